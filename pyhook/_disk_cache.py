@@ -18,9 +18,7 @@ MAX_BYTES = 512 * 2**20
 
 _MAGIC = b"pyhook\r\n"
 _FORMAT_VERSION = 1
-_HEADER = struct.Struct(
-    "<8sI32s"
-)  # magic, format version, SHA-256 of the key and the payload
+_HEADER = struct.Struct("<8sI32s")  # magic, format version, SHA-256 of the key and the payload
 _SUFFIX = ".pyhook-cache"
 _UNFINISHED_SUFFIX = ".pyhook-partial"
 _ABANDONED_AFTER_SECONDS = 3600
@@ -70,9 +68,7 @@ def store(key: str | bytes, payload: bytes) -> None:
     unfinished = directory / f"{os.urandom(16).hex()}{_UNFINISHED_SUFFIX}"
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(
-            os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
-        ) as file:
+        with open(os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(_header(path, payload))
             file.write(payload)
         unfinished.replace(path)

@@ -1,0 +1,66 @@
+"""The timing method and the table that every benchmark shares."""
+
+import sys
+import timeit
+from collections.abc import Mapping
+from typing import Any
+
+_LOOP_SECONDS = 0.002
+
+
+def best_ns(
+    statements: Mapping[str, str], namespace: dict[str, Any], seconds: float = 1.5
+) -> dict[str, float]:
+    """Nanoseconds per statement: the best of many short, interleaved loops, less an empty loop."""
+    timers = {
+        label: timeit.Timer(statement, globals=namespace)
+        for label, statement in {**statements, "": "pass"}.items()
+    }
+    counts = {label: _loop_count(timer) for label, timer in timers.items()}
+    best = dict.fromkeys(timers, float("inf"))
+    deadline = timeit.default_timer() + seconds
+    rounds = 0
+    while rounds < 5 or timeit.default_timer() < deadline:
+        for label, timer in timers.items():
+            best[label] = min(best[label], timer.timeit(counts[label]) / counts[label])
+        rounds += 1
+    return {label: (best[label] - best[""]) * 1e9 for label in statements}
+
+
+def _loop_count(timer: timeit.Timer) -> int:
+    timer.timeit(1)  # may compile
+    count = 1
+    while timer.timeit(count) < _LOOP_SECONDS:
+        count *= 2
+    return count
+
+
+class Report:
+    """Prints each figure beside its target. `finish` exits with 1 if one was missed."""
+
+    def __init__(self, title: str = "") -> None:
+        self._missed = 0
+        if title:
+            print(f"\n{title}")
+
+    def row(
+        self,
+        case: str,
+        measured: float,
+        *,
+        at_most: float | None = None,
+        at_least: float | None = None,
+        detail: str = "",
+    ) -> None:
+        if at_most is not None:
+            target, met = f"<= {at_most:g}", measured <= at_most
+        elif at_least is not None:
+            target, met = f">= {at_least:g}", measured >= at_least
+        else:
+            target, met = "", True
+        self._missed += not met
+        status = "" if not target else "ok" if met else "MISSED"
+        print(f"  {case:<66} {measured:>9.2f} {target:<8} {status:<6} {detail}", flush=True)
+
+    def finish(self) -> None:
+        sys.exit(1 if self._missed else 0)

@@ -1,0 +1,86 @@
+// The interface of a guard. Only `check` is required; the rest makes it faster in a tree.
+#pragma once
+
+#include <pyhook/traced.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace pyhook {
+
+class Witness;
+
+// After `error`, a Python exception is set.
+enum class Verdict : std::uint8_t { fail, pass, error };
+
+constexpr Verdict verdict_of(bool passed) noexcept {
+  return passed ? Verdict::pass : Verdict::fail;
+}
+
+// From a C API answer of 1, 0 or -1.
+constexpr Verdict verdict_of_status(int status) noexcept {
+  return status < 0 ? Verdict::error : verdict_of(status != 0);
+}
+
+// An Exception counts as a failed check. KeyboardInterrupt and its like stay errors.
+inline Verdict settle(Verdict verdict) noexcept {
+  if (verdict == Verdict::error && PyErr_ExceptionMatches(PyExc_Exception) != 0) {
+    PyErr_Clear();
+    return Verdict::fail;
+  }
+  return verdict;
+}
+
+// Guards of one family hash values alike, so a tree picks among them with one lookup.
+struct BranchKey {
+  std::uint64_t family;
+  std::uint64_t hash;  // of every value that passes
+};
+
+constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t value) noexcept {
+  const std::uint64_t product = (seed ^ value) * 0x9E3779B97F4A7C15ULL;
+  return product ^ (product >> 32U);
+}
+
+inline std::uint64_t address_of(const void* pointer) noexcept {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+class Guard : public Traced {
+ public:
+  // The caller keeps `value` alive.
+  [[nodiscard]] virtual Verdict check(PyObject* value) const noexcept = 0;
+
+  // Whether both pass the same values, so that chains can share one check. Runs no Python code.
+  [[nodiscard]] virtual bool same_as(const Guard& other) const noexcept { return this == &other; }
+  // Equal for guards that are the same as each other.
+  [[nodiscard]] virtual std::uint64_t fingerprint() const noexcept {
+    const auto key = branch_key();
+    return key ? mix(key->family, key->hash) : address_of(this);
+  }
+
+  [[nodiscard]] virtual std::optional<BranchKey> branch_key() const noexcept { return {}; }
+  // The family's hash of any value. Empty when an exception is set.
+  [[nodiscard]] virtual std::optional<std::uint64_t> hash_value(
+      PyObject* /*value*/) const noexcept {
+    return 0;
+  }
+
+  // Decides without running Python code, and tells `witness` all that the answer rests on.
+  // Empty where that is not possible; the guard is then checked on every call.
+  [[nodiscard]] virtual std::optional<bool> prove(PyObject* /*value*/,
+                                                  Witness& /*witness*/) const noexcept {
+    return {};
+  }
+
+  // The value that was expected, for explaining a miss. Null if there is none, or on an error.
+  [[nodiscard]] virtual Ref expected() const noexcept { return {}; }
+
+  // Whether one object at most can ever pass.
+  [[nodiscard]] virtual bool pins_identity() const noexcept { return false; }
+  // Adds the weakly held objects without which nothing passes; null for one that is gone.
+  virtual void list_mortals(std::vector<PyObject*>& /*mortals*/) const {}
+};
+
+}  // namespace pyhook

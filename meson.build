@@ -1,0 +1,116 @@
+project(
+  'pyhook',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.3',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=2'],
+)
+
+python = import('python').find_installation(pure: false)
+python_version = python.language_version()
+free_threaded = python.get_variable('Py_GIL_DISABLED', 0) not in [0, '0', '']
+if python_version.version_compare('<3.11') or python_version.version_compare('>3.14') or free_threaded
+  error(
+    'pyhook supports CPython 3.11 to 3.14 with the GIL; this is @0@@1@'.format(
+      python_version,
+      free_threaded ? ', free-threaded' : '',
+    ),
+  )
+endif
+if host_machine.system() != 'linux'
+  error('pyhook supports Linux; this is ' + host_machine.system())
+endif
+
+cpp = meson.get_compiler('cpp')
+boost_python_name = 'python' + python_version.replace('.', '')
+if get_option('system_boost')
+  boost_headers = dependency('boost', include_type: 'system')
+  boost_python = dependency('boost', modules: [boost_python_name], include_type: 'system')
+  boost_test = dependency('boost', modules: ['unit_test_framework'], required: get_option('tests'))
+  boost_rpath = ''
+else
+  # sysconfig does not see pip's isolated build environment.
+  boost_prefix = run_command(
+    python,
+    '-c', 'from importlib.metadata import distribution as d; print(d("cmeel-boost").locate_file("cmeel.prefix"))',
+    check: true,
+  ).stdout().strip()
+  boost_headers = declare_dependency(compile_args: ['-isystem' + boost_prefix / 'include'])
+  boost_python = cpp.find_library('boost_' + boost_python_name, dirs: boost_prefix / 'lib')
+  boost_test = cpp.find_library('boost_unit_test_framework', dirs: boost_prefix / 'lib')
+  boost_rpath = '$ORIGIN/../cmeel.prefix/lib'
+endif
+
+includes = include_directories('include', 'src')
+headers = [python.dependency(include_type: 'system'), boost_headers]
+
+# CPython ends a daemon thread at exit by unwinding it. Without exceptions, that runs no destructor
+# of ours, which would lack the GIL.
+core = static_library(
+  'pyhook',
+  [
+    'src/cpython/attributes.cpp',
+    'src/cpython/box.cpp',
+    'src/cpython/debugger.cpp',
+    'src/cpython/dicts.cpp',
+    'src/cpython/frames.cpp',
+    'src/cpython/stack.cpp',
+    'src/cpython/witness.cpp',
+    'src/tensors/numpy.cpp',
+    'src/tensors/numpy_values.cpp',
+    'src/tensors/paddle.cpp',
+    'src/tensors/readers.cpp',
+    'src/tensors/torch.cpp',
+    'src/tensors/torch_modes.cpp',
+    'src/guards/chain.cpp',
+    'src/guards/chain_set.cpp',
+    'src/guards/expr.cpp',
+    'src/guards/extents.cpp',
+    'src/guards/fetches.cpp',
+    'src/guards/object_guards.cpp',
+    'src/guards/proof.cpp',
+    'src/guards/reference.cpp',
+    'src/guards/snapshot.cpp',
+    'src/guards/tensor_guards.cpp',
+    'src/guards/tree.cpp',
+    'src/guards/tree_builder.cpp',
+    'src/guards/value_guards.cpp',
+    'src/dispatch/bound_dispatcher.cpp',
+    'src/dispatch/cache.cpp',
+    'src/dispatch/code_caches.cpp',
+    'src/dispatch/dispatcher.cpp',
+    'src/dispatch/entry.cpp',
+    'src/dispatch/hook.cpp',
+    'src/dispatch/neighbours.cpp',
+    'src/dispatch/signature.cpp',
+    'src/dispatch/trial.cpp',
+  ],
+  include_directories: includes,
+  dependencies: headers,
+  cpp_args: ['-fno-exceptions', '-fno-plt', cpp.get_supported_arguments('-mtls-dialect=gnu2')],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
+extension = python.extension_module(
+  '_core',
+  [
+    'src/bindings/dispatch.cpp',
+    'src/bindings/guards.cpp',
+    'src/bindings/module.cpp',
+  ],
+  include_directories: includes,
+  dependencies: [headers, boost_python],
+  link_whole: core,
+  override_options: ['optimization=1'],  # never on the path of a hit, and slow to compile
+  install: true,
+  install_rpath: boost_rpath,
+  subdir: 'pyhook',
+)
+
+install_subdir('pyhook', install_dir: python.get_install_dir())
+install_subdir('include', install_dir: python.get_install_dir() / 'pyhook')
+
+if get_option('tests')
+  subdir('tests/cpp')
+endif

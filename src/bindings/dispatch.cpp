@@ -1,0 +1,117 @@
+#include "bindings/calls.h"
+#include "cpython/stack.h"
+#include "dispatch/code_caches.h"
+#include "dispatch/dispatcher.h"
+#include "dispatch/hook.h"
+
+namespace pyhook::bindings {
+namespace {
+
+py::object make_cache(PyObject* site, PyObject* places, bool one_function, bool strict) {
+  return to_object(make_gc<Cache>(site, make_layout(places, one_function), strict));
+}
+
+py::object make_entry(PyObject* checks, PyObject* target, bool on_trial) {
+  return to_object(
+      make_gc<Entry>(make_checks(checks), target != Py_None ? target : nullptr, on_trial));
+}
+
+// False if an object that it guards has died already.
+bool add_entry(PyObject* cache, PyObject* box) {
+  const Gc<Entry> entry = unbox<Entry>(box);
+  if (!unbox<Cache>(cache)->add(entry)) {
+    py::throw_error_already_set();
+  }
+  return !entry->is_dead();
+}
+
+void reset_cache(PyObject* cache) { unbox<Cache>(cache)->reset(); }
+
+void count_fallback(PyObject* cache) { unbox<Cache>(cache)->count_fallback(); }
+
+py::object find_entry(PyObject* box, PyObject* description) {
+  const Gc<Cache> cache = unbox<Cache>(box);
+  const DescribedCall call(description, cache->layout());
+  const Gc<Tree> tree = cache->tree();
+  const Found found = tree ? tree->find(call.get()) : Found{.error = true};
+  if (found.error) {
+    py::throw_error_already_set();
+  }
+  return found.chain != nullptr ? to_object(Gc<Chain>(found.chain)) : py::object();
+}
+
+py::object list_failures(PyObject* box, PyObject* entry, PyObject* description) {
+  const Gc<Cache> cache = unbox<Cache>(box);
+  const DescribedCall call(description, cache->layout());
+  return to_object(reference::list_failures(*unbox<Entry>(entry), cache->layout(), call.get()));
+}
+
+py::object cache_counters(PyObject* cache) {
+  const Counters counters = unbox<Cache>(cache)->counters();
+  return to_object(
+      Ref::steal(Py_BuildValue("kkkkkk", counters.hits, counters.misses, counters.fallbacks,
+                               counters.debugged, counters.too_deep, counters.unasked)));
+}
+
+py::object entry_state(PyObject* box) {
+  const Gc<Entry> entry = unbox<Entry>(box);
+  return to_object(Ref::steal(Py_BuildValue("ikkkO", static_cast<int>(entry->mode()), entry->hits(),
+                                            entry->fallbacks(), entry->polled_count(),
+                                            entry->is_dead() ? Py_True : Py_False)));
+}
+
+py::object sites_on(PyObject* code) {
+  if (!PyCode_Check(code)) {
+    raise_wrong_type("a code object", code);
+  }
+  py::object sites = to_object(Ref::steal(PyList_New(0)));
+  for (const Gc<Cache>& cache : caches_on(cpython::as_code(code))) {
+    if (cache->site() != nullptr && PyList_Append(sites.ptr(), cache->site()) != 0) {
+      py::throw_error_already_set();
+    }
+  }
+  return sites;
+}
+
+py::object swap_handler(PyObject* handler) { return to_object(set_handler(handler)); }
+
+py::object seal(PyObject* type) {
+  if (!PyType_Check(type)) {
+    raise_wrong_type("a class", type);
+  }
+  seal_subclass(cpython::as_type(type));
+  return to_object(Ref::borrow(type));
+}
+
+// Boost.Python knows no function type that is noexcept.
+bool interpret(bool interpreting) { return set_interpreting(interpreting); }
+bool is_installed() { return hook_is_installed(); }
+std::size_t stack_left() { return cpython::stack_left(); }
+
+}  // namespace
+
+void bind_dispatch() {
+  py::def("make_cache", make_cache);
+  py::def("make_entry", make_entry);
+  py::def("add_entry", add_entry);
+  py::def("reset_cache", reset_cache);
+  py::def("count_fallback", count_fallback);
+  py::def("find_entry", find_entry);
+  py::def("list_failures", list_failures);
+  py::def("cache_counters", cache_counters);
+  py::def("entry_state", entry_state);
+  py::def("sites_on", sites_on);
+  py::def("set_handler", swap_handler);
+  py::def("set_interpreting", interpret);
+  py::def("hook_is_installed", is_installed);
+  py::def("stack_left", stack_left);
+  py::def("seal", seal);
+  static PyMethodDef method{"call_under",
+                            reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_under)),
+                            METH_FASTCALL | METH_KEYWORDS, nullptr};
+  py::scope().attr("call_under") = to_object(Ref::steal(PyCFunction_New(&method, nullptr)));
+  py::scope().attr("Dispatcher") = to_object(Ref::borrow(as_object(dispatcher_type())));
+  py::scope().attr("BoundDispatcher") = to_object(Ref::borrow(as_object(bound_dispatcher_type())));
+}
+
+}  // namespace pyhook::bindings

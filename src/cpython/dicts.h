@@ -1,0 +1,37 @@
+// Dict versions and instance attributes, read without running or slowing the program's code.
+#pragma once
+
+#include <pyhook/ref.h>
+
+#include <cstdint>
+#include <memory>
+
+namespace pyhook::cpython {
+
+// A counter that moves whenever a dict changes.
+class DictVersion {
+ public:
+  DictVersion() noexcept = default;
+  explicit DictVersion(PyObject* dict);
+
+  // Null where changes go unreported. Readable while a dict is at that address.
+  [[nodiscard]] const std::uint64_t* counter() const noexcept { return counter_; }
+
+ private:
+  const std::uint64_t* counter_ = nullptr;
+  std::shared_ptr<std::uint64_t> watched_;
+};
+
+// If so, looking up an exact str runs no __eq__.
+bool has_only_str_keys(PyObject* dict) noexcept;
+
+// The word that points to an object's dict; null if its type gives it none.
+PyObject* const* dict_word(PyObject* object) noexcept;
+
+// Null if there is none yet, as when the attributes are still inline. Makes none.
+PyObject* instance_dict(PyObject* object) noexcept;
+
+// An attribute in the object's own dict or inline values. Null if there is none, or on an error.
+PyObject* own_attribute(PyObject* object, PyObject* name) noexcept;
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,19 @@
+// CPython's private headers. Include this first, and only from src/cpython/*.cpp.
+#pragma once
+
+#define Py_BUILD_CORE_MODULE
+#include <Python.h>
+
+#undef HAVE_STD_ATOMIC  // <stdatomic.h> is not C++20
+#undef _PyGC_FINALIZED  // 3.11 defines it twice
+
+#include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
+#include <internal/pycore_interp.h>
+
+#if PY_VERSION_HEX >= 0x030D0000
+#include <internal/pycore_object.h>
+#endif
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#endif

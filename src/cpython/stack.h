@@ -1,0 +1,39 @@
+// How much of this thread's C stack is left. CPython does not check that on every version.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace pyhook::cpython {
+
+struct StackBounds {
+  std::uintptr_t bottom = 0;
+  std::size_t size = 0;
+  // Room for raising RecursionError. Until the bounds are read, every address seems within it.
+  std::size_t reserve = SIZE_MAX;
+};
+
+extern constinit thread_local StackBounds stack_bounds;
+
+void read_stack_bounds() noexcept;
+
+// Huge on a stack that is not the thread's own, where nothing is known.
+inline std::size_t stack_left() noexcept {
+  if (stack_bounds.reserve == SIZE_MAX) [[unlikely]] {
+    read_stack_bounds();
+  }
+  return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - stack_bounds.bottom;
+}
+
+inline bool stack_exhausted() noexcept {
+  const std::size_t left = stack_left();
+  return left < stack_bounds.reserve;
+}
+
+// Past this, the rest of the stack belongs to the program's own C recursion.
+inline bool stack_quarter_used() noexcept {
+  const std::size_t left = stack_left();
+  return left < stack_bounds.size / 4 * 3;
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,217 @@
+#include "cpython/witness.h"
+
+#include <algorithm>
+
+#include "cpython/compat.h"
+
+namespace pyhook {
+namespace {
+
+static_assert(sizeof(void*) == sizeof(std::uint64_t), "pyhook needs a 64-bit machine");
+
+// A larger dict with other keys than strings is cheaper to look up on every call.
+constexpr Py_ssize_t kLargestScannedDict = 1024;
+
+bool is_atomic_scalar(PyObject* value) noexcept {
+  return value == Py_None || value == Py_Ellipsis || PyBool_Check(value) ||
+         PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyUnicode_CheckExact(value) ||
+         PyBytes_CheckExact(value) || PyComplex_CheckExact(value);
+}
+
+}  // namespace
+
+bool is_atomic(PyObject* value) noexcept {
+  if (!PyTuple_CheckExact(value)) {
+    return is_atomic_scalar(value);
+  }
+  return std::ranges::all_of(std::span(PySequence_Fast_ITEMS(value), PyTuple_GET_SIZE(value)),
+                             is_atomic_scalar);
+}
+
+bool Witness::Table::contents_unchanged() const noexcept {
+  if (!contents) {
+    return true;
+  }
+  Py_ssize_t position = 0;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  return std::cmp_equal(PyDict_GET_SIZE(owner), contents->size()) &&
+         std::ranges::all_of(*contents, [&](const Item& item) {
+           return PyDict_Next(owner, &position, &key, &value) != 0 && key == item.key &&
+                  (!values_matter || item.value.matches(value));
+         });
+}
+
+bool Witness::Table::unchanged() const noexcept {
+  PyObject* const dict = is_dict ? owner : cpython::instance_dict(owner);
+  if (dict != nullptr && !looked_up.empty() && !cpython::has_only_str_keys(dict)) {
+    return false;
+  }
+  return contents_unchanged() && std::ranges::all_of(looked_up, [&](const Item& item) {
+           return item.value.matches(is_dict ? PyDict_GetItemWithError(owner, item.key)
+                                             : cpython::own_attribute(owner, item.key));
+         });
+}
+
+Witness::Stamp Witness::Table::stamp() {
+  static constexpr std::uint64_t kZero = 0;
+  if (is_dict) {
+    // Anew each time: it may be another dict at the same address, which nobody watches yet.
+    version = cpython::DictVersion(owner);
+  }
+  const std::uint64_t* const counter = version.counter();
+  const Stamp never_matches{.where = &kZero, .expected = 1};
+  return counter != nullptr ? Stamp{.where = counter, .expected = *counter} : never_matches;
+}
+
+bool Witness::renew(Stamp& stamp) noexcept {
+  Table* const table = tables_[&stamp - stamps_.data()].get();
+  if (table == nullptr || !table->unchanged()) {
+    return false;
+  }
+  stamp = table->stamp();
+  return true;
+}
+
+void Witness::word(const void* where) {
+  if (reading_->words.insert(where).second) {
+    stamps_.push_back({.where = where, .expected = load(where)});
+    tables_.emplace_back();
+  }
+}
+
+bool Witness::keep_if_atomic(PyObject* value) {
+  if (value == nullptr || !is_atomic(value)) {
+    return false;
+  }
+  if (reading_->kept.insert(value).second) {
+    kept_.push_back(Ref::borrow(value));
+  }
+  return true;
+}
+
+PyObject* Witness::pointer(PyObject* const* where) {
+  word(static_cast<const void*>(where));
+  PyObject* const value = *where;
+  if (value != nullptr && !keep_if_atomic(value)) {
+    word(static_cast<const void*>(&value->ob_type));
+  }
+  return value;
+}
+
+PyTypeObject* Witness::type_of(PyObject* object) {
+  PyTypeObject* const type = Py_TYPE(object);
+  // Only these allow assignment to __class__.
+  if (cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) || PyModule_Check(object)) {
+    word(static_cast<const void*>(&object->ob_type));
+  }
+  return type;
+}
+
+bool Witness::class_contents(PyTypeObject* type) {
+  if (!cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)) {
+    return true;
+  }
+  // A lookup that misses the method cache is what gives a class its tag.
+  static PyObject* const any_name = cpython::intern("__doc__");
+  cpython::class_lookup(type, any_name);
+  if (type->tp_version_tag == 0) {
+    return false;
+  }
+  // The tag is 32 bits wide, and padding fills the rest of its word.
+  static_assert(offsetof(PyTypeObject, tp_finalize) - offsetof(PyTypeObject, tp_version_tag) == 8);
+  word(&type->tp_version_tag);
+  return true;
+}
+
+Py_ssize_t Witness::length(PyObject* sequence) {
+  if (!reading_->kept.contains(sequence)) {
+    word(&reinterpret_cast<PyVarObject*>(sequence)->ob_size);
+  }
+  return Py_SIZE(sequence);
+}
+
+PyObject* Witness::item(PyObject* sequence, Py_ssize_t index) {
+  PyObject* const* const items = PySequence_Fast_ITEMS(sequence);
+  if (reading_->kept.contains(sequence)) {
+    return items[index];
+  }
+  length(sequence);
+  if (PyList_Check(sequence)) {
+    word(static_cast<const void*>(&reinterpret_cast<PyListObject*>(sequence)->ob_item));
+  }
+  return pointer(items + index);
+}
+
+Witness::Table& Witness::table_of(PyObject* owner, bool is_dict) {
+  // An instance of a dict subclass can have both kinds.
+  Table*& table = reading_->tables[reinterpret_cast<char*>(owner) + (is_dict ? 0 : 1)];
+  if (table == nullptr) {
+    table = tables_.emplace_back(std::make_unique<Table>()).get();
+    table->owner = owner;
+    table->is_dict = is_dict;
+    stamps_.push_back(table->stamp());
+  }
+  return *table;
+}
+
+PyObject* Witness::note(Table& table, PyObject* key, PyObject* value) {
+  keep_if_atomic(key);
+  keep_if_atomic(value);
+  constexpr std::size_t kLookBack = 8;  // repeats come close together, and are only a waste
+  const auto recent = std::span(table.looked_up).last(std::min(table.looked_up.size(), kLookBack));
+  if (std::ranges::find(recent, key, &Item::key) == recent.end()) {
+    table.looked_up.push_back({.key = key, .value = Sighting(value)});
+  }
+  return value;
+}
+
+Witness::Read Witness::dict_item(PyObject* dict, PyObject* key) {
+  if (PyUnicode_CheckExact(key) && cpython::has_only_str_keys(dict)) {
+    return note(table_of(dict, true), key, PyDict_GetItemWithError(dict, key));
+  }
+  if (is_atomic(key) && PyDict_GET_SIZE(dict) <= kLargestScannedDict && dict_contents(dict, true)) {
+    return PyDict_GetItemWithError(dict, key);
+  }
+  return std::nullopt;
+}
+
+bool Witness::dict_contents(PyObject* dict, bool with_values) {
+  Table& table = table_of(dict, true);
+  if (!table.contents) {
+    std::vector<Item> contents;
+    Py_ssize_t position = 0;
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    while (PyDict_Next(dict, &position, &key, &value) != 0) {
+      if (!keep_if_atomic(key)) {
+        return false;
+      }
+      contents.push_back({.key = key, .value = Sighting(value)});
+    }
+    table.contents = std::move(contents);
+  }
+  if (with_values && !std::exchange(table.values_matter, true)) {
+    for (const Item& item : *table.contents) {
+      keep_if_atomic(item.value.object);
+    }
+  }
+  return true;
+}
+
+Witness::Read Witness::own_attribute(PyObject* object, PyObject* name) {
+  if (!class_contents(type_of(object))) {
+    return std::nullopt;
+  }
+  PyObject* const* const where = cpython::dict_word(object);
+  if (where == nullptr) {
+    return nullptr;
+  }
+  if (PyObject* const dict = cpython::instance_dict(object)) {
+    word(static_cast<const void*>(where));
+    return dict_item(dict, name);
+  }
+  return note(table_of(object, false), name, cpython::own_attribute(object, name));
+}
+
+}  // namespace pyhook

@@ -1,0 +1,123 @@
+// Evidence that some state is as it was when it was read.
+//
+// Each read leaves stamps: a word of memory and what it held. Stamps are compared in the order
+// they were taken, so the earlier ones show that the object behind a later one is still there.
+// Nothing mutable is kept alive, so an object may be a new one at the old address. That is
+// harmless: it has the same type, and all that was read from it has stamps of its own.
+#pragma once
+
+#include <pyhook/ref.h>
+
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "cpython/dicts.h"
+
+namespace pyhook {
+
+// Whether the value can never change, and hashing, comparing or freeing it runs no Python code.
+bool is_atomic(PyObject* value) noexcept;
+
+// No Python code may run between the first read and `seal`.
+class Witness {
+ public:
+  // A borrowed object, or null for "there is none". Empty if it cannot be vouched for.
+  using Read = std::optional<PyObject*>;
+
+  // Runs no Python code.
+  [[nodiscard]] bool holds() noexcept {
+    for (Stamp& stamp : stamps_) {
+      if (load(stamp.where) != stamp.expected) [[unlikely]] {
+        if (!renew(stamp)) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  // Frees what only reading needs.
+  void seal() noexcept { reading_.reset(); }
+  // Stamps that a hit compares, and dicts or attributes that it has to look up again.
+  [[nodiscard]] std::size_t stamp_count() const noexcept { return stamps_.size(); }
+
+  void word(const void* where);
+  PyObject* pointer(PyObject* const* where);
+  PyTypeObject* type_of(PyObject* object);
+  // The class's attributes and bases. False if it has run out of version tags.
+  [[nodiscard]] bool class_contents(PyTypeObject* type);
+  // Of a list or tuple.
+  Py_ssize_t length(PyObject* sequence);
+  PyObject* item(PyObject* sequence, Py_ssize_t index);
+  [[nodiscard]] Read dict_item(PyObject* dict, PyObject* key);
+  // The keys in order, and the values too if asked. False unless the keys are atomic.
+  [[nodiscard]] bool dict_contents(PyObject* dict, bool with_values);
+  [[nodiscard]] Read own_attribute(PyObject* object, PyObject* name);
+
+ private:
+  struct Stamp {
+    const void* where;
+    std::uint64_t expected;
+  };
+
+  struct Sighting {
+    explicit Sighting(PyObject* seen) noexcept
+        : object(seen), type(seen != nullptr ? Py_TYPE(seen) : nullptr) {}
+    [[nodiscard]] bool matches(PyObject* now) const noexcept {
+      return now == object && (now == nullptr || Py_TYPE(now) == type);
+    }
+
+    PyObject* object;
+    PyTypeObject* type;
+  };
+
+  struct Item {
+    PyObject* key;
+    Sighting value;
+  };
+
+  // What was read from one dict, or from one object's inline attributes. When its stamp moves,
+  // only these are read again, so a change to another key costs next to nothing.
+  struct Table {
+    PyObject* owner = nullptr;
+    bool is_dict = true;
+    bool values_matter = false;
+    cpython::DictVersion version;
+    std::vector<Item> looked_up;
+    std::optional<std::vector<Item>> contents;
+
+    [[nodiscard]] bool unchanged() const noexcept;
+    [[nodiscard]] bool contents_unchanged() const noexcept;
+    [[nodiscard]] Stamp stamp();
+  };
+
+  struct Reading {
+    std::unordered_set<const void*> words;
+    std::unordered_set<PyObject*> kept;
+    std::unordered_map<const void*, Table*> tables;
+  };
+
+  static std::uint64_t load(const void* where) noexcept {
+    std::uint64_t word = 0;
+    std::memcpy(&word, where, sizeof word);
+    return word;
+  }
+
+  bool renew(Stamp& stamp) noexcept;
+  Table& table_of(PyObject* owner, bool is_dict);
+  bool keep_if_atomic(PyObject* value);
+  PyObject* note(Table& table, PyObject* key, PyObject* value);
+
+  std::vector<Stamp> stamps_;
+  std::vector<std::unique_ptr<Table>> tables_;  // one for each stamp; null for a plain word
+  std::vector<Ref> kept_;  // atomic values, so that the same address means the same value
+  std::unique_ptr<Reading> reading_ = std::make_unique<Reading>();
+};
+
+}  // namespace pyhook

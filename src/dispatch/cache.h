@@ -1,0 +1,132 @@
+// The entries of one code object and one owner. Both ways in serve their calls here.
+//
+// All but a hit is left to the site, a Python object with these methods:
+//   miss(function, arguments, handler) -> None to interpret | an entry to run | (result,)
+//     | a number, to interpret this call and that many more misses without asking
+//   target_declined(entry, fallback), trial_ended(entry, won, compiled ns, interpreted ns),
+//   entry_died(entry), debugger_seen()
+#pragma once
+
+#include <cstdint>
+
+#include "cpython/debugger.h"
+#include "dispatch/entry.h"
+#include "dispatch/thread_mode.h"
+#include "guards/chain_set.h"
+#include "guards/reference.h"
+
+namespace pyhook {
+
+// Runs the call at hand as if pyhook were not there.
+class Interpreter {
+ public:
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+
+  virtual PyObject* run() noexcept = 0;
+  // What `enable` set on this thread, if the call came that way.
+  [[nodiscard]] virtual PyObject* handler() const noexcept { return Py_None; }
+
+ protected:
+  Interpreter() = default;
+  ~Interpreter() = default;
+};
+
+// Whether the stack has room for the site's calls. A RecursionError of ours must not be seen.
+bool has_room_for_site() noexcept;
+
+struct Counters {
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t fallbacks = 0;
+  // The fallbacks that the site is not told of one by one, besides those of entries.
+  std::uint64_t debugged = 0;
+  std::uint64_t too_deep = 0;
+  std::uint64_t unasked = 0;
+};
+
+class Cache final : public Traced {
+ public:
+  Cache(PyObject* site, Layout layout, bool strict) noexcept
+      : strict_(strict), chains_(std::move(layout)), site_(Ref::borrow(site)) {}
+  ~Cache() override { chains_.clear(); }
+
+  // `count` is as vectorcall takes it. The caller holds this cache.
+  template <bool kWatchful, std::derived_from<Interpreter> Original>
+  [[gnu::always_inline]] PyObject* serve(const Call& call, std::size_t count,
+                                         Original& original) noexcept {
+    if (cpython::may_be_debugged(PyThreadState_Get()) && debugger_is_on()) [[unlikely]] {
+      return original.run();
+    }
+    Gc<Tree> tree = chains_.tree();
+    const Found found = tree ? find<kWatchful>(*tree, call) : Found{.error = true};
+    if (found.chain == nullptr) [[unlikely]] {
+      tree = {};
+      return found.error ? nullptr : miss(call, count, original);
+    }
+    auto& entry = static_cast<Entry&>(*found.chain);
+    if (entry.mode_ == Entry::Mode::run) [[likely]] {
+      ++counters_.hits;
+      ++entry.hits_;
+      PyObject* const result = run_target<kWatchful>(entry, call, count);
+      return result != nullptr ? result : target_raised(entry, true, original);
+    }
+    if (entry.mode_ == Entry::Mode::interpret && entry.fallbacks_ + 1 != entry.next_trial_) {
+      ++counters_.fallbacks;
+      ++entry.fallbacks_;
+      return original.run();
+    }
+    return try_out(entry, call, count, true, original);
+  }
+
+  // False if an exception is set.
+  [[nodiscard]] bool add(const Gc<Entry>& entry);
+  // Drops an entry whose guarded object has died, and tells the site.
+  void bury(Entry& entry) noexcept;
+  void reset() noexcept;
+  // For a call that the site itself ran in the interpreter.
+  void count_fallback() noexcept { ++counters_.fallbacks; }
+  // The owner has gone, so the site need not wait for the collector.
+  void retire() noexcept;
+
+  [[nodiscard]] Gc<Tree> tree() noexcept { return chains_.tree(); }
+  [[nodiscard]] const Layout& layout() const noexcept { return chains_.layout(); }
+  [[nodiscard]] const Counters& counters() const noexcept { return counters_; }
+  [[nodiscard]] PyObject* site() const noexcept { return site_.get(); }
+
+  void traverse(Visitor& visit) const noexcept override;
+  void break_cycles() noexcept override { retire(); }
+
+ private:
+  template <bool kWatchful>
+  [[nodiscard]] Found find(const Tree& tree, const Call& call) const noexcept {
+    const StanceScope<kWatchful> scope(Role::paused);
+    return strict_ ? reference::find_strictly(tree, layout(), call) : tree.find(call);
+  }
+
+  template <bool kWatchful>
+  static PyObject* run_target(Entry& entry, const Call& call, std::size_t count) noexcept {
+    const StanceScope<kWatchful> scope(kWatchful ? role_for_target() : Role::normal,
+                                       call.function->func_code);
+    return entry.run(call, count);
+  }
+
+  bool debugger_is_on() noexcept;
+  PyObject* miss(const Call& call, std::size_t count, Interpreter& original) noexcept;
+  PyObject* run_entry(Entry& entry, const Call& call, std::size_t count, bool is_hit,
+                      Interpreter& original) noexcept;
+  PyObject* target_raised(Entry& entry, bool is_hit, Interpreter& original) noexcept;
+  PyObject* try_out(Entry& entry, const Call& call, std::size_t count, bool is_hit,
+                    Interpreter& original) noexcept;
+  bool end_trial(Entry& entry, bool won) noexcept;
+  template <class... Arguments>
+  Ref ask_site(const char* method, const char* format, Arguments... arguments) noexcept;
+
+  bool strict_;
+  Counters counters_;
+  Py_ssize_t misses_to_pass_ = 0;
+  ChainSet chains_;
+  Ref site_;  // null once retired
+};
+
+}  // namespace pyhook

@@ -1,0 +1,268 @@
+#include "dispatch/hook.h"
+
+#include <string_view>
+
+#include "cpython/frames.h"
+#include "cpython/stack.h"
+#include "dispatch/code_caches.h"
+#include "dispatch/neighbours.h"
+#include "dispatch/signature.h"
+
+namespace pyhook {
+namespace {
+
+using cpython::Frame;
+
+// Owned by the thread's Python state, so that a thread that ends while enabled lets go.
+struct Enrolment {
+  Ref handler;
+  Ref key;
+};
+
+constinit thread_local Enrolment* enrolment = nullptr;
+constinit thread_local Frame* being_forwarded = nullptr;
+
+int enabled_threads = 0;
+int suspensions = 0;
+cpython::Evaluator next_evaluator = nullptr;
+
+PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept;
+
+void install() noexcept {
+  if (const cpython::Evaluator current = cpython::current_evaluator(); current != hook) {
+    next_evaluator = current;
+    cpython::set_evaluator(hook);
+  }
+}
+
+// Under another hook, ours stays in that one's chain until it is on top again.
+void uninstall() noexcept {
+  if (cpython::current_evaluator() == hook) {
+    cpython::set_evaluator(next_evaluator);
+  }
+}
+
+void count_enabled(int change) noexcept {
+  watchful_threads += change;
+  enabled_threads += change;
+  if (enabled_threads == 0) {
+    uninstall();
+  } else if (change > 0 && suspensions == 0) {
+    install();
+  }
+}
+
+PyObject* forward(PyThreadState* thread, Frame* frame, int throwing) noexcept {
+  if (next_evaluator == cpython::default_evaluator()) [[likely]] {
+    return next_evaluator(thread, frame, throwing);
+  }
+  Frame* const outer = std::exchange(being_forwarded, frame);
+  PyObject* const result = next_evaluator(thread, frame, throwing);
+  being_forwarded = outer;
+  return result;
+}
+
+// With no hook, Python calls take no C stack. Other threads are interpreted meanwhile.
+[[gnu::noinline]] PyObject* run_unhooked(PyThreadState* thread, Frame* frame,
+                                         int throwing) noexcept {
+  ++suspensions;
+  uninstall();
+  PyObject* const result = forward(thread, frame, throwing);
+  if (--suspensions == 0 && enabled_threads > 0) {
+    install();
+  }
+  return result;
+}
+
+bool is_deep(PyThreadState* thread) noexcept {
+  constexpr int kLeftToTheProgram = 700;
+  return cpython::stack_quarter_used() || cpython::c_recursion_left(thread) < kLeftToTheProgram;
+}
+
+bool is_pyhooks_own(PyFunctionObject* function) noexcept {
+  static PyObject* const key = cpython::intern("__name__");
+  PyObject* const name = PyDict_GetItem(function->func_globals, key);
+  if (name == nullptr || !PyUnicode_CheckExact(name) || !PyUnicode_IS_ASCII(name)) {
+    return false;
+  }
+  const std::string_view text(static_cast<const char*>(PyUnicode_DATA(name)));
+  return text == "pyhook" || text.starts_with("pyhook.");
+}
+
+class OriginalFrame final : public Interpreter {
+ public:
+  OriginalFrame(PyThreadState* thread, Frame* frame, PyObject* handler) noexcept
+      : thread_(thread), frame_(frame), handler_(Ref::borrow(handler)) {}
+  ~OriginalFrame() {
+    if (frame_ != nullptr) {
+      cpython::discard(thread_, frame_);
+    }
+  }
+
+  PyObject* run() noexcept override { return forward(thread_, std::exchange(frame_, nullptr), 0); }
+  [[nodiscard]] PyObject* handler() const noexcept override { return handler_.get(); }
+
+ private:
+  PyThreadState* thread_;
+  Frame* frame_;
+  Ref handler_;
+};
+
+CompilerKey key_in(PyObject* pair) noexcept {
+  return {.first = PyTuple_GET_ITEM(pair, 0), .second = PyTuple_GET_ITEM(pair, 1)};
+}
+
+// Null, perhaps with an exception set, if the code has to go without one for now.
+[[gnu::noinline]] Gc<Cache> make_cache(Frame* frame, PyObject* handler) noexcept {
+  if (!has_room_for_site()) {
+    return {};
+  }
+  const StanceScope scope(Role::paused);
+  const NeighboursPaused neighbours;
+  const Ref key = enrolment->key;
+  PyCodeObject* const code = cpython::code_of(frame);
+  const Ref box = Ref::steal(PyObject_CallMethod(handler, "make_cache", "(O)", code));
+  // Another thread may have been quicker.
+  if (Cache* const rival = box ? find_cache(code, key_in(key.get())) : nullptr) {
+    return Gc<Cache>(rival);
+  }
+  const Gc<Cache> cache(box ? dynamic_cast<Cache*>(look_in_box(box.get())) : nullptr);
+  return cache && attach_cache(code, key_in(key.get()), cache) ? cache : Gc<Cache>();
+}
+
+[[gnu::noinline]] PyObject* offer(PyThreadState* thread, Frame* frame) noexcept {
+  PyFunctionObject* const function = cpython::function_of(frame);
+  PyCodeObject* const code = cpython::code_of(frame);
+  Gc<Cache> cache(find_cache(code, key_in(enrolment->key.get())));
+  OriginalFrame original(thread, frame, enrolment->handler.get());
+  if (!cache && is_pyhooks_own(function)) {
+    const StanceScope scope(Role::paused);
+    return original.run();
+  }
+  if (!cache) {
+    cache = make_cache(frame, original.handler());
+  }
+  if (!cache || function->func_code != as_object(code)) {
+    return PyErr_Occurred() != nullptr ? nullptr : original.run();
+  }
+  const Py_ssize_t count = parameter_count(code);
+  const Slots slots(count);
+  cpython::read_parameters(frame, {slots.data(), static_cast<std::size_t>(count)});
+  return cache->serve<true>(Call::of(function, slots.data()), Slots::count_for_vectorcall(count),
+                            original);
+}
+
+PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) noexcept {
+  const Stance stance = thread_mode.stance;
+  if (enrolment == nullptr || !enrolment->handler || stance.role == Role::paused) {
+    return forward(thread, frame, throwing);
+  }
+  const bool is_original =
+      stance.role != Role::normal && as_object(cpython::code_of(frame)) == stance.original;
+  const bool is_target = stance.role == Role::calling_target && !is_original;
+  const StanceScope scope(is_target ? Role::in_target : Role::normal, stance.original);
+  if (is_target || is_original || throwing != 0 || !cpython::is_function_entry(frame)) {
+    return forward(thread, frame, throwing);
+  }
+  return offer(thread, frame);
+}
+
+PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
+  if (frame == being_forwarded) [[unlikely]] {  // the hook that we chain to chains to us
+    return cpython::default_evaluator()(thread, frame, throwing);
+  }
+  if (enabled_threads == 0) [[unlikely]] {
+    uninstall();
+    return forward(thread, frame, throwing);
+  }
+  if (is_deep(thread)) [[unlikely]] {
+    return run_unhooked(thread, frame, throwing);
+  }
+  PyObject* const result = evaluate(thread, frame, throwing);
+  // Paddle removes any hook when it is done with its own.
+  if (cpython::current_evaluator() == cpython::default_evaluator() && enabled_threads > 0 &&
+      suspensions == 0) [[unlikely]] {
+    install();
+  }
+  return result;
+}
+
+void withdraw(PyObject* capsule) noexcept {
+  const std::unique_ptr<Enrolment> gone(
+      static_cast<Enrolment*>(PyCapsule_GetPointer(capsule, nullptr)));
+  // After a fork, or at exit, this runs on another thread than the one that enrolled.
+  if (enrolment == gone.get()) {
+    enrolment = nullptr;
+  }
+  if (gone->handler) {
+    count_enabled(-1);
+  }
+}
+
+bool enrol() noexcept {
+  auto* const made = new Enrolment;
+  const Ref capsule = Ref::steal(PyCapsule_New(made, nullptr, withdraw));
+  PyObject* const state = PyThreadState_GetDict();
+  if (!capsule || state == nullptr || PyDict_SetItemString(state, "pyhook", capsule.get()) != 0) {
+    PyErr_NoMemory();
+    return false;
+  }
+  enrolment = made;
+  return true;
+}
+
+// Leaves the old setting in `other`.
+void swap_enrolment(Enrolment& other) noexcept {
+  std::swap(*enrolment, other);
+  const int change = (enrolment->handler ? 1 : 0) - (other.handler ? 1 : 0);
+  if (change != 0) {
+    count_enabled(change);
+  }
+}
+
+bool prepare(PyObject* handler, Enrolment& setting) noexcept {
+  static PyObject* const key_name = cpython::intern("key");
+  if (handler != Py_None) {
+    setting = {.handler = Ref::borrow(handler),
+               .key = Ref::steal(PyObject_GetAttr(handler, key_name))};
+    if (!setting.key || !PyTuple_Check(setting.key.get()) ||
+        PyTuple_GET_SIZE(setting.key.get()) != 2) {
+      PyErr_Format(PyExc_TypeError, "handler: expected a Handler, got %s",
+                   Py_TYPE(handler)->tp_name);
+      return false;
+    }
+  }
+  return enrolment != nullptr || enrol();
+}
+
+}  // namespace
+
+Ref set_handler(PyObject* handler) noexcept {
+  Enrolment setting;
+  if (!prepare(handler, setting)) {
+    return {};
+  }
+  swap_enrolment(setting);
+  return setting.handler ? setting.handler : Ref::borrow(Py_None);
+}
+
+PyObject* call_under(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
+                     PyObject* keywords) noexcept {
+  if (count < 2) {
+    PyErr_SetString(PyExc_TypeError, "call_under takes a handler and a function");
+    return nullptr;
+  }
+  Enrolment setting;
+  if (!prepare(arguments[0], setting)) {
+    return nullptr;
+  }
+  const StanceScope scope(Role::normal);
+  swap_enrolment(setting);
+  PyObject* const result = PyObject_Vectorcall(arguments[1], arguments + 2, count - 2, keywords);
+  swap_enrolment(setting);
+  return result;
+}
+
+bool hook_is_installed() noexcept { return cpython::current_evaluator() == hook; }
+
+}  // namespace pyhook

@@ -1,0 +1,28 @@
+// Other frame hooks in the process.
+#pragma once
+
+#include <pyhook/ref.h>
+
+#include <array>
+
+namespace pyhook {
+
+// While it lives, Dynamo and Paddle's SOT leave this thread's frames alone. They would otherwise
+// try to compile pyhook itself, and the compiler.
+class NeighboursPaused {
+ public:
+  NeighboursPaused() noexcept;
+  NeighboursPaused(const NeighboursPaused&) = delete;
+  NeighboursPaused& operator=(const NeighboursPaused&) = delete;
+  ~NeighboursPaused();
+
+ private:
+  struct Paused {
+    Ref setter;
+    Ref callback;
+  };
+
+  std::array<Paused, 2> paused_;
+};
+
+}  // namespace pyhook

@@ -1,0 +1,154 @@
+#include "guards/chain.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace pyhook {
+namespace {
+
+using Kind = Expr::Kind;
+
+// Finds whether an expression reads only what is the same on every call that can match.
+class StateFinder {
+ public:
+  StateFinder(std::span<const Check> checks, const Layout& layout) : layout_(layout) {
+    for (const Check& check : checks) {
+      if (pins_argument(check)) {
+        pinned_.insert(check.expr->payload());
+      }
+    }
+  }
+
+  [[nodiscard]] bool pins_argument(const Check& check) const noexcept {
+    if (check.expr->kind() != Kind::local || !check.guard->pins_identity()) {
+      return false;
+    }
+    const auto place = layout_.find(check.expr->payload());
+    return place && !place->is_cell;
+  }
+
+  bool is_state(const Expr& expr) {
+    if (const auto known = known_.find(&expr); known != known_.end()) {
+      return known->second;
+    }
+    bool state = expr.kind() != Kind::function || layout_.one_function;
+    if (expr.kind() == Kind::local) {
+      const auto place = layout_.find(expr.payload());
+      unknown_name_ = place ? unknown_name_ : expr.payload();
+      state = place && (place->is_cell ? layout_.one_function : pinned_.contains(expr.payload()));
+    }
+    for (const Gc<Expr>& operand : expr.operands()) {
+      state = is_state(*operand) && state;
+    }
+    return known_[&expr] = state;
+  }
+
+  [[nodiscard]] PyObject* unknown_name() const noexcept { return unknown_name_; }
+
+ private:
+  const Layout& layout_;
+  std::unordered_set<PyObject*> pinned_;
+  std::unordered_map<const Expr*, bool> known_;
+  PyObject* unknown_name_ = nullptr;
+};
+
+void list_mortals(const Expr& expr, std::unordered_set<const Expr*>& seen,
+                  std::vector<PyObject*>& mortals) {
+  if (seen.insert(&expr).second) {
+    expr.object().list_mortal(mortals);
+    for (const Gc<Expr>& operand : expr.operands()) {
+      list_mortals(*operand, seen, mortals);
+    }
+  }
+}
+
+}  // namespace
+
+Chain::~Chain() {
+  if (capsule_) {
+    PyCapsule_SetContext(capsule_.get(), nullptr);
+  }
+}
+
+bool Chain::prepare(const Layout& layout, std::size_t order) {
+  const cpython::NoCollection no_collection;
+  layout_ = layout;
+  order_ = order;
+  return sort_checks() && watch_mortals();
+}
+
+bool Chain::sort_checks() {
+  StateFinder finder(checks_, layout_);
+  for (const Check& check : checks_) {
+    const bool is_state = finder.is_state(*check.expr) && !finder.pins_argument(check);
+    (is_state ? on_state_ : on_arguments_).push_back(&check);
+  }
+  if (finder.unknown_name() != nullptr) {
+    PyErr_Format(PyExc_ValueError, "guards: %R is no parameter or free variable of the function",
+                 finder.unknown_name());
+    return false;
+  }
+  return true;
+}
+
+bool Chain::watch_mortals() {
+  std::vector<PyObject*> mortals;
+  std::unordered_set<const Expr*> seen;
+  for (const Check& check : checks_) {
+    check.guard->list_mortals(mortals);
+    list_mortals(*check.expr, seen, mortals);
+  }
+  std::ranges::sort(mortals);
+  mortals.erase(std::unique(mortals.begin(), mortals.end()), mortals.end());
+  dead_ = !mortals.empty() && mortals.front() == nullptr;
+  if (mortals.empty() || dead_) {
+    return true;
+  }
+  static PyMethodDef method{"mourn", mourn, METH_O, nullptr};
+  capsule_ = Ref::steal(PyCapsule_New(this, nullptr, nullptr));
+  if (!capsule_ || PyCapsule_SetContext(capsule_.get(), this) != 0) {
+    return false;
+  }
+  const Ref callback = Ref::steal(PyCFunction_New(&method, capsule_.get()));
+  return callback && std::ranges::all_of(mortals, [&](PyObject* mortal) {
+           watches_.push_back(Ref::steal(PyWeakref_NewRef(mortal, callback.get())));
+           return static_cast<bool>(watches_.back());
+         });
+}
+
+PyObject* Chain::mourn(PyObject* capsule, PyObject* /*weak_reference*/) noexcept {
+  auto* const chain = static_cast<Chain*>(PyCapsule_GetContext(capsule));
+  // A chain that is being destroyed may take its guarded objects with it.
+  if (chain != nullptr && Py_REFCNT(chain->box()) > 0 && !std::exchange(chain->dead_, true)) {
+    Gc<Chain>(chain)->on_bereaved();
+  }
+  Py_RETURN_NONE;
+}
+
+void Chain::prove(const Call& call) noexcept {
+  auto proof = std::make_shared<Proof>(on_state_, layout_, call);
+  if (const Check* const failed = proof->refutation()) {
+    // For as long as this check fails, the others do not matter.
+    auto narrow = std::make_shared<Proof>(std::array{failed}, layout_, call);
+    if (narrow->refutation() != nullptr) {
+      proof = std::move(narrow);
+    }
+  }
+  proof_ = std::move(proof);
+}
+
+Verdict Chain::poll(const Call& call) const noexcept {
+  const std::shared_ptr<const Proof> in_use = proof_;  // a check may call back and replace it
+  return in_use->poll(call);
+}
+
+void Chain::traverse(Visitor& visit) const noexcept {
+  for (const Check& check : checks_) {
+    visit(check.guard.box());
+    visit(check.expr.box());
+  }
+}
+
+}  // namespace pyhook

@@ -1,0 +1,56 @@
+#include "guards/fetches.h"
+
+namespace pyhook {
+
+Source Fetches::add(const Expr& expr, const Layout& layout) {
+  Fetch fetch{.expr = &expr, .cell = 0, .inputs = {}};
+  if (expr.kind() == Expr::Kind::local) {
+    const Layout::Place place = layout.find(expr.payload()).value_or(Layout::Place{true, -1});
+    if (!place.is_cell) {
+      return -1 - place.index;
+    }
+    fetch.cell = place.index;
+  }
+  if (const auto known = added_.find(&expr); known != added_.end()) {
+    return known->second;
+  }
+  for (const Gc<Expr>& operand : expr.operands()) {
+    fetch.inputs.push_back(add(*operand, layout));
+  }
+  for (auto [twin, end] = by_fingerprint_.equal_range(expr.fingerprint()); twin != end; ++twin) {
+    const Fetch& other = fetches_[twin->second];
+    if (other.expr->kind() == expr.kind() && other.expr->payload() == expr.payload() &&
+        other.inputs == fetch.inputs) {
+      return added_[&expr] = twin->second;
+    }
+  }
+  const auto source = static_cast<Source>(fetches_.size());
+  fetches_.push_back(std::move(fetch));
+  by_fingerprint_.emplace(expr.fingerprint(), source);
+  return added_[&expr] = source;
+}
+
+void Fetches::seal() noexcept {
+  decltype(added_)().swap(added_);
+  decltype(by_fingerprint_)().swap(by_fingerprint_);
+}
+
+PyObject* Values::fetch(Source source) noexcept {
+  Held& held = held_[source];
+  if (std::exchange(held.tried, true)) {
+    return held.value.get();
+  }
+  const Fetches::Fetch& fetch = fetches_.fetches_[source];
+  boost::container::small_vector<PyObject*, 4> inputs;
+  for (const Source input : fetch.inputs) {
+    if (inputs.emplace_back(get(input)) == nullptr) {
+      return nullptr;
+    }
+  }
+  held.value = fetch.expr->kind() == Expr::Kind::local
+                   ? fetch.expr->read_local({.is_cell = true, .index = fetch.cell}, call_)
+                   : fetch.expr->apply({inputs.data(), inputs.size()}, call_);
+  return held.value.get();
+}
+
+}  // namespace pyhook

@@ -1,0 +1,85 @@
+// Expressions compiled for one layout: names are slots, and equal expressions are fetched once.
+#pragma once
+
+#include <pyhook/guard.h>
+
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "guards/expr.h"
+
+namespace pyhook {
+
+// A fetch's index, or ~index for an argument, which needs no fetch.
+using Source = std::int32_t;
+
+// Borrows the expressions.
+class Fetches {
+ public:
+  // Every local in the expression has a place in the layout.
+  Source add(const Expr& expr, const Layout& layout);
+  // Frees what only `add` needs.
+  void seal() noexcept;
+  [[nodiscard]] bool empty() const noexcept { return fetches_.empty(); }
+
+ private:
+  friend class Values;
+
+  struct Fetch {
+    const Expr* expr;
+    int cell;  // for a free variable
+    boost::container::small_vector<Source, 2> inputs;
+  };
+
+  std::vector<Fetch> fetches_;
+  std::unordered_map<const Expr*, Source> added_;
+  std::unordered_multimap<std::uint64_t, Source> by_fingerprint_;
+};
+
+// The values of one lookup, each fetched when it is first needed.
+class Values {
+ public:
+  Values(const Fetches& fetches, const Call& call)
+      : fetches_(fetches), call_(call), held_(fetches.fetches_.size()) {}
+
+  // Null if it cannot be evaluated; an exception may then be set.
+  PyObject* get(Source source) noexcept {
+    return source < 0 ? call_.arguments[-1 - source] : fetch(source);
+  }
+
+ private:
+  struct Held {
+    Ref value;
+    bool tried = false;
+  };
+
+  PyObject* fetch(Source source) noexcept;
+
+  static constexpr std::size_t kInline = 32;
+  const Fetches& fetches_;
+  const Call& call_;
+  boost::container::small_vector<Held, kInline> held_;
+};
+
+// For a lookup that needs only arguments.
+class Arguments {
+ public:
+  explicit Arguments(const Call& call) noexcept : arguments_(call.arguments) {}
+  [[nodiscard]] PyObject* get(Source source) const noexcept { return arguments_[-1 - source]; }
+
+ private:
+  PyObject* const* arguments_;
+};
+
+// The verdict on a value that could not be fetched.
+inline Verdict unfetched() noexcept {
+  return PyErr_Occurred() != nullptr ? settle(Verdict::error) : Verdict::fail;
+}
+
+inline Verdict run_check(const Guard& guard, PyObject* value) noexcept {
+  return value != nullptr ? settle(guard.check(value)) : unfetched();
+}
+
+}  // namespace pyhook

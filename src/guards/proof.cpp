@@ -1,0 +1,200 @@
+#include "guards/proof.h"
+
+#include <unordered_map>
+
+#include "cpython/attributes.h"
+
+namespace pyhook {
+namespace {
+
+using Kind = Expr::Kind;
+using Read = Witness::Read;
+
+// Evaluates expressions under a witness. A null result means that the expression has no value.
+class Prover {
+ public:
+  Prover(Witness& witness, const Layout& layout, const Call& call) noexcept
+      : witness_(witness), layout_(layout), call_(call) {}
+
+  Read read(const Expr& expr) {
+    if (const auto known = read_.find(&expr); known != read_.end()) {
+      return known->second;
+    }
+    boost::container::small_vector<PyObject*, 2> inputs;
+    for (const Gc<Expr>& operand : expr.operands()) {
+      const Read input = read(*operand);
+      if (!input || *input == nullptr) {
+        return read_[&expr] = input;
+      }
+      inputs.push_back(*input);
+    }
+    const Read value = inputs.empty() ? read_root(expr) : read_step(expr, inputs[0], inputs.back());
+    return read_[&expr] = value;
+  }
+
+  // The object lives for as long as the proof is in use.
+  void outlives_proof(PyObject* object) { lasting_.insert(object); }
+
+ private:
+  static Read or_missing(Read read) noexcept { return read == nullptr ? missing() : read; }
+
+  Read read_root(const Expr& expr) {
+    switch (expr.kind()) {
+      case Kind::constant:
+      case Kind::object:  // the chain dies with it
+        return expr.payload();
+      case Kind::function:
+        return as_object(call_.function);
+      case Kind::global:
+        return read_global(call_.globals, call_.builtins, expr.payload());
+      case Kind::local: {
+        const auto place = layout_.find(expr.payload());
+        if (!place) {
+          return std::nullopt;
+        }
+        // An argument counts as state only once the tree has checked its identity.
+        return place->is_cell ? read_cell(as_object(call_.function), place->index)
+                              : call_.arguments[place->index];
+      }
+      default:
+        return std::nullopt;
+    }
+  }
+
+  Read read_step(const Expr& expr, PyObject* owner, PyObject* key) {
+    switch (expr.kind()) {
+      case Kind::attribute:
+        return cpython::witness_attribute(owner, expr.payload(), witness_);
+      case Kind::item:
+        return read_item(owner, key);
+      case Kind::type_of:
+        return as_object(witness_.type_of(owner));
+      case Kind::class_lookup:
+        return or_missing(read_class(owner, expr.payload()));
+      case Kind::own_attribute:
+        return or_missing(witness_.own_attribute(owner, expr.payload()));
+      case Kind::dict_lookup:
+        return PyDict_Check(owner) ? or_missing(witness_.dict_item(owner, key)) : std::nullopt;
+      case Kind::global_of:
+        return or_missing(read_global_of(owner, expr.payload()));
+      case Kind::cell:
+        return or_missing(read_cell(owner, PyLong_AsSsize_t(expr.payload())));
+      default:
+        return std::nullopt;
+    }
+  }
+
+  Read read_class(PyObject* owner, PyObject* name) {
+    if (!PyType_Check(owner) || !witness_.class_contents(cpython::as_type(owner))) {
+      return std::nullopt;
+    }
+    return cpython::class_lookup(cpython::as_type(owner), name);
+  }
+
+  Read read_global(PyObject* globals, PyObject* builtins, PyObject* name) {
+    if (!PyDict_CheckExact(globals) || !PyDict_CheckExact(builtins)) {
+      return std::nullopt;
+    }
+    const Read value = witness_.dict_item(globals, name);
+    return value == nullptr ? witness_.dict_item(builtins, name) : value;
+  }
+
+  Read read_global_of(PyObject* owner, PyObject* name) {
+    if (!PyFunction_Check(owner)) {
+      return std::nullopt;
+    }
+    const PyFunctionObject* const function = cpython::as_function(owner);
+    PyObject* const globals = read_fixed(owner, &function->func_globals);
+    return read_global(globals, read_fixed(owner, &function->func_builtins), name);
+  }
+
+  Read read_cell(PyObject* owner, Py_ssize_t index) {
+    if (closure_cell(owner, index) == nullptr) {
+      return std::nullopt;
+    }
+    PyObject* const closure = read_fixed(owner, &cpython::as_function(owner)->func_closure);
+    PyObject* const cell =
+        lasting_.contains(owner) ? PyTuple_GET_ITEM(closure, index) : witness_.item(closure, index);
+    return witness_.pointer(&reinterpret_cast<PyCellObject*>(cell)->ob_ref);
+  }
+
+  // A read-only field needs a stamp only if its owner may be a new object at the old address.
+  PyObject* read_fixed(PyObject* owner, PyObject* const* field) {
+    return lasting_.contains(owner) ? *field : witness_.pointer(field);
+  }
+
+  Read read_item(PyObject* owner, PyObject* key) {
+    if (PyDict_CheckExact(owner) || PyODict_CheckExact(owner)) {
+      return witness_.dict_item(owner, key);
+    }
+    if (!(PyList_CheckExact(owner) || PyTuple_CheckExact(owner)) || !PyLong_CheckExact(key)) {
+      return std::nullopt;
+    }
+    const Py_ssize_t length = witness_.length(owner);
+    const Py_ssize_t given = PyNumber_AsSsize_t(key, nullptr);
+    const Py_ssize_t index = given < 0 ? given + length : given;
+    return index >= 0 && index < length ? witness_.item(owner, index) : nullptr;
+  }
+
+  Witness& witness_;
+  const Layout& layout_;
+  const Call& call_;
+  std::unordered_map<const Expr*, Read> read_;
+  std::unordered_set<PyObject*> lasting_;
+};
+
+}  // namespace
+
+Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call)
+    : globals_(call.globals), builtins_(call.builtins) {
+  const cpython::NoCollection no_collection;
+  Prover prover(witness_, layout, call);
+  if (layout.one_function) {
+    prover.outlives_proof(as_object(call.function));
+  }
+  for (const Check* const check : checks) {
+    const Guard& guard = *check->guard;
+    const Read value = prover.read(*check->expr);
+    if (!value) {
+      on_expressions_.push_back({.guard = &guard, .source = fetches_.add(*check->expr, layout)});
+      continue;
+    }
+    const std::optional<bool> passes =
+        *value != nullptr ? guard.prove(*value, witness_) : std::optional(false);
+    if (!passes) {
+      on_known_values_.push_back({.guard = &guard, .value = *value});
+    } else if (!*passes) {
+      refutation_ = check;
+      break;
+    } else if (guard.pins_identity()) {
+      prover.outlives_proof(*value);
+    }
+  }
+  witness_.seal();
+  fetches_.seal();
+}
+
+Verdict Proof::poll(const Call& call) const noexcept {
+  // Held first, since a check may run code that drops the values of later ones.
+  constexpr std::size_t kInline = 16;
+  boost::container::small_vector<Ref, kInline> held;
+  held.reserve(on_known_values_.size());
+  for (const OnKnownValue& polled : on_known_values_) {
+    held.push_back(Ref::borrow(polled.value));
+  }
+  for (const OnKnownValue& polled : on_known_values_) {
+    if (const Verdict verdict = run_check(*polled.guard, polled.value); verdict != Verdict::pass) {
+      return verdict;
+    }
+  }
+  Values values(fetches_, call);
+  for (const OnExpression& polled : on_expressions_) {
+    if (const Verdict verdict = run_check(*polled.guard, values.get(polled.source));
+        verdict != Verdict::pass) {
+      return verdict;
+    }
+  }
+  return Verdict::pass;
+}
+
+}  // namespace pyhook

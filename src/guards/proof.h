@@ -1,0 +1,48 @@
+// The verdict on a chain's state checks, kept for as long as a witness holds.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cpython/witness.h"
+#include "guards/check.h"
+#include "guards/fetches.h"
+
+namespace pyhook {
+
+// Borrows the checks. Making one runs no Python code.
+class Proof {
+ public:
+  Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call);
+
+  [[nodiscard]] bool holds(const Call& call) noexcept {
+    return call.globals == globals_ && call.builtins == builtins_ && witness_.holds();
+  }
+  // The check that failed, if one did.
+  [[nodiscard]] const Check* refutation() const noexcept { return refutation_; }
+  [[nodiscard]] std::size_t polled_count() const noexcept {
+    return on_known_values_.size() + on_expressions_.size();
+  }
+  // Runs the checks that could not be proved. Only straight after `holds`.
+  [[nodiscard]] Verdict poll(const Call& call) const noexcept;
+
+ private:
+  struct OnKnownValue {
+    const Guard* guard;
+    PyObject* value;  // alive while the witness holds
+  };
+  struct OnExpression {
+    const Guard* guard;
+    Source source;
+  };
+
+  PyObject* globals_;
+  PyObject* builtins_;
+  Witness witness_;
+  const Check* refutation_ = nullptr;
+  std::vector<OnKnownValue> on_known_values_;
+  std::vector<OnExpression> on_expressions_;
+  Fetches fetches_;
+};
+
+}  // namespace pyhook

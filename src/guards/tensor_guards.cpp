@@ -1,0 +1,228 @@
+#include "cpython/weak.h"
+#include "guards/extents.h"
+#include "guards/factories.h"
+#include "tensors/numpy.h"
+#include "tensors/readers.h"
+
+namespace pyhook {
+namespace {
+
+Verdict read(PyObject* value, bool numpy_only, TensorView& view) noexcept {
+  return numpy_only && !numpy::array_type.is_base_of(Py_TYPE(value)) ? Verdict::fail
+                                                                     : read_tensor(value, view);
+}
+
+class DtypeGuard final : public Guard {
+ public:
+  DtypeGuard(PyObject* dtype, bool numpy_only) noexcept
+      : dtype_(Ref::borrow(dtype)), numpy_only_(numpy_only) {}
+
+  Verdict check(PyObject* value) const noexcept override {
+    if (numpy::scalar_type.is_base_of(Py_TYPE(value))) {
+      const Ref dtype = Ref::steal(PyObject_GetAttrString(value, "dtype"));
+      return dtype ? same_dtype(dtype.get(), dtype_.get()) : Verdict::error;
+    }
+    TensorView view;
+    const Verdict verdict = read(value, numpy_only_, view);
+    return verdict == Verdict::pass ? same_dtype(view.dtype.get(), dtype_.get()) : verdict;
+  }
+  [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
+    const auto* const twin = twin_of(*this, other);
+    return twin != nullptr && twin->dtype_.get() == dtype_.get() &&
+           twin->numpy_only_ == numpy_only_;
+  }
+  [[nodiscard]] std::uint64_t fingerprint() const noexcept override {
+    return address_of(dtype_.get());
+  }
+  void traverse(Visitor& visit) const noexcept override { visit(dtype_); }
+
+ private:
+  Ref dtype_;
+  bool numpy_only_;
+};
+
+class ShapeGuard final : public Guard {
+ public:
+  ShapeGuard(Dims dims, bool numpy_only) noexcept
+      : shape_(std::move(dims)), numpy_only_(numpy_only) {}
+
+  Verdict check(PyObject* value) const noexcept override {
+    TensorView view;
+    const Verdict verdict = read(value, numpy_only_, view);
+    return verdict == Verdict::pass ? verdict_of(view.has_shape && shape_.matches(view.shape))
+                                    : verdict;
+  }
+  [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
+    const auto* const twin = twin_of(*this, other);
+    return twin != nullptr && twin->shape_ == shape_ && twin->numpy_only_ == numpy_only_;
+  }
+  [[nodiscard]] std::optional<BranchKey> branch_key() const noexcept override {
+    return key_in(Family::shape, shape_.hash(shape_.sizes()), shape_.varying_axes());
+  }
+  std::optional<std::uint64_t> hash_value(PyObject* value) const noexcept override {
+    TensorView view;
+    return read_tensor(value, view) == Verdict::error ? std::nullopt
+                                                      : std::optional(shape_.hash(view.shape));
+  }
+
+ private:
+  ShapePattern shape_;
+  bool numpy_only_;
+};
+
+class NoAllocationGuard final : public Guard {
+ public:
+  Verdict check(PyObject* value) const noexcept override {
+    TensorView view;
+    const Verdict verdict = read_tensor(value, view);
+    return verdict == Verdict::pass
+               ? verdict_of(view.kind == TensorView::Kind::other || !view.allocated)
+               : verdict;
+  }
+  [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
+    return twin_of(*this, other) != nullptr;
+  }
+  [[nodiscard]] std::uint64_t fingerprint() const noexcept override { return 0; }
+};
+
+// All of a view that is compared as it stands.
+struct Traits {
+  explicit Traits(const TensorView& view) noexcept
+      : kind(view.kind),
+        allocated(view.allocated),
+        has_shape(view.has_shape),
+        flags(view.flags),
+        device(view.device),
+        layout(view.layout) {}
+  bool operator==(const Traits&) const = default;
+
+  TensorView::Kind kind;
+  bool allocated;
+  bool has_shape;
+  std::uint32_t flags;
+  std::uint64_t device;
+  std::uint64_t layout;
+};
+
+class TensorGuard : public Guard {
+ public:
+  TensorGuard(PyObject* example, TensorReader& reader, const TensorView& view, ShapePattern shape)
+      : reader_(&reader),
+        traits_(view),
+        dtype_(view.dtype),
+        shape_(std::move(shape)),
+        strides_(view.shape, view.strides, shape_.varying_axes() != 0),
+        type_(as_object(Py_TYPE(example))) {}
+
+  Verdict check(PyObject* value) const noexcept override {
+    if (!has_type(value)) {
+      return Verdict::fail;
+    }
+    TensorView view;
+    if (!reader_->read(value, view)) {
+      return Verdict::error;
+    }
+    return Traits(view) == traits_ ? check_rest(view.shape, view.strides, view.dtype.get())
+                                   : Verdict::fail;
+  }
+  [[nodiscard]] bool same_as(const Guard& other) const noexcept final {
+    const auto* const twin = twin_of(*this, other);
+    return twin != nullptr && twin->type_.same_as(type_) && twin->traits_ == traits_ &&
+           twin->dtype_.get() == dtype_.get() && twin->shape_ == shape_ &&
+           twin->strides_ == strides_;
+  }
+  // One family for each library, so that hashing can rely on its reader.
+  [[nodiscard]] std::optional<BranchKey> branch_key() const noexcept final {
+    return key_in(Family::tensor, shape_.hash(shape_.sizes()),
+                  mix(shape_.varying_axes(), address_of(reader_)));
+  }
+  std::optional<std::uint64_t> hash_value(PyObject* value) const noexcept override {
+    TensorView view;
+    if (reader_->handles(Py_TYPE(value)) && !reader_->read(value, view)) {
+      return std::nullopt;
+    }
+    return hash_shape(view.shape);
+  }
+  void list_mortals(std::vector<PyObject*>& mortals) const final { type_.list_mortal(mortals); }
+  void traverse(Visitor& visit) const noexcept final {
+    type_.traverse(visit);
+    visit(dtype_);
+  }
+
+ protected:
+  bool has_type(PyObject* value) const noexcept { return type_.is(as_object(Py_TYPE(value))); }
+  [[nodiscard]] std::uint32_t flags() const noexcept { return traits_.flags; }
+  [[nodiscard]] std::uint64_t hash_shape(Extents shape) const noexcept {
+    return shape_.hash(shape);
+  }
+  Verdict check_rest(Extents shape, Extents strides, PyObject* dtype) const noexcept {
+    if (!shape_.matches(shape) || !strides_.matches(shape, strides)) {
+      return Verdict::fail;
+    }
+    return dtype == dtype_.get() ? Verdict::pass
+                                 : same_dtype(Ref::borrow(dtype).get(), dtype_.get());
+  }
+
+ private:
+  TensorReader* reader_;
+  Traits traits_;
+  Ref dtype_;
+  ShapePattern shape_;
+  StridePattern strides_;
+  Weak type_;
+};
+
+// The same, straight from the array's struct.
+class ArrayGuard final : public TensorGuard {
+ public:
+  using TensorGuard::TensorGuard;
+
+  Verdict check(PyObject* value) const noexcept override {
+    if (!has_type(value)) {
+      return Verdict::fail;
+    }
+    const numpy::Array& array = numpy::as_array(value);
+    return array.view_flags() == flags() ? check_rest(array.shape(), array.strides(), array.dtype)
+                                         : Verdict::fail;
+  }
+  std::optional<std::uint64_t> hash_value(PyObject* value) const noexcept override {
+    return numpy::array_type.is_base_of(Py_TYPE(value)) ? hash_shape(numpy::as_array(value).shape())
+                                                        : 0;
+  }
+};
+
+}  // namespace
+
+Gc<Guard> dtype_guard(PyObject* dtype, bool numpy_only) {
+  return make_gc<DtypeGuard>(dtype, numpy_only);
+}
+
+Gc<Guard> shape_guard(Dims dims, bool numpy_only) {
+  return make_gc<ShapeGuard>(std::move(dims), numpy_only);
+}
+
+Gc<Guard> no_allocation_guard() { return make_gc<NoAllocationGuard>(); }
+
+Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims) {
+  TensorReader* const reader = reader_for(example);
+  if (reader == nullptr) {
+    PyErr_Format(PyExc_TypeError, "example: expected a tensor, got %s", Py_TYPE(example)->tp_name);
+    return {};
+  }
+  TensorView view;
+  if (!reader->read(example, view)) {
+    return {};
+  }
+  ShapePattern shape(dims.value_or(Dims{.sizes = {view.shape.begin(), view.shape.end()}}));
+  if (shape.sizes().size() != view.shape.size()) {
+    PyErr_Format(PyExc_ValueError, "dims: expected %zu sizes, as the example has, got %zu",
+                 view.shape.size(), shape.sizes().size());
+    return {};
+  }
+  if (reader == &numpy_reader()) {
+    return make_gc<ArrayGuard>(example, *reader, view, std::move(shape));
+  }
+  return make_gc<TensorGuard>(example, *reader, view, std::move(shape));
+}
+
+}  // namespace pyhook

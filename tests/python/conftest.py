@@ -1,0 +1,18 @@
+import os
+
+import pytest
+
+import pyhook
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache_folder(tmp_path_factory):
+    os.environ["PYHOOK_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def fresh_caches():
+    yield
+    left_on = pyhook._core.set_handler(None)
+    pyhook.reset()
+    assert left_on is None
