@@ -78,7 +78,7 @@ class ModeReader {
             .excluded_keys = keys[1],
             .threads = getters_.threads(),
             .autocast_dtypes = {getters_.autocast_dtype(kCpu), getters_.autocast_dtype(kCuda),
- getters_.autocast_dtype(kXpu), getters_.autocast_dtype(kMps)},
+                                getters_.autocast_dtype(kXpu), getters_.autocast_dtype(kMps)},
             .default_dtype = getters_.default_dtype(),
             .grad = getters_.grad(),
             .inference = getters_.inference(),

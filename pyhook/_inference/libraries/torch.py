@@ -1,0 +1,107 @@
+"""What torch's functions read and do. Its Python code is watched like any other unless listed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from pyhook import _core
+
+from ..rules import IGNORE, OPERATION, PURE, QUERY, Library, Rule, effect
+
+
+def _each(rule: Rule, prefix: str, names: str) -> dict[str, Rule]:
+    return {f"{prefix}.{name}": rule for name in names.split()}
+
+
+def _contents(tensor: torch.Tensor) -> Any:
+    with torch._C.DisableTorchFunction():
+        return tensor.detach().numpy()
+
+
+_OPERATIONS = {
+    **_each(OPERATION, "torch", "_VariableFunctionsClass _tensor Tensor"),
+    **_each(OPERATION, "torch", "FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
+    **_each(OPERATION, "torch._C", "TensorBase _nn _linalg _fft _special"),
+    **_each(OPERATION, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
+}
+
+# A call may set a mode and put it back, so asking again on a hit could give another answer. A back
+# end that makes tensors opaque guards the modes on entry, and checks that they end as they began.
+_MODES = {
+    **_each(
+        OPERATION,
+        "torch",
+        "is_grad_enabled is_inference_mode_enabled is_autocast_enabled set_autocast_enabled "
+        "get_autocast_dtype set_autocast_dtype is_autocast_cache_enabled clear_autocast_cache "
+        "set_autocast_cache_enabled autocast_increment_nesting autocast_decrement_nesting "
+        "_is_any_autocast_enabled get_default_dtype get_num_threads _is_autocast_available",
+    ),
+    **_each(
+        OPERATION,
+        "torch._C",
+        "is_grad_enabled _set_grad_enabled is_inference_mode_enabled is_autocast_enabled "
+        "set_autocast_enabled get_autocast_dtype set_autocast_dtype is_autocast_cache_enabled "
+        "clear_autocast_cache set_autocast_cache_enabled autocast_increment_nesting "
+        "autocast_decrement_nesting _is_any_autocast_enabled get_default_dtype get_num_threads "
+        "_get_deterministic_algorithms _is_tracing _get_tracing_state _len_torch_function_stack "
+        "_get_function_stack_at _len_torch_dispatch_stack _is_torch_function_mode_enabled "
+        "_are_functorch_transforms_active _get_default_device",
+    ),
+}
+
+# Only a trace gets here, or a subclass or mode, which is guarded as such.
+_TRACING = {
+    **_each(IGNORE, "torch", "SymInt SymFloat SymBool _subclasses fx.experimental"),
+    **_each(IGNORE, "torch.overrides", "handle_torch_function"),
+    **_each(
+        IGNORE,
+        "torch._C",
+        "_has_torch_function _has_torch_function_unary _has_torch_function_variadic",
+    ),
+}
+
+_EFFECTS = {
+    **_each(effect("reads a file"), "torch._VariableFunctionsClass", "from_file"),
+    **_each(effect("prints"), "torch._VariableFunctionsClass", "_print"),
+    **_each(effect("depends on a tensor's address"), "torch._tensor.Tensor", "__hash__"),
+    **_each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
+    **_each(effect("changes gradients"), "torch._tensor.Tensor", "backward"),
+    **_each(
+        effect("has a backward pass written in Python"), "torch.autograd.function", "Function.apply"
+    ),
+    **_each(effect("uses a random generator's state"), "torch._C", "Generator"),
+}
+
+_METADATA = (
+    "shape size dim ndim ndimension numel nelement stride dtype device layout requires_grad "
+    "is_contiguous is_floating_point is_complex is_cuda is_cpu is_meta element_size itemsize "
+    "nbytes __len__"
+)
+_HIDDEN_STATE = (
+    "grad _grad grad_fn is_leaf retains_grad output_nr _base _version _cdata data_ptr storage "
+    "untyped_storage storage_offset"
+)
+
+LIBRARY = Library(
+    "torch",
+    names={
+        **_OPERATIONS,
+        **_MODES,
+        **_TRACING,
+        **_EFFECTS,
+        **_each(PURE, "torch", "Size device dtype finfo iinfo"),
+        **_each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),
+        **_each(IGNORE, "torch._C", "_log_api_usage_once"),
+        **_each(QUERY, "torch._C", "_get_cudnn_enabled _get_mkldnn_enabled"),
+    },
+    # Symbolic numbers stand for sizes in a trace, and are as opaque as its tensors.
+    tensor_types=(torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool),
+    value_types=(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Size),
+    by_identity=(torch.nn.Module,),
+    metadata=frozenset(_METADATA.split()),
+    unguardable=frozenset(_HIDDEN_STATE.split()),
+    modes=(_core.torch_mode,),
+    contents=_contents,
+)

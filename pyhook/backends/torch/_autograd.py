@@ -1,0 +1,120 @@
+"""Joins a compiled forward and backward pass into one node of autograd's graph.
+
+AOTAutograd's own node gives a zero gradient where eager mode gives none, which an optimizer's
+weight decay can tell apart, and it cannot be differentiated twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from pyhook.backends.torch._bundle import Backward
+from pyhook.backends.torch._graph import Graph
+from pyhook.backends.torch._runtime import Call
+
+Gradients = Sequence[torch.Tensor | None]
+
+
+def _versions(inputs: Sequence[Any]) -> list[int]:
+    return [x._version for x in inputs if isinstance(x, torch.Tensor) and not x.is_inference()]
+
+
+class _Passes:
+    def __init__(self, forward: Call, backward: Backward, graph: Graph) -> None:
+        self._forward = forward
+        self._backward = backward.code.load()
+        self._outputs = backward.outputs
+        self._saved_sizes = backward.saved_sizes
+        self._formats = {index: getattr(torch, name) for index, name in backward.tangents.items()}
+        self._gradient_inputs = graph.gradient_inputs
+        self._uncompiled = graph.copy_of_module() if graph.is_repeatable else None
+
+    def forward(self, context: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        results = self._forward(list(inputs))
+        sizes_start = len(results) - self._saved_sizes
+        context.save_for_backward(*results[self._outputs : sizes_start])
+        context.sizes = results[sizes_start:]
+        # Autograd forbids changing in place a view that a node of this kind returns.
+        outputs = [
+            torch.ops.aten._unsafe_view(output, output.shape)
+            if isinstance(output, torch.Tensor) and output._is_view()
+            else output
+            for output in results[: self._outputs]
+        ]
+        context.set_materialize_grads(False)
+        tensors = {
+            i: output for i, output in enumerate(outputs) if isinstance(output, torch.Tensor)
+        }
+        context.mark_non_differentiable(*(tensors[i] for i in tensors.keys() - self._formats))
+        context.kinds = {i: (tensors[i].shape, tensors[i].dtype) for i in self._formats}
+        context.inputs = None if self._uncompiled is None else (inputs, _versions(inputs))
+        return tuple(outputs)
+
+    def backward(self, context: Any, gradients: Gradients) -> Gradients:
+        with torch._C._DisableAutocast():
+            if torch.is_grad_enabled():
+                return self._differentiable_backward(context, gradients)
+            if not torch._C._autograd._get_current_graph_task_keep_graph():
+                context.inputs = None
+            tangents, reached = [], set[int]()
+            for index, memory_format in self._formats.items():
+                gradient = gradients[index]
+                if gradient is None:
+                    shape, dtype = context.kinds[index]
+                    gradient = torch.zeros(shape, dtype=dtype, device="cpu")
+                else:
+                    reached |= self._gradient_inputs[index]
+                tangents.append(_plain(gradient).contiguous(memory_format=memory_format))
+            inputs = [*context.sizes, *context.saved_tensors, *tangents]
+            context.maybe_clear_saved_tensors()  # so that each is freed after its last use
+            results = self._backward(inputs)
+        return [result if index in reached else None for index, result in enumerate(results)]
+
+    def _differentiable_backward(self, context: Any, gradients: Gradients) -> Gradients:
+        """For create_graph=True: runs the graph again, one operation at a time."""
+        inputs, versions = context.inputs or ((), None)
+        if self._uncompiled is None or _versions(inputs) != versions:
+            raise RuntimeError(
+                "create_graph=True has to repeat an accelerated call, but this one draws random "
+                "numbers or changes an input, or its inputs have been changed or freed since"
+            )
+        needed = [index for index, is_needed in enumerate(context.needs_input_grad) if is_needed]
+        # Views, so that the gradient of one input never includes a path through another.
+        fresh = [x.view_as(x) if index in needed else x for index, x in enumerate(inputs)]
+        outputs = self._uncompiled.forward(*fresh)
+        given = {i: gradient for i in self._formats if (gradient := gradients[i]) is not None}
+        results = torch.autograd.grad(
+            [outputs[index] for index in given],
+            [fresh[index] for index in needed],
+            list(given.values()),
+            create_graph=True,
+            allow_unused=True,
+        )
+        by_input = dict(zip(needed, results, strict=True))
+        return [by_input.get(index) for index in range(len(inputs))]
+
+
+def _plain(gradient: torch.Tensor) -> torch.Tensor:
+    """The same values, in memory that a kernel can read."""
+    if gradient.layout != torch.strided:
+        return gradient.to_dense()
+    return gradient.resolve_conj().resolve_neg()
+
+
+def differentiable(forward: Call, backward: Backward, graph: Graph) -> Call:
+    passes = _Passes(forward, backward, graph)
+
+    class Accelerated(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, *inputs: Any) -> Any:
+            return passes.forward(context, inputs)
+
+        @staticmethod
+        def backward(context: Any, *gradients: torch.Tensor | None) -> Any:
+            return tuple(passes.backward(context, gradients))
+
+    apply: Any = Accelerated.apply
+    return lambda inputs: apply(*inputs)

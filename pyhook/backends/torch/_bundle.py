@@ -1,0 +1,133 @@
+"""A graph's machine code and call sequence, detached from Inductor.
+
+A bundle goes to the disk cache, and another process loads it without importing the compiler.
+"""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import os
+import pickle
+import sysconfig
+import tempfile
+from pathlib import Path
+from types import BuiltinFunctionType
+from typing import Any, NamedTuple
+
+import torch
+
+from pyhook.backends.torch._runtime import Call
+
+FORMAT_VERSION = 1
+_DEFAULTS = {("addmm", "alpha=1"), ("addmm", "beta=1")}
+
+
+class Code(NamedTuple):
+    source: str
+    """A module that defines `call`, given the kernels."""
+    kernels: dict[str, tuple[str, bytes]]
+    """For each name in the source: the extension module's name and its shared library."""
+
+    def load(self) -> Call:
+        scope = {name: _load_kernel(*kernel) for name, kernel in self.kernels.items()}
+        exec(compile(self.source, "<pyhook inductor>", "exec"), scope)
+        call: Call = scope.pop("call")
+        return call
+
+
+class Backward(NamedTuple):
+    """The backward pass. The forward one gives its outputs, then tensors and sizes for this."""
+
+    code: Code
+    outputs: int
+    saved_sizes: int
+    tangents: dict[int, str]
+    """For each output that has a gradient: the memory format that the code expects of it."""
+
+
+class Bundle(NamedTuple):
+    forward: Code
+    backward: Backward | None
+    conditions: list[str]
+
+    def to_bytes(self) -> bytes:
+        return pickle.dumps(self)
+
+    @staticmethod
+    def from_bytes(payload: bytes) -> Bundle:
+        bundle: Bundle = pickle.loads(payload)
+        return bundle
+
+
+_loaded: dict[str, Any] = {}  # a shared library is never unloaded, so each is loaded once
+
+
+def _load_kernel(module_name: str, library: bytes) -> Any:
+    if module_name not in _loaded:
+        # Inductor's kernels find this function through the environment, not the linker.
+        guards: Any = torch._C._dynamo.guards
+        address = guards._torchinductor_pyobject_tensor_data_ptr
+        os.environ["_TORCHINDUCTOR_PYOBJECT_TENSOR_DATA_PTR"] = str(address)
+        with tempfile.NamedTemporaryFile(suffix=sysconfig.get_config_var("EXT_SUFFIX")) as file:
+            file.write(library)
+            file.flush()
+            spec = importlib.util.spec_from_file_location(module_name, file.name)
+            assert spec is not None
+            module = importlib.util.module_from_spec(spec)
+        _loaded[module_name] = getattr(module, module_name.rpartition(".")[2])
+    return _loaded[module_name]
+
+
+class _DirectCalls(ast.NodeTransformer):
+    """Names torch's functions directly, and drops arguments that only repeat a default."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._extern_kernels = namespace.get("extern_kernels")
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        match node.func:
+            case ast.Attribute(ast.Name("extern_kernels") as owner, name):
+                if getattr(torch, name, None) is getattr(self._extern_kernels, name):
+                    owner.id = "torch"
+                    node.keywords = [
+                        keyword
+                        for keyword in node.keywords
+                        if (name, ast.unparse(keyword)) not in _DEFAULTS
+                    ]
+        return node
+
+
+def _defined_names(statement: ast.stmt) -> set[str]:
+    match statement:
+        case ast.Import(names) | ast.ImportFrom(_, names):
+            return {alias.asname or alias.name.partition(".")[0] for alias in names}
+        case ast.Assign([ast.Name(name)]) | ast.FunctionDef(name):
+            return {name}
+    return set()
+
+
+def _library_of(value: object) -> tuple[str, bytes] | None:
+    """The shared library that Inductor built for this function, if it built one."""
+    module: Any = value.__self__ if isinstance(value, BuiltinFunctionType) else None
+    if not hasattr(module, "key"):
+        return None
+    spec = module.__spec__
+    _loaded.setdefault(spec.name, value)
+    return spec.name, Path(spec.origin).read_bytes()
+
+
+def extract(source: str, namespace: dict[str, Any]) -> Code:
+    """Keep `call` of Inductor's generated module, and only the statements that it needs."""
+    kept: list[ast.stmt] = []
+    kernels = {}
+    needed = {"call"}
+    for statement in reversed(ast.parse(source).body):
+        for name in _defined_names(statement) & needed:
+            if library := _library_of(namespace.get(name)):
+                kernels[name] = library
+            elif statement not in kept:
+                kept.append(_DirectCalls(namespace).visit(statement))
+                needed |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    return Code("\n".join(map(ast.unparse, reversed(kept))), kernels)

@@ -1,0 +1,146 @@
+"""What happens on a miss."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from pyhook import Entry, _core, guards
+from pyhook._errors import Refusal
+from pyhook._inference import Watch, aliasing_nodes
+from pyhook.backends._tracing.history import History
+from pyhook.backends._tracing.places import Places
+from pyhook.backends._tracing.refusals import Refusals
+from pyhook.backends.torch import _kernels
+from pyhook.backends.torch._agreement import check_agreement
+from pyhook.backends.torch._calls import Untraceable
+from pyhook.backends.torch._conditions import condition_guards
+from pyhook.backends.torch._inputs import TensorInput, guard_on, tensor_inputs
+from pyhook.backends.torch._modes import mode_guards
+from pyhook.backends.torch._submodules import accelerate_submodules
+from pyhook.backends.torch._target import TargetWriter
+from pyhook.backends.torch._trace import Trace, trace
+
+if TYPE_CHECKING:
+    from pyhook import Frame
+    from pyhook._inference import Outside
+
+_COMPILES_OF_PINNED_FLOATS = 2  # besides the first, before which the float had not varied
+
+
+class TorchCompiler:
+    def __init__(self) -> None:
+        self.history = History(lambda value: isinstance(value, torch.nn.Module))
+        self.refusals = Refusals()
+        self.pinned_compiles = 0
+
+    def __call__(self, frame: Frame) -> Entry | None:
+        miss = _Miss(self, frame)
+        if effects := miss.record():
+            reason = f"has a side effect: {effects[0]}"
+            if self.refusals.may_be_first_use(effects):
+                if not frame._site.options.fallback:
+                    return None  # not yet a failure
+                raise Refusal(f"{reason}; will be tried again", retry=True)
+            raise miss.refusal(reason)
+        try:
+            entry = miss.compile()
+        except Untraceable as error:
+            raise miss.refusal(str(error)) from None
+        self.refusals.compiled()
+        return entry
+
+
+def _layouts(arguments: tuple[Any, ...]) -> list[object]:
+    return [
+        (value.shape, value.stride(), value.requires_grad)
+        for value in arguments
+        if type(value) is torch.Tensor and value.layout == torch.strided and not value.is_nested
+    ]
+
+
+class _Miss:
+    """One call that no entry matched."""
+
+    def __init__(self, compiler: TorchCompiler, frame: Frame) -> None:
+        self._compiler = compiler
+        self._frame = frame
+        self._modes = mode_guards()
+        self._places = Places(frame)
+        varying = compiler.history.varying_numbers(self._places)
+        self._watch = Watch(frame, opaque="torch", leave=varying)
+        self._result: object = None
+
+    def record(self) -> list[object]:
+        """Runs the call for real, and gives its side effects."""
+        modes, layouts = _core.torch_mode(), _layouts(self._frame._arguments)
+        self._result = self._watch.record().result
+        effects: list[object] = list(self._watch.effects)
+        if _core.torch_mode() != modes:
+            effects.append("leaves one of torch's modes changed")
+        if _layouts(self._frame._arguments) != layouts:
+            effects.append("changes an argument's shape, strides or need of a gradient")
+        return effects
+
+    def compile(self) -> Entry:
+        watch, history = self._watch, self._compiler.history
+        history.note_numbers(self._places, watch.scalars.values())
+        tensors = tensor_inputs(watch.tensors, self._places, history)
+        numbers = list(watch.left.values())
+        if numbers or any(read.varies for read in tensors):
+            try:
+                return self._entry(tensors, numbers)
+            except Exception as error:  # some operations can be traced at fixed sizes only
+                self._frame._site.notes["compiled for fixed values because it"] = str(error)
+            self._count_pinned([found for found in numbers if type(found.value) is float])
+        return self._entry([read.as_static() for read in tensors], [])
+
+    def _entry(self, tensors: list[TensorInput], numbers: list[Outside]) -> Entry:
+        watch, places = self._watch, self._places
+        traced = trace(self._frame.function, watch, places, tensors, numbers)
+        if watch.effects:
+            raise Untraceable(f"has a side effect when it is traced: {watch.effects[0]}")
+        TargetWriter(traced, watch, places).check_result()
+        check_agreement(traced, self._result)
+        self._count_pinned([traced.numbers[name] for name in sorted(traced.floats.pinned)])
+
+        kernel, origin = _kernels.obtain(traced.graph, traced.integer_values())
+        self._frame._site.notes["code"] = origin
+        self._frame._site.notes["operations in the graph"] = len(traced.graph.module.graph.nodes)
+        writer = TargetWriter(traced, watch, places)
+        target = writer.write(kernel)
+        return Entry(target, [*self._guards(traced, kernel.conditions), *writer.guard_nodes])
+
+    def _count_pinned(self, floats: list[Outside]) -> None:
+        if floats and self._compiler.pinned_compiles >= _COMPILES_OF_PINNED_FLOATS:
+            raise Untraceable(f"{floats[0].label} keeps changing, and is used as a constant")
+        self._compiler.pinned_compiles += bool(floats)
+
+    def _guards(self, traced: Trace, conditions: list[str]) -> list[guards.GuardNode]:
+        nodes = [*self._watch.guards(), *self._modes]
+        for read in traced.tensors:
+            nodes += read.guard_nodes()
+        # Read only by the trace, and never handed to torch; but their type may have been tested.
+        for found in self._watch.tensors[len(traced.tensors) :]:
+            nodes.append(guard_on(found, guards.TensorMatchGuard(found.value)))
+        if not traced.numbers:
+            left = self._watch.left.values()
+            nodes += [guard_on(found, guards.ValueMatchGuard(found.value)) for found in left]
+        if traced.graph.mutated:  # so that f(x, x) after f(x, y) gets an entry of its own
+            arguments = [r.found for r in traced.tensors if self._places.is_private(r.found.path)]
+            nodes += aliasing_nodes(arguments)
+        return nodes + condition_guards(traced, conditions)
+
+    def refusal(self, reason: str) -> Refusal:
+        if self._frame._site.options.fallback:
+            accelerate_submodules(self._frame, self._watch.tensors, self._places, TorchCompiler)
+        state = [*self._watch.guards(), *self._modes]
+        for found in self._watch.tensors:
+            tensor = found.value
+            if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_nested:
+                guard: Any = guards.TensorMatchGuard(tensor, dims=[None] * tensor.dim())
+            else:
+                guard = guards.TypeMatchGuard(type(tensor))
+            state.append(guard_on(found, guard))
+        return self._compiler.refusals.refusal(reason, state)

@@ -1,0 +1,263 @@
+"""Runs Python code on fake tensors, and gives the graph of what it computed."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.source import LocalSource
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental import proxy_tensor
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+from pyhook.backends._tracing.floats import TracedFloat
+from pyhook.backends.torch._calls import CallWatcher, Untraceable
+from pyhook.backends.torch._operations import OperationWriter, storage_of
+
+Integer: TypeAlias = int | torch.SymInt
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    module: torch.fx.GraphModule
+    fake_mode: FakeTensorMode
+    inputs: dict[str, Any]
+    """The module's inputs in order: a fake tensor or a symbolic integer for each name."""
+    integers: dict[str, torch.SymInt]
+    constants: dict[str, torch.Tensor]
+    floats: dict[str, TracedFloat]
+    """Inputs that are a float in a float64 tensor."""
+    outputs: list[Any]
+    gradient_inputs: list[set[int]]
+    """For each output, the positions of the inputs that its gradient reaches."""
+    mutated: list[str]
+    checks_ranges: bool
+    """Whether there is one more output, which is true if an index or the like was out of range."""
+    is_differentiable: bool
+    is_random: bool
+    has_foreign_operations: bool
+
+    def copy_of_module(self) -> torch.fx.GraphModule:
+        """One that may be changed, and that keeps no fake tensor alive."""
+        graph = copy.deepcopy(self.module.graph)
+        for node in graph.nodes:
+            node.meta = {}
+        return torch.fx.GraphModule(torch.nn.Module(), graph)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether running it once more would change nothing."""
+        return not (self.mutated or self.is_random or self.has_foreign_operations)
+
+    def integer_conditions(self) -> list[str]:
+        """What tracing and compiling have assumed so far, as Python over the integers' names."""
+        assert self.fake_mode.shape_env is not None
+        conditions = self.fake_mode.shape_env.produce_guards(
+            list(self.integers.values()),
+            [LocalSource(name) for name in self.integers],
+            ignore_static=False,
+        )
+        return [re.sub(r"L\['(\w+)'\]", r"\1", condition) for condition in conditions]
+
+
+class _Tracer(proxy_tensor._GraphAppendingTracerEx):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(torch.fx.Graph())
+        self.inputs: dict[torch.fx.Node, Any] = {}
+        self.constants: dict[str, torch.Tensor] = {}
+
+    def add_input(self, name: str, example: Any) -> torch.fx.Node:
+        last = next(reversed(self.inputs), None)
+        with self.graph.inserting_after(last) if last else self.graph.inserting_before():
+            node = self.graph.placeholder(name)
+        self.inputs[node] = example
+        return node
+
+    def create_arg(self, a: Any) -> Any:
+        if isinstance(a, FakeTensor):
+            raise Untraceable("uses a tensor that was made where the tracer cannot see")
+        if isinstance(a, torch.Tensor):  # a literal, as in torch.tensor([1, 2])
+            name = f"literal{len(self.constants)}"
+            self.constants[name] = a
+            return self.add_input(name, a)
+        if isinstance(a, (torch.Generator, torch.ScriptObject)):
+            raise Untraceable(f"passes a {type(a).__name__} to an operation")
+        return super().create_arg(a)
+
+
+def _gradient_sinks(tensor: torch.Tensor) -> set[Any]:
+    """The autograd nodes, and ids of leaves, that the gradient of `tensor` reaches."""
+    pending: list[Any] = [tensor.grad_fn]
+    reached: set[Any] = set()
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in reached:
+            if isinstance(node, torch.autograd.function.BackwardCFunction):
+                name = type(node).__name__.removesuffix("Backward")
+                raise Untraceable(f"the gradient of {name} is computed by Python code")
+            reached |= {node, id(getattr(node, "variable", None))}
+            pending += [following for following, _ in node.next_functions]
+    return reached
+
+
+class GraphBuilder:
+    """Declare the inputs, run the code inside `tracing()`, then `finish`."""
+
+    def __init__(self) -> None:
+        self._shape_env = ShapeEnv(
+            allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False, duck_shape=False
+        )
+        self._fake_mode = FakeTensorMode(shape_env=self._shape_env, allow_fallback_kernels=False)
+        self._tracer = _Tracer()
+        self._integers: dict[str, torch.SymInt] = {}
+        self._floats: dict[str, TracedFloat] = {}
+        self._float_tensors: dict[str, torch.Tensor] = {}
+        self._fakes: dict[int, torch.Tensor] = {}
+        self._storages: dict[int, str] = {}
+        self._leaves: dict[str, bool] = {}
+        self._operations = OperationWriter(self._tracer, self._storages)
+        self.calls = CallWatcher(self._fakes, self._float_tensor)
+
+    def integer(self, name: str, value: int, *, is_size: bool) -> Integer:
+        """An integer input. Sizes 0 and 1 broadcast differently, so they stay constants."""
+        source, env = LocalSource(name), self._shape_env
+        create = env.create_symbol if is_size else env.create_unspecified_symbol
+        symbol = create(value, source, dynamic_dim=DimDynamic.DYNAMIC)
+        integer: Any = env.create_symintnode(symbol, hint=value, source=source)
+        self._integers[name] = integer
+        if isinstance(integer, torch.SymInt):
+            self._track(name, integer)
+        return integer
+
+    def tensor(
+        self, name: str, real: torch.Tensor, sizes: Sequence[Integer], strides: Sequence[Integer]
+    ) -> torch.Tensor:
+        """A tensor input. Its fake shares storage with no other, whatever the real one does."""
+        if real.requires_grad:
+            self._leaves[name] = real.is_leaf
+        fake = self._fake(real, sizes, strides, self._leaves.get(name))
+        self._fakes[id(real)] = fake
+        self._storages[storage_of(fake)] = name
+        self._track(name, fake)
+        return fake
+
+    def _float_tensor(self, number: TracedFloat) -> torch.Tensor:
+        name = f"{number.name}_tensor"
+        if name not in self._floats:
+            with proxy_tensor.disable_proxy_modes_tracing():
+                fake = torch.empty((), dtype=torch.float64)
+            self._floats[name], self._float_tensors[name] = number, fake
+            self._track(name, fake)
+        return self._float_tensors[name]
+
+    def _track(self, name: str, example: Any) -> None:
+        proxy = torch.fx.Proxy(self._tracer.add_input(name, example), self._tracer)
+        proxy_tensor.track_tensor_tree(example, proxy, constant=None, tracer=self._tracer)
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        with (
+            self._fake_mode,
+            enable_python_dispatcher(),
+            proxy_tensor.disable_autocast_cache(),
+            self._operations,
+            self.calls,
+        ):
+            yield
+
+    def finish(self, outputs: list[Any]) -> Graph:
+        """The graph that computes `outputs`: fake tensors and symbolic numbers."""
+        operations, tracer = self._operations, self._tracer
+        tensors = [output for output in outputs if isinstance(output, torch.Tensor)]
+        if any(storage_of(tensor) in operations.borrowed for tensor in tensors):
+            raise Untraceable("returns a tensor that shares memory with a NumPy array")
+        tensors += [
+            fake
+            for node, fake in tracer.inputs.items()
+            if node.target in operations.mutated and not fake.is_leaf
+        ]
+        sinks = {id(tensor): _gradient_sinks(tensor) for tensor in tensors}
+        is_differentiable = any(tensor.grad_fn is not None for tensor in tensors)
+
+        flags = operations.out_of_range_flags
+        with self.tracing():
+            results = [*outputs, functools.reduce(torch.logical_or, flags)] if flags else outputs
+        operations.restore_grad_mode()
+        tracer.graph.output(tuple(self._node_of(result) for result in results))
+        self._tidy(is_differentiable)
+        return Graph(
+            module=torch.fx.GraphModule(torch.nn.Module(), tracer.graph),
+            fake_mode=self._fake_mode,
+            inputs=self._examples(is_differentiable),
+            integers=self._integers,
+            constants=tracer.constants,
+            floats=self._floats,
+            outputs=outputs,
+            gradient_inputs=[self._inputs_among(sinks.get(id(o), set())) for o in outputs],
+            mutated=sorted(operations.mutated),
+            checks_ranges=bool(flags),
+            is_differentiable=is_differentiable,
+            is_random=operations.is_random,
+            has_foreign_operations=operations.has_foreign_operations,
+        )
+
+    def _inputs_among(self, sinks: set[Any]) -> set[int]:
+        return {
+            position
+            for position, fake in enumerate(self._tracer.inputs.values())
+            if id(fake) in sinks or getattr(fake, "grad_fn", None) in sinks
+        }
+
+    def _node_of(self, value: Any) -> torch.fx.Node:
+        slot = proxy_tensor.get_proxy_slot(value, self._tracer, None)
+        if slot is None:
+            raise Untraceable("returns a value that was made where the tracer cannot see")
+        proxy = slot.proxy if isinstance(value, torch.Tensor) else slot.force()
+        return proxy.node
+
+    def _tidy(self, is_differentiable: bool) -> None:
+        graph, aten = self._tracer.graph, torch.ops.aten
+        for node in reversed(graph.nodes):
+            if node.target is aten.lift_fresh_copy.default:
+                node.target = aten.clone.default  # the literal is an input now
+            if node.users:
+                continue
+            unused_input = isinstance(self._tracer.inputs.get(node), torch.Tensor)
+            needless_mode = node.target is torch._C._set_grad_enabled and not is_differentiable
+            if unused_input or needless_mode or node.target is aten.detach.default:
+                self._tracer.inputs.pop(node, None)
+                graph.erase_node(node)
+
+    def _examples(self, is_differentiable: bool) -> dict[str, Any]:
+        """Fresh fakes: the traced ones carry the trace's changes, and its autograd history."""
+        examples = {}
+        for node, traced in self._tracer.inputs.items():
+            name, example = str(node.target), traced
+            if isinstance(traced, torch.Tensor):
+                is_leaf = self._leaves.get(name) if is_differentiable else None
+                example = self._fake(traced, traced.shape, traced.stride(), is_leaf)
+            examples[name] = example
+        return examples
+
+    def _fake(
+        self,
+        like: torch.Tensor,
+        sizes: Sequence[Integer],
+        strides: Sequence[Integer],
+        is_leaf: bool | None,
+    ) -> torch.Tensor:
+        """`is_leaf` is None for a tensor that needs no gradient."""
+        make = functools.partial(torch.empty_strided, dtype=like.dtype, device=like.device)
+        with self._fake_mode, enable_python_dispatcher(), torch.inference_mode(False):
+            fake = make(sizes, strides, requires_grad=bool(is_leaf))
+            if is_leaf is False:  # autograd lets only these be changed in place
+                with torch.enable_grad():
+                    fake.copy_(make(sizes, strides, requires_grad=True))
+        return fake

@@ -1,0 +1,165 @@
+"""Compiles a graph with Inductor; AOTAutograd adds the backward pass where there is one."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import torch
+from torch._dynamo.convert_frame import compile_lock
+from torch._functorch import config as autograd_config
+from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+from torch._prims_common import is_contiguous_for_memory_format_or_false
+
+from pyhook.backends.torch._bundle import Backward, Bundle, Code, extract
+from pyhook.backends.torch._graph import Graph
+from pyhook.backends.torch._runtime import Call
+
+_INDUCTOR_SETTINGS = {
+    "fallback_random": True,  # draw the numbers that eager mode draws
+    "freezing": False,  # weights are inputs
+    "graph_partition": False,
+    "size_asserts": False,  # the guards have checked already
+    "alignment_asserts": False,
+}
+_AUTOGRAD_SETTINGS = {
+    "donated_buffer": False,  # retain_graph=True must work
+    "enable_autograd_cache": False,  # its hits hide the metadata read below
+    "force_non_lazy_backward_lowering": True,  # fail now, while falling back is still possible
+}
+_FORMATS = ("contiguous_format", "channels_last", "channels_last_3d")
+_MAX_FUSED_PRODUCTS = 16
+_MAX_FUSED_WEIGHTS = 16_384
+
+
+def _fused_addmm(bias: torch.Tensor, row: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    return (row * weight.t()).sum(1).unsqueeze(0) + bias
+
+
+def _is_tiny_product(node: torch.fx.Node) -> bool:
+    row, weight = (operand.meta["val"] for operand in node.args[1:])
+    extents = (*row.shape, *weight.shape, *weight.stride())
+    return (
+        all(type(extent) is int for extent in extents)
+        and (row.device.type, row.shape[0], weight.stride(0)) == ("cpu", 1, 1)
+        and row.dtype in (torch.float32, torch.float64)
+        and 0 < weight.numel() <= _MAX_FUSED_WEIGHTS
+        and not node.kwargs
+    )
+
+
+def _prepared(graph: Graph) -> torch.fx.GraphModule:
+    """For one row and a few small layers, a call into BLAS costs more than the arithmetic."""
+    module = graph.copy_of_module()
+    products = graph.module.graph.find_nodes(
+        op="call_function", target=torch.ops.aten.addmm.default
+    )
+    if not graph.is_differentiable and len(products) <= _MAX_FUSED_PRODUCTS:
+        tiny = {node.name for node in products if _is_tiny_product(node)}
+        for node in module.graph.nodes:
+            if node.name in tiny:
+                node.target = _fused_addmm
+        module.recompile()
+    return module
+
+
+def _settings(graph: Graph) -> dict[str, Any]:
+    """Channels-last convolution copies weights on each call, which a small batch never repays."""
+    surplus = 0
+    convolution = torch.ops.aten.convolution.default
+    for node in graph.module.graph.find_nodes(op="call_function", target=convolution):
+        weights, results = node.args[1].meta["val"].numel(), node.meta["val"].numel()
+        surplus += weights - (results if type(results) is int else results.node.hint)
+    return _INDUCTOR_SETTINGS | ({"layout_optimization": False} if surplus > 0 else {})
+
+
+def _needs_no_wrapper(metadata: Any) -> bool:
+    """Whether AOTAutograd has nothing to do but call the compiled passes."""
+    return not (
+        metadata.num_mutated_inp_runtime_indices
+        or metadata.num_outputs_aliased
+        or metadata.num_intermediate_bases
+        or metadata.tokens
+        or metadata.num_tensors_saved_with_no_vc_check
+        or metadata.num_opaque_objects_saved_for_bw
+        or metadata.indices_of_inputs_that_requires_grad_with_mutations_in_bw
+    )
+
+
+def _detached(compiled: Any) -> Code | None:
+    if compiled.constants or not set(compiled.device_types) <= {"cpu"}:
+        return None
+    module = sys.modules[f"torch._inductor.runtime.compile_tasks.{compiled.cache_key}"]
+    return extract(compiled.source_code, vars(module))
+
+
+def _memory_format(tensor: torch.Tensor) -> str | None:
+    for name in _FORMATS:
+        if is_contiguous_for_memory_format_or_false(tensor, memory_format=getattr(torch, name)):
+            return name
+    return None
+
+
+class _Passes:
+    """Compiles each pass that AOTAutograd asks for, and keeps what a bundle needs of it."""
+
+    def __init__(self, context: torch._guards.TracingContext) -> None:
+        self._context = context
+        self._metadata: Any = None
+        self._forward: Code | None = None
+        self._backward: Code | None = None
+        self._tangent_formats: list[str | None] = []
+
+    def __call__(self, module: torch.fx.GraphModule, examples: Any, **options: Any) -> Any:
+        if options.get("is_backward"):
+            names = [node.name for node in module.graph.find_nodes(op="placeholder")]
+            self._tangent_formats = [
+                _memory_format(example)
+                for name, example in zip(names, examples, strict=True)
+                if name.startswith("tangents")
+            ]
+        compiled = compile_fx_inner(module, examples, **options)
+        if options.get("is_backward"):
+            self._backward = _detached(compiled)
+        else:
+            self._forward, self._metadata = _detached(compiled), self._context.fw_metadata
+        return compiled
+
+    def bundle(self, graph: Graph) -> Bundle | None:
+        metadata, conditions = self._metadata, graph.integer_conditions()
+        if self._forward is None or not _needs_no_wrapper(metadata):
+            return None
+        if not graph.is_differentiable:
+            return Bundle(self._forward, None, conditions)
+        outputs = [
+            index for index, output in enumerate(metadata.output_info) if output.requires_grad
+        ]
+        formats = [name for name in self._tangent_formats if name is not None]
+        if self._backward is None or len(formats) != len(outputs):
+            return None
+        tangents = dict(zip(outputs, formats, strict=True))
+        saved_sizes = metadata.num_symints_saved_for_bw
+        backward = Backward(self._backward, metadata.num_outputs, saved_sizes, tangents)
+        return Bundle(self._forward, backward, conditions)
+
+
+def compile_graph(graph: Graph) -> Bundle | Call:
+    """A bundle where one can do all the work, and else AOTAutograd's own wrapper."""
+    context = torch._guards.TracingContext(graph.fake_mode)
+    passes: Any = _Passes(context)
+    with (
+        compile_lock,
+        torch._guards.tracing(context),
+        autograd_config.patch(_AUTOGRAD_SETTINGS),
+        torch._C._DisableAutocast(),  # its casts are in the graph
+        torch.inference_mode(False),
+        torch.set_grad_enabled(graph.is_differentiable),
+    ):
+        wrapped: Any = compile_fx(
+            _prepared(graph),
+            list(graph.inputs.values()),
+            inner_compile=lambda *args, **options: passes(*args, **options),
+            config_patches=_settings(graph),
+        )
+    bundle: Bundle | None = passes.bundle(graph)
+    return bundle or (lambda inputs: wrapped(*inputs))

@@ -1,0 +1,91 @@
+"""Writes the ATen operations of a trace into a graph, and notes what they do besides computing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
+
+from pyhook.backends.torch._calls import Untraceable
+from pyhook.backends.torch._ranges import brought_in_range
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    """An identity that all views of one tensor share."""
+    with torch._C.DisableTorchFunction():
+        return int(tensor.untyped_storage()._cdata)
+
+
+def _written(operation: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[torch.Tensor]:
+    for position, parameter in enumerate(operation._schema.arguments):
+        if parameter.alias_info is not None and parameter.alias_info.is_write:
+            value = args[position] if position < len(args) else kwargs.get(parameter.name)
+            values = value if isinstance(value, (list, tuple)) else [value]
+            yield from (item for item in values if isinstance(item, torch.Tensor))
+
+
+class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
+    """torch's own graph writer, without `make_fx`, which patches `nn.Module` for all threads."""
+
+    def __init__(self, tracer: Any, inputs: dict[int, str]) -> None:
+        super().__init__(tracer, "symbolic")
+        self._inputs = inputs
+        self._initial_grad_mode = self._grad_mode = torch.is_grad_enabled()
+        self.mutated: set[str] = set()
+        self.borrowed: dict[int, torch.Tensor] = {}
+        """Tensors over a NumPy array's memory, by storage; the graph only has a copy."""
+        self.out_of_range_flags: list[torch.Tensor] = []
+        self.is_random = False
+        self.has_foreign_operations = False
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func.__class__ is not torch._ops.OpOverload:
+            raise Untraceable(f"calls the higher-order operator {func}")
+        if func.namespace != "prim":
+            self._note_writes(func, args, kwargs)
+            self._write_grad_mode(torch.is_grad_enabled())
+            self.has_foreign_operations |= func.namespace not in ("aten", "prims")
+            if not torch._C._dispatch_has_kernel_for_dispatch_key(
+                func.name(), "CompositeImplicitAutograd"
+            ):
+                self.is_random |= self._draws(func, args, kwargs)
+            with self:
+                args = brought_in_range(func, args, kwargs, self.out_of_range_flags.append)
+        result: Any = super().__torch_dispatch__(func, types, args, kwargs)
+        if func is torch.ops.aten.lift_fresh.default and not args[0].untyped_storage().resizable():
+            self.borrowed[storage_of(result)] = result
+        return result
+
+    def restore_grad_mode(self) -> None:
+        self._write_grad_mode(self._initial_grad_mode)
+
+    def _write_grad_mode(self, enabled: bool) -> None:
+        """An operation does not say whether it ran under `no_grad`, so the graph has to."""
+        if enabled != self._grad_mode:
+            self._grad_mode = enabled
+            self.tracer.create_node("call_function", torch._C._set_grad_enabled, (enabled,), {})
+
+    @staticmethod
+    def _draws(operation: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+        if torch.Tag.nondeterministic_seeded not in operation.tags:
+            return False
+        for position, parameter in enumerate(operation._schema.arguments):
+            if parameter.name == "dropout_p":  # attention is tagged even with no dropout
+                return bool(args[position] if position < len(args) else kwargs.get("dropout_p"))
+        return True
+
+    def _note_writes(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        for tensor in _written(operation, args, kwargs):
+            storage = storage_of(tensor)
+            if storage in self.borrowed:
+                raise Untraceable("writes to a NumPy array through a tensor")
+            if storage in self._inputs:
+                if torch.Tag.inplace_view in operation.tags:
+                    name = operation.overloadpacket.__name__
+                    raise Untraceable(f"{name} changes an input's shape or storage")
+                self.mutated.add(self._inputs[storage])

@@ -1,0 +1,57 @@
+"""What generated targets call on a hit, for the few graphs that need it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+Call = Callable[[list[Any]], Any]
+
+
+class OutOfRangeError(IndexError, RuntimeError):
+    """Eager mode raises one or the other, depending on the operation."""
+
+
+def _extent(tensor: torch.Tensor) -> int:
+    if tensor.is_contiguous():
+        return int(tensor.nbytes)
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((last + 1) * tensor.element_size())
+
+
+def overlap(written: Sequence[torch.Tensor], read: Sequence[torch.Tensor]) -> bool:
+    """Whether a tensor that is written may share memory with any other of these."""
+    spans = [(tensor.data_ptr(), _extent(tensor), True) for tensor in written]
+    spans += [(tensor.data_ptr(), _extent(tensor), False) for tensor in read]
+    written_end = any_end = 0
+    for start, extent, is_written in sorted(spans):
+        if extent and start < (any_end if is_written else written_end):
+            return True
+        any_end = max(any_end, start + extent)
+        if is_written:
+            written_end = max(written_end, start + extent)
+    return False
+
+
+def without_grad(call: Call) -> Call:
+    """For a target that runs only while gradients are on."""
+    set_grad_enabled = torch._C._set_grad_enabled
+
+    def run(inputs: list[Any]) -> Any:
+        set_grad_enabled(False)
+        try:
+            return call(inputs)
+        finally:
+            set_grad_enabled(True)
+
+    return run
+
+
+def without_autocast(call: Call) -> Call:
+    def run(inputs: list[Any]) -> Any:
+        with torch._C._DisableAutocast():
+            return call(inputs)
+
+    return run

@@ -1,0 +1,137 @@
+"""Generates what a hit runs: fetch the inputs, call the kernels, rebuild the result."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from pyhook import Fallback, guards
+from pyhook.backends._tracing.floats import TracedFloat
+from pyhook.backends._tracing.outputs import ResultWriter
+from pyhook.backends._tracing.places import Places
+from pyhook.backends.torch import _runtime
+from pyhook.backends.torch._calls import Untraceable
+from pyhook.backends.torch._inputs import guard_on
+from pyhook.backends.torch._kernels import Kernel
+from pyhook.backends.torch._trace import Trace
+
+if TYPE_CHECKING:
+    from pyhook._inference import Watch
+
+_VALUE_TYPES = (torch.dtype, torch.device, torch.layout, torch.memory_format)
+
+
+class TargetWriter:
+    def __init__(self, trace: Trace, watch: Watch, places: Places) -> None:
+        self._trace = trace
+        self._graph = trace.graph
+        self._watch = watch
+        self._places = places
+        self._source = places.new_source()
+        self._tensors = {read.name: read for read in trace.tensors}
+        self._output_names = {id(o): f"output{i}" for i, o in enumerate(self._graph.outputs)}
+        self._result = ResultWriter(self._source, self._leaf)
+        self._defined: set[str] = set()
+        self.guard_nodes: list[guards.GuardNode] = []
+        """On outside objects that the result refers to."""
+
+    def check_result(self) -> None:
+        """Refuses a result that cannot be rebuilt, before time is spent on compiling."""
+        self._result.write(self._trace.result)
+
+    def write(self, kernel: Kernel) -> Callable[..., Any]:
+        source, trace = self._source, self._trace
+        for name, found in trace.numbers.items():
+            source.add(f"{name} = {self._places.expression(source, found.path)}")
+        source.add(*trace.floats.statements)
+        if self._graph.mutated:
+            self._write_overlap_check()
+        self._write_call(kernel)
+        source.add(f"return {self._result.write(trace.result)}")
+        return source.function("compiled_by_inductor")
+
+    def _input(self, name: str) -> str:
+        source, graph = self._source, self._graph
+        if name in self._trace.sizes:
+            read, dim = self._trace.sizes[name]
+            return f"{self._input(read.name)}.shape[{dim}]"
+        if name in graph.constants:
+            return source.constant(graph.constants[name])
+        if name in graph.floats:
+            make, dtype = source.constant(torch.scalar_tensor), source.constant(torch.float64)
+            return f"{make}({graph.floats[name].name}, dtype={dtype})"
+        if name in self._tensors and name not in self._defined:
+            self._defined.add(name)
+            read = self._tensors[name]
+            if read.is_held:
+                source.add(f"{name} = {source.constant(weakref.ref(read.found.value))}()")
+            else:
+                source.add(f"{name} = {self._places.expression(source, read.found.path)}")
+        return name
+
+    def _inputs(self, names: list[str]) -> str:
+        return f"[{', '.join(map(self._input, names))}]"
+
+    def _write_overlap_check(self) -> None:
+        """The graph was traced with each input in memory of its own."""
+        source, graph = self._source, self._graph
+        read = [name for name in graph.inputs if name in self._tensors.keys() - graph.mutated]
+        if len(read) + len(graph.mutated) > 1:
+            arguments = f"{self._inputs(graph.mutated)}, {self._inputs(read)}"
+            reason = "a tensor that is changed in place shares memory with another input"
+            source.add(f"if {source.constant(_runtime.overlap)}({arguments}):")
+            source.add(f"    raise {source.constant(Fallback)}({reason!r})")
+
+    def _write_call(self, kernel: Kernel) -> None:
+        source, graph, call = self._source, self._graph, kernel.call
+        needs_grad = any(read.found.value.requires_grad for read in self._trace.tensors)
+        if needs_grad and torch.is_grad_enabled() and not graph.is_differentiable:
+            call = _runtime.without_grad(call)
+        if torch._C._is_any_autocast_enabled():
+            call = _runtime.without_autocast(call)
+        source.constant(kernel)  # while an entry lives, equal graphs find its kernel
+        outputs = [*self._output_names.values(), *(["out_of_range"] if graph.checks_ranges else [])]
+        statement = f"{source.constant(call)}({self._inputs(list(graph.inputs))})"
+        if outputs:
+            statement = f"{', '.join(outputs)}, = {statement}"
+        if graph.mutated and kernel.is_bare:
+            bump = source.constant(torch._C._increment_version)
+            source.add(f"{bump}({self._inputs(graph.mutated)})")
+
+        # Until something has been changed, the interpreter can raise the error in its own words.
+        can_fall_back = not (graph.mutated or graph.has_foreign_operations)
+        fallback = source.constant(Fallback)
+        if can_fall_back:
+            source.add("try:", f"    {statement}", "except Exception as error:")
+            source.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
+        else:
+            source.add(statement)
+        if graph.checks_ranges:
+            error = fallback if can_fall_back else source.constant(_runtime.OutOfRangeError)
+            reason = "an index, divisor or probability is out of range"
+            source.add("if out_of_range:", f"    raise {error}({reason!r})")
+
+    def _leaf(self, value: Any) -> str | None:
+        source = self._source
+        if id(value) in self._output_names:
+            return self._output_names[id(value)]
+        if id(value) in self._trace.input_names:
+            return self._input(self._trace.input_names[id(value)])
+        if isinstance(value, TracedFloat):
+            return value.name
+        if isinstance(value, _VALUE_TYPES):
+            return source.constant(value)
+        if isinstance(value, torch.Size):
+            return f"{source.constant(torch.Size)}({self._result.write(list(value))})"
+        found = None if isinstance(value, tuple) else self._watch.outside(value)
+        if found is None:
+            if isinstance(value, torch.Tensor):
+                raise Untraceable("returns a tensor that was reached in a way that is not guarded")
+            return None
+        if self._places.read(found.path) is value:
+            return self._places.expression(source, found.path)
+        self.guard_nodes.append(guard_on(found, guards.IdMatchGuard(value)))
+        return source.constant(value)
