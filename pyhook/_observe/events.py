@@ -1,0 +1,62 @@
+"""What can happen to a function. docs/trace-format.md lists the kinds of each event."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from pyhook._observe.text import place, title
+
+if TYPE_CHECKING:
+    from pyhook._observe.journal import Journal
+
+Where = tuple[str, int]
+What = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
+
+_VERBS = {
+    "miss": "missed: ",
+    "refusal": "could not be compiled: ",
+    "fallback": "fell back: ",
+    "drop": "dropped ",
+}
+
+
+class Difference(NamedTuple):
+    """One way in which a call differs from an entry. It holds text, never the values."""
+
+    kind: str
+    expression: str
+    new: str
+    old: str
+    text: str
+    where: Where | None = None  # the line that read the value
+
+    def __str__(self) -> str:
+        return self.text + (f" (read at {place(self.where)})" if self.where else "")
+
+
+class Event(NamedTuple):
+    function: str
+    file: str
+    line: int
+    event: What
+    kind: str
+    reason: str
+    times: int = 1
+    caller: Where | None = None
+    differences: tuple[Difference, ...] = ()
+    entry: int | None = None  # its number among the function's entries
+    seconds: float = 0.0  # that the compiler took
+
+    @property
+    def message(self) -> str:
+        return _VERBS.get(self.event, "") + self.reason
+
+    def __str__(self) -> str:
+        return f"{title(self.function, self.file, self.line)} {self.message}"
+
+
+Listener = Callable[["Journal", Event], None]
+
+# Open traces, and blocks under `pyhook.testing`.
+listeners: list[Listener] = []
