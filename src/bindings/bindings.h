@@ -32,5 +32,7 @@ Gc<T> unbox(PyObject* box) {
 
 void bind_guards();
 void bind_dispatch();
+void bind_native();
+void bind_recorder();
 
 }  // namespace pyhook::bindings

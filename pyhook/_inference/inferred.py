@@ -1,0 +1,75 @@
+"""The outcome of a scan, from which guards of each looseness can be had later."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pyhook import guards as g
+from pyhook._errors import CannotGuard
+from pyhook.guards._lookups import CallExpr
+
+from .ledger import tensor_guards
+from .sources import Source
+
+
+def types_in(value: Any) -> object:
+    """A container of scalars, with each of them replaced by its type."""
+    if type(value) is dict:
+        return {key: types_in(item) for key, item in value.items()}
+    if type(value) is list or type(value) is tuple:
+        return type(value)(map(types_in, value))
+    return type(value)
+
+
+def _nodes(guards: list[Any], expr: Any, source: Source) -> list[Any]:
+    return [g.GuardNode(guard, [expr], where=source.where) for guard in guards]
+
+
+class Loose(NamedTuple):
+    """The guards on an argument, both ways."""
+
+    is_tensor: bool
+    exact: list[Any]
+    loosened: list[Any]
+
+    @classmethod
+    def of_value(cls, value: object, source: Source) -> Loose:
+        exact = _nodes([g.ValueMatchGuard(value)], source.expr, source)
+        if type(value) in (list, tuple, dict):
+            guard, expr = g.ValueMatchGuard(types_in(value)), CallExpr(types_in, source.expr)
+            return cls(False, exact, _nodes([guard], expr, source))
+        if isinstance(value, (int, float, complex, str, bytes)) or hasattr(value, "ndim"):
+            return cls(False, exact, _nodes([g.TypeMatchGuard(type(value))], source.expr, source))
+        return cls(False, exact, exact)
+
+    @classmethod
+    def of_tensor(cls, tensor: object, source: Source) -> Loose:
+        exact, loosened = tensor_guards(tensor), tensor_guards(tensor, dynamic=True)
+        return cls(True, _nodes(exact, source.expr, source), _nodes(loosened, source.expr, source))
+
+
+def _is_loose(name: str, given: object, exact: str, loose: str) -> bool:
+    if not isinstance(given, str) or given not in (exact, loose):
+        raise ValueError(f"{name}: expected {exact!r} or {loose!r}, got {given!r}")
+    return given == loose
+
+
+class Inferred:
+    def __init__(
+        self, fixed: Sequence[Any] = (), loose: Sequence[Loose] = (), failure: str | None = None
+    ) -> None:
+        self._fixed = fixed
+        self._loose = loose
+        self._failure = failure
+
+    def nodes(self, scalars: str = "value", shapes: str = "static") -> list[Any]:
+        loose_scalars = _is_loose("scalars", scalars, "value", "type")
+        loose_shapes = _is_loose("shapes", shapes, "static", "dynamic")
+        if self._failure is not None:
+            raise CannotGuard(self._failure)
+        nodes = []
+        for each in self._loose:
+            is_loosened = loose_shapes if each.is_tensor else loose_scalars
+            nodes += each.loosened if is_loosened else each.exact
+        return [*self._fixed, *nodes]

@@ -1,0 +1,175 @@
+"""What the builtin functions and the methods of scalars read."""
+
+from __future__ import annotations
+
+import builtins
+import types
+from typing import TYPE_CHECKING, Any
+
+from pyhook.guards._lookups import MISSING
+
+from .. import attributes, calls, classes, items, objects, protocols, readings
+from ..calls import Arguments, Keywords
+from ..objects import is_a
+from ..rules import IGNORE, OUTPUT, Handler, Kind, Library, Reading, Rule, Stop, each, effect
+
+if TYPE_CHECKING:
+    from ..recorder import Recorder
+
+
+def pure(reading: Reading, handler: Handler | None = None) -> Rule:
+    return Rule(Kind.PURE, reading, handler=handler)
+
+
+def by_name(handler: Handler) -> Rule:
+    return Rule(Kind.EFFECT, reason="goes by a name that is computed", handler=handler)
+
+
+def _getattr(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.read_attribute(args[0], str.__str__(args[1]))
+
+
+def _setattr(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.write_attribute(args[0], str.__str__(args[1]), (*args, MISSING)[2])
+
+
+def _vars(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    if args:
+        recorder.read_attribute(args[0], "__dict__")
+    else:
+        recorder.doubt("calls vars(), which reads every local variable")
+
+
+def _globals(recorder: Recorder, *_: object) -> None:
+    recorder.activation.scope.read_namespace(recorder)
+
+
+def _len(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.measure(recorder, args[0])
+
+
+def _isinstance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    classes.check_instance(recorder, *args)
+
+
+def _issubclass(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    classes.check_subclass(recorder, *args)
+
+
+def _bases_of_instance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.guard_bases(type(args[1]))
+
+
+def _bases(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.guard_bases(args[-1])
+
+
+def _callable(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.class_attribute(type(args[0]), "__call__")
+
+
+def _type(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    if len(args) != 1:
+        recorder.doubt("defines a class")
+
+
+def _type_call(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords) -> None:
+    calls.instantiate(recorder, args[0], args[1:], kwargs)
+
+
+def _id(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    if (source := recorder.source_of(args[0])) is None:
+        return
+    if recorder.is_opaque(recorder.sort(type(args[0])).library):
+        recorder.compared[id(source)] = source  # a traced graph cannot hold an address
+    else:
+        recorder.pin(source)
+
+
+def _iter(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.expose_all(args, readings.ITEMS if len(args) == 1 else readings.SORTING)
+
+
+def _first_items(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.expose_all(args[:1], readings.ITEMS)
+
+
+def _format(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords) -> None:
+    recorder.expose_all((*args, kwargs), readings.of_template(args[0]))
+
+
+def _descriptor_get(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    descriptor, owner = args[:2]
+    if is_a(descriptor, property):
+        recorder.call(property.__dict__["fget"].__get__(descriptor), (owner,), {})
+    elif owner is not None:
+        attributes.read_field(recorder, descriptor, owner, descriptor.__name__)
+
+
+def _generator(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.expose(args[0], readings.NOTHING)  # an outside one is in a state that is hidden
+
+
+def stop_watching(_: Recorder, function: Any, *__: object) -> None:
+    raise Stop(f"calls {objects.short_name(function)}, which takes over tracing")
+
+
+_EXCEPTIONS = " ".join(
+    name
+    for name, value in vars(builtins).items()
+    if isinstance(value, type) and issubclass(value, BaseException)
+)
+
+LIBRARY = Library(
+    "builtins",
+    names={
+        **each(pure(readings.ARITHMETIC), "builtins", "int float complex range abs round"),
+        **each(pure(readings.ARITHMETIC), "builtins", "divmod pow sum bin hex oct chr ord"),
+        **each(pure(readings.TEXT), "builtins", "str bytes repr ascii format"),
+        **each(pure(readings.TEMPLATE, _format), "builtins.str", "format format_map"),
+        **each(pure(readings.SORTING), "builtins", "min max sorted"),
+        **each(pure(readings.CALLBACKS), "builtins", "map filter"),
+        **each(pure(Reading(protocols.ITERATION | protocols.TRUTH)), "builtins", "any all"),
+        **each(pure(readings.ITEMS), "builtins", "zip enumerate reversed"),
+        **each(pure(readings.ITEMS, _first_items), "builtins", "next"),
+        **each(pure(readings.SORTING, _iter), "builtins", "iter"),
+        **each(pure(readings.TRUTH), "builtins", "bool"),
+        **each(pure(readings.TRUTH, _len), "builtins", "len"),
+        **each(pure(readings.HASH), "builtins", "hash"),
+        **each(pure(readings.INDEX), "builtins", "slice"),
+        **each(pure(readings.INSTANCE_CHECK, _isinstance), "builtins", "isinstance"),
+        **each(pure(readings.INSTANCE_CHECK, _issubclass), "builtins", "issubclass"),
+        **each(pure(readings.CALLABLE, _callable), "builtins", "callable"),
+        **each(pure(readings.HASH, _id), "builtins", "id"),
+        **each(pure(readings.NOTHING, _bases_of_instance), "builtins.type", "__instancecheck__"),
+        **each(pure(readings.NOTHING, _bases), "builtins.type", "__subclasscheck__ mro"),
+        **each(pure(readings.CALLBACKS, _type_call), "builtins.type", "__call__"),
+        **each(pure(readings.NOTHING, _generator), "builtins", "generator coroutine"),
+        **each(by_name(_getattr), "builtins", "getattr hasattr"),
+        **each(by_name(_setattr), "builtins", "setattr delattr"),
+        **each(by_name(_vars), "builtins", "vars"),
+        **each(by_name(_globals), "builtins", "globals"),
+        **each(by_name(_descriptor_get), "builtins", "property.__get__ member_descriptor.__get__"),
+        **each(by_name(_descriptor_get), "builtins", "getset_descriptor.__get__"),
+        **each(IGNORE, "builtins", "super function.__get__ " + _EXCEPTIONS),
+        **each(IGNORE, "builtins.object", "__new__ __init__ __init_subclass__ __subclasshook__"),
+        **each(pure(readings.HASH), "builtins.object", "__eq__ __ne__ __hash__"),
+        **each(pure(readings.TEXT), "builtins.object", "__repr__ __str__ __format__"),
+        **each(pure(readings.TEXT), "builtins.BaseException", "__repr__ __str__"),
+        **each(Rule(Kind.STORES, readings.NOTHING), "builtins.BaseException", "add_note"),
+        **each(OUTPUT, "builtins", "print"),
+        **each(effect("reads input"), "builtins", "input"),
+        **each(effect("runs code that is made at run time"), "builtins", "eval exec compile"),
+        **each(effect("reads every local variable"), "builtins", "locals"),
+        **each(effect("reads every attribute's name"), "builtins", "dir"),
+        **each(stop_watching, "builtins", "breakpoint"),
+    },
+    objects={
+        type: pure(readings.NOTHING, _type),
+        **dict.fromkeys(
+            (object, property, staticmethod, classmethod, types.MethodType, types.MappingProxyType),
+            IGNORE,
+        ),
+    },
+    by_identity=(types.GenericAlias, types.UnionType),
+)

@@ -1,0 +1,175 @@
+"""What the methods of lists, tuples, dicts and sets read and write."""
+
+from __future__ import annotations
+
+import collections
+from typing import TYPE_CHECKING
+
+from pyhook.guards._lookups import MISSING
+
+from .. import contents, items, objects, protocols, readings
+from ..calls import Arguments, Keywords
+from ..rules import IGNORE, Handler, Kind, Library, Reading, Rule, each
+from .builtins import pure
+
+if TYPE_CHECKING:
+    from ..recorder import Recorder
+
+_SUBSCRIPT = Reading(protocols.SUBSCRIPT)
+_ANY_USE = Reading(protocols.MEMBERSHIP | protocols.ORDER | protocols.TEXT | protocols.MAPPING)
+
+
+def _stores(reading: Reading, handler: Handler | None = None) -> Rule:
+    return Rule(Kind.STORES, reading, handler=handler)
+
+
+def _writes(reading: Reading, handler: Handler | None = None) -> Rule:
+    return Rule(Kind.WRITES, reading, handler=handler)
+
+
+def _getitem(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.load_natively(recorder, *args)
+
+
+def _setitem(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.store_natively(recorder, *(*args, MISSING)[:3])
+
+
+def _contains(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.contains_natively(recorder, *args)
+
+
+def _get(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.read_key(recorder, args[0], args[1])
+
+
+def _pop_key(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords) -> None:
+    key = args[1] if len(args) > 1 else kwargs["key"]
+    items.read_key(recorder, args[0], key)
+    recorder.writes.container(recorder, args[0])
+
+
+def _setdefault(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords) -> None:
+    if items.read_key(recorder, args[0], args[1] if len(args) > 1 else kwargs["key"]):
+        recorder.writes.container(recorder, args[0])
+
+
+def _keys(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    contents.read_keys(recorder, args[0])
+
+
+def _new_dict(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    for pairs in args:
+        items.take_pairs(recorder, pairs)
+
+
+def _new_defaultdict(recorder: Recorder, cls: object, args: Arguments, kwargs: Keywords) -> None:
+    _new_dict(recorder, cls, args[1:], kwargs)
+
+
+def _update(recorder: Recorder, method: object, args: Arguments, kwargs: Keywords) -> None:
+    _new_dict(recorder, method, args[1:], kwargs)
+    recorder.writes.container(recorder, args[0])
+
+
+def _refill_defaultdict(recorder: Recorder, method: object, args: Arguments, kw: Keywords) -> None:
+    _update(recorder, method, (args[0], *args[2:]), kw)
+
+
+def _change_member(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.read_member(recorder, args[0], args[1])
+    recorder.writes.container(recorder, args[0])
+
+
+def _through_proxy(recorder: Recorder, method: object, args: Arguments, kwargs: Keywords) -> None:
+    mapping = objects.unproxied(args[0])
+    name = objects.dotted_name(method).rpartition(".")[2]
+    recorder.call(recorder.class_attribute(type(mapping), name), (mapping, *args[1:]), kwargs)
+
+
+def _dict_rules(prefix: str) -> dict[str, Rule | Handler]:
+    return {
+        prefix: pure(_ANY_USE),
+        **each(pure(readings.HASH, _get), prefix, "get"),
+        **each(pure(readings.HASH, _contains), prefix, "__contains__"),
+        **each(pure(_SUBSCRIPT, _getitem), prefix, "__getitem__"),
+        **each(pure(readings.ITEMS, _keys), prefix, "keys __iter__ __reversed__"),
+        **each(pure(readings.MAPPING), prefix, "values items copy __copy__"),
+        **each(pure(readings.TRUTH), prefix, "__len__"),
+        **each(_stores(readings.HASH, _setitem), prefix, "__setitem__"),
+        **each(_stores(readings.HASHED_ITEMS, _update), prefix, "update __init__"),
+        **each(_stores(readings.NOTHING), prefix, "clear"),
+        **each(_writes(readings.HASH, _setitem), prefix, "__delitem__"),
+        **each(_writes(readings.HASH, _pop_key), prefix, "pop move_to_end"),
+        **each(_writes(readings.HASH, _setdefault), prefix, "setdefault"),
+        **each(_writes(readings.MAPPING), prefix, "popitem"),
+        **each(_writes(readings.HASHED_ITEMS), prefix, "__ior__"),
+        **each(_writes(readings.CALLBACKS), prefix, "__missing__"),
+        **each(IGNORE, prefix, "__new__ __class_getitem__"),
+    }
+
+
+def _sequence_rules(prefix: str) -> dict[str, Rule | Handler]:
+    return {
+        prefix: pure(_ANY_USE),
+        **each(pure(_SUBSCRIPT, _getitem), prefix, "__getitem__"),
+        **each(pure(readings.ITEMS), prefix, "copy __iter__ __reversed__ __add__ __mul__ __new__"),
+        **each(pure(readings.TRUTH), prefix, "__len__"),
+        **each(pure(readings.COMPARISON), prefix, "index count __contains__"),
+    }
+
+
+_LIST, _SET = "builtins.list", "builtins.set"
+
+LIBRARY = Library(
+    "containers",
+    names={
+        **_sequence_rules("builtins.tuple"),
+        **_sequence_rules(_LIST),
+        **each(_stores(readings.NOTHING), _LIST, "append clear"),
+        **each(_stores(readings.ITEMS), _LIST, "extend __init__ __iadd__"),
+        **each(_writes(readings.ITEMS), _LIST, "pop insert reverse __imul__"),
+        **each(_writes(readings.ITEMS, _setitem), _LIST, "__setitem__ __delitem__"),
+        **each(_writes(readings.COMPARISON), _LIST, "remove"),
+        **each(_writes(readings.SORTING), _LIST, "sort"),
+        **_dict_rules("builtins.dict"),
+        **_dict_rules("collections.OrderedDict"),
+        **_dict_rules("collections.defaultdict"),
+        **each(
+            _stores(readings.CALLBACKS, _refill_defaultdict), "collections.defaultdict", "__init__"
+        ),
+        **each(pure(_ANY_USE, _through_proxy), "builtins", "mappingproxy"),
+        **each(pure(_ANY_USE), "builtins", "dict_keys dict_values dict_items"),
+        **each(pure(_ANY_USE), "builtins", "odict_keys odict_values odict_items"),
+        **each(pure(readings.HASHED_ITEMS), "builtins", "set frozenset"),
+        **each(
+            pure(readings.HASH, _contains), "builtins", "set.__contains__ frozenset.__contains__"
+        ),
+        **each(_writes(readings.HASH, _change_member), _SET, "add discard remove"),
+        **each(
+            _writes(readings.HASHED_ITEMS),
+            _SET,
+            "pop clear update difference_update intersection_update symmetric_difference_update"
+            " __init__ __ior__ __iand__ __isub__ __ixor__",
+        ),
+        # These change what they are called on, and an outside one is in a state that is hidden.
+        **each(pure(_ANY_USE), "collections", "deque"),
+        **each(pure(readings.TEXT), "builtins", "bytearray"),
+        **each(_writes(readings.HASHED_ITEMS), "_collections", "_count_elements"),
+        **each(
+            pure(readings.ITEMS),
+            "builtins",
+            "list_iterator tuple_iterator range_iterator dict_keyiterator dict_valueiterator"
+            " dict_itemiterator set_iterator",
+        ),
+    },
+    objects={
+        list: pure(readings.ITEMS),
+        tuple: pure(readings.ITEMS),
+        dict: pure(readings.HASHED_ITEMS, _new_dict),
+        collections.OrderedDict: pure(readings.HASHED_ITEMS, _new_dict),
+        collections.defaultdict: pure(
+            Reading(_ANY_USE.protocols | protocols.CALL), _new_defaultdict
+        ),
+    },
+)

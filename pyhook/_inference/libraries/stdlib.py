@@ -1,0 +1,220 @@
+"""What the standard library reads and does. Its Python code is followed unless it is listed."""
+
+from __future__ import annotations
+
+import _thread
+import contextvars
+import enum
+import functools
+import gc
+import operator
+import re
+import types
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from pyhook import guards as g
+from pyhook.guards._lookups import DictLookupExpr
+
+from .. import classes, contents, functions, items, objects, protocols, readings, writes
+from ..calls import Arguments, Keywords
+from ..objects import is_a
+from ..rules import (
+    IGNORE,
+    OUTPUT,
+    QUERY,
+    SETTLED,
+    WATCH,
+    Kind,
+    Library,
+    Reading,
+    Rule,
+    each,
+    effect,
+)
+from ..sources import Source
+from .builtins import pure, stop_watching
+
+if TYPE_CHECKING:
+    from ..recorder import Recorder
+
+_CACHED: Any = type(functools.cache(len))
+_ANY_OPERATOR = Reading(protocols.ANY - protocols.CALL - protocols.TEXT)
+
+
+def _abstract_instance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    classes.check_abstract(recorder, args[0], type(args[1]))
+
+
+def _abstract_subclass(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    if is_a(args[1], type):
+        classes.check_abstract(recorder, *args)
+
+
+def _context_get(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    writes.read_context_variable(recorder, args[0])
+
+
+def _context_set(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.writes.context_variable(recorder, args[0])
+
+
+def _import(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    functions.read_module(recorder, args[0])
+
+
+def _dereference(recorder: Recorder, reference: Any, *_: object) -> None:
+    if (source := recorder.source_of(reference)) is not None:
+        recorder.query(weakref.ref.__call__, reference, label=f"{source.label}()")
+
+
+def _getitem(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    items.load(recorder, *args)
+
+
+def _item_getter(recorder: Recorder, getter: Any, args: Arguments, _: Keywords) -> None:
+    for key in getter.__reduce__()[1]:
+        items.load(recorder, args[0], key)
+
+
+def _attribute_names(getter: Any) -> frozenset[str]:
+    return frozenset(name for dotted in getter.__reduce__()[1] for name in dotted.split("."))
+
+
+def _signature(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    function = args[0].__func__ if type(args[0]) is types.MethodType else args[0]
+    while type(function) is types.FunctionType:
+        if recorder.source_of(function) is not None:
+            functions.read_field(recorder, function, "__code__")
+            functions.read_defaults(recorder, function)
+            for name in ("__signature__", "__wrapped__"):
+                recorder.read_attribute(function, name)
+        function = function.__dict__.get("__wrapped__")
+    if function is not None:
+        recorder.doubt(f"reads the signature of {objects.short_name(function)}")
+
+
+def _cache_key(cached: Any, marker: object, args: Arguments, kwargs: Keywords) -> object:
+    """The key that functools makes in C."""
+    typed = cached.cache_parameters()["typed"]
+    if len(args) == 1 and not kwargs and not typed and type(args[0]) in (int, str):
+        return args[0]
+    named = (marker, *(part for pair in kwargs.items() for part in pair)) if kwargs else ()
+    return (*args, *named, *(map(type, (*args, *kwargs.values())) if typed else ()))
+
+
+def _cached_call(recorder: Recorder, cached: Any, args: Arguments, kwargs: Keywords) -> None:
+    """A hit in an `lru_cache` reads the cache, and a miss writes to it."""
+    source = recorder.source_of(cached)
+    given = (*args, *kwargs.values())
+    recorder.expose_all(given, readings.HASH)
+    if source is None:
+        return
+    held = gc.get_referents(cached)
+    after = len(held) - [each is cached.__wrapped__ for each in reversed(held)].index(True)
+    cache = next(each for each in held[after - 2 :] if type(each) is dict)
+    marker = next(each for each in held[after:] if type(each) is object)
+    key = _cache_key(cached, marker, args, kwargs)
+    if not all(contents.is_plain_key(recorder, each) for each in given) or key not in cache:
+        recorder.doubt(f"fills the cache of {source.label}")
+        return
+    label = f"{source.label}()"
+    if (id(cache), key) not in recorder.memo:
+        recorder.memo.add((id(cache), key))
+        entry = DictLookupExpr(recorder.trust(cache, label).expr, g.ConstantExprNode(key))
+        if cached.cache_parameters()["maxsize"] is None:
+            recorder.adopt(cache[key], Source(entry, label, ("other", label)))
+        else:  # the entry is a link, which is used again for another result once it is evicted
+            recorder.require(g.IdMatchGuard(cache[key]), entry)
+            recorder.query(functools.partial(cached, *args, **kwargs), label=label)
+
+
+def _watched(handler: Any, kind: Kind = Kind.EFFECT) -> Rule:
+    return Rule(kind, readings.NOTHING, "reads state that only a recording can guard", handler)
+
+
+_WRITING_OPERATORS = (
+    "setitem delitem iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub"
+    " itruediv ixor"
+)
+_CLOCKS = (
+    "time time_ns perf_counter perf_counter_ns monotonic monotonic_ns process_time process_time_ns"
+    " thread_time thread_time_ns clock_gettime localtime gmtime strftime ctime asctime"
+)
+
+LIBRARY = Library(
+    "stdlib",
+    names={
+        "math": pure(readings.ARITHMETIC),
+        "cmath": pure(readings.ARITHMETIC),
+        "_operator": pure(_ANY_OPERATOR),
+        **each(Rule(Kind.WRITES, _ANY_OPERATOR), "_operator", _WRITING_OPERATORS),
+        **each(pure(readings.INDEX), "_operator", "index"),
+        **each(pure(_ANY_OPERATOR, _getitem), "_operator", "getitem"),
+        **each(pure(Reading(protocols.ANY)), "_operator", "call mod"),
+        **each(pure(readings.HASH), "operator", "itemgetter attrgetter"),
+        "operator.itemgetter.__call__": pure(_ANY_OPERATOR, _item_getter),
+        "operator.attrgetter.__call__": Rule(Kind.PURE, Reading(protocols.NONE), names=_attribute_names),
+        "itertools": pure(Reading(readings.SORTING.protocols | protocols.ARITHMETIC)),
+        **each(
+            pure(readings.ITEMS),
+            "itertools",
+            "chain islice zip_longest product cycle tee pairwise batched permutations combinations",
+        ),
+        "itertools.chain.from_iterable": pure(Reading(protocols.ITERATION)),
+        "itertools.repeat": pure(readings.NUMBER),
+        "_functools.reduce": pure(readings.CALLBACKS),
+        **each(pure(readings.NOTHING), "functools", "partial partial.__new__"),
+        "functools._lru_cache_wrapper.__call__": _watched(_cached_call),
+        **each(pure(readings.SORTING), "_bisect", "bisect_left bisect_right"),
+        **each(Rule(Kind.WRITES, readings.SORTING), "_bisect", "insort_left insort_right"),
+        "_heapq": Rule(Kind.WRITES, readings.SORTING),
+        "types.SimpleNamespace": pure(readings.NOTHING),
+        **each(pure(readings.TEXT), "_struct", "pack unpack calcsize"),
+        "unicodedata": pure(readings.TEXT),
+        **each(pure(Reading(protocols.TEXT | protocols.CALL)), "re", "Pattern Match"),
+        **each(
+            pure(Reading(protocols.TEXT | protocols.CALL)),
+            "re",
+            "compile match fullmatch search findall finditer split sub subn escape",
+        ),
+        "abc.ABCMeta.__instancecheck__": _watched(_abstract_instance, Kind.IGNORE),
+        "abc.ABCMeta.__subclasscheck__": _watched(_abstract_subclass, Kind.IGNORE),
+        "_contextvars.ContextVar.get": _watched(_context_get),
+        **each(_watched(_context_set), "_contextvars.ContextVar", "set reset"),
+        "weakref.ReferenceType.__call__": _watched(_dereference),
+        **each(_watched(_import), "importlib._bootstrap", "_find_and_load"),
+        **each(IGNORE, "importlib._bootstrap", "_lock_unlock_module"),
+        "inspect.signature": _watched(_signature),
+        **each(SETTLED, "logging.Logger", "debug info warning error exception critical log"),
+        **each(OUTPUT, "logging", "Logger._log"),
+        "typing": SETTLED,
+        "enum": Rule(Kind.SETTLED, Reading(protocols.HASH, names=frozenset({"_value_"}))),
+        **each(IGNORE, "_thread", "allocate_lock lock.__enter__ lock.__exit__"),
+        **each(IGNORE, "_thread.RLock", "__enter__ __exit__"),
+        **each(QUERY, "_thread", "get_ident"),
+        **each(QUERY, "sys", "getrecursionlimit getfilesystemencoding"),
+        **each(pure(readings.TEXT), "sys", "intern"),
+        **each(pure(Reading(frozenset({"__fspath__"}))), "posix", "fspath"),
+        **each(stop_watching, "sys", "settrace"),
+        **each(effect("reads the stack"), "sys", "_getframe exc_info exception"),
+        **each(effect("reads the clock"), "time", _CLOCKS),
+        **each(effect("reads the clock"), "datetime", "datetime.now date.today datetime.today"),
+        **each(effect("waits"), "time", "sleep"),
+        "_random": effect("draws random numbers"),
+        "posix": effect("calls the operating system"),
+        "_io": effect("does input or output"),
+        "io.open": effect("does input or output"),
+        **each(OUTPUT, "_io.TextIOWrapper", "write flush"),
+        "_warnings.warn": OUTPUT,
+        "pyhook": effect("acts on pyhook itself"),
+        "pyhook.backends": IGNORE,
+        "pyhook._models": WATCH,
+    },
+    objects={weakref.ref: pure(readings.NOTHING)},
+    value_types=(re.Pattern,),
+    by_identity=(
+        enum.Enum, contextvars.ContextVar, weakref.ref, _CACHED, _thread._local,
+        operator.attrgetter, operator.itemgetter,
+    ),
+)  # fmt: skip

@@ -1,0 +1,172 @@
+"""The outside objects that a scan has lost track of, and all that the code may do to them.
+
+Any of them may be the value under any attribute read or operator that is not on a known path. So
+each is guarded for every such name and special method, until nothing new turns up.
+"""
+
+from __future__ import annotations
+
+import types
+from typing import TYPE_CHECKING, Any
+
+from pyhook import _core
+from pyhook.guards._lookups import MISSING, class_lookup
+
+from . import attributes, contents, objects, protocols, readings
+from .objects import is_a
+from .rules import Library, Reading
+from .sorts import Sort, parts_of
+from .sources import Where
+
+if TYPE_CHECKING:
+    from .scanning import Scanner
+
+_MADE_BY_SYNTAX = (str, bytes, list, tuple, dict, set)
+_METHODS = frozenset(
+    name for cls in _MADE_BY_SYNTAX for name in vars(cls) if not name.startswith("__")
+)
+
+
+class Pool:
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner = scanner
+        self._seen: dict[int, object] = {}
+        self._unopened: list[tuple[object, Where]] = []
+        self._objects: list[list[Any]] = []  # each with how many of the names it is guarded for
+        self._classes: dict[int, list[Any]] = {}  # likewise for the special methods
+        self._instances: list[object] = []  # those whose attributes are not all guarded
+        self._names: dict[str, Where] = {}
+        self._spelled: set[str] = set()  # names that the code itself uses
+        self._protocols: dict[str, Where] = {}
+        self._reads_whole = False
+        self._has_template: Where | None = None
+        self.reaches_classes = False  # the code can get from an instance to its class
+        self.has_mutable_container = False
+
+    def add(self, value: object) -> None:
+        if value is not MISSING and not objects.is_scalar(value) and id(value) not in self._seen:
+            self._seen[id(value)] = value
+            self._unopened.append((value, self._scanner.where))
+
+    def add_class(self, cls: type) -> None:
+        """The code may hold an instance of it."""
+        if id(cls) not in self._classes and self._scanner.sort(cls).mutable:
+            self._classes[id(cls)] = [cls, 0]
+            self._scanner.guard_bases(cls)
+
+    def add_name(self, name: str) -> None:
+        if name in self._spelled:
+            return
+        scanner = self._scanner
+        self._spelled.add(name)
+        self._names.setdefault(name, scanner.where)
+        self.add_protocols(protocols.ATTRIBUTES)
+        self.reaches_classes |= name == "__class__"
+        if name in attributes.BACK_DOORS:
+            scanner.doubt(f"reads {name}, which leads to state that cannot be guarded")
+        for cls in _MADE_BY_SYNTAX if name in _METHODS or name.startswith("__") else ():
+            if is_a(method := class_lookup(cls, name), objects.C_METHODS):
+                scanner.call(method)
+
+    def add_protocols(self, wanted: protocols.Protocols | set[str]) -> None:
+        for name in sorted(wanted - self._protocols.keys()):
+            self._protocols[name] = self._scanner.where
+
+    def add_reading(self, reading: Reading) -> None:
+        self.add_protocols(reading.protocols)
+        for name in sorted(reading.names):
+            self._names.setdefault(name, self._scanner.where)
+        self._reads_whole |= reading.attributes
+        if reading is readings.TEMPLATE:
+            self._has_template = self._scanner.where
+
+    def advance(self) -> bool:
+        """Does the work that is waiting. False if there was none."""
+        scanner, progress = self._scanner, bool(self._unopened)
+        while self._unopened:
+            value, scanner.where = self._unopened.pop()
+            self._open(value, scanner.sort(type(value)))
+        while self._reads_whole and self._instances:
+            self._read_whole(self._instances.pop())
+        if self._has_template and self._classes:
+            scanner.where = self._has_template
+            scanner.doubt("uses a format string that is computed, and may name any attribute")
+        names, wanted = list(self._names.items()), list(self._protocols.items())
+        for entry in self._objects:
+            for name, scanner.where in names[entry[1] :]:
+                progress = True
+                self._read(entry[0], name)
+            entry[1] = len(names)
+        for entry in list(self._classes.values()):
+            for name, scanner.where in wanted[entry[1] :]:
+                progress = True
+                self._read_special(entry[0], name)
+            entry[1] = len(wanted)
+            if self.reaches_classes and not scanner.sort(entry[0]).library:
+                for cls in filter(_core.is_python_class, objects.mro(entry[0])):
+                    self.add(cls)
+        return progress or bool(self._unopened)
+
+    def _open(self, value: Any, sort: Sort) -> None:
+        scanner = self._scanner
+        self.add_class(sort.cls)
+        if sort.cls is not tuple and sort.cls is not list and sort.cls is not dict:
+            self._objects.append([value, 0])
+        if sort.library is not None:
+            self._open_tensor(value, sort.library)
+            return
+        if sort.is_container and not sort.is_value:
+            self.has_mutable_container |= not is_a(value, (tuple, frozenset))
+            if not objects.all_scalars(held := contents.read_items(scanner, value)):
+                for item in held:
+                    self.add(item)
+        if sort.is_hidden:
+            label = scanner.trust(value).label
+            scanner.doubt(f"uses {label}, a {objects.class_name(sort.cls)} whose state is hidden")
+        self.reaches_classes |= sort.base is classmethod
+        for part in parts_of(value, sort):
+            if not (sort.base is types.BuiltinFunctionType and is_a(part, types.ModuleType)):
+                self.add(part)
+        if sort.is_read_whole:
+            self._read_whole(value)
+        elif _core.is_python_class(sort.cls) and not is_a(value, type):
+            self._instances.append(value)
+        if sort.base is not object and callable(value) and not sort.is_container:
+            scanner.call(value)
+
+    def _open_tensor(self, tensor: object, library: Library) -> None:
+        scanner = self._scanner
+        self.add_reading(readings.ARRAYS)
+        scanner.guard_modes(library)
+        source = scanner.trust(tensor)
+        view = _core.view_tensor(tensor)
+        if view is not None and getattr(view[5], "hasobject", False):
+            scanner.doubt(f"uses {source.label}, an array of objects")
+        if not source.is_input:
+            contents.snapshot_tensor(scanner, source)
+
+    def _read_whole(self, instance: object) -> None:
+        for held in attributes.read_all(self._scanner, instance):
+            self.add(held)
+
+    def _read(self, owner: object, name: str) -> None:
+        if name in self._spelled:
+            self._scanner.check_tensor_attribute(owner, name)
+        elif self._scanner.sort(type(owner)).library:
+            return
+        lookup = attributes.read(self._scanner, owner, name)
+        self.add(lookup.value)
+        for function in lookup.runs:
+            self._scanner.run_bound(function)
+
+    def _read_special(self, cls: type, name: str) -> None:
+        found = self._scanner.class_attribute(cls, name)
+        library = self._scanner.sort(cls).library
+        if library is not None and not (
+            type(found) is types.FunctionType and library.name not in objects.module_name(found)
+        ):
+            return
+        if type(found) is types.FunctionType:
+            self._scanner.call(found)
+        elif not is_a(found, objects.C_METHODS):
+            self.add(found)

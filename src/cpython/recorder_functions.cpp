@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <array>
+#include <boost/container/small_vector.hpp>
+#include <memory>
+
+#include "cpython/compat.h"
+#include "cpython/recorder.h"
+
+namespace pyhook::cpython {
+namespace {
+
+PyObject* refuse(const char* message) noexcept {
+  PyErr_SetString(PyExc_TypeError, message);
+  return nullptr;
+}
+
+PyObject* none_if(bool succeeded) noexcept {
+  return succeeded ? Ref::borrow(Py_None).release() : nullptr;
+}
+
+// observe(enter, step, missing, failures, function) calls the function under an Observer, and
+// appends to `failures` whatever kept it from seeing every event.
+PyObject* observe(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) noexcept {
+  if (count != 5 || !PyList_Check(arguments[3])) {
+    return refuse("observe: expected enter, step, missing, a list and a function");
+  }
+  // Not on the stack, which a greenlet may swap out.
+  const auto observer = std::make_unique<Observer>(arguments[0], arguments[1], arguments[2]);
+  PyObject* const result = PyObject_CallNoArgs(arguments[4]);
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  if (const Ref failure = observer->stop(); failure.get() != Py_None) {
+    PyList_Append(arguments[3], failure.get());
+  }
+  PyErr_Restore(type, value, traceback);
+  return result;
+}
+
+PyObject* frame_entered(PyObject* /*module*/, PyObject* const* /*arguments*/,
+                        Py_ssize_t /*count*/) noexcept {
+  return none_if(Observer::frame_entered());
+}
+
+PyObject* instruction_reached(PyObject* /*module*/, PyObject* const* arguments,
+                              Py_ssize_t count) noexcept {
+  if (count != 2 || !PyLong_CheckExact(arguments[1])) {
+    return refuse("instruction_reached: expected a code object and an offset");
+  }
+  return none_if(Observer::instruction_reached(PyLong_AsSsize_t(arguments[1])));
+}
+
+PyObject* all_distinct(PyObject* /*module*/, PyObject* const* arguments,
+                       Py_ssize_t count) noexcept {
+  constexpr std::size_t kInline = 16;
+  boost::container::small_vector<PyObject*, kInline> objects(arguments, arguments + count);
+  std::ranges::sort(objects);
+  return PyBool_FromLong(std::ranges::adjacent_find(objects) == objects.end() ? 1 : 0);
+}
+
+// True for a class made by a class statement or by type(): it has no hidden state of its own.
+PyObject* is_python_class(PyObject* /*module*/, PyObject* type) noexcept {
+  // Every class statement installs the same private traversal function.
+  static const traverseproc kOfPythonClasses = [] {
+    const Ref probe = Ref::steal(PyObject_CallFunction(as_object(&PyType_Type), "s(){}", "Probe"));
+    PyErr_Clear();
+    return probe ? as_type(probe.get())->tp_traverse : nullptr;
+  }();
+  const bool is_python = PyType_Check(type) && kOfPythonClasses != nullptr &&
+                         as_type(type)->tp_traverse == kOfPythonClasses &&
+                         !has_flag(as_type(type), Py_TPFLAGS_IMMUTABLETYPE);
+  return PyBool_FromLong(is_python ? 1 : 0);
+}
+
+// True if the type finds attributes as `object` does.
+PyObject* has_generic_attributes(PyObject* /*module*/, PyObject* type) noexcept {
+  const bool is_generic =
+      PyType_Check(type) && as_type(type)->tp_getattro == PyObject_GenericGetAttr;
+  return PyBool_FromLong(is_generic ? 1 : 0);
+}
+
+PyMethodDef fast(const char* name,
+                 PyObject* (*function)(PyObject*, PyObject* const*, Py_ssize_t)) noexcept {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
+          METH_FASTCALL, nullptr};
+}
+
+}  // namespace
+
+PyMethodDef* recorder_functions() noexcept {
+  static std::array functions{
+      fast("observe", observe),
+      fast("frame_entered", frame_entered),
+      fast("instruction_reached", instruction_reached),
+      fast("all_distinct", all_distinct),
+      PyMethodDef{"is_python_class", is_python_class, METH_O, nullptr},
+      PyMethodDef{"has_generic_attributes", has_generic_attributes, METH_O, nullptr},
+      PyMethodDef{},
+  };
+  return functions.data();
+}
+
+}  // namespace pyhook::cpython
