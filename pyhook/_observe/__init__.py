@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from pyhook import _core
 from pyhook._observe import log
+from pyhook._observe.events import INHERITED_VARIABLE, TRACE_VARIABLE
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from pyhook._observe.explanation import Explanation
 
 
@@ -25,8 +29,28 @@ def _explain(f: object) -> Explanation:
     return explanation.explain(f)
 
 
-def trace(path: str) -> None:
-    raise NotImplementedError
+def trace(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
+    """Appends the events of a `with` block to a JSON Lines file, from all threads and workers.
+
+    If the file cannot be written, one warning says so and the block runs all the same.
+    """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path: expected a str or a path, got {type(path).__name__}")
+    return _core.call_under(None, _trace, os.fsdecode(path))
 
 
-log.configure_from_environment()
+def _trace(path: str) -> AbstractContextManager[None]:
+    from pyhook._observe.tracing import Trace
+
+    return Trace(path)
+
+
+def _configure_from_environment() -> None:
+    log.configure_from_environment()
+    if os.environ.get(TRACE_VARIABLE) or os.environ.get(INHERITED_VARIABLE):
+        from pyhook._observe import tracing
+
+        tracing.start_from_environment()
+
+
+_configure_from_environment()

@@ -10,6 +10,11 @@ from pyhook._observe.text import place, title
 if TYPE_CHECKING:
     from pyhook._observe.journal import Journal
 
+TRACE_FORMAT, TRACE_VERSION = "pyhook-trace", 1
+TRACE_VARIABLE = "PYHOOK_TRACE"
+# The traces of the processes above this one, a path a line.
+INHERITED_VARIABLE = "_PYHOOK_INHERITED_TRACES"
+
 Where = tuple[str, int]
 What = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
 
@@ -60,3 +65,11 @@ Listener = Callable[["Journal", Event], None]
 
 # Open traces, and blocks under `pyhook.testing`.
 listeners: list[Listener] = []
+
+
+def settle_all() -> None:
+    """Tells the listeners of all calls that C++ has counted so far."""
+    from pyhook._site import all_sites
+
+    for site in all_sites():
+        site.journal.settle()

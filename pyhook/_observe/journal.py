@@ -6,7 +6,6 @@ It holds text and numbers, and nothing of the program's that the site does not h
 
 from __future__ import annotations
 
-import _thread
 import functools
 import time
 import weakref
@@ -39,6 +38,19 @@ _REFUSALS = (
 _AT_LIMIT = "its entries are at their limit"
 _DEBUGGER = "a debugger is tracing"
 _TOO_DEEP = "the stack is too deep to compile"
+# What each of `cache_counters` stands for, where no Python code has seen the call.
+_COUNTED_IN_CPP: tuple[tuple[tuple[What, str, str], ...], ...] = (
+    (("hit", "hit", ""),),
+    (),
+    (),
+    (("fallback", "debugger", _DEBUGGER),),
+    (("miss", "stack_depth", _TOO_DEEP), ("fallback", "stack_depth", _TOO_DEEP)),
+    (
+        ("miss", "unexplained", f"not compared, since {_AT_LIMIT}"),
+        ("fallback", "entry_limit", _AT_LIMIT),
+    ),
+)
+_FALLBACKS = 2
 
 _libraries_missed: set[str] = set()
 
@@ -64,13 +76,14 @@ def _harmless(method: F) -> F:
 class Journal:
     def __init__(self, site: Site) -> None:
         self._site = weakref.ref(site)
-        self.settling = _thread.allocate_lock()
         self._clear()
 
     def _clear(self) -> None:
         self._cache: _core.Box | None = None
         self._function = "", "", 0
-        self._settled = 0, 0, 0, 0, 0, 0  # the cache's counters, as last turned into events
+        self._settled = [0] * len(
+            _COUNTED_IN_CPP
+        )  # the cache's counters, as last turned into events
         self.tally = Tally()
         self.advice: list[str] = []
         self.seconds_saved: float | None = None  # by entries that are gone
@@ -212,30 +225,20 @@ class Journal:
         self._log(self._event("fallback", "debugger", _DEBUGGER), log.INFO)
 
     @_harmless
-    def settle(self, *, waits: bool = True) -> None:
+    def settle(self) -> None:
         """Turns the calls that C++ has counted since the last time into events."""
-        cache = self._cache
-        if cache is None or not self.settling.acquire(timeout=0.1 if waits else 0):
+        cache, settled = self._cache, self._settled
+        if cache is None:
             return
-        try:
-            now, before = _core.cache_counters(cache), self._settled
-            if now == before:
-                return
-            # A target's `Fallback` takes its hit back, so that counter can fall for a moment.
-            self._settled = max(now[0], before[0]), *now[1:]
-            hits, _, _, debugged, too_deep, unasked = (
-                a - b for a, b in zip(now, before, strict=True)
-            )
-            self._count("hit", "hit", "", hits)
-            self._count("miss", "stack_depth", _TOO_DEEP, too_deep)
-            self._count("miss", "unexplained", f"not compared, since {_AT_LIMIT}", unasked)
-            self._count("fallback", "debugger", _DEBUGGER, debugged)
-            self._count("fallback", "stack_depth", _TOO_DEEP, too_deep)
-            self._count("fallback", "entry_limit", _AT_LIMIT, unasked)
-            for account in list(self.accounts.values()):
-                self._settle_entry(account)
-        finally:
-            self.settling.release()
+        for index, total in enumerate(_core.cache_counters(cache)):
+            # No call comes between the read and the write, so no other thread does.
+            if total > settled[index]:
+                calls, settled[index] = total - settled[index], total
+                for what, kind, reason in _COUNTED_IN_CPP[index]:
+                    self._count(what, kind, reason, calls)
+                if index == _FALLBACKS:
+                    for account in list(self.accounts.values()):
+                        self._settle_entry(account)
 
     def _settle_entry(self, account: Account) -> None:
         total = _core.entry_state(account.held.native)[2]

@@ -23,7 +23,7 @@ class Tally:
         self.counts[key] += event.times
         self.seconds += event.seconds
         if remember:
-            recent, same = self._recent, (key, event.reason, event.caller)
+            recent, same = self._recent, (*event[:6], event.caller)
             recent[same] = event, recent.pop(same, (event, 0))[1] + event.times
             if len(recent) > MOST_RECENT:
                 for oldest in list(recent)[:-MOST_RECENT]:

@@ -102,8 +102,8 @@ def _order(view: View) -> list[int]:
 
 def _allocation(name: str, *, has_data: bool) -> Difference:
     if has_data:
-        return said("allocation", name, "has data, had none", "data", "no data")
-    return said("allocation", name, "has no data, had some", "no data", "data")
+        return said("allocation", name, "holds data, held none", "data", "no data")
+    return said("allocation", name, "holds no data, held some", "no data", "data")
 
 
 def _wrong_type(name: str, value: object, old: str) -> Difference:

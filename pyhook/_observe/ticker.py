@@ -47,6 +47,9 @@ class Ticker:
     def _run(self, delay: float, running: _thread.LockType, alarm: _thread.LockType) -> None:
         self._thread_id = _thread.get_ident()
         try:
+            import signal
+
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the program's
             while not alarm.acquire(timeout=delay):
                 self._is_wanted = False
                 if (following := self._tick()) is not None:

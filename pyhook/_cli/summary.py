@@ -1,0 +1,163 @@
+"""A trace, summed by function and by reason. Its size has limits; the totals stay exact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pyhook._cli.reading import Record
+from pyhook._cli.timeline import Timeline
+from pyhook._observe import advice
+from pyhook._observe.events import Where
+from pyhook._observe.text import one_line, title
+
+MOST_FUNCTIONS = 20_000
+MOST_REASONS = 10_000
+_MOST_SOURCES = 50_000
+_MOST_ADVICE = 200
+_MOST_PENDING = 10_000
+# These are the price of compiling at all.
+_EXPECTED = ("no_entry", "trial")
+
+
+@dataclass(slots=True, eq=False)
+class Reason:
+    """Misses that one expression caused in one way, or fallbacks with one cause."""
+
+    function: Function
+    example: Record
+    count: int = 0
+    seconds: float = 0.0  # in the compiler, after these misses
+
+    @property
+    def text(self) -> str:
+        return one_line(self.example.reason)
+
+    @property
+    def remedy(self) -> str:
+        example = self.example
+        if example.event == "miss":
+            return advice.for_miss(example.kind, example.expression)
+        return advice.for_fallback(example.kind)
+
+    def rank(self) -> tuple[bool, int, bool, float]:
+        """Of equals, a fallback goes first, as it says why the miss before it was in vain."""
+        return (
+            self.example.kind in _EXPECTED,
+            -self.count,
+            self.example.event == "miss",
+            -self.seconds,
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    title: str
+    where: Where
+    hits: int = 0
+    misses: int = 0
+    fallbacks: int = 0
+    compiles: int = 0
+    seconds: float = 0.0
+    reasons: dict[tuple[str, str, str], Reason] = field(default_factory=dict)
+
+    def top_reason(self) -> Reason | None:
+        return min(self.reasons.values(), key=Reason.rank, default=None)
+
+
+class Summary:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.timeline: Timeline[Function] = Timeline()
+        self.sources: dict[Where, str] = {}
+        self.advice: dict[str, None] = {}
+        self.processes: set[int] = set()
+        self._functions: dict[tuple[str, str, int], Function] = {}
+        self._others = Function("(other functions)", ("", 0))
+        self._reason_count = 0
+        self._last_miss: dict[tuple[int, int, Function], Reason] = {}
+        for record in records:
+            if record.event == "source":
+                if len(self.sources) < _MOST_SOURCES:
+                    self.sources[_short(record.file), record.line] = one_line(record.reason, 300)
+            elif record.event != "start":
+                self._add(record)
+
+    def functions(self) -> list[Function]:
+        """Those that went wrong most often first."""
+        return sorted(
+            (
+                each
+                for each in self._functions.values()
+                if each.hits or each.misses or each.fallbacks
+            ),
+            key=lambda each: (-each.misses - each.fallbacks, -each.hits, each.title),
+        )
+
+    def reasons(self) -> list[Reason]:
+        found = (reason for each in self._functions.values() for reason in each.reasons.values())
+        return sorted(found, key=Reason.rank)
+
+    def _add(self, record: Record) -> None:
+        function, event = self._function_of(record), record.event
+        if len(self.processes) < _MOST_PENDING:
+            self.processes.add(record.pid)
+        if event == "hit":
+            function.hits += record.times
+        elif event == "miss":
+            function.misses += record.times
+            if len(self._last_miss) >= _MOST_PENDING:
+                self._last_miss.clear()
+            self._last_miss[record.pid, record.thread, function] = self._count(function, record)
+        elif event == "fallback":
+            function.fallbacks += record.times
+            self._count(function, record)
+        elif event == "compile" or event == "refusal":
+            function.compiles += event == "compile"
+            function.seconds += record.seconds
+            if cause := self._last_miss.pop((record.pid, record.thread, function), None):
+                cause.seconds += record.seconds
+            self.timeline.add_span(function, record.time - record.seconds, record.seconds)
+            return
+        else:
+            if event == "advice" and len(self.advice) < _MOST_ADVICE:
+                self.advice[f"{function.title} {one_line(record.reason)}"] = None
+            return
+        self.timeline.add(function, event, record.time, record.times)
+
+    def _function_of(self, record: Record) -> Function:
+        key = record.function[:200], _short(record.file), record.line
+        if (function := self._functions.get(key)) is None:
+            if len(self._functions) >= MOST_FUNCTIONS:
+                return self._functions.setdefault(("", "", -1), self._others)
+            function = self._functions[key] = Function(title(*key), key[1:])
+        return function
+
+    def _count(self, function: Function, record: Record) -> Reason:
+        # Values vary from one event to the next, and so do a trial's times.
+        is_by_kind = record.event == "miss" or record.kind in ("slower", "state_changed")
+        subject = (record.expression if is_by_kind else record.reason)[:200]
+        key = record.event, record.kind[:40], subject
+        if (reason := function.reasons.get(key)) is None:
+            if self._reason_count >= MOST_REASONS:
+                key = record.event, "other", ""
+                example = Record(record.event, 0, 0, "other reasons", kind="other")
+            else:
+                example = _shortened(record)
+            reason = function.reasons.setdefault(key, Reason(function, example))
+            self._reason_count += 1
+        reason.count += record.times
+        return reason
+
+
+def _short(file: str) -> str:
+    return file[-300:]
+
+
+def _shortened(record: Record) -> Record:
+    caller, read_at = (
+        where and (_short(where[0]), where[1]) for where in (record.caller, record.read_at)
+    )
+    return Record(
+        record.event, record.time, record.pid, record.reason[:2001], kind=record.kind[:40],
+        caller=caller, expression=record.expression[:200], read_at=read_at,
+    )  # fmt: skip
