@@ -103,7 +103,7 @@ def read_index(ledger: Ledger, sequence: Any, index: int) -> Any:
 def is_plain_key(ledger: Ledger, key: object) -> bool:
     """Whether looking it up runs none of the program's code."""
     if ledger.is_value(key):
-        return key == key  # noqa: PLR0124  # NaN is found by identity alone
+        return key == key  # NaN is found by identity alone
     return (
         any(class_lookup(type(key), "__hash__") is plain for plain in _PLAIN_HASHES)
         and class_lookup(type(key), "__eq__") is object.__dict__["__eq__"]

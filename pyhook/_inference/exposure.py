@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -88,7 +87,8 @@ class _Walk:
             found = self._recorder.class_attribute(cls, name)
             if self._reading.deep or name in _GIVE_ITERATORS:
                 self._recorder.consume(found, self._reading)
-            if is_a(found, types.BuiltinFunctionType):
+            is_builtin = is_a(found, types.BuiltinFunctionType)
+            if is_builtin and self._recorder.rule(found)[0].kind is not Kind.IGNORE:
                 self._recorder.doubt(f"may call {objects.short_name(cls)}.{name}, which is C code")
 
     def _guard_identity(self, source: Source) -> None:
@@ -96,7 +96,8 @@ class _Walk:
         if "__array__" in wanted:
             return  # an array library goes by what a value holds
         cls = type(source.value)
-        if any(
+        is_hashed_tensor = "__hash__" in wanted and self._recorder.sort(cls).library is not None
+        if is_hashed_tensor or any(
             name in wanted and class_lookup(cls, name) is object.__dict__[name]
             for name in ("__hash__", "__repr__")
         ):

@@ -35,6 +35,7 @@ class Ledger(abc.ABC):
         self.outside: dict[int, Source] = {}
         self.written: set[tuple[int, str]] = set()  # (storage, name): no longer as on entry
         self.present: dict[Source, Where] = {}  # found by `in`, and perhaps never read
+        self.aliases: dict[int, list[Source]] = {}  # the later places of an object in `outside`
         self.memo: set[object] = set()
         self._sorts: dict[int, Sort] = {}
         self._rules: dict[int, tuple[object, tuple[Rule, Library | None]]] = {}
@@ -159,6 +160,7 @@ class Ledger(abc.ABC):
                 self.pin(self.trust(part, None if named else source.label))
 
     def _guard_alias(self, source: Source, earlier: Source) -> None:
+        self.aliases.setdefault(id(source.value), []).append(source)
         if earlier.pinned or (earlier.is_state and source.is_state):
             self.pin(earlier)
             self.require(g.IdMatchGuard(earlier.value), source.expr)

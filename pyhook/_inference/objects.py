@@ -100,6 +100,10 @@ def module_name(function: types.FunctionType) -> str:
     return _text(dict.get(function.__globals__, "__name__"))
 
 
+def is_cython_function(cls: type) -> bool:
+    return class_name(cls) == "cython_function_or_method" and not _core.is_python_class(cls)
+
+
 def dotted_name(value: Any) -> str:
     """The name under which a library's table lists a callable."""
     if type(value) is types.FunctionType:
@@ -116,6 +120,8 @@ def dotted_name(value: Any) -> str:
             return f"{dotted_name(owner)}.{value.__name__}"
         module = dotted_name(owner) if is_a(owner, types.ModuleType) else _text(value.__module__)
         return f"{module}.{value.__qualname__ if owner is None else value.__name__}"
+    if is_cython_function(type(value)):
+        return f"{_text(value.__module__)}.{value.__qualname__}"
     return f"{dotted_name(type(value))}.__call__"
 
 

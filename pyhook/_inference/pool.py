@@ -35,6 +35,7 @@ class Pool:
         self._objects: list[list[Any]] = []  # each with how many of the names it is guarded for
         self._classes: dict[int, list[Any]] = {}  # likewise for the special methods
         self._instances: list[object] = []  # those whose attributes are not all guarded
+        self._unconstructed: list[tuple[type, Where]] = []
         self._names: dict[str, Where] = {}
         self._spelled: set[str] = set()  # names that the code itself uses
         self._protocols: dict[str, Where] = {}
@@ -88,6 +89,10 @@ class Pool:
             self._open(value, scanner.sort(type(value)))
         while self._reads_whole and self._instances:
             self._read_whole(self._instances.pop())
+        while self._unconstructed and "__call__" in self._protocols:
+            cls, scanner.where = self._unconstructed.pop()
+            scanner.call(cls)
+            progress = True
         if self._has_template and self._classes:
             scanner.where = self._has_template
             scanner.doubt("uses a format string that is computed, and may name any attribute")
@@ -124,6 +129,8 @@ class Pool:
             label = scanner.trust(value).label
             scanner.doubt(f"uses {label}, a {objects.class_name(sort.cls)} whose state is hidden")
         self.reaches_classes |= sort.base is classmethod
+        if is_a(value, type):
+            self._read_special(value, "__class_getitem__")
         for part in parts_of(value, sort):
             if not (sort.base is types.BuiltinFunctionType and is_a(part, types.ModuleType)):
                 self.add(part)
@@ -131,7 +138,9 @@ class Pool:
             self._read_whole(value)
         elif _core.is_python_class(sort.cls) and not is_a(value, type):
             self._instances.append(value)
-        if sort.base is not object and callable(value) and not sort.is_container:
+        if is_a(value, type):
+            self._unconstructed.append((value, scanner.where))
+        elif sort.base is not object and callable(value) and not sort.is_container:
             scanner.call(value)
 
     def _open_tensor(self, tensor: object, library: Library) -> None:
@@ -154,6 +163,8 @@ class Pool:
             self._scanner.check_tensor_attribute(owner, name)
         elif self._scanner.sort(type(owner)).library:
             return
+        if name == "__class__" and not _core.is_python_class(type(owner)):
+            return
         lookup = attributes.read(self._scanner, owner, name)
         self.add(lookup.value)
         for function in lookup.runs:
@@ -162,9 +173,12 @@ class Pool:
     def _read_special(self, cls: type, name: str) -> None:
         found = self._scanner.class_attribute(cls, name)
         library = self._scanner.sort(cls).library
-        if library is not None and not (
-            type(found) is types.FunctionType and library.name not in objects.module_name(found)
-        ):
+        is_users = (
+            type(found) is types.FunctionType
+            and library
+            and library.name not in objects.module_name(found)
+        )
+        if library is not None and not is_users:
             return
         if type(found) is types.FunctionType:
             self._scanner.call(found)

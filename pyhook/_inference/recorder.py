@@ -42,7 +42,7 @@ def _installed_folders() -> tuple[str, ...]:
 class Recorder(Ledger):
     def __init__(
         self, root: types.FunctionType, arguments: tuple[Any, ...], opaque: str | None,
-        leave: Collection[str],
+        leave: Collection[str], leaves_operands: bool,
     ) -> None:  # fmt: skip
         code = root.__code__
         super().__init__(MAX_READS, (code.co_filename, code.co_firstlineno), opaque)
@@ -50,12 +50,14 @@ class Recorder(Ledger):
         self.tensors: list[Outside] = []
         self.scalars: dict[str, Outside] = {}
         self.left: dict[str, Outside] = {}
+        self.operands: dict[str, Outside] = {}
         self.writes = Writes()
         self.compared: dict[int, Source] = {}  # objects that the call tells apart by identity
         self.consumed: dict[int, set[Reading]] = {}  # code whose results go to unwatched code
         self.cells: dict[int, list[tuple[functions.Scope, int]]] = {}
         self.awaited: types.FunctionType | None = None  # called, and not yet started
         self._leave = leave
+        self._leaves_operands = leaves_operands
         self._root = root
         self._unread_arguments = dict(zip(bytecode.parameter_names(code), arguments, strict=True))
         self._scopes = functions.Scopes(self, root)
@@ -223,7 +225,9 @@ class Recorder(Ledger):
         if not self.is_opaque(library):
             self.guard_modes(library)
             source = self.outside.get(id(tensor))
-            if source and (is_unchanged := contents.snapshot_tensor(self, source)):
+            if source and source.is_input and self._leaves_operands:
+                self.operands.setdefault(source.label, Outside.at(source))
+            elif source and (is_unchanged := contents.snapshot_tensor(self, source)):
                 self._snapshots.append((source.label, self.where, is_unchanged))
 
     def read_attribute(self, owner: object, name: str) -> None:
@@ -237,9 +241,10 @@ class Recorder(Ledger):
 
     def follow(self, owner: object, lookup: attributes.Lookup) -> None:
         """A getter written in C, such as `property(attrgetter(...))`, starts no frame."""
-        if lookup.is_called and type(getter := lookup.runs[0]) is not types.FunctionType:
-            if len(lookup.runs) == 1 or not _core.is_python_class(type(getter)):
-                self.expose_all((getter, owner), readings.CALLBACKS)
+        if not lookup.is_called or type(getter := lookup.runs[0]) is types.FunctionType:
+            return
+        if len(lookup.runs) == 1 or not _core.is_python_class(type(getter)):
+            self.expose_all((getter, owner), readings.CALLBACKS)
 
     def write_attribute(self, owner: object, name: str, value: object) -> None:
         """A value of MISSING deletes the attribute."""

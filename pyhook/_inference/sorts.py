@@ -62,6 +62,7 @@ def sort_of(cls: type, rules: RuleBook) -> Sort:
         issubclass(cls, IDENTITIES)
         or not rules.by_identity.isdisjoint(ids)
         or (holds_value and not is_value)
+        or objects.is_cython_function(cls)
     )
     is_container = id(base) in _CONTAINERS or issubclass(base, tuple)
     is_plain = id(base) in _ATTRIBUTES_ONLY
@@ -84,7 +85,7 @@ def sort_of(cls: type, rules: RuleBook) -> Sort:
 
 def parts_of(holder: Any, sort: Sort) -> list[Any]:
     """What a method, partial, property or other wrapper holds."""
-    if sort.base is _core.Dispatcher:
+    if issubclass(sort.base, _core.Dispatcher):
         return [holder._function]
     if issubclass(sort.base, _core.BoundDispatcher):
         return [holder.__wrapped__]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import sys
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -47,8 +48,8 @@ _PROTOCOLS = {
         " JUMP_IF_TRUE_OR_POP JUMP_IF_FALSE_OR_POP",
         protocols.ITERATION: "GET_ITER UNPACK_SEQUENCE UNPACK_EX LIST_EXTEND",
         readings.DELEGATE.protocols: "GET_YIELD_FROM_ITER GET_AWAITABLE GET_AITER GET_ANEXT",
-        protocols.SUBSCRIPT | protocols.ITERATION: "BINARY_SUBSCR BINARY_SLICE STORE_SUBSCR"
-        " STORE_SLICE DELETE_SUBSCR",
+        protocols.SUBSCRIPT: "BINARY_SUBSCR BINARY_SLICE",
+        protocols.ITEM_ASSIGNMENT: "STORE_SUBSCR STORE_SLICE DELETE_SUBSCR",
         protocols.MEMBERSHIP: "CONTAINS_OP",
         protocols.HASH | protocols.MAPPING: "BUILD_SET SET_ADD SET_UPDATE BUILD_MAP MAP_ADD"
         " DICT_UPDATE DICT_MERGE",
@@ -56,10 +57,12 @@ _PROTOCOLS = {
         protocols.CONTEXT: "BEFORE_WITH BEFORE_ASYNC_WITH LOAD_SPECIAL",
         protocols.CALL | protocols.ITERATION: "CALL_FUNCTION_EX",
         protocols.HASH | {"get"}: "MATCH_KEYS",
-        protocols.NONE: "RAISE_VARARGS CHECK_EXC_MATCH CHECK_EG_MATCH",
+        protocols.CALL: "RAISE_VARARGS",
+        protocols.NONE: "CHECK_EXC_MATCH CHECK_EG_MATCH",
     }.items()
     for name in names.split()
 } | protocols.UNARY
+_EMPTY_SLOT_IS_BELOW = sys.version_info < (3, 13)  # the one that a call keeps for `self`
 _LEAVE_THE_STACK = frozenset({"PRECALL", "KW_NAMES", "NOP", "NOT_TAKEN", "RESUME"})
 
 
@@ -172,7 +175,7 @@ class _Summariser:
             case name if name not in _LEAVE_THE_STACK:
                 self._operate(each)
         if each.is_for_call and each.name != "LOAD_SUPER_ATTR":
-            self._push(None, each)
+            self._stack.insert(len(self._stack) - _EMPTY_SLOT_IS_BELOW, None)
 
     def _attribute(self, each: Instruction) -> None:
         (owner,) = self._pop(1)

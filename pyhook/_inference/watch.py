@@ -24,22 +24,29 @@ class Watch:
     """Watches one call, and any further runs of it by a tracer.
 
     The tensors of the `opaque` library get no guards, and operations on them are no effects: the
-    back end answers for them. So it does for the numbers whose labels are in `leave`.
+    back end answers for them. So it does for the numbers whose labels are in `leave`, and with
+    `operands`, for the data of arguments that are another library's arrays.
     """
 
     def __init__(
-        self, frame: Frame, *, opaque: str | None = None, leave: Collection[str] = ()
+        self,
+        frame: Frame,
+        *,
+        opaque: str | None = None,
+        leave: Collection[str] = (),
+        operands: bool = False,
     ) -> None:
         self._frame = frame
-        self._recorder = Recorder(frame.function, frame._arguments, opaque, leave)
+        self._recorder = Recorder(frame.function, frame._arguments, opaque, leave, operands)
         self.effects = self._recorder.effects
         self.tensors = self._recorder.tensors
         self.scalars = self._recorder.scalars
         self.left = self._recorder.left
+        self.operands = self._recorder.operands
 
     def record(self) -> Recording:
         """Runs the real call."""
-        from pyhook._frame import Recording  # noqa: PLC0415  # that module imports this one
+        from pyhook._frame import Recording  # that module imports this one
 
         recorder = self._recorder
         result = recorder.run(self._frame._call_original)
@@ -61,6 +68,12 @@ class Watch:
         """None for a scalar, or an object that the call made."""
         source = self._recorder.outside.get(id(value))
         return None if source is None else Outside.at(source)
+
+    def places(self, value: object) -> list[Outside]:
+        """Every place at which an outside object was read, in order."""
+        first = self._recorder.outside.get(id(value))
+        sources = [first, *self._recorder.aliases.get(id(value), ())] if first else []
+        return [Outside.at(source) for source in sources]
 
 
 def _pin_outside_parts(recorder: Recorder, result: object) -> None:

@@ -154,6 +154,7 @@ LIBRARY = Library(
         **each(IGNORE, "builtins", "super function.__get__ " + _EXCEPTIONS),
         **each(IGNORE, "builtins.object", "__new__ __init__ __init_subclass__ __subclasshook__"),
         **each(pure(readings.HASH), "builtins.object", "__eq__ __ne__ __hash__"),
+        **each(IGNORE, "builtins.object", "__lt__ __le__ __gt__ __ge__"),
         **each(pure(readings.TEXT), "builtins.object", "__repr__ __str__ __format__"),
         **each(pure(readings.TEXT), "builtins.BaseException", "__repr__ __str__"),
         **each(Rule(Kind.STORES, readings.NOTHING), "builtins.BaseException", "add_note"),
@@ -167,7 +168,15 @@ LIBRARY = Library(
     objects={
         type: pure(readings.NOTHING, _type),
         **dict.fromkeys(
-            (object, property, staticmethod, classmethod, types.MethodType, types.MappingProxyType),
+            (
+                object,
+                property,
+                staticmethod,
+                classmethod,
+                types.MethodType,
+                types.MappingProxyType,
+                types.GenericAlias,
+            ),
             IGNORE,
         ),
     },

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _CACHED: Any = type(functools.cache(len))
 _ANY_OPERATOR = Reading(protocols.ANY - protocols.CALL - protocols.TEXT)
+_ANY_ASSIGNMENT = Reading(_ANY_OPERATOR.protocols | protocols.ITEM_ASSIGNMENT)
 
 
 def _abstract_instance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
@@ -133,6 +134,7 @@ def _watched(handler: Any, kind: Kind = Kind.EFFECT) -> Rule:
     return Rule(kind, readings.NOTHING, "reads state that only a recording can guard", handler)
 
 
+_ATTRIBUTE_GETTER = Rule(Kind.PURE, Reading(protocols.NONE), names=_attribute_names)
 _WRITING_OPERATORS = (
     "setitem delitem iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub"
     " itruediv ixor"
@@ -148,13 +150,13 @@ LIBRARY = Library(
         "math": pure(readings.ARITHMETIC),
         "cmath": pure(readings.ARITHMETIC),
         "_operator": pure(_ANY_OPERATOR),
-        **each(Rule(Kind.WRITES, _ANY_OPERATOR), "_operator", _WRITING_OPERATORS),
+        **each(Rule(Kind.WRITES, _ANY_ASSIGNMENT), "_operator", _WRITING_OPERATORS),
         **each(pure(readings.INDEX), "_operator", "index"),
         **each(pure(_ANY_OPERATOR, _getitem), "_operator", "getitem"),
         **each(pure(Reading(protocols.ANY)), "_operator", "call mod"),
         **each(pure(readings.HASH), "operator", "itemgetter attrgetter"),
         "operator.itemgetter.__call__": pure(_ANY_OPERATOR, _item_getter),
-        "operator.attrgetter.__call__": Rule(Kind.PURE, Reading(protocols.NONE), names=_attribute_names),
+        "operator.attrgetter.__call__": _ATTRIBUTE_GETTER,
         "itertools": pure(Reading(readings.SORTING.protocols | protocols.ARITHMETIC)),
         **each(
             pure(readings.ITEMS),
@@ -183,6 +185,10 @@ LIBRARY = Library(
         "_contextvars.ContextVar.get": _watched(_context_get),
         **each(_watched(_context_set), "_contextvars.ContextVar", "set reset"),
         "weakref.ReferenceType.__call__": _watched(_dereference),
+        # These run wherever an object happens to die.
+        **each(IGNORE, "weakref.WeakValueDictionary.__init__.<locals>", "remove"),
+        **each(IGNORE, "weakref.WeakKeyDictionary.__init__.<locals>", "remove"),
+        **each(IGNORE, "_weakrefset.WeakSet.__init__.<locals>", "_remove"),
         **each(_watched(_import), "importlib._bootstrap", "_find_and_load"),
         **each(IGNORE, "importlib._bootstrap", "_lock_unlock_module"),
         "inspect.signature": _watched(_signature),
@@ -211,7 +217,7 @@ LIBRARY = Library(
         "pyhook.backends": IGNORE,
         "pyhook._models": WATCH,
     },
-    objects={weakref.ref: pure(readings.NOTHING)},
+    objects={weakref.ref: pure(readings.NOTHING), _thread.LockType: IGNORE, _thread.RLock: IGNORE},
     value_types=(re.Pattern,),
     by_identity=(
         enum.Enum, contextvars.ContextVar, weakref.ref, _CACHED, _thread._local,
