@@ -1,0 +1,83 @@
+"""Turns a blueprint into a callable kernel. It needs LLVM's linker, but not Numba."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from pyhook import _core
+
+from . import _kinds as k
+from . import _operations
+from ._blueprint import ENTRY_SYMBOL, Blueprint, Site
+from ._layouts import Layouts
+from ._scope import Scope
+
+# A child that was forked while LLVM is at work would find its locks held for good.
+llvm_lock = threading.RLock()
+os.register_at_fork(
+    before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release
+)
+
+
+def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
+    layout = Layouts(scope, blueprint.written)
+    with llvm_lock:
+        engine = _load(blueprint.machine_code)
+        address = engine.get_function_address(ENTRY_SYMBOL)
+    on_float_error = functools.partial(_operations.report_float_errors, blueprint.compares_floats)
+    return _core.make_kernel(
+        (
+            address,
+            engine,
+            _multiarray_umath._ARRAY_API,
+            tuple(_input(scope, path, kind, layout) for path, kind in blueprint.inputs),
+            layout(blueprint.result),
+            tuple(_site(scope, site, layout) for site in blueprint.sites),
+            tuple(map(layout, blueprint.allocated)),
+            _core.Fallback,
+            on_float_error if blueprint.does_numpy_floats else None,
+            blueprint.recursive,
+            blueprint.may_give_up and bool(blueprint.written),
+        )
+    )
+
+
+@functools.cache
+def _target() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    for name, address in _core.runtime_symbols().items():
+        llvm.add_symbol(name, address)
+    return llvm.Target.from_triple(llvm.get_process_triple())
+
+
+def _load(machine_code: bytes) -> Any:
+    """An engine of its own, so that the code is unmapped when its kernel is dropped."""
+    machine = _target().create_target_machine()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+    engine.finalize_object()
+    return engine
+
+
+def _input(scope: Scope, path: k.Path, kind: k.Kind, layout: Layouts) -> tuple[Any, ...]:
+    place = scope.places[path]
+    reject = functools.partial(_operations.reject_input, place.label, kind)
+    return (place.parameter, place.root, place.steps, layout(kind), reject)
+
+
+def _site(scope: Scope, site: Site, layout: Layouts) -> tuple[Any, ...]:
+    function, _, line = site.location
+    return (
+        layout(k.Group("tuple", site.operands)),
+        layout(site.result),
+        _operations.performer(site, scope.object_at(function)),
+        functools.partial(_operations.give_up, site, scope.position(function, line)),
+    )

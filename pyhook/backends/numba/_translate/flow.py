@@ -1,0 +1,226 @@
+"""Walks the blocks of one function. Each variable's kind at a block is the join over its edges."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NoReturn
+
+from numba.core import ir
+
+from pyhook._errors import Refusal
+
+from .. import _kinds as k
+from .._blueprint import Location
+from . import lists, operators, sites, vectors, words
+from .emitter import Emitter, Unreachable
+from .expressions import Expressions
+from .folds import RUNNING
+from .program import Instance, Program
+from .variables import Variables, is_temporary
+from .words import BYTE, I32, WORD, Part, Value
+
+_STACK_LIMIT, _DEPTH_LIMIT, _ENTRIES = range(3)  # words of native::Call
+_POLL_EVERY = 1024
+
+
+class _PlacedRefusal(Refusal):
+    """Its reason names the line already."""
+
+
+def emit_function(program: Program, instance: Instance, function: Any) -> None:
+    _Function(program, instance, function).emit()
+
+
+class _Function:
+    def __init__(self, program: Program, instance: Instance, function: Any) -> None:
+        callee = instance.callee
+        start = Location(callee.function, callee.code.co_name, callee.code.co_firstlineno)
+        self._instance, self._callee = instance, callee
+        self._e = e = Emitter(program, function, callee.stands_for or start)
+        self._result, effects, e.depth, *parts = function.args[2:]
+        e.prologue.store(effects, e.effects)
+        packed = Value(
+            k.Group("tuple", tuple(kind for _, kind in instance.parameters)), tuple(parts)
+        )
+        self._parameters = dict(zip(dict(instance.parameters), packed.items, strict=True))
+        self._variables = Variables(e)
+        self._expressions = Expressions(e, self._variables, callee, self._parameters)
+        self._always_live = {RUNNING} if callee.fold else set()
+        self._blocks: dict[int, Any] = {}
+        self._turns = e.variable(WORD(0))
+        with self._placing_refusals():
+            self._body = program.body(callee.code)
+        if not self._body.has_loops and instance not in program.recursive:
+            function.attributes.add("inlinehint")
+
+    @contextlib.contextmanager
+    def _placing_refusals(self) -> Any:
+        try:
+            yield
+        except _PlacedRefusal:
+            raise
+        except Refusal as refusal:
+            function, _, line = self._e.location
+            position = self._e.program.scope.position(function, line)
+            raise _PlacedRefusal(f"{refusal} ({position})") from refusal.__cause__
+
+    def emit(self) -> None:
+        e, order = self._e, self._body.order
+        if self._instance in e.program.recursive:
+            self._limit_recursion()
+        if self._callee.fold:
+            self._variables.enter_block({}, {RUNNING})
+            self._variables.assign(RUNNING, self._parameters[RUNNING])
+        self._jump(None, min(self._body.blocks))
+        done: set[int] = set()
+        while waiting := self._blocks.keys() - done:
+            label = min(waiting, key=order.index)
+            done.add(label)
+            with self._placing_refusals(), contextlib.suppress(Unreachable):
+                self._block(label)
+        e.finish()
+
+    def _live_in(self, label: int) -> list[str]:
+        return sorted(self._body.live_in[label] | self._always_live)
+
+    def _block(self, label: int) -> None:
+        e, variables = self._e, self._variables
+        e.builder.position_at_end(self._blocks[label])
+        deaths, outliving = self._body.last_uses(label)
+        kinds = {
+            name: e.program.kind_at((self._instance, label, name)) for name in self._live_in(label)
+        }
+        variables.enter_block(kinds, outliving | self._always_live)
+        for index, statement in enumerate(self._body.blocks[label].body):
+            line = e.location.line if self._callee.stands_for else statement.loc.line
+            e.begin_statement((self._callee.code, label, index), line or e.location.line)
+            if statement.is_terminator:
+                self._terminator(label, statement)
+            else:
+                self._statement(statement)
+                e.release_temporaries()
+                variables.discard(deaths[index])
+
+    def _statement(self, statement: Any) -> None:
+        e, variables = self._e, self._variables
+        if isinstance(statement, ir.Assign):
+            self._assign(statement.target.name, statement.value)
+        elif isinstance(statement, ir.SetItem):
+            variables.force_pending(spare=statement.value.name)
+            owner, index = (variables.read(x.name) for x in (statement.target, statement.index))
+            source = variables.peek(statement.value.name)
+            if not (isinstance(owner.kind, k.Array) and vectors.assign(e, owner, index, source)):
+                operators.set_item(e, owner, index, variables.read(statement.value.name))
+        elif isinstance(statement, ir.DelItem):
+            owner, index = (variables.read(x.name) for x in (statement.target, statement.index))
+            operators.delete_item(e, owner, index)
+        elif not isinstance(statement, ir.PopBlock):
+            raise Refusal(f"the statement {type(statement).__name__} cannot be compiled")
+
+    def _assign(self, name: str, node: Any) -> None:
+        e, variables = self._e, self._variables
+        if isinstance(node, ir.Yield):
+            self._take_step(variables.read(node.value.name))
+            value = words.NONE
+        elif isinstance(node, ir.Var) and is_temporary(node.name):
+            value = vectors.force(e, variables.peek(node.name))  # may restore an unbound variable
+        else:
+            value = self._expressions.value_of(node)
+        may_wait = is_temporary(name) and self._body.is_used_once(name)
+        variables.assign(name, value if may_wait else vectors.force(e, value))
+
+    def _take_step(self, item: Value) -> None:
+        """What `yield` does, in a generator expression that a builtin consumes."""
+        e, fold, running = self._e, self._callee.fold, self._variables.peek(RUNNING)
+        if fold == "list":
+            lists.append(e, running, item)
+        elif fold == "sum":
+            self._variables.assign(RUNNING, operators.binary(e, "+", running, item))
+        elif fold in ("min", "max"):
+
+            def step(best: Value) -> Value:
+                return item if best.kind == k.UNBOUND else operators.extreme(e, fold, best, item)
+
+            self._variables.assign(RUNNING, e.split([running], step))
+        else:
+            test = operators.binary(e, "==", item, running) if fold == "in" else item
+            decides = operators.negate(e, test).part if fold == "all" else operators.truth(e, test)
+            with e.rarely(decides):
+                self._return(words.boolean(fold != "all"))
+
+    def _end_fold(self) -> Value:
+        e, fold, running = self._e, self._callee.fold, self._variables.peek(RUNNING)
+        if fold == "in":
+            return words.boolean(False)
+
+        def checked(value: Value) -> Value:
+            return sites.raise_error(e, f"{fold}(())") if value.kind == k.UNBOUND else value
+
+        return e.split([running], checked) if fold in ("min", "max") else running
+
+    def _terminator(self, label: int, statement: Any) -> None:
+        e, variables = self._e, self._variables
+        if isinstance(statement, ir.Return):
+            self._return(
+                self._end_fold() if self._callee.fold else variables.read(statement.value.name)
+            )
+        if isinstance(statement, ir.Raise) and statement.exception is not None:
+            sites.raise_error(e, "raise {0}", variables.read(statement.exception.name))
+        if not isinstance(statement, (ir.Jump, ir.Branch)):
+            raise Refusal(f"this {type(statement).__name__.lower()} statement cannot be compiled")
+        variables.force_pending()
+        is_jump = isinstance(statement, ir.Jump)
+        test = words.boolean(is_jump or operators.truth(e, variables.read(statement.cond.name)))
+        e.release_temporaries()
+        targets = statement.get_targets()
+        if test.known is not None:
+            self._jump(label, targets[not test.known])
+            return
+        edges = [e.new_block(), e.new_block()]
+        e.builder.cbranch(test.part, *edges)
+        for edge, target in zip(edges, targets, strict=True):
+            e.builder.position_at_end(edge)
+            self._jump(label, target)
+
+    def _jump(self, source: int | None, target: int) -> None:
+        e, now = self._e, self._variables.kinds
+        kinds = {
+            name: e.program.widen((self._instance, target, name), now.get(name, k.UNBOUND))
+            for name in self._live_in(target)
+        }
+        self._variables.hand_over(kinds)
+        if (source, target) in self._body.polling_edges:
+            self._poll(self._turns)
+        if target not in self._blocks:
+            self._blocks[target] = e.new_block()
+        e.builder.branch(self._blocks[target])
+
+    def _return(self, value: Value) -> NoReturn:
+        e = self._e
+        value = e.convert(value, e.program.widen(self._instance, value.kind))
+        e.retain(value)
+        words.store(e.builder, value, self._result)
+        e.release_temporaries()
+        self._variables.hand_over({})
+        e.builder.ret(e.builder.load(e.effects))
+        raise Unreachable
+
+    def _poll(self, counter: Part) -> None:
+        """Lets Ctrl-C through."""
+        e, builder = self._e, self._e.builder
+        builder.store(count := builder.add(builder.load(counter), WORD(1)), counter)
+        with e.rarely(builder.icmp_unsigned("==", builder.urem(count, WORD(_POLL_EVERY)), WORD(0))):
+            e.succeed(e.external("pyhook_check_signals", BYTE, traits=["inaccessiblememonly"]))
+
+    def _limit_recursion(self) -> None:
+        e, builder = self._e, self._e.builder
+        stack_limit, depth_limit = (
+            builder.load(builder.gep(e.call, [WORD(index)]))
+            for index in (_STACK_LIMIT, _DEPTH_LIMIT)
+        )
+        with e.rarely(builder.icmp_signed(">", e.depth, depth_limit)):
+            sites.raise_error(e, "raise RecursionError('maximum recursion depth exceeded')")
+        here = builder.ptrtoint(e.external("llvm.frameaddress.p0", BYTE.as_pointer(), I32(0)), WORD)
+        with e.rarely(builder.icmp_unsigned("<", here, stack_limit)):
+            sites.give_up(e, "recursion fills the thread's stack", RecursionError)
+        self._poll(builder.gep(e.call, [WORD(_ENTRIES)]))

@@ -1,0 +1,96 @@
+"""The variables of one function. Each owns what it holds, in a slot for that name and kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from pyhook._errors import Refusal
+
+from .. import _kinds as k
+from . import elementwise, sites, vectors, words
+from .emitter import Emitter, Slot
+from .words import Value
+
+
+def is_temporary(name: str) -> bool:
+    return name.startswith("$")
+
+
+def _holds(kind: k.Kind, *tags: str) -> bool:
+    return any(isinstance(each, k.Group) and each.tag in tags for each in k.walk(kind))
+
+
+class Variables:
+    def __init__(self, e: Emitter) -> None:
+        self._e = e
+        self._slots: dict[tuple[str, k.Kind], Slot] = {}
+        self.kinds: dict[str, k.Kind] = {}
+        self._values: dict[str, Value] = {}  # those that this block has at hand
+        self._outliving: set[str] = set()
+
+    def enter_block(self, kinds: Mapping[str, k.Kind], outliving: set[str]) -> None:
+        self.kinds, self._values, self._outliving = dict(kinds), {}, outliving
+
+    def _slot(self, name: str, kind: k.Kind) -> Slot:
+        if (name, kind) not in self._slots:
+            self._slots[name, kind] = Slot(self._e, kind)
+        return self._slots[name, kind]
+
+    def peek(self, name: str) -> Value:
+        """As it is: perhaps unbound, perhaps a pending array expression."""
+        if name not in self.kinds:
+            return Value(k.UNBOUND)
+        if name not in self._values:
+            self._values[name] = self._slot(name, self.kinds[name]).load()
+        return self._values[name]
+
+    def read(self, name: str) -> Value:
+        value = vectors.force(self._e, self.peek(name))
+        if k.UNBOUND not in k.options(value.kind):
+            return value
+
+        def bound(option: Value) -> Value:
+            if option.kind == k.UNBOUND:
+                sites.give_up(self._e, f"the variable {name} has no value", UnboundLocalError)
+            return option
+
+        return self._e.split([value], bound)
+
+    def assign(self, name: str, value: Value) -> None:
+        # An iterator is copied like a value, so only the loop that it was made for may hold it.
+        if _holds(value.kind, "iterator", "generator") and not (
+            is_temporary(name) or name == "implicit0"
+        ):
+            raise Refusal("keeping an iterator in a variable cannot be compiled")
+        self._e.retain(value)
+        self.discard([name])
+        self.replace(name, value)
+
+    def replace(self, name: str, value: Value) -> None:
+        """For a value that holds the same references as the old one."""
+        self.kinds[name], self._values[name] = value.kind, value
+        if name in self._outliving or words.holds_references(value.kind):
+            self._slot(name, value.kind).store(value)
+
+    def discard(self, names: Iterable[str]) -> None:
+        for name in sorted(self.kinds.keys() & names):
+            kind = self.kinds.pop(name)
+            self._values.pop(name, None)
+            if words.holds_references(kind):
+                self._slot(name, kind).release()
+
+    def force_pending(self, spare: str = "") -> None:
+        """Works out the array expressions that wait in variables, before their operands change."""
+        for name, kind in list(self.kinds.items()):
+            if name != spare and _holds(kind, elementwise.TAG):
+                self.assign(name, self.read(name))
+
+    def hand_over(self, kinds: Mapping[str, k.Kind]) -> None:
+        """Emits what leaves exactly these variables, in these kinds. This block's view stays."""
+        saved = self.kinds, self._values, self._outliving
+        self.kinds, self._values, self._outliving = dict(self.kinds), dict(self._values), set(kinds)
+        self.discard(self.kinds.keys() - kinds.keys())
+        for name, kind in kinds.items():
+            if self.kinds.get(name) != kind:
+                self.assign(name, self._e.convert(self.peek(name), kind))
+        self.kinds, self._values, self._outliving = saved

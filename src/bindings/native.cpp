@@ -1,0 +1,14 @@
+#include "bindings/bindings.h"
+#include "native/kernel.h"
+
+namespace pyhook::bindings {
+
+void bind_native() {
+  py::def(
+      "make_kernel", +[](const py::object& description) {
+        return to_object(native::make_kernel(description.ptr()));
+      });
+  py::def("runtime_symbols", +[] { return to_object(native::runtime_symbols()); });
+}
+
+}  // namespace pyhook::bindings

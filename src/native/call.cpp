@@ -1,0 +1,119 @@
+#include "native/call.h"
+
+#include <cfenv>
+
+#include "native/numpy_api.h"
+
+namespace pyhook::native {
+namespace {
+
+constexpr int kFloatErrors = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID;
+
+// Converters for PyArg_ParseTuple's "O&".
+
+int read_reference(PyObject* object, void* reference) noexcept {
+  *static_cast<Ref*>(reference) = Ref::borrow(object != Py_None ? object : nullptr);
+  return 1;
+}
+
+int read_layout(PyObject* description, void* layout) {
+  std::optional<Layout> parsed = Layout::parse(description);
+  if (!parsed) {
+    return 0;
+  }
+  *static_cast<Layout*>(layout) = std::move(*parsed);
+  return 1;
+}
+
+int read_input(PyObject* description, void* address) {
+  Input& input = *static_cast<Input*>(address);
+  return PyArg_ParseTuple(description, "nO&O&O&O&", &input.parameter, read_reference, &input.root,
+                          read_reference, &input.path, read_layout, &input.layout, read_reference,
+                          &input.misfit);
+}
+
+int read_site(PyObject* description, void* address) {
+  Site& site = *static_cast<Site*>(address);
+  return PyArg_ParseTuple(description, "O&O&O&O&", read_layout, &site.operands, read_layout,
+                          &site.result, read_reference, &site.perform, read_reference,
+                          &site.misfit);
+}
+
+template <class T, int (*read)(PyObject*, void*)>
+int read_all(PyObject* tuple, void* vector) {
+  const Py_ssize_t size = PyTuple_Size(tuple);
+  for (Py_ssize_t index = 0; index < size; ++index) {
+    T& item = static_cast<std::vector<T>*>(vector)->emplace_back();
+    if (read(PyTuple_GET_ITEM(tuple, index), &item) == 0) {
+      return 0;
+    }
+  }
+  return static_cast<int>(size >= 0);
+}
+
+PyObject* as_bool(bool value) noexcept { return value ? Py_True : Py_False; }
+
+}  // namespace
+
+std::unique_ptr<Program> Program::parse(PyObject* description) {
+  auto program = std::make_unique<Program>();
+  Word address = 0;
+  PyObject* capsule = nullptr;
+  int recursive = 0;
+  int wants_undo = 0;
+  if (PyArg_ParseTuple(description, "nO&OO&O&O&O&O&O&pp", &address, read_reference,
+                       &program->machine_code, &capsule, read_all<Input, read_input>,
+                       &program->inputs, read_layout, &program->result, read_all<Site, read_site>,
+                       &program->sites, read_all<Layout, read_layout>, &program->allocated,
+                       read_reference, &program->fallback, read_reference, &program->on_float_error,
+                       &recursive, &wants_undo) == 0) {
+    return nullptr;
+  }
+  void* const table = PyCapsule_GetPointer(capsule, nullptr);
+  if (table == nullptr) {
+    return nullptr;
+  }
+  numpy_api = NumPyApi(static_cast<void**>(table));
+  program->code = std::bit_cast<Code>(address);
+  program->recursive = recursive != 0;
+  program->wants_undo = wants_undo != 0;
+  for (const Input& input : program->inputs) {
+    program->input_width += input.layout.width;
+  }
+  return program;
+}
+
+void Program::traverse(Visitor& visit) const noexcept {
+  for (const Input& input : inputs) {
+    visit(input.root);
+    visit(input.misfit);
+  }
+  for (const Site& site : sites) {
+    site.operands.traverse(visit);
+    visit(site.perform);
+    visit(site.misfit);
+  }
+  result.traverse(visit);
+  visit(on_float_error);
+}
+
+void Call::forget_float_errors() const noexcept {
+  if (program->on_float_error && std::fetestexcept(kFloatErrors) != 0) {
+    std::feclearexcept(kFloatErrors);
+  }
+}
+
+bool Call::report_float_errors(Word effects) const noexcept {
+  const int errors = program->on_float_error ? std::fetestexcept(kFloatErrors) : 0;
+  if (errors == 0) [[likely]] {
+    return true;
+  }
+  const Ref reported = Ref::steal(PyObject_CallFunctionObjArgs(
+      program->on_float_error.get(), as_bool(can_fall_back(effects)),
+      as_bool((errors & FE_OVERFLOW) != 0), as_bool((errors & FE_UNDERFLOW) != 0),
+      as_bool((errors & FE_INVALID) != 0), nullptr));
+  std::feclearexcept(kFloatErrors);
+  return static_cast<bool>(reported);
+}
+
+}  // namespace pyhook::native

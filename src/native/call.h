@@ -1,0 +1,79 @@
+// What a kernel is made of, and one call of it.
+#pragma once
+
+#include <vector>
+
+#include "native/layout.h"
+#include "native/undo.h"
+
+namespace pyhook::native {
+
+// The side effects that a call has had, as bits.
+struct Effects {
+  static constexpr Word kWroteArray = 1;
+  static constexpr Word kIrreversible = 2;
+};
+
+// A parameter, or a value that is fetched on each call, such as a global array.
+struct Input {
+  Py_ssize_t parameter = -1;  // where the path starts, if not at `root`
+  Ref root;
+  Ref path;  // a tuple of (is attribute, key)
+  Layout layout;
+  Ref misfit;  // raises; called with a value that does not fit
+};
+
+// An operation that compiled code may leave to the interpreter.
+struct Site {
+  Layout operands;
+  Layout result;
+  Ref perform;  // (*operands) -> result
+  Ref misfit;   // raises; called with (can fall back, a result that does not fit)
+};
+
+struct Call;
+
+struct Program {
+  // Gives -1 with an exception set, or else the call's effects.
+  using Code = Word (*)(Call*, const Word* inputs, Word* result);
+
+  // Null with an exception set. `description` is built by pyhook/backends/numba/_link.py.
+  static std::unique_ptr<Program> parse(PyObject* description);
+  void traverse(Visitor& visit) const noexcept;
+
+  Code code = nullptr;
+  Ref machine_code;  // keeps `code` mapped
+  std::vector<Input> inputs;
+  Layout result;
+  std::vector<Site> sites;
+  std::vector<Layout> allocated;  // of the arrays, and the lists' items, that the code makes
+  Ref fallback;                   // the exception class
+  // (can fall back, overflow, underflow, invalid); null if NumPy would report none of them.
+  Ref on_float_error;
+  bool recursive = false;
+  bool wants_undo = false;
+  Word input_width = 0;
+};
+
+struct Call {
+  explicit Call(const Program& called) noexcept : program(&called) {}
+
+  [[nodiscard]] bool can_fall_back(Word effects) const noexcept {
+    return effects == 0 || (effects == Effects::kWroteArray && undo.saved());
+  }
+  // NumPy reports errors of float arithmetic, which the processor notes for free.
+  void forget_float_errors() const noexcept;
+  // False with an exception set.
+  [[nodiscard]] bool report_float_errors(Word effects) const noexcept;
+
+  // Recursive code uses these three directly.
+  Word stack_limit = 0;
+  Word depth_limit = 0;
+  Word entries = 0;
+
+  const Program* program;
+  Word stranded_by = 0;  // the effects that kept a failed call from the interpreter
+  Undo undo;
+};
+
+}  // namespace pyhook::native

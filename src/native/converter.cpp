@@ -1,0 +1,340 @@
+#include "native/converter.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpython/compat.h"
+#include "native/numpy_api.h"
+#include "tensors/numpy.h"
+
+namespace pyhook::native {
+namespace {
+
+using Form = Layout::Form;
+
+// A NumPy scalar keeps its bytes right after the object's head.
+char* scalar_bytes(PyObject* scalar) noexcept { return reinterpret_cast<char*>(scalar + 1); }
+
+bool same_type_and_equal(PyObject* value, PyObject* expected) noexcept {
+  if (value == expected) {
+    return true;
+  }
+  const int equal =
+      Py_TYPE(value) == Py_TYPE(expected) ? PyObject_RichCompareBool(value, expected, Py_EQ) : 0;
+  if (equal < 0) {
+    PyErr_Clear();
+  }
+  return equal > 0;
+}
+
+bool same_layout(const Layout& left, const Layout& right) noexcept {
+  return left.form == right.form && left.rank == right.rank && left.written == right.written &&
+         left.dense_rows == right.dense_rows && left.writable == right.writable &&
+         same_type_and_equal(left.object.get(), right.object.get()) &&
+         std::ranges::equal(left.children, right.children, same_layout);
+}
+
+Ref box_scalar(const Layout& layout, const Word* words) noexcept {
+  PyTypeObject* const type = cpython::as_type(layout.object.get());
+  Ref scalar = Ref::steal(type->tp_alloc(type, 0));
+  if (scalar) {
+    std::memcpy(scalar_bytes(scalar.get()), words, static_cast<std::size_t>(layout.item_size));
+  }
+  return scalar;
+}
+
+Ref box_array(const Layout& layout, const Word* words) noexcept {
+  auto* const owner = as_pointer<PyObject>(words[ArrayWords::kOwner]);
+  if ((words[ArrayWords::kFlags] & ArrayWords::kView) == 0) {
+    return Ref::borrow(owner);
+  }
+  return numpy_api.view(layout, words, numpy::as_array(owner).flags & numpy::Array::kWriteable);
+}
+
+}  // namespace
+
+bool Converter::unbox(const Layout& layout, PyObject* value, Word* words) {
+  PyObject* const object = layout.object.get();
+  switch (layout.form) {
+    case Form::constant:
+      return same_type_and_equal(value, object);
+    case Form::boolean:
+      words[0] = static_cast<Word>(value == PyTuple_GET_ITEM(object, 1));
+      return value == PyTuple_GET_ITEM(object, words[0]);
+    case Form::integer: {
+      int overflow = 1;
+      words[0] = PyLong_CheckExact(value) ? PyLong_AsLongAndOverflow(value, &overflow) : 0;
+      return overflow == 0;
+    }
+    case Form::real:
+      if (!PyFloat_CheckExact(value)) {
+        return false;
+      }
+      words[0] = std::bit_cast<Word>(PyFloat_AS_DOUBLE(value));
+      return true;
+    case Form::complex:
+      if (!PyComplex_CheckExact(value)) {
+        return false;
+      }
+      words[0] = std::bit_cast<Word>(PyComplex_RealAsDouble(value));
+      words[1] = std::bit_cast<Word>(PyComplex_ImagAsDouble(value));
+      return true;
+    case Form::scalar:
+      if (as_object(Py_TYPE(value)) != object) {
+        return false;
+      }
+      std::memcpy(words, scalar_bytes(value), static_cast<std::size_t>(layout.item_size));
+      return true;
+    case Form::array:
+      return unbox_array(layout, value, words);
+    case Form::buffer:
+      return unbox_buffer(layout, value, words);
+    case Form::tuple:
+      return unbox_tuple(layout, value, words);
+    case Form::choice:
+      return unbox_choice(layout, value, words);
+    case Form::list:
+      return unbox_list(layout, value, words);
+    case Form::boxed:
+      if (object != Py_None && as_object(Py_TYPE(value)) != object) {
+        return false;
+      }
+      words[0] = as_word(Ref::borrow(value).release());
+      return true;
+    case Form::call:
+      break;
+  }
+  return false;
+}
+
+bool Converter::unbox_array(const Layout& layout, PyObject* value, Word* words) {
+  if (Py_TYPE(value) != numpy_api.array_type()) {
+    return false;
+  }
+  const numpy::Array& array = numpy::as_array(value);
+  const unsigned needed = numpy::Array::kAligned | (layout.writable ? numpy::Array::kWriteable : 0);
+  const int rank = layout.rank;
+  if (array.rank != rank || (array.flags & needed) != needed ||
+      !same_type_and_equal(array.dtype, layout.object.get())) {
+    return false;
+  }
+  Word* const sizes = words + ArrayWords::kSizes;
+  Word* const strides = sizes + rank;
+  for (int axis = 0; axis < rank; ++axis) {
+    sizes[axis] = array.sizes[axis];
+    strides[axis] = array.steps[axis];
+  }
+  // NumPy leaves the stride arbitrary where there is at most one element to step over.
+  if (layout.dense_rows && strides[rank - 1] != layout.item_size && sizes[rank - 1] > 1 &&
+      (array.flags & numpy::Array::kContiguous) == 0) {
+    return false;
+  }
+  words[ArrayWords::kOwner] = as_word(Ref::borrow(value).release());
+  words[ArrayWords::kFlags] = ArrayWords::kOutside;
+  words[ArrayWords::kData] = as_word(array.data);
+  if (undo_ != nullptr && layout.written && (array.flags & numpy::Array::kWriteable) != 0) {
+    undo_->cover(array.data, layout.item_size, rank, sizes, strides);
+  }
+  return true;
+}
+
+bool Converter::unbox_buffer(const Layout& layout, PyObject* value, Word* words) {
+  if (as_object(Py_TYPE(value)) != PyTuple_GET_ITEM(layout.object.get(), 0)) {
+    return false;
+  }
+  // While it is exported, the object cannot be resized.
+  Py_buffer& buffer = *seen().buffers.emplace_back(new Py_buffer{});
+  if (PyObject_GetBuffer(value, &buffer, PyBUF_FORMAT) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  PyObject* const format = PyTuple_GET_ITEM(layout.object.get(), 1);
+  if (PyUnicode_CompareWithASCIIString(format, buffer.format) != 0) {
+    return false;
+  }
+  words[0] = as_word(value);
+  words[1] = as_word(buffer.buf);
+  words[2] = buffer.len / buffer.itemsize;
+  if (undo_ != nullptr && layout.written && buffer.readonly == 0) {
+    undo_->cover(static_cast<char*>(buffer.buf), buffer.len, 0, nullptr, nullptr);
+  }
+  return true;
+}
+
+bool Converter::unbox_tuple(const Layout& layout, PyObject* value, Word* words) {
+  if (!PyTuple_CheckExact(value) || PyTuple_GET_SIZE(value) != std::ssize(layout.children)) {
+    return false;
+  }
+  Py_ssize_t index = 0;
+  for (const Layout& child : layout.children) {
+    if (!unbox(child, PyTuple_GET_ITEM(value, index++), words)) {
+      return false;
+    }
+    words += child.width;
+  }
+  return true;
+}
+
+bool Converter::unbox_choice(const Layout& layout, PyObject* value, Word* words) {
+  for (const Layout& child : layout.children) {
+    if (unbox(child, value, words + 1)) {
+      return true;
+    }
+    child.release(words + 1);
+    std::fill_n(words + 1, child.width, 0);
+    ++words[0];
+  }
+  words[0] = 0;
+  return false;
+}
+
+bool Converter::unbox_list(const Layout& layout, PyObject* value, Word* words) {
+  if (!PyList_CheckExact(value)) {
+    return false;
+  }
+  if (const Twins* const twins = twins_of(value)) {
+    if (same_layout(twins->layout->children.front(), layout.children.front())) {
+      if (layout.written) {
+        if (twins->copied) {
+          return false;
+        }
+        seen_->lists[seen_->index.at(value)].layout = &layout;
+      }
+      words[0] = as_word(twins->unboxed.get());
+      layout.retain(words);
+      return true;
+    }
+    if (layout.written || twins->layout->written) {
+      return false;  // two copies of it would drift apart
+    }
+    seen_->lists[seen_->index.at(value)].copied = true;
+  }
+  List* const list = new_list(layout.children.data(), PyList_GET_SIZE(value));
+  if (list == nullptr) {
+    PyErr_Clear();
+    return false;
+  }
+  words[0] = as_word(list);
+  for (Word index = 0; index < list->size; ++index) {
+    if (!unbox(*list->item, PyList_GET_ITEM(value, index), list->at(index))) {
+      return false;
+    }
+  }
+  pair(value, list, layout);
+  return true;
+}
+
+Ref Converter::box(const Layout& layout, const Word* words) {
+  switch (layout.form) {
+    case Form::constant:
+      return layout.object;
+    case Form::boolean:
+      return Ref::borrow(PyTuple_GET_ITEM(layout.object.get(), words[0]));
+    case Form::integer:
+      return Ref::steal(PyLong_FromLong(words[0]));
+    case Form::real:
+      return Ref::steal(PyFloat_FromDouble(std::bit_cast<double>(words[0])));
+    case Form::complex:
+      return Ref::steal(
+          PyComplex_FromDoubles(std::bit_cast<double>(words[0]), std::bit_cast<double>(words[1])));
+    case Form::scalar:
+      return box_scalar(layout, words);
+    case Form::array:
+      return box_array(layout, words);
+    case Form::buffer:
+    case Form::boxed:
+      return Ref::borrow(as_pointer<PyObject>(words[0]));
+    case Form::tuple:
+      return box_tuple(layout, words);
+    case Form::call: {
+      const Ref arguments = box_tuple(layout, words);
+      return arguments ? Ref::steal(PyObject_Call(layout.object.get(), arguments.get(), nullptr))
+                       : Ref();
+    }
+    case Form::choice:
+      return box(layout.children[static_cast<std::size_t>(words[0])], words + 1);
+    case Form::list:
+      break;
+  }
+  return box_list(layout, as_pointer<List>(words[0]));
+}
+
+Ref Converter::box_tuple(const Layout& layout, const Word* words) {
+  Ref tuple = Ref::steal(PyTuple_New(std::ssize(layout.children)));
+  Py_ssize_t index = 0;
+  for (const Layout& child : layout.children) {
+    Ref item = tuple ? box(child, words) : Ref();
+    if (!item) {
+      return {};
+    }
+    PyTuple_SET_ITEM(tuple.get(), index++, item.release());
+    words += child.width;
+  }
+  return tuple;
+}
+
+Ref Converter::box_list(const Layout& layout, List* list) {
+  if (const Twins* const twins = twins_of(list)) {
+    return twins->boxed;
+  }
+  Ref boxed = box_items(*list);
+  if (boxed && list->references > 1) {
+    pair(boxed.get(), list, layout);
+  }
+  return boxed;
+}
+
+Ref Converter::box_items(const List& list) {
+  Ref boxed = Ref::steal(PyList_New(list.size));
+  for (Word index = 0; boxed && index < list.size; ++index) {
+    Ref item = box(*list.item, list.at(index));
+    if (!item) {
+      return {};
+    }
+    PyList_SET_ITEM(boxed.get(), index, item.release());
+  }
+  return boxed;
+}
+
+bool Converter::write_lists() {
+  // Boxing pairs more lists as it goes, and those are up to date.
+  const std::size_t count = seen_->lists.size();
+  for (std::size_t index = 0; index < count; ++index) {
+    if (seen_->lists[index].layout->written) {
+      const Ref items = box_items(*seen_->lists[index].unboxed);
+      if (!items ||
+          PyList_SetSlice(seen_->lists[index].boxed.get(), 0, PY_SSIZE_T_MAX, items.get()) != 0) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+Converter::Seen& Converter::seen() {
+  if (!seen_) {
+    seen_ = std::make_unique<Seen>();
+  }
+  return *seen_;
+}
+
+const Converter::Twins* Converter::twins_of(const void* either) {
+  if (!seen_) {
+    return nullptr;
+  }
+  const auto found = seen_->index.find(either);
+  return found != seen_->index.end() ? &seen_->lists[found->second] : nullptr;
+}
+
+void Converter::pair(PyObject* boxed, List* unboxed, const Layout& layout) {
+  Seen& known = seen();
+  ++unboxed->references;
+  known.lists.push_back({.boxed = Ref::borrow(boxed),
+                         .unboxed = OwnedList(unboxed),
+                         .layout = &layout,
+                         .copied = false});
+  known.index.emplace(boxed, known.lists.size() - 1);
+  known.index.emplace(unboxed, known.lists.size() - 1);
+}
+
+}  // namespace pyhook::native

@@ -1,0 +1,99 @@
+// The functions that compiled code calls. Each gives null or false with an exception set.
+#include <algorithm>
+#include <array>
+
+#include "native/call.h"
+#include "native/converter.h"
+#include "native/kernel.h"
+#include "native/numpy_api.h"
+#include "tensors/numpy.h"
+
+namespace pyhook::native {
+namespace {
+
+bool accept_result(const Site& site, PyObject* value, Word* result) {
+  const bool is_private = site.result.form == Layout::Form::array && Py_REFCNT(value) == 1;
+  std::fill_n(result, site.result.width, 0);
+  if (!Converter().unbox(site.result, value, result)) {
+    site.result.release(result);
+    return false;
+  }
+  if (is_private && numpy::as_array(value).base == nullptr) {
+    result[ArrayWords::kFlags] = 0;
+  }
+  return true;
+}
+
+bool interpret(Call* call, Word index, const Word* operands, Word* result, Word effects) noexcept {
+  const Site& site = call->program->sites[static_cast<std::size_t>(index)];
+  if (!call->report_float_errors(effects)) {
+    return false;
+  }
+  const Ref boxed = Converter().box(site.operands, operands);
+  const Ref value =
+      boxed ? Ref::steal(PyObject_Call(site.perform.get(), boxed.get(), nullptr)) : Ref();
+  if (!value) {
+    return false;
+  }
+  if (accept_result(site, value.get(), result)) {
+    call->forget_float_errors();
+    return true;
+  }
+  const bool can_fall_back = call->can_fall_back(effects);
+  call->stranded_by = can_fall_back ? 0 : effects;
+  const Ref raised = Ref::steal(PyObject_CallFunctionObjArgs(
+      site.misfit.get(), can_fall_back ? Py_True : Py_False, value.get(), nullptr));
+  return false;
+}
+
+const Layout& allocated(const Call* call, Word index) noexcept {
+  return call->program->allocated[static_cast<std::size_t>(index)];
+}
+
+// On failure no exception is left: the code then asks the interpreter, for NumPy's own error.
+PyObject* make_array(const Call* call, Word layout, const Word* sizes, Word zeroed) noexcept {
+  Ref array = numpy_api.allocate(allocated(call, layout), sizes, zeroed != 0);
+  if (!array) {
+    PyErr_Clear();
+  }
+  return array.release();
+}
+
+// Compiled code counts references to arrays itself, and calls this for the last one.
+void drop_object(PyObject* object) noexcept { const Ref dropped = Ref::steal(object); }
+
+void hold_object(PyObject* object) noexcept { static_cast<void>(Ref::borrow(object).release()); }
+
+List* make_list(const Call* call, Word layout, Word size) noexcept {
+  return new_list(&allocated(call, layout), size);
+}
+
+bool check_signals() noexcept { return PyErr_CheckSignals() == 0; }
+
+template <class Function>
+std::pair<const char*, void*> symbol(const char* name, Function* function) noexcept {
+  return {name, reinterpret_cast<void*>(function)};
+}
+
+}  // namespace
+
+Ref runtime_symbols() noexcept {
+  const std::array symbols{
+      symbol("pyhook_interpret", interpret),     symbol("pyhook_check_signals", check_signals),
+      symbol("pyhook_attempt", interpret),       symbol("pyhook_hold_object", hold_object),
+      symbol("pyhook_make_array", make_array),   symbol("pyhook_drop_object", drop_object),
+      symbol("pyhook_make_list", make_list),     symbol("pyhook_drop_list", release_list),
+      symbol("pyhook_slice_list", slice_list),   symbol("pyhook_repeat_list", repeat_list),
+      symbol("pyhook_splice_list", splice_list), symbol("pyhook_open_list", open_list),
+  };
+  Ref addresses = Ref::steal(PyDict_New());
+  for (const auto& [name, function] : symbols) {
+    const Ref address = addresses ? Ref::steal(PyLong_FromVoidPtr(function)) : Ref();
+    if (!address || PyDict_SetItemString(addresses.get(), name, address.get()) != 0) {
+      return {};
+    }
+  }
+  return addresses;
+}
+
+}  // namespace pyhook::native
