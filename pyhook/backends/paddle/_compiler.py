@@ -1,0 +1,97 @@
+"""The compiler of one decorated function, and of all that runs between its graphs."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import paddle
+
+from pyhook import SKIP, Entry, _core
+from pyhook import guards as g
+
+from ._entries import as_target, entry_for, note_break, refuse_if_futile, same_globals
+from ._handler import UserCodeHandler
+from ._layers import starts_translation
+from ._mirror import Mirrors
+from ._translate import History, translate_as_eager
+from ._values import static_mode_guard
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import FunctionType
+
+    from pyhook import Frame
+
+
+class DecoratorCompiler:
+    def __init__(self) -> None:
+        self._site: Any = None  # of the decorated function, which is the first to miss
+        self._history = History()
+        self._mirrors = Mirrors()
+        self._dispatchers: dict[object, Callable[..., object]] = {}
+
+    def __call__(self, frame: Frame) -> Entry:
+        if self._site is None:
+            self._site = frame._site
+        return self._compile(frame, hook_is_on=False)
+
+    def dispatcher(self, function: FunctionType) -> Callable[..., object]:
+        # SOT makes a new function for one resume code on each translation.
+        resumes = function.__name__.startswith("$")
+        key = (id(function.__code__), id(function.__globals__)) if resumes else function
+        if key not in self._dispatchers:
+            self._dispatchers[key] = self._site.child(function, self)
+        return self._dispatchers[key]
+
+    @cached_property
+    def under_hook(self) -> Callable[..., object]:
+        return partial(_core.call_under, self._handler)
+
+    @cached_property
+    def _handler(self) -> UserCodeHandler:
+        return UserCodeHandler(self._offered, self._site.options, self._site)
+
+    def _offered(self, frame: Frame) -> object:
+        """For any function that is called while the hook is on."""
+        if starts_translation(frame.f_code) and _holds_paddle_values(frame.f_locals.values()):
+            return self._compile(frame, hook_is_on=True)
+        return SKIP
+
+    def _compile(self, frame: Frame, *, hook_is_on: bool) -> Entry:
+        if not paddle.in_dynamic_mode():
+            return Entry(frame.f_code, [static_mode_guard()])  # Paddle is tracing the caller
+        refuse_if_futile(frame)
+        notes = self._site.notes
+        mirror = self._mirrors.for_miss(frame, notes) if self._site.options.strict else None
+        translation = translate_as_eager(frame, self._history, self, mirror)
+        if translation.broke_in_callee and translation.reason is not None:
+            # This code cannot be resumed, as in a loop, but what it calls can still be compiled.
+            note_break(notes, translation.reason)
+            if hook_is_on:
+                return Entry(frame.f_code, _same_layer(frame))
+            target, guards = as_target(frame)
+            self._handler.pass_over(target.__code__)
+            return Entry(partial(self.under_hook, target), guards + _same_layer(frame))
+        if hook_is_on and translation.guards is not None:
+            translation.guards.append(same_globals(frame))
+        return entry_for(translation, notes)
+
+
+def _same_layer(frame: Frame) -> list[g.GuardNodeBase]:
+    """Another layer may run the same code with no break."""
+    layer = frame.f_locals.get("self")
+    if not isinstance(layer, paddle.nn.Layer):
+        return []
+    return [g.GuardNode(g.IdMatchGuard(layer), [g.LocalVarExprNode("self")])]
+
+
+def _holds_paddle_values(values: Iterable[object], depth: int = 2) -> bool:
+    for value in values:
+        if isinstance(value, paddle.Tensor | paddle.nn.Layer):
+            return True
+        if depth and isinstance(value, list | tuple | dict):
+            items = value.values() if isinstance(value, dict) else value
+            if _holds_paddle_values(items, depth - 1):
+                return True
+    return False

@@ -1,0 +1,122 @@
+"""SOT's graph builder, made to build no guards and to keep to what eager mode would do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import paddle
+
+from ._corrections import break_graph, check_symbolic
+from ._layers import stand_in, user_part
+from ._program import Program
+from ._sot import Variable, callables, exceptions, function_graph, utils
+from ._sot import tracker as trackers
+from ._views import Views
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable
+
+    from ._codegen import Codegen
+    from ._floats import FloatHistory
+    from ._reads import Reads
+
+
+@dataclass
+class EagerRules:
+    """What a decorated function needs beyond `to_static`, to give eager mode's results."""
+
+    floats: FloatHistory
+    owner: Hashable  # whose floats these are
+    native: set[object] = field(default_factory=set)  # instructions to leave to the interpreter
+
+
+class TranslateAgain(BaseException):
+    """Something was learnt that changes the translation. SOT must not take this for an error."""
+
+
+class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
+    guard_fn = guard_chain = None
+
+    def __init__(
+        self, codegen: Codegen, reads: Reads, rules: EagerRules | None, options: dict[str, Any]
+    ) -> None:
+        super().__init__(codegen._origin_code, {}, **options)
+        self.pycode_gen = codegen
+        self.size = 0  # in operations
+        self._reads = reads
+        self._rules = rules
+        self._views = Views()
+
+    def call_layer(self, layer: Variable, weak_ref: bool, *args: Any, **kwargs: Any) -> Any:
+        if self._rules is not None and (part := user_part(layer.value)) is not None:
+            reason = f"{type(layer.value).__name__} runs {part}, which SOT cannot guard"
+            raise exceptions.BreakGraphError(exceptions.OtherInlineCallBreak(reason))
+        if not all(map(_has_data, (*layer.value.parameters(), *layer.value.buffers()))):
+            self.add_global_guarded_variable(layer)
+            raise exceptions.ConditionalFallbackError(
+                f"a weight of {type(layer.value).__name__} has no data"
+            )
+        copy = callables.PaddleLayerVariable(
+            stand_in(layer.value), self, trackers.DanglingTracker()
+        )
+        return super().call_layer(copy, False, *args, **kwargs)
+
+    def call_tensor_method(self, method_name: str, *args: Any, **kwargs: Any) -> Any:
+        rules = self._rules
+        if rules is not None and method_name == "__setattr__":
+            break_graph("setting an attribute of a tensor")
+        if rules is not None and len(args) == 2:
+            args = (args[0], rules.floats.lift(rules.owner, method_name, *args))
+        return super().call_tensor_method(method_name, *args, **kwargs)
+
+    def symbolic_call(
+        self, infer_meta_fn: Any, compute_fn: Any, func: Any, api_type: Any, *args: Any, **kw: Any
+    ) -> Any:
+        if self._rules is None:
+            return super().symbolic_call(infer_meta_fn, compute_fn, func, api_type, *args, **kw)
+        if self._reads.position in self._rules.native:
+            break_graph("a view that outlives the graph")
+        if api_type is function_graph.APIType.SYMBOLIC:
+            check_symbolic(func, args)
+        if func is paddle.static.setitem and self._views.is_shared(args[0]):
+            break_graph("a write to a tensor that others can see")
+        result = super().symbolic_call(infer_meta_fn, compute_fn, func, api_type, *args, **kw)
+        self._views.note(_name(func), [*args, *kw.values()], result, self._reads.position)
+        return result
+
+    def compile_graph(self, *ret_vars: Variable) -> Any:
+        if self._rules is not None:
+            returned = [inner for outer in ret_vars for inner in outer.flatten_inner_vars()]
+            if escaping := self._views.escaping(self._find_tensor_outputs(returned)):
+                self._rules.native |= escaping
+                raise TranslateAgain
+        compiled = super().compile_graph(*ret_vars)
+        self.size = compiled[0].graph_size()
+        return compiled
+
+    def compile_function(self, compile_graph_result: Any, ret_vars: list[Variable]) -> None:
+        run, description = compile_graph_result
+        if not description[0].statements:
+            run = list  # called with no inputs, so it gives no outputs
+        elif self._rules is not None or not _sot_is_reporting():
+            run = Program(run, transparent=self._rules is not None)
+            if self._rules is not None and self._reads.has_handlers and not run.repeatable:
+                raise exceptions.FallbackError("a try or with block has a graph with side effects")
+        super().compile_function((run, description), ret_vars)
+
+
+def _has_data(tensor: Any) -> bool:
+    return bool(tensor._is_dense_tensor_hold_allocation() or tensor.is_dist())
+
+
+def _name(operation: object) -> str:
+    if isinstance(operation, callables.PaddleLayerVariable):
+        return type(operation.value).__name__
+    return operation if isinstance(operation, str) else getattr(operation, "__name__", "")
+
+
+def _sot_is_reporting() -> bool:
+    """These reports are made by SOT's own wrapper of a graph."""
+    flags = (utils.ENV_SOT_EXPORT, utils.ENV_SOT_COLLECT_INFO, utils.ENV_SOT_LOG_LEVEL)
+    return any(flag.get() for flag in flags)

@@ -1,0 +1,165 @@
+"""Takes the place of Paddle's frame hook, so that `to_static` is served by pyhook."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from functools import partial
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from paddle.framework import core
+
+from pyhook import SKIP, Entry, _core
+from pyhook._enabling import Handler
+from pyhook._options import Options
+
+from ._entries import as_target, entry_for, refuse_if_futile, same_globals
+from ._handler import UserCodeHandler
+from ._layers import starts_translation
+from ._mirror import Mirrors
+from ._sot import exceptions, executor_cache, psdb, translate, utils
+from ._translate import translate_as_to_static
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from pyhook import Frame
+
+    from ._translate import Translation
+
+_Cache = executor_cache.OpcodeExecutorCache
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_SOT_CALLBACK = next(
+    constant
+    for constant in translate.symbolic_translate.__code__.co_consts
+    if isinstance(constant, CodeType) and constant.co_name == "callback"
+)
+_paddles_set_eval_frame = core.set_eval_frame
+_paddles_clear = _Cache.clear
+
+
+class _StaticCompiler:
+    """Translates as SOT's own cache would, for one choice of training mode and back end."""
+
+    def __init__(self) -> None:
+        self.options: dict[str, Any] = {}  # of the latest call
+        self._mirrors = Mirrors()
+
+    def __call__(self, frame: Frame) -> object:
+        code = frame.f_code
+        simulated = not code.co_exceptiontable and not code.co_flags & _SUSPENDS
+        if not simulated or not starts_translation(code):
+            return SKIP
+        refuse_if_futile(frame)
+        _Cache().translate_count += 1
+        notes = frame._site.notes
+        strict = frame._site.options.strict or utils.ENV_SOT_ENABLE_STRICT_GUARD_CHECK.get()
+        mirror = self._mirrors.for_miss(frame, notes) if strict else None
+        translation = translate_as_to_static(frame, self.options, mirror)
+        _raise_as_sot_would(translation, code)
+        if translation.provisional:
+            return None
+        if translation.code is None and _covers_callees(translation, code):
+            target, guards = as_target(frame)
+            return Entry(partial(_without_hook, target), guards + (translation.guards or []))
+        if translation.resumes and translation.guards is not None:
+            translation.guards.append(same_globals(frame))
+        return entry_for(translation, notes)
+
+
+def _raise_as_sot_would(translation: Translation, code: CodeType) -> None:
+    error = translation.error
+    if isinstance(error, exceptions.FallbackError) and code in psdb.NO_FALLBACK_CODES:
+        raise exceptions.InnerError(f"{code.co_name} should not fallback, but got '{error}'")
+    if isinstance(error, exceptions.FallbackError | exceptions.SotCapturedException):
+        if utils.is_strict_mode():
+            raise error
+    elif error is not None:
+        raise exceptions.InnerError(translation.summary) from error
+
+
+def _covers_callees(translation: Translation, code: CodeType) -> bool:
+    """Whether what a function calls stays in eager mode with it."""
+    if translation.error is None:
+        # The graph is too small. A closure's entry would last only as long as that closure.
+        return not code.co_freevars
+    return getattr(translation.error, "disable_eval_frame", True)
+
+
+def _without_hook(function: Callable[..., object], *args: object) -> object:
+    callback = _set_eval_frame(None)
+    try:
+        return function(*args)
+    finally:
+        _set_eval_frame(callback)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.callback: object = None
+        self.displaced: list[Handler | None] = []  # by `to_static` calls within `enable`
+
+
+_thread = _Thread()
+_compilers: dict[tuple[object, object], tuple[_StaticCompiler, Handler]] = {}
+
+
+class _StaticHandler(UserCodeHandler):
+    """A class of its own, to be told from the handlers of `enable`."""
+
+
+def _set_eval_frame(callback: Any) -> Any:
+    """As Paddle's own. A callback that is not SOT's still gets Paddle's hook."""
+    previous = _paddles_set_eval_frame(None) or _thread.callback
+    _thread.callback = None
+    handler = _core.set_handler(None)
+    try:  # Paddle's hook keeps its hands off a frame with a try block
+        if isinstance(handler, _StaticHandler):
+            handler = _thread.displaced.pop()
+        if getattr(callback, "__code__", None) is _SOT_CALLBACK and is_installed():
+            ours = _handler_for(callback.__closure__[0].cell_contents)
+            _thread.displaced.append(handler)
+            _thread.callback, handler, callback = callback, ours, None
+    finally:
+        _core.set_handler(handler)
+        if callback is not None:
+            _paddles_set_eval_frame(callback)
+    return previous
+
+
+def _handler_for(options: dict[str, Any]) -> Handler:
+    key = (options["training"], options.get("backend"))
+    if key not in _compilers:
+        compiler = _StaticCompiler()
+        settings = Options(built_in=True, reraise=(exceptions.SotErrorBase,))
+        _compilers.setdefault(key, (compiler, _StaticHandler(compiler, settings)))
+    compiler, handler = _compilers[key]
+    compiler.options = options
+    return handler
+
+
+def _drop_entries() -> None:
+    while _compilers:
+        _compilers.popitem()[1][1].reset()
+
+
+def _clear(cache: object) -> None:
+    _paddles_clear(cache)
+    _drop_entries()
+
+
+def is_installed() -> bool:
+    return core.set_eval_frame is _set_eval_frame
+
+
+def install() -> None:
+    core.set_eval_frame = _set_eval_frame
+    _Cache.clear = _clear
+
+
+def uninstall() -> None:
+    if is_installed():
+        core.set_eval_frame = _paddles_set_eval_frame
+        _Cache.clear = _paddles_clear
+        _drop_entries()

@@ -1,0 +1,63 @@
+"""Paddle's own layers, which SOT puts in a graph whole instead of simulating them."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from ._sot import skip_files, static_utils
+
+
+def stand_in(layer: Any) -> Any:
+    """A copy that shares the weights.
+
+    Tracing a layer leaves a `forward` in its `__dict__`, and puts it in caches that never let go.
+    """
+    copy = object.__new__(type(layer))
+    state = vars(copy)
+    state.update(vars(layer))
+    state["_original_funcs"] = OrderedDict()
+    state["_sub_layers"] = OrderedDict(
+        (name, None if sublayer is None else stand_in(sublayer))
+        for name, sublayer in layer._sub_layers.items()
+    )
+    for name, value in state.items():
+        if isinstance(value, MethodType) and value.__self__ is layer:
+            state[name] = MethodType(value.__func__, copy)
+    return copy
+
+
+def user_part(layer: Any) -> str | None:
+    """The user's code within a layer, if there is any. What such code reads would go unguarded."""
+    for part in layer.sublayers(include_self=True):
+        name = type(part).__name__
+        if part._forward_pre_hooks or part._forward_post_hooks:
+            return f"a hook on {name}"
+        forward = getattr(part.forward, "__func__", part.forward)
+        is_known = is_library_code(forward) or _declared_static(type(part))
+        if not is_known or "forward" in vars(part):
+            return f"{name}.forward"
+        for attribute, value in vars(part).items():
+            if isinstance(value, FunctionType) and not is_library_code(value):
+                return f"{name}.{attribute}"
+    return None
+
+
+def is_library_code(function: object) -> bool:
+    """Whether this is a Python function in a file that SOT never starts a translation from."""
+    return isinstance(function, FunctionType) and _is_skipped(function.__code__.co_filename)
+
+
+def starts_translation(code: CodeType) -> bool:
+    """Whether SOT's own hook would offer frames of this code."""
+    return code in skip_files.no_skip_code or not _is_skipped(code.co_filename)
+
+
+def _is_skipped(filename: str) -> bool:
+    return filename.startswith("<frozen ") or bool(skip_files.skip_file_name_re.match(filename))
+
+
+def _declared_static(layer_class: type) -> bool:
+    options = static_utils.TransformOptions
+    return not options.check_fn_need_transform(layer_class, options.ToStaticMode.SOT)

@@ -1,0 +1,246 @@
+"""Runs SOT on one frame, and gives back code and guards or the reason why not."""
+
+from __future__ import annotations
+
+import os
+import threading
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import paddle
+
+from pyhook import _core
+
+from ._codegen import Codegen, hidden_from_sot
+from ._corrections import LARGEST_SYMBOL
+from ._executor import Executor, describe_line, is_inside_callee, last_line
+from ._floats import MAX_VALUES, FloatHistory
+from ._graph import EagerRules, Graph, TranslateAgain
+from ._guards import ChainBuilder
+from ._paths import Paths
+from ._reads import Reads, swapped
+from ._sot import (
+    Variable,
+    compile_cache,
+    exceptions,
+    executor_cache,
+    infer_meta,
+    opcode_executor,
+    pycode_generator,
+    statement_ir,
+    utils,
+    variables,
+    virtual_frame,
+)
+from ._values import require_tensor
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
+
+    from pyhook import Frame
+    from pyhook.guards import GuardNodeBase
+
+    from ._executor import Router
+    from ._mirror import Mirror
+
+_MAX_ATTEMPTS = 8
+_PLAIN_TENSORS = (paddle.Tensor, paddle.base.framework.EagerParamBase, np.ndarray)
+_sots_should_vary = variables.SymbolicVariable.should_create_symbolic_variable
+
+_lock = threading.RLock()
+# A child must not inherit a half-made translation.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+@dataclass
+class Translation:
+    code: CodeType | None = None
+    guards: list[GuardNodeBase] | None = None  # None: whatever the arguments
+    reason: str | None = None  # why there is no code, or else why the graph broke
+    error: Exception | None = None
+    summary: str = ""  # of the error, in SOT's words
+    lambdas: int = 0
+    resumes: bool = False
+    provisional: bool = False  # SOT wants to translate the next call differently
+
+    @property
+    def broke_in_callee(self) -> bool:
+        return is_inside_callee(self.error)
+
+
+@dataclass
+class History:
+    """What a decorated function's translations have learnt. SOT keeps the like for good."""
+
+    sizes: WeakKeyDictionary[CodeType, object] = field(default_factory=WeakKeyDictionary)
+    resume_codes: dict[object, CodeType] = field(default_factory=dict)
+    floats: FloatHistory = field(default_factory=FloatHistory)
+
+
+def translate_as_eager(
+    frame: Frame, history: History, router: Router, mirror: Mirror | None
+) -> Translation:
+    """For decorated functions, whose results and side effects must be the interpreter's."""
+    first = next(iter(frame.f_locals.values()), None)
+    owner = (frame.f_code, id(first) if isinstance(first, paddle.nn.Layer) else None)
+    rules = EagerRules(history.floats, owner)
+    options = {"training": paddle.is_grad_enabled()}
+    # However small a graph is, the trial will tell whether it pays.
+    with _undisturbed(), _private_state(history), utils.min_graph_size_guard(0):
+        for _ in range(_MAX_ATTEMPTS):
+            try:
+                translation = _translate(frame, options, mirror, rules, router)
+            except TranslateAgain:
+                continue
+            if not translation.provisional:
+                return translation
+    return Translation(reason=f"SOT's translation did not settle in {_MAX_ATTEMPTS} attempts")
+
+
+def translate_as_to_static(
+    frame: Frame, options: dict[str, Any], mirror: Mirror | None
+) -> Translation:
+    with _undisturbed():
+        return _translate(frame, options, mirror)
+
+
+def _translate(
+    frame: Frame,
+    options: dict[str, Any],
+    mirror: Mirror | None,
+    rules: EagerRules | None = None,
+    router: Router | None = None,
+) -> Translation:
+    paths = Paths(frame)
+    reads = Reads(paths, as_eager=rules is not None)
+    codegen = Codegen(frame.f_code, frame.f_globals, router.dispatcher if router else None)
+    if mirror is not None:
+        codegen.gen_load_weakly(mirror)
+        codegen.gen_call_function(0)
+        codegen.gen_pop_top()
+    graph = Graph(codegen, reads, rules, options)
+    result = _simulate(graph, paths, reads, router)
+    result.resumes = codegen.resumes
+    result.provisional = not graph.need_cache
+    if result.error is not None:
+        if not _depends_on_values(result.error):
+            return result
+        for name, value in frame.f_locals.items():
+            if isinstance(value, paddle.Tensor):
+                require_tensor(paths, paths.local(name))
+
+    unsteady: list[str] = []
+
+    def loosen(variable: Variable) -> bool:
+        if rules is None or rules.floats.count(rules.owner, variable) <= MAX_VALUES:
+            return False
+        unsteady.append(paths.of(variable).label)
+        return True
+
+    builder = ChainBuilder(paths, reads, loosen)
+    result.guards, result.lambdas = builder.build(graph), len(builder.lambdas)
+    if (
+        failing := next((node for node in result.guards if not node.check(frame)), None)
+    ) is not None:
+        result.code, result.guards = None, None
+        result.reason = f"a value is different each time it is read: {failing.stringify()}"
+    elif unsteady:
+        result.code = None
+        result.reason = f"the float {unsteady[0]} keeps changing, and cannot be a graph's input"
+    elif rules is not None and (unusual := _unusual_tensor(paths)) is not None:
+        result.code, result.reason = None, unusual
+    if mirror is not None and result.code is not None:
+        mirror.adopt(graph, frame)
+    return result
+
+
+def _simulate(graph: Graph, paths: Paths, reads: Reads, router: Router | None) -> Translation:
+    executor = None
+    try:
+        with reads.watching(graph):
+            vframe = virtual_frame.VirtualFrame.from_real_frame(paths.frame, graph)
+            executor = Executor(vframe, graph, paths, reads, router)
+            executor.check_code_simulatable()
+            utils.InfoCollector().attach(utils.CompileCountInfo, paths.frame.f_code)
+            code = executor.transform(paths.frame)[0].code
+    except Exception as error:
+        reason = f"{last_line(error)} ({describe_line(reads)})"
+        return Translation(reason=reason, error=error, summary=_summary(error))
+    finally:
+        if executor is not None:
+            codegen = graph.pycode_gen
+            executor.cleanup()
+            graph.pycode_gen = codegen  # making guards may make variables, which need it
+        opcode_executor.OpcodeExecutorBase.call_stack.clear()
+    if code is None:
+        return Translation(reason=f"a graph of {graph.size} operations is below MIN_GRAPH_SIZE")
+    return Translation(hidden_from_sot(code), reason=executor.break_reason)
+
+
+def _summary(error: Exception) -> str:
+    try:
+        return str(opcode_executor.OpcodeExecutorBase.error_message_summary(error))
+    except (OSError, IndexError):  # it quotes source, which may be gone
+        return str(error)
+
+
+def _depends_on_values(error: Exception) -> bool:
+    """A plain FallbackError names a construct that SOT lacks. Other calls would meet it too."""
+    return type(error) is not exceptions.FallbackError
+
+
+def _unusual_tensor(paths: Paths) -> str | None:
+    """SOT takes a subclass for its base class, and a sparse tensor for one with no data."""
+    for place in paths.tensors:
+        tensor = place.value
+        if type(tensor) not in _PLAIN_TENSORS:
+            return f"{place.label} is of the subclass {type(tensor).__name__}"
+        if isinstance(tensor, paddle.Tensor) and (tensor.is_sparse() or tensor.is_selected_rows()):
+            return f"{place.label} is a sparse tensor"
+    return None
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """SOT keeps its state in globals. Nothing that it calls may start another translation."""
+    with _lock, swapped(paddle.base.framework.GlobalThreadLocal, "__setattr__", _set_for_thread):
+        was_interpreting = _core.set_interpreting(True)
+        try:
+            yield
+        finally:
+            _core.set_interpreting(was_interpreting)
+
+
+def _set_for_thread(settings: object, name: str, value: object) -> None:
+    """Paddle also makes static mode the default, for good, of any thread that starts meanwhile."""
+    if name == "_dygraph_tracer_":
+        paddle.framework.core._switch_tracer(value)
+    vars(settings)[name] = value
+
+
+def _should_vary(value: int, *args: object) -> object:
+    return value <= LARGEST_SYMBOL and _sots_should_vary(value, *args)
+
+
+@contextmanager
+def _private_state(history: History) -> Iterator[None]:
+    """Keep a translation out of SOT's global caches, which would hold its weights for good."""
+    with ExitStack() as stack:
+        for owner, name, value in (
+            (executor_cache.OpcodeExecutorCache(), "code_symbolic_inputs", history.sizes),
+            (pycode_generator.ResumeFunctionCreator, "CODE_CACHE", history.resume_codes),
+            (compile_cache.CompileSIRCache(), "cache", {}),
+            (infer_meta.InferMetaCache(), "cache", {}),
+            (infer_meta.LayerInferMetaCache(), "cache", {}),
+            (statement_ir.StatementIRFactory(), "cache", {}),
+            (utils.SIRToCodeMap(), "_map", {}),
+            (variables.SymbolicVariable, "should_create_symbolic_variable", _should_vary),
+        ):
+            stack.enter_context(swapped(owner, name, value))
+        yield

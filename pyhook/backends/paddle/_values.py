@@ -1,0 +1,147 @@
+"""Guards for real values: tensors, plain data, Paddle's own layers, and Paddle's modes."""
+
+from __future__ import annotations
+
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+from typing import TYPE_CHECKING
+
+import paddle
+from paddle.base import framework
+from paddle.base.layer_helper_base import LayerHelperBase
+
+from pyhook import guards as g
+from pyhook.guards import _lookups as raw
+
+from ._paths import CONTAINERS
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ._paths import Paths, Place
+
+# What every layer keeps for saving, naming and static graphs. No forward pass depends on it.
+_BOOKKEEPING = frozenset(
+    {
+        "_customized_attrs",
+        "_forward_post_hooks_always_called",
+        "_forward_post_hooks_with_kwargs_flag",
+        "_forward_pre_hooks_with_kwargs_flag",
+        "_built",
+        "_full_name",
+        "_helper",
+        "_loaddict_holder",
+        "_non_persistable_buffer_names_set",
+        "_op_recorder",
+        "_original_funcs",
+        "_state_dict_hooks",
+    }
+)
+_SCALARS = (type(None), bool, int, float, complex, str, bytes)
+
+
+def require_tensor(
+    paths: Paths, place: Place, dims: Sequence[int | None] | None = None, smallest: int = 0
+) -> None:
+    """`dims` has None for each size that may vary, down to `smallest`."""
+    tensor = place.value
+    if not paths.first_time(place, ("tensor", None if dims is None else tuple(dims))):
+        return
+    paths.tensors.append(place)
+    if isinstance(tensor, paddle.Tensor) and not tensor._is_dense_tensor_hold_allocation():
+        # First, so that the reason for a miss is the data that has arrived.
+        paths.require(g.IsNotDenseTensorHoldAllocationMatchGuard(), place.expr)
+    if dims is None or None not in dims:
+        paths.require(g.TensorMatchGuard(tensor), place.expr)
+    else:
+        paths.require(g.TensorMatchGuard(tensor, dims=dims), place.expr)
+        paths.require(g.ShapeMatchGuard(dims, smallest), place.expr)
+
+
+def require_value(paths: Paths, place: Place) -> None:
+    """For a value that was folded into the translation, with all that it contains."""
+    value = place.value
+    if isinstance(value, paddle.nn.Layer):
+        require_layer(paths, place)
+    elif isinstance(value, paddle.Tensor):
+        require_tensor(paths, paths.pin(place))
+    elif isinstance(value, CONTAINERS) and not _is_frozen(value):
+        paths.require_structure(place)
+        if paths.first_time(place, "contents"):
+            for key in value if isinstance(value, dict) else range(len(value)):
+                require_value(paths, paths.item(place, key))
+    else:
+        require_same(paths, place)
+
+
+def require_same(paths: Paths, place: Place) -> None:
+    """For a value itself, whatever its attributes hold."""
+    value = place.value
+    if place.pinned or not paths.first_time(place, "value"):
+        return
+    if isinstance(value, MethodType):
+        require_same(paths, paths.function(place))
+    elif isinstance(value, BuiltinFunctionType | MethodWrapperType) and _is_bound(value):
+        paths.require_type(place)  # each read makes a new one
+        require_same(paths, paths.attribute(place, "__name__"))
+        if isinstance(value.__self__, type):
+            paths.attribute(place, "__self__")
+    elif isinstance(value, FunctionType | paddle.dtype):
+        paths.pin(place)
+    else:
+        paths.require(g.ValueMatchGuard(value), place.expr)
+
+
+def require_layer(paths: Paths, place: Place) -> None:
+    """For a layer that SOT puts in the graph whole: it reads any setting, and holds the weights."""
+    if not paths.first_time(place, "layer"):
+        return
+    for name in ("__call__", "forward"):
+        method = paths.function(paths.attribute(place, name))
+        if isinstance(method.value, FunctionType):
+            paths.attribute(method, "__code__")
+    for name in vars(place.value):
+        if name not in _BOOKKEEPING:
+            require_value(paths, paths.own_attribute(place, name))
+
+
+def require_modes(paths: Paths) -> None:
+    """Gradients, static mode, mixed precision, and the default dtype and device."""
+    core, tracer = paddle.framework.core, _tracer_expr()
+    framework._current_expected_place_()  # fills in the default
+    modes: dict[str, g.ExprNodeBase] = {
+        "paddle.is_grad_enabled()": raw.CallExpr(core._has_grad),
+        "paddle.get_default_dtype()": _attribute(LayerHelperBase, "_LayerHelperBase__dtype"),
+        "Paddle's default device": _attribute(framework, "_global_expected_place_"),
+        # Static mode has no tracer, so this covers it too.
+        "Paddle's mixed-precision dtype": g.AttributeExprNode(tracer, "_amp_dtype"),
+    }
+    if framework._dygraph_tracer()._amp_dtype != "float32":
+        modes |= {
+            "Paddle's mixed-precision level": g.AttributeExprNode(tracer, "_amp_level"),
+            "Paddle's mixed-precision promotion": g.AttributeExprNode(tracer, "_use_promote"),
+            "Paddle's mixed-precision lists": raw.CallExpr(core._get_amp_op_list),
+        }
+    for label, expr in modes.items():
+        expr.label = label
+        paths.nodes.append(g.GuardNode(g.ValueMatchGuard(expr.eval(paths.frame)), [expr]))
+
+
+def static_mode_guard() -> g.GuardNodeBase:
+    return g.GuardNode(g.IdMatchGuard(None), [_tracer_expr()])
+
+
+def _tracer_expr() -> g.ExprNodeBase:
+    return _attribute(framework.global_var, "_dygraph_tracer_")
+
+
+def _attribute(owner: object, name: str) -> g.ExprNodeBase:
+    return g.AttributeExprNode(raw.ObjectExpr(owner, "paddle"), name)
+
+
+def _is_frozen(value: object) -> bool:
+    return type(value) in _SCALARS or (type(value) is tuple and all(map(_is_frozen, value)))
+
+
+def _is_bound(value: BuiltinFunctionType | MethodWrapperType) -> bool:
+    owner = value.__self__
+    return isinstance(owner, type) or hasattr(type(owner), value.__name__)
