@@ -1,0 +1,196 @@
+"""What JAX's functions read and do. None is followed, but the program's code that they call is."""
+
+from __future__ import annotations
+
+import gc
+import types
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import jax
+from jax._src.export.shape_poly import _DimExpr
+from jax._src.tree_util import default_registry
+
+from pyhook import _core
+from pyhook.guards._lookups import class_lookup
+
+from .. import attributes, objects, protocols
+from ..calls import Arguments, Keywords
+from ..functions import Scope
+from ..objects import is_a
+from ..rules import EVERYTHING, IGNORE, QUERY, Kind, Library, Reading, Rule, each, effect
+from ..sorts import parts_of
+
+if TYPE_CHECKING:
+    from ..recorder import Recorder
+
+# JAX takes any object with a shape and a dtype for a description of an array.
+_OPERANDS = Reading(protocols.ANY, names=frozenset({"shape", "dtype", "__jax_array__"}))
+_CUSTOM_RULE = ("fun", "jvp", "fwd", "bwd", "nondiff_argnums", "symbolic_zeros", "optimize_remat")
+_CONTAINERS = (tuple, list, dict, set, frozenset)
+
+
+def _is_of_jax(value: object) -> bool:
+    named = value if type(value) is types.FunctionType else type(value)
+    return objects.dotted_name(named).startswith(("jax.", "jaxlib."))
+
+
+def _is_hashed_by_identity(value: object) -> bool:
+    return class_lookup(type(value), "__hash__") is object.__dict__["__hash__"]
+
+
+def _guard_wrapped(recorder: Recorder, wrapper: types.FunctionType) -> list[object]:
+    """What `jax.grad(f)` and the like hold was made outside the call too."""
+    source = recorder.outside.get(id(wrapper))
+    if source is None or not source.first_time("wrapped"):
+        return []
+    scope = Scope(recorder, wrapper, is_root=False)
+    held = [scope.read_cell(recorder, index) for index in range(len(wrapper.__closure__ or ()))]
+    used = [value for value in held if callable(value) or is_a(value, _CONTAINERS)]
+    recorder.expose_all(used, _OPERANDS)
+    return used
+
+
+def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
+    """Guards what JAX reads beyond the items of containers and the special methods of objects."""
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        sort = recorder.sort(type(value))
+        if sort.is_value or sort.library or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if type(value) is types.FunctionType:
+            pending += _guard_wrapped(recorder, value) if _is_of_jax(value) else ()
+        elif parts := parts_of(value, sort):
+            pending += parts
+        elif sort.by_identity:
+            continue
+        elif type(value) in _CONTAINERS:
+            pending += gc.get_referents(value)
+        elif is_a(value, (jax.custom_jvp, jax.custom_vjp)):
+            held = [attributes.read(recorder, value, name).value for name in _CUSTOM_RULE]
+            recorder.expose_all(held, _OPERANDS)
+            pending += held
+        elif default_registry.is_node(type(value)) or _is_of_jax(value):
+            recorder.expose(value, EVERYTHING)
+            pending += gc.get_referents(value)
+        elif (source := recorder.source_of(value)) and _is_hashed_by_identity(value):
+            recorder.pin(source)  # JAX may find a trace by it, and then nothing of it is read
+
+
+def _operate(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
+    if recorder.opaque != "jax":
+        recorder.doubt(f"calls {objects.dotted_name(function)}, whose arrays cannot be guarded")
+        return
+    operands = (*args, *kwargs.values())
+    recorder.expose_all(operands, _OPERANDS)
+    _guard_insides(recorder, (function, *operands))
+
+
+def _define_rule(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
+    if recorder.source_of(args[0]) is not None:
+        recorder.doubt("changes a function's rule of differentiation")
+    _operate(recorder, function, args, kwargs)
+
+
+def is_at_least(size: Any, bound: Any) -> bool:
+    """Whether that holds for every value of the symbolic sizes."""
+    try:
+        return bool(size >= bound)
+    except jax.errors.InconclusiveDimensionOperation:
+        return False
+
+
+def _compare_size(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    """JAX calls two sizes unequal whenever it cannot prove them equal."""
+    size, other = args
+    if type(other) not in (int, _DimExpr):
+        is_settled = other is None
+    else:
+        is_settled = size == other or is_at_least(size, other + 1) or is_at_least(other, size + 1)
+    if not is_settled:
+        recorder.doubt("compares a size that varies")
+
+
+def _compute_size(recorder: Recorder, function: Any, args: Arguments, _: Keywords) -> None:
+    """A symbolic size is always true, so the program must not get one that can be zero."""
+    if all(type(each) in (int, _DimExpr) for each in args):
+        result = function(*args)
+        if type(result) is not int and not (type(result) is _DimExpr and is_at_least(result, 1)):
+            recorder.doubt("computes a size that varies and may be zero")
+
+
+_OPERATION = Rule(Kind.OPERATION, _OPERANDS, handler=_operate)
+_METADATA = "shape dtype ndim size weak_type itemsize nbytes __len__"
+_ARRAYS = ("array.ArrayImpl", "core.Tracer", "random.prng.PRNGKeyArray")
+_SIZE = "jax._src.export.shape_poly._DimExpr"
+
+_NAMES = {
+    "jax": _OPERATION,
+    "jaxlib._jax.PjitFunction.__call__": _OPERATION,
+    "jaxlib._jax.ArrayMeta": IGNORE,
+    **{f"jax._src.{cls}.{name}": IGNORE for cls in _ARRAYS for name in _METADATA.split()},
+    **{
+        f"jax._src.{cls}.{name}": effect("turns an array into text")
+        for cls in _ARRAYS
+        for name in ("__repr__", "__str__", "__format__")
+    },
+    **each(
+        effect("needs the values in an array"),
+        "jax._src.core.Tracer",
+        "__bool__ __int__ __float__ __complex__ __index__ __array__ __dlpack__ tolist tobytes",
+    ),
+    **each(effect("calls back into Python"), "jax._src", "debugging debugger callback"),
+    **each(effect("reads or writes a file"), "jax._src.numpy.lax_numpy", "load fromfile"),
+    **each(
+        effect("reads or changes the state of JAX"),
+        "jax._src",
+        "config profiler distributed monitoring compilation_cache api.clear_caches "
+        "api.clear_backends api.live_arrays mesh.Mesh.__enter__ sharding_impls.set_mesh",
+    ),
+    **each(
+        effect("registers a class"),
+        "jax._src.tree_util",
+        "register_pytree_node register_pytree_node_class register_pytree_with_keys "
+        "register_pytree_with_keys_class register_dataclass register_static",
+    ),
+    "jax._src.random.prng.PRNGKeyArray.delete": effect("deletes an array"),
+    **each(
+        Rule(Kind.OPERATION, _OPERANDS, handler=_define_rule),
+        "jax._src.custom_derivatives",
+        "custom_jvp.defjvp custom_jvp.defjvps custom_vjp.defvjp",
+    ),
+    # A back end guards the settings on entry, and checks that they end as they began.
+    **each(IGNORE, "jax._src.config", "State.__call__ StateContextManager"),
+    **{
+        f"jax._src.config.{kind}_state.<locals>.<lambda>": QUERY
+        for kind in ("bool", "enum", "optional_enum", "enum_class", "int", "float")
+    },
+    "jax._src.config.<lambda>": QUERY,
+    **each(_compare_size, _SIZE, "__eq__ __ne__"),
+    **each(_compute_size, _SIZE, "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __neg__"),
+    **each(_compute_size, _SIZE, "__floordiv__ __rfloordiv__ __mod__ __rmod__"),
+    **each(effect("needs a size that varies"), _SIZE, "__hash__ __str__ __repr__"),
+    **each(effect("needs a size that varies"), _SIZE, "__divmod__ __rdivmod__"),
+}
+
+LIBRARY = Library(
+    "jax",
+    names=_NAMES,
+    objects={
+        method: _OPERATION for method in vars(jax.tree_util.PyTreeDef).values() if callable(method)
+    },
+    tensor_types=(jax.Array, jax.core.Tracer, _DimExpr),
+    by_identity=(
+        type(jax.numpy.exp),
+        jax.numpy.ufunc,
+        jax.Device,
+        jax.sharding.Mesh,
+        jax.sharding.PartitionSpec,
+        jax.sharding.Sharding,
+        jax.tree_util.PyTreeDef,
+    ),
+    metadata=frozenset(_METADATA.split()),
+    modes=(_core.jax_mode,),
+)

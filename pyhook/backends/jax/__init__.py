@@ -1,0 +1,7 @@
+"""The JAX back end: records a call, traces it to a jaxpr, and has XLA compile that."""
+
+from pyhook.backends.jax._compiler import JaxCompiler
+
+
+def make_compiler() -> JaxCompiler:
+    return JaxCompiler()

@@ -1,0 +1,80 @@
+"""Checks the compiled code against the real run that came before it.
+
+Code can tell that it is being traced (by `type(x)`, say) and take another branch. That is only
+acceptable where the result is the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy
+from jax._src import core
+
+from pyhook._errors import Refusal
+from pyhook.backends._tracing.floats import TracedFloat
+from pyhook.backends._tracing.outputs import leaves
+from pyhook.backends.jax._inputs import is_array, is_tracer
+from pyhook.backends.jax._kernel import Kernel
+from pyhook.backends.jax._trace import Trace
+
+_SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the array
+_PLAIN = (bool, int, float, complex, str, bytes)
+
+
+def _close(actual: Any, expected: Any) -> bool:
+    if jax.dtypes.issubdtype(expected.dtype, jax.dtypes.prng_key):
+        actual, expected = jax.random.key_data(actual), jax.random.key_data(expected)
+    actual, expected = jax.device_get((actual, expected))
+    if not jax.dtypes.issubdtype(expected.dtype, numpy.inexact):
+        return bool(numpy.array_equal(actual, expected))
+    tolerance = _HALF_TOLERANCE if expected.itemsize < 4 else _SINGLE_TOLERANCE
+    if expected.itemsize < 4:
+        actual, expected = actual.astype(numpy.float32), expected.astype(numpy.float32)
+    with numpy.errstate(all="ignore"):
+        scale = numpy.abs(expected).max(initial=0, where=numpy.isfinite(expected))
+        return numpy.allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
+
+
+def _agrees(traced: Any, real: Any) -> bool:
+    if traced is real:
+        return True
+    if not is_array(traced):
+        traced = traced.value if issubclass(type(traced), TracedFloat) else traced
+        is_plain = type(real) in _PLAIN
+        return type(traced) is type(real) and (not is_plain or repr(traced) == repr(real))
+    if not is_array(real):
+        return False
+    ours, theirs = jax.typeof(traced), jax.typeof(real)
+    if (ours.shape, ours.dtype, ours.weak_type) != (theirs.shape, theirs.dtype, theirs.weak_type):
+        return False
+    if is_tracer(traced) or is_tracer(real):  # under a transformation there may be no values yet
+        return True
+    return traced.sharding.is_equivalent_to(real.sharding, real.ndim) and _close(traced, real)
+
+
+def check_agreement(
+    trace: Trace, kernel: Kernel, is_leaf: Callable[[object], bool], real_result: object
+) -> None:
+    """Also has XLA compile, so that no later call is timed with that."""
+    traced_leaves, real_leaves = leaves(trace.result, is_leaf), leaves(real_result, is_leaf)
+
+    def agrees(outputs: Any) -> bool:
+        outputs = [outputs] if len(trace.outputs) == 1 else outputs
+        values = trace.originals | dict(zip(map(id, trace.outputs), outputs, strict=True))
+        return len(traced_leaves) == len(real_leaves) and all(
+            _agrees(values.get(id(traced), traced), real)
+            for traced, real in zip(traced_leaves, real_leaves, strict=True)
+        )
+
+    inputs = kernel.inputs.values()
+    if not core.trace_state_clean():  # running it would add to the caller's own trace
+        is_same = agrees(trace.outputs[0] if len(trace.outputs) == 1 else trace.outputs)
+    else:
+        # Fused operations round otherwise, which shows where terms cancel or values are compared.
+        ways = filter(None, (kernel.call, kernel.step_by_step))
+        is_same = any(agrees(way(*inputs)) for way in ways)
+    if not is_same:
+        raise Refusal("gives another result when it is traced than when it is run")

@@ -1,0 +1,123 @@
+"""Checks that a jaxpr does nothing but compute, and makes the jitted function that runs it."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy
+from jax._src import core
+from jax._src.interpreters import partial_eval
+
+from pyhook._errors import Refusal
+from pyhook.backends._tracing.floats import pin
+from pyhook.backends.jax._inputs import Way, is_tracer
+from pyhook.backends.jax._trace import Trace
+
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+# JAX traces these rules when it first differentiates or batches, long after the recording ended.
+_LATE_RULES = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "rule", "transpose_jaxpr_thunk")
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    call: Callable[..., Any]
+    """Gives the only output, or a tuple of them."""
+    step_by_step: Callable[..., Any] | None
+    """The same, one operation at a time as the interpreter runs them."""
+    inputs: dict[str, Any]
+    """The parameters by name, with their values in this call."""
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    pending, seen = [jaxpr], set()
+    while pending:
+        if id(current := pending.pop()) not in seen:
+            seen.add(id(current))
+            yield from current.eqns
+            pending += core.subjaxprs(current)
+
+
+def _has_late_rule_of_the_program(equation: Any) -> bool:
+    for rule in (equation.params[name] for name in _LATE_RULES if name in equation.params):
+        filename = getattr(getattr(rule, "debug_info", None), "func_filename", None)
+        if not (filename or "").startswith(_JAX_FOLDER):
+            return True
+    return False
+
+
+def _check_purity(trace: Trace) -> None:
+    jaxpr = trace.closed.jaxpr
+    if jaxpr.effects:
+        raise Refusal(f"has a side effect in JAX: {min(type(e).__name__ for e in jaxpr.effects)}")
+    is_transformed = any(is_tracer(read.value) for read in trace.arrays)
+    for equation in _equations(jaxpr):
+        if "callback" in equation.params:
+            raise Refusal("calls back into Python from compiled code")
+        if any(equation.params.get("donated_invars", ())):
+            raise Refusal("donates an array, which deletes it")
+        if is_transformed and _has_late_rule_of_the_program(equation):
+            raise Refusal("is being transformed, and has a custom rule whose reads are not guarded")
+
+
+def _limit_conversions(trace: Trace) -> None:
+    """Python's numbers raise where they do not fit an integer type; XLA's wrap around."""
+    names = dict(zip(trace.closed.jaxpr.invars, trace.examples, strict=True))
+    for equation in trace.closed.jaxpr.eqns:
+        dtype, operand = equation.params.get("new_dtype"), next(iter(equation.invars), None)
+        if type(operand) is not core.Var or not isinstance(dtype, numpy.dtype):
+            continue
+        number = trace.arithmetic.handed_over.get(names.get(operand, ""))
+        if number is not None and dtype.kind in "iu":
+            limits = numpy.iinfo(dtype)
+            if type(number.value) is int and limits.min <= number.value <= limits.max:
+                trace.arithmetic.require(f"{limits.min} <= {number.name} <= {limits.max}")
+            else:
+                pin(number)
+
+
+def _lift_constants(trace: Trace) -> tuple[Any, dict[str, Any], list[Any]]:
+    """The jaxpr with the held arrays as parameters, so that compiled code keeps none alive."""
+    jaxpr = trace.closed.jaxpr
+    reads = {id(read.value): read for read in trace.arrays if not read.is_numpy}
+    parameters = dict(zip(jaxpr.invars, trace.examples.items(), strict=True))
+    constants = {}
+    for variable, value in zip(jaxpr.constvars, trace.closed.consts, strict=True):
+        read = reads.get(id(value))
+        if read is not None and read.way is Way.HELD:
+            parameters[variable] = read.name, value
+        elif read is not None or is_tracer(value):
+            raise Refusal("reaches an array that changes by a way that is not guarded")
+        else:  # JAX may refer to a NumPy array's memory, which the program can write to later
+            constants[variable] = value.copy() if type(value) is numpy.ndarray else value
+    lifted = jaxpr.replace(
+        constvars=[],
+        invars=[*constants, *parameters],
+        debug_info=jaxpr.debug_info.with_unknown_names(),
+    )
+    # Every size must be an input's, so nothing is left out of a program with symbolic ones.
+    keep = [True] * len(constants) + [bool(trace.sizes)] * len(parameters)
+    lifted, used = partial_eval.dce_jaxpr(lifted, [True] * len(lifted.outvars), instantiate=keep)
+    kept = zip(parameters.values(), used[len(constants) :], strict=True)
+    return lifted, dict(named for named, is_used in kept if is_used), list(constants.values())
+
+
+def make_kernel(trace: Trace, name: str) -> Kernel:
+    _check_purity(trace)
+    _limit_conversions(trace)
+    jaxpr, inputs, constants = _lift_constants(trace)
+
+    def evaluate(*values: Any) -> Any:
+        outputs = core.eval_jaxpr(jaxpr, [], *constants, *values)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    function: Callable[..., Any] = evaluate
+    if trace.sizes:
+        equations = _equations(trace.closed.jaxpr)
+        trace.sizes.check(variable for equation in equations for variable in equation.outvars)
+        function = trace.sizes.export(evaluate, inputs)
+    function.__name__ = function.__qualname__ = name  # as XLA's profiles and logs show it
+    return Kernel(jax.jit(function), None if trace.sizes else evaluate, inputs)

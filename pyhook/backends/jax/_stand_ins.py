@@ -1,0 +1,98 @@
+"""What a trace gets in place of a Python number or a NumPy array that is an input.
+
+A tracer will not do, since Python and NumPy compute otherwise than JAX: in 64 bits or more, and
+with other errors. A stand-in turns into its tracer only where JAX would convert the real value.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax._src import core, dtypes, tree_util
+
+from pyhook.backends._tracing.floats import FloatProgram, TracedFloat, pin
+
+
+class Arithmetic(FloatProgram):
+    """What Python computes from the input numbers, and the tracer for each that JAX is handed."""
+
+    def __init__(self, tracers: dict[str, Any]) -> None:
+        super().__init__()
+        self.tracers = tracers
+        self.handed_over: dict[str, Number] = {}
+
+
+class Number(TracedFloat):
+    __slots__ = ()
+
+    program: Arithmetic
+
+    def __jax_array__(self) -> Any:
+        """A derived number has no tracer until the trace is repeated with it as an input."""
+        self.program.handed_over[self.name] = self
+        if self.name in self.program.tracers:
+            return self.program.tracers[self.name]
+        return jax.numpy.asarray(self.value)
+
+    def __index__(self) -> int:
+        operator.index(self.value)  # type: ignore[arg-type]  # a float raises, and pins nothing
+        return operator.index(pin(self))
+
+    def takes_operand(self, other: object) -> bool:
+        return issubclass(type(other), (jax.Array, core.Tracer))
+
+
+class HostArray:
+    """Notes any use but by JAX, because the program may catch the exception."""
+
+    def __init__(self, array: Any, tracer: Any, label: str, misuses: list[str]) -> None:
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+        self.size = array.size
+        self._array = array
+        self._tracer = tracer
+        self._label = label
+        self._misuses = misuses
+
+    def __jax_array__(self) -> Any:
+        return self._tracer
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getattr__(self, name: str) -> Any:
+        getattr(self._array, name)  # a probe for something that arrays lack is no use of it
+        return self._refuse()
+
+    def _refuse(self, *_: object, **__: object) -> Any:
+        reason = f"computes on {self._label} with NumPy; convert it with jnp.asarray first"
+        self._misuses.append(reason)
+        raise TypeError(reason)
+
+    def _operate(self, other: object) -> Any:
+        if issubclass(type(other), (jax.Array, core.Tracer)):
+            return NotImplemented  # as NumPy does
+        return self._refuse()
+
+
+_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift divmod"
+_COMPARISONS = "eq ne lt le gt ge"
+_OTHER = (
+    "array iter getitem setitem contains bool int float complex index neg pos abs invert "
+    "repr str format copy deepcopy reduce_ex"
+)
+for _name in f"{_BINARY} {_COMPARISONS}".split():
+    setattr(HostArray, f"__{_name}__", HostArray._operate)
+for _name in [*_OTHER.split(), *(side + name for side in "ri" for name in _BINARY.split())]:
+    setattr(HostArray, f"__{_name}__", HostArray._refuse)
+
+_convert: Callable[[Any], Any] = operator.methodcaller("__jax_array__")
+for _class in (Number, HostArray):
+    # Not in the default registry: jax.tree.map must hand the stand-in itself to the program.
+    tree_util.tracing_registry.register_node(
+        _class, lambda value: ((_convert(value),), None), lambda _, leaves: leaves[0], None
+    )
+    dtypes.register_canonicalize_value_handler(_class, _convert)
+    core.pytype_aval_mappings[_class] = lambda value: core.typeof(_convert(value))

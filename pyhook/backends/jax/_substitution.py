@@ -1,0 +1,134 @@
+"""Puts stand-ins wherever the call can reach the values that they stand for.
+
+A place is written to if that is safe. A tuple cannot be, nor can anything while other threads run,
+so such a holder is copied, and the copy stands in for the holder in its turn.
+"""
+
+from __future__ import annotations
+
+import collections
+import copy
+import types
+from typing import TYPE_CHECKING, Any
+
+from pyhook.backends._tracing.places import Path, Places
+from pyhook.guards._lookups import MISSING, class_lookup, own_attribute
+
+if TYPE_CHECKING:
+    from pyhook._inference import Watch
+
+_Step = tuple[str, Any]
+_MUTABLE = (dict, list, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace)
+_INSTANCE_DICT = ("attribute", "__dict__")
+
+
+def direct(path: Path) -> Path:
+    """The same place, with `x.__dict__["a"]` written as `x.a`."""
+    steps: list[_Step] = []
+    for kind, key in path:
+        if steps and steps[-1] == _INSTANCE_DICT and kind == "item":
+            steps[-1] = ("attribute", key)
+        else:
+            steps.append((kind, key))
+    return tuple(steps)
+
+
+def _is_plain_instance(holder: object) -> bool:
+    """Whether its `__dict__` is all there is to it."""
+    cls = type(holder)
+    return (
+        cls.__new__ is object.__new__
+        and not any(vars(base).get("__slots__") for base in cls.__mro__)
+        and class_lookup(cls, "__del__") is MISSING
+    )
+
+
+def _can_copy(holder: object, step: _Step) -> bool:
+    kind, key = step
+    if kind == "item":
+        is_named_tuple = isinstance(holder, tuple) and type(holder).__dictoffset__ == 0
+        return type(holder) in _MUTABLE or (is_named_tuple and "n_fields" not in vars(type(holder)))
+    is_copyable = type(holder) in _MUTABLE or _is_plain_instance(holder)
+    return kind == "attribute" and is_copyable and own_attribute(holder, key) is not MISSING
+
+
+def _copy_with(holder: Any, changes: dict[_Step, object]) -> object:
+    if isinstance(holder, tuple):
+        items = list(tuple.__iter__(holder))
+        for (_, index), value in changes.items():
+            items[index] = value
+        return tuple.__new__(type(holder), items)
+    if type(holder) in _MUTABLE:
+        made = copy.copy(holder)
+    else:
+        made = object.__new__(type(holder))
+        _attributes(made).update(_attributes(holder))
+    for (kind, key), value in changes.items():
+        (made if kind == "item" else _attributes(made))[key] = value
+    return made
+
+
+def _attributes(owner: object) -> dict[str, object]:
+    attributes: dict[str, object] = object.__getattribute__(owner, "__dict__")
+    return attributes
+
+
+class Substitution:
+    def __init__(self, places: Places, watch: Watch) -> None:
+        self._places = places
+        self._watch = watch
+
+    def paths_to(self, value: object) -> list[Path]:
+        return [direct(found.path) for found in self._watch.places(value)]
+
+    def reaches(self, value: object, paths: list[Path], depth: int = 0) -> bool:
+        """Whether a stand-in can be put at all of these paths to the value."""
+        most_copies = 32  # also ends a cycle
+        return bool(paths) and all(
+            self._places.read(path) is value
+            and (
+                self._places.can_stand_in(path)
+                or (depth < most_copies and self._lifts(path, depth))
+            )
+            for path in paths
+        )
+
+    def _lifts(self, path: Path, depth: int) -> bool:
+        if len(path) < 2:
+            return False
+        holder = self._places.read(path[:-1])
+        return _can_copy(holder, path[-1]) and self.reaches(
+            holder, self._holder_paths(holder, path), depth + 1
+        )
+
+    def _holder_paths(self, holder: object, path: Path) -> list[Path]:
+        return self.paths_to(holder) or [path[:-1]]  # a tuple of numbers is guarded as one value
+
+    def plan(
+        self, stand_ins: list[tuple[Path, object]]
+    ) -> tuple[list[tuple[Path, object]], dict[int, object]]:
+        """What to write where, and the original of each copy by the copy's id."""
+        writes: list[tuple[Path, object]] = []
+        changes: dict[int, dict[_Step, object]] = {}
+        pending = list(stand_ins)
+        while pending:
+            path, value = pending.pop()
+            if self._places.can_stand_in(path):
+                writes.append((path, value))
+                continue
+            holder = self._places.read(path[:-1])
+            if id(holder) not in changes:
+                pending += [(each, holder) for each in self._holder_paths(holder, path)]
+            changes.setdefault(id(holder), {})[path[-1]] = value
+
+        copies: dict[int, object] = {}
+        originals: dict[int, object] = {}
+
+        def finished(value: object) -> object:
+            if id(value) in changes and id(value) not in copies:
+                inner = {step: finished(each) for step, each in changes[id(value)].items()}
+                made = copies[id(value)] = _copy_with(value, inner)
+                originals[id(made)] = value
+            return copies.get(id(value), value)
+
+        return [(path, finished(value)) for path, value in writes], originals

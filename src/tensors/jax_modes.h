@@ -1,0 +1,11 @@
+// JAX's settings (64-bit types, promotion rules, the mesh and the like) in one cheap read.
+#pragma once
+
+#include <pyhook/ref.h>
+
+namespace pyhook {
+
+// A built-in function without parameters that gives pyhook._tensors.jax_modes.describe().
+Ref jax_mode_function() noexcept;
+
+}  // namespace pyhook
