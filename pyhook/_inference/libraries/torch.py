@@ -8,11 +8,8 @@ import torch
 
 from pyhook import _core
 
-from ..rules import IGNORE, OPERATION, PURE, QUERY, Library, Rule, effect
-
-
-def _each(rule: Rule, prefix: str, names: str) -> dict[str, Rule]:
-    return {f"{prefix}.{name}": rule for name in names.split()}
+from .. import readings
+from ..rules import IGNORE, OPERATION, PURE, QUERY, Kind, Library, Rule, each, effect
 
 
 def _contents(tensor: torch.Tensor) -> Any:
@@ -20,42 +17,38 @@ def _contents(tensor: torch.Tensor) -> Any:
         return tensor.detach().numpy()
 
 
+_OPERATOR = Rule(Kind.OPERATION, readings.NUMBER)  # it does not look into its own attributes
+
 _OPERATIONS = {
-    **_each(OPERATION, "torch", "_VariableFunctionsClass _tensor Tensor"),
-    **_each(OPERATION, "torch", "FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
-    **_each(OPERATION, "torch._C", "TensorBase _nn _linalg _fft _special"),
-    **_each(OPERATION, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
+    **each(OPERATION, "torch", "_VariableFunctionsClass _tensor Tensor"),
+    **each(OPERATION, "torch", "FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
+    **each(OPERATION, "torch._C", "TensorBase _nn _linalg _fft _special"),
+    **each(OPERATION, "torch.nn.parameter", "UninitializedTensorMixin Parameter.__repr__"),
+    **each(_OPERATOR, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
 }
 
 # A call may set a mode and put it back, so asking again on a hit could give another answer. A back
 # end that makes tensors opaque guards the modes on entry, and checks that they end as they began.
-_MODES = {
-    **_each(
-        OPERATION,
-        "torch",
-        "is_grad_enabled is_inference_mode_enabled is_autocast_enabled set_autocast_enabled "
-        "get_autocast_dtype set_autocast_dtype is_autocast_cache_enabled clear_autocast_cache "
-        "set_autocast_cache_enabled autocast_increment_nesting autocast_decrement_nesting "
-        "_is_any_autocast_enabled get_default_dtype get_num_threads _is_autocast_available",
-    ),
-    **_each(
-        OPERATION,
-        "torch._C",
-        "is_grad_enabled _set_grad_enabled is_inference_mode_enabled is_autocast_enabled "
-        "set_autocast_enabled get_autocast_dtype set_autocast_dtype is_autocast_cache_enabled "
-        "clear_autocast_cache set_autocast_cache_enabled autocast_increment_nesting "
-        "autocast_decrement_nesting _is_any_autocast_enabled get_default_dtype get_num_threads "
-        "_get_deterministic_algorithms _is_tracing _get_tracing_state _len_torch_function_stack "
-        "_get_function_stack_at _len_torch_dispatch_stack _is_torch_function_mode_enabled "
-        "_are_functorch_transforms_active _get_default_device",
-    ),
-}
+_MODE_FUNCTIONS = (
+    "is_grad_enabled _set_grad_enabled is_inference_mode_enabled is_autocast_enabled "
+    "set_autocast_enabled get_autocast_dtype set_autocast_dtype is_autocast_cache_enabled "
+    "clear_autocast_cache set_autocast_cache_enabled autocast_increment_nesting "
+    "autocast_decrement_nesting _is_any_autocast_enabled get_default_dtype get_num_threads "
+    "_get_deterministic_algorithms _is_tracing _get_tracing_state _len_torch_function_stack "
+    "_get_function_stack_at _len_torch_dispatch_stack _is_torch_function_mode_enabled "
+    "_are_functorch_transforms_active _get_default_device"
+)
 
 # Only a trace gets here, or a subclass or mode, which is guarded as such.
 _TRACING = {
-    **_each(IGNORE, "torch", "SymInt SymFloat SymBool _subclasses fx.experimental"),
-    **_each(IGNORE, "torch.overrides", "handle_torch_function"),
-    **_each(
+    **each(IGNORE, "torch", "SymInt SymFloat SymBool _subclasses fx.experimental"),
+    **each(IGNORE, "torch.overrides", "handle_torch_function"),
+    **each(IGNORE, "torch._C", "_disabled_torch_function_impl"),
+    # Callbacks that run whenever a fake tensor is freed.
+    **each(IGNORE, "torch.utils.weak", "WeakIdKeyDictionary.__init__.<locals>"),
+    **each(IGNORE, "weakref", "WeakValueDictionary.__init__.<locals>"),
+    **each(IGNORE, "weakref", "WeakKeyDictionary.__init__.<locals>"),
+    **each(
         IGNORE,
         "torch._C",
         "_has_torch_function _has_torch_function_unary _has_torch_function_variadic",
@@ -63,15 +56,16 @@ _TRACING = {
 }
 
 _EFFECTS = {
-    **_each(effect("reads a file"), "torch._VariableFunctionsClass", "from_file"),
-    **_each(effect("prints"), "torch._VariableFunctionsClass", "_print"),
-    **_each(effect("depends on a tensor's address"), "torch._tensor.Tensor", "__hash__"),
-    **_each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
-    **_each(effect("changes gradients"), "torch._tensor.Tensor", "backward"),
-    **_each(
+    **each(effect("reads a file"), "torch._VariableFunctionsClass", "from_file"),
+    **each(effect("prints"), "torch._VariableFunctionsClass", "_print"),
+    **each(effect("depends on a tensor's address"), "torch._tensor.Tensor", "__hash__"),
+    **each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
+    "torch.nn.parameter.UninitializedTensorMixin.materialize": effect("fills a lazy parameter"),
+    **each(effect("changes gradients"), "torch._tensor.Tensor", "backward"),
+    **each(
         effect("has a backward pass written in Python"), "torch.autograd.function", "Function.apply"
     ),
-    **_each(effect("uses a random generator's state"), "torch._C", "Generator"),
+    **each(effect("uses a random generator's state"), "torch._C", "Generator"),
 }
 
 _METADATA = (
@@ -88,13 +82,13 @@ LIBRARY = Library(
     "torch",
     names={
         **_OPERATIONS,
-        **_MODES,
+        **each(OPERATION, "torch._C", _MODE_FUNCTIONS),
         **_TRACING,
         **_EFFECTS,
-        **_each(PURE, "torch", "Size device dtype finfo iinfo"),
-        **_each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),
-        **_each(IGNORE, "torch._C", "_log_api_usage_once"),
-        **_each(QUERY, "torch._C", "_get_cudnn_enabled _get_mkldnn_enabled"),
+        **each(PURE, "torch", "Size device dtype finfo iinfo"),
+        **each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),
+        **each(IGNORE, "torch._C", "_log_api_usage_once"),
+        **each(QUERY, "torch._C", "_get_cudnn_enabled _get_mkldnn_enabled"),
     },
     # Symbolic numbers stand for sizes in a trace, and are as opaque as its tensors.
     tensor_types=(torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool),

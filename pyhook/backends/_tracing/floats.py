@@ -37,11 +37,11 @@ def _arithmetic(symbol: str, apply: Callable[..., Any], *, reflected: bool = Fal
         if not _is_number(other):
             return self._with_foreign(apply, left, right)
         value = apply(_value(left), _value(right))
-        if type(value) is not float:  # a negative base to a fractional power
+        if type(value) not in (int, float):  # a negative base to a fractional power
             return apply(pin(left), pin(right))
         result = self._derive(f"{_text(left)} {symbol} {_text(right)}", value, other)
         if symbol not in ("+", "-", "*"):  # the others can raise, or leave the reals
-            self.program.require(f"type({result.name}) is float")
+            self.program.require(f"type({result.name}) is {type(value).__name__}")
         return result
 
     return method
@@ -77,7 +77,7 @@ class TracedFloat:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # isinstance(x, float) must take the interpreter's branch
-        return float
+        return type(self.value)
 
     def takes_operand(self, other: object) -> bool:
         """Whether `other`, a tensor, handles arithmetic with this stand-in by itself."""
@@ -143,7 +143,7 @@ def pin(value: Any) -> Any:
     """The plain value of a stand-in, for which alone the entry then holds."""
     if not isinstance(value, TracedFloat):
         return value
-    value.program.require(f"{value.name}.hex() == {value.value.hex()!r}")
+    value.program.require(f"repr({value.name}) == {repr(value.value)!r}")
     value.program.pinned |= value.inputs
     return value.value
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING
 
@@ -53,17 +53,21 @@ class History:
                 self._numbers.setdefault(self._place(places, found), (found.path, found.value))
 
     def varying_numbers(self, places: Places) -> set[str]:
-        """The labels of the numbers that differ, now or ever, from the value first noted."""
-        varying = set()
+        """The labels of the numbers that vary, and that a trace can stand in for."""
+        return {label for label, path in self._varying(places) if places.can_stand_in(path)}
+
+    def varying_labels(self, places: Places) -> set[str]:
+        return {label for label, _ in self._varying(places)}
+
+    def _varying(self, places: Places) -> Iterator[tuple[str, Path]]:
+        """The numbers that differ, now or ever, from the value first noted."""
         for (owner, label), (path, first) in list(self._numbers.items()):
             now = places.read(path) if owner == self._owner(places, path) else None
             if not (type(now) is float or (type(now) is int and places.is_private(path))):
                 continue
             if first is None or (type(now) is type(first) and repr(now) != repr(first)):
                 self._numbers[owner, label] = (path, None)
-                if places.can_stand_in(path):
-                    varying.add(label)
-        return varying
+                yield label, path
 
     def _owner(self, places: Places, path: Path) -> int:
         """Two models of one class are not one model that varies."""

@@ -56,6 +56,7 @@ def _agrees(traced: Any, real: Any, replayed: torch.Tensor | None) -> bool:
         return type(traced) is type(real) and (not plain or repr(traced) == repr(real))
     return (
         type(real) is torch.Tensor
+        and not vars(real)  # attributes that the call put on it
         and (traced.dtype, traced.requires_grad) == (real.dtype, real.requires_grad)
         and tuple(map(_plain, traced.shape)) == real.shape
         and (replayed is None or _close(replayed, real))

@@ -29,7 +29,7 @@ from pyhook.backends.torch._floats import call_with_tensors
 _UNTRACEABLE = {
     name: reason
     for reason, names in {
-        "reads a tensor's data in Python": "tolist numpy __array__ __dlpack__ __repr__ __format__",
+        "depends on tensor data": "tolist numpy __array__ __dlpack__ __repr__ __format__",
         "depends on a tensor's storage": (
             "data_ptr const_data_ptr storage untyped_storage _typed_storage storage_offset "
             "is_set_to is_shared is_pinned share_memory_ __deepcopy__ __reduce_ex__ _base "

@@ -17,7 +17,7 @@ from pyhook.backends.torch._agreement import check_agreement
 from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._conditions import condition_guards
 from pyhook.backends.torch._inputs import TensorInput, guard_on, tensor_inputs
-from pyhook.backends.torch._modes import mode_guards
+from pyhook.backends.torch._modes import mode_guards, saved_tensor_guard
 from pyhook.backends.torch._submodules import accelerate_submodules
 from pyhook.backends.torch._target import TargetWriter
 from pyhook.backends.torch._trace import Trace, trace
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from pyhook import Frame
     from pyhook._inference import Outside
 
-_COMPILES_OF_PINNED_FLOATS = 2  # besides the first, before which the float had not varied
+_VALUES_OF_PINNED_FLOATS = 2  # besides the first, before which the float had not varied
 
 
 class TorchCompiler:
     def __init__(self) -> None:
         self.history = History(lambda value: isinstance(value, torch.nn.Module))
         self.refusals = Refusals()
-        self.pinned_compiles = 0
+        self.pinned_values: set[object] = set()
 
     def __call__(self, frame: Frame) -> Entry | None:
         miss = _Miss(self, frame)
@@ -69,6 +69,7 @@ class _Miss:
         self._modes = mode_guards()
         self._places = Places(frame)
         varying = compiler.history.varying_numbers(self._places)
+        self._fixed = compiler.history.varying_labels(self._places) - varying
         self._watch = Watch(frame, opaque="torch", leave=varying)
         self._result: object = None
 
@@ -87,6 +88,9 @@ class _Miss:
         watch, history = self._watch, self._compiler.history
         history.note_numbers(self._places, watch.scalars.values())
         tensors = tensor_inputs(watch.tensors, self._places, history)
+        if torch.is_grad_enabled() and any(read.found.value.requires_grad for read in tensors):
+            self._modes.append(saved_tensor_guard())
+        self._count_pinned([watch.scalars[label] for label in self._fixed & watch.scalars.keys()])
         numbers = list(watch.left.values())
         if numbers or any(read.varies for read in tensors):
             try:
@@ -113,9 +117,13 @@ class _Miss:
         return Entry(target, [*self._guards(traced, kernel.conditions), *writer.guard_nodes])
 
     def _count_pinned(self, floats: list[Outside]) -> None:
-        if floats and self._compiler.pinned_compiles >= _COMPILES_OF_PINNED_FLOATS:
-            raise Untraceable(f"{floats[0].label} keeps changing, and is used as a constant")
-        self._compiler.pinned_compiles += bool(floats)
+        """A float that varies, but has to be compiled in, gets only a few values."""
+        seen = self._compiler.pinned_values
+        values = frozenset((found.label, repr(found.value)) for found in floats)
+        if floats and values not in seen:
+            if len(seen) >= _VALUES_OF_PINNED_FLOATS:
+                raise Untraceable(f"{floats[0].label} keeps changing, and is used as a constant")
+            seen.add(values)
 
     def _guards(self, traced: Trace, conditions: list[str]) -> list[guards.GuardNode]:
         nodes = [*self._watch.guards(), *self._modes]

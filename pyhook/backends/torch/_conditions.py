@@ -40,6 +40,6 @@ def condition_guards(trace: Trace, integer_conditions: list[str]) -> list[guards
     source.add(*(f"{name} = {read.name}.shape[{dim}]" for name, (read, dim) in trace.sizes.items()))
     source.add(*trace.floats.statements)
     source.add(f"return bool({' and '.join(f'({condition})' for condition in conditions)})")
-    check = source.function(f"<{_in_users_terms(trace, conditions)}>")
-    call = CallExpr(check, *(found.expr for found in reads.values()))
+    call = CallExpr(source.function("conditions"), *(found.expr for found in reads.values()))
+    call.label = f"({_in_users_terms(trace, conditions)})"
     return [*nodes, guards.GuardNode(guards.ValueMatchGuard(True), [call])]

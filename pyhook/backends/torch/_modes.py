@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import torch
 from torch.autograd import forward_ad
 
 from pyhook import _core, guards
 from pyhook._errors import Refusal
 from pyhook._tensors.torch_modes import INTERCEPTING
 from pyhook.guards._lookups import CallExpr, ObjectExpr, OwnAttributeExpr
+
+_top_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
 
 def mode_guards() -> list[guards.GuardNode]:
@@ -25,3 +28,17 @@ def mode_guards() -> list[guards.GuardNode]:
     if forward_ad._current_level >= 0:
         raise Refusal("forward-mode differentiation is on", guards=nodes)
     return nodes
+
+
+def saved_tensor_guard() -> guards.GuardNode:
+    """For a call that builds autograd's graph. Refuses while hooks see each tensor that is saved.
+
+    Checkpointing runs a call twice, and needs both runs to save the same tensors.
+    """
+    call = CallExpr(_top_saved_tensor_hooks, guards.ConstantExprNode(False))
+    call.label = "torch's hook on saved tensors"
+    hooks = _top_saved_tensor_hooks(False)
+    node = guards.GuardNode(guards.TypeMatchGuard(type(hooks)), [call])
+    if hooks is not None:
+        raise Refusal("checkpointing, or another hook on saved tensors, is on", guards=[node])
+    return node
