@@ -1,8 +1,12 @@
 """Run compiled code in place of a Python function, safely and at nearly no cost per call."""
 
-from pyhook import _core, guards
+try:
+    from pyhook import _core
+except ImportError:  # in the checkout's root, the sources hide the installed package
+    __path__ = __import__("pkgutil").extend_path(__path__, __name__)
+    from pyhook import _core
 
-
+from pyhook import guards
 from pyhook._accelerate import accelerate
 from pyhook._core import Fallback, GuardMismatch
 from pyhook._enabling import disable, enable

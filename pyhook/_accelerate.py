@@ -45,15 +45,17 @@ class Recipe(NamedTuple):
             return Accelerated.around(fn, self, self._function(fn.__func__), fn.__self__, None)
         call = _core.class_lookup(type(fn), "__call__")
         if isinstance(call, FunctionType):
-            return Accelerated.around(fn, self, self._function(call), fn, call)
+            return Accelerated.around(fn, self, self._function(call, type_name(fn)), fn, call)
         return Accelerated.around(fn, self, self._function(_caller_of(fn)), fn, None)
 
-    def _function(self, original: FunctionType | AcceleratedFunction) -> AcceleratedFunction:
+    def _function(
+        self, original: FunctionType | AcceleratedFunction, name: str = ""
+    ) -> AcceleratedFunction:
         built_in = backends.is_built_in(self.backend)
         trial = built_in and self.fallback
         options = Options(self.max_entries, self.fallback, self.strict, trial, built_in)
         function = original if isinstance(original, FunctionType) else original._function
-        site = Site(options, backends.make_compiler(self.backend))
+        site = Site(options, backends.make_compiler(self.backend), name=name)
         dispatcher = AcceleratedFunction(function, original, site)
         functools.update_wrapper(dispatcher, original)
         dispatcher._recipe = self

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pyhook import _core
 from pyhook import guards as g
@@ -18,6 +18,7 @@ from pyhook._errors import (
 )
 from pyhook._held import Held
 from pyhook.guards._nodes import Check, flatten
+from pyhook.guards._tensors import KindGuard
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -50,6 +51,7 @@ class Compilation:
             if held is None or not held.is_compiled:
                 assert self._site.cache is not None
                 _core.count_fallback(self._site.cache)
+                self._site.journal.ran_while_recording(held)
             return (outcome.result,)
         finally:
             frame._may_run = False
@@ -164,32 +166,16 @@ def _describe(error: Exception) -> str:
 
 
 def _kinds(frame: Frame) -> Iterator[g.GuardNode]:
-    """Guards on the arguments' types, and on the dtype and rank of tensors."""
+    most_extras = 16
     code = frame.f_code
     for index, name in enumerate(parameter_names(code)):
-        is_extras = index >= code.co_argcount + code.co_kwonlyargcount
-        yield from _kind(frame._arguments[index], g.LocalVarExprNode(name), is_extras)
-
-
-def _kind(value: Any, expr: g.ExprNodeBase, is_extras: bool) -> Iterator[g.GuardNode]:
-    most_extras = 16
-    yield g.GuardNode(g.TypeMatchGuard(type(value)), [expr])
-    if is_extras and len(value) <= most_extras:
+        value, expr = frame._arguments[index], g.LocalVarExprNode(name)
+        yield g.GuardNode(KindGuard(value), [expr])
         # A model's tensors arrive in *args and **kwargs.
-        items = list(value.items() if type(value) is dict else enumerate(value))
-        tensors = [(key, item) for key, item in items if type(key) in (int, str) and _view(item)]
-        for key, item in tensors:
-            yield from _kind(item, g.ItemExprNode(expr, g.ConstantExprNode(key)), is_extras=False)
-    elif (view := _view(value)) is not None and view[5] is not None and view[6] is not None:
-        yield g.GuardNode(g.DtypeMatchGuard(view[5]), [expr])
-        yield g.GuardNode(g.ShapeMatchGuard([None] * len(view[6])), [expr])
-
-
-def _view(value: object) -> tuple[Any, ...] | None:
-    try:
-        return _core.view_tensor(value)
-    except Exception:  # then its type is all that is known
-        return None
+        if index >= code.co_argcount + code.co_kwonlyargcount:
+            items = list(value.items() if type(value) is dict else enumerate(value))
+            for key, item in items[:most_extras]:
+                yield g.GuardNode(KindGuard(item), [g.ItemExprNode(expr, g.ConstantExprNode(key))])
 
 
 def _pinned_self(checks: list[Check], frame: Frame) -> int | None:

@@ -45,12 +45,17 @@ class Site:
     """It refers to neither the function nor its code, so that `co_extra` may own it."""
 
     def __init__(
-        self, options: Options, compiler: Compiler | None = None, parent: Site | None = None
+        self,
+        options: Options,
+        compiler: Compiler | None = None,
+        parent: Site | None = None,
+        name: str = "",
     ) -> None:
         """Without a compiler, each miss comes with the handler that has one."""
         self.options = options._replace(strict=options.strict or switched_on("PYHOOK_STRICT"))
         self.compiler = compiler
-        self.name, self.filename, self.line = "", "", 0
+        self.name = self._given_name = name
+        self.filename, self.line = "", 0
         self.cache: _core.Box | None = None
         self.held: dict[_core.Box, Held] = {}
         self.compiles = 0
@@ -70,11 +75,8 @@ class Site:
     def cache_for(self, code: CodeType) -> _core.Box:
         """Starts afresh, for this code."""
         self.reset()
-        self.name, self.filename, self.line = (
-            code.co_qualname,
-            code.co_filename,
-            code.co_firstlineno,
-        )
+        self.name = self._given_name or code.co_qualname
+        self.filename, self.line = code.co_filename, code.co_firstlineno
         places = {name: index for index, name in enumerate(parameter_names(code))}
         places.update((name, ~index) for index, name in enumerate(code.co_freevars))
         places = {sys.intern(name): place for name, place in places.items()}
@@ -93,11 +95,13 @@ class Site:
         for child in list(self.children):
             child.reset()
 
-    def child(self, function: FunctionType, compiler: Compiler) -> _core.Dispatcher:
+    def child(self, function: FunctionType, compiler: Compiler, name: str = "") -> _core.Dispatcher:
         """A dispatcher that lives as long as this site, and is counted under it."""
         from pyhook._functions import AcceleratedFunction
 
-        dispatcher = AcceleratedFunction(function, function, Site(self.options, compiler, self))
+        dispatcher = AcceleratedFunction(
+            function, function, Site(self.options, compiler, self, name)
+        )
         self._owned.append(dispatcher)
         return dispatcher
 
@@ -154,7 +158,7 @@ class Site:
                 if (entry := _core.find_entry(self.cache, frame._described())) is not None:
                     return entry
                 if self._is_full(None):
-                    return None
+                    return self._miss_at_limit()
             compiler = self.compiler if handler is None else handler.compiler
             assert compiler is not None
             return Compilation(self, frame, compiler).run()

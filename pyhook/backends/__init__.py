@@ -71,13 +71,14 @@ class _BuiltIn:
 
 
 def _load(name: str) -> Compiler:
-    try:
-        importlib.import_module(name)
-    except ImportError as error:
+    from importlib.util import find_spec
+
+    # Not imported here: code from the disk cache may not need it.
+    if find_spec(name) is None:
         raise MissingLibrary(
-            f"the {name} back end needs a library that cannot be imported ({error}); "
+            f"the {name} back end needs a library that is missing; "
             f"install it with: pip install {_DISTRIBUTIONS[name]}"
-        ) from error
+        )
     compiler: Compiler = importlib.import_module(f"{__name__}.{name}").make_compiler()
     return compiler
 

@@ -13,6 +13,15 @@ from pyhook.guards._base import ExpectingGuard, GuardBase
 
 Dims = Sequence[int | None]
 
+_FLAGS = ("read-only", "misaligned", "requires_grad", "conjugate", "negative", "weak", "inference")
+# Any other dtype is NumPy's.
+_LIBRARY_DTYPES = (
+    ("torch", "dtype"),
+    ("paddle", "DataType"),
+    ("paddle", "VarType"),
+    ("jax", "KeyTy"),
+)
+
 
 class View(NamedTuple):
     """A tensor as the guards see it; include/pyhook/tensor_view.h explains the fields."""
@@ -40,11 +49,8 @@ def _dims_text(sizes: tuple[int, ...]) -> str:
 
 def _is_library_dtype(dtype: object) -> bool:
     cls = type(dtype)
-    return cls.__module__.startswith(("torch", "paddle")) and cls.__name__ in (
-        "dtype",
-        "DataType",
-        "VarType",
-    )
+    library = cls.__module__.partition(".")[0]
+    return (library, cls.__name__) in _LIBRARY_DTYPES
 
 
 def _numpy_dtype(dtype: Any, argument: Argument) -> Any:
@@ -147,8 +153,29 @@ class TensorMatchGuard(GuardBase):
         self._type = weakref.ref(type(example))
 
     def _arguments_text(self) -> str:
-        cls = self._type()
-        return f"{cls.__name__ if cls else '?'} {self._view.dtype} {_dims_text(self._sizes)}"
+        cls, view = self._type(), self._view
+        parts = [cls.__name__ if cls else "?", str(view.dtype), _dims_text(self._sizes)]
+        parts += [f"strides {list(view.strides)}"] * bool(view.strides)
+        parts += [name for bit, name in enumerate(_FLAGS) if view.flags >> bit & 1]
+        return " ".join(parts + ["with no data"] * (not view.allocated))
+
+
+class KindGuard(ExpectingGuard):
+    """The example's type; for a tensor, its dtype and rank too. Refusals are remembered by it."""
+
+    __slots__ = ("_view",)
+
+    def __init__(self, example: object) -> None:
+        self._native = _core.kind_guard(example)
+        try:
+            view = _core.view_tensor(example)
+        except Exception:  # then its type is all that is known
+            view = None
+        self._view = view and View(*view)
+
+    def _arguments_text(self) -> str:
+        text, view = super()._arguments_text(), self._view
+        return f"{text} {view.dtype} of rank {len(view.shape or ())}" if view else text
 
 
 class NumPyArrayValueMatchGuard(ExpectingGuard):

@@ -211,6 +211,7 @@ void bind_guards() {
   py::def("dtype_guard", make<dtype_guard, PyObject*, bool>);
   py::def("shape_guard", make_shape_guard);
   py::def("no_allocation_guard", make<no_allocation_guard>);
+  py::def("kind_guard", make<kind_guard, PyObject*>);
   py::def("tensor_guard", make_tensor_guard);
   py::def("array_value_guard", make<array_value_guard, PyObject*, PyObject*>);
   py::def("adopt_guard", adopt_guard);

@@ -48,6 +48,16 @@ Read read_getset(PyObject* object, PyObject* descriptor, Witness& witness) {
     return dict && dict.get() == instance_dict(object) ? Read(witness.pointer(dict_word(object)))
                                                        : std::nullopt;
   }
+  if (PyType_Check(object) && cpython::has_flag(as_type(object), Py_TPFLAGS_HEAPTYPE)) {
+    auto* const type = reinterpret_cast<PyHeapTypeObject*>(object);
+    for (const auto& [text, field] : {std::pair{"__mro__", &type->ht_type.tp_mro},
+                                      {"__name__", &type->ht_name},
+                                      {"__qualname__", &type->ht_qualname}}) {
+      if (PyDescr_TYPE(descriptor) == &PyType_Type && is_named(name, text)) {
+        return present(witness.pointer(field));
+      }
+    }
+  }
   if (PyCell_Check(object) && is_named(name, "cell_contents")) {
     return present(witness.pointer(&reinterpret_cast<PyCellObject*>(object)->ob_ref));
   }

@@ -39,6 +39,23 @@ inline PyObject* class_lookup(PyTypeObject* type, PyObject* name) noexcept {
 // An interned string that is kept for good.
 inline PyObject* intern(const char* text) noexcept { return PyUnicode_InternFromString(text); }
 
+inline bool is_finalizing() noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  return _Py_IsFinalizing() != 0;
+#else
+  return Py_IsFinalizing() != 0;
+#endif
+}
+
+// A global of a module that is loaded already; null otherwise. Sets no error, even at exit.
+inline PyObject* loaded_global(const char* module_name, const char* name) noexcept {
+  PyObject* const module =
+      is_finalizing() ? nullptr : PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
+  return module != nullptr && PyModule_Check(module)
+             ? PyDict_GetItemString(PyModule_GetDict(module), name)
+             : nullptr;
+}
+
 // Python calls that this thread may still nest.
 inline int recursion_left(PyThreadState* thread) noexcept {
 #if PY_VERSION_HEX < 0x030C0000

@@ -13,6 +13,9 @@
 
 #if PY_VERSION_HEX >= 0x030D0000
 #include <internal/pycore_object.h>
+
+// pycore_ceval.h declares this, but is not C++.
+extern "C" PyAPI_FUNC(void) _PyEval_FrameClearAndPop(PyThreadState*, _PyInterpreterFrame*);
 #endif
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>

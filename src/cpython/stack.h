@@ -1,6 +1,8 @@
 // How much of this thread's C stack is left. CPython does not check that on every version.
 #pragma once
 
+#include <Python.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -28,6 +30,19 @@ inline std::size_t stack_left() noexcept {
 inline bool stack_exhausted() noexcept {
   const std::size_t left = stack_left();
   return left < stack_bounds.reserve;
+}
+
+// The same with no thread-local read, as long as the calls come from one thread.
+inline bool stack_exhausted(const PyThreadState* thread) noexcept {
+  static constinit std::uint64_t last_thread = 0;
+  static constinit StackBounds last_bounds;
+  if (thread->id != last_thread) [[unlikely]] {
+    static_cast<void>(stack_left());
+    last_bounds = stack_bounds;
+    last_thread = thread->id;
+  }
+  return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - last_bounds.bottom <
+         last_bounds.reserve;
 }
 
 // Past this, the rest of the stack belongs to the program's own C recursion.

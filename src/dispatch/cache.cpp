@@ -23,10 +23,10 @@ void take_back(std::uint64_t& count) noexcept { count -= count > 0 ? 1 : 0; }
 
 }  // namespace
 
-bool has_room_for_site() noexcept {
+bool can_ask_site() noexcept {
   constexpr int kFrames = 60;
   PyThreadState* const thread = PyThreadState_Get();
-  return cpython::recursion_left(thread) > kFrames &&
+  return !cpython::is_finalizing() && cpython::recursion_left(thread) > kFrames &&
          cpython::c_recursion_left(thread) > 3 * kFrames &&
          cpython::stack_left() / 3 > cpython::stack_bounds.reserve / 2;
 }
@@ -35,7 +35,7 @@ bool has_room_for_site() noexcept {
 template <class... Arguments>
 Ref Cache::ask_site(const char* method, const char* format, Arguments... arguments) noexcept {
   const Ref site = site_;
-  if (!site || !has_room_for_site()) {
+  if (!site || !can_ask_site()) {
     return Ref::borrow(Py_None);
   }
   // Interned, or CPython's method cache would fill up with copies.
@@ -70,7 +70,7 @@ PyObject* Cache::miss(const Call& call, std::size_t count, Interpreter& original
     ++counters_.fallbacks;
     return original.run();
   }
-  counters_.too_deep += has_room_for_site() ? 0 : 1;
+  counters_.too_deep += can_ask_site() ? 0 : 1;
   Ref arguments = pack(call, count);
   Ref answer = arguments ? ask_site("miss", "OOO", as_object(call.function), arguments.get(),
                                     original.handler())

@@ -32,8 +32,9 @@ class Interpreter {
   ~Interpreter() = default;
 };
 
-// Whether the stack has room for the site's calls. A RecursionError of ours must not be seen.
-bool has_room_for_site() noexcept;
+// Not near the end of the stack, nor once modules are being torn down: the program must not see
+// an error of ours.
+bool can_ask_site() noexcept;
 
 struct Counters {
   std::uint64_t hits = 0;
@@ -53,9 +54,9 @@ class Cache final : public Traced {
 
   // `count` is as vectorcall takes it. The caller holds this cache.
   template <bool kWatchful, std::derived_from<Interpreter> Original>
-  [[gnu::always_inline]] PyObject* serve(const Call& call, std::size_t count,
+  [[gnu::always_inline]] PyObject* serve(PyThreadState* thread, const Call& call, std::size_t count,
                                          Original& original) noexcept {
-    if (cpython::may_be_debugged(PyThreadState_Get()) && debugger_is_on()) [[unlikely]] {
+    if (cpython::may_be_debugged(thread) && debugger_is_on()) [[unlikely]] {
       return original.run();
     }
     Gc<Tree> tree = chains_.tree();
@@ -99,7 +100,7 @@ class Cache final : public Traced {
 
  private:
   template <bool kWatchful>
-  [[nodiscard]] Found find(const Tree& tree, const Call& call) const noexcept {
+  [[nodiscard, gnu::always_inline]] Found find(const Tree& tree, const Call& call) const noexcept {
     const StanceScope<kWatchful> scope(Role::paused);
     return strict_ ? reference::find_strictly(tree, layout(), call) : tree.find(call);
   }

@@ -65,7 +65,7 @@ class OriginalCall final : public Interpreter {
                PyObject* keywords) noexcept
       : state_(state), arguments_(arguments), count_(count), keywords_(keywords) {}
 
-  PyObject* run() noexcept override {
+  [[gnu::always_inline]] PyObject* run() noexcept override {
     // A decorated function is not offered to `enable`, but what it calls is.
     const StanceScope<kWatchful> scope(kWatchful ? role_for_target() : Role::normal,
                                        state_.code.get());
@@ -83,8 +83,9 @@ class OriginalCall final : public Interpreter {
 };
 
 template <bool kWatchful>
-[[gnu::noinline]] PyObject* call_with_binding(State& state, PyObject* const* arguments,
-                                              std::size_t count, PyObject* keywords) noexcept {
+[[gnu::noinline]] PyObject* call_with_binding(PyThreadState* thread, State& state,
+                                              PyObject* const* arguments, std::size_t count,
+                                              PyObject* keywords) noexcept {
   PyFunctionObject* const function = cpython::as_function(state.function.get());
   OriginalCall<kWatchful> original(state, arguments, count, keywords);
   const Gc<Cache> cache = state.cache;
@@ -92,7 +93,7 @@ template <bool kWatchful>
   if (!bound.bind(state.signature, function, arguments, PyVectorcall_NARGS(count), keywords)) {
     return original.run();
   }
-  return cache->serve<kWatchful>(Call::of(function, bound.data()),
+  return cache->serve<kWatchful>(thread, Call::of(function, bound.data()),
                                  Slots::count_for_vectorcall(state.signature.total), original);
 }
 
@@ -111,23 +112,24 @@ template <bool kWatchful>
       return nullptr;
     }
   }
-  return call_with_binding<true>(state, arguments, count, keywords);
+  return call_with_binding<true>(PyThreadState_Get(), state, arguments, count, keywords);
 }
 
 PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count,
                PyObject* keywords) noexcept {
   State& state = Dispatcher::state_of(self);
   PyFunctionObject* const function = cpython::as_function(state.function.get());
+  PyThreadState* const thread = PyThreadState_Get();
   if (watchful_threads != 0 || function->func_code != state.code.get() ||
-      cpython::stack_exhausted()) [[unlikely]] {
+      cpython::stack_exhausted(thread)) [[unlikely]] {
     return call_carefully(state, arguments, count, keywords);
   }
   if (!state.signature.needs_no_binding(PyVectorcall_NARGS(count), keywords)) {
-    return call_with_binding<false>(state, arguments, count, keywords);
+    return call_with_binding<false>(thread, state, arguments, count, keywords);
   }
   OriginalCall<false> original(state, arguments, count, nullptr);
   const Gc<Cache> cache = state.cache;
-  return cache->serve<false>(Call::of(function, arguments), count, original);
+  return cache->serve<false>(thread, Call::of(function, arguments), count, original);
 }
 
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) noexcept {

@@ -114,7 +114,7 @@ CompilerKey key_in(PyObject* pair) noexcept {
 
 // Null, perhaps with an exception set, if the code has to go without one for now.
 [[gnu::noinline]] Gc<Cache> make_cache(Frame* frame, PyObject* handler) noexcept {
-  if (!has_room_for_site()) {
+  if (!can_ask_site()) {
     return {};
   }
   const StanceScope scope(Role::paused);
@@ -148,8 +148,8 @@ CompilerKey key_in(PyObject* pair) noexcept {
   const Py_ssize_t count = parameter_count(code);
   const Slots slots(count);
   cpython::read_parameters(frame, {slots.data(), static_cast<std::size_t>(count)});
-  return cache->serve<true>(Call::of(function, slots.data()), Slots::count_for_vectorcall(count),
-                            original);
+  return cache->serve<true>(thread, Call::of(function, slots.data()),
+                            Slots::count_for_vectorcall(count), original);
 }
 
 PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) noexcept {

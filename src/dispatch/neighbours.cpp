@@ -9,13 +9,6 @@ namespace {
 // Each has a `set_eval_frame(callback)` for the current thread, which gives the old callback.
 constexpr std::array kModules{"torch._C._dynamo.eval_frame", "paddle.base.libpaddle"};
 
-Ref setter_in(const char* name) noexcept {
-  PyObject* const module = PyDict_GetItemString(PyImport_GetModuleDict(), name);
-  return Ref::borrow(module != nullptr && PyModule_Check(module)
-                         ? PyDict_GetItemString(PyModule_GetDict(module), "set_eval_frame")
-                         : nullptr);
-}
-
 }  // namespace
 
 NeighboursPaused::NeighboursPaused() noexcept {
@@ -23,7 +16,7 @@ NeighboursPaused::NeighboursPaused() noexcept {
   for (std::size_t index = 0; evaluator != cpython::default_evaluator() && index < kModules.size();
        ++index) {
     Paused& paused = paused_[index];
-    paused.setter = setter_in(kModules[index]);
+    paused.setter = Ref::borrow(cpython::loaded_global(kModules[index], "set_eval_frame"));
     if (paused.setter) {
       paused.callback = Ref::steal(PyObject_CallOneArg(paused.setter.get(), Py_None));
       PyErr_Clear();

@@ -44,6 +44,8 @@ Gc<Guard> keys_guard(PyObject* dict, PyObject* project);
 Gc<Guard> dtype_guard(PyObject* dtype, bool numpy_only);
 Gc<Guard> shape_guard(Dims dims, bool numpy_only);
 Gc<Guard> no_allocation_guard();
+// The type of `example`, and its dtype and rank if it is a tensor.
+Gc<Guard> kind_guard(PyObject* example);
 Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims);
 // `copy` is a private, C-contiguous array. `equal(value, copy)` decides for another dtype.
 Gc<Guard> array_value_guard(PyObject* copy, PyObject* equal);

@@ -305,7 +305,11 @@ std::uint64_t Snapshot::hash(PyObject* value, int depth) noexcept {
   if (PyFloat_Check(value)) {
     return bits_of(PyFloat_AS_DOUBLE(value));
   }
-  std::uint64_t hash = address_of(PyBool_Check(value) ? value : as_object(Py_TYPE(value)));
+  // An object that is compared by identity still matches after its __class__ is assigned.
+  const bool class_may_change =
+      cpython::has_flag(Py_TYPE(value), Py_TPFLAGS_HEAPTYPE) || PyModule_Check(value);
+  std::uint64_t hash =
+      class_may_change ? 0 : address_of(PyBool_Check(value) ? value : as_object(Py_TYPE(value)));
   if (depth < kDeepestHashed && (PyList_CheckExact(value) || is_plain_tuple(value))) {
     hash = mix(hash, Py_SIZE(value));
     for (Py_ssize_t index = 0; index < std::min(Py_SIZE(value), kMostHashed); ++index) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include "cpython/weak.h"
 #include "guards/extents.h"
 #include "guards/factories.h"
@@ -159,8 +162,10 @@ class TensorGuard : public Guard {
     if (!shape_.matches(shape) || !strides_.matches(shape, strides)) {
       return Verdict::fail;
     }
-    return dtype == dtype_.get() ? Verdict::pass
-                                 : same_dtype(Ref::borrow(dtype).get(), dtype_.get());
+    return dtype == dtype_.get() ? Verdict::pass : check_dtype(dtype);
+  }
+  [[gnu::noinline]] Verdict check_dtype(PyObject* dtype) const noexcept {
+    return same_dtype(Ref::borrow(dtype).get(), dtype_.get());
   }
 
  private:
@@ -173,7 +178,7 @@ class TensorGuard : public Guard {
 };
 
 // The same, straight from the array's struct.
-class ArrayGuard final : public TensorGuard {
+class ArrayGuard : public TensorGuard {
  public:
   using TensorGuard::TensorGuard;
 
@@ -190,6 +195,57 @@ class ArrayGuard final : public TensorGuard {
                                                         : 0;
   }
 };
+
+// The same again for the commonest case: a plain ndarray of fixed shape, with no branch per axis.
+template <int kRank>
+class FixedArrayGuard final : public ArrayGuard {
+ public:
+  FixedArrayGuard(PyObject* example, TensorReader& reader, const TensorView& view,
+                  ShapePattern shape)
+      : ArrayGuard(example, reader, view, std::move(shape)),
+        array_type_(Py_TYPE(example)),
+        array_dtype_(view.dtype.get()),
+        array_flags_(numpy::as_array(example).flags & kFlags) {
+    std::ranges::copy(view.shape, sizes_.begin());
+    std::ranges::copy(view.strides, steps_.begin());
+  }
+
+  Verdict check(PyObject* value) const noexcept override {
+    const numpy::Array& array = numpy::as_array(value);
+    if (Py_TYPE(value) != array_type_ || array.rank != kRank) {
+      return Verdict::fail;
+    }
+    std::uint64_t differences = (array.flags & kFlags) ^ array_flags_;
+    for (int axis = 0; axis < kRank; ++axis) {
+      differences |= static_cast<std::uint64_t>(array.sizes[axis] ^ sizes_[axis]) |
+                     static_cast<std::uint64_t>(array.steps[axis] ^ steps_[axis]);
+    }
+    if (differences != 0) {
+      return Verdict::fail;
+    }
+    return array.dtype == array_dtype_ ? Verdict::pass : check_dtype(array.dtype);
+  }
+
+ private:
+  static constexpr unsigned kFlags = numpy::Array::kAligned | numpy::Array::kWriteable;
+
+  PyTypeObject* array_type_;  // immortal
+  PyObject* array_dtype_;     // the base class holds it
+  unsigned array_flags_;
+  std::array<std::int64_t, kRank> sizes_{};
+  std::array<std::int64_t, kRank> steps_{};
+};
+
+template <int kRank = 4>
+Gc<Guard> fixed_array_guard(PyObject* example, const TensorView& view, ShapePattern shape) {
+  if constexpr (kRank == 0) {
+    return make_gc<ArrayGuard>(example, numpy_reader(), view, std::move(shape));
+  } else if (view.shape.size() == kRank) {
+    return make_gc<FixedArrayGuard<kRank>>(example, numpy_reader(), view, std::move(shape));
+  } else {
+    return fixed_array_guard<kRank - 1>(example, view, std::move(shape));
+  }
+}
 
 }  // namespace
 
@@ -218,6 +274,10 @@ Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims) {
     PyErr_Format(PyExc_ValueError, "dims: expected %zu sizes, as the example has, got %zu",
                  view.shape.size(), shape.sizes().size());
     return {};
+  }
+  if (Py_IS_TYPE(example, numpy::array_type.get()) &&
+      std::ranges::equal(shape.sizes(), view.shape)) {
+    return fixed_array_guard(example, view, std::move(shape));
   }
   if (reader == &numpy_reader()) {
     return make_gc<ArrayGuard>(example, *reader, view, std::move(shape));

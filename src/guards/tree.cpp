@@ -80,9 +80,12 @@ Tree::Tree(Gc<Tree> older, std::vector<Gc<Chain>> chains, const Layout& layout)
       nodes_(grow_nodes(chains, layout, fetches_)),
       chains_(std::move(chains)) {
   fetches_.seal();
+  if (!older_ && !chains_.empty()) {
+    shortcut_ = Shortcut(*chains_.front(), layout);
+  }
 }
 
-Found Tree::find(const Call& call) const noexcept {
+Found Tree::search(const Call& call) const noexcept {
   if (older_) [[unlikely]] {
     if (const Found found = older_->find(call); found.chain != nullptr || found.error) {
       return found;
@@ -92,7 +95,21 @@ Found Tree::find(const Call& call) const noexcept {
     return find_with_fetches(call);
   }
   Arguments arguments(call);
-  return Search(arguments, call).run(*nodes_.front());
+  // One entry is the usual case, and needs no search.
+  const Node& root = *nodes_.front();
+  if (chains_.size() == 1) {
+    Verdict verdict = Verdict::pass;
+    for (const Step& step : root.steps) {
+      verdict = run_check(*step.guard, arguments.get(step.source));
+      if (verdict != Verdict::pass) {
+        return {.error = verdict == Verdict::error};
+      }
+    }
+    verdict = chains_.front()->check_state(call);
+    return {.chain = verdict == Verdict::pass ? chains_.front().get() : nullptr,
+            .error = verdict == Verdict::error};
+  }
+  return Search(arguments, call).run(root);
 }
 
 Found Tree::find_with_fetches(const Call& call) const noexcept {

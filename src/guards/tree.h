@@ -7,6 +7,7 @@
 
 #include "guards/chain.h"
 #include "guards/fetches.h"
+#include "guards/shortcut.h"
 
 namespace pyhook {
 
@@ -48,15 +49,20 @@ class Tree final : public Traced {
   Tree(Gc<Tree> older, std::vector<Gc<Chain>> chains, const Layout& layout);
 
   // The first chain that matches.
-  [[nodiscard]] Found find(const Call& call) const noexcept;
+  [[nodiscard]] Found find(const Call& call) const noexcept {
+    Chain* const first = shortcut_.match(call);
+    return first != nullptr ? Found{.chain = first} : search(call);
+  }
 
   [[nodiscard]] const Gc<Tree>& older() const noexcept { return older_; }
   [[nodiscard]] std::span<const Gc<Chain>> chains() const noexcept { return chains_; }
   void traverse(Visitor& visit) const noexcept override;
 
  private:
-  [[nodiscard]] Found find_with_fetches(const Call& call) const noexcept;
+  [[nodiscard]] Found search(const Call& call) const noexcept;
+  [[nodiscard, gnu::noinline]] Found find_with_fetches(const Call& call) const noexcept;
 
+  Shortcut shortcut_;  // to the first chain
   Gc<Tree> older_;
   Fetches fetches_;
   std::vector<std::unique_ptr<Node>> nodes_;  // the root comes first

@@ -11,6 +11,7 @@ constexpr std::array kReaders{
     numpy_reader,
     torch_reader,
     paddle_reader,
+    jax_reader,
 };
 
 bool append_extents(PyObject* tuple, std::vector<std::int64_t>& extents) {
@@ -40,10 +41,7 @@ Verdict read_tensor(PyObject* value, TensorView& view) noexcept {
 }
 
 PyTypeObject* LibraryType::find() noexcept {
-  PyObject* const module = PyDict_GetItemString(PyImport_GetModuleDict(), module_);
-  PyObject* const found = module != nullptr && PyModule_Check(module)
-                              ? PyDict_GetItemString(PyModule_GetDict(module), name_)
-                              : nullptr;
+  PyObject* const found = cpython::loaded_global(module_, name_);
   if (found != nullptr && PyType_Check(found)) {
     type_ = cpython::as_type(Ref::borrow(found).release());
   }
@@ -62,12 +60,12 @@ Verdict same_dtype(PyObject* left, PyObject* right) noexcept {
 
 bool read_through_python(const char* module, const char* function, PyObject* tensor,
                          TensorView& view) noexcept {
-  Ref owner = Ref::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), module));
-  if (!owner || PyObject_HasAttrString(owner.get(), function) == 0) {
-    owner = Ref::steal(PyImport_ImportModule(module));
+  Ref describe = Ref::borrow(cpython::loaded_global(module, function));
+  if (!describe) {
+    const Ref owner = Ref::steal(PyImport_ImportModule(module));
+    describe = Ref::steal(owner ? PyObject_GetAttrString(owner.get(), function) : nullptr);
   }
-  const Ref facts =
-      Ref::steal(owner ? PyObject_CallMethod(owner.get(), function, "(O)", tensor) : nullptr);
+  const Ref facts = Ref::steal(describe ? PyObject_CallOneArg(describe.get(), tensor) : nullptr);
   unsigned char kind = 0;
   int allocated = 0;
   PyObject* dtype = nullptr;

@@ -8,6 +8,7 @@ namespace pyhook {
 TensorReader& numpy_reader() noexcept;
 TensorReader& torch_reader() noexcept;
 TensorReader& paddle_reader() noexcept;
+TensorReader& jax_reader() noexcept;
 
 // Whether two dtype objects, of any libraries, name the same type. Either may be null.
 Verdict same_dtype(PyObject* left, PyObject* right) noexcept;

@@ -1,0 +1,42 @@
+// A separate extension that defines a guard: "this is a list of floats in ascending order".
+#include <pyhook/extension.h>
+
+#include <array>
+#include <cmath>
+
+namespace {
+
+class SortedGuard final : public pyhook::Guard {
+ public:
+  pyhook::Verdict check(PyObject* value) const noexcept override {
+    bool sorted = PyList_CheckExact(value);
+    double previous = -INFINITY;
+    for (Py_ssize_t index = 0; sorted && index < PyList_GET_SIZE(value); ++index) {
+      PyObject* const item = PyList_GET_ITEM(value, index);
+      sorted = PyFloat_CheckExact(item) && previous <= PyFloat_AS_DOUBLE(item);
+      previous = sorted ? PyFloat_AS_DOUBLE(item) : previous;
+    }
+    return pyhook::verdict_of(sorted);
+  }
+};
+
+PyObject* make_guard(PyObject* /*module*/, PyObject* /*unused*/) {
+  return pyhook::to_python(std::make_unique<SortedGuard>(), "SortedGuard()").release();
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_sorted_guard() {
+  static std::array functions{PyMethodDef{"SortedGuard", make_guard, METH_NOARGS, nullptr},
+                              PyMethodDef{}};
+  static PyModuleDef module{PyModuleDef_HEAD_INIT,
+                            "sorted_guard",
+                            nullptr,
+                            0,
+                            functions.data(),
+                            nullptr,
+                            nullptr,
+                            nullptr,
+                            nullptr};
+  return PyModuleDef_Init(&module);
+}

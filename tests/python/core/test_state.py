@@ -1,0 +1,140 @@
+"""Watched state: a change is a miss, and anything else is a hit."""
+
+import types
+
+import pytest
+from core_checks import counts
+
+import pyhook
+from pyhook import guards as g
+
+SETUP = """
+import collections
+class Base:
+    rate = 1
+class Settings(Base):
+    pass
+class Other:
+    rate = 2
+class Slots:
+    __slots__ = ("rate",)
+def helper(*, k=1): pass
+RATE, TABLE, NAMES, MEMBERS = 1, [1], {"a": 1, "b": 2}, {1}
+ORDERED = collections.OrderedDict(a=1, b=2)
+inherits, owns, slots = Settings(), Settings(), Slots()
+owns.rate = slots.rate = module.rate = 1
+def store(owner, value):
+    owner.rate = value
+"""
+
+
+def freeze(expression, names):
+    def compiler(frame):
+        text = repr(frame.function())
+        return pyhook.Entry(lambda: text, {expression: g.ValueMatchGuard(frame.function())})
+
+    return pyhook.accelerate(eval(f"lambda: {expression}", names), backend=compiler)
+
+
+@pytest.fixture
+def names():
+    namespace = {"module": types.ModuleType("module")}
+    exec(SETUP, namespace)
+    return namespace
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("RATE", "RATE = 2"),
+        ("RATE", "RATE = True"),
+        ("RATE", "globals().update(RATE=2)"),
+        ("abs", "abs = 1"),
+        ("TABLE", "TABLE[0] = 9"),
+        ("TABLE", "TABLE.append(9)"),
+        ("TABLE[-1]", "TABLE += [2] * 100"),
+        ("NAMES", "NAMES['a'] = NAMES.pop('a')"),
+        ("NAMES['a']", "NAMES = {'a': 2}"),
+        ("MEMBERS", "MEMBERS.add(2)"),
+        ("ORDERED", "ORDERED.move_to_end('a')"),
+        ("module.rate", "module.rate = 2"),
+        ("Settings.rate", "Base.rate = 2"),
+        ("Settings.rate", "Settings.rate = 2"),
+        ("Settings.rate", "Settings.__bases__ = (Other,)"),
+        ("Settings.rate", "for n in range(3000): Base.rate = n; Settings.rate"),
+        ("Settings.__name__", "Settings.__name__ = 'New'"),
+        ("Settings.__mro__", "Settings.__bases__ = (Other,)"),
+        ("inherits.rate", "inherits.rate = 2"),
+        ("inherits.rate", "inherits.__class__ = Other"),
+        ("owns.rate", "owns.__dict__['rate'] = 2"),
+        ("owns.rate", "owns.__dict__ = {'rate': 2}"),
+        ("owns.rate", "store(owns, 2)"),
+        ("owns.rate", "Base.rate = property(lambda self: 2)"),
+        ("owns.rate", "Base.__getattribute__ = lambda self, name: 2"),
+        ("slots.rate", "slots.rate = 2"),
+        ("helper.__kwdefaults__", "helper.__kwdefaults__['k'] = 2"),
+        ("helper.__code__", "helper.__code__ = store.__code__"),
+    ],
+)
+@pytest.mark.parametrize("has_dict", [False, True])
+def test_a_change_is_seen(names, expression, change, has_dict):
+    if has_dict:
+        vars(names["owns"]), vars(names["inherits"])
+    exec("for _ in range(100): store(owns, 1)", names)  # specialises the store
+    fast = freeze(expression, names)
+    old = fast()
+    exec("unrelated = Base.unrelated = module.unrelated = owns.unrelated = 1", names)
+    assert [fast(), fast()] == [old, old]
+    assert counts(fast) == (2, 1, 0)
+    exec(change, names)
+    new = repr(fast.__wrapped__())
+    assert [fast(), fast()] == [new, new] != [old, old]
+    assert counts(fast) == (3, 2, 0)
+
+
+def test_a_class_that_has_run_out_of_version_tags_is_still_checked(names):
+    exec("for n in range(3000): Base.rate = n; Base.rate", names)
+    fast = freeze("Base.rate", names)
+    assert [fast(), fast()] == ["2999"] * 2
+    names["Base"].rate = 5
+    assert (fast(), counts(fast)) == ("5", (1, 2, 0))
+
+
+def test_a_deleted_global_is_a_miss_and_an_old_value_hits_again(names):
+    fast = freeze("RATE", names)
+    fast()
+    del names["RATE"]
+    with pytest.raises(NameError):
+        fast()
+    names["RATE"] = 1
+    assert (fast(), counts(fast)[:2]) == ("1", (1, 2))
+
+
+def test_a_thousand_globals_are_not_polled():
+    namespace = {f"G{n}": n for n in range(1000)}
+    guards = {name: g.ValueMatchGuard(value) for name, value in namespace.items()}
+    fast = pyhook.accelerate(
+        eval("lambda: 0", namespace), backend=lambda _: pyhook.Entry(int, guards)
+    )
+    fast(), fast()
+    [held] = fast._site.held.values()
+    assert (held.state.hits, held.state.polled) == (1, 0)
+
+
+@pytest.mark.parametrize("explicit", [False, True])
+@pytest.mark.parametrize("declined_first", [0, 10])
+def test_state_that_changes_during_a_compile_gives_no_stale_entry(names, explicit, declined_first):
+    answers = [None] * declined_first
+
+    def compiler(frame):
+        if answers:
+            return answers.pop()
+        seen = names["RATE"]
+        names["RATE"] = 2
+        return pyhook.Entry(lambda: seen, pyhook.infer(frame) if explicit else None)
+
+    fast = pyhook.accelerate(eval("lambda: RATE", names), backend=compiler)
+    for _ in range(declined_first + 1):
+        fast()
+    assert [fast(), fast(), fast()] == [2, 2, 2]
+    assert counts(fast)[0] >= 2
