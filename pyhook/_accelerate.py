@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from pyhook import _core, backends
 from pyhook._entry import Compiler
@@ -20,13 +20,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 _NOT_GIVEN: Any = object()
 
 
-class Recipe(NamedTuple):
+class Recipe:
     """The arguments of `accelerate`. It pickles, which a cache does not."""
 
-    backend: str | Compiler
-    max_entries: int
-    fallback: bool
-    strict: bool
+    def __init__(self, backend: str | Compiler, options: Options) -> None:
+        self._backend = backend
+        self._options = options
 
     def __call__(self, fn: Any) -> Any:
         if isinstance(fn, staticmethod | classmethod):
@@ -51,11 +50,8 @@ class Recipe(NamedTuple):
     def _function(
         self, original: FunctionType | AcceleratedFunction, name: str = ""
     ) -> AcceleratedFunction:
-        built_in = backends.is_built_in(self.backend)
-        trial = built_in and self.fallback
-        options = Options(self.max_entries, self.fallback, self.strict, trial, built_in)
-        function = original if isinstance(original, FunctionType) else original._function
-        site = Site(options, backends.make_compiler(self.backend), name=name)
+        function = original._function if isinstance(original, AcceleratedFunction) else original
+        site = Site(self._options, backends.make_compiler(self._backend), name=name)
         dispatcher = AcceleratedFunction(function, original, site)
         functools.update_wrapper(dispatcher, original)
         dispatcher._recipe = self
@@ -113,5 +109,7 @@ def accelerate(
     for name, flag in (("fallback", fallback), ("strict", strict)):
         if not isinstance(flag, int):
             raise TypeError(f"{name}: expected a bool, got {type_name(flag)}")
-    recipe = Recipe(backend, max_entries, bool(fallback), bool(strict))
+    built_in = backends.is_built_in(backend)
+    options = Options(max_entries, fallback, strict, trial=built_in and fallback, built_in=built_in)
+    recipe = Recipe(backend, options)
     return recipe if fn is _NOT_GIVEN else recipe(fn)

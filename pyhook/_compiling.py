@@ -63,9 +63,9 @@ class Compilation:
             with self._site.journal.compiling():
                 answer = self._ask()
             return self._accept(answer)
-        except (BadAnswer, *options.reraise):
-            raise
         except Exception as error:
+            if isinstance(error, (BadAnswer, *options.reraise)):
+                raise
             if frame._outcome is not None and frame._outcome.error is not None:
                 self._site.journal.fell_back("raised", "the recorded call raised an exception")
                 return None

@@ -26,7 +26,7 @@ class AcceleratedFunction(_core.Dispatcher):
     __kwdefaults__ = _forwarded("__kwdefaults__")
     __globals__ = _forwarded("__globals__")
     __closure__ = _forwarded("__closure__")
-    __annotations__ = _forwarded("__annotations__")  # type: ignore[assignment]
+    __annotations__ = _forwarded("__annotations__")
 
     def __repr__(self) -> str:
         return f"<accelerated function {self._function.__qualname__}>"

@@ -48,7 +48,7 @@ class ExprNodeBase:
         self._native: _core.Box = _core.make_expr(
             int(kind), payload, tuple([operand._native for operand in operands])
         )
-        self._payload = None if kind is Kind.OBJECT else payload
+        self._payload: Any = None if kind is Kind.OBJECT else payload
         self._operands = operands
         self.label: str | None = None  # shown in place of the expression's own text
 

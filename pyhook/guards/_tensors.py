@@ -171,7 +171,7 @@ class KindGuard(ExpectingGuard):
             view = _core.view_tensor(example)
         except Exception:  # then its type is all that is known
             view = None
-        self._view = view and View(*view)
+        self._view = View(*view) if view else None
 
     def _arguments_text(self) -> str:
         text, view = super()._arguments_text(), self._view

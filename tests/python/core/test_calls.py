@@ -171,8 +171,7 @@ def test_a_targets_exception_is_raised_and_the_arguments_are_released(serve):
 def test_generators_and_coroutines(serve, compiler):
     def generator(n, *, step=1):
         try:
-            for i in range(0, n, step):
-                yield i
+            yield from range(0, n, step)
         except KeyError:
             yield "caught"
 

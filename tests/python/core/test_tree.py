@@ -123,7 +123,8 @@ class World:
         "table = {'a': v}", "table.clear()", "table['a'] = table.pop('a')", "box = Class()",
         "box, other = other, box", "box.__dict__ = {'a': v}", "vars(box)['a'] = v", "unrelated = v",
         "box.__class__ = Base", "box.__class__ = Class", "Class.a = property(lambda self: 1)",
-        "box.a = other", "box.a = Class(); box.a.a = v", "slots = Slots()", "cell.cell_contents = v",
+        "box.a = other", "box.a = Class(); box.a.a = v", "slots = Slots()",
+        "cell.cell_contents = v",
         "del cell.cell_contents", "helper.__defaults__ = (v,)", "for _ in range(40): store(box, v)",
         "module.__getattr__ = lambda name: 1", "Base.__getattr__ = lambda self, name: 0",
     )  # fmt: skip
@@ -201,7 +202,8 @@ def test_the_tree_finds_the_first_chain_that_passes_in_python(seed, way, monkeyp
         while len(chain) < 3:
             chain = world.guards(*frame._arguments)
         chains.append(chain)
-        return pyhook.Entry(lambda x, y, index=len(chains) - 1: index, chain)
+        index = len(chains) - 1
+        return pyhook.Entry(lambda x, y: index, chain)
 
     fast = pyhook.accelerate(function, backend=compiler) if way == "accelerate" else function
     hits = 0
