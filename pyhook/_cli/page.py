@@ -60,7 +60,7 @@ def _body(summary: Summary, warnings: Sequence[str]) -> Iterator[str]:
     yield "<h2>Timeline</h2>"
     yield from _timeline(summary, functions)
     reasons = summary.reasons()
-    yield "<h2>Reasons, commonest first</h2>\n<ol>"
+    yield "<h2>Reasons, ranked</h2>\n<ol>"
     for reason in reasons[:_MOST_REASONS]:
         yield from _reason(reason, summary)
     yield "</ol>" + _left_out(len(reasons) - _MOST_REASONS, "reason")

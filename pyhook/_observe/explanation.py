@@ -12,6 +12,7 @@ from pyhook._observe.accounts import Account
 from pyhook._observe.events import Event
 from pyhook._observe.text import counted, duration, one_line, place, title
 from pyhook._observe.values import show
+from pyhook._observe.wording import as_written
 from pyhook._site import Site
 from pyhook._stats import Stats, own_stats, sites_of, with_children
 from pyhook.guards._tree import draw
@@ -166,7 +167,7 @@ def _explain_site(site: Site) -> Explanation:
         site.line,
         **totals,
         entries=tuple(map(_summarise, accounts)),
-        tree="\n".join(one_line(line) for line in tree.splitlines()),
+        tree="\n".join(one_line(as_written(line)) for line in tree.splitlines()),
         recent=tuple(site.journal.tally.recent()),
         advice=tuple(site.journal.advice),
         notes={
@@ -213,6 +214,6 @@ def _summarise(account: Account) -> EntrySummary:
         fallbacks,
         held.seconds,
         account.seconds_saved(),
-        tuple(one_line(str(check)) for check in held.checks),
+        tuple(one_line(as_written(str(check))) for check in held.checks),
         polled,
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import atexit
 import os
+import time
 from collections.abc import Callable
 
 _LONGEST_WAIT = 2.0  # seconds, for a thread to stop
@@ -37,19 +39,25 @@ class Ticker:
                 self._running.release()
 
     def stop(self) -> None:
-        if not self._running.locked() or self._thread_id == _thread.get_ident():
+        if self._thread_id == _thread.get_native_id():
             return
-        if self._alarm.locked():
-            self._alarm.release()
-        if self._running.acquire(timeout=_LONGEST_WAIT):
-            self._running.release()
+        deadline = time.monotonic() + _LONGEST_WAIT
+        if self._running.locked():
+            if self._alarm.locked():
+                self._alarm.release()
+            if self._running.acquire(timeout=_LONGEST_WAIT):
+                self._running.release()
+        # The system counts a thread for a moment longer than Python does.
+        while self._thread_id and os.path.exists(f"/proc/self/task/{self._thread_id}"):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.0002)
+        self._thread_id = None
 
     def _run(self, delay: float, running: _thread.LockType, alarm: _thread.LockType) -> None:
-        self._thread_id = _thread.get_ident()
+        self._thread_id = _thread.get_native_id()
         try:
-            import signal
-
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the program's
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())  # the program's
             while not alarm.acquire(timeout=delay):
                 self._is_wanted = False
                 if (following := self._tick()) is not None:
@@ -57,5 +65,4 @@ class Ticker:
                 elif not self._is_wanted:
                     return
         finally:
-            self._thread_id = None
             running.release()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from pyhook._observe.events import Difference
 from pyhook._observe.text import one_line
 from pyhook.guards import _expressions as public
@@ -14,6 +16,17 @@ _STEPS = (
     raw.OwnAttributeExpr,
     raw.DictLookupExpr,
 )
+_OWN_ATTRIBUTE = re.compile(r"\.__dict__\['([^\W\d]\w*)'\]")
+# Where torch and Paddle keep what a model shows as attributes.
+_MEMBER = re.compile(r"\._(?:modules|parameters|buffers|sub_layers)\['(\w+)'\]")
+
+
+def as_written(text: str) -> str:
+    """`self.__dict__['_modules']['layers']._modules['0']` becomes `self.layers[0]`."""
+    if "['" not in text:
+        return text
+    text = _OWN_ATTRIBUTE.sub(r".\1", text)
+    return _MEMBER.sub(lambda m: f"[{m[1]}]" if m[1].isdigit() else f".{m[1]}", text)
 
 
 def changed(kind: str, name: str, new: str, old: str) -> Difference:
@@ -26,7 +39,7 @@ def said(kind: str, name: str, predicate: str, new: str = "", old: str = "") -> 
 
 def name_of(expr: public.ExprNodeBase) -> str:
     """As the user would write it, and marked if it is a global or hangs from one."""
-    text = one_line(expr.stringify())
+    text = one_line(as_written(expr.stringify()))
     root = expr
     while isinstance(root, _STEPS):
         root = root._operands[0]

@@ -136,6 +136,17 @@ def test_all_differences_are_given_as_data():
     ]
 
 
+def test_a_models_members_are_named_as_attributes():
+    def model(size):
+        layer = types.SimpleNamespace(_parameters={"weight": size})
+        return types.SimpleNamespace(_modules={"0": layer})
+
+    f = guarded_by({"x.__dict__['_modules']['0'].__dict__['_parameters']['weight']": value(1)})
+    f(model(1)), f(model(2))
+    assert last_miss(f).reason == "x[0].weight is 2, was 1"
+    assert "x[0].weight: ValueMatchGuard(1)" in pyhook.explain(f).tree
+
+
 def test_the_callers_line_is_given():
     f = by_value()
 

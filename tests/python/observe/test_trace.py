@@ -114,7 +114,7 @@ def test_workers(tmp_path, path, method):
             [each.start() for each in workers]
             [each.join() for each in workers]
     """
-    ran = python(tmp_path, "-W", "error", write_script(tmp_path, body))
+    ran = python(tmp_path, "-W", "always", write_script(tmp_path, body))
     assert (ran.returncode, ran.stderr) == (0, "")
     assert totals(path) == {"hit": 199, "miss": 3, "compile": 3, "fallback": 0}
     assert len({each["pid"] for each in events_in(path) if each["event"] == "hit"}) == 3
