@@ -7,7 +7,6 @@ It holds text and numbers, and nothing of the program's that the site does not h
 from __future__ import annotations
 
 import functools
-import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -36,8 +35,42 @@ _REFUSALS = (
     (CannotGuard, "cannot_guard"),
     (Refusal, "refused"),
 )
+_AT_LIMIT = "its entries are at their limit"
+_DEBUGGER = "a debugger is tracing"
+_TOO_DEEP = "the stack is too deep to compile"
+# What each of `cache_counters` stands for, where no Python code has seen the call.
+_COUNTED_IN_CPP: tuple[tuple[tuple[What, str, str], ...], ...] = (
+    (("hit", "hit", ""),),
+    (),
+    (),
+    (("fallback", "debugger", _DEBUGGER),),
+    (("miss", "stack_depth", _TOO_DEEP), ("fallback", "stack_depth", _TOO_DEEP)),
+    (
+        ("miss", "unexplained", f"not compared, since {_AT_LIMIT}"),
+        ("fallback", "entry_limit", _AT_LIMIT),
+    ),
+)
+_FALLBACKS = 2
 
 _libraries_missed: set[str] = set()
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def _harmless(method: F) -> F:
+    """A failure to report must not become the program's failure."""
+
+    @functools.wraps(method)
+    def report(*args: Any, **kwargs: Any) -> None:
+        try:
+            method(*args, **kwargs)
+        except Exception as error:
+            try:
+                log.write(log.DEBUG, f"pyhook could not report an event: {type_name(error)}")
+            except Exception:
+                return
+
+    return cast(F, report)
 
 
 class Journal:
@@ -142,9 +175,12 @@ class Journal:
         self._record(self._event("fallback", "entry_limit", _AT_LIMIT), log.INFO)
         site = self._site()
         if is_first and site is not None:
-            self._warn(
-                "entry_limit", *self._blame.at_limit(site.options.max_entries, self._last_miss)
-            )
+            text = f"reached max_entries={site.options.max_entries}, so calls that miss now run "
+            text += "in the interpreter"
+            worst = max(self._last_miss, key=self._blame_of, default=None)
+            if worst is not None:
+                text += f". The guard that keeps failing: {_with_remedy(worst)}"
+            self._warn("entry_limit", text, worst)
 
     @_harmless
     def target_declined(self, held: Held | None, fallback: BaseException) -> None:
@@ -172,10 +208,10 @@ class Journal:
 
     @_harmless
     def dropped(self, held: Held) -> None:
-        if (account := self.accounts.pop(held, None)) is None or sys.is_finalizing():
-            return
         from pyhook._observe.comparing import freed_object
 
+        if (account := self.accounts.pop(held, None)) is None:
+            return
         self._settle_entry(account)
         if (saved := account.seconds_saved()) is not None:
             self.seconds_saved = (self.seconds_saved or 0.0) + saved
@@ -194,10 +230,15 @@ class Journal:
         cache, settled = self._cache, self._settled
         if cache is None:
             return
-        for what, kind, reason, calls in counters.news(cache, settled):
-            self._count(what, kind, reason, calls)
-        for account in list(self.accounts.values()):
-            self._settle_entry(account)
+        for index, total in enumerate(_core.cache_counters(cache)):
+            # No call comes between the read and the write, so no other thread does.
+            if total > settled[index]:
+                calls, settled[index] = total - settled[index], total
+                for what, kind, reason in _COUNTED_IN_CPP[index]:
+                    self._count(what, kind, reason, calls)
+                if index == _FALLBACKS:
+                    for account in list(self.accounts.values()):
+                        self._settle_entry(account)
 
     def _settle_entry(self, account: Account) -> None:
         total = _core.entry_state(account.held.native)[2]
@@ -286,8 +327,39 @@ class Journal:
         self._record(self._refusal(kind, reason, account.number), log.SILENT, remember=False)
         self._log(fallback, level)  # the entry counts this call
 
+    def _blame_of(self, difference: Difference) -> int:
+        return self._blame.get(difference.expression, 0)
+
+    def _advise(self, held: Held) -> None:
+        # Each object of a class is meant to get entries of its own.
+        if held.owner is not None and any(
+            each.kind in ("identity", "freed") and each.expression in ("self", "cls")
+            for each in self._cause
+        ):
+            return
+        culprits = []
+        for each in self._cause:
+            if each.expression in self._blame or len(self._blame) < _MOST_REMEMBERED:
+                self._blame[each.expression] = self._blame_of(each) + 1
+                if self._blame_of(each) == COMPILES_BEFORE_ADVICE:
+                    culprits.append(each)
+        for each in culprits[:1]:
+            text = f"was recompiled {COMPILES_BEFORE_ADVICE} times for one guard: "
+            self._warn("recompiles", text + _with_remedy(each), each)
+
     def _warn(self, kind: str, text: str, difference: Difference | None) -> None:
         differences = () if difference is None else (difference,)
         self.advice = [*self.advice[-7:], text]
         event = self._event("advice", kind, text, 1, None, differences)
         self._record(event, log.WARNING, remember=False)
+
+
+def _listed(differences: tuple[Difference, ...]) -> str:
+    more = len(differences) - _MOST_DIFFERENCES_SAID
+    parts = map(str, differences[:_MOST_DIFFERENCES_SAID])
+    return "; ".join(parts) + (f"; and {more} more" if more > 0 else "")
+
+
+def _with_remedy(difference: Difference) -> str:
+    remedy = advice.for_miss(difference.kind, difference.expression)
+    return f"{difference}. To stop this, {remedy}" if remedy else str(difference)
