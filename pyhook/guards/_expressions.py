@@ -46,7 +46,7 @@ class ExprNodeBase:
         self._depth: int = within_limit(self, "the nesting", depth + 1, MAX_NESTING)
         self._size: int = within_limit(self, "the size", size + 1, MAX_EXPRESSION_SIZE)
         self._native: _core.Box = _core.make_expr(
-            int(kind), payload, tuple([operand._native for operand in operands])
+            kind, payload, tuple([operand._native for operand in operands])
         )
         self._payload: Any = None if kind is Kind.OBJECT else payload
         self._operands = operands
