@@ -66,7 +66,7 @@ class Reader:
         return [f"pyhook: {self._path!r}: {text}" for text in found]
 
     def _records(self, file: IO[str]) -> Iterator[Record]:
-        number, has_begun = 0, False
+        number, has_begun, readable = 0, False, 0
         while line := file.readline(LONGEST_LINE):
             number += 1
             try:
@@ -81,7 +81,10 @@ class Reader:
                 record = None
             has_begun = True
             if record is not None:
+                readable += 1
                 yield record
+        if self._damaged_count and not readable:
+            raise CommandError(f"{self._path!r} is damaged: none of its lines can be read")
         if not has_begun:
             raise CommandError(f"{self._path!r} is not a pyhook trace: it is empty")
 

@@ -18,6 +18,7 @@ INHERITED_VARIABLE = "_PYHOOK_INHERITED_TRACES"
 Where = tuple[str, int]
 What = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
 
+_MOST_DIFFERENCES_SAID = 10
 _VERBS = {
     "miss": "missed: ",
     "refusal": "could not be compiled: ",
@@ -38,6 +39,12 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         return self.text + (f" (read at {place(self.where)})" if self.where else "")
+
+
+def listed(differences: tuple[Difference, ...]) -> str:
+    more = len(differences) - _MOST_DIFFERENCES_SAID
+    parts = map(str, differences[:_MOST_DIFFERENCES_SAID])
+    return "; ".join(parts) + (f"; and {more} more" if more > 0 else "")
 
 
 class Event(NamedTuple):

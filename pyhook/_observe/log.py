@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import _thread
+import functools
 import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pyhook._observe.text import one_line
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
 SILENT, DEBUG, INFO, WARNING = 0, 10, 20, 30
 _LEVELS = {"debug": DEBUG, "info": INFO, "1": INFO, "warning": WARNING, "error": 40}
+
+F = TypeVar("F", bound=Callable[..., None])
 
 _found: logging.Logger | None = None
 # A handler may itself call a function that misses.
@@ -47,6 +51,22 @@ def write(level: int, message: str, where: tuple[str, int] | None = None) -> Non
         logger.handle(logger.makeRecord(logger.name, level, file, line, message, (), None))
     finally:
         _threads_logging.discard(thread)
+
+
+def harmless(function: F) -> F:
+    """A failure to report must not become the program's failure."""
+
+    @functools.wraps(function)
+    def report(*args: Any, **kwargs: Any) -> None:
+        try:
+            function(*args, **kwargs)
+        except Exception as error:
+            try:
+                write(DEBUG, f"pyhook could not report an event: {type(error).__name__}")
+            except Exception:
+                return
+
+    return cast(F, report)
 
 
 def configure_from_environment() -> None:

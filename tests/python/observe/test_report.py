@@ -138,6 +138,7 @@ def test_a_trace_that_an_editor_has_saved(trace, report):
         (b'{"version": 7, "name": "something else"}\n', "is not a pyhook trace: line 1"),
         (bytes(range(255, 0, -1)), "is not a pyhook trace: line 1"),
         (b'{"format":"pyhook-trace","version":2}\n', "version 2, and this pyhook reads version 1"),
+        (b'{"format":"pyhook-trace","version":"1"}\n', "none of its lines can be read"),
         (None, "cannot read"),
     ],
 )
