@@ -20,9 +20,9 @@ def _contents(tensor: torch.Tensor) -> Any:
 _OPERATOR = Rule(Kind.OPERATION, readings.NUMBER)  # it does not look into its own attributes
 
 _OPERATIONS = {
-    **each(OPERATION, "torch", "_VariableFunctionsClass _tensor Tensor"),
+    **each(OPERATION, "torch", "_tensor Tensor"),
     **each(OPERATION, "torch", "FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
-    **each(OPERATION, "torch._C", "TensorBase _nn _linalg _fft _special"),
+    **each(OPERATION, "torch._C", "_VariableFunctionsClass TensorBase _nn _linalg _fft _special"),
     **each(OPERATION, "torch.nn.parameter", "UninitializedTensorMixin Parameter.__repr__"),
     **each(_OPERATOR, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
 }
@@ -56,8 +56,8 @@ _TRACING = {
 }
 
 _EFFECTS = {
-    **each(effect("reads a file"), "torch._VariableFunctionsClass", "from_file"),
-    **each(effect("prints"), "torch._VariableFunctionsClass", "_print"),
+    **each(effect("reads a file"), "torch._C._VariableFunctionsClass", "from_file"),
+    **each(effect("prints"), "torch._C._VariableFunctionsClass", "_print"),
     **each(effect("depends on a tensor's address"), "torch._tensor.Tensor", "__hash__"),
     **each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
     "torch.nn.parameter.UninitializedTensorMixin.materialize": effect("fills a lazy parameter"),

@@ -46,5 +46,6 @@ def accelerate_submodules(
         for module in _worth_compiling(reached):
             # torch's own place for a compiled call: copies and pickles of the module leave it out.
             if module._compiled_call_impl is None:
-                dispatcher = frame._site.child(type(module)._call_impl, make_compiler())
+                cls = type(module)
+                dispatcher = frame._site.child(cls._call_impl, make_compiler(), name=cls.__name__)
                 module._compiled_call_impl = types.MethodType(dispatcher, module)
