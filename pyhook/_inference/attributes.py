@@ -230,6 +230,7 @@ def read_field(ledger: Ledger, descriptor: Any, owner: Any, name: str) -> Any:
         return MISSING
     getter = class_lookup(type(owner), "__getattribute__")
     ordinary = type(getter) is types.WrapperDescriptorType
+    expr: g.ExprNodeBase
     if value is not MISSING and ordinary and class_lookup(type(owner), name) is descriptor:
         expr = g.AttributeExprNode(source.expr, name)
     else:

@@ -11,7 +11,7 @@ from pyhook import _core
 from pyhook import guards as g
 from pyhook.guards._lookups import MISSING, CallExpr, DictLookupExpr, KeysGuard, class_lookup
 
-from .ledger import Ledger, holds_no_data
+from .ledger import Ledger
 from .objects import class_name, is_a
 from .sources import Source, key_text
 
@@ -92,6 +92,7 @@ def read_index(ledger: Ledger, sequence: Any, index: int) -> Any:
     source = _unread(ledger, sequence)
     if source is not None and ("item", index) not in source.children:
         key = g.ConstantExprNode(index)
+        expr: g.ExprNodeBase
         if _inherits(ledger, sequence, "__getitem__"):
             expr = g.ItemExprNode(source.expr, key)
         else:
@@ -199,8 +200,8 @@ def snapshot_tensor(ledger: Ledger, source: Source) -> Callable[[], bool] | None
         data = reader(tensor) if reader else None
     except Exception:  # a library has its own errors for tensors without dense data
         data = None
-    if data is None and holds_no_data(tensor) and not _core.view_tensor(tensor)[1]:
-        return None
+    if data is None and (view := _core.view_tensor(tensor)) is not None and not view[1]:
+        return None  # it has no buffer, and the allocation guard says so
     if data is None or data.dtype.hasobject:
         ledger.doubt(f"{described}, a {class_name(sort.cls)} that cannot be snapshotted")
         return None

@@ -53,7 +53,7 @@ class _Walk:
                 continue
             seen[id(value)] = value
             inner = self._open(value)
-            if self._reading.deep and not objects.all_scalars(inner):
+            if self._reading.deep and not _core.all_plain(inner):
                 pending += reversed(inner)
 
     def _open(self, value: Any) -> list[object]:
@@ -93,11 +93,12 @@ class _Walk:
 
     def _guard_identity(self, source: Source) -> None:
         wanted = self._reading.protocols
-        if "__array__" in wanted:
-            return  # an array library goes by what a value holds
         cls = type(source.value)
-        is_hashed_tensor = "__hash__" in wanted and self._recorder.sort(cls).library is not None
-        if is_hashed_tensor or any(
+        is_tensor = self._recorder.sort(cls).library is not None
+        if "__array__" in wanted:  # an array library goes by what a value holds, not its address
+            if not is_tensor:
+                self._recorder.compared[id(source)] = source
+        elif (is_tensor and "__hash__" in wanted) or any(
             name in wanted and class_lookup(cls, name) is object.__dict__[name]
             for name in ("__hash__", "__repr__")
         ):

@@ -21,6 +21,10 @@ def cell_contents(cell: CellType) -> Any:
         return MISSING
 
 
+def _builtins_of(function: Any) -> Any:
+    return function.__builtins__
+
+
 def parameter_source(name: str) -> Source:
     return Source(g.LocalVarExprNode(name), name, ("argument", name))
 
@@ -59,9 +63,11 @@ def read_used_defaults(ledger: Ledger, function: FunctionType, bound: list[objec
 
 
 def read_module(ledger: Ledger, name: str) -> Any:
-    ledger.trust(sys.modules, "sys.modules")
+    modules = ledger.trust(sys.modules, "sys.modules")
     module = contents.read_key(ledger, sys.modules, name)
-    if module is MISSING:
+    if module is MISSING and (place := modules.children.get(("item", name))):
+        ledger.doubt_while_missing(f"imports {name}, which is not loaded", place)
+    elif module is MISSING:
         ledger.doubt(f"imports {name}, which is not loaded")
     return module
 
@@ -79,7 +85,7 @@ class Scope:
         self._expr = FunctionExpr() if self._owner is None else self._owner.expr
         self._sources: dict[Step, Source] = {}
         self.globals = function.__globals__
-        self._builtins: dict[str, Any] = function.__builtins__
+        self._builtins = _builtins_of(function)
         if type(self.globals) is not dict or type(self._builtins) is not dict:
             ledger.doubt(f"calls {function.__qualname__}, whose globals are not a plain dict")
 
@@ -141,7 +147,7 @@ class Scopes:
         return scope
 
     def globals_of(self, ledger: Ledger, function: FunctionType) -> Scope:
-        key = id(function.__globals__), id(function.__builtins__)
+        key = id(function.__globals__), id(_builtins_of(function))
         if key not in self._by_globals:
             self._by_globals[key] = self.of(ledger, function)
         return self._by_globals[key]

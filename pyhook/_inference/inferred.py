@@ -57,17 +57,22 @@ def _is_loose(name: str, given: object, exact: str, loose: str) -> bool:
 
 class Inferred:
     def __init__(
-        self, fixed: Sequence[Any] = (), loose: Sequence[Loose] = (), failure: str | None = None
+        self,
+        fixed: Sequence[Any] = (),
+        loose: Sequence[Loose] = (),
+        failure: str | None = None,
+        fails_while: Sequence[Any] = (),
     ) -> None:
         self._fixed = fixed
         self._loose = loose
         self._failure = failure
+        self._fails_while = list(fails_while)
 
     def nodes(self, scalars: str = "value", shapes: str = "static") -> list[Any]:
         loose_scalars = _is_loose("scalars", scalars, "value", "type")
         loose_shapes = _is_loose("shapes", shapes, "static", "dynamic")
         if self._failure is not None:
-            raise CannotGuard(self._failure)
+            raise CannotGuard(self._failure, guards=self._fails_while or None)
         nodes = []
         for each in self._loose:
             is_loosened = loose_shapes if each.is_tensor else loose_scalars

@@ -50,6 +50,10 @@ class Ledger(abc.ABC):
     def overflow(self, reason: str) -> Exception:
         """The exception that ends the work."""
 
+    def doubt_while_missing(self, reason: str, place: Source) -> None:
+        """As `doubt`, for a module that the call itself is about to load."""
+        self.doubt(reason)
+
     def spend(self, reads: int = 1) -> None:
         self._reads_left -= reads
         if self._reads_left < 0:
@@ -87,13 +91,13 @@ class Ledger(abc.ABC):
         if id(cls) in SCALAR_TYPES:
             return True
         if cls is slice:
-            return objects.all_scalars((value.start, value.stop, value.step))
+            return _core.all_plain((value.start, value.stop, value.step))
         if cls is tuple:
             return depth < _MAX_VALUE_DEPTH and self.all_values(value, depth + 1)
         return self.sort(cls).is_value
 
-    def all_values(self, values: Sequence[object], depth: int = 0) -> bool:
-        return objects.all_scalars(values) or all(self.is_value(each, depth) for each in values)
+    def all_values(self, values: list[object] | tuple[object, ...], depth: int = 0) -> bool:
+        return _core.all_plain(values) or all(self.is_value(each, depth) for each in values)
 
     def is_guarded_apart(self, source: Source, length: int) -> bool:
         return source.is_input and 0 < length <= _MAX_ITEMS_APART
@@ -230,6 +234,7 @@ class Ledger(abc.ABC):
 
     def guard_bases(self, cls: type) -> None:
         if self.sort(cls).mutable and (source := self.trust(cls)).first_time("bases"):
+            expr: g.ExprNodeBase
             if class_lookup(type(cls), "__getattribute__") is type.__dict__["__getattribute__"]:
                 expr = g.AttributeExprNode(source.expr, "__mro__")
             else:
@@ -264,18 +269,14 @@ class Ledger(abc.ABC):
                 self.query(mode, label=f"{library.name}'s mode")
 
 
-def holds_no_data(tensor: object) -> bool:
-    return bool(g.IsNotDenseTensorHoldAllocationMatchGuard().check(tensor))
-
-
 def tensor_guards(tensor: object, *, dynamic: bool = False) -> list[Any]:
     view = _core.view_tensor(tensor)
     if view is None:  # a library's stand-in for a tensor or a size
         return [g.IdMatchGuard(tensor)]
     shape = view[6]
     dims = [None] * len(shape) if dynamic and shape is not None else None
-    allocation = [g.IsNotDenseTensorHoldAllocationMatchGuard()] if holds_no_data(tensor) else []
-    return [*allocation, g.TensorMatchGuard(tensor, dims=dims)]
+    no_data = g.IsNotDenseTensorHoldAllocationMatchGuard()
+    return [*([no_data] if no_data.check(tensor) else []), g.TensorMatchGuard(tensor, dims=dims)]
 
 
 def _relation(left: Any, operator: str, right: Any, where: Where) -> Any:

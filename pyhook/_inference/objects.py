@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import gc
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeGuard, TypeVar
 
 from pyhook import _core
@@ -42,7 +42,7 @@ _flags: Callable[[type], int] = type.__dict__["__flags__"].__get__
 _base: Callable[[type], type] = type.__dict__["__base__"].__get__
 _size: Callable[[type], int] = type.__dict__["__basicsize__"].__get__
 _dict_offset: Callable[[type], int] = type.__dict__["__dictoffset__"].__get__
-_module_dict: Callable[[Any], dict[str, Any]] = types.ModuleType.__dict__["__dict__"].__get__
+_module_dict: Callable[[Any], dict[str, Any]] = vars(types.ModuleType)["__dict__"].__get__
 
 
 def is_a(value: object, classes: type[T] | tuple[type[T], ...]) -> TypeGuard[T]:
@@ -52,10 +52,6 @@ def is_a(value: object, classes: type[T] | tuple[type[T], ...]) -> TypeGuard[T]:
 
 def is_scalar(value: object) -> bool:
     return id(type(value)) in SCALAR_TYPES
-
-
-def all_scalars(values: Iterable[object]) -> bool:
-    return SCALAR_TYPES.issuperset(map(id, map(type, values)))
 
 
 def is_mutable_class(cls: type) -> bool:
@@ -115,7 +111,9 @@ def dotted_name(value: Any) -> str:
     if issubclass(type(value), C_METHODS):
         return f"{dotted_name(value.__objclass__)}.{value.__name__}"
     if is_a(value, types.BuiltinFunctionType):
-        owner = value.__self__
+        owner: object = value.__self__
+        if owner is None:  # a static method hides its class
+            owner = next((each for each in gc.get_referents(value) if is_a(each, type)), None)
         if is_a(owner, type):
             return f"{dotted_name(owner)}.{value.__name__}"
         module = dotted_name(owner) if is_a(owner, types.ModuleType) else _text(value.__module__)

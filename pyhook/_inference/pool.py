@@ -122,15 +122,13 @@ class Pool:
             return
         if sort.is_container and not sort.is_value:
             self.has_mutable_container |= not is_a(value, (tuple, frozenset))
-            if not objects.all_scalars(held := contents.read_items(scanner, value)):
+            if not _core.all_plain(held := contents.read_items(scanner, value)):
                 for item in held:
                     self.add(item)
         if sort.is_hidden:
             label = scanner.trust(value).label
             scanner.doubt(f"uses {label}, a {objects.class_name(sort.cls)} whose state is hidden")
         self.reaches_classes |= sort.base is classmethod
-        if is_a(value, type):
-            self._read_special(value, "__class_getitem__")
         for part in parts_of(value, sort):
             if not (sort.base is types.BuiltinFunctionType and is_a(part, types.ModuleType)):
                 self.add(part)
@@ -139,9 +137,15 @@ class Pool:
         elif _core.is_python_class(sort.cls) and not is_a(value, type):
             self._instances.append(value)
         if is_a(value, type):
-            self._unconstructed.append((value, scanner.where))
+            self._open_class(value)
         elif sort.base is not object and callable(value) and not sort.is_container:
             scanner.call(value)
+
+    def _open_class(self, cls: type) -> None:
+        self.add_class(cls)
+        self._read_special(cls, "__class_getitem__")
+        if not issubclass(cls, type) or cls is type:  # a metaclass is only ever passed through
+            self._unconstructed.append((cls, self._scanner.where))
 
     def _open_tensor(self, tensor: object, library: Library) -> None:
         scanner = self._scanner

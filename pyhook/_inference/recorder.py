@@ -182,7 +182,8 @@ class Recorder(Ledger):
         self, code: types.CodeType, scope: functions.Scope, plan: plans.Plan | None = None
     ) -> Activation:
         for nested in bytecode.nested_code(code):
-            self._makers.setdefault((id(nested), id(scope.globals)), scope)
+            if nested.co_flags & _IS_FUNCTION:
+                self._makers.setdefault((id(nested), id(scope.globals)), scope)
         return Activation(code, scope, list(plan or plans.plan_of(code)))
 
     def _note_cells(self, scope: functions.Scope) -> None:

@@ -95,6 +95,7 @@ class Library:
     unguardable: frozenset[str] = frozenset()  # tensor attributes that no snapshot covers
     modes: tuple[Callable[[], object], ...] = ()  # settings that change what operations give
     contents: Callable[[Any], Any] | None = None  # a tensor's data as a NumPy array
+    wrappers: tuple[type, ...] = ()  # callables written in C that may hold a Python function
 
 
 class RuleBook:
@@ -110,6 +111,7 @@ class RuleBook:
             }
         self.tensor_types = {id(cls): one for one in libraries for cls in one.tensor_types}
         self.value_types = {id(cls) for one in libraries for cls in one.value_types}
+        self.wrappers = {id(cls) for one in libraries for cls in one.wrappers}
         self.by_identity = {id(cls) for one in libraries for cls in one.by_identity}
 
     def lists(self, function: object) -> bool:

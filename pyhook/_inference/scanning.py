@@ -9,6 +9,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from pyhook import _core
+from pyhook import guards as g
 from pyhook.guards._lookups import MISSING
 
 from . import attributes, bytecode, contents, functions, objects, protocols, summaries
@@ -37,7 +38,7 @@ def scan(frame: Frame) -> Inferred:
     try:
         return Scanner(frame.function, frame.f_code, frame._arguments).scan()
     except Stop as stop:
-        return Inferred(failure=str(stop))
+        return Inferred(failure=stop.args[0], fails_while=stop.args[1:])
     except Exception as error:  # a guard's own limit, or too little stack left
         return Inferred(failure=f"cannot be scanned: {type(error).__name__}: {error}")
 
@@ -90,6 +91,10 @@ class Scanner(Ledger):
     def doubt(self, reason: str) -> None:
         raise self.overflow(reason)
 
+    def doubt_while_missing(self, reason: str, place: Source) -> None:
+        absence = g.GuardNode(g.IdMatchGuard(MISSING), [place.expr], where=self.where)
+        raise Stop(*self.overflow(reason).args, absence)
+
     def overflow(self, reason: str) -> Exception:
         return Stop(f"{reason} ({os.path.basename(self.where[0])}:{self.where[1]})")
 
@@ -131,6 +136,11 @@ class Scanner(Ledger):
         for path in summary.paths:
             self.where = code.co_filename, path.line
             kind, key = path.root
+            if (
+                path.use is Use.TESTED_FOR
+                and home.read_global(self, "isinstance") is not isinstance
+            ):
+                path = path._replace(use=Use.ESCAPES)
             if kind == "global":
                 self._follow(home.read_global(self, key), path)
             elif kind == "cell":
@@ -170,13 +180,16 @@ class Scanner(Ledger):
                 self._loosen(path, index + 1)
         if value is MISSING or path.use is Use.IDENTIFIED:
             return
-        if path.use is Use.ESCAPES:
-            self._pool.add(value)
+        if path.use is not Use.CALLED:
+            if path.use is Use.ESCAPES or type(value) is not type:
+                self._pool.add(value)
         elif id(value) in _BY_NAME and (name := (*path.constants, None, None)[1]) is not None:
             self._pool.add_name(name)
             if value is setattr or value is delattr:
                 self._rebinds = True
                 self._pool.add_protocols(protocols.ASSIGNMENT)
+        elif value is type and len(path.constants) > 1:
+            self.doubt("defines a class")
         elif not path.constants and self.rule(value)[0].kind is Kind.QUERY:
             self._pool.add(self.query(value, label=f"{objects.short_name(value)}()"))
         else:
@@ -198,6 +211,8 @@ class Scanner(Ledger):
         library = self.sort(type(owner)).library
         if lookup.value is not MISSING or (library is not None and key in library.metadata):
             return lookup.value
+        if type(owner) is types.ModuleType and lookup.is_called:
+            self._check_lazy_module(owner, key, lookup.runs[0])
         for function in lookup.runs:
             self.run_bound(function)
         if is_callee and len(lookup.runs) == 1 and not lookup.is_called:
@@ -208,6 +223,12 @@ class Scanner(Ledger):
         if lookup.runs or library is not None:
             self._pool.add(owner)
         return MISSING
+
+    def _check_lazy_module(self, module: types.ModuleType, name: str, getter: object) -> None:
+        """What a library's `__getattr__` gives, such as `numpy.random`, is not known yet."""
+        if self.rule(getter)[0].kind is not Kind.WATCH:
+            place = self.trust(module).children["attribute", name]
+            self.doubt_while_missing(f"reads {place.label}, which is not loaded", place)
 
     def check_tensor_attribute(self, owner: object, name: str) -> None:
         library = self.sort(type(owner)).library

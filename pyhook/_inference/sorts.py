@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import collections
 import functools
+import gc
 import types
 from typing import Any, NamedTuple
 
@@ -49,6 +50,7 @@ class Sort(NamedTuple):
     is_container: bool
     is_hidden: bool  # instances have state that no guard can see
     is_read_whole: bool  # its methods are not followed, so they may read any attribute
+    is_wrapper: bool
 
 
 def sort_of(cls: type, rules: RuleBook) -> Sort:
@@ -80,6 +82,7 @@ def sort_of(cls: type, rules: RuleBook) -> Sort:
         is_container,
         is_hidden=not is_known and library is None,
         is_read_whole=is_trusted or base is types.SimpleNamespace,
+        is_wrapper=id(cls) in rules.wrappers,
     )
 
 
@@ -91,5 +94,7 @@ def parts_of(holder: Any, sort: Sort) -> list[Any]:
         return [holder.__wrapped__]
     if sort.base is types.MappingProxyType:
         return [objects.unproxied(holder)]
+    if sort.is_wrapper:
+        return [each for each in gc.get_referents(holder) if type(each) is types.FunctionType]
     names = PARTS.get(id(sort.base)) or FIXED_PARTS.get(id(sort.base), ())
     return [objects.namespace(sort.base)[name].__get__(holder) for name in names]

@@ -21,6 +21,7 @@ class Use(enum.Enum):
     ESCAPES = enum.auto()  # anything may be done with it
     CALLED = enum.auto()
     IDENTIFIED = enum.auto()  # by `is`
+    TESTED_FOR = enum.auto()  # by the global `isinstance`
 
 
 class Path(NamedTuple):
@@ -202,6 +203,8 @@ class _Summariser:
             held = (arg.root[1] if arg and arg.root[0] == "constant" else None for arg in args)
             constants = tuple(value if type(value) is str else None for value in held)
             self._use([callee._replace(constants=constants)], Use.CALLED)
+            if callee.root == ("global", "isinstance") and not callee.steps and len(args) == 2:
+                self._use([args.pop()], Use.TESTED_FOR)
         self._use(args)
         self._push(None, each)
 
@@ -221,6 +224,7 @@ class _Summariser:
             summary.protocols |= protocols.ASSIGNMENT | {each.value}
         elif name in ("IMPORT_FROM", "LOAD_SUPER_ATTR"):
             summary.names.setdefault(each.value, each.line)
+            summary.protocols |= protocols.CALL if name == "LOAD_SUPER_ATTR" else protocols.NONE
         elif name == "MATCH_CLASS":
             self._match_class(each)
         elif name in _PROTOCOLS:

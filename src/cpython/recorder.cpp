@@ -41,8 +41,7 @@ PyObject* slot_of(Frame* frame, Py_ssize_t index) noexcept {
 bool all_scalars(Frame* frame, Py_ssize_t first, Py_ssize_t count) noexcept {
   for (Py_ssize_t index = first; index < first + count; ++index) {
     PyObject* const value = slot_of(frame, index);
-    if (value != nullptr && value != Py_None && !PyLong_CheckExact(value) &&
-        !PyFloat_CheckExact(value) && !PyBool_Check(value) && !PyUnicode_CheckExact(value)) {
+    if (value != nullptr && !is_plain_scalar(value)) {
       return false;
     }
   }

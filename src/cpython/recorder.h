@@ -9,6 +9,11 @@
 
 namespace pyhook::cpython {
 
+inline bool is_plain_scalar(PyObject* value) noexcept {
+  return value == Py_None || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
+         PyBool_Check(value) || PyUnicode_CheckExact(value);
+}
+
 // On 3.11 this is a trace function that chains to the one before it. From 3.12, sys.monitoring
 // must be set up to call `frame_entered` and `instruction_reached`.
 //

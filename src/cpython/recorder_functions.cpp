@@ -59,6 +59,30 @@ PyObject* all_distinct(PyObject* /*module*/, PyObject* const* arguments,
   return PyBool_FromLong(std::ranges::adjacent_find(objects) == objects.end() ? 1 : 0);
 }
 
+bool holds_plain_values(PyObject* sequence, int depth) noexcept {
+  constexpr int kDeepest = 8;
+  for (Py_ssize_t index = 0; index < Py_SIZE(sequence); ++index) {
+    PyObject* const item = PySequence_Fast_GET_ITEM(sequence, index);
+    const bool is_plain = PyTuple_CheckExact(item)
+                              ? depth < kDeepest && holds_plain_values(item, depth + 1)
+                              : is_plain_scalar(item) || PyBytes_CheckExact(item) ||
+                                    PyComplex_CheckExact(item) || PyRange_Check(item) ||
+                                    item == Py_Ellipsis || item == Py_NotImplemented;
+    if (!is_plain) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// True for a list or tuple of nothing but scalars and tuples of them.
+PyObject* all_plain(PyObject* /*module*/, PyObject* values) noexcept {
+  if (!PyList_Check(values) && !PyTuple_Check(values)) {
+    return refuse("all_plain: expected a list or a tuple");
+  }
+  return PyBool_FromLong(holds_plain_values(values, 0) ? 1 : 0);
+}
+
 // True for a class made by a class statement or by type(): it has no hidden state of its own.
 PyObject* is_python_class(PyObject* /*module*/, PyObject* type) noexcept {
   // Every class statement installs the same private traversal function.
@@ -94,6 +118,7 @@ PyMethodDef* recorder_functions() noexcept {
       fast("frame_entered", frame_entered),
       fast("instruction_reached", instruction_reached),
       fast("all_distinct", all_distinct),
+      PyMethodDef{"all_plain", all_plain, METH_O, nullptr},
       PyMethodDef{"is_python_class", is_python_class, METH_O, nullptr},
       PyMethodDef{"has_generic_attributes", has_generic_attributes, METH_O, nullptr},
       PyMethodDef{},

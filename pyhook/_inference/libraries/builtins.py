@@ -158,6 +158,7 @@ LIBRARY = Library(
         **each(pure(readings.TEXT), "builtins.object", "__repr__ __str__ __format__"),
         **each(pure(readings.TEXT), "builtins.BaseException", "__repr__ __str__"),
         **each(Rule(Kind.STORES, readings.NOTHING), "builtins.BaseException", "add_note"),
+        **each(pure(readings.COMPARISON), "types", "GenericAlias UnionType"),
         **each(OUTPUT, "builtins", "print"),
         **each(effect("reads input"), "builtins", "input"),
         **each(effect("runs code that is made at run time"), "builtins", "eval exec compile"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import types
 from typing import TYPE_CHECKING
 
 from pyhook.guards._lookups import MISSING
@@ -76,6 +77,11 @@ def _refill_defaultdict(recorder: Recorder, method: object, args: Arguments, kw:
     _update(recorder, method, (args[0], *args[2:]), kw)
 
 
+def _refill_namespace(recorder: Recorder, method: object, args: Arguments, kw: Keywords) -> None:
+    recorder.read_attribute(args[0], "__dict__")
+    _update(recorder, method, (vars(args[0]), *args[1:]), kw)
+
+
 def _change_member(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
     items.read_member(recorder, args[0], args[1])
     recorder.writes.container(recorder, args[0])
@@ -147,14 +153,17 @@ LIBRARY = Library(
         ),
         **each(_writes(readings.HASH, _change_member), _SET, "add discard remove"),
         **each(
-            _writes(readings.HASHED_ITEMS),
+            _stores(readings.HASHED_ITEMS),
             _SET,
-            "pop clear update difference_update intersection_update symmetric_difference_update"
+            "clear update difference_update intersection_update symmetric_difference_update"
             " __init__ __ior__ __iand__ __isub__ __ixor__",
         ),
+        **each(_writes(readings.ITEMS), _SET, "pop"),
         # These change what they are called on, and an outside one is in a state that is hidden.
         **each(pure(_ANY_USE), "collections", "deque"),
+        **each(pure(readings.ITEMS), "collections.deque", "append appendleft pop popleft"),
         **each(pure(readings.TEXT), "builtins", "bytearray"),
+        **each(_writes(readings.CONTENTS, _refill_namespace), "types.SimpleNamespace", "__init__"),
         **each(_writes(readings.HASHED_ITEMS), "_collections", "_count_elements"),
         **each(
             pure(readings.ITEMS),
@@ -164,6 +173,7 @@ LIBRARY = Library(
         ),
     },
     objects={
+        types.SimpleNamespace: pure(readings.HASHED_ITEMS, _new_dict),
         list: pure(readings.ITEMS),
         tuple: pure(readings.ITEMS),
         dict: pure(readings.HASHED_ITEMS, _new_dict),

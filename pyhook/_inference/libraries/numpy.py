@@ -43,7 +43,6 @@ LIBRARY = Library(
     },
     objects={
         **dict.fromkeys((np.shape, np.ndim, np.size), _SHAPED_LIKE),
-        np.frompyfunc: effect("hides a Python function"),
         np.savetxt: _FILES,
         np.save: _FILES,
         np.savez: _FILES,
@@ -57,4 +56,5 @@ LIBRARY = Library(
     ),
     unguardable=frozenset({"base", "ctypes", "flags", "__array_interface__", "__array_struct__"}),
     contents=_contents,
+    wrappers=(np.ufunc,),
 )

@@ -13,10 +13,9 @@ import types
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from pyhook import guards as g
-from pyhook.guards._lookups import DictLookupExpr
+from pyhook.guards._lookups import MISSING, DictLookupExpr
 
-from .. import classes, contents, functions, items, objects, protocols, readings, writes
+from .. import classes, contents, functions, items, objects, operations, protocols, readings, writes
 from ..calls import Arguments, Keywords
 from ..objects import is_a
 from ..rules import (
@@ -67,6 +66,10 @@ def _import(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> Non
 def _dereference(recorder: Recorder, reference: Any, *_: object) -> None:
     if (source := recorder.source_of(reference)) is not None:
         recorder.query(weakref.ref.__call__, reference, label=f"{source.label}()")
+
+
+def _identical(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    operations.identical(recorder, None, args)
 
 
 def _getitem(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
@@ -120,14 +123,14 @@ def _cached_call(recorder: Recorder, cached: Any, args: Arguments, kwargs: Keywo
         recorder.doubt(f"fills the cache of {source.label}")
         return
     label = f"{source.label}()"
-    if (id(cache), key) not in recorder.memo:
-        recorder.memo.add((id(cache), key))
-        entry = DictLookupExpr(recorder.trust(cache, label).expr, g.ConstantExprNode(key))
-        if cached.cache_parameters()["maxsize"] is None:
-            recorder.adopt(cache[key], Source(entry, label, ("other", label)))
-        else:  # the entry is a link, which is used again for another result once it is evicted
-            recorder.require(g.IdMatchGuard(cache[key]), entry)
-            recorder.query(functools.partial(cached, *args, **kwargs), label=label)
+    if (id(cache), key) in recorder.memo:
+        return
+    recorder.memo.add((id(cache), key))
+    if cached.cache_parameters()["maxsize"] is None:
+        entry = DictLookupExpr(recorder.trust(cache, label).expr, key)
+        recorder.adopt(cache[key], Source(entry, label, ("other", label)))
+    else:  # a bounded cache keeps its results out of sight
+        recorder.query(lambda: cached(*args, **kwargs) if key in cache else MISSING, label=label)
 
 
 def _watched(handler: Any, kind: Kind = Kind.EFFECT) -> Rule:
@@ -152,6 +155,7 @@ LIBRARY = Library(
         "_operator": pure(_ANY_OPERATOR),
         **each(Rule(Kind.WRITES, _ANY_ASSIGNMENT), "_operator", _WRITING_OPERATORS),
         **each(pure(readings.INDEX), "_operator", "index"),
+        **each(Rule(Kind.PURE, readings.HASH, handler=_identical), "_operator", "is_ is_not"),
         **each(pure(_ANY_OPERATOR, _getitem), "_operator", "getitem"),
         **each(pure(Reading(protocols.ANY)), "_operator", "call mod"),
         **each(pure(readings.HASH), "operator", "itemgetter attrgetter"),
@@ -171,7 +175,6 @@ LIBRARY = Library(
         **each(pure(readings.SORTING), "_bisect", "bisect_left bisect_right"),
         **each(Rule(Kind.WRITES, readings.SORTING), "_bisect", "insort_left insort_right"),
         "_heapq": Rule(Kind.WRITES, readings.SORTING),
-        "types.SimpleNamespace": pure(readings.NOTHING),
         **each(pure(readings.TEXT), "_struct", "pack unpack calcsize"),
         "unicodedata": pure(readings.TEXT),
         **each(pure(Reading(protocols.TEXT | protocols.CALL)), "re", "Pattern Match"),

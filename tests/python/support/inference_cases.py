@@ -270,7 +270,8 @@ case(
 )
 expression(
     "property",
-    "K = 1\nclass C:\n p = property(lambda self: self.v + K)\n q = property(operator.attrgetter('w'))"
+    "K = 1\nclass C:\n p = property(lambda self: self.v + K)"
+    "\n q = property(operator.attrgetter('w'))"
     "\no = C(); o.v = 1; o.w = 2",
     "o.p, o.q",
     "K = 2",
@@ -289,7 +290,8 @@ expression(
 )
 expression(
     "descriptor",
-    "class D:\n def __get__(self, o, cls): return self.k\nd = D(); d.k = 1\nclass C: x = d\no = C()",
+    "class D:\n def __get__(self, o, cls): return self.k\nd = D(); d.k = 1"
+    "\nclass C: x = d\no = C()",
     "o.x",
     "d.k = 2",
     "D.__get__ = lambda *_: 3",
@@ -380,6 +382,13 @@ expression(
     "o = 1",
 )
 expression(
+    "class that is only tested for",
+    "class A: pass\nclass C(A): pass\no = C()",
+    "isinstance(o, Box)",
+    "C.__bases__ = (Box,)",
+    "isinstance = lambda o, cls: cls(k=1).k",
+)
+expression(
     "abstract class", "class A(abc.ABC): pass\no = Box()", "isinstance(o, A)", "A.register(Box)"
 )
 expression("callable", "o = Box()", "callable(o)", "Box.__call__ = lambda self: 0")
@@ -399,6 +408,18 @@ expression(
     "env.get('A'), env.get('B')",
     "env._data[b'A'] = b'2'",
     "env._data[b'B'] = b'2'",
+)
+expression(
+    "instance made without __init__",
+    "class C:\n def __neg__(self): return 1",
+    "-object.__new__(C)",
+    "C.__neg__ = lambda self: 2",
+)
+expression(
+    "inherited attribute",
+    "class A: k = 1\nclass B(A):\n k = 0\n @property\n def p(self): return super().k\no = B()",
+    "o.p",
+    "A.k = 2",
 )
 
 # Special methods
@@ -608,8 +629,11 @@ case(
 case("argument is a global", "a, G = Box(), Box()\ndef f(x): return x == G", "a = G", call="f(a)")
 expression("globals become one", "a, b = Box(), Box()", "a in [b]", "a = b")
 expression("one object under two names", "a = b = Box(k=1)", "a.k, b.k", "b = Box(k=2)")
+expression("operator.is_", "a, b = [], []", "operator.is_(a, b)", "a = b")
+expression("operator.eq", "a, b = Box(), Box()", "operator.eq(a, b)", "a = b")
 
 # Arrays
+expression("frompyfunc", "K = 1; u = np.frompyfunc(lambda x: x + K, 1, 1)", "u(1)", "K = 2")
 expression(
     "global array",
     "T = np.arange(3.0)",

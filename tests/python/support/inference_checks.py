@@ -7,6 +7,7 @@ import types
 import numpy as np
 
 import pyhook
+from pyhook.guards._nodes import flatten
 
 PRELUDE = """
 import abc, bisect, collections, contextlib, contextvars, copy, dataclasses, enum, functools, heapq
@@ -68,3 +69,7 @@ def outcome(module, call, function):
 
 def hits(fast):
     return pyhook.stats(fast).hits
+
+
+def lines_of_reads(nodes):
+    return {check.expr.stringify(): check.where for check in flatten(nodes)}
