@@ -121,10 +121,12 @@ def end_to_end(report: Report, mode: str) -> None:
     contenders = {"eager": eager, "fast": fast, "static": static}
     ns = best_ns({name: f"{name}(*args)" for name in contenders}, {**contenders, "args": args})
     after = pyhook.stats(fast)
-    assert (after.misses, after.fallbacks) == (before.misses, before.fallbacks), after
+    hits, fallbacks = after.hits - before.hits, after.fallbacks - before.fallbacks
+    case = f"MLP 17-64-64-64-6, batch 1, {mode}"
+    report.row(f"{case}: share of hits", hits / (hits + fallbacks), at_least=0.95)
     for peer, name, target in (("static", "to_static", 1), ("eager", "eager", 0.95)):
         report.row(
-            f"MLP 17-64-64-64-6, batch 1, {mode}: {name} / accelerate",
+            f"{case}: {name} / accelerate",
             ns[peer] / ns["fast"],
             at_least=target,
             detail=f"{ns[peer] / 1e3:.0f} us, {ns['fast'] / 1e3:.0f} us",

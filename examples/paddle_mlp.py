@@ -4,6 +4,7 @@ Needs the `paddle` extra, and scikit-learn for the data.
 """
 
 import logging
+import sys
 import time
 from typing import Any
 
@@ -46,6 +47,8 @@ def classify(model: Any, images: list[Any]) -> tuple[list[int], float]:
 
 
 def main() -> None:
+    log = logging.getLogger("pyhook")
+    log.setLevel(logging.WARNING)  # importing Paddle has set the root logger to INFO
     paddle.seed(0)
     digits = load_digits()
     images, labels = paddle.to_tensor(digits.data, "float32"), paddle.to_tensor(digits.target)
@@ -65,10 +68,11 @@ def main() -> None:
         print(f"accuracy {accuracy:.1%}; eager {eager_time:.0f} us, pyhook {fast_time:.0f} us")
 
         print("A hook is added to the last layer:")
-        logging.basicConfig(format="  %(message)s")
-        logging.getLogger("pyhook").setLevel(logging.INFO)
+        logging.basicConfig(format="  %(message)s", stream=sys.stdout, force=True)
+        log.setLevel(logging.INFO)
         eager.scores.register_forward_post_hook(lambda _layer, _inputs, scores: -scores)
         assert paddle.allclose(model(unseen[0]), eager(unseen[0]), atol=1e-4)
+    log.setLevel(logging.WARNING)
     print(pyhook.stats(model))
 
 

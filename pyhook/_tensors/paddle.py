@@ -1,4 +1,4 @@
-"""Describes the Paddle values that the C++ reader leaves out: all but dense tensors with data."""
+"""Describes a Paddle value for the C++ reader, which itself knows only dense tensors with data."""
 
 from typing import Any
 

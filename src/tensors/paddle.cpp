@@ -1,125 +1,165 @@
+// Reads a dense tensor with data straight from phi::DenseTensor, at places that
+// pyhook._tensors.paddle_layout has checked. Python describes each new dtype and place once, and
+// all other tensors every time.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 #include <vector>
 
-#include "cpython/compat.h"
-#include "tensors/dlpack.h"
 #include "tensors/readers.h"
 
 namespace pyhook {
 namespace {
 
-// The C function behind a method of paddle.Tensor that takes no argument and answers yes or no.
-// Calling it directly skips the lookup and the argument tuple.
-class Question {
- public:
-  bool bind(PyTypeObject* type, const char* name) noexcept {
-    const Ref found = Ref::steal(PyObject_GetAttrString(as_object(type), name));
-    if (found && Py_IS_TYPE(found.get(), &PyMethodDescr_Type)) {
-      const PyMethodDef& method = *reinterpret_cast<PyMethodDescrObject*>(found.get())->d_method;
-      if (method.ml_flags == (METH_VARARGS | METH_KEYWORDS)) {
-        function_ = reinterpret_cast<PyCFunctionWithKeywords>(
-            reinterpret_cast<void (*)()>(method.ml_meth));
-        no_arguments_ = PyTuple_New(0);
-      }
-    }
-    return no_arguments_ != nullptr;
-  }
+template <class T>
+const T& field(const void* base, std::size_t offset) noexcept {
+  return *reinterpret_cast<const T*>(static_cast<const char*>(base) + offset);
+}
 
-  [[nodiscard]] bool holds_for(PyObject* tensor) const noexcept {
-    return Ref::steal(function_(tensor, no_arguments_, nullptr)).get() == Py_True;
-  }
-
- private:
-  PyCFunctionWithKeywords function_ = nullptr;
-  PyObject* no_arguments_ = nullptr;  // kept for good
+struct Layout {
+  std::size_t dense_vtable;
+  std::size_t impl_at;
+  std::size_t autograd_at;
+  std::size_t shape_at;
+  std::size_t dtype_at;
+  std::size_t strides_at;
+  std::size_t holder_at;
+  std::size_t data_at;
+  std::size_t place_at;
+  std::size_t stop_gradient_at;
 };
 
-const PyGetSetDef* property_of(PyTypeObject* type, const char* name) noexcept {
-  const Ref found = Ref::steal(PyObject_GetAttrString(as_object(type), name));
-  return found && Py_IS_TYPE(found.get(), &PyGetSetDescr_Type)
-             ? reinterpret_cast<PyGetSetDescrObject*>(found.get())->d_getset
-             : nullptr;
-}
+// common::DDim. A rank of -1 says that the sizes are not set.
+struct Sizes {
+  static constexpr std::size_t kMaxRank = 9;
+
+  [[nodiscard]] bool is_set() const noexcept { return rank <= kMaxRank; }
+  [[nodiscard]] Extents extents() const noexcept { return {values.data(), rank}; }
+
+  std::array<std::int64_t, kMaxRank> values;
+  std::uint32_t rank;
+};
+
+struct Place {
+  bool operator==(const Place&) const = default;
+
+  std::uint16_t index_and_type;
+  std::size_t custom_type;
+};
+
+// What all dense tensors of one dtype, data layout and place have in common.
+struct KnownKind {
+  std::uint64_t dtype_and_layout;
+  Place place;
+  std::uint64_t device;
+  PyObject* dtype;  // kept for good
+};
 
 class PaddleReader final : public TensorReader {
  public:
   bool handles(PyTypeObject* type) noexcept override {
-    return tensor_.is_base_of(type) || strings_.is_base_of(type) || array_.is_base_of(type) ||
-           rows_.is_base_of(type);
+    // Most callers have no Paddle, and each unloaded class costs a search.
+    return tensor_.get() != nullptr && (tensor_.is_base_of(type) || strings_.is_base_of(type) ||
+                                        array_.is_base_of(type) || rows_.is_base_of(type));
   }
 
   bool read(PyObject* tensor, TensorView& view) noexcept override {
-    if (!std::exchange(prepared_, true)) {
-      prepare();
+    if (const void* const impl = dense_with_data(tensor)) [[likely]] {
+      if (const KnownKind* const kind = find(impl)) [[likely]] {
+        view.dtype = Ref::borrow(kind->dtype);
+        view.flags = needs_gradient(tensor) ? unsigned{TensorView::requires_grad} : 0U;
+        view.device = kind->device;
+        view.shape = shape_of(impl).extents();
+        view.strides = strides_of(impl).extents();
+        return true;
+      }
     }
-    if (describe_ != nullptr && tensor_.is_base_of(Py_TYPE(tensor)) && read_dense(tensor, view)) {
-      return true;
-    }
-    PyErr_Clear();
-    return read_through_python("pyhook._tensors.paddle", "describe", tensor, view);
+    return read_and_learn(tensor, view);
   }
 
  private:
-  // On a release that lacks any of these, every read takes the slow way.
-  void prepare() noexcept {
-    PyTypeObject* const type = tensor_.get();
-    if (type != nullptr && is_dense_.bind(type, "is_dense") &&
-        is_allocated_.bind(type, "_is_dense_tensor_hold_allocation")) {
-      stop_gradient_ = property_of(type, "stop_gradient");
-      dtype_ = property_of(type, "dtype");
-      if (stop_gradient_ != nullptr && dtype_ != nullptr) {
-        describe_ = dlpack::describer_of(type);
-      }
+  // Null for a sparse, distributed, undefined or unallocated tensor, or one of another class.
+  const void* dense_with_data(PyObject* tensor) noexcept {
+    PyTypeObject* const type = Py_TYPE(tensor);
+    if (layout_.dense_vtable == 0 ||
+        (type->tp_base != tensor_.get() && !tensor_.is_base_of(type))) {
+      return nullptr;
     }
-    PyErr_Clear();
+    const auto* const impl = field<const void*>(tensor, layout_.impl_at);
+    if (impl == nullptr || field<std::size_t>(impl, 0) != layout_.dense_vtable) {
+      return nullptr;
+    }
+    const void* const holder = holder_of(impl);
+    const bool has_data = holder != nullptr && field<void*>(holder, layout_.data_at) != nullptr;
+    return has_data && shape_of(impl).is_set() && strides_of(impl).is_set() ? impl : nullptr;
   }
 
-  bool read_dense(PyObject* tensor, TensorView& view) noexcept {
-    // Paddle's describer casts whatever it gets to a dense tensor, unchecked.
-    dlpack::Tensor described{};
-    if (!is_dense_.holds_for(tensor) || !is_allocated_.holds_for(tensor) ||
-        describe_(tensor, &described) != 0) {
-      return false;
-    }
-    const auto known = std::ranges::find(dtypes_, described.dtype, &KnownDtype::code);
-    if (known == dtypes_.end()) {
-      // Making the object may run Python code, so the tensor has to be described anew.
-      PyObject* const dtype = dtype_->get(tensor, dtype_->closure);
-      if (dtype == nullptr) {
-        return false;
+  const void* holder_of(const void* impl) const noexcept {
+    return field<const void*>(impl, layout_.holder_at);
+  }
+  const Sizes& shape_of(const void* impl) const noexcept {
+    return field<Sizes>(impl, layout_.shape_at);
+  }
+  const Sizes& strides_of(const void* impl) const noexcept {
+    return field<Sizes>(impl, layout_.strides_at);
+  }
+  bool needs_gradient(PyObject* tensor) const noexcept {
+    const auto* const autograd = field<const void*>(tensor, layout_.autograd_at);
+    return autograd != nullptr && field<int>(autograd, layout_.stop_gradient_at) == 0;
+  }
+
+  const KnownKind* find(const void* impl) const noexcept {
+    const auto dtype_and_layout = field<std::uint64_t>(impl, layout_.dtype_at);
+    const auto& place = field<Place>(holder_of(impl), layout_.place_at);
+    for (const KnownKind& kind : kinds_) {
+      if (kind.dtype_and_layout == dtype_and_layout && kind.place == place) {
+        return &kind;
       }
-      dtypes_.push_back({.code = described.dtype, .object = dtype});
-      return read_dense(tensor, view);
     }
-    const Ref stopped = Ref::steal(stop_gradient_->get(tensor, stop_gradient_->closure));
-    if (!stopped) {
+    return nullptr;
+  }
+
+  [[gnu::cold]] bool read_and_learn(PyObject* tensor, TensorView& view) noexcept {
+    if ((!std::exchange(searched_, true) && !find_layout()) ||
+        !read_through_python("pyhook._tensors.paddle", "describe", tensor, view)) {
       return false;
     }
-    view.dtype = Ref::borrow(known->object);
-    view.flags = stopped.get() == Py_True ? 0U : unsigned{TensorView::requires_grad};
-    view.device = described.device;
-    view.shape = Extents(described.shape, described.rank);
-    view.strides = Extents(described.strides, described.rank);
+    const void* const impl = dense_with_data(tensor);
+    if (impl != nullptr && view.allocated && find(impl) == nullptr &&
+        std::ranges::equal(view.shape, shape_of(impl).extents())) {
+      kinds_.push_back({.dtype_and_layout = field<std::uint64_t>(impl, layout_.dtype_at),
+                        .place = field<Place>(holder_of(impl), layout_.place_at),
+                        .device = view.device,
+                        .dtype = Ref(view.dtype).release()});
+    }
     return true;
   }
 
-  struct KnownDtype {
-    std::uint32_t code;
-    PyObject* object;  // kept for good
-  };
+  // False if an exception is set. Without a layout, Python describes every tensor.
+  bool find_layout() noexcept {
+    const Ref module = Ref::steal(PyImport_ImportModule("pyhook._tensors.paddle_layout"));
+    const Ref found =
+        Ref::steal(module ? PyObject_CallMethod(module.get(), "find", nullptr) : nullptr);
+    if (!found || found.get() == Py_None) {
+      searched_ = static_cast<bool>(found);
+      return searched_;
+    }
+    std::array<std::size_t, sizeof(Layout) / sizeof(std::size_t)> words{};
+    for (Py_ssize_t index = 0; std::size_t& word : words) {
+      word = PyLong_AsSize_t(PyTuple_GET_ITEM(found.get(), index++));
+    }
+    layout_ = std::bit_cast<Layout>(words);
+    return true;
+  }
 
+  Layout layout_{};
+  std::vector<KnownKind> kinds_;
+  bool searched_ = false;
   LibraryType tensor_{"paddle", "Tensor"};
   LibraryType strings_{"paddle.base.libpaddle.eager", "StringTensor"};
   LibraryType array_{"paddle.base.libpaddle", "DenseTensorArray"};
   LibraryType rows_{"paddle.base.libpaddle", "SelectedRows"};
-  bool prepared_ = false;
-  Question is_dense_;
-  Question is_allocated_;
-  const PyGetSetDef* stop_gradient_ = nullptr;
-  const PyGetSetDef* dtype_ = nullptr;
-  dlpack::Describe describe_ = nullptr;
-  std::vector<KnownDtype> dtypes_;
 };
 
 }  // namespace

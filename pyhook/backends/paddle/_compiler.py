@@ -12,9 +12,10 @@ from pyhook import guards as g
 
 from ._entries import as_target, entry_for, note_break, refuse_if_futile, same_globals
 from ._handler import UserCodeHandler
+from ._isolation import History
 from ._layers import starts_translation
 from ._mirror import Mirrors
-from ._translate import History, translate_as_eager
+from ._translate import translate_as_eager
 from ._values import static_mode_guard
 
 if TYPE_CHECKING:

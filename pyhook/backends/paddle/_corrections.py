@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
+from contextlib import suppress
+from types import FunctionType, MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import paddle
+
+from pyhook.guards import _lookups as raw
+
+from ._layers import is_library_code
 from ._paths import UnknownPathError
-from ._sot import Variable, callables, containers, exceptions, symbolic_operators, variables
+from ._sot import (
+    Variable,
+    callables,
+    containers,
+    exceptions,
+    opcode_executor,
+    symbolic_operators,
+    variables,
+)
 from ._sot import tracker as trackers
 
 if TYPE_CHECKING:
@@ -21,6 +37,9 @@ _EXACT = frozenset(
         *symbolic_operators.SYMBOLIC_BINARY_LOGICAL_OPS,
     }
 )
+_OuterExecutor = opcode_executor.OpcodeExecutor
+_WRITING_PARAMETERS = frozenset({"out", "output", "inplace"})
+_NEEDS_TAPE = frozenset({"grad", "register_hook", "retain_grads", "jacobian", "hessian"})
 _ALLOCATION_METHODS = ("_is_initialized", "_is_dense_tensor_hold_allocation")
 # Beyond this an integer stays a constant, so that a product of two cannot overflow.
 LARGEST_SYMBOL = 2**31 - 1
@@ -37,9 +56,89 @@ def check_symbolic(operation: Callable[..., object], operands: Sequence[Variable
         break_graph(f"{name} of an integer that varies, which a tensor would get wrong")
 
 
-def check_attribute(name: str) -> None:
+def check_operation(operation: Any, name: str, args: Sequence[Variable], named: Any) -> None:
+    """A static graph drops a write in place, and takes gradients only within itself."""
+    if operation is paddle.grad:
+        raise exceptions.ConditionalFallbackError("paddle.grad needs eager mode's tape")
+    if name.endswith("_") and not name.endswith("__") and not hasattr(operator, name):
+        break_graph(f"{name} writes in place")
+    if isinstance(operation, callables.PaddleLayerVariable):
+        parts = operation.value.sublayers(include_self=True)
+        if any(vars(part).get("inplace") or vars(part).get("_inplace") for part in parts):
+            break_graph(f"{name} writes in place")
+        return
+    with suppress(TypeError, ValueError):  # a tensor's method is known only by its name
+        named = inspect.signature(operation).bind_partial(*args).arguments | named
+    for parameter in _WRITING_PARAMETERS.intersection(named):
+        given = named[parameter]
+        if not isinstance(given, variables.ConstantVariable) or given.get_py_value():
+            break_graph(f"{name} with `{parameter}` writes in place")
+
+
+def check_instruction(executor: Any, instruction: Any) -> None:
+    code, is_inlined = executor.vframe.code, not isinstance(executor, _OuterExecutor)
+    if executor.vframe.lasti == 1 and (used := _NEEDS_TAPE.intersection(code.co_names)):
+        # Even after a graph break, the tensors within a graph would be out of reach.
+        raise exceptions.ConditionalFallbackError(f"{min(used)} needs eager mode's tape")
+    action, _, space = instruction.opname.partition("_")
+    if action in ("STORE", "DELETE"):
+        outer_cell = space == "DEREF" and instruction.argval in code.co_freevars
+        if outer_cell or (space == "GLOBAL" and is_inlined):
+            raise exceptions.FallbackError(f"SOT would lose the write to {instruction.argval}")
+
+
+def check_store(owner: Variable, name: str) -> None:
+    """SOT takes an attribute to read back as it was written."""
+    cls = owner.get_py_type()
+    found = raw.class_lookup(cls, name)
+    has_setter = hasattr(found, "__set__") and not isinstance(found, MemberDescriptorType)
+    if has_setter or _is_users(raw.class_lookup(cls, "__setattr__")):
+        break_graph(f"setting {cls.__name__}.{name} runs code")
+
+
+def attribute(owner: Variable, name: str, simulate: Callable[[], Variable]) -> Variable:
     if name == "__dict__":  # SOT would keep a second record of the same attributes
         break_graph("use of an object's __dict__")
+    graph, factory = owner.graph, variables.VariableFactory
+    if isinstance(owner, variables.ObjectVariable | callables.LayerVariable):
+        found = raw.class_lookup(type(owner.value), name)
+        if type(found) is property and _is_users(found.fget):
+            # SOT would run the getter now, blind to the code's own writes, and again in guards.
+            cls = factory.from_value(type(owner.value), graph, _attribute_of(owner, "__class__"))
+            descriptor = variables.ObjectVariable(found, graph, _attribute_of(cls, name))
+            return factory.from_value(found.fget, graph, _attribute_of(descriptor, "fget"))(owner)
+    result = simulate()
+    if isinstance(result, callables.MethodVariable) and result.bound_instance is owner:
+        # SOT binds a method to the object that holds it, even if it is another's.
+        holder = getattr(owner, "value", None)
+        real = raw.own_attribute(holder, name)
+        if real is raw.MISSING and type(raw.class_lookup(type(holder), name)) is classmethod:
+            real = getattr(holder, name)
+        if getattr(real, "__self__", holder) is not holder:
+            return _OthersMethod(real, graph, _attribute_of(owner, name))
+    return result
+
+
+class _OthersMethod(variables.ObjectVariable):  # type: ignore[misc]
+    """LOAD_METHOD would take a MethodVariable apart and put the holder in again."""
+
+    def __call__(self, /, *args: Variable, **kwargs: Variable) -> Variable:
+        if not isinstance(self.value, MethodType):
+            break_graph(f"a call of {self.value.__qualname__}")
+        function, receiver = (
+            variables.VariableFactory.from_value(
+                getattr(self.value, part), self.graph, _attribute_of(self, part)
+            )
+            for part in ("__func__", "__self__")
+        )
+        return function(receiver, *args, **kwargs)
+
+
+class DecoratedModel(variables.ObjectVariable):  # type: ignore[misc]
+    """It passes for the layer that it wraps, but has a dispatcher of its own."""
+
+    def __call__(self, /, *args: object, **kwargs: object) -> NoReturn:
+        break_graph("a call of a decorated model")
 
 
 def allocation_method(paths: Paths, tensor: Variable, name: str) -> Variable | None:
@@ -61,6 +160,9 @@ class _KnownAnswer(callables.CallableVariable):  # type: ignore[misc]
 
 def call(paths: Paths, callee: Variable, args: Sequence[Variable], simulate: Any) -> Variable:
     """The result of a call, which `simulate()` gives as SOT has it."""
+    is_memoised = isinstance(callee, callables.FunctoolsLruCacheWrapperVariable)
+    if is_memoised and _is_users(callee.value.__wrapped__):
+        break_graph("a call of a function with lru_cache")
     function = callee.value if isinstance(callee, callables.BuiltinVariable) else None
     outside = _outside(paths, args[0]) if function in (isinstance, type, dict.copy) and args else ()
     if function is isinstance and len(args) == 2:
@@ -87,6 +189,14 @@ def _outside(paths: Paths, variable: Variable) -> tuple[object, ...]:
         return ()
     paths.require_type(place)
     return (place.value,)
+
+
+def _is_users(function: object) -> bool:
+    return isinstance(function, FunctionType) and not is_library_code(function)
+
+
+def _attribute_of(owner: Variable, name: str) -> object:
+    return trackers.GetAttrTracker(owner, name)
 
 
 def _constant(value: object, source: Variable) -> Variable:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import paddle
 
-from ._corrections import break_graph, check_symbolic
+from ._corrections import break_graph, check_operation, check_symbolic
 from ._layers import stand_in, user_part
 from ._program import Program
 from ._sot import Variable, callables, exceptions, function_graph, utils
@@ -77,6 +77,7 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
             return super().symbolic_call(infer_meta_fn, compute_fn, func, api_type, *args, **kw)
         if self._reads.position in self._rules.native:
             break_graph("a view that outlives the graph")
+        check_operation(func, _name(func), args, kw)
         if api_type is function_graph.APIType.SYMBOLIC:
             check_symbolic(func, args)
         if func is paddle.static.setitem and self._views.is_shared(args[0]):

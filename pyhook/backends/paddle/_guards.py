@@ -28,7 +28,7 @@ from ._sot import (
     variables,
 )
 from ._sot import tracker as trackers
-from ._values import require_modes, require_same, require_tensor, require_value
+from ._values import require_modes, require_protocols, require_same, require_tensor, require_value
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -57,6 +57,13 @@ class ChainBuilder:
             paths.where = where
             self._builtin(namespace, name)
         paths.where = None
+        for variable in reads.seen.values():
+            if isinstance(variable, variables.ObjectVariable):
+                require_protocols(paths, type(variable.value))
+            elif isinstance(variable, callables.ClassVariable):
+                require_protocols(paths, variable.value)
+        for cls, name in reads.inherited:
+            require_value(paths, paths.in_class(paths.known(cls, cls.__qualname__), name))
         self._aliasing(graph)
         require_modes(paths)
         return paths.nodes
@@ -102,7 +109,7 @@ class ChainBuilder:
 
     def _variable(self, variable: Variable) -> None:
         paths, tracker = self._paths, variable.tracker
-        if not type(variable).__module__.startswith("paddle."):
+        if not type(variable).__module__.startswith(("paddle.", "pyhook.")):
             self._lambda(variable)
         elif isinstance(tracker, LiftedFloat):
             paths.require_type(paths.of(tracker.inputs[0]))

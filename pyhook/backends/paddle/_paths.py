@@ -121,6 +121,8 @@ class Paths:
                 return self._reach(Place(expr, value, name, ("global", name), state=True))
             case trackers.BuiltinTracker(name=name):
                 return self.attribute(self.known(builtins, "builtins"), name)
+            case trackers.ConstTracker(value=type() | FunctionType() | ModuleType() as value):
+                return self.known(value, value.__name__)
             case trackers.ConstTracker(value=value):
                 return self._constant(value)
             case trackers.GetAttrTracker():
@@ -157,7 +159,9 @@ class Paths:
         return self.known(type(place.value), type(place.value).__qualname__)
 
     def class_attribute(self, place: Place, name: str) -> Place:
-        owner = self.class_of(place)
+        return self.in_class(self.class_of(place), name)
+
+    def in_class(self, owner: Place, name: str) -> Place:
         value = raw.class_lookup(owner.value, name)
         expr, label = raw.ClassLookupExpr(owner.expr, name), f"{owner.label}.{name}"
         return self._reach(Place(expr, value, label, (owner.key, "class", name), state=True))
@@ -197,13 +201,14 @@ class Paths:
                 self.item(sublayers, name)
             self.require_structure(sublayers)
             return self._constant(place.value[key])
-        self.require_structure(place)
+        self.require_type(place)
         expr = g.ItemExprNode(place.expr, g.ConstantExprNode(key))
         return self._step(place, expr, place.value[key], f"[{key!r}]")
 
     def _constant(self, value: object) -> Place:
         expr, key = g.ConstantExprNode(value), id(value)
-        return self.places.setdefault(key, Place(expr, value, "constant", key, True, pinned=True))
+        label = expr.label = f"<{type(value).__name__}>"
+        return self.places.setdefault(key, Place(expr, value, label, key, True, pinned=True))
 
     def _step(self, parent: Place, expr: g.ExprNodeBase, value: object, suffix: str) -> Place:
         label, key = parent.label + suffix, (parent.key, suffix)

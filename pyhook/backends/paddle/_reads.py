@@ -6,9 +6,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from . import _corrections
+from pyhook._models import Accelerated
+
+from . import _anchors, _corrections
 from ._paths import UnknownPathError
-from ._sot import Variable, basic, callables, opcode_executor, variables
+from ._sot import Variable, basic, callables, containers, opcode_executor, variables
 from ._sot import tracker as trackers
 
 if TYPE_CHECKING:
@@ -20,6 +22,11 @@ if TYPE_CHECKING:
 
 _Executor: Any = opcode_executor.OpcodeExecutorBase
 _SCALARS = (variables.ConstantVariable, basic.DataVariable, basic.EnumVariable, basic.NumPyVariable)
+_INSTANCES = (
+    variables.ObjectVariable,
+    basic.DataClassInstanceVariable,
+    containers.NamedTupleVariable,
+)
 
 
 @contextmanager
@@ -44,6 +51,7 @@ class Reads:
         self.where: dict[str, Where] = {}
         self.called: dict[str, Variable] = {}
         self.probed: list[tuple[Variable, str]] = []  # attributes that need not exist
+        self.inherited: set[tuple[type, str]] = set()  # read from objects that the code made
         self.builtins: dict[tuple[int, str], tuple[dict[str, Any], str, Where]] = {}
         self.line: Where = None
         self.position: object = None  # of the instruction being simulated
@@ -60,6 +68,7 @@ class Reads:
             (callables.CallableVariable, "__call__", self._call),
             (variables.VariableBase, "hasattr", self._hasattr),
             (variables.VariableBase, "getattr", self._getattr),
+            (variables.VariableBase, "setattr", self._setattr),
             (variables.TensorVariable, "getattr", self._tensor_getattr),
             *((kind, "get_py_value", self._get_value) for kind in _SCALARS),
         ]
@@ -67,10 +76,15 @@ class Reads:
             for owner, name, watcher in watchers:
                 method = _intercepted(getattr(owner, name), watcher, graph)
                 stack.enter_context(swapped(owner, name, method))
+            factory = variables.VariableFactory
+            from_value = partial(_from_value, factory.from_value, graph)
+            stack.enter_context(swapped(factory, "from_value", from_value))
             yield
 
     def _step(self, proceed: Proceed, executor: Any, instruction: Any) -> object:
         self._before(executor, instruction)
+        if self._as_eager:
+            _corrections.check_instruction(executor, instruction)
         if instruction.opname == "IS_OP" and self._compare_identity(executor, instruction):
             return None
         outcome = proceed()
@@ -78,6 +92,7 @@ class Reads:
         return outcome
 
     def _call(self, proceed: Proceed, callee: Variable, /, *args: Variable, **_: object) -> object:
+        _anchors.anchor_callee(callee)
         self.called[callee.id] = callee
         self.where.setdefault(callee.id, self.line)
         self._note_operands(callee, args)
@@ -90,10 +105,15 @@ class Reads:
         return proceed()
 
     def _getattr(self, proceed: Proceed, owner: Variable, name: str, default: Any = None) -> object:
-        if self._as_eager:
-            _corrections.check_attribute(name)
         if default is not None:
             self.probed.append((owner, name))
+        if not owner.tracker.need_guard() and isinstance(owner, _INSTANCES):
+            self.inherited.add((owner.get_py_type(), name))
+        return _corrections.attribute(owner, name, proceed) if self._as_eager else proceed()
+
+    def _setattr(self, proceed: Proceed, owner: Variable, key: str, value: Variable) -> object:
+        if self._as_eager:
+            _corrections.check_store(owner, key)
         return proceed()
 
     def _tensor_getattr(
@@ -161,10 +181,18 @@ def _intercepted(original: Any, watcher: Callable[..., object], graph: object) -
     return method
 
 
+def _from_value(original: Any, watched: object, value: object, graph: Any, tracker: Any) -> Any:
+    if graph is not watched or isinstance(value, variables.VariableBase):
+        return original(value, graph, tracker)
+    tracker = _anchors.tracker_for(value, graph, tracker)
+    if type(value) is Accelerated:
+        return _corrections.DecoratedModel(value, graph, tracker)
+    return original(value, graph, tracker)
+
+
 def _real_globals(executor: Any) -> dict[str, Any]:
-    """A function defined during simulation has a copy of its maker's globals, full of variables."""
     for candidate in (executor, *reversed(_Executor.call_stack)):
         namespace: dict[str, Any] = candidate.vframe.globals.proxy.original_data
-        if not isinstance(next(iter(namespace.values()), None), variables.VariableBase):
+        if not _anchors.holds_variables(namespace):
             break
     return namespace

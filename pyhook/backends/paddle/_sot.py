@@ -13,6 +13,7 @@ from paddle.jit.sot.opcode_translator.executor import (
     opcode_executor,
     pycode_generator,
     tracker,
+    variable_stack,
     variables,
     virtual_frame,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "tracker",
     "translate",
     "utils",
+    "variable_stack",
     "variables",
     "virtual_frame",
 ]

@@ -2,43 +2,30 @@
 
 from __future__ import annotations
 
-import os
-import threading
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import paddle
 
-from pyhook import _core
-
 from ._codegen import Codegen, hidden_from_sot
-from ._corrections import LARGEST_SYMBOL
 from ._executor import Executor, describe_line, is_inside_callee, last_line
-from ._floats import MAX_VALUES, FloatHistory
+from ._floats import MAX_VALUES
 from ._graph import EagerRules, Graph, TranslateAgain
 from ._guards import ChainBuilder
+from ._isolation import History, private_state, undisturbed
 from ._paths import Paths
-from ._reads import Reads, swapped
+from ._reads import Reads
 from ._sot import (
     Variable,
-    compile_cache,
     exceptions,
-    executor_cache,
-    infer_meta,
     opcode_executor,
-    pycode_generator,
-    statement_ir,
     utils,
-    variables,
     virtual_frame,
 )
 from ._values import require_tensor
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from types import CodeType
 
     from pyhook import Frame
@@ -49,13 +36,6 @@ if TYPE_CHECKING:
 
 _MAX_ATTEMPTS = 8
 _PLAIN_TENSORS = (paddle.Tensor, paddle.base.framework.EagerParamBase, np.ndarray)
-_sots_should_vary = variables.SymbolicVariable.should_create_symbolic_variable
-
-_lock = threading.RLock()
-# A child must not inherit a half-made translation.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 @dataclass
@@ -74,15 +54,6 @@ class Translation:
         return is_inside_callee(self.error)
 
 
-@dataclass
-class History:
-    """What a decorated function's translations have learnt. SOT keeps the like for good."""
-
-    sizes: WeakKeyDictionary[CodeType, object] = field(default_factory=WeakKeyDictionary)
-    resume_codes: dict[object, CodeType] = field(default_factory=dict)
-    floats: FloatHistory = field(default_factory=FloatHistory)
-
-
 def translate_as_eager(
     frame: Frame, history: History, router: Router, mirror: Mirror | None
 ) -> Translation:
@@ -92,7 +63,7 @@ def translate_as_eager(
     rules = EagerRules(history.floats, owner)
     options = {"training": paddle.is_grad_enabled()}
     # However small a graph is, the trial will tell whether it pays.
-    with _undisturbed(), _private_state(history), utils.min_graph_size_guard(0):
+    with undisturbed(), private_state(history), utils.min_graph_size_guard(0):
         for _ in range(_MAX_ATTEMPTS):
             try:
                 translation = _translate(frame, options, mirror, rules, router)
@@ -106,7 +77,7 @@ def translate_as_eager(
 def translate_as_to_static(
     frame: Frame, options: dict[str, Any], mirror: Mirror | None
 ) -> Translation:
-    with _undisturbed():
+    with undisturbed():
         return _translate(frame, options, mirror)
 
 
@@ -204,43 +175,3 @@ def _unusual_tensor(paths: Paths) -> str | None:
         if isinstance(tensor, paddle.Tensor) and (tensor.is_sparse() or tensor.is_selected_rows()):
             return f"{place.label} is a sparse tensor"
     return None
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """SOT keeps its state in globals. Nothing that it calls may start another translation."""
-    with _lock, swapped(paddle.base.framework.GlobalThreadLocal, "__setattr__", _set_for_thread):
-        was_interpreting = _core.set_interpreting(True)
-        try:
-            yield
-        finally:
-            _core.set_interpreting(was_interpreting)
-
-
-def _set_for_thread(settings: object, name: str, value: object) -> None:
-    """Paddle also makes static mode the default, for good, of any thread that starts meanwhile."""
-    if name == "_dygraph_tracer_":
-        paddle.framework.core._switch_tracer(value)
-    vars(settings)[name] = value
-
-
-def _should_vary(value: int, *args: object) -> object:
-    return value <= LARGEST_SYMBOL and _sots_should_vary(value, *args)
-
-
-@contextmanager
-def _private_state(history: History) -> Iterator[None]:
-    """Keep a translation out of SOT's global caches, which would hold its weights for good."""
-    with ExitStack() as stack:
-        for owner, name, value in (
-            (executor_cache.OpcodeExecutorCache(), "code_symbolic_inputs", history.sizes),
-            (pycode_generator.ResumeFunctionCreator, "CODE_CACHE", history.resume_codes),
-            (compile_cache.CompileSIRCache(), "cache", {}),
-            (infer_meta.InferMetaCache(), "cache", {}),
-            (infer_meta.LayerInferMetaCache(), "cache", {}),
-            (statement_ir.StatementIRFactory(), "cache", {}),
-            (utils.SIRToCodeMap(), "_map", {}),
-            (variables.SymbolicVariable, "should_create_symbolic_variable", _should_vary),
-        ):
-            stack.enter_context(swapped(owner, name, value))
-        yield

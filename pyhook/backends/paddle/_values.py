@@ -12,6 +12,7 @@ from paddle.base.layer_helper_base import LayerHelperBase
 from pyhook import guards as g
 from pyhook.guards import _lookups as raw
 
+from ._anchors import is_fixed
 from ._paths import CONTAINERS
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ _BOOKKEEPING = frozenset(
         "_state_dict_hooks",
     }
 )
-_SCALARS = (type(None), bool, int, float, complex, str, bytes)
+_PROTOCOLS = ("__new__", "__init__", "__bool__", "__len__", "__eq__", "__getattr__", "__setattr__")
+_IMMUTABLE_TYPE = 1 << 8
 
 
 def require_tensor(
@@ -64,7 +66,7 @@ def require_value(paths: Paths, place: Place) -> None:
         require_layer(paths, place)
     elif isinstance(value, paddle.Tensor):
         require_tensor(paths, paths.pin(place))
-    elif isinstance(value, CONTAINERS) and not _is_frozen(value):
+    elif isinstance(value, CONTAINERS) and not is_fixed(value):
         paths.require_structure(place)
         if paths.first_time(place, "contents"):
             for key in value if isinstance(value, dict) else range(len(value)):
@@ -100,8 +102,30 @@ def require_layer(paths: Paths, place: Place) -> None:
         if isinstance(method.value, FunctionType):
             paths.attribute(method, "__code__")
     for name in vars(place.value):
-        if name not in _BOOKKEEPING:
+        if name in ("_parameters", "_buffers"):
+            # These are read by name. An OrderedDict's order would have to be checked on each hit.
+            weights = paths.own_attribute(place, name)
+            paths.require(g.LengthMatchGuard(len(weights.value)), weights.expr)
+            for key in weights.value:
+                require_value(paths, paths.item(weights, key))
+        elif name not in _BOOKKEEPING:
             require_value(paths, paths.own_attribute(place, name))
+
+
+def require_protocols(paths: Paths, cls: type) -> None:
+    """A class's special methods. SOT looks these up itself, and guards none that is missing."""
+    if cls.__flags__ & _IMMUTABLE_TYPE or str(vars(cls).get("__module__")).startswith("paddle."):
+        return
+    owner = paths.known(cls, cls.__qualname__)
+    if paths.first_time(owner, "protocols"):
+        defined = (
+            name
+            for base in cls.__mro__
+            for name, value in vars(base).items()
+            if name.startswith("__") and isinstance(value, FunctionType)
+        )
+        for name in dict.fromkeys((*_PROTOCOLS, *defined)):
+            paths.pin(paths.in_class(owner, name))
 
 
 def require_modes(paths: Paths) -> None:
@@ -136,10 +160,6 @@ def _tracer_expr() -> g.ExprNodeBase:
 
 def _attribute(owner: object, name: str) -> g.ExprNodeBase:
     return g.AttributeExprNode(raw.ObjectExpr(owner, "paddle"), name)
-
-
-def _is_frozen(value: object) -> bool:
-    return type(value) in _SCALARS or (type(value) is tuple and all(map(_is_frozen, value)))
 
 
 def _is_bound(value: BuiltinFunctionType | MethodWrapperType) -> bool:

@@ -336,3 +336,58 @@ def test_each_kind_of_variable_has_native_guards(kind):
     gc.collect()
     pair.hits(X, first)
     assert "Python-lambda guards: 0" in pair.explanation
+
+
+ELSEWHERE = """
+K = 2
+def scaled(x): return x * K
+class Made:
+    shift = 1
+    def apply(self, x): return x * K + self.shift + type(self).shift
+"""
+BEHIND_NO_PATH = {
+    "object as a default": (
+        "class C: k = 2\nc = C()\ndef h(x, c=c): return x * c.k\ndef f(x): return h(x)",
+        ["c.k = 3", "del c.k; C.k = 5"],
+    ),
+    "function as a default": (
+        "def h(x, g=other.scaled): return g(x)\ndef f(x): return h(x)",
+        ["other.K = 3", "other.scaled.__code__ = (lambda x: x + 1).__code__"],
+    ),
+    "object made by the call": (
+        "def f(x): return other.Made().apply(x)",
+        [
+            "other.K = 3",
+            "other.Made.shift = 4",
+            "other.Made.apply = lambda self, x: x - 1",
+            "other.Made.__init__ = lambda self: setattr(self, 'apply', paddle.sin)",
+        ],
+    ),
+    "property": (
+        "class C:\n k = 2\n v = property(lambda s: s.k * other.K)\nc = C()\nf = lambda x: x * c.v",
+        ["c.k = 3", "other.K = 5", "C.v = property(lambda s: 9)", "C.v = 4"],
+    ),
+    "another object's method": (
+        "a, b = other.Made(), other.Made()\nb.shift, a.g = 7, b.apply\nf = lambda x: a.g(x)",
+        ["b.shift = 3", "a.g = a.apply"],
+    ),
+    "class method": (
+        "class C:\n k = 2\n g = classmethod(lambda c: c.k)\nc = C()\nf = lambda x: x * c.g()",
+        ["c.k = 9; C.k = 3"],
+    ),
+    "special method appears": (
+        "class C: pass\nc = C()\ndef f(x): return x + 1 if c else x - 1",
+        ["def __bool__(self): return False\nC.__bool__ = __bool__"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BEHIND_NO_PATH)
+def test_state_that_sot_reaches_by_no_path(case):
+    source, changes = BEHIND_NO_PATH[case]
+    made = module(source, other=module(ELSEWHERE), paddle=paddle)
+    pair = Pair(made.f, strict=True)
+    pair.misses(X)
+    for change in changes:
+        exec(change, vars(made))
+        pair.misses(X)
