@@ -135,7 +135,7 @@ class Compilation:
         held.seconds = time.perf_counter() - self._started
         held.owner = _pinned_self(held.checks, self._frame)
         try:
-            return self._site.keep(held)
+            return self._site.keep(held, self._frame.f_code)
         except ValueError as error:  # a local that the function does not have
             raise AnswerValueError(error) from None
 

@@ -77,7 +77,7 @@ def store(key: str | bytes, payload: bytes) -> None:
         if directory not in _reported:
             _reported.add(directory)
             _logger.warning(
-                "cannot keep compiled code in %s (%s); set PYHOOK_CACHE_DIR to a folder or to 'off'",
+                "cannot keep compiled code in %s (%s); set PYHOOK_CACHE_DIR to a folder or 'off'",
                 directory,
                 error.strerror,
             )

@@ -7,6 +7,7 @@ import weakref
 from types import CodeType, MethodType
 
 from pyhook import _core
+from pyhook._builtins import replaced_builtin
 from pyhook._entry import Compiler
 from pyhook._errors import type_name
 from pyhook._options import Options, switched_on
@@ -32,7 +33,9 @@ class Handler:
         if key is None:
             weakref.finalize(self, _reset, self._sites).atexit = False
 
-    def make_cache(self, code: CodeType) -> _core.Box:
+    def make_cache(self, code: CodeType) -> _core.Box | None:
+        if replaced_builtin():
+            return None
         site = Site(self.options, parent=self._parent)
         self._sites.add(site)
         return site.cache_for(code)

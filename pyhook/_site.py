@@ -11,6 +11,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from pyhook import _core
+from pyhook._builtins import replaced_builtin
 from pyhook._compiling import Compilation
 from pyhook._entry import Compiler, parameter_names
 from pyhook._frame import Frame
@@ -57,6 +58,7 @@ class Site:
         self.name = self._given_name = name
         self.filename, self.line = "", 0
         self.cache: _core.Box | None = None
+        self._code: weakref.ref[CodeType] | None = None
         self.held: dict[_core.Box, Held] = {}
         self.compiles = 0
         self.unused_scans = 0
@@ -80,6 +82,7 @@ class Site:
         places = {name: index for index, name in enumerate(parameter_names(code))}
         places.update((name, ~index) for index, name in enumerate(code.co_freevars))
         places = {sys.intern(name): place for name, place in places.items()}
+        self._code = weakref.ref(code)
         self.cache = _core.make_cache(self, places, self.compiler is not None, self.options.strict)
         return self.cache
 
@@ -111,9 +114,10 @@ class Site:
 
         return Handler(compiler, self.options, parent=self)
 
-    def keep(self, held: Held) -> bool:
-        """False if an object that it guards has died already."""
-        assert self.cache is not None
+    def keep(self, held: Held, code: CodeType) -> bool:
+        """False if the function has got other code, or a guarded object has died, meanwhile."""
+        if self.cache is None or self._code is None or self._code() is not code:
+            return False
         self.held[held.native] = held
         self._load[held.is_compiled, held.owner] += 1
         try:
@@ -144,6 +148,9 @@ class Site:
     ) -> object:
         """None, or how many more misses to interpret unasked; an entry to run; or (result,)."""
         assert self.cache is not None
+        if replaced := replaced_builtin():
+            self.journal.fell_back("builtin_replaced", f"the builtin {replaced} has been replaced")
+            return None
         frame = Frame(function, arguments, self)
         self.journal.missed(frame, sys._getframe().f_back)
         if self._is_full(None) or (arguments and self._is_full(id(arguments[0]))):

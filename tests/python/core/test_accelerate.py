@@ -165,6 +165,18 @@ def test_an_outer_decorator_falls_back_on_the_inner():
     assert outer(1) == ("compiled", 1)
 
 
+def test_code_that_is_replaced_during_a_compile_does_not_get_the_old_codes_entry():
+    def compiler(frame):
+        entry = copy_code(frame)
+        if fast.__code__ is not plain.__code__:
+            fast.__code__ = plain.__code__
+            assert fast(1) == 2
+        return entry
+
+    fast = pyhook.accelerate(lambda x: "old", backend=compiler)
+    assert [fast(1), fast(1), fast(1)] == ["old", 2, 2]
+
+
 def test_max_entries_counts_for_each_self():
     def compiler(frame):
         guards = {"self": g.IdMatchGuard(frame.f_locals["self"])}

@@ -1,6 +1,7 @@
 """Watched state: a change is a miss, and anything else is a hit."""
 
 import types
+from unittest import mock
 
 import pytest
 from core_checks import counts
@@ -138,3 +139,18 @@ def test_state_that_changes_during_a_compile_gives_no_stale_entry(names, explici
         fast()
     assert [fast(), fast(), fast()] == [2, 2, 2]
     assert counts(fast)[0] >= 2
+
+
+@pytest.mark.parametrize("name", ["len", "max", "abs"])
+def test_a_replaced_builtin_misleads_neither_the_call_nor_pyhook(names, name):
+    def compiler(frame):
+        result = frame.function(*frame._arguments)
+        return pyhook.Entry(lambda x: result)
+
+    fast = pyhook.accelerate(eval(f"lambda x: {name}(x)", names), backend=compiler)
+    argument = 1 if name == "abs" else (1,)
+    assert [fast(argument), fast(argument)] == [1, 1]
+    with mock.patch(f"builtins.{name}", lambda x: 7):
+        replaced = [fast(argument), fast(argument)]
+    assert (replaced, fast(argument)) == ([7, 7], 1)
+    assert counts(fast) == ((3, 2, 0) if name == "abs" else (2, 3, 2))
