@@ -88,7 +88,8 @@ def thread_dict(ledger: Ledger, source: Source) -> dict[str, object]:
     attributes = thread_attributes(source.value)
     if (step := ("other", "__dict__")) not in source.children:
         expr = CallExpr(thread_attributes, source.expr)
-        ledger.adopt(attributes, source.child(step, expr, f"{source.label}.__dict__"))
+        expr.label = label = f"{source.label}.__dict__"
+        ledger.adopt(attributes, source.child(step, expr, label))
     return attributes
 
 
@@ -235,6 +236,7 @@ def read_field(ledger: Ledger, descriptor: Any, owner: Any, name: str) -> Any:
         expr = g.AttributeExprNode(source.expr, name)
     else:
         expr = CallExpr(field_value, g.ConstantExprNode(descriptor), source.expr)
+        expr.label = label
     ledger.adopt(value, source.child(step, expr, label))
     return value
 

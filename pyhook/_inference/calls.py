@@ -32,6 +32,9 @@ def call(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -
                 functions.read_field(recorder, function, "__code__")
                 recorder.awaited = function
             return
+        if cls is types.MethodDescriptorType or cls is types.WrapperDescriptorType:
+            _call_natively(recorder, function, args, kwargs)
+            return
         caller = recorder.class_attribute(cls, "__call__")
         if caller is MISSING:
             return

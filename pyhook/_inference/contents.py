@@ -21,7 +21,10 @@ _PLAIN_HASHES = (object.__dict__["__hash__"], enum.Enum.__dict__["__hash__"])
 
 
 def _storage_class(container: object) -> Any:
-    return next(cls for cls in (tuple, list, dict, set, frozenset) if is_a(container, cls))
+    for cls in (list, tuple, dict, set):
+        if issubclass(type(container), cls):
+            return cls
+    return frozenset
 
 
 def keys_in_order(mapping: Any) -> tuple[object, ...]:
@@ -66,7 +69,9 @@ def _inherits(ledger: Ledger, container: object, name: str) -> bool:
 
 def _adopt_copy(ledger: Ledger, container: object, copier: Any, label: str) -> None:
     source = ledger.outside[id(container)]
-    copy = source.child(("other", label), CallExpr(copier, source.expr), f"{label}({source.label})")
+    expr = CallExpr(copier, source.expr)
+    expr.label = text = f"{label}({source.label})"
+    copy = source.child(("other", label), expr, text)
     ledger.adopt(copier(container), copy)
     read_items(ledger, copy.value)
 
@@ -97,6 +102,7 @@ def read_index(ledger: Ledger, sequence: Any, index: int) -> Any:
             expr = g.ItemExprNode(source.expr, key)
         else:
             expr = CallExpr(storage.__getitem__, source.expr, key)
+            expr.label = f"{source.label}[{index}]"
         ledger.adopt(item, source.child(("item", index), expr, f"{source.label}[{index}]"))
     return item
 
@@ -143,7 +149,8 @@ def read_member(ledger: Ledger, collection: Any, key: object) -> None:
         ledger.pin(source)
     elif ("member", key) not in source.children:
         expr = CallExpr(storage.__contains__, source.expr, ledger.constant(key))
-        member = source.child(("member", key), expr, f"{key_text(key)} in {source.label}")
+        expr.label = label = f"{key_text(key)} in {source.label}"
+        member = source.child(("member", key), expr, label)
         ledger.adopt(storage.__contains__(collection, key), member)
 
 
@@ -209,5 +216,9 @@ def snapshot_tensor(ledger: Ledger, source: Source) -> Callable[[], bool] | None
         ledger.doubt(f"{described}, which is over the {MAX_SNAPSHOT_BYTES >> 20} MiB of a snapshot")
         return None
     guard = g.ValueMatchGuard(data)
-    ledger.require(guard, source.expr if data is tensor else CallExpr(reader, source.expr))
+    expr = source.expr
+    if data is not tensor:
+        expr = CallExpr(reader, expr)
+        expr.label = source.label
+    ledger.require(guard, expr)
     return lambda: guard.check(reader(tensor))

@@ -28,7 +28,11 @@ _NOT_LOOKED_INTO = (types.FrameType, types.TracebackType, types.CellType)
 
 
 def expose(recorder: Recorder, values: Iterable[object], reading: Reading) -> None:
-    values = [value for value in values if id(type(value)) not in SCALAR_TYPES]
+    values = [
+        value
+        for value in values
+        if id(type(value)) not in SCALAR_TYPES and not _is_covered(recorder, value, reading)
+    ]
     if values:
         walk = _Walk(recorder, reading)
         walk.over(values)
@@ -36,6 +40,18 @@ def expose(recorder: Recorder, values: Iterable[object], reading: Reading) -> No
         for further in walk.further - {reading}:
             without_calls = further.protocols - protocols.CALL
             _Walk(recorder, further._replace(protocols=without_calls, deep=True)).over(values)
+
+
+def _is_covered(recorder: Recorder, value: object, reading: Reading) -> bool:
+    """The short way for what loops do most, such as working on their own lists and arrays."""
+    sort = recorder.sort(type(value))
+    if sort.is_value:
+        return True
+    if sort.mutable or id(value) in recorder.outside:
+        return False
+    if sort.library is not None:
+        return sort.library in recorder.memo  # its modes are guarded
+    return sort.is_container and not reading.deep
 
 
 class _Walk:

@@ -34,7 +34,7 @@ def _runs_natively(recorder: Recorder, owner: object, name: str, *operands: obje
 def read_key(recorder: Recorder, mapping: Any, key: object, *, presence_only: bool = False) -> bool:
     """Guards a lookup in a dict. Gives whether the key may be absent."""
     recorder.expose(key, readings.HASH)
-    if contents.is_plain_key(recorder, key):
+    if type(key) is str or type(key) is int or contents.is_plain_key(recorder, key):
         return contents.read_key(recorder, mapping, key, presence_only=presence_only) is MISSING
     if recorder.source_of(mapping) is not None:
         contents.read_items(recorder, mapping)
@@ -77,6 +77,9 @@ def load_natively(recorder: Recorder, container: Any, key: Any) -> None:
 
 
 def load(recorder: Recorder, container: Any, key: object) -> None:
+    if type(key) is int and (type(container) is list or type(container) is tuple):
+        contents.read_index(recorder, container, key)
+        return
     container = objects.unproxied(container)
     if _runs_natively(recorder, container, "__getitem__", key):
         load_natively(recorder, container, key)
@@ -107,6 +110,9 @@ def store_natively(recorder: Recorder, container: Any, key: object, value: objec
 
 
 def store(recorder: Recorder, container: Any, key: object, value: object) -> None:
+    is_builtin = type(container) is list or type(container) is dict
+    if is_builtin and objects.is_scalar(key) and id(container) not in recorder.outside:
+        return
     name, operands = ("__delitem__", (key,)) if value is MISSING else ("__setitem__", (key, value))
     if _runs_natively(recorder, container, name, *operands):
         store_natively(recorder, container, key, value)

@@ -37,6 +37,7 @@ class Ledger(abc.ABC):
         self.present: dict[Source, Where] = {}  # found by `in`, and perhaps never read
         self.aliases: dict[int, list[Source]] = {}  # the later places of an object in `outside`
         self.memo: set[object] = set()
+        self._looked_up: set[tuple[int, str]] = set()  # class and name
         self._sorts: dict[int, Sort] = {}
         self._rules: dict[int, tuple[object, tuple[Rule, Library | None]]] = {}
         self._max_reads = max_reads
@@ -225,8 +226,11 @@ class Ledger(abc.ABC):
     def class_attribute(self, cls: type, name: str) -> Any:
         """What the MRO holds under `name`, or MISSING."""
         found = class_lookup(cls, name)
+        if (place := (id(cls), name)) in self._looked_up:
+            return found
+        self._looked_up.add(place)
         if self.sort(cls).mutable:
-            if (id(cls), name) not in self.written:
+            if place not in self.written:
                 self.adopt(found, self.class_source(cls, name))
         elif found is not MISSING and not is_a(found, IDENTITIES) and not self.is_value(found):
             self.trust(found, f"{objects.class_name(cls)}.{name}")

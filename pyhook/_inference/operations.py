@@ -62,7 +62,9 @@ def import_module(recorder: Recorder, name: str, operands: Operands) -> None:
 
 
 def load_attribute(recorder: Recorder, name: str, operands: Operands) -> None:
-    recorder.read_attribute(operands[0], name)
+    cls = type(operands[0])
+    if cls is not list and cls is not dict and cls is not set:  # which have only their methods
+        recorder.read_attribute(operands[0], name)
 
 
 def load_inherited(recorder: Recorder, name: str, operands: Operands) -> None:
@@ -122,6 +124,8 @@ def _has_tensor(recorder: Recorder, operands: Operands) -> bool:
 def binary(recorder: Recorder, symbol: str, operands: Operands) -> None:
     left, right = operands
     sort = recorder.sort(type(left))
+    if sort.is_value and recorder.sort(type(right)).is_value:
+        return
     if _has_tensor(recorder, operands):
         recorder.expose_all(operands, readings.ARRAYS)
         if symbol == "%" and type(left) is str:
@@ -198,9 +202,12 @@ def hand_back(recorder: Recorder, _: object, operands: Operands) -> None:
 
 
 def call(recorder: Recorder, names: tuple[str, ...], operands: Operands) -> None:
-    function, *args = (each for each in operands if each is not MISSING)
+    first, second = operands[:2]  # the callable and its `self`, if it has one
+    function = second if first is MISSING else first
+    args = operands[2:] if first is MISSING or second is MISSING else operands[1:]
     count = len(args) - len(names)
-    recorder.call(function, tuple(args[:count]), dict(zip(names, args[count:], strict=True)))
+    kwargs = dict(zip(names, args[count:], strict=True)) if names else {}
+    recorder.call(function, args[:count], kwargs)
 
 
 def call_with_names(recorder: Recorder, _: object, operands: Operands) -> None:

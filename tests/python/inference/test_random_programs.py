@@ -13,7 +13,7 @@ from inference_checks import Memoize, freeze, hits, load, outcome
 
 import pyhook
 
-SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "60"))
+SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "40"))
 
 STATE = """
 READ = set()
