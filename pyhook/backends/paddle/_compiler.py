@@ -42,7 +42,8 @@ class DecoratorCompiler:
         resumes = function.__name__.startswith("$")
         key = (id(function.__code__), id(function.__globals__)) if resumes else function
         if key not in self._dispatchers:
-            self._dispatchers[key] = self._site.child(function, self)
+            name = f"{function.__code__.co_qualname} after a graph break" if resumes else ""
+            self._dispatchers[key] = self._site.child(function, self, name)
         return self._dispatchers[key]
 
     @cached_property

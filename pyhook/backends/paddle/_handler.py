@@ -26,11 +26,12 @@ class UserCodeHandler(Handler):
     def pass_over(self, code: CodeType) -> None:
         self._passed_over[id(code)] = code
 
-    def make_cache(self, code: CodeType) -> _core.Box:
+    def make_cache(self, code: CodeType) -> _core.Box | None:
         if starts_translation(code) and id(code) not in self._passed_over:
             return super().make_cache(code)
         # With no parent, Paddle's own calls are not counted as the program's fallbacks.
         site = Site(self.options)
         cache = site.cache_for(code)
-        site.keep(Held([], None, kind="skipped", reason="SOT does not start from library code"))
+        reason = "SOT does not start from library code"
+        site.keep(Held([], None, kind="skipped", reason=reason), code)
         return cache
