@@ -13,6 +13,7 @@ from torch._prims_common import is_contiguous_for_memory_format_or_false
 
 from pyhook.backends.torch._bundle import Backward, Bundle, Code, extract
 from pyhook.backends.torch._graph import Graph
+from pyhook.backends.torch._products import with_faster_products
 from pyhook.backends.torch._runtime import Call
 
 _INDUCTOR_SETTINGS = {
@@ -28,39 +29,6 @@ _AUTOGRAD_SETTINGS = {
     "force_non_lazy_backward_lowering": True,  # fail now, while falling back is still possible
 }
 _FORMATS = ("contiguous_format", "channels_last", "channels_last_3d")
-_MAX_FUSED_PRODUCTS = 16
-_MAX_FUSED_WEIGHTS = 16_384
-
-
-def _fused_addmm(bias: torch.Tensor, row: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    return (row * weight.t()).sum(1).unsqueeze(0) + bias
-
-
-def _is_tiny_product(node: torch.fx.Node) -> bool:
-    row, weight = (operand.meta["val"] for operand in node.args[1:])
-    extents = (*row.shape, *weight.shape, *weight.stride())
-    return (
-        all(type(extent) is int for extent in extents)
-        and (row.device.type, row.shape[0], weight.stride(0)) == ("cpu", 1, 1)
-        and row.dtype in (torch.float32, torch.float64)
-        and 0 < weight.numel() <= _MAX_FUSED_WEIGHTS
-        and not node.kwargs
-    )
-
-
-def _prepared(graph: Graph) -> torch.fx.GraphModule:
-    """For one row and a few small layers, a call into BLAS costs more than the arithmetic."""
-    module = graph.copy_of_module()
-    products = graph.module.graph.find_nodes(
-        op="call_function", target=torch.ops.aten.addmm.default
-    )
-    if not graph.is_differentiable and len(products) <= _MAX_FUSED_PRODUCTS:
-        tiny = {node.name for node in products if _is_tiny_product(node)}
-        for node in module.graph.nodes:
-            if node.name in tiny:
-                node.target = _fused_addmm
-        module.recompile()
-    return module
 
 
 def _settings(graph: Graph) -> dict[str, Any]:
@@ -156,7 +124,7 @@ def compile_graph(graph: Graph) -> Bundle | Call:
         torch.set_grad_enabled(graph.is_differentiable),
     ):
         wrapped: Any = compile_fx(
-            _prepared(graph),
+            with_faster_products(graph),
             list(graph.inputs.values()),
             inner_compile=lambda *args, **options: passes(*args, **options),
             config_patches=_settings(graph),

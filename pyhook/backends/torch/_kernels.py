@@ -28,6 +28,7 @@ from pyhook.backends.torch._runtime import Call
 
 CONDITION_NAMES = {"math": math, "torch": torch}
 """What the text of a condition on sizes may refer to."""
+_SHAPE_THE_CODE = ("_bundle.py", "_inductor.py", "_products.py")
 _PROCESS_SETTINGS = ("compile_threads", "worker_")  # filled in late, and change no code
 
 
@@ -50,7 +51,8 @@ def _platform() -> str:
     with contextlib.suppress(OSError):
         lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
         processor = str([line for line in lines if line.startswith(("model", "flags", "Feat"))])
-    own_code = hashlib.sha256(Path(__file__).with_name("_inductor.py").read_bytes()).hexdigest()
+    sources = (Path(__file__).with_name(name).read_bytes() for name in _SHAPE_THE_CODE)
+    own_code = hashlib.sha256(b"".join(sources)).hexdigest()
     capability = torch.backends.cpu.get_cpu_capability()
     versions = (FORMAT_VERSION, sys.version, torch.__version__, torch.version.git_version)
     return str((versions, platform.machine(), processor, capability, own_code))

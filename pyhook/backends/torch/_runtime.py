@@ -10,6 +10,17 @@ import torch
 Call = Callable[[list[Any]], Any]
 
 
+def _onednn_linear(rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, None, "none", [], "")
+
+
+# Inductor accepts oneDNN's own operator only for weights that are frozen.
+_operators = torch.library.Library("pyhook", "FRAGMENT")
+_operators.define("onednn_linear(Tensor rows, Tensor weight) -> Tensor")
+_operators.impl("onednn_linear", _onednn_linear, "CPU")
+_operators.impl("onednn_linear", lambda rows, weight: rows @ weight.t(), "Meta")
+
+
 class OutOfRangeError(IndexError, RuntimeError):
     """Eager mode raises one or the other, depending on the operation."""
 

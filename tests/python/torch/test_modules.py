@@ -113,6 +113,18 @@ def test_a_pickled_model_compiles_for_its_own_weights():
     assert_same(restored(x), expected)
 
 
+@pytest.mark.parametrize(("inputs", "outputs", "batches"), [(17, 6, [1]), (1000, 4001, [3, 5])])
+@torch.no_grad()
+def test_layers_that_do_not_go_through_blas(inputs, outputs, batches):
+    model = nn.Linear(inputs, outputs)
+    fast = accelerated(model)
+    for size in batches:
+        x = sample(inputs, size).t()
+        assert_same(warm(fast, x), model(x), rtol=1e-4, atol=1e-4)
+        model.weight.neg_()
+        assert_same(hit(fast, x), model(x), rtol=1e-4, atol=1e-4)
+
+
 def test_training_gives_eagers_loss_curve():
     torch.manual_seed(0)
     layers = [nn.Linear(8, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Dropout(0.2), nn.Linear(16, 3)]
