@@ -5,7 +5,6 @@ import itertools
 import json
 import logging
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -43,30 +42,32 @@ def only_zero(frame):
 
 
 def hits(report, folder):
-    """Whole loops are timed, long enough to include the thread that collects hits."""
+    """The best of many short, interleaved loops, plus the time of the thread that collects hits."""
     f = pyhook.accelerate(lambda a, b, c: None, backend=by_tensors)
-    timer = timeit.Timer("f(a, a, a)", globals={"f": f, "a": np.zeros(3)}, timer=time.process_time)
-    calls = MILLION
+    timer = timeit.Timer("f(a, a, a)", globals={"f": f, "a": np.zeros(3)})
+    calls = 5000
     timer.timeit(1)
     logger, handler = logging.getLogger("pyhook"), logging.FileHandler(folder / "log")
     times = {"off": [], "logging": [], "tracing": []}
-    for _ in range(25):
-        times["off"].append(timer.timeit(calls))
+    for _ in range(500):
+        times["off"].append(min(timer.repeat(3, calls)))
         logger.addHandler(handler)
         logger.setLevel(logging.DEBUG)
-        times["logging"].append(timer.timeit(calls))
+        times["logging"].append(min(timer.repeat(3, calls)))
         logger.setLevel(logging.NOTSET)
         logger.removeHandler(handler)
         with pyhook.trace(folder / "hits.jsonl"):
-            times["tracing"].append(timer.timeit(calls))
+            times["tracing"].append(min(timer.repeat(3, calls)))
     handler.close()
+    with pyhook.trace(folder / "hits.jsonl"):
+        process, thread = time.process_time(), time.thread_time()
+        timer.timeit(10 * MILLION)
+        collecting = (time.process_time() - process) / (time.thread_time() - thread) - 1
     assert pyhook.stats(f).misses == 1
-    for name in ("logging", "tracing"):
-        ratio = statistics.median(
-            on / off for on, off in zip(times[name], times["off"], strict=True)
-        )
-        on, off = (statistics.median(times[each]) / calls * 1e9 for each in (name, "off"))
-        detail = f"{on:.0f} ns, {off:.0f} ns"
+    for name, share in (("logging", 0.0), ("tracing", collecting)):
+        on, off = (min(times[each]) / calls * 1e9 for each in (name, "off"))
+        detail = f"{on:.1f} ns, {off:.1f} ns" + f", collecting {share:.2%}" * (name == "tracing")
+        ratio = on / off * (1 + share)
         report.row(f"a hit with {name} on / with both off", ratio, at_most=1.05, detail=detail)
 
 

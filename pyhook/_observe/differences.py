@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -58,7 +59,10 @@ def _differences(
         yield from _length(name, value, guard._expected())
     elif isinstance(guard, KeysGuard):
         if issubclass(type(value), dict):
-            yield from _keys(name, value, guard._expected())
+            # An OrderedDict keeps its order apart from its dict's.
+            reordered = said("keys", name, "has its keys in another order")
+            found = list(_keys(name, value, guard._expected()))
+            yield from found or [reordered] * (type(value) is OrderedDict)
     elif isinstance(guard, TruthGuard):
         yield changed("condition", name, show(value), "True" if value is False else "true")
     elif isinstance(guard, g.NumPyArrayValueMatchGuard):
@@ -118,6 +122,8 @@ def _array(name: str, new: object, old: Any, *, dtype_counts: bool) -> Iterator[
 
 
 def _value(name: str, new: Any, old: Any) -> Iterator[Difference]:
+    if id(type(new)) in _SCALARS:
+        return iter([_replaced(name, new, old)])
     new_text, old_text = show(new), show(old)
     is_short = max(len(new_text), len(old_text)) <= _SHOWN_WHOLE and "..." not in new_text
     if not is_short or new_text == old_text or is_taken_apart(old) or view_of(old) is not None:

@@ -147,6 +147,14 @@ def test_a_models_members_are_named_as_attributes():
     assert "x[0].weight: ValueMatchGuard(1)" in pyhook.explain(f).tree
 
 
+def test_an_ordered_dict_in_another_order():
+    f, ordered = guarding(KeysGuard), collections.OrderedDict(a=1, b=2)
+    f(ordered)
+    ordered.move_to_end("a")
+    f(ordered)
+    assert last_miss(f).reason == "x has its keys in another order"
+
+
 def test_the_callers_line_is_given():
     f = by_value()
 
