@@ -19,7 +19,7 @@ from ._scope import ROOT, Scope, digest
 
 
 class Compiler:
-    """Numbers and strings from outside are compiled in, until they are seen to change."""
+    """Numbers, strings and the strides of views are relied on, until they are seen to change."""
 
     def __init__(self) -> None:
         self._first_seen: dict[k.Path, Hashable] = {}

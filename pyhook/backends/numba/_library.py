@@ -10,29 +10,34 @@ from typing import Any
 
 import numpy as np
 
-_BUILTINS = frozenset(
-    "abs all any bin bool chr complex divmod enumerate float format hex int isinstance len list max"
-    " min ord pow print range repr reversed round slice sorted str sum tuple zip".split()
-)
-_CLOCKS = frozenset("monotonic perf_counter process_time time".split())
-# NumPy's functions that are neither ufuncs nor take part in `__array_function__`.
-_CREATORS = frozenset(
-    "arange array asarray ascontiguousarray asfortranarray empty eye full identity indices"
-    " isscalar ndarray ones tri zeros".split()
-)
-_WRITE_FILES = frozenset("save savetxt savez savez_compressed".split())
 
-ARRAY_METHODS = frozenset(
-    "all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal dot fill"
-    " flatten item max mean min nonzero prod ravel repeat reshape round searchsorted sort std sum"
-    " swapaxes take tolist trace transpose var view".split()
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BUILTINS = names(
+    "abs all any bin bool chr complex divmod enumerate float format hex int isinstance len"
+    " list max min ord pow print range repr reversed round slice sorted str sum tuple zip"
+)
+_CLOCKS = names("monotonic perf_counter process_time time")
+# NumPy's functions that are neither ufuncs nor take part in `__array_function__`.
+_CREATORS = names(
+    "arange array asarray ascontiguousarray asfortranarray empty eye full identity indices"
+    " isscalar ndarray ones tri zeros"
+)
+_WRITE_FILES = names("save savetxt savez savez_compressed")
+
+ARRAY_METHODS = names(
+    "all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal"
+    " dot fill flatten item max mean min nonzero prod ravel repeat reshape round searchsorted"
+    " sort std sum swapaxes take tolist trace transpose var view"
 )
 NUMBER_METHODS = ARRAY_METHODS | {"bit_count", "bit_length", "conjugate", "is_integer"}
-STRING_METHODS = frozenset("count endswith find format lower startswith upper".split())
+STRING_METHODS = names("count endswith find format lower startswith upper")
 # These give a new array, in C order if their operands are.
-MAKE_DENSE = frozenset(
-    "arange argsort array astype clip copy cumprod cumsum dot empty empty_like eye flatten full"
-    " full_like identity linspace ones ones_like outer ravel sort where zeros zeros_like".split()
+MAKE_DENSE = names(
+    "arange argsort array astype clip copy cumprod cumsum dot empty empty_like eye flatten"
+    " full full_like identity linspace ones ones_like outer ravel sort where zeros zeros_like"
 )
 
 
@@ -86,7 +91,7 @@ def _bound_name(function: Any) -> str | None:
     module = owner.__name__ if type(owner) is types.ModuleType else function.__module__
     if module in ("math", "cmath"):
         return f"{module}.{name}"
-    if module == "builtins" and name in _BUILTINS or module == "time" and name in _CLOCKS:
+    if (module == "builtins" and name in _BUILTINS) or (module == "time" and name in _CLOCKS):
         return f"{module}.{name}"
     is_creator = name in _CREATORS and vars(np).get(name) is function
     return f"numpy.{name}" if is_creator else None

@@ -44,7 +44,7 @@ def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
             _core.Fallback,
             on_float_error if blueprint.does_numpy_floats else None,
             blueprint.recursive,
-            blueprint.may_give_up and bool(blueprint.written),
+            blueprint.may_give_up,
         )
     )
 

@@ -16,7 +16,6 @@ from pyhook import CompileError, Fallback
 from . import _kinds as k
 from ._blueprint import Site
 
-
 # An operation runs in the user's globals, so it gets these from cells, which nothing can shadow.
 _BUILTINS = {
     each.__name__: types.CellType(each)
@@ -33,8 +32,8 @@ def _template(text: str, count: int) -> types.CodeType:
     if isinstance(body[-1], ast.Expr):
         body[-1] = ast.Return(body[-1].value)
     for node in ast.walk(tree):
-        node.lineno = node.end_lineno = 1
-        node.col_offset = node.end_col_offset = -1  # the columns are not the user's
+        # The columns would not be the user's.
+        vars(node).update(lineno=1, end_lineno=1, col_offset=-1, end_col_offset=-1)
     return inner_code(inner_code(compile(tree, "<pyhook>", "exec")))
 
 

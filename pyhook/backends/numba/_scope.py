@@ -29,7 +29,7 @@ ROOT: k.Path = (("function", None),)
 ABSENT = k.Outside((), "absent", "")
 MAX_PATH = 24
 
-_FIELDS = (types.MemberDescriptorType, type(namedtuple("_", "field").field))  # type: ignore[attr-defined]  # noqa: PYI024
+_FIELDS = (types.MemberDescriptorType, type(namedtuple("_", "field").field))  # type: ignore[attr-defined]
 _WRAPPERS: dict[type, str] = {property: "fget", staticmethod: "__func__", classmethod: "__func__"}
 
 
@@ -104,7 +104,7 @@ class Scope:
             return self._locate_in_function(owner, step, key)
         label = f"{owner.label}.{key}"
         if step == "item":
-            expr = raw.DictLookupExpr(owner.expr, g.ConstantExprNode(key))
+            expr: Any = raw.DictLookupExpr(owner.expr, g.ConstantExprNode(key))
             value = owner.value.get(key, raw.MISSING)
             return owner.then(value, expr, f"{owner.label}[{key!r}]", (False, key))
         if step == "own":
@@ -127,7 +127,7 @@ class Scope:
             space = function.__globals__ if key in function.__globals__ else function.__builtins__
             if type(space) is not dict or type(function.__globals__) is not dict:
                 raise Refusal("its globals are not a plain dict")
-            expr = raw.GlobalOfExpr(owner.expr, key)
+            expr: Any = raw.GlobalOfExpr(owner.expr, key)
             value = space.get(key, raw.MISSING)
             if space is not function.__globals__ and _values.is_data(value):
                 raise Refusal(f"{key} is a variable in the builtins")
@@ -170,14 +170,18 @@ class Scope:
         return too_wide or self._may_freeze(path, value)
 
     def _input(self, path: k.Path, place: Place) -> k.Kind:
-        for guard, expr in _values.checks(place.value, place.expr):
+        value = place.value
+        is_view = type(value) is np.ndarray and not value.flags.forc
+        any_strides = is_view and not self._may_freeze(path, value.strides)
+        checks = _values.strideless_checks if any_strides else _values.checks
+        for guard, expr in checks(value, place.expr):
             self._require(guard, expr)
         try:
-            kind = _values.kind_of(place.value, frozenset([path]))
+            kind = _values.kind_of(value, frozenset([path]))
         except Refusal as refusal:
             raise Refusal(f"{place.label} {refusal}") from None
         k.check_size(kind)
-        return kind
+        return replace(kind, dense=False) if any_strides and isinstance(kind, k.Array) else kind
 
     def _pin(self, path: k.Path, place: Place) -> k.Kind:
         value = place.value

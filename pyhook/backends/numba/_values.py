@@ -70,7 +70,7 @@ def _item_kind(items: list[Any], origins: frozenset[k.Path], depth: int) -> k.Ki
     # One number stands for all of its type, and a row that is there twice is looked at once.
     distinct = {type(item) if type(item) in k.NUMBERS else id(item): item for item in items}
     kinds = dict.fromkeys(kind_of(item, origins, depth) for item in distinct.values())
-    return functools.reduce(k.join, kinds, k.NEVER)
+    return functools.reduce(k.join, kinds) if kinds else k.NEVER
 
 
 def _array_kind(value: Any, origins: frozenset[k.Path]) -> k.Array:
@@ -107,3 +107,10 @@ def checks(value: Any, expr: Any, depth: int = 0) -> Iterator[tuple[Any, Any]]:
             yield g.LengthMatchGuard(len(value)), expr
         for index, item in enumerate(value if cls is tuple else value[:1]):
             yield from checks(item, g.ItemExprNode(expr, g.ConstantExprNode(index)), depth + 1)
+
+
+def strideless_checks(value: Any, expr: Any) -> Iterator[tuple[Any, Any]]:
+    """For views whose strides keep changing, such as the columns of tables of many widths."""
+    yield g.TypeMatchGuard(np.ndarray), expr
+    yield g.NumPyDtypeMatchGuard(value.dtype), expr
+    yield g.NumPyArrayShapeMatchGuard([None] * value.ndim), expr

@@ -187,3 +187,20 @@ def test_temporaries_are_freed():
         assert tracemalloc.get_traced_memory()[0] < 40_000
     finally:
         tracemalloc.stop()
+
+
+def test_views_with_ever_new_strides_come_to_share_an_entry():
+    fast = compiled(lambda a: a[1] - a[0])
+    for width in range(2, 100):
+        assert fast(np.arange(3 * width).reshape(3, width)[:, 1]) == width
+    assert pyhook.stats(fast).compiles <= 3 and pyhook.stats(fast).fallbacks == 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda a: np.apply_along_axis(print, 0, a), lambda a: np.nan_to_num(a, copy=0)],
+)
+def test_compiling_never_runs_or_overlooks_a_side_effect(function, capsys):
+    with pytest.raises(pyhook.CompileError, match="this call of"):
+        compiled(function)(np.ones(2))
+    assert capsys.readouterr().out == ""

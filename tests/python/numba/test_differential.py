@@ -49,6 +49,11 @@ EDGES = {
 }
 TYPES = [*EDGES, int, int, float, float, np.float64, np.int64]
 
+
+def calls(prefix, names):
+    return [f"{prefix}{name}({{}})" for name in names.split()]
+
+
 OPERATORS = ["+", "-", "*", "/", "//", "%", "&", "|", "^", ">>", "<", "<=", "==", "!=", ">", ">="]
 BINARY = [
     *(f"({{}} {symbol} {{}})" for symbol in [*OPERATORS, "and", "or"]),
@@ -62,13 +67,10 @@ BINARY = [
 UNARY = [
     *("(-{})", "(+{})", "(~{})", "(not {})", "({} ** 2)", "({} ** 3)", "({} ** 0.5)", "({} ** -1)"),
     *("({} // 4)", "({} % 8)", "({} * 300)", "({} + 0.1)", "(2 - {})", "({}).real"),
-    *(f"{name}({{}})" for name in ("abs", "int", "float", "bool", "round", "complex")),
-    *(
-        f"math.{name}({{}})"
-        for name in "sqrt exp log sin acos floor ceil trunc isnan isinf".split()
-    ),
-    *(f"np.{name}({{}})" for name in "sqrt exp log tanh abs floor rint isfinite sign".split()),
-    *(f"np.{name}({{}})" for name in "float32 float64 int8 int64 uint8 uint64 bool".split()),
+    *calls("", "abs int float bool round complex"),
+    *calls("math.", "sqrt exp log sin acos floor ceil trunc isnan isinf"),
+    *calls("np.", "sqrt exp log tanh abs floor rint isfinite sign"),
+    *calls("np.", "float32 float64 int8 int64 uint8 uint64 bool"),
 ]
 PRELUDE = """
 import math
@@ -94,11 +96,11 @@ def expression(rng, depth):
     return form.format(*(expression(rng, rng.randrange(depth)) for _ in range(form.count("{}"))))
 
 
-def hold(fast, calls):
+def hold(fast, cases):
     """Most calls must really run compiled, or agreeing would prove nothing."""
-    for arguments in calls:
+    for arguments in cases:
         assert_agrees(fast, *arguments, falls_back=None, exact_warnings=False)
-    assert pyhook.stats(fast).fallbacks < len(calls) * 0.5, str(pyhook.explain(fast))
+    assert pyhook.stats(fast).fallbacks < len(cases) * 0.5, str(pyhook.explain(fast))
 
 
 def one_of(expressions, parameters="a, b"):
@@ -179,3 +181,42 @@ def test_generated_array_expressions(seed):
         return np.array(rng.choices(pool, k=math.prod(shape)), dtype).reshape(shape).copy()
 
     hold(fast, [(i % 8, *map(array, dtypes, ranks), rng.choice([0.0, 4.0])) for i in range(240)])
+
+
+def index_expression(rng, names, depth):
+    if depth == 0:
+        return rng.choice([*names, *names, "1", "2", "n", "len(a)"])
+    forms = ["({} + {})", "({} - {})", "({} * {})", "min({}, {})", "max({}, {})", "({} % {})"]
+    return rng.choice(forms).format(
+        *(index_expression(rng, names, rng.randrange(depth)) for _ in range(2))
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_generated_loop_nests_whose_checks_are_made_up_front(seed):
+    rng = random.Random(seed)
+
+    def index(*names):
+        return index_expression(rng, names, rng.choice([0, 1, 1, 2]))
+
+    fast = define(f"""
+def f(a, b, start, stop, step, n):
+    total, k = 0, n
+    for i in range(start, stop, step):
+        row = b[{index("i")}]
+        for j in range({rng.choice(["n", "i", "i + 1, n", "n - 1, -1, -1", "0, n, 2"])}):
+            a[{index("i", "j", "k")}] += b[{index("i", "j")}, {index("i", "j")}] + row[j]
+            if j == 1:
+                {rng.choice(["k += 1", "i -= 1", "j = 9", "a = a[1:]", "continue", "break"])}
+            total += a[{index("i", "j", "k")}]
+    return total
+""")
+
+    def call():
+        rows, columns = rng.choice([1, 4, 9, 9]), rng.choice([2, 9, 9])
+        grid = np.arange(rows * columns * 2).reshape(rows, -1).copy()
+        grid = rng.choice([grid[:, :columns], grid[:, :columns].copy()])
+        bounds = rng.choice([(0, 3, 1), (1, 4, 2), (3, -1, -1), (-2, 2, 1), (2, 2, 1), (0, 10, 1)])
+        return np.arange(rng.choice([3, 12, 40])), grid, *bounds, rng.choice([0, 1, 2, 3, 4])
+
+    hold(fast, [call() for _ in range(200)])

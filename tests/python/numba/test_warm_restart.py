@@ -47,7 +47,14 @@ def test_a_second_process_needs_no_numba_and_still_guards(tmp_path):
     assert run() == [28, "compiled", True, 28]
 
 
-SOURCE = "import math\nK = 1\nT = [1]\ng = math.floor\nh = lambda x, k=1: x + k\nf = lambda x: h(g(x)) * K + T[0]"
+SOURCE = """
+import math
+K = 1
+T = [1]
+g = math.floor
+h = lambda x, k=1: x + k
+f = lambda x: h(g(x)) * K + T[0]
+"""
 
 
 def _first_call(source):

@@ -24,8 +24,9 @@ def translate(scope: Scope) -> Blueprint:
         for _ in range(_MAX_PASSES):
             program.begin_pass()
             result = helpers.emit_entry(program)
-            if program.settled:
+            if program.settled and program.copies_loops:
                 return program.blueprint(result, *assemble.assemble(program.module))
+            program.copies_loops = program.settled
     finally:
         del program.scope  # the emitters are in cycles, which must not keep the call's arguments
     raise Refusal("the types of its variables do not settle")

@@ -126,7 +126,7 @@ def _float_power(
 
 
 def _floor_divide(e: Emitter, left: Part, right: Part) -> tuple[Part, Part]:
-    """The quotient and the remainder, for finite operands, with the signs of zero that Python has."""
+    """The quotient and the remainder of finite operands, with Python's signs of zero."""
     builder, zero, one = e.builder, left.type(0.0), left.type(1.0)
     remainder = builder.frem(left, right)
     quotient = builder.fdiv(builder.fsub(left, remainder), right)

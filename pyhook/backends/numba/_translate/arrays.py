@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from .. import _kinds as k
 from . import casts, positions, samples, sites, words
@@ -41,11 +42,27 @@ class Strided:
     def address(self, indices: Sequence[Part]) -> Part:
         builder = self._e.builder
         pointer = builder.inttoptr(self.data, BYTE.as_pointer())
-        for index, stride in zip(indices, self.strides, strict=True):
-            pointer = builder.gep(
-                pointer, [builder.mul(index, stride, flags=["nsw"])], inbounds=True
+        if self._has_abutting_rows():
+            items = builder.bitcast(pointer, ir.ArrayType(BYTE, self.item_size).as_pointer())
+            first = builder.mul(indices[0], self.sizes[1], flags=["nsw"])
+            return builder.gep(
+                items, [builder.add(first, indices[1], flags=["nsw"])], inbounds=True
             )
-        return pointer
+        strided = len(indices) - self.kind.dense
+        for index, stride in zip(indices[:strided], self.strides, strict=False):
+            offset = builder.mul(index, stride, flags=["nsw"])
+            pointer = builder.gep(pointer, [offset], inbounds=True)
+        if not self.kind.dense:
+            return pointer
+        items = builder.bitcast(pointer, ir.ArrayType(BYTE, self.item_size).as_pointer())
+        return builder.gep(items, [indices[-1]], inbounds=True)
+
+    def _has_abutting_rows(self) -> bool:
+        """Knowing it, LLVM can tell that a store to one row leaves the next as it is."""
+        precheck = self._e.precheck
+        if precheck is None or self.kind.rank != 2 or not self.kind.dense:
+            return False
+        return precheck.settles_stride(self.strides[0], self.sizes[1], self.item_size)
 
     def load(self, indices: Sequence[Part]) -> Value:
         return load_element(self._e, self.element, self.address(indices))

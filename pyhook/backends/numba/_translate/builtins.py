@@ -8,15 +8,14 @@ from collections.abc import Mapping, Sequence
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
+from .._library import names
 from . import casts, folds, helpers, lists, objects, operators, sequences, sites, words
 from .emitter import Emitter
 from .sites import Attempt
 from .words import WORD, Value, boolean, group, integer
 
 # The interpreter's own result for these would be an iterator, or would have no one kind.
-NATIVE_ONLY = frozenset(
-    "all any enumerate isinstance list max min range reversed sorted sum tuple zip".split()
-)
+NATIVE_ONLY = names("all any enumerate isinstance list max min range reversed sorted sum tuple zip")
 
 
 def call(
@@ -44,6 +43,8 @@ def call(
 def _with_one_argument(e: Emitter, name: str, value: Value) -> Value | None:
     if name == "bool":
         return boolean(operators.truth(e, value))
+    if name == "float" and value.kind in map(k.Constant, ("inf", "-inf", "nan")):
+        return words.constant(float(value.kind.value))
     if name == "len":
         return _length(e, value)
     if name == "reversed":

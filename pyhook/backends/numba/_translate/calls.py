@@ -85,6 +85,11 @@ def _library_function(e: Emitter, function: Value, arguments: Arguments) -> Valu
             return found
         if short in builtins.NATIVE_ONLY or isinstance(kind, k.Constant):
             raise Refusal(f"this call of {short} cannot be compiled")
+    # Trying the call on samples shows neither what a callback does, nor a write behind a flag.
+    if any(_is_callback(e, each) for each in arguments.values) or (
+        short == "nan_to_num" and len(operands) > 2
+    ):
+        raise Refusal(f"this call of {short} cannot be compiled")
     if module.startswith("random"):
         return _draw(e, short, text, operands)
     if not arguments.keywords:
@@ -101,6 +106,11 @@ def _library_function(e: Emitter, function: Value, arguments: Arguments) -> Valu
     is_ufunc = isinstance(e.program.scope.object_at(kind.path), np.ufunc)
     is_dense = _is_plain(arguments) and (is_ufunc or short in _library.MAKE_DENSE)
     return sites.interpret(e, text, *operands, dense=is_dense)
+
+
+def _is_callback(e: Emitter, value: Value) -> bool:
+    outside = (each for each in k.walk(e.program.closed(value.kind)) if isinstance(each, k.Outside))
+    return any(not isinstance(e.program.scope.object_at(each.path), type) for each in outside)
 
 
 def _is_plain(arguments: Arguments) -> bool:

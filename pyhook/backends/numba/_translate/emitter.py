@@ -15,6 +15,7 @@ from llvmlite import ir
 from .. import _kinds as k
 from .._blueprint import Location
 from . import words
+from .intervals import Precheck
 from .program import Program
 from .words import BIT, I32, WORD, WORDS, Part, Value
 
@@ -24,7 +25,7 @@ _SHARED_SCRATCH_WORDS = 48
 Arm = tuple[Part | None, Callable[[], Value]]
 
 
-class Unreachable(Exception):  # noqa: N818
+class Unreachable(Exception):
     """Control does not get past the code that was just emitted."""
 
 
@@ -38,8 +39,8 @@ class Slot:
         if words.holds_references(kind):
             emitter.owners.append(self)
 
-    def load(self) -> Value:
-        return Value(self._kind, tuple(map(self._emitter.builder.load, self._cells)))
+    def load(self, builder: Any = None) -> Value:
+        return Value(self._kind, tuple(map((builder or self._emitter.builder).load, self._cells)))
 
     def store(self, value: Value) -> None:
         for part, cell in zip(value.parts, self._cells, strict=True):
@@ -56,6 +57,7 @@ class Emitter:
         self.program = program
         self.location = location
         self.statement: Hashable = None  # tells the places that make lists apart
+        self.precheck: Precheck | None = None  # set in the fast copy of a nest of loops
         self.owners: list[Slot] = []
         self.call, self.inputs = function.args[:2]
         self.depth: Part = WORD(0)

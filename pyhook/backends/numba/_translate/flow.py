@@ -1,8 +1,9 @@
-"""Walks the blocks of one function. Each variable's kind at a block is the join over its edges."""
+"""Emits the statements of one function, block by block."""
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from numba.core import ir
@@ -12,15 +13,14 @@ from pyhook._errors import Refusal
 from .. import _kinds as k
 from .._blueprint import Location
 from . import lists, operators, sites, vectors, words
+from .edges import Edges
 from .emitter import Emitter, Unreachable
 from .expressions import Expressions
 from .folds import RUNNING
+from .interruptions import limit_recursion
 from .program import Instance, Program
 from .variables import Variables, is_temporary
-from .words import BYTE, I32, WORD, Part, Value
-
-_STACK_LIMIT, _DEPTH_LIMIT, _ENTRIES = range(3)  # words of native::Call
-_POLL_EVERY = 1024
+from .words import Value
 
 
 class _PlacedRefusal(Refusal):
@@ -45,16 +45,15 @@ class _Function:
         self._parameters = dict(zip(dict(instance.parameters), packed.items, strict=True))
         self._variables = Variables(e)
         self._expressions = Expressions(e, self._variables, callee, self._parameters)
-        self._always_live = {RUNNING} if callee.fold else set()
-        self._blocks: dict[int, Any] = {}
-        self._turns = e.variable(WORD(0))
         with self._placing_refusals():
             self._body = program.body(callee.code)
-        if not self._body.has_loops and instance not in program.recursive:
+        pinned = {RUNNING} if callee.fold else set()
+        self._edges = Edges(e, instance, self._body, self._variables, pinned)
+        if not self._body.loops.by_header and instance not in program.recursive:
             function.attributes.add("inlinehint")
 
     @contextlib.contextmanager
-    def _placing_refusals(self) -> Any:
+    def _placing_refusals(self) -> Iterator[None]:
         try:
             yield
         except _PlacedRefusal:
@@ -65,37 +64,25 @@ class _Function:
             raise _PlacedRefusal(f"{refusal} ({position})") from refusal.__cause__
 
     def emit(self) -> None:
-        e, order = self._e, self._body.order
+        e = self._e
         if self._instance in e.program.recursive:
-            self._limit_recursion()
+            limit_recursion(e)
         if self._callee.fold:
-            self._variables.enter_block({}, {RUNNING})
+            self._variables.enter_block({}, {RUNNING}, {})
             self._variables.assign(RUNNING, self._parameters[RUNNING])
-        self._jump(None, min(self._body.blocks))
-        done: set[int] = set()
-        while waiting := self._blocks.keys() - done:
-            label = min(waiting, key=order.index)
-            done.add(label)
+        self._edges.jump(min(self._body.blocks))
+        for label, deaths in self._edges.blocks():
             with self._placing_refusals(), contextlib.suppress(Unreachable):
-                self._block(label)
+                self._block(label, deaths)
         e.finish()
 
-    def _live_in(self, label: int) -> list[str]:
-        return sorted(self._body.live_in[label] | self._always_live)
-
-    def _block(self, label: int) -> None:
+    def _block(self, label: int, deaths: list[set[str]]) -> None:
         e, variables = self._e, self._variables
-        e.builder.position_at_end(self._blocks[label])
-        deaths, outliving = self._body.last_uses(label)
-        kinds = {
-            name: e.program.kind_at((self._instance, label, name)) for name in self._live_in(label)
-        }
-        variables.enter_block(kinds, outliving | self._always_live)
         for index, statement in enumerate(self._body.blocks[label].body):
             line = e.location.line if self._callee.stands_for else statement.loc.line
             e.begin_statement((self._callee.code, label, index), line or e.location.line)
             if statement.is_terminator:
-                self._terminator(label, statement)
+                self._terminator(statement)
             else:
                 self._statement(statement)
                 e.release_temporaries()
@@ -158,7 +145,7 @@ class _Function:
 
         return e.split([running], checked) if fold in ("min", "max") else running
 
-    def _terminator(self, label: int, statement: Any) -> None:
+    def _terminator(self, statement: Any) -> None:
         e, variables = self._e, self._variables
         if isinstance(statement, ir.Return):
             self._return(
@@ -174,26 +161,13 @@ class _Function:
         e.release_temporaries()
         targets = statement.get_targets()
         if test.known is not None:
-            self._jump(label, targets[not test.known])
+            self._edges.jump(targets[not test.known])
             return
         edges = [e.new_block(), e.new_block()]
         e.builder.cbranch(test.part, *edges)
         for edge, target in zip(edges, targets, strict=True):
             e.builder.position_at_end(edge)
-            self._jump(label, target)
-
-    def _jump(self, source: int | None, target: int) -> None:
-        e, now = self._e, self._variables.kinds
-        kinds = {
-            name: e.program.widen((self._instance, target, name), now.get(name, k.UNBOUND))
-            for name in self._live_in(target)
-        }
-        self._variables.hand_over(kinds)
-        if (source, target) in self._body.polling_edges:
-            self._poll(self._turns)
-        if target not in self._blocks:
-            self._blocks[target] = e.new_block()
-        e.builder.branch(self._blocks[target])
+            self._edges.jump(target)
 
     def _return(self, value: Value) -> NoReturn:
         e = self._e
@@ -204,23 +178,3 @@ class _Function:
         self._variables.hand_over({})
         e.builder.ret(e.builder.load(e.effects))
         raise Unreachable
-
-    def _poll(self, counter: Part) -> None:
-        """Lets Ctrl-C through."""
-        e, builder = self._e, self._e.builder
-        builder.store(count := builder.add(builder.load(counter), WORD(1)), counter)
-        with e.rarely(builder.icmp_unsigned("==", builder.urem(count, WORD(_POLL_EVERY)), WORD(0))):
-            e.succeed(e.external("pyhook_check_signals", BYTE, traits=["inaccessiblememonly"]))
-
-    def _limit_recursion(self) -> None:
-        e, builder = self._e, self._e.builder
-        stack_limit, depth_limit = (
-            builder.load(builder.gep(e.call, [WORD(index)]))
-            for index in (_STACK_LIMIT, _DEPTH_LIMIT)
-        )
-        with e.rarely(builder.icmp_signed(">", e.depth, depth_limit)):
-            sites.raise_error(e, "raise RecursionError('maximum recursion depth exceeded')")
-        here = builder.ptrtoint(e.external("llvm.frameaddress.p0", BYTE.as_pointer(), I32(0)), WORD)
-        with e.rarely(builder.icmp_unsigned("<", here, stack_limit)):
-            sites.give_up(e, "recursion fills the thread's stack", RecursionError)
-        self._poll(builder.gep(e.call, [WORD(_ENTRIES)]))

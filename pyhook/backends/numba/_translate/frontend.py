@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dis
+import graphlib
 import inspect
 import types
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 from numba.core import analysis, bytecode, errors, interpreter, ir
 
 from pyhook._errors import Refusal
+
+from .loops import Loops
 
 _UNSUPPORTED = {
     "PUSH_EXC_INFO": "try and with statements",
@@ -53,7 +56,7 @@ class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
             self.current_scope.get_or_define(name, self.loc)
         return super().get(name)
 
-    def op_LOAD_FAST_AND_CLEAR(self, inst: Any, res: str) -> None:  # noqa: N802
+    def op_LOAD_FAST_AND_CLEAR(self, inst: Any, res: str) -> None:
         name = self.func_id.code._varname_from_oparg(inst.arg)
         self.store(ir.Expr("set_aside", self.loc, value=self.get(name)), res)
 
@@ -68,9 +71,8 @@ class Body:
         self.live_in: dict[int, set[str]] = analysis.compute_live_map(
             graph, self.blocks, uses, definitions
         )
-        self.order: list[int] = graph.topo_order()
-        self.has_loops = bool(graph.loops())
-        self.polling_edges = self._polling_edges(graph)
+        self.order: list[int] = _in_flow_order(graph)
+        self.loops = Loops(graph, self.blocks, self.live_in)
         self._use_counts = collections.Counter(
             name for block in self.blocks.values() for each in block.body for name in _reads(each)
         )
@@ -103,23 +105,17 @@ class Body:
             if each.opname == "STORE_DEREF" and each.argval in inner.co_freevars
         )
 
-    def _polling_edges(self, graph: Any) -> set[tuple[int, int]]:
-        """Back edges that look for Ctrl-C. An innermost loop over data is short, and is spared."""
-        loops = graph.loops()
-        edges = set()
-        for header, loop in loops.items():
-            body = [each for label in loop.body for each in self.blocks[label].body]
-            operations = {operation(each) for each in body}
-            is_innermost = len(loop.body & loops.keys()) == 1
-            indexes = "getitem" in operations or any(isinstance(s, ir.SetItem) for s in body)
-            if not (is_innermost and indexes and "iternext" in operations):
-                edges |= {(label, header) for label in loop.body}
-        return edges
 
-
-def operation(statement: Any) -> str | None:
-    value = statement.value if isinstance(statement, ir.Assign) else None
-    return value.op if isinstance(value, ir.Expr) else None
+def _in_flow_order(graph: Any) -> list[int]:
+    """Each block comes after all that lead to it, back edges aside."""
+    dominators = graph.dominators()
+    forward = {
+        label: sorted(
+            each for each, _ in graph.predecessors(label) if label not in dominators[each]
+        )
+        for label in sorted(graph.nodes())
+    }
+    return list(graphlib.TopologicalSorter(forward).static_order())
 
 
 def _reads(statement: Any) -> list[str]:

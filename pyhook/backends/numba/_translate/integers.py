@@ -32,10 +32,18 @@ class Integers:
         if symbol == "**":
             return self._power(left.part, right)
         if symbol in ("//", "%"):
-            return self._divide(symbol, left.part, right)
+            result = self._divide(symbol, left.part, right)
+            if symbol == "%" and self._signed and (precheck := self._attempt.e.precheck):
+                precheck.note(result, precheck.remainder(right.part))
+            return result
         return self._shift(symbol, left.part, right)
 
     def checked(self, symbol: str, left: Part, right: Part) -> Part:
+        precheck = self._attempt.e.precheck if self._signed else None
+        if precheck and (interval := precheck.arithmetic(symbol, left, right)):
+            result = getattr(self._builder, _CHECKED[symbol])(left, right, flags=["nsw"])
+            precheck.note(result, interval)
+            return result
         name = f"{'s' if self._signed else 'u'}{_CHECKED[symbol]}_with_overflow"
         pair = getattr(self._builder, name)(left, right)
         self._overflow_if(self._builder.extract_value(pair, 1))

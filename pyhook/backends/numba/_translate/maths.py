@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .. import _kinds as k
+from .._library import names
 from . import arithmetic, casts, samples, words
 from .casts import cast, float_function, not_finite
 from .emitter import Emitter
 from .sites import Attempt
 from .words import F64, Part, Value
 
-_ONE_OPERAND = (
-    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p log2"
-    " sin sinh tan tanh"
-).split()
+_ONE_OPERAND = names(
+    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p"
+    " log2 sin sinh tan tanh"
+)
 # The C function behind each name that `math` or NumPy has, and its number of operands.
 FLOAT_FUNCTIONS: dict[str, tuple[str, int]] = {
     **{name: (name, 1) for name in _ONE_OPERAND},

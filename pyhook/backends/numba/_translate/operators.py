@@ -131,7 +131,7 @@ def contains(e: Emitter, container: Value, needle: Value) -> Value:
         return e.split([container, needle], lambda *pair: contains(e, *pair))
     if container.is_group("tuple") and all(map(_is_text, (needle, *container.items))):
         return boolean(needle.kind in container.kind.items)
-    is_sequence = container.is_group("tuple") or isinstance(container.kind, (k.OpenList, k.Buffer))
+    is_sequence = container.is_group("tuple") or isinstance(container.kind, k.OpenList)
     if is_sequence and needle.is_number("biuf"):
         if needle.is_number("f"):
             with e.rarely(e.builder.fcmp_unordered("uno", needle.part, needle.part)):
@@ -227,4 +227,7 @@ def class_of(kind: k.Kind) -> type | None:
 def extreme(e: Emitter, name: str, best: Value, candidate: Value) -> Value:
     """One step of `min` or `max`, which keep the earlier of two that are equal or unordered."""
     wins = truth(e, binary(e, "<" if name == "min" else ">", candidate, best))
-    return e.choose((wins, lambda: candidate), (None, lambda: best))
+    winner = e.choose((wins, lambda: candidate), (None, lambda: best))
+    if e.precheck and best.kind == candidate.kind == k.INT:
+        e.precheck.note(winner.part, e.precheck.extreme(name, best.part, candidate.part))
+    return winner

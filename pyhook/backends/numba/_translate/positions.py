@@ -20,6 +20,8 @@ class Span(NamedTuple):
 def position(attempt: Attempt, index: Value, size: Part) -> Part:
     e, builder = attempt.e, attempt.builder
     part = casts.as_index(attempt, index)
+    if e.precheck and (index.known or 0) >= 0 and e.precheck.settles_index(part, size):
+        return part
     if index.known is not None or index.kind.family != "i":
         part = builder.add(part, size) if (index.known or 0) < 0 else part
         attempt.raise_if(builder.icmp_unsigned(">=", part, size))

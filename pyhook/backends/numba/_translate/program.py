@@ -39,6 +39,7 @@ class Program:
     def __init__(self, scope: Scope, emit: Callable[[Program, Instance, Any], None]) -> None:
         self.scope = scope
         self.emit = emit  # fills in the LLVM function of an instance
+        self.copies_loops = False  # which changes no kind, so it waits for the last pass
         self.recursive: set[Hashable] = set()
         self.predictions: dict[Hashable, Any] = {}
         self._bodies: dict[types.CodeType, Body] = {}

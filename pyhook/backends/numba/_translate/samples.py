@@ -50,7 +50,7 @@ class _Maker:
         if isinstance(kind, k.Number):
             return kind.cls(1 if kind.family == "b" else next(self._ints))
         if isinstance(kind, k.Array):
-            sample = np.full((self._size,) * kind.rank, min(self._size - 1, 1), kind.dtype)
+            sample: Any = np.full((self._size,) * kind.rank, min(self._size - 1, 1), kind.dtype)
             if sample.dtype.kind not in "iu":
                 sample[...] = 1
             sample.flags.writeable = kind.writable and not self.read_only

@@ -76,7 +76,7 @@ def _tuple_item(e: Emitter, values: Value, index: Part) -> Value:
         builder.unreachable()
         raise Unreachable
     if isinstance(index, ir.Constant):
-        return items[index.constant]
+        return items[int(index.constant)]
     kind = functools.reduce(e.program.join, values.kind.items)
     row = group("tuple", (e.convert(each, kind) for each in items))
     if row.parts and all(isinstance(part, ir.Constant) for part in row.parts):
@@ -114,7 +114,7 @@ def get_item(e: Emitter, sequence: Value, index: Value) -> Value | None:
         return None
     if sequence.is_group("tuple"):
         if index.known is not None and -size.constant <= index.known < size.constant:
-            return sequence.items[index.known]
+            return sequence.items[int(index.known)]
         attempt = Attempt(e, "()[{0}]", index)
     else:
         attempt = Attempt(e, arrays.GET, sequence, index)
@@ -140,8 +140,7 @@ def iterate(e: Emitter, value: Value) -> Value:
     if value.is_group("range"):
         if len(value.parts) == 2:
             return group("iterator", value.items, "count")
-        start, _, step = value.items
-        return group("iterator", (start, step, integer(_range_length(e, value))), "step")
+        return group("iterator", (*value.items, integer(_range_length(e, value))), "step")
     if value.is_number() or value.kind == k.NONE:
         sites.raise_error(e, "iter({0})", value)
     if length(e, value) is None:
@@ -167,7 +166,12 @@ def advance(e: Emitter, iterator: Value) -> Value:
         kind = value.kind
     e.builder.branch(start)
     ends.append((group("tuple", (boolean(False), words.zeroed(kind), iterator)), exhausted))
-    return e.merge(ends)
+    result = e.merge(ends)
+    if e.precheck and iterator.is_group("iterator") and iterator.kind.detail in ("count", "step"):
+        # The intervals of the iterator's parts are those that they had before the first turn.
+        bounds = e.precheck.of_range(*(*iterator.parts, WORD(1))[:3])
+        e.precheck.note(result.items[1].part, bounds)
+    return result
 
 
 def _step(e: Emitter, iterator: Value, exhausted: ir.Block) -> tuple[Value, Value]:
@@ -188,10 +192,10 @@ def _step(e: Emitter, iterator: Value, exhausted: ir.Block) -> tuple[Value, Valu
         require(builder.icmp_signed("<", state[0].part, state[1].part))
         value, state = state[0], [plus(state[0], 1), state[1]]
     elif form == "step":
-        value, step, remaining = state
+        value, stop, step, remaining = state
         require(builder.icmp_signed("!=", remaining.part, WORD(0)))
         following = integer(builder.add(value.part, step.part))
-        state = [following, step, integer(builder.sub(remaining.part, WORD(1)))]
+        state = [following, stop, step, integer(builder.sub(remaining.part, WORD(1)))]
     elif form == "enumerate":
         inner, after = _step(e, state[0], exhausted)
         value = group("tuple", (state[1], inner))

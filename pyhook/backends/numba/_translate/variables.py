@@ -9,6 +9,7 @@ from pyhook._errors import Refusal
 from .. import _kinds as k
 from . import elementwise, sites, vectors, words
 from .emitter import Emitter, Slot
+from .intervals import Interval, Intervals, Precheck
 from .words import Value
 
 
@@ -27,9 +28,23 @@ class Variables:
         self.kinds: dict[str, k.Kind] = {}
         self._values: dict[str, Value] = {}  # those that this block has at hand
         self._outliving: set[str] = set()
+        self._intervals: Mapping[str, Intervals] = {}  # as the block starts
 
-    def enter_block(self, kinds: Mapping[str, k.Kind], outliving: set[str]) -> None:
+    def enter_block(
+        self, kinds: Mapping[str, k.Kind], outliving: set[str], intervals: Mapping[str, Intervals]
+    ) -> None:
         self.kinds, self._values, self._outliving = dict(kinds), {}, outliving
+        self._intervals = intervals
+
+    def intervals(self, name: str, precheck: Precheck) -> Intervals:
+        if name in self._values:
+            return precheck.of_value(self._values[name])
+        return self._intervals.get(name, ())
+
+    def exact_intervals(self, name: str, kind: k.Kind, precheck: Precheck) -> Intervals:
+        """Those of a variable as a nest of loops starts."""
+        parts = self._slot(name, kind).load(precheck.builder).parts
+        return tuple(Interval(part, part) if part.type == words.WORD else None for part in parts)
 
     def _slot(self, name: str, kind: k.Kind) -> Slot:
         if (name, kind) not in self._slots:
@@ -42,6 +57,11 @@ class Variables:
             return Value(k.UNBOUND)
         if name not in self._values:
             self._values[name] = self._slot(name, self.kinds[name]).load()
+            if self._e.precheck:
+                for pair in zip(
+                    self._values[name].parts, self._intervals.get(name, ()), strict=False
+                ):
+                    self._e.precheck.note(*pair)
         return self._values[name]
 
     def read(self, name: str) -> Value:

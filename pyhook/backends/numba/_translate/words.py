@@ -67,6 +67,8 @@ def constant(value: Any) -> Value:
     kind = k.NUMBERS.get(type(value))
     if type(value) is tuple:
         return group("tuple", map(constant, value))
+    if type(value) is slice:
+        return group("slice", map(constant, (value.start, value.stop, value.step)))
     if kind is None or (kind == k.INT and not -(2**63) <= value < 2**63):
         return Value(k.Constant(value))
     if kind.family == "c":

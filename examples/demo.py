@@ -1,0 +1,216 @@
+"""Runs real programs in the interpreter, with raw Numba and with pyhook, and compares them.
+
+The data are scikit-learn's photograph and handwritten digits. The last programs are kernels of the
+installed pyperformance package. Each function is decorated and otherwise left as it is.
+"""
+
+from __future__ import annotations
+
+import array
+import copy
+import importlib.util
+import logging
+import math
+import sys
+import time
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import pyperformance
+from sklearn import datasets
+
+import pyhook
+
+PROGRAMS = Path(__file__).parent / "programs"
+BENCHMARKS = Path(pyperformance.__file__).parent / "data-files" / "benchmarks"
+
+
+class Case(NamedTuple):
+    file: Path
+    function: str
+    arguments: Callable[[Any], tuple[Any, ...]]  # given the module
+    loop_heavy: bool = True  # its time goes into arithmetic, not into moving lists about
+    returns_a_time: bool = False
+    numba_survives: bool = True
+
+
+class Row(NamedTuple):
+    """Seconds per call. `numba` is None where Numba cannot compile the program."""
+
+    case: Case
+    interpreter: float
+    numba: float | None
+    pyhook: float
+    first_call: float
+    compiled: bool
+
+
+def load(file: Path) -> Any:
+    """A fresh copy of a module, so that each contender has its own globals."""
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def photograph() -> Any:
+    return datasets.load_sample_image("china.jpg").mean(axis=2) / 255
+
+
+def cases() -> Iterator[Case]:
+    photo, digits = photograph(), datasets.load_digits().data
+    imaging, learning = PROGRAMS / "imaging.py", PROGRAMS / "learning.py"
+    yield Case(imaging, "bilateral_filter", lambda _: (photo[::4, ::4].copy(),))
+    yield Case(imaging, "dither", lambda _: (photo,))
+    yield Case(imaging, "laplacian", lambda _: (photo,))
+    yield Case(learning, "k_means", lambda _: (digits[:900].copy(), 10, 2))
+    yield Case(learning, "warping_distance", lambda _: (photo[100], photo[300]))
+    yield Case(imaging, "contrast", lambda _: (photo,), loop_heavy=False)
+
+    def kernel(benchmark: str) -> Path:
+        return BENCHMARKS / f"bm_{benchmark}" / "run_benchmark.py"
+
+    def matrix(module: Any, cls: type) -> Any:
+        return module.Random(7).RandomMatrix(cls(100, 100))
+
+    def sparse(_: Any) -> tuple[Any, ...]:
+        rows, columns = array.array("i", range(0, 50_001, 50)), array.array("i", range(1000)) * 50
+        y, x, values = (array.array("d", photo.flat[:size]) for size in (1000, 1000, 50_000))
+        return 1000, y, values, rows, columns, x, 10
+
+    scimark = kernel("scimark")
+    yield Case(scimark, "FFT_transform", lambda m: (2**15, m.Random(7).RandomVector(2**15)))
+    yield Case(scimark, "SOR_execute", lambda m: (1.25, matrix(m, m.Array2D), 10, None))
+    yield Case(
+        scimark, "LU_factor", lambda m: (matrix(m, m.ArrayList), array.array("i", [0] * 100))
+    )
+    yield Case(scimark, "SparseCompRow_matmult", sparse, returns_a_time=True)
+    yield Case(kernel("spectral_norm"), "eval_AtA_times_u", lambda _: ([1.0] * 300,))
+    # Numba 0.68 ends the process with a segmentation fault on these nested lists.
+    yield Case(
+        kernel("nbody"),
+        "advance",
+        lambda m: (0.01, 10_000, m.SYSTEM, m.PAIRS),
+        numba_survives=False,
+    )
+    yield Case(kernel("fannkuch"), "fannkuch", lambda _: (8,), loop_heavy=False)
+    yield Case(scimark, "MonteCarlo", lambda _: (20_000,), loop_heavy=False)
+
+
+def with_raw_numba(module: Any, name: str) -> Any:
+    """Numba needs each helper decorated too."""
+    for key, value in list(vars(module).items()):
+        if isinstance(value, types.FunctionType):
+            setattr(module, key, numba.njit(value))
+    return getattr(module, name)
+
+
+def numbers(value: Any) -> list[float]:
+    """All the numbers in a result or an argument."""
+    if isinstance(value, (np.ndarray, array.array)):
+        return np.ravel(value).tolist()
+    if isinstance(value, (list, tuple)):
+        return [number for item in value for number in numbers(item)]
+    if hasattr(value, "__dict__"):
+        return numbers(list(vars(value).values()))
+    return [] if value is None else [value]
+
+
+class Contender:
+    def __init__(self, case: Case, decorate: Callable[[Any, str], Any]) -> None:
+        module = load(case.file)
+        self._case = case
+        self._arguments = case.arguments(module)
+        self.function = decorate(module, case.function)
+        self.best = math.inf
+
+    def run(self) -> tuple[float, Any]:
+        """The time of one call on fresh arguments, and all that the call made or changed."""
+        arguments = copy.deepcopy(self._arguments)
+        start = time.process_time()
+        result = self.function(*arguments)
+        seconds = time.process_time() - start
+        self.best = min(self.best, seconds)
+        return seconds, (None if self._case.returns_a_time else result, arguments)
+
+
+def try_raw_numba(case: Case) -> Contender | None:
+    contender = Contender(case, with_raw_numba)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            contender.run()
+    except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError, TypeError):
+        return None
+    return contender
+
+
+def measure(case: Case, rounds: int = 25) -> Row:
+    plain = Contender(case, getattr)
+    ours = Contender(case, lambda module, name: pyhook.accelerate(getattr(module, name)))
+    raw = try_raw_numba(case) if case.numba_survives else None
+    expected = numbers(plain.run()[1])
+    first_call, outcome = ours.run()
+    np.testing.assert_allclose(numbers(outcome), expected, rtol=1e-9, atol=1e-12)
+    for index in range(rounds):
+        if index < 2 or plain.best < 2 * ours.best:
+            plain.run()
+        if raw is not None:
+            raw.run()
+        fallbacks = pyhook.stats(ours.function).fallbacks
+        outcome = ours.run()[1]
+    np.testing.assert_allclose(numbers(outcome), expected, rtol=1e-9, atol=1e-12)
+    compiled = pyhook.stats(ours.function).fallbacks == fallbacks
+    return Row(case, plain.best, raw.best if raw else None, ours.best, first_call, compiled)
+
+
+def compare() -> None:
+    print("Milliseconds per call. Each pyhook result is checked against the interpreter's.\n")
+    columns = ("interpreter", "raw Numba", "pyhook", "speed-up", "of Numba's", "first call")
+    print(f"{'':<22}" + "".join(f"{column:>13}" for column in columns))
+    for case in cases():
+        row = measure(case)
+        cells = (
+            f"{row.interpreter * 1e3:.2f}",
+            "fails" if row.numba is None else f"{row.numba * 1e3:.2f}",
+            f"{row.pyhook * 1e3:.2f}",
+            f"{row.interpreter / row.pyhook:.2f}x",
+            "" if row.numba is None else f"{row.pyhook / row.numba:.2f}x",
+            f"{row.first_call * 1e3:.0f}",
+        )
+        note = "" if row.compiled else "  (interpreted)"
+        print(f"{case.function:<22}" + "".join(f"{cell:>13}" for cell in cells) + note, flush=True)
+
+
+def change_a_global() -> None:
+    print("\nSIGMA_BRIGHTNESS goes from 0.1 to 0.5, after both have compiled bilateral_filter.\n")
+    image = photograph()[::8, ::8].copy()
+    module, numbas_module = load(PROGRAMS / "imaging.py"), load(PROGRAMS / "imaging.py")
+    contenders = {
+        "raw Numba": with_raw_numba(numbas_module, "bilateral_filter"),
+        "pyhook": pyhook.accelerate(module.bilateral_filter),
+    }
+    for function in contenders.values():
+        function(image)
+    module.SIGMA_BRIGHTNESS = numbas_module.SIGMA_BRIGHTNESS = 0.5
+
+    logger = logging.getLogger("pyhook")
+    logger.addHandler(logging.StreamHandler(sys.stdout))
+    logger.setLevel(logging.INFO)
+    results = {name: function(image) for name, function in contenders.items()}
+    expected = module.bilateral_filter(image)
+    print(f"\n{'interpreter':<12} contrast {expected.std():.6f}")
+    for name, result in results.items():
+        verdict = "right" if np.allclose(result, expected) else "stale"
+        print(f"{name:<12} contrast {result.std():.6f}  {verdict}")
+    np.testing.assert_allclose(results["pyhook"], expected)
+
+
+if __name__ == "__main__":
+    compare()
+    change_a_global()

@@ -1,0 +1,1 @@
+"""The programs that examples/demo.py runs. None of them knows of pyhook."""
