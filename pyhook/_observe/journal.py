@@ -240,14 +240,15 @@ class Journal:
 
     def _why_missed(self, frame: Frame) -> tuple[str, str, tuple[Difference, ...], int | None]:
         freed, self._freed = self._freed, None
-        if not self.accounts:
+        accounts = list(self.accounts.values())
+        if not accounts:
             if freed is not None:
                 return "freed", f"its entry was dropped when {freed}", (freed,), None
             return "no_entry", "it has no entry" if self.tally.counts else "first call", (), None
         try:
             from pyhook._observe.comparing import closest
 
-            account, differences = closest(list(self.accounts.values()), self._bind(), frame)
+            account, differences = closest(accounts, self._bind(), frame)
         except Exception as error:
             return (
                 "unexplained",

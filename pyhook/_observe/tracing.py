@@ -7,6 +7,7 @@ and when a trace or the process ends.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
 import time
@@ -98,7 +99,8 @@ def _publish() -> None:
     if paths:
         os.environ[INHERITED_VARIABLE] = "\n".join(paths)
     else:
-        os.environ.pop(INHERITED_VARIABLE, None)
+        with contextlib.suppress(KeyError):
+            del os.environ[INHERITED_VARIABLE]
 
 
 def _write(_: Journal, event: Event) -> None:

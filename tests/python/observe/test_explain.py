@@ -196,7 +196,7 @@ def test_children_and_notes():
     assert "inner (test_explain.py" in found
 
 
-def test_under_enable_its_own_work_is_not_offered():
+def test_under_enable_its_own_work_is_not_offered(no_collector):
     offered = []
 
     def plain():

@@ -76,7 +76,7 @@ def test_traces_nest(path, tmp_path):
     assert (totals(path)["miss"], totals(tmp_path / "inner")["miss"]) == (3, 1)
 
 
-def test_its_own_work_is_not_offered_to_enable(path):
+def test_its_own_work_is_not_offered_to_enable(path, no_collector):
     f, offered = by_value(), []
     name = str(path)
     with pyhook.enable(offered.append), pyhook.trace(name):
