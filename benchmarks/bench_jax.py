@@ -78,6 +78,7 @@ def call_cost(
 
 @contextmanager
 def counted(costs: dict[str, tuple[int, float]], name: str) -> Iterator[None]:
+    jax.clear_caches()
     compiles, start = _xla_compiles, time.perf_counter()
     yield
     costs[name] = _xla_compiles - compiles, time.perf_counter() - start

@@ -12,13 +12,13 @@ from jax._src.export.shape_poly import _DimExpr
 from jax._src.tree_util import default_registry
 
 from pyhook import _core
-from pyhook.guards._lookups import class_lookup
+from pyhook.guards._lookups import class_lookup, own_attribute
 
 from .. import attributes, objects, protocols
 from ..calls import Arguments, Keywords
 from ..functions import Scope
 from ..objects import is_a
-from ..rules import EVERYTHING, IGNORE, QUERY, Kind, Library, Reading, Rule, each, effect
+from ..rules import EVERYTHING, IGNORE, PURE, QUERY, Kind, Library, Reading, Rule, each, effect
 from ..sorts import parts_of
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # JAX takes any object with a shape and a dtype for a description of an array.
 _OPERANDS = Reading(protocols.ANY, names=frozenset({"shape", "dtype", "__jax_array__"}))
 _CUSTOM_RULE = ("fun", "jvp", "fwd", "bwd", "nondiff_argnums", "symbolic_zeros", "optimize_remat")
+_JITTED = type(jax.numpy.exp)
 _CONTAINERS = (tuple, list, dict, set, frozenset)
 
 
@@ -51,6 +52,16 @@ def _guard_wrapped(recorder: Recorder, wrapper: types.FunctionType) -> list[obje
     return used
 
 
+def _guard_jitted(recorder: Recorder, jitted: object) -> list[object]:
+    """Whenever JAX traces it anew, what it is bound to must be known as outside state."""
+    wrapped = own_attribute(jitted, "_fun")
+    if type(wrapped) is types.FunctionType and wrapped.__closure__ is None:
+        return [wrapped]
+    held = [attributes.read_own(recorder, jitted, "_fun")]
+    recorder.expose_all(held, _OPERANDS)
+    return held
+
+
 def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
     """Guards what JAX reads beyond the items of containers and the special methods of objects."""
     pending, seen = list(values), set()
@@ -60,8 +71,13 @@ def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
         if sort.is_value or sort.library or id(value) in seen:
             continue
         seen.add(id(value))
+        if callable(value):  # JAX takes its result apart, which may be an outside pytree
+            recorder.consume(value, EVERYTHING)
+            recorder.consume(class_lookup(type(value), "__call__"), EVERYTHING)
         if type(value) is types.FunctionType:
             pending += _guard_wrapped(recorder, value) if _is_of_jax(value) else ()
+        elif type(value) is _JITTED:
+            pending += _guard_jitted(recorder, value)
         elif parts := parts_of(value, sort):
             pending += parts
         elif sort.by_identity:
@@ -72,7 +88,9 @@ def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
             held = [attributes.read(recorder, value, name).value for name in _CUSTOM_RULE]
             recorder.expose_all(held, _OPERANDS)
             pending += held
-        elif default_registry.is_node(type(value)) or _is_of_jax(value):
+        elif _is_of_jax(value) and recorder.source_of(value) is None:
+            continue  # what it holds was guarded when JAX was handed it
+        elif _is_of_jax(value) or default_registry.is_node(type(value)):
             recorder.expose(value, EVERYTHING)
             pending += gc.get_referents(value)
         elif (source := recorder.source_of(value)) and _is_hashed_by_identity(value):
@@ -121,6 +139,12 @@ def _compute_size(recorder: Recorder, function: Any, args: Arguments, _: Keyword
             recorder.doubt("computes a size that varies and may be zero")
 
 
+def _methods(cls: type, names: str = "") -> list[object]:
+    """The methods and getters of one of jaxlib's classes, which a table cannot list by name."""
+    members = [vars(cls).get(name) for name in names.split() or vars(cls)]
+    return list(filter(callable, (getattr(member, "fget", member) for member in members)))
+
+
 _OPERATION = Rule(Kind.OPERATION, _OPERANDS, handler=_operate)
 _METADATA = "shape dtype ndim size weak_type itemsize nbytes __len__"
 _ARRAYS = ("array.ArrayImpl", "core.Tracer", "random.prng.PRNGKeyArray")
@@ -130,6 +154,7 @@ _NAMES = {
     "jax": _OPERATION,
     "jaxlib._jax.PjitFunction.__call__": _OPERATION,
     "jaxlib._jax.ArrayMeta": IGNORE,
+    "ml_dtypes": PURE,  # jnp.finfo and jnp.iinfo
     **{f"jax._src.{cls}.{name}": IGNORE for cls in _ARRAYS for name in _METADATA.split()},
     **{
         f"jax._src.{cls}.{name}": effect("turns an array into text")
@@ -179,11 +204,12 @@ LIBRARY = Library(
     "jax",
     names=_NAMES,
     objects={
-        method: _OPERATION for method in vars(jax.tree_util.PyTreeDef).values() if callable(method)
+        **dict.fromkeys(_methods(jax.tree_util.PyTreeDef), _OPERATION),
+        **dict.fromkeys(_methods(jax.Device, "__getattr__ id platform device_kind"), IGNORE),
     },
     tensor_types=(jax.Array, jax.core.Tracer, _DimExpr),
     by_identity=(
-        type(jax.numpy.exp),
+        _JITTED,
         jax.numpy.ufunc,
         jax.Device,
         jax.sharding.Mesh,

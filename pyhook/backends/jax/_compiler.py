@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pyhook import Entry, _core, guards
 from pyhook._errors import Refusal
-from pyhook._inference import Watch
+from pyhook._inference import Outside, Watch
 from pyhook.backends._tracing.history import History
 from pyhook.backends._tracing.places import Places
 from pyhook.backends._tracing.refusals import Refusals
@@ -15,16 +15,15 @@ from pyhook.backends.jax._agreement import check_agreement
 from pyhook.backends.jax._conditions import condition_guards
 from pyhook.backends.jax._inputs import ArrayInput, array_inputs, guard_on, kind_guards
 from pyhook.backends.jax._kernel import make_kernel
-from pyhook.backends.jax._modes import mode_guards
+from pyhook.backends.jax._modes import Tripwire, mode_guards
 from pyhook.backends.jax._substitution import Substitution, direct
 from pyhook.backends.jax._target import TargetWriter
 from pyhook.backends.jax._trace import Trace, Tracing
 
 if TYPE_CHECKING:
     from pyhook import Frame
-    from pyhook._inference import Outside
 
-_COMPILES_OF_CONSTANTS = 2  # besides the first, before which the value had not changed
+_VALUES_OF_CONSTANTS = 2  # besides the first, before which the value had not changed
 _FAILURES_WITH_SYMBOLS = 2
 
 
@@ -32,7 +31,8 @@ class JaxCompiler:
     def __init__(self) -> None:
         self.history = History(is_model=lambda _: False)
         self.refusals = Refusals()
-        self.compiles_of_constants = 0
+        self.tripwire = Tripwire()
+        self.changing_constants: set[object] = set()
         self.failures_with_symbols = 0
 
     def __call__(self, frame: Frame) -> Entry | None:
@@ -60,11 +60,11 @@ class _Miss:
         self._frame = frame
         self._modes = mode_guards()
         self._places = Places(frame)
-        varying = compiler.history.varying_numbers(self._places)
+        varying = compiler.history.varying_labels(self._places)
         self._watch = Watch(frame, opaque="jax", leave=varying, operands=True)
         self._substitution = Substitution(self._places, self._watch)
         self._result: object = None
-        self._is_counted = False
+        self._token = object()
 
     def record(self) -> list[str]:
         """Runs the call for real, and gives its side effects."""
@@ -79,9 +79,13 @@ class _Miss:
         compiler, watch, notes = self._compiler, self._watch, self._frame._site.notes
         scalars = [found._replace(path=direct(found.path)) for found in watch.scalars.values()]
         compiler.history.note_numbers(self._places, scalars)
-        numbers = [found for found in scalars if found.label in watch.left]
-        arrays = array_inputs(watch, self._places, self._substitution, compiler.history)
-        self._count_constants([read.found for read in arrays if read.is_stuck])
+        numbers, stuck = list[Outside](), list[Outside]()
+        for found in (found for found in scalars if found.label in watch.left):
+            is_reached = self._substitution.reaches(found.value, [found.path])
+            (numbers if is_reached else stuck).append(found)
+        parameters = self._frame.f_code.co_varnames
+        arrays = array_inputs(watch, parameters, self._places, self._substitution, compiler.history)
+        self._count_constants([*stuck, *(read.found for read in arrays if read.is_stuck)])
         static = [read.as_static() for read in arrays]
         may_use_symbols = compiler.failures_with_symbols < _FAILURES_WITH_SYMBOLS
         if may_use_symbols and any(read.varies for read in arrays):
@@ -102,22 +106,29 @@ class _Miss:
         function = self._frame.function
         tracing = Tracing(function, self._watch, self._places, self._substitution)
         trace = tracing.trace(arrays, numbers)
-        kernel = make_kernel(trace, function.__name__)
+        tripwire = self._compiler.tripwire
+        kernel = make_kernel(trace, function.__name__, tripwire)
         writer = TargetWriter(trace, self._watch, self._places)
         target = writer.write(kernel)
         self._count_constants([trace.numbers[name] for name in sorted(trace.arithmetic.pinned)])
         check_agreement(trace, kernel, functools.partial(tracing.is_leaf, trace), self._result)
         self._frame._site.notes["equations in the jaxpr"] = len(trace.closed.jaxpr.eqns)
-        return Entry(target, [*self._guards(trace), *writer.guard_nodes])
+        modes = tripwire.guard_nodes() if kernel.checks_settings else self._modes
+        return Entry(target, [*self._guards(trace), *modes, *writer.guard_nodes])
 
     def _count_constants(self, changing: list[Outside]) -> None:
         """Stops compiling for each value. Not for an int: an axis or a count takes few values."""
         endless = [found for found in changing if type(found.value) is not int]
-        if endless and not self._is_counted:
-            if self._compiler.compiles_of_constants >= _COMPILES_OF_CONSTANTS:
+        seen = self._compiler.changing_constants
+        # Arrays are told apart by the miss that read them, since their addresses are reused.
+        values = frozenset(
+            (found.label, repr(found.value) if type(found.value) is float else self._token)
+            for found in endless
+        )
+        if endless and values not in seen:
+            if len(seen) >= _VALUES_OF_CONSTANTS:
                 raise Refusal(f"{endless[0].label} keeps changing, and can only be a constant")
-            self._compiler.compiles_of_constants += 1
-            self._is_counted = True
+            seen.add(values)
 
     def _guards(self, trace: Trace) -> list[guards.GuardNode]:
         watch = self._watch
@@ -133,7 +144,7 @@ class _Miss:
         for found in [*watch.left.values(), *watch.operands.values()]:
             if found.label not in traced and id(found.value) not in known:
                 nodes.append(guard_on(found, guards.ValueMatchGuard(found.value)))
-        return [*nodes, *self._modes, *condition_guards(trace)]
+        return nodes + condition_guards(trace)
 
     def refusal(self, reason: str) -> Refusal:
         state = [*self._watch.guards(), *self._modes]

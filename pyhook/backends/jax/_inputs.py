@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -102,10 +103,18 @@ def _check_plain(found: Outside) -> None:
 
 
 def array_inputs(
-    watch: Watch, places: Places, substitution: Substitution, history: History
+    watch: Watch,
+    parameters: Iterable[str],
+    places: Places,
+    substitution: Substitution,
+    history: History,
 ) -> list[ArrayInput]:
+    # In the order of the parameters, so that a hit may pass them on as they come.
+    positions = {(("argument", name),): index for index, name in enumerate(parameters)}
+    reads = [*watch.tensors, *watch.operands.values()]
+    reads.sort(key=lambda found: positions.get(found.path, len(positions)))
     inputs = []
-    for index, found in enumerate([*watch.tensors, *watch.operands.values()]):
+    for index, found in enumerate(reads):
         array = found.value
         _check_plain(found)
         found = found._replace(path=direct(found.path))

@@ -13,8 +13,8 @@ from jax._src import core
 from jax._src.interpreters import partial_eval
 
 from pyhook._errors import Refusal
-from pyhook.backends._tracing.floats import pin
 from pyhook.backends.jax._inputs import Way, is_tracer
+from pyhook.backends.jax._modes import Tripwire
 from pyhook.backends.jax._trace import Trace
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
@@ -30,6 +30,7 @@ class Kernel:
     """The same, one operation at a time as the interpreter runs them."""
     inputs: dict[str, Any]
     """The parameters by name, with their values in this call."""
+    checks_settings: bool
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:
@@ -71,12 +72,13 @@ def _limit_conversions(trace: Trace) -> None:
         if type(operand) is not core.Var or not isinstance(dtype, numpy.dtype):
             continue
         number = trace.arithmetic.handed_over.get(names.get(operand, ""))
-        if number is not None and dtype.kind in "iu":
-            limits = numpy.iinfo(dtype)
-            if type(number.value) is int and limits.min <= number.value <= limits.max:
-                trace.arithmetic.require(f"{limits.min} <= {number.name} <= {limits.max}")
-            else:
-                pin(number)
+        if number is None or dtype.kind not in "biu":
+            continue
+        limits = numpy.iinfo(dtype) if dtype.kind != "b" and type(number.value) is int else None
+        if limits is not None and limits.min <= number.value <= limits.max:
+            trace.arithmetic.require(f"{limits.min} <= {number.name} <= {limits.max}")
+        else:
+            raise Refusal(f"converts a number that varies to {dtype}")
 
 
 def _lift_constants(trace: Trace) -> tuple[Any, dict[str, Any], list[Any]]:
@@ -105,7 +107,7 @@ def _lift_constants(trace: Trace) -> tuple[Any, dict[str, Any], list[Any]]:
     return lifted, dict(named for named, is_used in kept if is_used), list(constants.values())
 
 
-def make_kernel(trace: Trace, name: str) -> Kernel:
+def make_kernel(trace: Trace, name: str, tripwire: Tripwire) -> Kernel:
     _check_purity(trace)
     _limit_conversions(trace)
     jaxpr, inputs, constants = _lift_constants(trace)
@@ -115,9 +117,13 @@ def make_kernel(trace: Trace, name: str) -> Kernel:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     function: Callable[..., Any] = evaluate
+    equations = list(_equations(trace.closed.jaxpr))
     if trace.sizes:
-        equations = _equations(trace.closed.jaxpr)
         trace.sizes.check(variable for equation in equations for variable in equation.outvars)
         function = trace.sizes.export(evaluate, inputs)
+    primitives = {equation.primitive.name for equation in equations}
+    checks_settings = bool(trace.outputs) and tripwire.covers(primitives)
+    if checks_settings:
+        function = tripwire.around(function)
     function.__name__ = function.__qualname__ = name  # as XLA's profiles and logs show it
-    return Kernel(jax.jit(function), None if trace.sizes else evaluate, inputs)
+    return Kernel(jax.jit(function), None if trace.sizes else evaluate, inputs, checks_settings)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from jax._src import config, util
+import threading
+from collections.abc import Callable
+from typing import Any
 
-from pyhook import _core, guards
+from jax._src import api, config, core, util
+
+from pyhook import Fallback, _core, guards
 from pyhook._errors import Refusal
 from pyhook.guards._lookups import CallExpr, ObjectExpr
 
@@ -13,7 +17,7 @@ _DEBUGGING = (config.disable_jit, config.debug_nans, config.debug_infs, config.d
 
 
 class _Epoch:
-    """Lives until `jax.clear_caches()`, and so do the entries that are guarded by it."""
+    """The entries that are guarded by one are dropped when it dies."""
 
 
 class _Caches:
@@ -23,7 +27,8 @@ class _Caches:
         self.epoch = _Epoch()
 
     def cache_clear(self) -> None:
-        self.epoch = _Epoch()
+        if threading.main_thread().is_alive():  # JAX clears them at exit too, which is no news
+            self.epoch = _Epoch()
 
     def cache_info(self) -> None:
         return None
@@ -36,6 +41,10 @@ _caches = _Caches()
 util.register_cache(_caches, "pyhook's entries")
 
 
+def _while_alive(epoch: _Epoch, label: str) -> guards.GuardNode:
+    return guards.GuardNode(guards.TypeMatchGuard(_Epoch), [ObjectExpr(epoch, label)])
+
+
 def mode_guards() -> list[guards.GuardNode]:
     """Guards on the settings as they are now. Refuses under one that compiled code would bypass."""
     settings = CallExpr(_core.jax_mode)
@@ -44,5 +53,43 @@ def mode_guards() -> list[guards.GuardNode]:
     for setting in _DEBUGGING:
         if setting.value:
             raise Refusal(f"{setting.name} is on", guards=nodes)
-    epoch = ObjectExpr(_caches.epoch, "JAX's caches")
-    return [*nodes, guards.GuardNode(guards.TypeMatchGuard(_Epoch), [epoch])]
+    return [*nodes, _while_alive(_caches.epoch, "JAX's caches")]
+
+
+class Tripwire:
+    """Stands in for `mode_guards` until one function first meets other settings.
+
+    Reading them all costs a tenth of a small call, and a jitted function reads them anyway: under
+    new ones it is traced again. That trips the wire, which drops the entries that relied on it.
+    """
+
+    def __init__(self) -> None:
+        self._epoch: _Epoch | None = _Epoch()
+
+    def covers(self, jaxpr_primitives: set[str]) -> bool:
+        """A jitted function overlooks the settings for random numbers."""
+        draws = any(name.startswith("random_") for name in jaxpr_primitives)
+        return self._epoch is not None and not draws and core.trace_state_clean()
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        traced_under: list[str] = []
+
+        def checked(*inputs: Any) -> Any:
+            if not traced_under:
+                traced_under.append(_core.jax_mode())
+            elif (mode := _core.jax_mode()) != traced_under[0]:
+                self._epoch = None
+                raise Fallback(f"JAX's configuration is {mode}, was {traced_under[0]}")
+            return function(*inputs)
+
+        return checked
+
+    def guard_nodes(self) -> list[guards.GuardNode]:
+        # Set while JAX checks for NaNs or infinities, for which it does not trace again.
+        check = guards.AttributeExprNode(guards.ConstantExprNode(api._post_hook_state), "value")
+        check.label = "the check of jax_debug_nans"
+        return [
+            guards.GuardNode(guards.IdMatchGuard(None), [check]),
+            _while_alive(self._epoch or _Epoch(), "JAX's configuration"),
+            _while_alive(_caches.epoch, "JAX's caches"),
+        ]

@@ -6,11 +6,15 @@ with other errors. A stand-in turns into its tracer only where JAX would convert
 
 from __future__ import annotations
 
+import inspect
 import operator
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import jax
+import numpy
 from jax._src import core, dtypes, tree_util
 
 from pyhook.backends._tracing.floats import FloatProgram, TracedFloat, pin
@@ -25,6 +29,13 @@ class Arithmetic(FloatProgram):
         self.handed_over: dict[str, Number] = {}
 
 
+def _drops_value(caller: FrameType) -> bool:
+    """Whether it converts a number with NumPy only to get its shape, or to see that it fits."""
+    if caller.f_code is dtypes.coerce_to_array.__code__:
+        return caller.f_back is not None and caller.f_back.f_code is jax.numpy.array.__code__
+    return any(caller.f_code is inspect.unwrap(f).__code__ for f in (numpy.ndim, numpy.shape))
+
+
 class Number(TracedFloat):
     __slots__ = ()
 
@@ -36,6 +47,9 @@ class Number(TracedFloat):
         if self.name in self.program.tracers:
             return self.program.tracers[self.name]
         return jax.numpy.asarray(self.value)
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> Any:
+        return numpy.asarray(self.value if _drops_value(sys._getframe(1)) else pin(self), dtype)
 
     def __index__(self) -> int:
         operator.index(self.value)  # type: ignore[arg-type]  # a float raises, and pins nothing

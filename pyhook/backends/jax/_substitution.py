@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 import types
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +74,22 @@ def _attributes(owner: object) -> dict[str, object]:
     return attributes
 
 
+class _Draft:
+    """A copy that is made once all the changes to it are known."""
+
+    def __init__(self, holder: object) -> None:
+        self.holder = holder
+        self.changes: dict[_Step, object] = {}
+
+    @functools.cached_property
+    def copy(self) -> object:
+        return _copy_with(self.holder, {at: _finished(each) for at, each in self.changes.items()})
+
+
+def _finished(value: object) -> object:
+    return value.copy if type(value) is _Draft else value
+
+
 class Substitution:
     def __init__(self, places: Places, watch: Watch) -> None:
         self._places = places
@@ -109,7 +126,7 @@ class Substitution:
     ) -> tuple[list[tuple[Path, object]], dict[int, object]]:
         """What to write where, and the original of each copy by the copy's id."""
         writes: list[tuple[Path, object]] = []
-        changes: dict[int, dict[_Step, object]] = {}
+        drafts: dict[object, _Draft] = {}
         pending = list(stand_ins)
         while pending:
             path, value = pending.pop()
@@ -117,18 +134,11 @@ class Substitution:
                 writes.append((path, value))
                 continue
             holder = self._places.read(path[:-1])
-            if id(holder) not in changes:
-                pending += [(each, holder) for each in self._holder_paths(holder, path)]
-            changes.setdefault(id(holder), {})[path[-1]] = value
-
-        copies: dict[int, object] = {}
-        originals: dict[int, object] = {}
-
-        def finished(value: object) -> object:
-            if id(value) in changes and id(value) not in copies:
-                inner = {step: finished(each) for step, each in changes[id(value)].items()}
-                made = copies[id(value)] = _copy_with(value, inner)
-                originals[id(made)] = value
-            return copies.get(id(value), value)
-
-        return [(path, finished(value)) for path, value in writes], originals
+            # No guard keeps two equal tuples of numbers the same object, so each gets its own copy.
+            key = id(holder) if self.paths_to(holder) else path[:-1]
+            if key not in drafts:
+                drafts[key] = _Draft(holder)
+                pending += [(each, drafts[key]) for each in self._holder_paths(holder, path)]
+            drafts[key].changes[path[-1]] = value
+        finished = [(path, _finished(value)) for path, value in writes]
+        return finished, {id(draft.copy): draft.holder for draft in drafts.values()}

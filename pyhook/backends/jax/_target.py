@@ -44,17 +44,27 @@ class TargetWriter:
 
     def write(self, kernel: Kernel) -> Callable[..., Any]:
         source, trace = self._source, self._trace
+        if self._is_whole(kernel):
+            return kernel.call
         for name, found in trace.numbers.items():
             source.add(f"{name} = {self._places.expression(source, found.path)}")
         source.add(*trace.arithmetic.statements)
         if trace.outputs:
             # Nothing has had an effect, so the interpreter can raise the error in its own words.
             source.add("try:", *(f"    {line}" for line in self._call(kernel)))
-            source.add("except Exception as error:")
             fallback = source.constant(Fallback)
+            source.add(f"except {fallback}:", "    raise", "except Exception as error:")
             source.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
         source.add(f"return {self._result.write(trace.result)}")
         return source.function("compiled_by_xla")
+
+    def _is_whole(self, kernel: Kernel) -> bool:
+        """Whether the jitted function takes a target's parameters and gives the call's result."""
+        trace, reads = self._trace, [self._arrays.get(name) for name in kernel.inputs]
+        fetched = [self._fetch(read) if read and not read.is_numpy else None for read in reads]
+        returns_output = len(trace.outputs) == 1 and trace.result is trace.outputs[0]
+        # At a new size XLA compiles again, and may fail.
+        return returns_output and fetched == self._source.parameters and not trace.sizes
 
     def _call(self, kernel: Kernel) -> list[str]:
         constant, lines, inputs = self._source.constant, [], []

@@ -134,11 +134,14 @@ def test_try_with_and_generators():
 
 
 def test_disable_jit_runs_the_interpreter():
-    fast = pyhook.accelerate(lambda x: x * 2, backend="jax")
+    fast = pyhook.accelerate(lambda x: x * 2 * 2 * 2 * 2 / 8, backend="jax")
+    for _ in range(20):
+        fast(sample())
     with jax.disable_jit():
         for _ in range(3):
             assert_same(fast(sample()), sample() * 2)
-    assert (pyhook.stats(fast).compiles, pyhook.stats(fast).misses) == (0, 1)
+    assert pyhook.stats(fast).compiles == 1
+    assert "jax_disable_jit is on" in str(pyhook.explain(fast))
 
 
 def test_without_fallback_a_failure_is_an_error():

@@ -80,6 +80,25 @@ def test_pytrees(make, company):
     assert_same(hit(fast, other), function(other))
 
 
+class Giver:
+    def __init__(self, tree):
+        self.tree = tree
+
+    def __call__(self):
+        return self.tree
+
+
+@pytest.mark.parametrize("giver", [Giver, lambda tree: lambda: tree])
+@pytest.mark.parametrize("make", [State, Node])
+def test_pytree_that_reaches_jax_only_from_a_callback(make, giver):
+    def function(tree):
+        return jax.lax.cond(True, giver(tree), giver(tree))
+
+    fast = assert_compiles(function, make(sample(), None))
+    other = make(sample(seed=1), None)
+    assert_same(hit(fast, other), other)
+
+
 def test_structure_and_static_fields_are_guarded():
     def function(tree):
         leaves, structure = jax.tree.flatten(tree)
@@ -155,6 +174,18 @@ def test_indexed_updates_and_control_flow():
 
     fast = assert_compiles(function, sample())
     assert_same(hit(fast, -sample()), function(-sample()))
+
+
+def test_objects_of_jax():
+    device = jax.devices()[0]
+
+    def function(x):
+        (gradient,) = jax.vjp(jnp.negative, x)[1](x)
+        count = jax.tree.structure([x, x]).num_leaves * len(device.platform)
+        return jax.device_put(gradient * count * jnp.iinfo(jnp.int8).max, device)
+
+    fast = assert_compiles(function, sample())
+    assert_same(hit(fast, sample(seed=1)), function(sample(seed=1)))
 
 
 def test_terms_that_cancel_are_compiled():

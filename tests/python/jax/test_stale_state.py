@@ -1,5 +1,6 @@
 """Warm a function, change what it read, and call it again. jax.jit gives the old answer."""
 
+import contextlib
 import dataclasses
 import functools
 import random
@@ -226,6 +227,16 @@ def test_jitted_helper_is_as_stale_as_without_pyhook_until_caches_are_cleared():
     assert_same(fast(x), x * 3)
 
 
+def test_jitted_method_that_is_traced_at_a_new_size_reads_new_state():
+    namespace = program("jitted(x)")
+    namespace["jitted"] = jax.jit(namespace["config"].apply)
+    fast = accelerated(namespace["function"])
+    for rows in (4, 5):
+        fast(sample(rows, 3))
+    namespace["config"].scale = 3
+    assert_same(fast(sample(6, 3)), sample(6, 3) * 3)
+
+
 def test_trace_leaves_no_tracer_in_a_helper():
     namespace = program("jitted(x, RATE) + WEIGHT")
     exec("jitted = jax.jit(lambda x, rate: x * rate * WEIGHT)", namespace)
@@ -240,15 +251,19 @@ def test_trace_leaves_no_tracer_in_a_helper():
     ("setting", "function"),
     [
         (lambda: jax.enable_x64(True), lambda x: x * jnp.ones(3)),
+        (lambda: jax.enable_x64(True), lambda x: str(jnp.ones(3).dtype)),
         (lambda: jax.default_prng_impl("rbg"), lambda x: jax.random.key_data(jax.random.key(0))),
     ],
 )
 def test_settings(setting, function):
     fast = assert_compiles(function, sample())
+    for context in (setting, contextlib.nullcontext):
+        with context():
+            for _ in range(2):
+                assert_same(fast(sample()), function(sample()))
+            assert_same(hit(fast, sample()), function(sample()))
     with setting():
-        assert_same(fast(sample()), function(sample()))
         assert_same(hit(fast, sample()), function(sample()))
-    assert_same(hit(fast, sample()), function(sample()))
     assert "JAX's configuration is" in str(pyhook.explain(fast))
 
 
@@ -259,9 +274,9 @@ def test_settings_that_make_errors():
     fast = pyhook.accelerate(function, backend="jax")
     for _ in range(20):
         fast(sample())
-    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank_promotion"):
-        fast(sample())
     with jax.debug_nans(True), pytest.raises(FloatingPointError):
+        fast(sample())
+    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank_promotion"):
         fast(sample())
     assert "jax_debug_nans is on" in str(pyhook.explain(fast))
 

@@ -32,6 +32,7 @@ def test_a_thousand_learning_rates():
         lambda x, v: jnp.maximum(x, v),
         lambda x, v: jnp.where(x > v, v, 0),
         lambda x, v: jax.lax.mul(x, v),
+        lambda x, v: (jnp.asarray(v), jnp.array(v, x.dtype)),
         lambda x, v: (x * v, v * 2),
         lambda x, v: x * v if isinstance(v, float) and v > 0 else x,
         lambda x, v: x * ((v + 1e10) - 1e10),  # Python's arithmetic stays in 64 bits
@@ -63,6 +64,15 @@ def test_float_in_state():
     assert pyhook.stats(fast).compiles == 2
 
 
+def test_floats_in_tuples():
+    def function(x, first, second):
+        return x * first[0] - second[0]
+
+    shared = [(n / 4, "name") for n in range(1, 4)]
+    calls = [(sample(), each, each) for each in shared] + [(sample(), shared[0], shared[2])]
+    assert pyhook.stats(run(function, calls)).compiles == 2
+
+
 def test_float_that_can_only_be_a_constant_stops_compiling():
     calls = [(sample(), n / 8) for n in range(1, 20)]
     fast = run(lambda x, v: x * math.exp(v), calls, fallback=True)
@@ -78,6 +88,19 @@ def test_step_counter():
     assert pyhook.stats(fast).compiles == 2
     with pytest.raises(OverflowError):
         fast(sample(), 2**40)
+
+
+def test_step_counter_folded_into_a_key():
+    key = jax.random.key(0)
+    fast = run(lambda key, step: jax.random.fold_in(key, step), [(key, n) for n in range(6)])
+    assert pyhook.stats(fast).compiles == 2
+    with pytest.raises(OverflowError):
+        fast(key, -1)
+
+
+def test_float_that_is_converted_to_an_int_keeps_its_precision():
+    calls = [(2.0**24 + n,) for n in range(6)]
+    run(lambda v: jnp.asarray(v, jnp.int32), calls, fallback=True)
 
 
 def test_int_that_does_not_fit_its_type_raises():
@@ -107,11 +130,13 @@ def test_global_array_that_is_rebound_becomes_an_input():
 
 
 def test_batch_sizes_share_an_entry():
-    def function(x, y):
-        return (x * y).sum(0) / x.shape[0]
+    weight = sample(3)
+
+    def function(x, y, rate=1.0):
+        return (x * y).sum(0) / x.shape[0] * weight * rate
 
     sizes = (4, 5, 6, 1, 7, 2)
-    fast = run(function, [(sample(n, 3), sample(n, 3, seed=1)) for n in sizes])
+    fast = run(function, [(sample(n, 3), sample(n, 3, seed=1), n / 2) for n in sizes])
     assert (pyhook.stats(fast).compiles, pyhook.stats(fast).hits) == (3, 3)
     with pytest.raises(TypeError, match="incompatible shapes"):
         fast(sample(5, 3), sample(6, 3))
