@@ -103,9 +103,19 @@ class _Walk:
             found = self._recorder.class_attribute(cls, name)
             if self._reading.deep or name in _GIVE_ITERATORS:
                 self._recorder.consume(found, self._reading)
-            is_builtin = is_a(found, types.BuiltinFunctionType)
-            if is_builtin and self._recorder.rule(found)[0].kind is not Kind.IGNORE:
+            if self._is_foreign_method(cls, found):
                 self._recorder.doubt(f"may call {objects.short_name(cls)}.{name}, which is C code")
+
+    def _is_foreign_method(self, cls: type, found: Any) -> bool:
+        """As in `__len__ = other.__len__`: it starts no frame, and reads more than the instance."""
+        if is_a(found, (staticmethod, classmethod, _core.Dispatcher)):
+            (found,) = parts_of(found, self._recorder.sort(type(found)))
+        return (
+            callable(found)
+            and not is_a(found, (types.FunctionType, *objects.C_METHODS))
+            and self._recorder.sort(cls).library is None
+            and self._recorder.rule(found)[0].kind is not Kind.IGNORE
+        )
 
     def _guard_identity(self, source: Source) -> None:
         wanted = self._reading.protocols

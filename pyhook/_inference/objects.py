@@ -62,6 +62,8 @@ def native_base(cls: type) -> type:
     """The class written in C that lays out the instances; `object` if it adds nothing to them."""
     while _core.is_python_class(cls):
         cls = _base(cls)
+    if issubclass(cls, types.BuiltinFunctionType):  # some bound methods have a subclass of it
+        return types.BuiltinFunctionType
     return object if _size(cls) == _size(object) and id(cls) not in SCALAR_TYPES else cls
 
 

@@ -33,6 +33,7 @@ ITEM_ASSIGNMENT = HASH | INDEX | ITERATION | _dunders("setitem delitem")
 ATTRIBUTES = _dunders("getattribute getattr get")
 ASSIGNMENT = _dunders("setattr delattr set delete")
 CONSTRUCTION = _dunders("new init del")
+REDUCTION = _dunders("reduce getstate getnewargs getnewargs_ex slotnames") | {"items"}
 CALL = _dunders("call")
 INSTANCE_CHECK = _dunders("instancecheck subclasscheck class")
 ARRAY = _dunders(

@@ -31,6 +31,7 @@ ARRAYS = Reading(
 # A format string may also name any attribute.
 TEMPLATE = Reading(TEXT.protocols | p.SUBSCRIPT)
 INSTANCE_CHECK = Reading(p.INSTANCE_CHECK)
+REDUCTION = Reading(p.REDUCTION | p.ITERATION, attributes=True)
 CALLABLE = Reading(p.CALL)
 
 

@@ -242,10 +242,13 @@ class Recorder(Ledger):
 
     def follow(self, owner: object, lookup: attributes.Lookup) -> None:
         """A getter written in C, such as `property(attrgetter(...))`, starts no frame."""
-        if not lookup.is_called or type(getter := lookup.runs[0]) is types.FunctionType:
-            return
-        if len(lookup.runs) == 1 or not _core.is_python_class(type(getter)):
-            self.expose_all((getter, owner), readings.CALLBACKS)
+        for getter in lookup.runs if lookup.is_called else ():
+            cls = type(getter)
+            is_descriptor = (
+                _core.is_python_class(cls) and class_lookup(cls, "__get__") is not MISSING
+            )
+            if cls is not types.FunctionType and not is_descriptor:
+                self.expose_all((getter, owner), readings.CALLBACKS)
 
     def write_attribute(self, owner: object, name: str, value: object) -> None:
         """A value of MISSING deletes the attribute."""

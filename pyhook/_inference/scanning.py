@@ -290,6 +290,8 @@ class Scanner(Ledger):
             self.query(abc.get_cache_token, label="the registry of abstract classes")
         elif slot == "__getattribute__":
             self.doubt("calls __getattribute__ with a name that may be computed")
+        elif rule is UNKNOWN and slot not in (None, "__call__"):
+            return  # an operator of an object that the pool has accepted
         elif rule.kind is Kind.EFFECT or rule.kind is Kind.QUERY:
             reason = rule.reason or "reads hidden state"
             self.doubt(f"calls {objects.dotted_name(function)}, which {reason}")

@@ -156,6 +156,9 @@ LIBRARY = Library(
         **each(pure(readings.HASH), "builtins.object", "__eq__ __ne__ __hash__"),
         **each(IGNORE, "builtins.object", "__lt__ __le__ __gt__ __ge__"),
         **each(pure(readings.TEXT), "builtins.object", "__repr__ __str__ __format__"),
+        **each(
+            pure(readings.REDUCTION), "builtins.object", "__reduce_ex__ __reduce__ __getstate__"
+        ),
         **each(pure(readings.TEXT), "builtins.BaseException", "__repr__ __str__"),
         **each(Rule(Kind.STORES, readings.NOTHING), "builtins.BaseException", "add_note"),
         **each(pure(readings.COMPARISON), "types", "GenericAlias UnionType"),

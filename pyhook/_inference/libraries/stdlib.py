@@ -202,6 +202,7 @@ LIBRARY = Library(
         **each(IGNORE, "_thread", "allocate_lock lock.__enter__ lock.__exit__"),
         **each(IGNORE, "_thread.RLock", "__enter__ __exit__"),
         **each(QUERY, "_thread", "get_ident"),
+        **each(QUERY, "_abc", "get_cache_token"),
         **each(QUERY, "sys", "getrecursionlimit getfilesystemencoding"),
         **each(pure(readings.TEXT), "sys", "intern"),
         **each(pure(Reading(frozenset({"__fspath__"}))), "posix", "fspath"),

@@ -21,6 +21,7 @@ VARIABLE = contextvars.ContextVar("v")
 MODULE = types.ModuleType("m")
 class Slotted: __slots__ = ("k",)
 SLOTTED = Slotted()
+class Borrowed: __len__ = LOG.__len__
 class Lazy:
     @functools.cached_property
     def k(self): return 1
@@ -78,6 +79,7 @@ EFFECTS = {
     "GENERATOR.send(None)": "state is hidden",
     "for _ in GENERATOR: break": "state is hidden",
     "QUEUE.append(1)": "state is hidden",
+    "len(Borrowed())": "Borrowed.__len__",
     "QUEUE[0]": "state is hidden",
     "print(end='')": "writes output",
     "sys.stdout.flush()": "flush",

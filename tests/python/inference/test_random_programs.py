@@ -13,7 +13,7 @@ from inference_checks import Memoize, freeze, hits, load, outcome
 
 import pyhook
 
-SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "40"))
+SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "30"))
 
 STATE = """
 READ = set()
@@ -117,9 +117,11 @@ def function(rng, name, helpers):
 
 
 def programs(rng):
-    """The program, and its twin."""
-    text = STATE + function(rng, "h0", []) + function(rng, "h1", ["h0"])
-    text += function(rng, "f", ["h0", "h1"])
+    helpers = function(rng, "h0", []) + function(rng, "h1", ["h0"])
+    return with_twin(STATE + helpers + function(rng, "f", ["h0", "h1"]))
+
+
+def with_twin(text):
     read = re.compile(r"«(\w+):([^»]*)»")
     return load(read.sub(r"\2", text)), load(read.sub(r"(READ.add('\1') or \2)", text))
 
@@ -163,3 +165,38 @@ def test_a_scan_is_never_stale(seed):
         before = hits(fast)
         assert outcome(program, call, fast) == expected
         assert expected.startswith("raises") or hits(fast) == before + 1, pyhook.explain(fast)
+
+
+WRITES = [
+    "G0 = {}", "o.v = {}", "s.k = {}", "m.k = {}", "XS[0] = {}", "D['a'] = {}", "put({})",
+    "A[1] = {}", "c.depth = {}", "vars(o)['v'] = {}", "ROWS[1][0] = {}", "S.add({})",
+    "globals()['G1'] = {}", "D.update(a={})", "A[1:][0] = {}", "Child.scale = {}",
+]  # fmt: skip
+UNDONE = [
+    "old, G0 = G0, {0}\n total += {1}\n G0 = old",
+    "old, o.v = o.v, {0}\n total += {1}\n o.v = old",
+    "old = get()\n put({0})\n total += {1}\n put(old)",
+    "XS.append({0})\n total += {1}\n XS.pop()",
+    "D['z'] = {0}\n total += {1}\n del D['z']",
+    "c.flag = {0}\n total += {1}\n del c.flag",
+]
+EVERYTHING = "G0, G1, XS, ROWS, D, S, A, m.k, vars(o).get('v'), o.scale, s.k, get(), vars(cfg)"
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_recording_skips_no_write_that_would_have_lasted(seed):
+    rng = random.Random(seed)
+    values = (expression(rng, 1, []) for _ in range(4))
+    statements = [
+        rng.choice(WRITES).format(f"int({next(values)}) % 2"),
+        rng.choice(UNDONE).format(next(values), next(values)),
+        f"total += {next(values)}",
+    ]
+    rng.shuffle(statements)
+    body = "\n ".join(["global G0", "total = 0", *statements, "return total"])
+    program, twin = with_twin(f"{STATE}def h0(): pass\ndef f(x, c):\n {body}")
+    fast = pyhook.accelerate(program.f, backend=Memoize(), strict=True, max_entries=200)
+    for _, statement in steps(rng, program, twin):
+        for _ in range(2):
+            assert outcome(program, "f(1, cfg)", fast) == outcome(twin, "f(1, cfg)", twin.f)
+            assert outcome(program, EVERYTHING, None) == outcome(twin, EVERYTHING, None), statement

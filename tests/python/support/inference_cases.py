@@ -421,6 +421,26 @@ expression(
     "o.p",
     "A.k = 2",
 )
+expression(
+    "dict with attributes",
+    "class A(dict): __getattr__ = dict.__getitem__\no = A(k=1)",
+    "o.k",
+    "o['k'] = 2",
+)
+expression(
+    "copied instance",
+    "o = Box(xs=[1]); copy.copy(o)",
+    "copy.deepcopy(o).xs[0]",
+    "o.xs[0] = 2",
+    "Box.__getstate__ = lambda self: {'xs': [3]}",
+    scans=False,
+)
+expression(
+    "bound method of a pattern",
+    "m = re.compile('a').match",
+    "bool(m('a'))",
+    "m = re.compile('b').match",
+)
 
 # Special methods
 _SPECIAL = "K = 1\nclass C:\n def {}: return {}\no = C()"
@@ -543,7 +563,12 @@ expression(
     "K = 2",
     "D['a'] = 3",
 )
-expression("counter", "T = [1, 1, 2]", "collections.Counter(T)[1]", "T.append(1)", scans=False)
+expression(
+    "counter",
+    "T = [1, 1, 2]",
+    "collections.Counter(T)[1]",
+    "T.append(1)",
+)
 expression("set", "S = {1, 2}", "tuple(sorted(S | {5}))", "S.add(3)")
 expression(
     "object keys", "a, b = Box(), Box(); D = {a: 1, b: 2}; k = a", "D[k]", "k = b", "D[a] = 5"
