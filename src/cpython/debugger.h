@@ -15,4 +15,37 @@ inline bool may_be_debugged(PyThreadState* thread) noexcept {
 // Any trace function but coverage.py's counts as a debugger.
 bool is_debugged(PyThreadState* thread) noexcept;
 
+// While it lives, no trace or profile function sees this thread.
+class Untraced {
+ public:
+  Untraced() noexcept { PyThreadState_EnterTracing(thread_); }
+  Untraced(const Untraced&) = delete;
+  Untraced& operator=(const Untraced&) = delete;
+  ~Untraced() { PyThreadState_LeaveTracing(thread_); }
+
+ private:
+  PyThreadState* thread_ = PyThreadState_Get();
+};
+
+// The same for the profile function alone, since a compiler may need to trace.
+class Unprofiled {
+ public:
+  explicit Unprofiled(bool hide) noexcept
+      : function_(hide ? std::exchange(thread_->c_profilefunc, nullptr) : nullptr),
+        object_(Ref::borrow(thread_->c_profileobj)) {}
+  Unprofiled(const Unprofiled&) = delete;
+  Unprofiled& operator=(const Unprofiled&) = delete;
+  ~Unprofiled() {
+    if (function_ != nullptr && thread_->c_profileobj == object_.get()) {
+      thread_->c_profilefunc = function_;
+      const Untraced refresh;  // on 3.11, ending one makes the evaluator look again
+    }
+  }
+
+ private:
+  PyThreadState* thread_ = PyThreadState_Get();
+  Py_tracefunc function_;
+  Ref object_;
+};
+
 }  // namespace pyhook::cpython

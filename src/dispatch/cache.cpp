@@ -53,11 +53,10 @@ bool Cache::debugger_is_on() noexcept {
   }
   ++counters_.fallbacks;
   if (counters_.debugged++ == 0) {
-    PyThreadState_EnterTracing(thread);  // so that a step does not land in pyhook
+    const cpython::Untraced untraced;  // so that a step does not land in pyhook
     if (!ask_site("debugger_seen", "()")) {
       PyErr_WriteUnraisable(site());
     }
-    PyThreadState_LeaveTracing(thread);
   }
   return true;
 }
@@ -71,11 +70,12 @@ PyObject* Cache::miss(const Call& call, std::size_t count, Interpreter& original
     return original.run();
   }
   counters_.too_deep += can_ask_site() ? 0 : 1;
-  Ref arguments = pack(call, count);
-  Ref answer = arguments ? ask_site("miss", "OOO", as_object(call.function), arguments.get(),
-                                    original.handler())
-                         : Ref();
-  arguments = {};
+  Ref answer;
+  if (const Ref arguments = pack(call, count)) {
+    // Under `enable` every function misses, which would swamp a profile.
+    const cpython::Unprofiled unprofiled(original.handler() != Py_None);
+    answer = ask_site("miss", "OOO", as_object(call.function), arguments.get(), original.handler());
+  }
   if (!answer) {
     return nullptr;
   }
@@ -169,6 +169,7 @@ bool Cache::add(const Gc<Entry>& entry) {
 void Cache::bury(Entry& entry) noexcept {
   misses_to_pass_ = 0;
   chains_.note_death();
+  const cpython::Untraced untraced;
   if (!ask_site("entry_died", "(O)", entry.box())) {
     PyErr_WriteUnraisable(site());
   }

@@ -119,6 +119,7 @@ CompilerKey key_in(PyObject* pair) noexcept {
   }
   const StanceScope scope(Role::paused);
   const NeighboursPaused neighbours;
+  const cpython::Untraced untraced;
   const Ref key = enrolment->key;
   PyCodeObject* const code = cpython::code_of(frame);
   const Ref box = Ref::steal(PyObject_CallMethod(handler, "make_cache", "(O)", code));

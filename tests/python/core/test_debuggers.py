@@ -81,3 +81,17 @@ def test_cprofile_leaves_hits_on_and_sees_other_code():
         results = workload(fast)
     assert results == [("compiled",)] * 4 + [1]
     assert pstats.Stats(profile).get_stats_profile().func_profiles["undecorated"].ncalls == "1"
+
+
+@pytest.mark.parametrize("install", [sys.settrace, sys.setprofile])
+def test_under_enable_a_tracer_sees_only_the_programs_calls(install):
+    def fresh():
+        pass
+
+    calls = []
+    with pyhook.enable(lambda frame: pyhook.SKIP):
+        install(lambda frame, event, _: calls.append(frame.f_code) if event == "call" else None)
+        fresh()
+        install(None)
+    assert calls == [fresh.__code__]
+    assert counts(fresh)[2] == 1
