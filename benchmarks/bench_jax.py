@@ -57,16 +57,20 @@ def call_cost(
     case: str,
     function: Callable[..., Any],
     *args: Any,
+    wait: str = "",
     at_most: float | None = None,
 ) -> None:
     fast, jitted = pyhook.accelerate(function, backend="jax"), jax.jit(function)
+    first_calls = []
+    jax.clear_caches()
+    for contender in (fast, jitted):
+        start = time.perf_counter()
+        jax.block_until_ready(contender(*args))
+        first_calls.append(time.perf_counter() - start)
     for _ in range(WARM_UP):
         check(fast(*args), function(*args))
     before = pyhook.stats(fast)
     callables = {"fast": fast, "jitted": jitted, "function": function}
-    # JAX may return before the work is done, so each call waits for its result.
-    wait = ".block_until_ready()" if isinstance(function(*args), jax.Array) else ""
-    wait = wait or "[0]['w'].block_until_ready()"
     statements = {name: f"{name}(*args){wait}" for name in callables}
     ns = best_ns(statements, {**callables, "args": args}, seconds=3)
     after = pyhook.stats(fast)
@@ -74,6 +78,10 @@ def call_cost(
     assert (after.misses, after.fallbacks) == (before.misses, before.fallbacks)
     detail = "{:.2f} us; jax.jit {:.2f}; interpreter {:.1f}".format(*(t / 1e3 for t in ns.values()))
     report.row(f"{case}, times jax.jit", ns["fast"] / ns["jitted"], at_most=at_most, detail=detail)
+    detail = "{:.2f} s; jax.jit {:.2f}".format(*first_calls)
+    report.row(
+        f"{case}, first call, times jax.jit's", first_calls[0] / first_calls[1], detail=detail
+    )
 
 
 @contextmanager
@@ -105,11 +113,23 @@ def compile_count(
 
 def main() -> None:
     jax.monitoring.register_event_duration_secs_listener(_count_xla_compile)
+    jax.jit(jnp.negative)(1.0)  # starts XLA, which no contender should pay for
     report, layers = Report("JAX"), make_layers()
     small = [array(8, 8, seed=seed) for seed in range(3)]
     call_cost(report, "3 small arrays", fused, *small, at_most=1.1)
-    call_cost(report, "MLP 17-64-64-6, batch 1", predict, layers, array(1, 17))
-    call_cost(report, "its training step, batch 8", train, layers, array(8, 17), array(8, 6), 0.1)
+    # Larger programs run in the background, so these calls wait for their results.
+    wait = ".block_until_ready()"
+    call_cost(report, "MLP 17-64-64-6, batch 1", predict, layers, array(1, 17), wait=wait)
+    call_cost(
+        report,
+        "its training step, batch 8",
+        train,
+        layers,
+        array(8, 17),
+        array(8, 6),
+        0.1,
+        wait=f"[0]['w']{wait}",
+    )
     batches = [[array(size, 8, seed=seed) for seed in range(3)] for size in range(1, 101)]
     compile_count(report, "100 batch sizes", fused, batches, at_most=4)
     steps = [(layers, array(8, 17), array(8, 6), 1 / step) for step in range(1, 1001)]

@@ -28,6 +28,17 @@ if TYPE_CHECKING:
 _OPERANDS = Reading(protocols.ANY, names=frozenset({"shape", "dtype", "__jax_array__"}))
 _CUSTOM_RULE = ("fun", "jvp", "fwd", "bwd", "nondiff_argnums", "symbolic_zeros", "optimize_remat")
 _JITTED = type(jax.numpy.exp)
+_STRUCTURE = jax.tree_util.PyTreeDef
+_IMMUTABLE = (
+    _STRUCTURE,
+    jax.Device,
+    jax.sharding.Mesh,
+    jax.sharding.PartitionSpec,
+    jax.sharding.Sharding,
+    jax.sharding.NamedSharding,
+    jax.sharding.SingleDeviceSharding,
+)
+_OF_VALUES = "__eq__ __ne__ __hash__ __repr__ __str__"
 _CONTAINERS = (tuple, list, dict, set, frozenset)
 
 
@@ -204,18 +215,17 @@ LIBRARY = Library(
     "jax",
     names=_NAMES,
     objects={
-        **dict.fromkeys(_methods(jax.tree_util.PyTreeDef), _OPERATION),
+        **dict.fromkeys(_methods(_STRUCTURE), _OPERATION),
+        **{method: IGNORE for cls in _IMMUTABLE for method in _methods(cls, _OF_VALUES)},
+        **dict.fromkeys(_methods(_STRUCTURE, "num_leaves num_nodes"), IGNORE),
         **dict.fromkeys(_methods(jax.Device, "__getattr__ id platform device_kind"), IGNORE),
     },
     tensor_types=(jax.Array, jax.core.Tracer, _DimExpr),
     by_identity=(
         _JITTED,
+        type(_STRUCTURE.unflatten),
         jax.numpy.ufunc,
-        jax.Device,
-        jax.sharding.Mesh,
-        jax.sharding.PartitionSpec,
-        jax.sharding.Sharding,
-        jax.tree_util.PyTreeDef,
+        *_IMMUTABLE,
     ),
     metadata=frozenset(_METADATA.split()),
     modes=(_core.jax_mode,),

@@ -110,7 +110,8 @@ def array_inputs(
     history: History,
 ) -> list[ArrayInput]:
     # In the order of the parameters, so that a hit may pass them on as they come.
-    positions = {(("argument", name),): index for index, name in enumerate(parameters)}
+    paths: list[Path] = [(("argument", name),) for name in parameters]
+    positions = {path: index for index, path in enumerate(paths)}
     reads = [*watch.tensors, *watch.operands.values()]
     reads.sort(key=lambda found: positions.get(found.path, len(positions)))
     inputs = []

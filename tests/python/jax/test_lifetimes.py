@@ -112,6 +112,15 @@ SCRIPT = """
         result = pickle.loads(pickle.dumps(double))(x)
         assert result.sharding.is_equivalent_to(x.sharding, 1) and (result == data * 2).all()
     assert pyhook.stats(double).hits == 4, pyhook.explain(double)
+
+    @pyhook.accelerate(fallback=False)
+    def total(x):
+        x = jax.device_put(x, NamedSharding(mesh, PartitionSpec("rows")))
+        specs = {"in_specs": PartitionSpec("rows"), "out_specs": PartitionSpec()}
+        return jax.shard_map(lambda part: jax.lax.psum(part, "rows"), mesh=mesh, **specs)(x)
+
+    assert [total(arrays[2]).tolist() for _ in range(2)] == [[2, 4]] * 2
+    assert pyhook.stats(total).hits == 1, pyhook.explain(total)
     jax.clear_caches()
     assert pyhook.stats(double).entries == 0
     double(arrays[0])

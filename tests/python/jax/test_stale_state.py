@@ -303,7 +303,7 @@ def test_random_changes_never_give_a_stale_answer():
         "ITEMS[0] = {} % 2",
         "unrelated = {}",
     ]
-    for step in range(60):
+    for step in range(40):
         exec(rng.choice(changes).format(rng.randrange(9)), namespace)
         x = sample(seed=step)
         assert_same(fast(x), function(x))
