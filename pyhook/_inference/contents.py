@@ -177,7 +177,11 @@ def read_items(ledger: Ledger, container: Any) -> list[object]:
     if whole and ledger.all_values(items) and not ledger.is_guarded_apart(source, len(container)):
         ledger.spend(len(items) // _ITEMS_PER_READ)
         ledger.guard_value(container, source)
-    elif is_a(container, dict):
+        source.done.add("items")
+        return items
+    if not is_a(container, (set, frozenset)):
+        ledger.refuse_if_over(_storage_class(container).__len__(container))
+    if is_a(container, dict):
         read_keys(ledger, container)
         keys = stored_keys(container)
         if all(is_plain_key(ledger, key) for key in keys):

@@ -60,6 +60,11 @@ class Ledger(abc.ABC):
         if self._reads_left < 0:
             raise self.overflow(f"reads more than {self._max_reads:,} pieces of outside state")
 
+    def refuse_if_over(self, reads: int) -> None:
+        """So that work which cannot fit within the limit is not begun."""
+        if reads > self._reads_left:
+            self.spend(reads)
+
     def require(self, guard: Any, expr: Any) -> None:
         self.spend()
         self.nodes.append(g.GuardNode(guard, [expr], where=self.where))

@@ -59,7 +59,7 @@ EFFECTS = {
     "ARRAY[1:][0] = 1": "writes ARRAY",
     "np.add(ARRAY, 1, out=ARRAY)": "writes ARRAY",
     "ARRAY.fill(2)": "writes ARRAY",
-    "ARRAY.shape = (3, 1)": "writes ARRAY.shape",
+    "ARRAY.real = 1": "writes ARRAY.real",
     "ARRAY[1:].base": "no snapshot covers",
     "BOX.k = 1": "writes BOX.k",
     "del BOX.k": "writes BOX.k",
