@@ -7,6 +7,7 @@ import weakref
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from ._program import Program
 from ._sot import pycode_generator
 
 if TYPE_CHECKING:
@@ -24,12 +25,16 @@ class Codegen(pycode_generator.PyCodeGen):  # type: ignore[misc]
         super().__init__(code, namespace)
         self._dispatch = dispatch
         self.resumes = False
+        self.programs: list[Program] = []  # which the entry has to keep alive
 
     def gen_enable_eval_frame(self) -> None:
         """Nothing turned the hook off, so there is nothing to turn on."""
 
     def gen_load_object(self, obj: object, obj_name: str, push_null: bool = True) -> Any:
         """Load a constant. SOT would store a global, which outlives the entry and may be stale."""
+        if isinstance(obj, Program):
+            self.programs.append(obj)
+            return self.gen_load_weakly(obj, push_null)
         if isinstance(obj, FunctionType) and obj_name.startswith("$"):
             self.resumes = True
             if self._dispatch is not None:
@@ -37,7 +42,7 @@ class Codegen(pycode_generator.PyCodeGen):  # type: ignore[misc]
         return self._gen_loading(lambda: self.gen_load_const(obj), push_null)
 
     def gen_load_weakly(self, obj: object, push_null: bool = True) -> Any:
-        """For an object that its compiler owns: the collector cannot see a code's constants."""
+        """The collector cannot see a code's constants, and Paddle leaks the code on its stack."""
 
         def load() -> None:
             self.gen_load_object(weakref.ref(obj), "reference")

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import paddle
 
+from pyhook import guards as g
+
 from ._codegen import Codegen, hidden_from_sot
 from ._executor import Executor, describe_line, is_inside_callee, last_line
 from ._floats import MAX_VALUES
@@ -126,9 +128,18 @@ def _translate(
         result.reason = f"the float {unsteady[0]} keeps changing, and cannot be a graph's input"
     elif rules is not None and (unusual := _unusual_tensor(paths)) is not None:
         result.code, result.reason = None, unusual
-    if mirror is not None and result.code is not None:
-        mirror.adopt(graph, frame)
+    if result.code is not None and result.guards is not None:
+        result.guards += map(_keeping_alive, codegen.programs)
+        if mirror is not None:
+            mirror.adopt(graph, frame)
     return result
+
+
+def _keeping_alive(program: object) -> GuardNodeBase:
+    """An entry owns its guards, and the collector sees into those. This one costs a hit nothing."""
+    held = g.ConstantExprNode(program)
+    held.label = "its graph"
+    return g.GuardNode(g.TypeMatchGuard(type(program)), [held])
 
 
 def _simulate(graph: Graph, paths: Paths, reads: Reads, router: Router | None) -> Translation:

@@ -1,6 +1,7 @@
 """Graph breaks, side effects, errors, and what should not cost a translation."""
 
 import asyncio
+import gc
 import logging
 import threading
 
@@ -14,7 +15,7 @@ from paddle.jit.sot.opcode_translator.executor import variables
 from paddle_checks import Pair, assert_same, compiled, tensor
 
 import pyhook
-from pyhook.backends.paddle import _guards
+from pyhook.backends.paddle import _guards, _mirror
 
 X = tensor(2, 3)
 UP, DOWN = X.abs(), -X.abs()
@@ -275,6 +276,21 @@ def test_reset_between_two_graphs():
         assert_same(fast(X), (X + 1) * 2)
 
 
+def test_reset_between_the_lookup_and_the_graph():
+    pair = Pair(branchy, strict=True)
+    pair.misses(UP)
+
+    def reset_and_collect(_mirror):
+        patch.undo()
+        pyhook.reset()
+        gc.collect()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_mirror.Mirror, "__call__", reset_and_collect)
+        pair.agrees(UP)
+    assert pair.stats.entries == 1  # of the remainder, made after the reset
+
+
 def test_threads_miss_and_hit_together():
     fast, barrier, wrong = compiled(lambda x: (x * 2).tanh() + 1), threading.Barrier(4), []
     inputs = [X + number for number in range(4)]
@@ -304,7 +320,7 @@ def test_strict_mode_catches_a_guard_that_sot_has_and_we_lack(monkeypatch):
 
 
 def test_strict_mode_counts_the_misses_that_sot_would_have_hit():
-    pair = Pair(lambda d, x: [x * v for v in d.values()], strict=True)
+    pair = Pair(lambda d, x: x * next(iter(d.values())), strict=True)
     pair.misses({"a": 1, "b": 2}, X)
     pair.misses({"b": 2, "a": 1}, X)
     assert "misses that SOT's own guard would have hit: 1" in pair.explanation

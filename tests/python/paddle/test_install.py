@@ -10,11 +10,19 @@ from paddle.framework import core
 from paddle.jit.sot import psdb, symbolic_translate
 from paddle.jit.sot.opcode_translator.custom_code import CustomCode
 from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
-from paddle.jit.sot.utils import FallbackError, InnerError, min_graph_size_guard, strict_mode_guard
+from paddle.jit.sot.utils import (
+    ENV_SOT_ENABLE_STRICT_GUARD_CHECK,
+    FallbackError,
+    InnerError,
+    min_graph_size_guard,
+    strict_mode_guard,
+)
+from paddle.utils.environments import EnvironmentVariableGuard
 from paddle_checks import assert_same, compiled, tensor
 
 import pyhook
 from pyhook.backends import paddle as backend
+from pyhook.backends.paddle import _guards
 
 X = tensor(2, 3)
 PADDLES_OWN = core.set_eval_frame
@@ -121,6 +129,16 @@ def test_only_a_recursive_fallback_keeps_callees_in_eager_mode(cache):
     for _ in range(2):
         assert symbolic_translate(falls_back_alone)() is True
         assert symbolic_translate(falls_back_with_callees)() is False
+
+
+def test_sots_strict_switch_mirrors_each_lookup(cache, monkeypatch):
+    monkeypatch.setattr(_guards, "require_same", lambda *_: None)
+    static = symbolic_translate(lambda x, name: x + len(name))
+    with EnvironmentVariableGuard(ENV_SOT_ENABLE_STRICT_GUARD_CHECK, True):
+        for _ in range(2):
+            assert_same(static(X, "a"), X + 1)
+        with pytest.raises(pyhook.GuardMismatch, match="SOT's own guard misses"):
+            static(X, "bb")
 
 
 def test_hook_is_off_after_a_call_that_raised(cache):

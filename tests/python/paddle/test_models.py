@@ -233,8 +233,9 @@ def test_dropped_model_is_freed(make):
     fast(x)
     references = [weakref.ref(item) for item in (model, x, *model.parameters())]
     del model, fast, x
-    for _ in range(3):
-        gc.collect()
+    for _ in range(3):  # Paddle's own objects hide some references from the collector
+        if any(reference() is not None for reference in references):
+            gc.collect()
     assert [reference() for reference in references] == [None] * len(references)
 
 

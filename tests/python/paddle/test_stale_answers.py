@@ -193,7 +193,7 @@ def test_nan_hits():
 @pytest.mark.parametrize(
     ("function", "second"),
     [
-        (lambda d, x: [x * v for v in d.values()], {"b": 2, "a": 1}),
+        (lambda d, x: x * next(iter(d.values())), {"b": 2, "a": 1}),
         (lambda d, x: (x + 1, list(d.keys())), {"a": 1, "c": 2}),
         (lambda d, x: x * d.get("c", 7), {"a": 1, "c": 2}),
     ],
@@ -313,7 +313,7 @@ KINDS = {
     "enum": (lambda x, v: x + 1 if v == Mode.UP else x - 1, Mode.UP, Mode.DOWN),
     "dataclass": (lambda x, v: x * v.scale + v.offset, Point(2, X), Point(3, X)),
     "slice": (lambda x, v: x[v] * 2, slice(0, 1), slice(0, 2)),
-    "range": (lambda x, v: [x * i for i in v], range(2), range(3)),
+    "range": (lambda x, v: x * sum(v), range(2), range(3)),
     "dtype": (lambda x, v: x.astype(v), paddle.float64, paddle.int32),
     "string": (lambda x, v: x + len(v), "a", "ab"),
     "NumPy scalar": (lambda x, v: x * v.item(), np.float32(2), np.float32(3)),

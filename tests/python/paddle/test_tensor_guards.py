@@ -12,7 +12,10 @@ from paddle.jit.sot.infer_meta import DistInfo
 from paddle_checks import lazy_linear, tensor
 
 import pyhook
+from pyhook import _core
 from pyhook import guards as g
+from pyhook._tensors import paddle_layout
+from pyhook._tensors.paddle import describe
 
 
 def cleared(method):
@@ -115,6 +118,26 @@ def test_guards_agree_with_paddles_own_attributes(shape, dtype, other_shape, oth
     assert g.DtypeMatchGuard(example.dtype).check(other) is (dtype == other_dtype)
     same = (shape, dtype) == (other_shape, other_dtype)
     assert g.TensorMatchGuard(example).check(other) is same
+
+
+def test_layout_is_recognised_and_a_wrong_one_is_not(monkeypatch):
+    layout = paddle_layout.find()
+    assert layout is not None
+    for field in layout._fields[1:]:
+        wrong = layout._replace(**{field: getattr(layout, field) + 8})
+        monkeypatch.setattr(paddle_layout, "Layout", wrong_layout(wrong))
+        assert paddle_layout.find() is None, field
+
+
+def wrong_layout(layout):
+    return lambda vtable: layout._replace(dense_vtable=vtable)
+
+
+@pytest.mark.parametrize("state", [*HOLDS_DATA, "selected rows"])
+def test_reading_from_memory_agrees_with_python(state):
+    value = STATES[state]()
+    for _ in range(2):  # the first read of a dtype goes through Python
+        assert _core.view_tensor(value) == describe(value)
 
 
 def test_a_size_of_zero_is_no_wildcard():
