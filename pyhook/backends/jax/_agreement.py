@@ -35,7 +35,7 @@ def _close(actual: Any, expected: Any) -> bool:
         actual, expected = actual.astype(numpy.float32), expected.astype(numpy.float32)
     with numpy.errstate(all="ignore"):
         scale = numpy.abs(expected).max(initial=0, where=numpy.isfinite(expected))
-        return numpy.allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
+        return bool(numpy.allclose(actual, expected, 0, tolerance * scale, equal_nan=True))
 
 
 def _agrees(traced: Any, real: Any) -> bool:

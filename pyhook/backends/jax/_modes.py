@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import api, config, core, util
+from jax._src import config, core, util
 
 from pyhook import Fallback, _core, guards
 from pyhook._errors import Refusal
@@ -37,6 +37,30 @@ class _Caches:
         return []
 
 
+class _ValueChecks:
+    """Notices when checks for NaNs or infinities go on: no jitted function is retraced for that."""
+
+    def __init__(self) -> None:
+        self.epoch: _Epoch | None = _Epoch()
+        for setting in (config.debug_nans, config.debug_infs):
+            setting._add_hooks(
+                self._after(setting._update_global_hook),
+                self._after(setting._update_thread_local_hook),
+            )
+            if setting.value or setting.get_global():
+                self.epoch = None
+
+    def _after(self, hook: Callable[[object], None] | None) -> Callable[[object], None]:
+        def chained(value: object) -> None:
+            if hook is not None:
+                hook(value)
+            if value is True:
+                self.epoch = None
+
+        return chained
+
+
+_value_checks = _ValueChecks()
 _caches = _Caches()
 util.register_cache(_caches, "pyhook's entries")
 
@@ -69,7 +93,8 @@ class Tripwire:
     def covers(self, jaxpr_primitives: set[str]) -> bool:
         """A jitted function overlooks the settings for random numbers."""
         draws = any(name.startswith("random_") for name in jaxpr_primitives)
-        return self._epoch is not None and not draws and core.trace_state_clean()
+        is_intact = self._epoch is not None and _value_checks.epoch is not None
+        return is_intact and not draws and core.trace_state_clean()
 
     def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
         traced_under: list[str] = []
@@ -85,11 +110,9 @@ class Tripwire:
         return checked
 
     def guard_nodes(self) -> list[guards.GuardNode]:
-        # Set while JAX checks for NaNs or infinities, for which it does not trace again.
-        check = guards.AttributeExprNode(guards.ConstantExprNode(api._post_hook_state), "value")
-        check.label = "the check of jax_debug_nans"
+        """A wire that has been tripped meanwhile gives guards that are dead already."""
         return [
-            guards.GuardNode(guards.IdMatchGuard(None), [check]),
+            _while_alive(_value_checks.epoch or _Epoch(), "jax_debug_nans and jax_debug_infs"),
             _while_alive(self._epoch or _Epoch(), "JAX's configuration"),
             _while_alive(_caches.epoch, "JAX's caches"),
         ]

@@ -123,10 +123,27 @@ SCRIPT = """
     assert pyhook.stats(total).hits == 1, pyhook.explain(total)
     jax.clear_caches()
     assert pyhook.stats(double).entries == 0
+
+    # Here too, since it lasts: from now on every entry reads all the settings on each hit.
+    @pyhook.accelerate
+    def hidden_nan(x):
+        return jnp.fmax(x / x * 2 * 2 * 2, 0)
+
+    for _ in range(20):
+        hidden_nan(arrays[0])
+    try:
+        with jax.debug_nans(True):
+            hidden_nan(arrays[0])
+    except FloatingPointError:
+        assert "jax_debug_nans is on" in str(pyhook.explain(hidden_nan))
+    else:
+        raise AssertionError("the NaN was not reported")
+    assert pyhook.stats(hidden_nan).hits > 0
     double(arrays[0])
 """
 
 
-def test_devices_shardings_pickling_and_exit_with_live_entries():
+def test_devices_shardings_pickling_debugging_and_exit_with_live_entries():
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(SCRIPT)], capture_output=True)
-    assert (done.returncode, done.stderr.decode()) == (0, "")
+    assert done.returncode == 0, done.stderr.decode()
+    assert done.stderr.decode().endswith("fell back: jax_debug_nans is on\n")

@@ -267,18 +267,10 @@ def test_settings(setting, function):
     assert "JAX's configuration is" in str(pyhook.explain(fast))
 
 
-def test_settings_that_make_errors():
-    def function(x):
-        return jnp.nan_to_num(jnp.log(x)) * x[0]
-
-    fast = pyhook.accelerate(function, backend="jax")
-    for _ in range(20):
-        fast(sample())
-    with jax.debug_nans(True), pytest.raises(FloatingPointError):
-        fast(sample())
+def test_setting_that_makes_an_error():
+    fast = assert_compiles(lambda x: x * x[0], sample())
     with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank_promotion"):
         fast(sample())
-    assert "jax_debug_nans is on" in str(pyhook.explain(fast))
 
 
 def test_setting_that_the_function_reads_or_makes():
