@@ -104,14 +104,13 @@ void Call::forget_float_errors() const noexcept {
 }
 
 bool Call::report_float_errors(Word effects) const noexcept {
-  const int errors = program->on_float_error ? std::fetestexcept(kFloatErrors) : 0;
-  if (errors == 0) [[likely]] {
+  if (!program->on_float_error || std::fetestexcept(kFloatErrors) == 0) [[likely]] {
     return true;
   }
   const Ref reported = Ref::steal(PyObject_CallFunctionObjArgs(
       program->on_float_error.get(), as_bool(can_fall_back(effects)),
-      as_bool((errors & FE_OVERFLOW) != 0), as_bool((errors & FE_UNDERFLOW) != 0),
-      as_bool((errors & FE_INVALID) != 0), nullptr));
+      as_bool(std::fetestexcept(FE_OVERFLOW) != 0), as_bool(std::fetestexcept(FE_UNDERFLOW) != 0),
+      as_bool(std::fetestexcept(FE_INVALID) != 0), nullptr));
   std::feclearexcept(kFloatErrors);
   return static_cast<bool>(reported);
 }

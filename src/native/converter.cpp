@@ -45,7 +45,7 @@ Ref box_scalar(const Layout& layout, const Word* words) noexcept {
 
 Ref box_array(const Layout& layout, const Word* words) noexcept {
   auto* const owner = as_pointer<PyObject>(words[ArrayWords::kOwner]);
-  if ((words[ArrayWords::kFlags] & ArrayWords::kView) == 0) {
+  if ((static_cast<std::uint64_t>(words[ArrayWords::kFlags]) & ArrayWords::kView) == 0) {
     return Ref::borrow(owner);
   }
   return numpy_api.view(layout, words, numpy::as_array(owner).flags & numpy::Array::kWriteable);

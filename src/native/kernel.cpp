@@ -14,7 +14,7 @@ namespace {
 
 constexpr Word kWordsOnStack = 96;
 constexpr Word kAlwaysUndoBytes = 4096;
-constexpr Word kMostUndoBytes = Word{256} << 20U;
+constexpr Word kMostUndoBytes = Word{256} * 1024 * 1024;
 // Copying a byte takes well under a nanosecond, so this keeps the copy to a few percent of a call.
 constexpr Word kNanosecondsPerUndoByte = 4;
 

@@ -64,8 +64,8 @@ struct ArrayWords {
   static constexpr int kData = 2;
   static constexpr int kSizes = 3;
 
-  static constexpr Word kOutside = 1;  // a store is a side effect
-  static constexpr Word kView = 2;     // not the owner itself
+  static constexpr Word kOutside = 1;        // a store is a side effect
+  static constexpr std::uint64_t kView = 2;  // not the owner itself
 };
 
 }  // namespace pyhook::native

@@ -7,7 +7,7 @@ namespace pyhook::native {
 namespace {
 
 // No machine has room for more, and sizes below it cannot overflow when they are added.
-constexpr Word kMostWords = Word{1} << 48U;
+constexpr Word kMostWords = std::uint64_t{1} << 48U;
 
 std::size_t bytes(Word count, const Layout* item) noexcept {
   return static_cast<std::size_t>(count * item->width) * sizeof(Word);

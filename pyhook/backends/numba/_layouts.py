@@ -29,11 +29,13 @@ class Layouts:
     def __call__(self, kind: k.Kind) -> Layout:
         form, held = self._form(kind)
         item_size = np.dtype(kind.dtype).itemsize if isinstance(kind, (k.Array, k.Number)) else 0
-        shape = (kind.rank, kind.dense, kind.writable) if isinstance(kind, k.Array) else (0, 0, 0)
         if isinstance(kind, (k.Array, k.Buffer)):
             written = not self._written.isdisjoint(kind.origins)
         else:
             written = isinstance(kind, k.List) and kind.written
+        shape = (0, False, False)
+        if isinstance(kind, k.Array):
+            shape = (kind.rank, kind.dense, kind.writable and (written or not kind.origins))
         children = tuple(map(self, k.children(kind)))
         return (form, k.width(kind), held, item_size, *shape, written, children)
 

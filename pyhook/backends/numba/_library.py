@@ -77,6 +77,8 @@ def _class_name(cls: type) -> str | None:
     name = cls.__name__
     if cls.__module__ == "builtins" and vars(builtins).get(name) is cls and name in _BUILTINS:
         return f"builtins.{name}"
+    if (cls.__module__, name) == ("numba.misc.special", "prange"):
+        return "builtins.range"  # as it is in the interpreter
     if cls.__module__ == "numpy" and issubclass(cls, (np.generic, np.ndarray)):
         return f"numpy.{name}"
     return None

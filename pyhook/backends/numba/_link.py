@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
-from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from pyhook import _core
 
@@ -36,7 +36,7 @@ def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
         (
             address,
             engine,
-            _multiarray_umath._ARRAY_API,
+            importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API,
             tuple(_input(scope, path, kind, layout) for path, kind in blueprint.inputs),
             layout(blueprint.result),
             tuple(_site(scope, site, layout) for site in blueprint.sites),

@@ -94,7 +94,7 @@ def report_float_errors(
     compares_floats: bool, can_fall_back: bool, overflow: bool, underflow: bool, invalid: bool
 ) -> None:
     """Does what `numpy.errstate` asks for about the errors that the processor has noted."""
-    modes = np.geterr()
+    modes: Any = np.geterr()
     # Comparing with a NaN can set the invalid flag too, and NumPy is silent about that.
     invalid = invalid and not (compares_floats and modes["invalid"] == "warn")
     for noted, name, left, right in (
@@ -102,7 +102,7 @@ def report_float_errors(
         (underflow, "under", 1e-308, 1e-10),
         (invalid, "invalid", np.inf, 0.0),
     ):
-        if noted and modes[name] != "ignore":  # type: ignore[literal-required]
+        if noted and modes[name] != "ignore":
             if can_fall_back:
                 raise Fallback(f"NumPy has a floating-point error to report ({name})")
             np.multiply(left, right)  # has NumPy report the same error in its own way

@@ -53,7 +53,7 @@ def test_layouts():
     read_only = GRID.copy()
     read_only.flags.writeable = False
     fast = compiled(_stencil)
-    for a in (GRID, GRID.T, GRID[::2, ::-1], GRID[:, 1:], read_only, np.zeros((0, 3)), GRID):
+    for a in (GRID, read_only, GRID.T, GRID[::2, ::-1], GRID[:, 1:], np.zeros((0, 3)), GRID):
         assert_agrees(fast, a)
 
 

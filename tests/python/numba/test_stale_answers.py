@@ -10,6 +10,7 @@ import threading
 import types
 import weakref
 
+import numba
 import numpy as np
 import pytest
 from numba_checks import assert_agrees, check, compiled
@@ -230,3 +231,36 @@ def test_reset_while_a_kernel_runs():
 
     with contextlib.redirect_stdout(Resets()):
         assert [noisy(1), noisy(2)] == [[1, 2], [2, 3]]
+
+
+def test_an_objects_special_methods_are_compiled_along():
+    class Ring:
+        start = 1
+
+        def __init__(self, items):
+            self.items = items
+
+        @classmethod
+        def first(cls):
+            return cls.start
+
+        def __len__(self):
+            return len(self.items)
+
+        def __setitem__(self, i, value):
+            self.items[i % len(self)] = value
+
+        def __call__(self, x):
+            return x + self.first()
+
+    @compiled
+    def fill(ring, n):
+        for i in numba.prange(n):
+            ring[i] = ring(i)
+
+    ring = Ring([0, 0, 0])
+    fill(ring, 4)
+    assert ring.items == [4, 2, 3]
+    Ring.start = 10
+    fill(ring, 2)
+    assert ring.items == [10, 11, 3] and pyhook.stats(fill).fallbacks == 0

@@ -197,7 +197,8 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
         return e.split([owner], lambda each: attribute(e, each, name))
     if isinstance(kind, k.Outside):
         return objects.attribute(e, owner, name)
-    if kind == k.NONE and not hasattr(None, name):
+    cls = class_of(kind)
+    if cls is not None and not isinstance(kind, k.Boxed) and not hasattr(cls, name):
         sites.raise_error(e, f"{{0}}.{name}", owner)
     if isinstance(kind, k.Array) and (found := arrays.attribute(e, owner, name)) is not None:
         return found
@@ -205,9 +206,6 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
         if kind.family == "c":
             return Value(k.Number("float64", kind.numpy), (owner.parts[name == "imag"],))
         return sites.interpret(e, f"{{0}}.{name}", owner)
-    if isinstance(kind, k.Number) and not hasattr(kind.cls, name):
-        sites.raise_error(e, f"{{0}}.{name}", owner)
-    cls = class_of(kind)
     if cls is not None and callable(getattr(cls, name, None)) and not name.startswith("_"):
         return words.group("method", [owner], name)
     raise objects.refuse(e, owner, f"reading .{name} of")
