@@ -72,9 +72,11 @@ def call_cost(
     before = pyhook.stats(fast)
     callables = {"fast": fast, "jitted": jitted, "function": function}
     statements = {name: f"{name}(*args){wait}" for name in callables}
-    # Several runs, since JAX's own threads can upset the choice of a loop's length in one.
-    runs = [best_ns(statements, {**callables, "args": args}, seconds=0.8) for _ in range(5)]
-    ns = {name: min(run[name] for run in runs) for name in callables}
+    namespace = {**callables, "args": args}
+    # Each goes first as often: that one finds JAX's threads asleep and the caches cold.
+    orders = [("fast", "jitted"), ("jitted", "fast")] * 3 + [("function",)]
+    runs = [best_ns({name: statements[name] for name in order}, namespace, 0.8) for order in orders]
+    ns = {name: min(run[name] for run in runs if name in run) for name in callables}
     after = pyhook.stats(fast)
     assert after.hits > before.hits, pyhook.explain(fast)
     assert (after.misses, after.fallbacks) == (before.misses, before.fallbacks)
