@@ -89,6 +89,7 @@ core = static_library(
     'src/dispatch/neighbours.cpp',
     'src/dispatch/signature.cpp',
     'src/dispatch/trial.cpp',
+    'src/native/boxing.cpp',
     'src/native/call.cpp',
     'src/native/converter.cpp',
     'src/native/kernel.cpp',

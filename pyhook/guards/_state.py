@@ -42,7 +42,7 @@ def projection_for(value: Any) -> Callable[[Any], object] | None:
         return _PROJECTIONS[cls]
     if _core.class_lookup(cls, "__eq__") is object.__eq__:
         return None
-    if cls.__module__ == "numpy.dtypes" and value.isbuiltin == 1:
+    if cls.__module__ == "numpy.dtypes" and value.isbuiltin:
         return None
     if _core.view_tensor(value) is not None and not hasattr(cls, "__array_finalize__"):
         return _tensor_state
