@@ -16,7 +16,7 @@ from pyhook.backends.torch import _kernels
 from pyhook.backends.torch._agreement import check_agreement
 from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._conditions import condition_guards
-from pyhook.backends.torch._inputs import TensorInput, guard_on, tensor_inputs
+from pyhook.backends.torch._inputs import TensorInput, first_flaw, guard_on, tensor_inputs
 from pyhook.backends.torch._modes import mode_guards, saved_tensor_guard
 from pyhook.backends.torch._submodules import accelerate_submodules
 from pyhook.backends.torch._target import TargetWriter
@@ -37,7 +37,10 @@ class TorchCompiler:
 
     def __call__(self, frame: Frame) -> Entry | None:
         miss = _Miss(self, frame)
-        if effects := miss.record():
+        effects = miss.record()
+        if flaw := miss.flaw():  # first: operations on such a tensor run torch's Python code
+            raise miss.refusal(flaw)
+        if effects:
             reason = f"has a side effect: {effects[0]}"
             if self.refusals.may_be_first_use(effects):
                 if not frame._site.options.fallback:
@@ -83,6 +86,9 @@ class _Miss:
         if _layouts(self._frame._arguments) != layouts:
             effects.append("changes an argument's shape, strides or need of a gradient")
         return effects
+
+    def flaw(self) -> str | None:
+        return first_flaw(self._watch.tensors)
 
     def compile(self) -> Entry:
         watch, history = self._watch, self._compiler.history

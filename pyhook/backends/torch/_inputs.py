@@ -11,7 +11,6 @@ import torch
 from pyhook import guards
 from pyhook.backends._tracing.history import History
 from pyhook.backends._tracing.places import Places
-from pyhook.backends.torch._calls import Untraceable
 
 if TYPE_CHECKING:
     from pyhook._inference import Outside
@@ -56,14 +55,19 @@ def _flaw(tensor: torch.Tensor) -> str | None:
     return None
 
 
+def first_flaw(tensors: Iterable[Outside]) -> str | None:
+    for found in tensors:
+        if flaw := _flaw(found.value):
+            return f"{found.label} {flaw}"
+    return None
+
+
 def tensor_inputs(
     tensors: Iterable[Outside], places: Places, history: History
 ) -> list[TensorInput]:
     inputs = []
     for index, found in enumerate(tensors):
         tensor = found.value
-        if flaw := _flaw(tensor):
-            raise Untraceable(f"{found.label} {flaw}")
         is_readable = places.read(found.path) is tensor
         is_held = not is_readable or (found.state and not history.is_rebound(places, found))
         dims = history.dims(places, found, tensor.shape)
