@@ -48,6 +48,9 @@ class NumPyApi {
   void** table_;
 };
 
+// A NumPy scalar keeps its bytes right after the object's head.
+inline char* scalar_bytes(PyObject* scalar) noexcept { return reinterpret_cast<char*>(scalar + 1); }
+
 // Set when the first kernel is made.
 inline NumPyApi numpy_api;  // NOLINT(cert-err58-cpp): the constructor is noexcept
 

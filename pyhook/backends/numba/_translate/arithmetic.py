@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +18,9 @@ from .words import F64, WORD, Part, Value
 
 COMPARISONS = ("<", "<=", "==", "!=", ">", ">=")
 FLOAT_INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+# Products and a square root are far cheaper than `pow`, and cannot overflow for such a base.
+_SMALL_POWERS = (-3, -2, -1.5, -1, -0.5, 0.5, 1.5, 3)
+_TAME_BASE = 1e100
 
 
 def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
@@ -120,9 +124,27 @@ def _float_power(
             with e.rarely(builder.fcmp_ordered("==", result, F64(float("inf")))):
                 attempt.raise_if(builder.not_(not_finite(e, base)))
         return result
-    result = float_function(e, "llvm.pow", base, exponent)
-    attempt.defer_if(not_finite(e, result), may_not_fit=not kind.numpy)
-    return result
+
+    def general() -> Value:
+        result = float_function(e, "llvm.pow", base, exponent)
+        attempt.defer_if(not_finite(e, result), may_not_fit=not kind.numpy)
+        return Value(kind, (result,))
+
+    if known is None or known not in _SMALL_POWERS or kind.bits != 64:
+        return general().part
+    above = builder.fcmp_ordered(">", base, F64(1 / _TAME_BASE))
+    is_tame = builder.and_(above, builder.fcmp_ordered("<", base, F64(_TAME_BASE)))
+    e.program.compares_floats = True
+    by_products = (is_tame, lambda: Value(kind, (_small_power(e, base, known),)))
+    return e.choose(by_products, (None, general)).part
+
+
+def _small_power(e: Emitter, base: Part, exponent: float) -> Part:
+    factors = [base] * int(abs(exponent))
+    if exponent % 1:
+        factors.append(float_function(e, "llvm.sqrt", base))
+    product = functools.reduce(e.builder.fmul, factors)
+    return product if exponent > 0 else e.builder.fdiv(F64(1.0), product)
 
 
 def _floor_divide(e: Emitter, left: Part, right: Part) -> tuple[Part, Part]:

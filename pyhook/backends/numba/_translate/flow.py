@@ -84,14 +84,14 @@ class _Function:
             if statement.is_terminator:
                 self._terminator(statement)
             else:
-                self._statement(statement)
+                self._statement(statement, deaths[index])
                 e.release_temporaries()
                 variables.discard(deaths[index])
 
-    def _statement(self, statement: Any) -> None:
+    def _statement(self, statement: Any, dying: set[str]) -> None:
         e, variables = self._e, self._variables
         if isinstance(statement, ir.Assign):
-            self._assign(statement.target.name, statement.value)
+            self._assign(statement.target.name, statement.value, dying)
         elif isinstance(statement, ir.SetItem):
             variables.force_pending(spare=statement.value.name)
             owner, index = (variables.read(x.name) for x in (statement.target, statement.index))
@@ -104,7 +104,7 @@ class _Function:
         elif not isinstance(statement, ir.PopBlock):
             raise Refusal(f"the statement {type(statement).__name__} cannot be compiled")
 
-    def _assign(self, name: str, node: Any) -> None:
+    def _assign(self, name: str, node: Any, dying: set[str]) -> None:
         e, variables = self._e, self._variables
         if isinstance(node, ir.Yield):
             self._take_step(variables.read(node.value.name))
@@ -114,7 +114,7 @@ class _Function:
         else:
             value = self._expressions.value_of(node)
         may_wait = is_temporary(name) and self._body.is_used_once(name)
-        variables.assign(name, value if may_wait else vectors.force(e, value))
+        variables.assign(name, value if may_wait else vectors.force(e, value), dying)
 
     def _take_step(self, item: Value) -> None:
         """What `yield` does, in a generator expression that a builtin consumes."""

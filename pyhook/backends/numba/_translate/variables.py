@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pyhook._errors import Refusal
 
@@ -19,6 +19,14 @@ def is_temporary(name: str) -> bool:
 
 def _holds(kind: k.Kind, *tags: str) -> bool:
     return any(isinstance(each, k.Group) and each.tag in tags for each in k.walk(kind))
+
+
+def _references(value: Value) -> Iterator[Value]:
+    if isinstance(value.kind, k.Group):
+        for item in value.items:
+            yield from _references(item)
+    elif words.holds_references(value.kind):
+        yield value
 
 
 class Variables:
@@ -76,14 +84,26 @@ class Variables:
 
         return self._e.split([value], bound)
 
-    def assign(self, name: str, value: Value) -> None:
+    def assign(self, name: str, value: Value, dying: Iterable[str] = ()) -> None:
+        """References that `value` shares with a dying variable just change hands."""
         # An iterator is copied like a value, so only the loop that it was made for may hold it.
         if _holds(value.kind, "iterator", "generator") and not (
             is_temporary(name) or name == "implicit0"
         ):
             raise Refusal("keeping an iterator in a variable cannot be compiled")
-        self._e.retain(value)
-        self.discard([name])
+        gained = list(_references(value))
+        lost: list[Value] = []
+        for each in sorted(self.kinds.keys() & {name, *dying}):
+            if words.holds_references(kind := self.kinds[each]):
+                for reference in _references(self.peek(each)):
+                    (gained.remove if reference in gained else lost.append)(reference)
+                self._slot(each, kind).store(words.zeroed(kind))
+            del self.kinds[each]
+            self._values.pop(each, None)
+        for reference in gained:
+            self._e.retain(reference)
+        for reference in lost:
+            self._e.release(reference)
         self.replace(name, value)
 
     def replace(self, name: str, value: Value) -> None:
