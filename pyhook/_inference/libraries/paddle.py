@@ -64,6 +64,7 @@ LIBRARY = Library(
             *("shape", "strides", "size", "ndim", "dim", "ndimension", "__len__", "dtype"),
             *("place", "stop_gradient", "requires_grad", "itemsize", "is_contiguous", "is_dense"),
             *("is_sparse", "is_dist", "_is_dense_tensor_hold_allocation"),
+            *("_ndim", "_size_", "_len_"),  # the functions behind three of the above
         }
     ),
     unguardable=frozenset(
