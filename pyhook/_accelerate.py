@@ -50,7 +50,7 @@ class Recipe:
     def _function(
         self, original: FunctionType | AcceleratedFunction, name: str = ""
     ) -> AcceleratedFunction:
-        function = original._function if isinstance(original, _core.Dispatcher) else original
+        function: Any = original._function if isinstance(original, _core.Dispatcher) else original
         site = Site(self._options, backends.make_compiler(self._backend), name=name)
         dispatcher = AcceleratedFunction(function, original, site)
         functools.update_wrapper(dispatcher, original)

@@ -36,7 +36,7 @@ class Frame:
         self.function = function
         self.f_code = code = function.__code__
         self.f_globals: dict[str, Any] = function.__globals__
-        self.f_builtins: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined]
+        self.f_builtins: dict[str, Any] = getattr(function, "__builtins__")  # noqa: B009
         self.f_locals: dict[str, Any] = dict(zip(parameter_names(code), arguments, strict=True))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             try:

@@ -2,7 +2,7 @@
 #include <pyhook/extension.h>
 
 #include <array>
-#include <cmath>
+#include <limits>
 
 namespace {
 
@@ -10,7 +10,7 @@ class SortedGuard final : public pyhook::Guard {
  public:
   pyhook::Verdict check(PyObject* value) const noexcept override {
     bool sorted = PyList_CheckExact(value);
-    double previous = -INFINITY;
+    double previous = -std::numeric_limits<double>::infinity();
     for (Py_ssize_t index = 0; sorted && index < PyList_GET_SIZE(value); ++index) {
       PyObject* const item = PyList_GET_ITEM(value, index);
       sorted = PyFloat_CheckExact(item) && previous <= PyFloat_AS_DOUBLE(item);

@@ -38,7 +38,7 @@ bool outlast_thread_exit(const py::detail::exception_handler& others,
 
 void raise_wrong_type(const char* expected, PyObject* given) {
   PyErr_Format(PyExc_TypeError, "expected %s, got %s", expected, Py_TYPE(given)->tp_name);
-  throw py::error_already_set();
+  throw py::error_already_set();  // NOLINT(bugprone-std-exception-baseclass)
 }
 
 }  // namespace pyhook::bindings

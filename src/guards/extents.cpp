@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 namespace pyhook {
 
@@ -25,8 +26,9 @@ StridePattern::StridePattern(Extents shape, Extents strides, bool sizes_vary)
     axes_.push_back({.index = axis, .packed = false});
   }
   // An axis of size one ties with its outer neighbour, and belongs inside it.
-  std::ranges::stable_sort(axes_, {}, [&](const Axis& axis) {
-    return std::pair(std::abs(strides[axis.index]), shape[axis.index] != 1);
+  std::ranges::sort(axes_, {}, [&](const Axis& axis) {
+    return std::tuple(std::abs(strides[axis.index]), shape[axis.index] != 1,
+                      shape.size() - axis.index);
   });
   for (std::size_t position = 1; position < axes_.size(); ++position) {
     const std::size_t inner = axes_[position - 1].index;

@@ -217,8 +217,8 @@ class FixedArrayGuard final : public ArrayGuard {
     }
     std::uint64_t differences = (array.flags & kFlags) ^ array_flags_;
     for (int axis = 0; axis < kRank; ++axis) {
-      differences |= static_cast<std::uint64_t>(array.sizes[axis] ^ sizes_[axis]) |
-                     static_cast<std::uint64_t>(array.steps[axis] ^ steps_[axis]);
+      differences |= (bits(array.sizes[axis]) ^ bits(sizes_[axis])) |
+                     (bits(array.steps[axis]) ^ bits(steps_[axis]));
     }
     if (differences != 0) {
       return Verdict::fail;
@@ -227,6 +227,8 @@ class FixedArrayGuard final : public ArrayGuard {
   }
 
  private:
+  static std::uint64_t bits(std::int64_t extent) noexcept { return extent; }
+
   static constexpr unsigned kFlags = numpy::Array::kAligned | numpy::Array::kWriteable;
 
   PyTypeObject* array_type_;  // immortal

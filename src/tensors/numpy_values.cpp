@@ -125,9 +125,9 @@ bool same_elements(PyObject* array, PyObject* copy) noexcept {
   if ((live.flags & Array::kContiguous) == 0) {
     return walk.same(live.data, live.shape(), live.strides());
   }
-  const std::size_t bytes = std::accumulate(live.shape().begin(), live.shape().end(),
-                                            walk.item_size, std::multiplies<>());
-  return same_bytes(live.data, kept.data, bytes, walk.float_width);
+  const std::int64_t count = std::accumulate(live.shape().begin(), live.shape().end(),
+                                             std::int64_t{1}, std::multiplies<>());
+  return same_bytes(live.data, kept.data, count * walk.item_size, walk.float_width);
 }
 
 }  // namespace pyhook::numpy
