@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pyhook._errors import Refusal
 
 if TYPE_CHECKING:
+    from pyhook import Frame
     from pyhook.guards import GuardNode
 
 _FIRST_USE_CALLS = 3
@@ -22,7 +23,7 @@ class Refusals:
         self._retries = 0
         self._refusals = 0
 
-    def may_be_first_use(self, effects: Sequence[object]) -> bool:
+    def _may_be_first_use(self, effects: Sequence[object]) -> bool:
         """Whether these effects could be a library's set-up, or a warning that it gives once."""
         seen = {str(effect) for effect in effects}
         if seen & self._effects or self._retries >= _FIRST_USE_CALLS:
@@ -30,6 +31,15 @@ class Refusals:
         self._effects |= seen
         self._retries += 1
         return True
+
+    def wait_for_second_use(self, frame: Frame, effects: Sequence[object]) -> str | None:
+        """None if the next call may be free of these effects; else the reason to refuse it."""
+        reason = f"has a side effect: {effects[0]}"
+        if not self._may_be_first_use(effects):
+            return reason
+        if frame._site.options.fallback:  # or a refusal would be an error, and this is none yet
+            raise Refusal(f"{reason}; will be tried again", retry=True)
+        return None
 
     def compiled(self) -> None:
         self._retries = 0

@@ -38,12 +38,9 @@ class JaxCompiler:
     def __call__(self, frame: Frame) -> Entry | None:
         miss = _Miss(self, frame)
         if effects := miss.record():
-            reason = f"has a side effect: {effects[0]}"
-            if self.refusals.may_be_first_use(effects):
-                if not frame._site.options.fallback:
-                    return None  # not yet a failure
-                raise Refusal(f"{reason}; will be tried again", retry=True)
-            raise miss.refusal(reason)
+            if reason := self.refusals.wait_for_second_use(frame, effects):
+                raise miss.refusal(reason)
+            return None
         try:
             entry = miss.compile()
         except Refusal as error:

@@ -126,7 +126,7 @@ def _translate(
     elif unsteady:
         result.code = None
         result.reason = f"the float {unsteady[0]} keeps changing, and cannot be a graph's input"
-    elif rules is not None and (unusual := _unusual_tensor(paths)) is not None:
+    elif rules is not None and (unusual := _unusual_tensor(paths) or _reordered_list(paths)):
         result.code, result.reason = None, unusual
     if result.code is not None and result.guards is not None:
         result.guards += map(_keeping_alive, codegen.programs)
@@ -175,6 +175,16 @@ def _summary(error: Exception) -> str:
 def _depends_on_values(error: Exception) -> bool:
     """A plain FallbackError names a construct that SOT lacks. Other calls would meet it too."""
     return type(error) is not exceptions.FallbackError
+
+
+def _reordered_list(paths: Paths) -> str | None:
+    """SOT walks a LayerList by index, and eager mode in the order of its dict."""
+    for place in paths.places.values():
+        if isinstance(place.value, paddle.nn.LayerList):
+            names = list(place.value._sub_layers)
+            if names != [str(index) for index in range(len(names))]:
+                return f"the layers of {place.label} are not in the order of their indices"
+    return None
 
 
 def _unusual_tensor(paths: Paths) -> str | None:

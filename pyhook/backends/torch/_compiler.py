@@ -41,12 +41,9 @@ class TorchCompiler:
         if flaw := miss.flaw():  # first: operations on such a tensor run torch's Python code
             raise miss.refusal(flaw)
         if effects:
-            reason = f"has a side effect: {effects[0]}"
-            if self.refusals.may_be_first_use(effects):
-                if not frame._site.options.fallback:
-                    return None  # not yet a failure
-                raise Refusal(f"{reason}; will be tried again", retry=True)
-            raise miss.refusal(reason)
+            if reason := self.refusals.wait_for_second_use(frame, effects):
+                raise miss.refusal(reason)
+            return None
         try:
             entry = miss.compile()
         except Untraceable as error:

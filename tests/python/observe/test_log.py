@@ -44,7 +44,7 @@ def refusing(error):
 
 def test_a_miss_with_inferred_guards(caplog):
     heat = {"__name__": "heat"}
-    exec(compile(HEAT, "/work/heat.py", "exec"), heat)
+    exec(compile(HEAT, "/project/heat.py", "exec"), heat)
     heat["step"](np.ones(3))
     with caplog.at_level(logging.INFO, "pyhook"):
         heat["step"](np.ones(3, "f4"))

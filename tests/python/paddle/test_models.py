@@ -246,3 +246,22 @@ def test_model_keeps_its_state_dict_and_survives_pickling():
     assert_same(copy.deepcopy(fast)(X), fast(X))
     plain = compiled(nn.Tanh())
     assert_same(pickle.loads(pickle.dumps(plain))(X), plain(X))
+
+
+class Stack(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.LayerList([nn.Linear(3, 3), nn.Linear(3, 3)])
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+def test_a_layer_list_that_is_reordered_in_place_is_refused():
+    pair = Pair(Stack())
+    pair.misses(X)
+    pair.eager.layers._sub_layers.move_to_end("0")
+    with pytest.raises(pyhook.CompileError, match="not in the order of their indices"):
+        pair.fast(X)
