@@ -10,7 +10,6 @@ import hashlib
 import logging
 import os
 import struct
-import sys
 import time
 from pathlib import Path
 
@@ -32,8 +31,7 @@ def folder() -> Path | None:
     setting = os.environ.get("PYHOOK_CACHE_DIR")
     if setting:
         return None if setting.lower() == "off" else Path(os.path.expanduser(setting))
-    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(default))
+    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     return base / "pyhook" if base.is_absolute() else None
 
 
