@@ -21,9 +21,10 @@ from pyhook.guards._nodes import Check, flatten
 from pyhook.guards._tensors import KindGuard
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from pyhook._frame import Frame
+    from pyhook._quota import Owner
     from pyhook._site import Site
 
 # State is scanned before a compiler runs, in case it leaves the guards to us. After this many
@@ -32,10 +33,11 @@ _MOST_UNUSED_SCANS = 4
 
 
 class Compilation:
-    def __init__(self, site: Site, frame: Frame, compiler: Compiler) -> None:
+    def __init__(self, site: Site, frame: Frame, compiler: Compiler, owner: Owner | None) -> None:
         self._site = site
         self._frame = frame
         self._compiler = compiler
+        self._owner = owner
         self._started = time.perf_counter()
 
     def run(self) -> object:
@@ -123,9 +125,14 @@ class Compilation:
 
             nodes = [g.GuardNode(guard, [resolve(k, self._frame)]) for k, guard in nodes.items()]
         try:
-            return flatten(nodes)
+            return self._flatten(nodes)
         except ValueError as error:
             raise AnswerValueError(error) from None
+
+    def _flatten(self, nodes: Iterable[g.GuardNodeBase]) -> list[Check]:
+        if self._owner is not None and self._site.quota.is_spent():
+            nodes = [self._owner.pin(), *nodes]
+        return flatten(nodes)
 
     def _matches(self, held: Held) -> bool:
         assert self._site.cache is not None
@@ -133,7 +140,11 @@ class Compilation:
 
     def _keep(self, held: Held) -> bool:
         held.seconds = time.perf_counter() - self._started
-        held.owner = _pinned_self(held.checks, self._frame)
+        if self._owner is not None:
+            held.maker = id(self._owner.value)
+            held.owner = held.maker if self._owner.is_pinned_by(held.checks) else None
+        if self._frame._scan_was_used or not self._frame._may_run:
+            self._site.quota.guards_are_inferred = True
         try:
             return self._site.keep(held, self._frame.f_code)
         except ValueError as error:  # a local that the function does not have
@@ -149,10 +160,10 @@ class Compilation:
         held = None
         if not refusal.retry:
             if refusal.guards is not None:
-                held = Held(flatten(refusal.guards), None, kind="refused", reason=reason)
+                held = Held(self._flatten(refusal.guards), None, kind="refused", reason=reason)
             # Guards that fail already would have every call compiled again.
             if held is None or not self._matches(held):
-                held = Held(flatten(list(_kinds(self._frame))), None, kind="refused", reason=reason)
+                held = Held(self._flatten(_kinds(self._frame)), None, kind="refused", reason=reason)
             self._keep(held)
         site.journal.refused(held, error, reason, raises=False)
         return held
@@ -176,15 +187,3 @@ def _kinds(frame: Frame) -> Iterator[g.GuardNode]:
             items = list(value.items() if type(value) is dict else enumerate(value))
             for key, item in items[:most_extras]:
                 yield g.GuardNode(KindGuard(item), [g.ItemExprNode(expr, g.ConstantExprNode(key))])
-
-
-def _pinned_self(checks: list[Check], frame: Frame) -> int | None:
-    code = frame.f_code
-    if not code.co_argcount or code.co_varnames[0] not in ("self", "cls"):
-        return None
-    receiver = frame._arguments[0]
-    if type(receiver).__weakrefoffset__:  # or its entries would never be dropped
-        for guard, expr, _ in checks:
-            if isinstance(guard, g.IdMatchGuard) and expr._is_local(code.co_varnames[0]):
-                return id(receiver) if guard.check(receiver) else None
-    return None

@@ -36,7 +36,8 @@ class Held:
         self.kind = kind
         self.is_compiled = target is not None
         self.reason = reason
-        self.owner: int | None = None  # the id of `self`, where that is guarded by identity
+        self.maker: int | None = None  # the id of the instance or closure whose call made it
+        self.owner: int | None = None  # the same, if it is guarded by identity
         self.seconds = 0.0  # that the compiler took
         self.trial_ns: tuple[int, int] | None = None  # the best times: compiled, interpreted
 

@@ -6,7 +6,6 @@ import _thread
 import os
 import sys
 import weakref
-from collections import Counter
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from pyhook._frame import Frame
 from pyhook._held import Held
 from pyhook._observe.journal import Journal
 from pyhook._options import Options, switched_on
+from pyhook._quota import Owner, Quota
 
 if TYPE_CHECKING:
     from pyhook._enabling import Handler
@@ -67,7 +67,7 @@ class Site:
         self.compile_lock = _thread.allocate_lock()
         self.journal = Journal(self)
         self._owned: list[object] = []
-        self._load: Counter[tuple[bool, int | None]] = Counter()
+        self.quota = Quota(options.max_entries)
         self._misses_at_limit = 0
         key, sites = id(self), _sites
         _sites[key] = weakref.ref(self, lambda _: sites.pop(key, None))
@@ -91,7 +91,7 @@ class Site:
             return
         self.journal.reset()
         # Freeing an entry can run any code, so the old ones go last.
-        old, self.held, self._load = self.held, {}, Counter()
+        old, self.held, self.quota = self.held, {}, Quota(self.options.max_entries)
         self.compiles = self._misses_at_limit = 0
         _core.reset_cache(self.cache)
         del old
@@ -119,7 +119,7 @@ class Site:
         if self.cache is None or self._code is None or self._code() is not code:
             return False
         self.held[held.native] = held
-        self._load[held.is_compiled, held.owner] += 1
+        self.quota.add(held)
         try:
             if _core.add_entry(self.cache, held.native):
                 self.compiles += held.is_compiled
@@ -133,15 +133,8 @@ class Site:
     def _forget(self, entry: _core.Box) -> Held | None:
         held = self.held.pop(entry, None)
         if held is not None:
-            key = held.is_compiled, held.owner
-            self._load[key] -= 1
-            if self._load[key] <= 0:
-                del self._load[key]
+            self.quota.remove(held)
         return held
-
-    def _is_full(self, owner: int | None) -> bool:
-        load, limit = self._load.get, self.options.max_entries
-        return load((True, owner), 0) >= limit or load((False, owner), 0) >= max(limit, 64)
 
     def miss(
         self, function: FunctionType, arguments: tuple[Any, ...], handler: Handler | None
@@ -153,7 +146,8 @@ class Site:
             return None
         frame = Frame(function, arguments, self)
         self.journal.missed(frame, sys._getframe().f_back)
-        if self._is_full(None) or (arguments and self._is_full(id(arguments[0]))):
+        owner = Owner.of(frame)
+        if not self.quota.allows(owner):
             return self._miss_at_limit()
         lock = self.compile_lock
         if not lock.acquire(False):
@@ -164,11 +158,11 @@ class Site:
             if self.held and _thread._count():
                 if (entry := _core.find_entry(self.cache, frame._described())) is not None:
                     return entry
-                if self._is_full(None):
+                if not self.quota.allows(owner):
                     return self._miss_at_limit()
             compiler = self.compiler if handler is None else handler.compiler
             assert compiler is not None
-            return Compilation(self, frame, compiler).run()
+            return Compilation(self, frame, compiler, owner).run()
         finally:
             lock.release()
 
@@ -176,7 +170,7 @@ class Site:
         self._misses_at_limit += 1
         self.journal.limit_reached(is_first=self._misses_at_limit == 1)
         sample = self._misses_at_limit > _EXPLAINED_AT_LIMIT and not self.journal.is_watched()
-        return _UNEXPLAINED_IN_A_ROW if sample and self._is_full(None) else None
+        return _UNEXPLAINED_IN_A_ROW if sample and self.quota.is_spent() else None
 
     def target_declined(self, entry: _core.Box, fallback: BaseException) -> None:
         self.journal.target_declined(self.held.get(entry), fallback)
