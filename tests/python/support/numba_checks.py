@@ -3,6 +3,7 @@
 import array
 import copy
 import math
+import sys
 import warnings
 from typing import NamedTuple
 
@@ -87,6 +88,18 @@ def assert_agrees(fast, *arguments, falls_back=False, exact_warnings=True):
     if falls_back is not None:
         assert pyhook.stats(fast).fallbacks - before == falls_back, str(pyhook.explain(fast))
     return actual.result
+
+
+def operations_interpreted(fast, *arguments):
+    """The Python frames that a hit enters. Each operation that it leaves to Python has one."""
+    arguments, events = tuple(map(_clone, arguments)), []
+    previous = sys.getprofile()
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        fast(*arguments)
+    finally:
+        sys.setprofile(previous)
+    return events.count("call")
 
 
 def check(function, *calls):

@@ -11,9 +11,9 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .. import _library
-from . import arrays, builtins, helpers, lists, maths, objects, operators, sites, vectors
+from . import arrays, builtins, copies, helpers, lists, maths, objects, operators, sites, vectors
 from .emitter import IRREVERSIBLE, Emitter
-from .words import WORD, Value
+from .words import WORD, Value, group
 
 _ALLOCATORS = ("numpy.empty", "numpy.empty_like", "numpy.zeros", "numpy.zeros_like")
 
@@ -132,8 +132,12 @@ def _method(e: Emitter, owner: Value, name: str, arguments: Arguments) -> Value:
         if (found := lists.call_method(e, owner, name, arguments.positional)) is not None:
             return found
     elif isinstance(kind, k.Array) and name in _library.ARRAY_METHODS:
-        if not arguments.keywords and (found := vectors.reduce(e, name, text, operands)):
-            return found
+        if not arguments.keywords:
+            if found := vectors.call(e, group("method", [owner], name), arguments.positional):
+                return vectors.force(e, found)
+            is_row = kind.rank == 1 and kind.writable and kind.dtype != "complex128"
+            if name == "sort" and is_row and not arguments.positional:
+                return copies.sort_in_place(e, owner)
         is_dense = _is_plain(arguments) and name in _library.MAKE_DENSE
         return sites.interpret(e, text, *operands, dense=is_dense)
     elif isinstance(kind, k.Number) and name in _library.NUMBER_METHODS:

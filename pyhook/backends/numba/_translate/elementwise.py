@@ -6,29 +6,26 @@ could change them.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from numba.core import cgutils
+
 from .. import _kinds as k
-from . import casts, maths, samples, words
-from .arithmetic import FLOAT_INSTRUCTIONS
+from . import casts, lanes, ranks, samples, words
+from .arithmetic import COMPARISONS
 from .arrays import Strided
 from .emitter import Emitter
+from .lanes import Node
 from .sites import Attempt
-from .words import WORD, Part, Value
+from .words import FALSE, WORD, Part, Value
 
 TAG = "array expression"
+MAX_COSTLY = 64  # elements, where the expression is not cheap
 _MAX_RANK = 3
 _MAX_LEAVES = 24
-_CHEAP = (*FLOAT_INSTRUCTIONS, *maths.NEVER_FAIL, "llvm.sqrt", "square", "negative")
-
-
-class Node(NamedTuple):
-    text: str  # as a site has it
-    operation: str  # an operator, or a C function
-    dtype: str
-    rank: int
 
 
 def is_pending(value: Value) -> bool:
@@ -69,17 +66,11 @@ def nodes(value: Value) -> list[Node]:
 
 
 def is_cheap(value: Value) -> bool:
-    """NumPy's own loops for the other functions are faster on all but small arrays."""
-    return all(node.operation in _CHEAP for node in nodes(value))
+    return all(node.is_cheap for node in nodes(value))
 
 
 def needs_checks(value: Value) -> bool:
-    return any(map(_can_warn, nodes(value)))
-
-
-def _can_warn(node: Node) -> bool:
-    """In a way that the processor's overflow flag does not show."""
-    return node.operation not in ("+", "-", "*", "square", "negative", *maths.NEVER_FAIL)
+    return any(node.needs_checks for node in nodes(value))
 
 
 def spelled(text: str, operands: Sequence[Value]) -> tuple[str, list[Value]]:
@@ -95,20 +86,41 @@ def spelled(text: str, operands: Sequence[Value]) -> tuple[str, list[Value]]:
     return text.format(*map(spell, operands)), flat
 
 
+def _data(operation: str, operands: Sequence[Value]) -> Sequence[Value]:
+    """The operands but for the function, and for a dtype."""
+    if operation == "astype":
+        return operands[:1]
+    return operands[isinstance(operands[0].kind, k.Outside) :]
+
+
 def make(e: Emitter, text: str, operation: str, operands: Sequence[Value]) -> Value | None:
-    """A pending float expression, if these operands allow one."""
-    data = [each for each in operands if not isinstance(each.kind, k.Outside)]
+    """A pending expression, if these operands allow one."""
+    data = _data(operation, operands)
     if not any(map(is_vector, data)) or not all(is_vector(x) or x.is_number("biuf") for x in data):
         return None
-    kind = samples.predict(e.program, text, list(map(stand_in, operands))).kind
-    if not isinstance(kind, k.Array) or kind.dtype[0] != "f":
+    stand_ins = list(map(stand_in, operands))
+    kind = samples.predict(e.program, text, stand_ins).kind
+    if not isinstance(kind, k.Array):
         return None
+    if operation == "square" and stand_in(data[0]).kind.dtype == "bool":
+        return None  # the dtype depends on the exponent's value
+    working: str | None = kind.dtype
+    if operation in COMPARISONS:
+        working = None
+        if any(each.kind.dtype[0] == "f" for each in stand_ins):
+            common = samples.predict(e.program, "{0} * {1}", stand_ins).kind
+            assert isinstance(common, k.Array)
+            working = common.dtype
+    node = Node(text, operation, kind.dtype, kind.rank, working)
     whole, flat = spelled(text, operands)
-    if len(flat) > _MAX_LEAVES or sum(len(nodes(each)) for each in operands) > k.MAX_NESTING - 3:
+    depth = sum(len(nodes(each)) for each in operands)
+    if not node.is_native or len(flat) > _MAX_LEAVES or depth > k.MAX_NESTING - 3:
         return None
-    broadcast = functools.partial(_broadcast, Attempt(e, whole, *flat))
-    sizes = functools.reduce(broadcast, map(shape, data))
-    node = Node(text, operation, kind.dtype, kind.rank)
+    attempt = Attempt(e, whole, *flat)
+    if operation in lanes.INTEGER_INSTRUCTIONS and kind.dtype[0] in "iu":
+        for each in data:
+            attempt.raise_if(ranks.misfit(e, each, k.Number(kind.dtype)))
+    sizes = functools.reduce(functools.partial(_broadcast, attempt), map(shape, data))
     return words.group(TAG, (words.group("tuple", map(words.integer, sizes)), *operands), node)
 
 
@@ -124,11 +136,17 @@ def _broadcast(attempt: Attempt, left: list[Part], right: list[Part]) -> list[Pa
     return sizes
 
 
-def require_shape(attempt: Attempt, value: Value, sizes: Sequence[Part]) -> None:
-    """Defers unless each array in the expression has these sizes on the axes that it has."""
-    for leaf in leaves(value):
-        for size, wanted in zip(shape(leaf)[::-1], sizes[::-1], strict=False):
+def require_fit(attempt: Attempt, value: Value, sizes: Sequence[Part]) -> None:
+    """Defers unless each array has these sizes on its axes, and each number suits its operation."""
+    if not is_pending(value):
+        for size, wanted in zip(shape(value)[::-1], sizes[::-1], strict=False):
             attempt.defer_if(attempt.builder.icmp_signed("!=", size, wanted))
+        return
+    working = value.kind.detail.working
+    for operand in value.items[1:]:
+        require_fit(attempt, operand, sizes)
+        if working is not None:
+            attempt.defer_if(ranks.misfit(attempt.e, operand, k.Number(working)))
 
 
 def element(e: Emitter, value: Value, indices: Sequence[Part], doubts: list[Part]) -> Value:
@@ -137,19 +155,53 @@ def element(e: Emitter, value: Value, indices: Sequence[Part], doubts: list[Part
         return value
     if not is_pending(value):
         return Strided(e, value).load(indices[-value.kind.rank :])
-    node, builder = value.kind.detail, e.builder
-    kind = k.Number(node.dtype)
-    data = [each for each in value.items[1:] if not isinstance(each.kind, k.Outside)]
-    parts = [casts.cast(e, element(e, each, indices, doubts), kind).part for each in data]
-    e.program.does_numpy_floats = True
-    if node.operation in FLOAT_INSTRUCTIONS:
-        result = getattr(builder, FLOAT_INSTRUCTIONS[node.operation])(*parts)
-    elif node.operation == "square":
-        result = builder.fmul(parts[0], parts[0])
-    elif node.operation == "negative":
-        result = builder.fneg(*parts)
-    else:
-        result = casts.float_function(e, node.operation, *parts)
-    if _can_warn(node):
-        doubts.append(casts.not_finite(e, result))
-    return Value(kind, (result,))
+    node = value.kind.detail
+    data = _data(node.operation, value.items[1:])
+    operands = [element(e, each, indices, doubts) for each in data]
+    if node.operation == "where":  # or LLVM may skip the side that is not chosen, and its overflow
+        for given, operand in zip(data[1:], operands[1:], strict=True):
+            if is_pending(given) and operand.is_number("f"):
+                doubts.append(casts.not_finite(e, operand.part))
+    return Value(k.Number(node.dtype), (lanes.apply(e, node, operands, doubts),))
+
+
+def limit_size(attempt: Attempt, sizes: Sequence[Part], most: int) -> Part:
+    count = functools.reduce(attempt.builder.mul, sizes)
+    attempt.defer_if(attempt.builder.icmp_unsigned(">", count, WORD(most)))
+    return count
+
+
+@contextlib.contextmanager
+def loop(attempt: Attempt, sizes: Sequence[Part]) -> Iterator[tuple[Sequence[Part], list[Part]]]:
+    """Over all indices. If a doubt comes up for any element, the attempt is deferred after all."""
+    builder = attempt.builder
+    doubts: list[Part] = []
+    builder.store(FALSE, doubted := attempt.e.variable(FALSE))
+    with cgutils.loop_nest(builder, sizes, WORD) as indices:
+        yield indices, doubts
+        for doubt in doubts:
+            builder.store(builder.or_(builder.load(doubted), doubt), doubted)
+    if doubts:
+        attempt.defer_if(builder.load(doubted))
+
+
+class Sweep(NamedTuple):
+    """The items that a reduction or a copy goes through, in C order."""
+
+    attempt: Attempt
+    sizes: Sequence[Part]
+    item: k.Number
+    at: Callable[[Sequence[Part], list[Part]], Value]  # given the indices and the doubts
+
+    def total(self) -> Part:
+        return functools.reduce(self.attempt.builder.mul, self.sizes)
+
+    @contextlib.contextmanager
+    def each(self) -> Iterator[tuple[Part, Value, list[Part]]]:
+        """Gives an item's position, the item, and the doubts."""
+        builder = self.attempt.builder
+        with loop(self.attempt, self.sizes) as (indices, doubts):
+            position = indices[0]
+            for size, index in zip(self.sizes[1:], indices[1:], strict=True):
+                position = builder.add(builder.mul(position, size), index)
+            yield position, self.at(indices, doubts), doubts

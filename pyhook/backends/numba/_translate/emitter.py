@@ -21,6 +21,7 @@ from .words import BIT, I32, WORD, WORDS, Part, Value
 
 WROTE_ARRAY, IRREVERSIBLE = 1, 2  # as native::Effects
 _SHARED_SCRATCH_WORDS = 48
+WORKSPACE_WORDS = 512
 
 Arm = tuple[Part | None, Callable[[], Value]]
 
@@ -68,6 +69,7 @@ class Emitter:
         self._failure = self.new_block()
         self._temporaries: list[Slot] = []
         self._scratch = self.prologue.alloca(WORD, _SHARED_SCRATCH_WORDS)
+        self._workspace: Part = None
 
     def finish(self) -> None:
         self.prologue.branch(self._start)
@@ -88,6 +90,11 @@ class Emitter:
         """Words that hold their contents only until the next operation."""
         shared = count <= _SHARED_SCRATCH_WORDS
         return self._scratch if shared else self.prologue.alloca(WORD, count)
+
+    def workspace(self) -> Part:
+        """Room for the items of a small array, within one operation."""
+        self._workspace = self._workspace or self.prologue.alloca(WORD, WORKSPACE_WORDS)
+        return self._workspace
 
     def external(
         self, name: str, result: Any, *arguments: Part, traits: Sequence[str] = ()

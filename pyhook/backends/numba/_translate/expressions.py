@@ -95,13 +95,14 @@ class Expressions:
         if node.fn is operator.not_:
             return operators.negate(self._e, self._read(node.value))
         text, fused = _UNARY[node.fn], None
-        if node.fn is operator.neg:
-            fused = elementwise.make(self._e, text, "negative", [self._peek(node.value)])
+        if node.fn is not operator.pos:
+            operation = "negative" if node.fn is operator.neg else "invert"
+            fused = elementwise.make(self._e, text, operation, [self._peek(node.value)])
         return fused or operators.unary(self._e, text, self._read(node.value))
 
     def _op_getattr(self, node: Any) -> Value:
         owner = self._peek(node.value)
-        if elementwise.is_pending(owner) and node.attr in ("sum", "mean", "min", "max"):
+        if elementwise.is_pending(owner) and node.attr in vectors.FUSED_METHODS:
             return words.group("method", [owner], node.attr)
         self._before_user_code(owner)
         return operators.attribute(self._e, self._read(node.value), node.attr)
@@ -159,7 +160,7 @@ class Expressions:
         if node.varkwarg is not None:
             raise Refusal("a call with **keywords cannot be compiled")
         function = self._peek(node.func)
-        if not node.kws and node.vararg is None and (fused := self._fuse_call(function, node.args)):
+        if node.vararg is None and (fused := self._fuse_call(function, node)):
             return fused
         if function.kind != k.Constant(slice):
             self._variables.force_pending()
@@ -172,10 +173,10 @@ class Expressions:
         keywords = {name: self._read(each) for name, each in node.kws}
         return calls.call(self._e, self._read(node.func), calls.Arguments(positional, keywords))
 
-    def _fuse_call(self, function: Value, arguments: list[Any]) -> Value | None:
-        if function.is_group("method") and not arguments:
-            name = function.kind.detail
-            return vectors.reduce(self._e, name, f"{{0}}.{name}()", function.items)
-        if isinstance(function.kind, k.Outside) and function.kind.role == "library":
-            return vectors.call(self._e, function, list(map(self._peek, arguments)))
-        return None
+    def _fuse_call(self, function: Value, node: Any) -> Value | None:
+        keywords = {name: self._peek(each) for name, each in node.kws}
+        is_library = isinstance(function.kind, k.Outside) and function.kind.role == "library"
+        if keywords.keys() - {"axis"} or not (is_library or function.is_group("method")):
+            return None
+        arguments = list(map(self._peek, node.args))
+        return vectors.call(self._e, function, arguments, keywords.get("axis"))

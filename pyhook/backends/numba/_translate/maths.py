@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .. import _kinds as k
 from .._library import names
-from . import arithmetic, casts, samples, words
+from . import arithmetic, casts, ranks, samples, words
 from .casts import cast, float_function, not_finite
 from .emitter import Emitter
 from .sites import Attempt
@@ -65,6 +65,8 @@ def call(e: Emitter, function: Value, text: str, operands: Sequence[Value]) -> V
         return Value(kind, (_classify(e, short, cast(e, first, k.FLOAT).part),))
     if short in ("maximum", "minimum") and kind.family != "b":
         return _extreme(attempt, short, operands, kind)
+    if short == "clip" and len(operands) == 3 and kind.family != "b":
+        return _clip(attempt, operands, kind)
     if kind.family == "f" and FLOAT_FUNCTIONS.get(short, ("", 0))[1] == len(operands):
         return _float_function(attempt, FLOAT_FUNCTIONS[short][0], operands, kind)
     return None
@@ -107,6 +109,17 @@ def _extreme(attempt: Attempt, name: str, operands: Sequence[Value], kind: k.Num
         attempt.defer_if(builder.and_(are_equal, builder.icmp_signed("!=", *signs)))
     keeps_left = arithmetic.binary(e, ">" if name == "maximum" else "<", left, right).part
     return attempt.finish(Value(kind, (builder.select(keeps_left, left.part, right.part),)))
+
+
+def _clip(attempt: Attempt, operands: Sequence[Value], kind: k.Number) -> Value:
+    e = attempt.e
+    for each in operands:
+        attempt.defer_if(ranks.misfit(e, each, kind))
+    doubts: list[Part] = []
+    result = ranks.pick(e, "clip", [cast(e, each, kind) for each in operands], doubts)
+    for doubt in doubts:
+        attempt.defer_if(doubt)
+    return attempt.finish(result)
 
 
 def _float_function(

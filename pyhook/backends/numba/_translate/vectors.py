@@ -5,71 +5,78 @@ Each is an attempt: odd shapes, overlap, large sizes and anything to warn of go 
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
-
-from numba.core import cgutils
+from collections.abc import Sequence
+from dataclasses import replace
 
 from .. import _kinds as k
-from . import arrays, casts, elementwise, maths, samples, sites, words
-from .arithmetic import FLOAT_INSTRUCTIONS
+from . import arrays, casts, copies, elementwise, lanes, maths, reductions, sites, words
+from .arithmetic import COMPARISONS, FLOAT_INSTRUCTIONS
 from .arrays import Strided
 from .elementwise import element, is_pending, is_vector, leaves, shape, spelled
 from .emitter import Emitter
+from .integers import BITWISE
 from .sites import Attempt
 from .words import FALSE, WORD, Part, Value
 
-_MAX_SUMMED = 2048  # past this, NumPy's pairwise sum is more exact, and about as fast
-_MAX_COSTLY = 64
-_REDUCTIONS = {
-    "numpy.sum": "sum", "numpy.mean": "mean", "numpy.dot": "dot", "numpy.linalg.norm": "norm",
-    "numpy.min": "min", "numpy.amin": "min", "numpy.max": "max", "numpy.amax": "max",
-}  # fmt: skip
+FUSED_METHODS = reductions.METHODS | {"astype", "clip"}
 
 
 def operator(e: Emitter, symbol: str, left: Value, right: Value) -> Value | None:
     text = f"{{0}} {symbol} {{1}}"
+    if isinstance(left.kind, k.Outside):
+        return None
     if symbol == "@":
-        return reduce(e, "dot", text, [left, right])
+        return reductions.reduce(e, "dot", text, [left, right])
     if symbol == "**" and right.known == 2:
         return elementwise.make(e, text, "square", [left, right])
-    return (
-        elementwise.make(e, text, symbol, [left, right]) if symbol in FLOAT_INSTRUCTIONS else None
-    )
+    if symbol in (*FLOAT_INSTRUCTIONS, *COMPARISONS, *BITWISE):
+        return elementwise.make(e, text, symbol, [left, right])
+    return None
 
 
-def call(e: Emitter, function: Value, arguments: Sequence[Value]) -> Value | None:
-    name = function.kind.name
-    text = f"{{0}}({', '.join(f'{{{index + 1}}}' for index in range(len(arguments)))})"
-    if name in _REDUCTIONS:
-        return reduce(e, _REDUCTIONS[name], text, [function, *arguments])
+def call(
+    e: Emitter, function: Value, arguments: Sequence[Value], axis: Value | None = None
+) -> Value | None:
+    """Of a library function or a method, if it changes nothing. `axis` is that keyword's value."""
+    fields = [f"{{{index + 1}}}" for index in range(len(arguments))]
+    if axis is not None:
+        fields, arguments = [*fields, f"axis={{{len(fields) + 1}}}"], [*arguments, axis]
+    listed = ", ".join(fields)
+    if function.is_group("method"):
+        name, (owner,) = function.kind.detail, function.items
+        return _method(e, name, f"{{0}}.{name}({listed})", [owner, *arguments], axis)
+    name, text, operands = function.kind.name, f"{{0}}({listed})", [function, *arguments]
+    if name in reductions.FUNCTIONS:
+        return reductions.reduce(e, reductions.FUNCTIONS[name], text, operands, axis)
+    if axis is not None:
+        return None
+    if name == "numpy.sort" and len(arguments) == 1 and len(shape(arguments[0])) == 1:
+        return copies.sorted_copy(e, text, operands)
     short = "absolute" if name == "builtins.abs" else name.removeprefix("numpy.")
-    operation, count = maths.FLOAT_FUNCTIONS.get(short, (short, int(short == "square")))
+    operation, count = maths.FLOAT_FUNCTIONS.get(short, (short, lanes.FUNCTIONS.get(short)))
     if count != len(arguments) or operation == "llvm.pow":  # NumPy has shortcuts for some powers
         return None
-    return elementwise.make(e, text, operation, [function, *arguments])
+    return elementwise.make(e, text, operation, operands)
 
 
-def _limit_size(attempt: Attempt, sizes: Sequence[Part], most: int) -> Part:
-    count = sizes[0]
-    for size in sizes[1:]:
-        count = attempt.builder.mul(count, size)
-    attempt.defer_if(attempt.builder.icmp_unsigned(">", count, WORD(most)))
-    return count
-
-
-@contextlib.contextmanager
-def _loop(attempt: Attempt, sizes: Sequence[Part]) -> Iterator[tuple[Sequence[Part], list[Part]]]:
-    """Over all indices. If a doubt comes up for any element, the attempt is deferred after all."""
-    builder = attempt.builder
-    doubts: list[Part] = []
-    builder.store(FALSE, doubted := attempt.e.variable(FALSE))
-    with cgutils.loop_nest(builder, sizes, WORD) as indices:
-        yield indices, doubts
-        for doubt in doubts:
-            builder.store(builder.or_(builder.load(doubted), doubt), doubted)
-    if doubts:
-        attempt.defer_if(builder.load(doubted))
+def _method(
+    e: Emitter, name: str, text: str, operands: Sequence[Value], axis: Value | None
+) -> Value | None:
+    owner, *arguments = operands
+    if not is_vector(owner):
+        return None
+    if name in reductions.METHODS:
+        return reductions.reduce(e, name, text, operands, axis)
+    if axis is not None:
+        return None
+    is_dtype = len(arguments) == 1 and isinstance(arguments[0].kind, (k.Constant, k.Outside))
+    if (name == "astype" and is_dtype) or (name == "clip" and len(arguments) == 2):
+        return elementwise.make(e, text, name, operands)
+    if name in ("copy", "flatten") and not arguments:
+        return copies.copy(e, name, owner)
+    if name == "ravel" and not arguments and owner.kind.writable:
+        return copies.ravel(e, owner)
+    return None
 
 
 def force(e: Emitter, value: Value) -> Value:
@@ -80,72 +87,17 @@ def force(e: Emitter, value: Value) -> Value:
         return value
     text, flat = spelled("{0}", [value])
     if any(is_vector(each) and each.kind.rank > 1 and not each.kind.dense for each in flat):
-        return sites.interpret(e, text, *flat)  # NumPy picks the result's memory order
+        # NumPy picks the result's memory order.
+        kind = replace(elementwise.stand_in(value).kind, dense=False)
+        return sites.expect(e, text, flat, kind)
     attempt, sizes = Attempt(e, text, *flat), shape(value)
-    elementwise.require_shape(attempt, value, sizes)
+    elementwise.require_fit(attempt, value, sizes)
     if not elementwise.is_cheap(value):
-        _limit_size(attempt, sizes, _MAX_COSTLY)
+        elementwise.limit_size(attempt, sizes, elementwise.MAX_COSTLY)
     result = arrays.allocate(attempt, value.kind.detail.dtype, sizes, zeroed=False)
-    with _loop(attempt, sizes) as (indices, doubts):
+    with elementwise.loop(attempt, sizes) as (indices, doubts):
         Strided(e, result).store(indices, element(e, value, indices, doubts))
     return attempt.finish(result)
-
-
-def reduce(e: Emitter, name: str, text: str, operands: Sequence[Value]) -> Value | None:
-    """A reduction over all axes, as a function or as a method."""
-    data = [each for each in operands if not isinstance(each.kind, k.Outside)]
-    if name not in _REDUCTIONS.values() or len(data) != 1 + (name == "dot"):
-        return None
-    if not all(map(is_vector, data)) or (name == "dot" and any(len(shape(x)) > 1 for x in data)):
-        return None
-    kind = samples.predict(e.program, text, list(map(elementwise.stand_in, operands))).kind
-    if not isinstance(kind, k.Number) or kind.family == "b":
-        return None
-    whole, flat = spelled(text, operands)
-    attempt, builder, sizes = Attempt(e, whole, *flat), e.builder, shape(data[0])
-    most = _MAX_SUMMED if all(map(elementwise.is_cheap, data)) else _MAX_COSTLY
-    count = _limit_size(attempt, sizes, most)
-    attempt.defer_if(builder.icmp_signed("==", count, WORD(0)))
-    for each in data:
-        elementwise.require_shape(attempt, each, sizes)
-
-    def term(indices: Sequence[Part], doubts: list[Part]) -> Part:
-        parts = [casts.cast(e, element(e, each, indices, doubts), kind).part for each in data]
-        multiply = builder.fmul if kind.family == "f" else builder.mul
-        return multiply(parts[0], parts[-1]) if name in ("dot", "norm") else parts[0]
-
-    zero = words.zeroed(kind).part
-    running = e.variable(zero)
-    builder.store(term([WORD(0)] * len(sizes), []) if name in ("min", "max") else zero, running)
-    with _loop(attempt, sizes) as (indices, doubts):
-        new = term(indices, doubts)
-        builder.store(_combine(e, name, kind, builder.load(running), new, doubts), running)
-    return attempt.finish(
-        Value(kind, (_conclude(attempt, name, kind, builder.load(running), count),))
-    )
-
-
-def _combine(
-    e: Emitter, name: str, kind: k.Number, old: Part, new: Part, doubts: list[Part]
-) -> Part:
-    builder, is_float = e.builder, kind.family == "f"
-    e.program.does_numpy_floats |= is_float
-    if name not in ("min", "max"):
-        return builder.fadd(old, new, flags=["reassoc"]) if is_float else builder.add(old, new)
-    compare = {"f": builder.fcmp_ordered, "i": builder.icmp_signed, "u": builder.icmp_unsigned}
-    if is_float:
-        e.program.compares_floats = True
-        doubts.append(builder.fcmp_unordered("uno", new, new))
-    return builder.select(compare[kind.family]("<" if name == "min" else ">", new, old), new, old)
-
-
-def _conclude(attempt: Attempt, name: str, kind: k.Number, total: Part, count: Part) -> Part:
-    e = attempt.e
-    if kind.family == "f" and name not in ("min", "max"):
-        attempt.defer_if(casts.not_finite(e, total))
-    if name == "mean":
-        return e.builder.fdiv(total, casts.cast(e, words.integer(count), kind).part)
-    return casts.float_function(e, "llvm.sqrt", total) if name == "norm" else total
 
 
 def assign(e: Emitter, array: Value, index: Value, source: Value) -> bool:
@@ -185,7 +137,7 @@ def _can_fill(array: Value, source: Value) -> bool:
 
 def _fill(attempt: Attempt, array: Value, source: Value, instruction: str | None) -> None:
     e, target = attempt.e, Strided(attempt.e, array)
-    elementwise.require_shape(attempt, source, target.sizes)
+    elementwise.require_fit(attempt, source, target.sizes)
     for leaf in filter(is_vector, leaves(source)):
         attempt.defer_if(_overlap(e, target, Strided(e, leaf)))
     for size, stride in zip(target.sizes, target.strides, strict=True):
@@ -193,7 +145,7 @@ def _fill(attempt: Attempt, array: Value, source: Value, instruction: str | None
         attempt.defer_if(e.builder.and_(repeats, e.builder.icmp_signed(">", size, WORD(1))))
     if source.is_number():
         source = casts.stored(attempt, source, target.element)
-    with _loop(attempt, target.sizes) as (indices, doubts):
+    with elementwise.loop(attempt, target.sizes) as (indices, doubts):
         value = element(e, source, indices, doubts)
         if instruction is not None:
             e.program.does_numpy_floats = True
