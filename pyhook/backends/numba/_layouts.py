@@ -18,7 +18,7 @@ _Form = enum.IntEnum(
     start=0,
 )
 _PYTHON_NUMBERS = {"i": _Form.integer, "f": _Form.real, "c": _Form.complex}
-_MADE_BY_CALL = {"range": range, "slice": slice}
+_MADE_BY_CALL = {"range": range, "slice": slice, "character": chr}
 
 
 class Layouts:

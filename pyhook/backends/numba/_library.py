@@ -79,7 +79,8 @@ def _class_name(cls: type) -> str | None:
         return f"builtins.{name}"
     if (cls.__module__, name) == ("numba.misc.special", "prange"):
         return "builtins.range"  # as it is in the interpreter
-    if cls.__module__ == "numpy" and issubclass(cls, (np.generic, np.ndarray)):
+    is_iterator = cls in (np.ndindex, np.ndenumerate)
+    if is_iterator or (cls.__module__ == "numpy" and issubclass(cls, (np.generic, np.ndarray))):
         return f"numpy.{name}"
     return None
 
@@ -87,7 +88,10 @@ def _class_name(cls: type) -> str | None:
 def _bound_name(function: Any) -> str | None:
     owner, name = function.__self__, getattr(function, "__name__", "")
     if is_generator(type(owner)):
-        return f"random.{type(owner).__name__}.{name}" if hasattr(type(owner), name) else None
+        inner = getattr(function, "__func__", None)
+        is_foreign = type(inner) is types.FunctionType and inner.__globals__ is not vars(random)
+        is_its_own = hasattr(type(owner), name) and not is_foreign
+        return f"random.{type(owner).__name__}.{name}" if is_its_own else None
     if type(function) is not types.BuiltinFunctionType:
         return None
     module = owner.__name__ if type(owner) is types.ModuleType else function.__module__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import os
@@ -55,6 +56,8 @@ def _target() -> Any:
     llvm.initialize_native_asmprinter()
     for name, address in _core.runtime_symbols().items():
         llvm.add_symbol(name, address)
+    for name in ("PyUnicode_GetLength", "PyUnicode_ReadChar"):
+        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
     return llvm.Target.from_triple(llvm.get_process_triple())
 
 

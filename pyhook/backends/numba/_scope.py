@@ -28,6 +28,7 @@ from ._blueprint import Location, Read
 ROOT: k.Path = (("function", None),)
 ABSENT = k.Outside((), "absent", "")
 MAX_PATH = 24
+_MAX_FROZEN_TEXT = 1024
 
 _FIELDS = (types.MemberDescriptorType, type(namedtuple("_", "field").field))  # type: ignore[attr-defined]
 _WRAPPERS: dict[type, str] = {property: "fget", staticmethod: "__func__", classmethod: "__func__"}
@@ -165,6 +166,8 @@ class Scope:
         if not _values.is_data(value):
             return True
         if path[0][0] == "argument" and type(value) is not str:
+            return False
+        if type(value) is str and len(value) > _MAX_FROZEN_TEXT:
             return False
         too_wide = type(value) is int and not -(2**63) <= value < 2**63
         return too_wide or self._may_freeze(path, value)

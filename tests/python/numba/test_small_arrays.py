@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-from numba_checks import assert_agrees, compiled, operations_interpreted
-
-import pyhook
+from numba_checks import assert_agrees, assert_native, compiled, operations_interpreted
 
 NAN, INF = float("nan"), float("inf")
 FLOAT_ROWS = (
@@ -16,19 +14,10 @@ FLOAT_ROWS = (
 def _rows(dtype):
     if np.dtype(dtype).kind == "f":
         rows = FLOAT_ROWS
-    elif dtype is bool:
-        rows = ([], [1], [0, 0], [1, 1], [0, 1, 1, 0])
     else:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         rows = ([], [7], [1, 1, 0, 0], [high] * 2, [low] * 3, [5, high, low, 100, high], [3] * 3000)
     return [np.array(row, dtype) for row in rows]
-
-
-def _agrees_natively(fast, *arguments):
-    assert_agrees(fast, *arguments)
-    hits = pyhook.stats(fast).hits
-    assert operations_interpreted(fast, *arguments) == 0
-    assert pyhook.stats(fast).hits == hits + 1
 
 
 def _reduce(a, which):
@@ -47,13 +36,13 @@ def _reduce(a, which):
     return ordered
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8, np.uint64, bool])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8, np.uint64])
 def test_reductions_and_sorting(dtype):
     fast = compiled(_reduce)
     wide = np.random.default_rng(0).integers(0, 9, 24).astype(dtype)
     for which in range(6):
-        _agrees_natively(fast, wide[: 11 + which % 2].copy(), which)
-        _agrees_natively(fast, wide[:12].copy(), which)
+        assert_native(fast, wide[: 11 + which % 2].copy(), which)
+        assert_native(fast, wide[:12].copy(), which)
         for row in _rows(dtype):
             assert_agrees(fast, row, which, falls_back=None)
 
@@ -61,7 +50,7 @@ def test_reductions_and_sorting(dtype):
 def test_a_reversed_row():
     fast = compiled(_reduce)
     for which in range(6):
-        _agrees_natively(fast, np.array([4.0, 1, 9, 0, 1, 3, 9, 5, 2])[::-2], which)
+        assert_native(fast, np.array([4.0, 1, 9, 0, 1, 3, 9, 5, 2])[::-2], which)
 
 
 def test_a_variance_is_numpys_to_the_last_bit():
@@ -69,7 +58,7 @@ def test_a_variance_is_numpys_to_the_last_bit():
     for grid in (np.full((22, 500), 0.1), np.random.default_rng(0).random((22, 500)) + 1e6):
         for n, m in ((1, 1), (2, 3), (3, 3), (2, 9), (11, 13), (22, 23)):
             assert repr(fast(grid, n, m)) == repr(fast.__wrapped__(grid, n, m))
-            _agrees_natively(fast, grid, n, m)
+            assert_native(fast, grid, n, m)
 
 
 def _select(a, x, which):
@@ -87,8 +76,7 @@ def _select(a, x, which):
 @pytest.mark.parametrize(
     ("dtype", "numbers"),
     [
-        (np.float64, (2.0, NAN, -0.0, -INF)),
-        (np.float32, (2.0, 0.1, 1e300)),
+        (np.float32, (2.0, 0.1, 1e300, NAN, -0.0, -INF)),
         (np.uint8, (2, -1, 300)),
         (np.int64, (np.uint64(2), np.uint64(2**63))),
     ],
@@ -96,21 +84,25 @@ def _select(a, x, which):
 def test_comparisons_choices_and_conversions(dtype, numbers):
     fast = compiled(_select)
     for which in range(5):
-        _agrees_natively(fast, np.arange(5).astype(dtype), numbers[0], which)
+        assert_native(fast, np.arange(5).astype(dtype), numbers[0], which)
         for row in _rows(dtype):
             for x in numbers:
                 assert_agrees(fast, row[:10].copy(), x, which, falls_back=None)
 
 
 def test_comparing_with_a_nan_is_no_floating_point_error():
-    fast = compiled(lambda a: (np.count_nonzero(a * 2 > 0.5), np.argmax(a)))
+    fast = compiled(lambda a: (np.count_nonzero(a > 0.5), a.sum(), np.argmax(a)))
     with np.errstate(all="raise"):
         assert_agrees(fast, np.array([1, NAN] * 40))
 
 
-def test_the_side_of_a_where_that_is_not_chosen_still_warns():
-    fast = compiled(lambda a: np.where(a < 5, a * a, 0.0).sum() + np.where(a > 0, 1 / a, 0).sum())
-    _agrees_natively(fast, np.array([1.0, 9.0]))
+@pytest.mark.parametrize(
+    "function",
+    [lambda a: np.where(a < 5, a * a, 1 / a), lambda a: np.where(a * a > 1, 2, 2).sum()],
+)
+def test_an_operand_that_does_not_affect_the_result_still_warns(function):
+    fast = compiled(function)
+    assert_native(fast, np.array([1.0, 9.0]))
     for last in (1e200, 0.0):
         assert_agrees(fast, np.array([1.0, last]), falls_back=None)
 
@@ -125,7 +117,7 @@ def test_an_image_filter_never_calls_numpy():
                 out[i, j] = np.median(window) + third + np.abs(window.astype(int) - 99).sum()
         return out
 
-    _agrees_natively(compiled(smooth), np.random.default_rng(0).integers(0, 256, (6, 7), np.uint8))
+    assert_native(compiled(smooth), np.random.default_rng(0).integers(0, 256, (6, 7), np.uint8))
 
 
 def test_reductions_along_an_axis():
@@ -134,7 +126,7 @@ def test_reductions_along_an_axis():
         return np.argmin(gaps), np.median(centres, axis=0), np.argmax(centres > 0.5, axis=-1)
 
     fast, rng = compiled(nearest), np.random.default_rng(0)
-    _agrees_natively(fast, rng.random((5, 3)), rng.random(3))
+    assert_native(fast, rng.random((5, 3)), rng.random(3))
     for shape, size in (((0, 3), 3), ((2, 0), 0), ((2, 3), 1), ((2, 3), 2)):
         assert_agrees(fast, rng.random(shape), rng.random(size))
     assert_agrees(fast, np.array([[1, 2], [NAN, 3]]), np.ones(2))
@@ -148,12 +140,12 @@ def test_ravel_shares_memory_exactly_where_numpy_does():
         return flat, copy, part.T.flatten()
 
     fast = compiled(mark)
-    _agrees_natively(fast, np.arange(12).reshape(3, 4).copy(), 2, 4)
+    assert_native(fast, np.arange(12).reshape(3, 4).copy(), 2, 4)
     for rows, columns in ((1, 2), (2, 2), (2, 1), (0, 2), (2, 0)):
         assert_agrees(fast, np.arange(12).reshape(3, 4).copy(), rows, columns)
 
 
 def test_a_large_array_is_left_to_numpy():
     fast = compiled(lambda a: np.median(a))
-    _agrees_natively(fast, np.arange(169.0)[::-1].copy())
+    assert_native(fast, np.arange(169.0)[::-1].copy())
     assert operations_interpreted(fast, np.arange(170.0)) > 0

@@ -102,6 +102,14 @@ def operations_interpreted(fast, *arguments):
     return events.count("call")
 
 
+def assert_native(fast, *arguments):
+    """It agrees, and a hit leaves nothing to the interpreter."""
+    assert_agrees(fast, *arguments)
+    hits = pyhook.stats(fast).hits
+    assert operations_interpreted(fast, *arguments) == 0
+    assert pyhook.stats(fast).hits == hits + 1
+
+
 def check(function, *calls):
     """Each call agrees with the interpreter, and runs in compiled code."""
     fast = compiled(function)

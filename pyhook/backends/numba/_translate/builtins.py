@@ -9,7 +9,7 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .._library import names
-from . import casts, folds, helpers, lists, objects, operators, sequences, sites, words
+from . import casts, folds, helpers, lists, objects, operators, sequences, sites, strings, words
 from .emitter import Emitter
 from .sites import Attempt
 from .words import WORD, Value, boolean, group, integer
@@ -45,6 +45,8 @@ def _with_one_argument(e: Emitter, name: str, value: Value) -> Value | None:
         return boolean(operators.truth(e, value))
     if name == "float" and value.kind in map(k.Constant, ("inf", "-inf", "nan")):
         return words.constant(float(value.kind.value))
+    if name == "ord" and (code := strings.code_point(value)) is not None:
+        return integer(code)
     if name == "len":
         return _length(e, value)
     if name == "reversed":

@@ -11,7 +11,20 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .. import _library
-from . import arrays, builtins, copies, helpers, lists, maths, objects, operators, sites, vectors
+from . import (
+    arrays,
+    builtins,
+    copies,
+    draws,
+    grids,
+    helpers,
+    lists,
+    maths,
+    objects,
+    operators,
+    sites,
+    vectors,
+)
 from .emitter import IRREVERSIBLE, Emitter
 from .words import WORD, Value, group
 
@@ -91,7 +104,11 @@ def _library_function(e: Emitter, function: Value, arguments: Arguments) -> Valu
     ):
         raise Refusal(f"this call of {short} cannot be compiled")
     if module.startswith("random"):
-        return _draw(e, short, text, operands)
+        return draws.draw(e, short, text, operands)
+    if name == "numpy.ndindex" and not arguments.keywords:
+        return grids.over_shape(e, text, function, arguments.positional)
+    if name == "numpy.ndenumerate" and len(operands) == 2 and not arguments.keywords:
+        return grids.over_array(e, short, *arguments.positional)
     if not arguments.keywords:
         if all(each.is_number() for each in arguments.positional):
             found = maths.call(e, function, text, arguments.positional)
@@ -143,16 +160,7 @@ def _method(e: Emitter, owner: Value, name: str, arguments: Arguments) -> Value:
     elif isinstance(kind, k.Number) and name in _library.NUMBER_METHODS:
         return sites.interpret(e, text, *operands)
     elif isinstance(kind, k.Boxed) and _library.is_generator(kind.cls):
-        return _draw(e, name, text, operands)
+        return draws.draw(e, name, text, operands)
     elif operators.class_of(kind) is str and name in _library.STRING_METHODS:
         return sites.interpret(e, text, *operands)
     raise objects.refuse(e, owner, f"the method .{name} of")
-
-
-def _draw(e: Emitter, name: str, text: str, operands: Sequence[Value]) -> Value:
-    """The user's own generator does the work, so the stream is the interpreter's."""
-    has_lists = any(isinstance(each, k.OpenList) for one in operands for each in k.walk(one.kind))
-    if name == "shuffle" and has_lists:
-        raise Refusal("shuffling a list cannot be compiled")
-    e.note_effects(WORD(IRREVERSIBLE))
-    return sites.interpret(e, text, *operands)

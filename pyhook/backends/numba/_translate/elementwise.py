@@ -70,7 +70,14 @@ def is_cheap(value: Value) -> bool:
 
 
 def needs_checks(value: Value) -> bool:
-    return any(node.needs_checks for node in nodes(value))
+    if not is_pending(value):
+        return False
+    node, operands = value.kind.detail, value.items[1:]
+    return node.needs_checks or any(_is_watched(node, x) or needs_checks(x) for x in operands)
+
+
+def _is_watched(node: Node, operand: Value) -> bool:
+    return node.may_skip_operands and is_pending(operand) and operand.kind.detail.dtype[0] == "f"
 
 
 def spelled(text: str, operands: Sequence[Value]) -> tuple[str, list[Value]]:
@@ -158,10 +165,9 @@ def element(e: Emitter, value: Value, indices: Sequence[Part], doubts: list[Part
     node = value.kind.detail
     data = _data(node.operation, value.items[1:])
     operands = [element(e, each, indices, doubts) for each in data]
-    if node.operation == "where":  # or LLVM may skip the side that is not chosen, and its overflow
-        for given, operand in zip(data[1:], operands[1:], strict=True):
-            if is_pending(given) and operand.is_number("f"):
-                doubts.append(casts.not_finite(e, operand.part))
+    for given, operand in zip(data, operands, strict=True):
+        if _is_watched(node, given):
+            doubts.append(casts.not_finite(e, operand.part))
     return Value(k.Number(node.dtype), (lanes.apply(e, node, operands, doubts),))
 
 

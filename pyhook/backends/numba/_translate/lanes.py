@@ -45,6 +45,11 @@ class Node(NamedTuple):
         return self.operation in (*_SILENT, *_FOR_ANY_KIND, *_FOR_INTEGERS, "/", "llvm.sqrt")
 
     @property
+    def may_skip_operands(self) -> bool:
+        """Whether LLVM may find the result without working out an operand, and its overflow."""
+        return self.operation in (*_FOR_ANY_KIND, *_CLASSES)
+
+    @property
     def needs_checks(self) -> bool:
         """Whether an element can call for NumPy in a way that the overflow flag does not show."""
         if self.operation == "astype":

@@ -44,7 +44,7 @@ def item(e: Emitter, items: Value, index: Part) -> Value:
 
 def _as_item(e: Emitter, kind: k.OpenList, value: Value) -> Value:
     if any(
-        isinstance(each, k.Group) and each.tag not in ("tuple", "range")
+        isinstance(each, k.Group) and each.tag not in ("tuple", "range", "character")
         for each in k.walk(value.kind)
     ):
         raise Refusal(f"a list of {k.describe(value.kind)} cannot be compiled")

@@ -7,7 +7,20 @@ import numpy as np
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
-from . import arithmetic, arrays, casts, folds, lists, objects, sequences, sites, vectors, words
+from . import (
+    arithmetic,
+    arrays,
+    casts,
+    folds,
+    grids,
+    lists,
+    objects,
+    sequences,
+    sites,
+    strings,
+    vectors,
+    words,
+)
 from .emitter import Emitter
 from .words import WORD, Part, Value, boolean
 
@@ -63,6 +76,8 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
         raise Refusal("repeating a tuple cannot be compiled")
     if symbol in ("==", "!=") and _is_text(left) and _is_text(right):
         return boolean((left.kind == right.kind) == (symbol == "=="))
+    if symbol in arithmetic.COMPARISONS and (found := strings.compare(e, symbol, left, right)):
+        return found
     if symbol in arithmetic.COMPARISONS and _holds_floats(e, left) and _holds_floats(e, right):
         raise Refusal("comparing sequences of floats cannot be compiled")
     return sites.interpret(e, f"{{0}} {symbol} {{1}}", left, right, dense=True)
@@ -131,6 +146,8 @@ def contains(e: Emitter, container: Value, needle: Value) -> Value:
         return e.split([container, needle], lambda *pair: contains(e, *pair))
     if container.is_group("tuple") and all(map(_is_text, (needle, *container.items))):
         return boolean(needle.kind in container.kind.items)
+    if found := strings.contains(e, container, needle):
+        return found
     is_sequence = container.is_group("tuple") or isinstance(container.kind, k.OpenList)
     if is_sequence and needle.is_number("biuf"):
         if needle.is_number("f"):
@@ -202,6 +219,8 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
         sites.raise_error(e, f"{{0}}.{name}", owner)
     if isinstance(kind, k.Array) and (found := arrays.attribute(e, owner, name)) is not None:
         return found
+    if isinstance(kind, k.Array) and name == "flat":
+        return grids.over_array(e, name, owner)
     if isinstance(kind, k.Number) and name in ("real", "imag"):
         if kind.family == "c":
             return Value(k.Number("float64", kind.numpy), (owner.parts[name == "imag"],))
@@ -218,7 +237,7 @@ def class_of(kind: k.Kind) -> type | None:
     if isinstance(kind, k.Constant):
         return type(kind.value)
     if isinstance(kind, k.Group):
-        return {"tuple": tuple, "range": range, "slice": slice}.get(kind.tag)
+        return {"tuple": tuple, "range": range, "slice": slice, strings.TAG: str}.get(kind.tag)
     return {k.Array: np.ndarray, k.OpenList: list}.get(type(kind))
 
 

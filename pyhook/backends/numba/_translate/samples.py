@@ -74,7 +74,7 @@ class _Maker:
         return kind.value
 
     def _sequence(self, tag: str) -> Any:
-        return range(self._size) if tag == "range" else slice(None)
+        return {"range": range(self._size), "character": "1"}.get(tag, slice(None))
 
 
 def predict(program: Program, text: str, operands: Sequence[Value]) -> Prediction:

@@ -1,4 +1,4 @@
-"""What tuples, lists, arrays, buffers and ranges have in common: length, items and iteration.
+"""What tuples, lists, arrays, buffers, strings and ranges share: length, items and iteration.
 
 An iterator is a value like any other, and advancing it gives a new one.
 """
@@ -13,7 +13,7 @@ from llvmlite import ir
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
-from . import arithmetic, arrays, casts, lists, positions, sites, words
+from . import arithmetic, arrays, casts, grids, lists, positions, sites, strings, words
 from .emitter import Emitter, Unreachable
 from .sites import Attempt
 from .words import WORD, Part, Value, boolean, group, integer
@@ -53,6 +53,8 @@ def length(e: Emitter, value: Value) -> Part | None:
         return value.parts[3]
     if isinstance(kind, k.Buffer):
         return value.parts[2]
+    if strings.is_string(value):
+        return strings.length(e, value)
     return lists.length(e, value) if isinstance(kind, k.OpenList) else None
 
 
@@ -64,6 +66,8 @@ def item(e: Emitter, sequence: Value, index: Part) -> Value:
         return lists.item(e, sequence, index)
     if isinstance(sequence.kind, k.Buffer):
         return arrays.buffer_item(e, sequence, index)
+    if strings.is_string(sequence):
+        return strings.item(e, sequence, index)
     if sequence.is_group("range"):
         start, _, step = (*sequence.parts, WORD(1))[:3]
         return integer(e.builder.add(start, e.builder.mul(index, step)))
@@ -102,7 +106,7 @@ def _constant_table(e: Emitter, row: Value) -> Part:
 
 
 def get_item(e: Emitter, sequence: Value, index: Value) -> Value | None:
-    """Of a tuple, a range or a buffer."""
+    """Of a tuple, a range, a string or a buffer."""
     if sequence.is_group("tuple") and positions.is_plain_slice(index):
         bounds = [each.known for each in index.items]
         if (
@@ -200,6 +204,9 @@ def _step(e: Emitter, iterator: Value, exhausted: ir.Block) -> tuple[Value, Valu
         inner, after = _step(e, state[0], exhausted)
         value = group("tuple", (state[1], inner))
         state = [after, arithmetic.binary(e, "+", state[1], integer(1))]
+    elif form in grids.FORMS:
+        require(state[0].part)
+        value, state = grids.step(e, form, state)
     elif form == "zip":
         pairs = [_step(e, each, exhausted) for each in state]
         value, state = group("tuple", (pair[0] for pair in pairs)), [pair[1] for pair in pairs]

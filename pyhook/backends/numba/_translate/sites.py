@@ -19,7 +19,7 @@ from .words import BYTE, WORD, Part, Value
 def check_boxable(e: Emitter, kind: k.Kind) -> None:
     """Refuses a kind that exists only inside compiled code."""
     for each in k.walk(e.program.closed(kind)):
-        if isinstance(each, k.Group) and each.tag not in ("tuple", "slice", "range"):
+        if isinstance(each, k.Group) and each.tag not in ("tuple", "slice", "range", "character"):
             raise Refusal(f"passing on a {each.tag} cannot be compiled")
         if isinstance(each, k.Outside) and each.role not in ("library", "exception"):
             label = e.program.scope.places[each.path].label
