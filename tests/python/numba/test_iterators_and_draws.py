@@ -5,7 +5,14 @@ import threading
 
 import numpy as np
 import pytest
-from numba_checks import assert_agrees, assert_native, check, compiled, operations_interpreted
+from numba_checks import (
+    assert_agrees,
+    assert_native,
+    check,
+    compiled,
+    operations_interpreted,
+    outcome,
+)
 
 import pyhook
 
@@ -100,6 +107,18 @@ def test_uniform_draws_are_native_and_keep_every_stream():
     assert run(fast) == run(fast) == run(_draw)
     assert operations_interpreted(fast, 9, np.random.default_rng(), np.random.RandomState()) == 0
     assert pyhook.stats(fast).hits == 2
+
+
+def test_a_uniform_draw_between_bounds():
+    def draw(rng, low, high):
+        return rng.uniform(low, high), rng.uniform(-1, np.float32(0.1)), rng.random()
+
+    fast, inf = compiled(draw), float("inf")
+    for rng in (np.random.default_rng(0), np.random.RandomState(0)):
+        for bounds in ((0.1, 0.7), (2.0, 1.0), (0.0, -0.0), (0.0, inf), (inf - inf, 1.0)):
+            actual, expected = (outcome(each, (rng, *bounds)).result for each in (fast, draw))
+            assert repr(actual) == repr(expected)
+    assert pyhook.stats(fast).hits == 8
 
 
 def test_a_draw_follows_a_new_bit_generator():

@@ -332,3 +332,14 @@ def test_what_cannot_be_compiled_is_tried_once_and_then_interpreted(function, re
     assert reason in str(pyhook.explain(fast))
     with pytest.raises(pyhook.CompileError, match=reason):
         compiled(function)(1)
+
+
+def test_the_size_of_a_complex_number_compares_exactly():
+    def sizes(z):
+        return abs(z) < 2, abs(z) <= 2, abs(z) == 2.0, abs(z) != 2, abs(z) > 0.1, abs(z)
+
+    fast, inf = compiled(sizes), float("inf")
+    edges = (0.0, -2.0, 0.1, 1e-200, 1e200, 1.7e308, -inf, inf - inf)
+    circle = (complex(2 * math.cos(angle), 2 * math.sin(angle)) for angle in range(200))
+    for z in (*circle, *(complex(x, y) for x in edges for y in edges)):
+        assert_agrees(fast, z)

@@ -145,7 +145,9 @@ def test_ravel_shares_memory_exactly_where_numpy_does():
         assert_agrees(fast, np.arange(12).reshape(3, 4).copy(), rows, columns)
 
 
-def test_a_large_array_is_left_to_numpy():
-    fast = compiled(lambda a: np.median(a))
-    assert_native(fast, np.arange(169.0)[::-1].copy())
-    assert operations_interpreted(fast, np.arange(170.0)) > 0
+def test_the_median_of_any_size_until_numpy_takes_over():
+    fast, rng = compiled(lambda a: np.median(a)), np.random.default_rng(0)
+    for size in (*range(1, 60), 511, 512):
+        for row in (rng.integers(-2, 3, size), rng.permutation(size), np.arange(size)):
+            assert_native(fast, row)
+    assert operations_interpreted(fast, np.arange(513)) > 0

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from .. import _kinds as k
-from . import casts, samples, sites, words
+from . import casts, moduli, samples, sites, words
 from .casts import EXACT_IN_FLOAT, cast, float_function, not_finite
 from .emitter import Emitter
 from .integers import BITWISE, Integers
@@ -75,6 +75,8 @@ def _compare(attempt: Attempt, symbol: str, left: Value, right: Value) -> list[P
         wide = ir.IntType(128) if "uint64" in (left.kind.dtype, right.kind.dtype) else WORD
         pair = (casts.resize(e, each, wide) for each in (left, right))
         return [builder.icmp_signed(symbol, *pair)]
+    if right.kind in (k.INT, k.FLOAT) and (found := moduli.compare(e, symbol, left, right)):
+        return [found]
     common = samples.predict(e.program, "{0} * {1}", (left, right)).kind
     assert isinstance(common, k.Number)
     _check_conversions(attempt, (left, right), common, exact=not common.numpy)
@@ -219,6 +221,8 @@ def unary(e: Emitter, text: str, operand: Value) -> Value:
         return Value(kind, tuple(map(builder.fneg, operand.parts)))
     if kind.family == "f":
         return Value(kind, (float_function(e, "llvm.fabs", part),))
+    if not kind.numpy:
+        return moduli.modulus(attempt, operand)
     size = float_function(e, "hypot", *operand.parts)
     attempt.defer_if(not_finite(e, size))
-    return attempt.finish(Value(k.Number("float64", kind.numpy), (size,)))
+    return attempt.finish(Value(k.Number("float64"), (size,)))

@@ -59,7 +59,7 @@ def ravel(e: Emitter, array: Value) -> Value:
 
 def sorted_copy(e: Emitter, text: str, operands: Sequence[Value]) -> Value:
     sweep = _sweep(e, text, operands)
-    row = statistics.sort(sweep, statistics.MAX_SORTED)
+    row = statistics.sort(sweep)
     result = arrays.allocate(sweep.attempt, sweep.item.dtype, sweep.sizes, zeroed=False)
     _write_back(Strided(e, result), row, e)
     return sweep.attempt.finish(result)
@@ -67,7 +67,7 @@ def sorted_copy(e: Emitter, text: str, operands: Sequence[Value]) -> Value:
 
 def sort_in_place(e: Emitter, array: Value) -> Value:
     sweep = _sweep(e, "{0}.sort()", [array])
-    _write_back(Strided(e, array), statistics.sort(sweep, statistics.MAX_SORTED), e)
+    _write_back(Strided(e, array), statistics.sort(sweep), e)
     sweep.attempt.finish(words.NONE)
     sites.note_write(e, array)
     return words.NONE

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .._library import new_generator
-from . import helpers, sites
+from . import casts, helpers, ranks, sites, words
 from .emitter import IRREVERSIBLE, Emitter
 from .sites import Attempt
 from .words import F64, I32, WORD, WORDS, Part, Value
@@ -46,24 +47,32 @@ def draw(e: Emitter, name: str, text: str, operands: Sequence[Value]) -> Value:
     if name == "shuffle" and has_lists:
         raise Refusal("shuffling a list cannot be compiled")
     e.note_effects(WORD(IRREVERSIBLE))
-    if len(operands) == 1 and (found := _uniform(e, name, text, *operands)):
-        return found
-    return sites.interpret(e, text, *operands)
+    return _uniform(e, name, text, operands) or sites.interpret(e, text, *operands)
 
 
-def _uniform(e: Emitter, name: str, text: str, operand: Value) -> Value | None:
-    kind, attempt = operand.kind, Attempt(e, text, operand)
+def _uniform(e: Emitter, name: str, text: str, operands: Sequence[Value]) -> Value | None:
+    (operand, *bounds), attempt = operands, Attempt(e, text, *operands)
+    kind = operand.kind
     is_bound = isinstance(kind, k.Outside)
-    if name not in _UNIFORM[kind.name.split(".")[1] if is_bound else kind.cls.__name__]:
+    source = kind.name.split(".")[1] if is_bound else kind.cls.__name__
+    if bounds:
+        is_plain = text.endswith("({1}, {2})") and all(each.is_number("iuf") for each in bounds)
+        if name != "uniform" or source == "Random" or not is_plain:
+            return None
+    elif name not in _UNIFORM[source]:
         return None
     if not is_bound and kind.cls is random.Random:
         return None  # an attribute of the object or its class may have replaced the method
     owner = helpers.read_outside(e, (*kind.path, ("field", "__self__"))) if is_bound else operand
     if owner.kind.cls is random.Random:
         part = _from_twister(attempt, owner.part) if _twister_is_known() else None
+    elif (offsets := _find_offsets(owner.kind.cls)) is None:
+        part = None
+    elif bounds:
+        is_known = _scales_plainly(owner.kind.cls)
+        part = _between(attempt, owner.part, offsets, bounds) if is_known else None
     else:
-        offsets = _find_offsets(owner.kind.cls)
-        part = _from_numpy(attempt, owner.part, offsets) if offsets else None
+        part = _from_numpy(attempt, owner.part, offsets)
     return None if part is None else attempt.finish(Value(k.FLOAT, (part,)))
 
 
@@ -132,3 +141,20 @@ def _from_numpy(attempt: Attempt, generator: Part, offsets: _Offsets) -> Part:
     attempt.defer_if(builder.icmp_signed("!=", held, WORD(0)))
     function = builder.inttoptr(next_double, ir.FunctionType(F64, [WORD]).as_pointer())
     return builder.call(function, [field(generator, offsets.state)])
+
+
+@functools.cache
+def _scales_plainly(cls: type) -> bool:
+    """Some builds of NumPy fuse the product and the sum, which rounds differently."""
+    one, other = new_generator(cls), new_generator(cls)
+    return all(one.uniform(0.1, 0.8) == 0.1 + (0.8 - 0.1) * other.random() for _ in range(64))
+
+
+def _between(attempt: Attempt, generator: Part, offsets: _Offsets, bounds: list[Value]) -> Part:
+    e, builder = attempt.e, attempt.builder
+    low, high = (casts.cast(e, each, k.FLOAT) for each in bounds)
+    limits = (words.constant(-1e300), low, high, words.constant(1e300))
+    for pair in itertools.pairwise(limits):
+        attempt.defer_if(builder.not_(ranks.compare(e, "<", *pair)))
+    fraction = _from_numpy(attempt, generator, offsets)
+    return builder.fadd(low.part, builder.fmul(builder.fsub(high.part, low.part), fraction))

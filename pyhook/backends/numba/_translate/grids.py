@@ -42,15 +42,23 @@ def _start(e: Emitter, form: str, array: Value, sizes: Sequence[Part]) -> Value:
     return group("iterator", (boolean(has_more), array, shape, first), form)
 
 
+def _following(e: Emitter, sizes: list[Value], index: list[Value], rest: list[Value]) -> Value:
+    """Whether there is a next index, and that index. `rest` has the axes that start over."""
+    if not index:
+        return group("tuple", (boolean(False), group("tuple", rest)))
+    moved = integer(e.builder.add(index[-1].part, WORD(1), flags=["nsw"]))
+    onward = group("tuple", (boolean(True), group("tuple", [*index[:-1], moved, *rest])))
+    return e.choose(
+        (e.builder.icmp_signed("<", moved.part, sizes[-1].part), lambda: onward),
+        (None, lambda: _following(e, sizes[:-1], index[:-1], [integer(0), *rest])),
+    )
+
+
 def step(e: Emitter, form: str, state: Sequence[Value]) -> tuple[Value, list[Value]]:
     """The item and the next state, where the first of `state` says that there is an item."""
-    builder, (_, array, shape, index) = e.builder, state
-    carry, following = words.TRUE, []
-    for size, part in zip(shape.parts[::-1], index.parts[::-1], strict=True):
-        moved = builder.add(part, builder.zext(carry, WORD))
-        carry = builder.icmp_signed("==", moved, size)
-        following.append(integer(builder.select(carry, WORD(0), moved)))
-    after = [boolean(builder.not_(carry)), array, shape, group("tuple", following[::-1])]
+    _, array, shape, index = state
+    has_more, following = _following(e, shape.items, index.items, []).items
+    after = [has_more, array, shape, following]
     if form == "ndindex":
         return index, after
     item = Strided(e, array).load(index.parts)

@@ -8,36 +8,41 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from .. import _kinds as k
-from . import casts, ranks, words
+from . import casts, ranks, sorting, words
 from .elementwise import Sweep, limit_size
 from .emitter import WORKSPACE_WORDS
 from .words import WORD, Part
 
-# The sort takes quadratic time. Past these sizes, NumPy is faster even with its cost per call.
-MAX_SORTED, _MAX_FOR_MEDIAN = 48, 169
+# The sort takes quadratic time. Past these sizes, NumPy's sort and a selection are faster.
+_MAX_SORTED, _MAX_SORTED_FOR_MEDIAN = 48, 25
 _LANES, _BLOCK = 8, 128  # as in NumPy's pairwise sum
 
 
-def sort(sweep: Sweep, most: int) -> Part:
-    """The items' ranks in order. It is an insertion sort with no branch on the data."""
-    e = sweep.attempt.e
-    builder, row, carried = e.builder, e.workspace(), e.variable(WORD(0))
-    limit_size(sweep.attempt, sweep.sizes, most)
+def _gather_ranks(sweep: Sweep, most: int) -> tuple[Part, Part]:
+    e, count = sweep.attempt.e, limit_size(sweep.attempt, sweep.sizes, most)
+    builder, row = e.builder, e.workspace()
     with sweep.each() as (position, value, doubts):
         doubts += [ranks.is_nan(e, value), ranks.is_negative_zero(e, value)]
-        builder.store(builder.sext(ranks.rank(e, value), WORD), carried)
-        with cgutils.for_range(builder, position) as earlier:
-            cell = builder.gep(row, [earlier.index])
-            pair = builder.load(cell), builder.load(carried)
-            builder.store(e.external("llvm.smin.i64", WORD, *pair), cell)
-            builder.store(e.external("llvm.smax.i64", WORD, *pair), carried)
-        builder.store(builder.load(carried), builder.gep(row, [position]))
+        builder.store(builder.sext(ranks.rank(e, value), WORD), builder.gep(row, [position]))
+    return row, count
+
+
+def sort(sweep: Sweep) -> Part:
+    """The items' ranks, in order."""
+    row, count = _gather_ranks(sweep, _MAX_SORTED)
+    sorting.sort(sweep.attempt.e, row, count)
     return row
 
 
 def median(sweep: Sweep, kind: k.Number) -> Part:
-    e, row = sweep.attempt.e, sort(sweep, _MAX_FOR_MEDIAN)
-    builder, count = e.builder, sweep.total()
+    e, (row, count) = sweep.attempt.e, _gather_ranks(sweep, WORKSPACE_WORDS)
+    builder = e.builder
+    is_small = builder.icmp_signed("<=", count, WORD(_MAX_SORTED_FOR_MEDIAN))
+    with builder.if_else(is_small) as (small, large):
+        with small:
+            sorting.sort(e, row, count)
+        with large:
+            sorting.settle_middle(e, row, count)
 
     def middle(twice: Part) -> Part:
         rank = builder.load(builder.gep(row, [builder.lshr(twice, WORD(1))]))
