@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numba_checks import assert_agrees, assert_native, compiled, operations_interpreted
 
+import pyhook
+
 NAN, INF = float("nan"), float("inf")
 FLOAT_ROWS = (
     [], [2.5], [1, 1, 0, 0], [0.1] * 10, [3, NAN, -1, NAN], [INF, -INF, 1], [INF, INF],
@@ -151,3 +153,10 @@ def test_the_median_of_any_size_until_numpy_takes_over():
         for row in (rng.integers(-2, 3, size), rng.permutation(size), np.arange(size)):
             assert_native(fast, row)
     assert operations_interpreted(fast, np.arange(513)) > 0
+
+
+def test_a_result_has_the_memory_order_that_numpy_gives_it():
+    fast, cube = compiled(lambda a: (a > 1, a * 2.0)), np.arange(24).reshape(2, 3, 4)
+    for a in (cube, cube[::-1], cube.transpose(1, 0, 2), np.broadcast_to(cube[0], (2, 3, 4))):
+        assert [x.strides for x in fast(a)] == [x.strides for x in fast.__wrapped__(a)]
+    assert pyhook.stats(fast).fallbacks == 0

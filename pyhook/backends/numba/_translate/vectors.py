@@ -5,6 +5,7 @@ Each is an attempt: odd shapes, overlap, large sizes and anything to warn of go 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -92,12 +93,22 @@ def force(e: Emitter, value: Value) -> Value:
         return sites.expect(e, text, flat, kind)
     attempt, sizes = Attempt(e, text, *flat), shape(value)
     elementwise.require_fit(attempt, value, sizes)
+    for leaf in filter(is_vector, flat):
+        _require_c_order(attempt, Strided(e, leaf))
     if not elementwise.is_cheap(value):
         elementwise.limit_size(attempt, sizes, elementwise.MAX_COSTLY)
     result = arrays.allocate(attempt, value.kind.detail.dtype, sizes, zeroed=False)
     with elementwise.loop(attempt, sizes) as (indices, doubts):
         Strided(e, result).store(indices, element(e, value, indices, doubts))
     return attempt.finish(result)
+
+
+def _require_c_order(attempt: Attempt, array: Strided) -> None:
+    """NumPy lays a result out as its operands are, with the longest stride first."""
+    e = attempt.e
+    lengths = (e.external("llvm.abs.i64", WORD, each, FALSE) for each in array.strides)
+    for outer, inner in itertools.pairwise(lengths):
+        attempt.defer_if(e.builder.icmp_signed("<", outer, inner))
 
 
 def assign(e: Emitter, array: Value, index: Value, source: Value) -> bool:
