@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from pyhook.backends._tracing.company import is_alone
 from pyhook.backends._tracing.source import Source
 from pyhook.guards._lookups import MISSING, class_lookup, own_attribute
 
@@ -103,12 +103,7 @@ class Places:
         return kind == "argument" and (len(path) == 1 or in_variadic)
 
     def can_stand_in(self, path: Path) -> bool:
-        if self.is_private(path):
-            return True
-        # Another thread of the program could meet the stand-in. Daemons are libraries' helpers.
-        current = threading.current_thread()
-        alone = all(thread is current or thread.daemon for thread in threading.enumerate())
-        return alone and self._writer(path) is not None
+        return self.is_private(path) or (is_alone() and self._writer(path) is not None)
 
     @contextlib.contextmanager
     def standing_in(

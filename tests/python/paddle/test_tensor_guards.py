@@ -124,7 +124,7 @@ def test_layout_is_recognised_and_a_wrong_one_is_not(monkeypatch):
     layout = paddle_layout.find()
     assert layout is not None
     for field in layout._fields[1:]:
-        wrong = layout._replace(**{field: getattr(layout, field) + 8})
+        wrong = layout._replace(**{field: getattr(layout, field) - 8})  # never past the end
         monkeypatch.setattr(paddle_layout, "Layout", wrong_layout(wrong))
         assert paddle_layout.find() is None, field
 
