@@ -111,7 +111,7 @@ def state(report):
         "many": reads_state(1000, polled=False),
         "polled": reads_state(200, polled=True),
     }
-    times = best_ns({name: f"{name}()" for name in functions}, functions)
+    times = best_ns({name: f"{name}()" for name in functions}, dict(functions))
     require_hits(*functions.values())
     report.row(
         "1,000 guarded globals and class attributes / 10",
