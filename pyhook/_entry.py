@@ -87,7 +87,7 @@ def split_arguments(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments of a call that binds the parameters of `code` to these values."""
     positional, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
-    args = bound[:positional] + (bound[named] if code.co_flags & _VARARGS else ())
+    args = (*bound[:positional], *(bound[named] if code.co_flags & _VARARGS else ()))
     kwargs = dict(zip(code.co_varnames[positional:named], bound[positional:named], strict=True))
     return args, kwargs | (bound[-1] if code.co_flags & _VARKEYWORDS else {})
 
@@ -119,8 +119,10 @@ def positional_target(target: Target, original: CodeType) -> Target:
                 f"target: expected a code object with the {aspect} {wanted[aspect]}, "
                 f"got {target.co_name!r} with {given}"
             )
-    count = len(parameter_names(target))
-    if count == target.co_argcount:
-        return target
-    flags = target.co_flags & ~(_VARARGS | _VARKEYWORDS)
-    return target.replace(co_argcount=count, co_kwonlyargcount=0, co_flags=flags)
+    is_positional = len(parameter_names(target)) == target.co_argcount
+    return target if is_positional else positional_copy(target)
+
+
+def positional_copy(code: CodeType) -> CodeType:
+    count, flags = len(parameter_names(code)), code.co_flags & ~(_VARARGS | _VARKEYWORDS)
+    return code.replace(co_argcount=count, co_kwonlyargcount=0, co_flags=flags)

@@ -102,11 +102,6 @@ def variable_names(code: CodeType) -> tuple[str, ...]:
     return (*code.co_varnames, *cells, *code.co_freevars)
 
 
-def parameter_names(code: CodeType) -> tuple[str, ...]:
-    starred = bool(code.co_flags & 0x04) + bool(code.co_flags & 0x08)
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
-
-
 def nested_code(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if type(constant) is CodeType]
 

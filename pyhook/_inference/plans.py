@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
+from pyhook._entry import parameter_names
+
 from . import bytecode
 from . import operations as op
 from .bytecode import Instruction
@@ -112,7 +114,7 @@ def _is_parameter_load(each: Instruction, parameters: tuple[str, ...]) -> bool:
 def _build_for_root(code: CodeType) -> Plan:
     """The called function's own plan also shows which of its arguments it loads."""
     plan = list(plan_of(code))
-    parameters = bytecode.parameter_names(code)
+    parameters = parameter_names(code)
     loads: dict[int, list[Instruction]] = {}
     for each in bytecode.instructions(code):
         if _is_parameter_load(each, parameters):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from pyhook import _core
 from pyhook import guards as g
+from pyhook._entry import parameter_names
 from pyhook.guards._lookups import MISSING, class_lookup
 
 from . import attributes, bytecode, calls, contents, exposure, functions, observing, plans, readings
@@ -59,7 +60,7 @@ class Recorder(Ledger):
         self._leave = leave
         self._leaves_operands = leaves_operands
         self._root = root
-        self._unread_arguments = dict(zip(bytecode.parameter_names(code), arguments, strict=True))
+        self._unread_arguments = dict(zip(parameter_names(code), arguments, strict=True))
         self._scopes = functions.Scopes(self, root)
         self._snapshots: list[tuple[str, Where, Callable[[], bool]]] = []
         self._makers: dict[tuple[int, int], functions.Scope] = {}  # by nested code and globals

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from pyhook import _core
 from pyhook import guards as g
+from pyhook._entry import parameter_names
 from pyhook.guards._lookups import MISSING
 
-from . import attributes, bytecode, contents, functions, objects, protocols, summaries
+from . import attributes, contents, functions, objects, protocols, summaries
 from .inferred import Inferred, Loose
 from .ledger import Ledger
 from .objects import is_a
@@ -49,7 +50,7 @@ class Scanner(Ledger):
     ) -> None:
         super().__init__(MAX_READS, (code.co_filename, code.co_firstlineno))
         self._code = code
-        self._arguments = dict(zip(bytecode.parameter_names(code), arguments, strict=True))
+        self._arguments = dict(zip(parameter_names(code), arguments, strict=True))
         self._adopted: set[str] = set()
         self._scopes = functions.Scopes(self, root)
         self._loose: list[Loose] = []

@@ -12,6 +12,8 @@ import sys
 from types import CodeType
 from typing import Any, NamedTuple
 
+from pyhook._entry import parameter_names
+
 from . import bytecode, objects, protocols, readings
 from .bytecode import Instruction
 from .sources import Step
@@ -87,7 +89,7 @@ class _Summariser:
 
     def __init__(self, code: CodeType) -> None:
         self._code = code
-        self._parameters = bytecode.parameter_names(code)
+        self._parameters = parameter_names(code)
         self._summary = Summary()
         self._stack: list[Path | None] = []
 

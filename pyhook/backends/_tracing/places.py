@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from pyhook._entry import split_arguments
 from pyhook.backends._tracing.company import is_alone
 from pyhook.backends._tracing.source import Source
 from pyhook.guards._lookups import MISSING, class_lookup, own_attribute
@@ -108,7 +108,7 @@ class Places:
     @contextlib.contextmanager
     def standing_in(
         self, stand_ins: list[tuple[Path, object]]
-    ) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
         """Puts each stand-in in its place, and gives the arguments to call the function with."""
         bound = dict(zip(self._names, self._arguments, strict=True))
         with contextlib.ExitStack() as undo:
@@ -125,24 +125,13 @@ class Places:
                     variadic = bound[name]
                     bound[name] = dict(variadic) if type(variadic) is dict else list(variadic)
                     bound[name][path[1][1]] = stand_in
-            yield self._call_arguments(bound)
+            yield split_arguments(self._code, tuple(bound.values()))
 
     def _restore(
         self, path: Path, write: Callable[[Any], None], stand_in: object, original: object
     ) -> None:
         if self.read(path) is stand_in:
             write(original)
-
-    def _call_arguments(self, bound: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        code, names = self._code, self._names
-        named = code.co_argcount + code.co_kwonlyargcount
-        args = [bound[name] for name in names[: code.co_argcount]]
-        kwargs = {name: bound[name] for name in names[code.co_argcount : named]}
-        if code.co_flags & inspect.CO_VARARGS:
-            args += bound[names[named]]
-        if code.co_flags & inspect.CO_VARKEYWORDS:
-            kwargs.update(bound[names[-1]])
-        return args, kwargs
 
     def _writer(self, path: Path) -> Callable[[Any], None] | None:
         kind, key = path[-1]

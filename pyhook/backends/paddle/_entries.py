@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from pyhook import Entry
 from pyhook import guards as g
+from pyhook._entry import positional_copy
 from pyhook._errors import Refusal
 from pyhook._stats import own_stats
 from pyhook.guards import _lookups as raw
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from ._translate import Translation
 
-_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _MOST_WASTED = 20
 _HITS_THAT_PAY = 2
 
@@ -53,11 +52,7 @@ def note_break(notes: dict[str, Any], reason: str) -> None:
 def as_target(frame: Frame) -> tuple[FunctionType, list[g.GuardNodeBase]]:
     """The function, made to take its bound parameters by position, and when it may stand in."""
     code, function = frame.f_code, frame.function
-    parameters = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & _STARRED).bit_count()
-    positional = code.replace(
-        co_argcount=parameters, co_kwonlyargcount=0, co_flags=code.co_flags & ~_STARRED
-    )
-    target = FunctionType(positional, frame.f_globals, closure=function.__closure__)
+    target = FunctionType(positional_copy(code), frame.f_globals, closure=function.__closure__)
     if code.co_freevars:
         return target, [g.GuardNode(g.IdMatchGuard(function), [raw.FunctionExpr()])]
     return target, [same_globals(frame)]
