@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pyhook import _core
@@ -45,6 +45,23 @@ def members(container: Any) -> list[object]:
     if is_a(container, dict):
         return [*keys_in_order(container), *dict.values(container)]
     return list(_storage_class(container).__iter__(container))
+
+
+def leaves(values: Iterable[object]) -> list[object]:
+    """What these values hold through any depth of containers and slices, less plain numbers."""
+    pending, found, seen = list(values), [], set()
+    while pending:
+        value = pending.pop()
+        if type(value) is int or type(value) is float or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if is_a(value, (list, tuple, dict, set, frozenset)):
+            pending += members(value)
+        elif type(value) is slice:
+            pending += value.start, value.stop, value.step
+        else:
+            found.append(value)
+    return found
 
 
 def _unread(ledger: Ledger, container: object) -> Source | None:

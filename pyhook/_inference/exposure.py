@@ -28,9 +28,11 @@ _NOT_LOOKED_INTO = (types.FrameType, types.TracebackType, types.CellType)
 
 
 def expose(recorder: Recorder, values: Iterable[object], reading: Reading) -> None:
+    given = list(values)
+    _note_use(recorder, given, reading)
     values = [
         value
-        for value in values
+        for value in given
         if id(type(value)) not in SCALAR_TYPES and not _is_covered(recorder, value, reading)
     ]
     if values:
@@ -38,8 +40,16 @@ def expose(recorder: Recorder, values: Iterable[object], reading: Reading) -> No
         walk.over(values)
         # As in map(len, rows): a C function that was handed over may be applied to the rest.
         for further in walk.further - {reading}:
+            _note_use(recorder, given, further)
             without_calls = further.protocols - protocols.CALL
             _Walk(recorder, further._replace(protocols=without_calls, deep=True)).over(values)
+
+
+def _note_use(recorder: Recorder, values: list[object], reading: Reading) -> None:
+    recorder.makes_text |= "__repr__" in reading.protocols
+    for library in recorder.rules.libraries if "__array__" in reading.protocols else ():
+        if library.hidden_input and (reason := library.hidden_input(contents.leaves(values), True)):
+            recorder.doubt(reason)
 
 
 def _is_covered(recorder: Recorder, value: object, reading: Reading) -> bool:

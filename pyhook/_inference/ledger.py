@@ -7,6 +7,7 @@ was made by the call, and needs no guard.
 from __future__ import annotations
 
 import abc
+import contextvars
 import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -30,13 +31,15 @@ class Ledger(abc.ABC):
     def __init__(self, max_reads: int, where: Where, opaque: str | None = None) -> None:
         self.rules = rule_book()
         self.nodes: list[Any] = []
-        self.where = where
+        self.where = self._start = where
         self.opaque = opaque
         self.outside: dict[int, Source] = {}
         self.written: set[tuple[int, str]] = set()  # (storage, name): no longer as on entry
         self.present: dict[Source, Where] = {}  # found by `in`, and perhaps never read
         self.aliases: dict[int, list[Source]] = {}  # the later places of an object in `outside`
         self.memo: set[object] = set()
+        self.context_on_entry = contextvars.copy_context()
+        self.makes_text = False  # as by `repr`, which a library's settings may change
         self._looked_up: set[tuple[int, str]] = set()  # class and name
         self._sorts: dict[int, Sort] = {}
         self._rules: dict[int, tuple[object, tuple[Rule, Library | None]]] = {}
@@ -71,11 +74,21 @@ class Ledger(abc.ABC):
 
     def all_nodes(self) -> list[Any]:
         missing = g.ConstantExprNode(MISSING)
-        return self.nodes + [
+        nodes = self.nodes + [
             _relation(source.expr, "is not", missing, where)
             for source, where in self.present.items()
             if not source.is_read
         ]
+        for library in filter(self.uses, self.rules.libraries):
+            for label, guard, expr in library.settings(self) if library.settings else ():
+                expr.label = label
+                nodes.append(g.GuardNode(guard, [expr], where=self._start))
+        return nodes
+
+    def uses(self, library: Library) -> bool:
+        """Whether the call runs its functions, or holds its scalars."""
+        scalars = library.scalar_types
+        return library in self.memo or any(issubclass(s.cls, scalars) for s in self._sorts.values())
 
     def sort(self, cls: type) -> Sort:
         sort = self._sorts.get(id(cls))

@@ -16,6 +16,7 @@ from pyhook import _core
 T = TypeVar("T")
 
 _IMMUTABLE_TYPE = 1 << 8
+_NUMPY_FUNCTION = "numpy._ArrayFunctionDispatcher"
 _SCALARS = (
     type(None),
     bool,
@@ -120,7 +121,7 @@ def dotted_name(value: Any) -> str:
             return f"{dotted_name(owner)}.{value.__name__}"
         module = dotted_name(owner) if is_a(owner, types.ModuleType) else _text(value.__module__)
         return f"{module}.{value.__qualname__ if owner is None else value.__name__}"
-    if is_cython_function(type(value)):
+    if is_cython_function(type(value)) or dotted_name(type(value)) == _NUMPY_FUNCTION:
         return f"{_text(value.__module__)}.{value.__qualname__}"
     return f"{dotted_name(type(value))}.__call__"
 

@@ -70,6 +70,7 @@ class Pool:
                 scanner.call(method)
 
     def add_protocols(self, wanted: protocols.Protocols | set[str]) -> None:
+        self._scanner.makes_text |= "__repr__" in wanted
         for name in sorted(wanted - self._protocols.keys()):
             self._protocols[name] = self._scanner.where
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import importlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -87,7 +87,9 @@ class Library:
 
     name: str
     names: Mapping[str, Rule | Handler] = field(default_factory=dict)  # longest prefix wins
-    objects: Mapping[Any, Rule | Handler] = field(default_factory=dict)  # wins over `names`
+    # By whole name, so that a rule for a class says nothing of its methods. Wins over `names`.
+    functions: Mapping[str, Rule | Handler] = field(default_factory=dict)
+    objects: Mapping[Any, Rule | Handler] = field(default_factory=dict)  # wins over both
     tensor_types: tuple[type, ...] = ()
     value_types: tuple[type, ...] = ()  # immutable, and guarded by value
     by_identity: tuple[type, ...] = ()  # guarded by identity, so that their state is stamped
@@ -96,19 +98,25 @@ class Library:
     modes: tuple[Callable[[], object], ...] = ()  # settings that change what operations give
     contents: Callable[[Any], Any] | None = None  # a tensor's data as a NumPy array
     wrappers: tuple[type, ...] = ()  # callables written in C that may hold a Python function
+    scalar_types: tuple[type, ...] = ()  # values whose operators read the settings
+    # Given the ledger, a label, guard and expression for each setting as it was on entry.
+    settings: Callable[[Any], Iterable[tuple[str, Any, Any]]] | None = None
+    # Why a pure function may read more if given these values: one call's, or else a whole scan's.
+    hidden_input: Callable[[list[Any], bool], str | None] | None = None
 
 
 class RuleBook:
     """The tables of the libraries that are loaded, merged."""
 
     def __init__(self, libraries: list[Library]) -> None:
-        self._by_name: dict[str, tuple[Rule, Library]] = {}
-        self._by_id: dict[int, tuple[Rule, Library]] = {}
-        for library in libraries:
-            self._by_name |= {key: (_as_rule(rule), library) for key, rule in library.names.items()}
-            self._by_id |= {
-                id(key): (_as_rule(rule), library) for key, rule in library.objects.items()
-            }
+        self.libraries = libraries
+        self._by_prefix = {k: (_as_rule(v), one) for one in libraries for k, v in one.names.items()}
+        self._by_name = {
+            k: (_as_rule(v), one) for one in libraries for k, v in one.functions.items()
+        }
+        self._by_id = {
+            id(k): (_as_rule(v), one) for one in libraries for k, v in one.objects.items()
+        }
         self.tensor_types = {id(cls): one for one in libraries for cls in one.tensor_types}
         self.value_types = {id(cls) for one in libraries for cls in one.value_types}
         self.wrappers = {id(cls) for one in libraries for cls in one.wrappers}
@@ -121,14 +129,13 @@ class RuleBook:
         if (listed := self._by_id.get(id(function))) is not None:
             return listed
         prefix = dotted_name(function)
-        while prefix:
-            if (listed := self._by_name.get(prefix)) is not None:
-                is_followed = listed[0].kind in (Kind.WATCH, Kind.SETTLED)
-                if is_followed and type(function) is not FunctionType:
-                    break
-                return listed
-            prefix = prefix.rpartition(".")[0]
-        return WATCH if type(function) is FunctionType else UNKNOWN, None
+        listed = self._by_name.get(prefix)
+        while prefix and listed is None:
+            listed, prefix = self._by_prefix.get(prefix), prefix.rpartition(".")[0]
+        if type(function) is FunctionType:
+            return listed or (WATCH, None)
+        is_known = listed and listed[0].kind not in (Kind.WATCH, Kind.SETTLED)
+        return listed if listed and is_known else (UNKNOWN, None)
 
 
 def _as_rule(rule: Rule | Handler) -> Rule:

@@ -58,6 +58,7 @@ class Scanner(Ledger):
         self._functions: collections.deque[types.FunctionType] = collections.deque()
         self._followed: list[tuple[str, Path]] = []
         self._rebinds = False
+        self._values: list[object] = []  # the constants and outside values that the code can hold
         self._pool = Pool(self)
 
     def scan(self) -> Inferred:
@@ -65,6 +66,11 @@ class Scanner(Ledger):
             self._scan_code(self._code, self._scopes.root, self._scopes.root)
             while self._advance():
                 pass
+            for library in filter(self.uses, self.rules.libraries):
+                check = library.hidden_input
+                if check and (reason := check(contents.leaves(self._values), False)):
+                    self.where = self._code.co_filename, self._code.co_firstlineno
+                    self.doubt(reason)
             self.nodes += self.keep_apart(
                 source
                 for source in list(self.outside.values())
@@ -101,11 +107,14 @@ class Scanner(Ledger):
 
     def adopt(self, value: Any, source: Source) -> None:
         earlier = self.outside.get(id(value))
+        if not self.sort(type(value)).is_container or type(value) is tuple:
+            self._values.append(value)
         if earlier and earlier.is_input and not source.is_input and self.sort(type(value)).library:
             contents.snapshot_tensor(self, earlier)  # the argument is also state
         super().adopt(value, source)
 
     def guard_value(self, value: object, source: Source) -> None:
+        self._values.append(value)
         if source.is_input:
             self._loose.append(Loose.of_value(value, source))
         else:
@@ -129,6 +138,7 @@ class Scanner(Ledger):
 
     def _scan_code(self, code: types.CodeType, home: functions.Scope, own: functions.Scope) -> None:
         summary = summaries.summary_of(code)
+        self._values += summary.constants
         if summary.doubt is not None:
             self.where = code.co_filename, summary.doubt[1]
             self.doubt(summary.doubt[0])
@@ -216,6 +226,8 @@ class Scanner(Ledger):
             self._check_lazy_module(owner, key, lookup.runs[0])
         for function in lookup.runs:
             self.run_bound(function)
+            if lookup.is_called and self.rule(function)[0].kind is Kind.SETTLED:
+                self._pool.add_name(key)  # it may pass the name on to an object that it holds
         if is_callee and len(lookup.runs) == 1 and not lookup.is_called:
             rule = self.rule(lookup.runs[0])[0]
             self._rebinds |= rule.kind is Kind.STORES

@@ -40,6 +40,7 @@ class Summary:
     names: dict[str, int] = dataclasses.field(default_factory=dict)  # with the line of each
     protocols: set[str] = dataclasses.field(default_factory=set)  # looked up on classes only
     stored: set[str] = dataclasses.field(default_factory=set)  # variables
+    constants: list[object] = dataclasses.field(default_factory=list)
     rebinds: bool = False  # it assigns to a global or an attribute
     doubt: tuple[str, int] | None = None
 
@@ -118,6 +119,7 @@ class _Summariser:
         summary.names = inner.names | summary.names
         summary.protocols |= inner.protocols
         summary.stored |= inner.stored.intersection(nested.co_freevars)
+        summary.constants += inner.constants
         summary.rebinds |= inner.rebinds
         summary.doubt = summary.doubt or inner.doubt
         for path in inner.paths:
@@ -157,6 +159,8 @@ class _Summariser:
     def _follow(self, each: Instruction) -> None:
         match each.name:
             case "LOAD_CONST":
+                if type(each.value) is not CodeType:
+                    self._summary.constants.append(each.value)
                 self._push(("constant", each.value), each)
             case "LOAD_GLOBAL":
                 self._push(("global", each.value), each)

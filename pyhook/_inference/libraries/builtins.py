@@ -120,23 +120,37 @@ _EXCEPTIONS = " ".join(
     if isinstance(value, type) and issubclass(value, BaseException)
 )
 
+ITERATOR_METHODS = "__iter__ __next__ __length_hint__"
+
+
+def methods(rule: Rule, module: str, classes: str, names: str) -> dict[str, Rule | Handler]:
+    """Table rows for these classes, and for the same methods of each."""
+    rows = (f"{cls}.{name}" for cls in classes.split() for name in names.split())
+    return each(rule, module, " ".join((classes, *rows)))
+
+
 LIBRARY = Library(
     "builtins",
+    # Their instances hold nothing that can change, so every method reads only its arguments.
     names={
-        **each(pure(readings.ARITHMETIC), "builtins", "int float complex range abs round"),
+        **each(pure(readings.ARITHMETIC), "builtins", "int float complex range"),
+        **each(pure(readings.TEXT), "builtins", "str bytes"),
+    },
+    functions={
+        **each(pure(readings.ARITHMETIC), "builtins", "abs round"),
         **each(pure(readings.ARITHMETIC), "builtins", "divmod pow sum bin hex oct chr ord"),
-        **each(pure(readings.TEXT), "builtins", "str bytes repr ascii format"),
+        **each(pure(readings.TEXT), "builtins", "repr ascii format"),
         **each(pure(readings.TEMPLATE, _format), "builtins.str", "format format_map"),
         **each(pure(readings.SORTING), "builtins", "min max sorted"),
-        **each(pure(readings.CALLBACKS), "builtins", "map filter"),
+        **methods(pure(readings.CALLBACKS), "builtins", "map filter", ITERATOR_METHODS),
         **each(pure(Reading(protocols.ITERATION | protocols.TRUTH)), "builtins", "any all"),
-        **each(pure(readings.ITEMS), "builtins", "zip enumerate reversed"),
+        **methods(pure(readings.ITEMS), "builtins", "zip enumerate reversed", ITERATOR_METHODS),
         **each(pure(readings.ITEMS, _first_items), "builtins", "next"),
         **each(pure(readings.SORTING, _iter), "builtins", "iter"),
         **each(pure(readings.TRUTH), "builtins", "bool"),
         **each(pure(readings.TRUTH, _len), "builtins", "len"),
         **each(pure(readings.HASH), "builtins", "hash"),
-        **each(pure(readings.INDEX), "builtins", "slice"),
+        **each(pure(readings.INDEX), "builtins", "slice slice.indices"),
         **each(pure(readings.INSTANCE_CHECK, _isinstance), "builtins", "isinstance"),
         **each(pure(readings.INSTANCE_CHECK, _issubclass), "builtins", "issubclass"),
         **each(pure(readings.CALLABLE, _callable), "builtins", "callable"),
@@ -144,14 +158,24 @@ LIBRARY = Library(
         **each(pure(readings.NOTHING, _bases_of_instance), "builtins.type", "__instancecheck__"),
         **each(pure(readings.NOTHING, _bases), "builtins.type", "__subclasscheck__ mro"),
         **each(pure(readings.CALLBACKS, _type_call), "builtins.type", "__call__"),
-        **each(pure(readings.NOTHING, _generator), "builtins", "generator coroutine"),
+        **methods(
+            pure(readings.NOTHING, _generator),
+            "builtins",
+            "generator coroutine",
+            "send throw close __iter__ __next__ __await__",
+        ),
         **each(by_name(_getattr), "builtins", "getattr hasattr"),
         **each(by_name(_setattr), "builtins", "setattr delattr"),
         **each(by_name(_vars), "builtins", "vars"),
         **each(by_name(_globals), "builtins", "globals"),
         **each(by_name(_descriptor_get), "builtins", "property.__get__ member_descriptor.__get__"),
         **each(by_name(_descriptor_get), "builtins", "getset_descriptor.__get__"),
-        **each(IGNORE, "builtins", "super function.__get__ " + _EXCEPTIONS),
+        **each(IGNORE, "builtins", "super function.__get__"),
+        **methods(pure(readings.TEXT), "builtins", _EXCEPTIONS, "__repr__ __str__"),
+        **methods(
+            Rule(Kind.STORES, readings.NOTHING), "builtins", _EXCEPTIONS, "__init__ add_note"
+        ),
+        **methods(IGNORE, "builtins", _EXCEPTIONS, "__new__ with_traceback"),
         **each(IGNORE, "builtins.object", "__new__ __init__ __init_subclass__ __subclasshook__"),
         **each(pure(readings.HASH), "builtins.object", "__eq__ __ne__ __hash__"),
         **each(IGNORE, "builtins.object", "__lt__ __le__ __gt__ __ge__"),
@@ -159,9 +183,7 @@ LIBRARY = Library(
         **each(
             pure(readings.REDUCTION), "builtins.object", "__reduce_ex__ __reduce__ __getstate__"
         ),
-        **each(pure(readings.TEXT), "builtins.BaseException", "__repr__ __str__"),
-        **each(Rule(Kind.STORES, readings.NOTHING), "builtins.BaseException", "add_note"),
-        **each(pure(readings.COMPARISON), "types", "GenericAlias UnionType"),
+        **methods(pure(readings.COMPARISON), "types", "GenericAlias UnionType", "__eq__ __or__"),
         **each(OUTPUT, "builtins", "print"),
         **each(effect("reads input"), "builtins", "input"),
         **each(effect("runs code that is made at run time"), "builtins", "eval exec compile"),

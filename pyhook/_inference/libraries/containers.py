@@ -11,13 +11,30 @@ from pyhook.guards._lookups import MISSING
 from .. import contents, items, objects, protocols, readings
 from ..calls import Arguments, Keywords
 from ..rules import IGNORE, Handler, Kind, Library, Reading, Rule, each
-from .builtins import pure
+from .builtins import ITERATOR_METHODS, methods, pure
 
 if TYPE_CHECKING:
     from ..recorder import Recorder
 
 _SUBSCRIPT = Reading(protocols.SUBSCRIPT)
 _ANY_USE = Reading(protocols.MEMBERSHIP | protocols.ORDER | protocols.TEXT | protocols.MAPPING)
+_OF_ANY_CONTAINER = (
+    "__eq__ __ne__ __lt__ __le__ __gt__ __ge__ __hash__ __repr__ __reduce__ __getnewargs__ __len__"
+    " __iter__ __reversed__ __contains__ __new__ __class_getitem__ "
+)
+_OF_SETS = (
+    "copy difference intersection isdisjoint issubset issuperset symmetric_difference union"
+    " __and__ __rand__ __or__ __ror__ __sub__ __rsub__ __xor__ __rxor__"
+)
+_OF_MAPPINGS = "copy get items keys values __getitem__ __or__ __ror__"
+_OF_QUEUES = (
+    "clear copy count extend extendleft index insert remove reverse rotate __copy__ __init__"
+    " __getitem__ __setitem__"
+)
+_OF_BYTE_ARRAYS = (
+    "append clear copy count decode endswith extend find fromhex hex index insert join pop replace"
+    " reverse split startswith strip"
+)
 
 
 def _stores(reading: Reading, handler: Handler | None = None) -> Rule:
@@ -95,7 +112,7 @@ def _through_proxy(recorder: Recorder, method: object, args: Arguments, kwargs: 
 
 def _dict_rules(prefix: str) -> dict[str, Rule | Handler]:
     return {
-        prefix: pure(_ANY_USE),
+        **each(pure(_ANY_USE), prefix, _OF_ANY_CONTAINER + "fromkeys __or__ __ror__"),
         **each(pure(readings.HASH, _get), prefix, "get"),
         **each(pure(readings.HASH, _contains), prefix, "__contains__"),
         **each(pure(_SUBSCRIPT, _getitem), prefix, "__getitem__"),
@@ -117,7 +134,7 @@ def _dict_rules(prefix: str) -> dict[str, Rule | Handler]:
 
 def _sequence_rules(prefix: str) -> dict[str, Rule | Handler]:
     return {
-        prefix: pure(_ANY_USE),
+        **each(pure(_ANY_USE), prefix, _OF_ANY_CONTAINER + "__rmul__"),
         **each(pure(_SUBSCRIPT, _getitem), prefix, "__getitem__"),
         **each(pure(readings.ITEMS), prefix, "copy __iter__ __reversed__ __add__ __mul__ __new__"),
         **each(pure(readings.TRUTH), prefix, "__len__"),
@@ -129,7 +146,7 @@ _LIST, _SET = "builtins.list", "builtins.set"
 
 LIBRARY = Library(
     "containers",
-    names={
+    functions={
         **_sequence_rules("builtins.tuple"),
         **_sequence_rules(_LIST),
         **each(_stores(readings.NOTHING), _LIST, "append clear"),
@@ -144,10 +161,20 @@ LIBRARY = Library(
         **each(
             _stores(readings.CALLBACKS, _refill_defaultdict), "collections.defaultdict", "__init__"
         ),
-        **each(pure(_ANY_USE, _through_proxy), "builtins", "mappingproxy"),
-        **each(pure(_ANY_USE), "builtins", "dict_keys dict_values dict_items"),
-        **each(pure(_ANY_USE), "builtins", "odict_keys odict_values odict_items"),
-        **each(pure(readings.HASHED_ITEMS), "builtins", "set frozenset"),
+        **each(
+            pure(_ANY_USE, _through_proxy),
+            "builtins.mappingproxy",
+            _OF_ANY_CONTAINER + _OF_MAPPINGS,
+        ),
+        **methods(
+            pure(_ANY_USE),
+            "builtins",
+            "dict_keys dict_values dict_items odict_keys odict_values odict_items",
+            _OF_ANY_CONTAINER + _OF_SETS,
+        ),
+        **methods(
+            pure(readings.HASHED_ITEMS), "builtins", "set frozenset", _OF_ANY_CONTAINER + _OF_SETS
+        ),
         **each(
             pure(readings.HASH, _contains), "builtins", "set.__contains__ frozenset.__contains__"
         ),
@@ -160,16 +187,17 @@ LIBRARY = Library(
         ),
         **each(_writes(readings.ITEMS), _SET, "pop"),
         # These change what they are called on, and an outside one is in a state that is hidden.
-        **each(pure(_ANY_USE), "collections", "deque"),
+        **methods(pure(_ANY_USE), "collections", "deque", _OF_ANY_CONTAINER + _OF_QUEUES),
         **each(pure(readings.ITEMS), "collections.deque", "append appendleft pop popleft"),
-        **each(pure(readings.TEXT), "builtins", "bytearray"),
+        **methods(pure(readings.TEXT), "builtins", "bytearray", _OF_BYTE_ARRAYS),
         **each(_writes(readings.CONTENTS, _refill_namespace), "types.SimpleNamespace", "__init__"),
         **each(_writes(readings.HASHED_ITEMS), "_collections", "_count_elements"),
-        **each(
+        **methods(
             pure(readings.ITEMS),
             "builtins",
             "list_iterator tuple_iterator range_iterator dict_keyiterator dict_valueiterator"
             " dict_itemiterator set_iterator",
+            ITERATOR_METHODS,
         ),
     },
     objects={

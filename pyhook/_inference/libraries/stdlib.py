@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import abc
 import contextvars
 import enum
 import functools
@@ -32,7 +33,7 @@ from ..rules import (
     effect,
 )
 from ..sources import Source
-from .builtins import pure, stop_watching
+from .builtins import ITERATOR_METHODS, methods, pure, stop_watching
 
 if TYPE_CHECKING:
     from ..recorder import Recorder
@@ -43,7 +44,15 @@ _ANY_ASSIGNMENT = Reading(_ANY_OPERATOR.protocols | protocols.ITEM_ASSIGNMENT)
 
 
 def _abstract_instance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    classes.check_abstract(recorder, args[0], type(args[1]))
+    """The check is not watched, and it consults both the instance and the metaclass."""
+    abstract, cls = args[0], type(args[1])
+    checker = recorder.class_attribute(type(abstract), "__subclasscheck__")
+    if recorder.class_attribute(cls, "__class__") is not vars(object)["__class__"]:
+        recorder.doubt(f"tests a {objects.class_name(cls)}, which computes its own __class__")
+    elif checker is not abc.ABCMeta.__subclasscheck__ and recorder.rule(checker)[0] is not _ALIAS:
+        recorder.doubt(f"calls {objects.short_name(checker)} unseen")
+    else:
+        classes.check_abstract(recorder, abstract, cls)
 
 
 def _abstract_subclass(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
@@ -146,13 +155,57 @@ _CLOCKS = (
     "time time_ns perf_counter perf_counter_ns monotonic monotonic_ns process_time process_time_ns"
     " thread_time thread_time_ns clock_gettime localtime gmtime strftime ctime asctime"
 )
+_MATH = (
+    "acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan log log10 sin sinh"
+    " sqrt tan tanh "
+)
+_REAL_MATH = (
+    "atan2 cbrt ceil comb copysign degrees dist erf erfc exp2 expm1 fabs factorial floor fma fmod"
+    " frexp fsum gamma gcd hypot isqrt lcm ldexp lgamma log1p log2 modf nextafter perm pow prod"
+    " radians remainder sumprod trunc ulp"
+)
+_OPERATORS = (
+    "abs add and_ concat contains countOf eq floordiv ge gt indexOf inv invert is_none is_not_none"
+    " le length_hint lshift lt matmul mul ne neg not_ or_ pos pow rshift sub truediv truth xor"
+)
+_SEARCHES = "match fullmatch search findall finditer split sub subn"
+_MATCHES = "end expand group groupdict groups span start __getitem__"
+_UNICODE = "bidirectional category combining decimal digit east_asian_width name normalize numeric"
+_PATTERNS = pure(Reading(protocols.TEXT | protocols.CALL))
+
+
+def _settled(wanted: protocols.Protocols, names: str) -> Rule:
+    """Python code that a scan cannot follow, with the attributes through which it reads more."""
+    return Rule(Kind.SETTLED, Reading(wanted, names=frozenset(names.split())))
+
+
+_ALIAS = _settled(protocols.HASH | protocols.CALL | protocols.INSTANCE_CHECK, "__origin__ __args__")
+_ALIAS_METHODS = (
+    "__call__ __getattr__ __getitem__ __instancecheck__ __subclasscheck__ __eq__ __hash__ __repr__"
+    " __iter__ __or__ __ror__ __setattr__ __init__"
+)
+_ENUM = _settled(protocols.HASH, "_value_ _name_ _member_map_ _missing_ _value_repr_ fget")
+_ENUM_METHODS = "__new__ __init__ __repr__ __str__ __format__ __hash__ _missing_"
+_FLAG_METHODS = "__contains__ __iter__ __len__ __bool__ __or__ __and__ __xor__ __invert__"
+_ENUM_CLASS_METHODS = (
+    "__call__ __contains__ __getattr__ __getitem__ __iter__ __reversed__ __len__ __bool__ __repr__"
+    " __members__ __setattr__ __delattr__"
+)
 
 LIBRARY = Library(
     "stdlib",
     names={
-        "math": pure(readings.ARITHMETIC),
-        "cmath": pure(readings.ARITHMETIC),
-        "_operator": pure(_ANY_OPERATOR),
+        "_random": effect("draws random numbers"),
+        "posix": effect("calls the operating system"),
+        "_io": effect("does input or output"),
+        "pyhook": effect("acts on pyhook itself"),
+        "pyhook.backends": IGNORE,
+        "pyhook._models": WATCH,
+    },
+    functions={
+        **each(pure(readings.ARITHMETIC), "math", _MATH + _REAL_MATH),
+        **each(pure(readings.ARITHMETIC), "cmath", _MATH + "phase polar rect"),
+        **each(pure(_ANY_OPERATOR), "_operator", _OPERATORS),
         **each(Rule(Kind.WRITES, _ANY_ASSIGNMENT), "_operator", _WRITING_OPERATORS),
         **each(pure(readings.INDEX), "_operator", "index"),
         **each(Rule(Kind.PURE, readings.HASH, handler=_identical), "_operator", "is_ is_not"),
@@ -161,11 +214,18 @@ LIBRARY = Library(
         **each(pure(readings.HASH), "operator", "itemgetter attrgetter"),
         "operator.itemgetter.__call__": pure(_ANY_OPERATOR, _item_getter),
         "operator.attrgetter.__call__": _ATTRIBUTE_GETTER,
-        "itertools": pure(Reading(readings.SORTING.protocols | protocols.ARITHMETIC)),
-        **each(
+        **methods(
+            pure(Reading(readings.SORTING.protocols | protocols.ARITHMETIC)),
+            "itertools",
+            "accumulate compress count dropwhile filterfalse groupby starmap takewhile",
+            ITERATOR_METHODS,
+        ),
+        **methods(
             pure(readings.ITEMS),
             "itertools",
-            "chain islice zip_longest product cycle tee pairwise batched permutations combinations",
+            "chain islice zip_longest product cycle tee pairwise batched permutations combinations"
+            " combinations_with_replacement",
+            ITERATOR_METHODS,
         ),
         "itertools.chain.from_iterable": pure(Reading(protocols.ITERATION)),
         "itertools.repeat": pure(readings.NUMBER),
@@ -174,15 +234,17 @@ LIBRARY = Library(
         "functools._lru_cache_wrapper.__call__": _watched(_cached_call),
         **each(pure(readings.SORTING), "_bisect", "bisect_left bisect_right"),
         **each(Rule(Kind.WRITES, readings.SORTING), "_bisect", "insort_left insort_right"),
-        "_heapq": Rule(Kind.WRITES, readings.SORTING),
-        **each(pure(readings.TEXT), "_struct", "pack unpack calcsize"),
-        "unicodedata": pure(readings.TEXT),
-        **each(pure(Reading(protocols.TEXT | protocols.CALL)), "re", "Pattern Match"),
         **each(
-            pure(Reading(protocols.TEXT | protocols.CALL)),
-            "re",
-            "compile match fullmatch search findall finditer split sub subn escape",
+            Rule(Kind.WRITES, readings.SORTING),
+            "_heapq",
+            "heapify heappop heappush heappushpop heapreplace _heapify_max _heapreplace_max"
+            " _heappop_max heapify_max heappop_max heappush_max heapreplace_max",
         ),
+        **each(pure(readings.TEXT), "_struct", "pack unpack calcsize"),
+        **each(pure(readings.TEXT), "unicodedata", _UNICODE),
+        **each(_PATTERNS, "re", "compile escape " + _SEARCHES),
+        **each(_PATTERNS, "re.Pattern", _SEARCHES),
+        **each(_PATTERNS, "re.Match", _MATCHES),
         "abc.ABCMeta.__instancecheck__": _watched(_abstract_instance, Kind.IGNORE),
         "abc.ABCMeta.__subclasscheck__": _watched(_abstract_subclass, Kind.IGNORE),
         "_contextvars.ContextVar.get": _watched(_context_get),
@@ -197,8 +259,19 @@ LIBRARY = Library(
         "inspect.signature": _watched(_signature),
         **each(SETTLED, "logging.Logger", "debug info warning error exception critical log"),
         **each(OUTPUT, "logging", "Logger._log"),
-        "typing": SETTLED,
-        "enum": Rule(Kind.SETTLED, Reading(protocols.HASH, names=frozenset({"_value_"}))),
+        **each(_ALIAS, "typing", "get_args get_origin _ProtocolMeta.__subclasscheck__"),
+        **each(_ALIAS, "typing", "_tp_cache.<locals>.decorator.<locals>.inner"),
+        **each(SETTLED, "typing", "cast Any.__new__ _AnyMeta.__instancecheck__ _AnyMeta.__repr__"),
+        **methods(
+            _ALIAS,
+            "typing",
+            "_BaseGenericAlias _GenericAlias _SpecialGenericAlias _UnionGenericAlias _SpecialForm"
+            " _CallableType _CallableGenericAlias _TupleType _LiteralGenericAlias",
+            _ALIAS_METHODS,
+        ),
+        **methods(_ENUM, "enum", "Enum Flag", f"{_ENUM_METHODS} {_FLAG_METHODS}"),
+        **each(_ENUM, "enum.EnumType", _ENUM_CLASS_METHODS),
+        **each(_ENUM, "enum.property", "__get__ __set__ __delete__"),
         **each(IGNORE, "_thread", "allocate_lock lock.__enter__ lock.__exit__"),
         **each(IGNORE, "_thread.RLock", "__enter__ __exit__"),
         **each(QUERY, "_thread", "get_ident"),
@@ -211,15 +284,9 @@ LIBRARY = Library(
         **each(effect("reads the clock"), "time", _CLOCKS),
         **each(effect("reads the clock"), "datetime", "datetime.now date.today datetime.today"),
         **each(effect("waits"), "time", "sleep"),
-        "_random": effect("draws random numbers"),
-        "posix": effect("calls the operating system"),
-        "_io": effect("does input or output"),
         "io.open": effect("does input or output"),
         **each(OUTPUT, "_io.TextIOWrapper", "write flush"),
         "_warnings.warn": OUTPUT,
-        "pyhook": effect("acts on pyhook itself"),
-        "pyhook.backends": IGNORE,
-        "pyhook._models": WATCH,
     },
     objects={weakref.ref: pure(readings.NOTHING), _thread.LockType: IGNORE, _thread.RLock: IGNORE},
     value_types=(re.Pattern,),

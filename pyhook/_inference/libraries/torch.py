@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from pyhook import _core
 
-from .. import readings
+from .. import objects, protocols, readings
 from ..rules import IGNORE, OPERATION, PURE, QUERY, Kind, Library, Rule, each, effect
+from .builtins import methods
+
+if TYPE_CHECKING:
+    from ..recorder import Recorder
 
 
 def _contents(tensor: torch.Tensor) -> Any:
@@ -19,11 +23,36 @@ def _contents(tensor: torch.Tensor) -> Any:
 
 _OPERATOR = Rule(Kind.OPERATION, readings.NUMBER)  # it does not look into its own attributes
 
+# A trace sees each operator that goes through torch's dispatcher, and so answers for it.
+_ATEN = " ".join(
+    {
+        name.removeprefix("aten::").partition(".")[0]
+        for name in torch._C._dispatch_get_all_op_names()
+        if name.startswith("aten::") and "_plan_cache" not in name
+    }
+)
+_SPECIAL_METHODS = " ".join(protocols.ARITHMETIC | protocols.MEMBERSHIP | protocols.TEXT)
+_METHODS = (
+    " bfloat16 bool byte cdouble cfloat char cpu cuda double float half int long short type new"
+    " new_tensor element_size ndimension nelement numpy tolist to_sparse_coo unique dim_order"
+    " __array__ __array_wrap__ __setitem__ __idiv__"
+)
+
 _OPERATIONS = {
-    **each(OPERATION, "torch", "_tensor Tensor"),
-    **each(OPERATION, "torch", "FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
-    **each(OPERATION, "torch._C", "_VariableFunctionsClass TensorBase _nn _linalg _fft _special"),
-    **each(OPERATION, "torch.nn.parameter", "UninitializedTensorMixin Parameter.__repr__"),
+    **each(OPERATION, "torch", "Tensor FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
+    **each(OPERATION, "torch._C._VariableFunctionsClass", _ATEN + " tensor as_tensor asarray"),
+    **each(OPERATION, "torch._C._VariableFunctionsClass", "from_numpy"),
+    **methods(OPERATION, "torch._C", "_nn _linalg _fft _special", _ATEN),
+    **methods(
+        OPERATION, "torch", "_C.TensorBase _tensor.Tensor", f"{_ATEN} {_SPECIAL_METHODS}{_METHODS}"
+    ),
+    **each(
+        OPERATION,
+        "torch._tensor",
+        "_handle_torch_function_and_wrap_type_error_to_not_implemented.<locals>.wrapped",
+    ),
+    **each(OPERATION, "torch", "device.__enter__ device.__exit__ _C._nn._parse_to"),
+    **each(OPERATION, "torch.nn.parameter", "Parameter.__repr__"),
     **each(_OPERATOR, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
 }
 
@@ -39,20 +68,25 @@ _MODE_FUNCTIONS = (
     "_are_functorch_transforms_active _get_default_device"
 )
 
-# Only a trace gets here, or a subclass or mode, which is guarded as such.
-_TRACING = {
-    **each(IGNORE, "torch", "SymInt SymFloat SymBool _subclasses fx.experimental"),
-    **each(IGNORE, "torch.overrides", "handle_torch_function"),
-    **each(IGNORE, "torch._C", "_disabled_torch_function_impl"),
-    # Callbacks that run whenever a fake tensor is freed.
-    **each(IGNORE, "torch.utils.weak", "WeakIdKeyDictionary.__init__.<locals>"),
-    **each(IGNORE, "weakref", "WeakValueDictionary.__init__.<locals>"),
-    **each(IGNORE, "weakref", "WeakKeyDictionary.__init__.<locals>"),
-    **each(
-        IGNORE,
-        "torch._C",
-        "_has_torch_function _has_torch_function_unary _has_torch_function_variadic",
-    ),
+
+def _within_trace(recorder: Recorder, function: object, *_: object) -> None:
+    if recorder.opaque != "torch":
+        recorder.doubt(f"calls {objects.dotted_name(function)}, which only a trace answers for")
+
+
+# Fake tensors and symbolic numbers are the tracer's own, and it guards what they conclude.
+_TRACING = each(_within_trace, "torch", "SymInt SymFloat SymBool _subclasses fx.experimental")
+
+_BOOKKEEPING = {
+    **each(_within_trace, "torch", "overrides.handle_torch_function"),
+    **each(IGNORE, "torch._C", "_disabled_torch_function_impl _log_api_usage_once"),
+    **each(IGNORE, "torch._C", "_has_torch_function _has_torch_function_unary"),
+    **each(IGNORE, "torch._C", "_has_torch_function_variadic"),
+    # Once torch.compile has run, it notes each new module in a table that only it reads.
+    **each(IGNORE, "torch._dynamo", "mutation_guard.GenerationTracker.tag"),
+    # These run wherever such a module, or a fake tensor, happens to die.
+    **each(IGNORE, "torch._dynamo.utils", "ExactWeakKeyDictionary.__setitem__.<locals>.<lambda>"),
+    **each(IGNORE, "torch.utils.weak", "WeakIdKeyDictionary.__init__.<locals>.remove"),
 }
 
 _EFFECTS = {
@@ -65,7 +99,6 @@ _EFFECTS = {
     **each(
         effect("has a backward pass written in Python"), "torch.autograd.function", "Function.apply"
     ),
-    **each(effect("uses a random generator's state"), "torch._C", "Generator"),
 }
 
 _METADATA = (
@@ -81,13 +114,17 @@ _HIDDEN_STATE = (
 LIBRARY = Library(
     "torch",
     names={
+        **_TRACING,
+        **each(effect("uses a random generator's state"), "torch._C", "Generator"),
+    },
+    functions={
         **_OPERATIONS,
         **each(OPERATION, "torch._C", _MODE_FUNCTIONS),
-        **_TRACING,
+        **_BOOKKEEPING,
         **_EFFECTS,
-        **each(PURE, "torch", "Size device dtype finfo iinfo"),
+        **each(PURE, "torch", "device finfo iinfo dtype.to_real dtype.to_complex"),
+        **methods(PURE, "torch", "Size", "numel __new__ __add__ __mul__ __getitem__ __reduce__"),
         **each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),
-        **each(IGNORE, "torch._C", "_log_api_usage_once"),
         **each(QUERY, "torch._C", "_get_cudnn_enabled _get_mkldnn_enabled"),
     },
     # Symbolic numbers stand for sizes in a trace, and are as opaque as its tensors.

@@ -130,3 +130,12 @@ def test_auto_picks_torch_for_tensors_and_modules():
     for eager in (scaled, model):
         fast = pyhook.accelerate(eager, fallback=False)
         assert_same(warm(fast, x), eager(x))
+
+
+def test_a_module_made_in_the_call_hits_after_torch_compile_has_run(graphs):
+    def loss(x):
+        return torch.nn.MSELoss()(x, x * 2)
+
+    torch.compile(scaled, backend=graphs.backend)(sample())
+    x = sample()
+    assert_same(warm(accelerated(loss), x), loss(x))
