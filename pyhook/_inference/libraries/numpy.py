@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy._core import umath
 
 from pyhook import guards as g
 from pyhook.guards._lookups import CallExpr
@@ -22,6 +23,7 @@ from ..calls import Arguments, Keywords
 from ..objects import is_a
 from ..rules import IGNORE, SETTLED, Kind, Library, Rule, each, effect
 from ..sorts import parts_of
+from .builtins import pure
 
 if TYPE_CHECKING:
     from ..ledger import Ledger
@@ -104,7 +106,7 @@ def _pure_objects() -> Iterator[object]:
     ]
     yield from listed
     yield from (getattr(function, "_implementation", function) for function in listed)
-    yield from (ufunc for ufunc in vars(np._core.umath).values() if type(ufunc) is np.ufunc)
+    yield from (ufunc for ufunc in vars(umath).values() if type(ufunc) is np.ufunc)
     operators = " ".join(protocols.ARITHMETIC)
     for cls in _members(np, _SCALARS + "generic integer floating ndarray dtype flatiter"):
         yield from _members(cls, _METHODS + operators)
@@ -164,7 +166,7 @@ def _may_give_text(value: Any) -> bool:
 
 def _hidden_input(values: list[Any], is_one_call: bool) -> str | None:
     """A cast of "now" or "today" to a date reads the clock, in whichever function makes it."""
-    if any(is_a(value, type(np.r_).__base__) for value in values) and any(map(_text, values)):
+    if any(value is np.r_ or value is np.c_ for value in values) and any(map(_text, values)):
         return "may give a string to numpy.r_ or numpy.c_, which then reads variables by name"
     if is_one_call:
         reads_clock = any(_is_date_type(v) or _text(v).lstrip("<>=|") == "M" for v in values)
@@ -176,7 +178,7 @@ def _hidden_input(values: list[Any], is_one_call: bool) -> str | None:
     return 'may turn "now" or "today" into a date, which reads the clock' if reads_clock else None
 
 
-_ERROR_STATE = np._core.umath._extobj_contextvar
+_ERROR_STATE = umath._extobj_contextvar
 
 
 @functools.lru_cache(maxsize=16)
@@ -189,6 +191,8 @@ def _settings(ledger: Ledger) -> Iterator[tuple[str, Any, Any]]:
     """The error state, and the print options if the call makes text, as they were on entry."""
     context, current = ledger.context_on_entry, CallExpr(_ERROR_STATE.get)
     state = context.run(_ERROR_STATE.get)
+    if _ERROR_STATE.get() is not state:
+        ledger.doubt("leaves NumPy's error state changed")
     guard: Any = g.IdMatchGuard(state)
     if _ERROR_STATE in context:
         guard = g.ValueMatchGuard(context.run(_error_state, state))
@@ -201,11 +205,11 @@ def _settings(ledger: Ledger) -> Iterator[tuple[str, Any, Any]]:
         yield "numpy.get_printoptions()", g.ValueMatchGuard(options), CallExpr(np.get_printoptions)
 
 
-_PURE = Rule(Kind.PURE, readings.ARRAYS)
-_TEXT = Rule(Kind.PURE, readings.TEXT)
+_PURE = pure(readings.ARRAYS)
+_TEXT = pure(readings.TEXT)
 _FILES = effect("reads or writes a file")
-_SHAPED_LIKE = Rule(Kind.PURE, readings.ARRAYS, handler=_metadata_only)
-_SHAPE_FUNCTIONS = [np.shape, np.ndim, np.size]
+_SHAPED_LIKE = pure(readings.ARRAYS, _metadata_only)
+_SHAPE_FUNCTIONS = _members(np, "shape ndim size")
 
 LIBRARY = Library(
     "numpy",
@@ -222,7 +226,11 @@ LIBRARY = Library(
         **each(_TEXT, "numpy._core.arrayprint", "_array_repr_implementation"),
         **each(_TEXT, "numpy._core.arrayprint", "_array_str_implementation array2string"),
         **each(_TEXT, "numpy._core.getlimits", "finfo.__repr__ finfo.__str__"),
-        **each(IGNORE, "numpy._core._ufunc_config.errstate", "__init__ __enter__ __exit__"),
+        **each(
+            pure(readings.NOTHING),
+            "numpy._core._ufunc_config.errstate",
+            "__init__ __enter__ __exit__",
+        ),
         **each(Rule(Kind.WRITES, readings.ARRAYS), "numpy.ndarray", "setflags resize"),
         "numpy.errstate": IGNORE,
         "numpy.__getattr__": SETTLED,
@@ -230,7 +238,7 @@ LIBRARY = Library(
     },
     objects={
         **dict.fromkeys(filter(callable, _pure_objects()), _PURE),
-        np.datetime64: Rule(Kind.PURE, readings.ARRAYS, handler=_make_date),
+        np.datetime64: pure(readings.ARRAYS, _make_date),
         **dict.fromkeys(_SHAPE_FUNCTIONS, _SHAPED_LIKE),
         **dict.fromkeys((each._implementation for each in _SHAPE_FUNCTIONS), _SHAPED_LIKE),
         **dict.fromkeys(_members(np, "fromfile save savetxt savez savez_compressed"), _FILES),

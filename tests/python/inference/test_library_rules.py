@@ -216,6 +216,13 @@ def test_numpys_settings_are_guarded(way, expression, setting):
     assert hits(fast) == 2
 
 
+def test_an_error_state_that_outlasts_the_call_is_an_effect():
+    _, fast = accelerated("record", "np.errstate(under='raise').__enter__()")
+    with np.errstate():
+        fast()
+    assert pyhook.stats(fast).compiles == 0
+
+
 @both_ways
 def test_equal_error_states_share_an_entry(way):
     _, fast = accelerated(way, "A / 0")
