@@ -6,4 +6,5 @@
 - `floats`: a float that stays a run-time input through a trace
 - `outputs`: rebuilding a traced result around fresh tensors
 - `refusals`: when to try a call again, and when to give up on it
+- `watch`: which side effects a trace had
 """

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyhook import Entry, _core, guards
 from pyhook._errors import Refusal
-from pyhook._inference import Outside, Watch
+from pyhook._inference import Outside
 from pyhook.backends._tracing.history import History
 from pyhook.backends._tracing.places import Places
 from pyhook.backends._tracing.refusals import Refusals
+from pyhook.backends._tracing.watch import TracingWatch
 from pyhook.backends.jax._agreement import check_agreement
 from pyhook.backends.jax._conditions import condition_guards
 from pyhook.backends.jax._inputs import ArrayInput, array_inputs, guard_on, kind_guards
@@ -37,16 +39,18 @@ class JaxCompiler:
 
     def __call__(self, frame: Frame) -> Entry | None:
         miss = _Miss(self, frame)
-        if effects := miss.record():
-            if reason := self.refusals.wait_for_second_use(frame, effects):
-                raise miss.refusal(reason)
-            return None
-        try:
-            entry = miss.compile()
-        except Refusal as error:
-            raise miss.refusal(str(error)) from None
-        self.refusals.compiled()
-        return entry
+        if not (effects := miss.record()):
+            try:
+                entry = miss.compile()
+            except Refusal as error:
+                if not (effects := miss.watch.traced_effects):
+                    raise miss.refusal(str(error)) from None
+            else:
+                self.refusals.compiled()
+                return entry
+        if reason := self.refusals.wait_for_second_use(frame, effects):
+            raise miss.refusal(reason)
+        return None
 
 
 class _Miss:
@@ -58,22 +62,22 @@ class _Miss:
         self._modes = mode_guards()
         self._places = Places(frame)
         varying = compiler.history.varying_labels(self._places)
-        self._watch = Watch(frame, opaque="jax", leave=varying, operands=True)
-        self._substitution = Substitution(self._places, self._watch)
+        self.watch = TracingWatch(frame, opaque="jax", leave=varying, operands=True)
+        self._substitution = Substitution(self._places, self.watch)
         self._result: object = None
         self._token = object()
 
-    def record(self) -> list[str]:
+    def record(self) -> Sequence[str]:
         """Runs the call for real, and gives its side effects."""
         modes = _core.jax_mode()
-        self._result = self._watch.record().result
-        effects = list(self._watch.effects)
+        self._result = self.watch.record().result
+        effects = list(self.watch.effects)
         if _core.jax_mode() != modes:
             effects.append("leaves one of JAX's settings changed")
         return effects
 
     def compile(self) -> Entry:
-        compiler, watch, notes = self._compiler, self._watch, self._frame._site.notes
+        compiler, watch, notes = self._compiler, self.watch, self._frame._site.notes
         scalars = [found._replace(path=direct(found.path)) for found in watch.scalars.values()]
         compiler.history.note_numbers(self._places, scalars)
         numbers, stuck = list[Outside](), list[Outside]()
@@ -101,11 +105,11 @@ class _Miss:
 
     def _entry(self, arrays: list[ArrayInput], numbers: list[Outside]) -> Entry:
         function = self._frame.function
-        tracing = Tracing(function, self._watch, self._places, self._substitution)
+        tracing = Tracing(function, self.watch, self._places, self._substitution)
         trace = tracing.trace(arrays, numbers)
         tripwire = self._compiler.tripwire
         kernel = make_kernel(trace, function.__name__, tripwire)
-        writer = TargetWriter(trace, self._watch, self._places)
+        writer = TargetWriter(trace, self.watch, self._places)
         target = writer.write(kernel)
         self._count_constants([trace.numbers[name] for name in sorted(trace.arithmetic.pinned)])
         check_agreement(trace, kernel, functools.partial(tracing.is_leaf, trace), self._result)
@@ -128,7 +132,7 @@ class _Miss:
             seen.add(values)
 
     def _guards(self, trace: Trace) -> list[guards.GuardNode]:
-        watch = self._watch
+        watch = self.watch
         nodes = watch.guards()
         for read in trace.arrays:
             nodes += read.guard_nodes()
@@ -144,7 +148,7 @@ class _Miss:
         return nodes + condition_guards(trace)
 
     def refusal(self, reason: str) -> Refusal:
-        state = [*self._watch.guards(), *self._modes]
-        for found in self._watch.tensors:
+        state = [*self.watch.guards(), *self._modes]
+        for found in self.watch.tensors:
             state += kind_guards(found)
         return self._compiler.refusals.refusal(reason, state)
