@@ -1,11 +1,13 @@
-"""Checks a trace against the real run that came before it.
+"""Checks a trace, and then the code compiled from it, against the real run that came before.
 
-Code can tell that it is being traced (by `type(x)`, say) and take another branch. That is only
-acceptable where the result is the same.
+Code can tell that it is being traced (by `type(x)`, say) and take another branch, and Inductor has
+faults of its own. Either is only acceptable where nothing that the caller can see differs.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,31 +15,17 @@ import torch
 from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends.torch._calls import Untraceable
+from pyhook.backends.torch._kernels import Kernel
+from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
+from pyhook.backends.torch._recording import Recording
+from pyhook.backends.torch._runtime import Call, overlap
+from pyhook.backends.torch._samples import Sample, laid_out
 from pyhook.backends.torch._trace import SYMBOLIC, Trace
 
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the tensor
-
-
-def _replayed(trace: Trace, reals: dict[str, Any]) -> dict[int, Any]:
-    """The graph's outputs for this call's inputs, if computing them again disturbs nothing."""
-    graph = trace.graph
-    if not graph.is_repeatable:
-        return {}
-    floats = {n: torch.tensor(f.value, dtype=torch.float64) for n, f in graph.floats.items()}
-    values = reals | floats | graph.constants | trace.integer_values()
-    with torch.no_grad(), torch._C._DisableAutocast():
-        outputs = graph.module.forward(*(values[name] for name in graph.inputs))
-    return dict(zip(map(id, graph.outputs), outputs, strict=False))
-
-
-def _close(actual: torch.Tensor, expected: torch.Tensor) -> bool:
-    if torch.equal(actual, expected):
-        return True
-    if not (expected.is_floating_point() or expected.is_complex()):
-        return False
-    tolerance = _HALF_TOLERANCE if expected.element_size() < 4 else _SINGLE_TOLERANCE
-    scale = expected.detach().abs().nan_to_num(0, 0).max().item()
-    return bool(torch.allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True))
+_SINGLE_JITTERS, _HALF_JITTERS = (5e-7, 8e-6, 6e-5), (1e-2, 1e-2, 1e-2)
+_NOISE_FACTOR = 4
+_DISAGREES = "gives another result when it is traced than when it is run"
 
 
 def _plain(value: Any) -> Any:
@@ -47,7 +35,7 @@ def _plain(value: Any) -> Any:
     return value.value if isinstance(value, TracedFloat) else value
 
 
-def _agrees(traced: Any, real: Any, replayed: torch.Tensor | None) -> bool:
+def _is_alike(traced: Any, real: Any) -> bool:
     if traced is real:
         return True
     if not isinstance(traced, torch.Tensor):
@@ -59,20 +47,116 @@ def _agrees(traced: Any, real: Any, replayed: torch.Tensor | None) -> bool:
         and not vars(real)  # attributes that the call put on it
         and (traced.dtype, traced.requires_grad) == (real.dtype, real.requires_grad)
         and tuple(map(_plain, traced.shape)) == real.shape
-        and (replayed is None or _close(replayed, real))
     )
 
 
-def check_agreement(trace: Trace, real_result: object) -> None:
-    reals = {read.name: read.found.value for read in trace.tensors}
-    replayed = _replayed(trace, reals)
-    traced_leaves = [
-        reals[trace.input_names[id(leaf)]] if id(leaf) in trace.input_names else leaf
+def _real_outputs(trace: Trace, result: object) -> list[Any]:
+    """What the real result has where the traced one has the graph's outputs."""
+    inputs = {read.name: read.found.value for read in trace.tensors}
+    traced = [
+        inputs[trace.input_names[id(leaf)]] if id(leaf) in trace.input_names else leaf
         for leaf in leaves(trace.result, trace.is_leaf)
     ]
-    real_leaves = leaves(real_result, trace.is_leaf)
-    if len(traced_leaves) != len(real_leaves) or not all(
-        _agrees(traced, real, replayed.get(id(traced)))
-        for traced, real in zip(traced_leaves, real_leaves, strict=True)
-    ):
-        raise Untraceable("gives another result when it is traced than when it is run")
+    real = leaves(result, trace.is_leaf)
+    if len(traced) != len(real) or not all(map(_is_alike, traced, real)):
+        raise Untraceable(_DISAGREES)
+    by_id = dict(zip(map(id, traced), real, strict=True))
+    return [by_id[id(output)] for output in trace.graph.outputs]
+
+
+class Agreement:
+    """Raises Untraceable unless the graph, run one operation at a time, does what the call did."""
+
+    def __init__(self, trace: Trace, recording: Recording) -> None:
+        self._trace, self._graph = trace, trace.graph
+        graph, outputs = trace.graph, _real_outputs(trace, recording.result)
+        self._is_half = any(
+            isinstance(x := node.meta.get("val"), torch.Tensor)
+            and x.is_floating_point()
+            and x.itemsize < 4
+            for node in graph.module.graph.nodes
+        )
+        reals = {read.name: read.found.value for read in trace.tensors if read.name in graph.inputs}
+        before = {name: recording.before(x) for name, x in reals.items()}
+        kept = {n: laid_out(x, reals[n].stride()) for n, x in before.items() if x is not None}
+        floats = {n: torch.tensor(f.value, dtype=torch.float64) for n, f in graph.floats.items()}
+        self._sample = sample = Sample(
+            reals | kept | floats | graph.constants | trace.integer_values(),
+            reals,
+            Sample.large_among(reals, graph),
+            recording.generators_before if graph.is_random else {},
+        )
+        changed = [reals[name] for name in graph.mutated]
+        if (
+            graph.has_foreign_operations
+            or not kept.keys() >= {*graph.mutated}
+            or overlap(changed, [x for name, x in reals.items() if name not in graph.mutated])
+            or recording.generators_before.keys() != recording.generators_after.keys()
+        ):  # the recorded run cannot be repeated, so the graph stands for it
+            self._expected = self._reference(sample, with_gradients=False)
+            return
+        inputs = {name: x for name, x in reals.items() if name not in sample.large}
+        states = recording.generators_after if graph.is_random else {}
+        self._expected = observed(outputs, inputs, first_names(reals), states)
+        if part := self._difference(self._uncompiled, sample, self._expected, with_gradients=False):
+            raise Untraceable(f"{_DISAGREES}, in {part}")
+
+    def fault(self, kernel: Kernel, *, is_new: bool) -> str | None:
+        """What compiled code gets wrong. New code is also tried on other inputs, with gradients."""
+        if part := self._difference(
+            kernel.call, self._sample, self._expected, with_gradients=False
+        ):
+            return part
+        if not is_new:
+            return None
+        samples = self._sample.variants(self._graph, list(self._trace.sizes), kernel.holds)
+        for sample in [self._sample] * self._graph.is_differentiable + samples:
+            try:
+                expected = self._reference(sample, with_gradients=True)
+            except (RuntimeError, IndexError):  # such as a matrix that is no longer symmetric
+                continue
+            if part := self._difference(kernel.call, sample, expected, with_gradients=True):
+                return part
+        return None
+
+    def _uncompiled(self, inputs: list[Any]) -> Any:
+        return self._graph.module.forward(*inputs)
+
+    def _reference(self, sample: Sample, *, with_gradients: bool) -> Outcome:
+        return run(self._uncompiled, self._graph, sample, with_gradients=with_gradients)
+
+    def _difference(
+        self, call: Call, sample: Sample, expected: Outcome, *, with_gradients: bool
+    ) -> str | None:
+        """The first part of the outcome that differs by more than rounding explains."""
+        actual = run(call, self._graph, sample, with_gradients=with_gradients)
+        tolerance = _HALF_TOLERANCE if self._is_half else _SINGLE_TOLERANCE
+        errors = {
+            part: error
+            for part, value in expected.items()
+            if (error := distance(actual.get(part, "missing"), value))
+            and error > tolerance * magnitude(value)
+        }
+        # Sums that cancel, and ties, make rounding errors large in eager mode too.
+        for seed, amount in enumerate(_HALF_JITTERS if self._is_half else _SINGLE_JITTERS):
+            if errors:
+                noise = self._noise(sample, amount, seed, with_gradients=with_gradients)
+                errors = {p: error for p, error in errors.items() if error > noise(p)}
+        labels = {read.name: read.found.label for read in self._trace.tensors}
+        return re.sub(r"\w+$", lambda name: labels.get(name[0], name[0]), next(iter(errors), ""))
+
+    def _noise(
+        self, sample: Sample, amount: float, seed: int, *, with_gradients: bool
+    ) -> Callable[[str], float]:
+        """How far each part of the outcome moves when the inputs move by `amount`."""
+        exact = self._reference(sample, with_gradients=with_gradients)
+        try:
+            moved = self._reference(sample.jittered(amount, seed), with_gradients=with_gradients)
+        except (RuntimeError, IndexError):
+            moved = exact
+
+        def noise(part: str) -> float:
+            moved_by = distance(moved.get(part), exact.get(part))
+            return _NOISE_FACTOR * moved_by if moved_by < torch.finfo(torch.float32).max else 0
+
+        return noise

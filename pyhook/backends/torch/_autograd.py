@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from pyhook.backends.torch._bundle import Backward
+from pyhook.backends.torch._generators import drawing_from, generator_states
 from pyhook.backends.torch._graph import Graph
-from pyhook.backends.torch._runtime import Call
+from pyhook.backends.torch._runtime import Call, copy_of
 
 Gradients = Sequence[torch.Tensor | None]
 
@@ -30,9 +31,23 @@ class _Passes:
         self._saved_sizes = backward.saved_sizes
         self._formats = {index: getattr(torch, name) for index, name in backward.tangents.items()}
         self._gradient_inputs = graph.gradient_inputs
-        self._uncompiled = graph.copy_of_module() if graph.is_repeatable else None
+        self._is_random = graph.is_random
+        self._changed = [index for index, name in enumerate(graph.inputs) if name in graph.mutated]
+        changes_weights = any(graph.inputs[name].requires_grad for name in graph.mutated)
+        is_repeatable = not (changes_weights or graph.has_foreign_operations)
+        self._uncompiled = graph.copy_of_module() if is_repeatable else None
+
+    def _with_changed_copied(self, inputs: Sequence[Any]) -> list[Any]:
+        copies = list(inputs)
+        for index in self._changed:
+            copies[index] = copy_of(inputs[index])
+        return copies
 
     def forward(self, context: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        context.start = None
+        if self._uncompiled is not None:
+            kept = self._with_changed_copied(inputs)
+            context.start = kept, _versions(kept), generator_states() if self._is_random else {}
         results = self._forward(list(inputs))
         sizes_start = len(results) - self._saved_sizes
         context.save_for_backward(*results[self._outputs : sizes_start])
@@ -49,48 +64,57 @@ class _Passes:
             i: output for i, output in enumerate(outputs) if isinstance(output, torch.Tensor)
         }
         context.mark_non_differentiable(*(tensors[i] for i in tensors.keys() - self._formats))
-        context.kinds = {i: (tensors[i].shape, tensors[i].dtype) for i in self._formats}
-        context.inputs = None if self._uncompiled is None else (inputs, _versions(inputs))
+        context.kinds = {
+            i: (tensors[i].shape, tensors[i].dtype, tensors[i].device) for i in self._formats
+        }
         return tuple(outputs)
 
     def backward(self, context: Any, gradients: Gradients) -> Gradients:
+        start = context.start
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
+            context.start = None
         with torch._C._DisableAutocast():
             if torch.is_grad_enabled():
-                return self._differentiable_backward(context, gradients)
-            if not torch._C._autograd._get_current_graph_task_keep_graph():
-                context.inputs = None
-            tangents, reached = [], set[int]()
+                if (repeated := self._repeated(start, context, gradients)) is None:
+                    raise RuntimeError(
+                        "create_graph=True has to repeat an accelerated call, but this one changes "
+                        "a weight or has a custom operator, or its inputs have changed since"
+                    )
+                return repeated
+            tangents, reached, zeroed = [], set[int](), set[int]()
             for index, memory_format in self._formats.items():
                 gradient = gradients[index]
+                (zeroed if gradient is None else reached).update(self._gradient_inputs[index])
                 if gradient is None:
-                    shape, dtype = context.kinds[index]
-                    gradient = torch.zeros(shape, dtype=dtype, device="cpu")
-                else:
-                    reached |= self._gradient_inputs[index]
+                    shape, dtype, device = context.kinds[index]
+                    gradient = torch.zeros(shape, dtype=dtype, device=device)
                 tangents.append(_plain(gradient).contiguous(memory_format=memory_format))
             inputs = [*context.sizes, *context.saved_tensors, *tangents]
             context.maybe_clear_saved_tensors()  # so that each is freed after its last use
             results = self._backward(inputs)
-        return [result if index in reached else None for index, result in enumerate(results)]
+            results = [result if i in reached else None for i, result in enumerate(results)]
+            # An unused output adds zero times its derivative, which is NaN if that is infinite.
+            totals = [results[i].sum() for i in zeroed & reached if results[i] is not None]
+            if any(map(torch.isnan, totals)):
+                return self._repeated(start, context, gradients) or results
+            return results
 
-    def _differentiable_backward(self, context: Any, gradients: Gradients) -> Gradients:
-        """For create_graph=True: runs the graph again, one operation at a time."""
-        inputs, versions = context.inputs or ((), None)
+    def _repeated(self, start: Any, context: Any, gradients: Gradients) -> Gradients | None:
+        """Runs the graph again, one operation at a time, if that is still possible."""
+        inputs, versions, generators = start or ((), None, {})
         if self._uncompiled is None or _versions(inputs) != versions:
-            raise RuntimeError(
-                "create_graph=True has to repeat an accelerated call, but this one draws random "
-                "numbers or changes an input, or its inputs have been changed or freed since"
-            )
+            return None
         needed = [index for index, is_needed in enumerate(context.needs_input_grad) if is_needed]
-        # Views, so that the gradient of one input never includes a path through another.
-        fresh = [x.view_as(x) if index in needed else x for index, x in enumerate(inputs)]
-        outputs = self._uncompiled.forward(*fresh)
+        with torch.enable_grad(), drawing_from(generators):
+            # Views, so that the gradient of one input never includes a path through another.
+            fresh = [x.view_as(x) if index in needed else x for index, x in enumerate(inputs)]
+            outputs = self._uncompiled.forward(*self._with_changed_copied(fresh))
         given = {i: gradient for i in self._formats if (gradient := gradients[i]) is not None}
         results = torch.autograd.grad(
             [outputs[index] for index in given],
             [fresh[index] for index in needed],
             list(given.values()),
-            create_graph=True,
+            create_graph=torch.is_grad_enabled(),
             allow_unused=True,
         )
         by_input = dict(zip(needed, results, strict=True))

@@ -9,6 +9,7 @@ import ast
 import importlib.util
 import os
 import pickle
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -19,7 +20,7 @@ import torch
 
 from pyhook.backends.torch._runtime import Call
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DEFAULTS = {("addmm", "alpha=1"), ("addmm", "beta=1")}
 
 
@@ -36,10 +37,19 @@ class Code(NamedTuple):
         return call
 
 
+class LiveCode(NamedTuple):
+    """Code that only the process that compiled it can run, such as a GPU's."""
+
+    call: Call
+
+    def load(self) -> Call:
+        return self.call
+
+
 class Backward(NamedTuple):
     """The backward pass. The forward one gives its outputs, then tensors and sizes for this."""
 
-    code: Code
+    code: Code | LiveCode
     outputs: int
     saved_sizes: int
     tangents: dict[int, str]
@@ -47,9 +57,16 @@ class Backward(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    forward: Code
+    forward: Code | LiveCode
     backward: Backward | None
     conditions: list[str]
+    is_cautious: bool
+    """How the graph was split."""
+
+    @property
+    def is_portable(self) -> bool:
+        passes = [self.forward, self.backward.code] if self.backward else [self.forward]
+        return all(isinstance(code, Code) for code in passes)
 
     def to_bytes(self) -> bytes:
         return pickle.dumps(self)
@@ -75,6 +92,9 @@ def _load_kernel(module_name: str, library: bytes) -> Any:
             spec = importlib.util.spec_from_file_location(module_name, file.name)
             assert spec is not None
             module = importlib.util.module_from_spec(spec)
+        # Python has listed the module. Inductor would reuse it, and find that its file is gone.
+        if sys.modules.get(module_name) is module:
+            del sys.modules[module_name]
         _loaded[module_name] = getattr(module, module_name.rpartition(".")[2])
     return _loaded[module_name]
 

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from pyhook import Entry, _core, guards
 from pyhook._errors import Refusal
-from pyhook._inference import Watch, aliasing_nodes
+from pyhook._inference import aliasing_nodes
 from pyhook.backends._tracing.history import History
 from pyhook.backends._tracing.places import Places
 from pyhook.backends._tracing.refusals import Refusals
+from pyhook.backends._tracing.watch import TracingWatch
 from pyhook.backends.torch import _kernels
-from pyhook.backends.torch._agreement import check_agreement
+from pyhook.backends.torch._agreement import Agreement
 from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._conditions import condition_guards
+from pyhook.backends.torch._devices import current_device_guards
 from pyhook.backends.torch._inputs import TensorInput, first_flaw, guard_on, tensor_inputs
 from pyhook.backends.torch._modes import mode_guards, saved_tensor_guard
+from pyhook.backends.torch._recording import Recording
 from pyhook.backends.torch._submodules import accelerate_submodules
 from pyhook.backends.torch._target import TargetWriter
 from pyhook.backends.torch._trace import Trace, trace
@@ -40,16 +44,18 @@ class TorchCompiler:
         effects = miss.record()
         if flaw := miss.flaw():  # first: operations on such a tensor run torch's Python code
             raise miss.refusal(flaw)
-        if effects:
-            if reason := self.refusals.wait_for_second_use(frame, effects):
-                raise miss.refusal(reason)
-            return None
-        try:
-            entry = miss.compile()
-        except Untraceable as error:
-            raise miss.refusal(str(error)) from None
-        self.refusals.compiled()
-        return entry
+        if not effects:
+            try:
+                entry = miss.compile()
+            except Untraceable as error:
+                if not (effects := miss.watch.traced_effects):
+                    raise miss.refusal(str(error)) from None
+            else:
+                self.refusals.compiled()
+                return entry
+        if reason := self.refusals.wait_for_second_use(frame, effects):
+            raise miss.refusal(reason)
+        return None
 
 
 def _layouts(arguments: tuple[Any, ...]) -> list[object]:
@@ -70,14 +76,14 @@ class _Miss:
         self._places = Places(frame)
         varying = compiler.history.varying_numbers(self._places)
         self._fixed = compiler.history.varying_labels(self._places) - varying
-        self._watch = Watch(frame, opaque="torch", leave=varying)
-        self._result: object = None
+        self.watch = TracingWatch(frame, opaque="torch", leave=varying)
+        self._recording = Recording(frame)
 
-    def record(self) -> list[object]:
+    def record(self) -> Sequence[str]:
         """Runs the call for real, and gives its side effects."""
         modes, layouts = _core.torch_mode(), _layouts(self._frame._arguments)
-        self._result = self._watch.record().result
-        effects: list[object] = list(self._watch.effects)
+        self._recording.finish(self.watch.record().result)
+        effects = list(self.watch.effects)
         if _core.torch_mode() != modes:
             effects.append("leaves one of torch's modes changed")
         if _layouts(self._frame._arguments) != layouts:
@@ -85,10 +91,10 @@ class _Miss:
         return effects
 
     def flaw(self) -> str | None:
-        return first_flaw(self._watch.tensors)
+        return first_flaw(self.watch.tensors)
 
     def compile(self) -> Entry:
-        watch, history = self._watch, self._compiler.history
+        watch, history = self.watch, self._compiler.history
         history.note_numbers(self._places, watch.scalars.values())
         tensors = tensor_inputs(watch.tensors, self._places, history)
         if torch.is_grad_enabled() and any(read.found.value.requires_grad for read in tensors):
@@ -99,20 +105,22 @@ class _Miss:
             try:
                 return self._entry(tensors, numbers)
             except Exception as error:  # some operations can be traced at fixed sizes only
+                if watch.effects:
+                    raise Untraceable(str(error)) from None
                 self._frame._site.notes["compiled for fixed values because it"] = str(error)
             self._count_pinned([found for found in numbers if type(found.value) is float])
         return self._entry([read.as_static() for read in tensors], [])
 
     def _entry(self, tensors: list[TensorInput], numbers: list[Outside]) -> Entry:
-        watch, places = self._watch, self._places
+        watch, places = self.watch, self._places
         traced = trace(self._frame.function, watch, places, tensors, numbers)
         if watch.effects:
             raise Untraceable(f"has a side effect when it is traced: {watch.effects[0]}")
         TargetWriter(traced, watch, places).check_result()
-        check_agreement(traced, self._result)
+        agreement = Agreement(traced, self._recording)
         self._count_pinned([traced.numbers[name] for name in sorted(traced.floats.pinned)])
 
-        kernel, origin = _kernels.obtain(traced.graph, traced.integer_values())
+        kernel, origin = _kernels.obtain(traced.graph, traced.integer_values(), agreement.fault)
         self._frame._site.notes["code"] = origin
         self._frame._site.notes["operations in the graph"] = len(traced.graph.module.graph.nodes)
         writer = TargetWriter(traced, watch, places)
@@ -129,14 +137,14 @@ class _Miss:
             seen.add(values)
 
     def _guards(self, traced: Trace, conditions: list[str]) -> list[guards.GuardNode]:
-        nodes = [*self._watch.guards(), *self._modes]
+        nodes = [*self.watch.guards(), *self._modes, *current_device_guards(traced.graph.devices)]
         for read in traced.tensors:
             nodes += read.guard_nodes()
         # Read only by the trace, and never handed to torch; but their type may have been tested.
-        for found in self._watch.tensors[len(traced.tensors) :]:
+        for found in self.watch.tensors[len(traced.tensors) :]:
             nodes.append(guard_on(found, guards.TensorMatchGuard(found.value)))
         if not traced.numbers:
-            left = self._watch.left.values()
+            left = self.watch.left.values()
             nodes += [guard_on(found, guards.ValueMatchGuard(found.value)) for found in left]
         if traced.graph.mutated:  # so that f(x, x) after f(x, y) gets an entry of its own
             arguments = [r.found for r in traced.tensors if self._places.is_private(r.found.path)]
@@ -145,9 +153,9 @@ class _Miss:
 
     def refusal(self, reason: str) -> Refusal:
         if self._frame._site.options.fallback:
-            accelerate_submodules(self._frame, self._watch.tensors, self._places, TorchCompiler)
-        state = [*self._watch.guards(), *self._modes]
-        for found in self._watch.tensors:
+            accelerate_submodules(self._frame, self.watch.tensors, self._places, TorchCompiler)
+        state = [*self.watch.guards(), *self._modes]
+        for found in self.watch.tensors:
             tensor = found.value
             if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_nested:
                 guard: Any = guards.TensorMatchGuard(tensor, dims=[None] * tensor.dim())

@@ -16,6 +16,7 @@ from torch._dynamo.source import LocalSource
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils._pytree import tree_leaves
 
 from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends.torch._calls import CallWatcher, Untraceable
@@ -36,10 +37,11 @@ class Graph:
     """Inputs that are a float in a float64 tensor."""
     outputs: list[Any]
     gradient_inputs: list[set[int]]
-    """For each output, the positions of the inputs that its gradient reaches."""
+    """For each of the module's outputs and then each changed input: the positions of the inputs
+    that its gradient reaches."""
     mutated: list[str]
-    checks_ranges: bool
-    """Whether there is one more output, which is true if an index or the like was out of range."""
+    range_checks: list[torch.device]
+    """One more output on each of these devices is true if an index or the like was out of range."""
     is_differentiable: bool
     is_random: bool
     has_foreign_operations: bool
@@ -51,10 +53,10 @@ class Graph:
             node.meta = {}
         return torch.fx.GraphModule(torch.nn.Module(), graph)
 
-    @property
-    def is_repeatable(self) -> bool:
-        """Whether running it once more would change nothing."""
-        return not (self.mutated or self.is_random or self.has_foreign_operations)
+    @functools.cached_property
+    def devices(self) -> set[torch.device]:
+        values = tree_leaves([node.meta.get("val") for node in self.module.graph.nodes])
+        return {x.device for x in (*values, *self.inputs.values()) if isinstance(x, torch.Tensor)}
 
     def integer_conditions(self) -> list[str]:
         """What tracing and compiling have assumed so far, as Python over the integers' names."""
@@ -122,6 +124,7 @@ class GraphBuilder:
         self._fakes: dict[int, torch.Tensor] = {}
         self._storages: dict[int, str] = {}
         self._leaves: dict[str, bool] = {}
+        self._sinks: dict[int, object] = {}
         self._operations = OperationWriter(self._tracer, self._storages)
         self.calls = CallWatcher(self._fakes, self._float_tensor)
 
@@ -144,6 +147,7 @@ class GraphBuilder:
             self._leaves[name] = real.is_leaf
         fake = self._fake(real, sizes, strides, self._leaves.get(name))
         self._fakes[id(real)] = fake
+        self._sinks[id(fake)] = fake.grad_fn or id(fake)  # a change in place replaces its grad_fn
         self._storages[storage_of(fake)] = name
         self._track(name, fake)
         return fake
@@ -178,17 +182,18 @@ class GraphBuilder:
         tensors = [output for output in outputs if isinstance(output, torch.Tensor)]
         if any(storage_of(tensor) in operations.borrowed for tensor in tensors):
             raise Untraceable("returns a tensor that shares memory with a NumPy array")
-        tensors += [
-            fake
-            for node, fake in tracer.inputs.items()
-            if node.target in operations.mutated and not fake.is_leaf
-        ]
+        fakes = {node.target: fake for node, fake in tracer.inputs.items()}
+        changed = [fakes[name] for name in sorted(operations.mutated)]
+        tensors += [fake for fake in changed if not fake.is_leaf]
         sinks = {id(tensor): _gradient_sinks(tensor) for tensor in tensors}
         is_differentiable = any(tensor.grad_fn is not None for tensor in tensors)
 
-        flags = operations.out_of_range_flags
-        with self.tracing():
-            results = [*outputs, functools.reduce(torch.logical_or, flags)] if flags else outputs
+        flags: dict[torch.device, torch.Tensor] = {}
+        for flag in operations.out_of_range_flags:
+            device = flag.device
+            with self.tracing():
+                flags[device] = flags[device] | flag if device in flags else flag
+        results = [*outputs, *flags.values()]
         operations.restore_grad_mode()
         tracer.graph.output(tuple(self._node_of(result) for result in results))
         self._tidy(is_differentiable)
@@ -200,9 +205,11 @@ class GraphBuilder:
             constants=tracer.constants,
             floats=self._floats,
             outputs=outputs,
-            gradient_inputs=[self._inputs_among(sinks.get(id(o), set())) for o in outputs],
+            gradient_inputs=[
+                self._inputs_among(sinks.get(id(x), set())) for x in results + changed
+            ],
             mutated=sorted(operations.mutated),
-            checks_ranges=bool(flags),
+            range_checks=list(flags),
             is_differentiable=is_differentiable,
             is_random=operations.is_random,
             has_foreign_operations=operations.has_foreign_operations,
@@ -212,7 +219,7 @@ class GraphBuilder:
         return {
             position
             for position, fake in enumerate(self._tracer.inputs.values())
-            if id(fake) in sinks or getattr(fake, "grad_fn", None) in sinks
+            if id(fake) in self._sinks and self._sinks[id(fake)] in sinks
         }
 
     def _node_of(self, value: Any) -> torch.fx.Node:

@@ -8,13 +8,16 @@ from typing import Any
 import torch
 from torch._dynamo.convert_frame import compile_lock
 from torch._functorch import config as autograd_config
+from torch._inductor import config as inductor_config
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+from torch._inductor.custom_graph_pass import get_custom_graph_passes
 from torch._prims_common import is_contiguous_for_memory_format_or_false
 
-from pyhook.backends.torch._bundle import Backward, Bundle, Code, extract
+from pyhook.backends.torch._bundle import Backward, Bundle, Code, LiveCode, extract
+from pyhook.backends.torch._calls import Untraceable
+from pyhook.backends.torch._copies import RestoreCopies
 from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._products import with_faster_products
-from pyhook.backends.torch._runtime import Call
 
 _INDUCTOR_SETTINGS = {
     "fallback_random": True,  # draw the numbers that eager mode draws
@@ -23,10 +26,15 @@ _INDUCTOR_SETTINGS = {
     "size_asserts": False,  # the guards have checked already
     "alignment_asserts": False,
 }
+_CAUTIOUS_SETTINGS = dict.fromkeys(
+    ("pattern_matcher", "joint_graph_constant_folding", "inplace_buffers", "allow_buffer_reuse"),
+    False,
+)
 _AUTOGRAD_SETTINGS = {
     "donated_buffer": False,  # retain_graph=True must work
     "enable_autograd_cache": False,  # its hits hide the metadata read below
     "force_non_lazy_backward_lowering": True,  # fail now, while falling back is still possible
+    "guess_tangent_strides_as_outputs": False,  # so that each has one of the formats below
 }
 _FORMATS = ("contiguous_format", "channels_last", "channels_last_3d")
 
@@ -54,9 +62,10 @@ def _needs_no_wrapper(metadata: Any) -> bool:
     )
 
 
-def _detached(compiled: Any) -> Code | None:
-    if compiled.constants or not set(compiled.device_types) <= {"cpu"}:
-        return None
+def _code(compiled: Any) -> Code | LiveCode:
+    # For a graph with no operation, Inductor gives a plain function.
+    if getattr(compiled, "constants", True) or not set(compiled.device_types) <= {"cpu"}:
+        return LiveCode(compiled)
     module = sys.modules[f"torch._inductor.runtime.compile_tasks.{compiled.cache_key}"]
     return extract(compiled.source_code, vars(module))
 
@@ -74,8 +83,8 @@ class _Passes:
     def __init__(self, context: torch._guards.TracingContext) -> None:
         self._context = context
         self._metadata: Any = None
-        self._forward: Code | None = None
-        self._backward: Code | None = None
+        self._forward: Code | LiveCode | None = None
+        self._backward: Code | LiveCode | None = None
         self._tangent_formats: list[str | None] = []
 
     def __call__(self, module: torch.fx.GraphModule, examples: Any, **options: Any) -> Any:
@@ -86,35 +95,36 @@ class _Passes:
                 for name, example in zip(names, examples, strict=True)
                 if name.startswith("tangents")
             ]
-        compiled = compile_fx_inner(module, examples, **options)
-        if options.get("is_backward"):
-            self._backward = _detached(compiled)
         else:
-            self._forward, self._metadata = _detached(compiled), self._context.fw_metadata
+            self._metadata = self._context.fw_metadata
+        restore = RestoreCopies(0 if options.get("is_backward") else self._metadata.num_outputs)
+        users_own = get_custom_graph_passes(inductor_config.post_grad_custom_post_pass)
+        with inductor_config.patch(post_grad_custom_post_pass=[*users_own, restore]):
+            compiled = compile_fx_inner(module, examples, **options)
+        if options.get("is_backward"):
+            self._backward = _code(compiled)
+        else:
+            self._forward = _code(compiled)
         return compiled
 
-    def bundle(self, graph: Graph) -> Bundle | None:
-        metadata, conditions = self._metadata, graph.integer_conditions()
-        if self._forward is None or not _needs_no_wrapper(metadata):
-            return None
-        if not graph.is_differentiable:
-            return Bundle(self._forward, None, conditions)
-        outputs = [
-            index for index, output in enumerate(metadata.output_info) if output.requires_grad
-        ]
+    def bundle(self, graph: Graph, *, is_cautious: bool) -> Bundle:
+        metadata, backward = self._metadata, None
+        outputs = [i for i, output in enumerate(metadata.output_info) if output.requires_grad]
         formats = [name for name in self._tangent_formats if name is not None]
-        if self._backward is None or len(formats) != len(outputs):
-            return None
-        tangents = dict(zip(outputs, formats, strict=True))
-        saved_sizes = metadata.num_symints_saved_for_bw
-        backward = Backward(self._backward, metadata.num_outputs, saved_sizes, tangents)
-        return Bundle(self._forward, backward, conditions)
+        if self._backward is not None and len(formats) == len(outputs):
+            tangents = dict(zip(outputs, formats, strict=True))
+            saved_sizes = metadata.num_symints_saved_for_bw
+            backward = Backward(self._backward, metadata.num_outputs, saved_sizes, tangents)
+        is_complete = graph.is_differentiable == (backward is not None)
+        if self._forward is None or not is_complete or not _needs_no_wrapper(metadata):
+            raise Untraceable("changes or shares memory in a way that compiled code cannot follow")
+        return Bundle(self._forward, backward, graph.integer_conditions(), is_cautious)
 
 
-def compile_graph(graph: Graph) -> Bundle | Call:
-    """A bundle where one can do all the work, and else AOTAutograd's own wrapper."""
+def compile_graph(graph: Graph, *, is_cautious: bool) -> Bundle:
+    """AOTAutograd's own wrapper is never used: its node of autograd's graph is not eager mode's."""
     context = torch._guards.TracingContext(graph.fake_mode)
-    passes: Any = _Passes(context)
+    passes = _Passes(context)
     with (
         compile_lock,
         torch._guards.tracing(context),
@@ -123,11 +133,10 @@ def compile_graph(graph: Graph) -> Bundle | Call:
         torch.inference_mode(False),
         torch.set_grad_enabled(graph.is_differentiable),
     ):
-        wrapped: Any = compile_fx(
+        compile_fx(
             with_faster_products(graph),
             list(graph.inputs.values()),
             inner_compile=lambda *args, **options: passes(*args, **options),
-            config_patches=_settings(graph),
+            config_patches=_settings(graph) | (_CAUTIOUS_SETTINGS if is_cautious else {}),
         )
-    bundle: Bundle | None = passes.bundle(graph)
-    return bundle or (lambda inputs: wrapped(*inputs))
+    return passes.bundle(graph, is_cautious=is_cautious)

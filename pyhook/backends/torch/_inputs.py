@@ -42,7 +42,7 @@ def guard_on(found: Outside, guard: guards.GuardBase) -> guards.GuardNode:
     return guards.GuardNode(guard, [found.expr], where=found.where)
 
 
-def _flaw(tensor: torch.Tensor) -> str | None:
+def flaw_of(tensor: torch.Tensor) -> str | None:
     """Why compiled code could not read this tensor's memory as it is."""
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         return f"is a {type(tensor).__name__}, a subclass of Tensor"
@@ -57,7 +57,7 @@ def _flaw(tensor: torch.Tensor) -> str | None:
 
 def first_flaw(tensors: Iterable[Outside]) -> str | None:
     for found in tensors:
-        if flaw := _flaw(found.value):
+        if flaw := flaw_of(found.value):
             return f"{found.label} {flaw}"
     return None
 

@@ -15,20 +15,21 @@ import platform
 import sys
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 import torch._inductor.config
 
-from pyhook import _disk_cache
+from pyhook import _core, _disk_cache
 from pyhook.backends.torch._autograd import differentiable
 from pyhook.backends.torch._bundle import FORMAT_VERSION, Bundle
+from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._runtime import Call
+from pyhook.backends.torch._split import Split
 
 CONDITION_NAMES = {"math": math, "torch": torch}
 """What the text of a condition on sizes may refer to."""
-_SHAPE_THE_CODE = ("_bundle.py", "_inductor.py", "_products.py")
 _PROCESS_SETTINGS = ("compile_threads", "worker_")  # filled in late, and change no code
 
 
@@ -37,8 +38,16 @@ class Kernel:
     call: Call
     """Takes the list of the graph's inputs, which it may empty, and gives its outputs."""
     conditions: list[str]
-    is_bare: bool
-    """Whether `call` is without AOTAutograd's wrapper, which marks changed inputs for autograd."""
+    is_bare: bool = True
+    """Always so: AOTAutograd's wrapper is never used."""
+
+    def holds(self, integers: dict[str, int]) -> bool:
+        return all(eval(each, {**CONDITION_NAMES, **integers}) for each in self.conditions)
+
+
+class Check(Protocol):
+    def __call__(self, kernel: Kernel, *, is_new: bool) -> str | None:
+        """What the kernel gets wrong, if anything."""
 
 
 _in_memory: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
@@ -51,7 +60,7 @@ def _platform() -> str:
     with contextlib.suppress(OSError):
         lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
         processor = str([line for line in lines if line.startswith(("model", "flags", "Feat"))])
-    sources = (Path(__file__).with_name(name).read_bytes() for name in _SHAPE_THE_CODE)
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     own_code = hashlib.sha256(b"".join(sources)).hexdigest()
     capability = torch.backends.cpu.get_cpu_capability()
     versions = (FORMAT_VERSION, sys.version, torch.__version__, torch.version.git_version)
@@ -70,9 +79,8 @@ def _key(graph: Graph) -> str:
     parts = [
         _platform(),
         sorted((k, v) for k, v in settings.items() if not k.startswith(_PROCESS_SETTINGS)),
-        torch.get_num_threads(),
-        torch.get_default_dtype(),
-        torch.are_deterministic_algorithms_enabled(),
+        _core.torch_mode(),
+        sorted(map(str, graph.devices)),
         graph.module.code,
         [_signature(example) for example in graph.inputs.values()],
         graph.integer_conditions(),
@@ -83,48 +91,48 @@ def _key(graph: Graph) -> str:
     return "torch " + hashlib.sha256(str(parts).encode()).hexdigest()
 
 
-def _holds(conditions: list[str], integers: dict[str, int]) -> bool:
-    return all(eval(condition, {**CONDITION_NAMES, **integers}) for condition in conditions)
-
-
-def _loaded(bundle: Bundle, graph: Graph) -> Kernel:
+def _loaded(bundle: Bundle, split: Split) -> Kernel:
     call = bundle.forward.load()
     if bundle.backward is not None:
-        call = differentiable(call, bundle.backward, graph)
-    return Kernel(call, bundle.conditions, is_bare=True)
+        call = differentiable(call, bundle.backward, split.core)
+    return Kernel(split.joined(call), bundle.conditions)
 
 
-def _from_disk(key: str, graph: Graph, integers: dict[str, int]) -> Kernel | None:
-    payload = _disk_cache.load(key)
-    bundle = None if payload is None else Bundle.from_bytes(payload)
-    if bundle is None or not _holds(bundle.conditions, integers):
+def _from_disk(key: str, graph: Graph) -> Kernel | None:
+    if (payload := _disk_cache.load(key)) is None:
         return None
+    bundle = Bundle.from_bytes(payload)
     try:
-        return _loaded(bundle, graph)
+        return _loaded(bundle, Split(graph, is_cautious=bundle.is_cautious))
     except (ImportError, OSError):  # a system library that it was linked to has gone
         return None
 
 
-def _compiled(key: str, graph: Graph) -> Kernel:
+def _compiled(key: str, graph: Graph, check: Check) -> tuple[Kernel, str]:
+    """Only code that has passed the check is stored."""
     # Importing the compiler takes seconds, which a warm start is spared.
     from pyhook.backends.torch._inductor import compile_graph
 
-    compiled = compile_graph(graph)
-    if not isinstance(compiled, Bundle):
-        return Kernel(compiled, graph.integer_conditions(), is_bare=False)
-    if not graph.has_foreign_operations:
-        _disk_cache.store(key, compiled.to_bytes())
-    return _loaded(compiled, graph)
+    origin = "compiled by Inductor"
+    for is_cautious in (False, True):
+        split = Split(graph, is_cautious=is_cautious)
+        bundle = compile_graph(split.core, is_cautious=is_cautious)
+        kernel = _loaded(bundle, split)
+        if not (fault := check(kernel, is_new=True)):
+            if bundle.is_portable and not graph.has_foreign_operations:
+                _disk_cache.store(key, bundle.to_bytes())
+            return kernel, origin
+        origin += f" with fewer optimisations, as its first code got {fault} wrong"
+    raise Untraceable(f"Inductor's code differs from eager mode in {fault}")
 
 
-def obtain(graph: Graph, integers: dict[str, int]) -> tuple[Kernel, str]:
+def obtain(graph: Graph, integers: dict[str, int], check: Check) -> tuple[Kernel, str]:
     """Code for `graph` that is right for these values of its integers, and where it came from."""
     key = _key(graph)
-    kernel = _in_memory.get(key)
-    if kernel is not None and _holds(kernel.conditions, integers):
-        return kernel, "shared with an equal graph"
-    kernel, origin = _from_disk(key, graph, integers), "loaded from the disk cache"
-    if kernel is None:
-        kernel, origin = _compiled(key, graph), "compiled by Inductor"
+    kernel, origin = _in_memory.get(key), "shared with an equal graph"
+    if kernel is None or not kernel.holds(integers):
+        kernel, origin = _from_disk(key, graph), "loaded from the disk cache"
+    if kernel is None or not kernel.holds(integers) or check(kernel, is_new=False):
+        kernel, origin = _compiled(key, graph, check)
     _in_memory[key] = kernel
     return kernel, origin

@@ -18,7 +18,7 @@ def storage_of(tensor: torch.Tensor) -> int:
         return int(tensor.untyped_storage()._cdata)
 
 
-def _written(operation: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[torch.Tensor]:
+def written_by(operation: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[torch.Tensor]:
     for position, parameter in enumerate(operation._schema.arguments):
         if parameter.alias_info is not None and parameter.alias_info.is_write:
             value = args[position] if position < len(args) else kwargs.get(parameter.name)
@@ -80,7 +80,7 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
         return True
 
     def _note_writes(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        for tensor in _written(operation, args, kwargs):
+        for tensor in written_by(operation, args, kwargs):
             storage = storage_of(tensor)
             if storage in self.borrowed:
                 raise Untraceable("writes to a NumPy array through a tensor")

@@ -18,6 +18,8 @@ _ALONG_DIMENSION = frozenset(
 )
 _DIVISIONS = frozenset({"floor_divide", "remainder", "fmod"})
 _PROBABILITIES = {"binary_cross_entropy": (0, 1), "bernoulli": (0,), "bernoulli_": (1,)}
+CLAMPED = _ALONG_DIMENSION | {"embedding", "take", "index", "index_put", "index_fill"}
+"""The operations that any integer operand is safe for."""
 
 Report = Callable[[torch.Tensor], None]
 
@@ -32,7 +34,11 @@ def brought_in_range(
     name = full_name.removesuffix("_")
     if name in _DIVISIONS or (name == "div" and kwargs.get("rounding_mode")):
         divisor = args[1]
-        if isinstance(divisor, torch.Tensor) and not torch.result_type(*args).is_floating_point:
+        # Only on the CPU is an integer's division by zero an error.
+        is_checked = isinstance(divisor, torch.Tensor) and all(
+            getattr(x, "is_cpu", 1) for x in args
+        )
+        if is_checked and not torch.result_type(*args).is_floating_point:
             report((divisor == 0).any())
             return (args[0], divisor.masked_fill(divisor == 0, 1))
     if name == "_assert_async":

@@ -25,6 +25,11 @@ class OutOfRangeError(IndexError, RuntimeError):
     """Eager mode raises one or the other, depending on the operation."""
 
 
+def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Unlike `clone`, it keeps the gaps between elements, so every view of it is still valid."""
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
 def _extent(tensor: torch.Tensor) -> int:
     if tensor.is_contiguous():
         return int(tensor.nbytes)

@@ -90,14 +90,16 @@ class TargetWriter:
         needs_grad = any(read.found.value.requires_grad for read in self._trace.tensors)
         if needs_grad and torch.is_grad_enabled() and not graph.is_differentiable:
             call = _runtime.without_grad(call)
-        if torch._C._is_any_autocast_enabled():
+        kinds = filter(torch.amp.is_autocast_available, {device.type for device in graph.devices})
+        if any(map(torch.is_autocast_enabled, kinds)):
             call = _runtime.without_autocast(call)
         source.constant(kernel)  # while an entry lives, equal graphs find its kernel
-        outputs = [*self._output_names.values(), *(["out_of_range"] if graph.checks_ranges else [])]
+        flags = {f"out_of_range{i}": device for i, device in enumerate(graph.range_checks)}
+        outputs = [*self._output_names.values(), *flags]
         statement = f"{source.constant(call)}({self._inputs(list(graph.inputs))})"
         if outputs:
             statement = f"{', '.join(outputs)}, = {statement}"
-        if graph.mutated and kernel.is_bare:
+        if graph.mutated:
             bump = source.constant(torch._C._increment_version)
             source.add(f"{bump}({self._inputs(graph.mutated)})")
 
@@ -109,10 +111,13 @@ class TargetWriter:
             source.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
         else:
             source.add(statement)
-        if graph.checks_ranges:
-            error = fallback if can_fall_back else source.constant(_runtime.OutOfRangeError)
-            reason = "an index, divisor or probability is out of range"
-            source.add("if out_of_range:", f"    raise {error}({reason!r})")
+        error = fallback if can_fall_back else source.constant(_runtime.OutOfRangeError)
+        reason = "an index, divisor or probability is out of range"
+        for flag, device in flags.items():
+            if device.type == "cpu":
+                source.add(f"if {flag}:", f"    raise {error}({reason!r})")
+            else:  # reading the flag would wait for the device; eager mode asserts there too
+                source.add(f"{source.constant(torch._assert_async)}(~{flag}, {reason!r})")
 
     def _leaf(self, value: Any) -> str | None:
         source = self._source

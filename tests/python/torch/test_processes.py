@@ -25,6 +25,18 @@ RESTART = """
     print(result.mean().item(), x.grad.mean().item(), from_disk)
 """
 
+SHARED_KERNEL = """
+    import sys, torch, pyhook
+
+    fast = pyhook.accelerate(lambda x, y: (x * 2, y @ y), backend="torch", fallback=False)
+    for size in sys.argv[1:]:
+        for _ in range(2):
+            doubled, squared = fast(torch.ones(4, 8), torch.ones(int(size), int(size)).double())
+        from_disk = "loaded from the disk cache" in str(pyhook.explain(fast))
+        print(doubled.mean().item(), squared.mean().item(), from_disk)
+        pyhook.reset(fast)
+"""
+
 DISTRIBUTED = """
     import copy, sys, torch, pyhook
     from torch import distributed, nn
@@ -106,6 +118,15 @@ def test_a_second_process_loads_the_code_unless_it_is_stale_or_damaged(tmp_path)
     assert run(3) == ["3.0 3.0 False"]
     stored.write_bytes(stored.read_bytes()[:-100])
     assert run(2) == ["2.0 2.0 False"]
+
+
+def test_a_new_graph_may_share_a_kernel_with_one_from_the_disk(tmp_path):
+    def run(*sizes):
+        cache = str(tmp_path / "cache")
+        return output_of(start(tmp_path, SHARED_KERNEL, *sizes, PYHOOK_CACHE_DIR=cache))[0]
+
+    assert run("3") == "2.0 3.0 False"
+    assert run("3", "5").splitlines() == ["2.0 3.0 True", "2.0 5.0 False"]
 
 
 def test_training_under_distributed_data_parallel(tmp_path):

@@ -85,6 +85,17 @@ def test_views_of_inputs_stay_views_and_copies_stay_copies():
     assert copy.all()
 
 
+def test_a_function_of_views_alone_follows_the_size():
+    fast = accelerated(lambda x: (x[len(x) // 2 :].t(), x.detach()))
+    for size in (4, 6, 9):
+        x = sample(size, 8).requires_grad_()
+        half, detached = warm(fast, x)
+        assert_same(half, x[size // 2 :].t())
+        assert half._base is x
+        assert (detached.data_ptr(), detached.requires_grad) == (x.data_ptr(), False)
+    assert pyhook.stats(fast).compiles == 2
+
+
 def test_equal_results_are_not_one_tensor():
     fast, x = accelerated(lambda x: (x * 2, x * 2, x * 1, x + 0)), sample()
     results = warm(fast, x)

@@ -1,0 +1,60 @@
+"""What a recorded run is about to overwrite, kept so that the run can be repeated."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from pyhook.backends.torch._generators import generator_states
+from pyhook.backends.torch._inputs import flaw_of
+
+if TYPE_CHECKING:
+    from pyhook import Frame
+
+_MOST_BYTES = 2**28
+_MOST_ITEMS = 256
+
+
+def _buffers(module: object, seen: set[int]) -> Iterator[Any]:
+    """Without `Module.buffers`, which fails on a module that is not fully made."""
+    if module is not None and id(module) not in seen:
+        seen.add(id(module))
+        yield from vars(module).get("_buffers", {}).values()
+        for child in vars(module).get("_modules", {}).values():
+            yield from _buffers(child, seen)
+
+
+def _likely_inputs(frame: Frame) -> Iterator[Any]:
+    for value in (*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)):
+        if issubclass(type(value), torch.nn.Module):
+            yield from _buffers(value, set())
+        elif type(value) in (tuple, list, dict):
+            items: Any = value.values() if type(value) is dict else value
+            yield from itertools.islice(items, _MOST_ITEMS)
+        else:
+            yield value
+
+
+class Recording:
+    """Only the trace tells which tensors a call changes, so this copies the likely ones."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.generators_before = self.generators_after = generator_states()
+        self.result: object = None
+        self._copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        room = _MOST_BYTES
+        for x in _likely_inputs(frame):
+            is_plain = type(x) is torch.Tensor and not flaw_of(x)
+            if is_plain and id(x) not in self._copies and x.nbytes <= room:
+                room -= x.nbytes
+                self._copies[id(x)] = x, x.detach().clone()
+
+    def finish(self, result: object) -> None:
+        self.result, self.generators_after = result, generator_states()
+
+    def before(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        """The tensor's contents before the run, if they were kept."""
+        return self._copies.get(id(tensor), (None, None))[1]
