@@ -9,6 +9,7 @@ from pyhook import guards as g
 from pyhook._observe.events import Difference
 from pyhook._observe.values import class_name, dtype_text, is_numpy, show, view_of
 from pyhook._observe.wording import changed, said
+from pyhook.guards._settings import SettingsGuard
 from pyhook.guards._tensors import KindGuard, View
 
 _KINDS = ("dense", "distributed", "sparse or otherwise not dense")
@@ -33,6 +34,11 @@ def tensor_differences(guard: g.GuardBase, name: str, value: Any) -> Iterator[Di
             yield changed("type", f"type({name})", class_name(type(value)), show(cls))
         elif view is not None:
             yield from _whole(guard, name, view)
+    elif isinstance(guard, SettingsGuard):
+        before = guard.settings[guard._expected()]
+        for setting, now in guard.settings.get(value, {}).items():
+            if now != before[setting]:
+                yield changed("value", setting, now, before[setting])
     elif isinstance(guard, KindGuard):
         yield from _kind(guard, name, value, view)
     elif isinstance(guard, g.DtypeMatchGuard):

@@ -33,7 +33,7 @@ def _word(address: int) -> int:
     return ctypes.c_uint64.from_address(address).value
 
 
-def _words(address: int, count: int) -> tuple[int, ...]:
+def words(address: int, count: int) -> tuple[int, ...]:
     return tuple(_word(address + _WORD * index) for index in range(count))
 
 
@@ -54,8 +54,8 @@ def _agrees(layout: Layout, tensor: torch.Tensor) -> bool:
     _, *device = struct.unpack("Hbb?", ctypes.string_at(rank_at + _DTYPE_AND_DEVICE, 5))
     storage = tensor.untyped_storage()
     return (
-        (_words(sizes, rank), _words(strides, rank)) == (tuple(tensor.shape), tensor.stride())
-        and _words(rank_at + _OFFSET, 2) == (tensor.storage_offset(), tensor.numel())
+        (words(sizes, rank), words(strides, rank)) == (tuple(tensor.shape), tensor.stride())
+        and words(rank_at + _OFFSET, 2) == (tensor.storage_offset(), tensor.numel())
         and device == [_META if tensor.is_meta else _CPU, -1, True]
         and _word(rank_at + _KEYS) == torch._C._dispatch_keys(tensor).raw_repr()
         and _word(impl + _STORAGE_AT) == storage._cdata
@@ -68,7 +68,7 @@ def _search() -> Layout | None:
     impl = probe._cdata
     impl_at = next(at for at in range(_WORD, 6 * _WORD, _WORD) if _word(id(probe) + at) == impl)
     rank_at = next(
-        at for at in range(0, 16 * _WORD, _WORD) if _words(impl + at, 4) == (3, *probe.shape)
+        at for at in range(0, 16 * _WORD, _WORD) if words(impl + at, 4) == (3, *probe.shape)
     )
     layout = Layout(_word(impl), exported("libc10", _REQUIRES_GRAD), impl_at, rank_at)
     probes = [

@@ -1,46 +1,61 @@
 #include "tensors/torch_modes.h"
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 namespace pyhook {
 namespace {
 
-// Of c10::DeviceType.
-constexpr std::int8_t kCpu = 0;
-constexpr std::int8_t kCuda = 1;
-constexpr std::int8_t kXpu = 12;
-constexpr std::int8_t kMps = 13;
+// The values of c10::DeviceType that have autocast.
+constexpr std::array<std::int8_t, 10> kAutocastDevices{0, 1, 8, 9, 12, 13, 15, 18, 19, 20};
+constexpr std::size_t kFlagBytes = 128;
+constexpr std::size_t kPrecisionCount = 9;
 
-// Functions that torch's libraries export.
-struct Getters {
+// Functions and fields of torch's, as pyhook._tensors.torch_modes.addresses() lists them.
+struct Addresses {
   bool (*grad)();
   bool (*inference)();
   std::int8_t (*default_dtype)();
+  std::uint16_t (*default_backend)();
   std::int64_t (*dispatch_modes)();
   std::int64_t (*function_modes)();
+  int (*function_state)();
   int (*threads)();
   std::int8_t (*autocast_dtype)(std::int8_t device);
-  void* (*context)();
-  bool (*deterministic)(void* context);
+  bool (*autocast_cache)();
+  const bool* anomaly;
+  const std::byte* flags;  // of at::Context
+  std::array<const int*, kPrecisionCount> precisions;
 };
 
 struct Settings {
-  bool operator==(const Settings&) const = default;
+  bool operator==(const Settings& other) const noexcept {
+    return std::memcmp(this, &other, sizeof(Settings)) == 0;
+  }
 
   std::uint64_t included_keys;  // these two cover autocast, torch.func and torch.jit's tracer
   std::uint64_t excluded_keys;
   int threads;
-  std::array<std::int8_t, 4> autocast_dtypes;
+  std::uint16_t default_backend;
   std::int8_t default_dtype;
+  std::int8_t function_state;
+  std::array<std::int8_t, kAutocastDevices.size()> autocast_dtypes;
   bool grad;
   bool inference;
-  bool deterministic;
+  bool anomaly;
+  bool autocast_cache;
   bool has_dispatch_mode;
   bool has_function_mode;
+  std::array<int, kPrecisionCount + 1> precisions;  // the spare one takes the place of padding
+  std::array<std::byte, kFlagBytes> flags;
 };
+static_assert(std::has_unique_object_representations_v<Settings>);
 
 Ref call_python(const char* function) noexcept {
   const Ref module = Ref::steal(PyImport_ImportModule("pyhook._tensors.torch_modes"));
@@ -66,7 +81,8 @@ class ModeReader {
       }
     }
     Ref description = call_python("describe");
-    if (description) {
+    // Another thread may have changed a setting while Python ran.
+    if (description && current(thread_keys) == settings) {
       described_.emplace_back(settings, Ref(description).release());
     }
     return description;
@@ -74,32 +90,42 @@ class ModeReader {
 
  private:
   [[nodiscard]] Settings current(const std::uint64_t* keys) const noexcept {
-    return {.included_keys = keys[0],
-            .excluded_keys = keys[1],
-            .threads = getters_.threads(),
-            .autocast_dtypes = {getters_.autocast_dtype(kCpu), getters_.autocast_dtype(kCuda),
-                                getters_.autocast_dtype(kXpu), getters_.autocast_dtype(kMps)},
-            .default_dtype = getters_.default_dtype(),
-            .grad = getters_.grad(),
-            .inference = getters_.inference(),
-            .deterministic = getters_.deterministic(getters_.context()),
-            .has_dispatch_mode = getters_.dispatch_modes() != 0,
-            .has_function_mode = getters_.function_modes() != 0};
+    Settings settings{.included_keys = keys[0],
+                      .excluded_keys = keys[1],
+                      .threads = torch_.threads(),
+                      .default_backend = torch_.default_backend(),
+                      .default_dtype = torch_.default_dtype(),
+                      .function_state = static_cast<std::int8_t>(torch_.function_state()),
+                      .autocast_dtypes = {},
+                      .grad = torch_.grad(),
+                      .inference = torch_.inference(),
+                      .anomaly = *torch_.anomaly,
+                      .autocast_cache = torch_.autocast_cache(),
+                      .has_dispatch_mode = torch_.dispatch_modes() != 0,
+                      .has_function_mode = torch_.function_modes() != 0,
+                      .precisions = {},
+                      .flags = {}};
+    std::ranges::transform(kAutocastDevices, settings.autocast_dtypes.begin(),
+                           torch_.autocast_dtype);
+    std::ranges::transform(torch_.precisions, settings.precisions.begin(),
+                           [](const int* value) { return *value; });
+    std::memcpy(settings.flags.data(), torch_.flags, kFlagBytes);
+    return settings;
   }
 
-  // False if an exception is set. Leaves `thread_keys` null if torch lacks a getter.
+  // False if an exception is set. Leaves `thread_keys` null if torch lacks an address.
   bool prepare(const std::uint64_t*& thread_keys) noexcept {
-    if (!has_getters_) {
-      const Ref found = call_python("getters");
+    if (!has_addresses_) {
+      const Ref found = call_python("addresses");
       if (!found) {
         return false;
       }
       if (found.get() != Py_None) {
-        take_getters(found.get());
+        take_addresses(found.get());
       }
-      has_getters_ = found.get() != Py_None;
+      has_addresses_ = found.get() != Py_None;
     }
-    if (!*has_getters_) {
+    if (!*has_addresses_) {
       return true;
     }
     const Ref address = call_python("thread_keys");
@@ -109,24 +135,28 @@ class ModeReader {
     return static_cast<bool>(address);
   }
 
-  void take_getters(PyObject* addresses) noexcept {
+  void take_addresses(PyObject* addresses) noexcept {
     Py_ssize_t index = 0;
-    const auto take = [&]<class Function>(Function& getter) {
-      getter = reinterpret_cast<Function>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(addresses, index++)));
+    const auto take = [&]<class Pointer>(Pointer& pointer) {
+      pointer = reinterpret_cast<Pointer>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(addresses, index++)));
     };
-    take(getters_.grad);
-    take(getters_.inference);
-    take(getters_.default_dtype);
-    take(getters_.dispatch_modes);
-    take(getters_.function_modes);
-    take(getters_.threads);
-    take(getters_.autocast_dtype);
-    take(getters_.context);
-    take(getters_.deterministic);
+    take(torch_.grad);
+    take(torch_.inference);
+    take(torch_.default_dtype);
+    take(torch_.default_backend);
+    take(torch_.dispatch_modes);
+    take(torch_.function_modes);
+    take(torch_.function_state);
+    take(torch_.threads);
+    take(torch_.autocast_dtype);
+    take(torch_.autocast_cache);
+    take(torch_.anomaly);
+    take(torch_.flags);
+    std::ranges::for_each(torch_.precisions, take);
   }
 
-  Getters getters_{};
-  std::optional<bool> has_getters_;                        // empty until they are looked for
+  Addresses torch_{};
+  std::optional<bool> has_addresses_;                      // empty until they are looked for
   std::vector<std::pair<Settings, PyObject*>> described_;  // kept for good
 };
 

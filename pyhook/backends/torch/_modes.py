@@ -7,8 +7,9 @@ from torch.autograd import forward_ad
 
 from pyhook import _core, guards
 from pyhook._errors import Refusal
-from pyhook._tensors.torch_modes import INTERCEPTING
+from pyhook._tensors.torch_modes import INTERCEPTING, described
 from pyhook.guards._lookups import CallExpr, ObjectExpr, OwnAttributeExpr
+from pyhook.guards._settings import SettingsGuard
 
 _top_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
@@ -19,7 +20,7 @@ def mode_guards() -> list[guards.GuardNode]:
     mode.label = "torch's mode"
     level = OwnAttributeExpr(ObjectExpr(forward_ad, forward_ad.__name__), "_current_level")
     nodes = [
-        guards.GuardNode(guards.ValueMatchGuard(_core.torch_mode()), [mode]),
+        guards.GuardNode(SettingsGuard(_core.torch_mode(), described), [mode]),
         guards.GuardNode(guards.ValueMatchGuard(forward_ad._current_level), [level]),
     ]
     for query, reason in INTERCEPTING.items():

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_checks import accelerated, assert_same, hit, sample, warm
 
@@ -115,6 +116,31 @@ def test_default_dtype():
         assert_same(warm(fast, x), torch.full((4, 8), 2.0))
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_choice_of_attention_kernel():
+    def attend(q):
+        return torch.nn.functional.scaled_dot_product_attention(q, q, q)
+
+    def second_derivative(out):  # which flash attention lacks
+        (slope,) = torch.autograd.grad(out.sum(), q, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), q)
+
+    fast, q = accelerated(attend), sample(1, 1, 4, 8).requires_grad_()
+    warm(fast, q)
+    with sdpa_kernel(SDPBackend.MATH):
+        assert_same(second_derivative(warm(fast, q)), second_derivative(attend(q)))
+    assert "cuda.flash_sdp_enabled() is False, was True" in str(pyhook.explain(fast))
+    hit(fast, q)
+
+
+def test_anomaly_detection_sees_each_operation():
+    fast, x = pyhook.accelerate(doubled, backend="torch"), sample()
+    fast(x)
+    with torch.autograd.set_detect_anomaly(True):
+        assert_same(fast(x), x * 2)
+    assert pyhook.stats(fast).hits == 0
+    assert "anomaly detection is on" in str(pyhook.explain(fast))
 
 
 def test_modes_that_intercept_operations_see_them_all():

@@ -1,8 +1,10 @@
 """The tensor guards on every state of a torch tensor."""
 
+import contextlib
 import random
 import threading
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -152,7 +154,7 @@ def test_native_mode_agrees_with_torchs_own_answers():
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
             return func(*args, **kwargs or {})
 
-    assert torch_modes.getters() is not None
+    assert torch_modes.addresses() is not None
     seen = []
 
     def note(x=None):
@@ -175,5 +177,66 @@ def test_native_mode_agrees_with_torchs_own_answers():
         thread = threading.Thread(target=note)
         thread.start()
         thread.join()
-    assert seen[-1][0] == seen[-1][1]
-    assert seen[-1][0].startswith("grad")
+    assert seen[-1] == seen[0]
+
+
+@contextlib.contextmanager
+def _setting(getter, setter, value):
+    before = getter()
+    setter(value)
+    try:
+        yield
+    finally:
+        setter(before)
+
+
+def _flag(owner, name, value):
+    return _setting(partial(getattr, owner, name), partial(setattr, owner, name), value)
+
+
+def _changed_settings():
+    """Context managers that each change one setting, with a part of its name."""
+    backends, matmul = torch.backends, torch.backends.cuda.matmul
+    for device in torch._C._autocast_supported_devices():
+        for getter, setter, value in [
+            (torch.is_autocast_enabled, torch.set_autocast_enabled, True),
+            (torch.get_autocast_dtype, torch.set_autocast_dtype, torch.float64),
+        ]:
+            change = _setting(partial(getter, device), partial(setter, device), value)
+            yield f"{getter.__name__}('{device}')", change
+    for name in ["flash", "mem_efficient", "math", "cudnn"]:
+        getter = getattr(backends.cuda, f"{name}_sdp_enabled")
+        yield getter.__name__, _setting(getter, getattr(backends.cuda, f"enable_{name}_sdp"), False)
+    for owner in [matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.rnn]:
+        yield "fp32_precision", _flag(owner, "fp32_precision", "ieee")
+    yield "mkldnn.conv.fp32_precision", _flag(backends, "fp32_precision", "tf32")
+    for owner, name in [
+        (backends.cudnn, "enabled"),
+        (backends.cudnn, "benchmark"),
+        (backends.cudnn, "deterministic"),
+        (backends.mkldnn, "enabled"),
+        (backends.mkldnn, "deterministic"),
+        (matmul, "allow_fp16_reduced_precision_reduction"),
+        (matmul, "allow_bf16_reduced_precision_reduction"),
+        (matmul, "allow_fp16_accumulation"),
+        (torch.utils.deterministic, "fill_uninitialized_memory"),
+    ]:
+        yield name, _flag(owner, name, not getattr(owner, name))
+    order = torch._C._get_sdp_priority_order
+    yield "priority", _setting(order, torch._C._set_sdp_priority_order, order()[::-1])
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled
+    setter = torch._C._set_deterministic_algorithms
+    yield "warn_only", _setting(warn_only, lambda on: setter(False, warn_only=on), True)
+    cache = torch.is_autocast_cache_enabled
+    yield "autocast_cache", _setting(cache, torch.set_autocast_cache_enabled, False)
+    yield "torch_function", torch._C.DisableTorchFunctionSubclass()
+    yield "anomaly", torch.autograd.set_detect_anomaly(True)
+
+
+def test_native_mode_follows_each_setting():
+    usual, before = _core.torch_mode(), torch_modes.settings()
+    for name, change in _changed_settings():
+        with change:
+            assert usual != _core.torch_mode() == torch_modes.describe(), name
+            assert name in str(torch_modes.settings().items() - before.items())
+        assert _core.torch_mode() == usual, name
