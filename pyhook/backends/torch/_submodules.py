@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from torch.nn import Module
 
+from pyhook._site import all_sites
 from pyhook.backends._tracing.places import Places
+from pyhook.guards import IdMatchGuard
 
 if TYPE_CHECKING:
     from pyhook import Frame
@@ -39,13 +41,27 @@ def _called_modules(frame: Frame, tensors: Iterable[Outside], places: Places) ->
     return modules
 
 
+def _guarded_ids() -> set[int]:
+    """The ids of the objects that compiled entries in use are guarded on."""
+    return {
+        id(guard._expected())
+        for site in all_sites()
+        for held in list(site.held.values())
+        if held.is_compiled and held.state.mode != "interpret"
+        for guard, _, _ in held.checks
+        if isinstance(guard, IdMatchGuard)
+    }
+
+
 def accelerate_submodules(
     frame: Frame, tensors: Iterable[Outside], places: Places, make_compiler: Callable[[], Any]
 ) -> None:
+    """Leaves out a module within another entry's graph, since changing it would end that entry."""
+    guarded = _guarded_ids()
     for reached in _called_modules(frame, tensors, places):
         for module in _worth_compiling(reached):
             # torch's own place for a compiled call: copies and pickles of the module leave it out.
-            if module._compiled_call_impl is None:
+            if module._compiled_call_impl is None and id(module) not in guarded:
                 cls = type(module)
                 dispatcher = frame._site.child(cls._call_impl, make_compiler(), name=cls.__name__)
                 module._compiled_call_impl = types.MethodType(dispatcher, module)

@@ -196,3 +196,25 @@ def test_freezing_a_parameter_is_followed():
     assert warm(fast, x).requires_grad
     model.requires_grad_(False)
     assert not warm(fast, x).requires_grad
+
+
+@torch.no_grad()
+def test_whole_model_entry_outlasts_a_refusal():
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.block = nn.Sequential(nn.Linear(8, 8, bias=False))
+
+        def forward(self, x, log):
+            if log is not None:
+                log.append(1)
+            return self.block(x)
+
+    model, x, log = Counting(), sample(), []
+    fast = pyhook.accelerate(model, backend="torch")
+    fast(x, None)
+    for _ in range(3):
+        fast(x, log)
+    assert len(log) == 3
+    assert "has a side effect" in str(pyhook.explain(fast))
+    assert_same(hit(fast, x, None), model(x, None))
