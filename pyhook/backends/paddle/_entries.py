@@ -34,6 +34,8 @@ def entry_for(translation: Translation, notes: dict[str, Any]) -> Entry:
         reason = translation.reason or "SOT gave no code"
         raise Refusal(reason, guards=translation.guards) from translation.error
     count(notes, "Python-lambda guards", translation.lambdas)
+    if translation.replays:
+        notes["calls that record gradients"] = "run one operation at a time"
     if translation.reason is not None:
         note_break(notes, translation.reason)
     return Entry(translation.code, translation.guards)

@@ -10,12 +10,13 @@ import paddle
 from ._corrections import break_graph, check_operation, check_symbolic
 from ._layers import stand_in, user_part
 from ._program import Program
-from ._sot import Variable, callables, exceptions, function_graph, utils
+from ._replay import Replay
+from ._sot import Variable, callables, exceptions, function_graph, statement_ir, utils
 from ._sot import tracker as trackers
 from ._views import Views
 
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Hashable, Iterable
 
     from ._codegen import Codegen
     from ._floats import FloatHistory
@@ -47,6 +48,8 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
         self._reads = reads
         self._rules = rules
         self._views = Views()
+        self._untraced_layers: dict[int, Any] = {}
+        self._results: list[list[Variable]] = []  # of each operation
 
     def call_layer(self, layer: Variable, weak_ref: bool, *args: Any, **kwargs: Any) -> Any:
         if self._rules is not None and (part := user_part(layer.value)) is not None:
@@ -60,6 +63,7 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
         copy = callables.PaddleLayerVariable(
             stand_in(layer.value), self, trackers.DanglingTracker()
         )
+        self._untraced_layers[id(copy.value)] = stand_in(layer.value)
         return super().call_layer(copy, False, *args, **kwargs)
 
     def call_tensor_method(self, method_name: str, *args: Any, **kwargs: Any) -> Any:
@@ -84,27 +88,55 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
             break_graph("a write to a tensor that others can see")
         result = super().symbolic_call(infer_meta_fn, compute_fn, func, api_type, *args, **kw)
         self._views.note(_name(func), [*args, *kw.values()], result, self._reads.position)
+        self._results.append(list(filter(self._is_graph_output, result.flatten_inner_vars())))
         return result
 
     def compile_graph(self, *ret_vars: Variable) -> Any:
         if self._rules is not None:
             returned = [inner for outer in ret_vars for inner in outer.flatten_inner_vars()]
-            if escaping := self._views.escaping(self._find_tensor_outputs(returned)):
+            outputs = self._find_tensor_outputs(returned)
+            if escaping := self._views.escaping(outputs):
                 self._rules.native |= escaping
                 raise TranslateAgain
+            ret_vars += tuple(self._unused_results(outputs))
         compiled = super().compile_graph(*ret_vars)
         self.size = compiled[0].graph_size()
         return compiled
+
+    def _unused_results(self, outputs: Iterable[Variable]) -> list[Variable]:
+        """Unless these are outputs, Paddle leaves their operations out, errors and draws too."""
+        statements = self.sir_builder.current_sir.statements
+        made = _names([statement.outputs for statement in statements])  # a break undoes some
+        unused = made - _names([statement.inputs for statement in statements])
+        unused -= {output.var_name for output in outputs}
+        return [
+            results[0]
+            for results in self._results
+            if results and all(result.var_name in unused for result in results)
+        ]
 
     def compile_function(self, compile_graph_result: Any, ret_vars: list[Variable]) -> None:
         run, description = compile_graph_result
         if not description[0].statements:
             run = list  # called with no inputs, so it gives no outputs
         elif self._rules is not None or not _sot_is_reporting():
-            run = Program(run, transparent=self._rules is not None)
+            replay = Replay(description[0], self._untraced_layers, self.parameters_holder)
+            needs_tape = self._needs_tape(run.partial_program)
+            run = Program(run, replay, transparent=self._rules is not None, needs_tape=needs_tape)
             if self._rules is not None and self._reads.has_handlers and not run.repeatable:
                 raise exceptions.FallbackError("a try or with block has a graph with side effects")
         super().compile_function((run, description), ret_vars)
+
+    def _needs_tape(self, partial: Any) -> bool:
+        if self._rules is None and partial._backend.is_cinn():
+            return False  # the caller of `to_static` has asked for CINN's kernels
+        outputs = partial._outputs.var_list
+        return paddle.is_grad_enabled() and not all(value.stop_gradient for value in outputs)
+
+
+def _names(nested: object) -> set[str]:
+    found = utils.flatten_extend(nested)
+    return {each.name for each in found if isinstance(each, statement_ir.Symbol)}
 
 
 def _has_data(tensor: Any) -> bool:

@@ -21,7 +21,7 @@ from paddle.jit.sot.opcode_translator.executor.variables import basic
 from paddle.jit.sot.opcode_translator.executor.variables import callable as callables
 from paddle.jit.sot.opcode_translator.executor.variables import container as containers
 from paddle.jit.sot.opcode_translator.executor.variables import iter as iterators
-from paddle.jit.sot.symbolic import compile_cache, statement_ir
+from paddle.jit.sot.symbolic import compile_cache, interpreter, statement_ir
 from paddle.jit.sot.symbolic_shape import constraints
 from paddle.jit.sot.symbolic_shape import operators as symbolic_operators
 from paddle.jit.sot.utils import exceptions
@@ -38,6 +38,7 @@ __all__ = [
     "function_graph",
     "guard",
     "infer_meta",
+    "interpreter",
     "iterators",
     "opcode_executor",
     "program_translator",

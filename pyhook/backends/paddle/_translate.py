@@ -49,6 +49,7 @@ class Translation:
     summary: str = ""  # of the error, in SOT's words
     lambdas: int = 0
     resumes: bool = False
+    replays: bool = False  # a graph runs one operation at a time
     provisional: bool = False  # SOT wants to translate the next call differently
 
     @property
@@ -100,6 +101,7 @@ def _translate(
     graph = Graph(codegen, reads, rules, options)
     result = _simulate(graph, paths, reads, router)
     result.resumes = codegen.resumes
+    result.replays = any(program.needs_tape for program in codegen.programs)
     result.provisional = not graph.need_cache
     if result.error is not None:
         if not _depends_on_values(result.error):

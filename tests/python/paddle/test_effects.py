@@ -149,13 +149,40 @@ def test_function_that_uses_the_tape_stays_in_eager_mode(f):
     assert "needs eager mode's tape" in str(pyhook.explain(fast))
 
 
-def test_what_a_graphs_backward_pass_cannot_do_is_an_error():
-    x, fast = tensor(3, grad=True), compiled(lambda x: ((x * x * x).sum(), x.tanh().sum()))
-    assert_same(paddle.grad(fast(x)[0], x)[0].numpy(), 3 * x.numpy() ** 2)
-    with pytest.raises(OSError, match="no second derivative"):
-        paddle.grad(fast(x)[0], x, create_graph=True)
-    for second in (0, 1):
-        outputs = fast(x)
-        outputs[0].backward(retain_graph=True)
-        with pytest.raises(OSError, match="cannot run backward twice"):
-            outputs[second].backward()
+def test_unused_operation_still_raises():
+    def f(x, index):
+        paddle.gather(x, index)
+        return x * 2
+
+    pair = Pair(f)
+    pair.misses(X, paddle.to_tensor([1]))
+    with pytest.raises(Exception) as expected:
+        f(X, paddle.to_tensor([7]))
+    with pytest.raises(expected.type):
+        pair.fast(X, paddle.to_tensor([7]))
+
+
+def test_unused_operation_still_draws():
+    def f(x):
+        paddle.rand([4])
+        return x + paddle.rand([3])
+
+    fast = compiled(f)
+    for _ in range(2):
+        paddle.seed(1)
+        ours = fast(X)
+        paddle.seed(1)
+        assert_same(ours, f(X))
+    assert pyhook.stats(fast).hits == 1
+
+
+def test_call_that_only_a_static_graph_accepts_raises():
+    def f(x):
+        return paddle.where(x > 0, x, 0)
+
+    with pytest.raises(Exception) as expected:
+        f(X)
+    fast = compiled(f)
+    for _ in range(3):
+        with pytest.raises(expected.type):
+            fast(X)

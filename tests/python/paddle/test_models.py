@@ -162,6 +162,8 @@ def test_real_models_run_as_one_graph(make, shape):
     assert (pair.stats.entries, pair.stats.hits) == (1, 1)
     for ours, eager in zip(gradients(model, pair.fast, x), gradients(model, model, x), strict=True):
         np.testing.assert_allclose(ours, eager, rtol=1e-2, atol=1e-3)
+    with paddle.no_grad():
+        pair.misses(x)
 
 
 def test_sliced_and_indexed_containers():
