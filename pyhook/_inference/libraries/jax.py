@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # JAX takes any object with a shape and a dtype for a description of an array.
 _OPERANDS = Reading(protocols.ANY, names=frozenset({"shape", "dtype", "__jax_array__"}))
 _CUSTOM_RULE = ("fun", "jvp", "fwd", "bwd", "nondiff_argnums", "symbolic_zeros", "optimize_remat")
+_OWN = ("jax.", "jaxlib.")
 _JITTED = type(jax.numpy.exp)
 _STRUCTURE = jax.tree_util.PyTreeDef
 _IMMUTABLE = (
@@ -35,8 +36,7 @@ _IMMUTABLE = (
     jax.sharding.Mesh,
     jax.sharding.PartitionSpec,
     jax.sharding.Sharding,
-    jax.sharding.NamedSharding,
-    jax.sharding.SingleDeviceSharding,
+    *(cls for cls in jax.sharding.Sharding.__subclasses__() if cls.__module__.startswith(_OWN)),
 )
 _OF_VALUES = "__eq__ __ne__ __hash__ __repr__ __str__"
 _CONTAINERS = (tuple, list, dict, set, frozenset)
@@ -44,7 +44,7 @@ _CONTAINERS = (tuple, list, dict, set, frozenset)
 
 def _is_of_jax(value: object) -> bool:
     named = value if type(value) is types.FunctionType else type(value)
-    return objects.dotted_name(named).startswith(("jax.", "jaxlib."))
+    return objects.dotted_name(named).startswith(_OWN)
 
 
 def _is_hashed_by_identity(value: object) -> bool:
