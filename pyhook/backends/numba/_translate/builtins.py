@@ -9,7 +9,19 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .._library import names
-from . import casts, folds, helpers, lists, objects, operators, sequences, sites, strings, words
+from . import (
+    casts,
+    folds,
+    helpers,
+    lists,
+    objects,
+    operators,
+    sequences,
+    sites,
+    strings,
+    sums,
+    words,
+)
 from .emitter import Emitter
 from .sites import Attempt
 from .words import WORD, Value, boolean, group, integer
@@ -70,8 +82,8 @@ def _with_two_arguments(e: Emitter, name: str, first: Value, second: Value) -> V
     if name == "enumerate" and casts.is_index(second):
         start = casts.as_index(Attempt(e, "{0}", second), second)
         return group("iterator", (sequences.iterate(e, first), integer(start)), name)
-    if name == "sum" and second.is_number():
-        return folds.fold(e, name, first, second)
+    if name == "sum" and second.is_number() and second.kind != k.BOOL:
+        return folds.fold(e, name, first, sums.start(second))
     if name == "pow":
         return operators.binary(e, "**", first, second)
     if name == "divmod" and first.kind == second.kind == k.INT:

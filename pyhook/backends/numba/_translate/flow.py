@@ -12,7 +12,7 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .._blueprint import Location
-from . import lists, operators, sites, vectors, words
+from . import lists, operators, sites, sums, vectors, words
 from .edges import Edges
 from .emitter import Emitter, Unreachable
 from .expressions import Expressions
@@ -122,7 +122,7 @@ class _Function:
         if fold == "list":
             lists.append(e, running, item)
         elif fold == "sum":
-            self._variables.assign(RUNNING, operators.binary(e, "+", running, item))
+            self._variables.assign(RUNNING, sums.add(e, running, item))
         elif fold in ("min", "max"):
 
             def step(best: Value) -> Value:
@@ -139,6 +139,8 @@ class _Function:
         e, fold, running = self._e, self._callee.fold, self._variables.peek(RUNNING)
         if fold == "in":
             return words.boolean(False)
+        if fold == "sum":
+            return sums.finish(e, running)
 
         def checked(value: Value) -> Value:
             return sites.raise_error(e, f"{fold}(())") if value.kind == k.UNBOUND else value
