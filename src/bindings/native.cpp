@@ -9,6 +9,7 @@ void bind_native() {
         return to_object(native::make_kernel(description.ptr()));
       });
   py::def("runtime_symbols", +[] { return to_object(native::runtime_symbols()); });
+  py::def("abi_constants", +[] { return to_object(native::abi_constants()); });
 }
 
 }  // namespace pyhook::bindings

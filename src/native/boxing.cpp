@@ -103,6 +103,7 @@ Ref Converter::box_items(const List& list) {
 }
 
 bool Converter::write_lists() {
+  const cpython::NoCollection no_finalisers;  // what they wrote to the lists would be lost
   // Boxing pairs more lists as it goes, and those are up to date.
   const std::size_t count = seen_->lists.size();
   for (std::size_t index = 0; index < count; ++index) {

@@ -60,13 +60,14 @@ std::unique_ptr<Program> Program::parse(PyObject* description) {
   Word address = 0;
   PyObject* capsule = nullptr;
   int recursive = 0;
-  int wants_undo = 0;
-  if (PyArg_ParseTuple(description, "nO&OO&O&O&O&O&O&pp", &address, read_reference,
+  int may_give_up = 0;
+  int irreversible_at = 0;
+  if (PyArg_ParseTuple(description, "nO&OO&O&O&O&O&O&ppi", &address, read_reference,
                        &program->machine_code, &capsule, read_all<Input, read_input>,
                        &program->inputs, read_layout, &program->result, read_all<Site, read_site>,
                        &program->sites, read_all<Layout, read_layout>, &program->allocated,
                        read_reference, &program->fallback, read_reference, &program->on_float_error,
-                       &recursive, &wants_undo) == 0) {
+                       &recursive, &may_give_up, &irreversible_at) == 0) {
     return nullptr;
   }
   void* const table = PyCapsule_GetPointer(capsule, nullptr);
@@ -76,7 +77,8 @@ std::unique_ptr<Program> Program::parse(PyObject* description) {
   numpy_api = NumPyApi(static_cast<void**>(table));
   program->code = std::bit_cast<Code>(address);
   program->recursive = recursive != 0;
-  program->wants_undo = wants_undo != 0;
+  program->may_give_up = may_give_up != 0;
+  program->irreversible_at = static_cast<Exposure>(irreversible_at);
   for (const Input& input : program->inputs) {
     program->input_width += input.layout.width;
   }
@@ -103,16 +105,19 @@ void Call::forget_float_errors() const noexcept {
   }
 }
 
-bool Call::report_float_errors(Word effects) const noexcept {
+bool Call::report_float_errors(Word effects) noexcept {
   if (!program->on_float_error || std::fetestexcept(kFloatErrors) == 0) [[likely]] {
     return true;
+  }
+  if (!isolation.before(Exposure::python)) {
+    return false;
   }
   const Ref reported = Ref::steal(PyObject_CallFunctionObjArgs(
       program->on_float_error.get(), as_bool(can_fall_back(effects)),
       as_bool(std::fetestexcept(FE_OVERFLOW) != 0), as_bool(std::fetestexcept(FE_UNDERFLOW) != 0),
       as_bool(std::fetestexcept(FE_INVALID) != 0), nullptr));
   std::feclearexcept(kFloatErrors);
-  return static_cast<bool>(reported);
+  return reported && isolation.after();
 }
 
 }  // namespace pyhook::native

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "native/isolation.h"
 #include "native/layout.h"
-#include "native/undo.h"
 
 namespace pyhook::native {
 
@@ -51,29 +51,34 @@ struct Program {
   // (can fall back, overflow, underflow, invalid); null if NumPy would report none of them.
   Ref on_float_error;
   bool recursive = false;
-  bool wants_undo = false;
+  bool may_give_up = false;
+  Exposure irreversible_at = Exposure::none;  // see Isolation::begin
   Word input_width = 0;
 };
 
+struct RecursionLimits {
+  Word stack_limit = 0;
+  Word depth_limit = 0;
+  Word entries = 0;  // counts recursive calls, to poll for Ctrl-C every so often
+};
+
 struct Call {
-  explicit Call(const Program& called) noexcept : program(&called) {}
+  explicit Call(const Program& called) noexcept
+      : program(&called), isolation(called.fallback.get()) {}
 
   [[nodiscard]] bool can_fall_back(Word effects) const noexcept {
-    return effects == 0 || (effects == Effects::kWroteArray && undo.saved());
+    const Undo& undo = isolation.undo();
+    return effects == 0 || (effects == Effects::kWroteArray && (undo.saved() || undo.bytes() == 0));
   }
   // NumPy reports errors of float arithmetic, which the processor notes for free.
   void forget_float_errors() const noexcept;
   // False with an exception set.
-  [[nodiscard]] bool report_float_errors(Word effects) const noexcept;
+  [[nodiscard]] bool report_float_errors(Word effects) noexcept;
 
-  // Recursive code uses these three directly.
-  Word stack_limit = 0;
-  Word depth_limit = 0;
-  Word entries = 0;
-
+  RecursionLimits limits;  // comes first, where compiled code looks for it
   const Program* program;
   Word stranded_by = 0;  // the effects that kept a failed call from the interpreter
-  Undo undo;
+  Isolation isolation;
 };
 
 }  // namespace pyhook::native

@@ -111,8 +111,12 @@ bool Converter::unbox_array(const Layout& layout, PyObject* value, Word* words) 
   words[ArrayWords::kOwner] = as_word(Ref::borrow(value).release());
   words[ArrayWords::kFlags] = ArrayWords::kOutside;
   words[ArrayWords::kData] = as_word(array.data);
-  if (undo_ != nullptr && layout.written && (array.flags & numpy::Array::kWriteable) != 0) {
-    undo_->cover(array.data, layout.item_size, rank, sizes, strides);
+  if (isolation_ != nullptr) {
+    const bool written = layout.written && (array.flags & numpy::Array::kWriteable) != 0;
+    isolation_->use(value, written);
+    if (written) {
+      isolation_->undo().cover(array.data, layout.item_size, rank, sizes, strides);
+    }
   }
   return true;
 }
@@ -121,23 +125,26 @@ bool Converter::unbox_buffer(const Layout& layout, PyObject* value, Word* words)
   if (as_object(Py_TYPE(value)) != PyTuple_GET_ITEM(layout.object.get(), 0)) {
     return false;
   }
-  // While it is exported, the object cannot be resized.
-  Py_buffer& buffer = *seen().buffers.emplace_back(new Py_buffer{});
+  Py_buffer buffer{};
   if (PyObject_GetBuffer(value, &buffer, PyBUF_FORMAT) != 0) {
     PyErr_Clear();
     return false;
   }
   PyObject* const format = PyTuple_GET_ITEM(layout.object.get(), 1);
-  if (PyUnicode_CompareWithASCIIString(format, buffer.format) != 0) {
-    return false;
+  const bool fits = PyUnicode_CompareWithASCIIString(format, buffer.format) == 0;
+  words[BufferWords::kOwner] = as_word(value);
+  words[BufferWords::kData] = as_word(buffer.buf);
+  words[BufferWords::kLength] = buffer.len / buffer.itemsize;
+  if (fits && isolation_ != nullptr) {
+    const bool written = layout.written && buffer.readonly == 0;
+    isolation_->use(value, written);
+    if (written) {
+      isolation_->undo().cover(static_cast<char*>(buffer.buf), buffer.len, 0, nullptr, nullptr);
+    }
   }
-  words[0] = as_word(value);
-  words[1] = as_word(buffer.buf);
-  words[2] = buffer.len / buffer.itemsize;
-  if (undo_ != nullptr && layout.written && buffer.readonly == 0) {
-    undo_->cover(static_cast<char*>(buffer.buf), buffer.len, 0, nullptr, nullptr);
-  }
-  return true;
+  // Keeping the export would make other code's `append` raise BufferError.
+  PyBuffer_Release(&buffer);
+  return fits;
 }
 
 bool Converter::unbox_tuple(const Layout& layout, PyObject* value, Word* words) {
@@ -170,6 +177,9 @@ bool Converter::unbox_choice(const Layout& layout, PyObject* value, Word* words)
 bool Converter::unbox_list(const Layout& layout, PyObject* value, Word* words) {
   if (!PyList_CheckExact(value)) {
     return false;
+  }
+  if (layout.written && isolation_ != nullptr) {
+    isolation_->use_written_list();
   }
   if (const Twins* const twins = twins_of(value)) {
     if (same_layout(twins->layout->children.front(), layout.children.front())) {

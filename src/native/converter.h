@@ -6,15 +6,15 @@
 #include <unordered_map>
 #include <vector>
 
+#include "native/isolation.h"
 #include "native/list.h"
-#include "native/undo.h"
 
 namespace pyhook::native {
 
 class Converter {
  public:
-  // With `undo`, the arrays that may be written are entered there.
-  explicit Converter(Undo* undo = nullptr) noexcept : undo_(undo) {}
+  // `isolation`, if given, is told of each array, buffer and list that is unboxed.
+  explicit Converter(Isolation* isolation = nullptr) noexcept : isolation_(isolation) {}
 
   // Fills zeroed words, which the caller releases either way. False if the value does not fit.
   bool unbox(const Layout& layout, PyObject* value, Word* words);
@@ -24,12 +24,6 @@ class Converter {
   bool write_back() { return !seen_ || write_lists(); }
 
  private:
-  struct ReleaseBuffer {
-    void operator()(Py_buffer* buffer) const noexcept {
-      PyBuffer_Release(buffer);
-      delete buffer;
-    }
-  };
   struct Twins {
     Ref boxed;
     OwnedList unboxed;
@@ -39,7 +33,6 @@ class Converter {
   struct Seen {
     std::vector<Twins> lists;
     std::unordered_map<const void*, std::size_t> index;  // by either twin
-    std::vector<std::unique_ptr<Py_buffer, ReleaseBuffer>> buffers;
   };
 
   bool unbox_array(const Layout& layout, PyObject* value, Word* words);
@@ -56,7 +49,7 @@ class Converter {
   const Twins* twins_of(const void* either);
   void pair(PyObject* boxed, List* unboxed, const Layout& layout);
 
-  Undo* undo_;
+  Isolation* isolation_;
   std::unique_ptr<Seen> seen_;  // made on first need, so that arrays and scalars allocate nothing
 };
 

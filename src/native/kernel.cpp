@@ -13,8 +13,6 @@ namespace pyhook::native {
 namespace {
 
 constexpr Word kWordsOnStack = 96;
-constexpr Word kAlwaysUndoBytes = 4096;
-constexpr Word kMostUndoBytes = Word{256} * 1024 * 1024;
 // Copying a byte takes well under a nanosecond, so this keeps the copy to a few percent of a call.
 constexpr Word kNanosecondsPerUndoByte = 4;
 
@@ -99,8 +97,8 @@ class Words {
 void limit_recursion(Call& call) noexcept {
   static_cast<void>(cpython::stack_left());  // reads the bounds
   const cpython::StackBounds& bounds = cpython::stack_bounds;
-  call.stack_limit = static_cast<Word>(bounds.bottom + bounds.reserve);
-  call.depth_limit = cpython::recursion_left(PyThreadState_Get());
+  call.limits.stack_limit = static_cast<Word>(bounds.bottom + bounds.reserve);
+  call.limits.depth_limit = cpython::recursion_left(PyThreadState_Get());
 }
 
 Word run_code(Call& call, const Words& words) noexcept {
@@ -114,36 +112,38 @@ Word run_code(Call& call, const Words& words) noexcept {
   return effects;
 }
 
-// Copies the arrays that may be written, if that is cheap beside the last call's time.
-Word run_with_undo(Kernel& kernel, Call& call, const Words& words) noexcept {
+// Times the call, since its arrays are copied next time only if that is cheap beside this time.
+Word run_and_budget_undo(Kernel& kernel, Call& call, const Words& words) noexcept {
   using Clock = std::chrono::steady_clock;
-  if (call.undo.bytes() <= std::max(kAlwaysUndoBytes, kernel.undo_bytes)) {
-    call.undo.save();
-  }
-  if (call.undo.bytes() <= kAlwaysUndoBytes || kernel.always_undo) {
+  if (!kernel.program->may_give_up || kernel.always_undo ||
+      call.isolation.undo().bytes() <= Undo::kCheapBytes) {
     return run_code(call, words);
   }
   const Clock::time_point start = Clock::now();
   const Word effects = run_code(call, words);
   const Word elapsed = std::chrono::nanoseconds(Clock::now() - start).count();
-  kernel.undo_bytes = std::min(elapsed / kNanosecondsPerUndoByte, kMostUndoBytes);
+  kernel.undo_bytes =
+      std::clamp(elapsed / kNanosecondsPerUndoByte, Undo::kCheapBytes, Undo::kMostBytes);
   return effects;
 }
 
 // After a Fallback the interpreter must find everything as it was. After any other exception,
 // the caller must find what had been done.
-void clean_up_after_failure(Kernel& kernel, const Call& call, Converter& converter) {
+void clean_up_after_failure(Kernel& kernel, Call& call, Converter& converter) {
+  const Undo& undo = call.isolation.undo();
   const bool falls_back = PyErr_ExceptionMatches(kernel.program->fallback.get()) != 0;
   if (call.stranded_by != 0) {
     kernel.retired = call.stranded_by != Effects::kWroteArray || kernel.always_undo ||
-                     call.undo.bytes() > kMostUndoBytes;
+                     undo.bytes() > Undo::kMostBytes;
   }
-  if (falls_back || call.stranded_by != 0) {
+  if ((falls_back && !call.isolation.refused()) || call.stranded_by != 0) {
     kernel.always_undo = true;
-    kernel.undo_bytes = kMostUndoBytes;
+    kernel.undo_bytes = Undo::kMostBytes;
   }
   if (falls_back) {
-    call.undo.restore();
+    if (undo.saved() && call.isolation.after()) {
+      undo.restore();
+    }
     return;
   }
   PyObject* type = nullptr;
@@ -161,16 +161,19 @@ Ref run(Kernel& kernel, PyObject* const* arguments, Py_ssize_t count) {
     return {};
   }
   Call call(program);
-  Converter converter(program.wants_undo ? &call.undo : nullptr);
+  Converter converter(&call.isolation);
   Words words(program);
   if (!words.unbox(converter, arguments, count)) {
+    return {};
+  }
+  const bool wants_undo = program.may_give_up && call.isolation.undo().bytes() <= kernel.undo_bytes;
+  if (!call.isolation.begin(program.irreversible_at, wants_undo)) {
     return {};
   }
   if (program.recursive) {
     limit_recursion(call);
   }
-  const Word effects =
-      program.wants_undo ? run_with_undo(kernel, call, words) : run_code(call, words);
+  const Word effects = run_and_budget_undo(kernel, call, words);
   if (effects < 0) {
     clean_up_after_failure(kernel, call, converter);
     return {};
@@ -225,7 +228,7 @@ Ref make_kernel(PyObject* description) {
   }
   kernel->call = call_kernel;
   kernel->program = program.release();
-  kernel->undo_bytes = kMostUndoBytes;
+  kernel->undo_bytes = Undo::kMostBytes;
   kernel->always_undo = false;
   kernel->retired = false;
   PyObject_GC_Track(kernel);

@@ -13,4 +13,7 @@ Ref make_kernel(PyObject* description);
 // "pyhook_interpret" under a name that shows, after optimisation, whether code can still give up.
 Ref runtime_symbols() noexcept;
 
+// The offsets and enumerators that compiled code and its description rely on, as a dict by name.
+Ref abi_constants() noexcept;
+
 }  // namespace pyhook::native

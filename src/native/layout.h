@@ -29,7 +29,7 @@ struct Layout {
     complex,   // real and imaginary part
     scalar,    // the bytes of a NumPy scalar; `object` is its type
     array,     // see ArrayWords; `object` is the dtype
-    buffer,    // owner, data, length; `object` is (type, format)
+    buffer,    // see BufferWords; `object` is (type, format)
     tuple,     // the children, one after another
     call,      // as a tuple, but stands for `object(*children)`; only ever boxed
     choice,    // the index of a child, then that child
@@ -66,6 +66,14 @@ struct ArrayWords {
 
   static constexpr Word kOutside = 1;        // a store is a side effect
   static constexpr std::uint64_t kView = 2;  // not the owner itself
+};
+
+// Offsets within the words of an array.array, a bytes object or a bytearray.
+struct BufferWords {
+  static constexpr int kOwner = 0;
+  static constexpr int kData = 1;
+  static constexpr int kLength = 2;
+  static constexpr int kWidth = 3;
 };
 
 }  // namespace pyhook::native

@@ -1,7 +1,11 @@
 // The functions that compiled code calls. Each gives null or false with an exception set.
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <functional>
+#include <numeric>
 
+#include "cpython/concurrency.h"
 #include "native/call.h"
 #include "native/converter.h"
 #include "native/kernel.h"
@@ -24,15 +28,21 @@ bool accept_result(const Site& site, PyObject* value, Word* result) {
   return true;
 }
 
+// A finaliser that ran now could resize an array before a view of it is made.
+Ref box_operands(const Site& site, const Word* operands) {
+  const cpython::NoCollection no_finalisers;
+  return Converter().box(site.operands, operands);
+}
+
 bool interpret(Call* call, Word index, const Word* operands, Word* result, Word effects) noexcept {
   const Site& site = call->program->sites[static_cast<std::size_t>(index)];
-  if (!call->report_float_errors(effects)) {
+  if (!call->isolation.before(Exposure::python) || !call->report_float_errors(effects)) {
     return false;
   }
-  const Ref boxed = Converter().box(site.operands, operands);
+  const Ref boxed = box_operands(site, operands);
   const Ref value =
       boxed ? Ref::steal(PyObject_Call(site.perform.get(), boxed.get(), nullptr)) : Ref();
-  if (!value) {
+  if (!value || !call->isolation.after()) {
     return false;
   }
   if (accept_result(site, value.get(), result)) {
@@ -52,9 +62,15 @@ const Layout& allocated(const Call* call, Word index) noexcept {
 
 // On failure no exception is left: the code then asks the interpreter, for NumPy's own error.
 PyObject* make_array(const Call* call, Word layout, const Word* sizes, Word zeroed) noexcept {
-  Ref array = numpy_api.allocate(allocated(call, layout), sizes, zeroed != 0);
+  // NumPy releases the GIL while it allocates zeros, which would let other threads run.
+  const bool zeroed_here = zeroed != 0 && cpython::other_thread_exists();
+  const Layout& made = allocated(call, layout);
+  Ref array = numpy_api.allocate(made, sizes, zeroed != 0 && !zeroed_here);
   if (!array) {
     PyErr_Clear();
+  } else if (zeroed_here) {
+    const Word bytes = std::reduce(sizes, sizes + made.rank, made.item_size, std::multiplies());
+    std::memset(numpy::as_array(array.get()).data, 0, static_cast<std::size_t>(bytes));
   }
   return array.release();
 }
@@ -68,7 +84,10 @@ List* make_list(const Call* call, Word layout, Word size) noexcept {
   return new_list(&allocated(call, layout), size);
 }
 
-bool check_signals() noexcept { return PyErr_CheckSignals() == 0; }
+bool check_signals(Call* call) noexcept {
+  Isolation& isolation = call->isolation;
+  return isolation.before(Exposure::signals) && PyErr_CheckSignals() == 0 && isolation.after();
+}
 
 template <class Function>
 std::pair<const char*, void*> symbol(const char* name, Function* function) noexcept {

@@ -42,7 +42,7 @@ void Undo::each_run(Copy copy) const noexcept {
 }
 
 void Undo::save() noexcept {
-  if (bytes_ > kBytesOnStack) {
+  if (bytes_ > kBytesOnStack && bytes_ <= kMostBytes) {
     heap_.reset(new (std::nothrow) char[static_cast<std::size_t>(bytes_)]);
   }
   copy_ = bytes_ > kBytesOnStack ? heap_.get() : stack_.data();

@@ -11,6 +11,9 @@ namespace pyhook::native {
 
 class Undo {
  public:
+  static constexpr Word kCheapBytes = 4096;
+  static constexpr Word kMostBytes = Word{256} * 1024 * 1024;
+
   Undo() noexcept {}  // NOLINT(*-member-init,*-use-equals-default): the buffer needs no zeroing
   Undo(const Undo&) = delete;
   Undo& operator=(const Undo&) = delete;
@@ -20,7 +23,7 @@ class Undo {
   void cover(char* data, Word item_size, int rank, const Word* sizes, const Word* strides);
   [[nodiscard]] Word bytes() const noexcept { return bytes_; }
 
-  // Does nothing if there is no room.
+  // Does nothing past `kMostBytes`, or if memory runs out.
   void save() noexcept;
   [[nodiscard]] bool saved() const noexcept { return copy_ != nullptr; }
   void restore() const noexcept;

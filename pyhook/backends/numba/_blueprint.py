@@ -40,6 +40,7 @@ class Blueprint(NamedTuple):
     written: frozenset[Path]  # the inputs whose arrays it may store into
     recursive: bool
     may_give_up: bool
+    irreversible_at: int  # a native::Exposure: what its irreversible effects, if any, may run
     does_numpy_floats: bool
     compares_floats: bool
 

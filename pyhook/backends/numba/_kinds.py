@@ -15,6 +15,8 @@ import numpy as np
 
 from pyhook._errors import Refusal
 
+from ._abi import ABI
+
 # The steps from an argument, or from the decorated function, to a value outside the call.
 Path = tuple[tuple[str, Any], ...]
 
@@ -184,9 +186,9 @@ def width(kind: Kind) -> int:
     if isinstance(kind, Number):
         return 2 if kind.family == "c" else 1
     if isinstance(kind, Array):
-        return 3 + 2 * kind.rank
+        return int(ABI.array_sizes) + 2 * kind.rank
     if isinstance(kind, Buffer):
-        return 3
+        return int(ABI.buffer_width)
     if isinstance(kind, Group):
         return sum(map(width, kind.items))
     if isinstance(kind, Union):

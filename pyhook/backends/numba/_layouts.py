@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import enum
 from typing import Any
 
 import numpy as np
 
 from . import _kinds as k
+from ._abi import ABI
 from ._scope import Scope
 
 Layout = tuple[Any, ...]
 
-_Form = enum.IntEnum(
-    "_Form",
-    "constant boolean integer real complex scalar array buffer tuple call choice list boxed",
-    start=0,
-)
-_PYTHON_NUMBERS = {"i": _Form.integer, "f": _Form.real, "c": _Form.complex}
+_PYTHON_NUMBERS = {"i": ABI.form_integer, "f": ABI.form_real, "c": ABI.form_complex}
 _MADE_BY_CALL = {"range": range, "slice": slice, "character": chr}
 
 
@@ -42,21 +37,21 @@ class Layouts:
     def _form(self, kind: k.Kind) -> tuple[int, Any]:
         if isinstance(kind, k.Number):
             if kind.family == "b":
-                return _Form.boolean, (kind.cls(False), kind.cls(True))
-            return (_Form.scalar if kind.numpy else _PYTHON_NUMBERS[kind.family]), kind.cls
+                return ABI.form_boolean, (kind.cls(False), kind.cls(True))
+            return (ABI.form_scalar if kind.numpy else _PYTHON_NUMBERS[kind.family]), kind.cls
         if isinstance(kind, k.Array):
-            return _Form.array, np.dtype(kind.dtype)
+            return ABI.form_array, np.dtype(kind.dtype)
         if isinstance(kind, k.Buffer):
-            return _Form.buffer, (kind.cls, kind.format)
+            return ABI.form_buffer, (kind.cls, kind.format)
         if isinstance(kind, k.Boxed):
-            return _Form.boxed, None if kind.cls is BaseException else kind.cls
+            return ABI.form_boxed, None if kind.cls is BaseException else kind.cls
         if isinstance(kind, k.Group):
             maker = _MADE_BY_CALL.get(kind.tag)
-            return _Form.call if maker else _Form.tuple, maker
+            return ABI.form_call if maker else ABI.form_tuple, maker
         if isinstance(kind, k.Constant):
-            return _Form.constant, kind.value
+            return ABI.form_constant, kind.value
         if isinstance(kind, k.Outside):
-            return _Form.constant, self._scope.object_at(kind.path)
+            return ABI.form_constant, self._scope.object_at(kind.path)
         if kind == k.NEVER:
-            return _Form.constant, object()  # which no value fits
-        return _Form.choice if isinstance(kind, k.Union) else _Form.list, None
+            return ABI.form_constant, object()  # which no value fits
+        return ABI.form_choice if isinstance(kind, k.Union) else ABI.form_list, None

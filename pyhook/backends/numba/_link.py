@@ -46,6 +46,7 @@ def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
             on_float_error if blueprint.does_numpy_floats else None,
             blueprint.recursive,
             blueprint.may_give_up,
+            blueprint.irreversible_at,
         )
     )
 

@@ -99,7 +99,9 @@ def test_an_overflow_after_a_store_still_warns():
         for i in range(len(a)):
             a[i] *= a[i]
 
-    check(square, [np.array([2.0, 1e200])])
+    fast = compiled(square)
+    assert_agrees(fast, np.array([2.0, 1e200]), falls_back=True)
+    assert_agrees(fast, np.array([2.0] * 1000 + [1e200]))  # too large to copy for that alone
 
 
 def _depth(n):

@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from .. import _kinds as k
+from .._abi import ABI
 from . import casts, positions, samples, sites, words
 from .emitter import Emitter
 from .program import number
@@ -17,8 +18,6 @@ from .sites import Attempt
 from .words import BYTE, WORD, Part, Value
 
 GET, SET = "{0}[{1}]", "{0}[{1}] = {2}"
-_VIEW = 2  # as native::ArrayWords
-_DATA_OFFSET = 2  # in words, within NumPy's array object
 
 
 class Strided:
@@ -28,8 +27,9 @@ class Strided:
         self.value, self.kind, self._e = array, array.kind, e
         self.element = k.Number(self.kind.dtype)
         self.item_size = np.dtype(self.kind.dtype).itemsize
-        self.data, rank = array.parts[2], self.kind.rank
-        self.sizes, self.strides = list(array.parts[3 : 3 + rank]), list(array.parts[3 + rank :])
+        self.data, rank = array.parts[ABI.array_data], self.kind.rank
+        extents = list(array.parts[ABI.array_sizes :])
+        self.sizes, self.strides = extents[:rank], extents[rank:]
         if self.kind.dense:
             self.strides[-1] = WORD(self.item_size)
 
@@ -73,7 +73,7 @@ class Strided:
     def view(
         self, data: Part, sizes: Sequence[Part], strides: Sequence[Part], dense: bool
     ) -> Value:
-        flags = self._e.builder.or_(self.value.parts[1], WORD(_VIEW))
+        flags = self._e.builder.or_(self.value.parts[ABI.array_flags], WORD(ABI.array_is_view))
         kind = replace(self.kind, rank=len(sizes), dense=dense)
         return Value(kind, (self.value.part, flags, data, *sizes, *strides))
 
@@ -201,7 +201,7 @@ def allocate(attempt: Attempt, dtype: str, sizes: Sequence[Part], zeroed: bool) 
     owner = e.external("pyhook_make_array", WORD, e.call, layout, shape, WORD(int(zeroed)))
     attempt.defer_if(builder.icmp_signed("==", owner, WORD(0)))
     fields = builder.inttoptr(owner, words.WORDS)
-    data = builder.load(builder.gep(fields, [WORD(_DATA_OFFSET)]))
+    data = builder.load(builder.gep(fields, [WORD(ABI.ndarray_data)]))
     strides = [WORD(np.dtype(dtype).itemsize)]
     for size in sizes[:0:-1]:
         strides.insert(0, builder.mul(strides[0], size))
@@ -255,7 +255,7 @@ def set_buffer_item(e: Emitter, buffer: Value, index: Value, value: Value) -> Va
         sites.expect(e, SET, (buffer, index, value), k.NONE)
     else:
         attempt = Attempt(e, SET, buffer, index, value)
-        place = positions.position(attempt, index, buffer.parts[2])
+        place = positions.position(attempt, index, buffer.parts[ABI.buffer_length])
         if element.family == "f":
             value = casts.cast(e, value, k.FLOAT)
         else:
@@ -267,4 +267,5 @@ def set_buffer_item(e: Emitter, buffer: Value, index: Value, value: Value) -> Va
 
 def _buffer_address(e: Emitter, buffer: Value, index: Part) -> Part:
     (item,) = words.part_types(_buffer_element(buffer.kind))
-    return e.builder.gep(e.builder.inttoptr(buffer.parts[1], item.as_pointer()), [index])
+    data = e.builder.inttoptr(buffer.parts[ABI.buffer_data], item.as_pointer())
+    return e.builder.gep(data, [index])

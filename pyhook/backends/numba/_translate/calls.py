@@ -11,6 +11,7 @@ from pyhook._errors import Refusal
 
 from .. import _kinds as k
 from .. import _library
+from .._abi import ABI
 from . import (
     arrays,
     builtins,
@@ -25,8 +26,8 @@ from . import (
     sites,
     vectors,
 )
-from .emitter import IRREVERSIBLE, Emitter
-from .words import WORD, Value, group
+from .emitter import Emitter
+from .words import Value, group
 
 _ALLOCATORS = ("numpy.empty", "numpy.empty_like", "numpy.zeros", "numpy.zeros_like")
 
@@ -63,13 +64,13 @@ def call(e: Emitter, function: Value, arguments: Arguments) -> Value:
         return helpers.call(e, inner, [function, *arguments.positional], arguments.keywords)
     if role == "exception" or kind == k.Constant(AssertionError):
         if role and not kind.name.startswith("builtins."):
-            e.note_effects(WORD(IRREVERSIBLE))  # its __init__ may do anything
+            e.note_irreversible()  # its __init__ may do anything
         operands = [function, *arguments.values]
         return sites.expect(e, arguments.text("{0}"), operands, k.Boxed(BaseException))
     if kind == k.Constant(str):  # how Numba spells a field of an f-string
         return sites.expect(e, "format({0})", arguments.positional, k.Boxed(str))
     if role == "library" and kind.name == "builtins.print":
-        e.note_effects(WORD(IRREVERSIBLE))
+        e.note_irreversible(ABI.exposure_output)
         return sites.expect(e, arguments.text("{0}"), [function, *arguments.values], k.NONE)
 
     def with_options(callee: Value, *values: Value) -> Value:

@@ -20,7 +20,7 @@ from pyhook._errors import Refusal
 from .. import _kinds as k
 from .._library import new_generator
 from . import casts, helpers, ranks, sites, words
-from .emitter import IRREVERSIBLE, Emitter
+from .emitter import Emitter
 from .sites import Attempt
 from .words import F64, I32, WORD, WORDS, Part, Value
 
@@ -46,7 +46,7 @@ def draw(e: Emitter, name: str, text: str, operands: Sequence[Value]) -> Value:
     has_lists = any(isinstance(each, k.OpenList) for one in operands for each in k.walk(one.kind))
     if name == "shuffle" and has_lists:
         raise Refusal("shuffling a list cannot be compiled")
-    e.note_effects(WORD(IRREVERSIBLE))
+    e.note_irreversible()
     return _uniform(e, name, text, operands) or sites.interpret(e, text, *operands)
 
 

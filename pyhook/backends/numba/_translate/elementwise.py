@@ -14,6 +14,7 @@ from typing import NamedTuple
 from numba.core import cgutils
 
 from .. import _kinds as k
+from .._abi import ABI
 from . import casts, lanes, ranks, samples, words
 from .arithmetic import COMPARISONS
 from .arrays import Strided
@@ -48,7 +49,7 @@ def stand_in(value: Value) -> Value:
 def shape(value: Value) -> list[Part]:
     if is_pending(value):
         return list(value.items[0].parts)
-    return list(value.parts[3 : 3 + value.kind.rank]) if is_vector(value) else []
+    return list(value.parts[ABI.array_sizes :][: value.kind.rank]) if is_vector(value) else []
 
 
 def leaves(value: Value) -> Iterator[Value]:

@@ -13,13 +13,13 @@ from typing import Any
 from llvmlite import ir
 
 from .. import _kinds as k
+from .._abi import ABI
 from .._blueprint import Location
 from . import words
 from .intervals import Precheck
 from .program import Program
 from .words import BIT, I32, WORD, WORDS, Part, Value
 
-WROTE_ARRAY, IRREVERSIBLE = 1, 2  # as native::Effects
 _SHARED_SCRATCH_WORDS = 48
 WORKSPACE_WORDS = 512
 
@@ -111,6 +111,10 @@ class Emitter:
 
     def note_effects(self, bits: Part) -> None:
         self.builder.store(self.builder.or_(self.builder.load(self.effects), bits), self.effects)
+
+    def note_irreversible(self, exposure: int = ABI.exposure_python) -> None:
+        self.program.irreversible_at = max(self.program.irreversible_at, exposure)
+        self.note_effects(WORD(ABI.effect_irreversible))
 
     def leave_if(self, condition: Part, target: Any) -> None:
         """A branch that is hardly ever taken."""

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
+from .._abi import ABI
 from . import casts, positions, sites, words
 from .emitter import Emitter, Unreachable
 from .program import number
 from .sites import Attempt
 from .words import BYTE, WORD, WORDS, Part, Value
-
-_SIZE, _CAPACITY, _ITEMS = 1, 2, 3
 
 
 def _field(e: Emitter, items: Value, index: int) -> Part:
@@ -25,12 +24,12 @@ def _read(e: Emitter, items: Value, index: int) -> Part:
 
 
 def length(e: Emitter, items: Value) -> Part:
-    return words.limit_size(_read(e, items, _SIZE))
+    return words.limit_size(_read(e, items, ABI.list_size))
 
 
 def _place(e: Emitter, items: Value, index: Part) -> Part:
     offset = e.builder.mul(index, WORD(k.width(e.program.item_kind(items.kind))))
-    return e.builder.gep(e.builder.inttoptr(_read(e, items, _ITEMS), WORDS), [offset])
+    return e.builder.gep(e.builder.inttoptr(_read(e, items, ABI.list_items), WORDS), [offset])
 
 
 def item(e: Emitter, items: Value, index: Part) -> Value:
@@ -163,9 +162,9 @@ def append(e: Emitter, items: Value, value: Value) -> Value:
     builder = e.builder
     _note_write(e, items)
     value, size = _as_item(e, items.kind, value), length(e, items)
-    with e.rarely(builder.icmp_signed("==", size, _read(e, items, _CAPACITY))):
+    with e.rarely(builder.icmp_signed("==", size, _read(e, items, ABI.list_capacity))):
         e.succeed(e.external("pyhook_open_list", BYTE, items.part, size))
-    words.mark(builder.store(builder.add(size, WORD(1)), _field(e, items, _SIZE)), "list")
+    words.mark(builder.store(builder.add(size, WORD(1)), _field(e, items, ABI.list_size)), "list")
     _put(e, items, size, value)
     return words.NONE
 

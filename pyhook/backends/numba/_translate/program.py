@@ -11,6 +11,7 @@ from llvmlite import ir
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
+from .._abi import ABI
 from .._blueprint import Blueprint, Location, Site
 from .._scope import Scope
 from .frontend import Body
@@ -58,6 +59,8 @@ class Program:
         self.allocated: dict[k.Kind, int] = {}
         self.written: set[k.Path] = set()
         self.written_lists: set[int] = set()
+        self.irreversible_at = ABI.exposure_none
+        self.runs_constructor = False
         self.does_numpy_floats = False
         self.compares_floats = False
         self._inputs: dict[k.Path, int] = {}
@@ -142,16 +145,21 @@ class Program:
             )
             for site in self.sites
         )
+        inputs = tuple((path, self.closed(self._input_kinds[path])) for path in self._inputs)
+        lists = (each for _, kind in inputs for each in k.walk(kind) if isinstance(each, k.List))
+        if self.runs_constructor and any(each.written for each in lists):
+            raise Refusal("it changes a list, which the __init__ of its exception may change too")
         return Blueprint(
             reads=tuple(self.scope.reads.values()),
             machine_code=machine_code,
-            inputs=tuple((path, self.closed(self._input_kinds[path])) for path in self._inputs),
+            inputs=inputs,
             result=self.closed(result),
             sites=tuple(sites),
             allocated=tuple(map(self.closed, self.allocated)),
             written=frozenset(self.written),
             recursive=bool(self.recursive),
             may_give_up=may_give_up,
+            irreversible_at=self.irreversible_at,
             does_numpy_floats=self.does_numpy_floats,
             compares_floats=self.compares_floats,
         )

@@ -13,6 +13,7 @@ from llvmlite import ir
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
+from .._abi import ABI
 from . import arithmetic, arrays, casts, grids, lists, positions, sites, strings, words
 from .emitter import Emitter, Unreachable
 from .sites import Attempt
@@ -50,9 +51,9 @@ def length(e: Emitter, value: Value) -> Part | None:
         Attempt(e, "len({0})", value).raise_if(e.builder.icmp_signed("<", count, WORD(0)))
         return count
     if isinstance(kind, k.Array) and kind.rank > 0:
-        return value.parts[3]
+        return value.parts[ABI.array_sizes]
     if isinstance(kind, k.Buffer):
-        return value.parts[2]
+        return value.parts[ABI.buffer_length]
     if strings.is_string(value):
         return strings.length(e, value)
     return lists.length(e, value) if isinstance(kind, k.OpenList) else None

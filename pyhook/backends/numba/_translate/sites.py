@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -9,9 +10,10 @@ from typing import Any, NoReturn
 from pyhook._errors import Refusal
 
 from .. import _kinds as k
+from .._abi import ABI
 from .._blueprint import Site
 from . import samples, words
-from .emitter import IRREVERSIBLE, WROTE_ARRAY, Emitter, Unreachable
+from .emitter import Emitter, Unreachable
 from .program import number
 from .words import BYTE, WORD, Part, Value
 
@@ -30,6 +32,7 @@ def perform(e: Emitter, site: Site, operands: Sequence[Value], may_give_up: bool
     builder = e.builder
     packed = words.group("tuple", operands)
     check_boxable(e, packed.kind)
+    e.program.runs_constructor |= any(_has_constructor(e, each.kind) for each in operands)
     given = e.scratch(len(packed.parts) + k.width(site.result))
     taken = builder.gep(given, [WORD(len(packed.parts))])
     words.store(builder, packed, given)
@@ -41,6 +44,13 @@ def perform(e: Emitter, site: Site, operands: Sequence[Value], may_give_up: bool
         raise Unreachable
     e.succeed(status)
     return e.own(words.load(builder, site.result, taken))
+
+
+def _has_constructor(e: Emitter, kind: k.Kind) -> bool:
+    """Whether it may be an exception class that runs Python code when it is called or raised."""
+    outside = (each for each in k.options(kind) if isinstance(each, k.Outside))
+    classes = (e.program.scope.object_at(each.path) for each in outside if each.role == "exception")
+    return any(inspect.isfunction(each) for cls in classes for each in (cls.__init__, cls.__new__))
 
 
 def expect(
@@ -66,9 +76,9 @@ def note_write(e: Emitter, target: Value) -> None:
     """A store into memory that the caller can see is a side effect."""
     e.program.written |= target.kind.origins
     if isinstance(target.kind, k.Array):
-        e.note_effects(e.builder.and_(target.parts[1], WORD(WROTE_ARRAY)))
+        e.note_effects(e.builder.and_(target.parts[ABI.array_flags], WORD(ABI.array_is_outside)))
     else:
-        e.note_effects(WORD(WROTE_ARRAY))
+        e.note_effects(WORD(ABI.effect_wrote_array))
 
 
 def interpret(e: Emitter, text: str, *operands: Value, dense: bool = False) -> Value:
@@ -118,7 +128,7 @@ def _note_any_write(e: Emitter, operands: Sequence[Value], arrays: Sequence[Any]
     for operand in direct:
         note_write(e, operand)
     if len(direct) < len(arrays):
-        e.note_effects(WORD(IRREVERSIBLE))
+        e.note_irreversible()
 
 
 class Attempt:

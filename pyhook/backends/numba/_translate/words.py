@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from .. import _kinds as k
+from .._abi import ABI
 
 Part = Any  # an LLVM value
 
@@ -139,7 +140,7 @@ def load(builder: Any, kind: k.Kind, words: Part, region: str | None = None) -> 
         stored = F64 if target == F64 else WORD
         pointer = builder.bitcast(builder.gep(words, [WORD(index)]), stored.as_pointer())
         word = mark(builder.load(pointer), region)
-        if isinstance(kind, k.Array) and 3 <= index < 3 + kind.rank:
+        if isinstance(kind, k.Array) and 0 <= index - ABI.array_sizes < kind.rank:
             limit_size(word)
         parts.append(repack(builder, word, target))
     return Value(kind, tuple(parts))
