@@ -52,6 +52,7 @@ core = static_library(
     'src/cpython/attributes.cpp',
     'src/cpython/box.cpp',
     'src/cpython/concurrency.cpp',
+    'src/cpython/constructors.cpp',
     'src/cpython/debugger.cpp',
     'src/cpython/dicts.cpp',
     'src/cpython/frames.cpp',

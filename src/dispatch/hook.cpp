@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "cpython/constructors.h"
 #include "cpython/frames.h"
 #include "cpython/stack.h"
 #include "dispatch/code_caches.h"
@@ -179,6 +180,7 @@ PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   if (is_deep(thread)) [[unlikely]] {
     return run_unhooked(thread, frame, throwing);
   }
+  cpython::stop_inlining_constructor(frame);
   PyObject* const result = evaluate(thread, frame, throwing);
   // Paddle removes any hook when it is done with its own.
   if (cpython::current_evaluator() == cpython::default_evaluator() && enabled_threads > 0 &&
@@ -244,6 +246,9 @@ Ref set_handler(PyObject* handler) noexcept {
     return {};
   }
   swap_enrolment(setting);
+  if (handler != Py_None) {
+    cpython::stop_inlining_constructors();
+  }
   return setting.handler ? setting.handler : Ref::borrow(Py_None);
 }
 
