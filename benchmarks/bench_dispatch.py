@@ -21,15 +21,24 @@ def empty(a, b, c):
 
 
 def with_default(a, b, c=DEFAULT):
-    pass
+    """It reads each argument, so that inference guards all three."""
+    return a + b + c
+
+
+def infer_guards(frame):
+    return pyhook.Entry(empty)
 
 
 def guard_tensors(frame):
     return pyhook.Entry(empty, {name: g.TensorMatchGuard(v) for name, v in frame.f_locals.items()})
 
 
-def refuse(frame):
-    raise NotImplementedError("this compiler compiles nothing")
+def uncompilable(a, b, c):
+    """No back end takes it, and for these arguments it does next to nothing."""
+    if a is None:
+        for _ in b:
+            with c:
+                pass
 
 
 def require_hits(*functions):
@@ -43,31 +52,44 @@ def in_ns(times, *labels):
     return " against ".join(f"{times[label]:.0f} ns" for label in labels)
 
 
+def arrays(rows=8):
+    return [np.zeros((rows, 4)) for _ in range(3)]
+
+
 def hits(report):
-    fast = pyhook.accelerate(with_default, backend=guard_tensors)
-    many = pyhook.accelerate(with_default, backend=guard_tensors)
-    refused = pyhook.accelerate(empty, backend=refuse)
+    fast = pyhook.accelerate(with_default, backend=infer_guards)
+    many = pyhook.accelerate(with_default, backend=infer_guards)
+    by_hand = pyhook.accelerate(with_default, backend=guard_tensors)
+    refused = pyhook.accelerate(uncompilable)
     for rows in range(63):
-        many(*[np.zeros((rows + 9, 4))] * 3)
-    a, b, c = (np.zeros((8, 4)) for _ in range(3))
+        many(*arrays(rows + 9))
+    a, b, c = arrays()
     statements = {
         "plain": "empty(a, b, c)",
         "hit": "fast(a, b, c)",
         "keyword": "fast(a, b, c=c)",
         "default": "fast(a, b)",
         "last": "many(a, b, c)",
+        "by hand": "by_hand(a, b, c)",
+        "undecorated": "uncompilable(a, b, c)",
         "refused": "refused(a, b, c)",
     }
     times = best_ns(statements, {**globals(), **locals()}, seconds=4)
-    require_hits(fast, many)
+    require_hits(fast, many, by_hand)
     assert pyhook.stats(many).entries == 64
     assert pyhook.stats(refused).hits == 0
     for case, label, base, limit in (
-        ("hit on 3 NumPy arrays / plain call", "hit", "plain", 3.5),
+        ("hit on 3 NumPy arrays, inferred guards / plain call", "hit", "plain", 3.5),
         ("with a keyword / positional hit", "keyword", "hit", 1.5),
         ("with an omitted default / positional hit", "default", "hit", 1.5),
         ("the last of 64 entries / the only entry", "last", "hit", 1.5),
-        ("a function that fell back, 3 arrays / plain call", "refused", "plain", 2.5),
+        ("hit on 3 NumPy arrays, hand-written guards / plain call", "by hand", "plain", 3.5),
+        (
+            "a function that fell back, default settings / undecorated",
+            "refused",
+            "undecorated",
+            2.5,
+        ),
     ):
         report.row(
             case, times[label] / times[base], at_most=limit, detail=in_ns(times, label, base)
@@ -79,7 +101,7 @@ def fibonacci(n):
 
 
 def neighbours(report):
-    fast, a = pyhook.accelerate(empty, backend=guard_tensors), DEFAULT
+    fast, a = pyhook.accelerate(with_default, backend=infer_guards), DEFAULT
     statements = {
         "alone": "empty(a, a, a); fibonacci(18)",
         "beside": "fast(a, a, a); fibonacci(18)",
@@ -129,7 +151,7 @@ def resident_kib():
 
 
 def memory(report):
-    fast, a = pyhook.accelerate(with_default, backend=guard_tensors), DEFAULT
+    fast, a = pyhook.accelerate(with_default, backend=infer_guards), DEFAULT
 
     def call(times):
         for _ in range(times):

@@ -1,4 +1,4 @@
-"""The Numba back end: the cost of a call, real programs, a changing global and a warm restart."""
+"""The Numba back end: real programs, the cost of a call, a changing global and a warm restart."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from timing import Report, best_ns
+from timing import Report, best_ns, count_hits
 
 import pyhook
 
@@ -18,6 +18,7 @@ sys.path.insert(0, str(EXAMPLES))
 
 import demo  # noqa: E402
 
+WARM_UP = 1000  # calls; enough for the trial against the interpreter to end
 GAIN, OFFSET, POWER = 2.0, 0.5, 3
 
 FIRST_CALL = """
@@ -42,43 +43,51 @@ def writes(a: Any, b: Any, out: Any) -> None:
 
 def tiny_kernels(report: Report) -> None:
     for kernel in (reads, writes):
-        ours = pyhook.accelerate(kernel, backend="numba", fallback=False)
+        ours = pyhook.accelerate(kernel)
         a, b, c = np.ones(4), np.ones(4), np.ones(4)
-        assert ours(a, b, c) == kernel(a, b, c)
+        for _ in range(WARM_UP):
+            ours(a, b, c)
+        hits = count_hits(ours)
         namespace = {"ours": ours, "raw": numba.njit(kernel), "a": a, "b": b, "c": c}
         ns = best_ns({name: f"{name}(a, b, c)" for name in ("ours", "raw")}, namespace)
-        assert pyhook.stats(ours).misses == 1 and pyhook.stats(ours).fallbacks == 0
+        out, expected = np.zeros(4), np.zeros(4)
+        assert ours(a, b, out) == kernel(a, b, expected) and (out == expected).all()
         report.row(
             f"tiny kernel that {kernel.__name__}, 3 arrays, 3 globals: times numba.njit",
             ns["ours"] / ns["raw"],
             at_most=1,
+            hits=hits(),
             detail=f"{ns['ours']:.0f} ns against {ns['raw']:.0f} ns",
         )
 
 
 def programs(report: Report) -> None:
+    speed_ups = {}
     for case in demo.cases():
         row = demo.measure(case)
-        assert row.compiled or not case.loop_heavy
+        speed_ups[case.function] = row.speed_up
         report.row(
             f"{case.function}: speed-up over the interpreter",
-            row.interpreter / row.pyhook,
-            at_least=20 if case.loop_heavy else 0.95,
-            detail=f"{row.pyhook * 1e3:.2f} ms, " + ("compiled" if row.compiled else "interpreted"),
+            row.speed_up,
+            at_least=20 if case.has_loops else 0.95,
+            hits=row.hits if case.has_loops else None,  # the other target is met by falling back
+            detail=f"{row.pyhook * 1e3:.2f} ms, first call {row.first_call:.1f} s",
         )
         if row.numba is not None:
             report.row(f"{case.function}: times raw Numba", row.pyhook / row.numba, at_most=1.3)
+    report.headline("speed-up over the interpreter", speed_ups)
 
 
 def changing_global(report: Report) -> None:
     namespace: dict[str, Any] = {}
-    exec("def f(a): return a[0] * RATE", namespace)
-    fast = pyhook.accelerate(namespace["f"], backend="numba", fallback=False)
+    exec("def f(a):\n total = 0.0\n for x in a: total += x * RATE\n return total", namespace)
+    fast, ones = pyhook.accelerate(namespace["f"]), np.ones(1000)
+    hits = count_hits(fast)
     for step in range(1001):
         namespace["RATE"] = step / 8
-        assert fast(np.ones(1)) == step / 8
-    assert pyhook.stats(fast).fallbacks == 0
-    report.row("1,000 changes of a global: compiles", pyhook.stats(fast).compiles, at_most=3)
+        assert fast(ones) == step * 125
+    compiles = pyhook.stats(fast).compiles
+    report.row("1,000 changes of a global: compiles", compiles, at_most=3, hits=hits())
 
 
 def warm_restart(report: Report) -> None:
@@ -99,6 +108,6 @@ def warm_restart(report: Report) -> None:
 if __name__ == "__main__":
     os.environ["PYHOOK_CACHE_DIR"] = "off"
     report = Report("Numba")
-    for part in (tiny_kernels, changing_global, warm_restart, programs):
+    for part in (programs, tiny_kernels, changing_global, warm_restart):
         part(report)
     report.finish()

@@ -68,7 +68,12 @@ def hits(report, folder):
         on, off = (min(times[each]) / calls * 1e9 for each in (name, "off"))
         detail = f"{on:.1f} ns, {off:.1f} ns" + f", collecting {share:.2%}" * (name == "tracing")
         ratio = on / off * (1 + share)
-        report.row(f"a hit with {name} on / with both off", ratio, at_most=1.05, detail=detail)
+        report.row(
+            f"a hit, hand-written guards, with {name} on / with both off",
+            ratio,
+            at_most=1.05,
+            detail=detail,
+        )
 
 
 def resident_megabytes():

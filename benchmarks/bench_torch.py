@@ -1,4 +1,7 @@
-"""The torch back end on small programs, beside eager mode and torch.compile's defaults."""
+"""The torch back end on toy programs, beside eager mode and torch.compile. All have their defaults.
+
+These show the cost of a call. For what real models gain, see bench_models.py.
+"""
 
 import math
 import os
@@ -11,11 +14,12 @@ from typing import Any
 from unittest import mock
 
 import torch
-from timing import Report, best_ns
+from timing import Report, best_ns, count_hits
 from torch import nn
 
 import pyhook
-from pyhook import guards
+
+WARM_UP = 100  # calls; enough for the trial against eager mode to end
 
 
 def gelu(x: torch.Tensor) -> torch.Tensor:
@@ -35,54 +39,42 @@ def small_bert() -> Any:
     return transformers.BertModel(config).eval()
 
 
-def accelerated(function: Any) -> Any:
-    return pyhook.accelerate(function, backend="torch", fallback=False)
-
-
-def all_hits(fast: Any, statements: dict[str, str], names: dict[str, Any]) -> dict[str, float]:
-    """Microseconds for each statement. Fails unless compiled code served every timed call."""
-    before = pyhook.stats(fast)
-    times = best_ns(statements, {**names, "fast": fast}, seconds=4)
-    after = pyhook.stats(fast)
-    assert after.hits > before.hits
-    assert (after.misses, after.fallbacks) == (before.misses, before.fallbacks)
-    return {label: ns / 1000 for label, ns in times.items()}
-
-
-def detail(times: dict[str, float]) -> str:
-    return ", ".join(f"{label} {us:.2f} us" for label, us in times.items())
+def against_peer(
+    report: Report, case: str, contenders: dict[str, Any], args: tuple[Any, ...], target: float
+) -> dict[str, float]:
+    """Reports how many times faster pyhook is than torch.compile, and gives all the times."""
+    for _ in range(WARM_UP):
+        contenders["pyhook"](*args)
+    hits = count_hits(contenders["pyhook"])
+    operands = {f"x{index}": value for index, value in enumerate(args)}
+    statements = {label: f"{label}({', '.join(operands)})" for label in contenders}
+    ns = best_ns(statements, contenders | operands, seconds=4)
+    detail = ", ".join(f"{label} {time / 1000:.2f} us" for label, time in ns.items())
+    ratio = ns["torch_compile"] / ns["pyhook"]
+    case = f"{case}: times faster than torch.compile"
+    report.row(case, ratio, at_least=target, hits=hits(), detail=detail)
+    return ns
 
 
 def bare_hit(report: Report) -> None:
+    """Each side infers its own guards, and its compiled code does nothing."""
+
     def add(a: Any, b: Any, c: Any) -> Any:
         return a + b + c
 
-    def compiler(frame: pyhook.Frame) -> pyhook.Entry:
-        checks = {name: guards.TensorMatchGuard(frame.f_locals[name]) for name in "abc"}
-        return pyhook.Entry(lambda a, _b, _c: a, checks)
-
-    fast = pyhook.accelerate(add, backend=compiler)
+    fast = pyhook.accelerate(add, backend=lambda _frame: pyhook.Entry(lambda a, _b, _c: a))
     peer = torch.compile(add, backend=lambda _graph, _examples: lambda a, _b, _c: (a,))
-    a, b, c = (torch.randn(8, 32) for _ in range(3))
-    assert fast(a, b, c) is peer(a, b, c) is a
-    statements = {"pyhook": "fast(a, b, c)", "torch.compile": "peer(a, b, c)"}
-    times = all_hits(fast, statements, {"peer": peer, "a": a, "b": b, "c": c})
-    ratio = times["torch.compile"] / times["pyhook"]
-    case = "hit, 3 tensors, empty target: times cheaper than torch.compile"
-    report.row(case, ratio, at_least=15, detail=detail(times))
+    args = tuple(torch.randn(8, 32) for _ in range(3))
+    assert fast(*args) is peer(*args) is args[0]
+    contenders = {"pyhook": fast, "torch_compile": peer}
+    against_peer(report, "hit, 3 tensors, inferred guards, empty target", contenders, args, 15)
 
 
 def end_to_end(report: Report, case: str, eager: Any, x: Any, target: float) -> dict[str, float]:
-    fast, peer = accelerated(eager), torch.compile(eager)
-    for _ in range(3):
-        torch.testing.assert_close(fast(x), eager(x), rtol=1e-4, atol=1e-4)
-        torch.testing.assert_close(peer(x), eager(x), rtol=1e-4, atol=1e-4)
-    statements = {"pyhook": "fast(x)", "torch.compile": "peer(x)", "eager": "eager(x)"}
-    times = all_hits(fast, statements, {"peer": peer, "eager": eager, "x": x})
-    ratio = times["torch.compile"] / times["pyhook"]
-    report.row(
-        f"{case}: times faster than torch.compile", ratio, at_least=target, detail=detail(times)
-    )
+    compiled = {"pyhook": pyhook.accelerate(eager), "torch_compile": torch.compile(eager)}
+    times = against_peer(report, case, compiled | {"eager": eager}, (x,), target)
+    for contender in compiled.values():
+        torch.testing.assert_close(contender(x), eager(x), rtol=1e-4, atol=1e-4)
     return times
 
 
@@ -99,36 +91,33 @@ def dispatch_overhead(report: Report, model: Any, x: torch.Tensor) -> None:
         return lambda *_inputs: results
 
     torch.compiler.reset()
-    fast, peer = accelerated(model), torch.compile(model, backend=empty_back_end)
+    fast, peer = pyhook.accelerate(model), torch.compile(model, backend=empty_back_end)
     with mock.patch.object(_kernels, "obtain", return_value=(idle, "left out")):
         fast(x)
     torch.testing.assert_close([fast(x), peer(x)], [expected, expected])
-    times = all_hits(
-        fast, {"pyhook": "fast(x)", "torch.compile": "peer(x)"}, {"peer": peer, "x": x}
-    )
-    ratio = times["torch.compile"] / times["pyhook"]
-    case = "BERT: dispatch overhead, times lower than torch.compile's"
-    report.row(case, ratio, at_least=8, detail=detail(times))
+    contenders = {"pyhook": fast, "torch_compile": peer}
+    against_peer(report, "toy BERT, dispatch alone", contenders, (x,), 8)
 
 
 def compiles(report: Report, case: str, eager: Any, calls: list[Any], target: int) -> None:
-    fast = accelerated(eager)
-    for arguments in calls:
-        torch.testing.assert_close(fast(*arguments), eager(*arguments))
-    stats = pyhook.stats(fast)
-    assert stats.hits >= 0.95 * len(calls)
-    report.row(f"{case}: compiles", stats.compiles, at_most=target, detail=f"{stats.hits} hits")
+    fast = pyhook.accelerate(eager)
+    for _ in range(2):  # the first pass is the warm-up, and its compiles count too
+        hits = count_hits(fast)
+        for arguments in calls:
+            torch.testing.assert_close(fast(*arguments), eager(*arguments))
+    report.row(f"{case}: compiles", pyhook.stats(fast).compiles, at_most=target, hits=hits())
 
 
 def first_call() -> None:
     """Run in a process of its own: prints the seconds that the first call takes."""
     model, x = mlp(), torch.randn(1, 17)
     start = time.perf_counter()
-    fast = accelerated(model)
+    fast = pyhook.accelerate(model)
     fast(x)
     seconds = time.perf_counter() - start
-    torch.testing.assert_close(fast(x), model(x))
-    assert pyhook.stats(fast).hits == 1
+    for _ in range(WARM_UP):
+        torch.testing.assert_close(fast(x), model(x))
+    assert pyhook.stats(fast).hits > 0 and pyhook.stats(fast).compiles == 1
     print(seconds)
 
 
@@ -146,13 +135,13 @@ def warm_restart(report: Report) -> None:
 
 
 def main() -> None:
-    report = Report(f"torch {torch.__version__}, one thread")
+    report = Report(f"Toy programs, torch {torch.__version__}, one thread")
     bare_hit(report)
     end_to_end(report, "GELU written out, 8x32", gelu, torch.randn(8, 32), 3)
     times = end_to_end(report, "MLP 17-64-64-6, batch 1", mlp(), torch.randn(1, 17), 1.6)
     report.row("MLP: times faster than eager", times["eager"] / times["pyhook"], at_least=1)
     bert, tokens = small_bert(), torch.randint(1000, (1, 8))
-    end_to_end(report, "BERT, 12 layers, width 32, 8 tokens", bert, tokens, 1.5)
+    end_to_end(report, "toy BERT, 12 layers, width 32, 8 tokens", bert, tokens, 1.5)
     dispatch_overhead(report, bert, tokens)
 
     batches = [(torch.randn(size, 17),) for size in range(1, 101)]

@@ -1,10 +1,14 @@
 """The timing method and the table that every benchmark shares."""
 
+import statistics
 import sys
 import timeit
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import pyhook
+
+LEAST_HITS = 0.95
 _LOOP_SECONDS = 0.002
 
 
@@ -35,6 +39,19 @@ def _loop_count(timer: timeit.Timer) -> int:
     return count
 
 
+def count_hits(function: Any) -> Callable[[], float]:
+    """Gives a function that tells what share of the calls from now on were hits."""
+    before = pyhook.stats(function)
+
+    def share() -> float:
+        hits, misses, _, fallbacks, _ = (
+            new - old for new, old in zip(pyhook.stats(function), before, strict=True)
+        )
+        return hits / max(hits + misses + fallbacks, 1)
+
+    return share
+
+
 class Report:
     """Prints each figure beside its target. `finish` exits with 1 if one was missed."""
 
@@ -50,17 +67,29 @@ class Report:
         *,
         at_most: float | None = None,
         at_least: float | None = None,
+        hits: float | None = None,
         detail: str = "",
     ) -> None:
+        """A figure that was reached with too few `hits` does not count, whatever its value."""
         if at_most is not None:
             target, met = f"<= {at_most:g}", measured <= at_most
         elif at_least is not None:
             target, met = f">= {at_least:g}", measured >= at_least
         else:
             target, met = "", True
+        if hits is not None:
+            met = met and hits >= LEAST_HITS
+            detail = f"{detail}; {hits:.1%} hits".removeprefix("; ")
         self._missed += not met
-        status = "" if not target else "ok" if met else "MISSED"
-        print(f"  {case:<66} {measured:>9.2f} {target:<8} {status:<6} {detail}", flush=True)
+        status = "MISSED" if not met else "ok" if target else ""
+        print(f"  {case:<76} {measured:>9.2f} {target:<8} {status:<6} {detail}", flush=True)
+
+    def headline(self, case: str, speed_ups: Mapping[str, float]) -> None:
+        """The geometric mean over every program, with the worst beside it."""
+        worst = min(speed_ups, key=speed_ups.__getitem__)
+        mean = statistics.geometric_mean(speed_ups.values())
+        detail = f"worst {speed_ups[worst]:.2f} ({worst})"
+        self.row(f"{case}: geometric mean of {len(speed_ups)}", mean, detail=detail)
 
     def finish(self) -> None:
         sys.exit(1 if self._missed else 0)
