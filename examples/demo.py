@@ -2,6 +2,8 @@
 
 The data are scikit-learn's photograph and handwritten digits. The last programs are kernels of the
 installed pyperformance package. Each function is decorated and otherwise left as it is.
+
+It fails on a wrong result, or if compiled code did not run. It never fails on a timing.
 """
 
 from __future__ import annotations
@@ -11,6 +13,7 @@ import copy
 import importlib.util
 import logging
 import math
+import statistics
 import sys
 import time
 import types
@@ -28,13 +31,15 @@ import pyhook
 
 PROGRAMS = Path(__file__).parent / "programs"
 BENCHMARKS = Path(pyperformance.__file__).parent / "data-files" / "benchmarks"
+WARM_UP, ROUNDS = 20, 25  # calls; the warm-up lets the trial against the interpreter end
 
 
 class Case(NamedTuple):
     file: Path
     function: str
     arguments: Callable[[Any], tuple[Any, ...]]  # given the module
-    loop_heavy: bool = True  # its time goes into arithmetic, not into moving lists about
+    has_loops: bool = True
+    compiles: bool = True  # False if it is known to stay in the interpreter
     returns_a_time: bool = False
     numba_survives: bool = True
 
@@ -47,7 +52,11 @@ class Row(NamedTuple):
     numba: float | None
     pyhook: float
     first_call: float
-    compiled: bool
+    hits: float  # their share of the calls after the warm-up
+
+    @property
+    def speed_up(self) -> float:
+        return self.interpreter / self.pyhook
 
 
 def load(file: Path) -> Any:
@@ -71,7 +80,7 @@ def cases() -> Iterator[Case]:
     yield Case(imaging, "laplacian", lambda _: (photo,))
     yield Case(learning, "k_means", lambda _: (digits[:900].copy(), 10, 2))
     yield Case(learning, "warping_distance", lambda _: (photo[100], photo[300]))
-    yield Case(imaging, "contrast", lambda _: (photo,), loop_heavy=False)
+    yield Case(imaging, "contrast", lambda _: (photo,), has_loops=False, compiles=False)
 
     def kernel(benchmark: str) -> Path:
         return BENCHMARKS / f"bm_{benchmark}" / "run_benchmark.py"
@@ -99,8 +108,8 @@ def cases() -> Iterator[Case]:
         lambda m: (0.01, 10_000, m.SYSTEM, m.PAIRS),
         numba_survives=False,
     )
-    yield Case(kernel("fannkuch"), "fannkuch", lambda _: (8,), loop_heavy=False)
-    yield Case(scimark, "MonteCarlo", lambda _: (20_000,), loop_heavy=False)
+    yield Case(kernel("fannkuch"), "fannkuch", lambda _: (8,))
+    yield Case(scimark, "MonteCarlo", lambda _: (20_000,), compiles=False)
 
 
 def with_raw_numba(module: Any, name: str) -> Any:
@@ -150,41 +159,70 @@ def try_raw_numba(case: Case) -> Contender | None:
     return contender
 
 
-def measure(case: Case, rounds: int = 25) -> Row:
-    plain = Contender(case, getattr)
-    ours = Contender(case, lambda module, name: pyhook.accelerate(getattr(module, name)))
+def accelerated(case: Case, **options: Any) -> Contender:
+    return Contender(case, lambda module, name: pyhook.accelerate(getattr(module, name), **options))
+
+
+def check(outcome: Any, expected: list[float]) -> None:
+    np.testing.assert_allclose(numbers(outcome), expected, rtol=1e-9, atol=1e-12)
+
+
+def check_a_hit(contender: Contender, expected: list[float]) -> bool:
+    """Checks one more call's result, and tells whether compiled code gave it."""
+    hits = pyhook.stats(contender.function).hits
+    check(contender.run()[1], expected)
+    return pyhook.stats(contender.function).hits > hits
+
+
+def measure(case: Case) -> Row:
+    """Every contender has its default settings."""
+    plain, ours = Contender(case, getattr), accelerated(case)
     raw = try_raw_numba(case) if case.numba_survives else None
     expected = numbers(plain.run()[1])
     first_call, outcome = ours.run()
-    np.testing.assert_allclose(numbers(outcome), expected, rtol=1e-9, atol=1e-12)
-    for index in range(rounds):
+    check(outcome, expected)
+    for _ in range(WARM_UP):
+        ours.run()
+    ours.best, before = math.inf, pyhook.stats(ours.function).hits
+    for index in range(ROUNDS):
         if index < 2 or plain.best < 2 * ours.best:
             plain.run()
         if raw is not None:
             raw.run()
-        fallbacks = pyhook.stats(ours.function).fallbacks
-        outcome = ours.run()[1]
-    np.testing.assert_allclose(numbers(outcome), expected, rtol=1e-9, atol=1e-12)
-    compiled = pyhook.stats(ours.function).fallbacks == fallbacks
-    return Row(case, plain.best, raw.best if raw else None, ours.best, first_call, compiled)
+        ours.run()
+    hits = (pyhook.stats(ours.function).hits - before) / ROUNDS
+    if not check_a_hit(ours, expected) and case.compiles:
+        # The trial may choose the interpreter on a busy machine, and this setting has no trial.
+        forced = accelerated(case, fallback=False)
+        if not any(check_a_hit(forced, expected) for _ in range(3)):
+            sys.exit(f"no compiled code ran:\n{pyhook.explain(forced.function)}")
+    return Row(case, plain.best, raw.best if raw else None, ours.best, first_call, hits)
 
 
 def compare() -> None:
     print("Milliseconds per call. Each pyhook result is checked against the interpreter's.\n")
-    columns = ("interpreter", "raw Numba", "pyhook", "speed-up", "of Numba's", "first call")
-    print(f"{'':<22}" + "".join(f"{column:>13}" for column in columns))
+    columns = ("interpreter", "raw Numba", "pyhook", "speed-up", "of Numba's", "first call", "hits")
+    print(f"{'':<22}" + "".join(f"{column:>12}" for column in columns))
+    speed_ups = {}
     for case in cases():
         row = measure(case)
+        speed_ups[case.function] = row.speed_up
         cells = (
             f"{row.interpreter * 1e3:.2f}",
             "fails" if row.numba is None else f"{row.numba * 1e3:.2f}",
             f"{row.pyhook * 1e3:.2f}",
-            f"{row.interpreter / row.pyhook:.2f}x",
+            f"{row.speed_up:.2f}x",
             "" if row.numba is None else f"{row.pyhook / row.numba:.2f}x",
             f"{row.first_call * 1e3:.0f}",
+            f"{row.hits:.0%}",
         )
-        note = "" if row.compiled else "  (interpreted)"
-        print(f"{case.function:<22}" + "".join(f"{cell:>13}" for cell in cells) + note, flush=True)
+        print(f"{case.function:<22}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+    worst = min(speed_ups, key=speed_ups.__getitem__)
+    print(
+        f"\nGeometric mean of all {len(speed_ups)} speed-ups: "
+        f"{statistics.geometric_mean(speed_ups.values()):.1f}x. "
+        f"The worst: {speed_ups[worst]:.2f}x ({worst})."
+    )
 
 
 def change_a_global() -> None:
