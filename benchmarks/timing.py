@@ -34,7 +34,7 @@ def best_ns(
 def _loop_count(timer: timeit.Timer) -> int:
     timer.timeit(1)  # may compile
     count = 1
-    while timer.timeit(count) < _LOOP_SECONDS:
+    while min(timer.repeat(3, count)) < _LOOP_SECONDS:  # one may be held up by another process
         count *= 2
     return count
 
