@@ -3,6 +3,7 @@
 
 #include <array>
 #include <limits>
+#include <optional>
 
 namespace {
 
@@ -17,6 +18,14 @@ class SortedGuard final : public pyhook::Guard {
       previous = sorted ? PyFloat_AS_DOUBLE(item) : previous;
     }
     return pyhook::verdict_of(sorted);
+  }
+
+  // This is optional. With it, a global list is checked again only after it has changed.
+  std::optional<bool> prove(PyObject* value, pyhook::Witness& witness) const noexcept override {
+    for (Py_ssize_t index = 0; PyList_CheckExact(value) && index < witness.length(value); ++index) {
+      witness.item(value, index);
+    }
+    return check(value) == pyhook::Verdict::pass;
   }
 };
 

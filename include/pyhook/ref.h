@@ -12,7 +12,7 @@ class Ref {
   Ref() noexcept = default;
   Ref(const Ref& other) noexcept : object_(other.object_) { Py_XINCREF(object_); }
   Ref(Ref&& other) noexcept : object_(other.release()) {}
-  // The old object goes last, since its finaliser may look at this reference.
+  // The old object is released last, since its finaliser may look at this reference.
   Ref& operator=(Ref other) noexcept {
     std::swap(object_, other.object_);
     return *this;

@@ -1,4 +1,5 @@
-// What guards know about a tensor, whichever library made it.
+// What guards know about a tensor, whichever library made it. The functions that are only declared
+// here are internal to pyhook: an extension cannot link to them.
 #pragma once
 
 #include <pyhook/guard.h>
@@ -26,7 +27,7 @@ struct TensorView {
   Kind kind = Kind::dense;
   bool allocated = true;     // has a buffer, even one of zero bytes
   bool has_shape = true;     // false for an undefined or lazy tensor with no shape yet
-  std::uint32_t flags = 0;   // of Flag
+  std::uint32_t flags = 0;   // a set of Flag bits
   std::uint64_t device = 0;  // any code that tells the library's devices apart
   std::uint64_t layout = 0;  // any code for what else must match: sparse format, placements
   Ref dtype;                 // the library's own dtype object; null if there is none
@@ -49,10 +50,10 @@ class TensorReader {
   [[nodiscard]] virtual bool read(PyObject* tensor, TensorView& view) noexcept = 0;
 };
 
-// Null if the value is no tensor.
+// Null if the value is not a tensor.
 TensorReader* reader_for(PyObject* value) noexcept;
 
-// `fail` if the value is no tensor.
+// Gives `fail` if the value is not a tensor.
 Verdict read_tensor(PyObject* value, TensorView& view) noexcept;
 
 // A class of a library that the program may not have imported yet.
@@ -72,7 +73,7 @@ class LibraryType {
 
   const char* module_;
   const char* name_;
-  PyTypeObject* type_ = nullptr;  // kept for good
+  PyTypeObject* type_ = nullptr;  // never released
 };
 
 // The slow way to read: calls `function(tensor)` of a Python module, which returns

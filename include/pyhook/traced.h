@@ -39,7 +39,8 @@ class Traced {
   virtual ~Traced() = default;
 
   virtual void traverse(Visitor& /*visit*/) const noexcept {}
-  // Only objects that change after they are made can close a cycle, and need this.
+  // Drops references, as `tp_clear` does. Only an object that changes after it is made can be part
+  // of a cycle, so only such an object needs it.
   virtual void break_cycles() noexcept {}
 
   [[nodiscard]] PyObject* box() const noexcept { return box_; }
@@ -53,7 +54,7 @@ class Traced {
 // Null, with MemoryError set, if there is no room.
 Ref put_in_box(std::unique_ptr<Traced> payload) noexcept;
 
-// Null if the object is no box.
+// Null if the object is not a box.
 Traced* look_in_box(PyObject* object) noexcept;
 
 // A shared, owning pointer to a Traced object.

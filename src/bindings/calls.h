@@ -12,10 +12,10 @@ namespace pyhook::bindings {
 
 std::span<PyObject* const> items_of(PyObject* tuple);
 Layout make_layout(PyObject* places, bool one_function);
-// From a tuple of guards and expressions in turn.
+// Takes a tuple of guards and expressions in turn.
 std::vector<Check> make_checks(PyObject* tuple);
 
-// From (arguments, function or None, globals, builtins), with `missing()` for an unbound argument.
+// Takes (arguments, function or None, globals, builtins), with `missing()` for an unbound argument.
 class DescribedCall {
  public:
   DescribedCall(PyObject* description, const Layout& layout);

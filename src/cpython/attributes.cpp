@@ -42,7 +42,7 @@ Read read_getset(PyObject* object, PyObject* descriptor, Witness& witness) {
     return as_object(Py_TYPE(object));
   }
   if (is_named(name, "__dict__") && !PyType_Check(object)) {
-    // Reading it is what makes the dict, whichever way it is read.
+    // This creates the dict if there is none, as the program's own read of __dict__ would.
     const Ref dict = Ref::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, nullptr));
     PyErr_Clear();
     return dict && dict.get() == instance_dict(object) ? Read(witness.pointer(dict_word(object)))
@@ -97,7 +97,7 @@ Read read_from_class(PyTypeObject* type, PyObject* name, Witness& witness) {
       !witness_descriptor_kind(found, witness)) {
     return std::nullopt;
   }
-  // Read from a class, a function is itself.
+  // A function that is read from a class is not bound.
   const bool is_plain = Py_TYPE(found)->tp_descr_get == nullptr || PyFunction_Check(found);
   return is_plain ? Read(found) : std::nullopt;
 }

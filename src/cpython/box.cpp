@@ -45,7 +45,8 @@ PyTypeObject* make_box_type() noexcept {
 }  // namespace
 
 Ref put_in_box(std::unique_ptr<Traced> payload) noexcept {
-  // No guarded static: making the type can switch threads, which would deadlock on its lock.
+  // This is not a static initialiser: making the type can switch threads, which would deadlock on
+  // the initialiser's lock.
   static PyTypeObject* type = nullptr;
   if (type == nullptr) {
     type = make_box_type();

@@ -36,7 +36,7 @@ inline PyObject* class_lookup(PyTypeObject* type, PyObject* name) noexcept {
   return _PyType_Lookup(type, name);
 }
 
-// An interned string that is kept for good.
+// An interned string that is never released.
 inline PyObject* intern(const char* text) noexcept { return PyUnicode_InternFromString(text); }
 
 inline bool is_finalizing() noexcept {

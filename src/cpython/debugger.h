@@ -38,7 +38,7 @@ class Unprofiled {
   ~Unprofiled() {
     if (function_ != nullptr && thread_->c_profileobj == object_.get()) {
       thread_->c_profilefunc = function_;
-      const Untraced refresh;  // on 3.11, ending one makes the evaluator look again
+      const Untraced refresh;  // on 3.11, its end makes the evaluator see the change
     }
   }
 

@@ -53,7 +53,7 @@ PyObject* inline_attribute(PyObject* object, PyDictValues* values, PyObject* nam
 
 using Counters = std::unordered_map<PyObject*, std::weak_ptr<std::uint64_t>>;
 
-// Never destroyed: dicts change until the very end of the process.
+// This is never destroyed, since dicts change until the very end of the process.
 Counters& counters() {
   static auto* const all = new Counters;
   return *all;

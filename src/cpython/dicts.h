@@ -14,7 +14,8 @@ class DictVersion {
   DictVersion() noexcept = default;
   explicit DictVersion(PyObject* dict);
 
-  // Null where changes go unreported. Readable while a dict is at that address.
+  // Null if CPython reports no changes of this dict. It is readable while a dict is at that
+  // address.
   [[nodiscard]] const std::uint64_t* counter() const noexcept { return counter_; }
 
  private:
@@ -22,13 +23,13 @@ class DictVersion {
   std::shared_ptr<std::uint64_t> watched_;
 };
 
-// If so, looking up an exact str runs no __eq__.
+// If this is true, looking up an exact str in the dict runs no __eq__.
 bool has_only_str_keys(PyObject* dict) noexcept;
 
 // The word that points to an object's dict; null if its type gives it none.
 PyObject* const* dict_word(PyObject* object) noexcept;
 
-// Null if there is none yet, as when the attributes are still inline. Makes none.
+// Null if there is none yet, as when the attributes are still inline. This creates no dict.
 PyObject* instance_dict(PyObject* object) noexcept;
 
 // An attribute in the object's own dict or inline values. Null if there is none, or on an error.

@@ -40,7 +40,7 @@ class Observer {
 
  private:
   struct FrameState {
-    Ref answer;  // of `enter`
+    Ref answer;  // what `enter` returned
     bool had_opcode_events = false;
   };
 

@@ -24,7 +24,7 @@ PyObject* observe(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
   if (count != 5 || !PyList_Check(arguments[3])) {
     return refuse("observe: expected enter, step, missing, a list and a function");
   }
-  // Not on the stack, which a greenlet may swap out.
+  // The observer is on the heap, since a greenlet may swap the stack out.
   const auto observer = std::make_unique<Observer>(arguments[0], arguments[1], arguments[2]);
   PyObject* const result = PyObject_CallNoArgs(arguments[4]);
   PyObject* type = nullptr;

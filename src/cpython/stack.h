@@ -19,7 +19,7 @@ extern constinit thread_local StackBounds stack_bounds;
 
 void read_stack_bounds() noexcept;
 
-// Huge on a stack that is not the thread's own, where nothing is known.
+// The bytes left. On a stack that is not the thread's own, nothing is known and the result is huge.
 inline std::size_t stack_left() noexcept {
   if (stack_bounds.reserve == SIZE_MAX) [[unlikely]] {
     read_stack_bounds();
@@ -45,7 +45,7 @@ inline bool stack_exhausted(const PyThreadState* thread) noexcept {
          last_bounds.reserve;
 }
 
-// Past this, the rest of the stack belongs to the program's own C recursion.
+// The hook uses at most a quarter of the stack, and leaves the rest to the program's C recursion.
 inline bool stack_quarter_used() noexcept {
   const std::size_t left = stack_left();
   return left < stack_bounds.size / 4 * 3;

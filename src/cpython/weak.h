@@ -1,4 +1,5 @@
-// Names one object for good without keeping it alive, if it can be weakly referenced.
+// A reference that compares by identity. It is weak if the object allows that, and strong
+// otherwise.
 #pragma once
 
 #include <pyhook/traced.h>
@@ -25,7 +26,7 @@ class Weak {
     }
   }
 
-  // Whether `object` is the one named, and not another at its address.
+  // Whether `object` is the referent, and not another at its address.
   [[nodiscard]] bool is(PyObject* object) const noexcept {
     return object == address_ && (!weak_ || referent() == object);
   }
@@ -38,9 +39,9 @@ class Weak {
   }
   [[nodiscard]] const void* address() const noexcept { return address_; }
 
-  void list_mortal(std::vector<PyObject*>& mortals) const {
+  void add_if_weak(std::vector<PyObject*>& dependencies) const {
     if (weak_) {
-      mortals.push_back(get());
+      dependencies.push_back(get());
     }
   }
   void traverse(Visitor& visit) const noexcept { visit(holder_); }

@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "cpython/stack.h"
-#include "dispatch/neighbours.h"
+#include "dispatch/other_hooks.h"
 #include "guards/errors.h"
 
 namespace pyhook {
@@ -18,7 +18,7 @@ Ref pack(const Call& call, std::size_t count) noexcept {
   return tuple;
 }
 
-// A reset may have come since the count was made.
+// The count may have been reset since it was raised, so this stops at zero.
 void take_back(std::uint64_t& count) noexcept { count -= count > 0 ? 1 : 0; }
 
 }  // namespace
@@ -38,10 +38,10 @@ Ref Cache::ask_site(const char* method, const char* format, Arguments... argumen
   if (!site || !can_ask_site()) {
     return Ref::borrow(Py_None);
   }
-  // Interned, or CPython's method cache would fill up with copies.
+  // The name is interned, or CPython's method cache would fill up with copies.
   const Ref name = Ref::steal(PyUnicode_InternFromString(method));
-  const StanceScope scope(Role::paused);
-  const NeighboursPaused neighbours;
+  const HookStateScope scope(HookState::paused);
+  const OtherHooksPaused other_hooks;
   const Ref bound = Ref::steal(name ? PyObject_GetAttr(site.get(), name.get()) : nullptr);
   return Ref::steal(bound ? PyObject_CallFunction(bound.get(), format, arguments...) : nullptr);
 }
@@ -145,7 +145,7 @@ PyObject* Cache::try_out(Entry& entry, const Call& call, std::size_t count, bool
 }
 
 bool Cache::end_trial(Entry& entry, bool won) noexcept {
-  // Calls may differ in their work, so a loser gets ever rarer new trials.
+  // Calls may differ in their work, so an entry that lost is tried again, ever more rarely.
   constexpr std::uint64_t kFirstWait = 500;
   entry.mode_ = won ? Entry::Mode::run : Entry::Mode::interpret;
   entry.next_trial_ = (entry.fallbacks_ * 8) + kFirstWait;
@@ -161,14 +161,14 @@ bool Cache::add(const Gc<Entry>& entry) {
     return false;
   }
   if (entry->is_dead()) {
-    chains_.note_death();
+    chains_.note_dead_chain();
   }
   return true;
 }
 
-void Cache::bury(Entry& entry) noexcept {
+void Cache::drop_entry(Entry& entry) noexcept {
   misses_to_pass_ = 0;
-  chains_.note_death();
+  chains_.note_dead_chain();
   const cpython::Untraced untraced;
   if (!ask_site("entry_died", "(O)", entry.box())) {
     PyErr_WriteUnraisable(site());

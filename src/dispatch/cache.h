@@ -32,8 +32,8 @@ class Interpreter {
   ~Interpreter() = default;
 };
 
-// Not near the end of the stack, nor once modules are being torn down: the program must not see
-// an error of ours.
+// False near the end of the stack and at exit, where the site's own code could raise an error that
+// the program must not see.
 bool can_ask_site() noexcept;
 
 struct Counters {
@@ -53,14 +53,14 @@ class Cache final : public Traced {
   ~Cache() override { chains_.clear(); }
 
   // `count` is as vectorcall takes it. The caller holds this cache.
-  template <bool kWatchful, std::derived_from<Interpreter> Original>
+  template <bool kHookActive, std::derived_from<Interpreter> Original>
   [[gnu::always_inline]] PyObject* serve(PyThreadState* thread, const Call& call, std::size_t count,
                                          Original& original) noexcept {
     if (cpython::may_be_debugged(thread) && debugger_is_on()) [[unlikely]] {
       return original.run();
     }
     Gc<Tree> tree = chains_.tree();
-    const Found found = tree ? find<kWatchful>(*tree, call) : Found{.error = true};
+    const Found found = tree ? find<kHookActive>(*tree, call) : Found{.error = true};
     if (found.chain == nullptr) [[unlikely]] {
       tree = {};
       return found.error ? nullptr : miss(call, count, original);
@@ -69,7 +69,7 @@ class Cache final : public Traced {
     if (entry.mode_ == Entry::Mode::run) [[likely]] {
       ++counters_.hits;
       ++entry.hits_;
-      PyObject* const result = run_target<kWatchful>(entry, call, count);
+      PyObject* const result = run_target<kHookActive>(entry, call, count);
       return result != nullptr ? result : target_raised(entry, true, original);
     }
     if (entry.mode_ == Entry::Mode::interpret && entry.fallbacks_ + 1 != entry.next_trial_) {
@@ -83,11 +83,11 @@ class Cache final : public Traced {
   // False if an exception is set.
   [[nodiscard]] bool add(const Gc<Entry>& entry);
   // Drops an entry whose guarded object has died, and tells the site.
-  void bury(Entry& entry) noexcept;
+  void drop_entry(Entry& entry) noexcept;
   void reset() noexcept;
   // For a call that the site itself ran in the interpreter.
   void count_fallback() noexcept { ++counters_.fallbacks; }
-  // The owner has gone, so the site need not wait for the collector.
+  // Releases the site and the entries once the owner has gone, without waiting for the collector.
   void retire() noexcept;
 
   [[nodiscard]] Gc<Tree> tree() noexcept { return chains_.tree(); }
@@ -99,16 +99,16 @@ class Cache final : public Traced {
   void break_cycles() noexcept override { retire(); }
 
  private:
-  template <bool kWatchful>
+  template <bool kHookActive>
   [[nodiscard, gnu::always_inline]] Found find(const Tree& tree, const Call& call) const noexcept {
-    const StanceScope<kWatchful> scope(Role::paused);
+    const HookStateScope<kHookActive> scope(HookState::paused);
     return strict_ ? reference::find_strictly(tree, layout(), call) : tree.find(call);
   }
 
-  template <bool kWatchful>
+  template <bool kHookActive>
   static PyObject* run_target(Entry& entry, const Call& call, std::size_t count) noexcept {
-    const StanceScope<kWatchful> scope(kWatchful ? role_for_target() : Role::normal,
-                                       call.function->func_code);
+    const HookStateScope<kHookActive> scope(kHookActive ? state_for_target() : HookState::normal,
+                                            call.function->func_code);
     return entry.run(call, count);
   }
 

@@ -36,9 +36,9 @@ struct State {
 
 using Dispatcher = CallableObject<State>;
 
-// Takes up the function's present code. False if an exception is set.
-bool follow_code(State& state) noexcept {
-  const StanceScope scope(Role::paused);
+// Switches to the cache of the function's current __code__. False if an exception is set.
+bool refresh_code(State& state) noexcept {
+  const HookStateScope scope(HookState::paused);
   Ref code = Ref::borrow(cpython::as_function(state.function.get())->func_code);
   Signature signature(cpython::as_code(code.get()));
   const Ref box = Ref::steal(
@@ -47,18 +47,18 @@ bool follow_code(State& state) noexcept {
   Gc<Cache> cache(box ? dynamic_cast<Cache*>(look_in_box(box.get())) : nullptr);
   if (!cache) {
     if (box) {
-      PyErr_SetString(PyExc_TypeError, "site: cache_for gave no cache");
+      PyErr_SetString(PyExc_TypeError, "site: cache_for() did not return a cache");
     }
     return false;
   }
-  // Swapped, so that nothing is freed until all three agree.
+  // Freeing an old value can run Python code, so all three are swapped before any is freed.
   std::swap(state.code, code);
   std::swap(state.signature, signature);
   std::swap(state.cache, cache);
   return true;
 }
 
-template <bool kWatchful>
+template <bool kHookActive>
 class OriginalCall final : public Interpreter {
  public:
   OriginalCall(const State& state, PyObject* const* arguments, std::size_t count,
@@ -67,8 +67,8 @@ class OriginalCall final : public Interpreter {
 
   [[gnu::always_inline]] PyObject* run() noexcept override {
     // A decorated function is not offered to `enable`, but what it calls is.
-    const StanceScope<kWatchful> scope(kWatchful ? role_for_target() : Role::normal,
-                                       state_.code.get());
+    const HookStateScope<kHookActive> scope(kHookActive ? state_for_target() : HookState::normal,
+                                            state_.code.get());
     PyObject* const original = state_.original.get();
     return PyFunction_Check(original)
                ? cpython::as_function(original)->vectorcall(original, arguments_, count_, keywords_)
@@ -82,22 +82,22 @@ class OriginalCall final : public Interpreter {
   PyObject* keywords_;
 };
 
-template <bool kWatchful>
+template <bool kHookActive>
 [[gnu::noinline]] PyObject* call_with_binding(PyThreadState* thread, State& state,
                                               PyObject* const* arguments, std::size_t count,
                                               PyObject* keywords) noexcept {
   PyFunctionObject* const function = cpython::as_function(state.function.get());
-  OriginalCall<kWatchful> original(state, arguments, count, keywords);
+  OriginalCall<kHookActive> original(state, arguments, count, keywords);
   const Gc<Cache> cache = state.cache;
   BoundParameters bound(state.signature);
   if (!bound.bind(state.signature, function, arguments, PyVectorcall_NARGS(count), keywords)) {
     return original.run();
   }
-  return cache->serve<kWatchful>(thread, Call::of(function, bound.data()),
-                                 Slots::count_for_vectorcall(state.signature.total), original);
+  return cache->serve<kHookActive>(thread, Call::of(function, bound.data()),
+                                   Slots::count_for_vectorcall(state.signature.total), original);
 }
 
-[[gnu::noinline]] PyObject* call_carefully(State& state, PyObject* const* arguments,
+[[gnu::noinline]] PyObject* call_slow_path(State& state, PyObject* const* arguments,
                                            std::size_t count, PyObject* keywords) noexcept {
   if (cpython::stack_exhausted()) {
     PyErr_SetString(PyExc_RecursionError,
@@ -108,7 +108,7 @@ template <bool kWatchful>
     return OriginalCall<true>(state, arguments, count, keywords).run();
   }
   while (cpython::as_function(state.function.get())->func_code != state.code.get()) {
-    if (!follow_code(state)) {
+    if (!refresh_code(state)) {
       return nullptr;
     }
   }
@@ -120,9 +120,9 @@ PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count,
   State& state = Dispatcher::state_of(self);
   PyFunctionObject* const function = cpython::as_function(state.function.get());
   PyThreadState* const thread = PyThreadState_Get();
-  if (watchful_threads != 0 || function->func_code != state.code.get() ||
+  if (hook_active_threads != 0 || function->func_code != state.code.get() ||
       cpython::stack_exhausted(thread)) [[unlikely]] {
-    return call_carefully(state, arguments, count, keywords);
+    return call_slow_path(state, arguments, count, keywords);
   }
   if (!state.signature.needs_no_binding(PyVectorcall_NARGS(count), keywords)) {
     return call_with_binding<false>(thread, state, arguments, count, keywords);
@@ -147,7 +147,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
   state.function = Ref::borrow(function);
   state.original = Ref::borrow(original);
   state.site = Ref::borrow(site);
-  return follow_code(state) ? self.release() : nullptr;
+  return refresh_code(state) ? self.release() : nullptr;
 }
 
 PyObject* bind(PyObject* self, PyObject* instance, PyObject* /*owner*/) noexcept {

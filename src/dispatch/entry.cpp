@@ -6,7 +6,7 @@
 namespace pyhook {
 namespace {
 
-// A function like `model`, but for its code.
+// A copy of the function `model` that runs `code`.
 Ref with_code(PyFunctionObject* model, PyObject* code) noexcept {
   Ref function = Ref::steal(PyFunction_New(code, model->func_globals));
   if (!function || (model->func_closure != nullptr &&
@@ -50,9 +50,9 @@ PyObject* Entry::run_slowly(const Call& call, std::size_t count) noexcept {
   return PyObject_Vectorcall(callable.get(), call.arguments, count, nullptr);
 }
 
-void Entry::on_bereaved() noexcept {
+void Entry::on_dependency_dead() noexcept {
   if (owner_ != nullptr && Py_REFCNT(owner_->box()) > 0) {
-    Gc<Cache>(owner_)->bury(*this);
+    Gc<Cache>(owner_)->drop_entry(*this);
   }
 }
 

@@ -38,14 +38,14 @@ class Entry final : public Chain {
 
   void set_target(Ref target) noexcept;
   PyObject* run_slowly(const Call& call, std::size_t count) noexcept;
-  void on_bereaved() noexcept override;
+  void on_dependency_dead() noexcept override;
 
   Mode mode_;
   Ref target_;
   vectorcallfunc vectorcall_ = nullptr;
   std::uint64_t hits_ = 0;
   std::uint64_t fallbacks_ = 0;
-  std::uint64_t next_trial_ = 0;  // in `fallbacks_`, after a lost one
+  std::uint64_t next_trial_ = 0;  // the value of `fallbacks_` at which a new trial starts
   Trial trial_;
   bool being_timed_ = false;
   Cache* owner_ = nullptr;  // valid while the entry is not dead

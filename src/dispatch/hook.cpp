@@ -6,7 +6,7 @@
 #include "cpython/frames.h"
 #include "cpython/stack.h"
 #include "dispatch/code_caches.h"
-#include "dispatch/neighbours.h"
+#include "dispatch/other_hooks.h"
 #include "dispatch/signature.h"
 
 namespace pyhook {
@@ -14,13 +14,14 @@ namespace {
 
 using cpython::Frame;
 
-// Owned by the thread's Python state, so that a thread that ends while enabled lets go.
-struct Enrolment {
+// What `enable` set on a thread. The thread's Python state owns it, so that it is released if the
+// thread ends while enabled.
+struct ThreadHandler {
   Ref handler;
   Ref key;
 };
 
-constinit thread_local Enrolment* enrolment = nullptr;
+constinit thread_local ThreadHandler* thread_handler = nullptr;
 constinit thread_local Frame* being_forwarded = nullptr;
 
 int enabled_threads = 0;
@@ -36,7 +37,7 @@ void install() noexcept {
   }
 }
 
-// Under another hook, ours stays in that one's chain until it is on top again.
+// If another hook was installed after ours, ours stays in its chain until that one is removed.
 void uninstall() noexcept {
   if (cpython::current_evaluator() == hook) {
     cpython::set_evaluator(next_evaluator);
@@ -44,7 +45,7 @@ void uninstall() noexcept {
 }
 
 void count_enabled(int change) noexcept {
-  watchful_threads += change;
+  hook_active_threads += change;
   enabled_threads += change;
   if (enabled_threads == 0) {
     uninstall();
@@ -63,7 +64,8 @@ PyObject* forward(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   return result;
 }
 
-// With no hook, Python calls take no C stack. Other threads are interpreted meanwhile.
+// Removes the hook during a deep recursion, since Python calls then take no C stack. Other threads
+// are interpreted meanwhile.
 [[gnu::noinline]] PyObject* run_unhooked(PyThreadState* thread, Frame* frame,
                                          int throwing) noexcept {
   ++suspensions;
@@ -76,8 +78,8 @@ PyObject* forward(PyThreadState* thread, Frame* frame, int throwing) noexcept {
 }
 
 bool is_deep(PyThreadState* thread) noexcept {
-  constexpr int kLeftToTheProgram = 700;
-  return cpython::stack_quarter_used() || cpython::c_recursion_left(thread) < kLeftToTheProgram;
+  constexpr int kReservedDepth = 700;
+  return cpython::stack_quarter_used() || cpython::c_recursion_left(thread) < kReservedDepth;
 }
 
 bool is_pyhooks_own(PyFunctionObject* function) noexcept {
@@ -113,20 +115,20 @@ CompilerKey key_in(PyObject* pair) noexcept {
   return {.first = PyTuple_GET_ITEM(pair, 0), .second = PyTuple_GET_ITEM(pair, 1)};
 }
 
-// Null, perhaps with an exception set, if the code has to go without one for now.
+// Null, perhaps with an exception set, if no cache can be made now.
 [[gnu::noinline]] Gc<Cache> make_cache(Frame* frame, PyObject* handler) noexcept {
   if (!can_ask_site()) {
     return {};
   }
-  const StanceScope scope(Role::paused);
-  const NeighboursPaused neighbours;
+  const HookStateScope scope(HookState::paused);
+  const OtherHooksPaused other_hooks;
   const cpython::Untraced untraced;
-  const Ref key = enrolment->key;
+  const Ref key = thread_handler->key;
   PyCodeObject* const code = cpython::code_of(frame);
   const Ref box = Ref::steal(PyObject_CallMethod(handler, "make_cache", "(O)", code));
-  // Another thread may have been quicker.
-  if (Cache* const rival = box ? find_cache(code, key_in(key.get())) : nullptr) {
-    return Gc<Cache>(rival);
+  // Another thread may have attached a cache while the handler ran.
+  if (Cache* const existing = box ? find_cache(code, key_in(key.get())) : nullptr) {
+    return Gc<Cache>(existing);
   }
   const Gc<Cache> cache(box ? dynamic_cast<Cache*>(look_in_box(box.get())) : nullptr);
   return cache && attach_cache(code, key_in(key.get()), cache) ? cache : Gc<Cache>();
@@ -135,10 +137,10 @@ CompilerKey key_in(PyObject* pair) noexcept {
 [[gnu::noinline]] PyObject* offer(PyThreadState* thread, Frame* frame) noexcept {
   PyFunctionObject* const function = cpython::function_of(frame);
   PyCodeObject* const code = cpython::code_of(frame);
-  Gc<Cache> cache(find_cache(code, key_in(enrolment->key.get())));
-  OriginalFrame original(thread, frame, enrolment->handler.get());
+  Gc<Cache> cache(find_cache(code, key_in(thread_handler->key.get())));
+  OriginalFrame original(thread, frame, thread_handler->handler.get());
   if (!cache && is_pyhooks_own(function)) {
-    const StanceScope scope(Role::paused);
+    const HookStateScope scope(HookState::paused);
     return original.run();
   }
   if (!cache) {
@@ -155,14 +157,15 @@ CompilerKey key_in(PyObject* pair) noexcept {
 }
 
 PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) noexcept {
-  const Stance stance = thread_mode.stance;
-  if (enrolment == nullptr || !enrolment->handler || stance.role == Role::paused) {
+  const HookContext context = thread_mode.context;
+  if (thread_handler == nullptr || !thread_handler->handler || context.state == HookState::paused) {
     return forward(thread, frame, throwing);
   }
   const bool is_original =
-      stance.role != Role::normal && as_object(cpython::code_of(frame)) == stance.original;
-  const bool is_target = stance.role == Role::calling_target && !is_original;
-  const StanceScope scope(is_target ? Role::in_target : Role::normal, stance.original);
+      context.state != HookState::normal && as_object(cpython::code_of(frame)) == context.original;
+  const bool is_target = context.state == HookState::calling_target && !is_original;
+  const HookStateScope scope(is_target ? HookState::in_target : HookState::normal,
+                             context.original);
   if (is_target || is_original || throwing != 0 || !cpython::is_function_entry(frame)) {
     return forward(thread, frame, throwing);
   }
@@ -190,40 +193,40 @@ PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   return result;
 }
 
-void withdraw(PyObject* capsule) noexcept {
-  const std::unique_ptr<Enrolment> gone(
-      static_cast<Enrolment*>(PyCapsule_GetPointer(capsule, nullptr)));
-  // After a fork, or at exit, this runs on another thread than the one that enrolled.
-  if (enrolment == gone.get()) {
-    enrolment = nullptr;
+void destroy_thread_handler(PyObject* capsule) noexcept {
+  const std::unique_ptr<ThreadHandler> gone(
+      static_cast<ThreadHandler*>(PyCapsule_GetPointer(capsule, nullptr)));
+  // After a fork, or at exit, this runs on another thread than the one that made it.
+  if (thread_handler == gone.get()) {
+    thread_handler = nullptr;
   }
   if (gone->handler) {
     count_enabled(-1);
   }
 }
 
-bool enrol() noexcept {
-  auto* const made = new Enrolment;
-  const Ref capsule = Ref::steal(PyCapsule_New(made, nullptr, withdraw));
+bool create_thread_handler() noexcept {
+  auto* const made = new ThreadHandler;
+  const Ref capsule = Ref::steal(PyCapsule_New(made, nullptr, destroy_thread_handler));
   PyObject* const state = PyThreadState_GetDict();
   if (!capsule || state == nullptr || PyDict_SetItemString(state, "pyhook", capsule.get()) != 0) {
     PyErr_NoMemory();
     return false;
   }
-  enrolment = made;
+  thread_handler = made;
   return true;
 }
 
 // Leaves the old setting in `other`.
-void swap_enrolment(Enrolment& other) noexcept {
-  std::swap(*enrolment, other);
-  const int change = (enrolment->handler ? 1 : 0) - (other.handler ? 1 : 0);
+void swap_thread_handler(ThreadHandler& other) noexcept {
+  std::swap(*thread_handler, other);
+  const int change = (thread_handler->handler ? 1 : 0) - (other.handler ? 1 : 0);
   if (change != 0) {
     count_enabled(change);
   }
 }
 
-bool prepare(PyObject* handler, Enrolment& setting) noexcept {
+bool prepare(PyObject* handler, ThreadHandler& setting) noexcept {
   static PyObject* const key_name = cpython::intern("key");
   if (handler != Py_None) {
     setting = {.handler = Ref::borrow(handler),
@@ -235,17 +238,17 @@ bool prepare(PyObject* handler, Enrolment& setting) noexcept {
       return false;
     }
   }
-  return enrolment != nullptr || enrol();
+  return thread_handler != nullptr || create_thread_handler();
 }
 
 }  // namespace
 
 Ref set_handler(PyObject* handler) noexcept {
-  Enrolment setting;
+  ThreadHandler setting;
   if (!prepare(handler, setting)) {
     return {};
   }
-  swap_enrolment(setting);
+  swap_thread_handler(setting);
   if (handler != Py_None) {
     cpython::stop_inlining_constructors();
   }
@@ -258,14 +261,14 @@ PyObject* call_under(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_
     PyErr_SetString(PyExc_TypeError, "call_under takes a handler and a function");
     return nullptr;
   }
-  Enrolment setting;
+  ThreadHandler setting;
   if (!prepare(arguments[0], setting)) {
     return nullptr;
   }
-  const StanceScope scope(Role::normal);
-  swap_enrolment(setting);
+  const HookStateScope scope(HookState::normal);
+  swap_thread_handler(setting);
   PyObject* const result = PyObject_Vectorcall(arguments[1], arguments + 2, count - 2, keywords);
-  swap_enrolment(setting);
+  swap_thread_handler(setting);
   return result;
 }
 

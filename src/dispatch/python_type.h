@@ -10,7 +10,7 @@
 
 namespace pyhook {
 
-// The state never changes what it refers to in a way that could close a cycle by itself.
+// There is no `tp_clear`: the cache breaks the cycles.
 template <class State>
 struct CallableObject {
   PyObject head;

@@ -63,7 +63,7 @@ bool BoundParameters::bind(const Signature& signature, PyFunctionObject* functio
                            PyObject* keywords) noexcept {
   PyObject** const slots = slots_.data();
   borrowed_ = std::min(given, signature.positional);
-  // One loop, which the compiler cannot turn into calls of memcpy and memset.
+  // This is one loop, since the compiler would turn two into slower calls of memcpy and memset.
   for (Py_ssize_t index = 0; index < total_; ++index) {
     slots[index] = index < borrowed_ ? arguments[index] : nullptr;
   }

@@ -8,58 +8,60 @@
 
 namespace pyhook {
 
-enum class Role : std::uint8_t {
+enum class HookState : std::uint8_t {
   normal,
   paused,          // in pyhook, a guard or a compiler: nothing is offered
   calling_target,  // the next frame is the target's own
   in_target,       // the next frame is one that the target calls
 };
 
-struct Stance {
-  Role role = Role::normal;
-  const PyObject* original = nullptr;  // the code that the target stands for
+struct HookContext {
+  HookState state = HookState::normal;
+  const PyObject* original = nullptr;  // the code that the running target replaces
 };
 
 struct ThreadMode {
-  Stance stance;
+  HookContext context;
   bool interpreting = false;  // decorated functions call their originals
 };
 
 inline constinit thread_local ThreadMode thread_mode;
 
 // Threads that are enabled or interpreting. While there is none, a hit ignores `thread_mode`.
-inline constinit int watchful_threads = 0;
+inline constinit int hook_active_threads = 0;
 
-// Gives the old setting.
+// Returns the old setting.
 inline bool set_interpreting(bool interpreting) noexcept {
   const bool old = std::exchange(thread_mode.interpreting, interpreting);
-  watchful_threads += static_cast<int>(interpreting) - static_cast<int>(old);
+  hook_active_threads += static_cast<int>(interpreting) - static_cast<int>(old);
   return old;
 }
 
-template <bool kWatchful = true>
-class StanceScope {
+// Sets this thread's hook state while it lives. It does nothing unless `kHookActive`.
+template <bool kHookActive = true>
+class HookStateScope {
  public:
-  explicit StanceScope(Role role, const PyObject* original = nullptr) noexcept {
-    if constexpr (kWatchful) {
-      outer_ = std::exchange(thread_mode.stance, {.role = role, .original = original});
+  explicit HookStateScope(HookState state, const PyObject* original = nullptr) noexcept {
+    if constexpr (kHookActive) {
+      outer_ = std::exchange(thread_mode.context, {.state = state, .original = original});
     }
   }
-  StanceScope(const StanceScope&) = delete;
-  StanceScope& operator=(const StanceScope&) = delete;
-  ~StanceScope() {
-    if constexpr (kWatchful) {
-      thread_mode.stance = outer_;
+  HookStateScope(const HookStateScope&) = delete;
+  HookStateScope& operator=(const HookStateScope&) = delete;
+  ~HookStateScope() {
+    if constexpr (kHookActive) {
+      thread_mode.context = outer_;
     }
   }
 
  private:
-  Stance outer_;
+  HookContext outer_;
 };
 
-// The role for running a target or a decorated function. What a compiler calls stays paused.
-inline Role role_for_target() noexcept {
-  return thread_mode.stance.role == Role::paused ? Role::paused : Role::calling_target;
+// The state for running a target or a decorated function. What a compiler calls stays paused.
+inline HookState state_for_target() noexcept {
+  return thread_mode.context.state == HookState::paused ? HookState::paused
+                                                        : HookState::calling_target;
 }
 
 }  // namespace pyhook

@@ -6,7 +6,7 @@ namespace pyhook {
 namespace {
 
 constexpr int kMostRuns = 15;
-// The compiled code's first two runs may include its warming up.
+// The compiled code's first two runs may include its warm-up.
 constexpr int kFewestRunsToLose = 5;
 // A shorter call may be slow only because caches and bytecode are still cold.
 constexpr std::int64_t kLongCall = 1'000'000;

@@ -8,7 +8,7 @@
 
 namespace pyhook {
 
-// All borrowed, and kept alive by the caller.
+// Every field is borrowed, and kept alive by the caller.
 struct Call {
   PyObject* const* arguments;  // the bound parameters; null for one that is unbound
   PyFunctionObject* function;  // null if the call has none

@@ -54,12 +54,12 @@ class StateFinder {
   PyObject* unknown_name_ = nullptr;
 };
 
-void list_mortals(const Expr& expr, std::unordered_set<const Expr*>& seen,
-                  std::vector<PyObject*>& mortals) {
+void list_weak_dependencies(const Expr& expr, std::unordered_set<const Expr*>& seen,
+                            std::vector<PyObject*>& dependencies) {
   if (seen.insert(&expr).second) {
-    expr.object().list_mortal(mortals);
+    expr.object().add_if_weak(dependencies);
     for (const Gc<Expr>& operand : expr.operands()) {
-      list_mortals(*operand, seen, mortals);
+      list_weak_dependencies(*operand, seen, dependencies);
     }
   }
 }
@@ -76,7 +76,7 @@ bool Chain::prepare(const Layout& layout, std::size_t order) {
   const cpython::NoCollection no_collection;
   layout_ = layout;
   order_ = order;
-  return sort_checks() && watch_mortals();
+  return sort_checks() && watch_weak_dependencies();
 }
 
 bool Chain::sort_checks() {
@@ -86,53 +86,53 @@ bool Chain::sort_checks() {
     (is_state ? on_state_ : on_arguments_).push_back(&check);
   }
   if (finder.unknown_name() != nullptr) {
-    PyErr_Format(PyExc_ValueError, "guards: %R is no parameter or free variable of the function",
+    PyErr_Format(PyExc_ValueError, "guards: %R is not a parameter or free variable of the function",
                  finder.unknown_name());
     return false;
   }
   return true;
 }
 
-bool Chain::watch_mortals() {
-  std::vector<PyObject*> mortals;
+bool Chain::watch_weak_dependencies() {
+  std::vector<PyObject*> dependencies;
   std::unordered_set<const Expr*> seen;
   for (const Check& check : checks_) {
-    check.guard->list_mortals(mortals);
-    list_mortals(*check.expr, seen, mortals);
+    check.guard->list_weak_dependencies(dependencies);
+    list_weak_dependencies(*check.expr, seen, dependencies);
   }
-  std::ranges::sort(mortals);
-  mortals.erase(std::unique(mortals.begin(), mortals.end()), mortals.end());
-  dead_ = !mortals.empty() && mortals.front() == nullptr;
-  if (mortals.empty() || dead_) {
+  std::ranges::sort(dependencies);
+  dependencies.erase(std::unique(dependencies.begin(), dependencies.end()), dependencies.end());
+  dead_ = !dependencies.empty() && dependencies.front() == nullptr;
+  if (dependencies.empty() || dead_) {
     return true;
   }
-  static PyMethodDef method{"mourn", mourn, METH_O, nullptr};
+  static PyMethodDef method{"on_referent_dead", on_referent_dead, METH_O, nullptr};
   capsule_ = Ref::steal(PyCapsule_New(this, nullptr, nullptr));
   if (!capsule_ || PyCapsule_SetContext(capsule_.get(), this) != 0) {
     return false;
   }
   const Ref callback = Ref::steal(PyCFunction_New(&method, capsule_.get()));
-  return callback && std::ranges::all_of(mortals, [&](PyObject* mortal) {
-           watches_.push_back(Ref::steal(PyWeakref_NewRef(mortal, callback.get())));
+  return callback && std::ranges::all_of(dependencies, [&](PyObject* dependency) {
+           watches_.push_back(Ref::steal(PyWeakref_NewRef(dependency, callback.get())));
            return static_cast<bool>(watches_.back());
          });
 }
 
-PyObject* Chain::mourn(PyObject* capsule, PyObject* /*weak_reference*/) noexcept {
+PyObject* Chain::on_referent_dead(PyObject* capsule, PyObject* /*weak_reference*/) noexcept {
   auto* const chain = static_cast<Chain*>(PyCapsule_GetContext(capsule));
-  // A chain that is being destroyed may take its guarded objects with it.
+  // Destroying a chain can free the objects that it guards, so its count may be zero here.
   if (chain != nullptr && Py_REFCNT(chain->box()) > 0 && !std::exchange(chain->dead_, true)) {
-    Gc<Chain>(chain)->on_bereaved();
+    Gc<Chain>(chain)->on_dependency_dead();
   }
   Py_RETURN_NONE;
 }
 
 void Chain::prove(const Call& call) noexcept {
   auto proof = std::make_shared<Proof>(on_state_, layout_, call);
-  if (const Check* const failed = proof->refutation()) {
+  if (const Check* const failed = proof->failed_check()) {
     // For as long as this check fails, the others do not matter.
     auto narrow = std::make_shared<Proof>(std::array{failed}, layout_, call);
-    if (narrow->refutation() != nullptr) {
+    if (narrow->failed_check() != nullptr) {
       proof = std::move(narrow);
     }
   }

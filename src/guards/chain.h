@@ -1,7 +1,7 @@
 // Checks that must all pass.
 //
 // Those on the call's arguments go into the tree. Those on state, which is the same from call to
-// call, stay here: they are proved once and then vouched for by a witness.
+// call, stay here: they run once, and again only when a witness sees that the state has changed.
 #pragma once
 
 #include <memory>
@@ -18,7 +18,8 @@ class Chain : public Traced {
   explicit Chain(std::vector<Check> checks) noexcept : checks_(std::move(checks)) {}
   ~Chain() override;
 
-  // Once, before use. False, with an exception set, if a local has no place in the layout.
+  // Call this once, before use. False, with an exception set, if a local has no place in the
+  // layout.
   [[nodiscard]] bool prepare(const Layout& layout, std::size_t order);
 
   [[nodiscard]] std::span<const Check> checks() const noexcept { return checks_; }
@@ -37,7 +38,7 @@ class Chain : public Traced {
   [[nodiscard]] bool is_dead() const noexcept { return dead_; }
   void kill() noexcept { dead_ = true; }
 
-  // Only after the checks on arguments have passed.
+  // Call this only after the checks on arguments have passed.
   [[nodiscard]] Verdict check_state(const Call& call) noexcept {
     if (dead_ || on_state_.empty()) {
       return verdict_of(!dead_);
@@ -45,7 +46,7 @@ class Chain : public Traced {
     if (!proof_ || !proof_->holds(call)) [[unlikely]] {
       prove(call);
     }
-    if (proof_->refutation() != nullptr) {
+    if (proof_->failed_check() != nullptr) {
       return Verdict::fail;
     }
     return proof_->polled_count() == 0 ? Verdict::pass : poll(call);
@@ -54,13 +55,13 @@ class Chain : public Traced {
   void traverse(Visitor& visit) const noexcept override;
 
  protected:
-  // An object that the chain guards has died.
-  virtual void on_bereaved() noexcept {}
+  // Called when an object that the chain holds weakly has died.
+  virtual void on_dependency_dead() noexcept {}
 
  private:
   bool sort_checks();
-  bool watch_mortals();
-  static PyObject* mourn(PyObject* capsule, PyObject* weak_reference) noexcept;
+  bool watch_weak_dependencies();
+  static PyObject* on_referent_dead(PyObject* capsule, PyObject* weak_reference) noexcept;
   void prove(const Call& call) noexcept;
   [[nodiscard]] Verdict poll(const Call& call) const noexcept;
 
@@ -71,7 +72,8 @@ class Chain : public Traced {
   std::vector<const Check*> on_arguments_;
   std::vector<Check> checks_;
   Layout layout_;
-  // Hidden from the collector, which calls back only through references that it thinks alive.
+  // Weak references with a callback. They are not traversed, since the collector skips the callback
+  // of a weak reference that it takes for garbage.
   std::vector<Ref> watches_;
   Ref capsule_;  // points to this chain, for the callback of those watches
 };

@@ -3,8 +3,8 @@
 namespace pyhook {
 namespace {
 
-// Up to here there is one tree. A larger set is a list of trees that halve in size, so that
-// adding a chain between lookups does not rebuild them all.
+// A set of up to this many chains is one tree. A larger set is a list of trees that halve in size,
+// so that adding a chain between lookups does not rebuild them all.
 constexpr std::size_t kAlwaysRebuilt = 128;
 
 }  // namespace
@@ -26,11 +26,11 @@ void ChainSet::reopen(Gc<Tree>& tree) {
   tree = tree->older();
 }
 
-void ChainSet::note_death() {
+void ChainSet::note_dead_chain() {
   if (++dead_ * 4 < held_ && held_ > kAlwaysRebuilt) {
     return;
   }
-  // Freeing a chain can run any code, so the old ones go only once all is in place.
+  // Freeing a chain can run any code, so the old ones are freed only after the update.
   const Gc<Tree> old_tree = tree_;
   while (tree_) {
     reopen(tree_);

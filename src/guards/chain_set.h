@@ -13,12 +13,13 @@ class ChainSet {
 
   // False if an exception is set.
   [[nodiscard]] bool add(const Gc<Chain>& chain);
-  // After a chain of this set has died.
-  void note_death();
+  // Call this after a chain of this set has died.
+  void note_dead_chain();
   // Kills and drops every chain.
   void clear() noexcept;
 
-  // Hold it for the whole lookup. Null if an exception is set.
+  // The caller holds the tree for the whole lookup, since a guard may reset the set. Null if an
+  // exception is set.
   [[nodiscard]] Gc<Tree> tree() noexcept {
     if (stale_) [[unlikely]] {
       return rebuild();

@@ -10,7 +10,7 @@ struct Errors {
   PyObject* fallback;
 };
 
-// Made by the first call, which is at import, and kept for good.
+// The classes are made by the first call, which is at import, and are never released.
 inline const Errors& errors() noexcept {
   static const Errors all{
       .guard_mismatch = PyErr_NewExceptionWithDoc(

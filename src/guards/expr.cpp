@@ -9,7 +9,7 @@ namespace {
 
 using Kind = Expr::Kind;
 
-// Negative if any number will do.
+// The number of operands that a kind takes; negative if any number will do.
 int operand_count(Kind kind) noexcept {
   if (kind == Kind::call) {
     return -1;
@@ -37,7 +37,7 @@ Ref or_missing(PyObject* found) noexcept {
   return Ref::borrow(found != nullptr ? found : missing());
 }
 
-// As the interpreter reads a global: a dict subclass gets to answer for itself.
+// Reads a global as the interpreter does, which calls a dict subclass's __getitem__.
 Ref read_namespace(PyObject* mapping, PyObject* name) noexcept {
   if (PyDict_CheckExact(mapping)) {
     return or_missing(PyDict_GetItemWithError(mapping, name));
@@ -109,7 +109,7 @@ Expr::Expr(Kind kind, PyObject* payload, std::vector<Gc<Expr>> operands) noexcep
   if (kind == Kind::object) {
     object_ = Weak(payload);
   } else if (payload_is_name(kind)) {
-    // Interned, so that equal names are one object.
+    // The name is interned, so that equal names are one object.
     payload = Ref::borrow(payload).release();
     PyUnicode_InternInPlace(&payload);
     payload_ = Ref::steal(payload);
@@ -140,8 +140,9 @@ Ref Expr::apply(std::span<PyObject* const> inputs, const Call& call) const noexc
     case Kind::constant:
       return payload_;
     case Kind::object:
-      return object_.get() != nullptr ? Ref::borrow(object_.get())
-                                      : refuse(PyExc_ReferenceError, "the object is gone", nullptr);
+      return object_.get() != nullptr
+                 ? Ref::borrow(object_.get())
+                 : refuse(PyExc_ReferenceError, "the guarded object has been freed", nullptr);
     case Kind::global: {
       Ref value = read_global(call.globals, call.builtins, payload_.get());
       return value.get() != missing()
@@ -149,8 +150,9 @@ Ref Expr::apply(std::span<PyObject* const> inputs, const Call& call) const noexc
                  : refuse(PyExc_NameError, "name %R is not defined", payload_.get());
     }
     case Kind::function:
-      return call.function != nullptr ? Ref::borrow(as_object(call.function))
-                                      : refuse(PyExc_TypeError, "there is no function", nullptr);
+      return call.function != nullptr
+                 ? Ref::borrow(as_object(call.function))
+                 : refuse(PyExc_TypeError, "this call has no function object", nullptr);
     case Kind::attribute:
       return Ref::steal(PyObject_GetAttr(inputs[0], payload_.get()));
     case Kind::item:

@@ -45,10 +45,11 @@ class Expr final : public Traced {
   }
   [[nodiscard]] std::span<const Gc<Expr>> operands() const noexcept { return operands_; }
   [[nodiscard]] const Weak& object() const noexcept { return object_; }
-  // Equal for expressions that are the same as each other.
+  // A hash that is equal for equal expressions.
   [[nodiscard]] std::uint64_t fingerprint() const noexcept { return fingerprint_; }
 
-  // One step, given the operands' values; not for a local. Null if an exception is set.
+  // Evaluates this node, given its operands' values. It must not be a local. Null if an exception
+  // is set.
   [[nodiscard]] Ref apply(std::span<PyObject* const> inputs, const Call& call) const noexcept;
   // The same for a local, whose place has been looked up.
   [[nodiscard]] Ref read_local(Layout::Place place, const Call& call) const noexcept;
@@ -63,7 +64,7 @@ class Expr final : public Traced {
   std::uint64_t fingerprint_;
 };
 
-// The cell of that number, or null if `function` is none or has no such cell.
+// The cell of that number, or null if `function` is not a function or has no such cell.
 PyObject* closure_cell(PyObject* function, Py_ssize_t index) noexcept;
 
 }  // namespace pyhook

@@ -27,7 +27,7 @@ class ShapePattern {
     return true;
   }
 
-  // Over the axes of fixed size only, so that it is equal for all shapes that match.
+  // Hashes only the axes of fixed size, so that the hash is equal for all shapes that match.
   [[nodiscard]] std::uint64_t hash(Extents shape) const noexcept {
     std::uint64_t hash = shape.size();
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {

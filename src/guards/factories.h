@@ -19,7 +19,7 @@ constexpr BranchKey key_in(Family family, std::uint64_t hash, std::uint64_t vari
 
 // The other guard, if it is of the same class as `self`.
 template <class T>
-const T* twin_of(const T& /*self*/, const Guard& other) noexcept {
+const T* cast_like(const T& /*self*/, const Guard& other) noexcept {
   return dynamic_cast<const T*>(&other);
 }
 
@@ -44,7 +44,9 @@ Gc<Guard> keys_guard(PyObject* dict, PyObject* project);
 Gc<Guard> dtype_guard(PyObject* dtype, bool numpy_only);
 Gc<Guard> shape_guard(Dims dims, bool numpy_only);
 Gc<Guard> no_allocation_guard();
-// The type of `example`, and its dtype and rank if it is a tensor.
+// What that guard decides for a tensor of any library.
+bool lacks_allocation(const TensorView& view) noexcept;
+// Checks the type of `example`, and its dtype and rank if it is a tensor.
 Gc<Guard> kind_guard(PyObject* example);
 Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims);
 // `copy` is a private, C-contiguous array. `equal(value, copy)` decides for another dtype.

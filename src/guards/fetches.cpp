@@ -2,7 +2,7 @@
 
 namespace pyhook {
 
-Source Fetches::add(const Expr& expr, const Layout& layout) {
+ValueIndex Fetches::add(const Expr& expr, const Layout& layout) {
   Fetch fetch{.expr = &expr, .cell = 0, .inputs = {}};
   if (expr.kind() == Expr::Kind::local) {
     const Layout::Place place = layout.find(expr.payload()).value_or(Layout::Place{true, -1});
@@ -17,14 +17,14 @@ Source Fetches::add(const Expr& expr, const Layout& layout) {
   for (const Gc<Expr>& operand : expr.operands()) {
     fetch.inputs.push_back(add(*operand, layout));
   }
-  for (auto [twin, end] = by_fingerprint_.equal_range(expr.fingerprint()); twin != end; ++twin) {
-    const Fetch& other = fetches_[twin->second];
+  for (auto [peer, end] = by_fingerprint_.equal_range(expr.fingerprint()); peer != end; ++peer) {
+    const Fetch& other = fetches_[peer->second];
     if (other.expr->kind() == expr.kind() && other.expr->payload() == expr.payload() &&
         other.inputs == fetch.inputs) {
-      return added_[&expr] = twin->second;
+      return added_[&expr] = peer->second;
     }
   }
-  const auto source = static_cast<Source>(fetches_.size());
+  const auto source = static_cast<ValueIndex>(fetches_.size());
   fetches_.push_back(std::move(fetch));
   by_fingerprint_.emplace(expr.fingerprint(), source);
   return added_[&expr] = source;
@@ -35,14 +35,14 @@ void Fetches::seal() noexcept {
   decltype(by_fingerprint_)().swap(by_fingerprint_);
 }
 
-PyObject* Values::fetch(Source source) noexcept {
-  Held& held = held_[source];
+PyObject* Values::fetch(ValueIndex source) noexcept {
+  Fetched& held = fetched_[source];
   if (std::exchange(held.tried, true)) {
     return held.value.get();
   }
   const Fetches::Fetch& fetch = fetches_.fetches_[source];
   boost::container::small_vector<PyObject*, 4> inputs;
-  for (const Source input : fetch.inputs) {
+  for (const ValueIndex input : fetch.inputs) {
     if (inputs.emplace_back(get(input)) == nullptr) {
       return nullptr;
     }

@@ -13,13 +13,13 @@
 namespace pyhook {
 
 // A fetch's index, or ~index for an argument, which needs no fetch.
-using Source = std::int32_t;
+using ValueIndex = std::int32_t;
 
 // Borrows the expressions.
 class Fetches {
  public:
   // Every local in the expression has a place in the layout.
-  Source add(const Expr& expr, const Layout& layout);
+  ValueIndex add(const Expr& expr, const Layout& layout);
   // Frees what only `add` needs.
   void seal() noexcept;
   [[nodiscard]] bool empty() const noexcept { return fetches_.empty(); }
@@ -30,44 +30,44 @@ class Fetches {
   struct Fetch {
     const Expr* expr;
     int cell;  // for a free variable
-    boost::container::small_vector<Source, 2> inputs;
+    boost::container::small_vector<ValueIndex, 2> inputs;
   };
 
   std::vector<Fetch> fetches_;
-  std::unordered_map<const Expr*, Source> added_;
-  std::unordered_multimap<std::uint64_t, Source> by_fingerprint_;
+  std::unordered_map<const Expr*, ValueIndex> added_;
+  std::unordered_multimap<std::uint64_t, ValueIndex> by_fingerprint_;
 };
 
 // The values of one lookup, each fetched when it is first needed.
 class Values {
  public:
   Values(const Fetches& fetches, const Call& call)
-      : fetches_(fetches), call_(call), held_(fetches.fetches_.size()) {}
+      : fetches_(fetches), call_(call), fetched_(fetches.fetches_.size()) {}
 
   // Null if it cannot be evaluated; an exception may then be set.
-  PyObject* get(Source source) noexcept {
+  PyObject* get(ValueIndex source) noexcept {
     return source < 0 ? call_.arguments[-1 - source] : fetch(source);
   }
 
  private:
-  struct Held {
+  struct Fetched {
     Ref value;
     bool tried = false;
   };
 
-  PyObject* fetch(Source source) noexcept;
+  PyObject* fetch(ValueIndex source) noexcept;
 
   static constexpr std::size_t kInline = 32;
   const Fetches& fetches_;
   const Call& call_;
-  boost::container::small_vector<Held, kInline> held_;
+  boost::container::small_vector<Fetched, kInline> fetched_;
 };
 
 // For a lookup that needs only arguments.
 class Arguments {
  public:
   explicit Arguments(const Call& call) noexcept : arguments_(call.arguments) {}
-  [[nodiscard]] PyObject* get(Source source) const noexcept { return arguments_[-1 - source]; }
+  [[nodiscard]] PyObject* get(ValueIndex source) const noexcept { return arguments_[-1 - source]; }
 
  private:
   PyObject* const* arguments_;

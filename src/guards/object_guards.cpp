@@ -1,5 +1,5 @@
+#include "cpython/stamps.h"
 #include "cpython/weak.h"
-#include "cpython/witness.h"
 #include "guards/factories.h"
 
 namespace pyhook {
@@ -11,10 +11,12 @@ class WeakGuard : public Guard {
   explicit WeakGuard(PyObject* object) noexcept : object_(object) {}
 
   [[nodiscard]] bool same_as(const Guard& other) const noexcept final {
-    return typeid(other) == typeid(*this) && object_.same_as(twin_of(*this, other)->object_);
+    return typeid(other) == typeid(*this) && object_.same_as(cast_like(*this, other)->object_);
   }
   [[nodiscard]] Ref expected() const noexcept final { return Ref::borrow(object_.get()); }
-  void list_mortals(std::vector<PyObject*>& mortals) const final { object_.list_mortal(mortals); }
+  void list_weak_dependencies(std::vector<PyObject*>& dependencies) const final {
+    object_.add_if_weak(dependencies);
+  }
   void traverse(Visitor& visit) const noexcept final { object_.traverse(visit); }
 
  protected:
@@ -94,8 +96,8 @@ class LengthGuard final : public Guard {
     return PyObject_Size(value) == length_;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
-    const auto* const twin = twin_of(*this, other);
-    return twin != nullptr && twin->length_ == length_;
+    const auto* const peer = cast_like(*this, other);
+    return peer != nullptr && peer->length_ == length_;
   }
   [[nodiscard]] std::optional<BranchKey> branch_key() const noexcept override {
     return key_in(Family::length, length_);
@@ -124,8 +126,8 @@ class PredicateGuard final : public Guard {
                                            : std::nullopt;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
-    const auto* const twin = twin_of(*this, other);
-    return twin != nullptr && twin->predicate_.get() == predicate_.get();
+    const auto* const peer = cast_like(*this, other);
+    return peer != nullptr && peer->predicate_.get() == predicate_.get();
   }
   [[nodiscard]] std::uint64_t fingerprint() const noexcept override {
     return address_of(predicate_.get());

@@ -32,7 +32,7 @@ class Prover {
     return read_[&expr] = value;
   }
 
-  // The object lives for as long as the proof is in use.
+  // Notes that the object lives for as long as the proof is in use.
   void outlives_proof(PyObject* object) { lasting_.insert(object); }
 
  private:
@@ -164,7 +164,7 @@ Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const C
     if (!passes) {
       on_known_values_.push_back({.guard = &guard, .value = *value});
     } else if (!*passes) {
-      refutation_ = check;
+      failed_check_ = check;
       break;
     } else if (guard.pins_identity()) {
       prover.outlives_proof(*value);
@@ -175,7 +175,7 @@ Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const C
 }
 
 Verdict Proof::poll(const Call& call) const noexcept {
-  // Held first, since a check may run code that drops the values of later ones.
+  // All values are held first, since a check may run code that drops the values of later ones.
   constexpr std::size_t kInline = 16;
   boost::container::small_vector<Ref, kInline> held;
   held.reserve(on_known_values_.size());

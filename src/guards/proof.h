@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "cpython/witness.h"
+#include "cpython/stamps.h"
 #include "guards/check.h"
 #include "guards/fetches.h"
 
@@ -19,11 +19,11 @@ class Proof {
     return call.globals == globals_ && call.builtins == builtins_ && witness_.holds();
   }
   // The check that failed, if one did.
-  [[nodiscard]] const Check* refutation() const noexcept { return refutation_; }
+  [[nodiscard]] const Check* failed_check() const noexcept { return failed_check_; }
   [[nodiscard]] std::size_t polled_count() const noexcept {
     return on_known_values_.size() + on_expressions_.size();
   }
-  // Runs the checks that could not be proved. Only straight after `holds`.
+  // Runs the checks that could not be proved. Call it only straight after `holds`.
   [[nodiscard]] Verdict poll(const Call& call) const noexcept;
 
  private:
@@ -33,13 +33,13 @@ class Proof {
   };
   struct OnExpression {
     const Guard* guard;
-    Source source;
+    ValueIndex source;
   };
 
   PyObject* globals_;
   PyObject* builtins_;
-  Witness witness_;
-  const Check* refutation_ = nullptr;
+  StampWitness witness_;
+  const Check* failed_check_ = nullptr;
   std::vector<OnKnownValue> on_known_values_;
   std::vector<OnExpression> on_expressions_;
   Fetches fetches_;

@@ -53,7 +53,7 @@ Found find(const Tree& tree, const Layout& layout, const Call& call) noexcept {
 Found find_strictly(const Tree& tree, const Layout& layout, const Call& call) noexcept {
   const Found fast = tree.find(call);
   const Found slow = fast.error ? fast : find(tree, layout, call);
-  // A reset, from a guard or another thread, may have come between the two.
+  // A reset, from a guard or another thread, may have come between the two lookups.
   const auto died = [](const Found& found) {
     return found.chain != nullptr && found.chain->is_dead();
   };

@@ -19,9 +19,9 @@ Verdict KindGuard::check(PyObject* value) const noexcept {
 }
 
 bool KindGuard::same_as(const Guard& other) const noexcept {
-  const auto* const twin = twin_of(*this, other);
-  return twin != nullptr && twin->type_.same_as(type_) && twin->dtype_.get() == dtype_.get() &&
-         twin->rank_ == rank_;
+  const auto* const peer = cast_like(*this, other);
+  return peer != nullptr && peer->type_.same_as(type_) && peer->dtype_.get() == dtype_.get() &&
+         peer->rank_ == rank_;
 }
 
 std::optional<BranchKey> KindGuard::branch_key() const noexcept {

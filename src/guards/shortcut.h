@@ -12,7 +12,7 @@ namespace pyhook {
 // What `kind_guard` checks.
 class KindGuard final : public Guard {
  public:
-  // `dtype` is null for a value that is no tensor, or has no dtype or shape.
+  // `dtype` is null for a value that is not a tensor, or has no dtype or shape.
   KindGuard(PyTypeObject* type, PyObject* dtype, std::size_t rank) noexcept
       : type_(as_object(type)), dtype_(Ref::borrow(dtype)), rank_(rank) {}
 
@@ -23,7 +23,9 @@ class KindGuard final : public Guard {
     return address_of(Py_TYPE(value));
   }
   [[nodiscard]] Ref expected() const noexcept override { return Ref::borrow(type_.get()); }
-  void list_mortals(std::vector<PyObject*>& mortals) const override { type_.list_mortal(mortals); }
+  void list_weak_dependencies(std::vector<PyObject*>& dependencies) const override {
+    type_.add_if_weak(dependencies);
+  }
   void traverse(Visitor& visit) const noexcept override {
     type_.traverse(visit);
     visit(dtype_);
@@ -43,7 +45,7 @@ class Shortcut {
   // Never matches if the chain has any other check.
   Shortcut(Chain& chain, const Layout& layout);
 
-  // Null says nothing: the chain may match all the same.
+  // Null is inconclusive: the full search may still find the chain.
   [[nodiscard]] Chain* match(const Call& call) const noexcept {
     if (chain_ == nullptr) {
       return nullptr;
@@ -56,7 +58,7 @@ class Shortcut {
         return nullptr;
       }
     }
-    return chain_->is_dead() ? nullptr : chain_;  // it dies with any of the types
+    return chain_->is_dead() ? nullptr : chain_;  // it dies when any of the types does
   }
 
  private:

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "cpython/stack.h"
-#include "cpython/witness.h"
+#include "cpython/stamps.h"
 #include "guards/expr.h"
 #include "tensors/numpy.h"
 #include "tensors/numpy_values.h"
@@ -66,10 +66,10 @@ bool Snapshot::take(PyObject* value, PyObject* project) {
 
 bool Snapshot::take(PyObject* value, Progress& progress) {
   if (value == Py_None || PyBool_Check(value)) {
-    anchor_ = Weak(value);
+    referent_ = Weak(value);
     return true;
   }
-  anchor_ = Weak(as_object(Py_TYPE(value)));
+  referent_ = Weak(as_object(Py_TYPE(value)));
   if (is_scalar(value)) {
     kind_ = Kind::scalar;
   } else if (PyFloat_CheckExact(value)) {
@@ -150,7 +150,7 @@ bool Snapshot::take_other(PyObject* value, Progress& progress) {
     return false;
   }
   if (projection.get() == Py_None) {
-    anchor_ = Weak(value);
+    referent_ = Weak(value);
     return true;
   }
   kind_ = Kind::projected;
@@ -162,9 +162,9 @@ bool Snapshot::take_other(PyObject* value, Progress& progress) {
 
 Verdict Snapshot::matches(PyObject* value, Witness* witness) const noexcept {
   if (kind_ == Kind::identity) {
-    return verdict_of(anchor_.is(value));
+    return verdict_of(referent_.is(value));
   }
-  if (!anchor_.is(as_object(witness != nullptr ? witness->type_of(value) : Py_TYPE(value)))) {
+  if (!referent_.is(as_object(witness != nullptr ? witness->type_of(value) : Py_TYPE(value)))) {
     return Verdict::fail;
   }
   return value == payload_.get() && kind_ != Kind::projected ? Verdict::pass
@@ -245,7 +245,7 @@ Verdict Snapshot::matches_keys(PyObject* dict, Witness* witness) const noexcept 
 }
 
 Ref Snapshot::restore() const noexcept {
-  PyObject* const anchor = anchor_.get() != nullptr ? anchor_.get() : missing();
+  PyObject* const anchor = referent_.get() != nullptr ? referent_.get() : missing();
   if (kind_ < Kind::sequence) {
     return kind_ == Kind::identity ? Ref::borrow(anchor) : payload_;
   }
@@ -271,7 +271,7 @@ Ref Snapshot::restore() const noexcept {
 }
 
 bool Snapshot::same_as(const Snapshot& other) const noexcept {
-  if (kind_ != other.kind_ || !anchor_.same_as(other.anchor_)) {
+  if (kind_ != other.kind_ || !referent_.same_as(other.referent_)) {
     return false;
   }
   if (kind_ == Kind::array || kind_ == Kind::projected) {
@@ -281,15 +281,15 @@ bool Snapshot::same_as(const Snapshot& other) const noexcept {
                   : std::ranges::equal(items_, other.items_, &Snapshot::same_as);
 }
 
-void Snapshot::list_mortals(std::vector<PyObject*>& mortals) const {
-  anchor_.list_mortal(mortals);
+void Snapshot::list_weak_dependencies(std::vector<PyObject*>& dependencies) const {
+  referent_.add_if_weak(dependencies);
   for (const Snapshot& item : items_) {
-    item.list_mortals(mortals);
+    item.list_weak_dependencies(dependencies);
   }
 }
 
 void Snapshot::traverse(Visitor& visit) const noexcept {
-  anchor_.traverse(visit);
+  referent_.traverse(visit);
   visit(payload_);
   for (const Snapshot& item : items_) {
     item.traverse(visit);

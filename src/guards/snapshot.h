@@ -21,7 +21,7 @@ class Snapshot {
   [[nodiscard]] bool take(PyObject* value, PyObject* project);
 
   // With a witness, which needs `is_provable`, no Python code runs and `error` sets nothing: it
-  // says that the witness could not vouch for a read.
+  // says that the witness could not watch something that was read.
   [[nodiscard]] Verdict matches(PyObject* value, Witness* witness = nullptr) const noexcept;
   // For the snapshot of a tuple: whether the dict's keys are its items.
   [[nodiscard]] Verdict matches_keys(PyObject* dict, Witness* witness) const noexcept;
@@ -32,10 +32,11 @@ class Snapshot {
 
   [[nodiscard]] bool is_provable() const noexcept { return provable_; }
   [[nodiscard]] bool same_as(const Snapshot& other) const noexcept;
-  void list_mortals(std::vector<PyObject*>& mortals) const;
+  void list_weak_dependencies(std::vector<PyObject*>& dependencies) const;
   void traverse(Visitor& visit) const noexcept;
 
-  // Equal for values that match. Looks only so deep, and runs no Python code.
+  // A hash that is equal for values that match. It looks only at the outer levels, and runs no
+  // Python code.
   static std::uint64_t hash(PyObject* value, int depth = 0) noexcept;
 
  private:
@@ -65,7 +66,7 @@ class Snapshot {
 
   Kind kind_ = Kind::identity;
   bool provable_ = true;
-  Weak anchor_;                  // the object itself for an identity; its exact type otherwise
+  Weak referent_;                // the object itself for an identity; its exact type otherwise
   Ref payload_;                  // the immutable value, the array's copy, or the projection
   std::vector<Snapshot> items_;  // for a dict, keys and values in turn
 };

@@ -30,9 +30,9 @@ class DtypeGuard final : public Guard {
     return verdict == Verdict::pass ? same_dtype(view.dtype.get(), dtype_.get()) : verdict;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
-    const auto* const twin = twin_of(*this, other);
-    return twin != nullptr && twin->dtype_.get() == dtype_.get() &&
-           twin->numpy_only_ == numpy_only_;
+    const auto* const peer = cast_like(*this, other);
+    return peer != nullptr && peer->dtype_.get() == dtype_.get() &&
+           peer->numpy_only_ == numpy_only_;
   }
   [[nodiscard]] std::uint64_t fingerprint() const noexcept override {
     return address_of(dtype_.get());
@@ -56,8 +56,8 @@ class ShapeGuard final : public Guard {
                                     : verdict;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
-    const auto* const twin = twin_of(*this, other);
-    return twin != nullptr && twin->shape_ == shape_ && twin->numpy_only_ == numpy_only_;
+    const auto* const peer = cast_like(*this, other);
+    return peer != nullptr && peer->shape_ == shape_ && peer->numpy_only_ == numpy_only_;
   }
   [[nodiscard]] std::optional<BranchKey> branch_key() const noexcept override {
     return key_in(Family::shape, shape_.hash(shape_.sizes()), shape_.varying_axes());
@@ -78,17 +78,15 @@ class NoAllocationGuard final : public Guard {
   Verdict check(PyObject* value) const noexcept override {
     TensorView view;
     const Verdict verdict = read_tensor(value, view);
-    return verdict == Verdict::pass
-               ? verdict_of(view.kind == TensorView::Kind::other || !view.allocated)
-               : verdict;
+    return verdict == Verdict::pass ? verdict_of(lacks_allocation(view)) : verdict;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
-    return twin_of(*this, other) != nullptr;
+    return cast_like(*this, other) != nullptr;
   }
   [[nodiscard]] std::uint64_t fingerprint() const noexcept override { return 0; }
 };
 
-// All of a view that is compared as it stands.
+// The fields of a view that must be equal.
 struct Traits {
   explicit Traits(const TensorView& view) noexcept
       : kind(view.kind),
@@ -129,12 +127,12 @@ class TensorGuard : public Guard {
                                    : Verdict::fail;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept final {
-    const auto* const twin = twin_of(*this, other);
-    return twin != nullptr && twin->type_.same_as(type_) && twin->traits_ == traits_ &&
-           twin->dtype_.get() == dtype_.get() && twin->shape_ == shape_ &&
-           twin->strides_ == strides_;
+    const auto* const peer = cast_like(*this, other);
+    return peer != nullptr && peer->type_.same_as(type_) && peer->traits_ == traits_ &&
+           peer->dtype_.get() == dtype_.get() && peer->shape_ == shape_ &&
+           peer->strides_ == strides_;
   }
-  // One family for each library, so that hashing can rely on its reader.
+  // Each library has its own family, so that hashing can rely on its reader.
   [[nodiscard]] std::optional<BranchKey> branch_key() const noexcept final {
     return key_in(Family::tensor, shape_.hash(shape_.sizes()),
                   mix(shape_.varying_axes(), address_of(reader_)));
@@ -146,7 +144,9 @@ class TensorGuard : public Guard {
     }
     return hash_shape(view.shape);
   }
-  void list_mortals(std::vector<PyObject*>& mortals) const final { type_.list_mortal(mortals); }
+  void list_weak_dependencies(std::vector<PyObject*>& dependencies) const final {
+    type_.add_if_weak(dependencies);
+  }
   void traverse(Visitor& visit) const noexcept final {
     type_.traverse(visit);
     visit(dtype_);
@@ -177,7 +177,7 @@ class TensorGuard : public Guard {
   Weak type_;
 };
 
-// The same, straight from the array's struct.
+// A TensorGuard for NumPy, which reads the array's struct directly.
 class ArrayGuard : public TensorGuard {
  public:
   using TensorGuard::TensorGuard;
@@ -196,7 +196,7 @@ class ArrayGuard : public TensorGuard {
   }
 };
 
-// The same again for the commonest case: a plain ndarray of fixed shape, with no branch per axis.
+// An ArrayGuard for the commonest case: a plain ndarray of fixed shape, with no branch per axis.
 template <int kRank>
 class FixedArrayGuard final : public ArrayGuard {
  public:
@@ -257,6 +257,10 @@ Gc<Guard> dtype_guard(PyObject* dtype, bool numpy_only) {
 
 Gc<Guard> shape_guard(Dims dims, bool numpy_only) {
   return make_gc<ShapeGuard>(std::move(dims), numpy_only);
+}
+
+bool lacks_allocation(const TensorView& view) noexcept {
+  return view.kind == TensorView::Kind::other || !view.allocated;
 }
 
 Gc<Guard> no_allocation_guard() { return make_gc<NoAllocationGuard>(); }

@@ -77,7 +77,7 @@ class Search {
 
 Tree::Tree(Gc<Tree> older, std::vector<Gc<Chain>> chains, const Layout& layout)
     : older_(std::move(older)),
-      nodes_(grow_nodes(chains, layout, fetches_)),
+      nodes_(build_nodes(chains, layout, fetches_)),
       chains_(std::move(chains)) {
   fetches_.seal();
   if (!older_ && !chains_.empty()) {

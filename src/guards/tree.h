@@ -18,7 +18,7 @@ struct Found {
 
 struct Step {
   const Guard* guard;
-  Source source;
+  ValueIndex source;
 };
 
 struct Node;
@@ -69,7 +69,7 @@ class Tree final : public Traced {
   std::vector<Gc<Chain>> chains_;
 };
 
-std::vector<std::unique_ptr<Node>> grow_nodes(std::span<const Gc<Chain>> chains,
-                                              const Layout& layout, Fetches& fetches);
+std::vector<std::unique_ptr<Node>> build_nodes(std::span<const Gc<Chain>> chains,
+                                               const Layout& layout, Fetches& fetches);
 
 }  // namespace pyhook

@@ -9,9 +9,9 @@
 namespace pyhook {
 namespace {
 
-// Bounds the search's recursion. Chains that still share checks this deep run them apart.
+// Bounds the search's recursion. Chains that still share checks this deep each run their own.
 constexpr int kDeepestFork = 48;
-// Each one is fetched on every call, so only the first few are worth a branch.
+// State that the tree branches on is fetched on every call, so only the first few are worth it.
 constexpr int kMostLiftedChecks = 2;
 
 // The steps of one chain that no node has taken yet.
@@ -84,7 +84,7 @@ std::vector<Path> lay_paths(std::span<const Gc<Chain>> chains, const Layout& lay
   return paths;
 }
 
-// By their next step, keeping their order.
+// Groups chains by their next step, keeping their order.
 std::vector<Paths> group(const Paths& paths, bool share) {
   constexpr int kMostCompared = 4;  // guards that differ may all have one fingerprint
   std::vector<Paths> groups;
@@ -92,11 +92,11 @@ std::vector<Paths> group(const Paths& paths, bool share) {
   for (Path* const path : paths) {
     const Step& step = path->next();
     auto& candidates = by_fingerprint[mix(step.guard->fingerprint(), step.source)];
-    const auto twin = std::ranges::find_if(candidates, [&](std::size_t index) {
+    const auto peer = std::ranges::find_if(candidates, [&](std::size_t index) {
       return same_step(groups[index].front()->next(), step);
     });
-    if (twin != candidates.end()) {
-      groups[*twin].push_back(path);
+    if (peer != candidates.end()) {
+      groups[*peer].push_back(path);
       continue;
     }
     if (share && candidates.size() < kMostCompared) {
@@ -125,7 +125,7 @@ Switch make_switch(const std::vector<const Node*>& children) {
 }
 
 void attach(Node& node, const std::vector<const Node*>& children) {
-  std::map<std::pair<Source, std::uint64_t>, std::vector<const Node*>> families;
+  std::map<std::pair<ValueIndex, std::uint64_t>, std::vector<const Node*>> families;
   for (const Node* const child : children) {
     const Step& step = child->steps.front();
     if (const auto key = step.guard->branch_key()) {
@@ -135,7 +135,7 @@ void attach(Node& node, const std::vector<const Node*>& children) {
     }
   }
   for (const auto& [subject, members] : families) {
-    // Trying two in turn costs no more than hashing.
+    // Trying two children in turn costs no more than hashing.
     if (members.size() > 2) {
       node.switches.push_back(make_switch(members));
     } else {
@@ -180,8 +180,8 @@ const Node* grow(const Paths& paths, int depth, std::vector<std::unique_ptr<Node
 
 }  // namespace
 
-std::vector<std::unique_ptr<Node>> grow_nodes(std::span<const Gc<Chain>> chains,
-                                              const Layout& layout, Fetches& fetches) {
+std::vector<std::unique_ptr<Node>> build_nodes(std::span<const Gc<Chain>> chains,
+                                               const Layout& layout, Fetches& fetches) {
   std::vector<Path> paths = lay_paths(chains, layout, fetches);
   Paths all;
   for (Path& path : paths) {

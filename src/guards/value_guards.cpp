@@ -1,4 +1,4 @@
-#include "cpython/witness.h"
+#include "cpython/stamps.h"
 #include "guards/factories.h"
 #include "guards/snapshot.h"
 #include "tensors/numpy.h"
@@ -18,12 +18,12 @@ class SnapshotGuard : public Guard {
       : snapshot_(std::move(snapshot)), hash_(hash) {}
 
   [[nodiscard]] bool same_as(const Guard& other) const noexcept final {
-    return typeid(other) == typeid(*this) && snapshot_.same_as(twin_of(*this, other)->snapshot_);
+    return typeid(other) == typeid(*this) && snapshot_.same_as(cast_like(*this, other)->snapshot_);
   }
   [[nodiscard]] std::uint64_t fingerprint() const noexcept final { return hash_; }
   [[nodiscard]] Ref expected() const noexcept final { return snapshot_.restore(); }
-  void list_mortals(std::vector<PyObject*>& mortals) const final {
-    snapshot_.list_mortals(mortals);
+  void list_weak_dependencies(std::vector<PyObject*>& dependencies) const final {
+    snapshot_.list_weak_dependencies(dependencies);
   }
   void traverse(Visitor& visit) const noexcept final { snapshot_.traverse(visit); }
 
@@ -52,7 +52,7 @@ class ValueGuard final : public SnapshotGuard {
   }
 };
 
-// In iteration order: an OrderedDict keeps an order of its own.
+// The keys in iteration order. An OrderedDict keeps an order of its own.
 Ref keys_of(PyObject* mapping) noexcept {
   const Ref iterator = Ref::steal(PyODict_Check(mapping) ? PyODict_Type.tp_iter(mapping)
                                                          : PyDict_Type.tp_iter(mapping));

@@ -22,7 +22,7 @@ struct Constant {
 // Compiled code counts offsets in words.
 constexpr std::size_t in_words(std::size_t bytes) noexcept { return bytes / sizeof(Word); }
 
-using Form = Layout::Form;
+using Form = ValueLayout::Form;
 
 constexpr auto kConstants = std::to_array<Constant>({
     {"form_constant", Form::constant},

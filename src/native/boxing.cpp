@@ -1,4 +1,4 @@
-// The converter's way back: from words to Python values.
+// The half of Converter that turns words into Python values.
 #include <cstring>
 
 #include "cpython/compat.h"
@@ -9,9 +9,9 @@
 namespace pyhook::native {
 namespace {
 
-using Form = Layout::Form;
+using Form = ValueLayout::Form;
 
-Ref box_scalar(const Layout& layout, const Word* words) noexcept {
+Ref box_scalar(const ValueLayout& layout, const Word* words) noexcept {
   PyTypeObject* const type = cpython::as_type(layout.object.get());
   Ref scalar = Ref::steal(type->tp_alloc(type, 0));
   if (scalar) {
@@ -20,7 +20,7 @@ Ref box_scalar(const Layout& layout, const Word* words) noexcept {
   return scalar;
 }
 
-Ref box_array(const Layout& layout, const Word* words) noexcept {
+Ref box_array(const ValueLayout& layout, const Word* words) noexcept {
   auto* const owner = as_pointer<PyObject>(words[ArrayWords::kOwner]);
   if ((static_cast<std::uint64_t>(words[ArrayWords::kFlags]) & ArrayWords::kView) == 0) {
     return Ref::borrow(owner);
@@ -30,7 +30,7 @@ Ref box_array(const Layout& layout, const Word* words) noexcept {
 
 }  // namespace
 
-Ref Converter::box(const Layout& layout, const Word* words) {
+Ref Converter::box(const ValueLayout& layout, const Word* words) {
   switch (layout.form) {
     case Form::constant:
       return layout.object;
@@ -65,10 +65,10 @@ Ref Converter::box(const Layout& layout, const Word* words) {
   return box_list(layout, as_pointer<List>(words[0]));
 }
 
-Ref Converter::box_tuple(const Layout& layout, const Word* words) {
+Ref Converter::box_tuple(const ValueLayout& layout, const Word* words) {
   Ref tuple = Ref::steal(PyTuple_New(std::ssize(layout.children)));
   Py_ssize_t index = 0;
-  for (const Layout& child : layout.children) {
+  for (const ValueLayout& child : layout.children) {
     Ref item = tuple ? box(child, words) : Ref();
     if (!item) {
       return {};
@@ -79,9 +79,9 @@ Ref Converter::box_tuple(const Layout& layout, const Word* words) {
   return tuple;
 }
 
-Ref Converter::box_list(const Layout& layout, List* list) {
-  if (const Twins* const twins = twins_of(list)) {
-    return twins->boxed;
+Ref Converter::box_list(const ValueLayout& layout, List* list) {
+  if (const ListPair* const found = find_pair(list)) {
+    return found->boxed;
   }
   Ref boxed = box_items(*list);
   if (boxed && list->references > 1) {

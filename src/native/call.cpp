@@ -17,11 +17,11 @@ int read_reference(PyObject* object, void* reference) noexcept {
 }
 
 int read_layout(PyObject* description, void* layout) {
-  std::optional<Layout> parsed = Layout::parse(description);
+  std::optional<ValueLayout> parsed = ValueLayout::parse(description);
   if (!parsed) {
     return 0;
   }
-  *static_cast<Layout*>(layout) = std::move(*parsed);
+  *static_cast<ValueLayout*>(layout) = std::move(*parsed);
   return 1;
 }
 
@@ -29,14 +29,14 @@ int read_input(PyObject* description, void* address) {
   Input& input = *static_cast<Input*>(address);
   return PyArg_ParseTuple(description, "nO&O&O&O&", &input.parameter, read_reference, &input.root,
                           read_reference, &input.path, read_layout, &input.layout, read_reference,
-                          &input.misfit);
+                          &input.on_mismatch);
 }
 
-int read_site(PyObject* description, void* address) {
-  Site& site = *static_cast<Site*>(address);
-  return PyArg_ParseTuple(description, "O&O&O&O&", read_layout, &site.operands, read_layout,
-                          &site.result, read_reference, &site.perform, read_reference,
-                          &site.misfit);
+int read_slow_path(PyObject* description, void* address) {
+  SlowPath& slow_path = *static_cast<SlowPath*>(address);
+  return PyArg_ParseTuple(description, "O&O&O&O&", read_layout, &slow_path.operands, read_layout,
+                          &slow_path.result, read_reference, &slow_path.perform, read_reference,
+                          &slow_path.on_mismatch);
 }
 
 template <class T, int (*read)(PyObject*, void*)>
@@ -64,10 +64,11 @@ std::unique_ptr<Program> Program::parse(PyObject* description) {
   int irreversible_at = 0;
   if (PyArg_ParseTuple(description, "nO&OO&O&O&O&O&O&ppi", &address, read_reference,
                        &program->machine_code, &capsule, read_all<Input, read_input>,
-                       &program->inputs, read_layout, &program->result, read_all<Site, read_site>,
-                       &program->sites, read_all<Layout, read_layout>, &program->allocated,
-                       read_reference, &program->fallback, read_reference, &program->on_float_error,
-                       &recursive, &may_give_up, &irreversible_at) == 0) {
+                       &program->inputs, read_layout, &program->result,
+                       read_all<SlowPath, read_slow_path>, &program->slow_paths,
+                       read_all<ValueLayout, read_layout>, &program->allocated, read_reference,
+                       &program->fallback, read_reference, &program->on_float_error, &recursive,
+                       &may_give_up, &irreversible_at) == 0) {
     return nullptr;
   }
   void* const table = PyCapsule_GetPointer(capsule, nullptr);
@@ -88,12 +89,12 @@ std::unique_ptr<Program> Program::parse(PyObject* description) {
 void Program::traverse(Visitor& visit) const noexcept {
   for (const Input& input : inputs) {
     visit(input.root);
-    visit(input.misfit);
+    visit(input.on_mismatch);
   }
-  for (const Site& site : sites) {
-    site.operands.traverse(visit);
-    visit(site.perform);
-    visit(site.misfit);
+  for (const SlowPath& slow_path : slow_paths) {
+    slow_path.operands.traverse(visit);
+    visit(slow_path.perform);
+    visit(slow_path.on_mismatch);
   }
   result.traverse(visit);
   visit(on_float_error);

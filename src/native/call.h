@@ -1,4 +1,4 @@
-// What a kernel is made of, and one call of it.
+// The tables that a compiled function runs against, and the state of one call of it.
 #pragma once
 
 #include <vector>
@@ -19,16 +19,16 @@ struct Input {
   Py_ssize_t parameter = -1;  // where the path starts, if not at `root`
   Ref root;
   Ref path;  // a tuple of (is attribute, key)
-  Layout layout;
-  Ref misfit;  // raises; called with a value that does not fit
+  ValueLayout layout;
+  Ref on_mismatch;  // raises; called with a value that does not fit
 };
 
 // An operation that compiled code may leave to the interpreter.
-struct Site {
-  Layout operands;
-  Layout result;
-  Ref perform;  // (*operands) -> result
-  Ref misfit;   // raises; called with (can fall back, a result that does not fit)
+struct SlowPath {
+  ValueLayout operands;
+  ValueLayout result;
+  Ref perform;      // (*operands) -> result
+  Ref on_mismatch;  // raises; called with (can fall back, a result that does not fit)
 };
 
 struct Call;
@@ -44,11 +44,11 @@ struct Program {
   Code code = nullptr;
   Ref machine_code;  // keeps `code` mapped
   std::vector<Input> inputs;
-  Layout result;
-  std::vector<Site> sites;
-  std::vector<Layout> allocated;  // of the arrays, and the lists' items, that the code makes
-  Ref fallback;                   // the exception class
-  // (can fall back, overflow, underflow, invalid); null if NumPy would report none of them.
+  ValueLayout result;
+  std::vector<SlowPath> slow_paths;
+  std::vector<ValueLayout> allocated;  // of the arrays, and the lists' items, that the code makes
+  Ref fallback;                        // the exception class
+  // Takes (can fall back, overflow, underflow, invalid); null if NumPy would report none of them.
   Ref on_float_error;
   bool recursive = false;
   bool may_give_up = false;
@@ -70,14 +70,15 @@ struct Call {
     const Undo& undo = isolation.undo();
     return effects == 0 || (effects == Effects::kWroteArray && (undo.saved() || undo.bytes() == 0));
   }
-  // NumPy reports errors of float arithmetic, which the processor notes for free.
+  // NumPy has to report float errors, so the processor's flags are cleared before the code runs and
+  // read after it.
   void forget_float_errors() const noexcept;
   // False with an exception set.
   [[nodiscard]] bool report_float_errors(Word effects) noexcept;
 
   RecursionLimits limits;  // comes first, where compiled code looks for it
   const Program* program;
-  Word stranded_by = 0;  // the effects that kept a failed call from the interpreter
+  Word blocking_effects = 0;  // the effects that kept a failed call from the interpreter
   Isolation isolation;
 };
 

@@ -9,7 +9,7 @@
 namespace pyhook::native {
 namespace {
 
-using Form = Layout::Form;
+using Form = ValueLayout::Form;
 
 bool same_type_and_equal(PyObject* value, PyObject* expected) noexcept {
   if (value == expected) {
@@ -23,7 +23,7 @@ bool same_type_and_equal(PyObject* value, PyObject* expected) noexcept {
   return equal > 0;
 }
 
-bool same_layout(const Layout& left, const Layout& right) noexcept {
+bool same_layout(const ValueLayout& left, const ValueLayout& right) noexcept {
   return left.form == right.form && left.rank == right.rank && left.written == right.written &&
          left.dense_rows == right.dense_rows && left.writable == right.writable &&
          same_type_and_equal(left.object.get(), right.object.get()) &&
@@ -32,7 +32,7 @@ bool same_layout(const Layout& left, const Layout& right) noexcept {
 
 }  // namespace
 
-bool Converter::unbox(const Layout& layout, PyObject* value, Word* words) {
+bool Converter::unbox(const ValueLayout& layout, PyObject* value, Word* words) {
   PyObject* const object = layout.object.get();
   switch (layout.form) {
     case Form::constant:
@@ -86,7 +86,7 @@ bool Converter::unbox(const Layout& layout, PyObject* value, Word* words) {
   return false;
 }
 
-bool Converter::unbox_array(const Layout& layout, PyObject* value, Word* words) {
+bool Converter::unbox_array(const ValueLayout& layout, PyObject* value, Word* words) {
   if (Py_TYPE(value) != numpy_api.array_type()) {
     return false;
   }
@@ -121,7 +121,7 @@ bool Converter::unbox_array(const Layout& layout, PyObject* value, Word* words) 
   return true;
 }
 
-bool Converter::unbox_buffer(const Layout& layout, PyObject* value, Word* words) {
+bool Converter::unbox_buffer(const ValueLayout& layout, PyObject* value, Word* words) {
   if (as_object(Py_TYPE(value)) != PyTuple_GET_ITEM(layout.object.get(), 0)) {
     return false;
   }
@@ -147,12 +147,12 @@ bool Converter::unbox_buffer(const Layout& layout, PyObject* value, Word* words)
   return fits;
 }
 
-bool Converter::unbox_tuple(const Layout& layout, PyObject* value, Word* words) {
+bool Converter::unbox_tuple(const ValueLayout& layout, PyObject* value, Word* words) {
   if (!PyTuple_CheckExact(value) || PyTuple_GET_SIZE(value) != std::ssize(layout.children)) {
     return false;
   }
   Py_ssize_t index = 0;
-  for (const Layout& child : layout.children) {
+  for (const ValueLayout& child : layout.children) {
     if (!unbox(child, PyTuple_GET_ITEM(value, index++), words)) {
       return false;
     }
@@ -161,8 +161,8 @@ bool Converter::unbox_tuple(const Layout& layout, PyObject* value, Word* words) 
   return true;
 }
 
-bool Converter::unbox_choice(const Layout& layout, PyObject* value, Word* words) {
-  for (const Layout& child : layout.children) {
+bool Converter::unbox_choice(const ValueLayout& layout, PyObject* value, Word* words) {
+  for (const ValueLayout& child : layout.children) {
     if (unbox(child, value, words + 1)) {
       return true;
     }
@@ -174,27 +174,27 @@ bool Converter::unbox_choice(const Layout& layout, PyObject* value, Word* words)
   return false;
 }
 
-bool Converter::unbox_list(const Layout& layout, PyObject* value, Word* words) {
+bool Converter::unbox_list(const ValueLayout& layout, PyObject* value, Word* words) {
   if (!PyList_CheckExact(value)) {
     return false;
   }
   if (layout.written && isolation_ != nullptr) {
     isolation_->use_written_list();
   }
-  if (const Twins* const twins = twins_of(value)) {
-    if (same_layout(twins->layout->children.front(), layout.children.front())) {
+  if (const ListPair* const found = find_pair(value)) {
+    if (same_layout(found->layout->children.front(), layout.children.front())) {
       if (layout.written) {
-        if (twins->copied) {
+        if (found->copied) {
           return false;
         }
         seen_->lists[seen_->index.at(value)].layout = &layout;
       }
-      words[0] = as_word(twins->unboxed.get());
+      words[0] = as_word(found->unboxed.get());
       layout.retain(words);
       return true;
     }
-    if (layout.written || twins->layout->written) {
-      return false;  // two copies of it would drift apart
+    if (layout.written || found->layout->written) {
+      return false;  // a write to one of its two copies would not reach the other
     }
     seen_->lists[seen_->index.at(value)].copied = true;
   }
@@ -220,7 +220,7 @@ Converter::Seen& Converter::seen() {
   return *seen_;
 }
 
-const Converter::Twins* Converter::twins_of(const void* either) {
+const Converter::ListPair* Converter::find_pair(const void* either) {
   if (!seen_) {
     return nullptr;
   }
@@ -228,7 +228,7 @@ const Converter::Twins* Converter::twins_of(const void* either) {
   return found != seen_->index.end() ? &seen_->lists[found->second] : nullptr;
 }
 
-void Converter::pair(PyObject* boxed, List* unboxed, const Layout& layout) {
+void Converter::pair(PyObject* boxed, List* unboxed, const ValueLayout& layout) {
   Seen& known = seen();
   ++unboxed->references;
   known.lists.push_back({.boxed = Ref::borrow(boxed),

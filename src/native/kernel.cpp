@@ -21,8 +21,8 @@ struct Kernel {
   vectorcallfunc call;
   Program* program;
   Word undo_bytes;   // how much the next call may copy
-  bool always_undo;  // a call has needed it
-  bool retired;      // a call failed where no copy would have helped
+  bool always_undo;  // set once a call has needed the copy
+  bool disabled;     // a call failed where no copy would have helped
 };
 
 Kernel& as_kernel(PyObject* object) noexcept { return *reinterpret_cast<Kernel*>(object); }
@@ -54,7 +54,7 @@ class Words {
   ~Words() {
     const Word* words = words_;
     for (const Input& input : program_.inputs) {
-      if (input.layout.form == Layout::Form::array) {
+      if (input.layout.form == ValueLayout::Form::array) {
         const Ref dropped = Ref::steal(as_pointer<PyObject>(words[ArrayWords::kOwner]));
       } else if (input.layout.counted) {
         input.layout.release(words);
@@ -76,7 +76,7 @@ class Words {
         return false;
       }
       if (!converter.unbox(input.layout, value.get(), words)) {
-        const Ref raised = Ref::steal(PyObject_CallOneArg(input.misfit.get(), value.get()));
+        const Ref raised = Ref::steal(PyObject_CallOneArg(input.on_mismatch.get(), value.get()));
         return false;
       }
       words += input.layout.width;
@@ -132,11 +132,11 @@ Word run_and_budget_undo(Kernel& kernel, Call& call, const Words& words) noexcep
 void clean_up_after_failure(Kernel& kernel, Call& call, Converter& converter) {
   const Undo& undo = call.isolation.undo();
   const bool falls_back = PyErr_ExceptionMatches(kernel.program->fallback.get()) != 0;
-  if (call.stranded_by != 0) {
-    kernel.retired = call.stranded_by != Effects::kWroteArray || kernel.always_undo ||
-                     undo.bytes() > Undo::kMostBytes;
+  if (call.blocking_effects != 0) {
+    kernel.disabled = call.blocking_effects != Effects::kWroteArray || kernel.always_undo ||
+                      undo.bytes() > Undo::kMostBytes;
   }
-  if ((falls_back && !call.isolation.refused()) || call.stranded_by != 0) {
+  if ((falls_back && !call.isolation.refused()) || call.blocking_effects != 0) {
     kernel.always_undo = true;
     kernel.undo_bytes = Undo::kMostBytes;
   }
@@ -156,7 +156,7 @@ void clean_up_after_failure(Kernel& kernel, Call& call, Converter& converter) {
 
 Ref run(Kernel& kernel, PyObject* const* arguments, Py_ssize_t count) {
   const Program& program = *kernel.program;
-  if (kernel.retired) {
+  if (kernel.disabled) {
     PyErr_SetString(program.fallback.get(), "an earlier call could not finish in compiled code");
     return {};
   }
@@ -230,7 +230,7 @@ Ref make_kernel(PyObject* description) {
   kernel->program = program.release();
   kernel->undo_bytes = Undo::kMostBytes;
   kernel->always_undo = false;
-  kernel->retired = false;
+  kernel->disabled = false;
   PyObject_GC_Track(kernel);
   return Ref::steal(as_object(kernel));
 }

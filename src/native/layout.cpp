@@ -7,13 +7,14 @@
 namespace pyhook::native {
 namespace {
 
-bool is_reference(Layout::Form form) noexcept {
-  return form == Layout::Form::array || form == Layout::Form::list || form == Layout::Form::boxed;
+bool is_reference(ValueLayout::Form form) noexcept {
+  return form == ValueLayout::Form::array || form == ValueLayout::Form::list ||
+         form == ValueLayout::Form::boxed;
 }
 
 // Calls `change` on each word that is a counted reference.
 template <class Change>
-void each_reference(const Layout& layout, const Word* words, Change change) noexcept {
+void each_reference(const ValueLayout& layout, const Word* words, Change change) noexcept {
   if (!layout.counted) {
     return;
   }
@@ -21,10 +22,10 @@ void each_reference(const Layout& layout, const Word* words, Change change) noex
     if (words[0] != 0) {
       change(layout.form, words[0]);
     }
-  } else if (layout.form == Layout::Form::choice) {
+  } else if (layout.form == ValueLayout::Form::choice) {
     each_reference(layout.children[static_cast<std::size_t>(words[0])], words + 1, change);
   } else {
-    for (const Layout& child : layout.children) {
+    for (const ValueLayout& child : layout.children) {
       each_reference(child, words, change);
       words += child.width;
     }
@@ -33,8 +34,8 @@ void each_reference(const Layout& layout, const Word* words, Change change) noex
 
 }  // namespace
 
-std::optional<Layout> Layout::parse(PyObject* description) {
-  Layout layout;
+std::optional<ValueLayout> ValueLayout::parse(PyObject* description) {
+  ValueLayout layout;
   int form = 0;
   int dense_rows = 0;
   int writable = 0;
@@ -52,18 +53,18 @@ std::optional<Layout> Layout::parse(PyObject* description) {
   layout.writable = writable != 0;
   layout.written = written != 0;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(children); ++index) {
-    std::optional<Layout> child = parse(PyTuple_GET_ITEM(children, index));
+    std::optional<ValueLayout> child = parse(PyTuple_GET_ITEM(children, index));
     if (!child) {
       return std::nullopt;
     }
     layout.children.push_back(std::move(*child));
   }
   layout.counted =
-      is_reference(layout.form) || std::ranges::any_of(layout.children, &Layout::counted);
+      is_reference(layout.form) || std::ranges::any_of(layout.children, &ValueLayout::counted);
   return layout;
 }
 
-void Layout::retain(const Word* words) const noexcept {
+void ValueLayout::retain(const Word* words) const noexcept {
   each_reference(*this, words, [](Form holder, Word reference) {
     if (holder == Form::list) {
       ++as_pointer<List>(reference)->references;
@@ -73,7 +74,7 @@ void Layout::retain(const Word* words) const noexcept {
   });
 }
 
-void Layout::release(const Word* words) const noexcept {
+void ValueLayout::release(const Word* words) const noexcept {
   each_reference(*this, words, [](Form holder, Word reference) {
     if (holder == Form::list) {
       release_list(as_pointer<List>(reference));
@@ -83,9 +84,9 @@ void Layout::release(const Word* words) const noexcept {
   });
 }
 
-void Layout::traverse(Visitor& visit) const noexcept {
+void ValueLayout::traverse(Visitor& visit) const noexcept {
   visit(object);
-  for (const Layout& child : children) {
+  for (const ValueLayout& child : children) {
     child.traverse(visit);
   }
 }

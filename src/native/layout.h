@@ -1,5 +1,5 @@
 // How a Python value is laid out in the 8-byte words that compiled code takes and returns.
-// pyhook/backends/numba/_layouts.py is the other side of this contract.
+// pyhook/backends/numba/_layouts.py describes each value in these terms.
 #pragma once
 
 #include <pyhook/traced.h>
@@ -20,7 +20,7 @@ T* as_pointer(Word word) noexcept {
 
 inline Word as_word(const void* pointer) noexcept { return std::bit_cast<Word>(pointer); }
 
-struct Layout {
+struct ValueLayout {
   enum class Form : std::uint8_t {
     constant,  // no words; `object` is the value
     boolean,   // 0 or 1; `object` is (false, true)
@@ -38,7 +38,7 @@ struct Layout {
   };
 
   // Parses (form, width, object, item size, rank, dense rows, writable, written, children).
-  static std::optional<Layout> parse(PyObject* description);
+  static std::optional<ValueLayout> parse(PyObject* description);
 
   // Adds or drops the references that `words` hold. Zeroed words hold none.
   void retain(const Word* words) const noexcept;
@@ -54,7 +54,7 @@ struct Layout {
   Word item_size = 0;
   Word width = 0;
   Ref object;
-  std::vector<Layout> children;
+  std::vector<ValueLayout> children;
 };
 
 // Offsets within an array's words. The strides follow the sizes.

@@ -6,10 +6,11 @@
 namespace pyhook::native {
 namespace {
 
-// No machine has room for more, and sizes below it cannot overflow when they are added.
+// No machine has room for more words than this, and sizes below it cannot overflow when they are
+// added.
 constexpr Word kMostWords = std::uint64_t{1} << 48U;
 
-std::size_t bytes(Word count, const Layout* item) noexcept {
+std::size_t bytes(Word count, const ValueLayout* item) noexcept {
   return static_cast<std::size_t>(count * item->width) * sizeof(Word);
 }
 
@@ -22,7 +23,7 @@ bool possible(Word count, Word factor) noexcept {
 // The first items share the list's own allocation.
 Word* first_items(List* list) noexcept { return reinterpret_cast<Word*>(list + 1); }
 
-List* allocate(const Layout* item, Word size) noexcept {
+List* allocate(const ValueLayout* item, Word size) noexcept {
   void* const memory =
       possible(size, item->width) ? PyMem_Malloc(sizeof(List) + bytes(size, item)) : nullptr;
   if (memory == nullptr) {
@@ -80,7 +81,7 @@ void move_tail(List* list, Word from, Word to) noexcept {
 
 }  // namespace
 
-List* new_list(const Layout* item, Word size) noexcept {
+List* new_list(const ValueLayout* item, Word size) noexcept {
   List* const list = allocate(item, size);
   if (list != nullptr) {
     std::memset(list->items, 0, bytes(size, item));

@@ -12,15 +12,16 @@ struct List {
   Word size;
   Word capacity;
   Word* items;
-  const Layout* item;
+  const ValueLayout* item;
 
   [[nodiscard]] Word* at(Word index) const noexcept { return items + (index * item->width); }
 };
 
-// Those that can fail give null or false, with MemoryError set. Indices are already in range.
+// The functions that can fail give null or false, with MemoryError set. Indices are already in
+// range.
 
-// Its items are zeroed.
-List* new_list(const Layout* item, Word size) noexcept;
+// The new list's items are zeroed.
+List* new_list(const ValueLayout* item, Word size) noexcept;
 void free_list(List* list) noexcept;
 List* slice_list(const List* list, Word start, Word step, Word count) noexcept;
 List* repeat_list(const List* list, Word times) noexcept;

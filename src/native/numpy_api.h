@@ -14,13 +14,15 @@ class NumPyApi {
     return entry<PyTypeObject*>(kArrayType);
   }
 
-  [[nodiscard]] Ref allocate(const Layout& layout, const Word* sizes, bool zeroed) const noexcept {
+  [[nodiscard]] Ref allocate(const ValueLayout& layout, const Word* sizes,
+                             bool zeroed) const noexcept {
     using Make = PyObject* (*)(int, const Word*, PyObject*, int);
     return Ref::steal(
         entry<Make>(zeroed ? kZeros : kEmpty)(layout.rank, sizes, Ref(layout.object).release(), 0));
   }
 
-  [[nodiscard]] Ref view(const Layout& layout, const Word* words, unsigned flags) const noexcept {
+  [[nodiscard]] Ref view(const ValueLayout& layout, const Word* words,
+                         unsigned flags) const noexcept {
     using Make = PyObject* (*)(PyTypeObject*, PyObject*, int, const Word*, const Word*, void*,
                                unsigned, PyObject*);
     using SetBase = int (*)(PyObject*, PyObject*);

@@ -15,11 +15,12 @@
 namespace pyhook::native {
 namespace {
 
-bool accept_result(const Site& site, PyObject* value, Word* result) {
-  const bool is_private = site.result.form == Layout::Form::array && Py_REFCNT(value) == 1;
-  std::fill_n(result, site.result.width, 0);
-  if (!Converter().unbox(site.result, value, result)) {
-    site.result.release(result);
+bool accept_result(const SlowPath& slow_path, PyObject* value, Word* result) {
+  const bool is_private =
+      slow_path.result.form == ValueLayout::Form::array && Py_REFCNT(value) == 1;
+  std::fill_n(result, slow_path.result.width, 0);
+  if (!Converter().unbox(slow_path.result, value, result)) {
+    slow_path.result.release(result);
     return false;
   }
   if (is_private && numpy::as_array(value).base == nullptr) {
@@ -29,34 +30,34 @@ bool accept_result(const Site& site, PyObject* value, Word* result) {
 }
 
 // A finaliser that ran now could resize an array before a view of it is made.
-Ref box_operands(const Site& site, const Word* operands) {
+Ref box_operands(const SlowPath& slow_path, const Word* operands) {
   const cpython::NoCollection no_finalisers;
-  return Converter().box(site.operands, operands);
+  return Converter().box(slow_path.operands, operands);
 }
 
 bool interpret(Call* call, Word index, const Word* operands, Word* result, Word effects) noexcept {
-  const Site& site = call->program->sites[static_cast<std::size_t>(index)];
+  const SlowPath& slow_path = call->program->slow_paths[static_cast<std::size_t>(index)];
   if (!call->isolation.before(Exposure::python) || !call->report_float_errors(effects)) {
     return false;
   }
-  const Ref boxed = box_operands(site, operands);
+  const Ref boxed = box_operands(slow_path, operands);
   const Ref value =
-      boxed ? Ref::steal(PyObject_Call(site.perform.get(), boxed.get(), nullptr)) : Ref();
+      boxed ? Ref::steal(PyObject_Call(slow_path.perform.get(), boxed.get(), nullptr)) : Ref();
   if (!value || !call->isolation.after()) {
     return false;
   }
-  if (accept_result(site, value.get(), result)) {
+  if (accept_result(slow_path, value.get(), result)) {
     call->forget_float_errors();
     return true;
   }
   const bool can_fall_back = call->can_fall_back(effects);
-  call->stranded_by = can_fall_back ? 0 : effects;
+  call->blocking_effects = can_fall_back ? 0 : effects;
   const Ref raised = Ref::steal(PyObject_CallFunctionObjArgs(
-      site.misfit.get(), can_fall_back ? Py_True : Py_False, value.get(), nullptr));
+      slow_path.on_mismatch.get(), can_fall_back ? Py_True : Py_False, value.get(), nullptr));
   return false;
 }
 
-const Layout& allocated(const Call* call, Word index) noexcept {
+const ValueLayout& allocated(const Call* call, Word index) noexcept {
   return call->program->allocated[static_cast<std::size_t>(index)];
 }
 
@@ -64,7 +65,7 @@ const Layout& allocated(const Call* call, Word index) noexcept {
 PyObject* make_array(const Call* call, Word layout, const Word* sizes, Word zeroed) noexcept {
   // NumPy releases the GIL while it allocates zeros, which would let other threads run.
   const bool zeroed_here = zeroed != 0 && cpython::other_thread_exists();
-  const Layout& made = allocated(call, layout);
+  const ValueLayout& made = allocated(call, layout);
   Ref array = numpy_api.allocate(made, sizes, zeroed != 0 && !zeroed_here);
   if (!array) {
     PyErr_Clear();

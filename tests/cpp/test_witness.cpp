@@ -1,5 +1,6 @@
 // The facts about CPython's dicts and classes that watched state relies on.
 #include "cpython/attributes.h"
+#include "cpython/stamps.h"
 #include "module.h"
 
 namespace pyhook::testing {
@@ -15,7 +16,7 @@ struct Watching : Module {
     BOOST_REQUIRE(witness.holds());
   }
 
-  Witness witness;
+  StampWitness witness;
 };
 
 }  // namespace

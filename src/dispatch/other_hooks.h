@@ -9,12 +9,12 @@ namespace pyhook {
 
 // While it lives, Dynamo and Paddle's SOT leave this thread's frames alone. They would otherwise
 // try to compile pyhook itself, and the compiler.
-class NeighboursPaused {
+class OtherHooksPaused {
  public:
-  NeighboursPaused() noexcept;
-  NeighboursPaused(const NeighboursPaused&) = delete;
-  NeighboursPaused& operator=(const NeighboursPaused&) = delete;
-  ~NeighboursPaused();
+  OtherHooksPaused() noexcept;
+  OtherHooksPaused(const OtherHooksPaused&) = delete;
+  OtherHooksPaused& operator=(const OtherHooksPaused&) = delete;
+  ~OtherHooksPaused();
 
  private:
   struct Paused {

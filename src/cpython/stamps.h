@@ -1,4 +1,4 @@
-// Evidence that some state is as it was when it was read.
+// The witness that guards are given, which tells cheaply whether what they read has changed.
 //
 // Each read leaves stamps: a word of memory and what it held. Stamps are compared in the order
 // they were taken, so the earlier ones show that the object behind a later one is still there.
@@ -6,7 +6,7 @@
 // harmless: it has the same type, and all that was read from it has stamps of its own.
 #pragma once
 
-#include <pyhook/ref.h>
+#include <pyhook/witness.h>
 
 #include <cstdint>
 #include <cstring>
@@ -25,12 +25,9 @@ namespace pyhook {
 bool is_atomic(PyObject* value) noexcept;
 
 // No Python code may run between the first read and `seal`.
-class Witness {
+class StampWitness final : public Witness {
  public:
-  // A borrowed object, or null for "there is none". Empty if it cannot be vouched for.
-  using Read = std::optional<PyObject*>;
-
-  // Runs no Python code.
+  // Whether every read would give the same again. Runs no Python code.
   [[nodiscard]] bool holds() noexcept {
     for (Stamp& stamp : stamps_) {
       if (load(stamp.where) != stamp.expected) [[unlikely]] {
@@ -43,22 +40,19 @@ class Witness {
   }
 
   // Frees what only reading needs.
-  void seal() noexcept { reading_.reset(); }
-  // Stamps that a hit compares, and dicts or attributes that it has to look up again.
+  void seal() noexcept { read_state_.reset(); }
+  // The number of words that a hit compares.
   [[nodiscard]] std::size_t stamp_count() const noexcept { return stamps_.size(); }
 
-  void word(const void* where);
-  PyObject* pointer(PyObject* const* where);
-  PyTypeObject* type_of(PyObject* object);
-  // The class's attributes and bases. False if it has run out of version tags.
-  [[nodiscard]] bool class_contents(PyTypeObject* type);
-  // Of a list or tuple.
-  Py_ssize_t length(PyObject* sequence);
-  PyObject* item(PyObject* sequence, Py_ssize_t index);
-  [[nodiscard]] Read dict_item(PyObject* dict, PyObject* key);
-  // The keys in order, and the values too if asked. False unless the keys are atomic.
-  [[nodiscard]] bool dict_contents(PyObject* dict, bool with_values);
-  [[nodiscard]] Read own_attribute(PyObject* object, PyObject* name);
+  void word(const void* where) override;
+  PyObject* pointer(PyObject* const* where) override;
+  PyTypeObject* type_of(PyObject* object) override;
+  [[nodiscard]] bool class_contents(PyTypeObject* type) override;
+  Py_ssize_t length(PyObject* sequence) override;
+  PyObject* item(PyObject* sequence, Py_ssize_t index) override;
+  [[nodiscard]] Read dict_item(PyObject* dict, PyObject* key) override;
+  [[nodiscard]] bool dict_contents(PyObject* dict, bool with_values) override;
+  [[nodiscard]] Read own_attribute(PyObject* object, PyObject* name) override;
 
  private:
   struct Stamp {
@@ -66,8 +60,8 @@ class Witness {
     std::uint64_t expected;
   };
 
-  struct Sighting {
-    explicit Sighting(PyObject* seen) noexcept
+  struct SeenValue {
+    explicit SeenValue(PyObject* seen) noexcept
         : object(seen), type(seen != nullptr ? Py_TYPE(seen) : nullptr) {}
     [[nodiscard]] bool matches(PyObject* now) const noexcept {
       return now == object && (now == nullptr || Py_TYPE(now) == type);
@@ -79,7 +73,7 @@ class Witness {
 
   struct Item {
     PyObject* key;
-    Sighting value;
+    SeenValue value;
   };
 
   // What was read from one dict, or from one object's inline attributes. When its stamp moves,
@@ -97,7 +91,7 @@ class Witness {
     [[nodiscard]] Stamp stamp();
   };
 
-  struct Reading {
+  struct ReadState {
     std::unordered_set<const void*> words;
     std::unordered_set<PyObject*> kept;
     std::unordered_map<const void*, Table*> tables;
@@ -117,7 +111,7 @@ class Witness {
   std::vector<Stamp> stamps_;
   std::vector<std::unique_ptr<Table>> tables_;  // one for each stamp; null for a plain word
   std::vector<Ref> kept_;  // atomic values, so that the same address means the same value
-  std::unique_ptr<Reading> reading_ = std::make_unique<Reading>();
+  std::unique_ptr<ReadState> read_state_ = std::make_unique<ReadState>();
 };
 
 }  // namespace pyhook

@@ -1,4 +1,4 @@
-#include "cpython/witness.h"
+#include "cpython/stamps.h"
 
 #include <algorithm>
 
@@ -28,7 +28,7 @@ bool is_atomic(PyObject* value) noexcept {
                              is_atomic_scalar);
 }
 
-bool Witness::Table::contents_unchanged() const noexcept {
+bool StampWitness::Table::contents_unchanged() const noexcept {
   if (!contents) {
     return true;
   }
@@ -42,7 +42,7 @@ bool Witness::Table::contents_unchanged() const noexcept {
          });
 }
 
-bool Witness::Table::unchanged() const noexcept {
+bool StampWitness::Table::unchanged() const noexcept {
   PyObject* const dict = is_dict ? owner : cpython::instance_dict(owner);
   if (dict != nullptr && !looked_up.empty() && !cpython::has_only_str_keys(dict)) {
     return false;
@@ -53,10 +53,10 @@ bool Witness::Table::unchanged() const noexcept {
          });
 }
 
-Witness::Stamp Witness::Table::stamp() {
+StampWitness::Stamp StampWitness::Table::stamp() {
   static constexpr std::uint64_t kZero = 0;
   if (is_dict) {
-    // Anew each time: it may be another dict at the same address, which nobody watches yet.
+    // The version is fetched again, since this may be a new, unwatched dict at the same address.
     version = cpython::DictVersion(owner);
   }
   const std::uint64_t* const counter = version.counter();
@@ -64,7 +64,7 @@ Witness::Stamp Witness::Table::stamp() {
   return counter != nullptr ? Stamp{.where = counter, .expected = *counter} : never_matches;
 }
 
-bool Witness::renew(Stamp& stamp) noexcept {
+bool StampWitness::renew(Stamp& stamp) noexcept {
   Table* const table = tables_[&stamp - stamps_.data()].get();
   if (table == nullptr || !table->unchanged()) {
     return false;
@@ -73,24 +73,24 @@ bool Witness::renew(Stamp& stamp) noexcept {
   return true;
 }
 
-void Witness::word(const void* where) {
-  if (reading_->words.insert(where).second) {
+void StampWitness::word(const void* where) {
+  if (read_state_->words.insert(where).second) {
     stamps_.push_back({.where = where, .expected = load(where)});
     tables_.emplace_back();
   }
 }
 
-bool Witness::keep_if_atomic(PyObject* value) {
+bool StampWitness::keep_if_atomic(PyObject* value) {
   if (value == nullptr || !is_atomic(value)) {
     return false;
   }
-  if (reading_->kept.insert(value).second) {
+  if (read_state_->kept.insert(value).second) {
     kept_.push_back(Ref::borrow(value));
   }
   return true;
 }
 
-PyObject* Witness::pointer(PyObject* const* where) {
+PyObject* StampWitness::pointer(PyObject* const* where) {
   word(static_cast<const void*>(where));
   PyObject* const value = *where;
   if (value != nullptr && !keep_if_atomic(value)) {
@@ -99,16 +99,16 @@ PyObject* Witness::pointer(PyObject* const* where) {
   return value;
 }
 
-PyTypeObject* Witness::type_of(PyObject* object) {
+PyTypeObject* StampWitness::type_of(PyObject* object) {
   PyTypeObject* const type = Py_TYPE(object);
-  // Only these allow assignment to __class__.
+  // Only instances of heap types, and modules, allow assignment to __class__.
   if (cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) || PyModule_Check(object)) {
     word(static_cast<const void*>(&object->ob_type));
   }
   return type;
 }
 
-bool Witness::class_contents(PyTypeObject* type) {
+bool StampWitness::class_contents(PyTypeObject* type) {
   if (!cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)) {
     return true;
   }
@@ -124,16 +124,16 @@ bool Witness::class_contents(PyTypeObject* type) {
   return true;
 }
 
-Py_ssize_t Witness::length(PyObject* sequence) {
-  if (!reading_->kept.contains(sequence)) {
+Py_ssize_t StampWitness::length(PyObject* sequence) {
+  if (!read_state_->kept.contains(sequence)) {
     word(&reinterpret_cast<PyVarObject*>(sequence)->ob_size);
   }
   return Py_SIZE(sequence);
 }
 
-PyObject* Witness::item(PyObject* sequence, Py_ssize_t index) {
+PyObject* StampWitness::item(PyObject* sequence, Py_ssize_t index) {
   PyObject* const* const items = PySequence_Fast_ITEMS(sequence);
-  if (reading_->kept.contains(sequence)) {
+  if (read_state_->kept.contains(sequence)) {
     return items[index];
   }
   length(sequence);
@@ -143,9 +143,9 @@ PyObject* Witness::item(PyObject* sequence, Py_ssize_t index) {
   return pointer(items + index);
 }
 
-Witness::Table& Witness::table_of(PyObject* owner, bool is_dict) {
-  // An instance of a dict subclass can have both kinds.
-  Table*& table = reading_->tables[reinterpret_cast<char*>(owner) + (is_dict ? 0 : 1)];
+StampWitness::Table& StampWitness::table_of(PyObject* owner, bool is_dict) {
+  // An instance of a dict subclass can have a table of items and one of attributes.
+  Table*& table = read_state_->tables[reinterpret_cast<char*>(owner) + (is_dict ? 0 : 1)];
   if (table == nullptr) {
     table = tables_.emplace_back(std::make_unique<Table>()).get();
     table->owner = owner;
@@ -155,18 +155,18 @@ Witness::Table& Witness::table_of(PyObject* owner, bool is_dict) {
   return *table;
 }
 
-PyObject* Witness::note(Table& table, PyObject* key, PyObject* value) {
+PyObject* StampWitness::note(Table& table, PyObject* key, PyObject* value) {
   keep_if_atomic(key);
   keep_if_atomic(value);
-  constexpr std::size_t kLookBack = 8;  // repeats come close together, and are only a waste
+  constexpr std::size_t kLookBack = 8;  // a repeat that is missed only costs time
   const auto recent = std::span(table.looked_up).last(std::min(table.looked_up.size(), kLookBack));
   if (std::ranges::find(recent, key, &Item::key) == recent.end()) {
-    table.looked_up.push_back({.key = key, .value = Sighting(value)});
+    table.looked_up.push_back({.key = key, .value = SeenValue(value)});
   }
   return value;
 }
 
-Witness::Read Witness::dict_item(PyObject* dict, PyObject* key) {
+StampWitness::Read StampWitness::dict_item(PyObject* dict, PyObject* key) {
   if (PyUnicode_CheckExact(key) && cpython::has_only_str_keys(dict)) {
     return note(table_of(dict, true), key, PyDict_GetItemWithError(dict, key));
   }
@@ -176,7 +176,7 @@ Witness::Read Witness::dict_item(PyObject* dict, PyObject* key) {
   return std::nullopt;
 }
 
-bool Witness::dict_contents(PyObject* dict, bool with_values) {
+bool StampWitness::dict_contents(PyObject* dict, bool with_values) {
   Table& table = table_of(dict, true);
   if (!table.contents) {
     std::vector<Item> contents;
@@ -187,7 +187,7 @@ bool Witness::dict_contents(PyObject* dict, bool with_values) {
       if (!keep_if_atomic(key)) {
         return false;
       }
-      contents.push_back({.key = key, .value = Sighting(value)});
+      contents.push_back({.key = key, .value = SeenValue(value)});
     }
     table.contents = std::move(contents);
   }
@@ -199,7 +199,7 @@ bool Witness::dict_contents(PyObject* dict, bool with_values) {
   return true;
 }
 
-Witness::Read Witness::own_attribute(PyObject* object, PyObject* name) {
+StampWitness::Read StampWitness::own_attribute(PyObject* object, PyObject* name) {
   if (!class_contents(type_of(object))) {
     return std::nullopt;
   }

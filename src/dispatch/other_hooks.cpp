@@ -1,4 +1,4 @@
-#include "dispatch/neighbours.h"
+#include "dispatch/other_hooks.h"
 
 #include "cpython/compat.h"
 #include "cpython/frames.h"
@@ -11,7 +11,7 @@ constexpr std::array kModules{"torch._C._dynamo.eval_frame", "paddle.base.libpad
 
 }  // namespace
 
-NeighboursPaused::NeighboursPaused() noexcept {
+OtherHooksPaused::OtherHooksPaused() noexcept {
   const cpython::Evaluator evaluator = cpython::current_evaluator();
   for (std::size_t index = 0; evaluator != cpython::default_evaluator() && index < kModules.size();
        ++index) {
@@ -28,7 +28,7 @@ NeighboursPaused::NeighboursPaused() noexcept {
   }
 }
 
-NeighboursPaused::~NeighboursPaused() {
+OtherHooksPaused::~OtherHooksPaused() {
   for (const Paused& paused : paused_) {
     if (paused.callback) {
       const cpython::ErrorSetAside error;
