@@ -17,6 +17,12 @@ class Module {
   [[nodiscard]] bool holds(const std::string& source) const {
     return eval(source).get() == Py_True;
   }
+  // Whether an exception of this class is set. It clears the exception.
+  [[nodiscard]] static bool raised(PyObject* type) {
+    const bool matches = PyErr_ExceptionMatches(type) != 0;
+    PyErr_Clear();
+    return matches;
+  }
   [[nodiscard]] PyObject* globals() const { return globals_.get(); }
 
  private:
