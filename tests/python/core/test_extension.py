@@ -33,7 +33,9 @@ def guard(tmp_path_factory):
 
 def test_each_installed_header_compiles_on_its_own():
     assert {"guard.h", "witness.h"} <= {header.name for header in HEADERS}
-    _compile("-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-x", "c++-header", *HEADERS)
+    for header in HEADERS:
+        source = f"#include <pyhook/{header.name}>"
+        _compile("-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-x", "c++", "-", source=source)
 
 
 def test_a_guard_that_overrides_the_released_names_still_compiles():
