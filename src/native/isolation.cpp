@@ -11,6 +11,9 @@
 namespace pyhook::native {
 namespace {
 
+constexpr const char* kHookReason =
+    "a callback for warnings could change its arrays or lists during the call";
+
 bool is_array(PyObject* object) noexcept {
   return PyObject_TypeCheck(object, numpy_api.array_type()) != 0;
 }
@@ -94,6 +97,19 @@ bool Isolation::begin(Exposure irreversible_at, bool wants_undo) noexcept {
   return undo_.saved() || require(Exposure::python);
 }
 
+bool Isolation::before(Exposure exposure) noexcept {
+  if (writes_lists_ || undo_.saved()) {
+    return require(exposure);
+  }
+  // Starting again after a thread or a signal handler has resized an array is as if that had come
+  // first. A hook runs at a fixed point of the call, so it must not get to resize one.
+  if (exposure < Exposure::python || ruled_out_ >= Exposure::python || used_.empty() ||
+      std::exchange(hooks_ruled_out_, true)) {
+    return true;
+  }
+  return !(has_warning_hook() || has_float_error_hook()) || refuse(kHookReason);
+}
+
 bool Isolation::after() noexcept {
   const auto is_in_place = [](const Used& used) {
     return storage_of(used.owner.get()) == used.storage;
@@ -126,7 +142,7 @@ const char* Isolation::find_other_code(Exposure exposure) noexcept {
     return "a signal handler could change its arrays or lists during the call";
   }
   if (is_open(Exposure::python) && (has_warning_hook() || has_float_error_hook())) {
-    return "a callback for warnings could change its arrays or lists during the call";
+    return kHookReason;
   }
   if (is_open(Exposure::output) && has_python_stdout()) {
     return "sys.stdout runs Python code, which could change its arrays or lists during the call";

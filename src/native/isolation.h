@@ -47,9 +47,7 @@ class Isolation {
   [[nodiscard]] bool begin(Exposure irreversible_at, bool wants_undo) noexcept;
 
   // Call these on either side of anything that can run other code.
-  [[nodiscard]] bool before(Exposure exposure) noexcept {
-    return (!writes_lists_ && !undo_.saved()) || require(exposure);
-  }
+  [[nodiscard]] bool before(Exposure exposure) noexcept;
   [[nodiscard]] bool after() noexcept;
 
   // Whether it was this object that handed the call to the interpreter.
@@ -74,6 +72,7 @@ class Isolation {
   bool irreversible_ = false;
   bool writes_lists_ = false;
   bool writes_foreign_memory_ = false;
+  bool hooks_ruled_out_ = false;
   bool refused_ = false;
   std::optional<cpython::NoCollection> no_finalisers_;
   Undo undo_;

@@ -54,20 +54,11 @@ def _on_warning(callback):
         yield
 
 
-def _on_another_thread(callback):
-    def run():
-        thread = threading.Thread(target=callback)
-        thread.start()
-        thread.join()
-
-    return _on_float_error(run)
-
-
-_CALLBACKS = pytest.mark.parametrize("hook", [_on_float_error, _on_warning, _on_another_thread])
+_CALLBACKS = pytest.mark.parametrize("hook", [_on_float_error, _on_warning])
 
 
 def _agrees_under(hook, function, make, change):
-    """`change` gets the first argument in the middle of each call, and may be run again."""
+    """`change` gets the first argument in the middle of each call."""
     fast, outcomes = compiled(function), []
     fast(make(), np.float64(1))
     assert pyhook.stats(fast).fallbacks == 0
@@ -80,8 +71,8 @@ def _agrees_under(hook, function, make, change):
 
 
 def _total(data, divisor):
+    total = float(data[8])
     1 / divisor
-    total = 0.0
     for i in range(len(data)):
         total += data[i]
     return total
@@ -196,6 +187,21 @@ def test_a_signal_handler_resizes_an_array_that_the_call_reads():
     fast, data = check(last_once_short, [np.ones(2)]), np.arange(40_000.0) % 5
     with _on_timer(lambda: _shrink(data)):
         assert fast(data) == 2
+
+
+def test_a_thread_resizes_a_buffer_that_the_call_reads():
+    def wait_until_longer(data, matrix):
+        turns = 0
+        while len(data) < 2 and turns < 10**6:
+            turns += int((matrix @ matrix)[0, 0] > 0)  # NumPy lets go of the GIL
+        return data[-1]
+
+    data, matrix = bytearray([1]), np.ones((100, 100))
+    fast = check(wait_until_longer, [bytearray(2), matrix])
+    timer = threading.Timer(0.02, data.extend, [[7] * 10**5])
+    timer.start()
+    assert fast(data, matrix) == 7
+    timer.join()
 
 
 def test_a_finaliser_appends_to_a_list_that_the_call_writes():
