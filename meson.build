@@ -117,6 +117,7 @@ extension = python.extension_module(
     'src/bindings/module.cpp',
     'src/bindings/native.cpp',
     'src/bindings/recorder.cpp',
+    'src/bindings/signals.cpp',
   ],
   include_directories: includes,
   dependencies: [headers, boost_python],

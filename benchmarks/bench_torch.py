@@ -84,7 +84,7 @@ def dispatch_overhead(report: Report, model: Any, x: torch.Tensor) -> None:
 
     expected = model(x)
     outputs = (*expected.values(), torch.tensor(False))  # the last: no index was out of range
-    idle = _kernels.Kernel(lambda _inputs: outputs, conditions=[], is_bare=True)
+    idle = _kernels.Kernel(lambda _inputs: outputs, conditions=[])
 
     def empty_back_end(graph: Any, examples: list[Any]) -> Callable[..., Any]:
         results = graph(*examples)

@@ -7,15 +7,17 @@ except ImportError:  # in the checkout's root, the sources hide the installed pa
     from pyhook import _core
 
 from pyhook import guards
-from pyhook._accelerate import accelerate
 from pyhook._core import Fallback, GuardMismatch
-from pyhook._enabling import disable, enable
-from pyhook._entry import SKIP, Entry
+from pyhook._diagnostics import settings as _settings
+from pyhook._diagnostics.settings import trace
+from pyhook._dispatch import old_pickles as _old_pickles  # noqa: F401
+from pyhook._dispatch.decorator import accelerate
+from pyhook._dispatch.entry import SKIP, Entry
+from pyhook._dispatch.frame import Frame, Recording, infer
+from pyhook._dispatch.hook import disable, enable
+from pyhook._dispatch.stats import explain, reset, stats
 from pyhook._errors import CannotGuard, CompileError
-from pyhook._frame import Frame, Recording, infer
 from pyhook._headers import get_include
-from pyhook._observe import explain, trace
-from pyhook._stats import reset, stats
 
 __all__ = [
     "SKIP",
@@ -40,3 +42,4 @@ __all__ = [
 
 # A subinterpreter may get a copy of the extension without its start-up check.
 _core.require_main_interpreter()
+_settings.configure_from_environment()

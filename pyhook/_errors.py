@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from pyhook.guards import GuardNodeBase
+from collections.abc import Sequence
+from typing import Any
 
 
 class CompileError(Exception):
@@ -23,8 +19,11 @@ class Refusal(Exception):
     of argument are. With `retry`, the next call is offered again.
     """
 
+    __module__ = "pyhook.compiler"
+    kind = "refused"  # as a trace names it
+
     def __init__(
-        self, reason: str, *, guards: Sequence[GuardNodeBase] | None = None, retry: bool = False
+        self, reason: str, *, guards: Sequence[Any] | None = None, retry: bool = False
     ) -> None:
         super().__init__(reason)
         self.guards = guards
@@ -35,10 +34,13 @@ class CannotGuard(Refusal):
     """No guards can be inferred that would make an entry safe."""
 
     __module__ = "pyhook"
+    kind = "cannot_guard"
 
 
 class MissingLibrary(Refusal):
     """The chosen back end's library is not installed."""
+
+    kind = "missing_library"
 
 
 class BadAnswer(Exception):

@@ -6,13 +6,13 @@ from collections import Counter
 from contextlib import AbstractContextManager
 
 from pyhook import _core
+from pyhook._diagnostics.events import Event
+from pyhook._diagnostics.explanation import recent_line
+from pyhook._diagnostics.journal import Journal, listeners, settle_all
+from pyhook._diagnostics.tally import Tally
+from pyhook._dispatch.stats import reports_of
 from pyhook._errors import type_name
-from pyhook._observe.events import Event, listeners, settle_all
-from pyhook._observe.explanation import recent_line
-from pyhook._observe.journal import Journal
-from pyhook._observe.tally import Tally
-from pyhook._observe.text import counted
-from pyhook._stats import sites_of, with_children
+from pyhook._text import counted
 
 __all__ = ["at_most"]
 
@@ -67,7 +67,7 @@ class _Block:
         if event.event not in _PLURALS or event.kind == "trial":
             return
         if self._function is None or any(
-            site.journal is journal for site in with_children(sites_of(self._function))
+            report.journal is journal for report in reports_of(self._function)
         ):
             self._tally.add(event)
 

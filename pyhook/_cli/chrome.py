@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from pyhook._cli.reading import Record
-from pyhook._observe.text import one_line, place, title
+from pyhook._text import one_line, place, title
 
 _MOST_COUNTERS = 20_000
 

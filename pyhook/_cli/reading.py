@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from pyhook._cli import CommandError
-from pyhook._observe.events import TRACE_FORMAT, TRACE_VERSION, Where
+from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Where
 
 LONGEST_LINE = 1 << 20  # characters
 _MOST_LINES_NAMED = 5

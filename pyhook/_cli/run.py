@@ -15,8 +15,8 @@ from pyhook._cli import CommandError
 from pyhook._cli.reading import Reader
 from pyhook._cli.summary import Summary
 from pyhook._cli.table import table
-from pyhook._observe.events import INHERITED_VARIABLE
-from pyhook._observe.trace_file import TraceFile
+from pyhook._diagnostics.events import INHERITED_VARIABLE
+from pyhook._diagnostics.trace_file import TraceFile
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)

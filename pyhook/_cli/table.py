@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyhook._cli.summary import Function, Summary
-from pyhook._observe.text import duration, one_line
+from pyhook._text import duration, one_line
 
 HEADINGS = ("function", "hits", "misses", "fallbacks", "compiles", "compile time", "top reason")
 NOTHING = "No call reached pyhook: nothing that ran was under accelerate or enable."

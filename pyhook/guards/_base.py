@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pyhook import _core
 from pyhook.guards._expressions import AttributeExprNode, ExprNodeBase
-from pyhook.guards._text import show
+from pyhook.guards._show import show
 
 
 class GuardBase:

@@ -8,7 +8,7 @@ from typing import Any
 from pyhook import _core
 from pyhook.guards._arguments import MAX_CHAIN_LENGTH, MAX_NESTING, Argument, within_limit
 from pyhook.guards._base import CompositeGuard, GuardBase
-from pyhook.guards._text import show
+from pyhook.guards._show import show
 
 
 class GuardGroup(CompositeGuard):

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyhook import _core
 from pyhook.guards._arguments import MAX_EXPRESSION_SIZE, MAX_NESTING, Argument, within_limit
-from pyhook.guards._text import show
+from pyhook.guards._show import show
 
 _LONGEST_TEXT = 400
 

@@ -126,8 +126,11 @@ class CallExpr(ExprNodeBase):
 
     __slots__ = ()
 
-    def __init__(self, function: Callable[..., Any], *arguments: ExprNodeBase) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *arguments: ExprNodeBase, label: str | None = None
+    ) -> None:
         super().__init__(Kind.CALL, function, *arguments)
+        self.label = label
 
     def _text(self) -> str:
         name = getattr(self._payload, "__name__", type(self._payload).__name__)

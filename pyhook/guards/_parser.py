@@ -5,15 +5,12 @@ from __future__ import annotations
 import ast
 import itertools
 import operator
-from typing import TYPE_CHECKING
 
+from pyhook._call import Call, parameter_names
 from pyhook._errors import AnswerTypeError, AnswerValueError, type_name
 from pyhook.guards import _expressions as e
 from pyhook.guards._arguments import MAX_EXPRESSION_SIZE
 from pyhook.guards._lookups import CallExpr
-
-if TYPE_CHECKING:
-    from pyhook._frame import Frame
 
 _SYMBOLS: dict[type, str] = {
     ast.UAdd: "+", ast.USub: "-", ast.Invert: "~", ast.Not: "not",
@@ -44,11 +41,11 @@ def parse(text: object) -> ast.expr:
         raise _error(text, "is nested past the limit") from None
 
 
-def resolve(text: str, frame: Frame) -> e.ExprNodeBase:
-    """Names mean what they do in the frame's function."""
+def resolve(text: str, call: Call) -> e.ExprNodeBase:
+    """Names mean what they do in the function that is called."""
     tree = parse(text)
     try:
-        return _Resolver(frame).node(tree)
+        return _Resolver(call).node(tree)
     except RecursionError:
         raise _error(text, "is nested past the limit") from None
     except (SyntaxError, ValueError) as error:
@@ -56,10 +53,10 @@ def resolve(text: str, frame: Frame) -> e.ExprNodeBase:
 
 
 class _Resolver:
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
+    def __init__(self, call: Call) -> None:
+        self._call = call
         # A class is the last scope in the qualified name that has no locals.
-        scopes = itertools.pairwise(frame.f_code.co_qualname.split("."))
+        scopes = itertools.pairwise(call.code.co_qualname.split("."))
         classes = [outer for outer, inner in scopes if "<locals>" not in (outer, inner)]
         self._class = classes[-1].lstrip("_") if classes else ""
 
@@ -107,13 +104,12 @@ class _Resolver:
         return f"_{self._class}{name}" if is_private else name
 
     def _name(self, written: str) -> e.ExprNodeBase:
-        name, frame = self._mangled(written), self._frame
-        code = frame.f_code
-        if name in code.co_freevars or name in code.co_varnames[: len(frame._arguments)]:
+        name, code = self._mangled(written), self._call.code
+        if name in code.co_freevars or name in parameter_names(code):
             return e.LocalVarExprNode(name)
         if name in code.co_varnames or name in code.co_cellvars:
             raise ValueError(f"{name!r} is a local variable, which has no value at entry")
-        if name not in frame.f_globals and name not in frame.f_builtins:
+        if name not in self._call.function.__globals__ and name not in self._call.builtins:
             raise ValueError(f"{name!r} is no parameter, free variable, global or builtin")
         return e.GlobalVarExprNode(name)
 

@@ -36,6 +36,12 @@ class View(NamedTuple):
     strides: tuple[int, ...]
 
 
+def view_of(value: object) -> View | None:
+    """None for what is no tensor."""
+    found = _core.view_tensor(value)
+    return None if found is None else View(*found)
+
+
 def _sizes(dims: Any, argument: Argument) -> tuple[int, ...]:
     """With -1 for any size."""
     if not isinstance(dims, list | tuple):

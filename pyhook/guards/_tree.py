@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyhook import _core
-from pyhook._options import switched_on
+from pyhook._process.environment import switched_on
 from pyhook.guards._arguments import Argument
 from pyhook.guards._expressions import describe_call, local_names
 from pyhook.guards._nodes import Check, GuardNodeBase, flatten, pack

@@ -34,5 +34,6 @@ void bind_guards();
 void bind_dispatch();
 void bind_native();
 void bind_recorder();
+void bind_signals();
 
 }  // namespace pyhook::bindings

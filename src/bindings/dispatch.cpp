@@ -1,8 +1,11 @@
+#include <boost/python/class.hpp>
+
 #include "bindings/calls.h"
 #include "cpython/stack.h"
 #include "dispatch/code_caches.h"
 #include "dispatch/dispatcher.h"
 #include "dispatch/hook.h"
+#include "dispatch/miss_answer.h"
 
 namespace pyhook::bindings {
 namespace {
@@ -46,18 +49,35 @@ py::object list_failures(PyObject* box, PyObject* entry, PyObject* description) 
   return to_object(reference::list_failures(*unbox<Entry>(entry), cache->layout(), call.get()));
 }
 
-py::object cache_counters(PyObject* cache) {
-  const Counters counters = unbox<Cache>(cache)->counters();
-  return to_object(
-      Ref::steal(Py_BuildValue("kkkkkk", counters.hits, counters.misses, counters.fallbacks,
-                               counters.debugged, counters.too_deep, counters.unasked)));
+py::object answer_interpret(Py_ssize_t unasked) {
+  return to_object(make_gc<MissAnswer>(MissAnswer::Interpret{unasked}));
 }
 
-py::object entry_state(PyObject* box) {
+py::object answer_entry(PyObject* entry) {
+  return to_object(make_gc<MissAnswer>(MissAnswer::UseEntry{unbox<Entry>(entry)}));
+}
+
+py::object answer_result(PyObject* result) {
+  return to_object(make_gc<MissAnswer>(MissAnswer::Return{Ref::borrow(result)}));
+}
+
+Counters cache_counters(PyObject* cache) { return unbox<Cache>(cache)->counters(); }
+
+struct EntryState {
+  bool is_interpreted;
+  bool is_on_trial;
+  std::uint64_t hits;
+  std::uint64_t fallbacks;
+  std::size_t polled;
+};
+
+EntryState entry_state(PyObject* box) {
   const Gc<Entry> entry = unbox<Entry>(box);
-  return to_object(Ref::steal(Py_BuildValue("ikkkO", static_cast<int>(entry->mode()), entry->hits(),
-                                            entry->fallbacks(), entry->polled_count(),
-                                            entry->is_dead() ? Py_True : Py_False)));
+  return {.is_interpreted = entry->mode() == Entry::Mode::interpret,
+          .is_on_trial = entry->mode() == Entry::Mode::trial,
+          .hits = entry->hits(),
+          .fallbacks = entry->fallbacks(),
+          .polled = entry->polled_count()};
 }
 
 py::object sites_on(PyObject* code) {
@@ -98,6 +118,22 @@ void bind_dispatch() {
   py::def("count_fallback", count_fallback);
   py::def("find_entry", find_entry);
   py::def("list_failures", list_failures);
+  py::def("answer_interpret", answer_interpret);
+  py::def("answer_entry", answer_entry);
+  py::def("answer_result", answer_result);
+  py::class_<Counters>("Counters", py::no_init)
+      .def_readonly("hits", &Counters::hits)
+      .def_readonly("misses", &Counters::misses)
+      .def_readonly("fallbacks", &Counters::fallbacks)
+      .def_readonly("debugged", &Counters::debugged)
+      .def_readonly("too_deep", &Counters::too_deep)
+      .def_readonly("unasked", &Counters::unasked);
+  py::class_<EntryState>("EntryState", py::no_init)
+      .def_readonly("is_interpreted", &EntryState::is_interpreted)
+      .def_readonly("is_on_trial", &EntryState::is_on_trial)
+      .def_readonly("hits", &EntryState::hits)
+      .def_readonly("fallbacks", &EntryState::fallbacks)
+      .def_readonly("polled", &EntryState::polled);
   py::def("cache_counters", cache_counters);
   py::def("entry_state", entry_state);
   py::def("sites_on", sites_on);

@@ -58,4 +58,5 @@ BOOST_PYTHON_MODULE(_core) {
   bind_dispatch();
   bind_native();
   bind_recorder();
+  bind_signals();
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "cpython/stack.h"
+#include "dispatch/miss_answer.h"
 #include "dispatch/other_hooks.h"
 #include "guards/errors.h"
 
@@ -79,13 +80,18 @@ PyObject* Cache::miss(const Call& call, std::size_t count, Interpreter& original
   if (!answer) {
     return nullptr;
   }
-  if (PyTuple_Check(answer.get())) {
-    return Ref::borrow(PyTuple_GetItem(answer.get(), 0)).release();
+  // There is no answer if the site could not be asked.
+  Entry* entry = nullptr;
+  if (const auto* const given = dynamic_cast<MissAnswer*>(look_in_box(answer.get()))) {
+    if (const auto* const done = given->as<MissAnswer::Return>()) {
+      return Ref(done->result).release();
+    }
+    if (const auto* const interpret = given->as<MissAnswer::Interpret>()) {
+      misses_to_pass_ = interpret->unasked;
+    } else {
+      entry = given->as<MissAnswer::UseEntry>()->entry.get();
+    }
   }
-  if (PyLong_CheckExact(answer.get())) {
-    misses_to_pass_ = PyNumber_AsSsize_t(answer.get(), nullptr);
-  }
-  auto* const entry = dynamic_cast<Entry*>(look_in_box(answer.get()));
   if (entry != nullptr && entry->mode_ == Entry::Mode::run) {
     return run_entry(*entry, call, count, false, original);
   }

@@ -1,8 +1,7 @@
 // The entries of one code object and one owner. Both ways in serve their calls here.
 //
 // All but a hit is left to the site, a Python object with these methods:
-//   miss(function, arguments, handler) -> None to interpret | an entry to run | (result,)
-//     | a number, to interpret this call and that many more misses without asking
+//   miss(function, arguments, handler), which gives a MissAnswer
 //   target_declined(entry, fallback), trial_ended(entry, won, compiled ns, interpreted ns),
 //   entry_died(entry), debugger_seen()
 #pragma once

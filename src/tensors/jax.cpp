@@ -79,7 +79,7 @@ class JaxReader final : public TensorReader {
   static constexpr unsigned kSetBits = 8;
 
   static bool describe(PyObject* tensor, TensorView& view) noexcept {
-    return read_through_python("pyhook._tensors.jax", "describe", tensor, view);
+    return read_through_python("pyhook._libraries.jax.view", "describe", tensor, view);
   }
 
   // `array` holds the data of `tensor`.

@@ -7,7 +7,7 @@
 namespace pyhook {
 namespace {
 
-// Kept for good. pyhook._tensors.jax_modes says what each is.
+// Kept for good. pyhook._libraries.jax.settings says what each is.
 struct Sources {
   PyObject* trace_context = nullptr;
   PyObject* other_settings = nullptr;
@@ -29,7 +29,7 @@ std::span<PyObject* const> items(PyObject* tuple) noexcept {
 
 // False if an exception is set.
 bool find_sources(Sources& sources) noexcept {
-  const Ref module = Ref::steal(PyImport_ImportModule("pyhook._tensors.jax_modes"));
+  const Ref module = Ref::steal(PyImport_ImportModule("pyhook._libraries.jax.settings"));
   Ref found = Ref::steal(module ? PyObject_GetAttrString(module.get(), "SOURCES") : nullptr);
   Sources read;
   if (!found || PyArg_ParseTuple(found.release(), "OO!O", &read.trace_context, &PyTuple_Type,

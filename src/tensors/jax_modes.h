@@ -5,7 +5,7 @@
 
 namespace pyhook {
 
-// A built-in function without parameters that gives pyhook._tensors.jax_modes.describe().
+// A built-in function without parameters that gives pyhook._libraries.jax.settings.describe().
 Ref jax_mode_function() noexcept;
 
 }  // namespace pyhook

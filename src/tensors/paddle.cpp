@@ -1,5 +1,5 @@
 // Reads a dense tensor with data straight from phi::DenseTensor, at places that
-// pyhook._tensors.paddle_layout has checked. Python describes each new dtype and place once, and
+// pyhook._libraries.paddle.layout has checked. Python describes each new dtype and place once, and
 // all other tensors every time.
 #include <algorithm>
 #include <array>
@@ -122,7 +122,7 @@ class PaddleReader final : public TensorReader {
 
   [[gnu::cold]] bool read_and_learn(PyObject* tensor, TensorView& view) noexcept {
     if ((!std::exchange(searched_, true) && !find_layout()) ||
-        !read_through_python("pyhook._tensors.paddle", "describe", tensor, view)) {
+        !read_through_python("pyhook._libraries.paddle.view", "describe", tensor, view)) {
       return false;
     }
     const void* const impl = dense_with_data(tensor);
@@ -138,7 +138,7 @@ class PaddleReader final : public TensorReader {
 
   // False if an exception is set. Without a layout, Python describes every tensor.
   bool find_layout() noexcept {
-    const Ref module = Ref::steal(PyImport_ImportModule("pyhook._tensors.paddle_layout"));
+    const Ref module = Ref::steal(PyImport_ImportModule("pyhook._libraries.paddle.layout"));
     const Ref found =
         Ref::steal(module ? PyObject_CallMethod(module.get(), "find", nullptr) : nullptr);
     if (!found || found.get() == Py_None) {

@@ -1,4 +1,4 @@
-// Reads a plain tensor straight from c10::TensorImpl, at places that pyhook._tensors.torch_layout
+// Reads a plain tensor straight from c10::TensorImpl, at places that pyhook._libraries.torch.layout
 // has found and checked. Python describes each new kind of plain tensor once, and all others.
 #include <array>
 #include <cstring>
@@ -107,7 +107,7 @@ class TorchReader final : public TensorReader {
 
   [[gnu::cold]] bool read_and_learn(PyObject* tensor, TensorView& view) noexcept {
     if ((!std::exchange(searched_, true) && !find_layout()) ||
-        !read_through_python("pyhook._tensors.torch", "describe", tensor, view)) {
+        !read_through_python("pyhook._libraries.torch.view", "describe", tensor, view)) {
       return false;
     }
     const void* const impl = plain_impl(tensor);
@@ -125,7 +125,7 @@ class TorchReader final : public TensorReader {
 
   // False if an exception is set. Without a layout the two types stay null, so nothing is plain.
   bool find_layout() noexcept {
-    const Ref module = Ref::steal(PyImport_ImportModule("pyhook._tensors.torch_layout"));
+    const Ref module = Ref::steal(PyImport_ImportModule("pyhook._libraries.torch.layout"));
     const Ref found =
         Ref::steal(module ? PyObject_CallMethod(module.get(), "find", nullptr) : nullptr);
     if (!found || found.get() == Py_None) {

@@ -17,7 +17,7 @@ constexpr std::array<std::int8_t, 10> kAutocastDevices{0, 1, 8, 9, 12, 13, 15, 1
 constexpr std::size_t kFlagBytes = 128;
 constexpr std::size_t kPrecisionCount = 9;
 
-// Functions and fields of torch's, as pyhook._tensors.torch_modes.addresses() lists them.
+// Functions and fields of torch's, as pyhook._libraries.torch.settings.addresses() lists them.
 struct Addresses {
   bool (*grad)();
   bool (*inference)();
@@ -58,7 +58,7 @@ struct Settings {
 static_assert(std::has_unique_object_representations_v<Settings>);
 
 Ref call_python(const char* function) noexcept {
-  const Ref module = Ref::steal(PyImport_ImportModule("pyhook._tensors.torch_modes"));
+  const Ref module = Ref::steal(PyImport_ImportModule("pyhook._libraries.torch.settings"));
   return Ref::steal(module ? PyObject_CallMethod(module.get(), function, nullptr) : nullptr);
 }
 

@@ -5,7 +5,7 @@
 
 namespace pyhook {
 
-// A built-in function without parameters that gives pyhook._tensors.torch_modes.describe().
+// A built-in function without parameters that gives pyhook._libraries.torch.settings.describe().
 Ref torch_mode_function() noexcept;
 
 }  // namespace pyhook

@@ -12,8 +12,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pyhook._errors import Refusal
-from pyhook.backends._tracing.source import Source
+from pyhook.backends._tracing.codegen import FunctionWriter
+from pyhook.compiler import Refusal
 
 _IMMUTABLE = frozenset(
     {bool, int, float, complex, str, bytes, range, types.NoneType, types.EllipsisType}
@@ -85,7 +85,7 @@ class ResultWriter:
     and None for anything else.
     """
 
-    def __init__(self, source: Source, leaf: Callable[[Any], str | None]) -> None:
+    def __init__(self, source: FunctionWriter, leaf: Callable[[Any], str | None]) -> None:
         self._source = source
         self._leaf = leaf
         self._written: dict[int, str] = {}

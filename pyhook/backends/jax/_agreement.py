@@ -13,12 +13,12 @@ import jax
 import numpy
 from jax._src import core
 
-from pyhook._errors import Refusal
 from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends.jax._inputs import is_array, is_tracer
 from pyhook.backends.jax._kernel import Kernel
 from pyhook.backends.jax._trace import Trace
+from pyhook.compiler import Refusal
 
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the array
 _PLAIN = (bool, int, float, complex, str, bytes)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy
 
-from pyhook import _core, guards
-from pyhook._errors import Refusal
-from pyhook.backends._tracing.history import History
-from pyhook.backends._tracing.places import Path, Places
-from pyhook.backends.jax._substitution import Substitution, direct
+from pyhook import guards
+from pyhook.backends._tracing.driver import Miss
+from pyhook.backends._tracing.paths import Path
+from pyhook.backends._tracing.recorder import guard_on
+from pyhook.backends.jax._substitution import Substitution
+from pyhook.compiler import Refusal, Step, view_of
 
 if TYPE_CHECKING:
-    from pyhook._inference import Outside, Watch
+    from pyhook.compiler import Place
 
 SMALLEST_VARYING = 2  # sizes 0 and 1 broadcast and squeeze as no other does
 
@@ -31,7 +31,7 @@ class Way(enum.Enum):
 @dataclasses.dataclass(frozen=True)
 class ArrayInput:
     name: str
-    found: Outside
+    found: Place
     paths: list[Path]
     way: Way
     dims: list[int | None]
@@ -67,19 +67,6 @@ class ArrayInput:
         return [guard_on(self.found, check) for check in checks]
 
 
-def guard_on(found: Outside, guard: guards.GuardBase) -> guards.GuardNode:
-    return guards.GuardNode(guard, [found.expr], where=found.where)
-
-
-def kind_guards(found: Outside) -> list[guards.GuardNode]:
-    """On an array's type, rank and dtype."""
-    checks: list[guards.GuardBase] = [guards.TypeMatchGuard(type(found.value))]
-    view = _core.view_tensor(found.value)
-    if view is not None and view[6] is not None:
-        checks += [guards.DtypeMatchGuard(view[5]), guards.ShapeMatchGuard([None] * len(view[6]))]
-    return [guard_on(found, check) for check in checks]
-
-
 def is_tracer(value: object) -> bool:
     return issubclass(type(value), jax.core.Tracer)
 
@@ -93,32 +80,26 @@ def holds_no_data(array: object) -> bool:
     return bool(guards.IsNotDenseTensorHoldAllocationMatchGuard().check(array))
 
 
-def _check_plain(found: Outside) -> None:
-    view = _core.view_tensor(found.value)
-    if view is None or view[6] is None:
+def _check_plain(found: Place) -> None:
+    view = view_of(found.value)
+    if view is None or view.shape is None:
         raise Refusal(f"{found.label} is not an array of a fixed shape")
     cls = type(found.value)
     if is_tracer(found.value) and not cls.__module__.startswith("jax._src.interpreters."):
         raise Refusal(f"{found.label} is a {cls.__name__}, of a transformation outside JAX's core")
 
 
-def array_inputs(
-    watch: Watch,
-    parameters: Iterable[str],
-    places: Places,
-    substitution: Substitution,
-    history: History,
-) -> list[ArrayInput]:
-    # In the order of the parameters, so that a hit may pass them on as they come.
-    paths: list[Path] = [(("argument", name),) for name in parameters]
+def array_inputs(miss: Miss, substitution: Substitution) -> list[ArrayInput]:
+    recorder, variation = miss.recorder, miss.variation
+    # They come in the order of the parameters, so that a hit may pass them on as they are.
+    paths: list[Path] = [(Step("argument", name),) for name in miss.frame.f_code.co_varnames]
     positions = {path: index for index, path in enumerate(paths)}
-    reads = [*watch.tensors, *watch.operands.values()]
+    reads = [*recorder.tensors, *recorder.operands.values()]
     reads.sort(key=lambda found: positions.get(found.path, len(positions)))
     inputs = []
     for index, found in enumerate(reads):
         array = found.value
         _check_plain(found)
-        found = found._replace(path=direct(found.path))
         paths = substitution.paths_to(array)
         can_fetch = substitution.reaches(array, paths)
         dims: list[int | None] = list(array.shape)
@@ -129,15 +110,15 @@ def array_inputs(
             way = Way.FETCHED
         elif holds_no_data(array):
             way = Way.DELETED
-        elif can_fetch and (not found.state or history.is_rebound(places, found)):
+        elif can_fetch and (not found.is_state or variation.is_rebound(miss.paths, found)):
             way = Way.FETCHED
-            seen = history.dims(places, found, array.shape)
+            seen = variation.dims(miss.paths, found, array.shape)
             dims = [
                 None if known is None and size >= SMALLEST_VARYING else size
                 for known, size in zip(seen, array.shape, strict=True)
             ]
         else:
             way = Way.HELD
-            is_stuck = history.is_rebound(places, found)
+            is_stuck = variation.is_rebound(miss.paths, found)
         inputs.append(ArrayInput(f"array{index}", found, paths, way, dims, is_stuck))
     return inputs

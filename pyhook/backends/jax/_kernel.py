@@ -12,10 +12,10 @@ import numpy
 from jax._src import core
 from jax._src.interpreters import partial_eval
 
-from pyhook._errors import Refusal
 from pyhook.backends.jax._inputs import Way, is_tracer
 from pyhook.backends.jax._modes import Tripwire
 from pyhook.backends.jax._trace import Trace
+from pyhook.compiler import Refusal
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 # JAX traces these rules when it first differentiates or batches, long after the recording ended.

@@ -8,12 +8,10 @@ from typing import Any
 
 from jax._src import config, core, util
 
-from pyhook import Fallback, _core, guards
-from pyhook._errors import Refusal
-from pyhook.guards._lookups import CallExpr, ObjectExpr
+from pyhook import Fallback, guards
+from pyhook.compiler import ObjectExpr, settings_of
 
-# Each asks for operations to run one at a time.
-_DEBUGGING = (config.disable_jit, config.debug_nans, config.debug_infs, config.debug_key_reuse)
+SETTINGS = settings_of("jax")
 
 
 class _Epoch:
@@ -71,13 +69,7 @@ def _while_alive(epoch: _Epoch, label: str) -> guards.GuardNode:
 
 def mode_guards() -> list[guards.GuardNode]:
     """Guards on the settings as they are now. Refuses under one that compiled code would bypass."""
-    settings = CallExpr(_core.jax_mode)
-    settings.label = "JAX's configuration"
-    nodes = [guards.GuardNode(guards.ValueMatchGuard(_core.jax_mode()), [settings])]
-    for setting in _DEBUGGING:
-        if setting.value:
-            raise Refusal(f"{setting.name} is on", guards=nodes)
-    return [*nodes, _while_alive(_caches.epoch, "JAX's caches")]
+    return [*SETTINGS.guards(), _while_alive(_caches.epoch, "JAX's caches")]
 
 
 class Tripwire:
@@ -101,8 +93,8 @@ class Tripwire:
 
         def checked(*inputs: Any) -> Any:
             if not traced_under:
-                traced_under.append(_core.jax_mode())
-            elif (mode := _core.jax_mode()) != traced_under[0]:
+                traced_under.append(SETTINGS.current())
+            elif (mode := SETTINGS.current()) != traced_under[0]:
                 self._epoch = None
                 raise Fallback(f"JAX's configuration is {mode}, was {traced_under[0]}")
             return function(*inputs)

@@ -10,9 +10,8 @@ from typing import Any
 
 import jax
 
-from pyhook._errors import Refusal
-from pyhook._inference.libraries.jax import is_at_least
 from pyhook.backends.jax._inputs import SMALLEST_VARYING, ArrayInput
+from pyhook.compiler import Refusal
 
 
 class Sizes:
@@ -49,7 +48,7 @@ class Sizes:
         """Python takes a symbolic size for true, so the program must not see one that can be 0."""
         for value in values:
             for size in getattr(value.aval, "shape", ()):
-                if type(size) is not int and not is_at_least(size, 1):
+                if type(size) is not int and jax.core.min_dim(size, 1) != 1:
                     raise Refusal("makes an array that is empty at some sizes")
 
     def export(self, function: Callable[..., Any], examples: dict[str, Any]) -> Callable[..., Any]:

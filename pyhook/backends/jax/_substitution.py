@@ -12,26 +12,13 @@ import functools
 import types
 from typing import TYPE_CHECKING, Any
 
-from pyhook.backends._tracing.places import Path, Places
-from pyhook.guards._lookups import MISSING, class_lookup, own_attribute
+from pyhook.backends._tracing.paths import CallPaths, Path
+from pyhook.compiler import MISSING, Step
 
 if TYPE_CHECKING:
-    from pyhook._inference import Watch
+    from pyhook.backends._tracing.recorder import TracingRecorder
 
-_Step = tuple[str, Any]
 _MUTABLE = (dict, list, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace)
-_INSTANCE_DICT = ("attribute", "__dict__")
-
-
-def direct(path: Path) -> Path:
-    """The same place, with `x.__dict__["a"]` written as `x.a`."""
-    steps: list[_Step] = []
-    for kind, key in path:
-        if steps and steps[-1] == _INSTANCE_DICT and kind == "item":
-            steps[-1] = ("attribute", key)
-        else:
-            steps.append((kind, key))
-    return tuple(steps)
 
 
 def _is_plain_instance(holder: object) -> bool:
@@ -40,20 +27,19 @@ def _is_plain_instance(holder: object) -> bool:
     return (
         cls.__new__ is object.__new__
         and not any(vars(base).get("__slots__") for base in cls.__mro__)
-        and class_lookup(cls, "__del__") is MISSING
+        and Step("class attribute", "__del__").read(cls) is MISSING
     )
 
 
-def _can_copy(holder: object, step: _Step) -> bool:
-    kind, key = step
-    if kind == "item":
+def _can_copy(holder: object, step: Step) -> bool:
+    if step.kind == "item":
         is_named_tuple = isinstance(holder, tuple) and type(holder).__dictoffset__ == 0
         return type(holder) in _MUTABLE or (is_named_tuple and "n_fields" not in vars(type(holder)))
     is_copyable = type(holder) in _MUTABLE or _is_plain_instance(holder)
-    return kind == "attribute" and is_copyable and own_attribute(holder, key) is not MISSING
+    return step.kind == "attribute" and is_copyable and step.read(holder) is not MISSING
 
 
-def _copy_with(holder: Any, changes: dict[_Step, object]) -> object:
+def _copy_with(holder: Any, changes: dict[Step, object]) -> object:
     if isinstance(holder, tuple):
         items = list(tuple.__iter__(holder))
         for (_, index), value in changes.items():
@@ -79,7 +65,7 @@ class _Draft:
 
     def __init__(self, holder: object) -> None:
         self.holder = holder
-        self.changes: dict[_Step, object] = {}
+        self.changes: dict[Step, object] = {}
 
     @functools.cached_property
     def copy(self) -> object:
@@ -91,21 +77,20 @@ def _finished(value: object) -> object:
 
 
 class Substitution:
-    def __init__(self, places: Places, watch: Watch) -> None:
-        self._places = places
-        self._watch = watch
+    def __init__(self, paths: CallPaths, recorder: TracingRecorder) -> None:
+        self._paths = paths
+        self._recorder = recorder
 
     def paths_to(self, value: object) -> list[Path]:
-        return [direct(found.path) for found in self._watch.places(value)]
+        return [found.path for found in self._recorder.places(value)]
 
     def reaches(self, value: object, paths: list[Path], depth: int = 0) -> bool:
         """Whether a stand-in can be put at all of these paths to the value."""
         most_copies = 32  # also ends a cycle
         return bool(paths) and all(
-            self._places.read(path) is value
+            self._paths.read(path) is value
             and (
-                self._places.can_stand_in(path)
-                or (depth < most_copies and self._lifts(path, depth))
+                self._paths.can_stand_in(path) or (depth < most_copies and self._lifts(path, depth))
             )
             for path in paths
         )
@@ -113,7 +98,7 @@ class Substitution:
     def _lifts(self, path: Path, depth: int) -> bool:
         if len(path) < 2:
             return False
-        holder = self._places.read(path[:-1])
+        holder = self._paths.read(path[:-1])
         return _can_copy(holder, path[-1]) and self.reaches(
             holder, self._holder_paths(holder, path), depth + 1
         )
@@ -130,10 +115,10 @@ class Substitution:
         pending = list(stand_ins)
         while pending:
             path, value = pending.pop()
-            if self._places.can_stand_in(path):
+            if self._paths.can_stand_in(path):
                 writes.append((path, value))
                 continue
-            holder = self._places.read(path[:-1])
+            holder = self._paths.read(path[:-1])
             # No guard keeps two equal tuples of numbers the same object, so each gets its own copy.
             key = id(holder) if self.paths_to(holder) else path[:-1]
             if key not in drafts:

@@ -1,4 +1,4 @@
-"""Runs a recorded call again on tracers, under the same watch."""
+"""Runs a recorded call again on tracers, under the same recorder."""
 
 from __future__ import annotations
 
@@ -14,17 +14,18 @@ import jax
 from jax._src import config
 
 import pyhook
-from pyhook._errors import Refusal
 from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends._tracing.outputs import leaves
-from pyhook.backends._tracing.places import Path, Places
+from pyhook.backends._tracing.paths import CallPaths, Path
 from pyhook.backends.jax._inputs import ArrayInput, Way, is_array
 from pyhook.backends.jax._sizes import Sizes
 from pyhook.backends.jax._stand_ins import Arithmetic, HostArray, Number
 from pyhook.backends.jax._substitution import Substitution
+from pyhook.compiler import Refusal
 
 if TYPE_CHECKING:
-    from pyhook._inference import Outside, Watch
+    from pyhook.backends._tracing.recorder import TracingRecorder
+    from pyhook.compiler import Place
 
 _MOST_PASSES = 3
 _serial = itertools.count(1000)
@@ -35,7 +36,7 @@ class Trace:
     """One function of arrays and numbers, and how a result is put together around its outputs."""
 
     arrays: list[ArrayInput]
-    numbers: dict[str, Outside]
+    numbers: dict[str, Place]
     """The ints and floats that the entry reads on each hit, by name."""
     examples: dict[str, Any]
     """The jaxpr's parameters, by name, with their values in this call."""
@@ -52,14 +53,18 @@ class Trace:
 
 class Tracing:
     def __init__(
-        self, function: Callable[..., Any], watch: Watch, places: Places, substitution: Substitution
+        self,
+        function: Callable[..., Any],
+        recorder: TracingRecorder,
+        paths: CallPaths,
+        substitution: Substitution,
     ) -> None:
         self._function = function
-        self._watch = watch
-        self._places = places
+        self._recorder = recorder
+        self._paths = paths
         self._substitution = substitution
 
-    def trace(self, arrays: list[ArrayInput], numbers: list[Outside]) -> Trace:
+    def trace(self, arrays: list[ArrayInput], numbers: list[Place]) -> Trace:
         """Raises Refusal, with the reason, where one jaxpr cannot stand for the call."""
         named = {f"number{index}": found for index, found in enumerate(numbers)}
         examples = {read.name: read.value for read in arrays if read.way is Way.FETCHED}
@@ -79,11 +84,11 @@ class Tracing:
             return True
         if issubclass(type(value), tuple):
             return False
-        return id(value) in trace.originals or self._watch.outside(value) is not None
+        return id(value) in trace.originals or self._recorder.outside(value) is not None
 
     def _run(self, trace: Trace) -> None:
         misuses: list[str] = []
-        effects = self._watch.effects
+        effects = self._recorder.effects
 
         def traced(*tracers: Any) -> list[Any]:
             self._call(trace, dict(zip(trace.examples, tracers, strict=True)), misuses)
@@ -133,13 +138,13 @@ class Tracing:
         writes, copied = self._substitution.plan(stand_ins)
         trace.originals |= copied
         trace.stand_ins += [stand_ins, writes]
-        with self._places.standing_in(writes) as (args, kwargs):
-            trace.result = self._watch.run(self._function, *args, **kwargs)
+        with self._paths.standing_in(writes) as (args, kwargs):
+            trace.result = self._recorder.run(self._function, *args, **kwargs)
         computed = {
             id(value): value
             for value in leaves(trace.result, lambda value: self.is_leaf(trace, value))
             if is_array(value) and id(value) not in trace.originals
-            if self._watch.outside(value) is None
+            if self._recorder.outside(value) is None
         }
         trace.outputs = list(computed.values())
 

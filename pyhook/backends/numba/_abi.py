@@ -2,6 +2,8 @@
 
 import types
 
-from pyhook import _core
+from pyhook import _core as runtime
 
-ABI = types.SimpleNamespace(**_core.abi_constants())
+__all__ = ["ABI", "runtime"]
+
+ABI = types.SimpleNamespace(**runtime.abi_constants())

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from pyhook import Entry
-from pyhook._errors import Refusal
+from pyhook.compiler import Backend, FunctionCache, History, Refusal
 
 from . import _kinds as k
 from . import _store
@@ -18,11 +17,11 @@ from ._link import link
 from ._scope import ROOT, Scope, digest
 
 
-class Compiler:
+class Compiler(Backend):
     """Numbers, strings and the strides of views are relied on, until they are seen to change."""
 
     def __init__(self) -> None:
-        self._first_seen: dict[k.Path, Hashable] = {}
+        self._history = History()
         self._changing: set[k.Path] = set()
         self._compiles_for_changes = 0
 
@@ -46,14 +45,13 @@ class Compiler:
             raise Refusal(str(refusal), guards=scope.nodes) from refusal.__cause__
         finally:
             self._compiles_for_changes += len(self._changing) > changing
-        self._note(frame._site.notes, blueprint, scope, from_disk=found is not None)
+        self._note(FunctionCache(frame).notes, blueprint, scope, from_disk=found is not None)
         return Entry(link(blueprint, scope), scope.nodes)
 
     def _may_freeze(self, path: k.Path, value: object) -> bool:
-        spelling = k.spell(value)
-        if self._first_seen.setdefault(path, spelling) != spelling:
+        if self._history.varies(path, k.spell(value)):
             self._changing.add(path)
-        # After a second round of changes, nothing more is bet on staying as it is.
+        # After one recompile for a changed value, treat all scalars as inputs.
         return path not in self._changing and not self._compiles_for_changes
 
     @staticmethod
@@ -67,7 +65,7 @@ class Compiler:
                 mentioned.update(names if isinstance(names, tuple) else [names])
         kinds = [
             k.describe(scope.read((("argument", index),))) if name in mentioned else ""
-            for index, name in enumerate(code.co_varnames[: len(frame._arguments)])
+            for index, name in enumerate(code.co_varnames[: len(frame.arguments)])
         ]
         scope.read(ROOT)
         return f"{digest(code)}{kinds}"
@@ -92,7 +90,7 @@ class Compiler:
         return True
 
     def _note(
-        self, notes: dict[str, str], blueprint: Blueprint, scope: Scope, from_disk: bool
+        self, notes: dict[str, object], blueprint: Blueprint, scope: Scope, from_disk: bool
     ) -> None:
         notes["machine code"] = "loaded from the disk cache" if from_disk else "compiled"
         fetched = [scope.places[path] for path, _ in blueprint.inputs if len(path) > 1]

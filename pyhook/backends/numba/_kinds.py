@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from ._abi import ABI
 

@@ -5,26 +5,24 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from pyhook import _core
+from pyhook import Fallback
+from pyhook.compiler import hold_across_fork
 
 from . import _kinds as k
 from . import _operations
+from ._abi import runtime
 from ._blueprint import ENTRY_SYMBOL, Blueprint, Site
 from ._layouts import Layouts
 from ._scope import Scope
 
-# A child that was forked while LLVM is at work would find its locks held for good.
 llvm_lock = threading.RLock()
-os.register_at_fork(
-    before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release
-)
+hold_across_fork(llvm.ffi.lib._lock._lock)  # Any thread that frees a kernel takes it.
 
 
 def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
@@ -33,7 +31,7 @@ def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
         engine = _load(blueprint.machine_code)
         address = engine.get_function_address(ENTRY_SYMBOL)
     on_float_error = functools.partial(_operations.report_float_errors, blueprint.compares_floats)
-    return _core.make_kernel(
+    return runtime.make_kernel(
         (
             address,
             engine,
@@ -42,7 +40,7 @@ def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
             layout(blueprint.result),
             tuple(_site(scope, site, layout) for site in blueprint.sites),
             tuple(map(layout, blueprint.allocated)),
-            _core.Fallback,
+            Fallback,
             on_float_error if blueprint.does_numpy_floats else None,
             blueprint.recursive,
             blueprint.may_give_up,
@@ -55,7 +53,7 @@ def link(blueprint: Blueprint, scope: Scope) -> Callable[..., Any]:
 def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for name, address in _core.runtime_symbols().items():
+    for name, address in runtime.runtime_symbols().items():
         llvm.add_symbol(name, address)
     for name in ("PyUnicode_GetLength", "PyUnicode_ReadChar"):
         llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
@@ -72,9 +70,8 @@ def _load(machine_code: bytes) -> Any:
 
 
 def _input(scope: Scope, path: k.Path, kind: k.Kind, layout: Layouts) -> tuple[Any, ...]:
-    place = scope.places[path]
-    reject = functools.partial(_operations.reject_input, place.label, kind)
-    return (place.parameter, place.root, place.steps, layout(kind), reject)
+    reject = functools.partial(_operations.reject_input, scope.places[path].label, kind)
+    return (*scope.fetches[path], layout(kind), reject)
 
 
 def _site(scope: Scope, site: Site, layout: Layouts) -> tuple[Any, ...]:

@@ -11,15 +11,14 @@ import os
 import types
 from collections import namedtuple
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyhook import _core
+from pyhook import Frame
 from pyhook import guards as g
-from pyhook._errors import Refusal
-from pyhook.guards import _lookups as raw
+from pyhook.compiler import MISSING, GuardBuilder, Place, Refusal, unwrap
 
 from . import _kinds as k
 from . import _library, _values
@@ -30,24 +29,22 @@ ABSENT = k.Outside((), "absent", "")
 MAX_PATH = 24
 _MAX_FROZEN_TEXT = 1024
 
+_STEPS: dict[str, Any] = {
+    "item": "item", "own": "attribute", "field": "field", "class": "class attribute"
+}  # fmt: skip
 _FIELDS = (types.MemberDescriptorType, type(namedtuple("_", "field").field))  # type: ignore[attr-defined]
 _WRAPPERS: dict[type, str] = {property: "fget", staticmethod: "__func__", classmethod: "__func__"}
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a value is: for guards an expression, for the kernel a start and steps from there."""
+class Fetch(NamedTuple):
+    """How the kernel gets to a value: from a parameter or an object, by these steps."""
 
-    value: Any
-    expr: Any
-    label: str
     parameter: int = -1
     root: Any = None
     steps: tuple[tuple[bool, Any], ...] = ()  # (is attribute, key)
 
-    def then(self, value: Any, expr: Any, label: str, *steps: tuple[bool, Any]) -> Place:
-        expr.label = label
-        return replace(self, value=value, expr=expr, label=label, steps=self.steps + steps)
+    def then(self, *steps: tuple[bool, Any]) -> Fetch:
+        return self._replace(steps=self.steps + steps)
 
 
 def digest(code: types.CodeType) -> str:
@@ -63,12 +60,14 @@ def digest(code: types.CodeType) -> str:
 
 
 class Scope:
-    def __init__(self, frame: Any, may_freeze: Callable[[k.Path, Any], bool]) -> None:
-        self.nodes: list[Any] = []
+    def __init__(self, frame: Frame, may_freeze: Callable[[k.Path, Any], bool]) -> None:
+        self._guards = GuardBuilder(frame)
+        self.nodes = self._guards.nodes
         self.places: dict[k.Path, Place] = {}
+        self.fetches: dict[k.Path, Fetch] = {}
         self.reads: dict[k.Path, Read] = {}
         self.location: Location | None = None  # of the code that reads
-        self._frame = frame
+        self._names = frame.f_code.co_varnames
         self._may_freeze = may_freeze
         self._pinned: dict[int, k.Outside] = {}
 
@@ -77,8 +76,10 @@ class Scope:
         if path not in self.reads:
             if len(path) > MAX_PATH:
                 raise Refusal(f"a chain of attributes and helpers is longer than {MAX_PATH}")
-            place = self.places[path] = self._locate(path)
-            self.reads[path] = Read(path, self._classify(path, place), self.location)
+            if (at := self.location) is not None:
+                self._guards.where = self.object_at(at.function).__code__.co_filename, at.line
+            self.places[path], self.fetches[path] = self._locate(path)
+            self.reads[path] = Read(path, self._classify(path, self.places[path]), self.location)
         return self.reads[path].kind
 
     def object_at(self, path: k.Path) -> Any:
@@ -87,78 +88,51 @@ class Scope:
     def position(self, function: k.Path, line: int) -> str:
         return f"{os.path.basename(self.object_at(function).__code__.co_filename)}:{line}"
 
-    def _require(self, guard: Any, expr: Any) -> None:
-        where = None
-        if self.location is not None:
-            where = self.object_at(self.location.function).__code__.co_filename, self.location.line
-        self.nodes.append(g.GuardNode(guard, [expr], where=where))
-
-    def _locate(self, path: k.Path) -> Place:
-        step, key = path[-1]
+    def _locate(self, path: k.Path) -> tuple[Place, Fetch]:
+        guards, (step, key) = self._guards, path[-1]
         if step == "function":
-            return Place(self._frame.function, raw.FunctionExpr(), self._frame.f_code.co_name)
+            return guards.function, Fetch()
         if step == "argument":
-            name = self._frame.f_code.co_varnames[key]
-            return Place(self._frame._arguments[key], g.LocalVarExprNode(name), name, key)
-        owner = self.places[path[:-1]]
-        if step in ("global", "cell", "default", "keyword default"):
+            return guards.variable(self._names[key]), Fetch(key)
+        owner, fetch = self.places[path[:-1]], self.fetches[path[:-1]]
+        if step == "type":
+            return guards.constant(type(owner.value)), Fetch()
+        if step not in _STEPS:
             return self._locate_in_function(owner, step, key)
-        label = f"{owner.label}.{key}"
-        if step == "item":
-            expr: Any = raw.DictLookupExpr(owner.expr, g.ConstantExprNode(key))
-            value = owner.value.get(key, raw.MISSING)
-            return owner.then(value, expr, f"{owner.label}[{key!r}]", (False, key))
-        if step == "own":
-            if owner.value is np and key in ("linalg", "random"):
-                getattr(np, key)  # NumPy imports these on first use
-            expr = raw.OwnAttributeExpr(owner.expr, key)
-            return owner.then(raw.own_attribute(owner.value, key), expr, label, (True, key))
-        if step == "field":
-            expr = g.AttributeExprNode(owner.expr, key)
-            return owner.then(getattr(owner.value, key), expr, label, (True, key))
-        if step == "class":
-            expr = raw.ClassLookupExpr(owner.expr, key)
-            return owner.then(raw.class_lookup(owner.value, key), expr, label, (True, key))
-        cls = type(owner.value)
-        return Place(cls, raw.ObjectExpr(cls, cls.__name__), cls.__name__)
+        if owner.value is np and key in ("linalg", "random"):
+            getattr(np, key)  # NumPy imports these on first use.
+        return guards.follow(owner, _STEPS[step], key), fetch.then((step != "item", key))
 
-    def _locate_in_function(self, owner: Place, step: str, key: Any) -> Place:
-        function = owner.value
+    def _locate_in_function(self, owner: Place, step: str, key: Any) -> tuple[Place, Fetch]:
+        function, follow = owner.value, self._guards.follow
         if step == "global":
             space = function.__globals__ if key in function.__globals__ else function.__builtins__
             if type(space) is not dict or type(function.__globals__) is not dict:
                 raise Refusal("its globals are not a plain dict")
-            expr: Any = raw.GlobalOfExpr(owner.expr, key)
-            value = space.get(key, raw.MISSING)
-            if space is not function.__globals__ and _values.is_data(value):
+            if space is not function.__globals__ and _values.is_data(space.get(key, MISSING)):
                 raise Refusal(f"{key} is a variable in the builtins")
-            return Place(value, expr, key, root=space, steps=((False, key),))
+            return follow(owner, "global", key), Fetch(root=space).then((False, key))
         if step == "cell":
-            name, cell = function.__code__.co_freevars[key], function.__closure__[key]
-            value = cell.cell_contents if cell != types.CellType() else raw.MISSING
-            expr = raw.CellExpr(owner.expr, key, name)
-            return Place(value, expr, name, root=cell, steps=((True, "cell_contents"),))
+            fetch = Fetch(root=function.__closure__[key]).then((True, "cell_contents"))
+            return follow(owner, "cell", function.__code__.co_freevars[key]), fetch
         field = "__defaults__" if step == "default" else "__kwdefaults__"
         try:
-            value = getattr(function, field)[key]
+            getattr(function, field)[key]
         except (TypeError, LookupError):
             raise Refusal(f"a call of {owner.label} lacks an argument") from None
-        expr = g.ItemExprNode(g.AttributeExprNode(owner.expr, field), g.ConstantExprNode(key))
-        label = f"{owner.label}.{field}[{key!r}]"
-        return owner.then(value, expr, label, (True, field), (False, key))
+        fetch = Fetch(root=function).then((True, field), (False, key))
+        return follow(follow(owner, "field", field), "item", key), fetch
 
     def _classify(self, path: k.Path, place: Place) -> k.Kind:
         value = place.value
-        if value is raw.MISSING:
-            self._require(g.IdMatchGuard(value), place.expr)
+        if value is MISSING:
             return ABSENT
         if _values.is_constant(value) and self._freezes(path, value):
-            self._require(g.ValueMatchGuard(value), place.expr)
+            self._guards.require(g.ValueMatchGuard(value), place.expr)
             return k.Constant(value)
         if _values.is_data(value):
             return self._input(path, place)
         if type(value) is dict or _is_plain_instance(value):
-            self._require(g.TypeMatchGuard(type(value)), place.expr)
             return k.Outside(path, "dict" if type(value) is dict else "object", "")
         return self._pin(path, place)
 
@@ -178,7 +152,7 @@ class Scope:
         any_strides = is_view and not self._may_freeze(path, value.strides)
         checks = _values.strideless_checks if any_strides else _values.checks
         for guard, expr in checks(value, place.expr):
-            self._require(guard, expr)
+            self._guards.require(guard, expr)
         try:
             kind = _values.kind_of(value, frozenset([path]))
         except Refusal as refusal:
@@ -190,21 +164,19 @@ class Scope:
         value = place.value
         role, name = _role(value)
         if role == "other":
-            self._require(g.TypeMatchGuard(type(value)), place.expr)
             return k.Outside(path, role, name)
-        self._require(g.IdMatchGuard(value), place.expr)
+        self._guards.pin(place)
         if role == "decorated":
-            value = value._function
+            value = unwrap(value)
             role, name = _role(value)
         if id(value) not in self._pinned:
             self._pinned[id(value)] = k.Outside(path, role, name)
-            expr = raw.ObjectExpr(value, place.label)
-            self.places[path] = Place(value, expr, place.label, root=value)
+            place = self.places[path] = self._guards.constant(value, place.label)
+            self.fetches[path] = Fetch(root=value)
             if role == "function":
-                code = g.AttributeExprNode(expr, "__code__")
-                self._require(g.IdMatchGuard(value.__code__), code)
+                self._guards.pin(self._guards.follow(place, "field", "__code__"))
             elif role == "module":
-                self._require(g.TypeMatchGuard(types.ModuleType), expr)
+                self._guards.require(g.TypeMatchGuard(types.ModuleType), place)
         return self._pinned[id(value)]
 
 
@@ -213,8 +185,14 @@ def _is_plain_instance(value: object) -> bool:
     cls = type(value)
     if cls is types.SimpleNamespace:
         return True
-    bases = [base for base in cls.__mro__ if not _core.is_python_class(base)]
+    bases = [base for base in cls.__mro__ if not _is_written_in_python(base)]
     return bases in ([object], [tuple, object]) and cls is not object
+
+
+def _is_written_in_python(cls: type) -> bool:
+    heap_type, immutable = 1 << 9, 1 << 8
+    has_c_slots = any(type(each) is types.WrapperDescriptorType for each in vars(cls).values())
+    return cls.__flags__ & (heap_type | immutable) == heap_type and not has_c_slots
 
 
 def _role(value: Any) -> tuple[str, str]:
@@ -223,7 +201,7 @@ def _role(value: Any) -> tuple[str, str]:
         return "library", name
     if cls is types.FunctionType:
         return "function", digest(value.__code__)
-    if issubclass(cls, _core.Dispatcher):
+    if unwrap(value) is not value and type(unwrap(value)) is types.FunctionType:
         return "decorated", ""
     if cls is types.ModuleType:
         return "module", ""

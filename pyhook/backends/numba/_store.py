@@ -13,28 +13,29 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from pyhook import _core, _disk_cache
+from pyhook.compiler import load_artefact, store_artefact
 
+from ._abi import runtime
 from ._blueprint import Blueprint
 
 _MAX_VARIANTS = 8
 
 
 def load(signature: str) -> list[Blueprint]:
-    payload = _disk_cache.load(_environment() + signature)
+    payload = load_artefact(_environment() + signature)
     # The cache has checked the file's owner and checksum, and it holds machine code anyway.
     return pickle.loads(payload) if payload else []
 
 
 def save(signature: str, blueprints: list[Blueprint]) -> None:
-    _disk_cache.store(_environment() + signature, pickle.dumps(blueprints[-_MAX_VARIANTS:]))
+    store_artefact(_environment() + signature, pickle.dumps(blueprints[-_MAX_VARIANTS:]))
 
 
 @functools.cache
 def _environment() -> str:
     """All but the user's program that machine code depends on. Numba is not imported for it."""
     numba = importlib.util.find_spec("numba")
-    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(_core.__file__)]
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(runtime.__file__)]
     if numba is not None and numba.origin is not None:
         files += Path(numba.origin).parent.glob("_version.py")
     stamps = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyhook import guards as g
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from . import _kinds as k
 from ._library import is_generator

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import paddle
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -3,38 +3,48 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import paddle
 
-from pyhook import SKIP, Entry, _core
+from pyhook import SKIP, Entry
 from pyhook import guards as g
+from pyhook.compiler import Backend, FunctionCache, Hook, call_under
 
 from ._entries import as_target, entry_for, note_break, refuse_if_futile, same_globals
-from ._handler import UserCodeHandler
-from ._isolation import History
+from ._isolation import Memory
 from ._layers import starts_translation
-from ._mirror import Mirrors
+from ._strict_check import StrictChecks
 from ._translate import translate_as_eager
 from ._values import static_mode_guard
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from types import FunctionType
+    from types import CodeType, FunctionType
 
     from pyhook import Frame
 
 
-class DecoratorCompiler:
+class _UnderHook(Backend):
+    def __init__(self, answer: Callable[[Frame], object]) -> None:
+        self._answer = answer
+
+    def __call__(self, frame: Frame) -> object:
+        return self._answer(frame)
+
+
+class DecoratorCompiler(Backend):
+    _cache: FunctionCache  # of the decorated function, which is the first to miss
+
     def __init__(self) -> None:
-        self._site: Any = None  # of the decorated function, which is the first to miss
-        self._history = History()
-        self._mirrors = Mirrors()
+        self._passed_over: dict[int, CodeType] = {}  # by identity, since copies of code are equal
+        self._memory = Memory()
+        self._checks = StrictChecks()
         self._dispatchers: dict[object, Callable[..., object]] = {}
 
     def __call__(self, frame: Frame) -> Entry:
-        if self._site is None:
-            self._site = frame._site
+        if not hasattr(self, "_cache"):
+            self._cache = FunctionCache(frame)
         return self._compile(frame, hook_is_on=False)
 
     def dispatcher(self, function: FunctionType) -> Callable[..., object]:
@@ -43,20 +53,20 @@ class DecoratorCompiler:
         key = (id(function.__code__), id(function.__globals__)) if resumes else function
         if key not in self._dispatchers:
             name = f"{function.__code__.co_qualname} after a graph break" if resumes else ""
-            self._dispatchers[key] = self._site.child(function, self, name)
+            self._dispatchers[key] = self._cache.accelerate(function, self, name)
         return self._dispatchers[key]
 
     @cached_property
     def under_hook(self) -> Callable[..., object]:
-        return partial(_core.call_under, self._handler)
+        hook = Hook(_UnderHook(self._offered), offers=self._is_offered, parent=self._cache)
+        return partial(call_under, hook)
 
-    @cached_property
-    def _handler(self) -> UserCodeHandler:
-        return UserCodeHandler(self._offered, self._site.options, self._site)
+    def _is_offered(self, code: CodeType) -> bool:
+        return starts_translation(code) and id(code) not in self._passed_over
 
     def _offered(self, frame: Frame) -> object:
         """For any function that is called while the hook is on."""
-        if starts_translation(frame.f_code) and _holds_paddle_values(frame.f_locals.values()):
+        if _holds_paddle_values(frame.f_locals.values()):
             return self._compile(frame, hook_is_on=True)
         return SKIP
 
@@ -64,16 +74,16 @@ class DecoratorCompiler:
         if not paddle.in_dynamic_mode():
             return Entry(frame.f_code, [static_mode_guard()])  # Paddle is tracing the caller
         refuse_if_futile(frame)
-        notes = self._site.notes
-        mirror = self._mirrors.for_miss(frame, notes) if self._site.options.strict else None
-        translation = translate_as_eager(frame, self._history, self, mirror)
+        notes = self._cache.notes
+        check = self._checks.for_miss(frame, notes) if self._cache.strict else None
+        translation = translate_as_eager(frame, self._memory, self, check)
         if translation.broke_in_callee and translation.reason is not None:
             # This code cannot be resumed, as in a loop, but what it calls can still be compiled.
             note_break(notes, translation.reason)
             if hook_is_on:
                 return Entry(frame.f_code, _same_layer(frame))
             target, guards = as_target(frame)
-            self._handler.pass_over(target.__code__)
+            self._passed_over[id(target.__code__)] = target.__code__
             return Entry(partial(self.under_hook, target), guards + _same_layer(frame))
         if hook_is_on and translation.guards is not None:
             translation.guards.append(same_globals(frame))

@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyhook import Entry
 from pyhook import guards as g
-from pyhook._entry import positional_copy
-from pyhook._errors import Refusal
-from pyhook._stats import own_stats
-from pyhook.guards import _lookups as raw
+from pyhook.compiler import FunctionCache, GuardBuilder, Refusal, positional_copy
 
 if TYPE_CHECKING:
     from pyhook import Frame
@@ -23,7 +20,7 @@ _HITS_THAT_PAY = 2
 
 def refuse_if_futile(frame: Frame) -> None:
     """The entry limit never stops a function whose entries die as fast as they are made."""
-    counts = own_stats(frame._site)
+    counts = FunctionCache(frame).stats()
     died = counts.compiles - counts.entries
     if died >= _MOST_WASTED and counts.hits < _HITS_THAT_PAY * died:
         raise Refusal(f"{died} entries ended with the short-lived objects they were for", guards=[])
@@ -33,16 +30,12 @@ def entry_for(translation: Translation, notes: dict[str, Any]) -> Entry:
     if translation.code is None:
         reason = translation.reason or "SOT gave no code"
         raise Refusal(reason, guards=translation.guards) from translation.error
-    count(notes, "Python-lambda guards", translation.lambdas)
+    notes["Python-lambda guards"] = notes.get("Python-lambda guards", 0) + translation.lambdas
     if translation.replays:
         notes["calls that record gradients"] = "run one operation at a time"
     if translation.reason is not None:
         note_break(notes, translation.reason)
     return Entry(translation.code, translation.guards)
-
-
-def count(notes: dict[str, Any], name: str, more: int) -> None:
-    notes[name] = notes.get(name, 0) + more
 
 
 def note_break(notes: dict[str, Any], reason: str) -> None:
@@ -56,11 +49,11 @@ def as_target(frame: Frame) -> tuple[FunctionType, list[g.GuardNodeBase]]:
     code, function = frame.f_code, frame.function
     target = FunctionType(positional_copy(code), frame.f_globals, closure=function.__closure__)
     if code.co_freevars:
-        return target, [g.GuardNode(g.IdMatchGuard(function), [raw.FunctionExpr()])]
+        return target, [g.GuardNode(g.IdMatchGuard(function), [GuardBuilder(frame).function.expr])]
     return target, [same_globals(frame)]
 
 
 def same_globals(frame: Frame) -> g.GuardNodeBase:
     """Functions that share a code object share its entries, whatever their globals."""
-    namespace = g.AttributeExprNode(raw.FunctionExpr(), "__globals__")
+    namespace = g.AttributeExprNode(GuardBuilder(frame).function.expr, "__globals__")
     return g.GuardNode(g.IdMatchGuard(frame.f_globals), [namespace])

@@ -101,9 +101,10 @@ class Executor(opcode_executor.OpcodeExecutor):  # type: ignore[misc]
         except UnknownPathError:
             return None
         if isinstance(place.value, paddle.nn.Layer):
-            place = self._paths.class_attribute(place, "__call__")
+            cls = self._paths.constant(type(place.value))
+            place = self._paths.step(cls, "class attribute", "__call__")
         elif isinstance(place.value, MethodType):
-            place = self._paths.function(place)
+            place = self._paths.function_in(place)
         function = place.value
         if not place.pinned or not isinstance(function, FunctionType):
             return None

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import paddle
+
+from pyhook.compiler import History
 
 from ._sot import Variable, infer_meta, variables
 from ._sot import tracker as trackers
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
-
-# How many values of one float get an entry each, where it cannot become an input of the graph.
-MAX_VALUES = 3
 
 _ARITHMETIC = frozenset(
     f"__{side}{name}__" for side in ("", "r") for name in ("add", "sub", "mul", "truediv")
@@ -36,33 +34,32 @@ class LiftedFloat(trackers.Tracker):  # type: ignore[misc]
         codegen.gen_call_function(3)
 
 
-class FloatHistory:
-    """The values that the floats of one function have had."""
+def _key(owner: Hashable, variable: Variable) -> Hashable:
+    return owner, variable.tracker.trace_value_from_frame().inlined_expr
 
-    def __init__(self) -> None:
-        self._values: defaultdict[Hashable, set[str]] = defaultdict(set)
 
-    def count(self, owner: Hashable, variable: Variable) -> int:
-        """Note this value, and say how many there have been."""
-        values = self._values[owner, variable.tracker.trace_value_from_frame().inlined_expr]
-        if len(values) <= MAX_VALUES:
-            values.add(variable.value.hex())
-        return len(values)
+def may_be_constant(history: History, owner: Hashable, variable: Variable) -> bool:
+    """For a float that is no input of the graph."""
+    key, value = _key(owner, variable), variable.value
+    return not history.varies(key, value) or history.allows_constant(key, value.hex())
 
-    def lift(self, owner: Hashable, method: str, tensor: Variable, operand: Variable) -> Variable:
-        """The operand as a graph input, if it varies and a tensor gives the same result."""
-        if not (
-            method in _ARITHMETIC
-            and isinstance(operand, variables.ConstantVariable)
-            and type(operand.value) is float
-            and operand.tracker.need_guard()
-            and isinstance(tensor, variables.TensorVariable)
-            and not tensor.meta.is_null()
-        ):
-            return operand
-        meta = tensor.meta.unwrap_unsafe()
-        exact = meta.dtype in (paddle.float32, paddle.float64) and meta.dist_info is None
-        if not exact or self.count(owner, operand) == 1:
-            return operand
-        example = infer_meta.MetaInfoOrNull.from_tensor(paddle.zeros((), meta.dtype))
-        return variables.TensorVariable(example, operand.graph, LiftedFloat(operand, meta.dtype))
+
+def lift(
+    history: History, owner: Hashable, method: str, tensor: Variable, operand: Variable
+) -> Variable:
+    """The operand as a graph input, if it varies and a tensor gives the same result."""
+    if not (
+        method in _ARITHMETIC
+        and isinstance(operand, variables.ConstantVariable)
+        and type(operand.value) is float
+        and operand.tracker.need_guard()
+        and isinstance(tensor, variables.TensorVariable)
+        and not tensor.meta.is_null()
+    ):
+        return operand
+    meta = tensor.meta.unwrap_unsafe()
+    exact = meta.dtype in (paddle.float32, paddle.float64) and meta.dist_info is None
+    if not exact or not history.varies(_key(owner, operand), operand.value):
+        return operand
+    example = infer_meta.MetaInfoOrNull.from_tensor(paddle.zeros((), meta.dtype))
+    return variables.TensorVariable(example, operand.graph, LiftedFloat(operand, meta.dtype))

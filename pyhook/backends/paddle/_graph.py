@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import paddle
 
-from ._corrections import break_graph, check_operation, check_symbolic
+from ._floats import lift
 from ._layers import stand_in, user_part
 from ._program import Program
 from ._replay import Replay
 from ._sot import Variable, callables, exceptions, function_graph, statement_ir, utils
 from ._sot import tracker as trackers
+from ._sot_fixes import break_graph, check_operation, check_symbolic
 from ._views import Views
 
 if TYPE_CHECKING:
     from collections.abc import Hashable, Iterable
 
+    from pyhook.compiler import History
+
     from ._codegen import Codegen
-    from ._floats import FloatHistory
     from ._reads import Reads
 
 
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 class EagerRules:
     """What a decorated function needs beyond `to_static`, to give eager mode's results."""
 
-    floats: FloatHistory
+    floats: History
     owner: Hashable  # whose floats these are
     native: set[object] = field(default_factory=set)  # instructions to leave to the interpreter
 
@@ -71,7 +73,7 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
         if rules is not None and method_name == "__setattr__":
             break_graph("setting an attribute of a tensor")
         if rules is not None and len(args) == 2:
-            args = (args[0], rules.floats.lift(rules.owner, method_name, *args))
+            args = (args[0], lift(rules.floats, rules.owner, method_name, *args))
         return super().call_tensor_method(method_name, *args, **kwargs)
 
     def symbolic_call(

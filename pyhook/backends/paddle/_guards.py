@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyhook import guards as g
-from pyhook.guards import _lookups as raw
+from pyhook.compiler import CallExpr
 
-from ._corrections import LARGEST_SYMBOL
 from ._floats import LiftedFloat
 from ._paths import CONTAINERS, UnknownPathError
 from ._sot import (
@@ -28,12 +27,15 @@ from ._sot import (
     variables,
 )
 from ._sot import tracker as trackers
+from ._sot_fixes import LARGEST_SYMBOL
 from ._values import require_modes, require_protocols, require_same, require_tensor, require_value
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from ._paths import Paths, Place
+    from pyhook.compiler import Place
+
+    from ._paths import Paths
     from ._reads import Reads
 
 
@@ -63,7 +65,7 @@ class ChainBuilder:
             elif isinstance(variable, callables.ClassVariable):
                 require_protocols(paths, variable.value)
         for cls, name in reads.inherited:
-            require_value(paths, paths.in_class(paths.known(cls, cls.__qualname__), name))
+            require_value(paths, paths.step(paths.constant(cls), "class attribute", name))
         self._aliasing(graph)
         require_modes(paths)
         return paths.nodes
@@ -93,18 +95,18 @@ class ChainBuilder:
         place = paths.of(variable)
         if isinstance(variable, callables.MethodVariable | callables.PartialVariable):
             return None  # these call on to a function, which is guarded in its turn
-        function = paths.function(place)
+        function = paths.function_in(place)
         inlined = isinstance(
             variable,
             callables.UserDefinedFunctionVariable | callables.UserDefinedGeneratorFunctionVariable,
         )
         if not inlined or not isinstance(function.value, FunctionType):
             return require_same(paths, function)
-        paths.attribute(function, "__code__")
+        paths.read(function, "__code__")
         if not function.pinned:
-            paths.pin(paths.attribute(function, "__globals__"))
+            paths.pin(paths.read(function, "__globals__"))
         for name in ("__defaults__", "__kwdefaults__"):
-            require_value(paths, paths.attribute(function, name))
+            require_value(paths, paths.read(function, name))
         return None
 
     def _variable(self, variable: Variable) -> None:
@@ -112,7 +114,7 @@ class ChainBuilder:
         if not type(variable).__module__.startswith(("paddle.", "pyhook.")):
             self._lambda(variable)
         elif isinstance(tracker, LiftedFloat):
-            paths.require_type(paths.of(tracker.inputs[0]))
+            paths.of(tracker.inputs[0])  # That guards its type.
         elif isinstance(tracker, trackers.CreateLayerTracker):
             self._each(tracker.inputs, self._variable)
         elif isinstance(variable, iterators.IterVariable) and hasattr(variable, "holds"):
@@ -135,14 +137,12 @@ class ChainBuilder:
         elif isinstance(variable, callables.PaddleLayerVariable):
             require_value(paths, place)
         elif isinstance(variable, callables.ContainerLayerVariable):
-            paths.require_structure(paths.attribute(place, "_sub_layers"))
+            paths.require_structure(paths.read(place, "_sub_layers"))
         elif (parts := _parts(variable)) is not None:
             paths.require_structure(place)
-            if paths.first_time(place, ("parts", variable.id)):
+            if place.first_time(("parts", variable.id)):
                 self._each(parts, self._variable)
-        elif type(place.value) is float and self._loosen(variable):
-            paths.require_type(place)
-        else:
+        elif type(place.value) is not float or not self._loosen(variable):
             require_same(paths, place)
 
     def _tensor(self, variable: Variable, place: Place) -> None:
@@ -155,10 +155,9 @@ class ChainBuilder:
         """An integer that varies, within the conditions that the code has tested."""
         paths, tensor = self._paths, _tensor_behind(variable)
         conditions, place = variable.constraints, paths.of(variable)
-        if not paths.first_time(place, ("symbol", variable.id)):
+        if not place.first_time(("symbol", variable.id)):
             return
         if tensor is None:
-            paths.require_type(place)
             if place.value <= LARGEST_SYMBOL:
                 bound = g.BinaryExprNode(place.expr, g.ConstantExprNode(LARGEST_SYMBOL), "<=")
                 paths.nodes.append(g.ExprGuardNode(bound))
@@ -174,8 +173,8 @@ class ChainBuilder:
 
     def _presence(self, name: str, variable: Variable) -> None:
         place = self._paths.of(variable)
-        if self._paths.first_time(place, ("hasattr", name)):
-            expr = raw.CallExpr(hasattr, place.expr, g.ConstantExprNode(name))
+        if place.first_time(("hasattr", name)):
+            expr = CallExpr(hasattr, place.expr, g.ConstantExprNode(name))
             self._paths.require(g.ValueMatchGuard(hasattr(place.value, name)), expr)
 
     def _builtin(self, namespace: dict[str, Any], name: str) -> None:
@@ -183,9 +182,9 @@ class ChainBuilder:
         if namespace is paths.frame.f_globals:
             paths.require(g.IdMatchGuard(getattr(builtins, name)), g.GlobalVarExprNode(name))
         else:
-            module = paths.known(namespace, f"vars({namespace.get('__name__')})")
-            paths.require(g.IdMatchGuard(raw.MISSING), raw.DictLookupExpr(module.expr, name))
-            require_same(paths, paths.attribute(paths.known(builtins, "builtins"), name))
+            module = paths.constant(namespace, f"vars({namespace.get('__name__')})")
+            paths.item(module, name)  # That guards its absence.
+            require_same(paths, paths.read(paths.constant(builtins), name))
 
     def _aliasing(self, graph: Any) -> None:
         """SOT keeps one record for each mutable object, through whichever path it came."""
@@ -197,7 +196,7 @@ class ChainBuilder:
         }
         recorded = graph.side_effects.data_id_to_proxy
         by_object: dict[int, Place] = {}
-        for place in list(paths.places.values()):
+        for place in list(paths.places):
             mutable = isinstance(place.value, CONTAINERS) or hasattr(place.value, "__dict__")
             if id(place.value) in written or (mutable and id(place.value) in recorded):
                 paths.require_aliasing(by_object.setdefault(id(place.value), place), place)
@@ -218,7 +217,7 @@ class ChainBuilder:
             f_locals = dict(zip(names, values, strict=True))
             return bool(check(SimpleNamespace(f_locals=f_locals, f_globals=function.__globals__)))
 
-        expr = raw.CallExpr(sot_guard, raw.FunctionExpr(), *map(g.LocalVarExprNode, names))
+        expr = CallExpr(sot_guard, self._paths.function.expr, *map(g.LocalVarExprNode, names))
         self._paths.require(g.ValueMatchGuard(True), expr)
         self.lambdas.add(variable.id)
 

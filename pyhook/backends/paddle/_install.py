@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from paddle.framework import core
 
-from pyhook import SKIP, Entry, _core
-from pyhook._enabling import Handler
-from pyhook._options import Options
+from pyhook import SKIP, Entry
+from pyhook.compiler import Backend, FunctionCache, Hook, swap_hook
 
 from ._entries import as_target, entry_for, refuse_if_futile, same_globals
-from ._handler import UserCodeHandler
 from ._layers import starts_translation
-from ._mirror import Mirrors
 from ._sot import exceptions, executor_cache, psdb, translate, utils
+from ._strict_check import StrictChecks
 from ._translate import translate_as_to_static
 
 if TYPE_CHECKING:
@@ -39,24 +37,27 @@ _paddles_set_eval_frame = core.set_eval_frame
 _paddles_clear = _Cache.clear
 
 
-class _StaticCompiler:
+class _StaticCompiler(Backend):
     """Translates as SOT's own cache would, for one choice of training mode and back end."""
+
+    passes_on = (exceptions.SotErrorBase,)
 
     def __init__(self) -> None:
         self.options: dict[str, Any] = {}  # of the latest call
-        self._mirrors = Mirrors()
+        self._checks = StrictChecks()
 
     def __call__(self, frame: Frame) -> object:
         code = frame.f_code
         simulated = not code.co_exceptiontable and not code.co_flags & _SUSPENDS
-        if not simulated or not starts_translation(code):
+        if not simulated:
             return SKIP
         refuse_if_futile(frame)
         _Cache().translate_count += 1
-        notes = frame._site.notes
-        strict = frame._site.options.strict or utils.ENV_SOT_ENABLE_STRICT_GUARD_CHECK.get()
-        mirror = self._mirrors.for_miss(frame, notes) if strict else None
-        translation = translate_as_to_static(frame, self.options, mirror)
+        cache = FunctionCache(frame)
+        notes = cache.notes
+        strict = cache.strict or utils.ENV_SOT_ENABLE_STRICT_GUARD_CHECK.get()
+        check = self._checks.for_miss(frame, notes) if strict else None
+        translation = translate_as_to_static(frame, self.options, check)
         _raise_as_sot_would(translation, code)
         if translation.provisional:
             return None
@@ -98,45 +99,44 @@ def _without_hook(function: Callable[..., object], *args: object) -> object:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.callback: object = None
-        self.displaced: list[Handler | None] = []  # by `to_static` calls within `enable`
+        self.displaced: list[object] = []  # by `to_static` calls within `enable`
 
 
 _thread = _Thread()
-_compilers: dict[tuple[object, object], tuple[_StaticCompiler, Handler]] = {}
+_compilers: dict[tuple[object, object], tuple[_StaticCompiler, Hook]] = {}
 
 
-class _StaticHandler(UserCodeHandler):
-    """A class of its own, to be told from the handlers of `enable`."""
+class _StaticHook(Hook):
+    """A class of its own, to be told from the hooks of `enable`."""
 
 
 def _set_eval_frame(callback: Any) -> Any:
     """As Paddle's own. A callback that is not SOT's still gets Paddle's hook."""
     previous = _paddles_set_eval_frame(None) or _thread.callback
     _thread.callback = None
-    handler = _core.set_handler(None)
+    hook = swap_hook(None)
     try:  # Paddle's hook keeps its hands off a frame with a try block
-        if isinstance(handler, _StaticHandler):
-            handler = _thread.displaced.pop()
+        if isinstance(hook, _StaticHook):
+            hook = _thread.displaced.pop()
         if getattr(callback, "__code__", None) is _SOT_CALLBACK and is_installed():
-            ours = _handler_for(callback.__closure__[0].cell_contents)
-            _thread.displaced.append(handler)
-            _thread.callback, handler, callback = callback, ours, None
+            ours = _hook_for(callback.__closure__[0].cell_contents)
+            _thread.displaced.append(hook)
+            _thread.callback, hook, callback = callback, ours, None
     finally:
-        _core.set_handler(handler)
+        swap_hook(hook)
         if callback is not None:
             _paddles_set_eval_frame(callback)
     return previous
 
 
-def _handler_for(options: dict[str, Any]) -> Handler:
+def _hook_for(options: dict[str, Any]) -> Hook:
     key = (options["training"], options.get("backend"))
     if key not in _compilers:
         compiler = _StaticCompiler()
-        settings = Options(built_in=True, reraise=(exceptions.SotErrorBase,))
-        _compilers.setdefault(key, (compiler, _StaticHandler(compiler, settings)))
-    compiler, handler = _compilers[key]
+        _compilers.setdefault(key, (compiler, _StaticHook(compiler, offers=starts_translation)))
+    compiler, hook = _compilers[key]
     compiler.options = options
-    return handler
+    return hook
 
 
 def _drop_entries() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -11,10 +10,8 @@ from weakref import WeakKeyDictionary
 
 import paddle
 
-from pyhook import _core
+from pyhook.compiler import History, Interpreting
 
-from ._corrections import LARGEST_SYMBOL
-from ._floats import FloatHistory
 from ._reads import swapped
 from ._sot import (
     compile_cache,
@@ -26,6 +23,7 @@ from ._sot import (
     variable_stack,
     variables,
 )
+from ._sot_fixes import LARGEST_SYMBOL
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -35,19 +33,15 @@ _sots_set_inputs = pycode_generator.ResumeFunctionCreator.set_inputs
 _sots_should_vary = variables.SymbolicVariable.should_create_symbolic_variable
 
 _lock = threading.RLock()
-# A child must not inherit a half-made translation.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 @dataclass
-class History:
+class Memory:
     """What a decorated function's translations have learnt. SOT keeps the like for good."""
 
     sizes: WeakKeyDictionary[CodeType, object] = field(default_factory=WeakKeyDictionary)
     resume_codes: dict[object, CodeType] = field(default_factory=dict)
-    floats: FloatHistory = field(default_factory=FloatHistory)
+    floats: History = field(default_factory=History)
 
 
 @contextmanager
@@ -57,12 +51,9 @@ def undisturbed() -> Iterator[None]:
         _lock,
         swapped(paddle.base.framework.GlobalThreadLocal, "__setattr__", _set_for_thread),
         _stack_left_unprinted(),
+        Interpreting(),
     ):
-        was_interpreting = _core.set_interpreting(True)
-        try:
-            yield
-        finally:
-            _core.set_interpreting(was_interpreting)
+        yield
 
 
 def _stack_left_unprinted() -> AbstractContextManager[None]:
@@ -89,12 +80,12 @@ def _should_vary(value: int, *args: object) -> object:
 
 
 @contextmanager
-def private_state(history: History) -> Iterator[None]:
+def private_state(memory: Memory) -> Iterator[None]:
     """Keep a translation out of SOT's global caches, which would hold its weights for good."""
     with ExitStack() as stack:
         for owner, name, value in (
-            (executor_cache.OpcodeExecutorCache(), "code_symbolic_inputs", history.sizes),
-            (pycode_generator.ResumeFunctionCreator, "CODE_CACHE", history.resume_codes),
+            (executor_cache.OpcodeExecutorCache(), "code_symbolic_inputs", memory.sizes),
+            (pycode_generator.ResumeFunctionCreator, "CODE_CACHE", memory.resume_codes),
             (compile_cache.CompileSIRCache(), "cache", {}),
             (infer_meta.InferMetaCache(), "cache", {}),
             (infer_meta.LayerInferMetaCache(), "cache", {}),

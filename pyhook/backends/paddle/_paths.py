@@ -1,30 +1,25 @@
-"""Turns SOT's trackers into expression nodes, and guards what a path passes through.
+"""Turns SOT's trackers into places, and guards what a path passes through.
 
 SOT checks only the end of a path such as `self.block.forward.__code__`, on every call. Here the
 layers, modules, classes and functions on the way are pinned by identity. That closes SOT's gaps,
-and makes all that hangs from them state, which a hit does not walk.
+and lets the core watch what hangs from them instead of polling it.
 """
 
 from __future__ import annotations
 
 import builtins
 from collections import OrderedDict
-from dataclasses import dataclass
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import paddle
 
+from pyhook import Frame
 from pyhook import guards as g
-from pyhook.guards import _lookups as raw
+from pyhook.compiler import GuardBuilder, KeysGuard, Place
 
 from ._sot import Variable, program_translator
 from ._sot import tracker as trackers
-
-if TYPE_CHECKING:
-    from collections.abc import Hashable
-
-    from pyhook import Frame
 
 Where = tuple[str, int] | None
 
@@ -33,204 +28,121 @@ _ALWAYS_PINNED = (paddle.nn.Layer, ModuleType, type, CodeType)
 
 
 class UnknownPathError(Exception):
-    """A tracker that no expression node stands for."""
+    """A tracker that no place stands for."""
 
 
-@dataclass(frozen=True)
-class Place:
-    """A value that the frame can reach, and how."""
-
-    expr: g.ExprNodeBase
-    value: Any
-    label: str
-    key: Hashable  # equal for the same path
-    state: bool  # whether it is the same from call to call, unless the program changes it
-    pinned: bool = False
-    method: tuple[Place, Place] | None = None  # function and receiver
-
-
-class Paths:
-    """The places of one frame, and the chain of guard nodes that is being built for it."""
-
+class Paths(GuardBuilder):
     def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
         self.frame = frame
-        self.nodes: list[g.GuardNodeBase] = []
-        self.where: Where = None
-        self.places: dict[Hashable, Place] = {}
+        self.places: dict[Place, None] = {}  # all that were reached, in order
         self.tensors: list[Place] = []  # those that are guarded
-        self._done: set[tuple[Hashable, Hashable]] = set()
-
-    def first_time(self, place: Place, purpose: Hashable) -> bool:
-        first = (place.key, purpose) not in self._done
-        self._done.add((place.key, purpose))
-        return first
-
-    def require(self, guard: g.GuardBase, expr: g.ExprNodeBase) -> None:
-        self.nodes.append(g.GuardNode(guard, [expr], where=self.where))
-
-    def require_type(self, place: Place) -> None:
-        if self.first_time(place, "type"):
-            self.require(g.TypeMatchGuard(type(place.value)), place.expr)
+        self._methods: dict[Place, tuple[Place, Place]] = {}  # each one's function and receiver
 
     def require_structure(self, place: Place) -> None:
-        """The type of a container, and its length or its keys in order."""
-        self.require_type(place)
-        if isinstance(place.value, CONTAINERS) and self.first_time(place, "structure"):
+        """A container's length, or its keys in order."""
+        if isinstance(place.value, CONTAINERS) and place.first_time("structure"):
             if isinstance(place.value, dict):
-                self.require(raw.KeysGuard(place.value), place.expr)
+                self.require(KeysGuard(place.value), place)
             else:
-                self.require(g.LengthMatchGuard(len(place.value)), place.expr)
+                self.require(g.LengthMatchGuard(len(place.value)), place)
 
     def require_aliasing(self, left: Place, right: Place) -> None:
         """That two places go on holding one object, or two, as they do now."""
-        if left.key == right.key or not self.first_time(left, ("is", right.key)):
+        if left is right or not left.first_time(("is", right)):
             return
-        if isinstance(left.value, _ALWAYS_PINNED) and isinstance(right.value, _ALWAYS_PINNED):
-            return
-        if left.state and right.state:
+        if (left.pinned and right.pinned) or (_is_state(left) and _is_state(right)):
             self.pin(left)
             self.pin(right)
         else:
             same = g.ValueMatchGuard(left.value is right.value)
             self.require(same, g.BinaryExprNode(left.expr, right.expr, "is"))
 
-    def pin(self, place: Place) -> Place:
-        """Guard by identity. All paths to one pinned object continue from the same place."""
-        if place.pinned:
-            return place
-        if self.first_time(place, "identity"):
-            self.require(g.IdMatchGuard(place.value), place.expr)
-        return self.known(place.value, place.label)
-
-    def known(self, value: object, label: str) -> Place:
-        """The place of an object that other guards already fix."""
-        key = id(value)
-        if key not in self.places:
-            expr = raw.ObjectExpr(value, label)
-            self.places[key] = Place(expr, value, label, key, state=True, pinned=True)
-        return self.places[key]
-
     def of(self, variable: Variable) -> Place:
-        tracker, frame = variable.tracker, self.frame
-        expr: g.ExprNodeBase
+        tracker = variable.tracker
         match tracker:
-            case trackers.LocalTracker(name=name):
-                return self.local(name)
-            case trackers.GlobalTracker(name=name):
-                expr, value = g.GlobalVarExprNode(name), frame.f_globals[name]
-                return self._reach(Place(expr, value, name, ("global", name), state=True))
+            case trackers.LocalTracker(name=name) | trackers.GlobalTracker(name=name):
+                return self._reach(self.variable(name))
             case trackers.BuiltinTracker(name=name):
-                return self.attribute(self.known(builtins, "builtins"), name)
+                return self.read(self.constant(builtins), name)
             case trackers.ConstTracker(value=type() | FunctionType() | ModuleType() as value):
-                return self.known(value, value.__name__)
+                return self._reach(self.constant(value))
             case trackers.ConstTracker(value=value):
-                return self._constant(value)
+                return self._kept_alive(value)
             case trackers.GetAttrTracker():
-                return self.attribute(self.of(tracker.obj), tracker.attr)
+                return self.read(self.of(tracker.obj), tracker.attr)
             case trackers.GetItemTracker():
                 return self.item(self.of(tracker.container), tracker.key)
             case trackers.FunctionGlobalTracker(name=name):
-                owner = self.function(self.of(tracker.fn))
-                expr, value = raw.GlobalOfExpr(owner.expr, name), owner.value.__globals__[name]
-                return self._step(owner, expr, value, f".__globals__[{name!r}]")
+                return self.step(self.function_in(self.of(tracker.fn)), "global", name)
             case trackers.FunctionClosureTracker(idx=index):
-                owner = self.function(self.of(tracker.fn))
-                value = owner.value.__closure__[index].cell_contents
-                expr = raw.CellExpr(owner.expr, index)
-                return self._step(owner, expr, value, f".__closure__[{index}].cell_contents")
+                owner = self.function_in(self.of(tracker.fn))
+                return self.step(owner, "cell", owner.value.__code__.co_freevars[index])
         raise UnknownPathError(type(tracker).__name__)
 
-    def local(self, name: str) -> Place:
-        expr, value = g.LocalVarExprNode(name), self.frame.f_locals[name]
-        return self._reach(Place(expr, value, name, name, state=False))
+    def step(self, place: Place, kind: Any, key: object) -> Place:
+        return self._reach(self.follow(place, kind, key))
 
-    def function(self, place: Place) -> Place:
+    def function_in(self, place: Place) -> Place:
         """The function that SOT simulates for what a place holds."""
-        if place.method is not None:
-            return self.function(place.method[0])
+        if place in self._methods:
+            return self._methods[place][0]
         if isinstance(place.value, program_translator.StaticFunction):
-            return self.attribute(place, "_dygraph_function")
-        if isinstance(place.value, MethodType):
-            return self.attribute(place, "__func__")
-        return place
+            return self.read(place, "_dygraph_function")
+        return self.read(place, "__func__") if isinstance(place.value, MethodType) else place
 
-    def class_of(self, place: Place) -> Place:
-        self.require_type(place)
-        return self.known(type(place.value), type(place.value).__qualname__)
-
-    def class_attribute(self, place: Place, name: str) -> Place:
-        return self.in_class(self.class_of(place), name)
-
-    def in_class(self, owner: Place, name: str) -> Place:
-        value = raw.class_lookup(owner.value, name)
-        expr, label = raw.ClassLookupExpr(owner.expr, name), f"{owner.label}.{name}"
-        return self._reach(Place(expr, value, label, (owner.key, "class", name), state=True))
-
-    def own_attribute(self, place: Place, name: str) -> Place:
-        value = raw.own_attribute(place.value, name)
-        return self._step(place, raw.OwnAttributeExpr(place.expr, name), value, f".{name}")
-
-    def attribute(self, place: Place, name: str) -> Place:
-        value = place.value
-        if place.method is not None and name in ("__func__", "__self__"):
-            return place.method[name == "__self__"]
+    def read(self, place: Place, name: str) -> Place:
+        """An attribute, as SOT reads it."""
+        if place in self._methods and name in ("__func__", "__self__"):
+            return self._methods[place][name == "__self__"]
         if name in ("__code__", "__defaults__", "__kwdefaults__"):
-            place = self.function(place)
-            value = place.value
-        elif name == "__class__" and value.__class__ is type(value):
-            return self.class_of(place)
-        elif _is_plain_method(value, name):
-            function = self.class_attribute(place, name)
-            if self.first_time(place, ("lacks", name)):
-                self.require(g.IdMatchGuard(raw.MISSING), raw.OwnAttributeExpr(place.expr, name))
-            expr, label = g.AttributeExprNode(place.expr, name), f"{place.label}.{name}"
-            bound = MethodType(function.value, value)
-            return Place(
-                expr, bound, label, (place.key, name), place.state, method=(function, place)
-            )
-        self.require_type(place)
-        known = self.places.get((place.key, f".{name}"))  # a property runs only once
-        found = getattr(value, name) if known is None else known.value
-        return self._step(place, g.AttributeExprNode(place.expr, name), found, f".{name}")
+            place = self.function_in(place)
+        elif name == "__class__" and place.value.__class__ is type(place.value):
+            return self.constant(type(place.value))
+        found = self.attribute(place, name)
+        if found is not None and found.kind == "value":
+            return self._reach(found.place)
+        if found is None or found.kind != "method" or type(found.place.value) is not FunctionType:
+            return self.step(place, "field", name)
+        bound = place.at("field", name)  # Each read makes a new one, so its parts are guarded.
+        bound.value = MethodType(found.place.value, place.value)
+        self._methods[bound] = self.pin(found.place), place
+        return bound
 
     def item(self, place: Place, key: object) -> Place:
         if isinstance(place.value, paddle.nn.Layer) and isinstance(key, slice):
             # Each slice of a container layer is a new layer, made from the same sublayers.
-            sublayers = self.attribute(place, "_sub_layers")
+            sublayers = self.read(place, "_sub_layers")
             for name in sublayers.value:
                 self.item(sublayers, name)
             self.require_structure(sublayers)
-            return self._constant(place.value[key])
-        self.require_type(place)
-        expr = g.ItemExprNode(place.expr, g.ConstantExprNode(key))
-        return self._step(place, expr, place.value[key], f"[{key!r}]")
+            return self._kept_alive(place.value[key])
+        return self.step(place, "item", key)
 
-    def _constant(self, value: object) -> Place:
-        expr, key = g.ConstantExprNode(value), id(value)
-        label = expr.label = f"<{type(value).__name__}>"
-        return self.places.setdefault(key, Place(expr, value, label, key, True, pinned=True))
-
-    def _step(self, parent: Place, expr: g.ExprNodeBase, value: object, suffix: str) -> Place:
-        label, key = parent.label + suffix, (parent.key, suffix)
-        return self._reach(Place(expr, value, label, key, parent.state))
+    def _kept_alive(self, value: object) -> Place:
+        place = self.constant(value)
+        if type(value).__weakrefoffset__ and place.first_time("kept"):
+            self.nodes.append(keeping_alive(value, place.label))
+        return self._reach(place)
 
     def _reach(self, place: Place) -> Place:
-        place = self.places.setdefault(place.key, place)
+        self.places[place] = None
         # A function that comes with the arguments may be a new closure on every call.
-        if isinstance(place.value, _ALWAYS_PINNED) or (place.state and _is_function(place.value)):
-            return self.pin(place)
-        return place
+        is_fixed = _is_state(place) and _is_function(place.value)
+        return self.pin(place) if is_fixed or isinstance(place.value, _ALWAYS_PINNED) else place
+
+
+def keeping_alive(value: object, label: str) -> g.GuardNode:
+    """An entry owns its guards, and the collector sees into those. This one costs a hit nothing."""
+    return g.GuardNode(g.TypeMatchGuard(type(value)), [g.ExternVarExprNode(label, value)])
+
+
+def _is_state(place: Place) -> bool:
+    """Whether it is the same from call to call, unless the program changes it."""
+    return place.is_state and (place.pinned or place.path[0].kind != "cell")
 
 
 def _is_function(value: object) -> bool:
     if isinstance(value, BuiltinFunctionType):
-        return isinstance(value.__self__, ModuleType)  # else a bound method, made on each read
+        return isinstance(value.__self__, ModuleType)  # Any other is bound anew on each read.
     return isinstance(value, FunctionType)
-
-
-def _is_plain_method(owner: object, name: str) -> bool:
-    return (
-        isinstance(raw.class_lookup(type(owner), name), FunctionType)
-        and raw.class_lookup(type(owner), "__getattribute__") is object.__getattribute__
-        and raw.own_attribute(owner, name) is raw.MISSING
-    )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from pyhook._models import Accelerated
+from pyhook.compiler import unwrap
 
-from . import _anchors, _corrections
+from . import _sot_fixes, _untracked
 from ._paths import UnknownPathError
 from ._sot import Variable, basic, callables, containers, opcode_executor, variables
 from ._sot import tracker as trackers
@@ -84,7 +85,7 @@ class Reads:
     def _step(self, proceed: Proceed, executor: Any, instruction: Any) -> object:
         self._before(executor, instruction)
         if self._as_eager:
-            _corrections.check_instruction(executor, instruction)
+            _sot_fixes.check_instruction(executor, instruction)
         if instruction.opname == "IS_OP" and self._compare_identity(executor, instruction):
             return None
         outcome = proceed()
@@ -92,12 +93,12 @@ class Reads:
         return outcome
 
     def _call(self, proceed: Proceed, callee: Variable, /, *args: Variable, **_: object) -> object:
-        _anchors.anchor_callee(callee)
+        _untracked.track_callee(callee)
         self.called[callee.id] = callee
         self.where.setdefault(callee.id, self.line)
         self._note_operands(callee, args)
         if self._as_eager:
-            return _corrections.call(self._paths, callee, args, proceed)
+            return _sot_fixes.call(self._paths, callee, args, proceed)
         return proceed()
 
     def _hasattr(self, proceed: Proceed, variable: Variable, name: str) -> object:
@@ -109,18 +110,18 @@ class Reads:
             self.probed.append((owner, name))
         if not owner.tracker.need_guard() and isinstance(owner, _INSTANCES):
             self.inherited.add((owner.get_py_type(), name))
-        return _corrections.attribute(owner, name, proceed) if self._as_eager else proceed()
+        return _sot_fixes.attribute(owner, name, proceed) if self._as_eager else proceed()
 
     def _setattr(self, proceed: Proceed, owner: Variable, key: str, value: Variable) -> object:
         if self._as_eager:
-            _corrections.check_store(owner, key)
+            _sot_fixes.check_store(owner, key)
         return proceed()
 
     def _tensor_getattr(
         self, proceed: Proceed, tensor: Variable, name: str, default: Any = None
     ) -> object:
         plain = self._as_eager and default is None
-        method = _corrections.allocation_method(self._paths, tensor, name) if plain else None
+        method = _sot_fixes.allocation_method(self._paths, tensor, name) if plain else None
         return proceed() if method is None else method
 
     def _get_value(self, proceed: Proceed, variable: Variable, *_: object, **__: object) -> object:
@@ -184,15 +185,15 @@ def _intercepted(original: Any, watcher: Callable[..., object], graph: object) -
 def _from_value(original: Any, watched: object, value: object, graph: Any, tracker: Any) -> Any:
     if graph is not watched or isinstance(value, variables.VariableBase):
         return original(value, graph, tracker)
-    tracker = _anchors.tracker_for(value, graph, tracker)
-    if type(value) is Accelerated:
-        return _corrections.DecoratedModel(value, graph, tracker)
+    tracker = _untracked.tracker_for(value, graph, tracker)
+    if unwrap(value) is not value and type(unwrap(value)) is not FunctionType:
+        return _sot_fixes.DecoratedModel(value, graph, tracker)
     return original(value, graph, tracker)
 
 
 def _real_globals(executor: Any) -> dict[str, Any]:
     for candidate in (executor, *reversed(_Executor.call_stack)):
         namespace: dict[str, Any] = candidate.vframe.globals.proxy.original_data
-        if not _anchors.holds_variables(namespace):
+        if not _untracked.holds_variables(namespace):
             break
     return namespace

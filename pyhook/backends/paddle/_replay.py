@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import paddle
 
-from pyhook import _core
+from pyhook.compiler import Interpreting
 
 from ._sot import interpreter, statement_ir, utils, variables
 
@@ -41,14 +41,13 @@ class Replay:
         values = dict(zip(self._inputs, inputs, strict=True), **self._weights)
         # Neither SOT's hook nor pyhook's may translate the layers again.
         callback = paddle.framework.core.set_eval_frame(None)
-        was_interpreting = _core.set_interpreting(True)
         try:
-            for callee, (args, kwargs), outputs in self._steps:
-                result = callee(*_filled(args, values), **_filled(kwargs, values))
-                _store(outputs, result, values)
+            with Interpreting():
+                for callee, (args, kwargs), outputs in self._steps:
+                    result = callee(*_filled(args, values), **_filled(kwargs, values))
+                    _store(outputs, result, values)
             return [values[name] for name in self._outputs]
         finally:
-            _core.set_interpreting(was_interpreting)
             paddle.framework.core.set_eval_frame(callback)
 
 

@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import paddle
 
-from pyhook import guards as g
-
 from ._codegen import Codegen, hidden_from_sot
 from ._executor import Executor, describe_line, is_inside_callee, last_line
-from ._floats import MAX_VALUES
+from ._floats import may_be_constant
 from ._graph import EagerRules, Graph, TranslateAgain
 from ._guards import ChainBuilder
-from ._isolation import History, private_state, undisturbed
-from ._paths import Paths
+from ._isolation import Memory, private_state, undisturbed
+from ._paths import Paths, keeping_alive
 from ._reads import Reads
 from ._sot import (
     Variable,
@@ -34,7 +32,7 @@ if TYPE_CHECKING:
     from pyhook.guards import GuardNodeBase
 
     from ._executor import Router
-    from ._mirror import Mirror
+    from ._strict_check import StrictCheck
 
 _MAX_ATTEMPTS = 8
 _PLAIN_TENSORS = (paddle.Tensor, paddle.base.framework.EagerParamBase, np.ndarray)
@@ -58,18 +56,18 @@ class Translation:
 
 
 def translate_as_eager(
-    frame: Frame, history: History, router: Router, mirror: Mirror | None
+    frame: Frame, memory: Memory, router: Router, check: StrictCheck | None
 ) -> Translation:
     """For decorated functions, whose results and side effects must be the interpreter's."""
     first = next(iter(frame.f_locals.values()), None)
     owner = (frame.f_code, id(first) if isinstance(first, paddle.nn.Layer) else None)
-    rules = EagerRules(history.floats, owner)
+    rules = EagerRules(memory.floats, owner)
     options = {"training": paddle.is_grad_enabled()}
     # However small a graph is, the trial will tell whether it pays.
-    with undisturbed(), private_state(history), utils.min_graph_size_guard(0):
+    with undisturbed(), private_state(memory), utils.min_graph_size_guard(0):
         for _ in range(_MAX_ATTEMPTS):
             try:
-                translation = _translate(frame, options, mirror, rules, router)
+                translation = _translate(frame, options, check, rules, router)
             except TranslateAgain:
                 continue
             if not translation.provisional:
@@ -78,24 +76,24 @@ def translate_as_eager(
 
 
 def translate_as_to_static(
-    frame: Frame, options: dict[str, Any], mirror: Mirror | None
+    frame: Frame, options: dict[str, Any], check: StrictCheck | None
 ) -> Translation:
     with undisturbed():
-        return _translate(frame, options, mirror)
+        return _translate(frame, options, check)
 
 
 def _translate(
     frame: Frame,
     options: dict[str, Any],
-    mirror: Mirror | None,
+    check: StrictCheck | None,
     rules: EagerRules | None = None,
     router: Router | None = None,
 ) -> Translation:
     paths = Paths(frame)
     reads = Reads(paths, as_eager=rules is not None)
     codegen = Codegen(frame.f_code, frame.f_globals, router.dispatcher if router else None)
-    if mirror is not None:
-        codegen.gen_load_weakly(mirror)
+    if check is not None:
+        codegen.gen_load_weakly(check)
         codegen.gen_call_function(0)
         codegen.gen_pop_top()
     graph = Graph(codegen, reads, rules, options)
@@ -108,12 +106,12 @@ def _translate(
             return result
         for name, value in frame.f_locals.items():
             if isinstance(value, paddle.Tensor):
-                require_tensor(paths, paths.local(name))
+                require_tensor(paths, paths.variable(name))
 
     unsteady: list[str] = []
 
     def loosen(variable: Variable) -> bool:
-        if rules is None or rules.floats.count(rules.owner, variable) <= MAX_VALUES:
+        if rules is None or may_be_constant(rules.floats, rules.owner, variable):
             return False
         unsteady.append(paths.of(variable).label)
         return True
@@ -131,17 +129,10 @@ def _translate(
     elif rules is not None and (unusual := _unusual_tensor(paths) or _reordered_list(paths)):
         result.code, result.reason = None, unusual
     if result.code is not None and result.guards is not None:
-        result.guards += map(_keeping_alive, codegen.programs)
-        if mirror is not None:
-            mirror.adopt(graph, frame)
+        result.guards += [keeping_alive(program, "its graph") for program in codegen.programs]
+        if check is not None:
+            check.follow(graph, frame)
     return result
-
-
-def _keeping_alive(program: object) -> GuardNodeBase:
-    """An entry owns its guards, and the collector sees into those. This one costs a hit nothing."""
-    held = g.ConstantExprNode(program)
-    held.label = "its graph"
-    return g.GuardNode(g.TypeMatchGuard(type(program)), [held])
 
 
 def _simulate(graph: Graph, paths: Paths, reads: Reads, router: Router | None) -> Translation:
@@ -181,7 +172,7 @@ def _depends_on_values(error: Exception) -> bool:
 
 def _reordered_list(paths: Paths) -> str | None:
     """SOT walks a LayerList by index, and eager mode in the order of its dict."""
-    for place in paths.places.values():
+    for place in paths.places:
         if isinstance(place.value, paddle.nn.LayerList):
             names = list(place.value._sub_layers)
             if names != [str(index) for index in range(len(names))]:

@@ -10,15 +10,17 @@ from paddle.base import framework
 from paddle.base.layer_helper_base import LayerHelperBase
 
 from pyhook import guards as g
-from pyhook.guards import _lookups as raw
+from pyhook.compiler import CallExpr, ObjectExpr
 
-from ._anchors import is_fixed
 from ._paths import CONTAINERS
+from ._untracked import is_fixed
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ._paths import Paths, Place
+    from pyhook.compiler import Place
+
+    from ._paths import Paths
 
 # What every layer keeps for saving, naming and static graphs. No forward pass depends on it.
 _BOOKKEEPING = frozenset(
@@ -46,17 +48,17 @@ def require_tensor(
 ) -> None:
     """`dims` has None for each size that may vary, down to `smallest`."""
     tensor = place.value
-    if not paths.first_time(place, ("tensor", None if dims is None else tuple(dims))):
+    if not place.first_time(("tensor", None if dims is None else tuple(dims))):
         return
     paths.tensors.append(place)
     if isinstance(tensor, paddle.Tensor) and not tensor._is_dense_tensor_hold_allocation():
         # First, so that the reason for a miss is the data that has arrived.
-        paths.require(g.IsNotDenseTensorHoldAllocationMatchGuard(), place.expr)
+        paths.require(g.IsNotDenseTensorHoldAllocationMatchGuard(), place)
     if dims is None or None not in dims:
-        paths.require(g.TensorMatchGuard(tensor), place.expr)
+        paths.require(g.TensorMatchGuard(tensor), place)
     else:
-        paths.require(g.TensorMatchGuard(tensor, dims=dims), place.expr)
-        paths.require(g.ShapeMatchGuard(dims, smallest), place.expr)
+        paths.require(g.TensorMatchGuard(tensor, dims=dims), place)
+        paths.require(g.ShapeMatchGuard(dims, smallest), place)
 
 
 def require_value(paths: Paths, place: Place) -> None:
@@ -68,7 +70,7 @@ def require_value(paths: Paths, place: Place) -> None:
         require_tensor(paths, paths.pin(place))
     elif isinstance(value, CONTAINERS) and not is_fixed(value):
         paths.require_structure(place)
-        if paths.first_time(place, "contents"):
+        if place.first_time("contents"):
             for key in value if isinstance(value, dict) else range(len(value)):
                 require_value(paths, paths.item(place, key))
     else:
@@ -78,46 +80,46 @@ def require_value(paths: Paths, place: Place) -> None:
 def require_same(paths: Paths, place: Place) -> None:
     """For a value itself, whatever its attributes hold."""
     value = place.value
-    if place.pinned or not paths.first_time(place, "value"):
+    if place.pinned or not place.first_time("value"):
         return
     if isinstance(value, MethodType):
-        require_same(paths, paths.function(place))
+        require_same(paths, paths.function_in(place))
     elif isinstance(value, BuiltinFunctionType | MethodWrapperType) and _is_bound(value):
-        paths.require_type(place)  # each read makes a new one
-        require_same(paths, paths.attribute(place, "__name__"))
+        # Each read makes a new one.
+        require_same(paths, paths.read(place, "__name__"))
         if isinstance(value.__self__, type):
-            paths.attribute(place, "__self__")
+            paths.read(place, "__self__")
     elif isinstance(value, FunctionType | paddle.dtype):
         paths.pin(place)
     else:
-        paths.require(g.ValueMatchGuard(value), place.expr)
+        paths.require(g.ValueMatchGuard(value), place)
 
 
 def require_layer(paths: Paths, place: Place) -> None:
     """For a layer that SOT puts in the graph whole: it reads any setting, and holds the weights."""
-    if not paths.first_time(place, "layer"):
+    if not place.first_time("layer"):
         return
     for name in ("__call__", "forward"):
-        method = paths.function(paths.attribute(place, name))
+        method = paths.function_in(paths.read(place, name))
         if isinstance(method.value, FunctionType):
-            paths.attribute(method, "__code__")
+            paths.read(method, "__code__")
     for name in vars(place.value):
         if name in ("_parameters", "_buffers"):
             # These are read by name. An OrderedDict's order would have to be checked on each hit.
-            weights = paths.own_attribute(place, name)
-            paths.require(g.LengthMatchGuard(len(weights.value)), weights.expr)
+            weights = paths.step(place, "attribute", name)
+            paths.require(g.LengthMatchGuard(len(weights.value)), weights)
             for key in weights.value:
                 require_value(paths, paths.item(weights, key))
         elif name not in _BOOKKEEPING:
-            require_value(paths, paths.own_attribute(place, name))
+            require_value(paths, paths.step(place, "attribute", name))
 
 
 def require_protocols(paths: Paths, cls: type) -> None:
     """A class's special methods. SOT looks these up itself, and guards none that is missing."""
     if cls.__flags__ & _IMMUTABLE_TYPE or str(vars(cls).get("__module__")).startswith("paddle."):
         return
-    owner = paths.known(cls, cls.__qualname__)
-    if paths.first_time(owner, "protocols"):
+    owner = paths.constant(cls)
+    if owner.first_time("protocols"):
         defined = (
             name
             for base in cls.__mro__
@@ -125,7 +127,7 @@ def require_protocols(paths: Paths, cls: type) -> None:
             if name.startswith("__") and isinstance(value, FunctionType)
         )
         for name in dict.fromkeys((*_PROTOCOLS, *defined)):
-            paths.pin(paths.in_class(owner, name))
+            paths.pin(paths.step(owner, "class attribute", name))
 
 
 def require_modes(paths: Paths) -> None:
@@ -133,7 +135,7 @@ def require_modes(paths: Paths) -> None:
     core, tracer = paddle.framework.core, _tracer_expr()
     framework._current_expected_place_()  # fills in the default
     modes: dict[str, g.ExprNodeBase] = {
-        "paddle.is_grad_enabled()": raw.CallExpr(core._has_grad),
+        "paddle.is_grad_enabled()": CallExpr(core._has_grad),
         "paddle.get_default_dtype()": _attribute(LayerHelperBase, "_LayerHelperBase__dtype"),
         "Paddle's default device": _attribute(framework, "_global_expected_place_"),
         # Static mode has no tracer, so this covers it too.
@@ -143,7 +145,7 @@ def require_modes(paths: Paths) -> None:
         modes |= {
             "Paddle's mixed-precision level": g.AttributeExprNode(tracer, "_amp_level"),
             "Paddle's mixed-precision promotion": g.AttributeExprNode(tracer, "_use_promote"),
-            "Paddle's mixed-precision lists": raw.CallExpr(core._get_amp_op_list),
+            "Paddle's mixed-precision lists": CallExpr(core._get_amp_op_list),
         }
     for label, expr in modes.items():
         expr.label = label
@@ -159,7 +161,7 @@ def _tracer_expr() -> g.ExprNodeBase:
 
 
 def _attribute(owner: object, name: str) -> g.ExprNodeBase:
-    return g.AttributeExprNode(raw.ObjectExpr(owner, "paddle"), name)
+    return g.AttributeExprNode(ObjectExpr(owner, "paddle"), name)
 
 
 def _is_bound(value: BuiltinFunctionType | MethodWrapperType) -> bool:

@@ -14,13 +14,13 @@ import torch
 
 from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends._tracing.outputs import leaves
-from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
 from pyhook.backends.torch._recording import Recording
 from pyhook.backends.torch._runtime import Call, overlap
 from pyhook.backends.torch._samples import Sample, laid_out
 from pyhook.backends.torch._trace import SYMBOLIC, Trace
+from pyhook.compiler import Refusal
 
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the tensor
 _SINGLE_JITTERS, _HALF_JITTERS = (5e-7, 8e-6, 6e-5), (1e-2, 1e-2, 1e-2)
@@ -59,13 +59,13 @@ def _real_outputs(trace: Trace, result: object) -> list[Any]:
     ]
     real = leaves(result, trace.is_leaf)
     if len(traced) != len(real) or not all(map(_is_alike, traced, real)):
-        raise Untraceable(_DISAGREES)
+        raise Refusal(_DISAGREES)
     by_id = dict(zip(map(id, traced), real, strict=True))
     return [by_id[id(output)] for output in trace.graph.outputs]
 
 
 class Agreement:
-    """Raises Untraceable unless the graph, run one operation at a time, does what the call did."""
+    """Raises Refusal unless the graph, run one operation at a time, does what the call did."""
 
     def __init__(self, trace: Trace, recording: Recording) -> None:
         self._trace, self._graph = trace, trace.graph
@@ -99,7 +99,7 @@ class Agreement:
         states = recording.generators_after if graph.is_random else {}
         self._expected = observed(outputs, inputs, first_names(reals), states)
         if part := self._difference(self._uncompiled, sample, self._expected, with_gradients=False):
-            raise Untraceable(f"{_DISAGREES}, in {part}")
+            raise Refusal(f"{_DISAGREES}, in {part}")
 
     def fault(self, kernel: Kernel, *, is_new: bool) -> str | None:
         """What compiled code gets wrong. New code is also tried on other inputs, with gradients."""

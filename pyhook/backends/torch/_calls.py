@@ -24,6 +24,7 @@ from torch.overrides import TorchFunctionMode
 import pyhook
 from pyhook.backends._tracing.floats import TracedFloat, pin
 from pyhook.backends.torch._floats import call_with_tensors
+from pyhook.compiler import Refusal
 
 # What these read or change is neither in the graph nor guarded.
 _UNTRACEABLE = {
@@ -47,10 +48,6 @@ _OWN_FOLDERS = tuple(
 )
 
 
-class Untraceable(Exception):
-    """The graph would not do what the call does."""
-
-
 def user_frame() -> FrameType | None:
     """The innermost running frame that is neither torch's nor pyhook's."""
     frame: FrameType | None = sys._getframe()
@@ -60,7 +57,7 @@ def user_frame() -> FrameType | None:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, Untraceable):
+    if isinstance(error, Refusal):
         return str(error)
     if isinstance(error, DataDependentOutputException):
         return "control flow or a Python value depends on tensor data"
@@ -75,14 +72,14 @@ def _check(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> N
     if name in ("__get__", "__set__", "__delete__"):
         attribute = getattr(function.__self__, "__name__", "")  # type: ignore[attr-defined]
         if name != "__get__":
-            raise Untraceable(f"sets a tensor's {attribute}")
+            raise Refusal(f"sets a tensor's {attribute}")
         name = attribute
     if name in _UNTRACEABLE:
-        raise Untraceable(f"{name} {_UNTRACEABLE[name]}")
+        raise Refusal(f"{name} {_UNTRACEABLE[name]}")
     if name.startswith("as_strided") and (len(args) > 3 or "storage_offset" in kwargs):
-        raise Untraceable(f"{name} with an offset depends on a tensor's storage")
+        raise Refusal(f"{name} with an offset depends on a tensor's storage")
     if _is_inlined_unwatched(function):
-        raise Untraceable(f"the operator {function} is made of others by code that is not watched")
+        raise Refusal(f"the operator {function} is made of others by code that is not watched")
 
 
 def _is_inlined_unwatched(function: Any) -> bool:
@@ -147,7 +144,7 @@ class CallWatcher(TorchFunctionMode):  # type: ignore[misc]
             if not isinstance(value, torch.Tensor) or isinstance(value, FakeTensor):
                 return value
             if id(value) not in self._fakes:
-                raise Untraceable("uses a tensor that was reached in a way that cannot be guarded")
+                raise Refusal("uses a tensor that was reached in a way that cannot be guarded")
             reals[id(self._fakes[id(value)])] = value
             return self._fakes[id(value)]
 

@@ -19,8 +19,9 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._pytree import tree_leaves
 
 from pyhook.backends._tracing.floats import TracedFloat
-from pyhook.backends.torch._calls import CallWatcher, Untraceable
+from pyhook.backends.torch._calls import CallWatcher
 from pyhook.backends.torch._operations import OperationWriter, storage_of
+from pyhook.compiler import Refusal
 
 Integer: TypeAlias = int | torch.SymInt
 
@@ -84,13 +85,13 @@ class _Tracer(proxy_tensor._GraphAppendingTracerEx):  # type: ignore[misc]
 
     def create_arg(self, a: Any) -> Any:
         if isinstance(a, FakeTensor):
-            raise Untraceable("uses a tensor that was made where the tracer cannot see")
+            raise Refusal("uses a tensor that was made where the tracer cannot see")
         if isinstance(a, torch.Tensor):  # a literal, as in torch.tensor([1, 2])
             name = f"literal{len(self.constants)}"
             self.constants[name] = a
             return self.add_input(name, a)
         if isinstance(a, (torch.Generator, torch.ScriptObject)):
-            raise Untraceable(f"passes a {type(a).__name__} to an operation")
+            raise Refusal(f"passes a {type(a).__name__} to an operation")
         return super().create_arg(a)
 
 
@@ -103,7 +104,7 @@ def _gradient_sinks(tensor: torch.Tensor) -> set[Any]:
         if node is not None and node not in reached:
             if isinstance(node, torch.autograd.function.BackwardCFunction):
                 name = type(node).__name__.removesuffix("Backward")
-                raise Untraceable(f"the gradient of {name} is computed by Python code")
+                raise Refusal(f"the gradient of {name} is computed by Python code")
             reached |= {node, id(getattr(node, "variable", None))}
             pending += [following for following, _ in node.next_functions]
     return reached
@@ -181,7 +182,7 @@ class GraphBuilder:
         operations, tracer = self._operations, self._tracer
         tensors = [output for output in outputs if isinstance(output, torch.Tensor)]
         if any(storage_of(tensor) in operations.borrowed for tensor in tensors):
-            raise Untraceable("returns a tensor that shares memory with a NumPy array")
+            raise Refusal("returns a tensor that shares memory with a NumPy array")
         fakes = {node.target: fake for node, fake in tracer.inputs.items()}
         changed = [fakes[name] for name in sorted(operations.mutated)]
         tensors += [fake for fake in changed if not fake.is_leaf]
@@ -225,7 +226,7 @@ class GraphBuilder:
     def _node_of(self, value: Any) -> torch.fx.Node:
         slot = proxy_tensor.get_proxy_slot(value, self._tracer, None)
         if slot is None:
-            raise Untraceable("returns a value that was made where the tracer cannot see")
+            raise Refusal("returns a value that was made where the tracer cannot see")
         proxy = slot.proxy if isinstance(value, torch.Tensor) else slot.force()
         return proxy.node
 

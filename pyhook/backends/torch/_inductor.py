@@ -14,10 +14,10 @@ from torch._inductor.custom_graph_pass import get_custom_graph_passes
 from torch._prims_common import is_contiguous_for_memory_format_or_false
 
 from pyhook.backends.torch._bundle import Backward, Bundle, Code, LiveCode, extract
-from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._copies import RestoreCopies
 from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._products import with_faster_products
+from pyhook.compiler import Refusal
 
 _INDUCTOR_SETTINGS = {
     "fallback_random": True,  # draw the numbers that eager mode draws
@@ -117,7 +117,7 @@ class _Passes:
             backward = Backward(self._backward, metadata.num_outputs, saved_sizes, tangents)
         is_complete = graph.is_differentiable == (backward is not None)
         if self._forward is None or not is_complete or not _needs_no_wrapper(metadata):
-            raise Untraceable("changes or shares memory in a way that compiled code cannot follow")
+            raise Refusal("changes or shares memory in a way that compiled code cannot follow")
         return Bundle(self._forward, backward, graph.integer_conditions(), is_cautious)
 
 

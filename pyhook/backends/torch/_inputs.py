@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING
 import torch
 
 from pyhook import guards
-from pyhook.backends._tracing.history import History
-from pyhook.backends._tracing.places import Places
+from pyhook.backends._tracing.paths import CallPaths
+from pyhook.backends._tracing.recorder import guard_on
+from pyhook.backends._tracing.variation import Variation
 
 if TYPE_CHECKING:
-    from pyhook._inference import Outside
+    from pyhook.compiler import Place
 
 
 @dataclasses.dataclass(frozen=True)
 class TensorInput:
     name: str
-    found: Outside
+    found: Place
     dims: list[int | None]
     is_held: bool
     """Guarded by identity and held weakly, rather than fetched from its place on each hit."""
@@ -38,10 +39,6 @@ class TensorInput:
         return [*nodes, guard_on(self.found, guards.TensorMatchGuard(tensor, dims=dims))]
 
 
-def guard_on(found: Outside, guard: guards.GuardBase) -> guards.GuardNode:
-    return guards.GuardNode(guard, [found.expr], where=found.where)
-
-
 def flaw_of(tensor: torch.Tensor) -> str | None:
     """Why compiled code could not read this tensor's memory as it is."""
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
@@ -55,22 +52,15 @@ def flaw_of(tensor: torch.Tensor) -> str | None:
     return None
 
 
-def first_flaw(tensors: Iterable[Outside]) -> str | None:
-    for found in tensors:
-        if flaw := flaw_of(found.value):
-            return f"{found.label} {flaw}"
-    return None
-
-
 def tensor_inputs(
-    tensors: Iterable[Outside], places: Places, history: History
+    tensors: Iterable[Place], paths: CallPaths, variation: Variation
 ) -> list[TensorInput]:
     inputs = []
     for index, found in enumerate(tensors):
         tensor = found.value
-        is_readable = places.read(found.path) is tensor
-        is_held = not is_readable or (found.state and not history.is_rebound(places, found))
-        dims = history.dims(places, found, tensor.shape)
+        is_readable = paths.read(found.path) is tensor
+        is_held = not is_readable or (found.is_state and not variation.is_rebound(paths, found))
+        dims = variation.dims(paths, found, tensor.shape)
         if is_held:
             dims = list(tensor.shape)
         inputs.append(TensorInput(f"tensor{index}", found, dims, is_held))

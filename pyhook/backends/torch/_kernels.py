@@ -20,13 +20,12 @@ from typing import Any, Protocol
 import torch
 import torch._inductor.config
 
-from pyhook import _core, _disk_cache
 from pyhook.backends.torch._autograd import differentiable
 from pyhook.backends.torch._bundle import FORMAT_VERSION, Bundle
-from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._runtime import Call
 from pyhook.backends.torch._split import Split
+from pyhook.compiler import Refusal, load_artefact, settings_of, store_artefact
 
 CONDITION_NAMES = {"math": math, "torch": torch}
 """What the text of a condition on sizes may refer to."""
@@ -38,8 +37,6 @@ class Kernel:
     call: Call
     """Takes the list of the graph's inputs, which it may empty, and gives its outputs."""
     conditions: list[str]
-    is_bare: bool = True
-    """Always so: AOTAutograd's wrapper is never used."""
 
     def holds(self, integers: dict[str, int]) -> bool:
         return all(eval(each, {**CONDITION_NAMES, **integers}) for each in self.conditions)
@@ -79,7 +76,7 @@ def _key(graph: Graph) -> str:
     parts = [
         _platform(),
         sorted((k, v) for k, v in settings.items() if not k.startswith(_PROCESS_SETTINGS)),
-        _core.torch_mode(),
+        settings_of("torch").current(),
         sorted(map(str, graph.devices)),
         graph.module.code,
         [_signature(example) for example in graph.inputs.values()],
@@ -99,7 +96,7 @@ def _loaded(bundle: Bundle, split: Split) -> Kernel:
 
 
 def _from_disk(key: str, graph: Graph) -> Kernel | None:
-    if (payload := _disk_cache.load(key)) is None:
+    if (payload := load_artefact(key)) is None:
         return None
     bundle = Bundle.from_bytes(payload)
     try:
@@ -120,10 +117,10 @@ def _compiled(key: str, graph: Graph, check: Check) -> tuple[Kernel, str]:
         kernel = _loaded(bundle, split)
         if not (fault := check(kernel, is_new=True)):
             if bundle.is_portable and not graph.has_foreign_operations:
-                _disk_cache.store(key, bundle.to_bytes())
+                store_artefact(key, bundle.to_bytes())
             return kernel, origin
         origin += f" with fewer optimisations, as its first code got {fault} wrong"
-    raise Untraceable(f"Inductor's code differs from eager mode in {fault}")
+    raise Refusal(f"Inductor's code differs from eager mode in {fault}")
 
 
 def obtain(graph: Graph, integers: dict[str, int], check: Check) -> tuple[Kernel, str]:

@@ -1,34 +1,15 @@
-"""Guards on torch's modes: gradients, autocast, the default dtype, transforms and the like."""
+"""Guards on the state of torch that only some graphs depend on."""
 
 from __future__ import annotations
 
-import torch
-from torch.autograd import forward_ad
+from collections.abc import Iterable
 
-from pyhook import _core, guards
-from pyhook._errors import Refusal
-from pyhook._tensors.torch_modes import INTERCEPTING, described
-from pyhook.guards._lookups import CallExpr, ObjectExpr, OwnAttributeExpr
-from pyhook.guards._settings import SettingsGuard
+import torch
+
+from pyhook import guards
+from pyhook.compiler import CallExpr, Refusal
 
 _top_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
-
-
-def mode_guards() -> list[guards.GuardNode]:
-    """Guards on the modes as they are now. Refuses under one that compiled code would bypass."""
-    mode = CallExpr(_core.torch_mode)
-    mode.label = "torch's mode"
-    level = OwnAttributeExpr(ObjectExpr(forward_ad, forward_ad.__name__), "_current_level")
-    nodes = [
-        guards.GuardNode(SettingsGuard(_core.torch_mode(), described), [mode]),
-        guards.GuardNode(guards.ValueMatchGuard(forward_ad._current_level), [level]),
-    ]
-    for query, reason in INTERCEPTING.items():
-        if query():
-            raise Refusal(reason, guards=nodes)
-    if forward_ad._current_level >= 0:
-        raise Refusal("forward-mode differentiation is on", guards=nodes)
-    return nodes
 
 
 def saved_tensor_guard() -> guards.GuardNode:
@@ -36,10 +17,27 @@ def saved_tensor_guard() -> guards.GuardNode:
 
     Checkpointing runs a call twice, and needs both runs to save the same tensors.
     """
-    call = CallExpr(_top_saved_tensor_hooks, guards.ConstantExprNode(False))
-    call.label = "torch's hook on saved tensors"
+    call = CallExpr(
+        _top_saved_tensor_hooks,
+        guards.ConstantExprNode(False),
+        label="torch's hook on saved tensors",
+    )
     hooks = _top_saved_tensor_hooks(False)
     node = guards.GuardNode(guards.TypeMatchGuard(type(hooks)), [call])
     if hooks is not None:
         raise Refusal("checkpointing, or another hook on saved tensors, is on", guards=[node])
     return node
+
+
+def current_device_guards(devices: Iterable[torch.device]) -> list[guards.GuardNode]:
+    """A device without an index, as in `device="cuda"`, means the current one.
+
+    A move to the device that a tensor is on leaves no operation in the graph. So every graph that
+    uses an accelerator gets the guard.
+    """
+    nodes = []
+    for kind in sorted({device.type for device in devices} - {"cpu"}):
+        if current := getattr(getattr(torch, kind, None), "current_device", None):
+            call = CallExpr(current, label=f"torch.{kind}.current_device()")
+            nodes.append(guards.GuardNode(guards.ValueMatchGuard(current()), [call]))
+    return nodes

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 
-from pyhook.backends.torch._calls import Untraceable
 from pyhook.backends.torch._ranges import brought_in_range
+from pyhook.compiler import Refusal
 
 
 def storage_of(tensor: torch.Tensor) -> int:
@@ -45,7 +45,7 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         kwargs = kwargs or {}
         if func.__class__ is not torch._ops.OpOverload:
-            raise Untraceable(f"calls the higher-order operator {func}")
+            raise Refusal(f"calls the higher-order operator {func}")
         if func.namespace != "prim":
             self._note_writes(func, args, kwargs)
             self._write_grad_mode(torch.is_grad_enabled())
@@ -83,9 +83,9 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
         for tensor in written_by(operation, args, kwargs):
             storage = storage_of(tensor)
             if storage in self.borrowed:
-                raise Untraceable("writes to a NumPy array through a tensor")
+                raise Refusal("writes to a NumPy array through a tensor")
             if storage in self._inputs:
                 if torch.Tag.inplace_view in operation.tags:
                     name = operation.overloadpacket.__name__
-                    raise Untraceable(f"{name} changes an input's shape or storage")
+                    raise Refusal(f"{name} changes an input's shape or storage")
                 self.mutated.add(self._inputs[storage])

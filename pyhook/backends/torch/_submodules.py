@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections.abc import Callable, Iterator
 
 from torch.nn import Module
 
-from pyhook._site import all_sites
-from pyhook.backends._tracing.places import Places
-from pyhook.guards import IdMatchGuard
+from pyhook.backends._tracing.driver import Miss
+from pyhook.compiler import Backend
 
-if TYPE_CHECKING:
-    from pyhook import Frame
-    from pyhook._inference import Outside
+# The ids of the modules in each graph, for as long as an entry holds its target.
+_in_graphs: weakref.WeakKeyDictionary[object, set[int]] = weakref.WeakKeyDictionary()
 
 
 def _worth_compiling(module: Module) -> Iterator[Module]:
@@ -26,42 +24,31 @@ def _worth_compiling(module: Module) -> Iterator[Module]:
         yield module
 
 
-def _called_modules(frame: Frame, tensors: Iterable[Outside], places: Places) -> list[Module]:
-    """The outermost modules that the call reached, other than the one whose call it is."""
-    reached = {id(value): value for value in frame._arguments if isinstance(value, Module)}
-    for found in tensors:
-        on_the_way = (places.read(found.path[:end]) for end in range(1, len(found.path)))
+def _reached_modules(miss: Miss) -> list[Module]:
+    """The outermost modules that the call reached."""
+    reached = {id(value): value for value in miss.frame.arguments if isinstance(value, Module)}
+    for place in miss.recorder.tensors:
+        on_the_way = (miss.paths.read(place.path[:end]) for end in range(1, len(place.path)))
         if (module := next((v for v in on_the_way if isinstance(v, Module)), None)) is not None:
             reached[id(module)] = module
-    modules = list(reached.values())
-    if frame._arguments and frame.f_code.co_varnames[0] == "self":
-        own = frame._arguments[0]
-        if isinstance(own, Module):
-            return [*own.children(), *(module for module in modules if module is not own)]
-    return modules
+    return list(reached.values())
 
 
-def _guarded_ids() -> set[int]:
-    """The ids of the objects that compiled entries in use are guarded on."""
-    return {
-        id(guard._expected())
-        for site in all_sites()
-        for held in list(site.held.values())
-        if held.is_compiled and held.state.mode != "interpret"
-        for guard, _, _ in held.checks
-        if isinstance(guard, IdMatchGuard)
-    }
+def note_graph(miss: Miss, target: object) -> None:
+    modules = [module for module in _reached_modules(miss) if "_modules" in vars(module)]
+    parts = (part for module in modules for part in module.modules())
+    _in_graphs[target] = {id(part) for part in parts if miss.recorder.places(part)}
 
 
-def accelerate_submodules(
-    frame: Frame, tensors: Iterable[Outside], places: Places, make_compiler: Callable[[], Any]
-) -> None:
+def accelerate_submodules(miss: Miss, make_backend: Callable[[], Backend]) -> None:
     """Leaves out a module within another entry's graph, since changing it would end that entry."""
-    guarded = _guarded_ids()
-    for reached in _called_modules(frame, tensors, places):
-        for module in _worth_compiling(reached):
-            # torch's own place for a compiled call: copies and pickles of the module leave it out.
-            if module._compiled_call_impl is None and id(module) not in guarded:
-                cls = type(module)
-                dispatcher = frame._site.child(cls._call_impl, make_compiler(), name=cls.__name__)
-                module._compiled_call_impl = types.MethodType(dispatcher, module)
+    frame, called = miss.frame, _reached_modules(miss)
+    if called and frame.f_code.co_varnames[:1] == ("self",) and called[0] is frame.arguments[0]:
+        called[:1] = called[0].children()
+    in_graphs = set().union(*list(_in_graphs.values()))
+    for module in (each for reached in called for each in _worth_compiling(reached)):
+        # This is torch's own place for a compiled call, which copies and pickles leave out.
+        if module._compiled_call_impl is None and id(module) not in in_graphs:
+            cls = type(module)
+            dispatcher = miss.cache.accelerate(cls._call_impl, make_backend(), name=cls.__name__)
+            module._compiled_call_impl = types.MethodType(dispatcher, module)

@@ -2,41 +2,34 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from pyhook import Fallback, guards
+from pyhook import Fallback
+from pyhook.backends._tracing.driver import Miss
 from pyhook.backends._tracing.floats import TracedFloat
-from pyhook.backends._tracing.outputs import ResultWriter
-from pyhook.backends._tracing.places import Places
+from pyhook.backends._tracing.target import BaseTargetWriter
 from pyhook.backends.torch import _runtime
-from pyhook.backends.torch._calls import Untraceable
-from pyhook.backends.torch._inputs import guard_on
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._trace import Trace
+from pyhook.compiler import Refusal
 
 if TYPE_CHECKING:
-    from pyhook._inference import Watch
+    pass
 
 _VALUE_TYPES = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 
 
-class TargetWriter:
-    def __init__(self, trace: Trace, watch: Watch, places: Places) -> None:
+class TargetWriter(BaseTargetWriter):
+    def __init__(self, trace: Trace, miss: Miss) -> None:
+        super().__init__(miss)
         self._trace = trace
         self._graph = trace.graph
-        self._watch = watch
-        self._places = places
-        self._source = places.new_source()
         self._tensors = {read.name: read for read in trace.tensors}
         self._output_names = {id(o): f"output{i}" for i, o in enumerate(self._graph.outputs)}
-        self._result = ResultWriter(self._source, self._leaf)
         self._defined: set[str] = set()
-        self.guard_nodes: list[guards.GuardNode] = []
-        """On outside objects that the result refers to."""
 
     def check_result(self) -> None:
         """Refuses a result that cannot be rebuilt, before time is spent on compiling."""
@@ -44,9 +37,7 @@ class TargetWriter:
 
     def write(self, kernel: Kernel) -> Callable[..., Any]:
         source, trace = self._source, self._trace
-        for name, found in trace.numbers.items():
-            source.add(f"{name} = {self._places.expression(source, found.path)}")
-        source.add(*trace.floats.statements)
+        self._write_numbers(trace.numbers, trace.floats.statements)
         if self._graph.mutated:
             self._write_overlap_check()
         self._write_call(kernel)
@@ -66,10 +57,7 @@ class TargetWriter:
         if name in self._tensors and name not in self._defined:
             self._defined.add(name)
             read = self._tensors[name]
-            if read.is_held:
-                source.add(f"{name} = {source.constant(weakref.ref(read.found.value))}()")
-            else:
-                source.add(f"{name} = {self._places.expression(source, read.found.path)}")
+            source.add(f"{name} = {self._fetch(read.found, is_held=read.is_held)}")
         return name
 
     def _inputs(self, names: list[str]) -> str:
@@ -103,15 +91,12 @@ class TargetWriter:
             bump = source.constant(torch._C._increment_version)
             source.add(f"{bump}({self._inputs(graph.mutated)})")
 
-        # Until something has been changed, the interpreter can raise the error in its own words.
         can_fall_back = not (graph.mutated or graph.has_foreign_operations)
-        fallback = source.constant(Fallback)
         if can_fall_back:
-            source.add("try:", f"    {statement}", "except Exception as error:")
-            source.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
+            self._write_falling_back(statement)
         else:
             source.add(statement)
-        error = fallback if can_fall_back else source.constant(_runtime.OutOfRangeError)
+        error = source.constant(Fallback if can_fall_back else _runtime.OutOfRangeError)
         reason = "an index, divisor or probability is out of range"
         for flag, device in flags.items():
             if device.type == "cpu":
@@ -131,12 +116,7 @@ class TargetWriter:
             return source.constant(value)
         if isinstance(value, torch.Size):
             return f"{source.constant(torch.Size)}({self._result.write(list(value))})"
-        found = None if isinstance(value, tuple) else self._watch.outside(value)
-        if found is None:
-            if isinstance(value, torch.Tensor):
-                raise Untraceable("returns a tensor that was reached in a way that is not guarded")
-            return None
-        if self._places.read(found.path) is value:
-            return self._places.expression(source, found.path)
-        self.guard_nodes.append(guard_on(found, guards.IdMatchGuard(value)))
-        return source.constant(value)
+        outside = self._outside(value)
+        if outside is None and isinstance(value, torch.Tensor):
+            raise Refusal("returns a tensor that was reached in a way that is not guarded")
+        return outside

@@ -1,4 +1,4 @@
-"""Runs a recorded call again on fake tensors, under the same watch."""
+"""Runs a recorded call again on fake tensors, under the same recorder."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from pyhook.backends._tracing.floats import FloatProgram, TracedFloat
 from pyhook.backends._tracing.outputs import leaves
-from pyhook.backends._tracing.places import Path, Places
-from pyhook.backends.torch._calls import Untraceable
+from pyhook.backends._tracing.paths import CallPaths, Path
 from pyhook.backends.torch._floats import TorchFloat
 from pyhook.backends.torch._graph import Graph, GraphBuilder, Integer
 from pyhook.backends.torch._inputs import TensorInput
 from pyhook.backends.torch._lengths import symbolic_len
+from pyhook.compiler import Refusal
 
 if TYPE_CHECKING:
-    from pyhook._inference import Outside, Watch
+    from pyhook.backends._tracing.recorder import TracingRecorder
+    from pyhook.compiler import Place
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -30,7 +31,7 @@ class Trace:
     graph: Graph
     result: Any
     tensors: list[TensorInput]
-    numbers: dict[str, Outside]
+    numbers: dict[str, Place]
     """The ints and floats that are inputs, by name."""
     sizes: dict[str, tuple[TensorInput, int]]
     """The tensor and dimension of each size that is an input, by name."""
@@ -56,7 +57,7 @@ def _strides_like(real: torch.Tensor, sizes: list[Integer]) -> list[Integer]:
 
 
 class _Attempt:
-    def __init__(self, tensors: list[TensorInput], numbers: list[Outside]) -> None:
+    def __init__(self, tensors: list[TensorInput], numbers: list[Place]) -> None:
         self.builder = GraphBuilder()
         self.floats = FloatProgram()
         self.numbers = {f"number{index}": found for index, found in enumerate(numbers)}
@@ -86,12 +87,12 @@ class _Attempt:
 
 def trace(
     function: Callable[..., Any],
-    watch: Watch,
-    places: Places,
+    recorder: TracingRecorder,
+    paths: CallPaths,
     tensors: list[TensorInput],
-    numbers: list[Outside],
+    numbers: list[Place],
 ) -> Trace:
-    """Raises Untraceable, with the reason, where one graph cannot stand for the call."""
+    """Raises Refusal, with the reason, where one graph cannot stand for the call."""
     fake_arguments = False
     length_scopes: dict[int, dict[str, Any]] = {}
     while True:
@@ -100,29 +101,31 @@ def trace(
         arguments: list[tuple[Path, object]] = [
             (read.found.path, fake)
             for read, fake in zip(tensors, attempt.fakes, strict=True)
-            if places.is_private(read.found.path)
+            if paths.is_private(read.found.path)
         ]
         try:
             with (
-                places.standing_in(stand_ins + arguments if fake_arguments else stand_ins) as call,
+                paths.standing_in(stand_ins + arguments if fake_arguments else stand_ins) as call,
                 symbolic_len(length_scopes.values()),
                 builder.tracing(),
             ):
-                result = watch.run(function, *call[0], **call[1])
+                result = recorder.run(function, *call[0], **call[1])
         except Exception as error:
             builder.calls.note_failure(error)
         if builder.calls.failure is not None:
             # Libraries skip a look at an argument's data if they see that it is fake.
             if fake_arguments or not arguments:
-                raise Untraceable(builder.calls.failure)
+                raise Refusal(builder.calls.failure)
             fake_arguments = True
         elif new := {id(s): s for s in builder.calls.length_scopes if id(s) not in length_scopes}:
             length_scopes |= new
         else:
-            return _finish(attempt, watch, tensors, result)
+            return _finish(attempt, recorder, tensors, result)
 
 
-def _finish(attempt: _Attempt, watch: Watch, tensors: list[TensorInput], result: object) -> Trace:
+def _finish(
+    attempt: _Attempt, recorder: TracingRecorder, tensors: list[TensorInput], result: object
+) -> Trace:
     names = {}
     for read, fake in zip(tensors, attempt.fakes, strict=True):
         names[id(read.found.value)] = names[id(fake)] = read.name
@@ -130,7 +133,7 @@ def _finish(attempt: _Attempt, watch: Watch, tensors: list[TensorInput], result:
     def is_leaf(value: object) -> bool:
         if isinstance(value, (torch.Tensor, TracedFloat, *SYMBOLIC)):
             return True
-        return not isinstance(value, tuple) and watch.outside(value) is not None
+        return not isinstance(value, tuple) and recorder.outside(value) is not None
 
     computed = {
         id(value): value
@@ -139,7 +142,7 @@ def _finish(attempt: _Attempt, watch: Watch, tensors: list[TensorInput], result:
     }
     graph = attempt.builder.finish(list(computed.values()))
     if graph.is_differentiable and not torch.is_grad_enabled():
-        raise Untraceable("turns gradients on while its caller has them off")
+        raise Refusal("turns gradients on while its caller has them off")
     return Trace(
         graph, result, tensors, attempt.numbers, attempt.sizes, attempt.floats, names, is_leaf
     )

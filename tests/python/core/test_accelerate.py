@@ -14,8 +14,8 @@ from core_checks import by_value, copy_code, counts, echo, run_program
 
 import pyhook
 from pyhook import guards as g
-from pyhook._options import Options
-from pyhook._site import Site
+from pyhook._dispatch.options import Options
+from pyhook._dispatch.site import Site
 
 
 @pyhook.accelerate(backend=copy_code)

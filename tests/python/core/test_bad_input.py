@@ -72,7 +72,7 @@ def test_a_bad_answer(answer, error, message):
         (lambda: pyhook.accelerate(max_entries=0), ValueError, "max_entries: .* got 0"),
         (lambda: pyhook.accelerate(max_entries="9"), TypeError, "max_entries: .* got str"),
         (lambda: pyhook.accelerate(fallback="no"), TypeError, "fallback: .* got str"),
-        (lambda: pyhook.enable("numba"), TypeError, "compiler: .* got str"),
+        (lambda: pyhook.enable(3), TypeError, "compiler: .* got int"),
         (lambda: pyhook.stats(3), TypeError, "f: .* got int"),
         (lambda: pyhook.reset(3), TypeError, "f: .* got int"),
         (lambda: pyhook.infer(frame_of()), TypeError, "frame: .* got SimpleNamespace"),

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from pyhook import _disk_cache
+from pyhook._process import disk_cache as _disk_cache
 
 
 @pytest.fixture
@@ -36,6 +36,14 @@ def test_the_default_folder_follows_xdg(tmp_path, monkeypatch):
     monkeypatch.delenv("PYHOOK_CACHE_DIR", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert _disk_cache.folder() == tmp_path / "pyhook"
+
+
+@pytest.mark.parametrize("setting", ["relative/folder", ""])
+def test_a_relative_xdg_folder_is_ignored(tmp_path, monkeypatch, setting):
+    monkeypatch.delenv("PYHOOK_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", setting)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert _disk_cache.folder() == tmp_path / ".cache/pyhook"
 
 
 def test_off_reads_and_writes_nothing(tmp_path, monkeypatch):

@@ -118,8 +118,8 @@ def test_a_thousand_globals_are_not_polled():
         eval("lambda: 0", namespace), backend=lambda _: pyhook.Entry(int, guards)
     )
     fast(), fast()
-    [held] = fast._site.held.values()
-    assert (held.state.hits, held.state.polled) == (1, 0)
+    [entry] = pyhook.explain(fast).entries
+    assert (entry.hits, entry.polled) == (1, 0)
 
 
 @pytest.mark.parametrize("explicit", [False, True])
@@ -144,7 +144,7 @@ def test_state_that_changes_during_a_compile_gives_no_stale_entry(names, explici
 @pytest.mark.parametrize("name", ["len", "max", "abs"])
 def test_a_replaced_builtin_misleads_neither_the_call_nor_pyhook(names, name):
     def compiler(frame):
-        result = frame.function(*frame._arguments)
+        result = frame.function(*frame.arguments)
         return pyhook.Entry(lambda x: result)
 
     fast = pyhook.accelerate(eval(f"lambda x: {name}(x)", names), backend=compiler)

@@ -200,7 +200,7 @@ def test_the_tree_finds_the_first_chain_that_passes_in_python(seed, way, monkeyp
             return pyhook.SKIP
         chain = {}
         while len(chain) < 3:
-            chain = world.guards(*frame._arguments)
+            chain = world.guards(*frame.arguments)
         chains.append(chain)
         index = len(chains) - 1
         return pyhook.Entry(lambda x, y: index, chain)

@@ -9,7 +9,9 @@ import traceback
 
 import pytest
 
-from pyhook._inference import bytecode, operations, plans, summaries
+from pyhook._bytecode import decoding as bytecode
+from pyhook._inference.record import operations, plans
+from pyhook._inference.scan import summaries
 
 
 def functions_in(code):
@@ -35,5 +37,5 @@ def test_real_code_is_decoded_as_dis_does_and_its_operands_lie_on_its_stack(modu
         for first, _, _, (handler, value, *_) in filter(None, plans.plan_of(code)):
             assert (first >= base) != (handler in (operations.load_cell, operations.store_cell))
             assert handler is not operations.unknown or value == "LOAD_BUILD_CLASS"
-        doubt = summaries.summary_of(code).doubt
+        doubt = summaries.summary_of(code).unguardable
         assert doubt is None or "class" in doubt[0]

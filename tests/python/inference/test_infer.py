@@ -9,7 +9,8 @@ import pytest
 from inference_checks import freeze, hits, lines_of_reads, load
 
 import pyhook
-from pyhook._inference import scanning
+from pyhook._inference.scan import scanner
+from pyhook._libraries.rule_book import rule_book
 
 
 def loosened(**options):
@@ -120,7 +121,7 @@ def test_a_module_that_is_not_loaded_is_refused_only_until_it_is(tmp_path, monke
 
 
 def test_too_much_state_is_refused(monkeypatch):
-    monkeypatch.setattr(scanning, "MAX_READS", 1000)
+    monkeypatch.setattr(scanner, "MAX_READS", 1000)
     source = "T = [Box() for _ in range(1000)]\ndef f(): return T"
     assert "more than 1,000" in reason_for_refusing(source)
 
@@ -196,11 +197,11 @@ def test_a_scan_runs_none_of_the_programs_code():
     ran = []
     sys.setprofile(lambda frame, event, _: ran.append(frame.f_code) if event == "call" else None)
     try:
-        nodes = scanning.scan(frames[0]).nodes()
+        nodes = scanner.scan(frames[0]._call, rule_book()).nodes()
     finally:
         sys.setprofile(None)
     assert nodes
-    assert scanning.scan.__code__ in ran
+    assert scanner.scan.__code__ in ran
     assert program.spy.__code__ not in ran
 
 

@@ -9,8 +9,9 @@ import pytest
 from inference_checks import Memoize, freeze, hits, load, outcome
 
 import pyhook
-from pyhook._inference.objects import dotted_name
-from pyhook._inference.rules import Kind, rule_book
+from pyhook._inference.rule import RuleKind as Kind
+from pyhook._libraries.rule_book import rule_book
+from pyhook._state.objects import dotted_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # for numpy.matlib
 both_ways = pytest.mark.parametrize("way", ["record", "infer"])
@@ -46,7 +47,7 @@ def is_trusted(function):
 
 
 def test_no_numpy_function_is_trusted_for_where_it_lives():
-    table = importlib.import_module("pyhook._inference.libraries.numpy").LIBRARY
+    table = importlib.import_module("pyhook._libraries.numpy.rules").RULES
     trusted = {name: value for name, value in public_callables() if is_trusted(value)}
     assert len(trusted) > 400
     for name, value in trusted.items():
@@ -71,7 +72,7 @@ def test_only_immutable_builtins_are_trusted_with_all_their_methods():
         if not inspect.isfunction(rule) and rule.kind not in (Kind.EFFECT, Kind.WATCH)
     }
     immutable = {f"builtins.{cls.__name__}" for cls in (int, float, complex, range, str, bytes)}
-    assert trusted == {*immutable, "pyhook.backends"}
+    assert trusted == immutable
 
 
 @both_ways

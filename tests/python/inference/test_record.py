@@ -13,7 +13,8 @@ import pytest
 from inference_checks import Memoize, hits, lines_of_reads, load
 
 import pyhook
-from pyhook._inference import Watch, recorder
+from pyhook._inference.record import recorder
+from pyhook.compiler import Recorder
 
 PROGRAM = """\
 K = 1
@@ -280,7 +281,7 @@ def watched(program, *args, **options):
     watches = []
 
     def compiler(frame):
-        watches.append(Watch(frame, **options))
+        watches.append(Recorder(frame, **options))
         watches[0].record()
 
     pyhook.accelerate(program.f, backend=compiler)(*args)
@@ -289,21 +290,21 @@ def watched(program, *args, **options):
 
 def test_a_back_end_gets_opaque_tensors_and_left_numbers_with_their_places():
     program = load("RATE = 0.5; o = Box(w=np.ones(2))\ndef f(x, n): return x * o.w * RATE * n")
-    watch = watched(program, np.ones(2), 3, opaque="numpy", leave={"RATE"})
+    watch = watched(program, np.ones(2), 3, tensors_of="numpy", numbers={"RATE"})
     assert [found.path for found in watch.tensors] == [
         (("argument", "x"),),
         (("global", "o"), ("attribute", "w")),
     ]
-    assert (list(watch.scalars), list(watch.left)) == (["RATE", "n"], ["RATE"])
+    assert list(watch.numbers) == ["RATE", "n"]
     text = "\n".join(node.stringify() for node in watch.guards())
     assert "ndarray" not in text
     assert "0.5" not in text
-    assert (watch.outside(program.o).label, watch.outside([])) == ("o", None)
+    assert (watch.places(program.o)[0].label, watch.places([])) == ("o", [])
 
 
 def test_a_second_run_adds_the_guards_of_its_own_branch():
     program = load("A = B = 1\ndef f(x): return A if x is None else B")
     watch = watched(program, None)
-    assert list(watch.scalars) == ["A"]
+    assert list(watch.numbers) == ["A"]
     assert watch.run(lambda: program.f(object())) == 1
-    assert (list(watch.scalars), watch.effects) == (["A", "B"], [])
+    assert (list(watch.numbers), watch.effects) == (["A", "B"], [])

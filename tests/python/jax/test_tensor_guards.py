@@ -12,7 +12,7 @@ from jax_checks import accelerated, assert_same, hit, sample
 import pyhook
 from pyhook import _core
 from pyhook import guards as g
-from pyhook._tensors.jax import describe
+from pyhook._libraries.jax.view import describe
 
 NO_DATA = g.IsNotDenseTensorHoldAllocationMatchGuard()
 

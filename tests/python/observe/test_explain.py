@@ -16,10 +16,10 @@ from observe_checks import by_value, guarding, last_miss, totals
 
 import pyhook
 from pyhook import guards as g
+from pyhook._dispatch.functions import AcceleratedFunction
+from pyhook._dispatch.options import Options
+from pyhook._dispatch.site import Site
 from pyhook._errors import Refusal
-from pyhook._functions import AcceleratedFunction
-from pyhook._options import Options
-from pyhook._site import Site
 
 
 class Thing:
@@ -247,7 +247,7 @@ def test_kinds_and_trace_add_up_to_the_counters(seed, tmp_path):
     with contextlib.ExitStack() as stack:
         # Without the thread, which could count a hit just before its target takes it back.
         stack.enter_context(pytest.MonkeyPatch.context()).setattr(
-            "pyhook._observe.tracing._keep_collecting", lambda: None
+            "pyhook._diagnostics.tracing._keep_collecting", lambda: None
         )
         stack.enter_context(pyhook.trace(tmp_path / "trace"))
         for _ in range(200):

@@ -9,7 +9,7 @@ import time
 import pytest
 
 import pyhook
-from pyhook._observe import status
+from pyhook._diagnostics import status
 
 
 @pytest.fixture

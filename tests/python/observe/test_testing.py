@@ -4,9 +4,9 @@ import pytest
 from observe_checks import by_value
 
 import pyhook
-from pyhook._functions import AcceleratedFunction
-from pyhook._options import Options
-from pyhook._site import Site
+from pyhook._dispatch.functions import AcceleratedFunction
+from pyhook._dispatch.options import Options
+from pyhook._dispatch.site import Site
 from pyhook.testing import at_most
 
 

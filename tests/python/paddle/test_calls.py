@@ -15,7 +15,7 @@ from paddle.jit.sot.opcode_translator.executor import variables
 from paddle_checks import Pair, assert_same, compiled, tensor
 
 import pyhook
-from pyhook.backends.paddle import _guards, _mirror
+from pyhook.backends.paddle import _guards, _strict_check
 
 X = tensor(2, 3)
 UP, DOWN = X.abs(), -X.abs()
@@ -280,13 +280,13 @@ def test_reset_between_the_lookup_and_the_graph():
     pair = Pair(branchy, strict=True)
     pair.misses(UP)
 
-    def reset_and_collect(_mirror):
+    def reset_and_collect(_strict_check):
         patch.undo()
         pyhook.reset()
         gc.collect()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_mirror.Mirror, "__call__", reset_and_collect)
+        patch.setattr(_strict_check.StrictCheck, "__call__", reset_and_collect)
         pair.agrees(UP)
     assert pair.stats.entries == 1  # of the remainder, made after the reset
 

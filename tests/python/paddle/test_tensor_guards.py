@@ -14,8 +14,8 @@ from paddle_checks import lazy_linear, tensor
 import pyhook
 from pyhook import _core
 from pyhook import guards as g
-from pyhook._tensors import paddle_layout
-from pyhook._tensors.paddle import describe
+from pyhook._libraries.paddle import layout as paddle_layout
+from pyhook._libraries.paddle.view import describe
 
 
 def cleared(method):

@@ -29,7 +29,7 @@ def copy_code(frame):
 
 def by_value(frame):
     """Freezes the result of a function of scalars."""
-    result = frame.function(*frame._arguments)
+    result = frame.function(*frame.arguments)
     guards = {name: g.ValueMatchGuard(value) for name, value in frame.f_locals.items()}
     return pyhook.Entry(lambda *_: result, guards)
 
@@ -39,7 +39,7 @@ def guarded_by(guards):
 
     def compiler(frame):
         chain = guards(frame) if callable(guards) else guards
-        result = frame.function(*frame._arguments)
+        result = frame.function(*frame.arguments)
         return pyhook.Entry(lambda *_: result, chain)
 
     return compiler

@@ -7,6 +7,7 @@ import types
 import numpy as np
 
 import pyhook
+from pyhook.compiler import split_arguments
 from pyhook.guards._nodes import flatten
 
 PRELUDE = """
@@ -15,6 +16,7 @@ import inspect, itertools, logging, math, operator, os, random, re, sys, threadi
 import typing, warnings, weakref
 import numpy as np
 import pyhook
+from pyhook.compiler import split_arguments
 
 class Box:
     def __init__(self, **attributes):
@@ -41,7 +43,7 @@ class Memoize:
 
 def freeze(frame):
     """Leaves the guards to `infer`."""
-    args, kwargs = frame._call_arguments()
+    args, kwargs = split_arguments(frame.f_code, frame.arguments)
     result = frame.function(*args, **kwargs)
     return pyhook.Entry(lambda *_: result)
 

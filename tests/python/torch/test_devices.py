@@ -5,8 +5,8 @@ from torch_checks import accelerated, assert_same, hit, sample, warm
 
 import pyhook
 from pyhook.backends.torch import _kernels
-from pyhook.backends.torch._devices import current_device_guards
 from pyhook.backends.torch._graph import GraphBuilder
+from pyhook.backends.torch._modes import current_device_guards
 
 
 def test_a_device_without_an_index_is_guarded(monkeypatch):

@@ -15,8 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyhook import _core
 from pyhook import guards as g
-from pyhook._tensors import torch_layout, torch_modes
-from pyhook._tensors.torch import describe
+from pyhook._libraries.torch import layout as torch_layout
+from pyhook._libraries.torch import settings as torch_modes
+from pyhook._libraries.torch.view import describe
 
 
 class Tagged(torch.Tensor):

@@ -7,7 +7,7 @@ native form for ordinary values, and leaves every other case to the interpreter.
 
 from __future__ import annotations
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .._blueprint import Blueprint
 from .._scope import Scope

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .. import _library

@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import ir
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from . import calls, elementwise, helpers, lists, operators, sequences, vectors, words

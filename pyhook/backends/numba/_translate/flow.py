@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from numba.core import ir
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .._blueprint import Location

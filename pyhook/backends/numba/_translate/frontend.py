@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numba.core import analysis, bytecode, errors, interpreter, ir
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .loops import Loops
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from llvmlite import ir
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .._blueprint import ENTRY_SYMBOL, Location

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .._scope import ABSENT

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from llvmlite import ir
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .._abi import ABI

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .. import _library, _operations, _values

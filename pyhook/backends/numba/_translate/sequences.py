@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from .._abi import ABI

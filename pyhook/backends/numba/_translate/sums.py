@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from . import casts, operators, words

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from pyhook._errors import Refusal
+from pyhook.compiler import Refusal
 
 from .. import _kinds as k
 from . import elementwise, sites, vectors, words

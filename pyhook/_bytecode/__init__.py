@@ -1,0 +1,1 @@
+"""Reads the bytecode of every supported CPython."""

@@ -1,0 +1,1 @@
+"""Seeing what happened. This package is told of events, and never reaches into a cache."""

@@ -1,0 +1,70 @@
+"""What can happen to a function. docs/trace-format.md lists the kinds of each event."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from pyhook._text import place, title
+
+TRACE_FORMAT, TRACE_VERSION = "pyhook-trace", 1
+TRACE_VARIABLE = "PYHOOK_TRACE"
+# The traces of the processes above this one, a path a line.
+INHERITED_VARIABLE = "_PYHOOK_INHERITED_TRACES"
+
+Where = tuple[str, int]
+What = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
+
+_MOST_DIFFERENCES_SAID = 10
+_VERBS = {
+    "miss": "missed: ",
+    "refusal": "could not be compiled: ",
+    "fallback": "fell back: ",
+    "drop": "dropped ",
+}
+
+
+class Function(NamedTuple):
+    name: str
+    file: str
+    line: int
+
+
+class Difference(NamedTuple):
+    """One way in which a call differs from an entry. It holds text, never the values."""
+
+    kind: str
+    expression: str
+    new: str
+    old: str
+    text: str
+    where: Where | None = None  # the line that read the value
+
+    def __str__(self) -> str:
+        return self.text + (f" (read at {place(self.where)})" if self.where else "")
+
+
+def listed(differences: tuple[Difference, ...]) -> str:
+    more = len(differences) - _MOST_DIFFERENCES_SAID
+    parts = map(str, differences[:_MOST_DIFFERENCES_SAID])
+    return "; ".join(parts) + (f"; and {more} more" if more > 0 else "")
+
+
+class Event(NamedTuple):
+    function: str
+    file: str
+    line: int
+    event: What
+    kind: str
+    reason: str
+    times: int = 1
+    caller: Where | None = None
+    differences: tuple[Difference, ...] = ()
+    entry: int | None = None  # its number among the function's entries
+    seconds: float = 0.0  # that the compiler took
+
+    @property
+    def message(self) -> str:
+        return _VERBS.get(self.event, "") + self.reason
+
+    def __str__(self) -> str:
+        return f"{title(self.function, self.file, self.line)} {self.message}"

@@ -1,0 +1,91 @@
+"""The `pyhook` logger. `logging` is slow to import, so that waits until somebody could listen."""
+
+from __future__ import annotations
+
+import _thread
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from pyhook._text import one_line
+
+if TYPE_CHECKING:
+    import logging
+
+SILENT, DEBUG, INFO, WARNING = 0, 10, 20, 30
+_LEVELS = {"debug": DEBUG, "info": INFO, "1": INFO, "warning": WARNING, "error": 40}
+
+F = TypeVar("F", bound=Callable[..., None])
+
+_found: logging.Logger | None = None
+# A handler may itself call a function that misses.
+_threads_logging: set[int] = set()
+
+
+def _logger() -> logging.Logger:
+    global _found
+    if _found is None:
+        import logging
+
+        _found = logging.getLogger("pyhook")
+    return _found
+
+
+def is_enabled(level: int) -> bool:
+    if level == SILENT or (level < WARNING and "logging" not in sys.modules):
+        return False
+    return _logger().isEnabledFor(level)
+
+
+def write(level: int, message: str, where: tuple[str, int] | None = None) -> None:
+    """`where` becomes the record's `pathname` and `lineno`."""
+    thread = _thread.get_ident()
+    if thread in _threads_logging or not is_enabled(level):
+        return
+    try:
+        _threads_logging.add(thread)
+        logger = _logger()
+        file, line = where or (__file__, 0)
+        logger.handle(logger.makeRecord(logger.name, level, file, line, message, (), None))
+    finally:
+        _threads_logging.discard(thread)
+
+
+def harmless(function: F) -> F:
+    """A failure to report must not become the program's failure."""
+
+    @functools.wraps(function)
+    def report(*args: Any, **kwargs: Any) -> None:
+        try:
+            function(*args, **kwargs)
+        except Exception as error:
+            try:
+                write(DEBUG, f"pyhook could not report an event: {type(error).__name__}")
+            except Exception:
+                return
+
+    return cast(F, report)
+
+
+def configure_from_environment() -> None:
+    setting = os.environ.get("PYHOOK_LOG", "").strip()
+    if setting.lower() in ("", "0"):
+        return
+    if setting.lower() not in _LEVELS:
+        got = one_line(repr(setting), 80)
+        write(WARNING, f"PYHOOK_LOG: expected debug, info, warning or error, got {got}")
+        return
+    import logging
+
+    def is_not_printed_already(record: logging.LogRecord) -> bool:
+        return not any(
+            getattr(each, "stream", None) is sys.stderr and each.level <= record.levelno
+            for each in (logging.root.handlers if _logger().propagate else ())
+        )
+
+    handler = logging.StreamHandler()
+    handler.addFilter(is_not_printed_already)
+    _logger().addHandler(handler)
+    _logger().setLevel(_LEVELS[setting.lower()])

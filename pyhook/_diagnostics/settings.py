@@ -1,0 +1,34 @@
+"""Turns on logs and traces. What is slow to import for them waits until it is used."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager
+
+from pyhook import _core
+from pyhook._diagnostics import log
+from pyhook._diagnostics.events import INHERITED_VARIABLE, TRACE_VARIABLE
+
+
+def trace(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
+    """Appends the events of a `with` block to a JSON Lines file, from all threads and workers.
+
+    If the file cannot be written, one warning says so and the block runs all the same.
+    """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path: expected a str or a path, got {type(path).__name__}")
+    return _core.call_under(None, _trace, os.fsdecode(path))
+
+
+def _trace(path: str) -> AbstractContextManager[None]:
+    from pyhook._diagnostics.tracing import Trace
+
+    return Trace(path)
+
+
+def configure_from_environment() -> None:
+    log.configure_from_environment()
+    if os.environ.get(TRACE_VARIABLE) or os.environ.get(INHERITED_VARIABLE):
+        from pyhook._diagnostics import tracing
+
+        tracing.start_from_environment()

@@ -1,0 +1,136 @@
+"""One trace file. Each line is one appending write, so threads and processes need no lock."""
+
+from __future__ import annotations
+
+import json
+import linecache
+import os
+import stat
+import sys
+import time
+from _thread import get_native_id
+from typing import Any
+
+from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Event, Where
+from pyhook._text import one_line
+
+_MOST_SOURCES = 10_000
+_MOST_DECORATOR_LINES = 8
+_LONGEST_SOURCE = 300
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class TraceFile:
+    """Its methods raise OSError."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._descriptor = -1
+        self._sources: set[Where] = set()
+        try:
+            # Without O_NONBLOCK, a pipe that nobody reads would hang the program.
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+            descriptor = os.open(path, flags, 0o666)
+        except ValueError as error:  # a null byte
+            raise OSError(str(error)) from None
+        self._status = os.fstat(descriptor)
+        self._descriptor = descriptor
+        os.set_blocking(descriptor, True)
+
+    def __del__(self, close: Any = os.close) -> None:
+        """Closes it only now, when no thread can be writing."""
+        if self._descriptor >= 0 and self._is_open():
+            close(self._descriptor)
+
+    def is_same(self, other: TraceFile) -> bool:
+        return os.path.samestat(self._status, other._status)
+
+    def begin(self) -> None:
+        """Refuses to spoil another kind of file, and ends a line that a crash left unfinished."""
+        # Output that is redirected to a file has the program's own lines in it.
+        is_output = self.path.startswith(("/dev/", "/proc/"))
+        if stat.S_ISREG(self._status.st_mode) and self._status.st_size and not is_output:
+            with open(self.path, "rb") as old:
+                first, ours = old.read(100), _encode(_identity())[:-2].encode()
+                if not ours.startswith(first[: len(ours)]):
+                    raise OSError("it exists and is not a trace")
+                old.seek(-1, os.SEEK_END)
+                if old.read(1) != b"\n":
+                    self._append(b"\n")
+        self.announce()
+
+    def announce(self) -> None:
+        program = " ".join(sys.orig_argv[1:3])
+        python = sys.version.partition(" ")[0]
+        self._write("start", {"python": python, "program": one_line(program, 200)}, _identity())
+
+    def write(self, event: Event) -> None:
+        fields: dict[str, Any] = {
+            "thread": get_native_id(),
+            "function": event.function,
+            "file": event.file,
+            "line": event.line,
+            "kind": event.kind,
+            "reason": event.reason,
+            "count": event.times,
+        }
+        self._quote_definition(event.file, event.line)
+        if event.caller is not None:
+            fields["caller"] = event.caller
+            self._quote(event.caller)
+        if event.differences:
+            fields["differences"] = [each._asdict() for each in event.differences]
+            for where in filter(None, (each.where for each in event.differences)):
+                self._quote(where)
+        if event.entry is not None:
+            fields["entry"] = event.entry
+        if event.seconds:
+            fields["seconds"] = round(event.seconds, 7)
+        self._write(event.event, fields)
+
+    def _quote_definition(self, file: str, first: int) -> None:
+        """A function's first line is its decorator's, so this goes on to the `def`."""
+        for line in range(first, first + _MOST_DECORATOR_LINES):
+            text = self._quote((file, line)).lstrip()
+            is_decorated = line > first or text.startswith("@")
+            if not text or not is_decorated or text.startswith(("def ", "async def ")):
+                return
+
+    def _quote(self, where: Where) -> str:
+        """Source goes in the trace, as the file may differ or be absent where it is read."""
+        if where in self._sources or len(self._sources) >= _MOST_SOURCES:
+            return ""
+        self._sources.add(where)
+        file, line = where
+        if file not in linecache.cache and not os.path.isfile(file):
+            return ""
+        text = linecache.getline(file, line).rstrip().expandtabs(4)[:_LONGEST_SOURCE]
+        if text:
+            self._write("source", {"file": file, "line": line, "text": text})
+        return text
+
+    def _write(
+        self, name: str, fields: dict[str, Any], first: dict[str, Any] | None = None
+    ) -> None:
+        first = first or {"version": TRACE_VERSION}
+        record = {**first, "event": name, "time": round(time.time(), 6), "pid": os.getpid()}
+        self._append(f"{_encode(record | fields)}\n".encode())
+
+    def _append(self, data: bytes) -> None:
+        if not self._is_open():
+            raise OSError("the program has closed it")
+        while data:  # a short write means a full disk, which the next one reports
+            data = data[os.write(self._descriptor, data) :]
+
+    def _is_open(self, fstat: Any = os.fstat) -> bool:
+        """A program that closes every descriptor may have opened its own file under this number."""
+        try:
+            now = fstat(self._descriptor)
+        except OSError:
+            return False
+        return (now.st_dev, now.st_ino) == (self._status.st_dev, self._status.st_ino)
+
+
+def _identity() -> dict[str, Any]:
+    return {"format": TRACE_FORMAT, "version": TRACE_VERSION}

@@ -1,0 +1,182 @@
+"""The traces that are open in this process, and how they follow it into workers.
+
+A hit runs no Python code, so hits are collected from the counters: now and then by a thread,
+and when a trace or the process ends.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import time
+
+from pyhook import _core
+from pyhook._diagnostics import log
+from pyhook._diagnostics.events import INHERITED_VARIABLE, TRACE_VARIABLE, Event
+from pyhook._diagnostics.journal import Journal, listeners, settle_all
+from pyhook._diagnostics.trace_file import TraceFile
+from pyhook._process.ticker import Ticker
+from pyhook._text import one_line
+
+# Seconds between collections. They start short, for workers that are soon terminated.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
+
+# A file that is traced to twice is listed twice, and written once.
+_files: list[TraceFile] = []
+_busy_since = 0.0
+_knows_workers = False
+
+
+class Trace:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._entered: list[TraceFile | None] = []
+
+    def __enter__(self) -> None:
+        self._entered.append(_core.call_under(None, _start, self._path))
+
+    def __exit__(self, *_: object) -> None:
+        _core.call_under(None, _stop, self._entered.pop())
+
+
+def start_from_environment() -> None:
+    for path in filter(None, os.environ.get(INHERITED_VARIABLE, "").split("\n")):
+        _open(path)
+    if path := os.environ.get(TRACE_VARIABLE, ""):
+        file = _open(path)
+        # A worker may start in another folder, and need not repeat a complaint.
+        os.environ[TRACE_VARIABLE] = "" if file is None else file.path
+
+
+def _start(path: str) -> TraceFile | None:
+    settle_all()  # What came before is not this trace's.
+    file = _open(path)
+    _keep_collecting()
+    return file
+
+
+def _open(path: str) -> TraceFile | None:
+    try:
+        file = TraceFile(os.path.abspath(path) if path else path)
+        if (twin := next(filter(file.is_same, _files), None)) is None:
+            file.begin()
+    except OSError as error:
+        _complain(path, error)
+        return None
+    finally:
+        _publish()
+    _files.append(twin or file)
+    _publish()
+    _settle_when_worker_ends()
+    return twin or file
+
+
+def _stop(file: TraceFile | None) -> None:
+    settle_all()
+    if file in _files:
+        _files.remove(file)
+    _publish()
+    if not _files:
+        _ticker.stop()
+
+
+def _publish() -> None:
+    """Tells journals, and processes that are started from now on, what is open."""
+    if _files and _write not in listeners:
+        listeners.append(_write)
+    elif not _files and _write in listeners:
+        listeners.remove(_write)
+    paths = dict.fromkeys(file.path for file in _files[:] if "\n" not in file.path)
+    if paths:
+        os.environ[INHERITED_VARIABLE] = "\n".join(paths)
+    else:
+        with contextlib.suppress(KeyError):
+            del os.environ[INHERITED_VARIABLE]
+
+
+def _write(_: Journal, event: Event) -> None:
+    for file in dict.fromkeys(_files):
+        try:
+            file.write(event)
+        except OSError as error:
+            _give_up(file, error)
+    _keep_collecting()
+
+
+def _give_up(file: TraceFile, error: OSError) -> None:
+    if file in _files:  # or another thread has said it
+        while file in _files:
+            _files.remove(file)
+        _publish()
+        _complain(file.path, error)
+
+
+def _complain(path: str, error: OSError) -> None:
+    text = f"cannot write the trace {path!r}: {error.strerror or error}"
+    log.write(log.WARNING, one_line(f"pyhook {text}; the program goes on without it"))
+
+
+def _keep_collecting() -> None:
+    global _busy_since
+    if _files:
+        _busy_since = _busy_since or time.monotonic()
+        _ticker.start(_SHORTEST_PAUSE)
+
+
+def _collect() -> float | None:
+    if not _files:
+        return None
+    started = time.thread_time()
+    settle_all()
+    pause = min((time.monotonic() - _busy_since) / 10, _LONGEST_PAUSE)
+    # With very many functions, collecting still takes no more than 1% of the time.
+    return max(pause, _SHORTEST_PAUSE, 100 * (time.thread_time() - started))
+
+
+def _finish() -> None:
+    _ticker.stop()
+    if _files:
+        _core.call_under(None, settle_all)
+    _files.clear()
+    if _write in listeners:
+        listeners.remove(_write)
+    _ticker.stop()
+
+
+def _settle_when_worker_ends() -> None:
+    """A forked worker of `multiprocessing` leaves through `os._exit`, past `atexit`."""
+    global _knows_workers
+    util = sys.modules.get("multiprocessing.util")
+    if hasattr(util, "Finalize") and not _knows_workers:
+        assert util is not None
+        _knows_workers = True
+
+        def register(_: object) -> None:
+            util.Finalize(None, _core.call_under, (None, settle_all), exitpriority=-100)
+
+        register(None)
+        # A worker clears the finalisers as it starts, and then runs these.
+        util.register_after_fork(_ticker, register)
+
+
+def _after_fork() -> None:
+    global _busy_since
+    if not _files:
+        return
+    listening, listeners[:] = listeners[:], []
+    settle_all()  # the parent will report these
+    listeners[:], _busy_since = listening, 0.0
+    for file in dict.fromkeys(_files):
+        try:
+            file.announce()
+        except OSError as error:
+            _give_up(file, error)
+    _settle_when_worker_ends()
+    _keep_collecting()
+
+
+_ticker = Ticker(_collect)
+atexit.register(_finish)
+os.register_at_fork(after_in_child=lambda: _core.call_under(None, _after_fork))

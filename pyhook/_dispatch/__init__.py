@@ -1,0 +1,1 @@
+"""The two ways in, and all that a cache does but serve a hit."""

@@ -1,0 +1,127 @@
+"""Finds a back end by its name. Each is imported when a call first needs it, as a plug-in is."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyhook import _core
+from pyhook import guards as g
+from pyhook._call import SUSPENDS
+from pyhook._dispatch.compilers import Backend, Compiler
+from pyhook._dispatch.entry import SKIP, Entry, guard_nodes
+from pyhook._dispatch.frame import Frame
+from pyhook._errors import MissingLibrary, Refusal, type_name
+from pyhook._libraries import LIBRARIES, library_among
+from pyhook._process.environment import is_installed
+from pyhook.guards._lookups import FunctionExpr
+
+_FOR_PYTHON = "numba"  # It is offered the calls that have no tensor library's values.
+# Each built-in back end's library, as pip knows it.
+_DISTRIBUTIONS = {_FOR_PYTHON: "numba"} | {
+    library.name: library.distribution for library in LIBRARIES if library.value_classes
+}
+_BUILT_IN = ("auto", *_DISTRIBUTIONS)
+
+
+class Factory(NamedTuple):
+    """Makes a back end for each function."""
+
+    source: str | Callable[[], Backend]  # a built-in one's name, or a plug-in's class
+
+    def make(self) -> Backend:
+        return _BuiltIn(self.source) if isinstance(self.source, str) else self.source()
+
+
+def _plug_ins() -> Any:
+    from importlib.metadata import entry_points
+
+    return entry_points(group="pyhook.backends")
+
+
+def check(backend: object, argument: str) -> None:
+    if not isinstance(backend, str):
+        if not callable(backend):
+            raise TypeError(f"{argument}: expected a name or a compiler, got {type_name(backend)}")
+    elif backend not in _BUILT_IN and backend not in (names := _plug_ins().names):
+        known = ", ".join(map(repr, [*_BUILT_IN, *sorted(names)]))
+        raise ValueError(f"{argument}: expected a compiler or one of {known}, got {backend!r}")
+
+
+def load(backend: str | Compiler) -> Factory | Compiler:
+    if isinstance(backend, str) and backend in _BUILT_IN:
+        return Factory(backend)
+    found: Compiler = _plug_ins()[backend].load() if isinstance(backend, str) else backend
+    if not callable(found):
+        raise TypeError(f"backend: {backend!r} names a {type_name(found)}, not a compiler")
+    return Factory(found) if isinstance(found, type) and issubclass(found, Backend) else found
+
+
+def _choose(frame: Frame) -> str:
+    """Searches the arguments, and then the globals that the code names."""
+    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return library_among(list(frame.f_locals.values())) or library_among(named) or _FOR_PYTHON
+
+
+class _BuiltIn(Backend):
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._loaded: dict[str, Compiler] = {}
+
+    def __call__(self, frame: Frame) -> object:
+        if frame.f_code.co_flags & SUSPENDS:
+            raise Refusal("generators and coroutines are not compiled", guards=[])
+        name = _choose(frame) if self._name == "auto" else self._name
+        if name not in self._loaded:
+            self._loaded[name] = _import(name).make_compiler()
+        frame._site.notes["back end"] = ", ".join(self._loaded)
+        return self._loaded[name](frame)
+
+
+def _import(name: str) -> Any:
+    from importlib.util import find_spec
+
+    # The library itself is not imported here, since code from the disk cache may not need it.
+    if find_spec(name) is None:
+        raise MissingLibrary(
+            f"the {name} back end needs a library that is missing; "
+            f"install it with: pip install {_DISTRIBUTIONS[name]}"
+        )
+    return importlib.import_module(f"pyhook.backends.{name}")
+
+
+class _EveryFunction(Backend):
+    """A back end under `enable`, where each function's code gets an instance of its own."""
+
+    def __init__(self, factory: Factory) -> None:
+        self._factory = factory
+        self._made: weakref.WeakKeyDictionary[object, Backend] = weakref.WeakKeyDictionary()
+
+    def __call__(self, frame: Frame) -> object:
+        source, chosen = self._factory.source, _choose(frame)
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        # Of installed code, only models and their like are worth a compile that nobody asked for.
+        if is_installed(frame.f_code.co_filename) and chosen in (_FOR_PYTHON, package):
+            return SKIP
+        if source in _DISTRIBUTIONS and source != chosen:
+            raise Refusal(f"its values are for the {chosen} back end, not for {source}")
+        if frame._site not in self._made:
+            self._made[frame._site] = self._factory.make()
+        # A back end takes the function for granted, but closures share their code's entries.
+        same = g.GuardNode(g.IdMatchGuard(frame.function), [FunctionExpr()])
+        answer = self._made[frame._site](frame)
+        if not isinstance(answer, Entry):
+            return answer
+        target = answer.target
+        if callable(target):  # What compiled code calls is not to be compiled again.
+            target = functools.partial(_core.call_under, None, target)
+        return Entry(target, [same, *guard_nodes(answer, frame)])
+
+
+@functools.cache
+def for_every_function(factory: Factory) -> Backend:
+    """There is one for each back end, so that its entries outlast an `enable` block."""
+    return _EveryFunction(factory)

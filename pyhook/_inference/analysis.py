@@ -1,0 +1,65 @@
+"""What a scan and a recording share: a guard builder that knows the rules for callables."""
+
+from __future__ import annotations
+
+import contextvars
+from types import FunctionType
+from typing import Any
+
+from pyhook import guards as g
+from pyhook._call import Call
+from pyhook._inference.rule import IGNORE, Rule, RuleBook
+from pyhook._state.builder import GuardBuilder
+from pyhook._state.objects import dotted_name
+from pyhook._state.traits import LibraryTraits
+
+
+class Analysis(GuardBuilder):
+    def __init__(
+        self, call: Call, rules: RuleBook, max_reads: int, opaque: str = "", ignored: str = ""
+    ) -> None:
+        """A back end answers for the `opaque` library's tensors, and for the `ignored` package."""
+        super().__init__(rules, max_reads, (call.code.co_filename, call.code.co_firstlineno))
+        self.rules = rules
+        self.opaque = opaque
+        self.context_on_entry = contextvars.copy_context()
+        self.makes_text = False  # as by `repr`, which a library's settings may change
+        self.modes_guarded: set[LibraryTraits] = set()
+        self._start = self.where
+        self._ignored = f"{ignored}."
+        self._rules: dict[int, tuple[object, tuple[Rule, LibraryTraits | None]]] = {}
+
+    def rule(self, function: Any) -> tuple[Rule, LibraryTraits | None]:
+        by_code = type(function) is FunctionType and not self.rules.lists(function)
+        key = function.__code__ if by_code else function
+        if id(key) not in self._rules:
+            is_ignored = dotted_name(function).startswith(self._ignored)
+            self._rules[id(key)] = key, (IGNORE, None) if is_ignored else self.rules.find(function)
+        return self._rules[id(key)][1]
+
+    def is_opaque(self, library: LibraryTraits | None) -> bool:
+        return library is not None and library.name == self.opaque
+
+    def guard_modes(self, library: LibraryTraits | None) -> None:
+        if library and not self.is_opaque(library) and library not in self.modes_guarded:
+            self.modes_guarded.add(library)
+            for mode in library.modes:
+                self.query(mode, label=f"{library.name}'s mode")
+
+    def libraries_used(self) -> list[LibraryTraits]:
+        """Those whose functions the call runs, or whose scalars it holds."""
+        classes = [traits.cls for traits in self._traits.values()]
+        return [
+            library
+            for library in self.rules.libraries
+            if library in self.modes_guarded
+            or any(issubclass(cls, library.scalar_types) for cls in classes)
+        ]
+
+    def all_nodes(self) -> list[Any]:
+        nodes = super().all_nodes()
+        for library in self.libraries_used():
+            for label, guard, expr in library.settings(self) if library.settings else ():
+                expr.label = label
+                nodes.append(g.GuardNode(guard, [expr], where=self._start))
+        return nodes

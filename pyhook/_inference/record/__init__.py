@@ -1,0 +1,1 @@
+"""Guards from one run of a call, followed instruction by instruction."""

@@ -1,0 +1,171 @@
+"""The call's writes to outside state. One is an effect only if it lasts."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import contextvars
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pyhook import guards as g
+from pyhook._inference import patterns
+from pyhook._inference.record.recorder import PendingWrite, Recorder
+from pyhook._state import attributes, contents, objects
+from pyhook._state.effects import EffectKind
+from pyhook._state.functions import Scope, cell_contents
+from pyhook._state.objects import is_a
+from pyhook._state.paths import Place
+from pyhook.guards._lookups import MISSING, own_attribute
+
+
+def _is_same(recorder: Recorder, old: object, new: object) -> bool:
+    return old is new or (recorder.is_value(old) and g.ValueMatchGuard(old).check(new))
+
+
+def _note(
+    recorder: Recorder,
+    slot: tuple[int, str],
+    label: str,
+    current: Callable[[], Sequence[object]],
+    guard: Callable[[], object],
+    owner: Place | None = None,
+) -> None:
+    if slot not in recorder.writes:
+        recorder.charge()
+        recorder.written.add(slot)
+        recorder.writes[slot] = PendingWrite(
+            label, recorder.where, current, current(), guard, owner
+        )
+
+
+def global_name(recorder: Recorder, scope: Scope, name: str) -> None:
+    namespace = scope.globals
+
+    def guard() -> None:
+        scope.read_namespace(recorder)  # a global, and not the builtin of the same name
+        contents.read_key(recorder, namespace, name)
+
+    slot = id(namespace), name
+    _note(recorder, slot, f"global {name}", lambda: [namespace.get(name, MISSING)], guard)
+
+
+def cell(recorder: Recorder, cell: types.CellType, name: str) -> None:
+    _note(
+        recorder,
+        (id(cell), ""),
+        f"nonlocal {name}",
+        lambda: [cell_contents(cell)],
+        lambda: recorder.read_cell(cell),
+    )
+
+
+def container(recorder: Recorder, container: Any) -> None:
+    place = recorder.tracked.get(id(container))
+    if place is None or (id(container), "[]") in recorder.writes:
+        return
+    if not recorder.traits(type(container)).is_container:
+        recorder.unguardable(f"changes {place.label}")
+        return
+    if type(container) is list or type(container) is dict:
+        place.on_entry = container.copy()  # guarded only if the call goes on to read it
+    else:
+        contents.read_items(recorder, container)
+    _note(
+        recorder,
+        (id(container), "[]"),
+        place.label,
+        lambda: contents.members(container),
+        lambda: contents.read_items(recorder, container),
+        place,
+    )
+
+
+def context_variable(recorder: Recorder, variable: contextvars.ContextVar[Any]) -> None:
+    if (place := recorder.tracked.get(id(variable))) is not None:
+        read_context_variable(recorder, variable)  # the token holds the earlier value
+        slot = id(variable), "value"
+        _note(recorder, slot, place.label, lambda: [variable.get(MISSING)], lambda: None)
+
+
+def attribute(recorder: Recorder, owner: Any, name: str, value: object) -> None:
+    """Follows `object.__setattr__`, or `__delattr__` if the value is MISSING."""
+    place = recorder.place_of(owner)
+    found = recorder.class_attribute(type(owner), name)
+    is_descriptor = attributes.is_data_descriptor(recorder, found)
+    if is_descriptor and not is_a(found, (types.MemberDescriptorType, types.GetSetDescriptorType)):
+        _through_descriptor(recorder, found, owner, value)
+    elif place is None:
+        if name == "__dict__" and recorder.place_of(value) is not None:
+            recorder.unguardable("shares an outside dict as an object's attributes")
+        elif type(found) is types.GetSetDescriptorType:
+            recorder.read_opaque(value, patterns.MAPPING)
+    elif type(found) is types.MemberDescriptorType:
+        _note(
+            recorder,
+            (id(owner), name),
+            f"{place.label}.{name}",
+            lambda: [attributes.field_value(found, owner)],
+            lambda: attributes.read_field(recorder, found, owner, name),
+            place,
+        )
+    elif is_descriptor or is_a(owner, type) or recorder.traits(type(owner)).is_hidden:
+        recorder.written.add((id(owner), name))
+        recorder.add_effect(EffectKind.WRITE, f"{place.label}.{name}")
+    elif is_a(owner, _thread._local):
+        container(recorder, attributes.thread_dict(recorder, place))
+    else:
+        _note(
+            recorder,
+            (id(objects.storage_of(owner)), name),
+            f"{place.label}.{name}",
+            lambda: [own_attribute(owner, name)],
+            lambda: attributes.read_own(recorder, owner, name),
+            place,
+        )
+
+
+def _through_descriptor(recorder: Recorder, descriptor: Any, owner: object, value: object) -> None:
+    deletes = value is MISSING
+    setter = recorder.class_attribute(type(descriptor), "__delete__" if deletes else "__set__")
+    if is_a(descriptor, property) and is_a(setter, objects.C_METHODS):
+        setter = property.__dict__["fdel" if deletes else "fset"].__get__(descriptor)
+        recorder.call(setter, (owner,) if deletes else (owner, value), {})
+    elif type(setter) is not types.FunctionType and recorder.place_of(owner) is not None:
+        recorder.add_effect(EffectKind.WRITE, f"through a {objects.class_name(type(descriptor))}")
+
+
+def settle(recorder: Recorder) -> None:
+    """A write that was undone changed nothing, for as long as the place starts out so."""
+    writes, recorder.writes = recorder.writes, {}
+    undone = []
+    for slot, write in writes.items():
+        recorder.where = write.where
+        now = write.current()
+        if len(now) == len(write.on_entry) and all(
+            _is_same(recorder, old, new) for old, new in zip(write.on_entry, now, strict=True)
+        ):
+            recorder.written.discard(slot)
+            undone.append(write)
+        else:
+            recorder.add_effect(EffectKind.WRITE, write.label)
+    for write in undone:
+        recorder.where = write.where
+        write.guard()
+    # Through another name for the same object, the call would have seen what it wrote.
+    written_types = {id(type(write.owner.value)) for write in undone if write.owner}
+    for place in list(recorder.tracked.values()) if written_types else ():
+        if id(type(place.value)) in written_types:
+            recorder.compared[id(place)] = place
+
+
+def read_context_variable(recorder: Recorder, variable: contextvars.ContextVar[Any]) -> None:
+    place = recorder.tracked.get(id(variable))
+    if place is None or (id(variable), "value") in recorder.written:
+        return
+    getter = contextvars.ContextVar.get
+    if recorder.query(getter, variable, MISSING, label=f"{place.label}.get()") is MISSING:
+        with contextlib.suppress(LookupError):
+            if not recorder.is_value(default := variable.get()):
+                recorder.track_constant(default, f"{place.label}.get()")

@@ -1,0 +1,3 @@
+from pyhook.guards._libraries import Library
+
+LIBRARY = Library("jax", "jax", value_classes=("Array", "core.Tracer"), has_settings=True)

@@ -1,0 +1,21 @@
+"""Gathers inference's rules for the standard library, and for each tensor library in use."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+
+from pyhook._inference.rule import RuleBook
+from pyhook._inference.rules import builtins, containers, stdlib
+from pyhook._libraries import loaded
+from pyhook.guards._libraries import Library
+
+
+def rule_book() -> RuleBook:
+    return _rule_book(loaded())
+
+
+@functools.cache
+def _rule_book(libraries: tuple[Library, ...]) -> RuleBook:
+    modules = [importlib.import_module(f"{__package__}.{each.name}.rules") for each in libraries]
+    return RuleBook([module.RULES for module in (builtins, containers, stdlib, *modules)])

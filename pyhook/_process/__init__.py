@@ -1,0 +1,1 @@
+"""What pyhook needs of the process around it: settings, files, threads, forks and signals."""

@@ -1,0 +1,26 @@
+"""What a call does that no guard covers, and that compiled code would not do again."""
+
+from __future__ import annotations
+
+import enum
+import os
+from typing import NamedTuple
+
+
+class EffectKind(enum.Enum):
+    WRITE = "writes"  # It changes outside state.
+    READ = "reads"  # It reads state that cannot be guarded.
+    CALL = "calls"  # It calls what may do either.
+    OTHER = ""
+
+
+class Effect(NamedTuple):
+    kind: EffectKind
+    subject: str  # the place or the callable, in the user's words; for OTHER, all that it does
+    reason: str = ""
+    where: tuple[str, int] | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.kind.value} {self.subject}".lstrip()
+        text += f", which {self.reason}" if self.reason else ""
+        return f"{text} ({os.path.basename(self.where[0])}:{self.where[1]})" if self.where else text

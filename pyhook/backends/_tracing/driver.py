@@ -1,0 +1,133 @@
+"""What happens on a miss: record the real call, trace it if it had no effect, and compile that."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from pyhook import Entry, Frame, guards
+from pyhook.backends._tracing.paths import CallPaths, Path
+from pyhook.backends._tracing.recorder import TracingRecorder, guard_on
+from pyhook.backends._tracing.variation import Variation
+from pyhook.compiler import Backend, Effect, EffectKind, FunctionCache, Place, Refusal, settings_of
+
+_FIRST_USE_CALLS = 3
+_EXACT_REFUSALS = 4
+
+
+class Miss(abc.ABC):
+    """One call that no entry matched. A library fills in how to trace and compile it."""
+
+    library: ClassVar[str]
+    takes_operands: ClassVar[bool] = False  # NumPy arguments become inputs of the graph.
+
+    def __init__(self, frame: Frame, variation: Variation) -> None:
+        self.frame = frame
+        self.cache = FunctionCache(frame)
+        self.variation = variation
+        self.paths = CallPaths(frame)
+        self.modes = self.mode_guards()
+        self.varying = variation.varying_numbers(self.paths)
+        inputs = {label for label, path in self.varying.items() if self.may_be_input(path)}
+        self.recorder = TracingRecorder(frame, self.library, inputs, self.takes_operands)
+        self.result: object = None
+        self._token = object()
+
+    def mode_guards(self) -> list[guards.GuardNode]:
+        return settings_of(self.library).guards()
+
+    def may_be_input(self, number: Path) -> bool:
+        return True
+
+    def record(self) -> None:
+        """Runs the call for real."""
+        settings = settings_of(self.library).current()
+        self.result = self.recorder.record()
+        if settings_of(self.library).current() != settings:
+            self.recorder.add_effect(f"leaves one of {self.library}'s settings changed")
+
+    def flaw(self) -> str | None:
+        """Why a tensor that the call read rules out a trace."""
+        return None
+
+    @abc.abstractmethod
+    def compile(self) -> Entry:
+        """Raises `Refusal` where one graph cannot stand for the call."""
+
+    @abc.abstractmethod
+    def kind_guards(self, tensor: object) -> list[guards.GuardBase]:
+        """What a refusal is remembered by, for each tensor that the call read."""
+
+    def refused(self) -> list[guards.GuardNodeBase]:
+        """The guards under which a refusal lasts, so that removing its cause ends it."""
+        nodes = [*self.recorder.guards(), *self.modes]
+        for place in self.recorder.tensors:
+            nodes += [guard_on(place, guard) for guard in self.kind_guards(place.value)]
+        return nodes
+
+    def require_few_values(self, constants: Sequence[Place]) -> None:
+        """For what keeps changing, but has to be compiled in."""
+        # Arrays are told apart by the miss that read them, since their addresses are reused.
+        values = frozenset(
+            (place.label, repr(place.value) if type(place.value) is float else self._token)
+            for place in constants
+        )
+        if constants and not self.variation.history.allows_constant("constants", values):
+            raise Refusal(f"{constants[0].label} keeps changing, and can only be a constant")
+
+    def value_guards(self, places: Iterable[Place]) -> list[guards.GuardNode]:
+        return [guard_on(place, guards.ValueMatchGuard(place.value)) for place in places]
+
+
+class TracingBackend(Backend, abc.ABC):
+    def __init__(self, model_class: type | None = None) -> None:
+        self.variation = Variation(model_class)
+        self._effects: set[tuple[Effect, bool]] = set()
+        self._retries = 0
+        self._refusals = 0
+
+    @abc.abstractmethod
+    def start(self, frame: Frame) -> Miss: ...
+
+    def __call__(self, frame: Frame) -> Entry | None:
+        miss = self.start(frame)
+        miss.record()
+        # This comes first, since operations on such a tensor have effects of their own.
+        if flaw := miss.flaw():
+            raise self._refusal(miss, flaw)
+        effects, is_traced = miss.recorder.effects, False
+        if not effects:
+            try:
+                entry = miss.compile()
+            except Refusal as refusal:
+                effects, is_traced = miss.recorder.traced_effects, True
+                # A library that sets itself up for a stand-in only writes.
+                if not effects or any(each.kind is EffectKind.CALL for each in effects):
+                    raise self._refusal(miss, str(refusal)) from None
+            else:
+                self._retries = 0
+                return entry
+        reason = f"has a side effect: {effects[0]}" + ", when it is traced" * is_traced
+        if not self._may_be_first_use({(effect, is_traced) for effect in effects}):
+            raise self._refusal(miss, reason)
+        if miss.cache.fallback:  # Otherwise a refusal would be an error, and this is none yet.
+            raise Refusal(f"{reason}; will be tried again", retry=True)
+        return None
+
+    def _may_be_first_use(self, effects: set[tuple[Effect, bool]]) -> bool:
+        """Whether these effects could be a library's set-up, or a warning that it gives once."""
+        if effects & self._effects or self._retries >= _FIRST_USE_CALLS:
+            return False
+        self._effects |= effects
+        self._retries += 1
+        return True
+
+    def _refusal(self, miss: Miss, reason: str) -> Refusal:
+        """State that differs on every call, such as a counter, would have each call recorded.
+
+        So after a few refusals, one covers all calls with the same kinds of argument.
+        """
+        self._refusals += 1
+        state = miss.refused()
+        return Refusal(reason, guards=state if self._refusals <= _EXACT_REFUSALS else None)

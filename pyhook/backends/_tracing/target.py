@@ -1,0 +1,82 @@
+"""Generates what a hit runs: fetch the inputs, call compiled code, and rebuild the result."""
+
+from __future__ import annotations
+
+import abc
+import re
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pyhook import Fallback, guards
+from pyhook.backends._tracing.codegen import FunctionWriter
+from pyhook.backends._tracing.driver import Miss
+from pyhook.backends._tracing.outputs import ResultWriter
+from pyhook.backends._tracing.recorder import guard_on
+from pyhook.compiler import CallExpr, Place
+
+
+class BaseTargetWriter(abc.ABC):
+    def __init__(self, miss: Miss) -> None:
+        self._recorder = miss.recorder
+        self._paths = miss.paths
+        self._source = miss.paths.new_function()
+        self._result = ResultWriter(self._source, self._leaf)
+        self.guard_nodes: list[guards.GuardNode] = []
+        """On outside objects that the result refers to."""
+
+    @abc.abstractmethod
+    def _leaf(self, value: Any) -> str | None:
+        """The expression for a part of the result that is not looked into."""
+
+    def _write_numbers(self, numbers: Mapping[str, Place], statements: Iterable[str]) -> None:
+        for name, place in numbers.items():
+            self._source.add(f"{name} = {self._paths.expression(self._source, place.path)}")
+        self._source.add(*statements)
+
+    def _fetch(self, tensor: Place, *, is_held: bool) -> str:
+        if is_held:
+            return f"{self._source.constant(weakref.ref(tensor.value))}()"
+        return self._paths.expression(self._source, tensor.path)
+
+    def _write_falling_back(self, *lines: str) -> None:
+        """Until something has been changed, the interpreter can raise an error in its own words."""
+        source, fallback = self._source, self._source.constant(Fallback)
+        source.add("try:", *(f"    {line}" for line in lines))
+        source.add(f"except {fallback}:", "    raise", "except Exception as error:")
+        source.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
+
+    def _outside(self, value: object) -> str | None:
+        """The expression for an object from outside the call. None for any other."""
+        place = None if isinstance(value, tuple) else self._recorder.outside(value)
+        if place is None:
+            return None
+        if self._paths.read(place.path) is value:
+            return self._paths.expression(self._source, place.path)
+        self.guard_nodes.append(guard_on(place, guards.IdMatchGuard(value)))
+        return self._source.constant(value)
+
+
+def condition_guards(
+    inputs: Mapping[str, Place],
+    statements: Sequence[str],
+    conditions: Sequence[str],
+    names: Mapping[str, object] | None = None,
+) -> list[guards.GuardNode]:
+    """One call that checks all that a trace assumed of its inputs, labelled in the user's terms."""
+    if not conditions:
+        return []
+    source = FunctionWriter(inputs, names)
+    source.add(*statements, f"return bool({' and '.join(f'({each})' for each in conditions)})")
+    terms = {name: place.label for name, place in inputs.items()}
+
+    def translated(text: str) -> str:
+        return re.sub(r"\w+", lambda word: terms.get(word[0], word[0]), text)
+
+    for name, _, expression in (statement.partition(" = ") for statement in statements):
+        text = translated(expression)[:80]
+        terms[name] = f"({text})" if " " in expression else text
+    exprs = [place.expr for place in inputs.values()]
+    label = f"({' and '.join(map(translated, conditions))})"
+    call = CallExpr(source.function("conditions"), *exprs, label=label)
+    return [guards.GuardNode(guards.ValueMatchGuard(True), [call])]
