@@ -5,6 +5,9 @@ root=$PWD
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_COMPILE=0
 unset PYTHONDONTWRITEBYTECODE
 
+# The folders of tests/python that need no tensor library but NumPy.
+core_tests=(bytecode cli diagnostics dispatch guards inference process state backends/numba)
+
 # activate NAME: makes the virtual environment build/NAME with $PYTHON if need be, and enters it.
 activate() {
   [ -x "$root/build/$1/bin/pip" ] || "${PYTHON:-python3}" -m venv "$root/build/$1"

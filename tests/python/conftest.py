@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,3 +17,11 @@ def fresh_caches():
     left_on = pyhook._core.set_handler(None)
     pyhook.reset()
     assert left_on is None
+
+
+@pytest.fixture
+def no_collector():
+    """Other libraries' finalisers and callbacks would be offered to `enable`."""
+    gc.disable()
+    yield
+    gc.enable()
