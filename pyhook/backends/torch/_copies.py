@@ -29,6 +29,12 @@ def _possible_owner(node: Node) -> Node:
     return lineage(node, _VIEWS | _SCATTERS)[-1]
 
 
+def _is_only_scatters(write: Node) -> bool:
+    """Whether an input's new value is its old one with parts replaced."""
+    destination, value = write.args[:2]
+    return _possible_owner(value) is destination and bool(same_meta(destination, value))
+
+
 def _copy(node: Node) -> Node:
     """A copy made as early as can be, which is before any write to the input."""
     graph = node.graph
@@ -49,6 +55,10 @@ class RestoreCopies(CustomGraphPass):  # type: ignore[misc]
         return get_hash_for_files((__file__, _aliases.__file__), extra=str(self._results))
 
     def __call__(self, graph: torch.fx.Graph) -> None:
+        writes = graph.find_nodes(op="call_function", target=_aten.copy_.default)
+        changed = {write.args[0] for write in writes}
+        # Inductor mixes up the order of reads and writes for an input that it writes twice.
+        rewritten = {write.args[0] for write in writes if not _is_only_scatters(write)}
         for scatter in [node for node in graph.nodes if node.target in _SCATTERS]:
             destination, *operands = scatter.args
             owners = lineage(destination, _VIEWS | _SCATTERS)
@@ -56,15 +66,13 @@ class RestoreCopies(CustomGraphPass):  # type: ignore[misc]
             def protected(operand: Node, owners: list[Node] = owners) -> Node:
                 return _copy(operand) if _owner(operand) in owners else operand
 
+            if _owner(destination) in rewritten:
+                destination = _copy(destination)
             scatter.args = (destination, *torch.fx.map_arg(operands, protected))
 
-        writes = graph.find_nodes(op="call_function", target=_aten.copy_.default)
-        changed = {write.args[0] for write in writes}
         for write in writes:
-            destination, value = write.args[:2]
-            owner = _possible_owner(value)
-            if owner in changed and not (owner is destination and same_meta(owner, value)):
-                write.update_arg(1, _copy(value))
+            if _possible_owner(write.args[1]) in changed and not _is_only_scatters(write):
+                write.update_arg(1, _copy(write.args[1]))
 
         output = graph.output_node()
         values = list(output.args[0])

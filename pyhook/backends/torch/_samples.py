@@ -13,7 +13,7 @@ from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._ranges import CLAMPED
 
 _LARGE_PARAMETER, _LARGE_TENSOR = 2**16, 2**24  # elements
-_SMALL_SIZE = 8
+_SMALL_SIZE = 32  # up to here, a loop may be a single vector operation, which hides its order
 _TAKE_ANY_INTEGERS = (
     CLAMPED
     | {"copy", "fill", "zero", "_to_copy", "cat", "flip", "roll", "slice_scatter", "select_scatter"}
@@ -38,6 +38,12 @@ def _takes_any_integers(node: torch.fx.Node) -> bool:
     name = node.target.overloadpacket.__name__.removesuffix("_")
     is_elementwise = torch.Tag.pointwise in node.target.tags
     return is_elementwise or node.target.is_view or name in _TAKE_ANY_INTEGERS
+
+
+def _evaluated(extents: Any, graph: Graph, integers: dict[str, int]) -> list[int]:
+    symbolic = {n: i for n, i in graph.integers.items() if isinstance(i, torch.SymInt)}
+    symbols = {integer.node.expr: integers[name] for name, integer in symbolic.items()}
+    return [n if type(n) is int else int(n.node.expr.subs(symbols)) for n in extents]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,29 +102,34 @@ class Sample:
                 return x
             return noise < 0.5 if x.dtype == torch.bool else x.long() + (noise * 4).long()
 
-        integers = {name: value for name, value in self.values.items() if type(value) is int}
-        for name in sizes:
-            if isinstance(graph.integers[name], torch.SymInt):
-                integers[name] += 1 if integers[name] <= _SMALL_SIZE else -1
         samples = [self]
-        if sizes and integers_are_free and holds(integers):
+        if integers_are_free and (integers := self._other_sizes(graph, sizes, holds)):
             samples.append(self._resized(graph, integers))
         return [sample._with_noise(change, seed=0) for sample in samples]
 
+    def _other_sizes(
+        self, graph: Graph, sizes: list[str], holds: Callable[[Any], bool]
+    ) -> dict[str, int] | None:
+        """Well above each small size, if memory allows; or else next to it."""
+        own = {name: value for name, value in self.values.items() if type(value) is int}
+        varying = [name for name in sizes if isinstance(graph.integers[name], torch.SymInt)]
+        values = [node.meta.get("val") for node in graph.module.graph.nodes]
+        counts = [x.numel() for x in values if isinstance(x, torch.Tensor)] if varying else []
+        for step in (_SMALL_SIZE + 1, 1) if varying else ():
+            other = own | {n: own[n] + (step if own[n] <= _SMALL_SIZE else -1) for n in varying}
+            growth = sum(_evaluated(counts, graph, other)) - sum(_evaluated(counts, graph, own))
+            if (step == 1 or growth <= _LARGE_TENSOR) and holds(other):
+                return other
+        return None
+
     def _resized(self, graph: Graph, integers: dict[str, int]) -> Sample:
-        symbolic = {n: i for n, i in graph.integers.items() if isinstance(i, torch.SymInt)}
-        symbols = {integer.node.expr: integers[name] for name, integer in symbolic.items()}
-
-        def evaluated(extents: Any) -> list[int]:
-            return [n if type(n) is int else int(n.node.expr.subs(symbols)) for n in extents]
-
         values: dict[str, Any] = {**self.values, **integers}
         for name, example in graph.inputs.items():
             if isinstance(example, torch.Tensor):
-                x, shape = values[name].detach(), evaluated(example.shape)
+                x, shape = values[name].detach(), _evaluated(example.shape, graph, integers)
                 for dim, size in enumerate(shape):
                     if size != x.shape[dim]:
                         x = x.index_select(dim, torch.arange(size, device=x.device) % x.shape[dim])
                 if x.shape != values[name].shape:
-                    values[name] = laid_out(x, evaluated(example.stride()))
+                    values[name] = laid_out(x, _evaluated(example.stride(), graph, integers))
         return dataclasses.replace(self, values=values)

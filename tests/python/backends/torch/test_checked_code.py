@@ -31,6 +31,11 @@ def shift_a_product(a, b):
     return product @ a
 
 
+def write_twice(a, b):
+    a.diagonal().copy_(b.diagonal())
+    a.copy_(-a[0].roll(1).expand_as(a))
+
+
 def add_to_nothing(a, b):
     return torch.zeros_like(a) + a
 
@@ -54,7 +59,9 @@ def compiled_on_zeros(function, dtype=torch.float32):
     return str(pyhook.explain(fast))
 
 
-@pytest.mark.parametrize("function", [swap, shift, shift_a_product, add_to_nothing, keep_and_clear])
+@pytest.mark.parametrize(
+    "function", [swap, shift, shift_a_product, write_twice, add_to_nothing, keep_and_clear]
+)
 def test_a_copy_that_matters_is_kept(function):
     assert "fewer optimisations" not in compiled_on_zeros(function)
 
@@ -122,14 +129,14 @@ def test_code_that_draws_too_many_numbers(monkeypatch):
         accelerated(lambda x: torch.rand_like(x) * 2)(sample())
 
 
-def right_for_five_rows(x, factor):
-    return x * (x.shape[0] - 3)
+def right_for_few_rows(x, factor):
+    return x * (2 + x.shape[0] // 16)
 
 
-def test_code_that_is_right_at_one_size_only(monkeypatch):
+def test_code_that_is_right_at_small_sizes_only(monkeypatch):
     fast = accelerated(lambda x: x * 2)
     fast(sample(4, 8))
-    miscompile(monkeypatch, right_for_five_rows)
+    miscompile(monkeypatch, right_for_few_rows)
     assert_same(warm(fast, sample(5, 8)), sample(5, 8) * 2)
     assert "differs from eager mode" in str(pyhook.explain(fast))
     monkeypatch.undo()
