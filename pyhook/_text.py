@@ -6,6 +6,8 @@ import os
 
 LONGEST_REASON = 2000
 
+Where = tuple[str, int]  # a file and a line
+
 
 def one_line(text: str, longest: int = LONGEST_REASON) -> str:
     """Text that can neither forge a log line nor steer a terminal."""
@@ -17,7 +19,7 @@ def one_line(text: str, longest: int = LONGEST_REASON) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def place(where: tuple[str, int]) -> str:
+def place(where: Where) -> str:
     return f"{one_line(os.path.basename(where[0]), 200)}:{where[1]}"
 
 

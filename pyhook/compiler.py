@@ -29,7 +29,7 @@ from pyhook._state.paths import Place, Step
 from pyhook._state.reader import StateReader
 from pyhook.guards import GuardNodeBase
 from pyhook.guards._lookups import CallExpr, KeysGuard, ObjectExpr
-from pyhook.guards._tensors import view_of
+from pyhook.guards._views import view_of
 
 __all__ = [
     "MISSING",

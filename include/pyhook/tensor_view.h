@@ -76,8 +76,8 @@ class LibraryType {
   PyTypeObject* type_ = nullptr;  // never released
 };
 
-// The slow way to read: calls `function(tensor)` of a Python module, which returns
-// (kind, allocated, flags, device, layout, dtype or None, shape or None, strides).
+// The slow way to read: calls `function(tensor)` of a Python module, which returns a `View`
+// of pyhook/guards/_views.py.
 [[nodiscard]] bool read_through_python(const char* module, const char* function, PyObject* tensor,
                                        TensorView& view) noexcept;
 

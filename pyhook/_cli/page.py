@@ -10,8 +10,7 @@ from importlib.resources import files
 
 from pyhook._cli.summary import Function, Reason, Summary
 from pyhook._cli.table import HEADINGS, NOTHING, cells
-from pyhook._diagnostics.events import Where
-from pyhook._text import counted, duration, one_line, place
+from pyhook._text import Where, counted, duration, one_line, place
 
 _MOST_ROWS = 500
 _MOST_LANES = 20

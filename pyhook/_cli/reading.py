@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from pyhook._cli import CommandError
-from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Where
+from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION
+from pyhook._text import Where
 
 LONGEST_LINE = 1 << 20  # characters
 _MOST_LINES_NAMED = 5

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pyhook._cli.reading import Record
 from pyhook._cli.timeline import Timeline
 from pyhook._diagnostics import advice
-from pyhook._diagnostics.events import Where
-from pyhook._text import one_line, title
+from pyhook._text import Where, one_line, title
 
 MOST_FUNCTIONS = 20_000
 MOST_REASONS = 10_000

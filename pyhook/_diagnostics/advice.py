@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyhook._diagnostics.events import Difference
+from pyhook.guards._differences import Difference
 
 COMPILES_BEFORE_ADVICE = 8
 _MOST_BLAMED = 256

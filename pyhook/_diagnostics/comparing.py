@@ -13,29 +13,21 @@ from typing import NamedTuple
 from pyhook import _core
 from pyhook import guards as g
 from pyhook._call import Call, local_slots
-from pyhook._diagnostics.differences import describe
 from pyhook._diagnostics.entry_stats import EntryStats
-from pyhook._diagnostics.events import Difference
 from pyhook._diagnostics.wording import name_of
+from pyhook._text import one_line
 from pyhook.guards import _lookups as raw
-from pyhook.guards._combining import TruthGuard
+from pyhook.guards._differences import Difference, said
 from pyhook.guards._nodes import Check, pack
-from pyhook.guards._objects import ExtensionGuard
+from pyhook.guards._show import show
 
 MOST_DIFFERENCES = 100
 # Older entries are left out of the search once this many checks have been run.
 _MOST_CHECKS = 50_000
 
-_ACTIVE_GUARDS = (
-    g.LambdaGuard,
-    g.LengthMatchGuard,
-    g.InstanceCheckGuard,
-    TruthGuard,
-    ExtensionGuard,
-)
 _OPERATIONS = (g.UnaryExprNode, g.BinaryExprNode, raw.CallExpr)
-_ACTIVE_EXPRESSIONS = (g.AttributeExprNode, g.ItemExprNode, *_OPERATIONS)
-# Another type hides whatever else differs, so such an entry is farther away than it looks.
+_MAY_RUN_USER_CODE = (g.AttributeExprNode, g.ItemExprNode, *_OPERATIONS)
+# A different type hides any other differences, so it counts as several.
 _WEIGHTS = {"type": 4}
 
 
@@ -44,30 +36,32 @@ class Failure(NamedTuple):
     value: object
 
 
-class Probe:
-    """An entry's checks, sorted into those that C++ may run all at once and the rest."""
+class EntryChecks:
+    """An entry's checks. C++ runs the harmless ones at once; the rest may run user code."""
 
     def __init__(self, checks: list[Check]) -> None:
         self._checks = checks
         self._reads: dict[int, frozenset[str]] = {}
-        self._inert: list[int] = []
-        self._active: list[int] = []
+        self._harmless: list[int] = []
+        self._conditional: list[int] = []
         for index, (guard, expr, _) in enumerate(checks):
-            is_active = isinstance(guard, _ACTIVE_GUARDS) or any(
-                isinstance(part, _ACTIVE_EXPRESSIONS) for part in _parts(expr)
+            runs_user_code = guard._RUNS_USER_CODE or any(
+                isinstance(part, _MAY_RUN_USER_CODE) for part in _parts(expr)
             )
-            (self._active if is_active else self._inert).append(index)
-        self._native = _core.make_entry(pack([checks[index] for index in self._inert]), None, False)
+            (self._conditional if runs_user_code else self._harmless).append(index)
+        self._native = _core.make_entry(
+            pack([checks[index] for index in self._harmless]), None, False
+        )
 
     def failures(self, cache: _core.Box, call: Call) -> list[Failure]:
         bound = call.for_core()
-        known = {self._inert[i]: v for i, v in _core.list_failures(cache, self._native, bound)}
-        slots = local_slots(call.code) if self._active else {}
+        known = {self._harmless[i]: v for i, v in _core.list_failures(cache, self._native, bound)}
+        slots = local_slots(call.code) if self._conditional else {}
         failures: list[Failure] = []
-        spoiled: set[str] = set()
-        for index in sorted([*known, *self._active]):
+        failed: set[str] = set()
+        for index in sorted([*known, *self._conditional]):
             check = self._checks[index]
-            if spoiled and not spoiled.isdisjoint(self._reads_of(index)):
+            if failed and not failed.isdisjoint(self._reads_of(index)):
                 continue
             if index in known:
                 value = known[index]
@@ -82,18 +76,18 @@ class Probe:
             failures.append(Failure(check, value))
             if len(failures) == MOST_DIFFERENCES:
                 break
-            spoiled.update(_spoiled_by(check.expr))
+            failed.update(_implicated_by(check.expr))
         return failures
 
     def _reads_of(self, index: int) -> frozenset[str]:
-        """What must have passed for a check to be worth running. Text stands for an expression."""
+        """The text of each expression whose guards must have passed for this check to run."""
         if index not in self._reads:
             guard, expr, _ = self._checks[index]
-            is_metadata = isinstance(guard, g.DtypeMatchGuard | g.ShapeMatchGuard)
             self._reads[index] = frozenset(
                 part.stringify()
                 for part in _parts(expr)
-                if not isinstance(part, g.ConstantExprNode) and not (is_metadata and part is expr)
+                if not isinstance(part, g.ConstantExprNode)
+                and not (guard._IS_ON_METADATA and part is expr)
             ) | {f"type({expr.stringify()})"}
         return self._reads[index]
 
@@ -108,8 +102,8 @@ def _parts(expr: g.ExprNodeBase) -> list[g.ExprNodeBase]:
     return parts
 
 
-def _spoiled_by(expr: g.ExprNodeBase) -> Iterator[str]:
-    """`k in d` and `type(d)` speak of `d`, whereas `d[k]` speaks only of the item."""
+def _implicated_by(expr: g.ExprNodeBase) -> Iterator[str]:
+    """What a failure is about: `d` too for `k in d` or `type(d)`, but only the item for `d[k]`."""
     pending = [expr]
     for part in pending:
         yield part.stringify()
@@ -118,24 +112,26 @@ def _spoiled_by(expr: g.ExprNodeBase) -> Iterator[str]:
 
 
 class Comparer:
-    """Holds calls against the entries of one cache."""
+    """Compares calls with the entries of one cache."""
 
     def __init__(self, cache: _core.Box) -> None:
         self._cache = cache
-        self._probes: dict[EntryStats, Probe] = {}
+        self._checks: dict[EntryStats, EntryChecks] = {}
 
     def differences(self, checks: list[Check], call: Call) -> tuple[Difference, ...]:
-        return _described(Probe(checks).failures(self._cache, call), call)
+        return _described(EntryChecks(checks).failures(self._cache, call), call)
 
     def closest(
         self, entries: Sequence[EntryStats], call: Call
     ) -> tuple[EntryStats, tuple[Difference, ...]]:
-        """The entry with the fewest differences; of equals, the newest."""
+        """The entry with the fewest differences. In a tie, the newest wins."""
         best: tuple[EntryStats, tuple[Difference, ...]] | None = None
         shortest = checks_run = 0
         for entry in reversed(entries):
-            probe = self._probes.get(entry) or self._probes.setdefault(entry, Probe(entry.checks))
-            failures = probe.failures(self._cache, call)
+            checks = self._checks.get(entry) or self._checks.setdefault(
+                entry, EntryChecks(entry.checks)
+            )
+            failures = checks.failures(self._cache, call)
             if best is None or len(failures) < shortest:
                 differences = _described(failures, call)
                 distance = sum(_WEIGHTS.get(each.kind, 1) for each in differences)
@@ -148,28 +144,37 @@ class Comparer:
         return best
 
     def forget(self, entry: EntryStats) -> Difference:
-        """Gives the guarded object whose death has dropped the entry."""
-        self._probes.pop(entry, None)
+        """Says which guarded object was freed, which is why the entry was dropped."""
+        self._checks.pop(entry, None)
         return _freed_object(entry.checks)
 
 
 def _described(failures: list[Failure], call: Call) -> tuple[Difference, ...]:
     found: dict[str, Difference] = {}
-    for check, value in failures:
-        expr = check.expr
-        # An argument comes from the caller, so the line that reads it is beside the point.
+    for (guard, expr, where), value in failures:
+        # An argument comes from the caller, so the line that reads it does not matter.
         if isinstance(expr, g.LocalVarExprNode) and expr._payload not in call.code.co_freevars:
-            check = Check(check.guard, expr, None)
-        for difference in describe(check, value):
-            found.setdefault(difference.text, difference)
+            where = None
+        for each in _differences(guard, name_of(expr), value):
+            kind = (
+                "type" if each.kind == "identity" and isinstance(expr, raw.TypeExpr) else each.kind
+            )
+            read_at = None if where is None else (str(where[0]), int(where[1]))
+            found.setdefault(each.text, each._replace(kind=kind, where=read_at))
     return tuple(found.values())[:MOST_DIFFERENCES]
+
+
+def _differences(guard: g.GuardBase, name: str, value: object) -> list[Difference]:
+    if presence := guard._presence(name, value):
+        return [presence]
+    return list(guard._differences(name, value)) or [
+        said("condition", name, f"is {show(value)}, which fails {one_line(repr(guard), 200)}")
+    ]
 
 
 def _freed_object(checks: list[Check]) -> Difference:
     for guard, expr, where in checks:
-        is_weak = isinstance(guard, g.IdMatchGuard | g.TypeMatchGuard | g.InstanceCheckGuard)
-        if is_weak and guard._expected() is _core.MISSING and not guard.check(_core.MISSING):
-            name = name_of(expr) if isinstance(guard, g.IdMatchGuard) else f"type({name_of(expr)})"
+        if name := guard._freed(name_of(expr)):
             where = None if isinstance(expr, g.LocalVarExprNode) else where
             return Difference("freed", name, "", "", f"the object in {name} was freed", where)
-    return Difference("freed", "a guarded object", "", "", "a guarded object was freed")
+    return said("freed", "a guarded object", "was freed")

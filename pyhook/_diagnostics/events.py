@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from pyhook._text import place, title
+from pyhook._text import Where, title
+from pyhook.guards._differences import Difference
 
 TRACE_FORMAT, TRACE_VERSION = "pyhook-trace", 1
 TRACE_VARIABLE = "PYHOOK_TRACE"
 # The traces of the processes above this one, a path a line.
 INHERITED_VARIABLE = "_PYHOOK_INHERITED_TRACES"
 
-Where = tuple[str, int]
 What = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
 
 _MOST_DIFFERENCES_SAID = 10
@@ -27,20 +27,6 @@ class Function(NamedTuple):
     name: str
     file: str
     line: int
-
-
-class Difference(NamedTuple):
-    """One way in which a call differs from an entry. It holds text, never the values."""
-
-    kind: str
-    expression: str
-    new: str
-    old: str
-    text: str
-    where: Where | None = None  # the line that read the value
-
-    def __str__(self) -> str:
-        return self.text + (f" (read at {place(self.where)})" if self.where else "")
 
 
 def listed(differences: tuple[Difference, ...]) -> str:

@@ -17,7 +17,7 @@ from pyhook._call import Call
 from pyhook._diagnostics import counters, log
 from pyhook._diagnostics.advice import Blame
 from pyhook._diagnostics.entry_stats import EntryStats
-from pyhook._diagnostics.events import Difference, Event, Function, What, listed
+from pyhook._diagnostics.events import Event, Function, What, listed
 from pyhook._diagnostics.log import harmless
 from pyhook._diagnostics.status import Compiling
 from pyhook._diagnostics.tally import Tally
@@ -25,6 +25,7 @@ from pyhook._errors import type_name
 from pyhook._process import forks
 from pyhook._process.registry import WeakRegistry
 from pyhook._text import counted, duration, one_line
+from pyhook.guards._differences import Difference
 from pyhook.guards._nodes import Check
 from pyhook.guards._show import show
 

@@ -11,8 +11,8 @@ import time
 from _thread import get_native_id
 from typing import Any
 
-from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Event, Where
-from pyhook._text import one_line
+from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Event
+from pyhook._text import Where, one_line
 
 _MOST_SOURCES = 10_000
 _MOST_DECORATOR_LINES = 8

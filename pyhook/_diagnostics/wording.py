@@ -1,13 +1,13 @@
-"""The two sentences that a difference can be, and the names in them."""
+"""Names a guarded expression as the user would write it."""
 
 from __future__ import annotations
 
 import re
 
-from pyhook._diagnostics.events import Difference
 from pyhook._text import one_line
 from pyhook.guards import _expressions as public
 from pyhook.guards import _lookups as raw
+from pyhook.guards._libraries import REGISTERED
 
 _STEPS = (
     public.AttributeExprNode,
@@ -17,8 +17,6 @@ _STEPS = (
     raw.DictLookupExpr,
 )
 _OWN_ATTRIBUTE = re.compile(r"\.__dict__\['([^\W\d]\w*)'\]")
-# Where torch and Paddle keep what a model shows as attributes.
-_MEMBER = re.compile(r"\._(?:modules|parameters|buffers|sub_layers)\['(\w+)'\]")
 
 
 def as_written(text: str) -> str:
@@ -26,19 +24,13 @@ def as_written(text: str) -> str:
     if "['" not in text:
         return text
     text = _OWN_ATTRIBUTE.sub(r".\1", text)
-    return _MEMBER.sub(lambda m: f"[{m[1]}]" if m[1].isdigit() else f".{m[1]}", text)
-
-
-def changed(kind: str, name: str, new: str, old: str) -> Difference:
-    return Difference(kind, name, new, old, f"{name} is {new}, was {old}")
-
-
-def said(kind: str, name: str, predicate: str, new: str = "", old: str = "") -> Difference:
-    return Difference(kind, name, new, old, f"{name} {predicate}")
+    dicts = "|".join(name for each in REGISTERED.values() for name in each.member_dicts)
+    member = rf"\.(?:{dicts})\['(\w+)'\]"
+    return re.sub(member, lambda m: f"[{m[1]}]" if m[1].isdigit() else f".{m[1]}", text)
 
 
 def name_of(expr: public.ExprNodeBase) -> str:
-    """As the user would write it, and marked if it is a global or hangs from one."""
+    """The text begins with "global" if the value is a global, or is reached through one."""
     text = one_line(as_written(expr.stringify()))
     root = expr
     while isinstance(root, _STEPS):

@@ -6,12 +6,15 @@ import contextvars
 from types import FunctionType
 from typing import Any
 
+from pyhook import _core
 from pyhook import guards as g
 from pyhook._call import Call
 from pyhook._inference.rule import IGNORE, Rule, RuleBook
 from pyhook._state.builder import GuardBuilder
 from pyhook._state.objects import dotted_name
 from pyhook._state.traits import LibraryTraits
+from pyhook.guards._lookups import CallExpr
+from pyhook.guards._settings import SettingsGuard
 
 
 class Analysis(GuardBuilder):
@@ -44,7 +47,12 @@ class Analysis(GuardBuilder):
         if library and not self.is_opaque(library) and library not in self.modes_guarded:
             self.modes_guarded.add(library)
             for mode in library.modes:
-                self.query(mode, label=f"{library.name}'s mode")
+                if mode is _core.SETTINGS_READERS.get(library.name):
+                    now = CallExpr(mode, label=f"{library.name}'s mode")
+                    self.require(SettingsGuard(library.name), now)
+                else:
+                    name = mode.__name__.strip("_")
+                    self.query(mode, label=f"{library.name}'s mode {name}")
 
     def libraries_used(self) -> list[LibraryTraits]:
         """Those whose functions the call runs, or whose scalars it holds."""

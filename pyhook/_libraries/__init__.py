@@ -7,17 +7,19 @@ import importlib
 import sys
 from typing import Any, Protocol, cast
 
+from pyhook import _core
 from pyhook._libraries import jax, numpy, paddle, torch
 from pyhook.guards import GuardNode
-from pyhook.guards._libraries import Library
+from pyhook.guards._libraries import REGISTERED, Library
 
 LIBRARIES = (numpy.LIBRARY, torch.LIBRARY, paddle.LIBRARY, jax.LIBRARY)
+REGISTERED.update({each.name: each for each in LIBRARIES})
 
 _MOST_VALUES_SEARCHED = 256
 
 
 def loaded() -> tuple[Library, ...]:
-    """Those that the program has imported to the end."""
+    """The libraries that the program has finished importing."""
     specs = ((each, getattr(sys.modules.get(each.name), "__spec__", None)) for each in LIBRARIES)
     return tuple(each for each, spec in specs if spec and not getattr(spec, "_initializing", False))
 
@@ -26,14 +28,14 @@ class Settings(Protocol):
     """A library's modes and settings that change what its operations give."""
 
     def current(self) -> str:
-        """A text that no other settings get. It is quick enough for a guard."""
+        """A text that identifies the settings. It is quick enough for a guard to call."""
 
     def guards(self) -> list[GuardNode]:
-        """Guards on the settings as they are. Raises `Refusal` under one that rules out a trace."""
+        """Guards on the settings as they are. Raises `Refusal` if one rules out tracing."""
 
 
 def settings_of(library: str) -> Settings:
-    if library not in (names := [each.name for each in LIBRARIES if each.has_settings]):
+    if library not in (names := _core.SETTINGS_READERS):
         raise ValueError(f"library: expected one of {', '.join(map(repr, names))}, got {library!r}")
     return cast(Settings, importlib.import_module(f"{__name__}.{library}.settings"))
 

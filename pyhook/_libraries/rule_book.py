@@ -8,14 +8,13 @@ import importlib
 from pyhook._inference.rule import RuleBook
 from pyhook._inference.rules import builtins, containers, stdlib
 from pyhook._libraries import loaded
-from pyhook.guards._libraries import Library
 
 
 def rule_book() -> RuleBook:
-    return _rule_book(loaded())
+    return _rule_book(tuple(each.name for each in loaded()))
 
 
 @functools.cache
-def _rule_book(libraries: tuple[Library, ...]) -> RuleBook:
-    modules = [importlib.import_module(f"{__package__}.{each.name}.rules") for each in libraries]
+def _rule_book(libraries: tuple[str, ...]) -> RuleBook:
+    modules = [importlib.import_module(f"{__package__}.{name}.rules") for name in libraries]
     return RuleBook([module.RULES for module in (builtins, containers, stdlib, *modules)])

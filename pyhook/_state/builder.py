@@ -19,6 +19,7 @@ from pyhook._state.objects import SCALAR_TYPES, is_a
 from pyhook._state.paths import Place, Step, Where
 from pyhook._state.traits import IDENTITIES, PARTS, ClassTraits, KnownTypes, parts_of, traits_of
 from pyhook.guards._lookups import MISSING, CallExpr, ObjectExpr, class_lookup
+from pyhook.guards._views import view_of
 
 _MAX_DEPTH = 40  # of one expression; a longer path starts afresh from an object on it
 _MAX_ITEMS_APART = 16  # a short argument tuple is guarded item by item
@@ -253,10 +254,10 @@ class GuardBuilder:
 
 
 def tensor_guards(tensor: object, *, dynamic: bool = False) -> list[Any]:
-    view = _core.view_tensor(tensor)
+    view = view_of(tensor)
     if view is None:  # a library's stand-in for a tensor or a size
         return [g.IdMatchGuard(tensor)]
-    shape = view[6]
+    shape = view.shape
     dims = [None] * len(shape) if dynamic and shape is not None else None
     no_data = g.IsNotDenseTensorHoldAllocationMatchGuard()
     return [*([no_data] if no_data.check(tensor) else []), g.TensorMatchGuard(tensor, dims=dims)]

@@ -7,12 +7,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pyhook import _core
 from pyhook import guards as g
 from pyhook._state.builder import GuardBuilder
 from pyhook._state.objects import class_name, is_a
 from pyhook._state.paths import Place, key_text
 from pyhook.guards._lookups import MISSING, CallExpr, DictLookupExpr, KeysGuard, class_lookup
+from pyhook.guards._views import view_of
 
 MAX_SNAPSHOT_BYTES = 16 << 20
 _ITEMS_PER_READ = 10  # scalars that are guarded together count for less against the limit
@@ -219,7 +219,7 @@ def snapshot_tensor(builder: GuardBuilder, place: Place) -> Callable[[], bool] |
         data = reader(tensor) if reader else None
     except Exception:  # a library has its own errors for tensors without dense data
         data = None
-    if data is None and (view := _core.view_tensor(tensor)) is not None and not view[1]:
+    if data is None and (view := view_of(tensor)) is not None and not view.allocated:
         return None  # it has no buffer, and the allocation guard says so
     if data is None or data.dtype.hasobject:
         builder.unguardable(f"{described}, a {class_name(traits.cls)} that cannot be snapshotted")

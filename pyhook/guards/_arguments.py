@@ -14,8 +14,6 @@ MAX_CHAIN_LENGTH = 1_000_000  # checks, in a chain or a group
 class Argument:
     """One parameter of a constructor, as an error names it."""
 
-    __slots__ = ("_name", "_owner", "_position")
-
     def __init__(self, owner: object, position: int, name: str) -> None:
         self._owner, self._position, self._name = owner, position, name
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pyhook import _core
 from pyhook.guards._arguments import MAX_CHAIN_LENGTH, MAX_NESTING, Argument, within_limit
 from pyhook.guards._base import CompositeGuard, GuardBase
+from pyhook.guards._differences import Difference, changed
 from pyhook.guards._show import show
 
 
 class GuardGroup(CompositeGuard):
     """All of `guards` pass. They are checked in order."""
-
-    __slots__ = ()
 
     def __init__(self, guards: Sequence[GuardBase]) -> None:
         self._parts, self._depth = [], 1
@@ -36,13 +34,13 @@ def merge_guard(guards: Sequence[GuardBase]) -> GuardGroup:
 class LambdaGuard(GuardBase):
     """`guard_check_fn(value)` is true. It is called on every lookup that reaches it."""
 
-    __slots__ = ("_function",)
+    _RUNS_USER_CODE = True
 
     def __init__(self, guard_check_fn: Callable[[Any], object]) -> None:
         if not callable(guard_check_fn):
             raise Argument(self, 1, "guard_check_fn").wrong("a callable", guard_check_fn)
         self._function = guard_check_fn
-        self._native = _core.predicate_guard(guard_check_fn)
+        self._make("predicate", guard_check_fn)
 
     def _arguments_text(self) -> str:
         return show(self._function)
@@ -51,16 +49,17 @@ class LambdaGuard(GuardBase):
 class DummyGuard(GuardBase):
     """Every value passes."""
 
-    __slots__ = ()
-
     def __init__(self) -> None:
-        self._native = _core.constant_guard(True)
+        self._make("constant", True)
 
 
 class TruthGuard(GuardBase):
     """`bool(value)`."""
 
-    __slots__ = ()
+    _RUNS_USER_CODE = True
 
     def __init__(self) -> None:
-        self._native = _core.truth_guard()
+        self._make("truth")
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        yield changed("condition", name, show(value), "True" if value is False else "true")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyhook import _core
 from pyhook.guards._arguments import Argument
 from pyhook.guards._expressions import ExprNodeBase
 from pyhook.guards._lookups import CallExpr
 from pyhook.guards._nodes import GuardNodeBase
 from pyhook.guards._objects import ValueMatchGuard
+from pyhook.guards._views import view_of
 
 
 class TensorDistMetaMatchGuardNode(GuardNodeBase):
@@ -19,8 +19,6 @@ class TensorDistMetaMatchGuardNode(GuardNodeBase):
     `dist_info` is SOT's `DistInfo`, or None for a tensor that is not distributed. `exprs` gives
     the tensor, then the function that makes a `DistInfo` from one.
     """
-
-    __slots__ = ()
 
     def __init__(
         self,
@@ -41,8 +39,8 @@ class TensorDistMetaMatchGuardNode(GuardNodeBase):
 
 
 def _distribution(tensor: Any, read: Callable[[Any], Any]) -> dict[str, object] | None:
-    """Raises for what is no tensor, which counts as a miss."""
-    if _core.view_tensor(tensor) is None:
+    """Raises if the value is not a tensor, which counts as a miss."""
+    if view_of(tensor) is None:
         raise TypeError(f"{type(tensor).__name__} is not a tensor")
     is_distributed = hasattr(tensor, "is_dist") and tensor.is_dist()
     return _summary(read(tensor)) if is_distributed else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -14,29 +13,10 @@ from pyhook.guards._show import show
 _LONGEST_TEXT = 400
 
 
-class Kind(enum.IntEnum):
-    """As `Expr::Kind` in src/guards/expr.h."""
-
-    CONSTANT = 0
-    OBJECT = 1
-    LOCAL = 2
-    GLOBAL = 3
-    FUNCTION = 4
-    ATTRIBUTE = 5
-    ITEM = 6
-    CALL = 7
-    TYPE_OF = 8
-    CLASS_LOOKUP = 9
-    OWN_ATTRIBUTE = 10
-    DICT_LOOKUP = 11
-    GLOBAL_OF = 12
-    CELL = 13
-
-
 class ExprNodeBase:
-    __slots__ = ("_depth", "_native", "_operands", "_payload", "_size", "label")
+    """A node of an expression. src/guards/expr.h says what each kind does with its payload."""
 
-    def __init__(self, kind: Kind, payload: Any, *operands: ExprNodeBase) -> None:
+    def __init__(self, kind: str, payload: Any, *operands: ExprNodeBase) -> None:
         depth = size = 0
         for position, operand in enumerate(operands, 1):
             if not isinstance(operand, ExprNodeBase):
@@ -46,16 +26,16 @@ class ExprNodeBase:
         self._depth: int = within_limit(self, "the nesting", depth + 1, MAX_NESTING)
         self._size: int = within_limit(self, "the size", size + 1, MAX_EXPRESSION_SIZE)
         self._native: _core.Box = _core.make_expr(
-            kind, payload, tuple([operand._native for operand in operands])
+            _core.EXPR_KINDS[kind], payload, tuple([operand._native for operand in operands])
         )
-        self._payload: Any = None if kind is Kind.OBJECT else payload
+        self._payload: Any = None if kind == "object" else payload
         self._operands = operands
         self.label: str | None = None  # shown in place of the expression's own text
 
     def eval(self, frame: Any) -> Any:
         """The value in `frame`: anything with `f_locals` and `f_globals`."""
-        places = {name: index for index, name in enumerate(local_names([self]))}
-        return _core.evaluate(self._native, places, describe_call(frame, places))
+        slots = {name: index for index, name in enumerate(local_names([self]))}
+        return _core.evaluate(self._native, slots, describe_call(frame, slots))
 
     def stringify(self) -> str:
         """The expression as it would be written in the function."""
@@ -91,22 +71,20 @@ def local_names(exprs: Iterable[ExprNodeBase]) -> list[str]:
     return list(names)
 
 
-def describe_call(frame: Any, places: Mapping[str, int]) -> tuple[object, ...]:
-    """Any frame-like object as the extension takes a call, with the locals in `places` order."""
+def describe_call(frame: Any, slots: Mapping[str, int]) -> tuple[object, ...]:
+    """Turns a frame-like object into the extension's form of a call, with locals by slot."""
     try:
         f_locals, f_globals = frame.f_locals, frame.f_globals
     except AttributeError:
         raise TypeError(f"frame: expected a frame, got {type(frame).__name__}") from None
-    arguments = tuple([f_locals.get(name, _core.MISSING) for name in list(places)])
+    arguments = tuple([f_locals.get(name, _core.MISSING) for name in list(slots)])
     f_builtins = getattr(frame, "f_builtins", __builtins__)
     return arguments, getattr(frame, "function", None), f_globals, f_builtins
 
 
 class ConstantExprNode(ExprNodeBase):
-    __slots__ = ()
-
     def __init__(self, value: object) -> None:
-        super().__init__(Kind.CONSTANT, value)
+        super().__init__("constant", value)
 
     def _text(self) -> str:
         return show(self._payload)
@@ -115,46 +93,36 @@ class ConstantExprNode(ExprNodeBase):
 class ExternVarExprNode(ExprNodeBase):
     """An object from outside the frame, under a name. It is kept alive."""
 
-    __slots__ = ()
-
     def __init__(self, var_name: str, value: object) -> None:
-        super().__init__(Kind.CONSTANT, value)
+        super().__init__("constant", value)
         self.label = Argument(self, 1, "var_name").text(var_name) or "<object>"
 
 
 class LocalVarExprNode(ExprNodeBase):
     """A parameter or a free variable."""
 
-    __slots__ = ()
-
     def __init__(self, var_name: str) -> None:
-        super().__init__(Kind.LOCAL, Argument(self, 1, "var_name").text(var_name))
+        super().__init__("local", Argument(self, 1, "var_name").text(var_name))
 
 
 class GlobalVarExprNode(ExprNodeBase):
     """A global, or else a builtin."""
 
-    __slots__ = ()
-
     def __init__(self, var_name: str) -> None:
-        super().__init__(Kind.GLOBAL, Argument(self, 1, "var_name").text(var_name))
+        super().__init__("global", Argument(self, 1, "var_name").text(var_name))
 
 
 class AttributeExprNode(ExprNodeBase):
-    __slots__ = ()
-
     def __init__(self, var_expr: ExprNodeBase, attr_name: str) -> None:
-        super().__init__(Kind.ATTRIBUTE, Argument(self, 2, "attr_name").text(attr_name), var_expr)
+        super().__init__("attribute", Argument(self, 2, "attr_name").text(attr_name), var_expr)
 
     def _text(self) -> str:
         return f"{self._operand_text(0)}.{self._payload}"
 
 
 class ItemExprNode(ExprNodeBase):
-    __slots__ = ()
-
     def __init__(self, var_expr: ExprNodeBase, key_expr: ExprNodeBase) -> None:
-        super().__init__(Kind.ITEM, None, var_expr, key_expr)
+        super().__init__("item", None, var_expr, key_expr)
 
     def _text(self) -> str:
         return f"{self._operand_text(0)}[{self._operands[1].stringify()}]"
@@ -183,10 +151,8 @@ def _operation(table: Mapping[str, object], symbol: str, argument: Argument) -> 
 
 
 class UnaryExprNode(ExprNodeBase):
-    __slots__ = ("_symbol",)
-
     def __init__(self, expr: ExprNodeBase, op_str: str) -> None:
-        super().__init__(Kind.CALL, _operation(_UNARY, op_str, Argument(self, 2, "op_str")), expr)
+        super().__init__("call", _operation(_UNARY, op_str, Argument(self, 2, "op_str")), expr)
         self._symbol = op_str
 
     def _text(self) -> str:
@@ -196,11 +162,9 @@ class UnaryExprNode(ExprNodeBase):
 
 
 class BinaryExprNode(ExprNodeBase):
-    __slots__ = ("_symbol",)
-
     def __init__(self, lhs: ExprNodeBase, rhs: ExprNodeBase, op_str: str) -> None:
         operation = _operation(_BINARY, op_str, Argument(self, 3, "op_str"))
-        super().__init__(Kind.CALL, operation, lhs, rhs)
+        super().__init__("call", operation, lhs, rhs)
         self._symbol = op_str
 
     def _text(self) -> str:

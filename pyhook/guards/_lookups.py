@@ -2,66 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from pyhook import _core
-from pyhook._core import MISSING, class_lookup, own_attribute
+from pyhook._core import MISSING as MISSING
+from pyhook._core import class_lookup as class_lookup
+from pyhook._core import own_attribute as own_attribute
 from pyhook.guards._base import ExpectingGuard
-from pyhook.guards._expressions import ConstantExprNode, ExprNodeBase, Kind
-from pyhook.guards._state import projection_for
-
-__all__ = [
-    "MISSING",
-    "CallExpr",
-    "CellExpr",
-    "ClassLookupExpr",
-    "DictLookupExpr",
-    "FunctionExpr",
-    "GlobalOfExpr",
-    "KeysGuard",
-    "ObjectExpr",
-    "OwnAttributeExpr",
-    "TypeExpr",
-    "class_lookup",
-    "own_attribute",
-]
+from pyhook.guards._differences import Difference, keys_differences, said
+from pyhook.guards._expressions import ConstantExprNode, ExprNodeBase
+from pyhook.guards._snapshots import projection_for
 
 
 class ObjectExpr(ExprNodeBase):
     """One object, held weakly if it can be. An entry is dropped when it dies."""
 
-    __slots__ = ()
-
     def __init__(self, obj: object, label: str) -> None:
-        super().__init__(Kind.OBJECT, obj)
+        super().__init__("object", obj)
         self.label = label
 
 
 class FunctionExpr(ExprNodeBase):
     """The function that is being called."""
 
-    __slots__ = ()
-
     def __init__(self) -> None:
-        super().__init__(Kind.FUNCTION, None)
+        super().__init__("function", None)
         self.label = "<function>"
 
 
 class TypeExpr(ExprNodeBase):
-    __slots__ = ()
-
     def __init__(self, expr: ExprNodeBase) -> None:
-        super().__init__(Kind.TYPE_OF, None, expr)
+        super().__init__("type_of", None, expr)
 
     def _text(self) -> str:
         return f"type({self._operands[0].stringify()})"
 
 
 class _NamedLookup(ExprNodeBase):
-    __slots__ = ()
-
-    _KIND: Kind
+    _KIND: str
 
     def __init__(self, owner: ExprNodeBase, name: str) -> None:
         super().__init__(self._KIND, name, owner)
@@ -73,25 +52,19 @@ class _NamedLookup(ExprNodeBase):
 class ClassLookupExpr(_NamedLookup):
     """What a class's MRO holds, with no descriptor called."""
 
-    __slots__ = ()
-
-    _KIND = Kind.CLASS_LOOKUP
+    _KIND = "class_lookup"
 
 
 class OwnAttributeExpr(_NamedLookup):
     """What an object's own dict holds."""
 
-    __slots__ = ()
-
-    _KIND = Kind.OWN_ATTRIBUTE
+    _KIND = "own_attribute"
 
 
 class GlobalOfExpr(_NamedLookup):
     """A global or builtin, as a function sees it."""
 
-    __slots__ = ()
-
-    _KIND = Kind.GLOBAL_OF
+    _KIND = "global_of"
 
     def _text(self) -> str:
         return str(self._payload)
@@ -100,21 +73,17 @@ class GlobalOfExpr(_NamedLookup):
 class DictLookupExpr(ExprNodeBase):
     """An item of a dict, with no `__missing__` or overridden `__getitem__`."""
 
-    __slots__ = ()
-
     def __init__(self, mapping: ExprNodeBase, key: object) -> None:
         key_expr = key if isinstance(key, ExprNodeBase) else ConstantExprNode(key)
-        super().__init__(Kind.DICT_LOOKUP, None, mapping, key_expr)
+        super().__init__("dict_lookup", None, mapping, key_expr)
 
     def _text(self) -> str:
         return f"{self._operand_text(0)}[{self._operands[1].stringify()}]"
 
 
 class CellExpr(ExprNodeBase):
-    __slots__ = ()
-
     def __init__(self, function: ExprNodeBase, index: int, name: str | None = None) -> None:
-        super().__init__(Kind.CELL, index, function)
+        super().__init__("cell", index, function)
         self.label = name
 
     def _text(self) -> str:
@@ -124,12 +93,10 @@ class CellExpr(ExprNodeBase):
 class CallExpr(ExprNodeBase):
     """`function(*arguments)`, called on every lookup that reaches it."""
 
-    __slots__ = ()
-
     def __init__(
         self, function: Callable[..., Any], *arguments: ExprNodeBase, label: str | None = None
     ) -> None:
-        super().__init__(Kind.CALL, function, *arguments)
+        super().__init__("call", function, *arguments)
         self.label = label
 
     def _text(self) -> str:
@@ -140,7 +107,13 @@ class CallExpr(ExprNodeBase):
 class KeysGuard(ExpectingGuard):
     """A dict with these keys, in this order."""
 
-    __slots__ = ()
-
     def __init__(self, mapping: dict[Any, Any]) -> None:
-        self._native = _core.keys_guard(mapping, projection_for)
+        self._make("keys", mapping, projection_for)
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        if issubclass(type(value), dict):
+            found = list(keys_differences(name, value, self._expected()))
+            yield from found
+            # An OrderedDict keeps its order apart from its dict's, which is what was compared.
+            if not found and type(value) is OrderedDict:
+                yield said("keys", name, "has its keys in another order")

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pyhook import _core
+from pyhook._text import Where
 from pyhook.guards._arguments import MAX_CHAIN_LENGTH, MAX_NESTING, Argument, within_limit
 from pyhook.guards._base import GuardBase
 from pyhook.guards._combining import TruthGuard
 from pyhook.guards._expressions import ConstantExprNode, ExprNodeBase
-
-Where = tuple[str, int]
 
 
 class Check(NamedTuple):
@@ -26,8 +25,6 @@ class Check(NamedTuple):
 
 
 class GuardNodeBase:
-    __slots__ = ("_checks", "_depth", "next_guard_nodes", "return_cache_index")
-
     def __init__(
         self,
         checks: Iterable[tuple[GuardBase, ExprNodeBase]],
@@ -86,8 +83,6 @@ class GuardNodeBase:
 class GuardNode(GuardNodeBase):
     """`guard` passes on the value of each of `exprs`. `where` is the (file, line) that read it."""
 
-    __slots__ = ()
-
     def __init__(
         self,
         guard: GuardBase,
@@ -109,8 +104,6 @@ class GuardNode(GuardNodeBase):
 class ExprGuardNode(GuardNodeBase):
     """The value of `expr` is true."""
 
-    __slots__ = ()
-
     def __init__(
         self,
         expr: ExprNodeBase,
@@ -126,8 +119,6 @@ class ExprGuardNode(GuardNodeBase):
 
 class DummyGuardNode(GuardNodeBase):
     """Always passes, or never."""
-
-    __slots__ = ()
 
     def __init__(
         self,
@@ -156,5 +147,5 @@ def flatten(nodes: Iterable[GuardNodeBase]) -> list[Check]:
 
 
 def pack(checks: list[Check]) -> tuple[_core.Box, ...]:
-    """As the extension takes a chain."""
+    """The extension takes a chain as one tuple, in which guards and expressions alternate."""
     return tuple([part._native for check in checks for part in (check.guard, check.expr)])

@@ -2,87 +2,125 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from types import MethodType, UnionType
 from typing import Any
 
-from pyhook import _core
+from pyhook._core import MISSING, adopt_guard
 from pyhook.guards._arguments import Argument
 from pyhook.guards._base import CompositeGuard, ExpectingGuard, GuardBase
-from pyhook.guards._state import projection_for
+from pyhook.guards._differences import (
+    Difference,
+    changed,
+    length_differences,
+    replaced,
+    said,
+    value_differences,
+)
+from pyhook.guards._show import class_name, show
+from pyhook.guards._snapshots import projection_for
 
 _COMPARED_BY_VALUE = (int, float, complex, str, bytes, MethodType)
 
 
-class TypeMatchGuard(ExpectingGuard):
-    """`type(value) is py_type`."""
+class _ClassGuard(ExpectingGuard):
+    def _freed(self, name: str) -> str | None:
+        return f"type({name})" if self._expected() is MISSING else None
 
-    __slots__ = ()
+
+class _ExactGuard(ExpectingGuard):
+    """A guard that passes only one value, which may be MISSING."""
+
+    def _presence(self, name: str, value: object) -> Difference | None:
+        old = self._expected()
+        is_absent = value is MISSING or old is MISSING
+        return changed("presence", name, show(value), show(old)) if is_absent else None
+
+
+class TypeMatchGuard(_ClassGuard):
+    """`type(value) is py_type`."""
 
     def __init__(self, py_type: type) -> None:
         if not issubclass(type(py_type), type):
             raise Argument(self, 1, "py_type").wrong("a type", py_type)
-        self._native = _core.type_guard(py_type)
+        self._make("type", py_type)
+
+    def _presence(self, name: str, value: object) -> Difference | None:
+        if self._expected() is type(MISSING):
+            return changed("presence", name, show(value), "missing")
+        return super()._presence(name, value)
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        yield replaced("type", f"type({name})", type(value), self._expected())
 
 
-class InstanceCheckGuard(ExpectingGuard):
+class InstanceCheckGuard(_ClassGuard):
     """`isinstance(value, isinstance_obj)`."""
 
-    __slots__ = ()
+    _RUNS_USER_CODE = True
 
     def __init__(self, isinstance_obj: type | UnionType | tuple[type, ...]) -> None:
         classes: Any = isinstance_obj
-        if isinstance(classes, UnionType):  # a temporary, which a weak reference would lose
+        if isinstance(classes, UnionType):  # Nothing else keeps a union alive.
             classes = classes.__args__
         for each in classes if isinstance(classes, tuple) else [classes]:
             if not isinstance(each, type):
                 raise Argument(self, 1, "isinstance_obj").wrong("a type or a tuple of types", each)
-        self._native = _core.instance_guard(classes)
+        self._make("instance", classes)
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        new, old = class_name(type(value)), show(self._expected())
+        yield said("type", f"type({name})", f"is {new}, was a subclass of {old}", new, old)
 
 
-class IdMatchGuard(ExpectingGuard):
+class IdMatchGuard(_ExactGuard):
     """`value is py_obj`. The object is held weakly, if it can be."""
 
-    __slots__ = ()
-
     def __init__(self, py_obj: object) -> None:
-        self._native = _core.identity_guard(py_obj)
+        self._make("identity", py_obj)
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        yield replaced("identity", name, value, self._expected())
+
+    def _freed(self, name: str) -> str | None:
+        return name if self._expected() is MISSING and not self.check(MISSING) else None
 
 
 class WeakRefMatchGuard(IdMatchGuard):
     """`value is func`, for as long as that lives."""
 
-    __slots__ = ()
-
     def __init__(self, func: object) -> None:
         super().__init__(func)
 
 
-class ValueMatchGuard(ExpectingGuard):
+class ValueMatchGuard(_ExactGuard):
     """The same type and value as `py_value` has now, all the way down. NaN matches NaN."""
 
-    __slots__ = ()
-
     def __init__(self, py_value: object) -> None:
-        self._native = _core.value_guard(py_value, projection_for)
+        self._make("value", py_value, projection_for)
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        return value_differences(name, value, self._expected())
 
 
 class LengthMatchGuard(ExpectingGuard):
     """`len(value) == length`."""
 
-    __slots__ = ("_length",)
+    _RUNS_USER_CODE = True
 
     def __init__(self, length: int) -> None:
         self._length = Argument(self, 1, "length").count(length)
-        self._native = _core.length_guard(self._length)
+        self._make("length", self._length)
 
     def _expected(self) -> int:
         return self._length
 
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        return length_differences(name, value, self._length)
+
 
 class AttributeMatchGuard(CompositeGuard):
     """The value's attribute is the one that `obj` has now: the same object, or an equal scalar."""
-
-    __slots__ = ()
 
     def __init__(self, obj: object, attr_name: str) -> None:
         name = Argument(self, 2, "attr_name").text(attr_name)
@@ -94,8 +132,6 @@ class AttributeMatchGuard(CompositeGuard):
 class LayerMatchGuard(CompositeGuard):
     """The same layer, in the same training mode."""
 
-    __slots__ = ()
-
     def __init__(self, layer_obj: Any) -> None:
         if not hasattr(layer_obj, "training"):
             raise Argument(self, 1, "layer_obj").wrong("a layer", layer_obj)
@@ -104,12 +140,12 @@ class LayerMatchGuard(CompositeGuard):
 
 
 class ExtensionGuard(GuardBase):
-    """A guard written in C++. `pyhook::to_python` makes it."""
+    """A guard written in C++. `pyhook::to_python` makes it, and knows its module."""
 
-    __slots__ = ("_name",)
+    _RUNS_USER_CODE = True
 
     def __init__(self, capsule: object, name: str) -> None:
-        self._native = _core.adopt_guard(capsule)
+        self._native = adopt_guard(capsule)
         self._name = name
 
     def __repr__(self) -> str:

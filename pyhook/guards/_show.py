@@ -1,7 +1,7 @@
 """Values as text, without running any of the program's code.
 
-So no `isinstance`, which reads `__class__`, and no `==` or `hash` of a class, which a metaclass
-may define.
+That rules out `isinstance`, which reads `__class__`, and the `==` and `hash` of a class, which a
+metaclass may define.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ from typing import Any
 
 from pyhook import _core
 from pyhook._text import one_line
+from pyhook.guards._libraries import REGISTERED
+from pyhook.guards._views import try_view_of
 
 _MOST_ITEMS = 8
 _DEEPEST = 3
@@ -24,13 +26,8 @@ _WIDEST_INT = 256  # bits
 
 _BRACKETS = {id(list): "[]", id(tuple): "()", id(set): "{}", id(frozenset): "{}", id(dict): "{}"}
 _PLAIN = {id(type(each)) for each in (None, True, 0.0, 0j, ..., NotImplemented)}
-# Libraries' classes whose `str` is theirs alone and says it all, as (module, name).
-_SELF_DESCRIBING = (
-    ("torch", "dtype"),
-    ("torch", "device"),
-    ("torch", "layout"),
-    ("torch", "Size"),
-    ("paddle", "dtype"),
+# The `str` of these classes is complete, and runs none of the program's code.
+_PRINTABLE = (
     ("decimal", "Decimal"),
     ("fractions", "Fraction"),
     ("pathlib", "PosixPath"),
@@ -44,14 +41,14 @@ class_name: Callable[[type], str] = type.__dict__["__name__"].__get__
 def show(value: object) -> str:
     try:
         return one_line(_text(value, _DEEPEST), _LONGEST_TEXT)
-    except Exception:  # another thread may be changing it
+    except Exception:  # Another thread may be changing the value.
         return one_line(f"<{class_name(type(value))}>", _LONGEST_TEXT)
 
 
 def dtype_text(dtype: object) -> str:
-    """Without its library's prefix."""
+    """The dtype's name, without its library's prefix."""
     text = str(dtype)
-    is_prefixed = text.startswith(("torch.", "paddle.", "DataType."))
+    is_prefixed = any(text.startswith(each.dtype_prefixes) for each in REGISTERED.values())
     return one_line(text.partition(".")[2].lower() if is_prefixed else text, _LONGEST_TEXT)
 
 
@@ -61,21 +58,14 @@ def is_numpy(value: object, base: str) -> bool:
     return found is not None and type.__subclasscheck__(found, cls) and _is_written_in_c(cls)
 
 
-def view_of(value: object) -> tuple[Any, ...] | None:
-    try:
-        return _core.view_tensor(value)
-    except Exception:
-        return None
+def is_saved_state(saved: object) -> bool:
+    """A snapshot gives back any object but a plain container as `slice(class, state)`."""
+    return type(saved) is slice and issubclass(type(saved.start), type) and saved.stop is not None
 
 
-def is_taken_apart(kept: object) -> bool:
-    """A snapshot gives back an object that is no plain container as `slice(class, state)`."""
-    return type(kept) is slice and issubclass(type(kept.start), type) and kept.stop is not None
-
-
-def kept_attributes(kept: slice) -> dict[Any, Any]:
+def saved_attributes(saved: slice) -> dict[Any, Any]:
     """The `__dict__` in such a state, which is mostly what pickle would save."""
-    state = kept.stop
+    state = saved.stop
     return state[2] if type(state) is tuple and len(state) > 2 and type(state[2]) is dict else {}
 
 
@@ -117,9 +107,9 @@ def _container(value: Any, base: Any, depth: int) -> str:
         parts = [_text(item, depth - 1) for item in list(islice(base.__iter__(value), most))]
     if not size and base in (set, frozenset):
         return f"{base.__name__}()"
-    opening, closing = _BRACKETS[id(base)][0], _BRACKETS[id(base)][1]
+    brackets = _BRACKETS[id(base)]
     comma = "," * (base is tuple and size == len(parts) == 1)
-    return opening + ", ".join(parts + ["..."] * (size > most)) + comma + closing
+    return brackets[0] + ", ".join(parts + ["..."] * (size > most)) + comma + brackets[1]
 
 
 def _code_text(value: Any) -> str | None:
@@ -150,17 +140,18 @@ def _library_text(value: Any) -> str | None:
         return dtype_text(value)
     if is_numpy(value, "number") or is_numpy(value, "bool_"):
         return f"{value.dtype}({value!s})"
-    if any(cls is _class_in(*each) for each in _SELF_DESCRIBING):
+    others = [(each.name, name) for each in REGISTERED.values() for name in each.printable_classes]
+    if any(cls is _class_in(*each) for each in (*_PRINTABLE, *others)):
         return str(value)
-    if (view := view_of(value)) is not None:
-        dtype, shape = view[5:7]
+    if (view := try_view_of(value)) is not None:
+        dtype, shape = view.dtype, view.shape
         parts = [class_name(cls), "" if dtype is None else dtype_text(dtype), str(shape or "")]
         return f"<{' '.join(filter(None, parts))}>"
     return None
 
 
-def _kept_text(kept: slice, depth: int) -> str:
-    cls, state = kept.start, kept.stop
+def _saved_text(saved: slice, depth: int) -> str:
+    cls, state = saved.start, saved.stop
     name = class_name(cls)
     if cls is range or cls is slice:
         return name + _container(state, tuple, depth)
@@ -169,7 +160,7 @@ def _kept_text(kept: slice, depth: int) -> str:
     parts = [*state[1][:_MOST_ITEMS]] if state[0] is cls else []
     parts += [items for items in state[3:] if type(items) is list]
     texts = [_text(part, depth - 1) for part in parts]
-    for key, item in islice(kept_attributes(kept).items(), _MOST_ITEMS):
+    for key, item in islice(saved_attributes(saved).items(), _MOST_ITEMS):
         texts.append(f"{key if type(key) is str else '?'}={_text(item, depth - 1)}")
     return f"{name}({', '.join(texts)})"
 
@@ -177,8 +168,8 @@ def _kept_text(kept: slice, depth: int) -> str:
 def _object_text(value: Any, depth: int) -> str:
     cls = type(value)
     name = class_name(cls)
-    if is_taken_apart(value):
-        return _kept_text(value, depth)
+    if is_saved_state(value):
+        return _saved_text(value, depth)
     if cls is range or cls is slice:
         return name + _container((value.start, value.stop, value.step), tuple, depth)
     if issubclass(cls, enum.Enum) and type(member := _core.own_attribute(value, "_name_")) is str:

@@ -19,8 +19,8 @@ class GuardTree:
         argument = Argument(self, 1, "guard_chain_list")
         if not isinstance(guard_chain_list, list | tuple):
             raise argument.wrong("a list of chains", guard_chain_list)
-        self._places: dict[str, int] = {}
-        self._native = _core.make_chains(self._places)
+        self._slots: dict[str, int] = {}
+        self._native = _core.make_chains(self._slots)
         self._chains: list[list[Check]] = []
         self._strict = switched_on("PYHOOK_STRICT")
         for chain in guard_chain_list:
@@ -32,7 +32,7 @@ class GuardTree:
 
     def lookup(self, frame: Any) -> int | None:
         """The index of the first chain that passes in `frame`, or None."""
-        return _core.find_chain(self._native, describe_call(frame, self._places), self._strict)
+        return _core.find_chain(self._native, describe_call(frame, self._slots), self._strict)
 
     def stringify(self) -> str:
         return draw((f"chain {index}", chain) for index, chain in enumerate(self._chains))
@@ -40,7 +40,7 @@ class GuardTree:
     def _add(self, chain: object, argument: Argument) -> None:
         checks = flatten(argument.list_of(chain, GuardNodeBase, "guard nodes"))
         for name in local_names(check.expr for check in checks):
-            self._places.setdefault(name, len(self._places))
+            self._slots.setdefault(name, len(self._slots))
         _core.add_chain(self._native, pack(checks))
         self._chains.append(checks)
 

@@ -1,10 +1,13 @@
 #include <pyhook/extension.h>
 
+#include <boost/python/dict.hpp>
+
 #include "bindings/calls.h"
 #include "cpython/dicts.h"
 #include "guards/chain_set.h"
 #include "guards/factories.h"
 #include "guards/reference.h"
+#include "tensors/readers.h"
 
 namespace pyhook::bindings {
 namespace {
@@ -25,34 +28,8 @@ void throw_if_error() {
   }
 }
 
-template <auto kFactory, class... Arguments>
-py::object make(Arguments... arguments) {
-  return to_object(kFactory(arguments...));
-}
-
-Dims make_dims(PyObject* sizes, std::int64_t smallest) {
-  Dims dims{.sizes = {}, .smallest = smallest};
-  for (PyObject* const size : items_of(sizes)) {
-    dims.sizes.push_back(PyLong_AsLongLong(size));
-    throw_if_error();
-  }
-  return dims;
-}
-
-py::object make_shape_guard(PyObject* sizes, std::int64_t smallest, bool numpy_only) {
-  return to_object(shape_guard(make_dims(sizes, smallest), numpy_only));
-}
-
-py::object make_tensor_guard(PyObject* example, PyObject* sizes) {
-  return to_object(
-      tensor_guard(example, sizes != Py_None ? std::optional(make_dims(sizes, 0)) : std::nullopt));
-}
-
-py::object make_keys_guard(PyObject* dict, PyObject* project) {
-  if (!PyDict_Check(dict)) {
-    raise_wrong_type("a dict", dict);
-  }
-  return to_object(keys_guard(dict, project));
+py::object make_named_guard(const char* name, PyObject* arguments) {
+  return to_object(make_guard(name, arguments));
 }
 
 py::object adopt_guard(PyObject* capsule) {
@@ -86,14 +63,14 @@ py::object make_expr(int kind, PyObject* payload, PyObject* operands) {
   return to_object(Expr::make(static_cast<Expr::Kind>(kind), payload, std::move(inputs)));
 }
 
-py::object evaluate(PyObject* expr, PyObject* places, PyObject* call) {
-  const Layout layout = make_layout(places, false);
+py::object evaluate(PyObject* expr, PyObject* slots, PyObject* call) {
+  const Layout layout = make_layout(slots, false);
   return to_object(
       reference::evaluate(*unbox<Expr>(expr), layout, DescribedCall(call, layout).get()));
 }
 
-py::object make_chains(PyObject* places) {
-  return to_object(make_gc<Chains>(make_layout(places, false)));
+py::object make_chains(PyObject* slots) {
+  return to_object(make_gc<Chains>(make_layout(slots, false)));
 }
 
 void add_chain(PyObject* chains, PyObject* checks) {
@@ -123,7 +100,8 @@ Ref tuple_of(const std::vector<std::int64_t>& extents) {
   return tuple;
 }
 
-py::object view_tensor(PyObject* value) {
+// The fields of a View, by name, or None for what is no tensor.
+py::object view_fields(PyObject* value) {
   TensorView view;
   if (read_tensor(value, view) != Verdict::pass) {
     throw_if_error();
@@ -134,9 +112,79 @@ py::object view_tensor(PyObject* value) {
   const std::vector steps(view.strides.begin(), view.strides.end());
   const Ref shape = view.has_shape ? tuple_of(sizes) : Ref::borrow(Py_None);
   return to_object(Ref::steal(
-      Py_BuildValue("iOIkkOOO", static_cast<int>(view.kind), view.allocated ? Py_True : Py_False,
-                    view.flags, view.device, view.layout, view.dtype ? view.dtype.get() : Py_None,
-                    shape.get(), tuple_of(steps).get())));
+      Py_BuildValue("{si sO sI sk sk sO sO sO}", "kind", static_cast<int>(view.kind), "allocated",
+                    view.allocated ? Py_True : Py_False, "flags", view.flags, "device", view.device,
+                    "layout", view.layout, "dtype", view.dtype ? view.dtype.get() : Py_None,
+                    "shape", shape.get(), "strides", tuple_of(steps).get())));
+}
+
+const char* library_of(PyObject* value) {
+  for (const TensorLibrary* const library : tensor_libraries()) {
+    if (library->reader().handles(Py_TYPE(value))) {
+      return library->name;
+    }
+  }
+  return nullptr;
+}
+
+template <class Enum>
+NamedConstant named(const char* name, Enum value) {
+  return {.name = name, .value = static_cast<std::size_t>(value)};
+}
+
+py::dict dict_of(std::span<const NamedConstant> constants) {
+  py::dict dict;
+  for (const auto& [name, value] : constants) {
+    dict[name] = value;
+  }
+  return dict;
+}
+
+void export_constants() {
+  const std::array expr_kinds{
+      named("constant", Expr::Kind::constant),
+      named("object", Expr::Kind::object),
+      named("local", Expr::Kind::local),
+      named("global", Expr::Kind::global),
+      named("function", Expr::Kind::function),
+      named("attribute", Expr::Kind::attribute),
+      named("item", Expr::Kind::item),
+      named("call", Expr::Kind::call),
+      named("type_of", Expr::Kind::type_of),
+      named("class_lookup", Expr::Kind::class_lookup),
+      named("own_attribute", Expr::Kind::own_attribute),
+      named("dict_lookup", Expr::Kind::dict_lookup),
+      named("global_of", Expr::Kind::global_of),
+      named("cell", Expr::Kind::cell),
+  };
+  const std::array tensor_kinds{
+      named("dense", TensorView::Kind::dense),
+      named("distributed", TensorView::Kind::distributed),
+      named("other", TensorView::Kind::other),
+  };
+  const std::array tensor_flags{
+      named("read_only", TensorView::read_only),
+      named("misaligned", TensorView::misaligned),
+      named("requires_grad", TensorView::requires_grad),
+      named("conjugate", TensorView::conjugate),
+      named("negative", TensorView::negative),
+      named("weak_type", TensorView::weak_type),
+      named("inference", TensorView::inference),
+  };
+  py::dict constants;
+  py::dict settings_readers;
+  for (const TensorLibrary* const library : tensor_libraries()) {
+    constants[library->name] = dict_of(library->constants);
+    if (library->settings_reader != nullptr) {
+      settings_readers[library->name] =
+          to_object(Ref::steal(PyCFunction_New(library->settings_reader, nullptr)));
+    }
+  }
+  py::scope().attr("EXPR_KINDS") = dict_of(expr_kinds);
+  py::scope().attr("TENSOR_KINDS") = dict_of(tensor_kinds);
+  py::scope().attr("TENSOR_FLAGS") = dict_of(tensor_flags);
+  py::scope().attr("LIBRARY_CONSTANTS") = constants;
+  py::scope().attr("SETTINGS_READERS") = settings_readers;
 }
 
 void require_name(PyObject* name) {
@@ -199,21 +247,7 @@ DescribedCall::DescribedCall(PyObject* description, const Layout& layout) {
 }
 
 void bind_guards() {
-  py::def("type_guard", make<type_guard, PyObject*>);
-  py::def("instance_guard", make<instance_guard, PyObject*>);
-  py::def("identity_guard", make<identity_guard, PyObject*>);
-  py::def("length_guard", make<length_guard, Py_ssize_t>);
-  py::def("predicate_guard", make<predicate_guard, PyObject*>);
-  py::def("truth_guard", make<truth_guard>);
-  py::def("constant_guard", make<constant_guard, bool>);
-  py::def("value_guard", make<value_guard, PyObject*, PyObject*>);
-  py::def("keys_guard", make_keys_guard);
-  py::def("dtype_guard", make<dtype_guard, PyObject*, bool>);
-  py::def("shape_guard", make_shape_guard);
-  py::def("no_allocation_guard", make<no_allocation_guard>);
-  py::def("kind_guard", make<kind_guard, PyObject*>);
-  py::def("tensor_guard", make_tensor_guard);
-  py::def("array_value_guard", make<array_value_guard, PyObject*, PyObject*>);
+  py::def("make_guard", make_named_guard);
   py::def("adopt_guard", adopt_guard);
   py::def("check", check);
   py::def("expected", expected);
@@ -222,9 +256,11 @@ void bind_guards() {
   py::def("make_chains", make_chains);
   py::def("add_chain", add_chain);
   py::def("find_chain", find_chain);
-  py::def("view_tensor", view_tensor);
+  py::def("view_fields", view_fields);
+  py::def("library_of", library_of);
   py::def("class_lookup", class_lookup);
   py::def("own_attribute", own_attribute);
+  export_constants();
 }
 
 }  // namespace pyhook::bindings

@@ -7,8 +7,6 @@
 #include "bindings/bindings.h"
 #include "guards/errors.h"
 #include "guards/expr.h"
-#include "tensors/jax_modes.h"
-#include "tensors/torch_modes.h"
 
 namespace pyhook::bindings {
 namespace {
@@ -52,8 +50,6 @@ BOOST_PYTHON_MODULE(_core) {
   py::scope().attr("GuardMismatch") = to_object(Ref::borrow(errors().guard_mismatch));
   py::scope().attr("Fallback") = to_object(Ref::borrow(errors().fallback));
   py::scope().attr("MISSING") = to_object(Ref::borrow(missing()));
-  py::scope().attr("jax_mode") = to_object(jax_mode_function());
-  py::scope().attr("torch_mode") = to_object(torch_mode_function());
   bind_guards();
   bind_dispatch();
   bind_native();

@@ -1,11 +1,14 @@
-// The built-in guards. Each factory gives null if it has set an exception.
+// What the built-in guards share, and the registry through which Python makes them by name.
 #pragma once
 
 #include <pyhook/guard.h>
 #include <pyhook/tensor_view.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace pyhook {
@@ -29,27 +32,43 @@ struct Dims {
   std::int64_t smallest = 0;
 };
 
-Gc<Guard> type_guard(PyObject* type);
-Gc<Guard> instance_guard(PyObject* types);
-Gc<Guard> identity_guard(PyObject* object);
-Gc<Guard> length_guard(Py_ssize_t length);
-Gc<Guard> predicate_guard(PyObject* predicate);
-Gc<Guard> truth_guard();
-Gc<Guard> constant_guard(bool passes);
+// The types that a factory's parameters may have. Each gives false if it has set an exception.
+bool convert(PyObject* argument, PyObject*& parameter) noexcept;
+bool convert(PyObject* argument, bool& parameter) noexcept;
+bool convert(PyObject* argument, std::int64_t& parameter) noexcept;
+bool convert(PyObject* argument, std::vector<std::int64_t>& parameter) noexcept;
+template <class T>
+bool convert(PyObject* argument, std::optional<T>& parameter) noexcept {
+  return argument == Py_None || convert(argument, parameter.emplace());
+}
 
-// `project` is as Snapshot::take describes it.
-Gc<Guard> value_guard(PyObject* value, PyObject* project);
-Gc<Guard> keys_guard(PyObject* dict, PyObject* project);
+// Registers a function that makes a guard, or gives null with an exception set. Define one as a
+// constant beside the guard's class.
+class GuardFactory {
+ public:
+  template <class... Parameters>
+  GuardFactory(std::string_view name, Gc<Guard> (*make)(Parameters...)) noexcept {
+    add(name, sizeof...(Parameters), [make]([[maybe_unused]] PyObject* const* arguments) {
+      std::tuple<Parameters...> parameters;
+      const bool converted = std::apply(
+          [&](auto&... each) { return (convert(*arguments++, each) && ...); }, parameters);
+      return converted ? std::apply(make, std::move(parameters)) : Gc<Guard>();
+    });
+  }
 
-Gc<Guard> dtype_guard(PyObject* dtype, bool numpy_only);
-Gc<Guard> shape_guard(Dims dims, bool numpy_only);
-Gc<Guard> no_allocation_guard();
-// What that guard decides for a tensor of any library.
-bool lacks_allocation(const TensorView& view) noexcept;
-// Checks the type of `example`, and its dtype and rank if it is a tensor.
-Gc<Guard> kind_guard(PyObject* example);
-Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims);
-// `copy` is a private, C-contiguous array. `equal(value, copy)` decides for another dtype.
-Gc<Guard> array_value_guard(PyObject* copy, PyObject* equal);
+  using Make = std::function<Gc<Guard>(PyObject* const* arguments)>;
+
+ private:
+  static void add(std::string_view name, Py_ssize_t arity, Make make);
+};
+
+// The factory of a guard whose constructor does all the work.
+template <class T, class... Parameters>
+Gc<Guard> construct(Parameters... parameters) {
+  return make_gc<T>(std::move(parameters)...);
+}
+
+// Calls the factory of that name with a tuple of arguments. Null if an exception is set.
+Gc<Guard> make_guard(const char* name, PyObject* arguments);
 
 }  // namespace pyhook

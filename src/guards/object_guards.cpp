@@ -114,7 +114,8 @@ class LengthGuard final : public Guard {
 // The truth of `predicate(value)`, or of the value itself if there is no predicate.
 class PredicateGuard final : public Guard {
  public:
-  explicit PredicateGuard(PyObject* predicate) noexcept : predicate_(Ref::borrow(predicate)) {}
+  explicit PredicateGuard(PyObject* predicate = nullptr) noexcept
+      : predicate_(Ref::borrow(predicate)) {}
 
   Verdict check(PyObject* value) const noexcept override {
     const Ref answer =
@@ -151,14 +152,13 @@ class ConstantGuard final : public Guard {
   bool passes_;
 };
 
+const GuardFactory kType("type", construct<TypeGuard, PyObject*>);
+const GuardFactory kInstance("instance", construct<InstanceGuard, PyObject*>);
+const GuardFactory kIdentity("identity", construct<IdentityGuard, PyObject*>);
+const GuardFactory kLength("length", construct<LengthGuard, std::int64_t>);
+const GuardFactory kPredicate("predicate", construct<PredicateGuard, PyObject*>);
+const GuardFactory kTruth("truth", construct<PredicateGuard>);
+const GuardFactory kConstant("constant", construct<ConstantGuard, bool>);
+
 }  // namespace
-
-Gc<Guard> type_guard(PyObject* type) { return make_gc<TypeGuard>(type); }
-Gc<Guard> instance_guard(PyObject* types) { return make_gc<InstanceGuard>(types); }
-Gc<Guard> identity_guard(PyObject* object) { return make_gc<IdentityGuard>(object); }
-Gc<Guard> length_guard(Py_ssize_t length) { return make_gc<LengthGuard>(length); }
-Gc<Guard> predicate_guard(PyObject* predicate) { return make_gc<PredicateGuard>(predicate); }
-Gc<Guard> truth_guard() { return make_gc<PredicateGuard>(nullptr); }
-Gc<Guard> constant_guard(bool passes) { return make_gc<ConstantGuard>(passes); }
-
 }  // namespace pyhook

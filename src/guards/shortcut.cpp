@@ -28,6 +28,9 @@ std::optional<BranchKey> KindGuard::branch_key() const noexcept {
   return key_in(Family::type, address_of(type_.address()));
 }
 
+namespace {
+
+// Checks the type of `example`, and its dtype and rank if it is a tensor.
 Gc<Guard> kind_guard(PyObject* example) {
   TensorView view;
   const Verdict is_tensor = settle(read_tensor(example, view));
@@ -37,6 +40,10 @@ Gc<Guard> kind_guard(PyObject* example) {
   PyObject* const dtype = is_tensor == Verdict::pass && view.has_shape ? view.dtype.get() : nullptr;
   return make_gc<KindGuard>(Py_TYPE(example), dtype, view.shape.size());
 }
+
+const GuardFactory kKind("kind", kind_guard);
+
+}  // namespace
 
 Shortcut::Shortcut(Chain& chain, const Layout& layout) {
   for (const Check& check : chain.checks()) {

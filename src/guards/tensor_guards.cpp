@@ -78,7 +78,9 @@ class NoAllocationGuard final : public Guard {
   Verdict check(PyObject* value) const noexcept override {
     TensorView view;
     const Verdict verdict = read_tensor(value, view);
-    return verdict == Verdict::pass ? verdict_of(lacks_allocation(view)) : verdict;
+    return verdict == Verdict::pass
+               ? verdict_of(view.kind == TensorView::Kind::other || !view.allocated)
+               : verdict;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
     return cast_like(*this, other) != nullptr;
@@ -249,23 +251,13 @@ Gc<Guard> fixed_array_guard(PyObject* example, const TensorView& view, ShapePatt
   }
 }
 
-}  // namespace
+using Sizes = std::vector<std::int64_t>;
 
-Gc<Guard> dtype_guard(PyObject* dtype, bool numpy_only) {
-  return make_gc<DtypeGuard>(dtype, numpy_only);
+Gc<Guard> shape_guard(Sizes sizes, std::int64_t smallest, bool numpy_only) {
+  return make_gc<ShapeGuard>(Dims{.sizes = std::move(sizes), .smallest = smallest}, numpy_only);
 }
 
-Gc<Guard> shape_guard(Dims dims, bool numpy_only) {
-  return make_gc<ShapeGuard>(std::move(dims), numpy_only);
-}
-
-bool lacks_allocation(const TensorView& view) noexcept {
-  return view.kind == TensorView::Kind::other || !view.allocated;
-}
-
-Gc<Guard> no_allocation_guard() { return make_gc<NoAllocationGuard>(); }
-
-Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims) {
+Gc<Guard> tensor_guard(PyObject* example, std::optional<Sizes> sizes) {
   TensorReader* const reader = reader_for(example);
   if (reader == nullptr) {
     PyErr_Format(PyExc_TypeError, "example: expected a tensor, got %s", Py_TYPE(example)->tp_name);
@@ -275,7 +267,8 @@ Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims) {
   if (!reader->read(example, view)) {
     return {};
   }
-  ShapePattern shape(dims.value_or(Dims{.sizes = {view.shape.begin(), view.shape.end()}}));
+  ShapePattern shape(
+      {.sizes = std::move(sizes).value_or(Sizes(view.shape.begin(), view.shape.end()))});
   if (shape.sizes().size() != view.shape.size()) {
     PyErr_Format(PyExc_ValueError, "dims: expected %zu sizes, as the example has, got %zu",
                  view.shape.size(), shape.sizes().size());
@@ -291,4 +284,10 @@ Gc<Guard> tensor_guard(PyObject* example, const std::optional<Dims>& dims) {
   return make_gc<TensorGuard>(example, *reader, view, std::move(shape));
 }
 
+const GuardFactory kDtype("dtype", construct<DtypeGuard, PyObject*, bool>);
+const GuardFactory kShape("shape", shape_guard);
+const GuardFactory kNoAllocation("no_allocation", construct<NoAllocationGuard>);
+const GuardFactory kTensor("tensor", tensor_guard);
+
+}  // namespace
 }  // namespace pyhook

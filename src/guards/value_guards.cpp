@@ -85,6 +85,7 @@ class KeysGuard final : public SnapshotGuard {
   }
 };
 
+// `copy` is a private, C-contiguous array. `equal(value, copy)` decides for another dtype.
 class ArrayValueGuard final : public Guard {
  public:
   ArrayValueGuard(PyObject* copy, PyObject* equal) noexcept
@@ -114,6 +115,7 @@ class ArrayValueGuard final : public Guard {
   Ref equal_;
 };
 
+// `project` is as Snapshot::take describes it.
 template <class T>
 Gc<Guard> snapshot_guard(PyObject* value, PyObject* project) {
   Snapshot snapshot;
@@ -123,18 +125,17 @@ Gc<Guard> snapshot_guard(PyObject* value, PyObject* project) {
   return make_gc<T>(std::move(snapshot), Snapshot::hash(value));
 }
 
-}  // namespace
-
-Gc<Guard> value_guard(PyObject* value, PyObject* project) {
-  return snapshot_guard<ValueGuard>(value, project);
-}
-
 Gc<Guard> keys_guard(PyObject* dict, PyObject* project) {
+  if (!PyDict_Check(dict)) {
+    PyErr_Format(PyExc_TypeError, "expected a dict, got %s", Py_TYPE(dict)->tp_name);
+    return {};
+  }
   return snapshot_guard<KeysGuard>(keys_of(dict).get(), project);
 }
 
-Gc<Guard> array_value_guard(PyObject* copy, PyObject* equal) {
-  return make_gc<ArrayValueGuard>(copy, equal);
-}
+const GuardFactory kValue("value", snapshot_guard<ValueGuard>);
+const GuardFactory kKeys("keys", keys_guard);
+const GuardFactory kArrayValue("array_value", construct<ArrayValueGuard, PyObject*, PyObject*>);
 
+}  // namespace
 }  // namespace pyhook

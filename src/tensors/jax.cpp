@@ -2,6 +2,7 @@
 // `aval` and its sharding. Python describes each pair once; after that a read is a table lookup.
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "tensors/readers.h"
 
@@ -183,12 +184,101 @@ class JaxReader final : public TensorReader {
   std::array<std::array<Known, kWays>, 1U << kSetBits> known_;
 };
 
-}  // namespace
-
 TensorReader& jax_reader() noexcept {
   // Never destroyed: its references must not be dropped after the interpreter has gone.
   static auto* const reader = new JaxReader();
   return *reader;
 }
+
+// Kept for good. pyhook._libraries.jax.settings says what each is.
+struct Sources {
+  PyObject* trace_context = nullptr;
+  PyObject* other_settings = nullptr;
+  PyObject* describe = nullptr;
+};
+
+// The settings that were last described. They are held, so equal addresses mean equal settings.
+struct Seen {
+  Ref context;
+  Ref others;
+  Ref description;
+};
+
+constexpr std::size_t kMostOthers = 8;
+
+std::span<PyObject* const> items(PyObject* tuple) noexcept {
+  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
+}
+
+// False if an exception is set.
+bool find_sources(Sources& sources) noexcept {
+  const Ref module = Ref::steal(PyImport_ImportModule("pyhook._libraries.jax.settings"));
+  const auto take = [&](const char* name, PyObject*& source) {
+    source = PyObject_GetAttrString(module.get(), name);
+    return source != nullptr;
+  };
+  Sources read;
+  if (!module || !take("trace_context", read.trace_context) ||
+      !take("OTHER_SETTINGS", read.other_settings) || !take("describe", read.describe)) {
+    return false;
+  }
+  if (!PyTuple_Check(read.other_settings) || items(read.other_settings).size() > kMostOthers) {
+    PyErr_SetString(PyExc_SystemError, "JAX's OTHER_SETTINGS must be a short tuple");
+    return false;
+  }
+  sources = read;
+  return true;
+}
+
+PyObject* read_settings(PyObject* /*self*/, PyObject* /*unused*/) noexcept {
+  static Sources sources;
+  static auto* const last = new Seen();  // never destroyed: the interpreter has gone by then
+  static PyObject* const value_name = PyUnicode_InternFromString("value");
+  if (sources.describe == nullptr && !find_sources(sources)) {
+    return nullptr;
+  }
+  Ref context = Ref::steal(PyObject_CallNoArgs(sources.trace_context));
+  if (!context) {
+    return nullptr;
+  }
+  const std::span settings = items(sources.other_settings);
+  std::array<Ref, kMostOthers> values;
+  for (std::size_t index = 0; index < settings.size(); ++index) {
+    values[index] = Ref::steal(PyObject_GetAttr(settings[index], value_name));
+    if (!values[index]) {
+      return nullptr;
+    }
+  }
+  const std::span others = std::span(values).first(settings.size());
+  if (last->description && PyTuple_Check(context.get()) &&
+      std::ranges::equal(items(context.get()), items(last->context.get())) &&
+      std::ranges::equal(others, items(last->others.get()), {}, &Ref::get)) [[likely]] {
+    return Ref(last->description).release();
+  }
+
+  Seen seen{.context = std::move(context),
+            .others = Ref::steal(PyTuple_New(std::ssize(others))),
+            .description = {}};
+  if (!seen.others) {
+    return nullptr;
+  }
+  for (Py_ssize_t index = 0; index < std::ssize(others); ++index) {
+    PyTuple_SET_ITEM(seen.others.get(), index, others[index].release());
+  }
+  Ref description = Ref::steal(PyObject_CallFunctionObjArgs(sources.describe, seen.context.get(),
+                                                            seen.others.get(), nullptr));
+  if (description && PyTuple_Check(seen.context.get())) {
+    seen.description = description;
+    std::swap(*last, seen);
+  }
+  return description.release();
+}
+
+PyMethodDef settings_reader{"jax_settings", read_settings, METH_NOARGS, nullptr};
+
+}  // namespace
+
+extern const TensorLibrary kJax{
+    .name = "jax", .reader = jax_reader, .settings_reader = &settings_reader};
 
 }  // namespace pyhook

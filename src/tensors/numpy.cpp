@@ -26,4 +26,6 @@ TensorReader& numpy_reader() noexcept {
   return reader;
 }
 
+extern const TensorLibrary kNumPy{.name = "numpy", .reader = numpy_reader};
+
 }  // namespace pyhook

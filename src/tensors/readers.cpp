@@ -5,14 +5,13 @@
 #include "cpython/compat.h"
 
 namespace pyhook {
+
+extern const TensorLibrary kNumPy, kTorch, kPaddle, kJax;
+
 namespace {
 
-constexpr std::array kReaders{
-    numpy_reader,
-    torch_reader,
-    paddle_reader,
-    jax_reader,
-};
+// A value is offered to the libraries in this order.
+constexpr std::array kLibraries{&kNumPy, &kTorch, &kPaddle, &kJax};
 
 bool append_extents(PyObject* tuple, std::vector<std::int64_t>& extents) {
   for (Py_ssize_t index = 0; index < PyTuple_Size(tuple); ++index) {
@@ -23,10 +22,17 @@ bool append_extents(PyObject* tuple, std::vector<std::int64_t>& extents) {
 
 }  // namespace
 
+std::span<const TensorLibrary* const> tensor_libraries() noexcept { return kLibraries; }
+
+Ref call_python(const char* module, const char* function) noexcept {
+  const Ref owner = Ref::steal(PyImport_ImportModule(module));
+  return Ref::steal(owner ? PyObject_CallMethod(owner.get(), function, nullptr) : nullptr);
+}
+
 TensorReader* reader_for(PyObject* value) noexcept {
-  for (const auto reader : kReaders) {
-    if (reader().handles(Py_TYPE(value))) {
-      return &reader();
+  for (const TensorLibrary* const library : kLibraries) {
+    if (TensorReader& reader = library->reader(); reader.handles(Py_TYPE(value))) {
+      return &reader;
     }
   }
   return nullptr;
@@ -65,25 +71,36 @@ bool read_through_python(const char* module, const char* function, PyObject* ten
     const Ref owner = Ref::steal(PyImport_ImportModule(module));
     describe = Ref::steal(owner ? PyObject_GetAttrString(owner.get(), function) : nullptr);
   }
-  const Ref facts = Ref::steal(describe ? PyObject_CallOneArg(describe.get(), tensor) : nullptr);
-  unsigned char kind = 0;
-  int allocated = 0;
-  PyObject* dtype = nullptr;
-  PyObject* shape = nullptr;
-  PyObject* strides = nullptr;
-  if (!facts || PyArg_ParseTuple(facts.get(), "bpIkkOOO", &kind, &allocated, &view.flags,
-                                 &view.device, &view.layout, &dtype, &shape, &strides) == 0) {
+  const Ref described =
+      Ref::steal(describe ? PyObject_CallOneArg(describe.get(), tensor) : nullptr);
+  if (!described) {
     return false;
   }
-  view.kind = static_cast<TensorView::Kind>(kind);
-  view.allocated = allocated != 0;
-  view.dtype = Ref::borrow(dtype != Py_None ? dtype : nullptr);
-  view.has_shape = shape != Py_None;
-  if (view.has_shape && !append_extents(shape, view.storage)) {
+  static const std::array names{
+      PyUnicode_InternFromString("kind"),   PyUnicode_InternFromString("allocated"),
+      PyUnicode_InternFromString("flags"),  PyUnicode_InternFromString("device"),
+      PyUnicode_InternFromString("layout"), PyUnicode_InternFromString("dtype"),
+      PyUnicode_InternFromString("shape"),  PyUnicode_InternFromString("strides")};
+  std::array<Ref, names.size()> fields;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    fields[index] = Ref::steal(PyObject_GetAttr(described.get(), names[index]));
+    if (!fields[index]) {
+      return false;
+    }
+  }
+  const auto& [kind, allocated, flags, device, layout, dtype, shape, strides] = fields;
+  view.kind = static_cast<TensorView::Kind>(PyLong_AsLong(kind.get()));
+  view.allocated = PyObject_IsTrue(allocated.get()) > 0;
+  view.flags = static_cast<std::uint32_t>(PyLong_AsUnsignedLong(flags.get()));
+  view.device = PyLong_AsUnsignedLongLongMask(device.get());
+  view.layout = PyLong_AsUnsignedLongLongMask(layout.get());
+  view.dtype = dtype.get() != Py_None ? dtype : Ref();
+  view.has_shape = shape.get() != Py_None;
+  if (view.has_shape && !append_extents(shape.get(), view.storage)) {
     return false;
   }
   const std::size_t rank = view.storage.size();
-  if (!append_extents(strides, view.storage)) {
+  if (!append_extents(strides.get(), view.storage)) {
     return false;
   }
   view.shape = Extents(view.storage).first(rank);

@@ -1,7 +1,14 @@
-// Reads a plain tensor straight from c10::TensorImpl, at places that pyhook._libraries.torch.layout
-// has found and checked. Python describes each new kind of plain tensor once, and all others.
+// Reads a plain tensor straight from c10::TensorImpl, at offsets that
+// pyhook._libraries.torch.offsets has found and checked. Python describes each new kind of plain
+// tensor once, and all others.
+#include <algorithm>
 #include <array>
+#include <cstddef>
+#include <cstdint>
 #include <cstring>
+#include <optional>
+#include <type_traits>
+#include <vector>
 
 #include "tensors/readers.h"
 
@@ -15,7 +22,7 @@ T load(const void* base, std::size_t offset) noexcept {
   return value;
 }
 
-struct Layout {
+struct Offsets {
   const void* plain_vtable;
   bool (*requires_grad)(const void* impl);
   std::size_t impl_at;
@@ -47,7 +54,7 @@ struct Geometry {
 };
 
 // What all plain tensors with these dispatch keys, dtype and device have in common.
-struct KnownKind {
+struct SharedFields {
   std::uint64_t dispatch_keys;
   std::uint64_t dtype_and_device;
   std::uint64_t device;
@@ -55,8 +62,9 @@ struct KnownKind {
   PyObject* dtype;  // kept for good
 };
 
+constexpr std::size_t kFirstField = 16;  // after a vtable and a reference count
+
 bool has_data(const void* impl) noexcept {
-  constexpr std::size_t kFirstField = 16;  // after a vtable and a reference count
   const auto* const storage = load<const void*>(impl, kFirstField);
   return storage != nullptr && load<const void*>(storage, kFirstField) != nullptr;
 }
@@ -68,11 +76,11 @@ class TorchReader final : public TensorReader {
   bool read(PyObject* tensor, TensorView& view) noexcept override {
     if (const void* const impl = plain_impl(tensor)) [[likely]] {
       const Geometry& geometry = geometry_of(impl);
-      if (const KnownKind* const kind = find(geometry)) [[likely]] {
-        view.dtype = Ref::borrow(kind->dtype);
-        view.flags =
-            kind->flags | (layout_.requires_grad(impl) ? unsigned{TensorView::requires_grad} : 0U);
-        view.device = kind->device;
+      if (const SharedFields* const shared = find(geometry)) [[likely]] {
+        view.dtype = Ref::borrow(shared->dtype);
+        view.flags = shared->flags |
+                     (offsets_.requires_grad(impl) ? unsigned{TensorView::requires_grad} : 0U);
+        view.device = shared->device;
         view.shape = geometry.shape();
         view.strides = geometry.strides();
         return true;
@@ -87,26 +95,26 @@ class TorchReader final : public TensorReader {
     if (!Py_IS_TYPE(tensor, parameter_type_) && !Py_IS_TYPE(tensor, tensor_type_)) {
       return nullptr;
     }
-    const auto* const impl = load<const void*>(tensor, layout_.impl_at);
-    return load<const void*>(impl, 0) == layout_.plain_vtable && has_data(impl) ? impl : nullptr;
+    const auto* const impl = load<const void*>(tensor, offsets_.impl_at);
+    return load<const void*>(impl, 0) == offsets_.plain_vtable && has_data(impl) ? impl : nullptr;
   }
 
   const Geometry& geometry_of(const void* impl) const noexcept {
-    return *reinterpret_cast<const Geometry*>(static_cast<const char*>(impl) + layout_.rank_at);
+    return *reinterpret_cast<const Geometry*>(static_cast<const char*>(impl) + offsets_.rank_at);
   }
 
-  [[nodiscard]] const KnownKind* find(const Geometry& geometry) const noexcept {
-    for (const KnownKind& kind : kinds_) {
-      if (kind.dtype_and_device == geometry.dtype_and_device() &&
-          kind.dispatch_keys == geometry.dispatch_keys) {
-        return &kind;
+  [[nodiscard]] const SharedFields* find(const Geometry& geometry) const noexcept {
+    for (const SharedFields& shared : shared_) {
+      if (shared.dtype_and_device == geometry.dtype_and_device() &&
+          shared.dispatch_keys == geometry.dispatch_keys) {
+        return &shared;
       }
     }
     return nullptr;
   }
 
   [[gnu::cold]] bool read_and_learn(PyObject* tensor, TensorView& view) noexcept {
-    if ((!std::exchange(searched_, true) && !find_layout()) ||
+    if ((!std::exchange(searched_, true) && !find_offsets()) ||
         !read_through_python("pyhook._libraries.torch.view", "describe", tensor, view)) {
       return false;
     }
@@ -114,31 +122,28 @@ class TorchReader final : public TensorReader {
     if (impl != nullptr && view.kind == TensorView::Kind::dense && view.allocated &&
         view.has_shape && view.layout == 0) {
       const Geometry& geometry = geometry_of(impl);
-      kinds_.push_back({.dispatch_keys = geometry.dispatch_keys,
-                        .dtype_and_device = geometry.dtype_and_device(),
-                        .device = view.device,
-                        .flags = view.flags & ~unsigned{TensorView::requires_grad},
-                        .dtype = Ref(view.dtype).release()});
+      shared_.push_back({.dispatch_keys = geometry.dispatch_keys,
+                         .dtype_and_device = geometry.dtype_and_device(),
+                         .device = view.device,
+                         .flags = view.flags & ~unsigned{TensorView::requires_grad},
+                         .dtype = Ref(view.dtype).release()});
     }
     return true;
   }
 
-  // False if an exception is set. Without a layout the two types stay null, so nothing is plain.
-  bool find_layout() noexcept {
-    const Ref module = Ref::steal(PyImport_ImportModule("pyhook._libraries.torch.layout"));
-    const Ref found =
-        Ref::steal(module ? PyObject_CallMethod(module.get(), "find", nullptr) : nullptr);
+  // False if an exception is set. Without offsets the two types stay null, so nothing is plain.
+  bool find_offsets() noexcept {
+    const Ref found = call_python("pyhook._libraries.torch.offsets", "find");
     if (!found || found.get() == Py_None) {
       searched_ = static_cast<bool>(found);
       return searched_;
     }
-    const auto address = [&](Py_ssize_t index) {
-      return PyLong_AsVoidPtr(PyTuple_GET_ITEM(found.get(), index));
-    };
-    layout_ = {.plain_vtable = address(0),
-               .requires_grad = reinterpret_cast<bool (*)(const void*)>(address(1)),
-               .impl_at = address_of(address(2)),
-               .rank_at = address_of(address(3))};
+    if (!read_address(found.get(), "plain_vtable", offsets_.plain_vtable) ||
+        !read_address(found.get(), "requires_grad", offsets_.requires_grad) ||
+        !read_address(found.get(), "impl_at", offsets_.impl_at) ||
+        !read_address(found.get(), "rank_at", offsets_.rank_at)) {
+      return false;
+    }
     tensor_type_ = tensor_.get();
     parameter_type_ = parameter_.get();
     return true;
@@ -146,18 +151,187 @@ class TorchReader final : public TensorReader {
 
   PyTypeObject* tensor_type_ = nullptr;
   PyTypeObject* parameter_type_ = nullptr;
-  Layout layout_{};
-  std::vector<KnownKind> kinds_;
+  Offsets offsets_{};
+  std::vector<SharedFields> shared_;
   bool searched_ = false;
   LibraryType tensor_{"torch", "Tensor"};
   LibraryType parameter_{"torch.nn.parameter", "Parameter"};
 };
 
-}  // namespace
-
 TensorReader& torch_reader() noexcept {
   static TorchReader reader;
   return reader;
 }
+
+// The values of c10::DeviceType that have autocast.
+constexpr std::array<std::int8_t, 10> kAutocastDevices{0, 1, 8, 9, 12, 13, 15, 18, 19, 20};
+constexpr std::size_t kFlagBytes = 128;
+constexpr std::size_t kPrecisionCount = 9;
+
+// Functions and fields of torch's, as pyhook._libraries.torch.settings.addresses() names them.
+struct Addresses {
+  bool (*grad)();
+  bool (*inference)();
+  std::int8_t (*default_dtype)();
+  std::uint16_t (*default_backend)();
+  std::int64_t (*dispatch_modes)();
+  std::int64_t (*function_modes)();
+  int (*function_state)();
+  int (*threads)();
+  std::int8_t (*autocast_dtype)(std::int8_t device);
+  bool (*autocast_cache)();
+  const bool* anomaly;
+  const std::byte* flags;  // of at::Context
+  std::array<const int*, kPrecisionCount> precisions;
+};
+
+struct Settings {
+  bool operator==(const Settings& other) const noexcept {
+    return std::memcmp(this, &other, sizeof(Settings)) == 0;
+  }
+
+  std::uint64_t included_keys;  // these two cover autocast, torch.func and torch.jit's tracer
+  std::uint64_t excluded_keys;
+  int threads;
+  std::uint16_t default_backend;
+  std::int8_t default_dtype;
+  std::int8_t function_state;
+  std::array<std::int8_t, kAutocastDevices.size()> autocast_dtypes;
+  bool grad;
+  bool inference;
+  bool anomaly;
+  bool autocast_cache;
+  bool has_dispatch_mode;
+  bool has_function_mode;
+  std::array<int, kPrecisionCount + 1> precisions;  // the spare one takes the place of padding
+  std::array<std::byte, kFlagBytes> flags;
+};
+static_assert(std::has_unique_object_representations_v<Settings>);
+
+constexpr const char* kSettingsModule = "pyhook._libraries.torch.settings";
+
+// Reads all of torch's settings at once, and asks Python to describe each new combination.
+class SettingsReader {
+ public:
+  Ref read() noexcept {
+    thread_local const std::uint64_t* thread_keys = nullptr;
+    if (thread_keys == nullptr) [[unlikely]] {
+      if (!prepare(thread_keys)) {
+        return {};
+      }
+      if (thread_keys == nullptr) {
+        return call_python(kSettingsModule, "describe");
+      }
+    }
+    const Settings settings = current(thread_keys);
+    for (const auto& [known, description] : described_) {
+      if (known == settings) {
+        return Ref::borrow(description);
+      }
+    }
+    Ref description = call_python(kSettingsModule, "describe");
+    // Another thread may have changed a setting while Python ran.
+    if (description && current(thread_keys) == settings) {
+      described_.emplace_back(settings, Ref(description).release());
+    }
+    return description;
+  }
+
+ private:
+  [[nodiscard]] Settings current(const std::uint64_t* keys) const noexcept {
+    Settings settings{.included_keys = keys[0],
+                      .excluded_keys = keys[1],
+                      .threads = torch_.threads(),
+                      .default_backend = torch_.default_backend(),
+                      .default_dtype = torch_.default_dtype(),
+                      .function_state = static_cast<std::int8_t>(torch_.function_state()),
+                      .autocast_dtypes = {},
+                      .grad = torch_.grad(),
+                      .inference = torch_.inference(),
+                      .anomaly = *torch_.anomaly,
+                      .autocast_cache = torch_.autocast_cache(),
+                      .has_dispatch_mode = torch_.dispatch_modes() != 0,
+                      .has_function_mode = torch_.function_modes() != 0,
+                      .precisions = {},
+                      .flags = {}};
+    std::ranges::transform(kAutocastDevices, settings.autocast_dtypes.begin(),
+                           torch_.autocast_dtype);
+    std::ranges::transform(torch_.precisions, settings.precisions.begin(),
+                           [](const int* value) { return *value; });
+    std::memcpy(settings.flags.data(), torch_.flags, kFlagBytes);
+    return settings;
+  }
+
+  // False if an exception is set. Leaves `thread_keys` null if torch lacks an address.
+  bool prepare(const std::uint64_t*& thread_keys) noexcept {
+    if (!has_addresses_) {
+      const Ref found = call_python(kSettingsModule, "addresses");
+      if (!found || (found.get() != Py_None && !take_addresses(found.get()))) {
+        return false;
+      }
+      has_addresses_ = found.get() != Py_None;
+    }
+    if (!*has_addresses_) {
+      return true;
+    }
+    const Ref address = call_python(kSettingsModule, "thread_keys");
+    if (address) {
+      thread_keys = static_cast<const std::uint64_t*>(PyLong_AsVoidPtr(address.get()));
+    }
+    return static_cast<bool>(address);
+  }
+
+  // False if an exception is set.
+  bool take_addresses(PyObject* addresses) noexcept {
+    const auto take = [&](const char* name, auto& pointer) {
+      return read_address(addresses, name, pointer);
+    };
+    const Ref precisions = Ref::steal(PyObject_GetAttrString(addresses, "precisions"));
+    for (Py_ssize_t index = 0; const int*& pointer : torch_.precisions) {
+      PyObject* const address = precisions ? PyTuple_GetItem(precisions.get(), index++) : nullptr;
+      if (address == nullptr) {
+        return false;
+      }
+      pointer = static_cast<const int*>(PyLong_AsVoidPtr(address));
+    }
+    return take("grad", torch_.grad) && take("inference", torch_.inference) &&
+           take("default_dtype", torch_.default_dtype) &&
+           take("default_backend", torch_.default_backend) &&
+           take("dispatch_modes", torch_.dispatch_modes) &&
+           take("function_modes", torch_.function_modes) &&
+           take("function_state", torch_.function_state) && take("threads", torch_.threads) &&
+           take("autocast_dtype", torch_.autocast_dtype) &&
+           take("autocast_cache", torch_.autocast_cache) && take("anomaly", torch_.anomaly) &&
+           take("flags", torch_.flags);
+  }
+
+  Addresses torch_{};
+  std::optional<bool> has_addresses_;                      // empty until they are looked for
+  std::vector<std::pair<Settings, PyObject*>> described_;  // kept for good
+};
+
+PyObject* read_settings(PyObject* /*self*/, PyObject* /*unused*/) noexcept {
+  static SettingsReader reader;
+  return reader.read().release();
+}
+
+PyMethodDef settings_reader{"torch_settings", read_settings, METH_NOARGS, nullptr};
+
+constexpr std::array kConstants{
+    NamedConstant{"inline_rank", Geometry::kInlineRank},
+    NamedConstant{"offset_at", offsetof(Geometry, offset)},
+    NamedConstant{"dtype_and_device_at", offsetof(Geometry, dtype_device_and_flags)},
+    NamedConstant{"dispatch_keys_at", offsetof(Geometry, dispatch_keys)},
+    NamedConstant{"first_field_at", kFirstField},
+    NamedConstant{"flag_bytes", kFlagBytes},
+    NamedConstant{"precision_count", kPrecisionCount},
+};
+
+}  // namespace
+
+extern const TensorLibrary kTorch{.name = "torch",
+                                  .reader = torch_reader,
+                                  .settings_reader = &settings_reader,
+                                  .constants = kConstants};
 
 }  // namespace pyhook

@@ -3,7 +3,7 @@
 
 #include "dispatch/cache.h"
 #include "guards/errors.h"
-#include "guards/factories.h"
+#include "make_guard.h"
 #include "module.h"
 
 namespace pyhook::testing {
@@ -34,7 +34,7 @@ def f(x):
     return entry;
   }
 
-  [[nodiscard]] static Gc<Guard> is_int() { return type_guard(as_object(&PyLong_Type)); }
+  [[nodiscard]] static Gc<Guard> is_int() { return guard_named("type", as_object(&PyLong_Type)); }
 
   // Such as "1 hits, 0 misses, 0 fallbacks".
   [[nodiscard]] static std::string counts(const Cache& cache) {

@@ -90,7 +90,8 @@ BOOST_AUTO_TEST_CASE(a_target_may_decline_one_call_and_its_other_errors_get_thro
 
 BOOST_AUTO_TEST_CASE(an_entry_is_dropped_when_its_guarded_object_dies) {
   run("thing = lambda: 0");
-  const Gc<Entry> entry = add(*cache, identity_guard(eval("thing").get()), "lambda x: 'hit'");
+  const Gc<Entry> entry =
+      add(*cache, guard_named("identity", eval("thing").get()), "lambda x: 'hit'");
   BOOST_TEST(serve("thing") == "hit");
   run("del thing");
   BOOST_TEST(entry->is_dead());

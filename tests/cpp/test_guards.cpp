@@ -1,7 +1,7 @@
 // Each built-in guard on its own, with values that pass and values that must not.
 #include <array>
 
-#include "guards/factories.h"
+#include "make_guard.h"
 #include "module.h"
 
 namespace pyhook::testing {
@@ -34,7 +34,7 @@ struct Guards : Module {
   }
 
   [[nodiscard]] Gc<Guard> equal_to(const char* source) const {
-    return value_guard(eval(source).get(), Py_None);
+    return guard_named("value", eval(source).get(), Py_None);
   }
 };
 
@@ -43,13 +43,13 @@ struct Guards : Module {
 BOOST_FIXTURE_TEST_SUITE(guards, Guards)
 
 BOOST_AUTO_TEST_CASE(a_type_guard_is_exact_and_an_instance_guard_takes_subclasses) {
-  expect(type_guard(eval("Base").get()), {"Base()"}, {"Derived()", "Base", "None"});
-  expect(instance_guard(eval("Base").get()), {"Base()", "Derived()"}, {"Base", "None"});
+  expect(guard_named("type", eval("Base").get()), {"Base()"}, {"Derived()", "Base", "None"});
+  expect(guard_named("instance", eval("Base").get()), {"Base()", "Derived()"}, {"Base", "None"});
 }
 
 BOOST_AUTO_TEST_CASE(an_identity_guard_keeps_nothing_alive_and_survives_a_reused_address) {
   run("thing = Base()");
-  const Gc<Guard> guard = identity_guard(eval("thing").get());
+  const Gc<Guard> guard = guard_named("identity", eval("thing").get());
   expect(guard, {"thing"}, {"Base()"});
   run("del thing");
   expect(guard, {}, {"Base()"});
@@ -81,49 +81,50 @@ BOOST_AUTO_TEST_CASE(a_value_that_contains_itself_is_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(lengths_keys_and_predicates) {
-  expect(length_guard(2), {"[1, 2]", "'ab'", "{1: 2, 3: 4}"}, {"[1]", "2"});
-  expect(keys_guard(eval("{'a': 1, 'b': 2}").get(), Py_None), {"{'a': 0, 'b': 0}"},
+  expect(guard_named("length", 2), {"[1, 2]", "'ab'", "{1: 2, 3: 4}"}, {"[1]", "2"});
+  expect(guard_named("keys", eval("{'a': 1, 'b': 2}").get(), Py_None), {"{'a': 0, 'b': 0}"},
          {"{'b': 2, 'a': 1}", "{'a': 1}", "('a', 'b')"});
-  expect(predicate_guard(eval("lambda x: x > 0").get()), {"1"}, {"0", "None"});
-  expect(truth_guard(), {"[0]"}, {"[]", "np.ones(2)"});
-  expect(constant_guard(true), {"None"}, {});
-  expect(constant_guard(false), {}, {"True"});
+  expect(guard_named("predicate", eval("lambda x: x > 0").get()), {"1"}, {"0", "None"});
+  expect(guard_named("truth"), {"[0]"}, {"[]", "np.ones(2)"});
+  expect(guard_named("constant", true), {"None"}, {});
+  expect(guard_named("constant", false), {}, {"True"});
 }
 
 BOOST_AUTO_TEST_CASE(guards_are_the_same_only_if_they_pass_the_same_values) {
   BOOST_TEST(equal_to("(1, 'a')")->same_as(*equal_to("(1, 'a')")));
   BOOST_TEST(equal_to("(1, 'a')")->fingerprint() == equal_to("(1, 'a')")->fingerprint());
   BOOST_TEST(!equal_to("1")->same_as(*equal_to("True")));
-  BOOST_TEST(!type_guard(eval("Base").get())->same_as(*instance_guard(eval("Base").get())));
+  BOOST_TEST(!guard_named("type", eval("Base").get())
+                  ->same_as(*guard_named("instance", eval("Base").get())));
 }
 
 BOOST_AUTO_TEST_CASE(dtypes_and_shapes) {
-  expect(dtype_guard(eval("np.dtype('<f4')").get(), false), {"np.ones(2, '<f4')", "np.float32(1)"},
-         {"np.ones(2)", "np.ones(2, '>f4')", "1.0"});
-  expect(shape_guard({.sizes = {-1, 0}}, false), {"np.ones((0, 0))", "np.ones((5, 0))"},
-         {"np.ones((5, 1))", "np.ones(0)", "[[]]"});
+  expect(guard_named("dtype", eval("np.dtype('<f4')").get(), false),
+         {"np.ones(2, '<f4')", "np.float32(1)"}, {"np.ones(2)", "np.ones(2, '>f4')", "1.0"});
+  expect(guard_named("shape", eval("(-1, 0)").get(), 0, false),
+         {"np.ones((0, 0))", "np.ones((5, 0))"}, {"np.ones((5, 1))", "np.ones(0)", "[[]]"});
 }
 
 BOOST_AUTO_TEST_CASE(a_tensor_guard_reads_type_dtype_shape_strides_and_flags) {
   run("grid = np.ones((2, 3)); frozen = grid.copy(); frozen.flags.writeable = False");
   const Sources others = {"grid.astype('f4')", "np.asfortranarray(grid)", "frozen",
                           "grid[0]",           "np.ma.array(grid)",       "grid.tolist()"};
-  const Gc<Guard> fixed = tensor_guard(eval("grid").get(), {});
+  const Gc<Guard> fixed = guard_named("tensor", eval("grid").get(), Py_None);
   expect(fixed, {"grid * 2"}, others);
   expect(fixed, {}, {"np.ones((4, 3))"});
-  const Gc<Guard> any_rows = tensor_guard(eval("grid").get(), Dims{.sizes = {-1, 3}});
+  const Gc<Guard> any_rows = guard_named("tensor", eval("grid").get(), eval("(-1, 3)").get());
   expect(any_rows, {"grid", "np.ones((4, 3))"}, others);
   expect(any_rows, {}, {"np.ones((2, 4))"});
 }
 
 BOOST_AUTO_TEST_CASE(an_array_value_guard_compares_shape_and_elements) {
-  expect(array_value_guard(eval("np.arange(3.0)").get(), eval("np.array_equal").get()),
+  expect(guard_named("array_value", eval("np.arange(3.0)").get(), eval("np.array_equal").get()),
          {"np.arange(3.0)", "np.arange(3)", "np.array([2.0, 1.0, 0.0])[::-1]"},
          {"np.ones(3)", "np.arange(3.0)[None]"});
 }
 
 BOOST_AUTO_TEST_CASE(the_allocation_guard_fails_for_other_values_and_for_every_numpy_array) {
-  expect(no_allocation_guard(), {},
+  expect(guard_named("no_allocation"), {},
          {"None", "1", "[]", "np.float64(1)", "np.ones(3)", "np.empty(0)", "np.empty((2, 0))"});
 }
 

@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(a_target_and_its_call_of_the_original_are_not_offered_but_i
 }
 
 BOOST_AUTO_TEST_CASE(what_a_guard_calls_is_not_offered) {
-  add(*cache, predicate_guard(eval("lambda x: x > 0").get()), "str");
+  add(*cache, guard_named("predicate", eval("lambda x: x > 0").get()), "str");
   enable();
   BOOST_TEST(holds("f(7) == '7' and offered == ['f']"));
 }

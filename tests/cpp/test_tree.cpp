@@ -2,8 +2,8 @@
 #include <random>
 
 #include "guards/chain_set.h"
-#include "guards/factories.h"
 #include "guards/reference.h"
+#include "make_guard.h"
 #include "module.h"
 
 namespace pyhook::testing {
@@ -44,12 +44,12 @@ struct Chains : Module {
     const std::size_t name = random() % kNames.size();
     const Gc<Expr> expr =
         Expr::make(name < 2 ? Expr::Kind::local : Expr::Kind::global, eval(kNames[name]).get(), {});
-    const std::array guards{type_guard(as_object(Py_TYPE(any_value()))),
-                            identity_guard(any_value()),
-                            value_guard(any_value(), Py_None),
-                            length_guard(static_cast<Py_ssize_t>(random() % 3)),
-                            kind_guard(any_value()),
-                            truth_guard()};
+    const std::array guards{guard_named("type", as_object(Py_TYPE(any_value()))),
+                            guard_named("identity", any_value()),
+                            guard_named("value", any_value(), Py_None),
+                            guard_named("length", static_cast<Py_ssize_t>(random() % 3)),
+                            guard_named("kind", any_value()),
+                            guard_named("truth")};
     return {.guard = guards[random() % guards.size()], .expr = expr};
   }
 
@@ -65,7 +65,7 @@ struct Chains : Module {
   }
 
   [[nodiscard]] Gc<Guard> equal_to(const std::string& source) const {
-    return value_guard(eval(source).get(), Py_None);
+    return guard_named("value", eval(source).get(), Py_None);
   }
 
   Gc<Chain> add(std::vector<Check> checks) {
@@ -108,7 +108,7 @@ BOOST_AUTO_TEST_CASE(it_agrees_with_the_reference_evaluator) {
 
 BOOST_AUTO_TEST_CASE(a_chain_dies_with_the_object_that_it_guards) {
   run("class Thing: pass\nthing = Thing()");
-  const Check check{.guard = identity_guard(eval("thing").get()),
+  const Check check{.guard = guard_named("identity", eval("thing").get()),
                     .expr = Expr::make(Expr::Kind::local, eval("'x'").get(), {})};
   const Gc<Chain> chain = make_gc<Chain>(std::vector{check});
   BOOST_REQUIRE(set.add(chain));
@@ -166,7 +166,7 @@ BOOST_AUTO_TEST_CASE(a_global_is_checked_again_only_after_it_changes) {
 
 BOOST_AUTO_TEST_CASE(an_exception_in_a_guard_is_a_miss_but_an_interrupt_gets_through) {
   run("def throw(error): raise error");
-  add({on("x", predicate_guard(eval("throw").get()))});
+  add({on("x", guard_named("predicate", eval("throw").get()))});
   const Found missed = find("ValueError, 0");
   BOOST_TEST((missed.chain == nullptr && !missed.error && PyErr_Occurred() == nullptr));
   BOOST_TEST(find("KeyboardInterrupt, 0").error);
@@ -174,7 +174,7 @@ BOOST_AUTO_TEST_CASE(an_exception_in_a_guard_is_a_miss_but_an_interrupt_gets_thr
 }
 
 BOOST_AUTO_TEST_CASE(a_chain_on_an_unknown_local_is_refused) {
-  const Check check{.guard = truth_guard(),
+  const Check check{.guard = guard_named("truth"),
                     .expr = Expr::make(Expr::Kind::local, eval("'z'").get(), {})};
   BOOST_TEST(!set.add(make_gc<Chain>(std::vector{check})));
   BOOST_TEST(raised(PyExc_ValueError));

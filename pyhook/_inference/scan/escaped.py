@@ -20,6 +20,7 @@ from pyhook._state.objects import is_a
 from pyhook._state.paths import Where
 from pyhook._state.traits import ClassTraits, LibraryTraits, parts_of
 from pyhook.guards._lookups import MISSING, class_lookup
+from pyhook.guards._views import view_of
 
 _MADE_BY_SYNTAX = (str, bytes, list, tuple, dict, set)
 _METHODS = frozenset(
@@ -176,8 +177,8 @@ class EscapedObjects:
         self.add_access(patterns.ARRAYS)
         scanner.guard_modes(library)
         place = scanner.track_constant(tensor)
-        view = _core.view_tensor(tensor)
-        if view is not None and getattr(view[5], "hasobject", False):
+        view = view_of(tensor)
+        if view is not None and getattr(view.dtype, "hasobject", False):
             scanner.unguardable(f"uses {place.label}, an array of objects")
         if not place.is_input:
             contents.snapshot_tensor(scanner, place)

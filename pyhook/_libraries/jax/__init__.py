@@ -1,3 +1,5 @@
 from pyhook.guards._libraries import Library
 
-LIBRARY = Library("jax", "jax", value_classes=("Array", "core.Tracer"), has_settings=True)
+LIBRARY = Library(
+    name="jax", distribution="jax", value_classes=("Array", "core.Tracer"), dtype_classes=("KeyTy",)
+)

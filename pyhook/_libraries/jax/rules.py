@@ -240,5 +240,5 @@ RULES = RuleTable(
         *_IMMUTABLE,
     ),
     metadata=frozenset(_METADATA.split()),
-    modes=(_core.jax_mode,),
+    modes=(_core.SETTINGS_READERS["jax"],),
 )

@@ -1,8 +1,8 @@
-"""Names the state of JAX's settings. `_core.jax_mode` asks here whenever one has changed."""
+"""Names the state of JAX's settings. `current()` calls `describe` whenever one has changed."""
 
 import enum
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jax._src import config
 
@@ -10,10 +10,13 @@ from pyhook import _core
 from pyhook import guards as g
 from pyhook._errors import Refusal
 from pyhook.guards._lookups import CallExpr
+from pyhook.guards._settings import DESCRIBED
 
-# The trace context is what jax.jit keys its own cache by. It leaves these out.
-_OTHER_SETTINGS = (config.debug_nans, config.debug_infs, config.default_prng_impl)
-# Each asks for operations to run one at a time.
+# src/tensors/jax.cpp reads these two. jax.jit keys its own cache by the first, which leaves out
+# the second.
+trace_context = config.trace_context
+OTHER_SETTINGS = (config.debug_nans, config.debug_infs, config.default_prng_impl)
+# Each of these asks for operations to run one at a time.
 _DEBUGGING = (config.disable_jit, config.debug_nans, config.debug_infs, config.debug_key_reuse)
 _MOST_REMEMBERED = 1024
 
@@ -24,16 +27,16 @@ _serial = itertools.count(1)
 
 
 def _named(context: Sequence[object], others: Sequence[object]) -> _Settings:
-    """Numbered too, since every context that the program adds has the same name."""
-    names = [*(each.name for each in _OTHER_SETTINGS), *config.config_ext.trace_context_names()]
+    """Each name gets a number too, since every context that the program adds has the same name."""
+    names = [*(each.name for each in OTHER_SETTINGS), *config.config_ext.trace_context_names()]
     return tuple(zip(enumerate(names), [*others, *context], strict=True))
 
 
-_first = dict(_named(config.trace_context(), [each.value for each in _OTHER_SETTINGS]))
+_first = dict(_named(config.trace_context(), [each.value for each in OTHER_SETTINGS]))
 
 
 def describe(context: Sequence[object], others: Sequence[object]) -> str:
-    """A text that no other settings get: whether x64 is on, and what differs from the first."""
+    """Identifies the settings: it says whether x64 is on, and what has changed since import."""
     changed = tuple(
         (key, value)
         for key, value in _named(context, others)
@@ -42,21 +45,24 @@ def describe(context: Sequence[object], others: Sequence[object]) -> str:
     if (description := _descriptions.get(changed)) is None:
         if len(_descriptions) >= _MOST_REMEMBERED:
             _descriptions.clear()
-        texts = (f"{name}={_text(name, value)}" for (_, name), value in changed)
-        description = _descriptions[changed] = ", ".join(texts)
+            DESCRIBED["jax"].clear()
+        texts = [(name, _text(name, value, _serial)) for (_, name), value in changed]
+        description = _descriptions[changed] = ", ".join(map("=".join, texts))
+        unchanged = {name: _text(name, v, itertools.repeat(0)) for (_, name), v in _first.items()}
+        DESCRIBED["jax"][description] = unchanged | dict(texts)
     return description
 
 
-def _text(name: str, value: object) -> str:
+def _text(name: str, value: object, serial: Iterator[int]) -> str:
     if name != "user_context":
         if value is None or type(value) in (bool, int, str):
             return repr(value)
         if isinstance(value, enum.Enum):
             return value.name
-    return f"<{type(value).__name__} {next(_serial)}>"  # two meshes may print alike
+    return f"<{type(value).__name__} {next(serial)}>"  # Two meshes may print alike.
 
 
-current = _core.jax_mode
+current = _core.SETTINGS_READERS["jax"]
 
 
 def guards() -> list[g.GuardNode]:
@@ -66,6 +72,3 @@ def guards() -> list[g.GuardNode]:
         if setting.value:
             raise Refusal(f"{setting.name} is on", guards=nodes)
     return nodes
-
-
-SOURCES = (config.trace_context, _OTHER_SETTINGS, describe)

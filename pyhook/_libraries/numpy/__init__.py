@@ -1,3 +1,7 @@
 from pyhook.guards._libraries import Library
 
-LIBRARY = Library("numpy", "numpy")
+LIBRARY = Library(
+    name="numpy",
+    distribution="numpy",
+    flag_attributes={"read_only": "not flags.writeable", "misaligned": "not flags.aligned"},
+)

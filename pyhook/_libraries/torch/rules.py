@@ -144,6 +144,6 @@ RULES = RuleTable(
     by_identity=(torch.nn.Module,),
     metadata=frozenset(_METADATA.split()),
     unguardable=frozenset(_HIDDEN_STATE.split()),
-    modes=(_core.torch_mode,),
+    modes=(_core.SETTINGS_READERS["torch"],),
     contents=_contents,
 )

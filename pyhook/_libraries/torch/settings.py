@@ -1,6 +1,6 @@
 """torch's thread-wide and process-wide settings that change what an operation does.
 
-`_core.torch_mode()` reads them natively, and calls `describe` once for each combination.
+`current()` reads them in C++, and calls `describe` once for each combination.
 """
 
 import ctypes
@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from types import SimpleNamespace
 
 import torch
 from torch.autograd import forward_ad
@@ -16,9 +17,9 @@ from torch.autograd import forward_ad
 from pyhook import _core
 from pyhook import guards as g
 from pyhook._errors import Refusal
-from pyhook._libraries.torch.layout import exported, words
+from pyhook._libraries.torch.offsets import NATIVE, exported, words
 from pyhook.guards._lookups import CallExpr, ObjectExpr, OwnAttributeExpr
-from pyhook.guards._settings import SettingsGuard
+from pyhook.guards._settings import DESCRIBED, SettingsGuard
 
 # While one of these is true, something must see each operation as it happens.
 INTERCEPTING: dict[Callable[[], object], str] = {
@@ -69,7 +70,7 @@ def _table() -> Iterator[tuple[str, Callable[[], object], object]]:
     for name in ("cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic", "miopen.immediate",
                  "mkldnn.enabled", "mkldnn.deterministic", "nnpack.enabled"):  # fmt: skip
         yield f"backends.{name}", getattr(c, f"_get_{name.replace('.', '_')}"), "enabled" in name
-    for getter, usual in (  # these have no public getter
+    for getter, usual in (  # These have no public getter.
         (c._get_sdp_priority_order, [1, 2, 0, 3, 4]),
         (c._get_overrideable_sdp_enabled, True),
         (c._get_fa3_sdp_enabled, False),
@@ -85,7 +86,7 @@ def _table() -> Iterator[tuple[str, Callable[[], object], object]]:
     yield "backends.cudnn.depthwise_kernel", c._get_cudnn_depthwise_kernel, "auto"
     yield "backends.mkldnn.allow_tf32", c._get_onednn_allow_tf32, None
     # The rest depend on the machine.
-    yield "get_num_threads()", torch.get_num_threads, None  # a kernel has one accumulator for each
+    yield "get_num_threads()", torch.get_num_threads, None  # This changes the order of a sum.
     yield "backends.quantized.engine", c._get_qengine, None
     for kind in ("blas", "linalg", "rocm_fa"):
         getter = getattr(c, f"_get_{kind}_preferred_backend")
@@ -108,31 +109,27 @@ _SETTINGS: dict[str, tuple[Callable[[], object], str]] = {
     **{f"torch.{name}": (getter, str(usual)) for name, getter, usual in _table()},
 }
 
-# In the order of the fields in src/tensors/torch_modes.cpp.
-_SYMBOLS = (
-    ("libc10", "_ZN3c108GradMode10is_enabledEv"),
-    ("libc10", "_ZN3c1013InferenceMode10is_enabledEv"),
-    ("libc10", "_ZN3c1031get_default_dtype_as_scalartypeEv"),
-    ("libtorch_python", "_ZN5torch7tensors24get_default_dispatch_keyEv"),
-    ("libc10", "_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv"),
-    ("libtorch_cpu", "_ZN2at4impl22PythonTorchFunctionTLS9stack_lenEv"),
-    ("libtorch_cpu", "_ZN2at4impl22PythonTorchFunctionTLS18get_disabled_stateEv"),
-    ("libtorch_cpu", "_ZN2at15get_num_threadsEv"),
-    ("libtorch_cpu", "_ZN2at8autocast18get_autocast_dtypeEN3c1010DeviceTypeE"),
-    ("libtorch_cpu", "_ZN2at8autocast25is_autocast_cache_enabledEv"),
-    ("libtorch_cpu", "_ZN5torch8autograd11AnomalyMode8_enabledE"),
-)
+# src/tensors/torch.cpp reads each address by this name.
+_SYMBOLS = {
+    "grad": ("libc10", "_ZN3c108GradMode10is_enabledEv"),
+    "inference": ("libc10", "_ZN3c1013InferenceMode10is_enabledEv"),
+    "default_dtype": ("libc10", "_ZN3c1031get_default_dtype_as_scalartypeEv"),
+    "default_backend": ("libtorch_python", "_ZN5torch7tensors24get_default_dispatch_keyEv"),
+    "dispatch_modes": ("libc10", "_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv"),
+    "function_modes": ("libtorch_cpu", "_ZN2at4impl22PythonTorchFunctionTLS9stack_lenEv"),
+    "function_state": ("libtorch_cpu", "_ZN2at4impl22PythonTorchFunctionTLS18get_disabled_stateEv"),
+    "threads": ("libtorch_cpu", "_ZN2at15get_num_threadsEv"),
+    "autocast_dtype": ("libtorch_cpu", "_ZN2at8autocast18get_autocast_dtypeEN3c1010DeviceTypeE"),
+    "autocast_cache": ("libtorch_cpu", "_ZN2at8autocast25is_autocast_cache_enabledEv"),
+    "anomaly": ("libtorch_cpu", "_ZN5torch8autograd11AnomalyMode8_enabledE"),
+}
 _CONTEXT = "_ZN2at13globalContextEv"
-_FLAG_BYTES, _PRECISION_COUNT = 128, 9
-
-described: dict[object, dict[str, str]] = {}
-"""The settings that each description stands for."""
 
 
 def _text(getter: Callable[[], object]) -> str:
     try:
         return str(getter())
-    except RuntimeError:  # torch's older getter of precision, once the newer setters disagree
+    except RuntimeError:  # The older precision getter raises once the newer setters disagree.
         return "undefined"
 
 
@@ -142,21 +139,21 @@ def settings() -> dict[str, str]:
 
 
 def describe() -> str:
-    """The settings that are not as usual. In any process, other settings give other words."""
+    """Lists the unusual settings. Different settings never get the same text, in any process."""
     now = settings()
     unusual = [f"{name} = {value}" for name, value in now.items() if value != _SETTINGS[name][1]]
     description = sys.intern(", ".join(unusual))
-    described.setdefault(description, now)
+    DESCRIBED["torch"].setdefault(description, now)
     return description
 
 
-current = _core.torch_mode
+current = _core.SETTINGS_READERS["torch"]
 
 
 def guards() -> list[g.GuardNode]:
     level = OwnAttributeExpr(ObjectExpr(forward_ad, forward_ad.__name__), "_current_level")
     nodes = [
-        g.GuardNode(SettingsGuard(current(), described), [CallExpr(current, label="torch's mode")]),
+        g.GuardNode(SettingsGuard("torch"), [CallExpr(current, label="torch's mode")]),
         g.GuardNode(g.ValueMatchGuard(forward_ad._current_level), [level]),
     ]
     for query, reason in INTERCEPTING.items():
@@ -167,7 +164,7 @@ def guards() -> list[g.GuardNode]:
     return nodes
 
 
-def _context_fields() -> tuple[int, ...]:
+def _context_fields() -> dict[str, object]:
     """The addresses of at::Context's flags, and of each value in its hash map of precisions.
 
     Some forty getters would cost more than the rest of a hit. The fields are found by contents.
@@ -175,24 +172,25 @@ def _context_fields() -> tuple[int, ...]:
     context = ctypes.CFUNCTYPE(ctypes.c_void_p)(exported("libtorch_cpu", _CONTEXT))()
     order = torch._C._get_sdp_priority_order()
     pattern = bytes((ctypes.c_int32 * len(order))(*order))
-    flags = context + ctypes.string_at(context, 1280).index(pattern) - 8  # it follows six bools
+    flags = context + ctypes.string_at(context, 1280).index(pattern) - 8  # Six bools come first.
     # libstdc++'s map has 7 words, of which the third is the first node and the fourth the count.
-    for at in range(flags + _FLAG_BYTES - 56, flags + _FLAG_BYTES - 24, 8):
+    for at in range(flags + NATIVE.flag_bytes - 56, flags + NATIVE.flag_bytes - 24, 8):
         _, buckets, node, count = words(at, 4)
-        if count == _PRECISION_COUNT and count <= buckets < 100:
+        if count == NATIVE.precision_count and count <= buckets < 100:
             values = []
             for _ in range(count):
                 values.append(node + 16)  # after the link and the key
                 (node,) = words(node, 1)
-            return flags, *values
+            return {"flags": flags, "precisions": tuple(values)}
     raise ValueError("at::Context has another layout")
 
 
-def addresses() -> tuple[int, ...] | None:
-    """Of torch's own getters and fields, or None if this build lacks one."""
+def addresses() -> SimpleNamespace | None:
+    """The addresses of torch's own getters and fields, or None if this build lacks one."""
     try:
         thread_keys()
-        return *(exported(*symbol) for symbol in _SYMBOLS), *_context_fields()
+        getters = {name: exported(*symbol) for name, symbol in _SYMBOLS.items()}
+        return SimpleNamespace(**getters, **_context_fields())
     except (OSError, ValueError):
         return None
 

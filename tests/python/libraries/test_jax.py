@@ -10,9 +10,9 @@ import pytest
 from jax_checks import accelerated, assert_same, hit, sample
 
 import pyhook
-from pyhook import _core
 from pyhook import guards as g
 from pyhook._libraries.jax.view import describe
+from pyhook.guards._views import view_of
 
 NO_DATA = g.IsNotDenseTensorHoldAllocationMatchGuard()
 
@@ -136,9 +136,13 @@ def test_reader_agrees_with_jax_beyond_the_size_of_its_table():
     for array in arrays[::7]:
         array.delete()
     for array in [*arrays, *arrays[::-1]]:
-        view = _core.view_tensor(array)
+        view = view_of(array)
         assert view == describe(array)
-        assert (view[1], view[5], view[6]) == (not array.is_deleted(), array.dtype, array.shape)
+        assert (view.allocated, view.dtype, view.shape) == (
+            not array.is_deleted(),
+            array.dtype,
+            array.shape,
+        )
 
 
 def test_guard_keeps_no_array_alive():

@@ -12,10 +12,10 @@ from paddle.jit.sot.infer_meta import DistInfo
 from paddle_checks import lazy_linear, tensor
 
 import pyhook
-from pyhook import _core
 from pyhook import guards as g
-from pyhook._libraries.paddle import layout as paddle_layout
+from pyhook._libraries.paddle import offsets as paddle_layout
 from pyhook._libraries.paddle.view import describe
+from pyhook.guards._views import view_of
 
 
 def cleared(method):
@@ -125,7 +125,7 @@ def test_layout_is_recognised_and_a_wrong_one_is_not(monkeypatch):
     assert layout is not None
     for field in layout._fields[1:]:
         wrong = layout._replace(**{field: getattr(layout, field) - 8})  # never past the end
-        monkeypatch.setattr(paddle_layout, "Layout", wrong_layout(wrong))
+        monkeypatch.setattr(paddle_layout, "Offsets", wrong_layout(wrong))
         assert paddle_layout.find() is None, field
 
 
@@ -137,7 +137,7 @@ def wrong_layout(layout):
 def test_reading_from_memory_agrees_with_python(state):
     value = STATES[state]()
     for _ in range(2):  # the first read of a dtype goes through Python
-        assert _core.view_tensor(value) == describe(value)
+        assert view_of(value) == describe(value)
 
 
 def test_a_size_of_zero_is_no_wildcard():

@@ -13,11 +13,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pyhook import _core
 from pyhook import guards as g
-from pyhook._libraries.torch import layout as torch_layout
+from pyhook._libraries.torch import offsets as torch_layout
 from pyhook._libraries.torch import settings as torch_modes
 from pyhook._libraries.torch.view import describe
+from pyhook.guards._views import view_of
 
 
 class Tagged(torch.Tensor):
@@ -147,7 +147,7 @@ def test_native_reads_agree_with_torchs_own_answers():
             tensor.requires_grad = tensor.is_floating_point() and rng.random() < 0.5
             tensor = tensor.permute(rng.sample(range(len(shape)), len(shape)))
         tensor = tensor.conj() if rng.random() < 0.5 else tensor
-        assert _core.view_tensor(tensor) == describe(tensor)
+        assert view_of(tensor) == describe(tensor)
 
 
 def test_native_mode_agrees_with_torchs_own_answers():
@@ -159,7 +159,7 @@ def test_native_mode_agrees_with_torchs_own_answers():
     seen = []
 
     def note(x=None):
-        seen.append((_core.torch_mode(), torch_modes.describe()))
+        seen.append((torch_modes.current(), torch_modes.describe()))
         return x
 
     note()
@@ -235,9 +235,9 @@ def _changed_settings():
 
 
 def test_native_mode_follows_each_setting():
-    usual, before = _core.torch_mode(), torch_modes.settings()
+    usual, before = torch_modes.current(), torch_modes.settings()
     for name, change in _changed_settings():
         with change:
-            assert usual != _core.torch_mode() == torch_modes.describe(), name
+            assert usual != torch_modes.current() == torch_modes.describe(), name
             assert name in str(torch_modes.settings().items() - before.items())
-        assert _core.torch_mode() == usual, name
+        assert torch_modes.current() == usual, name

@@ -1,6 +1,6 @@
-"""How `ValueMatchGuard` compares what is no built-in scalar or container.
+"""How `ValueMatchGuard` compares objects other than built-in scalars and containers.
 
-`==` will not do: it calls 1 and 1.0 equal, and the object that it would need may change.
+It cannot use `==`, which finds 1 and 1.0 equal, and needs the original object, which may change.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyhook import _core
+from pyhook.guards._views import view_of
 
 _BY_IDENTITY = (
     type,
@@ -44,19 +45,19 @@ def projection_for(value: Any) -> Callable[[Any], object] | None:
         return None
     if cls.__module__ == "numpy.dtypes" and value.isbuiltin:
         return None
-    if _core.view_tensor(value) is not None and not hasattr(cls, "__array_finalize__"):
+    if view_of(value) is not None and not hasattr(cls, "__array_finalize__"):
         return _tensor_state
     try:
         _reduced(value)
     except Exception as error:
-        if cls.__hash__ is not None:  # then it promises not to change
+        if cls.__hash__ is not None:  # A hashable object is meant not to change.
             return None
         raise TypeError(f"value: cannot take a snapshot of a {cls.__name__}: {error}") from error
     return _reduced
 
 
 def _tensor_state(tensor: Any) -> object:
-    return _core.view_tensor(tensor), tensor.tolist()
+    return tuple(view_of(tensor) or ()), tensor.tolist()
 
 
 def _reduced(value: Any) -> object:
