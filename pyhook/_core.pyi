@@ -26,7 +26,7 @@ class Counters:
     hits: int
     misses: int
     fallbacks: int
-    # The fallbacks that a site is not told of one by one, besides those of entries.
+    # These count the fallbacks that run no Python code of ours and belong to no entry.
     debugged: int
     too_deep: int
     unasked: int

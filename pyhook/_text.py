@@ -1,7 +1,5 @@
 """Small pieces of wording that the log, `explain` and the reports share."""
 
-from __future__ import annotations
-
 import os
 
 LONGEST_REASON = 2000
@@ -10,7 +8,7 @@ Where = tuple[str, int]  # a file and a line
 
 
 def one_line(text: str, longest: int = LONGEST_REASON) -> str:
-    """Text that can neither forge a log line nor steer a terminal."""
+    """Shortens the text and escapes control characters, so it is safe in a log or a terminal."""
     if len(text) > longest:
         text = f"{text[:longest]}..."
     if text.isprintable():

@@ -1,14 +1,11 @@
 """For your own tests: fail when a block compiles or falls back more than it should."""
 
-from __future__ import annotations
-
-from collections import Counter
 from contextlib import AbstractContextManager
 
 from pyhook import _core
 from pyhook._diagnostics.events import Event
 from pyhook._diagnostics.explanation import recent_line
-from pyhook._diagnostics.journal import Journal, listeners, settle_all
+from pyhook._diagnostics.journal import Journal, flush_all, listeners
 from pyhook._diagnostics.tally import Tally
 from pyhook._dispatch.stats import reports_of
 from pyhook._errors import type_name
@@ -50,18 +47,18 @@ class _Block:
         self._tally = Tally()
 
     def __enter__(self) -> None:
-        _core.call_under(None, settle_all)
+        _core.call_under(None, flush_all)
         self._tally = Tally()
         listeners.append(self._note)
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        __tracebackhide__ = True  # pytest then points at the block
+        __tracebackhide__ = True  # This makes pytest point at the user's block.
         try:
-            _core.call_under(None, settle_all)
+            _core.call_under(None, flush_all)
         finally:
             listeners.remove(self._note)
-        if error is None and (complaint := _core.call_under(None, self._complaint)):
-            raise AssertionError(complaint)
+        if error is None and (text := _core.call_under(None, self._failure_text)):
+            raise AssertionError(text)
 
     def _note(self, journal: Journal, event: Event) -> None:
         if event.event not in _PLURALS or event.kind == "trial":
@@ -71,11 +68,11 @@ class _Block:
         ):
             self._tally.add(event)
 
-    def _complaint(self) -> str:
+    def _failure_text(self) -> str:
         excesses = [
             f"{counted(count, event, _PLURALS[event])} (at most {limit:,} allowed)"
             for event, limit in self._limits.items()
-            if (count := Counter(self._tally.kinds(event)).total()) > limit
+            if (count := self._tally.kinds(event).total()) > limit
         ]
         if not excesses:
             return ""

@@ -1,5 +1,5 @@
-"""The commands, one a file, and what they need to read and draw a trace."""
+"""The commands, each in its own file, and what they need to read and draw a trace."""
 
 
 class CommandError(Exception):
-    """Its text is all that the user is told."""
+    """An error that the user sees as one line, without a traceback."""

@@ -1,7 +1,5 @@
 """A trace in Chrome's Trace Event format, which Perfetto opens."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from typing import IO, Any

@@ -1,7 +1,5 @@
 """A summary as one HTML page, with no script and nothing to fetch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -10,12 +8,12 @@ from importlib.resources import files
 
 from pyhook._cli.summary import Function, Reason, Summary
 from pyhook._cli.table import HEADINGS, NOTHING, cells
-from pyhook._text import Where, counted, duration, one_line, place
+from pyhook._diagnostics.trace_file import find_definition
+from pyhook._text import counted, duration, one_line, place
 
 _MOST_ROWS = 500
 _MOST_LANES = 20
 _MOST_REASONS = 100
-_MOST_DEFINITION_LINES = 8
 _TRACKS = {"hit": "hits", "miss": "misses", "fallback": "fallbacks"}
 _TRACK_HEIGHT = 14
 _LANE_HEIGHT = _TRACK_HEIGHT * (len(_TRACKS) + 1)
@@ -151,7 +149,7 @@ def _reason(reason: Reason, summary: Summary) -> Iterator[str]:
     if reason.remedy:
         yield f"<p>To stop this, {reason.remedy}.</p>"
     quoted = [
-        ("defined", _definition(function.where, summary)),
+        ("defined", find_definition(function.where, lambda at: summary.sources.get(at, ""))),
         ("read", example.read_at),
         ("called", example.caller),
     ]
@@ -161,15 +159,3 @@ def _reason(reason: Reason, summary: Summary) -> Iterator[str]:
             text = summary.sources.get(where, "").strip()
             yield f"<span>{verb} at {escape(place(where))}</span><code>{escape(text)}</code>"
     yield "</div></li>"
-
-
-def _definition(where: Where, summary: Summary) -> Where:
-    """The line with the `def`, which may be below the decorators."""
-    file, first = where
-    for line in range(first, first + _MOST_DEFINITION_LINES):
-        text = summary.sources.get((file, line), "").lstrip()
-        if text.startswith(("def ", "async def ")):
-            return file, line
-        if not text or (line == first and not text.startswith("@")):
-            break
-    return where

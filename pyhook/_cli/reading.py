@@ -1,20 +1,18 @@
-"""Reads a trace a line at a time, and trusts nothing in it."""
-
-from __future__ import annotations
+"""Reads a trace a line at a time, and validates every field."""
 
 import json
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, get_args
 
 from pyhook._cli import CommandError
-from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION
+from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, EventName
 from pyhook._text import Where
 
 LONGEST_LINE = 1 << 20  # characters
 _MOST_LINES_NAMED = 5
 _LARGEST = 1 << 63
 _LATEST = 1e11  # seconds, which is the year 5138
-_EVENTS = {"hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"}
+_EVENTS = set(get_args(EventName))
 
 
 class Record(NamedTuple):
@@ -33,11 +31,7 @@ class Record(NamedTuple):
     seconds: float = 0.0
     caller: Where | None = None
     expression: str = ""  # of the first difference
-    read_at: Where | None = None  # likewise
-
-
-class _Damaged(Exception):
-    pass
+    read_at: Where | None = None  # where that expression was read
 
 
 class Reader:
@@ -72,7 +66,7 @@ class Reader:
             number += 1
             try:
                 record = self._parse(line)
-            except (_Damaged, ValueError, LookupError, TypeError, RecursionError):
+            except (ValueError, LookupError, TypeError, RecursionError):
                 if line.isspace():
                     continue
                 if not has_begun and not line.startswith(f'{{"format":"{TRACE_FORMAT}"'):
@@ -100,6 +94,7 @@ class Reader:
             self._damaged.append(number)
 
     def _parse(self, line: str) -> Record:
+        """Raises for a damaged line. `_records` lists the exceptions, and shows none of them."""
         fields = json.loads(line)
         version = _integer(fields["version"])
         if version > TRACE_VERSION and (fields.get("format") == TRACE_FORMAT or "event" in fields):
@@ -109,14 +104,14 @@ class Reader:
             )
         event, time, pid = fields["event"], _seconds(fields["time"]), _integer(fields["pid"])
         if version != TRACE_VERSION:
-            raise _Damaged
+            raise ValueError
         if event == "start" and fields["format"] == TRACE_FORMAT:
             return Record(event, time, pid, _text(fields["program"]))
         file, number = _text(fields["file"]), _integer(fields["line"])
         if event == "source":
             return Record(event, time, pid, _text(fields["text"]), file, number)
         if event not in _EVENTS:
-            raise _Damaged
+            raise ValueError
         first = differences[0] if (differences := fields.get("differences")) else None
         return Record(
             event,
@@ -138,19 +133,19 @@ class Reader:
 
 def _text(value: object) -> str:
     if type(value) is not str:
-        raise _Damaged
+        raise ValueError
     return value
 
 
 def _integer(value: object) -> int:
     if type(value) is not int or not 0 <= value < _LARGEST:
-        raise _Damaged
+        raise ValueError
     return value
 
 
 def _seconds(value: Any) -> float:
     if type(value) is bool or not 0 <= value < _LATEST:
-        raise _Damaged
+        raise ValueError
     return float(value)
 
 

@@ -1,7 +1,5 @@
 """`pyhook report`."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shutil

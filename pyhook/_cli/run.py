@@ -1,6 +1,4 @@
-"""`pyhook run`. The program gets a process of its own, so it cannot tell, and may even crash."""
-
-from __future__ import annotations
+"""`pyhook run`. The program runs in its own process, so even a crash leaves a report."""
 
 import argparse
 import os
@@ -44,16 +42,16 @@ def run(options: argparse.Namespace) -> int:
         try:
             reader = Reader(path)
             print("", table(Summary(reader)), *reader.warnings(), sep="\n", file=sys.stderr)
-        except CommandError as error:  # the program's exit code still stands
+        except CommandError as error:  # The program's exit code is still the one to return.
             print(f"pyhook: {error}", file=sys.stderr)
-    return status if status >= 0 else _die_likewise(-status)
+    return status if status >= 0 else _exit_by_signal(-status)
 
 
 def _start_afresh(path: str) -> None:
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise OSError("it is not a regular file")
-        TraceFile(path).begin()  # which refuses a file that is no trace
+        TraceFile(path).begin()  # This raises if the file is not a trace.
         os.truncate(path, 0)
         TraceFile(path).begin()
     except OSError as error:
@@ -69,7 +67,8 @@ def _run_traced(arguments: list[str], path: str) -> int:
     )
 
     def pass_on(number: int, _: FrameType | None) -> None:
-        if number not in _FROM_KEYBOARD or not _is_in_foreground():  # or it has had its own
+        # The terminal sends a keyboard signal to the program too, if we are in the foreground.
+        if number not in _FROM_KEYBOARD or not _is_in_foreground():
             process.send_signal(number)
 
     handlers = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
@@ -81,7 +80,7 @@ def _run_traced(arguments: list[str], path: str) -> int:
 
 
 def _interpreter_options() -> list[str]:
-    """The `-u` of `python -u -m pyhook run`."""
+    """The options given to Python itself, such as the `-u` in `python -u -m pyhook run`."""
     before = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
     return before[:-2] if before[-2:] == ["-m", "pyhook"] else []
 
@@ -94,8 +93,8 @@ def _is_in_foreground() -> bool:
         return False
 
 
-def _die_likewise(number: int) -> int:
-    """By the signal that ended the program, but with no second core dump."""
+def _exit_by_signal(number: int) -> int:
+    """Ends this process by the signal that ended the program, with no second core dump."""
     sys.stderr.flush()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if number != signal.SIGKILL:

@@ -15,7 +15,7 @@ MOST_REASONS = 10_000
 _MOST_SOURCES = 50_000
 _MOST_ADVICE = 200
 _MOST_PENDING = 10_000
-# These are the price of compiling at all.
+# Every compiled function has events of these kinds, so they rank last.
 _EXPECTED = ("no_entry", "trial")
 
 
@@ -40,7 +40,7 @@ class Reason:
         return advice.for_fallback(example.kind)
 
     def rank(self) -> tuple[bool, int, bool, float]:
-        """Of equals, a fallback goes first, as it says why the miss before it was in vain."""
+        """In a tie a fallback ranks above a miss, since it says why the miss compiled nothing."""
         return (
             self.example.kind in _EXPECTED,
             -self.count,
@@ -82,15 +82,9 @@ class Summary:
                 self._add(record)
 
     def functions(self) -> list[Function]:
-        """Those that went wrong most often first."""
-        return sorted(
-            (
-                each
-                for each in self._functions.values()
-                if each.hits or each.misses or each.fallbacks
-            ),
-            key=lambda each: (-each.misses - each.fallbacks, -each.hits, each.title),
-        )
+        """The functions that were called. Those with the most misses and fallbacks come first."""
+        called = [f for f in self._functions.values() if f.hits or f.misses or f.fallbacks]
+        return sorted(called, key=lambda f: (-f.misses - f.fallbacks, -f.hits, f.title))
 
     def reasons(self) -> list[Reason]:
         found = (reason for each in self._functions.values() for reason in each.reasons.values())

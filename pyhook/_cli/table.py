@@ -1,7 +1,5 @@
 """A summary as a table for the terminal."""
 
-from __future__ import annotations
-
 from pyhook._cli.summary import Function, Summary
 from pyhook._text import duration, one_line
 

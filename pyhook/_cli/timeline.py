@@ -1,7 +1,5 @@
 """Calls over time, in bins that widen as the trace goes on."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import Counter

@@ -1,11 +1,9 @@
 """What to do about each kind of miss and fallback."""
 
-from __future__ import annotations
-
 from pyhook.guards._differences import Difference
 
 COMPILES_BEFORE_ADVICE = 8
-_MOST_BLAMED = 256
+_MOST_CAUSES = 256
 
 _FOR_MISSES = {
     "type": "convert it to one type before the call",
@@ -44,10 +42,8 @@ def for_fallback(kind: str) -> str:
     return _FOR_FALLBACKS.get(kind, "")
 
 
-class Blame:
+class RecompileCauses:
     """How many compiles of one function each expression has caused."""
-
-    __slots__ = ("_compiles",)
 
     def __init__(self) -> None:
         self._compiles: dict[str, int] = {}
@@ -55,20 +51,20 @@ class Blame:
     def compiled(
         self, cause: tuple[Difference, ...], *, is_per_object: bool
     ) -> tuple[str, Difference] | None:
-        """A warning, the one time that an expression has caused too many."""
+        """Counts a compile. Gives a warning when an expression first has caused too many."""
         # Each object of a class is meant to get entries of its own.
         if is_per_object and any(each.expression in ("self", "cls") for each in cause):
             return None
-        culprits = []
+        frequent = []
         for each in {each.expression: each for each in cause}.values():
-            if each.expression in self._compiles or len(self._compiles) < _MOST_BLAMED:
+            if each.expression in self._compiles or len(self._compiles) < _MOST_CAUSES:
                 self._compiles[each.expression] = self._count(each) + 1
                 if self._count(each) == COMPILES_BEFORE_ADVICE:
-                    culprits.append(each)
-        if not culprits:
+                    frequent.append(each)
+        if not frequent:
             return None
         text = f"was recompiled {COMPILES_BEFORE_ADVICE} times for one guard"
-        return f"{text}: {_with_remedy(culprits[0])}", culprits[0]
+        return f"{text}: {_with_remedy(frequent[0])}", frequent[0]
 
     def at_limit(self, limit: int, miss: tuple[Difference, ...]) -> tuple[str, Difference | None]:
         text = f"reached max_entries={limit}, so calls that miss now run in the interpreter"

@@ -1,19 +1,19 @@
-"""The counters that the core keeps for a cache, and the calls that only they have seen."""
+"""The counters that the core keeps for a cache, and the events that they stand for."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pyhook import _core
-from pyhook._diagnostics.events import What
+from pyhook._diagnostics.events import EventName
 
 AT_LIMIT = "its entries are at their limit"
 DEBUGGER = "a debugger is tracing"
 _TOO_DEEP = "the stack is too deep to compile"
 
 # The events, kinds and reasons that each counter stands for.
-_MEANINGS: dict[str, tuple[tuple[What, str, str], ...]] = {
+_MEANINGS: dict[str, tuple[tuple[EventName, str, str], ...]] = {
     "hits": (("hit", "hit", ""),),
     "debugged": (("fallback", "debugger", DEBUGGER),),
     "too_deep": (("miss", "stack_depth", _TOO_DEEP), ("fallback", "stack_depth", _TOO_DEEP)),
@@ -32,21 +32,21 @@ class Stats(NamedTuple):
     entries: int = 0  # held now
 
     @classmethod
-    def total(cls, parts: Iterable[Stats]) -> Stats:
+    def total(cls, parts: Iterable[Self]) -> Self:
         return cls(*map(sum, zip(*parts, strict=True)))
 
 
 class Unreported:
-    """Tells of each counted call once."""
+    """Remembers how far the counters have been reported, so that each call is reported once."""
 
     def __init__(self) -> None:
         self._reported = dict.fromkeys(_MEANINGS, 0)
 
-    def take(self, cache: _core.Box) -> Iterator[tuple[What, str, str, int]]:
+    def take(self, cache: _core.Box) -> Iterator[tuple[EventName, str, str, int]]:
         counters, reported = _core.cache_counters(cache), self._reported
         for name, meanings in _MEANINGS.items():
             total = getattr(counters, name)
-            # No call comes between the read and the write, so no other thread does.
+            # Threads switch only at calls, and none comes between this read and the write.
             if total > reported[name]:
                 calls, reported[name] = total - reported[name], total
                 for meaning in meanings:

@@ -19,7 +19,7 @@ class EntryStats:
         # These two say why calls that match it are interpreted, when they are.
         self.kind = "trial"
         self.reason = "the interpreter was being timed against the compiled code"
-        self.reported = 0  # of those calls
+        self.reported = 0  # how many of those calls have become events
         self.trial_ns: tuple[int, int] | None = None  # the best times: compiled, interpreted
 
     def trial_text(self) -> str:

@@ -1,7 +1,5 @@
 """What can happen to a function. docs/trace-format.md lists the kinds of each event."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from pyhook._text import Where, title
@@ -9,10 +7,10 @@ from pyhook.guards._differences import Difference
 
 TRACE_FORMAT, TRACE_VERSION = "pyhook-trace", 1
 TRACE_VARIABLE = "PYHOOK_TRACE"
-# The traces of the processes above this one, a path a line.
+# This lists the traces that parent processes have open, one path on each line.
 INHERITED_VARIABLE = "_PYHOOK_INHERITED_TRACES"
 
-What = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
+EventName = Literal["hit", "miss", "compile", "refusal", "fallback", "trial", "drop", "advice"]
 
 _MOST_DIFFERENCES_SAID = 10
 _VERBS = {
@@ -39,7 +37,7 @@ class Event(NamedTuple):
     function: str
     file: str
     line: int
-    event: What
+    event: EventName
     kind: str
     reason: str
     times: int = 1

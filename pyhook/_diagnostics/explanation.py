@@ -55,7 +55,7 @@ class Explanation:
     stats: Stats
     compile_seconds: float
     saved_seconds: float | None  # estimated from the trials; None if there was none
-    misses: dict[str, int]  # these four count by kind
+    misses: dict[str, int]  # These four count events by kind.
     fallbacks: dict[str, int]
     refusals: dict[str, int]
     drops: dict[str, int]
@@ -179,7 +179,7 @@ def _totals(roots: list[Report]) -> dict[str, Any]:
     reports = [each for root in roots for each in root.with_children()]
     journals = [report.journal for report in reports]
     for journal in journals:
-        journal.settle()
+        journal.flush()
     stats = Stats.total(report.stats for report in reports)
     entries = [entry for journal in journals for entry in list(journal.entries.values())]
     saved = [*(each.seconds_saved for each in journals), *map(EntryStats.seconds_saved, entries)]
@@ -190,7 +190,7 @@ def _totals(roots: list[Report]) -> dict[str, Any]:
         "saved_seconds": sum(known) if known else None,
     }
     for event, name in _LISTED.items():
-        kinds = sum((Counter(journal.tally.kinds(event)) for journal in journals), Counter[str]())
+        kinds = sum((journal.tally.kinds(event) for journal in journals), Counter[str]())
         # The rest are calls that are under way, or were cut short before their reason was known.
         kinds["other"] += getattr(stats, name, 0) - kinds.total()
         totals[name] = dict((+kinds).most_common())
@@ -199,10 +199,10 @@ def _totals(roots: list[Report]) -> dict[str, Any]:
 
 def _summarise(entry: EntryStats) -> EntrySummary:
     state = _core.entry_state(entry.native)
-    standing = "slower" if state.is_interpreted else "on trial" if state.is_on_trial else "compiled"
+    status = "slower" if state.is_interpreted else "on trial" if state.is_on_trial else "compiled"
     return EntrySummary(
         entry.number,
-        standing if entry.origin == "compiled" else entry.origin,
+        status if entry.origin == "compiled" else entry.origin,
         entry.reason if state.is_interpreted else "",
         state.hits,
         state.fallbacks,

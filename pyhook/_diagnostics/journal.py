@@ -1,7 +1,7 @@
 """What has happened to one function.
 
-Its site reports to it from any thread, from weakref callbacks and from within its own reports.
-It holds text and numbers, and nothing of the program's that the cache does not hold.
+Its methods may be called from any thread, from weakref callbacks, and from within one another.
+It keeps no object of the program's alive that the cache does not.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyhook import _core
 from pyhook._call import Call
 from pyhook._diagnostics import counters, log
-from pyhook._diagnostics.advice import Blame
+from pyhook._diagnostics.advice import RecompileCauses
 from pyhook._diagnostics.entry_stats import EntryStats
-from pyhook._diagnostics.events import Event, Function, What, listed
-from pyhook._diagnostics.log import harmless
+from pyhook._diagnostics.events import Event, EventName, Function, listed
+from pyhook._diagnostics.log import never_raises
 from pyhook._diagnostics.status import Compiling
 from pyhook._diagnostics.tally import Tally
 from pyhook._errors import type_name
@@ -29,22 +29,22 @@ from pyhook.guards._differences import Difference
 from pyhook.guards._nodes import Check
 from pyhook.guards._show import show
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It is imported at the first recompile, to keep `import pyhook` quick.
     from pyhook._diagnostics.comparing import Comparer
 
 _MOST_WARNINGS = 256
 _MOST_ADVICE = 8
 
-# Open traces, and blocks under `pyhook.testing`.
+# Open traces and the blocks of `pyhook.testing` add themselves here.
 listeners: list[Callable[[Journal, Event], None]] = []
 _journals: WeakRegistry[Journal] = WeakRegistry()
 _libraries_missed: set[str] = set()
 
 
-def settle_all() -> None:
+def flush_all() -> None:
     """Tells the listeners of all calls that the core has counted so far."""
     for journal in _journals:
-        journal.settle()
+        journal.flush()
 
 
 class Report(NamedTuple):
@@ -76,7 +76,7 @@ class Journal:
         self._last_miss: tuple[Difference, ...] = ()
         self._cause: tuple[Difference, ...] = ()  # of the compile that is running
         self._freed: Difference | None = None
-        self._blame = Blame()
+        self._causes = RecompileCauses()
         self._warned: set[str] = set()
         self._is_idle = True  # The counters may still be those from before a reset.
         # These go last, since freeing an entry can run any code.
@@ -85,7 +85,7 @@ class Journal:
 
     def __del__(self, listeners: list[Any] = listeners) -> None:
         if listeners:
-            _core.call_under(None, self.settle)
+            _core.call_under(None, self.flush)
 
     def follow(self, name: str, code: CodeType, cache: _core.Box) -> None:
         self.function, self._cache = Function(name, code.co_filename, code.co_firstlineno), cache
@@ -93,7 +93,7 @@ class Journal:
     def is_watched(self) -> bool:
         return bool(listeners) or log.is_enabled(log.INFO)
 
-    @harmless
+    @never_raises
     def reset(self) -> None:
         try:
             if listeners:
@@ -101,7 +101,7 @@ class Journal:
         finally:
             self._clear()
 
-    @harmless
+    @never_raises
     def missed(self, call: Call, caller: FrameType | None) -> None:
         where = None if caller is None else (caller.f_code.co_filename, caller.f_lineno or 0)
         kind, reason, differences, entry = self._why_missed(call)
@@ -115,26 +115,26 @@ class Journal:
         self._started = compiling.started
         return compiling
 
-    @harmless
+    @never_raises
     def entry_added(self, entry: _core.Box, checks: list[Check], origin: str, took: float) -> None:
         self._entries_made += 1
         self.entries[entry] = EntryStats(entry, checks, origin, self._entries_made, took)
 
-    @harmless
+    @never_raises
     def compiled(self, entry: _core.Box, *, is_per_object: bool) -> None:
         number, seconds = self.entries[entry].number, self.entries[entry].seconds
         reason = f"compiled entry {number} in {duration(seconds)}"
         event = self._event("compile", "compiled", reason, entry=number, seconds=seconds)
         self._record(event, log.INFO)
-        if advice := self._blame.compiled(self._cause, is_per_object=is_per_object):
+        if advice := self._causes.compiled(self._cause, is_per_object=is_per_object):
             self._warn("recompiles", *advice)
 
-    @harmless
+    @never_raises
     def failed(self, kind: str, reason: str) -> None:
         """Compiling failed, and the caller gets a `CompileError`."""
         self._record(self._refusal(kind, one_line(reason), None), log.INFO)
 
-    @harmless
+    @never_raises
     def refused(self, entry: _core.Box | None, kind: str, reason: str, *, warns: bool) -> None:
         """This call is interpreted, and so are those that match `entry`."""
         reason, level = one_line(reason), log.INFO
@@ -152,43 +152,43 @@ class Journal:
         (self._record if entry is None else self._log)(self._event("fallback", kind, reason), level)
 
     def changes_since(self, checks: list[Check], call: Call) -> str:
-        """Why guards fail on the call that they were made for."""
+        """Says why guards fail on the very call that they were made for."""
         try:
             changes = listed(self._compare().differences(checks, call))
         except Exception:
             changes = ""
         return f"state changed while compiling: {changes}".removesuffix(": ")
 
-    @harmless
+    @never_raises
     def fell_back(self, kind: str, reason: str) -> None:
         # The core counts no fallback for a recorded call that raised.
-        what: What = "refusal" if kind == "raised" else "fallback"
+        what: EventName = "refusal" if kind == "raised" else "fallback"
         self._record(self._event(what, kind, one_line(reason)), log.INFO)
 
-    @harmless
+    @never_raises
     def ran_while_recording(self, entry: _core.Box | None) -> None:
         """The call that made this refusal was interpreted before its entry could count it."""
         if entry is not None and entry in self.entries:
             self.entries[entry].reported -= 1
 
-    @harmless
+    @never_raises
     def limit_reached(self, limit: int, *, is_first: bool) -> None:
         self._record(self._event("fallback", "entry_limit", counters.AT_LIMIT), log.INFO)
         if is_first:
-            self._warn("entry_limit", *self._blame.at_limit(limit, self._last_miss))
+            self._warn("entry_limit", *self._causes.at_limit(limit, self._last_miss))
 
-    @harmless
+    @never_raises
     def target_declined(self, entry: _core.Box, fallback: BaseException) -> None:
         parts = [part if type(part) is str else show(part) for part in fallback.args]
         reason = one_line(", ".join(parts)) or "the target raised Fallback"
         number = self.entries[entry].number if entry in self.entries else None
         self._record(self._event("fallback", "target", reason, entry=number), log.INFO)
 
-    @harmless
+    @never_raises
     def trial_ended(self, entry: _core.Box, won: bool, compiled: int, interpreted: int) -> None:
         if (stats := self.entries.get(entry)) is None:
             return
-        self._settle_entry(stats)
+        self._flush_entry(stats)
         stats.trial_ns = compiled, interpreted
         times, verdict = stats.trial_text(), "won" if won else "lost"
         reason = f"trial {verdict} by entry {stats.number}: {times}"
@@ -198,49 +198,49 @@ class Journal:
             stats.kind, stats.reason = "slower", f"the compiled code is slower: {times}"
             self._log(self._event("fallback", stats.kind, stats.reason), log.INFO)
 
-    @harmless
+    @never_raises
     def dropped(self, entry: _core.Box) -> None:
         if (stats := self.entries.pop(entry, None)) is None or sys.is_finalizing():
             return
-        self._settle_entry(stats)
+        self._flush_entry(stats)
         if (saved := stats.seconds_saved()) is not None:
             self.seconds_saved = (self.seconds_saved or 0.0) + saved
         self._freed = freed = self._compare().forget(stats)
         event = self._event("drop", "freed", f"entry {stats.number}: {freed}", entry=stats.number)
         self._record(event._replace(differences=(freed,)), log.INFO)
 
-    @harmless
+    @never_raises
     def debugger_seen(self) -> None:
         self._log(self._event("fallback", "debugger", counters.DEBUGGER), log.INFO)
 
-    @harmless
-    def settle(self) -> None:
+    @never_raises
+    def flush(self) -> None:
         """Turns the calls that the core has counted since the last time into events."""
         if self._cache is None or self._is_idle:
             return
         for what, kind, reason, calls in self._unreported.take(self._cache):
             self._count(what, kind, reason, calls)
         for stats in list(self.entries.values()):
-            self._settle_entry(stats)
+            self._flush_entry(stats)
 
-    def _settle_entry(self, stats: EntryStats) -> None:
+    def _flush_entry(self, stats: EntryStats) -> None:
         total = _core.entry_state(stats.native).fallbacks
         if total > stats.reported:
             calls, stats.reported = total - stats.reported, total
             self._count("fallback", stats.kind, stats.reason, calls, stats.number)
 
     def _count(
-        self, what: What, kind: str, reason: str, calls: int, entry: int | None = None
+        self, what: EventName, kind: str, reason: str, calls: int, entry: int | None = None
     ) -> None:
         event = Event(*self.function, what, kind, reason, times=calls, entry=entry)
         self._record(event, log.SILENT, remember=what != "hit")
 
     def _drop_all(self) -> None:
-        self.settle()
+        self.flush()
         if count := len(self.entries):
             self._count("drop", "reset", f"{counted(count, 'entry', 'entries')}: reset", count)
 
-    def _event(self, what: What, kind: str, reason: str, **details: Any) -> Event:
+    def _event(self, what: EventName, kind: str, reason: str, **details: Any) -> Event:
         self._is_idle = False
         return Event(*self.function, what, kind, reason, **details)
 

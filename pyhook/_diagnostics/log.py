@@ -1,4 +1,4 @@
-"""The `pyhook` logger. `logging` is slow to import, so that waits until somebody could listen."""
+"""The `pyhook` logger. `logging` is slow to import, so it is imported only when needed."""
 
 from __future__ import annotations
 
@@ -19,18 +19,15 @@ _LEVELS = {"debug": DEBUG, "info": INFO, "1": INFO, "warning": WARNING, "error":
 
 F = TypeVar("F", bound=Callable[..., None])
 
-_found: logging.Logger | None = None
 # A handler may itself call a function that misses.
 _threads_logging: set[int] = set()
 
 
+@functools.cache
 def _logger() -> logging.Logger:
-    global _found
-    if _found is None:
-        import logging
+    import logging
 
-        _found = logging.getLogger("pyhook")
-    return _found
+    return logging.getLogger("pyhook")
 
 
 def is_enabled(level: int) -> bool:
@@ -53,8 +50,8 @@ def write(level: int, message: str, where: tuple[str, int] | None = None) -> Non
         _threads_logging.discard(thread)
 
 
-def harmless(function: F) -> F:
-    """A failure to report must not become the program's failure."""
+def never_raises(function: F) -> F:
+    """Logs and swallows an exception, because a failure to report must not stop the program."""
 
     @functools.wraps(function)
     def report(*args: Any, **kwargs: Any) -> None:

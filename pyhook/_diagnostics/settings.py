@@ -1,6 +1,4 @@
-"""Turns on logs and traces. What is slow to import for them waits until it is used."""
-
-from __future__ import annotations
+"""Turns on logs and traces. Their slow imports are put off until they are used."""
 
 import os
 from contextlib import AbstractContextManager
@@ -21,9 +19,9 @@ def trace(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
 
 
 def _trace(path: str) -> AbstractContextManager[None]:
-    from pyhook._diagnostics.tracing import Trace
+    from pyhook._diagnostics.tracing import TraceBlock
 
-    return Trace(path)
+    return TraceBlock(path)
 
 
 def configure_from_environment() -> None:

@@ -19,9 +19,7 @@ _drawing = _thread.RLock()
 
 
 class Compiling:
-    """The time in which one compiler runs."""
-
-    __slots__ = ("_function", "_is_shown", "_terminal", "started")
+    """A `with` block around one compile, which shows the line once PATIENCE has passed."""
 
     def __init__(self, function: tuple[str, str, int]) -> None:
         self._function = function
@@ -61,7 +59,7 @@ def _terminal() -> int | None:
     try:
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             return sys.stderr.fileno()
-    except Exception:  # closed, None, or something that only has `write`
+    except Exception:  # stderr may be closed, None, or an object with only `write`.
         return None
     return None
 

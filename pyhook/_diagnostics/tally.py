@@ -1,6 +1,6 @@
 """Counts of one function's events, and the latest of them, in bounded memory."""
 
-from __future__ import annotations
+from collections import Counter
 
 from pyhook._diagnostics.events import Event
 
@@ -8,8 +8,6 @@ MOST_RECENT = 32
 
 
 class Tally:
-    __slots__ = ("_recent", "counts", "seconds")
-
     def __init__(self) -> None:
         self.counts: dict[tuple[str, str], int] = {}  # by event and kind
         self.seconds = 0.0  # in the compiler
@@ -18,7 +16,7 @@ class Tally:
 
     def add(self, event: Event, *, remember: bool = True) -> None:
         key = event.event, event.kind
-        # No call comes between the read and the write, so no other thread does.
+        # Threads switch only at calls, and `+=` makes none here, so no count is lost.
         self.counts.setdefault(key, 0)
         self.counts[key] += event.times
         self.seconds += event.seconds
@@ -29,10 +27,11 @@ class Tally:
                 for oldest in list(recent)[:-MOST_RECENT]:
                     recent.pop(oldest, None)
 
-    def kinds(self, what: str) -> dict[str, int]:
-        """The commonest first."""
-        counts = sorted(self.counts.copy().items(), key=lambda item: -item[1])
-        return {kind: count for (event, kind), count in counts if event == what}
+    def kinds(self, name: str) -> Counter[str]:
+        """How often each kind of this event has happened."""
+        return Counter(
+            {kind: n for (event, kind), n in self.counts.copy().items() if event == name}
+        )
 
     def recent(self) -> list[Event]:
         return [event._replace(times=times) for event, times in self._recent.copy().values()]

@@ -9,6 +9,7 @@ import stat
 import sys
 import time
 from _thread import get_native_id
+from collections.abc import Callable
 from typing import Any
 
 from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Event
@@ -17,12 +18,25 @@ from pyhook._text import Where, one_line
 _MOST_SOURCES = 10_000
 _MOST_DECORATOR_LINES = 8
 _LONGEST_SOURCE = 300
+_HEADER = {"format": TRACE_FORMAT, "version": TRACE_VERSION}
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
+def find_definition(first: Where, text_at: Callable[[Where], str]) -> Where:
+    """The line with a function's `def`. Its code's first line is that of its first decorator."""
+    file, start = first
+    for line in range(start, start + _MOST_DECORATOR_LINES):
+        text = text_at((file, line)).lstrip()
+        if text.startswith(("def ", "async def ")):
+            return file, line
+        if not text or (line == start and not text.startswith("@")):
+            break
+    return first
+
+
 class TraceFile:
-    """Its methods raise OSError."""
+    """An open trace file. Any of its methods may raise OSError."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -32,14 +46,14 @@ class TraceFile:
             # Without O_NONBLOCK, a pipe that nobody reads would hang the program.
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
             descriptor = os.open(path, flags, 0o666)
-        except ValueError as error:  # a null byte
+        except ValueError as error:  # The path has a null byte.
             raise OSError(str(error)) from None
         self._status = os.fstat(descriptor)
         self._descriptor = descriptor
         os.set_blocking(descriptor, True)
 
     def __del__(self, close: Any = os.close) -> None:
-        """Closes it only now, when no thread can be writing."""
+        """The file is closed only here, because now no thread can be writing to it."""
         if self._descriptor >= 0 and self._is_open():
             close(self._descriptor)
 
@@ -47,12 +61,12 @@ class TraceFile:
         return os.path.samestat(self._status, other._status)
 
     def begin(self) -> None:
-        """Refuses to spoil another kind of file, and ends a line that a crash left unfinished."""
+        """Refuses a file that is not a trace, and ends a line that a crash left unfinished."""
         # Output that is redirected to a file has the program's own lines in it.
         is_output = self.path.startswith(("/dev/", "/proc/"))
         if stat.S_ISREG(self._status.st_mode) and self._status.st_size and not is_output:
             with open(self.path, "rb") as old:
-                first, ours = old.read(100), _encode(_identity())[:-2].encode()
+                first, ours = old.read(100), _encode(_HEADER)[:-2].encode()
                 if not ours.startswith(first[: len(ours)]):
                     raise OSError("it exists and is not a trace")
                 old.seek(-1, os.SEEK_END)
@@ -61,9 +75,10 @@ class TraceFile:
         self.announce()
 
     def announce(self) -> None:
+        """Writes the line that says that this process has started."""
         program = " ".join(sys.orig_argv[1:3])
         python = sys.version.partition(" ")[0]
-        self._write("start", {"python": python, "program": one_line(program, 200)}, _identity())
+        self._write("start", {"python": python, "program": one_line(program, 200)})
 
     def write(self, event: Event) -> None:
         fields: dict[str, Any] = {
@@ -75,7 +90,7 @@ class TraceFile:
             "reason": event.reason,
             "count": event.times,
         }
-        self._quote_definition(event.file, event.line)
+        find_definition((event.file, event.line), self._quote)
         if event.caller is not None:
             fields["caller"] = event.caller
             self._quote(event.caller)
@@ -89,16 +104,8 @@ class TraceFile:
             fields["seconds"] = round(event.seconds, 7)
         self._write(event.event, fields)
 
-    def _quote_definition(self, file: str, first: int) -> None:
-        """A function's first line is its decorator's, so this goes on to the `def`."""
-        for line in range(first, first + _MOST_DECORATOR_LINES):
-            text = self._quote((file, line)).lstrip()
-            is_decorated = line > first or text.startswith("@")
-            if not text or not is_decorated or text.startswith(("def ", "async def ")):
-                return
-
     def _quote(self, where: Where) -> str:
-        """Source goes in the trace, as the file may differ or be absent where it is read."""
+        """Copies a source line into the trace, whose reader may lack the file. Gives it once."""
         if where in self._sources or len(self._sources) >= _MOST_SOURCES:
             return ""
         self._sources.add(where)
@@ -110,17 +117,15 @@ class TraceFile:
             self._write("source", {"file": file, "line": line, "text": text})
         return text
 
-    def _write(
-        self, name: str, fields: dict[str, Any], first: dict[str, Any] | None = None
-    ) -> None:
-        first = first or {"version": TRACE_VERSION}
+    def _write(self, name: str, fields: dict[str, Any]) -> None:
+        first = _HEADER if name == "start" else {"version": TRACE_VERSION}
         record = {**first, "event": name, "time": round(time.time(), 6), "pid": os.getpid()}
         self._append(f"{_encode(record | fields)}\n".encode())
 
     def _append(self, data: bytes) -> None:
         if not self._is_open():
             raise OSError("the program has closed it")
-        while data:  # a short write means a full disk, which the next one reports
+        while data:  # A short write means a full disk, which the next write reports.
             data = data[os.write(self._descriptor, data) :]
 
     def _is_open(self, fstat: Any = os.fstat) -> bool:
@@ -130,7 +135,3 @@ class TraceFile:
         except OSError:
             return False
         return (now.st_dev, now.st_ino) == (self._status.st_dev, self._status.st_ino)
-
-
-def _identity() -> dict[str, Any]:
-    return {"format": TRACE_FORMAT, "version": TRACE_VERSION}

@@ -1,10 +1,8 @@
-"""The traces that are open in this process, and how they follow it into workers.
+"""The traces that are open in this process, and in the workers that it starts.
 
 A hit runs no Python code, so hits are collected from the counters: now and then by a thread,
 and when a trace or the process ends.
 """
-
-from __future__ import annotations
 
 import atexit
 import contextlib
@@ -15,21 +13,23 @@ import time
 from pyhook import _core
 from pyhook._diagnostics import log
 from pyhook._diagnostics.events import INHERITED_VARIABLE, TRACE_VARIABLE, Event
-from pyhook._diagnostics.journal import Journal, listeners, settle_all
+from pyhook._diagnostics.journal import Journal, flush_all, listeners
 from pyhook._diagnostics.trace_file import TraceFile
 from pyhook._process.ticker import Ticker
 from pyhook._text import one_line
 
-# Seconds between collections. They start short, for workers that are soon terminated.
+# The pause between collections, in seconds, starts short because a worker may soon be killed.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
 
 # A file that is traced to twice is listed twice, and written once.
 _files: list[TraceFile] = []
 _busy_since = 0.0
-_knows_workers = False
+_has_worker_hook = False
 
 
-class Trace:
+class TraceBlock:
+    """The `with` block that `pyhook.trace` gives."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._entered: list[TraceFile | None] = []
@@ -46,12 +46,12 @@ def start_from_environment() -> None:
         _open(path)
     if path := os.environ.get(TRACE_VARIABLE, ""):
         file = _open(path)
-        # A worker may start in another folder, and need not repeat a complaint.
+        # A worker may start in another folder, and need not repeat a warning.
         os.environ[TRACE_VARIABLE] = "" if file is None else file.path
 
 
 def _start(path: str) -> TraceFile | None:
-    settle_all()  # What came before is not this trace's.
+    flush_all()  # Earlier calls must not appear in this trace.
     file = _open(path)
     _keep_collecting()
     return file
@@ -60,21 +60,21 @@ def _start(path: str) -> TraceFile | None:
 def _open(path: str) -> TraceFile | None:
     try:
         file = TraceFile(os.path.abspath(path) if path else path)
-        if (twin := next(filter(file.is_same, _files), None)) is None:
+        if (same := next(filter(file.is_same, _files), None)) is None:
             file.begin()
     except OSError as error:
-        _complain(path, error)
+        _warn(path, error)
         return None
     finally:
         _publish()
-    _files.append(twin or file)
+    _files.append(same or file)
     _publish()
-    _settle_when_worker_ends()
-    return twin or file
+    _flush_when_worker_ends()
+    return same or file
 
 
 def _stop(file: TraceFile | None) -> None:
-    settle_all()
+    flush_all()
     if file in _files:
         _files.remove(file)
     _publish()
@@ -101,19 +101,19 @@ def _write(_: Journal, event: Event) -> None:
         try:
             file.write(event)
         except OSError as error:
-            _give_up(file, error)
+            _close_after_error(file, error)
     _keep_collecting()
 
 
-def _give_up(file: TraceFile, error: OSError) -> None:
-    if file in _files:  # or another thread has said it
+def _close_after_error(file: TraceFile, error: OSError) -> None:
+    if file in _files:  # Otherwise another thread has warned already.
         while file in _files:
             _files.remove(file)
         _publish()
-        _complain(file.path, error)
+        _warn(file.path, error)
 
 
-def _complain(path: str, error: OSError) -> None:
+def _warn(path: str, error: OSError) -> None:
     text = f"cannot write the trace {path!r}: {error.strerror or error}"
     log.write(log.WARNING, one_line(f"pyhook {text}; the program goes on without it"))
 
@@ -129,7 +129,7 @@ def _collect() -> float | None:
     if not _files:
         return None
     started = time.thread_time()
-    settle_all()
+    flush_all()
     pause = min((time.monotonic() - _busy_since) / 10, _LONGEST_PAUSE)
     # With very many functions, collecting still takes no more than 1% of the time.
     return max(pause, _SHORTEST_PAUSE, 100 * (time.thread_time() - started))
@@ -138,23 +138,23 @@ def _collect() -> float | None:
 def _finish() -> None:
     _ticker.stop()
     if _files:
-        _core.call_under(None, settle_all)
+        _core.call_under(None, flush_all)
     _files.clear()
     if _write in listeners:
         listeners.remove(_write)
     _ticker.stop()
 
 
-def _settle_when_worker_ends() -> None:
+def _flush_when_worker_ends() -> None:
     """A forked worker of `multiprocessing` leaves through `os._exit`, past `atexit`."""
-    global _knows_workers
+    global _has_worker_hook
     util = sys.modules.get("multiprocessing.util")
-    if hasattr(util, "Finalize") and not _knows_workers:
+    if hasattr(util, "Finalize") and not _has_worker_hook:
         assert util is not None
-        _knows_workers = True
+        _has_worker_hook = True
 
         def register(_: object) -> None:
-            util.Finalize(None, _core.call_under, (None, settle_all), exitpriority=-100)
+            util.Finalize(None, _core.call_under, (None, flush_all), exitpriority=-100)
 
         register(None)
         # A worker clears the finalisers as it starts, and then runs these.
@@ -166,14 +166,14 @@ def _after_fork() -> None:
     if not _files:
         return
     listening, listeners[:] = listeners[:], []
-    settle_all()  # the parent will report these
+    flush_all()  # This discards the counts so far, which the parent will report.
     listeners[:], _busy_since = listening, 0.0
     for file in dict.fromkeys(_files):
         try:
             file.announce()
         except OSError as error:
-            _give_up(file, error)
-    _settle_when_worker_ends()
+            _close_after_error(file, error)
+    _flush_when_worker_ends()
     _keep_collecting()
 
 

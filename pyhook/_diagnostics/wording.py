@@ -1,7 +1,5 @@
 """Names a guarded expression as the user would write it."""
 
-from __future__ import annotations
-
 import re
 
 from pyhook._text import one_line

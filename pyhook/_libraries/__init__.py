@@ -1,7 +1,5 @@
 """The registry of tensor libraries. Each has a folder here, which imports it only when asked."""
 
-from __future__ import annotations
-
 import gc
 import importlib
 import sys

@@ -1,7 +1,5 @@
 """Gathers inference's rules for the standard library, and for each tensor library in use."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 

@@ -1,7 +1,5 @@
 """Checks of the constructors' arguments, and the limits on what they build."""
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 T = TypeVar("T")

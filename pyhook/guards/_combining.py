@@ -1,7 +1,5 @@
 """Guards made of other guards, or of a Python function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The guard on how a Paddle tensor is spread over processes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

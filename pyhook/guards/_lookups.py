@@ -1,6 +1,4 @@
-"""For inference and back ends: reads that run no user code, and give MISSING for an absence."""
-
-from __future__ import annotations
+"""Expressions for inference and back ends. A lookup runs no user code, and may give MISSING."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator

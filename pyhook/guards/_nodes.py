@@ -118,7 +118,7 @@ class ExprGuardNode(GuardNodeBase):
 
 
 class DummyGuardNode(GuardNodeBase):
-    """Always passes, or never."""
+    """A node that always passes, or never does."""
 
     def __init__(
         self,

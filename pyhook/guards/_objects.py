@@ -1,7 +1,5 @@
 """Guards on any object."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from types import MethodType, UnionType
 from typing import Any

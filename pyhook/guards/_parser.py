@@ -1,7 +1,5 @@
 """Turns the keys of a mapping of guards into expression nodes."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 import operator
@@ -82,7 +80,7 @@ class _Resolver:
         return made
 
     def _in_python(self, tree: ast.expr) -> CallExpr:
-        """What has no node of its own becomes a function of the names in it."""
+        """Turns an expression that has no node class into a function of the names in it."""
         parts = list(ast.walk(tree))
         for part in parts:
             if isinstance(part, ast.Attribute):

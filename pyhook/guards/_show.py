@@ -4,8 +4,6 @@ That rules out `isinstance`, which reads `__class__`, and the `==` and `hash` of
 metaclass may define.
 """
 
-from __future__ import annotations
-
 import enum
 import sys
 import types

@@ -3,8 +3,6 @@
 It cannot use `==`, which finds 1 and 1.0 equal, and needs the original object, which may change.
 """
 
-from __future__ import annotations
-
 import enum
 import types
 import weakref

@@ -1,7 +1,5 @@
 """Guards on NumPy, torch, Paddle and JAX values."""
 
-from __future__ import annotations
-
 import math
 import weakref
 from collections.abc import Iterator, Sequence

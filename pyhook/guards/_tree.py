@@ -1,7 +1,5 @@
 """A guard tree on its own, for a compiler that keeps its own cache."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -46,7 +44,7 @@ class GuardTree:
 
 
 def draw(chains: Iterable[tuple[str, list[Check]]]) -> str:
-    """Named chains as text: one check a line, shared ones once, and each branch indented."""
+    """Draws named chains as a tree: a shared check appears once, and each branch is indented."""
     deepest_indent = 40
     root: dict[str, Any] = {}
     for name, checks in chains:

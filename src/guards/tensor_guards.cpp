@@ -78,9 +78,7 @@ class NoAllocationGuard final : public Guard {
   Verdict check(PyObject* value) const noexcept override {
     TensorView view;
     const Verdict verdict = read_tensor(value, view);
-    return verdict == Verdict::pass
-               ? verdict_of(view.kind == TensorView::Kind::other || !view.allocated)
-               : verdict;
+    return verdict == Verdict::pass ? verdict_of(lacks_allocation(view)) : verdict;
   }
   [[nodiscard]] bool same_as(const Guard& other) const noexcept override {
     return cast_like(*this, other) != nullptr;

@@ -29,6 +29,11 @@ TensorReader& numpy_reader() noexcept;
 // Whether two dtype objects, of any libraries, name the same type. Either may be null.
 Verdict same_dtype(PyObject* left, PyObject* right) noexcept;
 
+// Whether the tensor is anything but a dense or distributed one with a buffer.
+inline bool lacks_allocation(const TensorView& view) noexcept {
+  return view.kind == TensorView::Kind::other || !view.allocated;
+}
+
 // Calls a module's function without arguments. Null if an exception is set.
 Ref call_python(const char* module, const char* function) noexcept;
 

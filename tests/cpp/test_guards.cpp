@@ -3,6 +3,7 @@
 
 #include "make_guard.h"
 #include "module.h"
+#include "tensors/readers.h"
 
 namespace pyhook::testing {
 namespace {

@@ -21,7 +21,7 @@ from pyhook._libraries.torch.offsets import NATIVE, exported, words
 from pyhook.guards._lookups import CallExpr, ObjectExpr, OwnAttributeExpr
 from pyhook.guards._settings import DESCRIBED, SettingsGuard
 
-# While one of these is true, something must see each operation as it happens.
+# While one of these is true, each operation has to run on its own, so tracing is refused.
 INTERCEPTING: dict[Callable[[], object], str] = {
     torch._C._len_torch_function_stack: "a torch function mode, or a default device, is active",
     torch._C._len_torch_dispatch_stack: "a torch dispatch mode is active",
