@@ -16,8 +16,8 @@ from pyhook._call import Call, local_slots
 from pyhook._diagnostics.entry_stats import EntryStats
 from pyhook._diagnostics.wording import name_of
 from pyhook._text import one_line
-from pyhook.guards import _lookups as raw
 from pyhook.guards._differences import Difference, said
+from pyhook.guards._expressions import walk
 from pyhook.guards._nodes import Check, pack
 from pyhook.guards._show import show
 
@@ -25,8 +25,7 @@ MOST_DIFFERENCES = 100
 # Older entries are left out of the search once this many checks have been run.
 _MOST_CHECKS = 50_000
 
-_OPERATIONS = (g.UnaryExprNode, g.BinaryExprNode, raw.CallExpr)
-_MAY_RUN_USER_CODE = (g.AttributeExprNode, g.ItemExprNode, *_OPERATIONS)
+_MAY_RUN_USER_CODE = ("attribute", "item", "call")  # kinds of expression
 # A different type hides any other differences, so it counts as several.
 _WEIGHTS = {"type": 4}
 
@@ -46,7 +45,7 @@ class EntryChecks:
         self._conditional: list[int] = []
         for index, (guard, expr, _) in enumerate(checks):
             runs_user_code = guard._RUNS_USER_CODE or any(
-                isinstance(part, _MAY_RUN_USER_CODE) for part in _parts(expr)
+                part._kind in _MAY_RUN_USER_CODE for part in walk([expr])
             )
             (self._conditional if runs_user_code else self._harmless).append(index)
         self._native = _core.make_entry(
@@ -85,21 +84,11 @@ class EntryChecks:
             guard, expr, _ = self._checks[index]
             self._reads[index] = frozenset(
                 part.stringify()
-                for part in _parts(expr)
+                for part in walk([expr])
                 if not isinstance(part, g.ConstantExprNode)
                 and not (guard._IS_ON_METADATA and part is expr)
             ) | {f"type({expr.stringify()})"}
         return self._reads[index]
-
-
-def _parts(expr: g.ExprNodeBase) -> list[g.ExprNodeBase]:
-    parts, seen = [expr], {expr}
-    for part in parts:
-        for operand in part._operands:
-            if operand not in seen:
-                seen.add(operand)
-                parts.append(operand)
-    return parts
 
 
 def _implicated_by(expr: g.ExprNodeBase) -> Iterator[str]:
@@ -107,7 +96,7 @@ def _implicated_by(expr: g.ExprNodeBase) -> Iterator[str]:
     pending = [expr]
     for part in pending:
         yield part.stringify()
-        if isinstance(part, (*_OPERATIONS, raw.TypeExpr, raw.ClassLookupExpr)):
+        if part._kind in ("call", "type_of", "class_lookup"):
             pending += part._operands
 
 
@@ -156,9 +145,7 @@ def _described(failures: list[Failure], call: Call) -> tuple[Difference, ...]:
         if isinstance(expr, g.LocalVarExprNode) and expr._payload not in call.code.co_freevars:
             where = None
         for each in _differences(guard, name_of(expr), value):
-            kind = (
-                "type" if each.kind == "identity" and isinstance(expr, raw.TypeExpr) else each.kind
-            )
+            kind = "type" if each.kind == "identity" and expr._kind == "type_of" else each.kind
             read_at = None if where is None else (str(where[0]), int(where[1]))
             found.setdefault(each.text, each._replace(kind=kind, where=read_at))
     return tuple(found.values())[:MOST_DIFFERENCES]

@@ -3,17 +3,11 @@
 import re
 
 from pyhook._text import one_line
-from pyhook.guards import _expressions as public
-from pyhook.guards import _lookups as raw
+from pyhook.guards import ExprNodeBase
 from pyhook.guards._libraries import REGISTERED
 
-_STEPS = (
-    public.AttributeExprNode,
-    public.ItemExprNode,
-    raw.ClassLookupExpr,
-    raw.OwnAttributeExpr,
-    raw.DictLookupExpr,
-)
+# Each of these kinds of expression reads a part of its first operand.
+_STEPS = ("attribute", "item", "class_lookup", "own_attribute", "dict_lookup")
 _OWN_ATTRIBUTE = re.compile(r"\.__dict__\['([^\W\d]\w*)'\]")
 
 
@@ -27,11 +21,11 @@ def as_written(text: str) -> str:
     return re.sub(member, lambda m: f"[{m[1]}]" if m[1].isdigit() else f".{m[1]}", text)
 
 
-def name_of(expr: public.ExprNodeBase) -> str:
+def name_of(expr: ExprNodeBase) -> str:
     """The text begins with "global" if the value is a global, or is reached through one."""
     text = one_line(as_written(expr.stringify()))
     root = expr
-    while isinstance(root, _STEPS):
+    while root._kind in _STEPS:
         root = root._operands[0]
-    is_global = isinstance(root, public.GlobalVarExprNode | raw.GlobalOfExpr)
+    is_global = root._kind in ("global", "global_of")
     return f"global {text}" if is_global and not text.startswith("global ") else text

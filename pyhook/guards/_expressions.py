@@ -29,7 +29,7 @@ class ExprNodeBase:
             _core.EXPR_KINDS[kind], payload, tuple([operand._native for operand in operands])
         )
         self._payload: Any = None if kind == "object" else payload
-        self._operands = operands
+        self._kind, self._operands = kind, operands
         self.label: str | None = None  # shown in place of the expression's own text
 
     def eval(self, frame: Any) -> Any:
@@ -57,18 +57,20 @@ class ExprNodeBase:
         return isinstance(self, LocalVarExprNode) and self._payload == name
 
 
+def walk(exprs: Iterable[ExprNodeBase]) -> list[ExprNodeBase]:
+    """The expressions and all their operands, each once."""
+    found = list(dict.fromkeys(exprs))
+    seen = set(found)
+    for expr in found:
+        for operand in expr._operands:
+            if operand not in seen:
+                seen.add(operand)
+                found.append(operand)
+    return found
+
+
 def local_names(exprs: Iterable[ExprNodeBase]) -> list[str]:
-    names: dict[str, None] = {}
-    seen: set[ExprNodeBase] = set()
-    pending = list(exprs)
-    while pending:
-        expr = pending.pop()
-        if isinstance(expr, LocalVarExprNode):
-            names[expr._payload] = None
-        elif expr not in seen:
-            seen.add(expr)
-            pending += expr._operands
-    return list(names)
+    return list(dict.fromkeys(each._payload for each in walk(exprs) if each._kind == "local"))
 
 
 def describe_call(frame: Any, slots: Mapping[str, int]) -> tuple[object, ...]:

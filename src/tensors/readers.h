@@ -18,6 +18,7 @@ struct TensorLibrary {
   TensorReader& (*reader)() noexcept;
   // A function without parameters that gives `describe()` of the folder's settings.py, quickly.
   PyMethodDef* settings_reader = nullptr;
+  // NOLINTNEXTLINE(readability-redundant-member-init): without it, GCC warns of an omitted field.
   std::span<const NamedConstant> constants = {};  // that the folder's Python code needs
 };
 
