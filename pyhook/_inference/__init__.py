@@ -1,1 +1,1 @@
-"""Works out which guards a call needs: from its bytecode (`scan`), or by watching it (`record`)."""
+"""Works out which guards a call needs: from its bytecode (`scan`), or from a run (`record`)."""

@@ -1,7 +1,5 @@
 """What a scan and a recording share: a guard builder that knows the rules for callables."""
 
-from __future__ import annotations
-
 import contextvars
 from types import FunctionType
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 from pyhook import _core
 from pyhook import guards as g
 from pyhook._call import Call
-from pyhook._inference.rule import IGNORE, Rule, RuleBook
+from pyhook._inference.rule import IGNORE, Rule, RuleBook, RuleKind
 from pyhook._state.builder import GuardBuilder
 from pyhook._state.objects import dotted_name
 from pyhook._state.traits import LibraryTraits
@@ -42,6 +40,10 @@ class Analysis(GuardBuilder):
 
     def is_opaque(self, library: LibraryTraits | None) -> bool:
         return library is not None and library.name == self.opaque
+
+    def is_pure(self, rule: Rule, library: LibraryTraits | None) -> bool:
+        is_opaque_operation = rule.kind is RuleKind.OPERATION and self.is_opaque(library)
+        return rule.kind is RuleKind.PURE or is_opaque_operation
 
     def guard_modes(self, library: LibraryTraits | None) -> None:
         if library and not self.is_opaque(library) and library not in self.modes_guarded:

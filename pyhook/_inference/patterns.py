@@ -1,12 +1,21 @@
 """The usual ways in which C code looks into a value."""
 
-from __future__ import annotations
-
 import re
+from typing import NamedTuple
 
 from pyhook._inference import protocols as p
-from pyhook._inference.rule import AccessPattern
 
+
+class AccessPattern(NamedTuple):
+    """How C code, or trusted Python code, may look into a value and all that it contains."""
+
+    protocols: p.Protocols
+    attributes: bool = False  # It may also read any attribute of an instance.
+    deep: bool = True  # False if it only takes a container's items out
+    names: frozenset[str] = frozenset()  # attributes that it reads
+
+
+EVERYTHING = AccessPattern(p.ANY, attributes=True)
 NOTHING = AccessPattern(p.NONE, deep=False)
 TRUTH = AccessPattern(p.TRUTH, deep=False)
 INDEX = AccessPattern(p.INDEX)

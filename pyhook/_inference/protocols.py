@@ -1,7 +1,5 @@
 """The special methods that each kind of operation may look up on its operands."""
 
-from __future__ import annotations
-
 Protocols = frozenset[str]
 
 
@@ -18,7 +16,6 @@ NONE: Protocols = frozenset()
 INDEX = _dunders("index")
 NUMBER = INDEX | _dunders("int float complex trunc floor ceil round abs")
 TRUTH = _dunders("bool len")
-LENGTH = _dunders("len")
 ITERATION = _dunders("iter next getitem len length_hint reversed")
 MAPPING = ITERATION | {"keys"}
 EQUALITY = TRUTH | _dunders("eq ne")

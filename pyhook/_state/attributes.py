@@ -1,7 +1,5 @@
 """Guards on each step of Python's attribute lookup, taken without running the program's code."""
 
-from __future__ import annotations
-
 import _thread
 import gc
 import types
@@ -68,16 +66,14 @@ def read_natively(builder: GuardBuilder, implementer: type, owner: Any, name: st
     if implementer is _thread._local and name == "__dict__":
         place = builder.place_of(owner)
         return Lookup(thread_dict(builder, place) if place else MISSING)
-    if implementer in (types.MethodType, _thread._local) or _core.has_generic_attributes(
-        implementer
-    ):
+    is_generic = implementer in (types.MethodType, _thread._local)
+    if is_generic or _core.has_generic_attributes(implementer):
         return _read_of_instance(builder, owner, name)
     if not (builder.is_value(owner) or is_a(owner, _FORWARDING_VALUES)):
-        if is_a(owner, type):  # a metaclass from an extension module
+        if is_a(owner, type):  # Its metaclass is from an extension module.
             return _read_of_class(builder, owner, name)
-        builder.add_effect(
-            EffectKind.READ, f".{name} of a {objects.class_name(type(owner))}", "C code computes"
-        )
+        subject = f".{name} of a {objects.class_name(type(owner))}"
+        builder.add_effect(EffectKind.READ, subject, "C code computes")
     return Lookup()
 
 
@@ -130,7 +126,7 @@ def _read_of_instance(builder: GuardBuilder, owner: Any, name: str) -> Lookup:
 
 
 def guard_no_data_descriptor(builder: GuardBuilder, cls: type, name: str) -> None:
-    """The class's entry is hidden by the instance's, so only its kind matters."""
+    """The class's entry is hidden by the instance's, so only its type matters."""
     found = class_lookup(cls, name)
     if found is MISSING:
         builder.class_attribute(cls, name)
@@ -185,9 +181,8 @@ def _get(builder: GuardBuilder, found: Any, instance: Any, name: str) -> Lookup:
     if implementer is property:
         return Lookup(runs=(property.__dict__["fget"].__get__(found),), is_called=True)
     if is_data_descriptor(builder, found):
-        return Lookup(
-            read_field(builder, found, instance, name), stored=(instance, Step("field", name))
-        )
+        value = read_field(builder, found, instance, name)
+        return Lookup(value, stored=(instance, Step("field", name)))
     return Lookup(runs=(found,))
 
 
@@ -221,9 +216,9 @@ def read_field(builder: GuardBuilder, descriptor: Any, owner: Any, name: str) ->
         return field_value(descriptor, owner)
     if type(descriptor).__name__ == "_tuplegetter":
         return contents.read_index(builder, owner, descriptor.__reduce__()[1][0])
-    if name == "__doc__" and is_a(owner, type):  # the getter would call a descriptor
+    if name == "__doc__" and is_a(owner, type):  # The getter would call a descriptor.
         return builder.class_attribute(owner, name)
-    if name == "__annotations__":  # may be computed by the program's code on first use
+    if name == "__annotations__":  # The program's code may compute it on first use.
         builder.add_effect(EffectKind.READ, f"{place.label}.__annotations__")
         return MISSING
     value = field_value(descriptor, owner)
@@ -244,8 +239,7 @@ def read_field(builder: GuardBuilder, descriptor: Any, owner: Any, name: str) ->
 
 def read_all(builder: GuardBuilder, owner: Any) -> list[object]:
     """Guards every attribute that an instance of a Python class stores, and gives the values."""
-    is_outside = builder.place_of(owner) is not None
-    if not is_outside:
+    if builder.place_of(owner) is None:
         return [each for each in gc.get_referents(owner) if each is not type(owner)]
     return [
         read_field(builder, descriptor, owner, name)

@@ -4,8 +4,6 @@ Whatever the call gets hold of from outside is tracked here first. So an object 
 was made by the call, and needs no guard.
 """
 
-from __future__ import annotations
-
 import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -21,8 +19,8 @@ from pyhook._state.traits import IDENTITIES, PARTS, ClassTraits, KnownTypes, par
 from pyhook.guards._lookups import MISSING, CallExpr, ObjectExpr, class_lookup
 from pyhook.guards._views import view_of
 
-_MAX_DEPTH = 40  # of one expression; a longer path starts afresh from an object on it
-_MAX_ITEMS_APART = 16  # a short argument tuple is guarded item by item
+_MAX_DEPTH = 40  # A longer path starts afresh from an object on it, to keep expressions short.
+_MAX_ITEMS_APART = 16  # A short argument tuple is guarded item by item.
 _MAX_VALUE_DEPTH = 8
 
 
@@ -41,20 +39,29 @@ class GuardBuilder:
         self._looked_up: set[tuple[int, str]] = set()  # class and name
         self._traits: dict[int, ClassTraits] = {}
 
-    def add_effect(self, kind: EffectKind, subject: str, reason: str = "") -> None:
+    def report(self, effect: Effect) -> None:
         """The call does something that no guard covers."""
-        raise CannotGuard(str(Effect(kind, subject, reason, self.where)))
+        raise CannotGuard(str(effect))
 
-    def unguardable(self, action: str) -> None:
-        self.add_effect(EffectKind.OTHER, action)
+    def add_effect(self, kind: EffectKind, subject: str, reason: str = "", verb: str = "") -> None:
+        self.report(Effect(kind, subject, reason, self.where, verb))
+
+    def unguardable(self, action: str, kind: EffectKind = EffectKind.OTHER) -> None:
+        """For all kinds but OTHER, `action` is one verb and then what it acts on."""
+        verb, subject = ("", action) if kind is EffectKind.OTHER else action.split(" ", 1)
+        self.add_effect(kind, subject, verb=verb)
 
     def unguardable_while_missing(self, action: str, place: Place) -> None:
-        """The same, for a module that the call itself is about to load into `place`."""
-        self.unguardable(action)
+        """The call is about to read a module that is not loaded into `place` yet."""
+        self.unguardable(action, EffectKind.READ)
+
+    def uses_hidden_state(self, place: Place) -> None:
+        name = objects.class_name(type(place.value))
+        self.unguardable(f"uses {place.label}, a {name} whose state is hidden", EffectKind.READ)
 
     def stop(self, action: str) -> None:
         """As `unguardable`, but it always raises."""
-        self.unguardable(action)
+        raise CannotGuard(str(Effect(EffectKind.OTHER, action, where=self.where)))
 
     def charge(self, reads: int = 1) -> None:
         self.reads += reads
@@ -167,7 +174,7 @@ class GuardBuilder:
             self.nodes.append(_relation(place.expr, "is", earlier.expr, self.where))
 
     def pin(self, place: Place) -> None:
-        """Guards the object's identity, so that what hangs from it is stamped and not polled."""
+        """Guards the object's identity, so that a hit need not read again what it holds."""
         if not place.pinned:
             self.require(g.IdMatchGuard(place.value), place.expr)
             place.expr = ObjectExpr(place.value, place.label)
@@ -245,7 +252,7 @@ class GuardBuilder:
         return (type(argument), repr(argument)) if self.is_value(argument) else id(argument)
 
     def constant(self, value: object) -> Any:
-        """An expression for a value, or for an outside object, which it keeps no longer alive."""
+        """An expression for a value, or for an outside object, which it does not keep alive."""
         if value is MISSING or self.is_value(value):
             return g.ConstantExprNode(value)
         place = self.track_constant(value)
@@ -255,7 +262,7 @@ class GuardBuilder:
 
 def tensor_guards(tensor: object, *, dynamic: bool = False) -> list[Any]:
     view = view_of(tensor)
-    if view is None:  # a library's stand-in for a tensor or a size
+    if view is None:  # It is a library's stand-in for a tensor or a size.
         return [g.IdMatchGuard(tensor)]
     shape = view.shape
     dims = [None] * len(shape) if dynamic and shape is not None else None

@@ -1,7 +1,5 @@
 """What `isinstance` and `issubclass` read."""
 
-from __future__ import annotations
-
 import _abc  # type: ignore[import-not-found]
 import abc
 import types

@@ -1,7 +1,5 @@
 """Guards on what containers and arrays hold."""
 
-from __future__ import annotations
-
 import enum
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -9,21 +7,15 @@ from typing import Any
 
 from pyhook import guards as g
 from pyhook._state.builder import GuardBuilder
-from pyhook._state.objects import class_name, is_a
+from pyhook._state.effects import EffectKind
+from pyhook._state.objects import class_name, is_a, storage_class
 from pyhook._state.paths import Place, key_text
 from pyhook.guards._lookups import MISSING, CallExpr, DictLookupExpr, KeysGuard, class_lookup
 from pyhook.guards._views import view_of
 
 MAX_SNAPSHOT_BYTES = 16 << 20
-_ITEMS_PER_READ = 10  # scalars that are guarded together count for less against the limit
+_ITEMS_PER_READ = 10  # Scalars that are guarded together count for less against the limit.
 _PLAIN_HASHES = (object.__dict__["__hash__"], enum.Enum.__dict__["__hash__"])
-
-
-def _storage_class(container: object) -> Any:
-    for cls in (list, tuple, dict, set):
-        if issubclass(type(container), cls):
-            return cls
-    return frozenset
 
 
 def keys_in_order(mapping: Any) -> tuple[object, ...]:
@@ -36,14 +28,14 @@ def stored_values(mapping: dict[object, object]) -> tuple[object, ...]:
 
 
 def stored_keys(container: Any) -> tuple[object, ...]:
-    return tuple(_storage_class(container).__iter__(container))
+    return tuple(storage_class(container).__iter__(container))
 
 
 def members(container: Any) -> list[object]:
     """The items in order, with a dict's keys before its values."""
     if is_a(container, dict):
         return [*keys_in_order(container), *dict.values(container)]
-    return list(_storage_class(container).__iter__(container))
+    return list(stored_keys(container))
 
 
 def leaves(values: Iterable[object]) -> list[object]:
@@ -80,7 +72,7 @@ def _unread(builder: GuardBuilder, container: object) -> Place | None:
 def _inherits(builder: GuardBuilder, container: object, name: str) -> bool:
     """Whether the core's ordinary operation reaches the storage, and not an override."""
     found = builder.class_attribute(type(container), name)
-    return found is class_lookup(_storage_class(container), name)
+    return found is class_lookup(storage_class(container), name)
 
 
 def _track_copy(builder: GuardBuilder, container: object, copier: Any, label: str) -> None:
@@ -93,7 +85,7 @@ def _track_copy(builder: GuardBuilder, container: object, copier: Any, label: st
 def read_length(builder: GuardBuilder, container: Any) -> None:
     place = _unread(builder, container)
     if place is not None and place.first_time("length"):
-        measure = _storage_class(container).__len__
+        measure = storage_class(container).__len__
         if _inherits(builder, container, "__len__"):
             builder.require(g.LengthMatchGuard(measure(container)), place.expr)
         else:
@@ -102,7 +94,7 @@ def read_length(builder: GuardBuilder, container: Any) -> None:
 
 def read_index(builder: GuardBuilder, sequence: Any, index: int) -> Any:
     """One item of a list or tuple, or MISSING."""
-    storage = _storage_class(sequence)
+    storage = storage_class(sequence)
     length = storage.__len__(sequence)
     if not -length <= index < length:
         read_length(builder, sequence)
@@ -139,7 +131,7 @@ def read_key(
     value = dict.get(mapping, key, MISSING)
     place = _unread(builder, mapping)
     if place is None or not (builder.is_value(key) or builder.place_of(key)):
-        return value  # an outside dict cannot hold a key that the call made
+        return value  # An outside dict cannot hold a key that the call made.
     item = _item_place(builder, place, key)
     if presence_only and value is not MISSING:
         builder.present.setdefault(item, builder.where)
@@ -153,7 +145,7 @@ def read_member(builder: GuardBuilder, collection: Any, key: object) -> None:
     place = _unread(builder, collection)
     if place is None or not (builder.is_value(key) or builder.place_of(key)):
         return
-    storage = _storage_class(collection)
+    storage = storage_class(collection)
     if storage is frozenset and place.is_state:
         builder.pin(place)
     elif ("computed", ("in", key)) not in place.children:
@@ -188,7 +180,7 @@ def read_items(builder: GuardBuilder, container: Any) -> list[object]:
         place.done.add("items")
         return items
     if not is_a(container, (set, frozenset)):
-        builder.refuse_if_over(_storage_class(container).__len__(container))
+        builder.refuse_if_over(storage_class(container).__len__(container))
     if is_a(container, dict):
         read_keys(builder, container)
         keys = stored_keys(container)
@@ -197,7 +189,7 @@ def read_items(builder: GuardBuilder, container: Any) -> list[object]:
                 builder.track(dict.__getitem__(container, key), _item_place(builder, place, key))
         else:
             _track_copy(builder, container, stored_values, "values")
-    elif is_a(container, (set, frozenset)):  # equal sets may iterate in different orders
+    elif is_a(container, (set, frozenset)):  # Equal sets may iterate in different orders.
         _track_copy(builder, container, stored_keys, "items")
     else:
         read_length(builder, container)
@@ -214,20 +206,20 @@ def snapshot_tensor(builder: GuardBuilder, place: Place) -> Callable[[], bool] |
         return None
     traits = builder.traits(type(tensor))
     reader: Any = traits.library.contents if traits.library else None
-    described = f"reads the data of {place.label}"
+    subject = f"the data of {place.label}"
     try:
         data = reader(tensor) if reader else None
-    except Exception:  # a library has its own errors for tensors without dense data
+    except Exception:  # A library has its own errors for tensors without dense data.
         data = None
     if data is None and (view := view_of(tensor)) is not None and not view.allocated:
-        return None  # it has no buffer, and the allocation guard says so
+        return None  # It has no buffer, and the allocation guard says so.
     if data is None or data.dtype.hasobject:
-        builder.unguardable(f"{described}, a {class_name(traits.cls)} that cannot be snapshotted")
+        subject += f", a {class_name(traits.cls)} that cannot be snapshotted"
+        builder.add_effect(EffectKind.READ, subject)
         return None
     if data.nbytes > MAX_SNAPSHOT_BYTES:
-        builder.unguardable(
-            f"{described}, which is over the {MAX_SNAPSHOT_BYTES >> 20} MiB of a snapshot"
-        )
+        reason = f"is over the {MAX_SNAPSHOT_BYTES >> 20} MiB of a snapshot"
+        builder.add_effect(EffectKind.READ, subject, reason)
         return None
     guard = g.ValueMatchGuard(data)
     expr = place.expr

@@ -1,7 +1,5 @@
 """What a call does that no guard covers, and that compiled code would not do again."""
 
-from __future__ import annotations
-
 import enum
 import os
 from typing import NamedTuple
@@ -19,8 +17,9 @@ class Effect(NamedTuple):
     subject: str  # the place or the callable, in the user's words; for OTHER, all that it does
     reason: str = ""
     where: tuple[str, int] | None = None
+    verb: str = ""  # a more exact one than its kind's, such as "fills"
 
     def __str__(self) -> str:
-        text = f"{self.kind.value} {self.subject}".lstrip()
+        text = f"{self.verb or self.kind.value} {self.subject}".lstrip()
         text += f", which {self.reason}" if self.reason else ""
         return f"{text} ({os.path.basename(self.where[0])}:{self.where[1]})" if self.where else text

@@ -1,7 +1,5 @@
 """Guards on what a function brings with it: its code, defaults, globals, closure and imports."""
 
-from __future__ import annotations
-
 import sys
 from types import CellType, FunctionType
 from typing import Any
@@ -19,10 +17,6 @@ def cell_contents(cell: CellType) -> Any:
         return cell.cell_contents
     except ValueError:
         return MISSING
-
-
-def _builtins_of(function: Any) -> Any:
-    return function.__builtins__
 
 
 def parameter_place(name: str) -> Place:
@@ -65,7 +59,7 @@ def read_module(builder: GuardBuilder, name: str) -> Any:
     if module is MISSING and (place := modules.children.get(("item", name))):
         builder.unguardable_while_missing(f"imports {name}, which is not loaded", place)
     elif module is MISSING:
-        builder.unguardable(f"imports {name}, which is not loaded")
+        builder.unguardable(f"imports {name}, which is not loaded", EffectKind.READ)
     return module
 
 
@@ -82,11 +76,10 @@ class Scope:
         self._expr = FunctionExpr() if self._owner is None else self._owner.expr
         self.places: dict[Step, Place] = {}
         self.globals = function.__globals__
-        self._builtins = _builtins_of(function)
+        self._builtins = function.__builtins__
         if type(self.globals) is not dict or type(self._builtins) is not dict:
-            builder.add_effect(
-                EffectKind.CALL, f"{function.__qualname__}, whose globals are not a plain dict"
-            )
+            subject = f"{function.__qualname__}, whose globals are not a plain dict"
+            builder.add_effect(EffectKind.CALL, subject)
 
     def read_global(self, builder: GuardBuilder, name: str) -> Any:
         value = dict.get(self.globals, name, MISSING)
@@ -103,10 +96,8 @@ class Scope:
         name = self.function.__code__.co_freevars[index]
         cell = (self.function.__closure__ or ())[index]
         value = cell_contents(cell)
-        if (step := Step("cell", name)) not in self.places and (
-            id(cell),
-            "",
-        ) not in builder.written:
+        step = Step("cell", name)
+        if step not in self.places and (id(cell), "") not in builder.written:
             plain = self._owner is None and value is not MISSING
             expr = g.LocalVarExprNode(name) if plain else CellExpr(self._expr, index, name)
             self._track(builder, value, expr, step, self.function.__qualname__)
@@ -153,7 +144,7 @@ class Scopes:
         return scope
 
     def globals_of(self, builder: GuardBuilder, function: FunctionType) -> Scope:
-        key = id(function.__globals__), id(_builtins_of(function))
+        key = id(function.__globals__), id(function.__builtins__)
         if key not in self._by_globals:
             self._by_globals[key] = self.of(builder, function)
         return self._by_globals[key]

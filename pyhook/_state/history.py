@@ -1,12 +1,10 @@
 """The rule for what is compiled in: a value is a constant until it is seen to change."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Hashable, Sequence
 
 _MOST_KEYS = 20_000  # A stream of new models must not grow the history for ever.
-_MOST_CONSTANTS = 2  # besides the first, before which the value had not changed
+_MOST_CONSTANTS = 2  # The first value, which had not changed yet, is not counted.
 _CHANGED = object()
 
 

@@ -4,8 +4,6 @@
 that the program made.
 """
 
-from __future__ import annotations
-
 import gc
 import types
 from collections.abc import Callable
@@ -17,19 +15,8 @@ T = TypeVar("T")
 
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_FUNCTION = "numpy._ArrayFunctionDispatcher"
-_SCALARS = (
-    type(None),
-    bool,
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    range,
-    type(...),
-    type(NotImplemented),
-)
-SCALAR_TYPES = frozenset(map(id, _SCALARS))
+_SINGLETON_TYPES = (types.NoneType, types.EllipsisType, types.NotImplementedType)
+SCALAR_TYPES = frozenset(map(id, (bool, int, float, complex, str, bytes, range, *_SINGLETON_TYPES)))
 C_METHODS = (
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
@@ -63,7 +50,7 @@ def native_base(cls: type) -> type:
     """The class written in C that lays out the instances; `object` if it adds nothing to them."""
     while _core.is_python_class(cls):
         cls = _base(cls)
-    if issubclass(cls, types.BuiltinFunctionType):  # some bound methods have a subclass of it
+    if issubclass(cls, types.BuiltinFunctionType):  # Some bound methods have a subclass of it.
         return types.BuiltinFunctionType
     return object if _size(cls) == _size(object) and id(cls) not in SCALAR_TYPES else cls
 
@@ -72,6 +59,14 @@ def unproxied(value: Any) -> Any:
     while type(value) is types.MappingProxyType:
         (value,) = gc.get_referents(value)
     return value
+
+
+def storage_class(container: object) -> Any:
+    """The built-in class that holds a container's items."""
+    for cls in (list, tuple, dict, set):
+        if issubclass(type(container), cls):
+            return cls
+    return frozenset
 
 
 def has_instance_dict(cls: type) -> bool:
@@ -115,7 +110,7 @@ def dotted_name(value: Any) -> str:
         return f"{dotted_name(value.__objclass__)}.{value.__name__}"
     if is_a(value, types.BuiltinFunctionType):
         owner: object = value.__self__
-        if owner is None:  # a static method hides its class
+        if owner is None:  # A static method hides its class.
             owner = next((each for each in gc.get_referents(value) if is_a(each, type)), None)
         if is_a(owner, type):
             return f"{dotted_name(owner)}.{value.__name__}"

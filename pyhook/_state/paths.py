@@ -1,22 +1,14 @@
 """Paths to the state outside a call, and the places that they lead to."""
 
-from __future__ import annotations
-
 import functools
 import types
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from pyhook import guards as g
-from pyhook._state.objects import is_scalar, short_name
-from pyhook.guards._lookups import (
-    MISSING,
-    CallExpr,
-    ClassLookupExpr,
-    OwnAttributeExpr,
-    class_lookup,
-    own_attribute,
-)
+from pyhook._state.objects import is_scalar, short_name, storage_class
+from pyhook.guards import _lookups
+from pyhook.guards._lookups import MISSING, CallExpr, class_lookup, own_attribute
 
 Where = tuple[str, int]
 StepKind = Literal[
@@ -32,9 +24,9 @@ StepKind = Literal[
 ]
 
 _EXPRESSIONS: dict[str, Callable[[Any, Any], g.ExprNodeBase]] = {
-    "attribute": OwnAttributeExpr,
+    "attribute": _lookups.OwnAttributeExpr,
     "field": g.AttributeExprNode,
-    "class attribute": ClassLookupExpr,
+    "class attribute": _lookups.ClassLookupExpr,
     "item": lambda owner, key: g.ItemExprNode(owner, g.ConstantExprNode(key)),
 }
 
@@ -57,7 +49,7 @@ class Step(NamedTuple):
             case "class attribute" if issubclass(type(owner), type):
                 return class_lookup
             case "item":
-                return getattr(_item_storage(owner), "__getitem__", None)
+                return getattr(storage_class(owner), "__getitem__", None)
         return None
 
     def read(self, owner: object) -> Any:
@@ -75,7 +67,7 @@ class Step(NamedTuple):
                 return functools.partial(owner.__globals__.__setitem__, self.key)
             case "cell":
                 return functools.partial(setattr, _cell(owner, self.key), "cell_contents")
-            case "item" if (storage := _item_storage(owner)) in (dict, list):
+            case "item" if (storage := storage_class(owner)) in (dict, list):
                 return functools.partial(storage.__setitem__, owner, self.key)
             case "attribute" if not isinstance(owner, type) and self.read(owner) is not MISSING:
                 attributes = object.__getattribute__(owner, "__dict__")
@@ -101,7 +93,7 @@ class Place:
         "on_entry", "path", "pinned", "value", "where",
     )  # fmt: skip
 
-    def __init__(self, expr: Any, label: str, step: Step, parent: Place | None = None) -> None:
+    def __init__(self, expr: Any, label: str, step: Step, parent: "Place | None" = None) -> None:
         self.expr = expr
         self.label = label
         self.path: Path = (*parent.path, step) if parent else (step,)
@@ -121,7 +113,7 @@ class Place:
         # An argument, or an item of one, is given to a target, which must not compile it in.
         self.is_input: bool = parent.is_input and step.kind == "item" if parent else is_argument
 
-    def at(self, kind: StepKind, key: Any, expr: Any = None, label: str | None = None) -> Place:
+    def at(self, kind: StepKind, key: Any, expr: Any = None, label: str | None = None) -> "Place":
         """The place one step further on. Without `expr`, the step is taken in the usual way."""
         child = self.children.get((kind, key))
         if child is None:
@@ -151,10 +143,6 @@ def key_text(key: object) -> str:
 def _slot(owner: object, name: str) -> types.MemberDescriptorType | None:
     found = class_lookup(type(owner), name)
     return found if type(found) is types.MemberDescriptorType else None
-
-
-def _item_storage(container: object) -> Any:
-    return next((base for base in (dict, list, tuple) if issubclass(type(container), base)), None)
 
 
 def _cell(function: Any, name: str) -> Any:

@@ -1,16 +1,15 @@
 """Reads outside state place by place, for a back end that decides itself what to compile in."""
 
-from __future__ import annotations
-
 import types
 from collections import OrderedDict
+from collections.abc import Hashable
 from typing import Any, Literal, NamedTuple
 
 from pyhook import guards as g
 from pyhook._call import Call
 from pyhook._state import attributes, functions
 from pyhook._state.builder import GuardBuilder
-from pyhook._state.effects import EffectKind
+from pyhook._state.effects import Effect
 from pyhook._state.objects import is_a
 from pyhook._state.paths import Place, Step, StepKind, Where
 from pyhook._state.traits import KnownTypes
@@ -21,10 +20,14 @@ _COVER_TYPE = (g.ValueMatchGuard, g.TensorMatchGuard)
 
 
 class Attribute(NamedTuple):
-    """What reading an attribute comes to. For all kinds but "value", `place` holds a function."""
+    """The outcome of reading an attribute. For all kinds but "value", `place` holds a function."""
 
     kind: Literal["value", "method", "classmethod", "property"]
     place: Place
+
+
+def _is_hashable(key: object) -> bool:
+    return all(map(_is_hashable, key)) if type(key) is tuple else isinstance(key, Hashable)
 
 
 class _TypesOnly(GuardBuilder):
@@ -47,11 +50,8 @@ class _TypesOnly(GuardBuilder):
             self._type_guards[expr] = -1
             del self.nodes[-1]
 
-    def add_effect(self, kind: EffectKind, subject: str, reason: str = "") -> None:
+    def report(self, effect: Effect) -> None:
         self.is_computed = True
-
-    def stop(self, action: str) -> None:
-        super().add_effect(EffectKind.OTHER, action)
 
     def track(self, value: Any, place: Place) -> None:
         if place.path[-1].kind == "class attribute" or value is MISSING:
@@ -116,6 +116,11 @@ class StateReader:
         """Takes one step. A "field", or an item of another container than a dict, may run code."""
         if kind == "class attribute":
             owner = self.pin(owner)
+        if kind == "item" and not _is_hashable(key):  # A slice is not, before Python 3.12.
+            item = g.ItemExprNode(owner.expr, g.ConstantExprNode(key))
+            part = owner.at("computed", repr(key), item, f"{owner.label}[{key!r}]")
+            self._builder.track(owner.value[key], part)
+            return part
         place = owner.children.get((kind, key))
         if place is not None and place.is_read:
             return place
@@ -143,7 +148,7 @@ class StateReader:
         if is_a(value, (type, types.ModuleType)):
             owner = self.pin(owner)
         self.require(g.TypeMatchGuard(type(value)), owner)  # A pinned one's can still change.
-        earlier, builder.tracked[id(value)] = builder.tracked.get(id(value), None), owner
+        earlier, builder.tracked[id(value)] = builder.tracked.get(id(value)), owner
         try:
             builder.is_computed = False
             lookup = attributes.read(builder, value, name)
@@ -151,15 +156,15 @@ class StateReader:
                 return None
             if lookup.value is MISSING and not lookup.runs:
                 return None
-            found = self.follow(builder.track_constant(lookup.stored[0]), *lookup.stored[1])
+            place = self.follow(builder.track_constant(lookup.stored[0]), *lookup.stored[1])
         finally:
             del builder.tracked[id(value)]
             if earlier is not None:
                 builder.tracked[id(value)] = earlier
         if not lookup.runs:
-            return Attribute("value", found)
-        if type(found.value) is property:
-            return Attribute("property", self.follow(found, "field", "fget"))
-        if type(found.value) is classmethod:
-            return Attribute("classmethod", self.follow(found, "field", "__func__"))
-        return None if lookup.is_called else Attribute("method", found)
+            return Attribute("value", place)
+        if type(place.value) is property:
+            return Attribute("property", self.follow(place, "field", "fget"))
+        if type(place.value) is classmethod:
+            return Attribute("classmethod", self.follow(place, "field", "__func__"))
+        return None if lookup.is_called else Attribute("method", place)

@@ -1,7 +1,5 @@
 """How the instances of each class are guarded."""
 
-from __future__ import annotations
-
 import _thread
 import collections
 import functools
@@ -47,7 +45,7 @@ class LibraryTraits:
     name: str
     tensor_types: tuple[type, ...] = ()
     value_types: tuple[type, ...] = ()  # immutable, and guarded by value
-    by_identity: tuple[type, ...] = ()  # guarded by identity, so that their state is stamped
+    by_identity: tuple[type, ...] = ()  # guarded by identity, and not by type alone
     metadata: frozenset[str] = frozenset()  # tensor attributes that TensorMatchGuard covers
     unguardable: frozenset[str] = frozenset()  # tensor attributes that no snapshot covers
     modes: tuple[Callable[[], object], ...] = ()  # settings that change what operations give
@@ -70,21 +68,21 @@ class KnownTypes:
         self.wrappers = {id(cls) for one in libraries for cls in one.wrappers}
         self.by_identity = {id(cls) for one in libraries for cls in one.by_identity}
 
-    def is_unwatched(self, cls: type) -> bool:
-        """Whether its methods run unseen, so that they may read any attribute of an instance."""
+    def is_unfollowed(self, cls: type) -> bool:
+        """Whether its methods are not followed, so that they may read any attribute."""
         return False
 
 
 class ClassTraits(NamedTuple):
     cls: type
     base: Any  # the class written in C that lays its instances out
-    mutable: bool  # the class can be changed
+    mutable: bool  # The class can be changed.
     library: LibraryTraits | None  # set for tensors
     is_value: bool
     by_identity: bool
     is_container: bool
-    is_hidden: bool  # instances have state that no guard can see
-    is_read_whole: bool  # its methods are not followed, so they may read any attribute
+    is_hidden: bool  # Instances have state that no guard can see.
+    is_read_whole: bool  # Its methods are not followed, so they may read any attribute.
     is_wrapper: bool
 
 
@@ -105,7 +103,7 @@ def traits_of(cls: type, known: KnownTypes) -> ClassTraits:
     is_plain = id(base) in _ATTRIBUTES_ONLY
     is_known = is_plain or is_container or is_value or by_identity or id(base) in PARTS
     is_trusted = is_plain and any(
-        known.is_unwatched(each) for each in classes if _core.is_python_class(each)
+        known.is_unfollowed(each) for each in classes if _core.is_python_class(each)
     )
     return ClassTraits(
         cls,

@@ -1,6 +1,4 @@
-"""Follows a running call from frame to frame, and hands each instruction to its handler."""
-
-from __future__ import annotations
+"""Follows a running call from frame to frame, and hands each instruction to its callback."""
 
 import gc
 import types
@@ -10,9 +8,10 @@ from typing import Any
 from pyhook import _core
 from pyhook._bytecode import decoding
 from pyhook._call import Arguments, Call, Keywords
+from pyhook._inference.patterns import AccessPattern
 from pyhook._inference.record import calls, monitoring, opaque_reads, plans, writes
 from pyhook._inference.record.recorder import Activation, Exemptions, Recorder
-from pyhook._inference.rule import AccessPattern, RuleBook, RuleKind, Stop
+from pyhook._inference.rule import RuleBook, RuleKind, Stop
 from pyhook._process.environment import is_installed
 from pyhook._state import contents, functions, objects
 from pyhook._state.effects import EffectKind
@@ -74,7 +73,7 @@ class CallRecorder(Recorder):
         self._has_started = False
         was_interpreting = _core.set_interpreting(True)
         try:
-            with monitoring.events_on():
+            with monitoring.events_on:
                 return _core.observe(self._enter, self._step, MISSING, failures, function)
         finally:
             _core.set_interpreting(was_interpreting)
@@ -84,16 +83,12 @@ class CallRecorder(Recorder):
         for failure in failures:
             if isinstance(failure, BaseException):
                 failure.__traceback__ = None
-            kind = "" if isinstance(failure, (str, Stop)) else f"{type(failure).__name__}: "
-            self.unguardable(
-                f"{failure}"
-                if isinstance(failure, Stop)
-                else f"was not watched to its end: {kind}{failure}"
-            )
+            prefix = "" if isinstance(failure, Stop) else "was not recorded to its end: "
+            name = "" if isinstance(failure, (str, Stop)) else f"{type(failure).__name__}: "
+            self.unguardable(f"{prefix}{name}{failure}")
         if not self._has_started and not failures:
-            self.unguardable(
-                "was not seen to run: it is a generator, or no monitoring tool id is free"
-            )
+            causes = "it is a generator, or no monitoring tool id is free"
+            self.unguardable(f"was not seen to run: {causes}")
         self._attempt(lambda: writes.settle(self))
         for label, self.where, is_unchanged in self._snapshots:  # noqa: B020
             if not is_unchanged():
@@ -107,9 +102,9 @@ class CallRecorder(Recorder):
             self.unguardable(str(stop))
 
     def _step(self, activation: Activation, payload: Any, operands: tuple[Any, ...]) -> None:
-        handler, value, self.where, self._instruction = payload
+        callback, value, self.where, self._instruction = payload
         self.activation = activation
-        handler(self, value, operands)
+        callback(self, value, operands)
 
     def _enter(
         self, function: types.FunctionType, code: types.CodeType, parameters: tuple[Any, ...],
@@ -131,18 +126,16 @@ class CallRecorder(Recorder):
         elif not code.co_flags & _IS_FUNCTION or (
             is_collecting and id(function) not in self.tracked
         ):
-            return False  # an import or `exec`, which is an effect already; or a finaliser
+            return False  # An import or `exec` is an effect already; a finaliser is not the call's.
         else:
-            rule = self.rule(function)[0]
-            if rule.kind is not RuleKind.WATCH and rule.kind is not RuleKind.SETTLED:
+            kind = self.rule(function)[0].kind
+            if kind is not RuleKind.FOLLOW and kind is not RuleKind.TRUSTED:
                 if caller is not None:
-                    calls.enter_unwatched(self, function, _unwrapped(code, parameters))
-                return (
-                    None if rule.kind is RuleKind.PURE or rule.kind is RuleKind.OPERATION else False
-                )
+                    calls.enter_unfollowed(self, function, _unwrapped(code, parameters))
+                return None if kind is RuleKind.PURE or kind is RuleKind.OPERATION else False
             is_library_code = is_installed(code.co_filename)
             if caller is None and is_library_code and id(code) not in self.consumed:
-                return None  # a trusted library's own business
+                return None  # The rule of the library function that called it covers it.
             activation = self._enter_outside(function, code, parameters)
         monitoring.show_instructions(code)
         return activation, activation.plan

@@ -1,6 +1,4 @@
-"""What a call reads before any Python frame starts, or in code that is not watched."""
-
-from __future__ import annotations
+"""What a call reads before any Python frame starts, or in code that is not followed."""
 
 import functools
 import types
@@ -11,21 +9,21 @@ from pyhook._call import Arguments, Keywords
 from pyhook._inference import patterns, protocols
 from pyhook._inference.record import writes
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import UNKNOWN, Rule, RuleKind
+from pyhook._inference.rule import UNKNOWN, RuleKind
 from pyhook._state import attributes, contents, functions, objects
 from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
-from pyhook._state.traits import LibraryTraits, parts_of
+from pyhook._state.traits import parts_of
 from pyhook.guards._lookups import MISSING
 
 _MAX_WRAPPERS = 100
-_FILLED_BY_INIT = (list, dict, set, BaseException)  # their __new__ does not look at arguments
+_FILLED_BY_INIT = (list, dict, set, BaseException)  # Their __new__ ignores its arguments.
 
 
 def call(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
     for _ in range(_MAX_WRAPPERS):
         cls = type(function)
-        if cls is types.FunctionType:  # the rest is done when its frame starts
+        if cls is types.FunctionType:  # The rest is done when its frame starts.
             if id(function) in recorder.tracked:
                 functions.read_field(recorder, function, "__code__")
                 recorder.awaited = function
@@ -59,18 +57,16 @@ def call(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -
 
 def instantiate(recorder: Recorder, cls: type, args: Arguments, kwargs: Keywords) -> None:
     """Follows `type.__call__`."""
-    rule, library = recorder.rule(cls)
     if _core.is_python_class(cls):
-        found = {
-            name: recorder.class_attribute(cls, name) for name in sorted(protocols.CONSTRUCTION)
-        }
-        if rule is UNKNOWN:
+        names = sorted(protocols.CONSTRUCTION)
+        found = {name: recorder.class_attribute(cls, name) for name in names}
+        if recorder.rule(cls)[0] is UNKNOWN:
             base = objects.native_base(cls)
             first = found["__init__" if issubclass(base, _FILLED_BY_INIT) else "__new__"]
             if base is object or is_a(first, (types.FunctionType, staticmethod)):
                 return
-            cls, (rule, library) = base, recorder.rule(base)
-    apply_rule(recorder, cls, rule, library, args, kwargs)
+            cls = base
+    _apply_rule(recorder, cls, args, kwargs)
 
 
 def _call_natively(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
@@ -80,7 +76,7 @@ def _call_natively(recorder: Recorder, function: Any, args: Arguments, kwargs: K
     elif slot in ("__setattr__", "__delattr__"):
         writes.attribute(recorder, *(*args, MISSING)[:3])
     else:
-        apply_rule(recorder, function, *recorder.rule(function), args, kwargs)
+        _apply_rule(recorder, function, args, kwargs)
 
 
 def _reads_only_metadata(recorder: Recorder, function: object, args: Arguments) -> bool:
@@ -89,20 +85,14 @@ def _reads_only_metadata(recorder: Recorder, function: object, args: Arguments) 
     return library is not None and is_named and function.__name__ in library.metadata  # type: ignore[attr-defined]
 
 
-def apply_rule(
-    recorder: Recorder,
-    function: Any,
-    rule: Rule,
-    library: LibraryTraits | None,
-    args: Arguments,
-    kwargs: Keywords,
-) -> None:
+def _apply_rule(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
+    rule, library = recorder.rule(function)
     kind = rule.kind
-    if rule.handler is not None:
-        rule.handler(recorder, function, args, kwargs)
+    if rule.on_call is not None:
+        rule.on_call(recorder, function, args, kwargs)
     elif kind is RuleKind.IGNORE or _reads_only_metadata(recorder, function, args):
         return
-    elif kind is RuleKind.PURE or (kind is RuleKind.OPERATION and recorder.is_opaque(library)):
+    elif recorder.is_pure(rule, library):
         recorder.guard_modes(library)
         recorder.read_all_opaque((*args, *kwargs.values()), rule.access_of(function))
     elif kind is RuleKind.QUERY:
@@ -118,33 +108,26 @@ def apply_rule(
 
 def _query(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
     label = f"{objects.short_name(function)}()"
-    if not all(
-        recorder.is_value(each) or recorder.place_of(each) for each in args
-    ) or not recorder.all_values(list(kwargs.values())):
-        recorder.add_effect(
-            EffectKind.CALL, f"{label} with an object that a guard cannot pass again"
-        )
+    can_pass = all(recorder.is_value(each) or recorder.place_of(each) for each in args)
+    if not (can_pass and recorder.all_values(list(kwargs.values()))):
+        subject = f"{label} with an object that a guard cannot pass again"
+        recorder.add_effect(EffectKind.CALL, subject)
         return
     asked = functools.partial(function, **kwargs) if kwargs else function
     result = recorder.query(asked, *args, label=label)
     if not recorder.is_value(result) and result is not asked(*args):
-        recorder.read_opaque(result, patterns.CONTENTS)  # the call gets a copy that is not watched
+        recorder.read_opaque(result, patterns.CONTENTS)  # The call gets a copy that is not tracked.
 
 
-def enter_unwatched(recorder: Recorder, function: types.FunctionType, bound: list[Any]) -> None:
+def enter_unfollowed(recorder: Recorder, function: types.FunctionType, bound: list[Any]) -> None:
     """Applies the rule for a Python function that is not followed."""
-    rule, library = recorder.rule(function)
-    if (
-        rule.handler is None and rule.kind is not RuleKind.QUERY
-    ):  # its defaults are its own business
-        own = {
-            *map(id, function.__defaults__ or ()),
-            *map(id, (function.__kwdefaults__ or {}).values()),
-        }
-        bound = [
-            None if id(each) in own and id(each) not in recorder.tracked else each for each in bound
-        ]
-    apply_rule(recorder, function, rule, library, *_arguments_of(function.__code__, bound))
+    rule = recorder.rule(function)[0]
+    if rule.on_call is None and rule.kind is not RuleKind.QUERY:
+        # The rule covers the function's own defaults, so they need no guards.
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        own = {id(each) for each in defaults if id(each) not in recorder.tracked}
+        bound = [None if id(each) in own else each for each in bound]
+    _apply_rule(recorder, function, *_arguments_of(function.__code__, bound))
 
 
 def _arguments_of(code: types.CodeType, bound: list[Any]) -> tuple[Arguments, Keywords]:

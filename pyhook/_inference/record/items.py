@@ -1,15 +1,13 @@
 """What subscripts, `in` and `len` read and write, for operators and container methods alike."""
 
-from __future__ import annotations
-
 import collections
 import types
 from typing import Any
 
 from pyhook._inference import patterns, protocols
+from pyhook._inference.patterns import AccessPattern
 from pyhook._inference.record import writes
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import AccessPattern
 from pyhook._state import contents, objects
 from pyhook._state.objects import is_a
 from pyhook.guards._lookups import MISSING
@@ -138,7 +136,7 @@ def contains(recorder: Recorder, container: Any, item: object) -> None:
 
 def measure(recorder: Recorder, value: object) -> None:
     if recorder.traits(type(value)).library is not None:
-        recorder.class_attribute(type(value), "__len__")  # its shape is guarded already
+        recorder.class_attribute(type(value), "__len__")  # Its shape is guarded already.
     else:
         recorder.read_opaque(value, patterns.TRUTH)
 

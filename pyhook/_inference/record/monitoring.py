@@ -4,20 +4,17 @@ On 3.11 the core installs a trace function itself. Later versions need a sys.mon
 all threads that are recording share.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from pyhook import _core
 
 _monitoring: Any = getattr(sys, "monitoring", None)
-_TOOL_IDS = (4, 3, 5)  # the lower ones are kept for debuggers, coverage and profilers
+_TOOL_IDS = (4, 3, 5)  # The lower ones are kept for debuggers, coverage and profilers.
 
 
 class _Tool:
@@ -27,7 +24,7 @@ class _Tool:
         self.id: int | None = None
         self.codes: dict[int, CodeType] = {}
 
-    def acquire(self) -> None:
+    def __enter__(self) -> None:
         with self.lock:
             self.users += 1
             if self.id is not None:
@@ -42,7 +39,7 @@ class _Tool:
             _monitoring.register_callback(self.id, events.INSTRUCTION, _core.instruction_reached)
             _monitoring.set_events(self.id, events.PY_START | events.PY_RESUME | events.PY_THROW)
 
-    def release(self) -> None:
+    def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if self.users or self.id is None:
@@ -59,18 +56,7 @@ class _Tool:
 
 _tool = _Tool()
 os.register_at_fork(after_in_child=_tool.after_fork)
-
-
-@contextlib.contextmanager
-def events_on() -> Iterator[None]:
-    if _monitoring is None:
-        yield
-        return
-    _tool.acquire()
-    try:
-        yield
-    finally:
-        _tool.release()
+events_on = contextlib.nullcontext() if _monitoring is None else _tool
 
 
 def show_instructions(code: CodeType) -> None:

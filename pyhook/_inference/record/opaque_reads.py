@@ -1,6 +1,4 @@
-"""Guards all that code which is not watched may read in the values that it is handed."""
-
-from __future__ import annotations
+"""Guards all that code which is not followed may read in the values that it is handed."""
 
 import types
 from collections.abc import Iterable
@@ -8,10 +6,12 @@ from typing import Any
 
 from pyhook import _core
 from pyhook._inference import protocols
+from pyhook._inference.patterns import AccessPattern
 from pyhook._inference.record import writes
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import UNKNOWN, AccessPattern, RuleKind
+from pyhook._inference.rule import UNKNOWN, RuleKind
 from pyhook._state import attributes, contents, objects
+from pyhook._state.effects import EffectKind
 from pyhook._state.objects import SCALAR_TYPES, is_a
 from pyhook._state.paths import Place
 from pyhook._state.traits import ClassTraits, parts_of
@@ -48,7 +48,7 @@ def _note_use(recorder: Recorder, values: list[object], access: AccessPattern) -
     recorder.makes_text |= "__repr__" in access.protocols
     for library in recorder.rules.libraries if "__array__" in access.protocols else ():
         if library.hidden_input and (reason := library.hidden_input(contents.leaves(values), True)):
-            recorder.unguardable(reason)
+            recorder.unguardable(reason, EffectKind.READ)
 
 
 def _is_covered(recorder: Recorder, value: object, access: AccessPattern) -> bool:
@@ -102,9 +102,7 @@ class _Walk:
         if traits.is_container:
             inner += self._items(value, place)
         elif place is not None and traits.is_hidden:
-            recorder.unguardable(
-                f"uses {place.label}, a {objects.class_name(traits.cls)} whose state is hidden"
-            )
+            recorder.uses_hidden_state(place)
         return inner + self._held(value, traits, place) if access.deep else inner
 
     def _guard_special_methods(self, cls: type) -> None:
@@ -113,9 +111,8 @@ class _Walk:
             if self._access.deep or name in _GIVE_ITERATORS:
                 self._recorder.consume(found, self._access)
             if self._is_foreign_method(cls, found):
-                self._recorder.unguardable(
-                    f"may call {objects.short_name(cls)}.{name}, which is C code"
-                )
+                method = f"{objects.short_name(cls)}.{name}"
+                self._recorder.add_effect(EffectKind.CALL, method, "is C code", "may call")
 
     def _is_foreign_method(self, cls: type, found: Any) -> bool:
         """As in `__len__ = other.__len__`: it starts no frame, and reads more than the instance."""
@@ -132,7 +129,7 @@ class _Walk:
         wanted = self._access.protocols
         cls = type(place.value)
         is_tensor = self._recorder.traits(cls).library is not None
-        if "__array__" in wanted:  # an array library goes by what a value holds, not its address
+        if "__array__" in wanted:  # An array library goes by what a value holds, not its address.
             if not is_tensor:
                 self._recorder.compared[id(place)] = place
         elif (is_tensor and "__hash__" in wanted) or any(
@@ -201,15 +198,12 @@ class _Walk:
         recorder = self._recorder
         rule, library = recorder.rule(function)
         changes_receiver = rule.kind in (RuleKind.WRITES, RuleKind.STORES)
-        if rule.kind is RuleKind.PURE or (
-            rule.kind is RuleKind.OPERATION and recorder.is_opaque(library)
-        ):
+        if recorder.is_pure(rule, library):
             recorder.guard_modes(library)
             self.further.add(rule.access_of(function))
         elif changes_receiver and receiver:
             writes.container(recorder, receiver[0])
             self.further.add(rule.access)
         elif rule.kind is not RuleKind.IGNORE:
-            recorder.unguardable(
-                f"hands {objects.short_name(function)} to code that calls it unseen"
-            )
+            subject = f"{objects.short_name(function)} to code that calls it unseen"
+            recorder.add_effect(EffectKind.CALL, subject, verb="hands")

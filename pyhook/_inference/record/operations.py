@@ -1,21 +1,41 @@
-"""What each instruction reads and writes. A handler runs just before its instruction does."""
-
-from __future__ import annotations
+"""What each instruction reads and writes. Each callback runs just before its instruction does."""
 
 import functools
 import types
+from collections.abc import Callable
 from typing import Any
 
 from pyhook._bytecode import decoding
 from pyhook._inference import patterns, protocols
+from pyhook._inference.patterns import AccessPattern
 from pyhook._inference.record import items, writes
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import AccessPattern
 from pyhook._state import attributes, classes, contents, functions, objects
+from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
 from pyhook.guards._lookups import MISSING
 
 Operands = tuple[Any, ...]
+Callback = Callable[[Recorder, Any, Operands], object]
+
+
+def _accessing(access: AccessPattern) -> Callback:
+    return lambda recorder, _, operands: recorder.read_all_opaque(operands, access)
+
+
+def _passing(function: Callable[..., None]) -> Callback:
+    return lambda recorder, _, operands: function(recorder, *operands)
+
+
+test_truth = _accessing(patterns.TRUTH)
+iterate = _accessing(patterns.ITEMS)
+delegate = _accessing(patterns.DELEGATE)
+hash_all = _accessing(patterns.HASH)
+hash_items = _accessing(patterns.HASHED_ITEMS)
+to_text = _accessing(patterns.TEXT)
+load_item = _passing(items.load)
+measure = _passing(items.measure)
+merge = _passing(items.take_pairs)
 
 
 def unknown(recorder: Recorder, name: str, _: Operands) -> None:
@@ -53,7 +73,7 @@ def import_module(recorder: Recorder, name: str, operands: Operands) -> None:
 
 def load_attribute(recorder: Recorder, name: str, operands: Operands) -> None:
     cls = type(operands[0])
-    if cls is not list and cls is not dict and cls is not set:  # which have only their methods
+    if cls is not list and cls is not dict and cls is not set:  # These have only methods.
         recorder.read_attribute(operands[0], name)
 
 
@@ -62,7 +82,7 @@ def load_inherited(recorder: Recorder, name: str, operands: Operands) -> None:
     if maker is super and is_a(after, type):
         recorder.follow(owner, attributes.read_inherited(recorder, after, owner, name))
     else:
-        recorder.unguardable("uses a `super` that is not the builtin")
+        recorder.unguardable("uses a `super` that is not the builtin", EffectKind.CALL)
 
 
 def store_attribute(recorder: Recorder, name: str, operands: Operands) -> None:
@@ -71,10 +91,6 @@ def store_attribute(recorder: Recorder, name: str, operands: Operands) -> None:
 
 def delete_attribute(recorder: Recorder, name: str, operands: Operands) -> None:
     recorder.write_attribute(operands[0], name, MISSING)
-
-
-def load_item(recorder: Recorder, _: object, operands: Operands) -> None:
-    items.load(recorder, *operands)
 
 
 def load_slice(recorder: Recorder, _: object, operands: Operands) -> None:
@@ -97,12 +113,8 @@ def contains(recorder: Recorder, _: object, operands: Operands) -> None:
     items.contains(recorder, operands[1], operands[0])
 
 
-def measure(recorder: Recorder, _: object, operands: Operands) -> None:
-    items.measure(recorder, operands[0])
-
-
 @functools.cache
-def _operator_reading(symbol: str) -> AccessPattern:
+def _operator_access(symbol: str) -> AccessPattern:
     table = protocols.BINARY | protocols.COMPARISON | protocols.UNARY
     return AccessPattern(table[symbol])
 
@@ -125,7 +137,7 @@ def binary(recorder: Recorder, symbol: str, operands: Operands) -> None:
     ):
         recorder.read_all_opaque(operands[symbol == "+=" and type(left) is list :], patterns.ITEMS)
     else:
-        recorder.read_all_opaque(operands, _operator_reading(symbol))
+        recorder.read_all_opaque(operands, _operator_access(symbol))
     if symbol[-1] == "=" and not recorder.is_opaque(traits.library):
         method = recorder.class_attribute(traits.cls, protocols.IN_PLACE[symbol])
         if is_a(method, objects.C_METHODS):
@@ -133,12 +145,12 @@ def binary(recorder: Recorder, symbol: str, operands: Operands) -> None:
 
 
 def compare(recorder: Recorder, symbol: str, operands: Operands) -> None:
-    access = patterns.ARRAYS if _has_tensor(recorder, operands) else _operator_reading(symbol)
+    access = patterns.ARRAYS if _has_tensor(recorder, operands) else _operator_access(symbol)
     recorder.read_all_opaque(operands, access)
 
 
 def unary(recorder: Recorder, name: str, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, _operator_reading(name))
+    recorder.read_all_opaque(operands, _operator_access(name))
 
 
 def identical(recorder: Recorder, _: object, operands: Operands) -> None:
@@ -147,36 +159,8 @@ def identical(recorder: Recorder, _: object, operands: Operands) -> None:
         recorder.compared |= {id(left): left, id(right): right}
 
 
-def test_truth(recorder: Recorder, _: object, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, patterns.TRUTH)
-
-
-def iterate(recorder: Recorder, _: object, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, patterns.ITEMS)
-
-
-def delegate(recorder: Recorder, _: object, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, patterns.DELEGATE)
-
-
-def merge(recorder: Recorder, _: object, operands: Operands) -> None:
-    items.take_pairs(recorder, operands[0])
-
-
-def hash_all(recorder: Recorder, _: object, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, patterns.HASH)
-
-
-def hash_items(recorder: Recorder, _: object, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, patterns.HASHED_ITEMS)
-
-
 def hash_keys(recorder: Recorder, _: object, operands: Operands) -> None:
     recorder.read_all_opaque(operands[::2], patterns.HASH)
-
-
-def to_text(recorder: Recorder, _: object, operands: Operands) -> None:
-    recorder.read_all_opaque(operands, patterns.TEXT)
 
 
 def enter_context(recorder: Recorder, _: object, operands: Operands) -> None:
@@ -206,7 +190,7 @@ def call_with_names(recorder: Recorder, _: object, operands: Operands) -> None:
 
 def call_starred(recorder: Recorder, _: object, operands: Operands) -> None:
     function, args, *rest = (each for each in operands if each is not MISSING)
-    kwargs = rest[0] if rest else {}  # always a dict that the call has just built
+    kwargs = rest[0] if rest else {}  # The call has just built this dict.
     if type(args) is tuple or type(args) is list:
         recorder.call(function, tuple(contents.read_items(recorder, args)), kwargs)
         return
@@ -214,7 +198,7 @@ def call_starred(recorder: Recorder, _: object, operands: Operands) -> None:
     target = function.__func__ if type(function) is types.MethodType else function
     if type(target) is types.FunctionType:
         recorder.call(function, (), kwargs)
-    else:  # the arguments are not known until the iterable has been used up
+    else:  # The arguments are not known until the iterable has been used up.
         recorder.read_all_opaque((function, args, kwargs), patterns.CALLBACKS)
 
 

@@ -1,7 +1,5 @@
 """Which instructions of a code object the recorder looks at, and where their operands lie."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -12,14 +10,15 @@ from pyhook._bytecode.decoding import Instruction
 from pyhook._call import parameter_names
 from pyhook._inference.record import operations as op
 
-# (first slot, slot count, even if all are scalars, (handler, its value, where, index in the plan))
+# The first slot and the count of the operands, whether to call back even if all are scalars, and
+# then the callback, its value, the line and the index in the plan.
 PlannedInstruction = tuple[int, int, bool, tuple[Any, ...]]
 Plan = list[PlannedInstruction | None]
 
 _CALL = "PRECALL" if sys.version_info < (3, 12) else "CALL"  # 3.11 has no fixed depth at CALL
 _HAS_KEYWORDS_SLOT = sys.version_info >= (3, 14)
 
-# name -> handler, and the number of operands or a function of the argument that gives it
+# Each has a callback, and a count of operands or a function that gives it from the argument.
 _ON_STACK: dict[str, tuple[Any, int | Callable[[int], int]]] = {
     "LOAD_ATTR": (op.load_attribute, 1),
     "IMPORT_FROM": (op.load_attribute, 1),
@@ -53,8 +52,8 @@ _ON_STACK: dict[str, tuple[Any, int | Callable[[int], int]]] = {
     "FORMAT_VALUE": (op.to_text, lambda flags: 2 if flags & 4 else 1),
     "FORMAT_WITH_SPEC": (op.to_text, 2),
     **{
-        name: (handler, 1)
-        for handler, names in {
+        name: (callback, 1)
+        for callback, names in {
             op.unary: "UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT",
             op.test_truth: "TO_BOOL UNARY_NOT POP_JUMP_IF_TRUE POP_JUMP_IF_FALSE"
             " JUMP_IF_TRUE_OR_POP JUMP_IF_FALSE_OR_POP",
@@ -96,9 +95,9 @@ def _build(code: CodeType) -> Plan:
             if value in code.co_freevars:
                 plan[index] = each.argument, 1, False, (_ON_CELL[name], value, where, index)
             continue
-        handler, count = _ON_STACK.get(name) or _ALWAYS.get(name) or (op.unknown, 0)
+        callback, count = _ON_STACK.get(name) or _ALWAYS.get(name) or (op.unknown, 0)
         count = count if isinstance(count, int) else count(each.argument)
-        payload = handler, name if handler is op.unknown else value, where, index
+        payload = callback, name if callback is op.unknown else value, where, index
         plan[index] = stack_base + depths[each.start] - count, count, name not in _ON_STACK, payload
     return plan
 

@@ -1,6 +1,4 @@
-"""What a recording has found so far, and how the handlers of instructions and calls add to it."""
-
-from __future__ import annotations
+"""What a recording has found so far, and how instructions and calls add to it."""
 
 import abc
 import types
@@ -12,7 +10,8 @@ from pyhook import guards as g
 from pyhook._call import Arguments, Call, Keywords, variadic_names
 from pyhook._inference import patterns
 from pyhook._inference.analysis import Analysis
-from pyhook._inference.rule import AccessPattern, RuleBook, Stop
+from pyhook._inference.patterns import AccessPattern
+from pyhook._inference.rule import RuleBook, Stop
 from pyhook._state import attributes, contents, functions
 from pyhook._state.effects import Effect, EffectKind
 from pyhook._state.objects import is_a
@@ -27,7 +26,7 @@ _MAX_EFFECTS = 100
 class Activation(NamedTuple):
     code: types.CodeType
     scope: functions.Scope  # for its globals
-    plan: list[Any]  # a copy of its own, from which instructions are struck off
+    plan: list[Any]  # It is a copy, since instructions are removed from it.
 
 
 class PendingWrite(NamedTuple):
@@ -35,7 +34,7 @@ class PendingWrite(NamedTuple):
     where: Where
     current: Callable[[], Sequence[object]]
     on_entry: Sequence[object]
-    guard: Callable[[], object]  # guards the place, once it is as it was on entry
+    guard: Callable[[], object]  # It guards the place, once that is as it was on entry.
     owner: Place | None
 
 
@@ -59,9 +58,9 @@ class Recorder(Analysis, abc.ABC):
         self.operands: dict[str, Place] = {}
         self.writes: dict[tuple[int, str], PendingWrite] = {}
         self.compared: dict[int, Place] = {}  # objects that the call tells apart by identity
-        self.consumed: dict[int, set[AccessPattern]] = {}  # code whose results go to unwatched code
+        self.consumed: dict[int, set[AccessPattern]] = {}  # by the id of code; see `consume`
         self.cells: dict[int, list[tuple[functions.Scope, int]]] = {}
-        self.seen: set[object] = set()  # for handlers that must guard a thing only once
+        self.seen: set[object] = set()  # what rules have guarded, and must not again
         self.awaited: types.FunctionType | None = None  # called, and not yet started
         self._call = call
         self._exempt = exempt
@@ -69,8 +68,7 @@ class Recorder(Analysis, abc.ABC):
         self._snapshots: list[tuple[str, Where, Callable[[], bool]]] = []
         self._instruction = 0
 
-    def add_effect(self, kind: EffectKind, subject: str, reason: str = "") -> None:
-        effect = Effect(kind, subject, reason, self.where)
+    def report(self, effect: Effect) -> None:
         if len(self.effects) < _MAX_EFFECTS and effect not in self.effects:
             self.effects.append(effect)
 
@@ -90,7 +88,7 @@ class Recorder(Analysis, abc.ABC):
             value = self._unread_arguments.pop(name)
             self.track(value, functions.parameter_place(name))
             if name in variadic_names(self._call.code):
-                contents.read_items(self, value)  # the run has a tuple or dict of its own
+                contents.read_items(self, value)  # The run has a tuple or dict of its own.
                 self.tracked.pop(id(value), None)
 
     def guard_value(self, value: object, place: Place) -> None:
@@ -130,10 +128,8 @@ class Recorder(Analysis, abc.ABC):
         """A getter written in C, such as `property(attrgetter(...))`, starts no frame."""
         for getter in lookup.runs if lookup.is_called else ():
             cls = type(getter)
-            is_descriptor = (
-                _core.is_python_class(cls) and class_lookup(cls, "__get__") is not MISSING
-            )
-            if cls is not types.FunctionType and not is_descriptor:
+            has_get = _core.is_python_class(cls) and class_lookup(cls, "__get__") is not MISSING
+            if cls is not types.FunctionType and not has_get:
                 self.read_all_opaque((getter, owner), patterns.CALLBACKS)
 
     def write_attribute(self, owner: object, name: str, value: object) -> None:
@@ -148,13 +144,13 @@ class Recorder(Analysis, abc.ABC):
 
     @abc.abstractmethod
     def read_all_opaque(self, values: Iterable[object], access: AccessPattern) -> None:
-        """Code that is not watched looks into these values in this way."""
+        """Code that is not followed looks into these values in this way."""
 
     def read_opaque(self, value: object, access: AccessPattern) -> None:
         self.read_all_opaque((value,), access)
 
     def consume(self, function: object, access: AccessPattern) -> None:
-        """Code that is not watched looks into what this function, or code, returns or yields."""
+        """Code that is not followed looks into what this function, or code, returns or yields."""
         code = function.__code__ if type(function) is types.FunctionType else function
         if type(code) is types.CodeType:
             self.consumed.setdefault(id(code), set()).add(access)

@@ -1,12 +1,11 @@
 """The call's writes to outside state. One is an effect only if it lasts."""
 
-from __future__ import annotations
-
 import _thread
 import contextlib
 import contextvars
 import types
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from pyhook import guards as g
@@ -19,32 +18,28 @@ from pyhook._state.objects import is_a
 from pyhook._state.paths import Place
 from pyhook.guards._lookups import MISSING, own_attribute
 
+Slot = tuple[int, str]  # the id of what is written to, and the name in it
+Reader = Callable[[], Sequence[object]]
+
 
 def _is_same(recorder: Recorder, old: object, new: object) -> bool:
     return old is new or (recorder.is_value(old) and g.ValueMatchGuard(old).check(new))
 
 
 def _note(
-    recorder: Recorder,
-    slot: tuple[int, str],
-    label: str,
-    current: Callable[[], Sequence[object]],
-    guard: Callable[[], object],
-    owner: Place | None = None,
+    recorder: Recorder, slot: Slot, label: str, now: Reader, guard: Any, owner: Place | None = None
 ) -> None:
     if slot not in recorder.writes:
         recorder.charge()
         recorder.written.add(slot)
-        recorder.writes[slot] = PendingWrite(
-            label, recorder.where, current, current(), guard, owner
-        )
+        recorder.writes[slot] = PendingWrite(label, recorder.where, now, now(), guard, owner)
 
 
 def global_name(recorder: Recorder, scope: Scope, name: str) -> None:
     namespace = scope.globals
 
     def guard() -> None:
-        scope.read_namespace(recorder)  # a global, and not the builtin of the same name
+        scope.read_namespace(recorder)  # It is a global, not the builtin of the same name.
         contents.read_key(recorder, namespace, name)
 
     slot = id(namespace), name
@@ -52,39 +47,28 @@ def global_name(recorder: Recorder, scope: Scope, name: str) -> None:
 
 
 def cell(recorder: Recorder, cell: types.CellType, name: str) -> None:
-    _note(
-        recorder,
-        (id(cell), ""),
-        f"nonlocal {name}",
-        lambda: [cell_contents(cell)],
-        lambda: recorder.read_cell(cell),
-    )
+    slot, label = (id(cell), ""), f"nonlocal {name}"
+    _note(recorder, slot, label, lambda: [cell_contents(cell)], lambda: recorder.read_cell(cell))
 
 
 def container(recorder: Recorder, container: Any) -> None:
-    place = recorder.tracked.get(id(container))
-    if place is None or (id(container), "[]") in recorder.writes:
+    place, slot = recorder.tracked.get(id(container)), (id(container), "[]")
+    if place is None or slot in recorder.writes:
         return
     if not recorder.traits(type(container)).is_container:
-        recorder.unguardable(f"changes {place.label}")
+        recorder.unguardable(f"changes {place.label}", EffectKind.WRITE)
         return
     if type(container) is list or type(container) is dict:
-        place.on_entry = container.copy()  # guarded only if the call goes on to read it
+        place.on_entry = container.copy()  # It is guarded only if the call reads it later.
     else:
         contents.read_items(recorder, container)
-    _note(
-        recorder,
-        (id(container), "[]"),
-        place.label,
-        lambda: contents.members(container),
-        lambda: contents.read_items(recorder, container),
-        place,
-    )
+    guard = partial(contents.read_items, recorder, container)
+    _note(recorder, slot, place.label, lambda: contents.members(container), guard, place)
 
 
 def context_variable(recorder: Recorder, variable: contextvars.ContextVar[Any]) -> None:
     if (place := recorder.tracked.get(id(variable))) is not None:
-        read_context_variable(recorder, variable)  # the token holds the earlier value
+        read_context_variable(recorder, variable)  # The token holds the earlier value.
         slot = id(variable), "value"
         _note(recorder, slot, place.label, lambda: [variable.get(MISSING)], lambda: None)
 
@@ -96,34 +80,30 @@ def attribute(recorder: Recorder, owner: Any, name: str, value: object) -> None:
     is_descriptor = attributes.is_data_descriptor(recorder, found)
     if is_descriptor and not is_a(found, (types.MemberDescriptorType, types.GetSetDescriptorType)):
         _through_descriptor(recorder, found, owner, value)
-    elif place is None:
-        if name == "__dict__" and recorder.place_of(value) is not None:
-            recorder.unguardable("shares an outside dict as an object's attributes")
-        elif type(found) is types.GetSetDescriptorType:
-            recorder.read_opaque(value, patterns.MAPPING)
-    elif type(found) is types.MemberDescriptorType:
-        _note(
-            recorder,
-            (id(owner), name),
-            f"{place.label}.{name}",
-            lambda: [attributes.field_value(found, owner)],
-            lambda: attributes.read_field(recorder, found, owner, name),
-            place,
-        )
+    elif place is not None:
+        _outside_attribute(recorder, place, name, found)
+    elif name == "__dict__" and recorder.place_of(value) is not None:
+        recorder.unguardable("shares an outside dict as an object's attributes")
+    elif type(found) is types.GetSetDescriptorType:
+        recorder.read_opaque(value, patterns.MAPPING)
+
+
+def _outside_attribute(recorder: Recorder, place: Place, name: str, found: object) -> None:
+    owner, label = place.value, f"{place.label}.{name}"
+    is_descriptor = attributes.is_data_descriptor(recorder, found)
+    if type(found) is types.MemberDescriptorType:
+        slot = id(owner), name
+        guard = partial(attributes.read_field, recorder, found, owner, name)
+        _note(recorder, slot, label, lambda: [attributes.field_value(found, owner)], guard, place)
     elif is_descriptor or is_a(owner, type) or recorder.traits(type(owner)).is_hidden:
         recorder.written.add((id(owner), name))
-        recorder.add_effect(EffectKind.WRITE, f"{place.label}.{name}")
+        recorder.add_effect(EffectKind.WRITE, label)
     elif is_a(owner, _thread._local):
         container(recorder, attributes.thread_dict(recorder, place))
     else:
-        _note(
-            recorder,
-            (id(objects.storage_of(owner)), name),
-            f"{place.label}.{name}",
-            lambda: [own_attribute(owner, name)],
-            lambda: attributes.read_own(recorder, owner, name),
-            place,
-        )
+        slot = id(objects.storage_of(owner)), name
+        guard = partial(attributes.read_own, recorder, owner, name)
+        _note(recorder, slot, label, lambda: [own_attribute(owner, name)], guard, place)
 
 
 def _through_descriptor(recorder: Recorder, descriptor: Any, owner: object, value: object) -> None:
@@ -137,7 +117,7 @@ def _through_descriptor(recorder: Recorder, descriptor: Any, owner: object, valu
 
 
 def settle(recorder: Recorder) -> None:
-    """A write that was undone changed nothing, for as long as the place starts out so."""
+    """A write that was undone changed nothing, as long as the place starts with that same value."""
     writes, recorder.writes = recorder.writes, {}
     undone = []
     for slot, write in writes.items():

@@ -1,1 +1,1 @@
-"""What the standard library's callables read and do. Each module defines a table, `RULES`."""
+"""What the standard library's callables read and do. Each table is named `RULES`."""

@@ -1,39 +1,24 @@
 """What the builtin functions and the methods of scalars read."""
 
-from __future__ import annotations
-
 import builtins
 import types
 from typing import Any
 
 from pyhook._call import Arguments, Keywords
 from pyhook._inference import patterns, protocols
+from pyhook._inference.patterns import AccessPattern
 from pyhook._inference.record import calls, items
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import (
-    IGNORE,
-    OUTPUT,
-    AccessPattern,
-    CallHandler,
-    Rule,
-    RuleKind,
-    RuleTable,
-    Stop,
-    each,
-    effect,
-)
+from pyhook._inference.rule import IGNORE, OUTPUT, OnCall, Rule, RuleKind, RuleTable, Stop
+from pyhook._inference.rules.rows import each, effect, iterators, methods, passing, pure, stores
 from pyhook._state import attributes, classes, objects
 from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
 from pyhook.guards._lookups import MISSING
 
 
-def pure(access: AccessPattern, handler: CallHandler | None = None) -> Rule:
-    return Rule(RuleKind.PURE, access, handler=handler)
-
-
-def by_name(handler: CallHandler) -> Rule:
-    return Rule(RuleKind.EFFECT, reason="goes by a name that is computed", handler=handler)
+def _by_name(on_call: OnCall) -> Rule:
+    return Rule(RuleKind.EFFECT, reason="goes by a name that is computed", on_call=on_call)
 
 
 def _getattr(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
@@ -53,18 +38,6 @@ def _vars(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
 
 def _globals(recorder: Recorder, *_: object) -> None:
     recorder.activation.scope.read_namespace(recorder)
-
-
-def _len(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    items.measure(recorder, args[0])
-
-
-def _isinstance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    classes.check_instance(recorder, *args)
-
-
-def _issubclass(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    classes.check_subclass(recorder, *args)
 
 
 def _bases_of_instance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
@@ -92,7 +65,7 @@ def _id(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
     if (place := recorder.place_of(args[0])) is None:
         return
     if recorder.is_opaque(recorder.traits(type(args[0])).library):
-        recorder.compared[id(place)] = place  # a traced graph cannot hold an address
+        recorder.compared[id(place)] = place  # A traced graph cannot hold an address.
     else:
         recorder.pin(place)
 
@@ -118,10 +91,10 @@ def _descriptor_get(recorder: Recorder, _: object, args: Arguments, __: Keywords
 
 
 def _generator(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    recorder.read_opaque(args[0], patterns.NOTHING)  # an outside one is in a state that is hidden
+    recorder.read_opaque(args[0], patterns.NOTHING)  # An outside generator's state is hidden.
 
 
-def stop_watching(_: Recorder, function: Any, *__: object) -> None:
+def stop_recording(_: Recorder, function: Any, *__: object) -> None:
     raise Stop(f"calls {objects.short_name(function)}, which takes over tracing")
 
 
@@ -130,14 +103,6 @@ _EXCEPTIONS = " ".join(
     for name, value in vars(builtins).items()
     if isinstance(value, type) and issubclass(value, BaseException)
 )
-
-ITERATOR_METHODS = "__iter__ __next__ __length_hint__"
-
-
-def methods(rule: Rule, module: str, classes: str, names: str) -> dict[str, Rule | CallHandler]:
-    """Table rows for these classes, and for the same methods of each."""
-    rows = (f"{cls}.{name}" for cls in classes.split() for name in names.split())
-    return each(rule, module, " ".join((classes, *rows)))
 
 
 RULES = RuleTable(
@@ -148,24 +113,25 @@ RULES = RuleTable(
         **each(pure(patterns.TEXT), "builtins", "str bytes"),
     },
     functions={
-        **each(pure(patterns.ARITHMETIC), "builtins", "abs round"),
-        **each(pure(patterns.ARITHMETIC), "builtins", "divmod pow sum bin hex oct chr ord"),
+        **each(
+            pure(patterns.ARITHMETIC), "builtins", "abs round divmod pow sum bin hex oct chr ord"
+        ),
         **each(pure(patterns.TEXT), "builtins", "repr ascii format"),
         **each(pure(patterns.TEMPLATE, _format), "builtins.str", "format format_map"),
         **each(pure(patterns.SORTING), "builtins", "min max sorted"),
-        **methods(pure(patterns.CALLBACKS), "builtins", "map filter", ITERATOR_METHODS),
+        **iterators(pure(patterns.CALLBACKS), "builtins", "map filter"),
         **each(pure(AccessPattern(protocols.ITERATION | protocols.TRUTH)), "builtins", "any all"),
-        **methods(pure(patterns.ITEMS), "builtins", "zip enumerate reversed", ITERATOR_METHODS),
-        **each(pure(patterns.ITEMS, _first_items), "builtins", "next"),
-        **each(pure(patterns.SORTING, _iter), "builtins", "iter"),
-        **each(pure(patterns.TRUTH), "builtins", "bool"),
-        **each(pure(patterns.TRUTH, _len), "builtins", "len"),
-        **each(pure(patterns.HASH), "builtins", "hash"),
+        **iterators(pure(patterns.ITEMS), "builtins", "zip enumerate reversed"),
+        "builtins.next": pure(patterns.ITEMS, _first_items),
+        "builtins.iter": pure(patterns.SORTING, _iter),
+        "builtins.bool": pure(patterns.TRUTH),
+        "builtins.len": pure(patterns.TRUTH, passing(items.measure, 1)),
+        "builtins.hash": pure(patterns.HASH),
         **each(pure(patterns.INDEX), "builtins", "slice slice.indices"),
-        **each(pure(patterns.INSTANCE_CHECK, _isinstance), "builtins", "isinstance"),
-        **each(pure(patterns.INSTANCE_CHECK, _issubclass), "builtins", "issubclass"),
-        **each(pure(patterns.CALLABLE, _callable), "builtins", "callable"),
-        **each(pure(patterns.HASH, _id), "builtins", "id"),
+        "builtins.isinstance": pure(patterns.INSTANCE_CHECK, passing(classes.check_instance)),
+        "builtins.issubclass": pure(patterns.INSTANCE_CHECK, passing(classes.check_subclass)),
+        "builtins.callable": pure(patterns.CALLABLE, _callable),
+        "builtins.id": pure(patterns.HASH, _id),
         **each(pure(patterns.NOTHING, _bases_of_instance), "builtins.type", "__instancecheck__"),
         **each(pure(patterns.NOTHING, _bases), "builtins.type", "__subclasscheck__ mro"),
         **each(pure(patterns.CALLBACKS, _type_call), "builtins.type", "__call__"),
@@ -175,17 +141,15 @@ RULES = RuleTable(
             "generator coroutine",
             "send throw close __iter__ __next__ __await__",
         ),
-        **each(by_name(_getattr), "builtins", "getattr hasattr"),
-        **each(by_name(_setattr), "builtins", "setattr delattr"),
-        **each(by_name(_vars), "builtins", "vars"),
-        **each(by_name(_globals), "builtins", "globals"),
-        **each(by_name(_descriptor_get), "builtins", "property.__get__ member_descriptor.__get__"),
-        **each(by_name(_descriptor_get), "builtins", "getset_descriptor.__get__"),
+        **each(_by_name(_getattr), "builtins", "getattr hasattr"),
+        **each(_by_name(_setattr), "builtins", "setattr delattr"),
+        "builtins.vars": _by_name(_vars),
+        "builtins.globals": _by_name(_globals),
+        **each(_by_name(_descriptor_get), "builtins", "property.__get__ member_descriptor.__get__"),
+        **each(_by_name(_descriptor_get), "builtins", "getset_descriptor.__get__"),
         **each(IGNORE, "builtins", "super function.__get__"),
         **methods(pure(patterns.TEXT), "builtins", _EXCEPTIONS, "__repr__ __str__"),
-        **methods(
-            Rule(RuleKind.STORES, patterns.NOTHING), "builtins", _EXCEPTIONS, "__init__ add_note"
-        ),
+        **methods(stores(patterns.NOTHING), "builtins", _EXCEPTIONS, "__init__ add_note"),
         **methods(IGNORE, "builtins", _EXCEPTIONS, "__new__ with_traceback"),
         **each(IGNORE, "builtins.object", "__new__ __init__ __init_subclass__ __subclasshook__"),
         **each(pure(patterns.HASH), "builtins.object", "__eq__ __ne__ __hash__"),
@@ -195,27 +159,17 @@ RULES = RuleTable(
             pure(patterns.REDUCTION), "builtins.object", "__reduce_ex__ __reduce__ __getstate__"
         ),
         **methods(pure(patterns.COMPARISON), "types", "GenericAlias UnionType", "__eq__ __or__"),
-        **each(OUTPUT, "builtins", "print"),
-        **each(effect("reads input"), "builtins", "input"),
+        "builtins.print": OUTPUT,
+        "builtins.input": effect("reads input"),
         **each(effect("runs code that is made at run time"), "builtins", "eval exec compile"),
-        **each(effect("reads every local variable"), "builtins", "locals"),
-        **each(effect("reads every attribute's name"), "builtins", "dir"),
-        **each(stop_watching, "builtins", "breakpoint"),
+        "builtins.locals": effect("reads every local variable"),
+        "builtins.dir": effect("reads every attribute's name"),
+        "builtins.breakpoint": stop_recording,
     },
     objects={
         type: pure(patterns.NOTHING, _type),
-        **dict.fromkeys(
-            (
-                object,
-                property,
-                staticmethod,
-                classmethod,
-                types.MethodType,
-                types.MappingProxyType,
-                types.GenericAlias,
-            ),
-            IGNORE,
-        ),
+        **dict.fromkeys((object, property, staticmethod, classmethod), IGNORE),
+        **dict.fromkeys((types.MethodType, types.MappingProxyType, types.GenericAlias), IGNORE),
     },
     by_identity=(types.GenericAlias, types.UnionType),
 )

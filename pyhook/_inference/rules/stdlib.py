@@ -1,7 +1,5 @@
 """What the standard library reads and does. Its Python code is followed unless it is listed."""
 
-from __future__ import annotations
-
 import _thread
 import abc
 import contextvars
@@ -16,22 +14,12 @@ from typing import Any
 
 from pyhook._call import Arguments, Keywords
 from pyhook._inference import patterns, protocols
+from pyhook._inference.patterns import AccessPattern
 from pyhook._inference.record import items, operations, writes
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import (
-    IGNORE,
-    OUTPUT,
-    QUERY,
-    SETTLED,
-    WATCH,
-    AccessPattern,
-    Rule,
-    RuleKind,
-    RuleTable,
-    each,
-    effect,
-)
-from pyhook._inference.rules.builtins import ITERATOR_METHODS, methods, pure, stop_watching
+from pyhook._inference.rule import FOLLOW, IGNORE, OUTPUT, QUERY, TRUSTED, Rule, RuleKind, RuleTable
+from pyhook._inference.rules.builtins import stop_recording
+from pyhook._inference.rules.rows import changes, each, effect, iterators, methods, passing, pure
 from pyhook._state import classes, contents, functions, objects
 from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
@@ -44,13 +32,14 @@ _ANY_ASSIGNMENT = AccessPattern(_ANY_OPERATOR.protocols | protocols.ITEM_ASSIGNM
 
 
 def _abstract_instance(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    """The check is not watched, and it consults both the instance and the metaclass."""
+    """The check is not followed, and it consults both the instance and the metaclass."""
     abstract, cls = args[0], type(args[1])
     checker = recorder.class_attribute(type(abstract), "__subclasscheck__")
     if recorder.class_attribute(cls, "__class__") is not vars(object)["__class__"]:
-        recorder.unguardable(f"tests a {objects.class_name(cls)}, which computes its own __class__")
+        reason = "computes its own __class__"
+        recorder.add_effect(EffectKind.READ, f"a {objects.class_name(cls)}", reason, "tests")
     elif checker is not abc.ABCMeta.__subclasscheck__ and recorder.rule(checker)[0] is not _ALIAS:
-        recorder.add_effect(EffectKind.CALL, f"{objects.short_name(checker)} unseen")
+        recorder.add_effect(EffectKind.CALL, objects.short_name(checker), "is not followed")
     else:
         classes.check_abstract(recorder, abstract, cls)
 
@@ -60,18 +49,6 @@ def _abstract_subclass(recorder: Recorder, _: object, args: Arguments, __: Keywo
         classes.check_abstract(recorder, *args)
 
 
-def _context_get(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    writes.read_context_variable(recorder, args[0])
-
-
-def _context_set(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    writes.context_variable(recorder, args[0])
-
-
-def _import(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    functions.read_module(recorder, args[0])
-
-
 def _dereference(recorder: Recorder, reference: Any, *_: object) -> None:
     if (place := recorder.place_of(reference)) is not None:
         recorder.query(weakref.ref.__call__, reference, label=f"{place.label}()")
@@ -79,10 +56,6 @@ def _dereference(recorder: Recorder, reference: Any, *_: object) -> None:
 
 def _identical(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
     operations.identical(recorder, None, args)
-
-
-def _getitem(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
-    items.load(recorder, *args)
 
 
 def _item_getter(recorder: Recorder, getter: Any, args: Arguments, _: Keywords) -> None:
@@ -129,7 +102,7 @@ def _cached_call(recorder: Recorder, cached: Any, args: Arguments, kwargs: Keywo
     marker = next(each for each in held[after:] if type(each) is object)
     key = _cache_key(cached, marker, args, kwargs)
     if not all(contents.is_plain_key(recorder, each) for each in given) or key not in cache:
-        recorder.unguardable(f"fills the cache of {place.label}")
+        recorder.unguardable(f"fills the cache of {place.label}", EffectKind.WRITE)
         return
     label = f"{place.label}()"
     if (id(cache), key) in recorder.seen:
@@ -138,15 +111,16 @@ def _cached_call(recorder: Recorder, cached: Any, args: Arguments, kwargs: Keywo
     if cached.cache_parameters()["maxsize"] is None:
         entry = DictLookupExpr(recorder.track_constant(cache, label).expr, key)
         recorder.track(cache[key], Place(entry, label, Step("computed", label)))
-    else:  # a bounded cache keeps its results out of sight
+    else:  # A bounded cache keeps its results out of sight.
         recorder.query(lambda: cached(*args, **kwargs) if key in cache else MISSING, label=label)
 
 
-def _watched(handler: Any, kind: RuleKind = RuleKind.EFFECT) -> Rule:
-    return Rule(kind, patterns.NOTHING, "reads state that only a recording can guard", handler)
+def _recorded(on_call: Any, kind: RuleKind = RuleKind.EFFECT) -> Rule:
+    return Rule(kind, patterns.NOTHING, "reads state that only a recording can guard", on_call)
 
 
 _ATTRIBUTE_GETTER = Rule(RuleKind.PURE, AccessPattern(protocols.NONE), names=_attribute_names)
+_SETS_CONTEXT = _recorded(passing(writes.context_variable, 1))
 _WRITING_OPERATORS = (
     "setitem delitem iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub"
     " itruediv ixor"
@@ -174,17 +148,17 @@ _UNICODE = "bidirectional category combining decimal digit east_asian_width name
 _PATTERNS = pure(AccessPattern(protocols.TEXT | protocols.CALL))
 
 
-def _settled(wanted: protocols.Protocols, names: str) -> Rule:
+def _trusted(wanted: protocols.Protocols, names: str) -> Rule:
     """Python code that a scan cannot follow, with the attributes through which it reads more."""
-    return Rule(RuleKind.SETTLED, AccessPattern(wanted, names=frozenset(names.split())))
+    return Rule(RuleKind.TRUSTED, AccessPattern(wanted, names=frozenset(names.split())))
 
 
-_ALIAS = _settled(protocols.HASH | protocols.CALL | protocols.INSTANCE_CHECK, "__origin__ __args__")
+_ALIAS = _trusted(protocols.HASH | protocols.CALL | protocols.INSTANCE_CHECK, "__origin__ __args__")
 _ALIAS_METHODS = (
     "__call__ __getattr__ __getitem__ __instancecheck__ __subclasscheck__ __eq__ __hash__ __repr__"
     " __iter__ __or__ __ror__ __setattr__ __init__"
 )
-_ENUM = _settled(protocols.HASH, "_value_ _name_ _member_map_ _missing_ _value_repr_ fget")
+_ENUM = _trusted(protocols.HASH, "_value_ _name_ _member_map_ _missing_ _value_repr_ fget")
 _ENUM_METHODS = "__new__ __init__ __repr__ __str__ __format__ __hash__ _missing_"
 _FLAG_METHODS = "__contains__ __iter__ __len__ __bool__ __or__ __and__ __xor__ __invert__"
 _ENUM_CLASS_METHODS = (
@@ -199,42 +173,38 @@ RULES = RuleTable(
         "posix": effect("calls the operating system"),
         "_io": effect("does input or output"),
         "pyhook": effect("acts on pyhook itself"),
-        "pyhook._dispatch.models": WATCH,
+        "pyhook._dispatch.models": FOLLOW,
     },
     functions={
         **each(pure(patterns.ARITHMETIC), "math", _MATH + _REAL_MATH),
         **each(pure(patterns.ARITHMETIC), "cmath", _MATH + "phase polar rect"),
         **each(pure(_ANY_OPERATOR), "_operator", _OPERATORS),
-        **each(Rule(RuleKind.WRITES, _ANY_ASSIGNMENT), "_operator", _WRITING_OPERATORS),
+        **each(changes(_ANY_ASSIGNMENT), "_operator", _WRITING_OPERATORS),
         **each(pure(patterns.INDEX), "_operator", "index"),
-        **each(Rule(RuleKind.PURE, patterns.HASH, handler=_identical), "_operator", "is_ is_not"),
-        **each(pure(_ANY_OPERATOR, _getitem), "_operator", "getitem"),
+        **each(pure(patterns.HASH, _identical), "_operator", "is_ is_not"),
+        **each(pure(_ANY_OPERATOR, passing(items.load)), "_operator", "getitem"),
         **each(pure(AccessPattern(protocols.ANY)), "_operator", "call mod"),
         **each(pure(patterns.HASH), "operator", "itemgetter attrgetter"),
         "operator.itemgetter.__call__": pure(_ANY_OPERATOR, _item_getter),
         "operator.attrgetter.__call__": _ATTRIBUTE_GETTER,
-        **methods(
+        **iterators(
             pure(AccessPattern(patterns.SORTING.protocols | protocols.ARITHMETIC)),
             "itertools",
-            "accumulate compress count dropwhile filterfalse groupby starmap takewhile",
-            ITERATOR_METHODS,
-        ),
-        **methods(
+            "accumulate compress count dropwhile filterfalse groupby starmap takewhile"),
+        **iterators(
             pure(patterns.ITEMS),
             "itertools",
             "chain islice zip_longest product cycle tee pairwise batched permutations combinations"
-            " combinations_with_replacement",
-            ITERATOR_METHODS,
-        ),
+            " combinations_with_replacement"),
         "itertools.chain.from_iterable": pure(AccessPattern(protocols.ITERATION)),
         "itertools.repeat": pure(patterns.NUMBER),
         "_functools.reduce": pure(patterns.CALLBACKS),
         **each(pure(patterns.NOTHING), "functools", "partial partial.__new__"),
-        "functools._lru_cache_wrapper.__call__": _watched(_cached_call),
+        "functools._lru_cache_wrapper.__call__": _recorded(_cached_call),
         **each(pure(patterns.SORTING), "_bisect", "bisect_left bisect_right"),
-        **each(Rule(RuleKind.WRITES, patterns.SORTING), "_bisect", "insort_left insort_right"),
+        **each(changes(patterns.SORTING), "_bisect", "insort_left insort_right"),
         **each(
-            Rule(RuleKind.WRITES, patterns.SORTING),
+            changes(patterns.SORTING),
             "_heapq",
             "heapify heappop heappush heappushpop heapreplace _heapify_max _heapreplace_max"
             " _heappop_max heapify_max heappop_max heappush_max heapreplace_max",
@@ -244,23 +214,24 @@ RULES = RuleTable(
         **each(_PATTERNS, "re", "compile escape " + _SEARCHES),
         **each(_PATTERNS, "re.Pattern", _SEARCHES),
         **each(_PATTERNS, "re.Match", _MATCHES),
-        "abc.ABCMeta.__instancecheck__": _watched(_abstract_instance, RuleKind.IGNORE),
-        "abc.ABCMeta.__subclasscheck__": _watched(_abstract_subclass, RuleKind.IGNORE),
-        "_contextvars.ContextVar.get": _watched(_context_get),
-        **each(_watched(_context_set), "_contextvars.ContextVar", "set reset"),
-        "weakref.ReferenceType.__call__": _watched(_dereference),
+        "abc.ABCMeta.__instancecheck__": _recorded(_abstract_instance, RuleKind.IGNORE),
+        "abc.ABCMeta.__subclasscheck__": _recorded(_abstract_subclass, RuleKind.IGNORE),
+        "_contextvars.ContextVar.get": _recorded(passing(writes.read_context_variable, 1)),
+        **each(_SETS_CONTEXT, "_contextvars.ContextVar", "set reset"),
+        "weakref.ReferenceType.__call__": _recorded(_dereference),
         # These run wherever an object happens to die.
         **each(IGNORE, "weakref.WeakValueDictionary.__init__.<locals>", "remove"),
         **each(IGNORE, "weakref.WeakKeyDictionary.__init__.<locals>", "remove"),
         **each(IGNORE, "_weakrefset.WeakSet.__init__.<locals>", "_remove"),
-        **each(_watched(_import), "importlib._bootstrap", "_find_and_load"),
+        "importlib._bootstrap._find_and_load": _recorded(passing(functions.read_module, 1)),
         **each(IGNORE, "importlib._bootstrap", "_lock_unlock_module"),
-        "inspect.signature": _watched(_signature),
-        **each(SETTLED, "logging.Logger", "debug info warning error exception critical log"),
+        "inspect.signature": _recorded(_signature),
+        **each(TRUSTED, "logging.Logger", "debug info warning error exception critical log"),
         **each(OUTPUT, "logging", "Logger._log"),
         **each(_ALIAS, "typing", "get_args get_origin _ProtocolMeta.__subclasscheck__"),
         **each(_ALIAS, "typing", "_tp_cache.<locals>.decorator.<locals>.inner"),
-        **each(SETTLED, "typing", "cast Any.__new__ _AnyMeta.__instancecheck__ _AnyMeta.__repr__"),
+        **each(TRUSTED, "typing", "cast Any.__new__"),
+        **each(TRUSTED, "typing._AnyMeta", "__instancecheck__ __repr__"),
         **methods(
             _ALIAS,
             "typing",
@@ -278,7 +249,7 @@ RULES = RuleTable(
         **each(QUERY, "sys", "getrecursionlimit getfilesystemencoding"),
         **each(pure(patterns.TEXT), "sys", "intern"),
         **each(pure(AccessPattern(frozenset({"__fspath__"}))), "posix", "fspath"),
-        **each(stop_watching, "sys", "settrace"),
+        **each(stop_recording, "sys", "settrace"),
         **each(effect("reads the stack"), "sys", "_getframe exc_info exception"),
         **each(effect("reads the clock"), "time", _CLOCKS),
         **each(effect("reads the clock"), "datetime", "datetime.now date.today datetime.today"),

@@ -4,8 +4,6 @@ Any of them may be the value under any attribute read or operator that is not on
 each is guarded for every such name and special method, until nothing new turns up.
 """
 
-from __future__ import annotations
-
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +11,7 @@ from typing import Any
 from pyhook import _core
 from pyhook._inference import patterns, protocols
 from pyhook._inference.analysis import Analysis
-from pyhook._inference.rule import AccessPattern
+from pyhook._inference.patterns import AccessPattern
 from pyhook._state import attributes, contents, objects
 from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
@@ -43,7 +41,7 @@ class EscapedObjects:
         self._protocols: dict[str, Where] = {}
         self._reads_whole = False
         self._has_template: Where | None = None
-        self.reaches_classes = False  # the code can get from an instance to its class
+        self.reaches_classes = False  # The code can get from an instance to its class.
         self.has_mutable_container = False
 
     def add(self, value: object) -> None:
@@ -86,16 +84,11 @@ class EscapedObjects:
 
     def check_tensor_attribute(self, owner: object, name: str) -> None:
         library = self._scanner.traits(type(owner)).library
-        if (
-            library is not None
-            and name in library.unguardable
-            and not self._scanner.track_constant(owner).is_input
-        ):
-            self._scanner.add_effect(
-                EffectKind.READ,
-                f"{self._scanner.track_constant(owner).label}.{name}",
-                "no snapshot covers",
-            )
+        if library is not None and name in library.unguardable:
+            place = self._scanner.track_constant(owner)
+            if not place.is_input:
+                subject = f"{place.label}.{name}"
+                self._scanner.add_effect(EffectKind.READ, subject, "no snapshot covers")
 
     def run_bound(self, found: object) -> None:
         """Follows a method or a descriptor that a lookup found."""
@@ -149,10 +142,7 @@ class EscapedObjects:
                 for item in held:
                     self.add(item)
         if traits.is_hidden:
-            label = scanner.track_constant(value).label
-            scanner.unguardable(
-                f"uses {label}, a {objects.class_name(traits.cls)} whose state is hidden"
-            )
+            scanner.uses_hidden_state(scanner.track_constant(value))
         self.reaches_classes |= traits.base is classmethod
         for part in parts_of(value, traits):
             if not (traits.base is types.BuiltinFunctionType and is_a(part, types.ModuleType)):
@@ -169,7 +159,7 @@ class EscapedObjects:
     def _open_class(self, cls: type) -> None:
         self.add_class(cls)
         self._read_special(cls, "__class_getitem__")
-        if not issubclass(cls, type) or cls is type:  # a metaclass is only ever passed through
+        if not issubclass(cls, type) or cls is type:  # A metaclass is only ever passed through.
             self._unconstructed.append((cls, self._scanner.where))
 
     def _open_tensor(self, tensor: object, library: LibraryTraits) -> None:
@@ -202,14 +192,8 @@ class EscapedObjects:
     def _read_special(self, cls: type, name: str) -> None:
         found = self._scanner.class_attribute(cls, name)
         library = self._scanner.traits(cls).library
-        is_users = (
-            type(found) is types.FunctionType
-            and library
-            and library.name not in objects.module_name(found)
-        )
-        if library is not None and not is_users:
-            return
         if type(found) is types.FunctionType:
-            self._call(found)
-        elif not is_a(found, objects.C_METHODS):
+            if library is None or library.name not in objects.module_name(found):
+                self._call(found)
+        elif library is None and not is_a(found, objects.C_METHODS):
             self.add(found)

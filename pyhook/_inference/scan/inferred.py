@@ -1,9 +1,7 @@
-"""The outcome of a scan, from which guards of each looseness can be had later."""
-
-from __future__ import annotations
+"""The outcome of a scan, which gives exact or loosened guards on the arguments."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pyhook import guards as g
 from pyhook._errors import CannotGuard
@@ -26,14 +24,14 @@ def _nodes(guards: list[Any], expr: Any, place: Place) -> list[Any]:
 
 
 class ArgumentGuards(NamedTuple):
-    """The guards on an argument, both ways."""
+    """The guards on an argument: exact, and loosened to its type or rank."""
 
     is_tensor: bool
     exact: list[Any]
     loosened: list[Any]
 
     @classmethod
-    def of_value(cls, value: object, place: Place) -> ArgumentGuards:
+    def of_value(cls, value: object, place: Place) -> Self:
         exact = _nodes([g.ValueMatchGuard(value)], place.expr, place)
         if type(value) in (list, tuple, dict):
             guard, expr = g.ValueMatchGuard(types_in(value)), CallExpr(types_in, place.expr)
@@ -43,7 +41,7 @@ class ArgumentGuards(NamedTuple):
         return cls(False, exact, exact)
 
     @classmethod
-    def of_tensor(cls, tensor: object, place: Place) -> ArgumentGuards:
+    def of_tensor(cls, tensor: object, place: Place) -> Self:
         exact, loosened = tensor_guards(tensor), tensor_guards(tensor, dynamic=True)
         return cls(True, _nodes(exact, place.expr, place), _nodes(loosened, place.expr, place))
 
@@ -54,28 +52,20 @@ def _is_loose(name: str, given: object, exact: str, loose: str) -> bool:
     return given == loose
 
 
-class Inferred:
-    def __init__(
-        self,
-        reads: int,
-        fixed: Sequence[Any] = (),
-        loose: Sequence[ArgumentGuards] = (),
-        failure: str | None = None,
-        fails_while: Sequence[Any] = (),
-    ) -> None:
-        self.reads = reads
-        self._fixed = fixed
-        self._loose = loose
-        self._failure = failure
-        self._fails_while = list(fails_while)
+class Inferred(NamedTuple):
+    reads: int
+    fixed: Sequence[Any] = ()
+    loose: Sequence[ArgumentGuards] = ()
+    failure: str | None = None
+    fails_while: Sequence[Any] = ()
 
     def nodes(self, scalars: str = "value", shapes: str = "static") -> list[Any]:
         loose_scalars = _is_loose("scalars", scalars, "value", "type")
         loose_shapes = _is_loose("shapes", shapes, "static", "dynamic")
-        if self._failure is not None:
-            raise CannotGuard(self._failure, guards=self._fails_while or None)
+        if self.failure is not None:
+            raise CannotGuard(self.failure, guards=list(self.fails_while) or None)
         nodes = []
-        for each in self._loose:
+        for each in self.loose:
             is_loosened = loose_shapes if each.is_tensor else loose_scalars
             nodes += each.loosened if is_loosened else each.exact
-        return [*self._fixed, *nodes]
+        return [*self.fixed, *nodes]

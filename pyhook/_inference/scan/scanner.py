@@ -1,7 +1,5 @@
 """Guards from a scan of the bytecode. None of the program's code runs, and none of it is kept."""
 
-from __future__ import annotations
-
 import abc
 import collections
 import types
@@ -28,9 +26,7 @@ from pyhook.guards._lookups import MISSING
 MAX_READS = 20_000
 _READS_PER_FUNCTION = 20
 _BY_NAME = frozenset(map(id, (getattr, hasattr, setattr, delattr)))
-_ABSTRACT_CHECKS = frozenset(
-    map(id, (abc.ABCMeta.__instancecheck__, abc.ABCMeta.__subclasscheck__))
-)
+_ABSTRACT_CHECKS = {id(abc.ABCMeta.__instancecheck__), id(abc.ABCMeta.__subclasscheck__)}
 
 
 def scan(call: Call, rules: RuleBook) -> Inferred:
@@ -78,7 +74,7 @@ class Scanner(Analysis):
             )
             return Inferred(self.reads, self.all_nodes(), self._loose)
         finally:
-            del self._escaped  # the two refer to each other
+            del self._escaped  # The two would otherwise form a reference cycle.
 
     def _advance(self) -> bool:
         if self._functions:
@@ -105,7 +101,7 @@ class Scanner(Analysis):
         if not self.traits(type(value)).is_container or type(value) is tuple:
             self._values.append(value)
         if earlier and earlier.is_input and not place.is_input and self.traits(type(value)).library:
-            contents.snapshot_tensor(self, earlier)  # the argument is also state
+            contents.snapshot_tensor(self, earlier)  # The argument is also state.
         super().track(value, place)
 
     def guard_value(self, value: object, place: Place) -> None:
@@ -142,10 +138,8 @@ class Scanner(Analysis):
         for path in summary.paths:
             self.where = code.co_filename, path.line
             kind, key = path.root
-            if (
-                path.use is Use.TESTED_FOR
-                and home.read_global(self, "isinstance") is not isinstance
-            ):
+            is_tested_for = path.use is Use.TESTED_FOR
+            if is_tested_for and home.read_global(self, "isinstance") is not isinstance:
                 path = path._replace(use=Use.ESCAPES)
             if kind == "global":
                 self._follow(home.read_global(self, key), path)
@@ -221,23 +215,21 @@ class Scanner(Analysis):
             self._check_lazy_module(owner, key, lookup.runs[0])
         for function in lookup.runs:
             self._escaped.run_bound(function)
-            if lookup.is_called and self.rule(function)[0].kind is RuleKind.SETTLED:
-                self._escaped.add_name(key)  # it may pass the name on to an object that it holds
+            if lookup.is_called and self.rule(function)[0].kind is RuleKind.TRUSTED:
+                self._escaped.add_name(key)  # It may pass the name on to an object that it holds.
         if is_callee and len(lookup.runs) == 1 and not lookup.is_called:
             rule = self.rule(lookup.runs[0])[0]
             self._rebinds |= rule.kind is RuleKind.STORES
-            if (
-                rule.kind in (RuleKind.STORES, RuleKind.OUTPUT, RuleKind.SETTLED)
-                and not rule.access.names
-            ):
-                return MISSING  # it does not look into its owner
+            ignores_owner = rule.kind in (RuleKind.STORES, RuleKind.OUTPUT, RuleKind.TRUSTED)
+            if ignores_owner and not rule.access.names:
+                return MISSING
         if lookup.runs or library is not None:
             self._escaped.add(owner)
         return MISSING
 
     def _check_lazy_module(self, module: types.ModuleType, name: str, getter: object) -> None:
         """What a library's `__getattr__` gives, such as `numpy.random`, is not known yet."""
-        if self.rule(getter)[0].kind is not RuleKind.WATCH:
+        if self.rule(getter)[0].kind is not RuleKind.FOLLOW:
             place = self.track_constant(module).children["attribute", name]
             self.unguardable_while_missing(f"reads {place.label}, which is not loaded", place)
 
@@ -267,9 +259,8 @@ class Scanner(Analysis):
         if _core.is_python_class(cls):
             self._escaped.add(cls)
             self._escaped.add_class(cls)
-            self._escaped.add_protocols(
-                protocols.CALL if self.traits(type(cls)).mutable else protocols.NONE
-            )
+            if self.traits(type(cls)).mutable:
+                self._escaped.add_protocols(protocols.CALL)
             for name in sorted(protocols.CONSTRUCTION):
                 found = self.class_attribute(cls, name)
                 if is_a(found, (types.FunctionType, staticmethod)):
@@ -281,7 +272,7 @@ class Scanner(Analysis):
     def _apply_rule(self, function: Any) -> None:
         rule, library = self.rule(function)
         slot = function.__name__ if type(function) is types.WrapperDescriptorType else None
-        if rule.kind is RuleKind.WATCH:
+        if rule.kind is RuleKind.FOLLOW:
             self._functions.append(function)
         elif slot in ("__setattr__", "__delattr__"):
             self._rebinds = True
@@ -290,7 +281,7 @@ class Scanner(Analysis):
         elif slot == "__getattribute__":
             self.add_effect(EffectKind.CALL, "__getattribute__ with a name that may be computed")
         elif rule is UNKNOWN and slot not in (None, "__call__"):
-            return  # an operator of an object that has escaped, and so is guarded
+            return  # It is an operator of an escaped object, which is guarded already.
         elif rule.kind is RuleKind.EFFECT or rule.kind is RuleKind.QUERY:
             reason = rule.reason or "reads hidden state"
             self.add_effect(EffectKind.CALL, objects.dotted_name(function), reason)

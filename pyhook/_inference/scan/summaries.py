@@ -4,8 +4,6 @@ A path is a name followed by attributes and constant subscripts, such as `config
 Whatever is read in any other way is noted only by name, or by the special methods that it uses.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import sys
@@ -22,7 +20,7 @@ Link = tuple[str, Any]  # a name, attribute or subscript in the code, by its kin
 
 
 class Use(enum.Enum):
-    ESCAPES = enum.auto()  # anything may be done with it
+    ESCAPES = enum.auto()  # Anything may be done with it.
     CALLED = enum.auto()
     IDENTIFIED = enum.auto()  # by `is`
     TESTED_FOR = enum.auto()  # by the global `isinstance`
@@ -43,7 +41,7 @@ class Summary:
     protocols: set[str] = dataclasses.field(default_factory=set)  # looked up on classes only
     stored: set[str] = dataclasses.field(default_factory=set)  # variables
     constants: list[object] = dataclasses.field(default_factory=list)
-    rebinds: bool = False  # it assigns to a global or an attribute
+    rebinds: bool = False  # It assigns to a global or an attribute.
     unguardable: tuple[str, int] | None = None
 
 
@@ -68,21 +66,17 @@ _PROTOCOLS = {
     }.items()
     for name in names.split()
 } | protocols.UNARY
-_EMPTY_SLOT_IS_BELOW = sys.version_info < (3, 13)  # the one that a call keeps for `self`
+_EMPTY_SLOT_IS_BELOW = sys.version_info < (3, 13)  # A call keeps that slot for `self`.
 _LEAVE_THE_STACK = frozenset({"PRECALL", "KW_NAMES", "NOP", "NOT_TAKEN", "RESUME"})
 
 
-def loosen(summary: Summary, steps: tuple[Link, ...], line: int) -> None:
-    """Notes steps that are taken from a value that is not known."""
-    for kind, key in steps:
+def loosen_path(summary: Summary, path: AccessChain) -> None:
+    """Notes the steps of a path as taken from a value that is not known."""
+    for kind, key in path.steps:
         if kind == "attribute":
-            summary.names.setdefault(key, line)
+            summary.names.setdefault(key, path.line)
         else:
             summary.protocols |= protocols.SUBSCRIPT
-
-
-def loosen_path(summary: Summary, path: AccessChain) -> None:
-    loosen(summary, path.steps, path.line)
     if path.use is Use.CALLED:
         summary.protocols |= protocols.CALL
 
@@ -104,9 +98,8 @@ class _Summariser:
                 self._flush()
             self._follow(each)
         if "__class__" in code.co_freevars and code.co_argcount:  # `super()` takes it unseen
-            summary.paths.append(
-                AccessChain(("argument", code.co_varnames[0]), (), code.co_firstlineno)
-            )
+            receiver = "argument", code.co_varnames[0]
+            summary.paths.append(AccessChain(receiver, (), code.co_firstlineno))
         for nested in decoding.nested_code(code):
             self._merge(nested, summary_of(nested))
         paths, summary.paths = summary.paths, []
@@ -128,13 +121,8 @@ class _Summariser:
         summary.unguardable = summary.unguardable or inner.unguardable
         for path in inner.paths:
             kind, name = path.root
-            root = (
-                self._variable(name)
-                if kind == "cell"
-                else None
-                if kind == "argument"
-                else path.root
-            )
+            outer = None if kind == "argument" else path.root
+            root = self._variable(name) if kind == "cell" else outer
             if root is None:
                 loosen_path(summary, path)
             else:
@@ -170,10 +158,9 @@ class _Summariser:
                 self._push(("global", each.value), each)
             case "LOAD_DEREF":
                 self._push(self._variable(each.value), each)
-            case "LOAD_FAST":  # or the loading of a cell for a closure
-                self._push(
-                    ("argument", each.value) if each.value in self._parameters else None, each
-                )
+            case "LOAD_FAST":  # This also loads a cell for a closure.
+                is_parameter = each.value in self._parameters
+                self._push(("argument", each.value) if is_parameter else None, each)
             case "PUSH_NULL":
                 self._push(None, each)
             case "LOAD_ATTR":
@@ -240,20 +227,17 @@ class _Summariser:
         elif name in _PROTOCOLS:
             summary.protocols |= _PROTOCOLS[name]
         elif name not in decoding.INERT:
-            summary.unguardable = summary.unguardable or (
-                decoding.unknown_instruction(name),
-                each.line,
-            )
+            self._refuse(decoding.unknown_instruction(name), each)
         self._flush()
+
+    def _refuse(self, action: str, each: Instruction) -> None:
+        self._summary.unguardable = self._summary.unguardable or (action, each.line)
 
     def _match_class(self, each: Instruction) -> None:
         summary, names = self._summary, self._stack[-1] if self._stack else None
         summary.protocols |= protocols.INSTANCE_CHECK
         if each.argument or names is None:
-            summary.unguardable = summary.unguardable or (
-                "matches a class's attributes by position",
-                each.line,
-            )
+            self._refuse("matches a class's attributes by position", each)
         else:
             summary.names = dict.fromkeys(names.root[1], each.line) | summary.names
 

@@ -1,7 +1,5 @@
 """What JAX's functions read and do. None is followed, but the program's code that they call is."""
 
-from __future__ import annotations
-
 import gc
 import types
 from collections.abc import Iterable
@@ -14,19 +12,10 @@ from jax._src.tree_util import default_registry
 from pyhook import _core
 from pyhook._call import Arguments, Keywords
 from pyhook._inference import protocols
+from pyhook._inference.patterns import EVERYTHING, AccessPattern
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import (
-    EVERYTHING,
-    IGNORE,
-    PURE,
-    QUERY,
-    AccessPattern,
-    Rule,
-    RuleKind,
-    RuleTable,
-    each,
-    effect,
-)
+from pyhook._inference.rule import IGNORE, PURE, QUERY, Rule, RuleKind, RuleTable
+from pyhook._inference.rules.rows import each, effect
 from pyhook._state import attributes, objects
 from pyhook._state.effects import EffectKind
 from pyhook._state.functions import Scope
@@ -110,7 +99,7 @@ def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
             recorder.read_all_opaque(held, _OPERANDS)
             pending += held
         elif _is_of_jax(value) and recorder.place_of(value) is None:
-            continue  # what it holds was guarded when JAX was handed it
+            continue  # What it holds was guarded when JAX was handed it.
         elif _is_of_jax(value) or default_registry.is_node(type(value)):
             recorder.read_opaque(value, EVERYTHING)
             pending += gc.get_referents(value)
@@ -120,9 +109,8 @@ def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
 
 def _operate(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
     if recorder.opaque != "jax":
-        recorder.add_effect(
-            EffectKind.CALL, f"{objects.dotted_name(function)}, whose arrays cannot be guarded"
-        )
+        subject = f"{objects.dotted_name(function)}, whose arrays cannot be guarded"
+        recorder.add_effect(EffectKind.CALL, subject)
         return
     operands = (*args, *kwargs.values())
     recorder.read_all_opaque(operands, _OPERANDS)
@@ -131,7 +119,7 @@ def _operate(recorder: Recorder, function: Any, args: Arguments, kwargs: Keyword
 
 def _define_rule(recorder: Recorder, function: Any, args: Arguments, kwargs: Keywords) -> None:
     if recorder.place_of(args[0]) is not None:
-        recorder.unguardable("changes a function's rule of differentiation")
+        recorder.unguardable("changes a function's rule of differentiation", EffectKind.WRITE)
     _operate(recorder, function, args, kwargs)
 
 
@@ -168,7 +156,7 @@ def _methods(cls: type, names: str = "") -> list[object]:
     return list(filter(callable, (getattr(member, "fget", member) for member in members)))
 
 
-_OPERATION = Rule(RuleKind.OPERATION, _OPERANDS, handler=_operate)
+_OPERATION = Rule(RuleKind.OPERATION, _OPERANDS, on_call=_operate)
 _METADATA = "shape dtype ndim size weak_type itemsize nbytes __len__"
 _ARRAYS = ("array.ArrayImpl", "core.Tracer", "random.prng.PRNGKeyArray")
 _SIZE = "jax._src.export.shape_poly._DimExpr"
@@ -205,7 +193,7 @@ _NAMES = {
     ),
     "jax._src.random.prng.PRNGKeyArray.delete": effect("deletes an array"),
     **each(
-        Rule(RuleKind.OPERATION, _OPERANDS, handler=_define_rule),
+        Rule(RuleKind.OPERATION, _OPERANDS, on_call=_define_rule),
         "jax._src.custom_derivatives",
         "custom_jvp.defjvp custom_jvp.defjvps custom_vjp.defvjp",
     ),
@@ -233,12 +221,7 @@ RULES = RuleTable(
         **dict.fromkeys(_methods(jax.Device, "__getattr__ id platform device_kind"), IGNORE),
     },
     tensor_types=(jax.Array, jax.core.Tracer, _DimExpr),
-    by_identity=(
-        _JITTED,
-        type(_STRUCTURE.unflatten),
-        jax.numpy.ufunc,
-        *_IMMUTABLE,
-    ),
+    by_identity=(_JITTED, type(_STRUCTURE.unflatten), jax.numpy.ufunc, *_IMMUTABLE),
     metadata=frozenset(_METADATA.split()),
     modes=(_core.SETTINGS_READERS["jax"],),
 )

@@ -4,8 +4,6 @@ Only what is listed is pure. NumPy's other Python code is followed, and its othe
 effect.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 import types
@@ -20,8 +18,8 @@ from pyhook._call import Arguments, Keywords
 from pyhook._inference import patterns, protocols
 from pyhook._inference.analysis import Analysis
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import IGNORE, SETTLED, Rule, RuleKind, RuleTable, each, effect
-from pyhook._inference.rules.builtins import pure
+from pyhook._inference.rule import IGNORE, TRUSTED, Rule, RuleKind, RuleTable
+from pyhook._inference.rules.rows import changes, each, effect, pure
 from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
 from pyhook._state.traits import parts_of
@@ -117,7 +115,7 @@ def _pure_objects() -> Iterator[object]:
 
 
 def _contents(array: Any) -> Any:
-    return array if type(array) is np.ndarray else None  # a subclass may hold more than its data
+    return array if type(array) is np.ndarray else None  # A subclass may hold more than its data.
 
 
 def _metadata_only(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords) -> None:
@@ -167,11 +165,9 @@ def _hidden_input(values: list[Any], is_one_call: bool) -> str | None:
     if any(value is np.r_ or value is np.c_ for value in values) and any(map(_text, values)):
         return "may give a string to numpy.r_ or numpy.c_, which then reads variables by name"
     if is_one_call:
-        reads_clock = any(_is_date_type(v) or _text(v).lstrip("<>=|") == "M" for v in values)
-        reads_clock = reads_clock and any(
-            _names_the_present(v) or _may_give_text(v) for v in values
-        )
-    else:  # a scan does not see what the code computes, so either half is enough
+        is_date = any(_is_date_type(v) or _text(v).lstrip("<>=|") == "M" for v in values)
+        reads_clock = is_date and any(_names_the_present(v) or _may_give_text(v) for v in values)
+    else:  # A scan does not see what the code computes, so either half is enough.
         reads_clock = any(_is_date_type(value) or _names_the_present(value) for value in values)
     return 'may turn "now" or "today" into a date, which reads the clock' if reads_clock else None
 
@@ -190,7 +186,7 @@ def _settings(analysis: Analysis) -> Iterator[tuple[str, Any, Any]]:
     context, current = analysis.context_on_entry, CallExpr(_ERROR_STATE.get)
     state = context.run(_ERROR_STATE.get)
     if _ERROR_STATE.get() is not state:
-        analysis.unguardable("leaves NumPy's error state changed")
+        analysis.unguardable("leaves NumPy's error state changed", EffectKind.WRITE)
     guard: Any = g.IdMatchGuard(state)
     if _ERROR_STATE in context:
         guard = g.ValueMatchGuard(context.run(_error_state, state))
@@ -205,7 +201,9 @@ def _settings(analysis: Analysis) -> Iterator[tuple[str, Any, Any]]:
 
 _PURE = pure(patterns.ARRAYS)
 _TEXT = pure(patterns.TEXT)
+_ERRSTATE = "numpy._core._ufunc_config.errstate"
 _FILES = effect("reads or writes a file")
+_OTHER_UFUNC = Rule(RuleKind.EFFECT, reason="is not NumPy's", on_call=_other_ufunc)
 _SHAPED_LIKE = pure(patterns.ARRAYS, _metadata_only)
 _SHAPE_FUNCTIONS = _members(np, "shape ndim size")
 
@@ -224,17 +222,11 @@ RULES = RuleTable(
         **each(_TEXT, "numpy._core.arrayprint", "_array_repr_implementation"),
         **each(_TEXT, "numpy._core.arrayprint", "_array_str_implementation array2string"),
         **each(_TEXT, "numpy._core.getlimits", "finfo.__repr__ finfo.__str__"),
-        **each(
-            pure(patterns.NOTHING),
-            "numpy._core._ufunc_config.errstate",
-            "__init__ __enter__ __exit__",
-        ),
-        **each(Rule(RuleKind.WRITES, patterns.ARRAYS), "numpy.ndarray", "setflags resize"),
+        **each(pure(patterns.NOTHING), _ERRSTATE, "__init__ __enter__ __exit__"),
+        **each(changes(patterns.ARRAYS), "numpy.ndarray", "setflags resize"),
         "numpy.errstate": IGNORE,
-        "numpy.__getattr__": SETTLED,
-        "numpy.ufunc.__call__": Rule(
-            RuleKind.EFFECT, reason="is not NumPy's", handler=_other_ufunc
-        ),
+        "numpy.__getattr__": TRUSTED,
+        "numpy.ufunc.__call__": _OTHER_UFUNC,
     },
     objects={
         **dict.fromkeys(filter(callable, _pure_objects()), _PURE),

@@ -1,16 +1,11 @@
-"""What Paddle's functions read and do. Its layers are watched like any other Python code."""
-
-from __future__ import annotations
+"""What Paddle's functions read and do. Its layers are followed like any other Python code."""
 
 from typing import Any
 
 import paddle
 
-from pyhook._inference.rule import OPERATION, PURE, QUERY, Rule, RuleTable, effect
-
-
-def _each(rule: Rule, prefix: str, names: str) -> dict[str, Rule]:
-    return {f"{prefix}.{name}": rule for name in names.split()}
+from pyhook._inference.rule import OPERATION, PURE, QUERY, RuleTable
+from pyhook._inference.rules.rows import each, effect
 
 
 def _mixed_precision() -> tuple[str, str] | None:
@@ -25,14 +20,14 @@ def _contents(tensor: Any) -> Any:
 
 
 _OPERATIONS = {
-    **_each(OPERATION, "paddle", "Tensor tensor nn.functional fft signal sparse"),
-    **_each(OPERATION, "paddle.base", "libpaddle.pir.ops libpaddle.eager.ops variable_index"),
-    **_each(
+    **each(OPERATION, "paddle", "Tensor tensor nn.functional fft signal sparse"),
+    **each(OPERATION, "paddle.base", "libpaddle.pir.ops libpaddle.eager.ops variable_index"),
+    **each(
         OPERATION,
         "paddle.base.dygraph",
         "math_op_patch tensor_patch_methods generated_tensor_methods_patch",
     ),
-    **_each(OPERATION, "paddle.utils", "decorator_utils inplace_utils"),
+    **each(OPERATION, "paddle.utils", "decorator_utils inplace_utils"),
 }
 
 _MODES = (
@@ -43,12 +38,22 @@ _MODES = (
     _mixed_precision,
 )
 
+# The last three are the functions behind `ndim`, `size` and `len`.
+_METADATA = (
+    "shape strides size ndim dim ndimension __len__ dtype place stop_gradient requires_grad "
+    "itemsize is_contiguous is_dense is_sparse is_dist _is_dense_tensor_hold_allocation "
+    "_ndim _size_ _len_"
+)
+_HIDDEN_STATE = (
+    "grad grad_ grad_fn is_leaf name persistable offset inplace_version data_ptr get_tensor"
+)
+
 RULES = RuleTable(
     "paddle",
     names={
         **_OPERATIONS,
-        **_each(PURE, "paddle", "dtype base.libpaddle.Size"),
-        **_each(effect("draws random numbers"), "paddle.tensor", "random"),
+        **each(PURE, "paddle", "dtype base.libpaddle.Size"),
+        **each(effect("draws random numbers"), "paddle.tensor", "random"),
     },
     objects={
         **dict.fromkeys(_MODES, QUERY),
@@ -59,20 +64,8 @@ RULES = RuleTable(
     tensor_types=(paddle.Tensor,),
     value_types=(paddle.dtype,),
     by_identity=(paddle.nn.Layer,),
-    metadata=frozenset(
-        {
-            *("shape", "strides", "size", "ndim", "dim", "ndimension", "__len__", "dtype"),
-            *("place", "stop_gradient", "requires_grad", "itemsize", "is_contiguous", "is_dense"),
-            *("is_sparse", "is_dist", "_is_dense_tensor_hold_allocation"),
-            *("_ndim", "_size_", "_len_"),  # the functions behind three of the above
-        }
-    ),
-    unguardable=frozenset(
-        {
-            *("grad", "grad_", "grad_fn", "is_leaf", "name", "persistable", "offset"),
-            *("inplace_version", "data_ptr", "get_tensor"),
-        }
-    ),
+    metadata=frozenset(_METADATA.split()),
+    unguardable=frozenset(_HIDDEN_STATE.split()),
     modes=_MODES,
     contents=_contents,
 )

@@ -1,6 +1,4 @@
-"""What torch's functions read and do. Its Python code is watched like any other unless listed."""
-
-from __future__ import annotations
+"""What torch's functions read and do. Its Python code is followed like any other unless listed."""
 
 from typing import Any
 
@@ -9,18 +7,8 @@ import torch
 from pyhook import _core
 from pyhook._inference import patterns, protocols
 from pyhook._inference.record.recorder import Recorder
-from pyhook._inference.rule import (
-    IGNORE,
-    OPERATION,
-    PURE,
-    QUERY,
-    Rule,
-    RuleKind,
-    RuleTable,
-    each,
-    effect,
-)
-from pyhook._inference.rules.builtins import methods
+from pyhook._inference.rule import IGNORE, OPERATION, PURE, QUERY, Rule, RuleKind, RuleTable
+from pyhook._inference.rules.rows import each, effect, methods
 from pyhook._state import objects
 from pyhook._state.effects import EffectKind
 
@@ -30,7 +18,7 @@ def _contents(tensor: torch.Tensor) -> Any:
         return tensor.detach().numpy()
 
 
-_OPERATOR = Rule(RuleKind.OPERATION, patterns.NUMBER)  # it does not look into its own attributes
+_OPERATOR = Rule(RuleKind.OPERATION, patterns.NUMBER)  # It does not look into its own attributes.
 
 # A trace sees each operator that goes through torch's dispatcher, and so answers for it.
 _ATEN = " ".join(
@@ -46,6 +34,7 @@ _METHODS = (
     " new_tensor element_size ndimension nelement numpy tolist to_sparse_coo unique dim_order"
     " __array__ __array_wrap__ __setitem__ __idiv__"
 )
+_OPERATOR_WRAPPER = "_handle_torch_function_and_wrap_type_error_to_not_implemented"
 
 _OPERATIONS = {
     **each(OPERATION, "torch", "Tensor FloatTensor DoubleTensor LongTensor IntTensor BoolTensor"),
@@ -55,11 +44,7 @@ _OPERATIONS = {
     **methods(
         OPERATION, "torch", "_C.TensorBase _tensor.Tensor", f"{_ATEN} {_SPECIAL_METHODS}{_METHODS}"
     ),
-    **each(
-        OPERATION,
-        "torch._tensor",
-        "_handle_torch_function_and_wrap_type_error_to_not_implemented.<locals>.wrapped",
-    ),
+    f"torch._tensor.{_OPERATOR_WRAPPER}.<locals>.wrapped": OPERATION,
     **each(OPERATION, "torch", "device.__enter__ device.__exit__ _C._nn._parse_to"),
     **each(OPERATION, "torch.nn.parameter", "Parameter.__repr__"),
     **each(_OPERATOR, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
@@ -80,9 +65,8 @@ _MODE_FUNCTIONS = (
 
 def _within_trace(recorder: Recorder, function: object, *_: object) -> None:
     if recorder.opaque != "torch":
-        recorder.add_effect(
-            EffectKind.CALL, objects.dotted_name(function), "only a trace answers for"
-        )
+        name = objects.dotted_name(function)
+        recorder.add_effect(EffectKind.CALL, name, "only the torch back end can guard")
 
 
 # Fake tensors and symbolic numbers are the tracer's own, and it guards what they conclude.
@@ -107,9 +91,7 @@ _EFFECTS = {
     **each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
     "torch.nn.parameter.UninitializedTensorMixin.materialize": effect("fills a lazy parameter"),
     **each(effect("changes gradients"), "torch._tensor.Tensor", "backward"),
-    **each(
-        effect("has a backward pass written in Python"), "torch.autograd.function", "Function.apply"
-    ),
+    "torch.autograd.function.Function.apply": effect("has a backward pass written in Python"),
 }
 
 _METADATA = (
@@ -124,10 +106,7 @@ _HIDDEN_STATE = (
 
 RULES = RuleTable(
     "torch",
-    names={
-        **_TRACING,
-        **each(effect("uses a random generator's state"), "torch._C", "Generator"),
-    },
+    names={**_TRACING, **each(effect("uses a random generator's state"), "torch._C", "Generator")},
     functions={
         **_OPERATIONS,
         **each(OPERATION, "torch._C", _MODE_FUNCTIONS),

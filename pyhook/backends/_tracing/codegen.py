@@ -1,7 +1,5 @@
 """Builds the straight-line Python function that a hit runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 

@@ -1,12 +1,11 @@
 """What happens on a miss: record the real call, trace it if it had no effect, and compile that."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from pyhook import Entry, Frame, guards
+from pyhook import Entry, Frame
+from pyhook import guards as g
 from pyhook.backends._tracing.paths import CallPaths, Path
 from pyhook.backends._tracing.recorder import TracingRecorder, guard_on
 from pyhook.backends._tracing.variation import Variation
@@ -20,6 +19,7 @@ class Miss(abc.ABC):
     """One call that no entry matched. A library fills in how to trace and compile it."""
 
     library: ClassVar[str]
+    title: ClassVar[str]  # the library's name in messages
     takes_operands: ClassVar[bool] = False  # NumPy arguments become inputs of the graph.
 
     def __init__(self, frame: Frame, variation: Variation) -> None:
@@ -34,7 +34,7 @@ class Miss(abc.ABC):
         self.result: object = None
         self._token = object()
 
-    def mode_guards(self) -> list[guards.GuardNode]:
+    def mode_guards(self) -> list[g.GuardNode]:
         return settings_of(self.library).guards()
 
     def may_be_input(self, number: Path) -> bool:
@@ -45,9 +45,12 @@ class Miss(abc.ABC):
         settings = settings_of(self.library).current()
         self.result = self.recorder.record()
         if settings_of(self.library).current() != settings:
-            self.recorder.add_effect(f"leaves one of {self.library}'s settings changed")
+            self.note_write(f"one of {self.title}'s settings changed", verb="leaves")
 
-    def flaw(self) -> str | None:
+    def note_write(self, subject: str, verb: str) -> None:
+        self.recorder.effects.append(Effect(EffectKind.WRITE, subject, verb=verb))
+
+    def unsupported(self) -> str | None:
         """Why a tensor that the call read rules out a trace."""
         return None
 
@@ -56,18 +59,18 @@ class Miss(abc.ABC):
         """Raises `Refusal` where one graph cannot stand for the call."""
 
     @abc.abstractmethod
-    def kind_guards(self, tensor: object) -> list[guards.GuardBase]:
-        """What a refusal is remembered by, for each tensor that the call read."""
+    def refusal_guards(self, tensor: object) -> list[g.GuardBase]:
+        """A refusal lasts while a tensor that the call read passes these."""
 
-    def refused(self) -> list[guards.GuardNodeBase]:
+    def refused(self) -> list[g.GuardNodeBase]:
         """The guards under which a refusal lasts, so that removing its cause ends it."""
         nodes = [*self.recorder.guards(), *self.modes]
         for place in self.recorder.tensors:
-            nodes += [guard_on(place, guard) for guard in self.kind_guards(place.value)]
+            nodes += [guard_on(place, guard) for guard in self.refusal_guards(place.value)]
         return nodes
 
     def require_few_values(self, constants: Sequence[Place]) -> None:
-        """For what keeps changing, but has to be compiled in."""
+        """Refuses once values that have to be compiled in have changed too often."""
         # Arrays are told apart by the miss that read them, since their addresses are reused.
         values = frozenset(
             (place.label, repr(place.value) if type(place.value) is float else self._token)
@@ -76,8 +79,8 @@ class Miss(abc.ABC):
         if constants and not self.variation.history.allows_constant("constants", values):
             raise Refusal(f"{constants[0].label} keeps changing, and can only be a constant")
 
-    def value_guards(self, places: Iterable[Place]) -> list[guards.GuardNode]:
-        return [guard_on(place, guards.ValueMatchGuard(place.value)) for place in places]
+    def value_guards(self, places: Iterable[Place]) -> list[g.GuardNode]:
+        return [guard_on(place, g.ValueMatchGuard(place.value)) for place in places]
 
 
 class TracingBackend(Backend, abc.ABC):
@@ -94,15 +97,15 @@ class TracingBackend(Backend, abc.ABC):
         miss = self.start(frame)
         miss.record()
         # This comes first, since operations on such a tensor have effects of their own.
-        if flaw := miss.flaw():
-            raise self._refusal(miss, flaw)
+        if reason := miss.unsupported():
+            raise self._refusal(miss, reason)
         effects, is_traced = miss.recorder.effects, False
         if not effects:
             try:
                 entry = miss.compile()
             except Refusal as refusal:
                 effects, is_traced = miss.recorder.traced_effects, True
-                # A library that sets itself up for a stand-in only writes.
+                # A library's set-up for a stand-in only writes, so a call is no such set-up.
                 if not effects or any(each.kind is EffectKind.CALL for each in effects):
                     raise self._refusal(miss, str(refusal)) from None
             else:

@@ -4,12 +4,10 @@ Arithmetic on a `TracedFloat` is written down as Python, to be run again on each
 call's value. Whatever else depends on the value becomes a condition of the entry.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 
 class FloatProgram:
@@ -18,8 +16,7 @@ class FloatProgram:
     def __init__(self) -> None:
         self.statements: list[str] = []
         self.conditions: list[str] = []
-        self.pinned: set[str] = set()
-        """Inputs whose exact value the trace depends on."""
+        self.pinned: set[str] = set()  # inputs whose exact value the trace depends on
 
     def require(self, condition: str) -> None:
         if condition not in self.conditions:
@@ -31,27 +28,29 @@ def _literal(number: float) -> str:
     return f"({number!r})" if finite else f"float('{number}')"
 
 
-def _arithmetic(symbol: str, apply: Callable[..., Any], *, reflected: bool = False) -> Any:
-    def method(self: TracedFloat, other: object) -> object:
+def _arithmetic(symbol: str, apply: Callable[..., Any]) -> tuple[Any, Any]:
+    """An operator's method, and its reflected one."""
+
+    def method(self: "TracedFloat", other: object, *, reflected: bool = False) -> object:
         left, right = (other, self) if reflected else (self, other)
         if not _is_number(other):
             return self._with_foreign(apply, left, right)
-        value = apply(_value(left), _value(right))
-        if type(value) not in (int, float):  # a negative base to a fractional power
+        value = apply(plain_value(left), plain_value(right))
+        if type(value) not in (int, float):  # A negative base to a fractional power.
             return apply(pin(left), pin(right))
         result = self._derive(f"{_text(left)} {symbol} {_text(right)}", value, other)
-        if symbol not in ("+", "-", "*"):  # the others can raise, or leave the reals
+        if symbol not in ("+", "-", "*"):  # The others can raise, or give a complex number.
             self.program.require(f"type({result.name}) is {type(value).__name__}")
         return result
 
-    return method
+    return method, lambda self, other: method(self, other, reflected=True)
 
 
 def _comparison(symbol: str, apply: Callable[..., Any]) -> Any:
-    def method(self: TracedFloat, other: object) -> object:
+    def method(self: "TracedFloat", other: object) -> object:
         if not _is_number(other):
             return self._with_foreign(apply, self, other)
-        outcome = apply(self.value, _value(other))
+        outcome = apply(self.value, plain_value(other))
         self.program.require(f"{'' if outcome else 'not '}{self.name} {symbol} {_text(other)}")
         return outcome
 
@@ -76,7 +75,7 @@ class TracedFloat:
         self.inputs: frozenset[str] = inputs or frozenset({name})
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # isinstance(x, float) must take the interpreter's branch
+    def __class__(self) -> type:  # `isinstance(x, float)` must take the interpreter's branch.
         return type(self.value)
 
     def takes_operand(self, other: object) -> bool:
@@ -88,42 +87,35 @@ class TracedFloat:
             return NotImplemented
         return apply(pin(left), pin(right))
 
-    def _derive(self, expression: str, value: float, other: object = None) -> TracedFloat:
+    def _derive(self, expression: str, value: float, other: object = None) -> Self:
         name = f"derived{len(self.program.statements)}"
         self.program.statements.append(f"{name} = {expression}")
         inputs = self.inputs | other.inputs if isinstance(other, TracedFloat) else self.inputs
         return type(self)(self.program, name, value, inputs)
 
-    def __neg__(self) -> TracedFloat:
+    def __neg__(self) -> Self:
         return self._derive(f"-{self.name}", -self.value)
 
-    def __pos__(self) -> TracedFloat:
+    def __pos__(self) -> Self:
         return self
 
-    def __abs__(self) -> TracedFloat:
+    def __abs__(self) -> Self:
         return self._derive(f"abs({self.name})", abs(self.value))
 
     def __bool__(self) -> bool:
         return bool(self != 0)
 
     def __getattr__(self, name: str) -> Any:
-        getattr(self.value, name)  # a probe for something that floats lack pins nothing
+        getattr(self.value, name)  # A probe for something that floats lack pins nothing.
         return getattr(pin(self), name)
 
-    __add__ = _arithmetic("+", operator.add)
-    __sub__ = _arithmetic("-", operator.sub)
-    __mul__ = _arithmetic("*", operator.mul)
-    __truediv__ = _arithmetic("/", operator.truediv)
-    __floordiv__ = _arithmetic("//", operator.floordiv)
-    __mod__ = _arithmetic("%", operator.mod)
-    __pow__ = _arithmetic("**", operator.pow)
-    __radd__ = _arithmetic("+", operator.add, reflected=True)
-    __rsub__ = _arithmetic("-", operator.sub, reflected=True)
-    __rmul__ = _arithmetic("*", operator.mul, reflected=True)
-    __rtruediv__ = _arithmetic("/", operator.truediv, reflected=True)
-    __rfloordiv__ = _arithmetic("//", operator.floordiv, reflected=True)
-    __rmod__ = _arithmetic("%", operator.mod, reflected=True)
-    __rpow__ = _arithmetic("**", operator.pow, reflected=True)
+    __add__, __radd__ = _arithmetic("+", operator.add)
+    __sub__, __rsub__ = _arithmetic("-", operator.sub)
+    __mul__, __rmul__ = _arithmetic("*", operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic("/", operator.truediv)
+    __floordiv__, __rfloordiv__ = _arithmetic("//", operator.floordiv)
+    __mod__, __rmod__ = _arithmetic("%", operator.mod)
+    __pow__, __rpow__ = _arithmetic("**", operator.pow)
     __lt__ = _comparison("<", operator.lt)
     __le__ = _comparison("<=", operator.le)
     __gt__ = _comparison(">", operator.gt)
@@ -148,12 +140,13 @@ def pin(value: Any) -> Any:
     return value.value
 
 
+def plain_value(value: Any) -> Any:
+    """The value of a stand-in in this call. Unlike `pin`, this adds no condition."""
+    return value.value if issubclass(type(value), TracedFloat) else value
+
+
 def _is_number(value: object) -> bool:
     return type(value) in (bool, int, float) or isinstance(value, TracedFloat)
-
-
-def _value(number: Any) -> Any:
-    return number.value if isinstance(number, TracedFloat) else number
 
 
 def _text(number: Any) -> str:

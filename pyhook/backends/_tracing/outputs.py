@@ -4,8 +4,6 @@ Every mutable object that the traced call made is made anew, so that a caller wh
 result (as decoding changes a key-value cache) never changes the next.
 """
 
-from __future__ import annotations
-
 import collections
 import enum
 import types
@@ -31,7 +29,7 @@ def _storage_type(cls: type) -> type | None:
     base: Any = cls
     while base.__flags__ & _HEAP_TYPE and not base.__flags__ & _IMMUTABLE_TYPE:
         if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType):
-            return None  # an extension's class, with state of its own
+            return None  # An extension's class has state of its own.
         base = base.__base__
     return base if base in _CONTAINERS and not hasattr(cls, "__del__") else None
 
@@ -50,15 +48,20 @@ def _slots(value: object) -> Iterator[tuple[types.MemberDescriptorType, object]]
                     try:
                         yield member, member.__get__(value)
                     except AttributeError:
-                        continue  # never set
+                        continue  # The slot was never set.
 
 
-def _attributes(value: object) -> dict[str, Any]:
+def attributes_of(value: object) -> Any:
     try:
-        found: dict[str, Any] = object.__getattribute__(value, "__dict__")
+        return object.__getattribute__(value, "__dict__")
     except AttributeError:
         return {}
-    return found
+
+
+def is_same_leaf(traced: object, real: object, plain_types: tuple[type, ...] = ()) -> bool:
+    """For leaves that are not tensors. Those that their `repr` describes must be equal too."""
+    is_plain = type(real) in (bool, int, float, complex, str, bytes, *plain_types)
+    return type(traced) is type(real) and (not is_plain or repr(traced) == repr(real))
 
 
 def leaves(result: object, is_leaf: Callable[[object], bool]) -> list[Any]:
@@ -74,7 +77,7 @@ def leaves(result: object, is_leaf: Callable[[object], bool]) -> list[Any]:
         elif storage is tuple or id(value) not in seen:
             seen.add(id(value))
             slots = [held for _, held in _slots(value)]
-            pending += reversed([*_items(value, storage), *_attributes(value).values(), *slots])
+            pending += reversed([*_items(value, storage), *attributes_of(value).values(), *slots])
     return found
 
 
@@ -85,22 +88,22 @@ class ResultWriter:
     and None for anything else.
     """
 
-    def __init__(self, source: FunctionWriter, leaf: Callable[[Any], str | None]) -> None:
-        self._source = source
+    def __init__(self, body: FunctionWriter, leaf: Callable[[Any], str | None]) -> None:
+        self._body = body
         self._leaf = leaf
         self._written: dict[int, str] = {}
         self._under_way: set[int] = set()
 
     def write(self, value: Any) -> str:
-        """An expression for `value`; what it needs first is added to the source."""
+        """An expression for `value`; what it needs first is added to the function."""
         if type(value) in _IMMUTABLE:
-            return self._source.constant(value)
+            return self._body.constant(value)
         if id(value) not in self._written:
             if id(value) in self._under_way:
                 raise Refusal("the result contains itself")
             self._under_way.add(id(value))
             expression = self._leaf(value) or self._build(value)
-            self._written[id(value)] = self._source.variable(expression)
+            self._written[id(value)] = self._body.variable(expression)
         return self._written[id(value)]
 
     def _joined(self, values: Iterable[Any]) -> str:
@@ -110,7 +113,7 @@ class ResultWriter:
         return "{" + "".join(f"{self.write(k)}: {self.write(v)}, " for k, v in pairs) + "}"
 
     def _build(self, value: Any) -> str:
-        cls, constant = type(value), self._source.constant
+        cls, constant = type(value), self._body.constant
         if isinstance(value, (type, enum.Enum, types.ModuleType)):
             return constant(value)
         if cls is tuple:
@@ -130,18 +133,18 @@ class ResultWriter:
 
     def _instance(self, value: Any, storage: Any) -> str:
         """Fills a bare instance directly: its class's own code has already run, in the trace."""
-        source, constant = self._source, self._source.constant
+        body, constant = self._body, self._body.constant
         contents = f", ({self._joined(_items(value, tuple))})" if storage is tuple else ""
-        name = source.variable(f"{constant(storage.__new__)}({constant(type(value))}{contents})")
+        name = body.variable(f"{constant(storage.__new__)}({constant(type(value))}{contents})")
         if storage is list:
-            source.add(f"list.extend({name}, ({self._joined(_items(value, list))}))")
+            body.add(f"list.extend({name}, ({self._joined(_items(value, list))}))")
         elif issubclass(storage, dict):
             store = constant(storage.__setitem__)
             for key, item in storage.items(value):
-                source.add(f"{store}({name}, {self.write(key)}, {self.write(item)})")
-        if attributes := _attributes(value):
+                body.add(f"{store}({name}, {self.write(key)}, {self.write(item)})")
+        if attributes := attributes_of(value):
             display = self._display(attributes.items())
-            source.add(f"{constant(object.__setattr__)}({name}, '__dict__', {display})")
+            body.add(f"{constant(object.__setattr__)}({name}, '__dict__', {display})")
         for member, held in _slots(value):
-            source.add(f"{constant(member)}.__set__({name}, {self.write(held)})")
+            body.add(f"{constant(member)}.__set__({name}, {self.write(held)})")
         return name

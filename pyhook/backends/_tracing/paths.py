@@ -1,7 +1,5 @@
 """Follows paths in one call, and puts stand-ins at their ends."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -30,16 +28,16 @@ class CallPaths:
             value = MISSING if value is MISSING else step.read(value)
         return value
 
-    def expression(self, source: FunctionWriter, path: Path) -> str:
+    def expression(self, body: FunctionWriter, path: Path) -> str:
         """Python that reads the same place on a hit. Only for a path that `read` can follow."""
         value, steps = self._start(path)
         kind, key = path[0]
-        text = f"a{self._names.index(key)}" if kind == "argument" else source.constant(value)
+        text = f"a{self._names.index(key)}" if kind == "argument" else body.constant(value)
         for step in steps:
             if step.kind == "item" and type(value) in (dict, list, tuple):
-                text = f"{text}[{source.constant(step.key)}]"
+                text = f"{text}[{body.constant(step.key)}]"
             else:
-                text = f"{source.constant(step.reader(value))}({text}, {source.constant(step.key)})"
+                text = f"{body.constant(step.reader(value))}({text}, {body.constant(step.key)})"
             value = step.read(value)
         return text
 

@@ -1,11 +1,10 @@
 """The recorder as a tracing back end uses it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from typing import Any
 
-from pyhook import Frame, guards
+from pyhook import Frame
+from pyhook import guards as g
 from pyhook.compiler import Effect, Place, Recorder
 
 
@@ -33,5 +32,5 @@ class TracingRecorder(Recorder):
         return next(iter(self.places(value)), None)
 
 
-def guard_on(place: Place, guard: guards.GuardBase) -> guards.GuardNode:
-    return guards.GuardNode(guard, [place.expr], where=place.where)
+def guard_on(place: Place, guard: g.GuardBase) -> g.GuardNode:
+    return g.GuardNode(guard, [place.expr], where=place.where)

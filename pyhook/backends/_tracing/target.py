@@ -1,50 +1,57 @@
 """Generates what a hit runs: fetch the inputs, call compiled code, and rebuild the result."""
 
-from __future__ import annotations
-
 import abc
 import re
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pyhook import Fallback, guards
+from pyhook import Fallback
+from pyhook import guards as g
 from pyhook.backends._tracing.codegen import FunctionWriter
 from pyhook.backends._tracing.driver import Miss
+from pyhook.backends._tracing.floats import TracedFloat
+from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.outputs import ResultWriter
 from pyhook.backends._tracing.recorder import guard_on
 from pyhook.compiler import CallExpr, Place
 
 
 class BaseTargetWriter(abc.ABC):
-    def __init__(self, miss: Miss) -> None:
+    def __init__(self, miss: Miss, outputs: list[Any]) -> None:
+        self._outputs = {id(value): f"output{index}" for index, value in enumerate(outputs)}
         self._recorder = miss.recorder
         self._paths = miss.paths
-        self._source = miss.paths.new_function()
-        self._result = ResultWriter(self._source, self._leaf)
-        self.guard_nodes: list[guards.GuardNode] = []
-        """On outside objects that the result refers to."""
+        self._body = miss.paths.new_function()
+        self._result = ResultWriter(self._body, self._leaf)
+        self.guard_nodes: list[g.GuardNode] = []  # for outside objects that the result refers to
 
-    @abc.abstractmethod
     def _leaf(self, value: Any) -> str | None:
         """The expression for a part of the result that is not looked into."""
+        if issubclass(type(value), TracedFloat):
+            return str(value.name)
+        return self._outputs.get(id(value)) or self._library_leaf(value)
+
+    @abc.abstractmethod
+    def _library_leaf(self, value: Any) -> str | None:
+        """The same, for what is neither an output of the graph nor a traced float."""
 
     def _write_numbers(self, numbers: Mapping[str, Place], statements: Iterable[str]) -> None:
         for name, place in numbers.items():
-            self._source.add(f"{name} = {self._paths.expression(self._source, place.path)}")
-        self._source.add(*statements)
+            self._body.add(f"{name} = {self._paths.expression(self._body, place.path)}")
+        self._body.add(*statements)
 
-    def _fetch(self, tensor: Place, *, is_held: bool) -> str:
-        if is_held:
-            return f"{self._source.constant(weakref.ref(tensor.value))}()"
-        return self._paths.expression(self._source, tensor.path)
+    def _fetch(self, tensor: TensorInput) -> str:
+        if tensor.is_held:
+            return f"{self._body.constant(weakref.ref(tensor.value))}()"
+        return self._paths.expression(self._body, tensor.place.path)
 
     def _write_falling_back(self, *lines: str) -> None:
         """Until something has been changed, the interpreter can raise an error in its own words."""
-        source, fallback = self._source, self._source.constant(Fallback)
-        source.add("try:", *(f"    {line}" for line in lines))
-        source.add(f"except {fallback}:", "    raise", "except Exception as error:")
-        source.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
+        body, fallback = self._body, self._body.constant(Fallback)
+        body.add("try:", *(f"    {line}" for line in lines))
+        body.add(f"except {fallback}:", "    raise", "except Exception as error:")
+        body.add(f"    raise {fallback}(f'compiled code raised {{error!r}}') from None")
 
     def _outside(self, value: object) -> str | None:
         """The expression for an object from outside the call. None for any other."""
@@ -52,9 +59,9 @@ class BaseTargetWriter(abc.ABC):
         if place is None:
             return None
         if self._paths.read(place.path) is value:
-            return self._paths.expression(self._source, place.path)
-        self.guard_nodes.append(guard_on(place, guards.IdMatchGuard(value)))
-        return self._source.constant(value)
+            return self._paths.expression(self._body, place.path)
+        self.guard_nodes.append(guard_on(place, g.IdMatchGuard(value)))
+        return self._body.constant(value)
 
 
 def condition_guards(
@@ -62,12 +69,12 @@ def condition_guards(
     statements: Sequence[str],
     conditions: Sequence[str],
     names: Mapping[str, object] | None = None,
-) -> list[guards.GuardNode]:
+) -> list[g.GuardNode]:
     """One call that checks all that a trace assumed of its inputs, labelled in the user's terms."""
     if not conditions:
         return []
-    source = FunctionWriter(inputs, names)
-    source.add(*statements, f"return bool({' and '.join(f'({each})' for each in conditions)})")
+    body = FunctionWriter(inputs, names)
+    body.add(*statements, f"return bool({' and '.join(f'({each})' for each in conditions)})")
     terms = {name: place.label for name, place in inputs.items()}
 
     def translated(text: str) -> str:
@@ -78,5 +85,5 @@ def condition_guards(
         terms[name] = f"({text})" if " " in expression else text
     exprs = [place.expr for place in inputs.values()]
     label = f"({' and '.join(map(translated, conditions))})"
-    call = CallExpr(source.function("conditions"), *exprs, label=label)
-    return [guards.GuardNode(guards.ValueMatchGuard(True), [call])]
+    call = CallExpr(body.function("conditions"), *exprs, label=label)
+    return [g.GuardNode(g.ValueMatchGuard(True), [call])]

@@ -1,7 +1,5 @@
 """Which sizes, numbers and identities vary between one function's compiles."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from types import FunctionType, ModuleType
 

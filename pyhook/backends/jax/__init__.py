@@ -2,6 +2,4 @@
 
 from pyhook.backends.jax._compiler import JaxCompiler
 
-
-def make_compiler() -> JaxCompiler:
-    return JaxCompiler()
+make_compiler = JaxCompiler

@@ -4,8 +4,6 @@ Code can tell that it is being traced (by `type(x)`, say) and take another branc
 acceptable where the result is the same.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -13,15 +11,14 @@ import jax
 import numpy
 from jax._src import core
 
-from pyhook.backends._tracing.floats import TracedFloat
-from pyhook.backends._tracing.outputs import leaves
+from pyhook.backends._tracing.floats import plain_value
+from pyhook.backends._tracing.outputs import is_same_leaf, leaves
 from pyhook.backends.jax._inputs import is_array, is_tracer
 from pyhook.backends.jax._kernel import Kernel
-from pyhook.backends.jax._trace import Trace
+from pyhook.backends.jax._trace import TracedCall
 from pyhook.compiler import Refusal
 
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the array
-_PLAIN = (bool, int, float, complex, str, bytes)
 
 
 def _close(actual: Any, expected: Any) -> bool:
@@ -42,21 +39,19 @@ def _agrees(traced: Any, real: Any) -> bool:
     if traced is real:
         return True
     if not is_array(traced):
-        traced = traced.value if issubclass(type(traced), TracedFloat) else traced
-        is_plain = type(real) in _PLAIN
-        return type(traced) is type(real) and (not is_plain or repr(traced) == repr(real))
+        return is_same_leaf(plain_value(traced), real)
     if not is_array(real):
         return False
     ours, theirs = jax.typeof(traced), jax.typeof(real)
     if (ours.shape, ours.dtype, ours.weak_type) != (theirs.shape, theirs.dtype, theirs.weak_type):
         return False
-    if is_tracer(traced) or is_tracer(real):  # under a transformation there may be no values yet
+    if is_tracer(traced) or is_tracer(real):  # Under a transformation there may be no values yet.
         return True
     return traced.sharding.is_equivalent_to(real.sharding, real.ndim) and _close(traced, real)
 
 
 def check_agreement(
-    trace: Trace, kernel: Kernel, is_leaf: Callable[[object], bool], real_result: object
+    trace: TracedCall, kernel: Kernel, is_leaf: Callable[[object], bool], real_result: object
 ) -> None:
     """Also has XLA compile, so that no later call is timed with that."""
     traced_leaves, real_leaves = leaves(trace.result, is_leaf), leaves(real_result, is_leaf)
@@ -70,10 +65,10 @@ def check_agreement(
         )
 
     inputs = kernel.inputs.values()
-    if not core.trace_state_clean():  # running it would add to the caller's own trace
+    if not core.trace_state_clean():  # Running it would add to the caller's own trace.
         is_same = agrees(trace.outputs[0] if len(trace.outputs) == 1 else trace.outputs)
     else:
-        # Fused operations round otherwise, which shows where terms cancel or values are compared.
+        # Fused code rounds differently, which shows where terms cancel or values are compared.
         ways = filter(None, (kernel.call, kernel.step_by_step))
         is_same = any(agrees(way(*inputs)) for way in ways)
     if not is_same:

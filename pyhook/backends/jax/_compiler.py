@@ -1,20 +1,19 @@
 """How a recorded call is traced and compiled with JAX."""
 
-from __future__ import annotations
-
 import functools
 
-from pyhook import Entry, Frame, guards
+from pyhook import Entry, Frame
+from pyhook import guards as g
 from pyhook.backends._tracing.driver import Miss, TracingBackend
 from pyhook.backends._tracing.recorder import guard_on
 from pyhook.backends._tracing.target import condition_guards
 from pyhook.backends.jax._agreement import check_agreement
 from pyhook.backends.jax._inputs import ArrayInput, array_inputs
 from pyhook.backends.jax._kernel import make_kernel
-from pyhook.backends.jax._modes import Tripwire, mode_guards
+from pyhook.backends.jax._modes import SettingsCheck, mode_guards
 from pyhook.backends.jax._substitution import Substitution
 from pyhook.backends.jax._target import TargetWriter
-from pyhook.backends.jax._trace import Trace, Tracing
+from pyhook.backends.jax._trace import TracedCall, TraceRunner
 from pyhook.compiler import Place, view_of
 
 _FAILURES_WITH_SYMBOLS = 2
@@ -23,7 +22,7 @@ _FAILURES_WITH_SYMBOLS = 2
 class JaxCompiler(TracingBackend):
     def __init__(self) -> None:
         super().__init__()
-        self.tripwire = Tripwire()
+        self.settings_check = SettingsCheck()
         self.failures_with_symbols = 0
 
     def start(self, frame: Frame) -> Miss:
@@ -31,7 +30,7 @@ class JaxCompiler(TracingBackend):
 
 
 class _JaxMiss(Miss):
-    library = "jax"
+    library, title = "jax", "JAX"
     takes_operands = True
 
     def __init__(self, frame: Frame, backend: JaxCompiler) -> None:
@@ -39,7 +38,7 @@ class _JaxMiss(Miss):
         self._backend = backend
         self._substitution = Substitution(self.paths, self.recorder)
 
-    def mode_guards(self) -> list[guards.GuardNode]:
+    def mode_guards(self) -> list[g.GuardNode]:
         return mode_guards()
 
     def compile(self) -> Entry:
@@ -49,7 +48,7 @@ class _JaxMiss(Miss):
         numbers = [p for p in varying if self._substitution.reaches(p.value, [p.path])]
         arrays = array_inputs(self, self._substitution)
         stuck = [place for place in varying if place not in numbers]
-        self._require_few([*stuck, *(read.found for read in arrays if read.is_stuck)])
+        self._require_few([*stuck, *(read.place for read in arrays if read.is_stuck)])
         static = [read.as_static() for read in arrays]
         may_use_symbols = self._backend.failures_with_symbols < _FAILURES_WITH_SYMBOLS
         if may_use_symbols and any(read.varies for read in arrays):
@@ -71,19 +70,19 @@ class _JaxMiss(Miss):
         self.require_few_values([place for place in constants if type(place.value) is not int])
 
     def _entry(self, arrays: list[ArrayInput], numbers: list[Place]) -> Entry:
-        function, tripwire = self.frame.function, self._backend.tripwire
-        tracing = Tracing(function, self.recorder, self.paths, self._substitution)
-        trace = tracing.trace(arrays, numbers)
-        kernel = make_kernel(trace, function.__name__, tripwire)
+        function, settings_check = self.frame.function, self._backend.settings_check
+        runner = TraceRunner(self, self._substitution)
+        trace = runner.trace(arrays, numbers)
+        kernel = make_kernel(trace, function.__name__, settings_check)
         writer = TargetWriter(trace, self)
         target = writer.write(kernel)
         self._require_few([trace.numbers[name] for name in sorted(trace.arithmetic.pinned)])
-        check_agreement(trace, kernel, functools.partial(tracing.is_leaf, trace), self.result)
+        check_agreement(trace, kernel, functools.partial(runner.is_leaf, trace), self.result)
         self.cache.notes["equations in the jaxpr"] = len(trace.closed.jaxpr.eqns)
-        modes = tripwire.guard_nodes() if kernel.checks_settings else self.modes
+        modes = settings_check.guard_nodes() if kernel.checks_settings else self.modes
         return Entry(target, [*self._guards(trace), *modes, *writer.guard_nodes])
 
-    def _guards(self, trace: Trace) -> list[guards.GuardNodeBase]:
+    def _guards(self, trace: TracedCall) -> list[g.GuardNodeBase]:
         recorder, arithmetic = self.recorder, trace.arithmetic
         nodes = recorder.guards()
         for read in trace.arrays:
@@ -91,29 +90,27 @@ class _JaxMiss(Miss):
         # Only the trace read these, as they are, so their data may be part of the jaxpr.
         known = {id(read.value) for read in trace.arrays}
         for place in (place for place in recorder.tensors if id(place.value) not in known):
-            nodes.append(guard_on(place, guards.IdMatchGuard(place.value)))
-            nodes.append(guard_on(place, guards.TensorMatchGuard(place.value)))
+            nodes.append(guard_on(place, g.IdMatchGuard(place.value)))
+            nodes.append(guard_on(place, g.TensorMatchGuard(place.value)))
         nodes += self.value_guards(
             place
             for place in [*recorder.varying_numbers(), *recorder.operands.values()]
             if place not in trace.numbers.values() and id(place.value) not in known
         )
         for first, other in trace.sizes.ties():
-            equal = guards.BinaryExprNode(_size(*first), _size(*other), "==")
-            nodes.append(guards.GuardNode(guards.ValueMatchGuard(True), [equal]))
-        return [
-            *nodes,
-            *condition_guards(trace.numbers, arithmetic.statements, arithmetic.conditions),
-        ]
+            equal = g.BinaryExprNode(_size(*first), _size(*other), "==")
+            nodes.append(g.GuardNode(g.ValueMatchGuard(True), [equal]))
+        nodes += condition_guards(trace.numbers, arithmetic.statements, arithmetic.conditions)
+        return nodes
 
-    def kind_guards(self, tensor: object) -> list[guards.GuardBase]:
-        kind: list[guards.GuardBase] = [guards.TypeMatchGuard(type(tensor))]
+    def refusal_guards(self, tensor: object) -> list[g.GuardBase]:
+        checks: list[g.GuardBase] = [g.TypeMatchGuard(type(tensor))]
         if (view := view_of(tensor)) is not None and view.shape is not None:
-            rank = guards.ShapeMatchGuard([None] * len(view.shape))
-            kind += [guards.DtypeMatchGuard(view.dtype), rank]
-        return kind
+            rank = g.ShapeMatchGuard([None] * len(view.shape))
+            checks += [g.DtypeMatchGuard(view.dtype), rank]
+        return checks
 
 
-def _size(read: ArrayInput, axis: int) -> guards.ExprNodeBase:
-    shape = guards.AttributeExprNode(read.found.expr, "shape")
-    return guards.ItemExprNode(shape, guards.ConstantExprNode(axis))
+def _size(read: ArrayInput, axis: int) -> g.ExprNodeBase:
+    shape = g.AttributeExprNode(read.place.expr, "shape")
+    return g.ItemExprNode(shape, g.ConstantExprNode(axis))

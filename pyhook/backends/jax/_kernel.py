@@ -1,7 +1,5 @@
 """Checks that a jaxpr does nothing but compute, and makes the jitted function that runs it."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Callable, Iterator
@@ -12,9 +10,9 @@ import numpy
 from jax._src import core
 from jax._src.interpreters import partial_eval
 
-from pyhook.backends.jax._inputs import Way, is_tracer
-from pyhook.backends.jax._modes import Tripwire
-from pyhook.backends.jax._trace import Trace
+from pyhook.backends.jax._inputs import is_tracer
+from pyhook.backends.jax._modes import SettingsCheck
+from pyhook.backends.jax._trace import TracedCall
 from pyhook.compiler import Refusal
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
@@ -24,12 +22,9 @@ _LATE_RULES = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "rule", "transpose_jax
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
-    call: Callable[..., Any]
-    """Gives the only output, or a tuple of them."""
-    step_by_step: Callable[..., Any] | None
-    """The same, one operation at a time as the interpreter runs them."""
-    inputs: dict[str, Any]
-    """The parameters by name, with their values in this call."""
+    call: Callable[..., Any]  # a function that gives the only output, or a tuple of them
+    step_by_step: Callable[..., Any] | None  # the same, one operation at a time
+    inputs: dict[str, Any]  # the parameters by name, with their values in this call
     checks_settings: bool
 
 
@@ -50,7 +45,7 @@ def _has_late_rule_of_the_program(equation: Any) -> bool:
     return False
 
 
-def _check_purity(trace: Trace) -> None:
+def _check_purity(trace: TracedCall) -> None:
     jaxpr = trace.closed.jaxpr
     if jaxpr.effects:
         raise Refusal(f"has a side effect in JAX: {min(type(e).__name__ for e in jaxpr.effects)}")
@@ -64,7 +59,7 @@ def _check_purity(trace: Trace) -> None:
             raise Refusal("is being transformed, and has a custom rule whose reads are not guarded")
 
 
-def _limit_conversions(trace: Trace) -> None:
+def _limit_conversions(trace: TracedCall) -> None:
     """Python's numbers raise where they do not fit an integer type; XLA's wrap around."""
     names = dict(zip(trace.closed.jaxpr.invars, trace.examples, strict=True))
     for equation in trace.closed.jaxpr.eqns:
@@ -81,7 +76,7 @@ def _limit_conversions(trace: Trace) -> None:
             raise Refusal(f"converts a number that varies to {dtype}")
 
 
-def _lift_constants(trace: Trace) -> tuple[Any, dict[str, Any], list[Any]]:
+def _lift_constants(trace: TracedCall) -> tuple[Any, dict[str, Any], list[Any]]:
     """The jaxpr with the held arrays as parameters, so that compiled code keeps none alive."""
     jaxpr = trace.closed.jaxpr
     reads = {id(read.value): read for read in trace.arrays if not read.is_numpy}
@@ -89,7 +84,7 @@ def _lift_constants(trace: Trace) -> tuple[Any, dict[str, Any], list[Any]]:
     constants = {}
     for variable, value in zip(jaxpr.constvars, trace.closed.consts, strict=True):
         read = reads.get(id(value))
-        if read is not None and read.way is Way.HELD:
+        if read is not None and read.is_held:
             parameters[variable] = read.name, value
         elif read is not None or is_tracer(value):
             raise Refusal("reaches an array that changes by a way that is not guarded")
@@ -107,7 +102,7 @@ def _lift_constants(trace: Trace) -> tuple[Any, dict[str, Any], list[Any]]:
     return lifted, dict(named for named, is_used in kept if is_used), list(constants.values())
 
 
-def make_kernel(trace: Trace, name: str, tripwire: Tripwire) -> Kernel:
+def make_kernel(trace: TracedCall, name: str, settings_check: SettingsCheck) -> Kernel:
     _check_purity(trace)
     _limit_conversions(trace)
     jaxpr, inputs, constants = _lift_constants(trace)
@@ -122,8 +117,8 @@ def make_kernel(trace: Trace, name: str, tripwire: Tripwire) -> Kernel:
         trace.sizes.check(variable for equation in equations for variable in equation.outvars)
         function = trace.sizes.export(evaluate, inputs)
     primitives = {equation.primitive.name for equation in equations}
-    checks_settings = bool(trace.outputs) and tripwire.covers(primitives)
+    checks_settings = bool(trace.outputs) and settings_check.covers(primitives)
     if checks_settings:
-        function = tripwire.around(function)
-    function.__name__ = function.__qualname__ = name  # as XLA's profiles and logs show it
+        function = settings_check.around(function)
+    function.__name__ = function.__qualname__ = name  # XLA's profiles and logs show this name.
     return Kernel(jax.jit(function), None if trace.sizes else evaluate, inputs, checks_settings)

@@ -1,14 +1,13 @@
 """Guards on the state of JAX itself: its settings and its caches."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from jax._src import config, core, util
 
-from pyhook import Fallback, guards
+from pyhook import Fallback
+from pyhook import guards as g
 from pyhook.compiler import ObjectExpr, settings_of
 
 SETTINGS = settings_of("jax")
@@ -63,20 +62,20 @@ _caches = _Caches()
 util.register_cache(_caches, "pyhook's entries")
 
 
-def _while_alive(epoch: _Epoch, label: str) -> guards.GuardNode:
-    return guards.GuardNode(guards.TypeMatchGuard(_Epoch), [ObjectExpr(epoch, label)])
+def _while_alive(epoch: _Epoch, label: str) -> g.GuardNode:
+    return g.GuardNode(g.TypeMatchGuard(_Epoch), [ObjectExpr(epoch, label)])
 
 
-def mode_guards() -> list[guards.GuardNode]:
+def mode_guards() -> list[g.GuardNode]:
     """Guards on the settings as they are now. Refuses under one that compiled code would bypass."""
     return [*SETTINGS.guards(), _while_alive(_caches.epoch, "JAX's caches")]
 
 
-class Tripwire:
+class SettingsCheck:
     """Stands in for `mode_guards` until one function first meets other settings.
 
     Reading them all costs a tenth of a small call, and a jitted function reads them anyway: under
-    new ones it is traced again. That trips the wire, which drops the entries that relied on it.
+    new ones it is retraced. This class notices that, and drops the entries that relied on it.
     """
 
     def __init__(self) -> None:
@@ -85,8 +84,8 @@ class Tripwire:
     def covers(self, jaxpr_primitives: set[str]) -> bool:
         """A jitted function overlooks the settings for random numbers."""
         draws = any(name.startswith("random_") for name in jaxpr_primitives)
-        is_intact = self._epoch is not None and _value_checks.epoch is not None
-        return is_intact and not draws and core.trace_state_clean()
+        is_usable = self._epoch is not None and _value_checks.epoch is not None
+        return is_usable and not draws and core.trace_state_clean()
 
     def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
         traced_under: list[str] = []
@@ -101,8 +100,8 @@ class Tripwire:
 
         return checked
 
-    def guard_nodes(self) -> list[guards.GuardNode]:
-        """A wire that has been tripped meanwhile gives guards that are dead already."""
+    def guard_nodes(self) -> list[g.GuardNode]:
+        """If the settings have changed meanwhile, these guards are dead already."""
         return [
             _while_alive(_value_checks.epoch or _Epoch(), "jax_debug_nans and jax_debug_infs"),
             _while_alive(self._epoch or _Epoch(), "JAX's configuration"),

@@ -3,8 +3,6 @@
 XLA itself needs fixed shapes, so it still compiles once for each, from the one exported program.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

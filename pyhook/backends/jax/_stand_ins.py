@@ -4,8 +4,6 @@ A tracer will not do, since Python and NumPy compute otherwise than JAX: in 64 b
 with other errors. A stand-in turns into its tracer only where JAX would convert the real value.
 """
 
-from __future__ import annotations
-
 import inspect
 import operator
 import sys
@@ -18,6 +16,7 @@ import numpy
 from jax._src import core, dtypes, tree_util
 
 from pyhook.backends._tracing.floats import FloatProgram, TracedFloat, pin
+from pyhook.backends.jax._inputs import is_array
 
 
 class Arithmetic(FloatProgram):
@@ -26,7 +25,7 @@ class Arithmetic(FloatProgram):
     def __init__(self, tracers: dict[str, Any]) -> None:
         super().__init__()
         self.tracers = tracers
-        self.handed_over: dict[str, Number] = {}
+        self.handed_over: dict[str, TracedFloat] = {}
 
 
 def _drops_value(caller: FrameType) -> bool:
@@ -56,7 +55,7 @@ class Number(TracedFloat):
         return operator.index(pin(self))
 
     def takes_operand(self, other: object) -> bool:
-        return issubclass(type(other), (jax.Array, core.Tracer))
+        return is_array(other)
 
 
 class HostArray:
@@ -77,7 +76,7 @@ class HostArray:
         return len(self._array)
 
     def __getattr__(self, name: str) -> Any:
-        getattr(self._array, name)  # a probe for something that arrays lack is no use of it
+        getattr(self._array, name)  # A probe for something that arrays lack is no use of it.
         return self._refuse()
 
     def _refuse(self, *_: object, **__: object) -> Any:
@@ -86,8 +85,8 @@ class HostArray:
         raise TypeError(reason)
 
     def _operate(self, other: object) -> Any:
-        if issubclass(type(other), (jax.Array, core.Tracer)):
-            return NotImplemented  # as NumPy does
+        if is_array(other):
+            return NotImplemented  # NumPy does the same.
         return self._refuse()
 
 

@@ -4,20 +4,18 @@ A place is written to if that is safe. A tuple cannot be, nor can anything while
 so such a holder is copied, and the copy stands in for the holder in its turn.
 """
 
-from __future__ import annotations
-
 import collections
 import copy
 import functools
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pyhook.backends._tracing.outputs import attributes_of
 from pyhook.backends._tracing.paths import CallPaths, Path
+from pyhook.backends._tracing.recorder import TracingRecorder
 from pyhook.compiler import MISSING, Step
 
-if TYPE_CHECKING:
-    from pyhook.backends._tracing.recorder import TracingRecorder
-
+_MOST_COPIES = 32  # This also ends a cycle.
 _MUTABLE = (dict, list, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace)
 
 
@@ -49,15 +47,10 @@ def _copy_with(holder: Any, changes: dict[Step, object]) -> object:
         made = copy.copy(holder)
     else:
         made = object.__new__(type(holder))
-        _attributes(made).update(_attributes(holder))
+        attributes_of(made).update(attributes_of(holder))
     for (kind, key), value in changes.items():
-        (made if kind == "item" else _attributes(made))[key] = value
+        (made if kind == "item" else attributes_of(made))[key] = value
     return made
-
-
-def _attributes(owner: object) -> dict[str, object]:
-    attributes: dict[str, object] = object.__getattribute__(owner, "__dict__")
-    return attributes
 
 
 class _Draft:
@@ -82,29 +75,25 @@ class Substitution:
         self._recorder = recorder
 
     def paths_to(self, value: object) -> list[Path]:
-        return [found.path for found in self._recorder.places(value)]
+        return [place.path for place in self._recorder.places(value)]
 
     def reaches(self, value: object, paths: list[Path], depth: int = 0) -> bool:
         """Whether a stand-in can be put at all of these paths to the value."""
-        most_copies = 32  # also ends a cycle
         return bool(paths) and all(
             self._paths.read(path) is value
-            and (
-                self._paths.can_stand_in(path) or (depth < most_copies and self._lifts(path, depth))
-            )
+            and (self._paths.can_stand_in(path) or self._can_copy_holder(path, depth))
             for path in paths
         )
 
-    def _lifts(self, path: Path, depth: int) -> bool:
-        if len(path) < 2:
+    def _can_copy_holder(self, path: Path, depth: int) -> bool:
+        if len(path) < 2 or depth >= _MOST_COPIES:
             return False
         holder = self._paths.read(path[:-1])
-        return _can_copy(holder, path[-1]) and self.reaches(
-            holder, self._holder_paths(holder, path), depth + 1
-        )
+        paths = self._holder_paths(holder, path)
+        return _can_copy(holder, path[-1]) and self.reaches(holder, paths, depth + 1)
 
     def _holder_paths(self, holder: object, path: Path) -> list[Path]:
-        return self.paths_to(holder) or [path[:-1]]  # a tuple of numbers is guarded as one value
+        return self.paths_to(holder) or [path[:-1]]  # A tuple of numbers is guarded as one value.
 
     def plan(
         self, stand_ins: list[tuple[Path, object]]

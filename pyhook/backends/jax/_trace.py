@@ -1,45 +1,36 @@
 """Runs a recorded call again on tracers, under the same recorder."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import itertools
-import os
 import traceback
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 from jax._src import config
 
-import pyhook
+from pyhook.backends._tracing.driver import Miss
 from pyhook.backends._tracing.floats import TracedFloat
+from pyhook.backends._tracing.lines import last_users_line
 from pyhook.backends._tracing.outputs import leaves
-from pyhook.backends._tracing.paths import CallPaths, Path
-from pyhook.backends.jax._inputs import ArrayInput, Way, is_array
+from pyhook.backends._tracing.paths import Path
+from pyhook.backends.jax._inputs import ArrayInput, is_array
 from pyhook.backends.jax._sizes import Sizes
 from pyhook.backends.jax._stand_ins import Arithmetic, HostArray, Number
 from pyhook.backends.jax._substitution import Substitution
-from pyhook.compiler import Refusal
-
-if TYPE_CHECKING:
-    from pyhook.backends._tracing.recorder import TracingRecorder
-    from pyhook.compiler import Place
+from pyhook.compiler import Place, Refusal
 
 _MOST_PASSES = 3
 _serial = itertools.count(1000)
 
 
 @dataclasses.dataclass
-class Trace:
+class TracedCall:
     """One function of arrays and numbers, and how a result is put together around its outputs."""
 
     arrays: list[ArrayInput]
-    numbers: dict[str, Place]
-    """The ints and floats that the entry reads on each hit, by name."""
-    examples: dict[str, Any]
-    """The jaxpr's parameters, by name, with their values in this call."""
+    numbers: dict[str, Place]  # the ints and floats that the entry reads on each hit, by name
+    examples: dict[str, Any]  # the jaxpr's parameters, by name, with their values in this call
     sizes: Sizes
     closed: Any = None
     arithmetic: Arithmetic = dataclasses.field(default_factory=lambda: Arithmetic({}))
@@ -47,30 +38,23 @@ class Trace:
     outputs: list[Any] = dataclasses.field(default_factory=list)
     originals: dict[int, Any] = dataclasses.field(default_factory=dict)
     """What each stand-in, or copy that holds one, stands for; by its id."""
-    stand_ins: list[object] = dataclasses.field(default_factory=list)
-    """Kept, so that those ids stay theirs."""
+    stand_ins: list[object] = dataclasses.field(default_factory=list)  # They keep those ids valid.
 
 
-class Tracing:
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        recorder: TracingRecorder,
-        paths: CallPaths,
-        substitution: Substitution,
-    ) -> None:
-        self._function = function
-        self._recorder = recorder
-        self._paths = paths
+class TraceRunner:
+    def __init__(self, miss: Miss, substitution: Substitution) -> None:
+        self._function = miss.frame.function
+        self._recorder = miss.recorder
+        self._paths = miss.paths
         self._substitution = substitution
 
-    def trace(self, arrays: list[ArrayInput], numbers: list[Place]) -> Trace:
+    def trace(self, arrays: list[ArrayInput], numbers: list[Place]) -> TracedCall:
         """Raises Refusal, with the reason, where one jaxpr cannot stand for the call."""
-        named = {f"number{index}": found for index, found in enumerate(numbers)}
-        examples = {read.name: read.value for read in arrays if read.way is Way.FETCHED}
-        examples |= {name: found.value for name, found in named.items()}
+        named = {f"number{index}": place for index, place in enumerate(numbers)}
+        examples = {read.name: read.value for read in arrays if read.is_fetched}
+        examples |= {name: place.value for name, place in named.items()}
         for _ in range(_MOST_PASSES):
-            trace = Trace(arrays, named, examples, Sizes(arrays))
+            trace = TracedCall(arrays, named, examples, Sizes(arrays))
             self._run(trace)
             handed_over = {n: each.value for n, each in trace.arithmetic.handed_over.items()}
             if handed_over.keys() <= examples.keys():
@@ -78,7 +62,7 @@ class Tracing:
             examples = examples | handed_over
         raise Refusal("computes other numbers each time that it is traced")
 
-    def is_leaf(self, trace: Trace, value: object) -> bool:
+    def is_leaf(self, trace: TracedCall, value: object) -> bool:
         """Whether a part of a result is taken whole, not looked into."""
         if is_array(value) or issubclass(type(value), TracedFloat):
             return True
@@ -86,7 +70,7 @@ class Tracing:
             return False
         return id(value) in trace.originals or self._recorder.outside(value) is not None
 
-    def _run(self, trace: Trace) -> None:
+    def _run(self, trace: TracedCall) -> None:
         misuses: list[str] = []
         effects = self._recorder.effects
 
@@ -100,39 +84,37 @@ class Tracing:
             with self._apart_from_jax_caches(trace):
                 trace.closed = jax.make_jaxpr(traced)(*specs)
         except Exception as error:
-            misuses += [] if effects else [_describe(error)]
+            message = str(error).strip().partition("\n")[0][:200]
+            where = last_users_line(traceback.walk_tb(error.__traceback__), jax)
+            misuses += [] if effects else [f"raises {type(error).__name__}: {message}{where}"]
         reasons = [*misuses, *effects]
-        effects.clear()  # another trace may do without them
+        effects.clear()  # Another trace may do without them.
         if reasons:
             raise Refusal(f"cannot be traced: it {reasons[0]}")
 
-    def _apart_from_jax_caches(self, trace: Trace) -> contextlib.AbstractContextManager[object]:
+    def _apart_from_jax_caches(self, trace: TracedCall) -> Any:
         """JAX keeps the traces of helpers, and one that met a stand-in must never be used again.
 
         Its caches are keyed by this setting, which tracing does not otherwise read. A context of
         our own, from `jax.make_user_context`, would have every jitted function traced anew.
         """
-        fetched = [read for read in trace.arrays if read.way is Way.FETCHED]
-        if trace.numbers or any(
-            read.is_numpy or any(path[0][0] != "argument" for path in read.paths)
-            for read in fetched
-        ):
-            apart: contextlib.AbstractContextManager[object]
-            apart = config.pgle_profiling_runs(next(_serial))
-            return apart
+        fetched = [read for read in trace.arrays if read.is_fetched]
+        in_state = any(path[0].kind != "argument" for read in fetched for path in read.paths)
+        if trace.numbers or in_state or any(read.is_numpy for read in fetched):
+            return config.pgle_profiling_runs(next(_serial))
         return contextlib.nullcontext()
 
-    def _call(self, trace: Trace, tracers: dict[str, Any], misuses: list[str]) -> None:
+    def _call(self, trace: TracedCall, tracers: dict[str, Any], misuses: list[str]) -> None:
         trace.arithmetic = Arithmetic(tracers)
         stand_ins: list[tuple[Path, object]] = [
-            (found.path, Number(trace.arithmetic, name, found.value))
-            for name, found in trace.numbers.items()
+            (place.path, Number(trace.arithmetic, name, place.value))
+            for name, place in trace.numbers.items()
         ]
         for read in trace.arrays:
-            if read.way is Way.FETCHED:
+            if read.is_fetched:
                 stand_in = tracers[read.name]
                 if read.is_numpy:
-                    stand_in = HostArray(read.value, stand_in, read.found.label, misuses)
+                    stand_in = HostArray(read.value, stand_in, read.place.label, misuses)
                 stand_ins += [(path, stand_in) for path in read.paths]
                 trace.originals[id(stand_in)] = read.value
         writes, copied = self._substitution.plan(stand_ins)
@@ -147,15 +129,3 @@ class Tracing:
             if self._recorder.outside(value) is None
         }
         trace.outputs = list(computed.values())
-
-
-def _describe(error: Exception) -> str:
-    """The error, and the last line outside JAX and pyhook that it passed through."""
-    folders = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (jax, pyhook))
-    frames = [
-        f" ({os.path.basename(frame.f_code.co_filename)}:{line})"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_code.co_filename.startswith(folders)
-    ]
-    message = str(error).strip().partition("\n")[0][:200]
-    return f"raises {type(error).__name__}: {message}{frames[-1] if frames else ''}"

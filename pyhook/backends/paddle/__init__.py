@@ -1,18 +1,13 @@
 """The Paddle back end: SOT translates on a miss, and pyhook serves the hits."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 import paddle
 
+from pyhook import Frame
 from pyhook.compiler import Refusal
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from pyhook import Frame
 
 __all__ = ["install", "make_compiler", "uninstall"]
 
@@ -29,7 +24,7 @@ def make_compiler() -> Callable[[Frame], object]:
             raise Refusal(objection)
 
         return refuse
-    from ._compiler import DecoratorCompiler
+    from pyhook.backends.paddle._compiler import DecoratorCompiler
 
     return DecoratorCompiler()
 
@@ -43,7 +38,7 @@ def install() -> bool:
     if objection is not None:
         logging.getLogger("pyhook").warning("install() changed nothing: %s", objection)
         return False
-    from . import _install
+    from pyhook.backends.paddle import _install
 
     _install.install()
     return True
@@ -52,7 +47,7 @@ def install() -> bool:
 def uninstall() -> None:
     """Give `paddle.jit.to_static` its own dispatch back. Does nothing unless installed."""
     if _objection() is None:
-        from . import _install
+        from pyhook.backends.paddle import _install
 
         _install.uninstall()
 

@@ -1,20 +1,15 @@
 """SOT's code generator, made to leave Paddle's frame hook and the user's globals alone."""
 
-from __future__ import annotations
-
 import sys
 import weakref
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any
 
-from ._program import Program
-from ._sot import pycode_generator
+from pyhook.backends.paddle._program import Program
+from pyhook.backends.paddle._sot import pycode_generator
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import CodeType
-
-    Dispatch = Callable[[FunctionType], object]
+Dispatch = Callable[[FunctionType], object]
 
 _NULL_FOLLOWS_CALLABLE = sys.version_info >= (3, 13)
 
@@ -25,7 +20,7 @@ class Codegen(pycode_generator.PyCodeGen):  # type: ignore[misc]
         super().__init__(code, namespace)
         self._dispatch = dispatch
         self.resumes = False
-        self.programs: list[Program] = []  # which the entry has to keep alive
+        self.programs: list[Program] = []  # The entry has to keep these alive.
 
     def gen_enable_eval_frame(self) -> None:
         """Nothing turned the hook off, so there is nothing to turn on."""

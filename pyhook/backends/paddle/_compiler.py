@@ -1,28 +1,21 @@
 """The compiler of one decorated function, and of all that runs between its graphs."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from types import CodeType, FunctionType
 
 import paddle
 
-from pyhook import SKIP, Entry
+from pyhook import SKIP, Entry, Frame
 from pyhook import guards as g
+from pyhook.backends.paddle import _entries
+from pyhook.backends.paddle._executor import is_inside_callee
+from pyhook.backends.paddle._isolation import PrivateCaches
+from pyhook.backends.paddle._layers import starts_translation
+from pyhook.backends.paddle._modes import static_mode_guard
+from pyhook.backends.paddle._strict_check import StrictChecks
+from pyhook.backends.paddle._translate import translate_as_eager
 from pyhook.compiler import Backend, FunctionCache, Hook, call_under
-
-from ._entries import as_target, entry_for, note_break, refuse_if_futile, same_globals
-from ._isolation import Memory
-from ._layers import starts_translation
-from ._strict_check import StrictChecks
-from ._translate import translate_as_eager
-from ._values import static_mode_guard
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from types import CodeType, FunctionType
-
-    from pyhook import Frame
 
 
 class _UnderHook(Backend):
@@ -34,11 +27,11 @@ class _UnderHook(Backend):
 
 
 class DecoratorCompiler(Backend):
-    _cache: FunctionCache  # of the decorated function, which is the first to miss
+    _cache: FunctionCache  # It is the decorated function's, which is the first to miss.
 
     def __init__(self) -> None:
-        self._passed_over: dict[int, CodeType] = {}  # by identity, since copies of code are equal
-        self._memory = Memory()
+        self._passed_over: dict[int, CodeType] = {}  # The key is an id, since copies are equal.
+        self._caches = PrivateCaches()
         self._checks = StrictChecks()
         self._dispatchers: dict[object, Callable[..., object]] = {}
 
@@ -73,21 +66,21 @@ class DecoratorCompiler(Backend):
     def _compile(self, frame: Frame, *, hook_is_on: bool) -> Entry:
         if not paddle.in_dynamic_mode():
             return Entry(frame.f_code, [static_mode_guard()])  # Paddle is tracing the caller
-        refuse_if_futile(frame)
+        _entries.refuse_if_futile(frame)
         notes = self._cache.notes
         check = self._checks.for_miss(frame, notes) if self._cache.strict else None
-        translation = translate_as_eager(frame, self._memory, self, check)
-        if translation.broke_in_callee and translation.reason is not None:
+        translation = translate_as_eager(frame, self._caches, self, check)
+        if is_inside_callee(translation.error) and translation.reason is not None:
             # This code cannot be resumed, as in a loop, but what it calls can still be compiled.
-            note_break(notes, translation.reason)
+            _entries.note_break(notes, translation.reason)
             if hook_is_on:
                 return Entry(frame.f_code, _same_layer(frame))
-            target, guards = as_target(frame)
+            target, guards = _entries.as_target(frame)
             self._passed_over[id(target.__code__)] = target.__code__
             return Entry(partial(self.under_hook, target), guards + _same_layer(frame))
         if hook_is_on and translation.guards is not None:
-            translation.guards.append(same_globals(frame))
-        return entry_for(translation, notes)
+            translation.guards.append(_entries.same_globals(frame))
+        return _entries.entry_for(translation, notes)
 
 
 def _same_layer(frame: Frame) -> list[g.GuardNodeBase]:

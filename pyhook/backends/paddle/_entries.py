@@ -1,18 +1,12 @@
 """What both compilers do with a translation: check it, note it, and make an entry of it."""
 
-from __future__ import annotations
-
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pyhook import Entry
+from pyhook import Entry, Frame
 from pyhook import guards as g
+from pyhook.backends.paddle._translate import Translation
 from pyhook.compiler import FunctionCache, GuardBuilder, Refusal, positional_copy
-
-if TYPE_CHECKING:
-    from pyhook import Frame
-
-    from ._translate import Translation
 
 _MOST_WASTED = 20
 _HITS_THAT_PAY = 2

@@ -1,25 +1,19 @@
 """SOT's simulator, made to keep the code after a graph break compiled with no hook left on."""
 
-from __future__ import annotations
-
 import re
 import sys
+from collections.abc import Callable
 from functools import partial
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import paddle
 
-from ._layers import starts_translation
-from ._paths import UnknownPathError
-from ._sot import Variable, exceptions, opcode_executor, variables
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from ._graph import Graph
-    from ._paths import Paths
-    from ._reads import Reads
+from pyhook.backends.paddle._graph import Graph
+from pyhook.backends.paddle._layers import starts_translation
+from pyhook.backends.paddle._paths import Paths, UnknownPathError
+from pyhook.backends.paddle._reads import Reads
+from pyhook.backends.paddle._sot import Variable, exceptions, opcode_executor, variables
 
 _WRAPPING = re.compile(r"^<class '[\w.]+'> : ")
 
@@ -47,17 +41,17 @@ class Executor(opcode_executor.OpcodeExecutor):  # type: ignore[misc]
         self.break_reason: str | None = None
 
     def fallback_when_block_stack_is_not_empty(self) -> None:
-        if self.vframe.code.co_exceptiontable:  # generated code has no handlers
+        if self.vframe.code.co_exceptiontable:  # Generated code has no handlers.
             raise exceptions.FallbackError("the graph breaks in a function with try or with")
         super().fallback_when_block_stack_is_not_empty()
 
     def _break_graph_when_if(self, result: Variable, instr: Any) -> None:
-        self._note_break("a branch on a tensor's data")
+        self.break_reason = self._reads.at_line("a branch on a tensor's data")
         super()._break_graph_when_if(result, instr)
 
     def _break_graph_when_call(self, origin_stack: Any, instr: Any, push_n: Any) -> None:
         error = sys.exception()  # SOT calls this while it handles the break
-        self._note_break(last_line(error))
+        self.break_reason = self._reads.at_line(last_line(error))
         if self._router is not None and is_inside_callee(error):
             self._callee = _find_callee(list(origin_stack), instr)
         super()._break_graph_when_call(origin_stack, instr, push_n)
@@ -111,9 +105,6 @@ class Executor(opcode_executor.OpcodeExecutor):  # type: ignore[misc]
         wanted = function is paddle.nn.Layer.__call__ or starts_translation(function.__code__)
         return function if wanted else None
 
-    def _note_break(self, reason: str) -> None:
-        self.break_reason = f"{reason} ({describe_line(self._reads)})"
-
 
 def is_inside_callee(error: BaseException | None) -> bool:
     """Whether the cause of this error is a graph break within Python code that was called."""
@@ -126,11 +117,6 @@ def last_line(error: BaseException | None) -> str:
     """SOT nests its messages, with the first cause at the end."""
     lines = [line for line in str(error).strip().splitlines() if not line.startswith("`co_")]
     return _WRAPPING.sub("", lines[-1].strip()) if lines else type(error).__name__
-
-
-def describe_line(reads: Reads) -> str:
-    filename, line = reads.line or ("on entry", 0)
-    return f"{filename.rpartition('/')[2]}:{line}" if line else filename
 
 
 def _find_callee(stack: list[Variable], instruction: Any) -> tuple[int, Variable] | None:

@@ -1,18 +1,12 @@
 """Floats that change from call to call. SOT alone would translate anew for each value."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from typing import Any
 
 import paddle
 
+from pyhook.backends.paddle._sot import Variable, infer_meta, trackers, variables
 from pyhook.compiler import History
-
-from ._sot import Variable, infer_meta, variables
-from ._sot import tracker as trackers
-
-if TYPE_CHECKING:
-    from collections.abc import Hashable
 
 _ARITHMETIC = frozenset(
     f"__{side}{name}__" for side in ("", "r") for name in ("add", "sub", "mul", "truediv")
@@ -22,8 +16,8 @@ _ARITHMETIC = frozenset(
 class LiftedFloat(trackers.Tracker):  # type: ignore[misc]
     """A float of the frame, passed to the graph as a tensor of no dimensions."""
 
-    def __init__(self, source: Variable, dtype: object) -> None:
-        super().__init__([source])
+    def __init__(self, number: Variable, dtype: object) -> None:
+        super().__init__([number])
         self._dtype = dtype
 
     def gen_instructions(self, codegen: Any) -> None:

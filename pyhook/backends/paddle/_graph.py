@@ -1,28 +1,22 @@
 """SOT's graph builder, made to build no guards and to keep to what eager mode would do."""
 
-from __future__ import annotations
-
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import paddle
 
-from ._floats import lift
-from ._layers import stand_in, user_part
-from ._program import Program
-from ._replay import Replay
-from ._sot import Variable, callables, exceptions, function_graph, statement_ir, utils
-from ._sot import tracker as trackers
-from ._sot_fixes import break_graph, check_operation, check_symbolic
-from ._views import Views
-
-if TYPE_CHECKING:
-    from collections.abc import Hashable, Iterable
-
-    from pyhook.compiler import History
-
-    from ._codegen import Codegen
-    from ._reads import Reads
+from pyhook.backends.paddle import _sot
+from pyhook.backends.paddle._codegen import Codegen
+from pyhook.backends.paddle._floats import lift
+from pyhook.backends.paddle._layers import missing_data, shallow_copy, user_part
+from pyhook.backends.paddle._program import Program
+from pyhook.backends.paddle._reads import Reads
+from pyhook.backends.paddle._replay import Replay
+from pyhook.backends.paddle._sot import Variable, callables, exceptions, trackers
+from pyhook.backends.paddle._sot_fixes import break_graph, check_operation, check_symbolic
+from pyhook.backends.paddle._views import Views
+from pyhook.compiler import History
 
 
 @dataclass
@@ -38,7 +32,7 @@ class TranslateAgain(BaseException):
     """Something was learnt that changes the translation. SOT must not take this for an error."""
 
 
-class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
+class Graph(_sot.function_graph.FunctionGraph):  # type: ignore[misc]
     guard_fn = guard_chain = None
 
     def __init__(
@@ -57,15 +51,12 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
         if self._rules is not None and (part := user_part(layer.value)) is not None:
             reason = f"{type(layer.value).__name__} runs {part}, which SOT cannot guard"
             raise exceptions.BreakGraphError(exceptions.OtherInlineCallBreak(reason))
-        if not all(map(_has_data, (*layer.value.parameters(), *layer.value.buffers()))):
+        if missing := missing_data(layer.value):
             self.add_global_guarded_variable(layer)
-            raise exceptions.ConditionalFallbackError(
-                f"a weight of {type(layer.value).__name__} has no data"
-            )
-        copy = callables.PaddleLayerVariable(
-            stand_in(layer.value), self, trackers.DanglingTracker()
-        )
-        self._untraced_layers[id(copy.value)] = stand_in(layer.value)
+            raise exceptions.ConditionalFallbackError(missing)
+        tracker = trackers.DanglingTracker()
+        copy = callables.PaddleLayerVariable(shallow_copy(layer.value), self, tracker)
+        self._untraced_layers[id(copy.value)] = shallow_copy(layer.value)
         return super().call_layer(copy, False, *args, **kwargs)
 
     def call_tensor_method(self, method_name: str, *args: Any, **kwargs: Any) -> Any:
@@ -84,7 +75,7 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
         if self._reads.position in self._rules.native:
             break_graph("a view that outlives the graph")
         check_operation(func, _name(func), args, kw)
-        if api_type is function_graph.APIType.SYMBOLIC:
+        if api_type is _sot.function_graph.APIType.SYMBOLIC:
             check_symbolic(func, args)
         if func is paddle.static.setitem and self._views.is_shared(args[0]):
             break_graph("a write to a tensor that others can see")
@@ -108,7 +99,7 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
     def _unused_results(self, outputs: Iterable[Variable]) -> list[Variable]:
         """Unless these are outputs, Paddle leaves their operations out, errors and draws too."""
         statements = self.sir_builder.current_sir.statements
-        made = _names([statement.outputs for statement in statements])  # a break undoes some
+        made = _names([statement.outputs for statement in statements])  # A break undoes some.
         unused = made - _names([statement.inputs for statement in statements])
         unused -= {output.var_name for output in outputs}
         return [
@@ -120,7 +111,7 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
     def compile_function(self, compile_graph_result: Any, ret_vars: list[Variable]) -> None:
         run, description = compile_graph_result
         if not description[0].statements:
-            run = list  # called with no inputs, so it gives no outputs
+            run = list  # It is called with no inputs, so it gives no outputs.
         elif self._rules is not None or not _sot_is_reporting():
             replay = Replay(description[0], self._untraced_layers, self.parameters_holder)
             needs_tape = self._needs_tape(run.partial_program)
@@ -131,18 +122,14 @@ class Graph(function_graph.FunctionGraph):  # type: ignore[misc]
 
     def _needs_tape(self, partial: Any) -> bool:
         if self._rules is None and partial._backend.is_cinn():
-            return False  # the caller of `to_static` has asked for CINN's kernels
+            return False  # The caller of `to_static` has asked for CINN's kernels.
         outputs = partial._outputs.var_list
         return paddle.is_grad_enabled() and not all(value.stop_gradient for value in outputs)
 
 
 def _names(nested: object) -> set[str]:
-    found = utils.flatten_extend(nested)
-    return {each.name for each in found if isinstance(each, statement_ir.Symbol)}
-
-
-def _has_data(tensor: Any) -> bool:
-    return bool(tensor._is_dense_tensor_hold_allocation() or tensor.is_dist())
+    flat = _sot.utils.flatten_extend(nested)
+    return {each.name for each in flat if isinstance(each, _sot.statement_ir.Symbol)}
 
 
 def _name(operation: object) -> str:
@@ -153,5 +140,9 @@ def _name(operation: object) -> str:
 
 def _sot_is_reporting() -> bool:
     """These reports are made by SOT's own wrapper of a graph."""
-    flags = (utils.ENV_SOT_EXPORT, utils.ENV_SOT_COLLECT_INFO, utils.ENV_SOT_LOG_LEVEL)
+    flags = (
+        _sot.utils.ENV_SOT_EXPORT,
+        _sot.utils.ENV_SOT_COLLECT_INFO,
+        _sot.utils.ENV_SOT_LOG_LEVEL,
+    )
     return any(flag.get() for flag in flags)

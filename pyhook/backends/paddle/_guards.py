@@ -1,51 +1,40 @@
 """Builds the guard chain of one translation from SOT's variables."""
 
-from __future__ import annotations
-
 import builtins
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import combinations
 from types import FunctionType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pyhook import guards as g
-from pyhook.compiler import CallExpr
-
-from ._floats import LiftedFloat
-from ._paths import CONTAINERS, UnknownPathError
-from ._sot import (
-    Variable,
-    basic,
-    callables,
-    constraints,
-    containers,
-    guard,
-    iterators,
-    utils,
-    variables,
+from pyhook.backends.paddle import _sot
+from pyhook.backends.paddle._floats import LiftedFloat
+from pyhook.backends.paddle._modes import require_modes
+from pyhook.backends.paddle._paths import CONTAINERS, Paths, UnknownPathError
+from pyhook.backends.paddle._reads import Reads
+from pyhook.backends.paddle._sot import Variable, callables, trackers, variables
+from pyhook.backends.paddle._sot_fixes import LARGEST_SYMBOL
+from pyhook.backends.paddle._values import (
+    require_protocols,
+    require_same,
+    require_tensor,
+    require_value,
 )
-from ._sot import tracker as trackers
-from ._sot_fixes import LARGEST_SYMBOL
-from ._values import require_modes, require_protocols, require_same, require_tensor, require_value
+from pyhook.compiler import CallExpr, Place
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-
-    from pyhook.compiler import Place
-
-    from ._paths import Paths
-    from ._reads import Reads
+_INLINED = callables.UserDefinedFunctionVariable, callables.UserDefinedGeneratorFunctionVariable
 
 
 class ChainBuilder:
     """SOT says which variables a translation depends on; `reads` adds what it overlooks."""
 
-    def __init__(self, paths: Paths, reads: Reads, loosen: Callable[[Variable], bool]) -> None:
+    def __init__(self, paths: Paths, reads: Reads, may_vary: Callable[[Variable], bool]) -> None:
         self._paths = paths
         self._reads = reads
-        self._loosen = loosen  # asked about each float: whether its type is enough
+        self._may_vary = may_vary  # It says of each float whether its type is enough.
         self.lambdas: set[str] = set()  # the variables that needed one
 
     def build(self, graph: Any) -> list[g.GuardNodeBase]:
@@ -70,8 +59,8 @@ class ChainBuilder:
         require_modes(paths)
         return paths.nodes
 
-    def _each(self, found: Iterable[Variable], add: Callable[[Variable], None]) -> None:
-        for variable in found:
+    def _each(self, given: Iterable[Variable], add: Callable[[Variable], None]) -> None:
+        for variable in given:
             if variable.tracker.need_guard():
                 self._paths.where = self._reads.where.get(variable.id, self._paths.where)
                 try:
@@ -94,13 +83,9 @@ class ChainBuilder:
         paths = self._paths
         place = paths.of(variable)
         if isinstance(variable, callables.MethodVariable | callables.PartialVariable):
-            return None  # these call on to a function, which is guarded in its turn
+            return None  # These call on to a function, which is guarded in its turn.
         function = paths.function_in(place)
-        inlined = isinstance(
-            variable,
-            callables.UserDefinedFunctionVariable | callables.UserDefinedGeneratorFunctionVariable,
-        )
-        if not inlined or not isinstance(function.value, FunctionType):
+        if not isinstance(variable, _INLINED) or not isinstance(function.value, FunctionType):
             return require_same(paths, function)
         paths.read(function, "__code__")
         if not function.pinned:
@@ -117,15 +102,18 @@ class ChainBuilder:
             paths.of(tracker.inputs[0])  # That guards its type.
         elif isinstance(tracker, trackers.CreateLayerTracker):
             self._each(tracker.inputs, self._variable)
-        elif isinstance(variable, iterators.IterVariable) and hasattr(variable, "holds"):
+        elif isinstance(variable, _sot.iterators.IterVariable) and hasattr(variable, "holds"):
             self._each(variables.find_traceable_vars(variable.holds), self._variable)
         elif isinstance(variable, variables.SymbolicVariable):
             self._symbol(variable)
-        elif isinstance(variable, containers.SizeVariable) and _tensor_behind(variable) is not None:
+        elif (
+            isinstance(variable, _sot.containers.SizeVariable)
+            and _tensor_behind(variable) is not None
+        ):
             self._each([_tensor_behind(variable), *variable.proxy.reproduce(0)], self._variable)
         elif isinstance(variable, variables.ConstantVariable) and _is_static_size(variable):
             self._variable(_tensor_behind(variable))
-        elif not isinstance(variable, basic.DygraphTracerVariable):  # that is among the modes
+        elif not isinstance(variable, _sot.basic.DygraphTracerVariable):  # The modes cover that.
             self._placed(variable, paths.of(variable))
 
     def _placed(self, variable: Variable, place: Place) -> None:
@@ -133,7 +121,7 @@ class ChainBuilder:
         if isinstance(variable, variables.TensorVariable):
             self._tensor(variable, place)
         elif isinstance(place.value, np.ndarray):
-            require_tensor(paths, place)  # its contents are an input of the graph
+            require_tensor(paths, place)  # Its contents are an input of the graph.
         elif isinstance(variable, callables.PaddleLayerVariable):
             require_value(paths, place)
         elif isinstance(variable, callables.ContainerLayerVariable):
@@ -142,14 +130,14 @@ class ChainBuilder:
             paths.require_structure(place)
             if place.first_time(("parts", variable.id)):
                 self._each(parts, self._variable)
-        elif type(place.value) is not float or not self._loosen(variable):
+        elif type(place.value) is not float or not self._may_vary(variable):
             require_same(paths, place)
 
     def _tensor(self, variable: Variable, place: Place) -> None:
         # A tensor with a size of zero stops SOT before it has finished making the variable.
         meta = getattr(variable, "origin_meta", variable.meta)
         dims = None if meta.is_null() else meta.unwrap_unsafe().shape_with_special_symbol(None)
-        require_tensor(self._paths, place, dims, utils.get_min_non_specialized_number())
+        require_tensor(self._paths, place, dims, _sot.utils.get_min_non_specialized_number())
 
     def _symbol(self, variable: Variable) -> None:
         """An integer that varies, within the conditions that the code has tested."""
@@ -163,7 +151,7 @@ class ChainBuilder:
                 paths.nodes.append(g.ExprGuardNode(bound))
         else:
             self._variable(tensor)
-            conditions = conditions[1:]  # the lower bound, which the tensor's guard has
+            conditions = conditions[1:]  # The tensor's guard has the lower bound.
         if variable.need_guard_value:
             require_same(paths, place)
             return
@@ -209,8 +197,8 @@ class ChainBuilder:
         """SOT's own check, for a kind of variable or tracker that a third party has added."""
         if variable.id in self.lambdas:
             return
-        with utils.switch_symbol_registry():
-            check = guard.make_guard(variable.make_stringified_guard())
+        with _sot.utils.switch_symbol_registry():
+            check = _sot.guard.make_guard(variable.make_stringified_guard())
         names = tuple(self._paths.frame.f_locals)
 
         def sot_guard(function: FunctionType, *values: object) -> bool:
@@ -234,11 +222,11 @@ def _parts(variable: Variable) -> list[Variable] | None:
         return [variable.start, variable.stop, variable.step]
     if isinstance(variable, variables.SliceVariable):
         return [variable.getattr(name) for name in ("start", "stop", "step")]
-    if isinstance(variable, basic.SuperVariable):
+    if isinstance(variable, _sot.basic.SuperVariable):
         return [variable.cls, variable.obj]
     if isinstance(variable, callables.MethodVariable):
         return [variable.fn, variable.bound_instance]
-    if isinstance(variable, variables.ContainerVariable | basic.DataClassInstanceVariable):
+    if isinstance(variable, variables.ContainerVariable | _sot.basic.DataClassInstanceVariable):
         read = variable.proxy.reproduce(0)
         items = read.values() if isinstance(read, dict) else read
         return [item for item in items if isinstance(item, variables.VariableBase)]
@@ -255,17 +243,17 @@ def _tensor_behind(variable: Variable) -> Variable | None:
 
 
 def _is_static_size(variable: Variable) -> bool:
-    source = variables.SymbolicVariable.find_tensor_shape_source(variable.tracker)
-    if source is None or not hasattr(source[0], "origin_meta"):
+    origin = variables.SymbolicVariable.find_tensor_shape_source(variable.tracker)
+    if origin is None or not hasattr(origin[0], "origin_meta"):
         return False
-    tensor, axis = source
+    tensor, axis = origin
     return isinstance(tensor.origin_meta.unwrap_unsafe().shape[axis], int)
 
 
 def _condition(node: Any, symbols: dict[str, g.ExprNodeBase]) -> g.ExprNodeBase:
-    if isinstance(node, constraints.SymbolicConstraintNode):
+    if isinstance(node, _sot.constraints.SymbolicConstraintNode):
         return symbols[node.name]
-    if isinstance(node, constraints.ConstantConstraintNode):
+    if isinstance(node, _sot.constraints.ConstantConstraintNode):
         return g.ConstantExprNode(node.value)
     operands = [_condition(operand, symbols) for operand in node.inputs]
     operator = node.READABLE_SYMBOL.strip()

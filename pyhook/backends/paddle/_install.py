@@ -1,30 +1,21 @@
 """Takes the place of Paddle's frame hook, so that `to_static` is served by pyhook."""
 
-from __future__ import annotations
-
 import inspect
 import threading
+from collections.abc import Callable
 from functools import partial
 from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from paddle.framework import core
 
-from pyhook import SKIP, Entry
+from pyhook import SKIP, Entry, Frame
+from pyhook.backends.paddle import _entries
+from pyhook.backends.paddle._layers import starts_translation
+from pyhook.backends.paddle._sot import exceptions, executor_cache, psdb, translate, utils
+from pyhook.backends.paddle._strict_check import StrictChecks
+from pyhook.backends.paddle._translate import Translation, translate_as_to_static
 from pyhook.compiler import Backend, FunctionCache, Hook, swap_hook
-
-from ._entries import as_target, entry_for, refuse_if_futile, same_globals
-from ._layers import starts_translation
-from ._sot import exceptions, executor_cache, psdb, translate, utils
-from ._strict_check import StrictChecks
-from ._translate import translate_as_to_static
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from pyhook import Frame
-
-    from ._translate import Translation
 
 _Cache = executor_cache.OpcodeExecutorCache
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -48,10 +39,9 @@ class _StaticCompiler(Backend):
 
     def __call__(self, frame: Frame) -> object:
         code = frame.f_code
-        simulated = not code.co_exceptiontable and not code.co_flags & _SUSPENDS
-        if not simulated:
-            return SKIP
-        refuse_if_futile(frame)
+        if code.co_exceptiontable or code.co_flags & _SUSPENDS:
+            return SKIP  # SOT's own hook does not simulate these either.
+        _entries.refuse_if_futile(frame)
         _Cache().translate_count += 1
         cache = FunctionCache(frame)
         notes = cache.notes
@@ -62,11 +52,11 @@ class _StaticCompiler(Backend):
         if translation.provisional:
             return None
         if translation.code is None and _covers_callees(translation, code):
-            target, guards = as_target(frame)
+            target, guards = _entries.as_target(frame)
             return Entry(partial(_without_hook, target), guards + (translation.guards or []))
         if translation.resumes and translation.guards is not None:
-            translation.guards.append(same_globals(frame))
-        return entry_for(translation, notes)
+            translation.guards.append(_entries.same_globals(frame))
+        return _entries.entry_for(translation, notes)
 
 
 def _raise_as_sot_would(translation: Translation, code: CodeType) -> None:

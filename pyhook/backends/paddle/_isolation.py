@@ -1,43 +1,30 @@
 """Keeps a translation apart from other threads, from other translations and from SOT's caches."""
 
-from __future__ import annotations
-
 import threading
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from types import CodeType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import paddle
 
+from pyhook.backends.paddle import _sot
+from pyhook.backends.paddle._reads import swapped
+from pyhook.backends.paddle._sot import variables
+from pyhook.backends.paddle._sot_fixes import LARGEST_SYMBOL
 from pyhook.compiler import History, Interpreting
 
-from ._reads import swapped
-from ._sot import (
-    compile_cache,
-    executor_cache,
-    infer_meta,
-    pycode_generator,
-    statement_ir,
-    utils,
-    variable_stack,
-    variables,
-)
-from ._sot_fixes import LARGEST_SYMBOL
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from types import CodeType
-
-_sots_set_inputs = pycode_generator.ResumeFunctionCreator.set_inputs
+_sots_set_inputs = _sot.pycode_generator.ResumeFunctionCreator.set_inputs
 _sots_should_vary = variables.SymbolicVariable.should_create_symbolic_variable
 
 _lock = threading.RLock()
 
 
 @dataclass
-class Memory:
-    """What a decorated function's translations have learnt. SOT keeps the like for good."""
+class PrivateCaches:
+    """What a decorated function's translations have learnt. SOT's own are never freed."""
 
     sizes: WeakKeyDictionary[CodeType, object] = field(default_factory=WeakKeyDictionary)
     resume_codes: dict[object, CodeType] = field(default_factory=dict)
@@ -58,9 +45,9 @@ def undisturbed() -> Iterator[None]:
 
 def _stack_left_unprinted() -> AbstractContextManager[None]:
     """Each step formats the stack for a log that is off, which runs the user's `__str__`."""
-    if utils.ENV_SOT_LOG_LEVEL.get():
+    if _sot.utils.ENV_SOT_LOG_LEVEL.get():
         return nullcontext()
-    return swapped(variable_stack.VariableStack, "__repr__", object.__repr__)
+    return swapped(_sot.variable_stack.VariableStack, "__repr__", object.__repr__)
 
 
 def _set_for_thread(settings: object, name: str, value: object) -> None:
@@ -80,18 +67,18 @@ def _should_vary(value: int, *args: object) -> object:
 
 
 @contextmanager
-def private_state(memory: Memory) -> Iterator[None]:
+def private_state(caches: PrivateCaches) -> Iterator[None]:
     """Keep a translation out of SOT's global caches, which would hold its weights for good."""
     with ExitStack() as stack:
         for owner, name, value in (
-            (executor_cache.OpcodeExecutorCache(), "code_symbolic_inputs", memory.sizes),
-            (pycode_generator.ResumeFunctionCreator, "CODE_CACHE", memory.resume_codes),
-            (compile_cache.CompileSIRCache(), "cache", {}),
-            (infer_meta.InferMetaCache(), "cache", {}),
-            (infer_meta.LayerInferMetaCache(), "cache", {}),
-            (statement_ir.StatementIRFactory(), "cache", {}),
-            (utils.SIRToCodeMap(), "_map", {}),
-            (pycode_generator.ResumeFunctionCreator, "set_inputs", _set_resume_inputs),
+            (_sot.executor_cache.OpcodeExecutorCache(), "code_symbolic_inputs", caches.sizes),
+            (_sot.pycode_generator.ResumeFunctionCreator, "CODE_CACHE", caches.resume_codes),
+            (_sot.compile_cache.CompileSIRCache(), "cache", {}),
+            (_sot.infer_meta.InferMetaCache(), "cache", {}),
+            (_sot.infer_meta.LayerInferMetaCache(), "cache", {}),
+            (_sot.statement_ir.StatementIRFactory(), "cache", {}),
+            (_sot.utils.SIRToCodeMap(), "_map", {}),
+            (_sot.pycode_generator.ResumeFunctionCreator, "set_inputs", _set_resume_inputs),
             (variables.SymbolicVariable, "should_create_symbolic_variable", _should_vary),
         ):
             stack.enter_context(swapped(owner, name, value))

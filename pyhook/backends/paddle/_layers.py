@@ -1,15 +1,15 @@
 """Paddle's own layers, which SOT puts in a graph whole instead of simulating them."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from ._sot import skip_files, static_utils
+from paddle.nn.layer.rnn import RNNBase
+
+from pyhook.backends.paddle._sot import skip_files, static_utils
 
 
-def stand_in(layer: Any) -> Any:
+def shallow_copy(layer: Any) -> Any:
     """A copy that shares the weights.
 
     Tracing a layer leaves a `forward` in its `__dict__`, and puts it in caches that never let go.
@@ -19,7 +19,7 @@ def stand_in(layer: Any) -> Any:
     state.update(vars(layer))
     state["_original_funcs"] = OrderedDict()
     state["_sub_layers"] = OrderedDict(
-        (name, None if sublayer is None else stand_in(sublayer))
+        (name, None if sublayer is None else shallow_copy(sublayer))
         for name, sublayer in layer._sub_layers.items()
     )
     for name, value in state.items():
@@ -42,6 +42,23 @@ def user_part(layer: Any) -> str | None:
             if isinstance(value, FunctionType) and not is_library_code(value):
                 return f"{name}.{attribute}"
     return None
+
+
+def missing_data(layer: Any) -> str | None:
+    """Why a layer cannot be put in a graph, if one of its tensors has no data."""
+    name = type(layer).__name__
+    if not all(map(_has_data, layer.parameters())):
+        return f"a weight of {name} has no data"
+    for part in layer.sublayers(include_self=True):
+        if not all(map(_has_data, part.buffers(include_sublayers=False))):
+            if isinstance(part, RNNBase):  # Its buffer for dropout is always empty.
+                return f"{type(part).__name__} is a recurrent layer, which SOT cannot compile"
+            return f"a buffer of {name} has no data"
+    return None
+
+
+def _has_data(tensor: Any) -> bool:
+    return bool(tensor._is_dense_tensor_hold_allocation() or tensor.is_dist())
 
 
 def is_library_code(function: object) -> bool:

@@ -2,10 +2,8 @@
 
 SOT checks only the end of a path such as `self.block.forward.__code__`, on every call. Here the
 layers, modules, classes and functions on the way are pinned by identity. That closes SOT's gaps,
-and lets the core watch what hangs from them instead of polling it.
+and spares a hit from reading again what they hold.
 """
-
-from __future__ import annotations
 
 import builtins
 from collections import OrderedDict
@@ -16,10 +14,8 @@ import paddle
 
 from pyhook import Frame
 from pyhook import guards as g
+from pyhook.backends.paddle._sot import Variable, program_translator, trackers
 from pyhook.compiler import GuardBuilder, KeysGuard, Place
-
-from ._sot import Variable, program_translator
-from ._sot import tracker as trackers
 
 Where = tuple[str, int] | None
 
@@ -61,6 +57,8 @@ class Paths(GuardBuilder):
     def of(self, variable: Variable) -> Place:
         tracker = variable.tracker
         match tracker:
+            case trackers.GlobalTracker(name=name) if name in self.frame.f_locals:
+                return self.step(self.function, "global", name)  # An inner function reads it.
             case trackers.LocalTracker(name=name) | trackers.GlobalTracker(name=name):
                 return self._reach(self.variable(name))
             case trackers.BuiltinTracker(name=name):

@@ -1,17 +1,13 @@
 """Runs one graph, without the logging and profiling that SOT wraps round each run."""
 
-from __future__ import annotations
-
 import re
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import paddle
 
 from pyhook import Fallback
-
-if TYPE_CHECKING:
-    from ._replay import Replay
+from pyhook.backends.paddle._replay import Replay
 
 # Operations that change a buffer, draw random numbers or reach outside the process.
 _EFFECTS = re.compile(
@@ -28,7 +24,7 @@ class Program:
     def __init__(
         self, wrapper: Any, replay: Replay, *, transparent: bool, needs_tape: bool
     ) -> None:
-        self._concrete = wrapper.concrete_program  # owns the program's values
+        self._concrete = wrapper.concrete_program  # It owns the program's values.
         self._partial = wrapper.partial_program
         self._attributes = self._partial._prepare_attributes(in_sot_mode=True)
         self._order = self._partial._outputs.quick_index_map

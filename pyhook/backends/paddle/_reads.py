@@ -1,32 +1,29 @@
-"""Watches SOT's simulation for what the code reads and SOT leaves unguarded."""
+"""Intercepts SOT's simulation to note what the code reads and SOT leaves unguarded."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pyhook.backends.paddle import _sot, _sot_fixes, _untracked
+from pyhook.backends.paddle._paths import Paths, UnknownPathError, Where
+from pyhook.backends.paddle._sot import Variable, callables, trackers, variables
 from pyhook.compiler import unwrap
 
-from . import _sot_fixes, _untracked
-from ._paths import UnknownPathError
-from ._sot import Variable, basic, callables, containers, opcode_executor, variables
-from ._sot import tracker as trackers
+Proceed = Callable[[], Any]  # It does what SOT would have done.
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
-
-    from ._paths import Paths, Where
-
-    Proceed = Callable[[], Any]  # does what SOT would have done
-
-_Executor: Any = opcode_executor.OpcodeExecutorBase
-_SCALARS = (variables.ConstantVariable, basic.DataVariable, basic.EnumVariable, basic.NumPyVariable)
+_Executor: Any = _sot.opcode_executor.OpcodeExecutorBase
+_SCALARS = (
+    variables.ConstantVariable,
+    _sot.basic.DataVariable,
+    _sot.basic.EnumVariable,
+    _sot.basic.NumPyVariable,
+)
 _INSTANCES = (
     variables.ObjectVariable,
-    basic.DataClassInstanceVariable,
-    containers.NamedTupleVariable,
+    _sot.basic.DataClassInstanceVariable,
+    _sot.containers.NamedTupleVariable,
 )
 
 
@@ -58,24 +55,30 @@ class Reads:
         self.position: object = None  # of the instruction being simulated
         self.has_handlers = False
 
+    def at_line(self, reason: str) -> str:
+        """The reason, with the line that is being simulated."""
+        filename, line = self.line or ("on entry", 0)
+        where = f"{filename.rpartition('/')[2]}:{line}" if line else filename
+        return f"{reason} ({where})"
+
     @contextmanager
-    def watching(self, graph: object) -> Iterator[None]:
-        """SOT makes its executors and variables itself, so their classes are what can be watched.
+    def intercepting(self, graph: object) -> Iterator[None]:
+        """SOT makes its executors and variables itself, so their classes are what can be patched.
 
         Simulations of another graph pass through untouched.
         """
-        watchers: list[tuple[type, str, Callable[..., object]]] = [
+        interceptors: list[tuple[type, str, Callable[..., object]]] = [
             (_Executor, "step", self._step),
             (callables.CallableVariable, "__call__", self._call),
             (variables.VariableBase, "hasattr", self._hasattr),
             (variables.VariableBase, "getattr", self._getattr),
             (variables.VariableBase, "setattr", self._setattr),
             (variables.TensorVariable, "getattr", self._tensor_getattr),
-            *((kind, "get_py_value", self._get_value) for kind in _SCALARS),
+            *((cls, "get_py_value", self._get_value) for cls in _SCALARS),
         ]
         with ExitStack() as stack:
-            for owner, name, watcher in watchers:
-                method = _intercepted(getattr(owner, name), watcher, graph)
+            for owner, name, interceptor in interceptors:
+                method = _intercepted(getattr(owner, name), interceptor, graph)
                 stack.enter_context(swapped(owner, name, method))
             factory = variables.VariableFactory
             from_value = partial(_from_value, factory.from_value, graph)
@@ -173,17 +176,17 @@ class Reads:
         return True
 
 
-def _intercepted(original: Any, watcher: Callable[..., object], graph: object) -> Any:
+def _intercepted(original: Any, interceptor: Callable[..., object], graph: object) -> Any:
     def method(owner: Any, /, *args: object, **kwargs: object) -> object:
         proceed = partial(original, owner, *args, **kwargs)
         mine = (owner._graph if isinstance(owner, _Executor) else owner.graph) is graph
-        return watcher(proceed, owner, *args, **kwargs) if mine else proceed()
+        return interceptor(proceed, owner, *args, **kwargs) if mine else proceed()
 
     return method
 
 
-def _from_value(original: Any, watched: object, value: object, graph: Any, tracker: Any) -> Any:
-    if graph is not watched or isinstance(value, variables.VariableBase):
+def _from_value(original: Any, ours: object, value: object, graph: Any, tracker: Any) -> Any:
+    if graph is not ours or isinstance(value, variables.VariableBase):
         return original(value, graph, tracker)
     tracker = _untracked.tracker_for(value, graph, tracker)
     if unwrap(value) is not value and type(unwrap(value)) is not FunctionType:

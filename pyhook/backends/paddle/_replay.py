@@ -5,18 +5,13 @@ its own, and gives zeros to inputs that a backward pass does not reach. Nor can 
 place: Paddle crashes on a second pass through one, and on `paddle.grad` within `paddle.grad`.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import paddle
 
+from pyhook.backends.paddle._sot import interpreter, statement_ir, utils, variables
 from pyhook.compiler import Interpreting
-
-from ._sot import interpreter, statement_ir, utils, variables
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
 
 _Symbol = statement_ir.Symbol
 

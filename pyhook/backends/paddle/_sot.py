@@ -1,5 +1,8 @@
 """Every internal of Paddle's SOT that this package uses, in one place."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from typing import Any
 
 from paddle.jit.dy2static import program_translator
@@ -12,11 +15,11 @@ from paddle.jit.sot.opcode_translator.executor import (
     guard,
     opcode_executor,
     pycode_generator,
-    tracker,
     variable_stack,
     variables,
     virtual_frame,
 )
+from paddle.jit.sot.opcode_translator.executor import tracker as trackers
 from paddle.jit.sot.opcode_translator.executor.variables import basic
 from paddle.jit.sot.opcode_translator.executor.variables import callable as callables
 from paddle.jit.sot.opcode_translator.executor.variables import container as containers
@@ -25,36 +28,6 @@ from paddle.jit.sot.symbolic import compile_cache, interpreter, statement_ir
 from paddle.jit.sot.symbolic_shape import constraints
 from paddle.jit.sot.symbolic_shape import operators as symbolic_operators
 from paddle.jit.sot.utils import exceptions
-
-__all__ = [
-    "Variable",
-    "basic",
-    "callables",
-    "compile_cache",
-    "constraints",
-    "containers",
-    "exceptions",
-    "executor_cache",
-    "function_graph",
-    "guard",
-    "infer_meta",
-    "interpreter",
-    "iterators",
-    "opcode_executor",
-    "program_translator",
-    "psdb",
-    "pycode_generator",
-    "skip_files",
-    "statement_ir",
-    "static_utils",
-    "symbolic_operators",
-    "tracker",
-    "translate",
-    "utils",
-    "variable_stack",
-    "variables",
-    "virtual_frame",
-]
 
 # SOT's stand-in for a value during simulation. Its tracker says how a frame reaches that value.
 Variable = Any

@@ -1,43 +1,24 @@
 """Where SOT's simulation differs from Python: gives Python's answer, or breaks the graph."""
 
-from __future__ import annotations
-
 import inspect
 import operator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import FunctionType, MemberDescriptorType, MethodType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import paddle
 
+from pyhook.backends.paddle import _sot
+from pyhook.backends.paddle._layers import is_library_code
+from pyhook.backends.paddle._paths import Paths, UnknownPathError
+from pyhook.backends.paddle._sot import Variable, callables, exceptions, trackers, variables
 from pyhook.compiler import MISSING, Step
 
-from ._layers import is_library_code
-from ._paths import UnknownPathError
-from ._sot import (
-    Variable,
-    callables,
-    containers,
-    exceptions,
-    opcode_executor,
-    symbolic_operators,
-    variables,
-)
-from ._sot import tracker as trackers
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from ._paths import Paths
-
 # An integer that varies is an int64 tensor in the graph. On these it still behaves as an int.
-_EXACT = frozenset(
-    {
-        *(operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.neg),
-        *symbolic_operators.SYMBOLIC_BINARY_LOGICAL_OPS,
-    }
-)
-_OuterExecutor = opcode_executor.OpcodeExecutor
+_EXACT = {operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.neg}
+_EXACT |= set(_sot.symbolic_operators.SYMBOLIC_BINARY_LOGICAL_OPS)
+_OuterExecutor = _sot.opcode_executor.OpcodeExecutor
 _WRITING_PARAMETERS = frozenset({"out", "output", "inplace"})
 _NEEDS_TAPE = frozenset({"grad", "register_hook", "retain_grads", "jacobian", "hessian"})
 _ALLOCATION_METHODS = ("_is_initialized", "_is_dense_tensor_hold_allocation")
@@ -50,7 +31,7 @@ def break_graph(reason: str) -> NoReturn:
 
 
 def check_symbolic(operation: Callable[..., object], operands: Sequence[Variable]) -> None:
-    is_test = operation in symbolic_operators.SYMBOLIC_UNARY_LOGICAL_OPS
+    is_test = operation in _sot.symbolic_operators.SYMBOLIC_UNARY_LOGICAL_OPS
     if not is_test and not (operation in _EXACT and all(map(_is_small_integer, operands))):
         name = operation.__name__.removeprefix("symbolic_")
         break_graph(f"{name} of an integer that varies, which a tensor would get wrong")
@@ -67,7 +48,7 @@ def check_operation(operation: Any, name: str, args: Sequence[Variable], named: 
         if any(vars(part).get("inplace") or vars(part).get("_inplace") for part in parts):
             break_graph(f"{name} writes in place")
         return
-    with suppress(TypeError, ValueError):  # a tensor's method is known only by its name
+    with suppress(TypeError, ValueError):  # A tensor's method is known only by its name.
         named = inspect.signature(operation).bind_partial(*args).arguments | named
     for parameter in _WRITING_PARAMETERS.intersection(named):
         given = named[parameter]
@@ -99,14 +80,15 @@ def check_store(owner: Variable, name: str) -> None:
 def attribute(owner: Variable, name: str, simulate: Callable[[], Variable]) -> Variable:
     if name == "__dict__":  # SOT would keep a second record of the same attributes
         break_graph("use of an object's __dict__")
-    graph, factory = owner.graph, variables.VariableFactory
     if isinstance(owner, variables.ObjectVariable | callables.LayerVariable):
         found = _in_class(type(owner.value), name)
         if type(found) is property and _is_users(found.fget):
             # SOT would run the getter now, blind to the code's own writes, and again in guards.
-            cls = factory.from_value(type(owner.value), graph, _attribute_of(owner, "__class__"))
-            descriptor = variables.ObjectVariable(found, graph, _attribute_of(cls, name))
-            return factory.from_value(found.fget, graph, _attribute_of(descriptor, "fget"))(owner)
+            cls = _variable(type(owner.value), owner, "__class__")
+            descriptor = variables.ObjectVariable(
+                found, owner.graph, trackers.GetAttrTracker(cls, name)
+            )
+            return _variable(found.fget, descriptor, "fget")(owner)
     result = simulate()
     if isinstance(result, callables.MethodVariable) and result.bound_instance is owner:
         # SOT binds a method to the object that holds it, even if it is another's.
@@ -115,7 +97,7 @@ def attribute(owner: Variable, name: str, simulate: Callable[[], Variable]) -> V
         if real is MISSING and type(_in_class(type(holder), name)) is classmethod:
             real = getattr(holder, name)
         if getattr(real, "__self__", holder) is not holder:
-            return _OthersMethod(real, graph, _attribute_of(owner, name))
+            return _OthersMethod(real, owner.graph, trackers.GetAttrTracker(owner, name))
     return result
 
 
@@ -126,10 +108,7 @@ class _OthersMethod(variables.ObjectVariable):  # type: ignore[misc]
         if not isinstance(self.value, MethodType):
             break_graph(f"a call of {self.value.__qualname__}")
         function, receiver = (
-            variables.VariableFactory.from_value(
-                getattr(self.value, part), self.graph, _attribute_of(self, part)
-            )
-            for part in ("__func__", "__self__")
+            _variable(getattr(self.value, part), self, part) for part in ("__func__", "__self__")
         )
         return function(receiver, *args, **kwargs)
 
@@ -150,9 +129,9 @@ def allocation_method(paths: Paths, tensor: Variable, name: str) -> Variable | N
 
 
 class _KnownAnswer(callables.CallableVariable):  # type: ignore[misc]
-    def __init__(self, answer: bool, source: Variable) -> None:
-        super().__init__(source.graph, trackers.DummyTracker([source]))
-        self._answer = _constant(answer, source)
+    def __init__(self, answer: bool, origin: Variable) -> None:
+        super().__init__(origin.graph, trackers.DummyTracker([origin]))
+        self._answer = _constant(answer, origin)
 
     def call_function(self, /) -> Variable:
         return self._answer
@@ -169,7 +148,7 @@ def call(paths: Paths, callee: Variable, args: Sequence[Variable], simulate: Any
         classes = args[1].get_py_value(allow_tensor=True)
         if outside:
             return _constant(isinstance(outside[0], classes), args[1])
-        if isinstance(args[0], containers.NamedTupleVariable):
+        if isinstance(args[0], _sot.containers.NamedTupleVariable):
             return _constant(issubclass(args[0].get_py_type(), classes), args[1])
     elif outside and type(outside[0]) is not args[0].get_py_type():
         break_graph(f"SOT takes a {type(outside[0]).__name__} for its base class")
@@ -184,22 +163,22 @@ def _outside(paths: Paths, variable: Variable) -> tuple[object, ...]:
     if not variable.tracker.need_guard() or isinstance(variable, variables.SymbolicVariable):
         return ()
     try:
-        place = paths.of(variable)
+        return (paths.of(variable).value,)
     except (UnknownPathError, AttributeError, LookupError):
         return ()
-    return (place.value,)
 
 
 def _is_users(function: object) -> bool:
     return isinstance(function, FunctionType) and not is_library_code(function)
 
 
-def _attribute_of(owner: Variable, name: str) -> object:
-    return trackers.GetAttrTracker(owner, name)
+def _variable(value: object, owner: Variable, name: str) -> Variable:
+    tracker = trackers.GetAttrTracker(owner, name)
+    return variables.VariableFactory.from_value(value, owner.graph, tracker)
 
 
-def _constant(value: object, source: Variable) -> Variable:
-    return variables.ConstantVariable(value, source.graph, trackers.DummyTracker([source]))
+def _constant(value: object, origin: Variable) -> Variable:
+    return variables.ConstantVariable(value, origin.graph, trackers.DummyTracker([origin]))
 
 
 def _is_small_integer(variable: Variable) -> bool:

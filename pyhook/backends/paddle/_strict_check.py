@@ -1,21 +1,14 @@
 """Strict mode: holds each lookup against the guard that SOT itself would have used."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
 
-from pyhook import GuardMismatch
-
-from ._floats import LiftedFloat
-from ._guards import guarded_variables
-from ._sot import guard, utils
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import CodeType
-
-    from pyhook import Frame
+from pyhook import Frame, GuardMismatch
+from pyhook.backends.paddle._floats import LiftedFloat
+from pyhook.backends.paddle._guards import guarded_variables
+from pyhook.backends.paddle._sot import guard, utils
 
 _STRICTER = "misses that SOT's own guard would have hit"
 
@@ -43,7 +36,7 @@ class StrictCheck:
     def accepts(self, frame: object) -> bool:
         try:
             return self._guard is not None and bool(self._guard(frame))
-        except Exception:  # which SOT takes for a miss
+        except Exception:  # SOT takes an error for a miss.
             return False
 
     def __call__(self) -> None:

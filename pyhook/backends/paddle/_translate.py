@@ -1,38 +1,25 @@
 """Runs SOT on one frame, and gives back code and guards or the reason why not."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from types import CodeType
+from typing import Any
 
 import numpy as np
 import paddle
 
-from ._codegen import Codegen, hidden_from_sot
-from ._executor import Executor, describe_line, is_inside_callee, last_line
-from ._floats import may_be_constant
-from ._graph import EagerRules, Graph, TranslateAgain
-from ._guards import ChainBuilder
-from ._isolation import Memory, private_state, undisturbed
-from ._paths import Paths, keeping_alive
-from ._reads import Reads
-from ._sot import (
-    Variable,
-    exceptions,
-    opcode_executor,
-    utils,
-    virtual_frame,
-)
-from ._values import require_tensor
-
-if TYPE_CHECKING:
-    from types import CodeType
-
-    from pyhook import Frame
-    from pyhook.guards import GuardNodeBase
-
-    from ._executor import Router
-    from ._strict_check import StrictCheck
+from pyhook import Frame
+from pyhook import guards as g
+from pyhook.backends.paddle._codegen import Codegen, hidden_from_sot
+from pyhook.backends.paddle._executor import Executor, Router, last_line
+from pyhook.backends.paddle._floats import may_be_constant
+from pyhook.backends.paddle._graph import EagerRules, Graph, TranslateAgain
+from pyhook.backends.paddle._guards import ChainBuilder
+from pyhook.backends.paddle._isolation import PrivateCaches, private_state, undisturbed
+from pyhook.backends.paddle._paths import Paths, keeping_alive
+from pyhook.backends.paddle._reads import Reads
+from pyhook.backends.paddle._sot import Variable, exceptions, opcode_executor, utils, virtual_frame
+from pyhook.backends.paddle._strict_check import StrictCheck
+from pyhook.backends.paddle._values import require_tensor
 
 _MAX_ATTEMPTS = 8
 _PLAIN_TENSORS = (paddle.Tensor, paddle.base.framework.EagerParamBase, np.ndarray)
@@ -41,30 +28,26 @@ _PLAIN_TENSORS = (paddle.Tensor, paddle.base.framework.EagerParamBase, np.ndarra
 @dataclass
 class Translation:
     code: CodeType | None = None
-    guards: list[GuardNodeBase] | None = None  # None: whatever the arguments
+    guards: list[g.GuardNodeBase] | None = None  # None: whatever the arguments
     reason: str | None = None  # why there is no code, or else why the graph broke
     error: Exception | None = None
     summary: str = ""  # of the error, in SOT's words
     lambdas: int = 0
     resumes: bool = False
-    replays: bool = False  # a graph runs one operation at a time
+    replays: bool = False  # A graph runs one operation at a time.
     provisional: bool = False  # SOT wants to translate the next call differently
-
-    @property
-    def broke_in_callee(self) -> bool:
-        return is_inside_callee(self.error)
 
 
 def translate_as_eager(
-    frame: Frame, memory: Memory, router: Router, check: StrictCheck | None
+    frame: Frame, caches: PrivateCaches, router: Router, check: StrictCheck | None
 ) -> Translation:
     """For decorated functions, whose results and side effects must be the interpreter's."""
     first = next(iter(frame.f_locals.values()), None)
     owner = (frame.f_code, id(first) if isinstance(first, paddle.nn.Layer) else None)
-    rules = EagerRules(memory.floats, owner)
+    rules = EagerRules(caches.floats, owner)
     options = {"training": paddle.is_grad_enabled()}
     # However small a graph is, the trial will tell whether it pays.
-    with undisturbed(), private_state(memory), utils.min_graph_size_guard(0):
+    with undisturbed(), private_state(caches), utils.min_graph_size_guard(0):
         for _ in range(_MAX_ATTEMPTS):
             try:
                 translation = _translate(frame, options, check, rules, router)
@@ -108,24 +91,23 @@ def _translate(
             if isinstance(value, paddle.Tensor):
                 require_tensor(paths, paths.variable(name))
 
-    unsteady: list[str] = []
+    changing: list[str] = []
 
-    def loosen(variable: Variable) -> bool:
+    def may_vary(variable: Variable) -> bool:
         if rules is None or may_be_constant(rules.floats, rules.owner, variable):
             return False
-        unsteady.append(paths.of(variable).label)
+        changing.append(paths.of(variable).label)
         return True
 
-    builder = ChainBuilder(paths, reads, loosen)
+    builder = ChainBuilder(paths, reads, may_vary)
     result.guards, result.lambdas = builder.build(graph), len(builder.lambdas)
-    if (
-        failing := next((node for node in result.guards if not node.check(frame)), None)
-    ) is not None:
+    failing = next((node for node in result.guards if not node.check(frame)), None)
+    if failing is not None:
         result.code, result.guards = None, None
         result.reason = f"a value is different each time it is read: {failing.stringify()}"
-    elif unsteady:
+    elif changing:
         result.code = None
-        result.reason = f"the float {unsteady[0]} keeps changing, and cannot be a graph's input"
+        result.reason = f"the float {changing[0]} keeps changing, and cannot be a graph's input"
     elif rules is not None and (unusual := _unusual_tensor(paths) or _reordered_list(paths)):
         result.code, result.reason = None, unusual
     if result.code is not None and result.guards is not None:
@@ -138,20 +120,20 @@ def _translate(
 def _simulate(graph: Graph, paths: Paths, reads: Reads, router: Router | None) -> Translation:
     executor = None
     try:
-        with reads.watching(graph):
+        with reads.intercepting(graph):
             vframe = virtual_frame.VirtualFrame.from_real_frame(paths.frame, graph)
             executor = Executor(vframe, graph, paths, reads, router)
             executor.check_code_simulatable()
             utils.InfoCollector().attach(utils.CompileCountInfo, paths.frame.f_code)
             code = executor.transform(paths.frame)[0].code
     except Exception as error:
-        reason = f"{last_line(error)} ({describe_line(reads)})"
+        reason = reads.at_line(last_line(error))
         return Translation(reason=reason, error=error, summary=_summary(error))
     finally:
         if executor is not None:
             codegen = graph.pycode_gen
             executor.cleanup()
-            graph.pycode_gen = codegen  # making guards may make variables, which need it
+            graph.pycode_gen = codegen  # Making guards may make variables, which need it.
         opcode_executor.OpcodeExecutorBase.call_stack.clear()
     if code is None:
         return Translation(reason=f"a graph of {graph.size} operations is below MIN_GRAPH_SIZE")
@@ -161,7 +143,7 @@ def _simulate(graph: Graph, paths: Paths, reads: Reads, router: Router | None) -
 def _summary(error: Exception) -> str:
     try:
         return str(opcode_executor.OpcodeExecutorBase.error_message_summary(error))
-    except (OSError, IndexError):  # it quotes source, which may be gone
+    except (OSError, IndexError):  # It quotes source, which may be gone.
         return str(error)
 
 

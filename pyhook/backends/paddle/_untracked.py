@@ -3,14 +3,11 @@
 Examples are a helper's default argument, and the class of an object that the code has just made.
 """
 
-from __future__ import annotations
-
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ._layers import is_library_code
-from ._sot import Variable, guard, variables
-from ._sot import tracker as trackers
+from pyhook.backends.paddle._layers import is_library_code
+from pyhook.backends.paddle._sot import Variable, guard, trackers, variables
 
 _FIXED = (type(None), bool, int, float, complex, str, bytes, slice, range, CodeType, type(...))
 
@@ -61,6 +58,6 @@ def is_fixed(value: object) -> bool:
 
 
 def _replacing(tracker: Any, value: object, graph: Any) -> Untracked:
-    for source in tracker.inputs:
-        graph.add_global_guarded_variable(source)
+    for variable in tracker.inputs:
+        graph.add_global_guarded_variable(variable)
     return Untracked(value)

@@ -1,43 +1,20 @@
-"""Guards for real values: tensors, plain data, Paddle's own layers, and Paddle's modes."""
+"""Guards for real values: tensors, plain data and Paddle's own layers."""
 
-from __future__ import annotations
-
+from collections.abc import Hashable, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
-from typing import TYPE_CHECKING
 
 import paddle
-from paddle.base import framework
-from paddle.base.layer_helper_base import LayerHelperBase
 
 from pyhook import guards as g
-from pyhook.compiler import CallExpr, ObjectExpr
-
-from ._paths import CONTAINERS
-from ._untracked import is_fixed
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from pyhook.compiler import Place
-
-    from ._paths import Paths
+from pyhook.backends.paddle._paths import CONTAINERS, Paths
+from pyhook.backends.paddle._untracked import is_fixed
+from pyhook.compiler import Place
 
 # What every layer keeps for saving, naming and static graphs. No forward pass depends on it.
 _BOOKKEEPING = frozenset(
-    {
-        "_customized_attrs",
-        "_forward_post_hooks_always_called",
-        "_forward_post_hooks_with_kwargs_flag",
-        "_forward_pre_hooks_with_kwargs_flag",
-        "_built",
-        "_full_name",
-        "_helper",
-        "_loaddict_holder",
-        "_non_persistable_buffer_names_set",
-        "_op_recorder",
-        "_original_funcs",
-        "_state_dict_hooks",
-    }
+    """_customized_attrs _forward_post_hooks_always_called _forward_post_hooks_with_kwargs_flag
+    _forward_pre_hooks_with_kwargs_flag _built _full_name _helper _loaddict_holder _op_recorder
+    _non_persistable_buffer_names_set _original_funcs _state_dict_hooks""".split()  # noqa: SIM905
 )
 _PROTOCOLS = ("__new__", "__init__", "__bool__", "__len__", "__eq__", "__getattr__", "__setattr__")
 _IMMUTABLE_TYPE = 1 << 8
@@ -80,7 +57,9 @@ def require_value(paths: Paths, place: Place) -> None:
 def require_same(paths: Paths, place: Place) -> None:
     """For a value itself, whatever its attributes hold."""
     value = place.value
-    if place.pinned or not place.first_time("value"):
+    # Identity does not cover the contents of a set, say, that was pinned for an `is`.
+    is_covered = place.pinned and (place.path[-1].kind == "object" or isinstance(value, Hashable))
+    if is_covered or not place.first_time("value"):
         return
     if isinstance(value, MethodType):
         require_same(paths, paths.function_in(place))
@@ -128,40 +107,6 @@ def require_protocols(paths: Paths, cls: type) -> None:
         )
         for name in dict.fromkeys((*_PROTOCOLS, *defined)):
             paths.pin(paths.step(owner, "class attribute", name))
-
-
-def require_modes(paths: Paths) -> None:
-    """Gradients, static mode, mixed precision, and the default dtype and device."""
-    core, tracer = paddle.framework.core, _tracer_expr()
-    framework._current_expected_place_()  # fills in the default
-    modes: dict[str, g.ExprNodeBase] = {
-        "paddle.is_grad_enabled()": CallExpr(core._has_grad),
-        "paddle.get_default_dtype()": _attribute(LayerHelperBase, "_LayerHelperBase__dtype"),
-        "Paddle's default device": _attribute(framework, "_global_expected_place_"),
-        # Static mode has no tracer, so this covers it too.
-        "Paddle's mixed-precision dtype": g.AttributeExprNode(tracer, "_amp_dtype"),
-    }
-    if framework._dygraph_tracer()._amp_dtype != "float32":
-        modes |= {
-            "Paddle's mixed-precision level": g.AttributeExprNode(tracer, "_amp_level"),
-            "Paddle's mixed-precision promotion": g.AttributeExprNode(tracer, "_use_promote"),
-            "Paddle's mixed-precision lists": CallExpr(core._get_amp_op_list),
-        }
-    for label, expr in modes.items():
-        expr.label = label
-        paths.nodes.append(g.GuardNode(g.ValueMatchGuard(expr.eval(paths.frame)), [expr]))
-
-
-def static_mode_guard() -> g.GuardNodeBase:
-    return g.GuardNode(g.IdMatchGuard(None), [_tracer_expr()])
-
-
-def _tracer_expr() -> g.ExprNodeBase:
-    return _attribute(framework.global_var, "_dygraph_tracer_")
-
-
-def _attribute(owner: object, name: str) -> g.ExprNodeBase:
-    return g.AttributeExprNode(ObjectExpr(owner, "paddle"), name)
 
 
 def _is_bound(value: BuiltinFunctionType | MethodWrapperType) -> bool:

@@ -1,14 +1,9 @@
 """Tensors that share memory in eager mode. A static graph copies where eager mode makes a view."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
-from ._sot import Variable, variables
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+from pyhook.backends.paddle._sot import Variable, variables
 
 _VIEW_MAKERS = frozenset(
     """__getitem__ as_complex as_real as_strided broadcast_to chunk contiguous detach diagonal
@@ -31,7 +26,7 @@ class Views:
         if not isinstance(inputs[0], variables.TensorVariable):
             return
         if name == "__getitem__" and _tensors(inputs[1:]):
-            return  # indexing by a tensor copies
+            return  # Indexing by a tensor copies.
         for view in _tensors([result]):
             self._bases[view.id] = self._base(inputs[0])
             self._positions[view.id] = at

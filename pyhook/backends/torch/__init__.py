@@ -2,6 +2,4 @@
 
 from pyhook.backends.torch._compiler import TorchCompiler
 
-
-def make_compiler() -> TorchCompiler:
-    return TorchCompiler()
+make_compiler = TorchCompiler

@@ -4,22 +4,20 @@ Code can tell that it is being traced (by `type(x)`, say) and take another branc
 faults of its own. Either is only acceptable where nothing that the caller can see differs.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from pyhook.backends._tracing.floats import TracedFloat
-from pyhook.backends._tracing.outputs import leaves
+from pyhook.backends._tracing.floats import plain_value
+from pyhook.backends._tracing.outputs import is_same_leaf, leaves
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
-from pyhook.backends.torch._recording import Recording
 from pyhook.backends.torch._runtime import Call, overlap
 from pyhook.backends.torch._samples import Sample, laid_out
-from pyhook.backends.torch._trace import SYMBOLIC, Trace
+from pyhook.backends.torch._saved_inputs import SavedInputs
+from pyhook.backends.torch._trace import SYMBOLIC, TracedCall
 from pyhook.compiler import Refusal
 
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the tensor
@@ -30,29 +28,25 @@ _DISAGREES = "gives another result when it is traced than when it is run"
 
 def _plain(value: Any) -> Any:
     """The value in this call of what may be symbolic; asking for it adds no condition."""
-    if isinstance(value, SYMBOLIC):
-        return value.node.hint
-    return value.value if isinstance(value, TracedFloat) else value
+    return value.node.hint if isinstance(value, SYMBOLIC) else plain_value(value)
 
 
 def _is_alike(traced: Any, real: Any) -> bool:
     if traced is real:
         return True
     if not isinstance(traced, torch.Tensor):
-        traced = _plain(traced)
-        plain = type(real) in (bool, int, float, complex, str, bytes, torch.dtype, torch.device)
-        return type(traced) is type(real) and (not plain or repr(traced) == repr(real))
+        return is_same_leaf(_plain(traced), real, (torch.dtype, torch.device))
     return (
         type(real) is torch.Tensor
-        and not vars(real)  # attributes that the call put on it
+        and not vars(real)  # The call may have put attributes on it.
         and (traced.dtype, traced.requires_grad) == (real.dtype, real.requires_grad)
         and tuple(map(_plain, traced.shape)) == real.shape
     )
 
 
-def _real_outputs(trace: Trace, result: object) -> list[Any]:
+def _real_outputs(trace: TracedCall, result: object) -> list[Any]:
     """What the real result has where the traced one has the graph's outputs."""
-    inputs = {read.name: read.found.value for read in trace.tensors}
+    inputs = {read.name: read.value for read in trace.tensors}
     traced = [
         inputs[trace.input_names[id(leaf)]] if id(leaf) in trace.input_names else leaf
         for leaf in leaves(trace.result, trace.is_leaf)
@@ -67,60 +61,55 @@ def _real_outputs(trace: Trace, result: object) -> list[Any]:
 class Agreement:
     """Raises Refusal unless the graph, run one operation at a time, does what the call did."""
 
-    def __init__(self, trace: Trace, recording: Recording) -> None:
+    def __init__(self, trace: TracedCall, saved: SavedInputs, result: object) -> None:
         self._trace, self._graph = trace, trace.graph
-        graph, outputs = trace.graph, _real_outputs(trace, recording.result)
+        graph, outputs = trace.graph, _real_outputs(trace, result)
+        self._uncompiled: Call = lambda inputs: graph.module.forward(*inputs)
         self._is_half = any(
             isinstance(x := node.meta.get("val"), torch.Tensor)
             and x.is_floating_point()
             and x.itemsize < 4
             for node in graph.module.graph.nodes
         )
-        reals = {read.name: read.found.value for read in trace.tensors if read.name in graph.inputs}
-        before = {name: recording.before(x) for name, x in reals.items()}
+        reals = {read.name: read.value for read in trace.tensors if read.name in graph.inputs}
+        before = {name: saved.before(x) for name, x in reals.items()}
         kept = {n: laid_out(x, reals[n].stride()) for n, x in before.items() if x is not None}
         floats = {n: torch.tensor(f.value, dtype=torch.float64) for n, f in graph.floats.items()}
         self._sample = sample = Sample(
             reals | kept | floats | graph.constants | trace.integer_values(),
             reals,
             Sample.large_among(reals, graph),
-            recording.generators_before if graph.is_random else {},
+            saved.generators_before if graph.is_random else {},
         )
         changed = [reals[name] for name in graph.mutated]
         if (
             graph.has_foreign_operations
             or not kept.keys() >= {*graph.mutated}
             or overlap(changed, [x for name, x in reals.items() if name not in graph.mutated])
-            or recording.generators_before.keys() != recording.generators_after.keys()
-        ):  # the recorded run cannot be repeated, so the graph stands for it
+            or saved.generators_before.keys() != saved.generators_after.keys()
+        ):  # The recorded run cannot be repeated, so the graph stands for it.
             self._expected = self._reference(sample, with_gradients=False)
             return
         inputs = {name: x for name, x in reals.items() if name not in sample.large}
-        states = recording.generators_after if graph.is_random else {}
+        states = saved.generators_after if graph.is_random else {}
         self._expected = observed(outputs, inputs, first_names(reals), states)
         if part := self._difference(self._uncompiled, sample, self._expected, with_gradients=False):
             raise Refusal(f"{_DISAGREES}, in {part}")
 
     def fault(self, kernel: Kernel, *, is_new: bool) -> str | None:
         """What compiled code gets wrong. New code is also tried on other inputs, with gradients."""
-        if part := self._difference(
-            kernel.call, self._sample, self._expected, with_gradients=False
-        ):
+        part = self._difference(kernel.call, self._sample, self._expected, with_gradients=False)
+        if part or not is_new:
             return part
-        if not is_new:
-            return None
         samples = self._sample.variants(self._graph, list(self._trace.sizes), kernel.holds)
         for sample in [self._sample] * self._graph.is_differentiable + samples:
             try:
                 expected = self._reference(sample, with_gradients=True)
-            except (RuntimeError, IndexError):  # such as a matrix that is no longer symmetric
+            except (RuntimeError, IndexError):  # A matrix may no longer be symmetric, say.
                 continue
             if part := self._difference(kernel.call, sample, expected, with_gradients=True):
                 return part
         return None
-
-    def _uncompiled(self, inputs: list[Any]) -> Any:
-        return self._graph.module.forward(*inputs)
 
     def _reference(self, sample: Sample, *, with_gradients: bool) -> Outcome:
         return run(self._uncompiled, self._graph, sample, with_gradients=with_gradients)
@@ -142,7 +131,7 @@ class Agreement:
             if errors:
                 noise = self._noise(sample, amount, seed, with_gradients=with_gradients)
                 errors = {p: error for p, error in errors.items() if error > noise(p)}
-        labels = {read.name: read.found.label for read in self._trace.tensors}
+        labels = {read.name: read.place.label for read in self._trace.tensors}
         return re.sub(r"\w+$", lambda name: labels.get(name[0], name[0]), next(iter(errors), ""))
 
     def _noise(

@@ -4,8 +4,6 @@ AOTAutograd's own node gives a zero gradient where eager mode gives none, which 
 weight decay can tell apart, and it cannot be differentiated twice.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,11 +58,9 @@ class _Passes:
             for output in results[: self._outputs]
         ]
         context.set_materialize_grads(False)
-        tensors = {
-            i: output for i, output in enumerate(outputs) if isinstance(output, torch.Tensor)
-        }
+        tensors = {i: x for i, x in enumerate(outputs) if isinstance(x, torch.Tensor)}
         context.mark_non_differentiable(*(tensors[i] for i in tensors.keys() - self._formats))
-        context.kinds = {
+        context.layouts = {
             i: (tensors[i].shape, tensors[i].dtype, tensors[i].device) for i in self._formats
         }
         return tuple(outputs)
@@ -86,11 +82,11 @@ class _Passes:
                 gradient = gradients[index]
                 (zeroed if gradient is None else reached).update(self._gradient_inputs[index])
                 if gradient is None:
-                    shape, dtype, device = context.kinds[index]
+                    shape, dtype, device = context.layouts[index]
                     gradient = torch.zeros(shape, dtype=dtype, device=device)
                 tangents.append(_plain(gradient).contiguous(memory_format=memory_format))
             inputs = [*context.sizes, *context.saved_tensors, *tangents]
-            context.maybe_clear_saved_tensors()  # so that each is freed after its last use
+            context.maybe_clear_saved_tensors()  # Each is then freed after its last use.
             results = self._backward(inputs)
             results = [result if i in reached else None for i, result in enumerate(results)]
             # An unused output adds zero times its derivative, which is NaN if that is infinite.

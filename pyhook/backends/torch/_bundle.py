@@ -3,12 +3,9 @@
 A bundle goes to the disk cache, and another process loads it without importing the compiler.
 """
 
-from __future__ import annotations
-
 import ast
 import importlib.util
 import os
-import pickle
 import sys
 import sysconfig
 import tempfile
@@ -25,15 +22,14 @@ _DEFAULTS = {("addmm", "alpha=1"), ("addmm", "beta=1")}
 
 
 class Code(NamedTuple):
-    source: str
-    """A module that defines `call`, given the kernels."""
+    source: str  # a module that defines `call`, given the kernels
     kernels: dict[str, tuple[str, bytes]]
     """For each name in the source: the extension module's name and its shared library."""
 
     def load(self) -> Call:
-        scope = {name: _load_kernel(*kernel) for name, kernel in self.kernels.items()}
-        exec(compile(self.source, "<pyhook inductor>", "exec"), scope)
-        call: Call = scope.pop("call")
+        namespace = {name: _load_kernel(*kernel) for name, kernel in self.kernels.items()}
+        exec(compile(self.source, "<pyhook inductor>", "exec"), namespace)
+        call: Call = namespace.pop("call")
         return call
 
 
@@ -60,24 +56,15 @@ class Bundle(NamedTuple):
     forward: Code | LiveCode
     backward: Backward | None
     conditions: list[str]
-    is_cautious: bool
-    """How the graph was split."""
+    is_cautious: bool  # how the graph was split
 
     @property
     def is_portable(self) -> bool:
         passes = [self.forward, self.backward.code] if self.backward else [self.forward]
         return all(isinstance(code, Code) for code in passes)
 
-    def to_bytes(self) -> bytes:
-        return pickle.dumps(self)
 
-    @staticmethod
-    def from_bytes(payload: bytes) -> Bundle:
-        bundle: Bundle = pickle.loads(payload)
-        return bundle
-
-
-_loaded: dict[str, Any] = {}  # a shared library is never unloaded, so each is loaded once
+_loaded: dict[str, Any] = {}  # A shared library is never unloaded, so each is loaded once.
 
 
 def _load_kernel(module_name: str, library: bytes) -> Any:

@@ -1,12 +1,9 @@
-"""Watches the calls that traced code makes into torch.
+"""Intercepts the calls that traced code makes into torch.
 
 The user's objects keep their real tensors: each is exchanged for its fake as it enters torch.
 So a trace changes nothing that another thread, or a guard, could see.
 """
 
-from __future__ import annotations
-
-import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -14,15 +11,11 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import (
-    DataDependentOutputException,
-    DynamicOutputShapeException,
-    FakeTensor,
-)
+from torch._subclasses import fake_tensor
 from torch.overrides import TorchFunctionMode
 
-import pyhook
 from pyhook.backends._tracing.floats import TracedFloat, pin
+from pyhook.backends._tracing.lines import is_users, last_users_line
 from pyhook.backends.torch._floats import call_with_tensors
 from pyhook.compiler import Refusal
 
@@ -43,15 +36,12 @@ _UNTRACEABLE = {
     }.items()
     for name in names.split()
 }
-_OWN_FOLDERS = tuple(
-    os.path.dirname(package.__file__ or "") + os.sep for package in (torch, pyhook)
-)
 
 
 def user_frame() -> FrameType | None:
     """The innermost running frame that is neither torch's nor pyhook's."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FOLDERS):
+    while frame is not None and not is_users(frame, torch):
         frame = frame.f_back
     return frame
 
@@ -59,9 +49,9 @@ def user_frame() -> FrameType | None:
 def _describe(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)
-    if isinstance(error, DataDependentOutputException):
+    if isinstance(error, fake_tensor.DataDependentOutputException):
         return "control flow or a Python value depends on tensor data"
-    if isinstance(error, DynamicOutputShapeException):
+    if isinstance(error, fake_tensor.DynamicOutputShapeException):
         return f"the shape of {error.func.overloadpacket.__name__}'s result depends on tensor data"
     first_line = str(error).partition("\n")[0]
     return f"cannot be traced: {type(error).__name__}: {first_line}"
@@ -78,14 +68,14 @@ def _check(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> N
         raise Refusal(f"{name} {_UNTRACEABLE[name]}")
     if name.startswith("as_strided") and (len(args) > 3 or "storage_offset" in kwargs):
         raise Refusal(f"{name} with an offset depends on a tensor's storage")
-    if _is_inlined_unwatched(function):
-        raise Refusal(f"the operator {function} is made of others by code that is not watched")
+    if _is_decomposed_unseen(function):
+        raise Refusal(f"the operator {function} is defined by code whose reads cannot be guarded")
 
 
-def _is_inlined_unwatched(function: Any) -> bool:
+def _is_decomposed_unseen(function: Any) -> bool:
     """A custom operator normally stays in the graph, and so runs on each hit."""
     if isinstance(function, torch._ops.OpOverloadPacket):
-        return any(_is_inlined_unwatched(getattr(function, name)) for name in function.overloads())
+        return any(_is_decomposed_unseen(getattr(function, name)) for name in function.overloads())
     return (
         isinstance(function, torch._ops.OpOverload)
         and function.namespace not in ("aten", "prim", "prims")
@@ -105,7 +95,7 @@ def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
     return tuple(converted) if isinstance(value, tuple) else converted
 
 
-class CallWatcher(TorchFunctionMode):  # type: ignore[misc]
+class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
     def __init__(
         self, fakes: dict[int, torch.Tensor], as_tensor: Callable[[TracedFloat], torch.Tensor]
     ) -> None:
@@ -114,7 +104,7 @@ class CallWatcher(TorchFunctionMode):  # type: ignore[misc]
         self._as_tensor = as_tensor
         self.failure: str | None = None
         """The first error, kept since the traced code may catch it and take another branch."""
-        self.length_scopes: list[dict[str, Any]] = []
+        self.length_globals: list[dict[str, Any]] = []
         """The globals of the code that took `len` of a dimension that varies."""
 
     def __torch_function__(
@@ -127,21 +117,15 @@ class CallWatcher(TorchFunctionMode):  # type: ignore[misc]
             raise
 
     def note_failure(self, error: Exception, frame: FrameType | None = None) -> None:
-        if self.failure is not None:
-            return
         lines = [(frame, frame.f_lineno)] if frame else traceback.walk_tb(error.__traceback__)
-        where = ""
-        for running, line in lines:
-            if not running.f_code.co_filename.startswith(_OWN_FOLDERS):
-                where = f" ({os.path.basename(running.f_code.co_filename)}:{line})"
-        self.failure = _describe(error) + where
+        self.failure = self.failure or _describe(error) + last_users_line(lines, torch)
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         _check(function, args, kwargs)
         reals: dict[int, torch.Tensor] = {}
 
         def fake(value: Any) -> Any:
-            if not isinstance(value, torch.Tensor) or isinstance(value, FakeTensor):
+            if not isinstance(value, torch.Tensor) or isinstance(value, fake_tensor.FakeTensor):
                 return value
             if id(value) not in self._fakes:
                 raise Refusal("uses a tensor that was reached in a way that cannot be guarded")
@@ -154,13 +138,12 @@ class CallWatcher(TorchFunctionMode):  # type: ignore[misc]
             self._note_length(args[0].shape[0])
         result = call_with_tensors(function, args, kwargs, self._as_tensor)
         if result is NotImplemented:
-            result = function(
-                *_mapped(pin, args), **{k: _mapped(pin, v) for k, v in kwargs.items()}
-            )
+            kwargs = {key: _mapped(pin, value) for key, value in kwargs.items()}
+            result = function(*_mapped(pin, args), **kwargs)
         # `self.total += x` must store the real tensor back, not its fake.
         return reals.get(id(result), result)
 
     def _note_length(self, size: object) -> None:
         frame = user_frame()
         if isinstance(size, torch.SymInt) and frame is not None:
-            self.length_scopes.append(frame.f_globals)
+            self.length_globals.append(frame.f_globals)

@@ -1,24 +1,24 @@
 """How a recorded call is traced and compiled with torch."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
 
-from pyhook import Entry, Frame, guards
+from pyhook import Entry, Frame
+from pyhook import guards as g
 from pyhook.backends._tracing.driver import Miss, TracingBackend
+from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.paths import Path
 from pyhook.backends._tracing.recorder import guard_on
 from pyhook.backends._tracing.target import condition_guards
 from pyhook.backends.torch import _kernels
 from pyhook.backends.torch._agreement import Agreement
-from pyhook.backends.torch._inputs import TensorInput, flaw_of, tensor_inputs
+from pyhook.backends.torch._inputs import tensor_inputs, why_unsupported
 from pyhook.backends.torch._modes import current_device_guards, saved_tensor_guard
-from pyhook.backends.torch._recording import Recording
+from pyhook.backends.torch._saved_inputs import SavedInputs
 from pyhook.backends.torch._submodules import accelerate_submodules, note_graph
 from pyhook.backends.torch._target import TargetWriter
-from pyhook.backends.torch._trace import Trace, trace
+from pyhook.backends.torch._trace import TracedCall, trace
 from pyhook.compiler import Place, Refusal, distinct_guards
 
 
@@ -39,27 +39,27 @@ def _layouts(arguments: tuple[Any, ...]) -> list[object]:
 
 
 class _TorchMiss(Miss):
-    library = "torch"
+    library = title = "torch"
 
     def may_be_input(self, number: Path) -> bool:
         return self.paths.can_stand_in(number)
 
     def record(self) -> None:
-        layouts, self._recording = _layouts(self.frame.arguments), Recording(self.frame)
+        layouts, self._saved = _layouts(self.frame.arguments), SavedInputs(self.frame)
         super().record()
-        self._recording.finish(self.result)
+        self._saved.finish()
         if _layouts(self.frame.arguments) != layouts:
-            self.recorder.add_effect("changes an argument's shape, strides or need of a gradient")
+            self.note_write("an argument's shape, strides or need of a gradient", verb="changes")
 
-    def flaw(self) -> str | None:
-        flaws = ((place, flaw_of(place.value)) for place in self.recorder.tensors)
-        return next((f"{place.label} {flaw}" for place, flaw in flaws if flaw), None)
+    def unsupported(self) -> str | None:
+        reasons = ((place, why_unsupported(place.value)) for place in self.recorder.tensors)
+        return next((f"{place.label} {reason}" for place, reason in reasons if reason), None)
 
     def compile(self) -> Entry:
         recorder, numbers = self.recorder, self.recorder.varying_numbers()
         self.variation.note_numbers(self.paths, recorder.numbers.values())
         tensors = tensor_inputs(recorder.tensors, self.paths, self.variation)
-        if torch.is_grad_enabled() and any(read.found.value.requires_grad for read in tensors):
+        if torch.is_grad_enabled() and any(read.value.requires_grad for read in tensors):
             self.modes.append(saved_tensor_guard())
         varying = (place for label, place in recorder.numbers.items() if label in self.varying)
         self.require_few_values([place for place in varying if place not in numbers])
@@ -74,11 +74,11 @@ class _TorchMiss(Miss):
         return self._entry([read.as_static() for read in tensors], [])
 
     def _entry(self, tensors: list[TensorInput], numbers: list[Place]) -> Entry:
-        traced = trace(self.frame.function, self.recorder, self.paths, tensors, numbers)
+        traced = trace(self, tensors, numbers)
         if self.recorder.effects:
             raise Refusal(f"has a side effect when it is traced: {self.recorder.effects[0]}")
         TargetWriter(traced, self).check_result()
-        agreement = Agreement(traced, self._recording)
+        agreement = Agreement(traced, self._saved, self.result)
         self.require_few_values([traced.numbers[name] for name in sorted(traced.floats.pinned)])
 
         kernel, origin = _kernels.obtain(traced.graph, traced.integer_values(), agreement.fault)
@@ -90,37 +90,37 @@ class _TorchMiss(Miss):
         conditions = _condition_guards(traced, kernel.conditions)
         return Entry(target, [*self._guards(traced), *conditions, *writer.guard_nodes])
 
-    def _guards(self, traced: Trace) -> list[guards.GuardNodeBase]:
+    def _guards(self, traced: TracedCall) -> list[g.GuardNodeBase]:
         nodes = [*self.recorder.guards(), *self.modes, *current_device_guards(traced.graph.devices)]
         for read in traced.tensors:
             nodes += read.guard_nodes()
         # Only the trace read these, and never handed them to torch. It may have tested their types.
         for place in self.recorder.tensors[len(traced.tensors) :]:
-            nodes.append(guard_on(place, guards.TensorMatchGuard(place.value)))
+            nodes.append(guard_on(place, g.TensorMatchGuard(place.value)))
         inputs = traced.numbers.values()
         nodes += self.value_guards(p for p in self.recorder.varying_numbers() if p not in inputs)
         if traced.graph.mutated:  # f(x, x) after f(x, y) needs an entry of its own.
-            read_at = (read.found for read in traced.tensors)
+            read_at = (read.place for read in traced.tensors)
             nodes += distinct_guards([p for p in read_at if self.paths.is_private(p.path)])
         return nodes
 
-    def kind_guards(self, tensor: Any) -> list[guards.GuardBase]:
+    def refusal_guards(self, tensor: Any) -> list[g.GuardBase]:
         if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_nested:
-            return [guards.TensorMatchGuard(tensor, dims=[None] * tensor.dim())]
-        return [guards.TypeMatchGuard(type(tensor))]
+            return [g.TensorMatchGuard(tensor, dims=[None] * tensor.dim())]
+        return [g.TypeMatchGuard(type(tensor))]
 
-    def refused(self) -> list[guards.GuardNodeBase]:
+    def refused(self) -> list[g.GuardNodeBase]:
         if self.cache.fallback:
             accelerate_submodules(self, TorchCompiler)
         return super().refused()
 
 
-def _condition_guards(traced: Trace, on_integers: list[str]) -> list[guards.GuardNode]:
+def _condition_guards(traced: TracedCall, on_integers: list[str]) -> list[g.GuardNode]:
     # Kernels take 64-bit integers, where Python's have no limit.
     bounds = [f"abs({name}) < 2**31" for name, p in traced.numbers.items() if type(p.value) is int]
     sizes = [f"{name} = {read.name}.shape[{dim}]" for name, (read, dim) in traced.sizes.items()]
     return condition_guards(
-        {read.name: read.found for read, _ in traced.sizes.values()} | traced.numbers,
+        {read.name: read.place for read, _ in traced.sizes.values()} | traced.numbers,
         [*sizes, *traced.floats.statements],
         [*on_integers, *traced.floats.conditions, *bounds],
         _kernels.CONDITION_NAMES,

@@ -5,8 +5,6 @@ turns scatters into writes in place. A value may then be read after its memory w
 be returned as an alias of an input. This pass runs between those two steps.
 """
 
-from __future__ import annotations
-
 import torch
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch._inductor.fx_passes.post_grad import same_meta

@@ -1,7 +1,5 @@
 """Hands a float that varies to tensor operations as a tensor with no dimensions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -20,13 +18,8 @@ _OTHER_ELEMENTWISE = frozenset(
 )
 _FILLS = frozenset({"fill", "masked_fill"})
 _FACTORIES = frozenset({"full", "full_like", "new_full", "tensor", "as_tensor", "scalar_tensor"})
-_SCALE_KEYWORDS = {
-    "add": "alpha",
-    "sub": "alpha",
-    "subtract": "alpha",
-    "addcmul": "value",
-    "addcdiv": "value",
-}
+_SCALE_KEYWORDS = dict.fromkeys(("add", "sub", "subtract"), "alpha")
+_SCALE_KEYWORDS |= dict.fromkeys(("addcmul", "addcdiv"), "value")
 
 
 class TorchFloat(TracedFloat):
@@ -68,7 +61,7 @@ def call_with_tensors(
         if len(args) < 2 or len(traced) > 1 or not isinstance(args[1], torch.Tensor):
             return NotImplemented
         if {tensor.dtype for tensor in tensors} not in ({torch.float32}, {torch.float64}):
-            return NotImplemented  # scaling apart would round, or promote, differently
+            return NotImplemented  # Scaling apart would round, or promote, differently.
         rest = {key: value for key, value in kwargs.items() if key != keyword}
         scaled = args[1] * as_tensor(kwargs[keyword]).to(args[1].dtype)
         return function(args[0], scaled, *args[2:], **rest)
@@ -87,10 +80,10 @@ def call_with_tensors(
             dtype = torch.float64
     elif not (name in _OTHER_ELEMENTWISE or (name in _FILLS and tensors[0].dtype == dtype)):
         return NotImplemented
-    return call(
-        lambda value: (
-            as_tensor(value).to(dtype)
-            if isinstance(value, TracedFloat)
-            else torch.scalar_tensor(value, dtype=dtype)
-        )
-    )
+
+    def as_operand(value: Any) -> torch.Tensor:
+        if isinstance(value, TracedFloat):
+            return as_tensor(value).to(dtype)
+        return torch.scalar_tensor(value, dtype=dtype)
+
+    return call(as_operand)

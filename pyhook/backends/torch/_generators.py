@@ -1,7 +1,5 @@
 """The states of torch's default random generators, so that a call's draws can be repeated."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Runs Python code on fake tensors, and gives the graph of what it computed."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import dataclasses
@@ -19,7 +17,7 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._pytree import tree_leaves
 
 from pyhook.backends._tracing.floats import TracedFloat
-from pyhook.backends.torch._calls import CallWatcher
+from pyhook.backends.torch._calls import CallInterceptor
 from pyhook.backends.torch._operations import OperationWriter, storage_of
 from pyhook.compiler import Refusal
 
@@ -34,8 +32,7 @@ class Graph:
     """The module's inputs in order: a fake tensor or a symbolic integer for each name."""
     integers: dict[str, torch.SymInt]
     constants: dict[str, torch.Tensor]
-    floats: dict[str, TracedFloat]
-    """Inputs that are a float in a float64 tensor."""
+    floats: dict[str, TracedFloat]  # inputs that are a float in a float64 tensor
     outputs: list[Any]
     gradient_inputs: list[set[int]]
     """For each of the module's outputs and then each changed input: the positions of the inputs
@@ -86,7 +83,7 @@ class _Tracer(proxy_tensor._GraphAppendingTracerEx):  # type: ignore[misc]
     def create_arg(self, a: Any) -> Any:
         if isinstance(a, FakeTensor):
             raise Refusal("uses a tensor that was made where the tracer cannot see")
-        if isinstance(a, torch.Tensor):  # a literal, as in torch.tensor([1, 2])
+        if isinstance(a, torch.Tensor):  # It is a literal, as in torch.tensor([1, 2]).
             name = f"literal{len(self.constants)}"
             self.constants[name] = a
             return self.add_input(name, a)
@@ -127,7 +124,7 @@ class GraphBuilder:
         self._leaves: dict[str, bool] = {}
         self._sinks: dict[int, object] = {}
         self._operations = OperationWriter(self._tracer, self._storages)
-        self.calls = CallWatcher(self._fakes, self._float_tensor)
+        self.calls = CallInterceptor(self._fakes, self._float_tensor)
 
     def integer(self, name: str, value: int, *, is_size: bool) -> Integer:
         """An integer input. Sizes 0 and 1 broadcast differently, so they stay constants."""
@@ -148,7 +145,7 @@ class GraphBuilder:
             self._leaves[name] = real.is_leaf
         fake = self._fake(real, sizes, strides, self._leaves.get(name))
         self._fakes[id(real)] = fake
-        self._sinks[id(fake)] = fake.grad_fn or id(fake)  # a change in place replaces its grad_fn
+        self._sinks[id(fake)] = fake.grad_fn or id(fake)  # A change in place replaces its grad_fn.
         self._storages[storage_of(fake)] = name
         self._track(name, fake)
         return fake
@@ -198,6 +195,7 @@ class GraphBuilder:
         operations.restore_grad_mode()
         tracer.graph.output(tuple(self._node_of(result) for result in results))
         self._tidy(is_differentiable)
+        reached = [self._inputs_among(sinks.get(id(x), set())) for x in results + changed]
         return Graph(
             module=torch.fx.GraphModule(torch.nn.Module(), tracer.graph),
             fake_mode=self._fake_mode,
@@ -206,9 +204,7 @@ class GraphBuilder:
             constants=tracer.constants,
             floats=self._floats,
             outputs=outputs,
-            gradient_inputs=[
-                self._inputs_among(sinks.get(id(x), set())) for x in results + changed
-            ],
+            gradient_inputs=reached,
             mutated=sorted(operations.mutated),
             range_checks=list(flags),
             is_differentiable=is_differentiable,
@@ -234,7 +230,7 @@ class GraphBuilder:
         graph, aten = self._tracer.graph, torch.ops.aten
         for node in reversed(graph.nodes):
             if node.target is aten.lift_fresh_copy.default:
-                node.target = aten.clone.default  # the literal is an input now
+                node.target = aten.clone.default  # The literal is an input now.
             if node.users:
                 continue
             unused_input = isinstance(self._tracer.inputs.get(node), torch.Tensor)
@@ -265,7 +261,7 @@ class GraphBuilder:
         make = functools.partial(torch.empty_strided, dtype=like.dtype, device=like.device)
         with self._fake_mode, enable_python_dispatcher(), torch.inference_mode(False):
             fake = make(sizes, strides, requires_grad=bool(is_leaf))
-            if is_leaf is False:  # autograd lets only these be changed in place
+            if is_leaf is False:  # Autograd lets only these be changed in place.
                 with torch.enable_grad():
                     fake.copy_(make(sizes, strides, requires_grad=True))
         return fake

@@ -1,7 +1,5 @@
 """Compiles a graph with Inductor; AOTAutograd adds the backward pass where there is one."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
@@ -20,10 +18,10 @@ from pyhook.backends.torch._products import with_faster_products
 from pyhook.compiler import Refusal
 
 _INDUCTOR_SETTINGS = {
-    "fallback_random": True,  # draw the numbers that eager mode draws
-    "freezing": False,  # weights are inputs
+    "fallback_random": True,  # It draws the numbers that eager mode draws.
+    "freezing": False,  # Weights are inputs.
     "graph_partition": False,
-    "size_asserts": False,  # the guards have checked already
+    "size_asserts": False,  # The guards have checked already.
     "alignment_asserts": False,
 }
 _CAUTIOUS_SETTINGS = dict.fromkeys(
@@ -31,10 +29,10 @@ _CAUTIOUS_SETTINGS = dict.fromkeys(
     False,
 )
 _AUTOGRAD_SETTINGS = {
-    "donated_buffer": False,  # retain_graph=True must work
-    "enable_autograd_cache": False,  # its hits hide the metadata read below
-    "force_non_lazy_backward_lowering": True,  # fail now, while falling back is still possible
-    "guess_tangent_strides_as_outputs": False,  # so that each has one of the formats below
+    "donated_buffer": False,  # `retain_graph=True` must work.
+    "enable_autograd_cache": False,  # Its hits would hide the metadata read below.
+    "force_non_lazy_backward_lowering": True,  # It fails while a fallback is still possible.
+    "guess_tangent_strides_as_outputs": False,  # Each then has one of the formats below.
 }
 _FORMATS = ("contiguous_format", "channels_last", "channels_last_3d")
 
@@ -71,10 +69,8 @@ def _code(compiled: Any) -> Code | LiveCode:
 
 
 def _memory_format(tensor: torch.Tensor) -> str | None:
-    for name in _FORMATS:
-        if is_contiguous_for_memory_format_or_false(tensor, memory_format=getattr(torch, name)):
-            return name
-    return None
+    fits = is_contiguous_for_memory_format_or_false
+    return next((n for n in _FORMATS if fits(tensor, memory_format=getattr(torch, n))), None)
 
 
 class _Passes:
@@ -129,7 +125,7 @@ def compile_graph(graph: Graph, *, is_cautious: bool) -> Bundle:
         compile_lock,
         torch._guards.tracing(context),
         autograd_config.patch(_AUTOGRAD_SETTINGS),
-        torch._C._DisableAutocast(),  # its casts are in the graph
+        torch._C._DisableAutocast(),  # Its casts are in the graph.
         torch.inference_mode(False),
         torch.set_grad_enabled(graph.is_differentiable),
     ):

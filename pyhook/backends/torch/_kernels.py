@@ -4,13 +4,12 @@ The key is the graph itself, traced afresh on each miss. So an edited helper or 
 find old code, and equal layers of one model share theirs.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import math
+import pickle
 import platform
 import sys
 import weakref
@@ -29,13 +28,12 @@ from pyhook.compiler import Refusal, load_artefact, settings_of, store_artefact
 
 CONDITION_NAMES = {"math": math, "torch": torch}
 """What the text of a condition on sizes may refer to."""
-_PROCESS_SETTINGS = ("compile_threads", "worker_")  # filled in late, and change no code
+_PROCESS_SETTINGS = ("compile_threads", "worker_")  # These are set late, and change no code.
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
-    call: Call
-    """Takes the list of the graph's inputs, which it may empty, and gives its outputs."""
+    call: Call  # it takes the list of the graph's inputs, which it may empty, and gives its outputs
     conditions: list[str]
 
     def holds(self, integers: dict[str, int]) -> bool:
@@ -57,8 +55,8 @@ def _platform() -> str:
     with contextlib.suppress(OSError):
         lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
         processor = str([line for line in lines if line.startswith(("model", "flags", "Feat"))])
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    own_code = hashlib.sha256(b"".join(sources)).hexdigest()
+    files = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    own_code = hashlib.sha256(b"".join(files)).hexdigest()
     capability = torch.backends.cpu.get_cpu_capability()
     versions = (FORMAT_VERSION, sys.version, torch.__version__, torch.version.git_version)
     return str((versions, platform.machine(), processor, capability, own_code))
@@ -83,7 +81,7 @@ def _key(graph: Graph) -> str:
         graph.integer_conditions(),
         graph.is_differentiable,
     ]
-    if graph.has_foreign_operations:  # their definitions can change under the same name
+    if graph.has_foreign_operations:  # Their definitions can change under the same name.
         parts += [_signature(node.meta.get("val")) for node in graph.module.graph.nodes]
     return "torch " + hashlib.sha256(str(parts).encode()).hexdigest()
 
@@ -98,10 +96,10 @@ def _loaded(bundle: Bundle, split: Split) -> Kernel:
 def _from_disk(key: str, graph: Graph) -> Kernel | None:
     if (payload := load_artefact(key)) is None:
         return None
-    bundle = Bundle.from_bytes(payload)
+    bundle: Bundle = pickle.loads(payload)
     try:
         return _loaded(bundle, Split(graph, is_cautious=bundle.is_cautious))
-    except (ImportError, OSError):  # a system library that it was linked to has gone
+    except (ImportError, OSError):  # A system library that it was linked to has gone.
         return None
 
 
@@ -117,7 +115,7 @@ def _compiled(key: str, graph: Graph, check: Check) -> tuple[Kernel, str]:
         kernel = _loaded(bundle, split)
         if not (fault := check(kernel, is_new=True)):
             if bundle.is_portable and not graph.has_foreign_operations:
-                store_artefact(key, bundle.to_bytes())
+                store_artefact(key, pickle.dumps(bundle))
             return kernel, origin
         origin += f" with fewer optimisations, as its first code got {fault} wrong"
     raise Refusal(f"Inductor's code differs from eager mode in {fault}")

@@ -1,7 +1,5 @@
 """Lets `len(x)` stay symbolic in a trace: the built-in one must return a plain int."""
 
-from __future__ import annotations
-
 import builtins
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -18,11 +16,11 @@ def _length(value: Any, /) -> Any:
 
 
 @contextlib.contextmanager
-def symbolic_len(scopes: Iterable[dict[str, Any]]) -> Iterator[None]:
+def symbolic_len(namespaces: Iterable[dict[str, Any]]) -> Iterator[None]:
     """Shadows `len` in these modules' globals."""
     with contextlib.ExitStack() as undo:
-        for scope in scopes:
-            if "len" not in scope and scope is not vars(builtins):
-                scope["len"] = _length
-                undo.callback(scope.pop, "len", None)
+        for namespace in namespaces:
+            if "len" not in namespace and namespace is not vars(builtins):
+                namespace["len"] = _length
+                undo.callback(namespace.pop, "len", None)
         yield

@@ -1,43 +1,38 @@
 """Guards on the state of torch that only some graphs depend on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import torch
 
-from pyhook import guards
+from pyhook import guards as g
 from pyhook.compiler import CallExpr, Refusal
 
 _top_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
 
-def saved_tensor_guard() -> guards.GuardNode:
+def saved_tensor_guard() -> g.GuardNode:
     """For a call that builds autograd's graph. Refuses while hooks see each tensor that is saved.
 
     Checkpointing runs a call twice, and needs both runs to save the same tensors.
     """
-    call = CallExpr(
-        _top_saved_tensor_hooks,
-        guards.ConstantExprNode(False),
-        label="torch's hook on saved tensors",
-    )
+    label = "torch's hook on saved tensors"
+    call = CallExpr(_top_saved_tensor_hooks, g.ConstantExprNode(False), label=label)
     hooks = _top_saved_tensor_hooks(False)
-    node = guards.GuardNode(guards.TypeMatchGuard(type(hooks)), [call])
+    node = g.GuardNode(g.TypeMatchGuard(type(hooks)), [call])
     if hooks is not None:
         raise Refusal("checkpointing, or another hook on saved tensors, is on", guards=[node])
     return node
 
 
-def current_device_guards(devices: Iterable[torch.device]) -> list[guards.GuardNode]:
+def current_device_guards(devices: Iterable[torch.device]) -> list[g.GuardNode]:
     """A device without an index, as in `device="cuda"`, means the current one.
 
     A move to the device that a tensor is on leaves no operation in the graph. So every graph that
     uses an accelerator gets the guard.
     """
     nodes = []
-    for kind in sorted({device.type for device in devices} - {"cpu"}):
-        if current := getattr(getattr(torch, kind, None), "current_device", None):
-            call = CallExpr(current, label=f"torch.{kind}.current_device()")
-            nodes.append(guards.GuardNode(guards.ValueMatchGuard(current()), [call]))
+    for name in sorted({device.type for device in devices} - {"cpu"}):
+        if current := getattr(getattr(torch, name, None), "current_device", None):
+            call = CallExpr(current, label=f"torch.{name}.current_device()")
+            nodes.append(g.GuardNode(g.ValueMatchGuard(current()), [call]))
     return nodes

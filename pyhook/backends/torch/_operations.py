@@ -1,7 +1,5 @@
 """Writes the ATen operations of a trace into a graph, and notes what they do besides computing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,9 +48,8 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
             self._note_writes(func, args, kwargs)
             self._write_grad_mode(torch.is_grad_enabled())
             self.has_foreign_operations |= func.namespace not in ("aten", "prims")
-            if not torch._C._dispatch_has_kernel_for_dispatch_key(
-                func.name(), "CompositeImplicitAutograd"
-            ):
+            has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+            if not has_kernel(func.name(), "CompositeImplicitAutograd"):
                 self.is_random |= self._draws(func, args, kwargs)
             with self:
                 args = brought_in_range(func, args, kwargs, self.out_of_range_flags.append)
@@ -75,7 +72,7 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
         if torch.Tag.nondeterministic_seeded not in operation.tags:
             return False
         for position, parameter in enumerate(operation._schema.arguments):
-            if parameter.name == "dropout_p":  # attention is tagged even with no dropout
+            if parameter.name == "dropout_p":  # Attention is tagged even with no dropout.
                 return bool(args[position] if position < len(args) else kwargs.get("dropout_p"))
         return True
 

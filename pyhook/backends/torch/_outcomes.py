@@ -1,7 +1,5 @@
 """Runs code on a copy of a sample, and compares all that a caller could see of two such runs."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Sequence
@@ -39,7 +37,7 @@ class _PureForeignOperations(TorchDispatchMode):  # type: ignore[misc]
 
         def made_up(like: torch.Tensor) -> torch.Tensor:
             values = torch.linspace(1, 2, like.numel(), device=like.device).view(like.shape)
-            values = (values + digest) * like.is_floating_point()  # zero is a valid index
+            values = (values + digest) * like.is_floating_point()  # Zero is a valid index.
             return laid_out(values.to(like.dtype), like.stride())
 
         for tensor in written_by(func, args, kwargs):
@@ -89,7 +87,7 @@ def run(call: Call, graph: Graph, sample: Sample, *, with_gradients: bool) -> Ou
         inputs = {name: values[name] for name in sample.reals if name not in sample.large}
         outcome = observed(results, inputs, owners, generator_states() if sample.generators else {})
         if with_gradients and graph.is_differentiable:
-            with contextlib.suppress(RuntimeError):  # eager mode may have no backward pass either
+            with contextlib.suppress(RuntimeError):  # Eager mode may have no backward pass either.
                 outcome |= _gradients([*results, *map(values.get, graph.mutated)], leaves)
     return outcome
 
@@ -127,6 +125,6 @@ def distance(actual: Any, expected: Any) -> float:
     if not (expected.is_floating_point() or expected.is_complex()):
         return int((actual != expected).sum())
     is_same = (actual == expected) | (actual.isnan() & expected.isnan())
-    if is_narrow:  # fused code computes in float32, and so overflows less
+    if is_narrow:  # Fused code computes in float32, and so overflows less.
         is_same |= ~expected.isfinite()
     return float((actual - expected).abs().masked_fill(is_same, 0).nan_to_num(math.inf).max())

@@ -1,7 +1,5 @@
 """Replaces the matrix products of an inference graph for which BLAS is not the fastest way."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -63,7 +61,7 @@ def with_faster_products(graph: Graph) -> torch.fx.GraphModule:
         return module
     addmm, mm = torch.ops.aten.addmm.default, torch.ops.aten.mm.default
     products = [node for node in graph.module.graph.nodes if node.target in (addmm, mm)]
-    are_few = len(products) <= _MAX_FUSED_PRODUCTS  # each fused one adds to the compile time
+    are_few = len(products) <= _MAX_FUSED_PRODUCTS  # Each fused one adds to the compile time.
     replacements: dict[str, Callable[..., torch.Tensor]] = {}
     for node in products:
         if (layer := _linear_layer(node)) is None:

@@ -5,8 +5,6 @@ divisions by zero and on a check that fails on an OpenMP thread. So the graph ma
 harmless, and reports whether it had to.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +42,7 @@ def brought_in_range(
     if name == "_assert_async":
         report(args[0].logical_not().any())
         return (torch.ones_like(args[0]), *args[1:])
-    has_number = operation is torch.ops.aten.bernoulli.p  # its tensor gives only the shape
+    has_number = operation is torch.ops.aten.bernoulli.p  # Its tensor gives only the shape.
     for position in () if has_number else _PROBABILITIES.get(full_name, ()):
         if position < len(args) and isinstance(value := args[position], torch.Tensor):
             report(((value >= 0) & (value <= 1)).logical_not().any())

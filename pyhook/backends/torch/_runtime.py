@@ -1,7 +1,5 @@
 """What generated targets call on a hit, for the few graphs that need it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,10 +1,8 @@
 """Inputs to check compiled code on: a call's own, and others that hide less."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -65,7 +63,7 @@ class Sample:
             and name not in graph.mutated
         }
 
-    def _with_noise(self, change: Callable[[Any, Any], Any], seed: int) -> Sample:
+    def _with_noise(self, change: Callable[[Any, Any], Any], seed: int) -> Self:
         """`change` gets each small tensor, and numbers from 0 to 1 in its shape."""
         generator, values = torch.Generator().manual_seed(seed), dict(self.values)
         for name, x in self.values.items():
@@ -77,7 +75,7 @@ class Sample:
                 values[name] = laid_out(change(wide, noise).to(x.dtype), x.stride())
         return dataclasses.replace(self, values=values)
 
-    def jittered(self, amount: float, seed: int) -> Sample:
+    def jittered(self, amount: float, seed: int) -> Self:
         """The same, but for errors of the size that rounding makes."""
 
         def change(x: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
@@ -86,9 +84,7 @@ class Sample:
 
         return self._with_noise(change, seed)
 
-    def variants(
-        self, graph: Graph, sizes: list[str], holds: Callable[[Any], bool]
-    ) -> list[Sample]:
+    def variants(self, graph: Graph, sizes: list[str], holds: Callable[[Any], bool]) -> list[Self]:
         """Samples with no zeros or equal elements, at these sizes and at others that `holds`."""
         is_on_cpu = all(device.type == "cpu" for device in graph.devices)
         integers_are_free = all(map(_takes_any_integers, graph.module.graph.nodes))
@@ -122,7 +118,7 @@ class Sample:
                 return other
         return None
 
-    def _resized(self, graph: Graph, integers: dict[str, int]) -> Sample:
+    def _resized(self, graph: Graph, integers: dict[str, int]) -> Self:
         values: dict[str, Any] = {**self.values, **integers}
         for name, example in graph.inputs.items():
             if isinstance(example, torch.Tensor):

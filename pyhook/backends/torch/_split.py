@@ -4,8 +4,6 @@ The core's outputs share memory with nothing, and it changes no input that autog
 epilogue makes the views and does those writes, so they behave exactly as in eager mode.
 """
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import functools
@@ -43,9 +41,8 @@ class Split:
         self._graph = graph
         self._is_cautious = is_cautious
         self._nodes = copy.deepcopy(graph.module.graph)
-        self._inputs = dict(
-            zip(graph.inputs, self._nodes.find_nodes(op="placeholder"), strict=True)
-        )
+        placeholders = self._nodes.find_nodes(op="placeholder")
+        self._inputs = dict(zip(graph.inputs, placeholders, strict=True))
         outputs = list(self._nodes.output_node().args[0])
         self._steps = _steps_from_bases(outputs)
         self._views = {node for steps in self._steps for node in steps[:-1]}

@@ -1,7 +1,5 @@
 """Where a call cannot be one graph, the modules that it calls are accelerated on their own."""
 
-from __future__ import annotations
-
 import types
 import weakref
 from collections.abc import Callable, Iterator

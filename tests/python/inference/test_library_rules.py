@@ -9,7 +9,7 @@ import pytest
 from inference_checks import Memoize, freeze, hits, load, outcome
 
 import pyhook
-from pyhook._inference.rule import RuleKind as Kind
+from pyhook._inference.rule import RuleKind
 from pyhook._libraries.rule_book import rule_book
 from pyhook._state.objects import dotted_name
 
@@ -43,7 +43,7 @@ def public_callables():
 
 
 def is_trusted(function):
-    return rule_book().find(function)[0].kind not in (Kind.EFFECT, Kind.WATCH)
+    return rule_book().find(function)[0].kind not in (RuleKind.EFFECT, RuleKind.FOLLOW)
 
 
 def test_no_numpy_function_is_trusted_for_where_it_lives():
@@ -69,7 +69,7 @@ def test_only_immutable_builtins_are_trusted_with_all_their_methods():
         for library in rule_book().libraries
         if library.name in ("builtins", "containers", "stdlib", "numpy", "torch")
         for prefix, rule in library.names.items()
-        if not inspect.isfunction(rule) and rule.kind not in (Kind.EFFECT, Kind.WATCH)
+        if not inspect.isfunction(rule) and rule.kind not in (RuleKind.EFFECT, RuleKind.FOLLOW)
     }
     immutable = {f"builtins.{cls.__name__}" for cls in (int, float, complex, range, str, bytes)}
     assert trusted == immutable

@@ -5,6 +5,7 @@ import cProfile
 import gc
 import sys
 import threading
+import types
 import weakref
 
 import coverage
@@ -14,7 +15,7 @@ from inference_checks import Memoize, hits, lines_of_reads, load
 
 import pyhook
 from pyhook._inference.record import recorder
-from pyhook.compiler import Recorder
+from pyhook.compiler import EffectKind, Recorder
 
 PROGRAM = """\
 K = 1
@@ -277,34 +278,50 @@ def test_a_call_that_starts_a_tracer_has_that_as_an_effect():
     assert {"line"} == program.EVENTS
 
 
-def watched(program, *args, **options):
-    watches = []
+def recorded_by(program, *args, **options):
+    recorders = []
 
     def compiler(frame):
-        watches.append(Recorder(frame, **options))
-        watches[0].record()
+        recorders.append(Recorder(frame, **options))
+        recorders[0].record()
 
     pyhook.accelerate(program.f, backend=compiler)(*args)
-    return watches[0]
+    return recorders[0]
 
 
 def test_a_back_end_gets_opaque_tensors_and_left_numbers_with_their_places():
     program = load("RATE = 0.5; o = Box(w=np.ones(2))\ndef f(x, n): return x * o.w * RATE * n")
-    watch = watched(program, np.ones(2), 3, tensors_of="numpy", numbers={"RATE"})
-    assert [found.path for found in watch.tensors] == [
+    recording = recorded_by(program, np.ones(2), 3, tensors_of="numpy", numbers={"RATE"})
+    assert [place.path for place in recording.tensors] == [
         (("argument", "x"),),
         (("global", "o"), ("attribute", "w")),
     ]
-    assert list(watch.numbers) == ["RATE", "n"]
-    text = "\n".join(node.stringify() for node in watch.guards())
+    assert list(recording.numbers) == ["RATE", "n"]
+    text = "\n".join(node.stringify() for node in recording.guards())
     assert "ndarray" not in text
     assert "0.5" not in text
-    assert (watch.places(program.o)[0].label, watch.places([])) == ("o", [])
+    assert (recording.places(program.o)[0].label, recording.places([])) == ("o", [])
 
 
 def test_a_second_run_adds_the_guards_of_its_own_branch():
     program = load("A = B = 1\ndef f(x): return A if x is None else B")
-    watch = watched(program, None)
-    assert list(watch.numbers) == ["A"]
-    assert watch.run(lambda: program.f(object())) == 1
-    assert (list(watch.numbers), watch.effects) == (["A", "B"], [])
+    recording = recorded_by(program, None)
+    assert list(recording.numbers) == ["A"]
+    assert recording.run(lambda: program.f(object())) == 1
+    assert (list(recording.numbers), recording.effects) == (["A", "B"], [])
+
+
+@pytest.mark.parametrize(
+    ("setup", "body", "kind", "text"),
+    [
+        ("import functools; g = functools.cache(abs)", "g(x)", "WRITE", "fills the cache of g"),
+        ("it = iter([1, 2])", "next(it)", "READ", "uses it, a list_iterator whose state is hidden"),
+        ("import time", "list(map(time.sleep, [0]))", "CALL", "hands time.sleep to code"),
+    ],
+)
+def test_an_effect_has_its_kind_whatever_its_verb(setup, body, kind, text):
+    program = types.ModuleType("program")
+    exec(f"{setup}\ndef f(x): return {body}", vars(program))
+    effect = recorded_by(program, 1).effects[0]
+    assert effect.kind is EffectKind[kind]
+    assert str(effect).startswith(text)

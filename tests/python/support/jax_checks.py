@@ -5,12 +5,7 @@ JAX compiles each operation anew for each shape, so most tests multiply `sample(
 
 import jax
 import numpy as np
-
-import pyhook
-
-
-def accelerated(function, **options):
-    return pyhook.accelerate(function, **{"backend": "jax", "fallback": False, **options})
+from backend_checks import Checks, hit
 
 
 def sample(*shape, seed=0):
@@ -33,16 +28,6 @@ def assert_same(actual, expected):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
-def hit(fast, *args, through=lambda fast: fast, **kwargs):
-    """The result of a call that compiled code must serve."""
-    before = pyhook.stats(fast)
-    result = through(fast)(*args, **kwargs)
-    after = pyhook.stats(fast)
-    assert after.hits > before.hits, pyhook.explain(fast)
-    assert (after.misses, after.fallbacks) == (before.misses, before.fallbacks)
-    return result
-
-
 def assert_compiles(function, *args, **kwargs):
     """The first call and a hit both give the interpreter's result."""
     fast = accelerated(function)
@@ -51,27 +36,12 @@ def assert_compiles(function, *args, **kwargs):
     return fast
 
 
-def assert_follows(function, change, *args, fast=None):
-    """Warms `function`, makes the change, and checks that a miss and a hit both follow it."""
-    fast = fast or accelerated(function)
+def _warm(fast, *args):
     fast(*args)
-    before = hit(fast, *args)
-    assert_same(before, function(*args))
-    misses = pyhook.stats(fast).misses
-    change()
-    expected = function(*args)
-    assert expected.dtype != before.dtype or not np.array_equal(expected, before)
-    assert_same(fast(*args), expected)
-    assert pyhook.stats(fast).misses == misses + 1
-    assert_same(hit(fast, *args), expected)
-    return fast
+    return hit(fast, *args)
 
 
-def assert_falls_back(function, reason, make_arguments, calls=4):
-    """Every call gives the interpreter's result, nothing is compiled, and `reason` says why."""
-    fast = pyhook.accelerate(function, backend="jax")
-    for _ in range(calls):
-        assert_same(fast(*make_arguments()), function(*make_arguments()))
-    assert pyhook.stats(fast).compiles == 0
-    assert reason in str(pyhook.explain(fast))
-    return fast
+_checks = Checks("jax", assert_same, np.array_equal, _warm)
+accelerated = _checks.accelerated
+assert_follows = _checks.assert_follows
+assert_falls_back = _checks.assert_falls_back

@@ -1,18 +1,14 @@
 """What a recorded run is about to overwrite, kept so that the run can be repeated."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from pyhook import Frame
 from pyhook.backends.torch._generators import generator_states
-from pyhook.backends.torch._inputs import flaw_of
-
-if TYPE_CHECKING:
-    from pyhook import Frame
+from pyhook.backends.torch._inputs import why_unsupported
 
 _MOST_BYTES = 2**28
 _MOST_ITEMS = 256
@@ -38,22 +34,21 @@ def _likely_inputs(frame: Frame) -> Iterator[Any]:
             yield value
 
 
-class Recording:
+class SavedInputs:
     """Only the trace tells which tensors a call changes, so this copies the likely ones."""
 
     def __init__(self, frame: Frame) -> None:
         self.generators_before = self.generators_after = generator_states()
-        self.result: object = None
         self._copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         room = _MOST_BYTES
         for x in _likely_inputs(frame):
-            is_plain = type(x) is torch.Tensor and not flaw_of(x)
+            is_plain = type(x) is torch.Tensor and not why_unsupported(x)
             if is_plain and id(x) not in self._copies and x.nbytes <= room:
                 room -= x.nbytes
                 self._copies[id(x)] = x, x.detach().clone()
 
-    def finish(self, result: object) -> None:
-        self.result, self.generators_after = result, generator_states()
+    def finish(self) -> None:
+        self.generators_after = generator_states()
 
     def before(self, tensor: torch.Tensor) -> torch.Tensor | None:
         """The tensor's contents before the run, if they were kept."""
