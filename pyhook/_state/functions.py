@@ -2,7 +2,7 @@
 
 import sys
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from pyhook import guards as g
 from pyhook._state import contents, objects
@@ -76,7 +76,7 @@ class Scope:
         self._expr = FunctionExpr() if self._owner is None else self._owner.expr
         self.places: dict[Step, Place] = {}
         self.globals = function.__globals__
-        self._builtins = function.__builtins__
+        self._builtins = cast(Any, function).__builtins__
         if type(self.globals) is not dict or type(self._builtins) is not dict:
             subject = f"{function.__qualname__}, whose globals are not a plain dict"
             builder.add_effect(EffectKind.CALL, subject)
@@ -144,7 +144,7 @@ class Scopes:
         return scope
 
     def globals_of(self, builder: GuardBuilder, function: FunctionType) -> Scope:
-        key = id(function.__globals__), id(function.__builtins__)
+        key = id(function.__globals__), id(cast(Any, function).__builtins__)
         if key not in self._by_globals:
             self._by_globals[key] = self.of(builder, function)
         return self._by_globals[key]
