@@ -117,6 +117,16 @@ class LengthMatchGuard(ExpectingGuard):
         return length_differences(name, value, self._length)
 
 
+class ContextGuard(GuardBase):
+    """A context variable that holds this very object."""
+
+    def __init__(self, expected: object) -> None:
+        self._make("context", expected)
+
+    def _differences(self, name: str, value: object) -> Iterator[Difference]:
+        yield said("value", name, "has changed")
+
+
 class AttributeMatchGuard(CompositeGuard):
     """The value's attribute is the one that `obj` has now: the same object, or an equal scalar."""
 

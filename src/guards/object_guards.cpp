@@ -139,6 +139,24 @@ class PredicateGuard final : public Guard {
   Ref predicate_;
 };
 
+// It checks a context variable, which no stamp can vouch for, without a Python call.
+class ContextGuard final : public Guard {
+ public:
+  explicit ContextGuard(PyObject* expected) noexcept : expected_(Ref::borrow(expected)) {}
+
+  Verdict check(PyObject* variable) const noexcept override {
+    PyObject* value = nullptr;
+    if (PyContextVar_Get(variable, nullptr, &value) != 0) {
+      return Verdict::error;
+    }
+    return verdict_of(Ref::steal(value).get() == expected_.get());
+  }
+  void traverse(Visitor& visit) const noexcept override { visit(expected_); }
+
+ private:
+  Ref expected_;
+};
+
 class ConstantGuard final : public Guard {
  public:
   explicit ConstantGuard(bool passes) noexcept : passes_(passes) {}
@@ -158,6 +176,7 @@ const GuardFactory kIdentity("identity", construct<IdentityGuard, PyObject*>);
 const GuardFactory kLength("length", construct<LengthGuard, std::int64_t>);
 const GuardFactory kPredicate("predicate", construct<PredicateGuard, PyObject*>);
 const GuardFactory kTruth("truth", construct<PredicateGuard>);
+const GuardFactory kContext("context", construct<ContextGuard, PyObject*>);
 const GuardFactory kConstant("constant", construct<ConstantGuard, bool>);
 
 }  // namespace
