@@ -114,10 +114,7 @@ def is_data_descriptor(builder: GuardBuilder, found: object) -> bool:
 
 def _read_of_instance(builder: GuardBuilder, owner: Any, name: str) -> Lookup:
     cls = type(owner)
-    found = class_lookup(cls, name)
-    # A tensor's methods are not expected to be patched on one tensor, and checking costs each hit.
-    is_tensor_method = builder.traits(cls).library is not None and callable(found)
-    if not is_tensor_method and not is_data_descriptor(builder, found):
+    if not is_data_descriptor(builder, class_lookup(cls, name)):
         own = read_own(builder, owner, name)
         if own is not MISSING:
             guard_no_data_descriptor(builder, cls, name)

@@ -160,9 +160,24 @@ _OPERATION = Rule(RuleKind.OPERATION, _OPERANDS, on_call=_operate)
 _METADATA = "shape dtype ndim size weak_type itemsize nbytes __len__"
 _ARRAYS = ("array.ArrayImpl", "core.Tracer", "random.prng.PRNGKeyArray")
 _SIZE = "jax._src.export.shape_poly._DimExpr"
+# These modules compute on arrays, or build and transform traces.
+_COMPUTING = """
+    ad_checkpoint ad_util api api_util array basearray checkify core cudnn custom_batching
+    custom_derivatives dtypes export flatten_util image indexing interpreters lax layout linear_util
+    literals mesh named_sharding nn numpy ops partition_spec pjit pmap prng random scipy shard_map
+    sharding sharding_impls source_info_util stages third_party traceback_util tree tree_util util
+    xla_bridge deprecations
+"""
+_PUBLIC = """
+    core dtypes errors example_libraries experimental.jet experimental.ode experimental.sparse lax
+    nn numpy scipy sharding tree_util
+"""
 
 _NAMES = {
-    "jax": _OPERATION,
+    "jax": effect("is not known to be pure"),
+    **each(_OPERATION, "jax._src", _COMPUTING),
+    **each(_OPERATION, "jax", _PUBLIC),
+    **{f"jax.{name}": _OPERATION for name, value in vars(jax).items() if isinstance(value, type)},
     "jaxlib._jax.PjitFunction.__call__": _OPERATION,
     "jaxlib._jax.ArrayMeta": IGNORE,
     "ml_dtypes": PURE,  # jnp.finfo and jnp.iinfo

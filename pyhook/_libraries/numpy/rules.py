@@ -24,6 +24,7 @@ from pyhook._state.effects import EffectKind
 from pyhook._state.objects import is_a
 from pyhook._state.traits import parts_of
 from pyhook.guards._lookups import CallExpr
+from pyhook.guards._objects import ContextGuard
 
 # `empty` is here because it promises no contents, so those of an earlier run are as right as any.
 _CREATION = """
@@ -183,15 +184,15 @@ def _error_state(_: object) -> tuple[object, ...]:
 
 def _settings(analysis: Analysis) -> Iterator[tuple[str, Any, Any]]:
     """The error state, and the print options if the call makes text, as they were on entry."""
-    context, current = analysis.context_on_entry, CallExpr(_ERROR_STATE.get)
+    context = analysis.context_on_entry
     state = context.run(_ERROR_STATE.get)
     if _ERROR_STATE.get() is not state:
         analysis.unguardable("leaves NumPy's error state changed", EffectKind.WRITE)
-    guard: Any = g.IdMatchGuard(state)
     if _ERROR_STATE in context:
         guard = g.ValueMatchGuard(context.run(_error_state, state))
-        current = CallExpr(_error_state, current)
-    yield "numpy.geterr()", guard, current
+        yield "numpy.geterr()", guard, CallExpr(_error_state, CallExpr(_ERROR_STATE.get))
+    else:
+        yield "numpy.geterr()", ContextGuard(state), g.ConstantExprNode(_ERROR_STATE)
     if analysis.makes_text:
         options = context.run(np.get_printoptions)
         if options["formatter"] or options.get("override_repr"):

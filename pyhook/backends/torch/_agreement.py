@@ -12,6 +12,7 @@ import torch
 
 from pyhook.backends._tracing.floats import plain_value
 from pyhook.backends._tracing.outputs import is_same_leaf, leaves
+from pyhook.backends._tracing.threads import is_alone
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
 from pyhook.backends.torch._runtime import Call, overlap
@@ -65,6 +66,8 @@ class Agreement:
         self._trace, self._graph = trace, trace.graph
         graph, outputs = trace.graph, _real_outputs(trace, result)
         self._uncompiled: Call = lambda inputs: graph.module.forward(*inputs)
+        if graph.is_random and not is_alone():  # The check rewinds the generator that they share.
+            raise Refusal("draws random numbers while another thread runs the program's code")
         self._is_half = any(
             isinstance(x := node.meta.get("val"), torch.Tensor)
             and x.is_floating_point()

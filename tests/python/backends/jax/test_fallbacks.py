@@ -169,3 +169,14 @@ def test_inferred_guards_make_jit_safe():
     for scale in (2, 3):
         fast(sample())
         assert_same(hit(fast, sample(seed=1)), jnp.abs(sample(seed=1)) * scale)
+
+
+def test_a_function_of_jax_that_no_rule_lists_is_an_effect():
+    def described(x):
+        return x * len(jax.print_environment_info(return_string=True)[:2])
+
+    fast = pyhook.accelerate(described, backend="jax")
+    for _ in range(4):
+        assert_same(fast(sample(4)), sample(4) * 2)
+    assert pyhook.stats(fast).compiles == 0
+    assert "print_environment_info, which is not known to be pure" in pyhook.explain(fast)

@@ -1,6 +1,12 @@
-"""Which other threads keep a tracer from putting a stand-in in a global."""
+"""Other threads, beside a trace and beside the check of compiled code."""
 
+import threading
+
+import torch
 from core_checks import run_program
+from torch_checks import sample
+
+import pyhook
 
 PROGRAM = """
     import threading, time
@@ -25,3 +31,17 @@ PROGRAM = """
 def test_idle_workers_and_libraries_daemons_do_not_count_but_the_programs_threads_do():
     for start in ("pool.submit(work)", "threading.Thread(target=work, daemon=True).start()"):
         assert run_program(PROGRAM.format(start=start), timeout=60) == "False"
+
+
+def test_random_draws_are_not_compiled_while_another_thread_could_draw_too():
+    done = threading.Event()
+    thread = threading.Thread(target=lambda: done.wait())
+    thread.start()
+    try:
+        fast = pyhook.accelerate(lambda x: x * torch.rand(8), backend="torch")
+        fast(sample())
+    finally:
+        done.set()
+        thread.join()
+    assert pyhook.stats(fast).compiles == 0
+    assert "draws random numbers while another thread" in pyhook.explain(fast)

@@ -226,3 +226,13 @@ def test_global_tensor_changed_in_place_or_rebound_often(monkeypatch):
         monkeypatch.setattr(this_module, "WEIGHT", torch.full((8,), float(value)))
         assert_same(fast(x), x * value)
     assert pyhook.stats(fast).compiles == 2
+
+
+def test_a_method_that_is_set_on_one_tensor_is_seen():
+    x = sample()
+    fast = accelerated(lambda x: x.mul(2))
+    assert_same(warm(fast, x), x * 2)
+    misses = pyhook.stats(fast).misses
+    x.mul = lambda _: x * 3
+    assert_same(fast(x), x * 3)
+    assert pyhook.stats(fast).misses == misses + 1
