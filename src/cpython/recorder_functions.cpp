@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
-#include <boost/container/small_vector.hpp>
 #include <memory>
+#include <vector>
 
 #include "cpython/compat.h"
 #include "cpython/recorder.h"
@@ -53,8 +53,18 @@ PyObject* instruction_reached(PyObject* /*module*/, PyObject* const* arguments,
 
 PyObject* all_distinct(PyObject* /*module*/, PyObject* const* arguments,
                        Py_ssize_t count) noexcept {
-  constexpr std::size_t kInline = 16;
-  boost::container::small_vector<PyObject*, kInline> objects(arguments, arguments + count);
+  // This runs on every hit, and comparing each pair is quicker than sorting a few objects.
+  constexpr Py_ssize_t kFew = 12;
+  if (count <= kFew) {
+    bool is_repeated = false;
+    for (Py_ssize_t later = 1; later < count; ++later) {
+      for (Py_ssize_t earlier = 0; earlier < later; ++earlier) {
+        is_repeated |= arguments[earlier] == arguments[later];
+      }
+    }
+    return Ref::borrow(is_repeated ? Py_False : Py_True).release();
+  }
+  std::vector<PyObject*> objects(arguments, arguments + count);
   std::ranges::sort(objects);
   return PyBool_FromLong(std::ranges::adjacent_find(objects) == objects.end() ? 1 : 0);
 }

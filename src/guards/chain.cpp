@@ -140,6 +140,10 @@ void Chain::prove(const Call& call) noexcept {
 }
 
 Verdict Chain::poll(const Call& call) const noexcept {
+  if (const Proof::OnKnownValue* const only = proof_->only_polled()) {
+    const Ref value = Ref::borrow(only->value);
+    return settle(only->guard->check(value.get()));
+  }
   const std::shared_ptr<const Proof> in_use = proof_;  // a check may call back and replace it
   return in_use->poll(call);
 }

@@ -26,11 +26,17 @@ class Proof {
   // Runs the checks that could not be proved. Call it only straight after `holds`.
   [[nodiscard]] Verdict poll(const Call& call) const noexcept;
 
- private:
   struct OnKnownValue {
     const Guard* guard;
     PyObject* value;  // alive while the witness holds
   };
+  // Null unless just one check is polled, and on a known value.
+  [[nodiscard]] const OnKnownValue* only_polled() const noexcept {
+    return on_expressions_.empty() && on_known_values_.size() == 1 ? on_known_values_.data()
+                                                                   : nullptr;
+  }
+
+ private:
   struct OnExpression {
     const Guard* guard;
     ValueIndex source;
