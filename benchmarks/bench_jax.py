@@ -106,10 +106,11 @@ def compile_count(
     """pyhook's compiles are recordings that made an entry; XLA's are counted apart."""
     fast = pyhook.accelerate(function)
     jitted, costs = jax.jit(function), dict[str, tuple[int, float]]()
-    with counted(costs, "pyhook"):
-        results = [fast(*args) for args in calls]
+    # pyhook goes last, since clearing JAX's caches drops its entries.
     with counted(costs, "jax.jit"):
         expected = [jitted(*args) for args in calls]
+    with counted(costs, "pyhook"):
+        results = [fast(*args) for args in calls]
     check(results, expected)
     hits = count_hits(fast)  # the first pass was the warm-up
     check([fast(*args) for args in calls], expected)
