@@ -1,0 +1,1 @@
+"""From the SSA form to machine code."""

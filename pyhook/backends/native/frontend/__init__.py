@@ -1,0 +1,1 @@
+"""From bytecode to scripts, whose instructions are the same on every version of CPython."""

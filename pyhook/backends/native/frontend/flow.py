@@ -1,0 +1,59 @@
+"""Works out each step's stack depth, the loops, and which steps lead to one or only to a raise."""
+
+from __future__ import annotations
+
+from .steps import Step
+
+
+def _raises(step: Step) -> bool:
+    return step.name in ("RERAISE", "RAISE_AGAIN") or (step.name, step.value) == ("STUB", "raise")
+
+
+def _successors(step: Step, index: int) -> list[int]:
+    if step.name == "RETURN_VALUE" or (step.name != "LOAD_CONST" and _raises(step)):
+        return []
+    return [index + 1] * (step.name != "JUMP") + [step.target] * (step.target >= 0)
+
+
+def _spread_depths(steps: list[Step], pending: list[tuple[int, int]]) -> None:
+    while pending:
+        index, depth = pending.pop()
+        step = steps[index]
+        if step.depth < 0:
+            step.depth = depth
+            for after in _successors(step, index):
+                is_done = step.name == "FOR_ITER" and after == step.target
+                pending.append((after, depth - 1 if is_done else depth - step.pops + step.pushes))
+
+
+def _reaching(goals: list[int], predecessors: list[list[int]]) -> set[int]:
+    found = set(goals)
+    while goals:
+        fresh = [each for each in predecessors[goals.pop()] if each not in found]
+        found.update(fresh)
+        goals += fresh
+    return found
+
+
+def analyse(steps: list[Step], handlers: dict[int, int]) -> None:
+    _spread_depths(steps, [(0, 0)])
+    in_handler = [step.depth < 0 for step in steps]
+    _spread_depths(steps, list(handlers.items()))
+    predecessors: list[list[int]] = [[] for _ in steps]
+    for index, step in enumerate(steps):
+        if in_handler[index]:
+            step.resume = -1  # The offset on a handler's stack has a form of its own in 3.14.
+        for after in _successors(step, index) if step.depth >= 0 else ():
+            predecessors[after].append(index)
+            # A handler at the end of the code jumps back without making a loop.
+            if after <= index and in_handler[after] == in_handler[index]:
+                steps[after].loop_end = index
+    headers = [index for index, step in enumerate(steps) if step.loop_end >= 0]
+    for header in reversed(headers):  # `continue` in a `while` makes two loops that overlap.
+        end = steps[header].loop_end
+        steps[header].loop_end = max(steps[i].loop_end for i in headers if header <= i <= end)
+    returns = [index for index, step in enumerate(steps) if step.name == "RETURN_VALUE"]
+    before_loop, warm = _reaching(headers[:], predecessors), _reaching(returns, predecessors)
+    for index, step in enumerate(steps):
+        step.reaches_loop = index in before_loop
+        step.is_cold = index not in warm and index not in before_loop

@@ -1,0 +1,58 @@
+"""Code objects that have the evaluator run one instruction.
+
+A frame counts as started only from its RESUME on. A stub has none, so tracebacks, warnings and
+`sys._getframe` pass over it.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any
+
+_CACHES: Any = dis._inline_cache_entries  # type: ignore[attr-defined]
+
+
+def _assemble(instructions: Iterable[tuple[str, int]]) -> bytes:
+    code = bytearray()
+    for name, argument in instructions:
+        for shift in (24, 16, 8):
+            if argument >> shift:
+                code += bytes([dis.EXTENDED_ARG, argument >> shift & 255])
+        caches = _CACHES.get(name, 0) if isinstance(_CACHES, dict) else _CACHES[dis.opmap[name]]
+        code += bytes([dis.opmap[name], argument & 255, *[0, 0] * caches])
+    return bytes(code)
+
+
+def _make(code: bytes, inputs: int, depth: int, names: tuple[str, ...] = ()) -> CodeType:
+    return (lambda: None).__code__.replace(
+        co_code=code,
+        co_consts=(None,),
+        co_names=names,
+        co_varnames=tuple(f"_{index}" for index in range(inputs)),
+        co_nlocals=inputs,
+        co_stacksize=depth + 2,
+        co_linetable=b"\xf8" * (len(code) // 2),  # Each byte says that one unit has no location.
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def stub(name: str, argument: int, inputs: int, outputs: int, *names: str) -> CodeType:
+    """It pushes its variables, runs the instruction, and returns the top of the stack."""
+    loads = [("LOAD_FAST", index) for index in range(inputs)]
+    rest = [(name, argument), ("BUILD_TUPLE", outputs), ("RETURN_VALUE", 0)]
+    return _make(_assemble(loads + rest), inputs, inputs + outputs, names)
+
+
+def yield_stub() -> CodeType:
+    """At a backward jump, the evaluator runs signal handlers and lets other threads in."""
+    back = 2 + len(_assemble([("JUMP_BACKWARD", 0)])) // 2
+    jumps = [("JUMP_FORWARD", 2), ("LOAD_CONST", 0), ("RETURN_VALUE", 0), ("JUMP_BACKWARD", back)]
+    return _make(_assemble(jumps), 0, 1)
+
+
+def hidden(code: CodeType) -> CodeType:
+    """A copy whose frames are passed over, as a builtin has none."""
+    return code.replace(co_code=_assemble([("NOP", 0)]) + code.co_code[2:])

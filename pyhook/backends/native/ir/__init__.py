@@ -1,0 +1,1 @@
+"""The SSA form: operations, blocks, frame states, and what checks and prints them."""

@@ -1,0 +1,111 @@
+"""Operations, blocks and frame states. Types and most names are LLVM's."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+# What an operation may read or write. Only Python code changes STRUCTURE: types, globals, the
+# headers of arrays, and each reference to an object that is not an atom.
+STRUCTURE, ATOMS, LISTS, DATA, FRAMES = 1, 2, 4, 8, 16
+EVERYTHING = 31
+
+
+class Check(NamedTuple):
+    """Why an operation may exit. A check that often fails is not made again at its site."""
+
+    site: Any
+    reason: str
+    origins: tuple[Hashable, ...] = ()  # of the value whose type it tests
+    hoisted_from: Any = None
+
+
+class FrameState:
+    """All that an exit needs to give the interpreter its frames."""
+
+    __slots__ = ("args", "frames")
+
+    def __init__(self, frames: tuple[Any, ...], args: list[Op]) -> None:
+        self.frames = frames  # for the run-time: shapes that refer to `args` by index
+        self.args = args
+
+
+class Op:
+    __slots__ = (
+        "args", "block", "check", "detail", "name", "reads", "replacement", "state", "text", "type",
+        "writes",
+    )  # fmt: skip
+
+    def __init__(self, name: str, type: str, args: list[Op], detail: Any = None) -> None:
+        self.name, self.type, self.args, self.detail = name, type, args, detail
+        self.block: Block | None = None  # A constant has none.
+        self.reads = self.writes = 0
+        self.check: Check | None = None
+        self.state: FrameState | None = None
+        self.replacement: Op | None = None
+        self.text = ""  # its name in printed or lowered code
+
+    @property
+    def known(self) -> Any:
+        """The number, if it is a constant one."""
+        return self.detail if self.name == "const" else None
+
+    def resolved(self) -> Op:
+        op = self
+        while op.replacement is not None:
+            op = op.replacement
+        return op
+
+    def uses(self) -> list[Op]:
+        return self.args + self.state.args if self.state else self.args
+
+
+class Block:
+    __slots__ = ("end", "entry", "ops", "phis", "predecessors", "successors", "text")
+
+    def __init__(self) -> None:
+        self.phis: list[Op] = []
+        self.ops: list[Op] = []
+        self.end: Op | None = None  # jump, branch, return or exit
+        self.predecessors: list[Block] = []
+        self.successors: list[Block] = []
+        self.entry: tuple[Any, FrameState] | None = None  # of the loop that follows: site and state
+        self.text = ""
+
+    def add(self, op: Op) -> Op:
+        op.block = self
+        (self.phis if op.name == "phi" else self.ops).append(op)
+        return op
+
+    def close(self, end: Op, *successors: Block) -> None:
+        self.end, self.successors, end.block = end, list(successors), self
+        for each in successors:
+            each.predecessors.append(self)
+
+    def __iter__(self) -> Iterator[Op]:
+        yield from self.phis
+        yield from self.ops
+        if self.end is not None:
+            yield self.end
+
+
+class Function:
+    """The variant's own function, or a recursive helper that it calls natively."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.start = Block()
+        self.parameters: list[Op] = []
+        self.results: list[str] | None = None  # a helper's types; the variant's gives an object
+
+    def blocks(self) -> list[Block]:
+        """In reverse postorder, so that each comes after its dominators."""
+        order, seen, path = [], {self.start}, [(self.start, reversed(self.start.successors))]
+        while path:
+            block = next((each for each in path[-1][1] if each not in seen), None)
+            if block is None:
+                order.append(path.pop()[0])
+            else:
+                seen.add(block)
+                path.append((block, reversed(block.successors)))
+        return order[::-1]

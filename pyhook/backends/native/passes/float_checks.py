@@ -1,0 +1,48 @@
+"""Thins out the checks that a NumPy float is finite, without which NumPy would have warned."""
+
+from __future__ import annotations
+
+from ..ir.analysis import Flow, Loop
+from ..ir.graph import DATA, Op
+
+_STICKY = {"fadd": 2, "fsub": 2, "fmul": 2, "fdiv": 1}  # how many operands pass on an inf or a NaN
+
+
+def _subject(op: Op) -> Op | None:
+    is_float_check = op.name == "check" and op.check is not None and op.check.reason == "float"
+    return op.args[0].args[0] if is_float_check and op.args[0].name == "finite" else None
+
+
+def merge(flow: Flow) -> None:
+    """A check on a result covers its operands, if it has the same exit."""
+    for block in flow.blocks:
+        covered, kept = set(), []
+        for op in reversed(block.ops):
+            subject = _subject(op)
+            if subject is None or (subject, op.state) not in covered:
+                kept.append(op)
+            if subject is not None:
+                covered |= {(x, op.state) for x in subject.args[: _STICKY.get(subject.name, 0)]}
+        block.ops = kept[::-1]
+
+
+def defer(loop: Loop) -> Op | None:
+    """Leaves a loop's checks to the processor's flags, if that lets it be vectorised.
+
+    Each float operation has to be NumPy's and sure to run, or the flags would say too much. Gives
+    the first of the checks that it has removed.
+    """
+    ops = [op for block in loop.blocks for op in block.ops]
+    checks = [op for op in ops if op.check is not None and op.check.reason != "poll"]
+    branches = [each for each in loop.blocks if len(each.successors) > 1]
+    if not checks or not all(map(_subject, checks)) or len(branches) > 1 or not loop.writes & DATA:
+        return None
+    for op in ops:
+        is_float = op.name in _STICKY or op.name.startswith(("fcmp", "fpt", "call", "intrinsic"))
+        if (is_float and op.detail not in ("numpy", "fabs")) or op.name == "select":
+            return None
+        if op.name in _STICKY and any(each.name == "phi" for each in op.args):
+            return None
+    for block in loop.blocks:
+        block.ops = [op for op in block.ops if op not in checks]
+    return min(checks, key=lambda op: op.check.site[1] if op.check else 0)

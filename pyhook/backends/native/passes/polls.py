@@ -1,0 +1,68 @@
+"""Takes the poll for signals out of inner counted loops, by running them in strips."""
+
+from __future__ import annotations
+
+from ..ir.analysis import Flow, Loop
+from ..ir.emitter import Emitter
+from ..ir.graph import EVERYTHING, Block, Check, FrameState, Op
+from . import float_checks
+
+_STRIP = 1 << 16  # turns
+_SHORT = 64
+_SLOW = ("list_slice", "list_assign", "list_insert", "list_delete", "text_compare", "text_contains")
+
+
+def _is_bounded(loop: Loop) -> bool:
+    """Whether a turn takes a time that does not depend on the data."""
+    ops = (op for block in loop.blocks for op in block.ops)
+    return not any(op.name == "invoke" or (op.name == "call" and op.detail in _SLOW) for op in ops)
+
+
+def run(flow: Flow) -> None:
+    for loop in flow.loops:
+        poll = next((op for op in loop.header.ops if op.check and op.check.reason == "poll"), None)
+        counter = loop.counter()
+        if poll is None or counter is None or not loop.is_innermost or not _is_bounded(loop):
+            continue
+        assert poll.state is not None
+        if any(each.block in loop.blocks and each.name != "phi" for each in poll.state.args):
+            continue
+        if any(op.writes and op.name != "poll" for op in loop.header.ops):
+            continue
+        loop.header.ops = [op for op in loop.header.ops if op not in (poll, poll.args[0])]
+        start, bound = counter[0].args[0].known, counter[1].known
+        if start is None or bound is None or bound - start > _SHORT:
+            _run_in_strips(loop, poll, *counter)
+
+
+def _run_in_strips(loop: Loop, poll: Op, counter: Op, bound: Op) -> None:
+    header, preheader, state = loop.header, loop.preheader, poll.state
+    assert header.end is not None and state is not None
+    deferred = float_checks.defer(loop)
+    outer, between, again = Block(), Block(), Block()
+    preheader.successors, outer.predecessors = [outer], [preheader]
+    for phi in header.phis:
+        phi.args[0] = outer.add(Op("phi", phi.type, [phi.args[0], phi]))
+    e = Emitter(outer)
+    # The difference is taken as unsigned, since it may not fit otherwise.
+    first = counter.args[0]
+    is_long = e.all(e.binary("icmp slt", first, bound), e.binary("icmp ugt", e.binary("sub", bound, first), _STRIP))
+    limit = e.select(is_long, e.binary("add", first, _STRIP), bound)
+    if deferred is not None:
+        e.call("clear_float_errors", "void", writes=EVERYTHING)
+    outer.close(Op("jump", "void", []), header)
+    header.predecessors[:] = [outer, *header.predecessors[1:-1]]
+    e.block = header
+    header.end.args = [e.binary("icmp slt", counter, limit)]
+    done, header.successors[1], between.predecessors = header.successors[1], between, [header]
+    e.block = between
+    if deferred is not None and deferred.check is not None:
+        errors = e.call("float_errors", "i64", e.leaf("run", "ptr"), writes=EVERYTHING)
+        check = e.emit("check", "void", e.binary("icmp eq", errors, 0))
+        check.check = Check(deferred.check.site, "late float")
+        check.state = FrameState(state.frames, state.args[:])
+    between.close(Op("branch", "void", [is_long], False), again, done)
+    done.predecessors.remove(header)  # A branch's blocks have no other way in.
+    again.add(poll.args[0])
+    again.add(poll)
+    again.close(Op("jump", "void", []), outer)

@@ -1,0 +1,1 @@
+"""Runs a script on abstract values, and so builds typed SSA. All reads of live objects end here."""

@@ -1,0 +1,322 @@
+"""What rules build with: checks, constants, and the ways from an object to an unboxed value."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from .._runtime import OFFSETS
+from ..frontend.steps import Step
+from ..ir.emitter import Emitter, Operand
+from ..ir.graph import ATOMS, STRUCTURE, Block, Check, FrameState, Function, Op
+from ..ir.types import BOOL, FLOAT, INT, Number, number_type
+from . import merging
+from .guesses import MAX_GUESSES, Guess, guess_of
+from .shapes import snapshot
+from .state import CURRENT, Frame, State
+from .task import Task
+from .values import Boxed, Deferred, Scalar, Union, Value, Virtual, number_guess, sole_guess, walk
+
+HEAP_TYPE = 1 << 9
+NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion")
+
+
+class Unsupported(Exception):
+    """The instruction gets its generic form."""
+
+
+class Builder(Emitter):
+    state: State
+
+    def __init__(self, task: Task, function: Function) -> None:
+        super().__init__(function.start)
+        self.task, self.function = task, function
+        self.run = self.leaf("run", "ptr")
+        self.site: Any = None
+        self.callee: Any = None
+        self.expected: Sequence[Guess] = ()  # A rule's guess at the generic form's result.
+        self.atoms: list[Value] = []  # the operands that have been found to be numbers
+        self.insists = False  # It is too late for the generic form.
+        self.after_states: dict[Hashable, tuple[FrameState, Any]] = {}
+
+    @property
+    def frame(self) -> Frame:
+        return self.state.frames[-1]
+
+    @property
+    def step(self) -> Step:
+        return self.frame.script.steps[self.frame.index]
+
+    # Checks
+
+    def has_failed(self, reason: str) -> bool:
+        return (self.site, reason) in self.task.feedback.failed
+
+    def anchor(self) -> FrameState:
+        if self.state.anchor is None:
+            self.state.anchor = snapshot(self.state)
+        return self.state.anchor
+
+    def exiting(self, op: Op, reason: str, origins: tuple[Hashable, ...] = ()) -> Op:
+        if self.has_failed(reason) and not self.insists:
+            raise Unsupported
+        op.check, op.state = Check(self.site, reason, origins), self.anchor()
+        return op
+
+    def check(self, holds: Op, reason: str, about: Boxed | None = None) -> Op | None:
+        if holds.known == 1:
+            return None
+        if holds.known == 0 and not self.insists and reason not in NEVER_MARKED:
+            raise Unsupported
+        witness = [about.pointer] if about else []
+        op = self.emit("check", "void", holds, *witness)
+        return self.exiting(op, reason, about.origins if about else ())
+
+    def checked(self, name: str, left: Op, right: Operand, is_signed: bool = True) -> Op:
+        """Integer "add", "sub" or "mul", which exits on overflow."""
+        right = self.const(right, left.type)
+        if left.known is not None and right.known is not None and left.type == "i64" and is_signed:
+            exact = {"add": int.__add__, "sub": int.__sub__, "mul": int.__mul__}[name]
+            if (folded := self.binary(name, left, right)).known == exact(left.known, right.known):
+                return folded
+        op = self.emit("checked", left.type, left, right, detail="us"[is_signed] + name)
+        return self.exiting(op, "overflow")
+
+    def present(self, pointer: Op, reason: str = "lookup") -> Op:
+        return self.after(self.check(self.binary("icmp ne", pointer, 0), reason), pointer)
+
+    def succeeded(self, status: Op, reason: str) -> None:
+        """For a routine with an effect, which does nothing if it fails."""
+        self.check(self.binary("icmp ne", status, 0), reason)
+        self.state.anchor = None
+
+    def position(self, index: Op, size: Op) -> Op:
+        """A negative index counts from the end."""
+        if index.known is not None and index.known < 0:
+            index = self.binary("add", size, index)
+            return self.after(self.check(self.binary("icmp sge", index, 0), "index"), index)
+        return self.exiting(self.emit("position", "i64", index, size), "index")
+
+    def leave(self, reason: str) -> None:
+        end = Op("exit", "void", [])
+        end.check, end.state = Check(self.site, reason), self.anchor()
+        self.block.close(end)
+
+    def before_effect(self, operands: int | None = None) -> None:
+        """Works out the array expressions that wait under the operands."""
+        slots = self.frame.slots
+        for index in range(len(slots) - (self.step.reads if operands is None else operands)):
+            if isinstance(value := slots[index], Deferred):
+                slots[index] = value.force(self)
+
+    def may_store_atoms(self) -> bool:
+        """A store frees an atom or changes it in place, so none may be borrowed."""
+        return not any(
+            type(each) is Boxed and not each.is_safe and each.checked is None
+            for frame, index, value in self.state
+            if frame.held[index] != CURRENT and type(value) is not Scalar
+            for each in walk(value)
+        )
+
+    def choose(self, condition: Op, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
+        """Neither branch may have an effect."""
+        if condition.known is not None:
+            return then() if condition.known else other()
+        self.anchor()
+        ends, memo = [], self.state.memo
+        for self.block, make in zip(self.branch(condition), (then, other), strict=True):
+            value = make()
+            ends.append((self.block, value))
+            self.state.memo = memo
+        joined = Block()
+        result = self.merge_values(ends, joined)
+        for self.block, _ in ends:
+            self.jump(joined)
+        self.block = joined
+        return result
+
+    def merge_values(self, ends: Sequence[tuple[Block, Value]], joined: Block) -> Value:
+        template = ends[0][1]
+        for _, value in ends:
+            template = merging.join(template, value)
+        if all(value is template for _, value in ends):
+            return template
+        rows = [merging.flatten(self, value, template) for self.block, value in ends]
+        words = (
+            column[0]
+            if all(each is column[0] for each in column)
+            else joined.add(Op("phi", column[0].type, list(column)))
+            for column in zip(*rows, strict=True)
+        )
+        return merging.rebuild(template, words.__next__)
+
+    # Constants
+
+    def object(self, value: Any) -> Op:
+        return self.leaf("object", "ptr", self.task.table.object(value))
+
+    def name_cache(self, name: str, user: Hashable = None) -> Op:
+        return self.leaf("table", "ptr", self.task.table.name_cache(sys.intern(name), user))
+
+    def step_address(self, frame: Frame) -> Op:
+        place = self.task.table.steps(frame.script), frame.index * OFFSETS["step.end"]
+        return self.leaf("step", "ptr", place)
+
+    def constant(self, value: Any) -> Value:
+        number = number_type(type(value))
+        if number is not None and (number is not INT or abs(value) < 2**63):
+            parts = (value.real, value.imag) if number.family == "c" else (value,)
+            return Scalar(number, *(self.const(x, number.machine) for x in parts), original=value)
+        if type(value) is slice:
+            return Virtual("slice", *map(self.constant, (value.start, value.stop, value.step)))
+        guesses = () if number else (guess_of(value),)
+        cls = None if type(value).__flags__ & HEAP_TYPE else type(value)
+        boxed = Boxed(self.object(value), guesses, checked=cls, is_safe=True)
+        boxed.constant = value
+        return boxed
+
+    def integer(self, part: Operand) -> Scalar:
+        return Scalar(INT, self.const(part))
+
+    def boolean(self, part: Op | bool) -> Scalar:
+        return Scalar(BOOL, self.const(part, "i1"))
+
+    # Objects
+
+    def boxed(
+        self, pointer: Op, guesses: Sequence[Guess], key: Hashable = None, is_safe: bool = False
+    ) -> Boxed:
+        origin = self.site, key
+        guesses = self.task.feedback.seen.get(origin, guesses)
+        too_many = len(guesses) > MAX_GUESSES
+        return Boxed(pointer, () if too_many else tuple(guesses), (origin,), is_safe=is_safe)
+
+    def rely_on(self, guess: Guess, by_value: bool = False) -> None:
+        where = self.frame.script.code.co_filename, self.step.line
+        self.task.outside.rely_on(guess, where, by_value)
+
+    def type_of(self, pointer: Op, may_change: bool = False) -> Op:
+        return self.load("ptr", pointer, "object.type", STRUCTURE * may_change)
+
+    def has_class(self, pointer: Op, cls: type) -> Op:
+        actual = self.type_of(pointer, bool(cls.__flags__ & HEAP_TYPE and not cls.__flags__ & 256))
+        return self.binary("icmp eq", actual, self.object(cls))
+
+    def narrow(self, value: Boxed, cls: type) -> Op:
+        """The pointer, once the object is known to have exactly this class."""
+        for guess in value.guesses:
+            if guess.cls is cls:
+                self.rely_on(guess)
+        if value.checked is cls:
+            return value.pointer
+        return self.after(self.check(self.has_class(value.pointer, cls), "type", value), value.pointer)
+
+    def identify(self, value: Boxed) -> Any:
+        """The very object that was guessed."""
+        if value.constant is not MISSING:
+            return value.constant
+        guess = sole_guess(value)
+        if guess is None or guess.example is MISSING:
+            raise Unsupported
+        self.rely_on(guess)
+        self.check(self.binary("icmp eq", value.pointer, self.object(guess.example)), "type", value)
+        return guess.example
+
+    def number(self, value: Value) -> Scalar:
+        if type(value) is Scalar:
+            return value
+        number = number_guess(value)
+        if number is None or type(value) is not Boxed:
+            raise Unsupported
+        scalar = self._unbox(self.narrow(value, number.cls), number)
+        self.atoms.append(value)
+        return scalar
+
+    def _unbox(self, pointer: Op, number: Number) -> Scalar:
+        if number.family == "b":
+            return Scalar(number, self.binary("icmp eq", pointer, self.object(number.cls(True))))
+        if number is INT:
+            return Scalar(INT, self.exiting(self.emit("unbox_int", "i64", pointer), "overflow"))
+        offsets = [OFFSETS["object.end"] + 8 * part for part in range(1 + (number.family == "c"))]
+        return Scalar(number, *(self.load(number.machine, pointer, each) for each in offsets))
+
+    def any_number(self, value: Boxed) -> Value:
+        """A union, where it has been seen with several types."""
+
+        def one_of(guesses: tuple[Guess, ...], pointer: Op) -> Value:
+            def first() -> Value:
+                checked = guesses[0].cls if guesses[1:] else None
+                narrowed = self.here(pointer) if guesses[1:] else pointer
+                return self.number(Boxed(narrowed, guesses[:1], value.origins, checked))
+
+            if not guesses[1:]:
+                return first()
+            test = self.has_class(pointer, guesses[0].cls)
+            return self.choose(test, first, lambda: one_of(guesses[1:], self.here(pointer)))
+
+        result = one_of(value.guesses, value.pointer)
+        self.atoms.append(value)
+        return result
+
+    def index(self, value: Value) -> Op:
+        """An integer of any type but bool, as a machine word."""
+        if type(value) is Union:
+            *others, result = map(self.index, value.options)
+            for tag, word in enumerate(others):
+                result = self.select(self.binary("icmp eq", value.tag, tag), word, result)
+            return result
+        number = number_guess(value)
+        if number is None or number.family not in "iu":
+            raise Unsupported
+        word = self.cast("sext" if number.family == "i" else "zext", self.number(value).part, "i64")
+        if (number.family, number.bits) == ("u", 64):
+            self.check(self.binary("icmp sge", word, 0), "overflow")
+        return word
+
+    def stored(
+        self, read: Callable[[int], Op], guesses: Sequence[Guess], key: Hashable = None
+    ) -> Value:
+        """A value in a container, an attribute or a cell. `read` takes what may overwrite it.
+
+        A number is unboxed at once, so that no store of an atom can free a borrowed one.
+        """
+        unknown = self.const(0, "ptr")
+        value = self.boxed(unknown, guesses, key)
+        if self.has_failed("type") or self.has_failed("overflow") or self.has_failed("NaN"):
+            value.guesses = ()
+        if are_numbers(value):
+            value.pointer = read(ATOMS)
+            result = self.any_number(value)
+            for each in walk(result):
+                if type(each) is Scalar and each.type.family in "fc":
+                    # Containers find a NaN by its identity, so it has to keep its box.
+                    self.check(self.binary("fcmp ord", each.part, each.parts[-1]), "NaN")
+            return result
+        cls = value.guesses[0].cls if len(value.guesses) == 1 else type(None)
+        if cls is type(None):
+            value.pointer = read(ATOMS)
+        elif cls.__flags__ & HEAP_TYPE and not cls.__flags__ & 256:
+            value.pointer, value.is_safe = read(0), True
+            flags = self.load("i64", self.type_of(value.pointer, True), "type.flags", STRUCTURE)
+            is_instance = self.binary("icmp ne", self.binary("and", flags, HEAP_TYPE), 0)
+            self.check(is_instance, "type", value)
+        else:
+            value.pointer = read(0)
+            value.pointer, value.checked = self.narrow(value, cls), cls
+        return value
+
+    def real(self, part: Op) -> Scalar:
+        return Scalar(FLOAT, part)
+
+
+def are_numbers(value: Value) -> bool:
+    guesses = value.guesses if type(value) is Boxed else ()
+    return bool(guesses) and all(number_type(each.cls) for each in guesses)
+
+
+def class_guess(value: Value) -> Any:
+    guess = sole_guess(value)
+    return guess and guess.cls

@@ -1,0 +1,143 @@
+"""What an object is expected to be. Compiled code checks each guess that it uses."""
+
+from __future__ import annotations
+
+import array
+import types
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
+
+from ..ir.types import number_type, numpy
+
+ITEMS = ...  # the key of a list's items, a cell's contents and an iterator's sequence
+MAX_GUESSES = 4
+MAX_TUPLE = 32
+_MAX_DEPTH = 5
+_SAMPLES = 8
+LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(each)) for each in ([], (), range(0)))
+NAMED_TYPES = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType)
+
+
+class Guess:
+    """It may refer to the example that it was made from, but only while a compile lasts."""
+
+    __slots__ = ("cls", "detail", "example", "parts", "place")
+
+    def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
+        self.cls = cls
+        # An array's number type, rank and density; a type code; a tuple's length; a function's
+        # code; or the identity of a module, class or library function.
+        self.detail: Any = detail
+        self.example = example
+        self.parts: dict[Any, tuple[Guess, ...]] = {}
+        self.place: Any = None  # where a guard can find the example
+
+    @property
+    def key(self) -> Hashable:
+        is_code = type(self.detail) is types.CodeType
+        return id(self.cls), id(self.detail) if is_code else self.detail
+
+    def part(self, key: Any) -> tuple[Guess, ...]:
+        """For an index, an attribute's name, or ITEMS."""
+        if key not in self.parts and self.example is not MISSING:
+            self.parts[key] = distinct(map(guess_of, _read(self.example, key)))
+        return self.parts.get(key, ())
+
+    def detached(self, names: Iterable[str], depth: int = 0) -> Guess:
+        """One that keeps no data alive, and still knows the items and these attributes."""
+        is_kept = is_named(self.example) or self.cls is types.FunctionType
+        copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
+        if depth < _MAX_DEPTH and not is_kept and not number_type(self.cls):
+            keys: Any = range(self.detail or 0) if self.cls is tuple else ()
+            has_attributes = self.cls.__dictoffset__ or self.cls.__flags__ & 1 << 9
+            for key in [ITEMS, *keys, *(names if has_attributes and depth < 2 else ())]:
+                copy.parts[key] = tuple(each.detached(names, depth + 1) for each in self.part(key))
+        return copy
+
+
+def is_named(value: Any) -> bool:
+    """Whether code is specialised on its identity."""
+    cls = type(value)
+    if cls is types.BuiltinFunctionType and type(value.__self__) in (list, dict, set, str):
+        return False
+    np = numpy()
+    is_numpys = np is not None and issubclass(cls, (np.ufunc, type(np.sum), np.dtype))
+    return is_numpys or issubclass(cls, NAMED_TYPES) or unwrap(value) is not value
+
+
+def guess_of(value: Any) -> Guess:
+    cls, np = type(value), numpy()
+    detail: Hashable = None
+    if np is not None and cls is np.ndarray:
+        element = number_type(value.dtype.type)
+        if element and value.dtype == np.dtype(element.cls) and value.flags.aligned:
+            is_dense = value.ndim > 0 and value.strides[-1] == value.itemsize
+            detail = element, value.ndim, is_dense
+    elif cls is array.array:
+        detail = value.typecode
+    elif cls is tuple:
+        detail = len(value) if len(value) <= MAX_TUPLE else None
+    elif cls is types.FunctionType:
+        detail = value.__code__
+    elif is_named(value):
+        detail = id(value)
+    elif cls is types.BuiltinFunctionType:
+        detail = type(value.__self__), value.__name__
+    return Guess(cls, detail, value)
+
+
+def distinct(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
+    """Past the limit, the last one stands for anything else."""
+    found: dict[Hashable, Guess] = {}
+    for each in guesses:
+        is_array = each.cls.__name__ == "ndarray" and each.detail
+        key = each.detail[:2] if is_array else each.key
+        if found.setdefault(key, each).key != each.key and not each.detail[2]:
+            found[key] = each  # Code for any strides takes dense arrays too.
+    return tuple(found.values())[: MAX_GUESSES + 1]
+
+
+def _read(value: Any, key: Any) -> list[Any]:
+    """Runs none of the program's code."""
+    cls = type(value)
+    if type(key) is str:
+        return _attribute(value, key)
+    if cls is dict:
+        return [item for name, item in list(value.items()) if type(name) is str and (name,) == key]
+    if cls in (list, tuple) or (issubclass(cls, tuple) and key is not ITEMS):
+        items = value if cls in (list, tuple) else tuple.__getitem__(value, slice(None))
+        if key is not ITEMS:
+            return list(items[key : key + 1 or None]) if type(key) is int else []
+        return [*items[:_SAMPLES], *items[:: len(items) // _SAMPLES + 1], *items[-1:]]
+    if key is ITEMS and cls is types.CellType:
+        try:
+            return [value.cell_contents]
+        except ValueError:
+            return []
+    if key is ITEMS and (cls is enumerate or (cls.__name__, cls.__flags__ & 1 << 9) in _ITERATORS):
+        return list(value.__reduce__()[1][:1])
+    return []
+
+
+_ITERATORS = {(name, 0) for name in ("list_iterator", "tuple_iterator", "iterator")}
+
+
+def _attribute(value: Any, name: str) -> list[Any]:
+    shared = class_lookup(type(value), name)
+    if type(shared) is types.MemberDescriptorType or name in _FIELDS.get(type(value), ()):
+        try:
+            return [shared.__get__(value)]
+        except AttributeError:
+            return []
+    found = class_lookup(value, name) if type(value) is type else own_attribute(value, name)
+    if found is MISSING and class_lookup(type(shared), "__get__") is MISSING:
+        found = shared
+    return [] if found is MISSING else [found]
+
+
+_FIELDS: dict[type, tuple[str, ...]] = {
+    types.FunctionType: ("__defaults__", "__kwdefaults__"),
+    types.BuiltinFunctionType: ("__self__",),
+}

@@ -1,0 +1,125 @@
+"""Recursive helpers, which are called natively, and small services for the walk.
+
+Such a helper has no frame. When it exits, each native caller spills its own state and returns, and
+the run-time then builds all their frames on the heap. So no recursion can fill the C stack.
+"""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, Block, Check, Function, Op
+from . import frames, merging
+from .builder import Builder, are_numbers
+from .guesses import Guess
+from .registry import Inline
+from .shapes import snapshot
+from .state import Frame, State
+from .values import NULL, Boxed, Raw, Union, Value, Virtual, has_iterator
+
+CELL = types.CellType
+
+
+def made_here(b: Builder, cls: type) -> Guess:
+    """The guess for the lists or cells that this site makes. It learns from what is stored."""
+    return b.task.made.setdefault(b.site, Guess(cls))
+
+
+def bound(b: Builder, value: Union) -> Value:
+    """Checks that the variable has been assigned."""
+    null = value.options.index(NULL)
+    check = b.check(b.binary("icmp ne", value.tag, null), "raise")
+    options = tuple(fenced(b, each, check) for each in value.options if each is not NULL)
+    if len(options) == 1:
+        return options[0]
+    is_later = b.cast("zext", b.binary("icmp sgt", value.tag, null), "i64")
+    return Union(b.binary("sub", value.tag, is_later), options)
+
+
+def fenced(b: Builder, option: Value, check: Op | None = None) -> Value:
+    """An option's words mean something only under its tag, so no use may move above the test."""
+
+    def fence(op: Op) -> Op:
+        return b.after(check, op) if check else b.here(op)
+
+    if type(option) is Boxed and option.pointer.block is not None:
+        return merging.rebuild(option, lambda: fence(option.pointer))
+    if type(option) is Virtual:
+        items = (fenced(b, each, check) for each in option.items)
+        return Virtual(option.kind, *items, detail=option.detail)
+    return Raw(fence(option.part)) if type(option) is Raw and option.part.type == "ptr" else option
+
+
+class Helper:
+    def __init__(self, name: str, parameters: Value) -> None:
+        self.name = name
+        self.parameters = parameters  # a template of the function and its arguments
+        self.result: Value | None = None
+        self.function: Function | None = None  # of this pass
+
+
+def _widen(b: Builder, template: Value | None, value: Value) -> Value:
+    wider = value if template is None else merging.join(template, value)
+    if template is None or merging.signature(wider) != merging.signature(template):
+        b.task.is_settled = False
+    return wider
+
+
+def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
+    task, script = b.task, call.script
+    if (script, "frame") in task.feedback.failed or not b.may_store_atoms():
+        return False
+    if any(frames.views_in(each) or has_iterator(each) for each in call.arguments):
+        return False
+    unboxes = not b.has_failed("type") and not b.has_failed("overflow")
+    given = (b.number(x) if unboxes and are_numbers(x) and len(x.guesses) == 1 else x for x in call.arguments)  # type: ignore[attr-defined]
+    arguments = Virtual("tuple", call.function, *given)
+    helper = task.helpers.setdefault(script, Helper(f"helper{len(task.helpers)}", arguments))
+    helper.parameters = _widen(b, helper.parameters, arguments)
+    if helper.function is None:
+        try:
+            _build(b, helper, call, walk)
+        except frames.NeedsFrame:
+            task.feedback.failed.add((script, "frame"))
+            task.is_settled, helper.result = False, None
+    if helper.result is None:
+        b.leave("leave")
+        return True
+    words = merging.flatten(b, arguments, helper.parameters)
+    b.state.pop(b.step.pops)
+    # The real frame may hold the operands for the whole call, and lets go of them afterwards.
+    displaced, b.state.displaced = b.state.displaced, []
+    machines = [word[0] for word in merging.layout(helper.result)]
+    depth = len(b.state.frames)
+    detail = helper.name, machines, depth
+    invoke = b.emit("invoke", "void", *words, detail=detail, writes=ATOMS | LISTS | DATA | FRAMES)
+    invoke.check, invoke.state = Check(b.site, "after"), snapshot(b.state)
+    b.state.anchor, b.state.displaced = None, displaced
+    parts = (b.emit("part", each, invoke, detail=place) for place, each in enumerate(machines))
+    b.state.push(*[merging.rebuild(helper.result, parts.__next__)][: b.step.pushes])
+    return True
+
+
+def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
+    function = helper.function = Function(helper.name)
+    function.results = []
+    b = Builder(caller.task, function)
+    function.parameters = [
+        b.leaf("parameter", word[0], place)
+        for place, word in enumerate(merging.layout(helper.parameters))
+    ]
+    callee, *arguments = merging.rebuild(helper.parameters, iter(function.parameters).__next__).children()
+    assert type(callee) is Boxed
+    b.state, b.site = State([Frame(call.script, callee, arguments)]), (call.script, 0)
+    b.check(b.emit("poll", "i1", writes=FRAMES), "poll")
+    b.check(b.emit("has_room", "i1", writes=FRAMES), "recursion")
+    body = walk(b)
+    body.run()
+    for _, _, value in body.returns:
+        helper.result = _widen(b, helper.result, value)
+    if helper.result is not None:
+        function.results = [word[0] for word in merging.layout(helper.result)]
+        for b.block, _, value in body.returns:
+            end: Block = b.block
+            end.close(Op("return", "void", merging.flatten(b, value, helper.result)))

@@ -1,0 +1,62 @@
+"""The rules that give instructions and library functions typed forms.
+
+A rule takes the builder and the operands. It gives the result, NULL if there is none, or None if
+it does not apply. It makes all its checks before its one effect.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from ..frontend.script import Script
+from .values import Boxed, Value
+
+Rule = Callable[..., Any]
+R = TypeVar("R", bound=Rule)
+
+INSTRUCTIONS: dict[str, list[Rule]] = collections.defaultdict(list)
+FUNCTIONS: dict[int, list[Rule]] = collections.defaultdict(list)  # by the function's identity
+FINDERS: list[Callable[[Any], Rule | None]] = []  # for functions that no list could name
+TAKE_DEFERRED: set[Rule] = set()
+_kept: list[object] = []
+
+
+class Inline(NamedTuple):
+    """A rule's answer that Python code is to be compiled in."""
+
+    function: Boxed
+    script: Script
+    arguments: list[Value]
+
+
+def instruction(*names: str) -> Callable[[R], R]:
+    def register(rule: R) -> R:
+        for name in names:
+            INSTRUCTIONS[name].append(rule)
+        return rule
+
+    return register
+
+
+def function(*functions: object) -> Callable[[R], R]:
+    """For methods too, such as `list.append`. The rule finds its function in `builder.callee`."""
+
+    def register(rule: R) -> R:
+        _kept.extend(functions)
+        for each in functions:
+            FUNCTIONS[id(each)].append(rule)
+        return rule
+
+    return register
+
+
+def takes_deferred(rule: R) -> R:
+    TAKE_DEFERRED.add(rule)
+    return rule
+
+
+def rules_for(callee: object) -> list[Rule]:
+    found = (finder(callee) for finder in FINDERS)
+    return [*FUNCTIONS.get(id(callee), ()), *filter(None, found)]

@@ -1,0 +1,93 @@
+"""Describes how to box values from spilled words. src/native/exits.cpp is the other side."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from ..ir.graph import FrameState, Op
+from ..ir.types import numpy
+from .state import CURRENT, State
+from .values import NULL, Boxed, Scalar, Union, Value, Virtual, has_iterator
+
+Shape = tuple[Any, ...]
+(
+    _EMPTY, _CONSTANT, _OBJECT, _INTEGER, _REAL, _COMPLEX, _SCALAR, _CHOICE, _TUPLE, _CALL,
+    _INDEXED, _VIEW, _UNCHANGED,
+) = range(13)  # fmt: skip
+_PYTHON = {"i": _INTEGER, "f": _REAL, "c": _COMPLEX}
+_MAKERS = {"slice": slice, "range": range, "character": chr, "enumerate": enumerate, "zip": zip}
+
+
+class Describer:
+    def __init__(self) -> None:
+        self.words: dict[Op, int] = {}
+        self._shapes: dict[Value, Shape] = {}
+
+    def _word(self, op: Op) -> int:
+        return self.words.setdefault(op, len(self.words))
+
+    def shape(self, value: Value) -> Shape:
+        """The same tuple for the same value, by which the run-time knows aliases."""
+        if value not in self._shapes:
+            self._shapes[value] = self._describe(value)
+        return self._shapes[value]
+
+    def _describe(self, value: Value) -> Shape:
+        if value is NULL:
+            return (_EMPTY,)
+        if type(value) is Boxed:
+            is_constant = value.constant is not MISSING
+            return (_CONSTANT, value.constant) if is_constant else (_OBJECT, self._word(value.pointer))
+        if type(value) is Union:
+            return _CHOICE, self._word(value.tag), *map(self.shape, value.options)
+        if type(value) is Virtual:
+            return self._virtual(value)
+        if type(value) is not Scalar:
+            raise TypeError(f"a {type(value).__name__} has no way back to the interpreter")
+        if value.original is not MISSING:
+            return _CONSTANT, value.original
+        number, words = value.type, list(map(self._word, value.parts))
+        if number.family == "b":
+            return _CHOICE, *words, (_CONSTANT, number.cls(False)), (_CONSTANT, number.cls(True))
+        if number.is_numpy:
+            return _SCALAR, number.cls, words[0], words[-1]
+        return _PYTHON[number.family], *words
+
+    def _virtual(self, value: Virtual) -> Shape:
+        kind, items = value.kind, value.items
+        if kind == "view":
+            words = (self._word(each.part) for each in items[1:])
+            return _VIEW, numpy().dtype(value.detail[0].cls), self._word(items[0].pointer), *words
+        if kind in ("indexing", "reversing"):
+            fresh = _CALL, iter if kind == "indexing" else reversed, self.shape(items[0])
+            return _INDEXED, fresh, self._word(items[1].part)
+        shapes = list(map(self.shape, items))
+        if kind == "counting":
+            return _CALL, iter, (_CALL, range, *shapes)
+        if kind == "stepping":
+            whole = _CALL, range, *shapes[2:]
+            rest = _CALL, slice, shapes[0], (_CONSTANT, None)
+            return _CALL, iter, (_CALL, range.__getitem__, whole, rest)
+        if kind == "grid":
+            fresh = _CALL, value.detail, *shapes[2:]
+            return _CALL, itertools.islice, fresh, shapes[0], (_CONSTANT, None)
+        return (_TUPLE, *shapes) if kind == "tuple" else (_CALL, _MAKERS[kind], *shapes)
+
+
+def snapshot(state: State, after_generic: bool = False) -> FrameState:
+    """After a generic form, the run-time knows the step, and the results are in the frame."""
+    describer, frames = Describer(), []
+    for frame in state.frames:
+        slots = tuple(
+            (_UNCHANGED,)
+            if frame.holding(index) == CURRENT and not has_iterator(value)
+            else describer.shape(value)
+            for index, value in enumerate(frame.slots)
+        )
+        index = -1 if after_generic and frame is state.frames[-1] else frame.index
+        function = (_EMPTY,) if frame.pushed == CURRENT else describer.shape(frame.function)
+        frames.append((frame.script.address, index, function, slots))
+    return FrameState(tuple(frames), list(describer.words))

@@ -1,0 +1,99 @@
+"""The interpreter's state at one point, and how much of it the real frames hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from ..frontend.script import Script
+from ..ir.graph import FrameState, Op
+from .values import NULL, Boxed, Value, is_plain
+
+# What a slot of the real frame holds. It is never an object with a finaliser that the program
+# has let go of.
+EMPTY = 0
+STALE = 1  # nothing, or the box of an earlier number
+UNSURE = 2  # that, or the value
+CURRENT = 3  # the value; for an iterator, what keeps its sequences alive
+
+
+def join_held(one: int, other: int) -> int:
+    return one if one == other else STALE if max(one, other) == STALE else UNSURE
+
+
+class Frame:
+    __slots__ = ("activation", "function", "held", "index", "pushed", "script", "slots")
+
+    def __init__(self, script: Script, function: Boxed, arguments: list[Value]) -> None:
+        self.script, self.function, self.index = script, function, 0
+        self.slots = arguments + [NULL] * (script.variables - len(arguments))  # then the stack
+        self.held = [EMPTY] * (script.variables + script.stack_size)
+        self.pushed = EMPTY  # the same, of the real frame as a whole
+        self.activation: Op | None = None
+
+    def copy(self) -> Frame:
+        copy = Frame.__new__(Frame)
+        copy.script, copy.function, copy.index = self.script, self.function, self.index
+        copy.slots, copy.held = self.slots[:], self.held[:]
+        copy.pushed, copy.activation = self.pushed, self.activation
+        return copy
+
+    def holding(self, index: int) -> int:
+        """An empty slot is up to date for an unbound variable."""
+        is_null = index < len(self.slots) and self.slots[index] is NULL
+        is_current = is_null and self.held[index] == EMPTY and self.pushed == CURRENT
+        return CURRENT if is_current else self.held[index]
+
+
+class State:
+    __slots__ = ("anchor", "displaced", "frames", "has_temporaries", "loops", "memo")
+
+    def __init__(self, frames: list[Frame]) -> None:
+        self.frames = frames  # The inlined helpers follow the function.
+        self.loops: tuple[Any, ...] = ()
+        # An earlier state with no effect since. The checks from there on share its exit.
+        self.anchor: FrameState | None = None
+        self.has_temporaries = False
+        self.displaced: list[tuple[int, int, Value, int]] = []  # slots to be emptied
+        self.memo: dict[Hashable, Any] = {}  # Copies share it, so it is replaced and not changed.
+
+    def copy(self) -> State:
+        copy = State([each.copy() for each in self.frames])
+        copy.loops, copy.anchor, copy.memo = self.loops, self.anchor, self.memo
+        copy.has_temporaries, copy.displaced = self.has_temporaries, self.displaced[:]
+        return copy
+
+    def __iter__(self) -> Iterator[tuple[Frame, int, Value]]:
+        for frame in self.frames:
+            for index, value in enumerate(frame.slots):
+                yield frame, index, value
+
+    def assign(self, index: int, value: Value, was_atom: bool = False) -> None:
+        frame = self.frames[-1]
+        old, held = frame.slots[index], frame.held[index]
+        frame.slots[index] = value
+        if held < UNSURE or old is value:
+            return
+        if was_atom or is_plain(old):
+            frame.held[index] = EMPTY if old is NULL and held == CURRENT else STALE
+        else:
+            frame.held[index] = UNSURE
+            self.displaced.append((len(self.frames) - 1, index, old, held))
+
+    def push(self, *values: Value) -> None:
+        self.frames[-1].slots += values
+
+    def pop(self, count: int, atoms: Any = ()) -> list[Value]:
+        slots = self.frames[-1].slots
+        values = slots[len(slots) - count :]
+        for value in reversed(values):
+            self.assign(len(slots) - 1, NULL, value in atoms)
+            slots.pop()
+            held = self.frames[-1].held
+            held[len(slots)] = EMPTY if held[len(slots)] == CURRENT else held[len(slots)]
+        return values
+
+    def rewrite(self, change: Callable[[Value], Value]) -> None:
+        """Puts other forms of the same objects in their place."""
+        for frame in self.frames:
+            frame.slots = list(map(change, frame.slots))

@@ -1,0 +1,194 @@
+"""What a variable or a slot of the stack holds, as far as the compiler knows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from ..ir.graph import Op
+from ..ir.types import Number, number_type
+from .guesses import ITEMS, Guess, distinct
+
+ITERATORS = ("counting", "stepping", "indexing", "reversing", "enumerate", "zip", "grid")
+
+
+class Value:
+    """Used as it is for an unbound variable, and for the empty slot of a call."""
+
+    __slots__ = ()
+
+    @property
+    def family(self) -> Hashable:
+        """Values of one family can be merged without a tag."""
+        return None
+
+    def children(self) -> tuple[Value, ...]:
+        return ()
+
+
+NULL = Value()
+
+
+class Scalar(Value):
+    __slots__ = ("original", "parts", "type")
+
+    def __init__(self, type: Number, *parts: Op, original: Any = MISSING) -> None:
+        self.type, self.parts, self.original = type, parts, original
+
+    @property
+    def part(self) -> Op:
+        return self.parts[0]
+
+    @property
+    def family(self) -> Hashable:
+        return self.type
+
+
+class Raw(Value):
+    """A machine word inside a virtual object."""
+
+    __slots__ = ("part",)
+
+    def __init__(self, part: Op) -> None:
+        self.part = part
+
+    @property
+    def family(self) -> Hashable:
+        return self.part.type
+
+
+class Boxed(Value):
+    """A borrowed reference."""
+
+    __slots__ = ("checked", "constant", "guesses", "is_safe", "origins", "pointer")
+
+    def __init__(
+        self,
+        pointer: Op,
+        guesses: tuple[Guess, ...] = (),
+        origins: tuple[Hashable, ...] = (),
+        checked: type | None = None,
+        is_safe: bool = False,
+    ) -> None:
+        self.pointer, self.guesses = pointer, guesses
+        self.origins = origins  # where it came from, for what exits learn about its type
+        self.checked = checked  # its exact class, if that is certain and cannot be assigned
+        self.is_safe = is_safe  # No store of an atom can free it.
+        self.constant: Any = MISSING
+
+    @property
+    def family(self) -> Hashable:
+        return "boxed"
+
+
+class Virtual(Value):
+    """An object that is not allocated: a tuple, slice, range, character, view or iterator."""
+
+    __slots__ = ("detail", "items", "kind")
+
+    def __init__(self, kind: str, *items: Value, detail: Any = None) -> None:
+        self.kind, self.detail = kind, detail
+        self.items: tuple[Any, ...] = items
+
+    @property
+    def family(self) -> Hashable:
+        # An iterator's rule has to know the form of what it iterates over.
+        inner = [each.family for each in self.items] if self.kind in ITERATORS else self.items
+        return self.kind, self.detail, tuple(inner) if self.kind in ITERATORS else len(inner)
+
+    def children(self) -> tuple[Value, ...]:
+        return self.items
+
+
+class Union(Value):
+    __slots__ = ("options", "tag")
+
+    def __init__(self, tag: Op, options: tuple[Value, ...]) -> None:
+        self.tag, self.options = tag, options
+
+    def children(self) -> tuple[Value, ...]:
+        return self.options
+
+
+class Deferred(Value):
+    """The result of a whole-array operation, until something needs its memory. It has no way back
+    to the interpreter, so it lives only on the stack, while exits go to a point before it.
+    """
+
+    __slots__ = ()
+
+    def guess(self) -> Guess:
+        raise NotImplementedError
+
+    def force(self, builder: Any) -> Value:
+        raise NotImplementedError
+
+
+def walk(value: Value) -> Iterator[Value]:
+    yield value
+    for child in value.children():
+        yield from walk(child)
+
+
+def options_of(value: Value) -> tuple[Value, ...]:
+    return value.options if type(value) is Union else (value,)
+
+
+def is_virtual(value: Value, *kinds: str) -> bool:
+    return type(value) is Virtual and value.kind in kinds
+
+
+def is_plain(value: Value) -> bool:
+    """Whether it borrows nothing, and its box has no finaliser."""
+    if type(value) is Boxed:
+        return value.constant is not MISSING or value.checked is type(None)
+    return all(map(is_plain, value.children()))
+
+
+def is_none(value: Value) -> bool:
+    return type(value) is Boxed and value.checked is type(None)
+
+
+def has_iterator(value: Value) -> bool:
+    return any(is_virtual(each, *ITERATORS) for each in options_of(value))
+
+
+_CLASSES = {"tuple": tuple, "slice": slice, "range": range, "character": str}
+
+
+def guesses_for(value: Value) -> tuple[Guess, ...]:
+    """What its box would be."""
+    if type(value) is Boxed:
+        return value.guesses
+    if type(value) is Scalar:
+        return (Guess(value.type.cls),)
+    if isinstance(value, Deferred):
+        return (value.guess(),)
+    if type(value) is not Virtual:
+        return distinct(each for option in value.children() for each in guesses_for(option))
+    if value.kind == "view":
+        return (Guess(value.items[0].checked, value.detail),)
+    if value.kind not in _CLASSES:
+        return ()
+    guess = Guess(_CLASSES[value.kind])
+    if value.kind == "tuple":
+        guess.detail, guess.parts = len(value.items), dict(enumerate(map(guesses_for, value.items)))
+        guess.parts[ITEMS] = distinct(each for part in guess.parts.values() for each in part)
+    return (guess,)
+
+
+def sole_guess(value: Value) -> Guess | None:
+    """The one guess besides None, which few typed forms would take."""
+    guesses = guesses_for(value)
+    if len(guesses) > 1:
+        guesses = tuple(each for each in guesses if each.cls is not type(None))
+    return guesses[0] if len(guesses) == 1 else None
+
+
+def number_guess(value: Value) -> Number | None:
+    if type(value) is Scalar:
+        return value.type
+    guess = sole_guess(value) if type(value) is Boxed else None
+    return number_type(guess.cls) if guess else None

@@ -1,0 +1,417 @@
+"""Walks a script in order, with the states that reach each step."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Hashable
+from typing import Any
+
+from pyhook.compiler import Refusal
+
+from ..ir.graph import EVERYTHING, FRAMES, Op
+from . import frames, helpers, joins
+from .builder import Builder, Unsupported, are_numbers
+from .guesses import ITEMS
+from .registry import INSTRUCTIONS, TAKE_DEFERRED, Inline, rules_for
+from .state import CURRENT, EMPTY, Frame, State
+from .values import (
+    NULL,
+    Boxed,
+    Deferred,
+    Union,
+    Value,
+    guesses_for,
+    has_iterator,
+    is_none,
+    is_plain,
+    sole_guess,
+)
+
+MAX_OPERATIONS = 60_000
+MAX_LOOP_DEPTH = 24
+_MAX_OPTIONS = 4
+_ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
+_OBSERVED = _ARITHMETIC | {"BINARY_SUBSCR", "STORE_SUBSCR", "GET_ITER", "UNPACK_SEQUENCE"}
+_SPLIT = _OBSERVED | {
+    "JUMP_IF", "JUMP_IF_NONE", "TO_BOOL", "UNARY_NOT", "IS_OP", "LOAD_ATTR", "LOAD_METHOD",
+    "FOR_ITER", "CONTAINS_OP",
+}  # fmt: skip
+# An array expression may wait on the stack during these.
+_PATIENT = _ARITHMETIC | {
+    "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
+    "PUSH_NULL", "BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_SLICE", "BUILD_TUPLE", "CALL",
+}  # fmt: skip
+_NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
+
+
+class Walk:
+    """Over one frame. An inlined helper gets a walk of its own."""
+
+    def __init__(self, b: Builder, path: tuple[Hashable, ...] = ()) -> None:
+        self.b, self._path = b, path
+        self._script, self._level = b.frame.script, len(b.state.frames)
+        self._edges: dict[tuple[float, int], list[joins.Edge]] = {}
+        self._queue: list[tuple[float, int]] = []
+        self.returns: list[tuple[Any, State, Value]] = []
+
+    def run(self) -> None:
+        b = self.b
+        self._index = -1
+        self.go_to(b.frame.index)
+        while self._queue:
+            key = heapq.heappop(self._queue)
+            self._index = index = -key[1]
+            b.site = self._script, index
+            joins.merge(b, self._edges.pop(key))
+            if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
+                raise Refusal("it is too large, or its loops nest too deeply", guards=[])
+            if b.step.loop_end >= 0:
+                self._enter_loop()
+            self._execute()
+
+    def go_to(self, index: int) -> None:
+        b, state = self.b, self.b.state
+        if index in self._script.joins:
+            b.before_effect(0)
+        b.frame.index = index
+        if state.displaced:
+            frames.settle(b)
+        state.loops = tuple(
+            loop for loop in state.loops if loop.level < self._level or loop.index <= index <= loop.end
+        )
+        key: tuple[float, int] = index, -index
+        if index <= self._index:
+            if state.loops and (state.loops[-1].level, state.loops[-1].index) == (self._level, index):
+                state.loops[-1].close(b)
+                return
+            # The walk began inside this loop. The whole loop follows the rest of that first turn.
+            key = max(b.step.loop_end, self._index) + 0.5, -index
+        if key not in self._edges:
+            heapq.heappush(self._queue, key)
+        self._edges.setdefault(key, []).append((b.block, state))
+
+    def _next(self) -> None:
+        self.go_to(self._index + 1)
+
+    def _enter_loop(self) -> None:
+        b = self.b
+        key = self._path, self._index, tuple(loop.index for loop in b.state.loops)
+        types = b.task.loops.setdefault((b.function.name, key), joins.LoopTypes())
+        joins.OpenLoop(b, types)
+        if types.allocates:
+            frames.sweep(b)
+        is_quiet = b.emit("poll", "i1", writes=FRAMES)
+        if not types.syncs:
+            b.check(is_quiet, "poll")
+            return
+        quiet, asked = b.branch(is_quiet, likely=True)
+        edges = [(quiet, b.state.copy())]
+        b.block = asked
+        frames.sync(b)
+        frames.perform(b, "POLL", 0)
+        joins.merge(b, [*edges, (b.block, b.state)])
+
+    def _execute(self, is_option: bool = False) -> None:
+        b, step = self.b, self.b.step
+        b.site, b.atoms, b.expected = (self._script, self._index), [], ()
+        if step.is_cold:
+            b.leave("raise")
+            return
+        if step.name not in _PATIENT or (step.name in _NOT_PATIENT_OPERANDS and self._has_deferred()):
+            b.before_effect(0)
+        if self._split() or getattr(self, step.name.lower(), bool)():
+            return
+        result = self._typed()
+        if type(result) is Inline:
+            self._inline(result)
+        elif result is not None:
+            b.state.pop(step.pops, b.atoms)
+            b.state.push(*(result if type(result) is list else [result][: step.pushes]))
+            self._next()
+        elif is_option and any(map(is_none, self._operands())) and not b.has_failed("None"):
+            b.leave("None")
+        else:
+            self._generic()
+            self._next()
+
+    def _operands(self) -> list[Value]:
+        slots = self.b.frame.slots
+        return slots[len(slots) - self.b.step.reads :]
+
+    def _has_deferred(self) -> bool:
+        return any(isinstance(each, Deferred) for each in self._operands())
+
+    def _split(self) -> bool:
+        """Runs the step once for each type that an operand may have."""
+        b, step, operands = self.b, self.b.step, self._operands()
+        if step.name == "CALL":
+            callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])
+            if callee is None or not rules_for(callee.example) or len(operands) > 5:
+                return False
+        elif step.name not in _SPLIT:
+            return False
+        for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
+            if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
+                value = self.attempt(b.any_number, value)
+            if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
+                continue
+            b.before_effect(0)
+            b.anchor()
+            state = b.state
+            for tag, option in enumerate(value.options):
+                rest = b.block
+                if tag < len(value.options) - 1:
+                    b.block, rest = b.branch(b.binary("icmp eq", value.tag, tag))
+                b.state = state.copy()
+                b.frame.slots[index] = helpers.fenced(b, option)
+                self._execute(is_option=True)
+                b.block = rest
+            return True
+        return False
+
+    def attempt(self, rule: Any, *operands: Any) -> Any:
+        """What the rule gives. If that is None, it has left no trace."""
+        b, block, state = self.b, self.b.block, self.b.state
+        size, slots, anchor, memo = len(block.ops), b.frame.slots[:], state.anchor, state.memo
+        try:
+            result = rule(*operands)
+        except Unsupported:
+            result = None
+        if result is None:
+            del block.ops[size:]
+            b.block, block.end, block.successors, b.atoms = block, None, [], []
+            b.frame.slots, state.anchor, state.memo, b.insists = slots, anchor, memo, False
+        return result
+
+    def _typed(self) -> Any:
+        b, rules = self.b, INSTRUCTIONS.get(self.b.step.name, ())
+        if self._has_deferred():
+            for rule in TAKE_DEFERRED.intersection(rules) and rules:
+                result = self.attempt(rule, b, *self._operands()) if rule in TAKE_DEFERRED else None
+                if result is not None:
+                    return result
+            b.before_effect(0)
+        operands = self._operands()
+        for rule in rules:
+            if (result := self.attempt(rule, b, *operands)) is not None:
+                return result
+        return None
+
+    def _generic(self) -> Op:
+        b, step, frame = self.b, self.b.step, self.b.frame
+        expected = b.expected
+        frames.sync(b, step.reads)
+        b.task.generic_sites.add(b.site)
+        b.task.makes_calls = True
+        for operand in self._operands()[-2:] if step.name in _OBSERVED else ():
+            if type(operand) is Boxed and operand.origins and not operand.guesses:
+                self._observe(operand)
+        outcome = frames.perform(b, step.name, step.pops)
+        for place in range(step.pushes if step.name != "FOR_ITER" else 0):
+            self._push_result(expected if step.pushes == 1 else (), place)
+        if step.name == "LOAD_METHOD":
+            frame.slots[-2:] = [frames.maybe_null(b, x) for x in frame.slots[-2:] if type(x) is Boxed]
+        return outcome
+
+    def _push_result(self, expected: Any, place: int = 0) -> None:
+        b, frame = self.b, self.b.frame
+        frame.held[len(frame.slots)] = CURRENT
+        b.state.push(b.boxed(frames.read_slot(b, frame, len(frame.slots)), expected, place))
+
+    def _observe(self, operand: Boxed) -> None:
+        b = self.b
+        if not b.has_failed("observed") and operand.origins[0] not in b.task.feedback.seen:
+            record = b.leaf("table", "ptr", b.task.table.add((b.site, operand.origins), None, 0, 0))
+            known = b.object((b.site, operand.origins))
+            is_hot = b.call("observe", "i64", b.run, record, known, operand.pointer, writes=EVERYTHING)
+            b.check(b.binary("icmp eq", is_hot, 0), "observed")
+            b.state.anchor = None
+
+    def _inline(self, call: Inline) -> None:
+        b, step, index = self.b, self.b.step, self._index
+        b.before_effect()
+        if any(frame.script is call.script for frame in b.state.frames) and not call.script.is_fold:
+            if not helpers.call_natively(b, call, Walk):
+                self._generic()
+            if b.block.end is None:
+                self._next()
+            return
+        b.anchor()
+        b.state.pop(step.pops)
+        b.state.frames.append(Frame(call.script, call.function, call.arguments))
+        b.task.inlined += len(call.script.steps)
+        walk = Walk(b, (*self._path, index, call.script))
+        walk.run()
+        for b.block, b.state, value in walk.returns:
+            b.site = self._script, index
+            is_pushed = b.state.frames.pop().pushed != EMPTY
+            b.state.push(*[value][: step.pushes])
+            if is_pushed:
+                if step.pushes and not is_plain(value):
+                    frames.sync(b)
+                b.call("pop_from", "void", b.run, self._level, writes=EVERYTHING)
+                frames.forget_world(b)
+            self._next()
+
+    def _fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
+        b, target = self.b, self.b.step.target
+        ways = [(target, on_jump, jumps), (self._index + 1, on_next, b.negate(jumps))]
+        warm = [way for way in ways if way[2].known != 0 and not self._script.steps[way[0]].is_cold]
+        if len(warm) == 1:
+            b.check(warm[0][2], "raise")
+        pops, atoms, state = b.step.pops, b.atoms, b.state
+        if len(warm) == 2:
+            b.anchor()
+            is_negated = jumps.name == "xor" and jumps.args[1].known == 1
+            blocks = b.branch(jumps.args[0])[::-1] if is_negated else b.branch(jumps)
+        elif not warm:
+            b.leave("raise")
+        for b.block, (index, action, _) in zip(blocks if warm[1:] else [b.block], warm, strict=False):
+            b.state, b.site = state.copy(), (self._script, self._index)
+            b.state.pop(pops, atoms)
+            if action is None or action() is not False:
+                self.go_to(index)
+        return True
+
+    def _fork_generically(self, on_jump: Any = None, on_next: Any = None) -> bool:
+        b, target = self.b, self.b.step.target
+        outcome = self._generic()
+        state = b.state
+        ways = (target, on_jump), (self._index + 1, on_next)
+        for b.block, (index, action) in zip(b.branch(b.binary("icmp ne", outcome, 0)), ways, strict=True):
+            b.state = state.copy()
+            if action is not None:
+                action()
+            self.go_to(index)
+        return True
+
+    # The steps that rules cannot express. Each gives True once it has gone on to the next step.
+
+    def nop(self) -> bool:
+        self._next()
+        return True
+
+    def jump(self) -> bool:
+        self.go_to(self.b.step.target)
+        return True
+
+    def jump_if(self) -> bool:
+        b = self.b
+        for rule in INSTRUCTIONS["TO_BOOL" if b.step.name == "JUMP_IF" else "is None"]:
+            if (truth := self.attempt(rule, b, b.frame.slots[-1])) is not None:
+                return self._fork(truth.part if b.step.argument else b.negate(truth.part))
+        return self._fork_generically()
+
+    jump_if_none = jump_if
+
+    def for_iter(self) -> bool:
+        b = self.b
+        (rule,) = INSTRUCTIONS["FOR_ITER"]
+        found = self.attempt(rule, b, b.frame.slots[-1])
+        if found is None:
+
+            def drop() -> None:
+                b.frame.slots.pop()
+                b.frame.held[len(b.frame.slots)] = EMPTY
+
+            return self._fork_generically(drop, lambda: self._push_result(()))
+        has_more, take = found
+
+        def advance() -> bool:
+            taken = self.attempt(take)
+            if taken is None:
+                b.leave("iteration")
+                return False
+            b.frame.slots[-1:] = taken
+            return True
+
+        return self._fork(b.negate(has_more), lambda: b.state.pop(1) and None, advance)
+
+    def return_value(self) -> bool:
+        b = self.b
+        value = b.frame.slots[-1]
+        if self._level == 1 and b.function.results is None:
+            b.block.close(Op("return", "void", [frames.own(b, value)]))
+        else:
+            self.returns.append((b.block, b.state, value))
+        return True
+
+    def load_fast(self) -> bool:
+        b, index = self.b, self.b.step.argument
+        value = b.frame.slots[index]
+        if b.step.name == "LOAD_FAST_AND_CLEAR":
+            b.state.assign(index, NULL)
+        elif value is NULL:
+            b.leave("raise")
+            return True
+        elif type(value) is Union and NULL in value.options:
+            value = b.frame.slots[index] = helpers.bound(b, value)
+        b.state.push(value)
+        return self.nop()
+
+    load_fast_and_clear = load_fast
+
+    def store_fast(self) -> bool:
+        b, frame, index = self.b, self.b.frame, self.b.step.argument
+        if has_iterator(frame.slots[-1]):
+            frames.sync(b, 1)
+            b.emit("barrier", "void", writes=EVERYTHING)
+        value, old = frame.slots[-1], frame.slots[index]
+        if frame.held[len(frame.slots) - 1] == CURRENT and not is_plain(value):
+            frames.sync(b, 1)
+            value = frame.slots[-1]
+            frames.perform(b, "STORE_FAST", 1)
+            frame.slots[index], frame.held[index] = value, CURRENT
+            return self.nop()
+        b.state.pop(1)
+        b.state.assign(index, value)
+        frame.index += 1
+        # A chain of whole-array statements must not hold on to each of its results.
+        if b.state.has_temporaries and type(old) is Boxed and not b.state.displaced:
+            frames.sweep(b)
+        return self.nop()
+
+    def delete_fast(self) -> bool:
+        b, index = self.b, self.b.step.argument
+        value = b.frame.slots[index]
+        if value is NULL:
+            b.leave("raise")
+            return True
+        if type(value) is Union and NULL in value.options:
+            helpers.bound(b, value)
+        b.state.assign(index, NULL)
+        return self.nop()
+
+    def pop_top(self) -> bool:
+        frame = self.b.frame
+        value = frame.slots[-1]
+        if frame.held[len(frame.slots) - 1] == CURRENT and type(value) is Boxed:
+            self._generic()
+        else:
+            self.b.state.pop(1)
+        return self.nop()
+
+    def copy(self) -> bool:
+        b = self.b
+        if has_iterator(b.frame.slots[-b.step.argument]):
+            frames.sync(b, b.step.argument)
+            b.emit("barrier", "void", writes=EVERYTHING)
+        b.state.push(b.frame.slots[-b.step.argument])
+        return self.nop()
+
+    def swap(self) -> bool:
+        state, slots = self.b.state, self.b.frame.slots
+        top, other = len(slots) - 1, len(slots) - self.b.step.argument
+        first, second = slots[top], slots[other]
+        state.assign(top, second)
+        state.assign(other, first)
+        return self.nop()
+
+    def make_cell(self) -> bool:
+        b, frame, index = self.b, self.b.frame, self.b.step.argument
+        guess = helpers.made_here(b, helpers.CELL)
+        guess.parts.setdefault(ITEMS, guesses_for(frame.slots[index]))
+        self._generic()
+        frame.slots[index] = Boxed(frames.read_slot(b, frame, index), (guess,), checked=helpers.CELL)
+        frame.held[index] = CURRENT
+        return self.nop()

@@ -1,0 +1,242 @@
+#include "cpython/internals.h"
+// internals.h goes first.
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "cpython/live_frame.h"
+
+namespace pyhook::cpython {
+namespace {
+
+using Frame = _PyInterpreterFrame;
+
+constexpr std::size_t kHeaderWords = offsetof(Frame, localsplus) / sizeof(PyObject*);
+
+Frame*& current_frame(PyThreadState* thread) noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  return thread->cframe->current_frame;
+#else
+  return thread->current_frame;
+#endif
+}
+
+int& calls_left(PyThreadState* thread) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return thread->recursion_remaining;
+#else
+  return thread->py_recursion_remaining;
+#endif
+}
+
+PyCodeObject* code_in(Frame* frame) noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  return frame->f_code;
+#else
+  return _PyFrame_GetCode(frame);
+#endif
+}
+
+void set_top(Frame* frame, int slot) noexcept {
+#if PY_VERSION_HEX < 0x030E0000
+  frame->stacktop = slot;
+#else
+  frame->stackpointer = frame->localsplus + slot;
+#endif
+}
+
+// Starts a chunk of the data stack in the way that the evaluator does, since that may free it.
+[[gnu::noinline]] void add_chunk(PyThreadState* thread, std::size_t words) noexcept {
+  std::size_t size = std::size_t{16} * 1024;
+  while (size < (words + 1000) * sizeof(PyObject*)) {
+    size *= 2;
+  }
+  PyObjectArenaAllocator arenas;
+  PyObject_GetArenaAllocator(&arenas);
+  auto* const chunk = static_cast<_PyStackChunk*>(arenas.alloc(arenas.ctx, size));
+  if (chunk == nullptr) {
+    Py_FatalError("no memory for a frame");
+  }
+  _PyStackChunk* const below = thread->datastack_chunk;
+  chunk->previous = below;
+  chunk->size = size;
+  chunk->top = 0;
+  if (below != nullptr) {
+    below->top = thread->datastack_top - below->data;
+  }
+  thread->datastack_chunk = chunk;
+  // Nothing starts the first chunk, which keeps it from being freed.
+  thread->datastack_top = chunk->data + (below == nullptr ? 1 : 0);
+  thread->datastack_limit = reinterpret_cast<PyObject**>(reinterpret_cast<char*>(chunk) + size);
+}
+
+#if PY_VERSION_HEX < 0x030D0000
+
+void free_space(PyThreadState* thread, Frame* frame) noexcept {
+  auto** const start = reinterpret_cast<PyObject**>(frame);
+  _PyStackChunk* const chunk = thread->datastack_chunk;
+  if (start != chunk->data) {
+    thread->datastack_top = start;
+    return;
+  }
+  _PyStackChunk* const below = chunk->previous;
+  thread->datastack_chunk = below;
+  thread->datastack_top = below->data + below->top;
+  thread->datastack_limit =
+      reinterpret_cast<PyObject**>(reinterpret_cast<char*>(below) + below->size);
+  PyObjectArenaAllocator arenas;
+  PyObject_GetArenaAllocator(&arenas);
+  arenas.free(arenas.ctx, chunk, chunk->size);
+}
+
+// A traceback outlives the frame, so its frame object takes the contents and a link to the caller.
+void move_into(PyFrameObject* object, Frame* frame) noexcept {
+  PyFrameObject* const caller = [object] {
+    const ErrorSetAside set_aside;
+    return PyFrame_GetBack(object);
+  }();
+  auto* const copy = reinterpret_cast<Frame*>(object->_f_frame_data);
+  std::memcpy(copy, frame, (kHeaderWords + frame->stacktop) * sizeof(PyObject*));
+  copy->owner = FRAME_OWNED_BY_FRAME_OBJECT;
+  copy->previous = nullptr;
+  object->f_frame = copy;
+  object->f_back = caller;
+  if (PyObject_GC_IsTracked(as_object(object)) == 0) {
+    PyObject_GC_Track(object);
+  }
+}
+
+void clear_and_pop(PyThreadState* thread, Frame* frame) noexcept {
+  Ref object = Ref::steal(as_object(std::exchange(frame->frame_obj, nullptr)));
+  if (object && Py_REFCNT(object.get()) > 1) {
+    move_into(reinterpret_cast<PyFrameObject*>(object.get()), frame);
+    object = {};
+  } else {
+    object = {};
+    for (PyObject* const local : std::span(+frame->localsplus, frame->stacktop)) {
+      const Ref dropped = Ref::steal(local);
+    }
+#if PY_VERSION_HEX < 0x030C0000
+    PyObject* const function = as_object(frame->f_func);
+#else
+    PyObject* const function = frame->f_funcobj;
+#endif
+    for (PyObject* const owned : {frame->f_locals, function, as_object(frame->f_code)}) {
+      const Ref dropped = Ref::steal(owned);
+    }
+  }
+  free_space(thread, frame);
+}
+
+#else
+
+void clear_and_pop(PyThreadState* thread, Frame* frame) noexcept {
+  _PyEval_FrameClearAndPop(thread, frame);
+}
+
+#endif
+
+}  // namespace
+
+LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
+                          int words) noexcept {
+  const std::size_t size = kHeaderWords + words;
+  if (thread->datastack_top == nullptr ||
+      static_cast<std::size_t>(thread->datastack_limit - thread->datastack_top) <= size) {
+    add_chunk(thread, size);
+  }
+  auto* const frame = reinterpret_cast<Frame*>(thread->datastack_top);
+  std::memset(static_cast<void*>(frame), 0, size * sizeof(PyObject*));
+  thread->datastack_top += size;
+  LiveFrame live;
+  live.frame_ = frame;
+  live.slots_ = reinterpret_cast<PyObject**>(frame->localsplus);
+  live.bytecode_ = code->co_code_adaptive;
+  live.object_ = &frame->frame_obj;
+  PyObject* const owned_function = Ref::borrow(function).release();
+  PyObject* const owned_code = Ref::borrow(as_object(code)).release();
+#if PY_VERSION_HEX < 0x030C0000
+  frame->f_func = as_function(owned_function);
+  frame->f_code = as_code(owned_code);
+#elif PY_VERSION_HEX < 0x030D0000
+  frame->f_funcobj = owned_function;
+  frame->f_code = as_code(owned_code);
+#elif PY_VERSION_HEX < 0x030E0000
+  frame->f_funcobj = owned_function;
+  frame->f_executable = owned_code;
+#else
+  frame->f_funcobj = PyStackRef_FromPyObjectSteal(owned_function);
+  frame->f_executable = PyStackRef_FromPyObjectSteal(owned_code);
+  std::fill_n(live.slots_, code->co_nlocalsplus, to_slot(nullptr));
+#endif
+#if PY_VERSION_HEX < 0x030D0000
+  live.instruction_ = reinterpret_cast<char**>(&frame->prev_instr);
+  live.locate(-2);
+#else
+  live.instruction_ = reinterpret_cast<char**>(&frame->instr_ptr);
+  live.locate(0);
+#endif
+  frame->f_globals = as_function(function)->func_globals;
+  frame->f_builtins = as_function(function)->func_builtins;
+  frame->owner = FRAME_OWNED_BY_THREAD;
+  set_top(frame, code->co_nlocalsplus);
+  frame->previous = std::exchange(current_frame(thread), frame);
+  --calls_left(thread);
+  return live;
+}
+
+void LiveFrame::pop(PyThreadState* thread) const noexcept {
+  current_frame(thread) = frame_->previous;
+  ++calls_left(thread);
+  clear_and_pop(thread, frame_);
+}
+
+PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const noexcept {
+  Frame* const frame = frame_;  // this object may live in the frame
+  const int variables = code_in(frame)->co_nlocalsplus;
+  for (PyObject*& slot : std::span(slots_ + variables, depth)) {
+    slot = to_slot(slot);
+  }
+  set_top(frame, variables + depth);
+  locate(PY_VERSION_HEX < 0x030D0000 ? offset - 2 : offset);
+  current_frame(thread) = frame->previous;
+  ++calls_left(thread);
+  PyObject* const result = _PyEval_EvalFrameDefault(thread, frame, 0);
+#if PY_VERSION_HEX < 0x030C0000
+  clear_and_pop(thread, frame);
+#endif
+  return result;
+}
+
+bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
+  return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;
+}
+
+const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept {
+  static_assert(PY_LITTLE_ENDIAN);
+#if PY_VERSION_HEX < 0x030D0000
+  return reinterpret_cast<std::uint8_t*>(&thread->interp->ceval.eval_breaker);
+#else
+  return reinterpret_cast<std::uint8_t*>(&thread->eval_breaker);
+#endif
+}
+
+void restore_exception(Ref exception) noexcept {
+  PyObject* const traceback = PyException_GetTraceback(exception.get());
+  PyObject* const type = Ref::borrow(as_object(Py_TYPE(exception.get()))).release();
+  PyErr_Restore(type, exception.release(), traceback);
+}
+
+Ref catch_exception() noexcept {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  const Ref owned_type = Ref::steal(type);
+  const Ref owned_traceback = Ref::steal(traceback);
+  PyException_SetTraceback(value, traceback != nullptr ? traceback : Py_None);
+  return Ref::steal(value);
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,63 @@
+// A real interpreter frame that other code than the evaluator runs, and can hand back to it.
+#pragma once
+
+#include <cstdint>
+
+#include "cpython/compat.h"
+
+namespace pyhook::cpython {
+
+// From 3.13 a call's empty slot comes after the callable.
+inline constexpr bool kCallableFirst = PY_VERSION_HEX >= 0x030D0000;
+
+#if PY_VERSION_HEX < 0x030E0000
+inline PyObject* from_slot(PyObject* bits) noexcept { return bits; }
+inline PyObject* to_slot(PyObject* object) noexcept { return object; }
+#else
+// The low bit of a slot says that it needs no counting.
+inline PyObject* from_slot(PyObject* bits) noexcept {
+  return reinterpret_cast<PyObject*>(reinterpret_cast<std::uintptr_t>(bits) & ~std::uintptr_t{1});
+}
+inline PyObject* to_slot(PyObject* object) noexcept {
+  const bool uncounted = object == nullptr || (object->ob_flags & 1U) != 0;
+  return reinterpret_cast<PyObject*>(reinterpret_cast<std::uintptr_t>(object) | uncounted);
+}
+#endif
+
+class LiveFrame {
+ public:
+  // Makes it the thread's current frame, with `words` slots of which all are empty.
+  static LiveFrame push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
+                        int words) noexcept;
+  // The value stack must be empty.
+  void pop(PyThreadState* thread) const noexcept;
+  // The evaluator runs it from this byte offset to its end, and pops it.
+  [[nodiscard]] PyObject* resume(PyThreadState* thread, int offset, int depth) const noexcept;
+
+  // Variables, in the form of `to_slot`, and then the value stack, as plain pointers.
+  [[nodiscard]] PyObject** slots() const noexcept { return slots_; }
+  static constexpr std::size_t slots_offset() noexcept { return offsetof(LiveFrame, slots_); }
+  void locate(int offset) const noexcept { *instruction_ = bytecode_ + offset; }
+  [[nodiscard]] int offset() const noexcept { return static_cast<int>(*instruction_ - bytecode_); }
+  // Whether Python code has asked for this frame, and so may change or trace it.
+  [[nodiscard]] bool is_exposed() const noexcept { return *object_ != nullptr; }
+  [[nodiscard]] bool is_traced(PyThreadState* thread) const noexcept;
+
+ private:
+  _PyInterpreterFrame* frame_ = nullptr;
+  PyObject** slots_ = nullptr;
+  char* bytecode_ = nullptr;
+  char** instruction_ = nullptr;
+  PyFrameObject** object_ = nullptr;
+};
+
+// Not zero while a signal, another thread or the collector waits for the evaluator.
+const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept;
+
+// Sets an exception again, with the traceback that it has.
+void restore_exception(Ref exception) noexcept;
+
+// The exception that is set, with its traceback attached, as a handler gets it.
+Ref catch_exception() noexcept;
+
+}  // namespace pyhook::cpython

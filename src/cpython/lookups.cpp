@@ -1,0 +1,204 @@
+#include "cpython/internals.h"
+// internals.h goes first.
+#include <structmember.h>
+
+#include "cpython/inline_values.h"
+#include "cpython/lookups.h"
+
+namespace pyhook::cpython {
+namespace {
+
+constexpr Py_ssize_t kAbsent = -1;
+constexpr Py_ssize_t kUnknown = -2;
+
+Py_hash_t hash_of(PyObject* text) noexcept { return reinterpret_cast<PyASCIIObject*>(text)->hash; }
+
+Py_ssize_t index_at(PyDictKeysObject* keys, std::size_t slot) noexcept {
+  const void* const indices = keys->dk_indices;
+  if (keys->dk_log2_size < 8) [[likely]] {
+    return static_cast<const std::int8_t*>(indices)[slot];
+  }
+  return keys->dk_log2_size < 16 ? static_cast<const std::int16_t*>(indices)[slot]
+                                 : static_cast<const std::int32_t*>(indices)[slot];
+}
+
+[[gnu::always_inline]] inline Py_ssize_t probe(PyDictKeysObject* keys, PyObject* name) noexcept {
+  if (!DK_IS_UNICODE(keys) || keys->dk_log2_size >= 32) [[unlikely]] {
+    return kUnknown;
+  }
+  const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
+  auto perturb = static_cast<std::size_t>(hash_of(name));
+  for (std::size_t slot = perturb & mask;; perturb >>= 5U, slot = (slot * 5 + perturb + 1) & mask) {
+    const Py_ssize_t index = index_at(keys, slot);
+    if (index == DKIX_EMPTY) {
+      return kAbsent;
+    }
+    PyObject* const key = index >= 0 ? DK_UNICODE_ENTRIES(keys)[index].me_key : nullptr;
+    if (key == name ||
+        (key != nullptr && hash_of(key) == hash_of(name) && PyUnicode_Compare(key, name) == 0)) {
+      return index;
+    }
+  }
+}
+
+struct Found {
+  PyObject* value = nullptr;
+  bool is_certain = true;
+};
+
+[[gnu::always_inline]] inline Found in_dict(PyObject* object, PyObject* name) noexcept {
+  auto* const dict = reinterpret_cast<PyDictObject*>(object);
+  const Py_ssize_t index = PyDict_CheckExact(object) ? probe(dict->ma_keys, name) : kUnknown;
+  if (index < 0) {
+    return {.is_certain = index == kAbsent};
+  }
+  PyDictValues* const split = dict->ma_values;
+  return {split != nullptr ? (+split->values)[index]
+                           : DK_UNICODE_ENTRIES(dict->ma_keys)[index].me_value};
+}
+
+[[gnu::always_inline]] inline PyObject* in_class(NameCache& cache, PyTypeObject* type) noexcept {
+  if (type->tp_version_tag != cache.version || cache.version == 0) [[unlikely]] {
+    cache.in_class = class_lookup(type, cache.name);
+    cache.version = type->tp_version_tag;
+    cache.shared_count = -1;
+  }
+  return cache.in_class;
+}
+
+// Shared names are only ever added, so their count shows whether the index is up to date.
+PyObject** inline_slot(NameCache& cache, PyObject* object, PyDictValues* values) noexcept {
+  PyDictKeysObject* const keys =
+      reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(object))->ht_cached_keys;
+  if (keys->dk_nentries != cache.shared_count) [[unlikely]] {
+    cache.shared_count = keys->dk_nentries;
+    cache.shared_index = static_cast<std::int32_t>(probe(keys, cache.name));
+  }
+  return cache.shared_index >= 0 ? +values->values + cache.shared_index : nullptr;
+}
+
+[[gnu::always_inline]] inline Found in_instance(NameCache& cache, PyObject* object) noexcept {
+  if (PyDictValues* const values = inline_values(object)) {
+    PyObject** const slot = inline_slot(cache, object, values);
+    return {slot != nullptr ? *slot : nullptr};
+  }
+  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
+  const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
+  if (!is_managed && offset <= 0) {
+    return {.is_certain = offset == 0};
+  }
+  PyObject* const dict = reinterpret_cast<PyObject**>(
+      object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
+  return dict != nullptr ? in_dict(dict, cache.name) : Found{};
+}
+
+PyMemberDef* object_member(PyObject* descriptor, PyObject* object) noexcept {
+  if (!Py_IS_TYPE(descriptor, &PyMemberDescr_Type) ||
+      PyObject_TypeCheck(object, PyDescr_TYPE(descriptor)) == 0) {
+    return nullptr;
+  }
+  PyMemberDef* const member = reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member;
+  return member->type == T_OBJECT_EX && member->flags == 0 ? member : nullptr;
+}
+
+PyObject** member_slot(PyObject* object, const PyMemberDef& member) noexcept {
+  return reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + member.offset);
+}
+
+bool is_data_descriptor(PyObject* found) noexcept {
+  return found != nullptr && Py_TYPE(found)->tp_descr_set != nullptr;
+}
+
+bool looks_up_plainly(PyTypeObject* type) noexcept {
+  return type->tp_getattro == PyObject_GenericGetAttr ||
+         type->tp_getattro == PyModule_Type.tp_getattro;
+}
+
+PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
+  PyObject* const found = is_data_descriptor(in_class(cache, &PyType_Type))
+                              ? nullptr
+                              : class_lookup(as_type(cls), cache.name);
+  const bool is_plain =
+      found != nullptr && (Py_TYPE(found)->tp_descr_get == nullptr || PyFunction_Check(found));
+  return is_plain ? found : nullptr;
+}
+
+}  // namespace
+
+PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
+  return in_dict(dict, cache->name).value;
+}
+
+PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
+  const Found global = in_dict(as_function(function)->func_globals, cache->name);
+  return global.value != nullptr || !global.is_certain
+             ? global.value
+             : in_dict(as_function(function)->func_builtins, cache->name).value;
+}
+
+PyObject* find_in_class(NameCache* cache, PyObject* object) noexcept {
+  return in_class(*cache, Py_TYPE(object));
+}
+
+PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
+  if (!looks_up_plainly(Py_TYPE(object))) {
+    return PyType_CheckExact(object) ? of_class(*cache, object) : nullptr;
+  }
+  PyObject* const shared = in_class(*cache, Py_TYPE(object));
+  if (is_data_descriptor(shared)) {
+    const PyMemberDef* const member = object_member(shared, object);
+    return member != nullptr ? *member_slot(object, *member) : nullptr;
+  }
+  const Found own = in_instance(*cache, object);
+  if (own.value != nullptr || !own.is_certain) {
+    return own.value;
+  }
+  return shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr ? shared : nullptr;
+}
+
+PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
+  PyObject* const shared =
+      looks_up_plainly(Py_TYPE(object)) ? in_class(*cache, Py_TYPE(object)) : nullptr;
+  if (shared == nullptr || Py_TYPE(shared)->tp_descr_get == nullptr) {
+    return nullptr;
+  }
+  const Found own = is_data_descriptor(shared) ? Found{} : in_instance(*cache, object);
+  return own.value == nullptr && own.is_certain ? shared : nullptr;
+}
+
+PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
+  if (Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr) {
+    return nullptr;
+  }
+  PyObject* const shared = in_class(*cache, Py_TYPE(object));
+  PyObject** slot = nullptr;
+  if (is_data_descriptor(shared)) {
+    const PyMemberDef* const member = object_member(shared, object);
+    slot = member != nullptr ? member_slot(object, *member) : nullptr;
+  } else if (PyDictValues* const values = inline_values(object)) {
+    // A dict over the same values would have its watchers to tell.
+    const bool has_dict = PY_VERSION_HEX >= 0x030D0000 &&
+                          reinterpret_cast<PyObject**>(object)[kManagedDictOffset] != nullptr;
+    slot = has_dict ? nullptr : inline_slot(*cache, object, values);
+  }
+  return slot != nullptr && *slot != nullptr ? slot : nullptr;
+}
+
+RangeState range_state(PyObject* iterator) noexcept {
+  const auto* const words = reinterpret_cast<const std::int64_t*>(iterator + 1);
+#if PY_VERSION_HEX < 0x030C0000
+  const auto passed = static_cast<std::uint64_t>(words[0]) * static_cast<std::uint64_t>(words[2]);
+  return {static_cast<std::int64_t>(words[1] + passed), words[2], words[3] - words[0]};
+#else
+  return {words[0], words[1], words[2]};
+#endif
+}
+
+Ref bind_special(PyObject* object, PyObject* name) noexcept {
+  Ref found = Ref::borrow(class_lookup(Py_TYPE(object), name));
+  const descrgetfunc bind = found ? Py_TYPE(found.get())->tp_descr_get : nullptr;
+  return bind != nullptr ? Ref::steal(bind(found.get(), object, as_object(Py_TYPE(object))))
+                         : found;
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,42 @@
+// Lookups by name that run no Python code and allocate nothing. Each gives a borrowed object, or
+// null where there is none or only the full protocol could tell.
+#pragma once
+
+#include <cstdint>
+
+#include "cpython/compat.h"
+
+namespace pyhook::cpython {
+
+// An interned name, and what the class of the last object that it was looked up on holds for it.
+struct NameCache {
+  PyObject* name = nullptr;
+  PyObject* in_class = nullptr;
+  std::uint32_t version = 0;
+  std::int32_t shared_index = -1;  // among the names that the class's instances share
+  std::int64_t shared_count = -1;
+};
+
+PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
+PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
+// What the object's class holds, with no descriptor called.
+PyObject* find_in_class(NameCache* cache, PyObject* object) noexcept;
+// The value of `object.name`, where that is stored and not computed.
+PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
+// What `object.name` finds in the class, if that is a descriptor and the object does not hide it.
+PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
+// The occupied word that `object.name = value` would overwrite, where nothing else would change.
+PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
+
+// What is left of an iterator over a range of machine integers.
+struct RangeState {
+  std::int64_t next;
+  std::int64_t step;
+  std::int64_t length;
+};
+RangeState range_state(PyObject* iterator) noexcept;
+
+// A special method bound to the object, as `with` finds it.
+Ref bind_special(PyObject* object, PyObject* name) noexcept;
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,216 @@
+// Turns the words that an exit has spilled into the objects and frames of the interpreter.
+//
+// pyhook/backends/native/specialise/shapes.py writes the descriptions that are read here.
+#include <bit>
+#include <memory_resource>
+
+#include "native/objects.h"
+#include "native/run.h"
+
+namespace pyhook::native {
+namespace {
+
+enum class Shape : std::uint8_t {
+  empty,
+  constant,
+  object,
+  integer,
+  real,
+  complex,
+  scalar,
+  choice,
+  tuple,
+  call,
+  indexed,
+  view,
+  unchanged,
+};
+
+PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
+  return PyTuple_GET_ITEM(tuple, index);
+}
+
+Word number(PyObject* tuple, Py_ssize_t index) noexcept {
+  return PyLong_AsSsize_t(item(tuple, index));
+}
+
+std::span<PyObject*> items(PyObject* tuple, Py_ssize_t first = 0) noexcept {
+  return std::span(PySequence_Fast_ITEMS(tuple), PyTuple_GET_SIZE(tuple)).subspan(first);
+}
+
+Shape kind_of(PyObject* shape) noexcept { return static_cast<Shape>(number(shape, 0)); }
+
+// A shape that occurs twice gives one object, so aliases stay aliases.
+class Boxer {
+ public:
+  explicit Boxer(const Word* words) noexcept : words_(words) {}
+
+  Ref box(PyObject* shape) noexcept {
+    const Shape kind = kind_of(shape);
+    if (kind == Shape::empty || PyErr_Occurred() != nullptr) {
+      return {};
+    }
+    if (kind == Shape::constant || kind == Shape::object) {
+      return Ref::borrow(kind == Shape::constant ? item(shape, 1) : pointer(shape, 1));
+    }
+    for (const auto& [known, object] : made_) {
+      if (known == shape) {
+        return object;
+      }
+    }
+    Ref object = make(kind, shape);
+    made_.emplace_back(shape, object);
+    return object;
+  }
+
+ private:
+  [[nodiscard]] Word word(PyObject* shape, Py_ssize_t index) const noexcept {
+    return words_[number(shape, index)];
+  }
+  [[nodiscard]] double real(PyObject* shape, Py_ssize_t index) const noexcept {
+    return std::bit_cast<double>(word(shape, index));
+  }
+  [[nodiscard]] PyObject* pointer(PyObject* shape, Py_ssize_t index) const noexcept {
+    return std::bit_cast<PyObject*>(word(shape, index));
+  }
+
+  Ref make(Shape kind, PyObject* shape) noexcept {
+    switch (kind) {
+      case Shape::integer:
+        return Ref::steal(PyLong_FromLongLong(word(shape, 1)));
+      case Shape::real:
+        return Ref::steal(PyFloat_FromDouble(real(shape, 1)));
+      case Shape::complex:
+        return Ref::steal(PyComplex_FromDoubles(real(shape, 1), real(shape, 2)));
+      case Shape::scalar:
+        return make_scalar(item(shape, 1), std::array{word(shape, 2), word(shape, 3)});
+      case Shape::choice:
+        return box(item(shape, 2 + word(shape, 1)));
+      case Shape::tuple:
+        return tuple(items(shape, 1));
+      case Shape::call: {
+        const Ref arguments = tuple(items(shape, 2));
+        return arguments ? Ref::steal(PyObject_Call(item(shape, 1), arguments.get(), nullptr))
+                         : Ref();
+      }
+      case Shape::indexed: {
+        Ref iterator = box(item(shape, 1));
+        if (iterator) {
+          reinterpret_cast<SequenceIterator*>(iterator.get())->index = word(shape, 2);
+        }
+        return iterator;
+      }
+      default:
+        return view(shape);
+    }
+  }
+
+  Ref tuple(std::span<PyObject*> shapes) noexcept {
+    Ref made = Ref::steal(PyTuple_New(std::ssize(shapes)));
+    for (Py_ssize_t index = 0; made && index < std::ssize(shapes); ++index) {
+      Ref object = box(shapes[index]);
+      if (!object) {
+        return {};
+      }
+      PyTuple_SET_ITEM(made.get(), index, object.release());
+    }
+    return made;
+  }
+
+  // The dtype, and then the words of the owner, the flags, the data, the sizes and the strides.
+  Ref view(PyObject* shape) const noexcept {
+    using Make = PyObject* (*)(PyTypeObject*, PyObject*, int, const Word*, const Word*, void*, int,
+                               PyObject*);
+    constexpr Py_ssize_t kFirstSize = 5;
+    std::vector<Word> extents;
+    for (Py_ssize_t index = kFirstSize; index < PyTuple_GET_SIZE(shape); ++index) {
+      extents.push_back(word(shape, index));
+    }
+    const int rank = static_cast<int>(extents.size() / 2);
+    const Ref array = Ref::steal(numpy_entry<Make>(kNewFromDescr)(
+        numpy_entry<PyTypeObject*>(kArrayType), Ref::borrow(item(shape, 1)).release(), rank,
+        extents.data(), extents.data() + rank, pointer(shape, 4), static_cast<int>(word(shape, 3)),
+        nullptr));
+    const auto set_base = numpy_entry<int (*)(PyObject*, PyObject*)>(kSetBaseObject);
+    return array && set_base(array.get(), Ref::borrow(pointer(shape, 2)).release()) == 0 ? array
+                                                                                         : Ref();
+  }
+
+  const Word* words_;
+  std::array<std::byte, 256> room_;  // NOLINT(*-member-init)
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::vector<std::pair<PyObject*, Ref>> made_{&memory_};
+};
+
+// A frame is (script, step or -1, function, slots). Without a step, it has just run a generic
+// form, whose results stay.
+void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
+                   std::pmr::vector<Ref>& displaced) noexcept {
+  auto* const script = static_cast<Script*>(PyLong_AsVoidPtr(item(frame, 0)));
+  Activation* activation = run.top;
+  if (level < run.depth()) {
+    while (activation->level != level) {
+      activation = activation->caller;
+    }
+  } else {
+    const cpython::ErrorSetAside earlier_failure;
+    activation = &run.push(boxer.box(item(frame, 2)).get(), *script);
+  }
+  const Word step = number(frame, 1);
+  const std::span<PyObject*> shapes = items(item(frame, 3));
+  const Word end = step < 0 ? std::ssize(shapes) : script->variables + script->stack_size;
+  for (Word index = 0; index < end; ++index) {
+    const bool is_described = index < std::ssize(shapes);
+    if (is_described && kind_of(shapes[index]) == Shape::unchanged) {
+      continue;
+    }
+    Ref object = is_described ? boxer.box(shapes[index]) : Ref();
+    PyObject*& slot = activation->frame.slots()[index];
+    Ref old = index < script->variables ? activation->exchange(index, std::move(object))
+                                        : Ref::steal(std::exchange(slot, object.release()));
+    if (old) {
+      displaced.push_back(std::move(old));
+    }
+  }
+  if (step >= 0) {
+    activation->go_to(&script->steps[step]);
+  }
+}
+
+}  // namespace
+
+Ref box_shape(PyObject* shape, const Word* words) noexcept { return Boxer(words).box(shape); }
+
+Outcome restore_frames(Run& run, Variant& variant) noexcept {
+  std::array<std::byte, 256> room;  // NOLINT(*-member-init)
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  // Nothing is freed, and so no Python runs, until the frames own all that was borrowed.
+  std::pmr::vector<Ref> displaced(&memory);
+  Ref raised = run.outcome < 0 ? cpython::catch_exception() : Ref();
+  {
+    const cpython::NoCollection no_collection;
+    Word level = run.base;
+    for (const Word* end = run.spilled.data() + run.spilled.size(); end != run.spilled.data();) {
+      PyObject* const frames = item(variant.exits, end[-1]);
+      end -= 2 + end[-2];
+      Boxer boxer(end);
+      for (PyObject* const frame : items(frames)) {
+        restore_frame(run, level++, frame, boxer, displaced);
+      }
+    }
+  }
+  Outcome outcome = std::exchange(run.outcome, kPending);
+  if (PyErr_Occurred() != nullptr) {
+    raised = cpython::catch_exception();
+    outcome = kRaised;
+  }
+  run.spilled.clear();
+  run.temporaries.clear();
+  displaced.clear();
+  if (raised) {
+    cpython::restore_exception(std::move(raised));
+  }
+  return outcome;
+}
+
+}  // namespace pyhook::native

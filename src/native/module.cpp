@@ -1,0 +1,233 @@
+// The module `pyhook.backends.native._runtime`. Scripts and variants go by their addresses.
+#include <array>
+#include <cstring>
+#include <bit>
+#include <string>
+#include <string_view>
+
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+template <class T>
+T* at(PyObject* address) noexcept {
+  return static_cast<T*>(PyLong_AsVoidPtr(address));
+}
+
+// A capsule that owns the object, and its address.
+template <class T>
+PyObject* give(T* object) noexcept {
+  const auto destroy = [](PyObject* capsule) {
+    delete static_cast<T*>(PyCapsule_GetPointer(capsule, nullptr));
+  };
+  return Py_BuildValue("NN", PyCapsule_New(object, nullptr, destroy), PyLong_FromVoidPtr(object));
+}
+
+bool parse_step(PyObject* fields, Script& script, Step& step) noexcept {
+  const char* name = nullptr;
+  int target = 0;
+  int handler = 0;
+  std::array<int, 3> flags{};
+  if (PyArg_ParseTuple(fields, "siiiiiiiipppOO", &name, &step.argument, &step.depth, &step.pops,
+                       &step.pushes, &step.offset, &step.resume, &target, &handler, flags.data(),
+                       &flags[1], &flags[2], &step.value, &step.stub) == 0) {
+    return false;
+  }
+  const std::span forms = generic_forms();
+  const auto found = std::ranges::find(forms, std::string_view(name), &NamedForm::name);
+  if (found == forms.end()) {
+    PyErr_Format(PyExc_ValueError, "no generic form for %s", name);
+    return false;
+  }
+  step.form = found->form;
+  step.target = target >= 0 ? &script.steps[target] : nullptr;
+  step.handler = handler >= 0 ? &script.steps[handler] : nullptr;
+  step.handler_wants_offset = flags[0] != 0;
+  step.is_header = flags[1] != 0;
+  step.reaches_loop = flags[2] != 0;
+  step.cache.name = step.value;
+  return !PyUnicode_CheckExact(step.value) || PyObject_Hash(step.value) != -1;
+}
+
+PyObject* make_script(PyObject* /*module*/, PyObject* arguments) noexcept {
+  Script script;
+  PyObject* steps = nullptr;
+  int is_fold = 0;
+  if (PyArg_ParseTuple(arguments, "OO!iipO!", &script.owner, &PyCode_Type, &script.code,
+                       &script.variables, &script.stack_size, &is_fold, &PyList_Type,
+                       &steps) == 0) {
+    return nullptr;
+  }
+  script.is_fold = is_fold != 0;
+  script.steps.resize(PyList_GET_SIZE(steps));
+  for (Py_ssize_t index = 0; index < PyList_GET_SIZE(steps); ++index) {
+    if (!parse_step(PyList_GET_ITEM(steps, index), script, script.steps[index])) {
+      return nullptr;
+    }
+  }
+  return give(new Script(std::move(script)));
+}
+
+PyObject* first_step(PyObject* /*module*/, PyObject* script) noexcept {
+  return PyLong_FromVoidPtr(at<Script>(script)->steps.data());
+}
+
+PyObject* make_variant(PyObject* /*module*/, PyObject* arguments) noexcept {
+  Variant variant;
+  Py_ssize_t code = 0;
+  PyObject* table = nullptr;
+  int makes_calls = 0;
+  if (PyArg_ParseTuple(arguments, "OnO!O!p", &variant.owner, &code, &PyTuple_Type, &variant.exits,
+                       &PyList_Type, &table, &makes_calls) == 0) {
+    return nullptr;
+  }
+  variant.code = reinterpret_cast<Variant::Code>(code);
+  variant.makes_calls = makes_calls != 0;
+  variant.failures.resize(PyTuple_GET_SIZE(variant.exits));
+  for (PyObject* const word : std::span(PySequence_Fast_ITEMS(table), PyList_GET_SIZE(table))) {
+    variant.table.push_back(PyLong_AsLongLong(word));
+  }
+  return PyErr_Occurred() == nullptr ? give(new Variant(std::move(variant))) : nullptr;
+}
+
+PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
+  const std::vector<Word>& counts = at<Variant>(variant)->failures;
+  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(counts.data()),
+                                   static_cast<Py_ssize_t>(counts.size() * sizeof(Word)));
+}
+
+// Takes a kernel, a script and a step (or zero and zero for the start), and a variant or zero.
+PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
+  Kernel* kernel = nullptr;
+  PyObject* script = nullptr;
+  Py_ssize_t index = 0;
+  PyObject* variant = nullptr;
+  if (PyArg_ParseTuple(arguments, "O!OnO", kernel_type(), &kernel, &script, &index, &variant) == 0) {
+    return nullptr;
+  }
+  Script* const loops = at<Script>(script);
+  (loops != nullptr ? loops->steps[index].variant : kernel->entry) = at<Variant>(variant);
+  Py_RETURN_NONE;
+}
+
+PyObject* stop_compiling(PyObject* /*module*/, PyObject* kernel) noexcept {
+  reinterpret_cast<Kernel*>(kernel)->compiles_loops = false;
+  Py_RETURN_NONE;
+}
+
+PyObject* set_yield_stub(PyObject* /*module*/, PyObject* stub) noexcept {
+  shared.yield_stub = Ref::borrow(stub).release();
+  Py_RETURN_NONE;
+}
+
+PyObject* set_numpy(PyObject* /*module*/, PyObject* capsule) noexcept {
+  shared.numpy = static_cast<void**>(PyCapsule_GetPointer(capsule, nullptr));
+  return shared.numpy != nullptr ? Ref::borrow(Py_None).release() : nullptr;
+}
+
+// Gives what was left of the old count.
+PyObject* force_exit(PyObject* /*module*/, PyObject* count) noexcept {
+  return PyLong_FromLongLong(std::exchange(shared.exit_countdown, PyLong_AsLongLong(count)));
+}
+
+void put(PyObject* dict, const std::string& name, const Ref& value) noexcept {
+  if (value) {
+    PyDict_SetItemString(dict, name.c_str(), value.get());
+  }
+}
+
+Ref symbols() noexcept {
+  Ref all = Ref::steal(PyDict_New());
+  for (const std::span<const Symbol> group : {frame_symbols(), routine_symbols()}) {
+    for (const auto& [name, address] : group) {
+      put(all.get(), name, Ref::steal(PyLong_FromVoidPtr(address)));
+    }
+  }
+  for (const NamedForm& each : generic_forms()) {
+    put(all.get(), each.name, Ref::steal(PyLong_FromSize_t(std::bit_cast<size_t>(each.perform))));
+  }
+  return all;
+}
+
+Ref offsets() noexcept {
+  const std::initializer_list<std::pair<const char*, std::size_t>> fields{
+      {"run.breaker", offsetof(Run, breaker)},
+      {"run.stack_limit", offsetof(Run, stack_limit)},
+      {"run.calls_left", offsetof(Run, calls_left)},
+      {"run.witness", offsetof(Run, witness)},
+      {"run.top", offsetof(Run, top)},
+      {"activation.slots", offsetof(Activation, frame) + cpython::LiveFrame::slots_offset()},
+      {"activation.function", offsetof(Activation, function)},
+      {"step.end", sizeof(Step)},
+      {"name_cache.end", sizeof(cpython::NameCache)},
+      {"object.count", 0},
+      {"object.type", offsetof(PyObject, ob_type)},
+      {"object.end", sizeof(PyObject)},
+      {"object.size", offsetof(PyVarObject, ob_size)},
+      {"type.flags", offsetof(PyTypeObject, tp_flags)},
+      {"tuple.items", offsetof(PyTupleObject, ob_item)},
+      {"list.items", offsetof(PyListObject, ob_item)},
+      {"bytes.items", offsetof(PyBytesObject, ob_sval)},
+      {"bytearray.items", offsetof(PyByteArrayObject, ob_start)},
+      {"str.size", offsetof(PyASCIIObject, length)},
+      {"cell.contents", offsetof(PyCellObject, ob_ref)},
+      {"function.code", offsetof(PyFunctionObject, func_code)},
+      {"function.closure", offsetof(PyFunctionObject, func_closure)},
+      {"function.defaults", offsetof(PyFunctionObject, func_defaults)},
+      {"function.keyword_defaults", offsetof(PyFunctionObject, func_kwdefaults)},
+      {"method.function", offsetof(PyMethodObject, im_func)},
+      {"method.self", offsetof(PyMethodObject, im_self)},
+      {"builtin.definition", offsetof(PyCFunctionObject, m_ml)},
+      {"builtin.self", offsetof(PyCFunctionObject, m_self)},
+      {"descriptor.definition", offsetof(PyMethodDescrObject, d_method)},
+      {"iterator.index", offsetof(SequenceIterator, index)},
+      {"iterator.sequence", offsetof(SequenceIterator, sequence)},
+      {"enumerate.index", offsetof(Enumerate, index)},
+      {"enumerate.iterator", offsetof(Enumerate, iterator)},
+      {"typed_array.items", offsetof(TypedArray, items)},
+      {"typed_array.format", offsetof(TypedArray, format)},
+      {"array.data", offsetof(NumPyArray, data)},
+      {"array.rank", offsetof(NumPyArray, rank)},
+      {"array.sizes", offsetof(NumPyArray, sizes)},
+      {"array.strides", offsetof(NumPyArray, strides)},
+      {"array.dtype", offsetof(NumPyArray, dtype)},
+      {"array.flags", offsetof(NumPyArray, flags)},
+  };
+  Ref all = Ref::steal(PyDict_New());
+  for (const auto& [name, offset] : fields) {
+    put(all.get(), name, Ref::steal(PyLong_FromSize_t(offset)));
+  }
+  return all;
+}
+
+}  // namespace
+}  // namespace pyhook::native
+
+PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifier-naming)
+  using namespace pyhook;           // NOLINT(*-using-namespace)
+  using namespace pyhook::native;   // NOLINT(*-using-namespace)
+  static std::array methods{
+      PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
+      PyMethodDef{"first_step", first_step, METH_O, nullptr},
+      PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
+      PyMethodDef{"failures", failures, METH_O, nullptr},
+      PyMethodDef{"install", install, METH_VARARGS, nullptr},
+      PyMethodDef{"stop_compiling", stop_compiling, METH_O, nullptr},
+      PyMethodDef{"set_yield_stub", set_yield_stub, METH_O, nullptr},
+      PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
+      PyMethodDef{"force_exit", force_exit, METH_O, nullptr},
+      PyMethodDef{},
+  };
+  static PyModuleDef definition{
+      PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, methods.data(), {}, {}, {}, {}};
+  Ref module = Ref::steal(PyModule_Create(&definition));
+  if (!module) {
+    return nullptr;
+  }
+  PyObject* const names = PyModule_GetDict(module.get());
+  put(names, "Kernel", Ref::borrow(as_object(kernel_type())));
+  put(names, "SYMBOLS", symbols());
+  put(names, "OFFSETS", offsets());
+  return PyErr_Occurred() == nullptr ? module.release() : nullptr;
+}

@@ -1,0 +1,153 @@
+// One call of a kernel.
+//
+// Typed code borrows the objects that it works on. Before anything that can run Python, it brings
+// real interpreter frames up to date, and they own all that it holds. Every slot of such a frame
+// is null or an owned reference at all times.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "cpython/debugger.h"
+#include "cpython/live_frame.h"
+#include "native/script.h"
+
+namespace pyhook::native {
+
+// Compiled code nests no more frames than this, so it is entered only with as many to spare.
+inline constexpr int kRecursionMargin = 24;
+
+// A frame of the call. It lives on the data stack, behind the frame's slots.
+struct Activation {
+  cpython::LiveFrame frame;
+  Script* script;
+  Step* step;
+  Activation* caller;
+  PyObject* function;
+  PyObject** stored;  // what each variable was last set to, which shows a store from outside
+  Word level;
+
+  [[nodiscard]] PyObject** stack() const noexcept { return frame.slots() + script->variables; }
+  [[nodiscard]] PyObject* variable(Word index) const noexcept {
+    return cpython::from_slot(frame.slots()[index]);
+  }
+  // Gives the old value.
+  Ref exchange(Word index, Ref value) const noexcept {
+    stored[index] = value.get();
+    PyObject* const bits = cpython::to_slot(value.release());
+    return Ref::steal(cpython::from_slot(std::exchange(frame.slots()[index], bits)));
+  }
+  void go_to(Step* next) noexcept {
+    step = next;
+    frame.locate(next->offset);
+  }
+  void clear_stack(Word depth) const noexcept {
+    for (Word index = script->stack_size - 1; index >= depth; --index) {
+      const Ref dropped = Ref::steal(std::exchange(stack()[index], nullptr));
+    }
+  }
+};
+
+struct Kernel {
+  PyObject head;
+  vectorcallfunc call;
+  PyObject* unit;  // owned: the Python side, which compiles and keeps all else alive
+  PyObject* function;
+  Script* script;
+  Variant* entry;
+  Word parameters;
+  bool compiles_loops;  // false once it has been compiled too often
+};
+
+struct Run {
+  Run(Kernel& running, PyThreadState* current) noexcept
+      : breaker(cpython::eval_breaker(current)), thread(current), kernel(&running) {}
+
+  Activation& push(PyObject* function, Script& script) noexcept;
+  void pop() noexcept;
+  // Takes an object whose freeing runs no Python, and lends it back.
+  PyObject* keep(PyObject* object) noexcept {
+    if (object != nullptr) {
+      temporaries.push_back(Ref::steal(object));
+    } else {
+      PyErr_Clear();
+    }
+    return object;
+  }
+  // Not near the end of the stack, nor at exit: the program must not see an error of ours.
+  [[nodiscard]] bool may_compile() const noexcept;
+  // Calls a method of the kernel's Python side.
+  template <class... Arguments>
+  Ref ask(const char* method, const char* format, Arguments... arguments) const noexcept {
+    const cpython::Untraced untraced;
+    return Ref::steal(PyObject_CallMethod(kernel->unit, method, format, arguments...));
+  }
+  [[nodiscard]] Word depth() const noexcept { return top != nullptr ? top->level + 1 : 0; }
+
+  // Compiled code reads and writes these.
+  const volatile std::uint8_t* breaker;
+  Word stack_limit = 0;
+  Word calls_left = 0;
+  PyObject* witness = nullptr;  // the object that failed a check
+
+  PyThreadState* thread;
+  Kernel* kernel;
+  Activation* top = nullptr;
+  Word base = 0;            // the level of the running variant's outermost frame
+  Outcome outcome = kPending;  // of the generic form after which compiled code left
+  int float_errors = 0;  // overflow, invalid and division by zero, from the lowest bit
+  bool out_of_memory = false;
+  bool is_flat = false;  // calls of Python functions must take no C stack
+  std::vector<Ref> temporaries;
+  // For each native function that is being left, innermost first: its words, their count, its check.
+  std::vector<Word> spilled;
+};
+
+// Objects that the Python side hands over once.
+struct Shared {
+  PyObject* yield_stub = nullptr;  // code that does no more than let the evaluator look up
+  void** numpy = nullptr;          // NumPy's table of C functions
+  Word exit_countdown = 0;         // code compiled for testing exits when this reaches zero
+};
+inline Shared shared;
+
+// Runs a stub in a frame that tracebacks and `sys._getframe` skip. Null inputs become None.
+Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexcept;
+// Lets signal handlers, other threads and the collector run. False if one of them raises.
+inline bool yield_if_asked(Run& run) noexcept {
+  return *run.breaker == 0 || static_cast<bool>(run_stub(run, shared.yield_stub, {}));
+}
+
+// Builds the object that `shape` describes from spilled words.
+Ref box_shape(PyObject* shape, const Word* words) noexcept;
+// Fills in the frames after an exit, and says how the innermost one goes on.
+Outcome restore_frames(Run& run, Variant& variant) noexcept;
+
+PyTypeObject* kernel_type() noexcept;
+
+// A run-time function, by the name under which compiled code calls it.
+struct Symbol {
+  const char* name;
+  void* address;
+};
+template <class Function>
+Symbol symbol(const char* name, Function* function) noexcept {
+  return {name, reinterpret_cast<void*>(function)};
+}
+std::span<const Symbol> frame_symbols() noexcept;
+std::span<const Symbol> routine_symbols() noexcept;
+
+struct NamedForm {
+  const char* name;
+  GenericForm form;
+  // The same for compiled code: the outcome, or -1 if it has to exit.
+  Word (*perform)(Run* run, Step* step, PyObject** top) noexcept;
+};
+std::span<const NamedForm> generic_forms() noexcept;
+Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
+Outcome store_item_form(Run& run, Step& step, PyObject** top) noexcept;
+
+// Whether one of the call's frames is traced now, or has had a variable changed from outside.
+bool is_disturbed(Run& run) noexcept;
+
+}  // namespace pyhook::native
