@@ -6,21 +6,21 @@ A module's text is all that its machine code depends on, so the text is the key.
 from __future__ import annotations
 
 import functools
-import os
 import threading
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from pyhook.compiler import load_artefact, store_artefact
+from pyhook.compiler import hold_across_fork, load_artefact, store_artefact
 
 from .._runtime import SYMBOLS
 from .lowering import ENTRY, PREFIX
 
 # A child that was forked while LLVM is at work would find its locks held for good.
 _lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+hold_across_fork(llvm.ffi.lib._lock._lock)
+hold_across_fork(_lock)
 
 
 @functools.cache

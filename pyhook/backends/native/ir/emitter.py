@@ -125,7 +125,7 @@ class Emitter:
 
     def here(self, value: Op) -> Op:
         """The same value, but nothing that uses it can move out of this branch."""
-        return value if value.block is None else self.emit("here", value.type, value)
+        return self.emit("here", value.type, value)
 
     def buffer(self, *words: Op) -> Op:
         """Room on the C stack that holds these words."""

@@ -121,6 +121,20 @@ class Builder(Emitter):
             for each in walk(value)
         )
 
+    def attempt(self, rule: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
+        """What the rule gives. If that is None, it has left no trace."""
+        block, state = self.block, self.state
+        size, slots, anchor, memo = len(block.ops), self.frame.slots[:], state.anchor, state.memo
+        try:
+            result = rule(*operands, **named)
+        except Unsupported:
+            result = None
+        if result is None:
+            del block.ops[size:]
+            self.block, block.end, block.successors, self.atoms = block, None, [], []
+            self.frame.slots, state.anchor, state.memo = slots, anchor, memo
+        return result
+
     def choose(self, condition: Op, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
         """Neither branch may have an effect."""
         if condition.known is not None:

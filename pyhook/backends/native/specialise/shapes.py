@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from typing import Any
 
 from pyhook.compiler import MISSING
@@ -18,7 +19,7 @@ Shape = tuple[Any, ...]
     _INDEXED, _VIEW, _UNCHANGED,
 ) = range(13)  # fmt: skip
 _PYTHON = {"i": _INTEGER, "f": _REAL, "c": _COMPLEX}
-_MAKERS = {"slice": slice, "range": range, "character": chr, "enumerate": enumerate, "zip": zip}
+_MAKERS = {"slice": slice, "range": range, "character": chr, "enumerate": enumerate, "zip": zip, "generator": operator.call}
 
 
 class Describer:

@@ -152,7 +152,7 @@ class Walk:
             return False
         for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
             if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
-                value = self.attempt(b.any_number, value)
+                value = b.attempt(b.any_number, value)
             if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
                 continue
             b.before_effect(0)
@@ -169,31 +169,17 @@ class Walk:
             return True
         return False
 
-    def attempt(self, rule: Any, *operands: Any) -> Any:
-        """What the rule gives. If that is None, it has left no trace."""
-        b, block, state = self.b, self.b.block, self.b.state
-        size, slots, anchor, memo = len(block.ops), b.frame.slots[:], state.anchor, state.memo
-        try:
-            result = rule(*operands)
-        except Unsupported:
-            result = None
-        if result is None:
-            del block.ops[size:]
-            b.block, block.end, block.successors, b.atoms = block, None, [], []
-            b.frame.slots, state.anchor, state.memo, b.insists = slots, anchor, memo, False
-        return result
-
     def _typed(self) -> Any:
         b, rules = self.b, INSTRUCTIONS.get(self.b.step.name, ())
         if self._has_deferred():
             for rule in TAKE_DEFERRED.intersection(rules) and rules:
-                result = self.attempt(rule, b, *self._operands()) if rule in TAKE_DEFERRED else None
+                result = b.attempt(rule, b, *self._operands()) if rule in TAKE_DEFERRED else None
                 if result is not None:
                     return result
             b.before_effect(0)
         operands = self._operands()
         for rule in rules:
-            if (result := self.attempt(rule, b, *operands)) is not None:
+            if (result := b.attempt(rule, b, *operands)) is not None:
                 return result
         return None
 
@@ -298,7 +284,7 @@ class Walk:
     def jump_if(self) -> bool:
         b = self.b
         for rule in INSTRUCTIONS["TO_BOOL" if b.step.name == "JUMP_IF" else "is None"]:
-            if (truth := self.attempt(rule, b, b.frame.slots[-1])) is not None:
+            if (truth := b.attempt(rule, b, b.frame.slots[-1])) is not None:
                 return self._fork(truth.part if b.step.argument else b.negate(truth.part))
         return self._fork_generically()
 
@@ -307,7 +293,7 @@ class Walk:
     def for_iter(self) -> bool:
         b = self.b
         (rule,) = INSTRUCTIONS["FOR_ITER"]
-        found = self.attempt(rule, b, b.frame.slots[-1])
+        found = b.attempt(rule, b, b.frame.slots[-1])
         if found is None:
 
             def drop() -> None:
@@ -318,7 +304,7 @@ class Walk:
         has_more, take = found
 
         def advance() -> bool:
-            taken = self.attempt(take)
+            taken = b.attempt(take)
             if taken is None:
                 b.leave("iteration")
                 return False

@@ -1,0 +1,19 @@
+"""The rules for typed forms. Importing a module registers its rules."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+from ..ir.types import numpy
+from . import builtins, calls, iterators, maths, numbers, objects, sequences, strings
+
+__all__ = ["builtins", "calls", "iterators", "maths", "numbers", "objects", "sequences", "strings"]
+
+
+def load() -> None:
+    """Adds the rules for the libraries that the program has imported."""
+    if numpy() is not None:
+        importlib.import_module(f"{__name__}.numpy")
+    if "random" in sys.modules or "numpy.random" in sys.modules:
+        importlib.import_module(f"{__name__}.random")

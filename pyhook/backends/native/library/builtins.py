@@ -1,0 +1,228 @@
+"""Builtins on numbers and classes, identity and truth, and those that consume an iterator."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from ..frontend import folds
+from ..ir.types import BOOL, COMPLEX, FLOAT, INT, number_type
+from ..specialise.builder import HEAP_TYPE, Builder, Unsupported, class_guess
+from ..specialise.guesses import ITEMS, Guess
+from ..specialise.registry import Inline, function, instruction
+from ..specialise.values import (
+    Boxed,
+    Scalar,
+    Value,
+    Virtual,
+    guesses_for,
+    is_none,
+    is_virtual,
+    number_guess,
+    options_of,
+    sole_guess,
+)
+from . import floats, iterators, numbers, sequences
+from .floats import convert
+
+
+@instruction("is None")
+def _is_none(b: Builder, value: Value) -> Value | None:
+    return _same(b, value, b.constant(None))
+
+
+def _same(b: Builder, left: Value, right: Value) -> Scalar | None:
+    if type(left) is Boxed and type(right) is Boxed:
+        if left.constant is not MISSING and right.constant is not MISSING:
+            return b.boolean(left.constant is right.constant)
+        if left.checked and right.checked and left.checked is not right.checked:
+            return b.boolean(False)
+        return b.boolean(b.binary("icmp eq", left.pointer, right.pointer))
+    for one, other in ((left, right), (right, left)):
+        if is_none(other) and type(one) in (Scalar, Virtual):
+            return b.boolean(False)
+        if type(other) is Scalar and other.type is BOOL and type(one) in (Scalar, Boxed):
+            if type(one) is Boxed:
+                truth = b.select(other.part, b.object(True), b.object(False))
+                return b.boolean(b.binary("icmp eq", one.pointer, truth))
+            assert type(one) is Scalar
+            return b.boolean(one.type is BOOL and b.binary("icmp eq", one.part, other.part))
+    return None
+
+
+@instruction("IS_OP")
+def _is(b: Builder, left: Value, right: Value) -> Value | None:
+    b.expected = [Guess(bool)]
+    same = _same(b, left, right)
+    return b.boolean(b.negate(same.part)) if same and b.step.argument else same
+
+
+def _none_is_false(b: Builder, value: Value) -> Value | None:
+    b.expected = [Guess(bool)]
+    return b.boolean(False) if is_none(value) else None
+
+
+@instruction("TO_BOOL")
+@function(bool)
+def truth(b: Builder, value: Value, /) -> Any:
+    if number_guess(value) and len(guesses_for(value)) == 1:
+        return b.boolean(floats.is_nonzero(b, b.number(value)))
+    return _none_is_false(b, value) or sequences.has_items(b, value)
+
+
+@instruction("UNARY_NOT")
+def _not(b: Builder, value: Value) -> Value | None:
+    found = truth(b, value)
+    return found and b.boolean(b.negate(found.part))
+
+
+@instruction("CONTAINS_OP")
+def _is_among(b: Builder, item: Value, container: Value) -> Value | None:
+    b.expected = [Guess(bool)]
+    constant = container.constant if type(container) is Boxed else None
+    members = container.children() if is_virtual(container, "tuple") else None
+    if type(constant) in (tuple, frozenset) and len(constant) <= 16:  # type: ignore[arg-type]
+        members = tuple(map(b.constant, constant))  # type: ignore[arg-type]
+    if members is None or not all(getattr(number_guess(x), "family", "f") in "iu" for x in (item, *members)):
+        return None
+    found = b.any(*(numbers.compare(b, "==", b.number(item), b.number(x)).part for x in members))
+    return b.boolean(b.negate(found) if b.step.argument else found)
+
+
+def _exact_class(b: Builder, value: Value) -> type:
+    cls = class_guess(value)
+    if cls is None or len(guesses_for(value)) > 1 or len(options_of(value)) > 1:
+        raise Unsupported
+    if type(value) is Boxed:
+        b.narrow(value, cls)
+    return cls  # type: ignore[no-any-return]
+
+
+@function(type)
+def _type(b: Builder, value: Value, /) -> Value:
+    return b.constant(_exact_class(b, value))
+
+
+@function(isinstance)
+def _is_instance(b: Builder, value: Value, classes: Value, /) -> Value | None:
+    b.expected = [Guess(bool)]
+    given = classes.children() if is_virtual(classes, "tuple") else [classes]
+    if not all(type(each) is Boxed and class_guess(each) is type for each in given):
+        return None
+    cls, wanted = _exact_class(b, value), tuple(map(b.identify, given))  # type: ignore[arg-type]
+    # A class written in Python can get other bases, and its objects can claim another class.
+    if cls.__flags__ & HEAP_TYPE and cls not in wanted:
+        return None
+    return b.boolean(issubclass(cls, wanted))
+
+
+@function(float, int)
+def _to_number(b: Builder, value: Value, /) -> Value | None:
+    b.expected = [Guess(b.callee)]
+    return convert(b, b.number(value), FLOAT if b.callee is float else INT)
+
+
+@function(complex)
+def _to_complex(b: Builder, real: Value, imag: Value | None = None) -> Value:
+    parts = (convert(b, b.number(each), FLOAT).part for each in (real, imag or b.constant(0.0)))
+    return Scalar(COMPLEX, *parts)
+
+
+@function(abs)
+def absolute(b: Builder, operand: Value, /) -> Value | None:
+    value = b.number(operand)
+    to = numbers.result_type(abs, value.type)
+    if value.type.family == "c":
+        size = b.call("hypot", "double", *value.parts)
+        b.check(floats.finite(b, size), "domain")
+        return Scalar(to, size)
+    part = convert(b, value, to).part
+    if to.family == "i":
+        part = b.intrinsic("smax", part, b.checked("sub", b.const(0, part.type), part))
+    return Scalar(to, b.intrinsic("fabs", part) if to.family == "f" else part)
+
+
+@function(round)
+def _round(b: Builder, operand: Value, /) -> Value:
+    value = b.number(operand)
+    if value.type.family == "f":
+        value = Scalar(value.type, b.intrinsic("roundeven", value.part))
+    elif value.type.family != "i":
+        raise Unsupported
+    return convert(b, value, INT)
+
+
+@function(divmod)
+def _divmod(b: Builder, left: Value, right: Value, /) -> Value:
+    operands = b.number(left), b.number(right)
+    return Virtual("tuple", *(numbers.arithmetic(b, each, *operands) for each in ("//", "%")))
+
+
+@function(pow)
+def _pow(b: Builder, left: Value, right: Value, /) -> Value:
+    return numbers.arithmetic(b, "**", b.number(left), b.number(right))
+
+
+@function(min, max)
+def _extreme(b: Builder, first: Value, second: Value, /, *others: Value) -> Value:
+    symbol = "<" if b.callee is min else ">"
+
+    def better(best: Any, item: Scalar, tag: int = 0) -> Value:
+        options: Any = options_of(best)
+        if tag < len(options) - 1:
+            is_this = b.binary("icmp eq", best.tag, tag)
+            return b.choose(is_this, lambda: better(options[tag], item), lambda: better(best, item, tag + 1))
+        old = options[tag]
+        if old.type is INT is item.type:
+            return b.integer(b.intrinsic("smin" if symbol == "<" else "smax", old.part, item.part))
+        wins = numbers.compare(b, symbol, item, old).part
+        if old.type is item.type:
+            return Scalar(old.type, b.select(wins, item.part, old.part))
+        return b.choose(wins, lambda: item, lambda: old)
+
+    start, *rest = map(b.number, (first, second, *others))
+    return functools.reduce(better, rest, start)  # type: ignore[arg-type]
+
+
+@function(folds.FITS)
+def _fits(b: Builder, value: Value, /) -> Value | None:
+    return b.boolean(True) if b.number(value).type in (INT, BOOL) else None
+
+
+@function(sum, min, max, any, all, list)
+def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
+    name, guess = b.callee.__name__, sole_guess(source)
+    if name == "list" and guess and guess.cls is list:
+        return sequences.copy_list(b, source)
+    if is_virtual(source, "generator"):
+        function, iterator = source.children()
+    else:
+        items = guess.part(ITEMS) if guess and guess.cls in (list, tuple) else [Guess(int)]
+        if not items or not all(number_type(each.cls) for each in items):
+            return None
+        function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)
+    assert type(function) is Boxed
+    script = b.task.script_of(function.guesses[0].detail, name)
+    return Inline(function, script, [iterator]) if script else None
+
+
+@function(sorted)
+def _sorted(b: Builder, source: Value, /, **_: Value) -> None:
+    b.expected = guesses_for(source) if class_guess(source) is list else ()
+
+
+@instruction("LOAD_ATTR")
+def _part_of_number(b: Builder, owner: Value) -> Value | None:
+    if b.step.value not in ("real", "imag") or not number_guess(owner):
+        return None
+    value = b.number(owner)
+    to = numbers.result_type(_real_of, value.type)
+    if value.type.family == "c":
+        return Scalar(to, value.parts[b.step.value == "imag"])
+    return convert(b, value, to) if b.step.value == "real" else Scalar(to, b.const(0, to.machine))
+
+
+def _real_of(number: Any) -> Any:
+    return number.real

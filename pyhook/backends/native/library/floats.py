@@ -1,0 +1,157 @@
+"""Floats: conversions, NumPy's error checks, and powers that match the C library to the bit."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+
+from ..ir.graph import STRUCTURE, Op
+from ..ir.types import FLOAT, Number, numpy
+from ..specialise.builder import Builder, Unsupported
+from ..specialise.values import Scalar
+
+EXACT_INTS = 2**53
+# From 2.28, glibc's `pow` is within 0.514 ulp for results of this size. So where the true result
+# is nearer than 0.486 ulp to a float, that float is its answer.
+_TAME_BITS, _MARGIN = 100, 1.03
+
+
+def finite(b: Builder, part: Op) -> Op:
+    if part.known is not None:
+        return b.const(abs(part.known) < float("inf"), "i1")
+    return b.emit("finite", "i1", part)
+
+
+def within(b: Builder, part: Op, low: int, high: int) -> Op:
+    if part.known is not None:
+        return b.const(low <= part.known <= high, "i1")
+    return b.binary("icmp ule", b.binary("sub", part, low), high - low)
+
+
+def widened(b: Builder, value: Scalar, machine: str = "i128") -> Op:
+    return b.cast("sext" if value.type.family == "i" else "zext", value.part, machine)
+
+
+def is_nonzero(b: Builder, value: Scalar) -> Op:
+    if value.type.family == "b":
+        return value.part
+    if value.part.known is not None and len(value.parts) == 1:
+        return b.const(value.part.known != 0, "i1")
+    test = "fcmp une" if value.type.family in "fc" else "icmp ne"
+    return b.any(*(b.binary(test, part, 0) for part in value.parts))
+
+
+def convert(b: Builder, value: Scalar, to: Number) -> Scalar:
+    """Exits where Python or NumPy would raise, warn or wrap."""
+    source, part = value.type, value.part
+    if source[1:3] == to[1:3]:
+        return Scalar(to, *value.parts)
+    if to.family == "b":
+        return Scalar(to, is_nonzero(b, value))
+    if source.family == "c":
+        raise Unsupported
+    if to.family == "c":
+        return Scalar(to, convert(b, value, FLOAT).part, b.const(0, "double"))
+    if to.family == "f":
+        if source.family != "f":
+            if to.bits < 64 == source.bits:  # Rounding twice could differ from rounding once.
+                b.check(within(b, widened(b, value), -EXACT_INTS, EXACT_INTS), "overflow")
+            return Scalar(to, b.cast("sitofp" if source.family == "i" else "uitofp", part, to.machine))
+        if to.bits == 64:
+            return Scalar(to, b.cast("fpext", part, "double"))
+        size = b.intrinsic("fabs", part)
+        is_normal = b.all(b.binary("fcmp ogt", size, 1.2e-38), b.binary("fcmp olt", size, 3.4e38))
+        b.check(b.any(is_normal, b.binary("fcmp oeq", size, 0), b.negate(finite(b, part))), "overflow")
+        return Scalar(to, b.cast("fptrunc", part, "float"))
+    low, high = to.limits
+    if source.family == "f":
+        part = b.cast("fpext", part, "double")
+        inside = b.all(b.binary("fcmp ogt", part, low - 1), b.binary("fcmp olt", part, high + 1))
+        part = b.after(b.check(inside, "overflow"), part)
+        return Scalar(to, b.cast("fptosi" if to.family == "i" else "fptoui", part, to.machine))
+    if source.family != "b" and not (low <= source.limits[0] and source.limits[1] <= high):
+        b.check(within(b, widened(b, value), low, high), "overflow")
+    if source.bits > to.bits:
+        return Scalar(to, b.cast("trunc", part, to.machine))
+    return Scalar(to, widened(b, value, to.machine))
+
+
+def require_lenient_errors(b: Builder) -> None:
+    """Under `numpy.errstate`'s defaults, only a result that is not finite can have warned."""
+    variable = b.object(numpy()._core._ufunc_config._extobj_contextvar)
+    is_lenient = b.call("has_lenient_errors", "i64", variable, reads=STRUCTURE)
+    b.check(b.binary("icmp ne", is_lenient, 0), "errstate")
+
+
+def numpy_result(b: Builder, result: Op, *operands: Op, may_underflow: bool = True) -> Op:
+    """Exits where NumPy may have an error to report, so that it does so itself."""
+    if (None, "float") not in b.task.feedback.failed:
+        require_lenient_errors(b)
+        b.check(finite(b, result), "float")
+        return result
+    # The data have been seen to hold infinities or NaNs, which pass through in silence.
+    is_nan = b.binary("fcmp uno", result, result)
+    had_nan = b.binary("fcmp uno", operands[0], operands[-1])
+    had_inf = b.negate(b.all(*(finite(b, each) for each in operands)))
+    is_quiet = b.any(finite(b, result), had_nan, b.all(had_inf, b.negate(is_nan)))
+    if may_underflow:
+        least = sys.float_info.min if result.type == "double" else 1.2e-38
+        had_zero = (b.binary("fcmp oeq", each, 0) for each in operands)
+        is_normal = b.binary("fcmp ugt", b.intrinsic("fabs", result), least)
+        is_quiet = b.all(is_quiet, b.any(is_normal, had_inf, *had_zero))
+    b.check(is_quiet, "float error")
+    return result
+
+
+@functools.cache
+def _knows_pow() -> bool:
+    try:
+        name, version = (os.confstr("CS_GNU_LIBC_VERSION") or "").split()
+    except (OSError, ValueError):
+        return False
+    return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
+
+
+def power(b: Builder, base: Op, exponent: Op) -> Op:
+    """`pow`, which the common exponents seldom need: their true results are cheap to bound."""
+    if base.type == "float":
+        return b.call("powf", "float", base, exponent)
+    if exponent.known not in (2, 3, 0.5, 1.5, -0.5, -1.5) or not _knows_pow():
+        return b.call("pow", "double", base, exponent)
+
+    def fma(*operands: Op | float) -> Op:
+        return b.intrinsic("fma", b.const(operands[0], "double"), *operands[1:])
+
+    def times(high: Op, low: Op | None) -> tuple[Op, Op]:
+        product = b.binary("fmul", high, base)
+        error = fma(high, base, b.emit("fneg", "double", product))
+        return product, error if low is None else fma(low, base, error)
+
+    if exponent.known in (2, 3):
+        high, low = times(base, None)
+        high, low = times(high, low) if exponent.known == 3 else (high, low)
+    else:
+        root = b.intrinsic("sqrt", base)
+        residual = fma(b.emit("fneg", "double", root), root, base)
+        if exponent.known > 0:
+            high, low = root, b.binary("fdiv", residual, b.binary("fadd", root, root))
+            high, low = times(high, low) if exponent.known == 1.5 else (high, low)
+        else:
+            divisor, rest = root, b.binary("fmul", residual, 0.5)
+            if exponent.known == -1.5:
+                divisor, error = times(root, None)
+                rest = fma(rest, root, error)
+            high = b.binary("fdiv", 1, divisor)
+            rest = rest if exponent.known == -1.5 else b.binary("fmul", rest, high)
+            missing = fma(b.emit("fneg", "double", high), divisor, 1)
+            low = b.binary("fmul", fma(b.emit("fneg", "double", high), rest, missing), high)
+    if exponent.known not in (2, 0.5):  # The high part is not yet the nearest float.
+        nearest = b.binary("fadd", high, low)
+        high, low = nearest, b.binary("fadd", b.binary("fsub", high, nearest), low)
+    bits = b.binary("shl", b.cast("bitcast", high, "i64"), 1)
+    is_tame = within(b, bits, (1023 - _TAME_BITS) << 53, (1023 + _TAME_BITS) << 53)
+    if exponent.known == 2:
+        is_tame = b.any(is_tame, b.binary("fcmp oeq", base, 0))
+    is_clear = b.all(is_tame, b.binary("fcmp oeq", fma(low, _MARGIN, high), high))
+    return b.emit("or_call", "double", is_clear, high, base, exponent, detail="pow")

@@ -1,0 +1,183 @@
+"""Iterators that are never allocated. Each is a few words, which an exit turns into the real one."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..ir.graph import FRAMES, Op
+from ..ir.types import numpy
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import ITEMS, LIST_ITERATOR, RANGE_ITERATOR, TUPLE_ITERATOR, Guess
+from ..specialise.registry import FINDERS, function, instruction
+from ..specialise.values import ITERATORS, Boxed, Value, Virtual, is_virtual
+from .floats import within
+from .sequences import OPENERS, Sequence, count_steps, open_sequence
+
+Turn = tuple[Op, Callable[[], list[Value]]]  # whether there is more; the next iterator and item
+GRIDS: dict[Any, Callable[..., Value]] = {}  # for each of NumPy's iterators, its item at a count
+_TAME = 2**61
+
+
+@function(range)
+def _range(b: Builder, *bounds: Value) -> Value | None:
+    if not 1 <= len(bounds) <= 3:
+        return None
+    words = [b.index(each) for each in bounds]
+    start, stop, step = [b.const(0), *words, b.const(1)][len(words) > 1 :][:3]
+    step = b.after(b.check(b.binary("icmp ne", step, 0), "zero"), step)
+    return Virtual("range", *map(b.integer, (start, stop, step)))
+
+
+@FINDERS.append
+def _parallel_range(callee: Any) -> Any:
+    """In the interpreter, `numba.prange` is `range`."""
+    return _range if callee is getattr(sys.modules.get("numba"), "prange", _range) else None
+
+
+def _over_range(b: Builder, start: Op, stop: Op, step: Op) -> Virtual:
+    if step.known == 1:
+        return Virtual("counting", b.integer(start), b.integer(stop))
+    b.check(b.all(*(within(b, each, -_TAME, _TAME) for each in (start, stop, step))), "overflow")
+    words = 0, count_steps(b, start, stop, step), start, stop, step
+    return Virtual("stepping", *map(b.integer, words), detail=step.known)
+
+
+def _open_range(b: Builder, value: Value) -> Sequence:
+    if type(value) is not Virtual:
+        raise Unsupported
+    start, stop, step = (each.part for each in value.items)
+    size = count_steps(b, start, stop, step)
+    b.check(b.binary("icmp sge", size, 0), "overflow")
+    return Sequence(size, lambda index: b.integer(b.binary("add", start, b.binary("mul", index, step))))
+
+
+OPENERS[range] = _open_range
+
+
+@instruction("GET_ITER")
+@function(iter)
+def iterate(b: Builder, value: Value, /) -> Value:
+    if is_virtual(value, *ITERATORS):
+        return value
+    if is_virtual(value, "range"):
+        return _over_range(b, *(each.part for each in value.items))  # type: ignore[attr-defined]
+    if class_guess(value) is range and type(value) is Boxed:
+        pointer = b.narrow(value, range)
+        fields = (Boxed(b.load("ptr", pointer, 16 + 8 * i), (Guess(int),)) for i in range(3))
+        return _over_range(b, *map(b.index, fields))
+    if is_virtual(value, "character"):
+        raise Unsupported
+    open_sequence(b, value)
+    if type(value) is Boxed:  # Its class is certain from here on.
+        cls = class_guess(value)
+        fixed = Boxed(b.narrow(value, cls), value.guesses, value.origins, cls)
+        fixed.constant = value.constant
+        value = fixed
+    return Virtual("indexing", value, b.integer(0))
+
+
+@function(reversed)
+def _reversed(b: Builder, value: Value, /) -> Value | None:
+    size = open_sequence(b, value).size
+    if is_virtual(value, "range"):
+        start, _, step = (each.part for each in value.items)  # type: ignore[attr-defined]
+        last = b.checked("add", start, b.checked("mul", b.binary("sub", size, 1), step))
+        return _over_range(b, last, b.checked("sub", start, step), b.checked("sub", b.const(0), step))
+    return Virtual("reversing", iterate(b, value).children()[0], b.integer(b.binary("sub", size, 1)))
+
+
+def _inner(b: Builder, value: Value) -> Value:
+    if is_virtual(value, "generator"):
+        raise Unsupported
+    return iterate(b, value)
+
+
+@function(enumerate)
+def _enumerate(b: Builder, iterable: Value, start: Value | None = None) -> Value:
+    first = b.index(start) if start else b.const(0)
+    b.check(within(b, first, -_TAME, _TAME), "overflow")
+    return Virtual("enumerate", _inner(b, iterable), b.integer(first))
+
+
+@function(zip)
+def _zip(b: Builder, first: Value, /, *others: Value, strict: Any = None) -> Value | None:
+    if strict is not None and getattr(strict, "original", None) is not False:
+        return None
+    return Virtual("zip", *(_inner(b, each) for each in (first, *others)))
+
+
+@instruction("FOR_ITER")
+def _turn(b: Builder, iterator: Any) -> Turn:
+    if not is_virtual(iterator, *ITERATORS) or iterator.kind == "generator":
+        raise Unsupported
+    kind, items = iterator.kind, iterator.items
+
+    def advanced(*changed: Value, at: int = 0) -> Virtual:
+        rest = items[at + len(changed) :]
+        return Virtual(kind, *items[:at], *changed, *rest, detail=iterator.detail)
+
+    def plus(word: Op, amount: int = 1) -> Value:
+        return b.integer(b.emit("add", "i64", word, amount, detail="nsw"))
+
+    if kind == "zip":
+        turns = [_turn(b, each) for each in items]
+
+        def take_all() -> list[Value]:
+            iterators, values = zip(*(take() for _, take in turns), strict=True)
+            return [advanced(*iterators), Virtual("tuple", *values)]
+
+        return b.all(*(has_more for has_more, _ in turns)), take_all
+    if kind == "enumerate":
+        has_more, take_inner = _turn(b, items[0])
+
+        def take_pair() -> list[Value]:
+            inner, item = take_inner()
+            return [advanced(inner, plus(items[1].part)), Virtual("tuple", items[1], item)]
+
+        return has_more, take_pair
+    if kind in ("indexing", "reversing"):
+        sequence, index, step = open_sequence(b, items[0]), items[1].part, 1 if kind == "indexing" else -1
+        has_more = b.binary("icmp slt" if step == 1 else "icmp ult", index, sequence.size)
+        return has_more, lambda: [advanced(plus(index, step), at=1), sequence.get(b.here(index))]
+    count = items[0].part
+
+    def item() -> Value:
+        if kind == "counting":
+            return items[0]  # type: ignore[no-any-return]
+        if kind == "grid":
+            return GRIDS[iterator.detail](b, b.here(count), *items[2:])
+        step = items[4].part if iterator.detail is None else iterator.detail
+        return b.integer(b.binary("add", items[2].part, b.binary("mul", count, step)))
+
+    return b.binary("icmp slt", count, items[1].part), lambda: [advanced(plus(count)), item()]
+
+
+def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
+    """The virtual form of a real iterator that nothing else refers to."""
+    np = numpy()
+    is_array = np is not None and guess.cls is type(iter(np.empty(0)))
+    if guess.cls not in (RANGE_ITERATOR, LIST_ITERATOR, TUPLE_ITERATOR, enumerate) and not is_array:
+        raise Unsupported
+    pointer = b.narrow(value, guess.cls)
+
+    def field(machine: str, name: str) -> Op:
+        return b.emit("load", machine, b.offset(pointer, name), writes=FRAMES)
+
+    b.check(b.binary("icmp eq", field("i32", "object.count"), 1), "shared")
+    if guess.cls is RANGE_ITERATOR:
+        start, step, count = (b.call("range_field", "i64", pointer, i, writes=FRAMES) for i in range(3))
+        stop = b.checked("add", start, b.checked("mul", step, count))
+        if guess.example.__reduce__()[1][0].step == 1 and not b.has_failed("step"):
+            b.check(b.binary("icmp eq", step, 1), "step")
+            step = b.const(1)
+        return _over_range(b, start, stop, step)
+    name = "enumerate.iterator" if guess.cls is enumerate else "iterator.sequence"
+    inner, index = Boxed(b.present(field("ptr", name)), guess.part(ITEMS)), field("i64", "iterator.index")
+    if len(inner.guesses) != 1:
+        raise Unsupported
+    b.check(within(b, index, 0, _TAME), "overflow")
+    if guess.cls is enumerate:
+        return Virtual("enumerate", take_over(b, inner, inner.guesses[0]), b.integer(index))
+    return Virtual("indexing", iterate(b, inner).children()[0], b.integer(index))

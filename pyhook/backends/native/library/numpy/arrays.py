@@ -1,0 +1,268 @@
+"""An array's header, elements and views. A view is only a few words until something needs it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence as Row
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyhook.compiler import MISSING
+
+from ...ir.graph import DATA, STRUCTURE, Op
+from ...ir.types import Number
+from ...specialise.builder import Builder, Unsupported
+from ...specialise.guesses import Guess
+from ...specialise.registry import function, instruction, takes_deferred
+from ...specialise.values import (
+    Boxed,
+    Raw,
+    Scalar,
+    Value,
+    Virtual,
+    is_virtual,
+    options_of,
+    sole_guess,
+)
+from .. import iterators, sequences
+from ..floats import convert
+
+_C_ORDER, _ALIGNED, _WRITABLE, _WARNS_ON_WRITE = 0x1, 0x100, 0x400, -(2**31)
+_SCALAR_CLASS, _BYTE_ORDER = 16, 26  # offsets in a dtype
+
+
+class Array(NamedTuple):
+    owner: Boxed
+    flags: Op
+    data: Op
+    sizes: tuple[Op, ...]
+    strides: tuple[Op, ...]
+    element: Number
+
+    def as_value(self) -> Virtual:
+        is_dense = bool(self.sizes) and self.strides[-1].known == self.element.size
+        words = map(Raw, (self.flags, self.data, *self.sizes, *self.strides))
+        return Virtual("view", self.owner, *words, detail=(self.element, len(self.sizes), is_dense))
+
+    def address(self, b: Builder, indices: Row[Op]) -> Op:
+        pointer = self.data
+        for index, stride in zip(indices, self.strides, strict=False):
+            pointer = b.offset(pointer, b.binary("mul", index, stride))
+        return pointer
+
+    def load(self, b: Builder, indices: Row[Op]) -> Scalar:
+        at, element = self.address(b, indices), self.element
+        if element.family == "b":
+            return Scalar(element, b.binary("icmp ne", b.load("i8", at, 0, DATA), 0))
+        offsets = (0, 8) if element.family == "c" else (0,)
+        return Scalar(element, *(b.load(element.machine, at, each, DATA) for each in offsets))
+
+    def store(self, b: Builder, indices: Row[Op], value: Scalar) -> None:
+        at = self.address(b, indices)
+        for place, part in enumerate(value.parts):
+            b.store(b.cast("zext", part, "i8") if part.type == "i1" else part, at, 8 * place, DATA)
+
+    def require_writable(self, b: Builder) -> None:
+        b.check(b.binary("icmp ne", self.flags, 0), "layout")
+
+
+def array_guess(value: Value) -> Guess | None:
+    guess = sole_guess(value) if len(options_of(value)) == 1 else None
+    return guess if guess is not None and guess.cls is np.ndarray and guess.detail else None
+
+
+def product(b: Builder, sizes: Row[Op]) -> Op:
+    return functools.reduce(functools.partial(b.binary, "mul"), sizes, b.const(1))
+
+
+def open_array(b: Builder, value: Value) -> Array:
+    guess = array_guess(value)
+    if guess is None or type(value) not in (Boxed, Virtual):
+        raise Unsupported
+    element, rank, is_dense = guess.detail
+    if type(value) is Virtual:
+        flags, data, *extents = (each.part for each in value.items[1:])
+        owner = value.items[0]
+    else:
+        assert type(value) is Boxed
+        if (known := b.state.memo.get((value.pointer, guess.detail))) is not None:
+            return known  # type: ignore[no-any-return]
+        owner, flags, data, *extents = _read_header(b, value, element, rank, is_dense)
+    if is_dense:
+        extents[-1] = b.const(element.size)
+    array = Array(owner, flags, data, tuple(extents[:rank]), tuple(extents[rank:]), element)
+    if type(value) is Boxed:
+        b.state.memo = {**b.state.memo, (value.pointer, guess.detail): array}
+    return array
+
+
+def _read_header(b: Builder, value: Boxed, element: Number, rank: int, is_dense: bool) -> list[Any]:
+    pointer = b.narrow(value, np.ndarray)
+    dtype, flags = b.load("ptr", pointer, "array.dtype", STRUCTURE), b.load("i32", pointer, "array.flags", STRUCTURE)
+    fits = b.all(
+        b.binary("icmp eq", b.load("ptr", dtype, _SCALAR_CLASS), b.object(element.cls)),
+        b.binary("icmp ne", b.load("i8", dtype, _BYTE_ORDER), ord(">")),
+        b.binary("icmp eq", b.load("i32", pointer, "array.rank", STRUCTURE), rank),
+        b.binary("icmp eq", b.binary("and", flags, _ALIGNED | _WARNS_ON_WRITE), _ALIGNED),
+    )
+    pointer = b.after(b.check(fits, "type", value), pointer)
+    rows = [b.load("ptr", pointer, f"array.{name}", STRUCTURE) for name in ("sizes", "strides")]
+    extents = [b.load("i64", row, 8 * axis, STRUCTURE) for row in rows for axis in range(rank)]
+    if is_dense:
+        is_c_order = b.binary("icmp ne", b.binary("and", flags, _C_ORDER), 0)
+        b.check(b.any(is_c_order, b.binary("icmp eq", extents[-1], element.size)), "type", value)
+    owner = Boxed(pointer, value.guesses, checked=np.ndarray)
+    writable = b.cast("zext", b.binary("and", flags, _WRITABLE), "i64")
+    return [owner, writable, b.load("ptr", pointer, "array.data", STRUCTURE), *extents]
+
+
+def select(b: Builder, array: Array, key: Value) -> tuple[Array, bool]:
+    """What an index picks, and whether that is one element."""
+    guess = sole_guess(key)
+    is_tuple = guess is not None and guess.cls is tuple and guess.detail is not None
+    keys = sequences.tuple_items(b, key, guess.detail) if guess and is_tuple else [key]
+    if len(keys) > len(array.sizes):
+        raise Unsupported
+    starts, sizes, strides = [], [], []
+    for each, size, stride in zip(keys, array.sizes, array.strides, strict=False):
+        if is_virtual(each, "slice"):
+            start, step, count = sequences.slice_bounds(b, each, size)
+            is_empty = b.binary("icmp eq", count, 0)
+            starts.append(b.select(is_empty, 0, start))
+            sizes.append(count)
+            strides.append(b.binary("mul", stride, b.select(is_empty, 1, step)))
+        else:
+            starts.append(b.position(b.index(each), size))
+    rest = slice(len(keys), None)
+    picked = array._replace(
+        data=array.address(b, starts),
+        sizes=(*sizes, *array.sizes[rest]),
+        strides=(*strides, *array.strides[rest]),
+    )
+    return picked, not picked.sizes
+
+
+@instruction("BINARY_SUBSCR")
+def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
+    picked, is_element = select(b, open_array(b, container), key)
+    return picked.load(b, ()) if is_element else picked.as_value()
+
+
+def _open_sequence(b: Builder, value: Value) -> sequences.Sequence:
+    array = open_array(b, value)
+    if not array.sizes:
+        raise Unsupported
+
+    def get(index: Op) -> Value:
+        if len(array.sizes) == 1:
+            return array.load(b, [index])
+        data = array.address(b, [index])
+        return array._replace(data=data, sizes=array.sizes[1:], strides=array.strides[1:]).as_value()
+
+    return sequences.Sequence(array.sizes[0], get)
+
+
+sequences.OPENERS[np.ndarray] = _open_sequence
+
+
+def store_element(b: Builder, element: Array, item: Value) -> None:
+    value = convert(b, b.number(item), element.element)
+    element.require_writable(b)
+    b.before_effect()
+    element.store(b, (), value)
+    b.state.anchor = None
+
+
+@instruction("LOAD_ATTR")
+def _attribute(b: Builder, owner: Value) -> Value | None:
+    name = b.step.value
+    if name not in ("shape", "size", "ndim", "T", "flat", "dtype") or not array_guess(owner):
+        return None
+    array = open_array(b, owner)
+    if name == "shape":
+        return Virtual("tuple", *map(b.integer, array.sizes))
+    if name == "T":
+        return array._replace(sizes=array.sizes[::-1], strides=array.strides[::-1]).as_value()
+    if name == "flat":
+        return _grid(b, _FLAT, array.sizes, array.as_value())
+    if name == "dtype":
+        b.expected = b.constant(np.dtype(array.element.cls)).guesses  # type: ignore[attr-defined]
+        return None
+    return b.integer(product(b, array.sizes) if name == "size" else len(array.sizes))
+
+
+_FLAT = operator.attrgetter("flat")
+
+
+def _grid(b: Builder, maker: Any, sizes: Row[Op], *arguments: Value) -> Value | None:
+    """After an exit it is another iterator with the same items, so only a loop may have it."""
+    if b.frame.script.steps[b.frame.index + 1].name != "GET_ITER":
+        return None
+    total = b.const(1)
+    for size in sizes:
+        b.check(b.binary("icmp sge", size, 0), "domain")
+        total = b.checked("mul", total, size)
+    return Virtual("grid", b.integer(0), b.integer(total), *arguments, detail=maker)
+
+
+def shape_of(b: Builder, shape: Value) -> list[Op]:
+    guess = sole_guess(shape)
+    if guess is not None and guess.cls is tuple and guess.detail is not None:
+        return list(map(b.index, sequences.tuple_items(b, shape, guess.detail)))
+    return [b.index(shape)]
+
+
+@function(np.ndindex)
+def _ndindex(b: Builder, *shape: Value) -> Value | None:
+    sizes = shape_of(b, shape[0]) if len(shape) == 1 else list(map(b.index, shape))
+    return _grid(b, np.ndindex, sizes, *map(b.integer, sizes))
+
+
+@function(np.ndenumerate)
+def _ndenumerate(b: Builder, operand: Value, /) -> Value | None:
+    array = open_array(b, operand)
+    return _grid(b, np.ndenumerate, array.sizes, array.as_value())
+
+
+def _unravel(b: Builder, count: Op, sizes: Row[Op]) -> list[Op]:
+    indices = []
+    for size in sizes[:0:-1]:
+        indices.append(b.binary("urem", count, size))
+        count = b.binary("udiv", count, size)
+    return [count, *indices[::-1]][: len(sizes)]
+
+
+def _flat_item(b: Builder, count: Op, view: Value) -> Value:
+    array = open_array(b, view)
+    return array.load(b, _unravel(b, count, array.sizes))
+
+
+def _index_item(b: Builder, count: Op, *sizes: Any) -> Value:
+    return Virtual("tuple", *map(b.integer, _unravel(b, count, [each.part for each in sizes])))
+
+
+def _pair_item(b: Builder, count: Op, view: Value) -> Value:
+    sizes = map(b.integer, open_array(b, view).sizes)
+    return Virtual("tuple", _index_item(b, count, *sizes), _flat_item(b, count, view))
+
+
+iterators.GRIDS.update({_FLAT: _flat_item, np.ndindex: _index_item, np.ndenumerate: _pair_item})
+
+
+def example_size(value: Value) -> int:
+    """Of the array at hand while compiling, or of the one that it is a view of. Else zero."""
+    guess = sole_guess(value.children()[0] if is_virtual(value, "view") else value)
+    return 0 if guess is None or guess.example is MISSING else getattr(guess.example, "size", 0)
+
+
+@instruction("LOAD_METHOD")
+@takes_deferred
+def _method(b: Builder, owner: Value) -> list[Value] | None:
+    method = vars(np.ndarray).get(b.step.value)
+    if type(method) is not type(np.ndarray.sum) or not array_guess(owner):
+        return None
+    if type(owner) is Boxed:
+        b.narrow(owner, np.ndarray)
+    return [b.constant(method), owner]

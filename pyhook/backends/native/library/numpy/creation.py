@@ -1,0 +1,76 @@
+"""New arrays. They are among the call's temporaries until a frame takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir.graph import DATA, FRAMES, STRUCTURE, Op
+from ...ir.types import Number, number_type
+from ...specialise import frames
+from ...specialise.builder import Builder, Unsupported
+from ...specialise.guesses import Guess
+from ...specialise.registry import function
+from ...specialise.values import Boxed, Value
+from .arrays import Array, open_array, product, shape_of
+
+_MOST_ZEROED = 1 << 17  # elements; NumPy gets more of them from the system, untouched
+
+
+def allocate(b: Builder, element: Number, sizes: Sequence[Op], is_zeroed: bool = False) -> Array:
+    frames.allocate(b)
+    dtype, rank = b.object(np.dtype(element.cls)), len(sizes)
+    made = b.call("new_array", "ptr", b.run, dtype, rank, b.buffer(*sizes), int(is_zeroed), writes=FRAMES | DATA)
+    pointer = b.present(made, "memory")
+    strides = [b.const(element.size)]
+    for size in sizes[:0:-1]:
+        strides.insert(0, b.binary("mul", size, strides[0]))
+    owner = Boxed(pointer, (Guess(np.ndarray, (element, rank, True)),), checked=np.ndarray)
+    data = b.load("ptr", pointer, "array.data", STRUCTURE)
+    array = Array(owner, b.const(0x400), data, tuple(sizes), tuple(strides), element)
+    b.state.memo = {**b.state.memo, (pointer, (element, rank, True)): array}
+    return array
+
+
+def element_type(b: Builder, dtype: Value | None, default: Any = np.float64) -> Number:
+    given = b.identify(dtype) if type(dtype) is Boxed else default if dtype is None else 0
+    is_plain = isinstance(given, np.dtype) and given.isnative
+    is_known = type(given) is str or (type(given) is type and number_type(given))
+    try:
+        found = number_type(np.dtype(given).type) if is_plain or is_known else None
+    except TypeError:
+        found = None
+    if found is None or not np.dtype(given).isnative:
+        raise Unsupported
+    return found
+
+
+def require_c_order(b: Builder, array: Array) -> None:
+    """NumPy lays a result out as its operands are."""
+    strides = [b.intrinsic("smax", each, b.binary("sub", 0, each)) for each in array.strides]
+    for outer, inner in zip(strides, strides[1:], strict=False):  # noqa: RUF007
+        b.check(b.all(b.binary("icmp sge", outer, inner), b.binary("icmp ne", inner, 0)), "layout")
+
+
+def _make(b: Builder, element: Number, sizes: Sequence[Op]) -> Value | None:
+    b.expected = [Guess(np.ndarray, (element, len(sizes), bool(sizes)))]
+    is_zeroed = "zeros" in b.callee.__name__
+    if not sizes or (is_zeroed and not b.state.loops):
+        return None
+    if is_zeroed:
+        b.check(b.binary("icmp ule", product(b, sizes), _MOST_ZEROED), "size")
+    return allocate(b, element, sizes, is_zeroed).owner
+
+
+@function(np.zeros, np.empty)
+def _new(b: Builder, shape: Value, dtype: Value | None = None) -> Value | None:
+    return _make(b, element_type(b, dtype), shape_of(b, shape))
+
+
+@function(np.zeros_like, np.empty_like)
+def _like(b: Builder, model: Value, /, dtype: Value | None = None) -> Value | None:
+    array = open_array(b, model)
+    require_c_order(b, array)
+    return _make(b, element_type(b, dtype, array.element.cls), array.sizes)

@@ -1,0 +1,381 @@
+"""Tuples, lists and buffers, read and written in place. A typed store only ever replaces an atom."""
+
+from __future__ import annotations
+
+import array
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyhook.compiler import MISSING
+
+from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, Op
+from ..ir.types import FLOAT, INT, Number, number_type
+from ..specialise import frames
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct
+from ..specialise.helpers import made_here
+from ..specialise.registry import function, instruction
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Scalar,
+    Value,
+    Virtual,
+    guesses_for,
+    has_iterator,
+    is_none,
+    is_virtual,
+    number_guess,
+    options_of,
+    sole_guess,
+    walk,
+)
+from .floats import convert
+
+_MAX_VIRTUAL = 48  # values in a tuple that is not allocated
+_MAX_CHOICES = 8
+
+
+class Sequence(NamedTuple):
+    size: Op
+    get: Callable[[Op], Value]  # of a position that is in range
+    put: Callable[[Op, Value], None] | None = None
+
+
+OPENERS: dict[type, Callable[[Builder, Any], Sequence]] = {}
+
+
+def open_sequence(b: Builder, value: Value) -> Sequence:
+    opener = OPENERS.get(class_guess(value))
+    if opener is None or len(options_of(value)) > 1:
+        raise Unsupported
+    return opener(b, value)
+
+
+def _part(value: Value, key: Any) -> tuple[Guess, ...]:
+    guess = sole_guess(value)
+    return guess.part(key) if guess else ()
+
+
+def is_atom(value: Value) -> bool:
+    return all(type(each) is Scalar or is_none(each) for each in options_of(value))
+
+
+def as_atom(b: Builder, value: Value) -> Value:
+    return value if is_atom(value) else b.number(value)
+
+
+def note_item(container: Value, item: Value) -> None:
+    for guess in guesses_for(container):
+        if guess.example is MISSING:
+            guess.parts[ITEMS] = distinct(guess.part(ITEMS) + guesses_for(item))
+
+
+def store_atom(b: Builder, slot: Op, value: Value, may_be_null: bool = False) -> None:
+    if not b.may_store_atoms():
+        raise Unsupported
+    b.before_effect()
+    if type(value) is Scalar and value.type is FLOAT and not may_be_null:
+        status = b.emit("store_float", "i64", slot, value.part, b.object(float), writes=ATOMS)
+    else:
+        status = b.call("store_atom", "i64", slot, frames.own(b, value), writes=ATOMS)
+    b.succeeded(status, "store")
+
+
+def _open_tuple(b: Builder, value: Value) -> Sequence:
+    if type(value) is Boxed and value.constant is not MISSING and len(value.constant) <= _MAX_CHOICES:
+        value = Virtual("tuple", *map(b.constant, value.constant))
+    if type(value) is Virtual:
+        items = value.items
+
+        def pick(index: Op, first: int = 0) -> Value:
+            if index.known is not None or first == len(items) - 1:
+                return items[index.known or first]  # type: ignore[no-any-return]
+            is_first = b.binary("icmp eq", index, first)
+            return b.choose(is_first, lambda: items[first], lambda: pick(index, first + 1))
+
+        return Sequence(b.const(len(items)), lambda index: pick(index) if items else b.constant(None))
+    assert type(value) is Boxed
+    pointer = b.narrow(value, tuple)
+
+    def get(index: Op) -> Value:
+        key = ITEMS if index.known is None else index.known
+        at = b.offset(b.offset(pointer, "tuple.items"), b.binary("mul", index, 8))
+        return b.stored(lambda _: b.load("ptr", at), _part(value, key), key)
+
+    return Sequence(b.load("i64", pointer, "object.size"), get)
+
+
+def _open_list(b: Builder, value: Boxed) -> Sequence:
+    pointer, header = b.narrow(value, list), STRUCTURE | LISTS
+
+    def slot(index: Op) -> Op:
+        return b.offset(b.load("ptr", pointer, "list.items", header), b.binary("mul", index, 8))
+
+    def get(index: Op) -> Value:
+        return b.stored(lambda reads: b.load("ptr", slot(index), 0, header | reads), _part(value, ITEMS))
+
+    def put(index: Op, item: Value) -> None:
+        old = _part(value, ITEMS)
+        note_item(value, item)
+        if any(not number_type(each.cls) and each.cls is not type(None) for each in old):
+            raise Unsupported
+        store_atom(b, slot(index), as_atom(b, item))
+
+    return Sequence(b.load("i64", pointer, "object.size", header), get, put)
+
+
+def _open_buffer(b: Builder, value: Boxed) -> Sequence:
+    guess = sole_guess(value)
+    assert guess is not None
+    code, pointer = guess.detail or "B", b.narrow(value, guess.cls)
+    if code not in "bBhHiIlLqQfd":
+        raise Unsupported
+    family = "f" if code in "fd" else "i" if code.islower() else "u"
+    element = Number(None, family, 8 * struct.calcsize(code))
+    if guess.cls is array.array:
+        actual = b.load("i8", b.load("ptr", pointer, "typed_array.format"))
+        pointer = b.after(b.check(b.binary("icmp eq", actual, ord(code)), "type", value), pointer)
+    field = {bytes: "", bytearray: "bytearray.items"}.get(guess.cls, "typed_array.items")
+    data = b.load("ptr", pointer, field, STRUCTURE) if field else b.offset(pointer, "bytes.items")
+
+    def get(index: Op) -> Value:
+        part = b.load(element.machine, data, b.binary("mul", index, element.size), DATA)
+        return convert(b, Scalar(element, part), FLOAT if family == "f" else INT)
+
+    def put(index: Op, item: Value) -> None:
+        number = b.number(item)
+        if number.type.family not in ("iuf" if family == "f" else "iu"):
+            raise Unsupported
+        part = convert(b, convert(b, number, FLOAT) if family == "f" else number, element).part
+        b.before_effect()
+        b.store(part, data, b.binary("mul", index, element.size), DATA)
+        b.state.anchor = None
+
+    return Sequence(b.load("i64", pointer, "object.size", STRUCTURE), get, put if field else None)
+
+
+OPENERS.update(dict.fromkeys((array.array, bytes, bytearray), _open_buffer))
+OPENERS.update({tuple: _open_tuple, list: _open_list})
+
+
+def _position(b: Builder, index: Value, size: Op) -> Op:
+    word = b.index(index)
+    if word.known is not None and size.known is not None:
+        if not -size.known <= word.known < size.known:
+            raise Unsupported
+        return b.const(word.known % size.known)
+    return b.position(word, size)
+
+
+def slice_bounds(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
+    """The first position, the step, and the count."""
+    start, stop, stride = key.children()
+    step = b.const(1) if is_none(stride) else b.index(stride)
+    is_valid = b.all(b.binary("icmp ne", step, 0), b.binary("icmp ne", step, -(2**63)))
+    step = b.after(b.check(is_valid, "zero"), step)
+    is_back = b.binary("icmp slt", step, 0)
+    low = b.select(is_back, -1, 0)
+    high = b.binary("add", size, low)
+
+    def clamp(bound: Value, default: Op) -> Op:
+        if is_none(bound):
+            return default
+        word = b.index(bound)
+        from_end = b.intrinsic("smax", b.binary("add", word, size), low)
+        return b.select(b.binary("icmp slt", word, 0), from_end, b.intrinsic("smin", word, high))
+
+    first, last = clamp(start, b.select(is_back, high, low)), clamp(stop, b.select(is_back, low, high))
+    return first, step, count_steps(b, first, last, step)
+
+
+def count_steps(b: Builder, start: Op, stop: Op, step: Op) -> Op:
+    """The length of a range, as an unsigned word."""
+    is_back = b.binary("icmp slt", step, 0)
+    low, high = b.select(is_back, stop, start), b.select(is_back, start, stop)
+    count = b.binary("sub", high, low)
+    if step.known not in (1, -1):
+        stride = b.select(is_back, b.binary("sub", 0, step), step)
+        count = b.binary("add", b.binary("udiv", b.binary("sub", count, 1), stride), 1)
+    return b.select(b.binary("icmp slt", low, high), count, 0)
+
+
+def copy_list(b: Builder, source: Value, key: Value | None = None, times: Op | int = 1) -> Value | None:
+    guesses = _part(source, ITEMS)
+    b.expected = guesses_for(source)
+    if not guesses or not all(number_type(each.cls) or each.cls is type(None) for each in guesses):
+        return None
+    assert type(source) is Boxed
+    size = _open_list(b, source).size
+    bounds = slice_bounds(b, key, size) if key else (0, 1, size)
+    frames.allocate(b)
+    made = b.call("list_slice", "ptr", b.run, b.narrow(source, list), *bounds, times, writes=FRAMES)
+    return Boxed(b.present(made, "items"), guesses_for(source), checked=list)
+
+
+@instruction("BINARY_SUBSCR")
+def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
+    if not is_virtual(key, "slice"):
+        sequence = open_sequence(b, container) if all(map(number_guess, options_of(key))) else None
+        if sequence is None:
+            return None
+        if class_guess(container) is tuple and type(container) is Boxed and type(key) is Scalar:
+            guess = sole_guess(container)
+            if key.part.known is not None and guess and guess.detail and container.constant is MISSING:
+                return tuple_items(b, container, guess.detail, key.part.known)[0]
+        return sequence.get(_position(b, key, sequence.size))
+    if class_guess(container) is list:
+        return copy_list(b, container, key)
+    bounds = [None if is_none(x) else getattr(x, "original", MISSING) for x in key.children()]
+    if is_virtual(container, "tuple") and all(x is None or type(x) is int for x in bounds) and bounds[2] != 0:
+        return Virtual("tuple", *container.children()[slice(*bounds)])
+    b.expected = [Guess(str)] * (class_guess(container) is str)
+    return None
+
+
+def tuple_items(b: Builder, value: Value, count: int, only: int | None = None) -> list[Value]:
+    """Of any sequence that has this many."""
+    sequence = open_sequence(b, value)
+    if only is not None and not -count <= only < count:
+        raise Unsupported
+    about = value if type(value) is Boxed and class_guess(value) is tuple else None
+    check = b.check(b.binary("icmp eq", sequence.size, count), "type" if about else "length", about)
+    indices = range(count) if only is None else [only % count]
+    if about is not None and check is not None:
+        pointer = b.after(check, b.narrow(about, tuple))
+        sequence = _open_tuple(b, Boxed(pointer, about.guesses, checked=tuple))
+        check = None
+    return [sequence.get(b.after(check, b.const(index))) for index in indices]
+
+
+@instruction("STORE_SUBSCR")
+def _set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+    if is_virtual(key, "slice"):
+        if class_guess(container) is not list or class_guess(item) is not list:
+            return None
+        assert type(container) is Boxed and type(item) is Boxed
+        start, step, count = slice_bounds(b, key, _open_list(b, container).size)
+        if step.known != 1 or not b.may_store_atoms():
+            return None
+        lists = b.narrow(container, list), start, count, b.narrow(item, list)
+        b.succeeded(b.call("list_assign", "i64", *lists, writes=ATOMS | LISTS), "items")
+        return NULL
+    sequence = open_sequence(b, container)
+    if sequence.put is None:
+        return None
+    sequence.put(_position(b, key, sequence.size), item)
+    return NULL
+
+
+@instruction("UNPACK_SEQUENCE")
+def _unpack(b: Builder, value: Value) -> list[Value] | None:
+    return tuple_items(b, value, b.step.pushes)[::-1] if b.step.pushes <= MAX_TUPLE else None
+
+
+@instruction("BUILD_TUPLE")
+def _build_tuple(b: Builder, *items: Value) -> Value | None:
+    made = Virtual("tuple", *items)
+    is_small = sum(1 for _ in walk(made)) <= _MAX_VIRTUAL
+    return made if is_small and not any(map(has_iterator, items)) else None
+
+
+@instruction("BUILD_SLICE")
+def _build_slice(b: Builder, start: Value, stop: Value, step: Value | None = None) -> Value | None:
+    bounds = start, stop, step or b.constant(None)
+    if not all(is_atom(each) or number_guess(each) for each in bounds):
+        return None
+    return Virtual("slice", *(as_atom(b, each) for each in bounds))
+
+
+@instruction("BUILD_LIST")
+def _build_list(b: Builder, *items: Value) -> Value | None:
+    guess = made_here(b, list)
+    b.expected = [guess]
+    guess.parts[ITEMS] = distinct([*guess.part(ITEMS), *(g for x in items for g in guesses_for(x))])
+    if not all(map(is_atom, items)):
+        return None
+    frames.allocate(b)
+    pointer = b.present(b.call("new_list", "ptr", b.run, len(items), writes=FRAMES), "memory")
+    for index, item in enumerate(items):
+        b.store(frames.own(b, item), b.load("ptr", pointer, "list.items", LISTS), 8 * index, ATOMS)
+    return Boxed(pointer, (guess,), checked=list)
+
+
+@instruction("LIST_EXTEND")
+def _extend_literal(b: Builder, *operands: Value) -> None:
+    for guess in guesses_for(operands[0]):
+        guess.parts[ITEMS] = distinct(guess.part(ITEMS) + _part(operands[-1], ITEMS))
+
+
+@instruction("LIST_APPEND")
+def _append_in_comprehension(b: Builder, *operands: Value) -> Value | None:
+    return _append(b, operands[0], operands[-1])
+
+
+@function(list.append)
+def _append(b: Builder, target: Value, item: Value, /) -> Value | None:
+    note_item(target, item)
+    if class_guess(target) is not list or type(target) is not Boxed:
+        return None
+    pointer, atom = b.narrow(target, list), as_atom(b, item)
+    b.before_effect()
+    b.succeeded(b.call("list_append", "i64", pointer, frames.own(b, atom), writes=LISTS), "memory")
+    return b.constant(None)
+
+
+@function(list.insert)
+def _insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | None:
+    note_item(target, item)
+    if type(target) is not Boxed:
+        return None
+    where, atom = (b.narrow(target, list), b.index(index)), as_atom(b, item)
+    b.before_effect()
+    b.succeeded(b.call("list_insert", "i64", *where, frames.own(b, atom), writes=LISTS), "memory")
+    return b.constant(None)
+
+
+@function(list.pop)
+def _pop(b: Builder, target: Value, index: Value | None = None, /) -> Value | None:
+    b.expected = _part(target, ITEMS)
+    if type(target) is not Boxed or not b.may_store_atoms():
+        return None
+    sequence = _open_list(b, target)
+    position = _position(b, index or b.integer(-1), sequence.size)
+    item = sequence.get(position)
+    if not is_atom(item):
+        return None
+    b.before_effect()
+    b.call("list_delete", "void", b.narrow(target, list), position, writes=ATOMS | LISTS)
+    b.state.anchor = None
+    return item
+
+
+@function(list.copy)
+def _copy(b: Builder, source: Value, /) -> Value | None:
+    return copy_list(b, source) if class_guess(source) is list else None
+
+
+@instruction("BINARY_OP")
+def _join(b: Builder, left: Value, right: Value) -> Value | None:
+    if b.step.value in ("+", "+=") and is_virtual(left, "tuple") and is_virtual(right, "tuple"):
+        return _build_tuple(b, *left.children(), *right.children())  # type: ignore[no-any-return]
+    if class_guess(left) in (list, str, array.array) and b.step.value[0] in "+*":
+        b.expected = guesses_for(left)
+    if b.step.value == "*" and class_guess(left) is list and number_guess(right) is INT:
+        return copy_list(b, left, None, b.index(right))
+    return None
+
+
+@function(len)
+def _length(b: Builder, value: Value, /) -> Value | None:
+    b.expected = [Guess(int)]
+    if class_guess(value) is dict and type(value) is Boxed:
+        return b.integer(b.load("i64", b.narrow(value, dict), "object.size", STRUCTURE))
+    return b.integer(open_sequence(b, value).size)
+
+
+def has_items(b: Builder, value: Value) -> Value | None:
+    if class_guess(value) not in (list, tuple, str, bytes, dict) or len(guesses_for(value)) > 1:
+        return None
+    return b.boolean(b.binary("icmp ne", _length(b, value).part, 0))  # type: ignore[union-attr]
