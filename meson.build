@@ -90,16 +90,6 @@ core = static_library(
     'src/dispatch/other_hooks.cpp',
     'src/dispatch/signature.cpp',
     'src/dispatch/trial.cpp',
-    'src/native/abi.cpp',
-    'src/native/boxing.cpp',
-    'src/native/call.cpp',
-    'src/native/converter.cpp',
-    'src/native/isolation.cpp',
-    'src/native/kernel.cpp',
-    'src/native/layout.cpp',
-    'src/native/list.cpp',
-    'src/native/runtime.cpp',
-    'src/native/undo.cpp',
   ],
   include_directories: includes,
   dependencies: headers,
@@ -114,7 +104,6 @@ extension = python.extension_module(
     'src/bindings/dispatch.cpp',
     'src/bindings/guards.cpp',
     'src/bindings/module.cpp',
-    'src/bindings/native.cpp',
     'src/bindings/recorder.cpp',
     'src/bindings/signals.cpp',
   ],
@@ -125,6 +114,28 @@ extension = python.extension_module(
   install: true,
   install_rpath: boost_rpath,
   subdir: 'pyhook',
+)
+
+# The native back end's run-time. A fused multiply-add would round otherwise than CPython does.
+python.extension_module(
+  '_runtime',
+  [
+    'src/cpython/live_frame.cpp',
+    'src/cpython/lookups.cpp',
+    'src/cpython/stack.cpp',
+    'src/native/driver.cpp',
+    'src/native/exits.cpp',
+    'src/native/frames.cpp',
+    'src/native/generic.cpp',
+    'src/native/module.cpp',
+    'src/native/routines.cpp',
+  ],
+  include_directories: includes,
+  dependencies: python.dependency(include_type: 'system'),
+  cpp_args: ['-fno-exceptions', '-fno-plt', '-ffp-contract=off'],
+  override_options: ['optimization=2'],
+  install: true,
+  subdir: 'pyhook/backends/native',
 )
 
 install_subdir('pyhook', install_dir: python.get_install_dir())

@@ -8,11 +8,12 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pyhook import _core
+from pyhook._bytecode.decoding import Instruction, instructions, variable_names
 from pyhook._call import positional_copy, split_arguments
-from pyhook._core import MISSING, call_under
+from pyhook._core import MISSING, call_under, class_lookup, own_attribute
 from pyhook._core import set_handler as swap_hook
 from pyhook._diagnostics.counters import Stats
-from pyhook._dispatch.compilers import Backend, Compiler
+from pyhook._dispatch.compilers import Backend, Compiler, protected
 from pyhook._dispatch.frame import Frame
 from pyhook._dispatch.hook import Handler
 from pyhook._dispatch.options import Options
@@ -41,6 +42,7 @@ __all__ = [
     "GuardBuilder",
     "History",
     "Hook",
+    "Instruction",
     "Interpreting",
     "KeysGuard",
     "ObjectExpr",
@@ -49,15 +51,20 @@ __all__ = [
     "Refusal",
     "Step",
     "call_under",
+    "class_lookup",
     "distinct_guards",
     "hold_across_fork",
+    "instructions",
     "load_artefact",
+    "own_attribute",
     "positional_copy",
+    "protected",
     "settings_of",
     "split_arguments",
     "store_artefact",
     "swap_hook",
     "unwrap",
+    "variable_names",
     "view_of",
 ]
 

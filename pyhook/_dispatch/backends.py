@@ -19,12 +19,13 @@ from pyhook._libraries import LIBRARIES, library_among
 from pyhook._process.environment import is_installed
 from pyhook.guards._lookups import FunctionExpr
 
-_FOR_PYTHON = "numba"  # It is offered the calls that have no tensor library's values.
+_FOR_PYTHON = "native"  # It is offered the calls that have no tensor library's values.
 # Each built-in back end's library, as pip knows it.
-_DISTRIBUTIONS = {_FOR_PYTHON: "numba"} | {
+_DISTRIBUTIONS = {_FOR_PYTHON: "llvmlite"} | {
     library.name: library.distribution for library in LIBRARIES if library.value_classes
 }
-_BUILT_IN = ("auto", *_DISTRIBUTIONS)
+_OTHER_NAMES = {"numba": _FOR_PYTHON}
+_BUILT_IN = ("auto", *_DISTRIBUTIONS, *_OTHER_NAMES)
 
 
 class Factory(NamedTuple):
@@ -53,7 +54,7 @@ def check(backend: object, argument: str) -> None:
 
 def load(backend: str | Compiler) -> Factory | Compiler:
     if isinstance(backend, str) and backend in _BUILT_IN:
-        return Factory(backend)
+        return Factory(_OTHER_NAMES.get(backend, backend))
     found: Compiler = _plug_ins()[backend].load() if isinstance(backend, str) else backend
     if not callable(found):
         raise TypeError(f"backend: {backend!r} names a {type_name(found)}, not a compiler")
@@ -85,7 +86,7 @@ def _import(name: str) -> Any:
     from importlib.util import find_spec
 
     # The library itself is not imported here, since code from the disk cache may not need it.
-    if find_spec(name) is None:
+    if find_spec(_DISTRIBUTIONS[name] if name == _FOR_PYTHON else name) is None:
         raise MissingLibrary(
             f"the {name} back end needs a library that is missing; "
             f"install it with: pip install {_DISTRIBUTIONS[name]}"

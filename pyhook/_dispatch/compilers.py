@@ -66,3 +66,11 @@ class Protection(ExitStack):
             yield
         finally:
             self.begin()
+
+
+@contextmanager
+def protected() -> Iterator[None]:
+    """For a back end that compiles at another time than a miss."""
+    with Protection() as protection:
+        protection.begin()
+        yield

@@ -61,7 +61,7 @@ def accelerate(
 ) -> Any:
     """Runs compiled code in place of a function, a method or a model, wherever that is safe.
 
-    backend: "auto", "numba", "torch", "paddle", "jax", a plug-in's name, or a compiler.
+    backend: "auto", "native", "torch", "paddle", "jax", a plug-in's name, or a compiler.
     max_entries: how many compiled versions to keep; past that, new kinds of call are interpreted.
     fallback: False raises `CompileError` where compiling fails, and skips the speed trial.
     strict: checks every lookup against the slow reference evaluator.

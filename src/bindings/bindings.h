@@ -32,7 +32,6 @@ Gc<T> unbox(PyObject* box) {
 
 void bind_guards();
 void bind_dispatch();
-void bind_native();
 void bind_recorder();
 void bind_signals();
 

@@ -52,7 +52,6 @@ BOOST_PYTHON_MODULE(_core) {
   py::scope().attr("MISSING") = to_object(Ref::borrow(missing()));
   bind_guards();
   bind_dispatch();
-  bind_native();
   bind_recorder();
   bind_signals();
 }

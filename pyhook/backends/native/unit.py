@@ -14,16 +14,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-from pyhook.compiler import Refusal, unwrap
+from pyhook.compiler import Refusal, protected, unwrap
 
-from . import _runtime, passes
+from . import _runtime, entries, passes
 from .codegen.llvm import MachineCode
 from .codegen.lowering import Module
 from .frontend.script import Script
 from .ir.analysis import Flow
 from .ir.graph import STRUCTURE, Check, Function
 from .ir.types import number_type, numpy
-from .specialise import entries
 from .specialise.builder import NEVER_MARKED
 from .specialise.feedback import Feedback
 from .specialise.guesses import Guess, guess_of
@@ -131,8 +130,9 @@ class Unit:
             try:
                 for variant in list(self._installed.values()):
                     self._absorb(variant)
-                task = self.task()
-                self._install(Variant(self, task, build(task), place))
+                with protected():
+                    task = self.task()
+                    self._install(Variant(self, task, build(task), place))
             except Exception as error:
                 _runtime.stop_compiling(self.kernel)
                 if self.forces_exits and not isinstance(error, Refusal):

@@ -17,10 +17,8 @@ from pyhook.compiler import hold_across_fork, load_artefact, store_artefact
 from .._runtime import SYMBOLS
 from .lowering import ENTRY, PREFIX
 
-# A child that was forked while LLVM is at work would find its locks held for good.
 _lock = threading.RLock()
-hold_across_fork(llvm.ffi.lib._lock._lock)
-hold_across_fork(_lock)
+hold_across_fork(llvm.ffi.lib._lock._lock)  # Any thread that frees a kernel takes it.
 
 
 @functools.cache

@@ -85,7 +85,7 @@ class _Writer:
     def _typed(self, op: Op) -> str:
         return f"{op.type} {self._value(op)}"
 
-    def _call(self, name: str, result: str, *arguments: str, attributes: str = "nounwind") -> str:
+    def _external(self, name: str, result: str, *arguments: str, attributes: str = "nounwind") -> str:
         types = ", ".join(each.split()[0] for each in arguments)
         self._module.declarations[name] = f"declare {result} @{name}({types}) {attributes}"
         text = f"call {result} @{name}({', '.join(arguments)})"
@@ -163,7 +163,7 @@ class _Writer:
 
     def _require(self, op: Op, holds: str, witness: str = "null", is_forced: bool = True) -> None:
         if self._module.forces_exits and is_forced and not op.writes:
-            forced = self._call(PREFIX + "is_exit_forced", "i64")
+            forced = self._external(PREFIX + "is_exit_forced", "i64")
             holds = self._let(f"and i1 {holds}, {self._let(f'icmp eq i64 {forced}, 0')}")
         onward = self._fresh("b")
         label = self._exit_label(op, witness)
@@ -188,7 +188,7 @@ class _Writer:
                 self._lines.append(f"store ptr {seen}, ptr {self._at('%run', 'run.witness')}")
             self._spill(state.args, "%spill")
             arguments = "ptr %run", f"i64 {number}", "ptr %spill", f"i64 {len(state.args)}"
-            self._call(PREFIX + "leave", "void", *arguments, attributes="nounwind cold")
+            self._external(PREFIX + "leave", "void", *arguments, attributes="nounwind cold")
             self._lines.append(f"ret {self._result} zeroinitializer")
 
     def _check(self, op: Op) -> str:
@@ -201,7 +201,7 @@ class _Writer:
         machine = op.args[0].type
         pair = f"{{{machine}, i1}}"
         name = f"llvm.{op.detail}.with.overflow.{machine}"
-        both = self._call(name, pair, *map(self._typed, op.args))
+        both = self._external(name, pair, *map(self._typed, op.args))
         return self._let(f"extractvalue {pair} {both}, 0"), self._let(f"extractvalue {pair} {both}, 1")
 
     def _overflows(self, op: Op) -> str:
@@ -248,7 +248,7 @@ class _Writer:
             return self._let(f"mul i64 {sign}, {self._let(f'zext i32 {digit} to i64')}")
 
         def wide() -> str:
-            result = self._call(PREFIX + "wide_int", "i64", f"ptr {pointer}")
+            result = self._external(PREFIX + "wide_int", "i64", f"ptr {pointer}")
             self._require(op, self._let(f"icmp ne i64 {result}, {-(2**63)}"))
             return result
 
@@ -267,8 +267,8 @@ class _Writer:
             return "1"
 
         def replace() -> str:
-            box = self._call(PREFIX + "box_float", "ptr", "ptr %run", f"double {number}")
-            return self._call(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {box}")
+            box = self._external(PREFIX + "box_float", "ptr", "ptr %run", f"double {number}")
+            return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {box}")
 
         return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
 
@@ -278,7 +278,7 @@ class _Writer:
 
         def call() -> str:
             arguments = map(self._typed, op.args[2:])
-            return self._call(PREFIX + op.detail, op.type, *arguments, attributes=_PURE)
+            return self._external(PREFIX + op.detail, op.type, *arguments, attributes=_PURE)
 
         return self._either(holds, op.type, lambda: usual, call)
 
@@ -299,7 +299,7 @@ class _Writer:
     def _untag(self, op: Op) -> str:
         if sys.version_info < (3, 14):
             return self._value(op.args[0])
-        return self._call("llvm.ptrmask.p0.i64", "ptr", self._typed(op.args[0]), "i64 -2")
+        return self._external("llvm.ptrmask.p0.i64", "ptr", self._typed(op.args[0]), "i64 -2")
 
     def _poll(self, _: Op) -> str:
         breaker = self._let(f"load ptr, ptr {self._at('%run', 'run.breaker')}, !invariant.load !2")
@@ -347,9 +347,9 @@ class _Writer:
         if name == "call":
             is_pure = not op.reads and not op.writes and all(x.type != "ptr" for x in arguments)
             attributes = _PURE if is_pure else "nounwind"
-            return self._call(PREFIX + op.detail, op.type, *typed, attributes=attributes)
+            return self._external(PREFIX + op.detail, op.type, *typed, attributes=attributes)
         if name == "intrinsic":
-            return self._call(f"llvm.{op.detail}.{_SUFFIXES.get(op.type, op.type)}", op.type, *typed)
+            return self._external(f"llvm.{op.detail}.{_SUFFIXES.get(op.type, op.type)}", op.type, *typed)
         if name == "store":
             self._lines.append(f"store {typed[0]}, {typed[1]}, align 1")
             return ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 
-from ..ir.types import numpy
+from ..ir import types
 from . import builtins, calls, iterators, maths, numbers, objects, sequences, strings
 
 __all__ = ["builtins", "calls", "iterators", "maths", "numbers", "objects", "sequences", "strings"]
@@ -13,7 +13,7 @@ __all__ = ["builtins", "calls", "iterators", "maths", "numbers", "objects", "seq
 
 def load() -> None:
     """Adds the rules for the libraries that the program has imported."""
-    if numpy() is not None:
+    if types.numpy() is not None:
         importlib.import_module(f"{__name__}.numpy")
     if "random" in sys.modules or "numpy.random" in sys.modules:
         importlib.import_module(f"{__name__}.random")

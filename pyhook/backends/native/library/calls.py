@@ -9,16 +9,16 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from pyhook.compiler import MISSING, unwrap
+from pyhook.compiler import MISSING, class_lookup, unwrap
 
 from ..frontend import folds
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import STRUCTURE
-from ..specialise.builder import Builder, Unsupported
-from ..specialise.guesses import Guess, is_named
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import Guess, guess_of, is_named
 from ..specialise.registry import TAKE_DEFERRED, Inline, instruction, rules_for, takes_deferred
 from ..specialise.values import NULL, Boxed, Deferred, Union, Value, Virtual, has_iterator, sole_guess
-from . import objects, sequences
+from . import sequences
 
 MAX_DEPTH = 8  # frames, which has to stay below the run-time's margin for recursion
 MAX_HELPER = 1000  # steps
@@ -65,7 +65,7 @@ def _dispatch(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Va
         return inline(b, function, [owner, *given], named)
     if guess.cls is types.FunctionType or is_named(guess.example):
         return inline(b, callee, given, named)
-    return None if named else objects.special(b, "__call__", callee, *given)
+    return None if named else special(b, "__call__", callee, *given)
 
 
 def _bound_builtin(
@@ -122,6 +122,18 @@ def inline(
     if script is None:
         return Virtual("generator", function, *given) if len(given) == 1 and not named else None
     return Inline(function, script, _bind(b, function, list(given), dict(named or {})))
+
+
+def descriptor(b: Builder, owner: Boxed, finder: str, name: str, example: Any) -> Boxed:
+    found = b.present(b.call(finder, "ptr", b.name_cache(name, class_guess(owner)), owner.pointer, reads=STRUCTURE))
+    return Boxed(found, (guess_of(example),), is_safe=True)
+
+
+def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Inline | None:
+    found = class_lookup(class_guess(owner) or object, name)
+    if type(found) is not types.FunctionType or type(owner) is not Boxed:
+        return None
+    return inline(b, descriptor(b, owner, "find_in_class", name, found), [owner, *arguments])
 
 
 def _bind(b: Builder, function: Boxed, given: list[Value], named: dict[str, Value]) -> list[Value]:

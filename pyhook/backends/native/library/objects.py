@@ -118,14 +118,9 @@ def _store_cell(b: Builder, value: Value) -> Value:
     return NULL
 
 
-def _descriptor(b: Builder, owner: Boxed, finder: str, name: str, example: Any) -> Boxed:
-    found = b.present(b.call(finder, "ptr", b.name_cache(name, class_guess(owner)), owner.pointer, reads=STRUCTURE))
-    return Boxed(found, (guess_of(example),), is_safe=True)
-
-
 def _field(b: Builder, owner: Boxed, name: str, example: Any, offset: int) -> Boxed:
     """The function inside a property, a static method or a class method."""
-    wrapper = b.narrow(_descriptor(b, owner, "find_descriptor", name, example), type(example))
+    wrapper = b.narrow(calls.descriptor(b, owner, "find_descriptor", name, example), type(example))
     inner = example.fget if type(example) is property else example.__func__
     return Boxed(b.present(b.load("ptr", wrapper, offset, STRUCTURE)), (guess_of(inner),), is_safe=True)
 
@@ -142,7 +137,7 @@ def _attribute(b: Builder, owner: Value) -> Value | Inline | None:
         return _field(b, owner, name, shared, 16)
     if type(shared) is _TUPLE_FIELD and issubclass(guess.cls, tuple) and name in getattr(guess.cls, "_fields", ()):
         index = shared.__reduce__()[1][0]
-        b.identify(_descriptor(b, owner, "find_descriptor", name, shared))
+        b.identify(calls.descriptor(b, owner, "find_descriptor", name, shared))
         pointer = b.narrow(owner, guess.cls)
         items = b.offset(pointer, "tuple.items")
         at = b.binary("mul", b.position(b.const(index), b.load("i64", pointer, "object.size")), 8)
@@ -182,7 +177,7 @@ def _method(b: Builder, owner: Value) -> list[Value] | None:
     is_plain = guess.cls.__getattribute__ is object.__getattribute__
     if is_method and is_plain and not guess.part(name):
         b.rely_on(guess)
-        return [_descriptor(b, owner, "find_descriptor", name, shared), owner]
+        return [calls.descriptor(b, owner, "find_descriptor", name, shared), owner]
     if type(shared) is classmethod and is_plain:
         cls = Boxed(b.type_of(owner.pointer, True), (guess_of(guess.cls),), is_safe=True)
         return [_field(b, owner, name, shared, 16), cls]
@@ -203,18 +198,11 @@ def _store_attribute(b: Builder, value: Value, owner: Value) -> Value | None:
     return NULL
 
 
-def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Inline | None:
-    found = class_lookup(class_guess(owner) or object, name)
-    if type(found) is not types.FunctionType or type(owner) is not Boxed:
-        return None
-    return calls.inline(b, _descriptor(b, owner, "find_in_class", name, found), [owner, *arguments])
-
-
 @instruction("BINARY_SUBSCR")
 def _get_item(b: Builder, owner: Value, key: Value) -> Value | Inline | None:
     guess, name = sole_guess(owner), getattr(key, "constant", None)
     if guess is None or guess.cls is not dict or type(name) is not str or type(owner) is not Boxed:
-        return special(b, "__getitem__", owner, key)
+        return calls.special(b, "__getitem__", owner, key)
     if not guess.part((name,)):
         return None
     found = b.call("find_item", "ptr", b.name_cache(name), b.narrow(owner, dict), reads=STRUCTURE)
@@ -223,4 +211,4 @@ def _get_item(b: Builder, owner: Value, key: Value) -> Value | Inline | None:
 
 @instruction("STORE_SUBSCR")
 def _set_item(b: Builder, item: Value, owner: Value, key: Value) -> Inline | None:
-    return special(b, "__setitem__", owner, key, item)
+    return calls.special(b, "__setitem__", owner, key, item)

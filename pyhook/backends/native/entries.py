@@ -1,0 +1,91 @@
+"""Builds the SSA form for a function's start, or for a loop's header in a running frame."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+from pyhook.compiler import Refusal
+
+from . import library
+from .frontend.script import Script
+from .ir.graph import FRAMES, Function
+from .specialise import frames
+from .specialise.builder import Builder, Unsupported
+from .specialise.guesses import Guess, guess_of
+from .specialise.outside import FUNCTION
+from .specialise.state import CURRENT, Frame, State
+from .specialise.task import Task
+from .specialise.values import NULL, Boxed, Value
+from .specialise.walk import Walk
+
+_MAX_PASSES = 30
+
+
+def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
+    """Walks the script until the types at the headers of its loops stop changing."""
+    library.load()
+    for _ in range(_MAX_PASSES):
+        task.start_pass()
+        for helper in task.helpers.values():
+            helper.function = None
+        b = Builder(task, Function("entry"))
+        start(b)
+        Walk(b).run()
+        if task.is_settled:
+            return [b.function, *(each.function for each in task.helpers.values() if each.function)]
+    raise Refusal("the types of its variables keep changing", guards=[])
+
+
+def at_start(
+    task: Task, script: Script, function: FunctionType, guesses: Sequence[tuple[Guess, ...]]
+) -> list[Function]:
+    own = guess_of(function)
+    own.place, own.detail = FUNCTION, script.code
+
+    def start(b: Builder) -> None:
+        inputs, b.site = b.leaf("inputs", "ptr"), (script, -1)
+        arguments: list[Value] = [
+            b.boxed(b.load("ptr", inputs, 8 * index), each, index, is_safe=True)
+            for index, each in enumerate(guesses)
+        ]
+        callee = Boxed(b.object(function), (own,), checked=FunctionType)
+        b.state = State([Frame(script, callee, arguments)])
+
+    return _build(task, start)
+
+
+def at_loop(
+    task: Task, script: Script, index: int, function: FunctionType, values: dict[int, Any]
+) -> list[Function]:
+    guesses = {slot: guess_of(value) for slot, value in values.items()}
+    own = guess_of(function)
+
+    def start(b: Builder) -> None:
+        b.site = script, ~index - 1
+        activation = b.emit("load", "ptr", b.offset(b.run, "run.top"), writes=FRAMES)
+        callee = Boxed(b.load("ptr", activation, "activation.function"), (own,), checked=FunctionType)
+        frame = Frame(script, callee, [])
+        frame.index, frame.pushed, frame.activation = index, CURRENT, activation
+        b.state = State([frame])
+        count = script.variables + script.steps[index].depth
+        found = [
+            b.boxed(frames.read_slot(b, frame, slot), [guesses[slot]] if slot in guesses else [], slot)
+            for slot in range(count)
+        ]
+        frame.slots, frame.held[:count] = [frames.maybe_null(b, each) for each in found], [CURRENT] * count
+        b.anchor()
+        for slot, value in enumerate(found if not b.has_failed("lookup") else ()):
+            if slot not in guesses:
+                b.check(b.binary("icmp eq", value.pointer, 0), "lookup")
+                frame.slots[slot], frame.held[slot] = NULL, 0
+                continue
+            value.pointer = b.present(value.pointer)
+            frame.slots[slot] = value
+            if script.steps[index].depth > slot - script.variables >= 0:
+                with contextlib.suppress(Unsupported):
+                    frame.slots[slot] = library.iterators.take_over(b, value, guesses[slot])
+
+    return _build(task, start)
