@@ -127,6 +127,10 @@ void drain(Run* run) noexcept { run->temporaries.clear(); }
 void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
   std::vector<Ref>& all = run->temporaries;
   const std::span roots(in_use, count);
+  const auto is_in_use = [roots](const Ref& each) { return std::ranges::count(roots, each.get()); };
+  if (std::ranges::all_of(all, is_in_use)) {
+    return;
+  }
   const std::size_t old_size = all.size();
   for (PyObject* const root : roots) {
     const auto is_root = [root](const Ref& each) { return each.get() == root; };

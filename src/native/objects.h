@@ -69,7 +69,7 @@ inline Ref make_scalar(PyObject* cls, std::span<const Word> bits) noexcept {
 }
 
 // A number or None. Typed code stores only atoms, and only over atoms.
-inline bool is_atom(PyObject* object) noexcept {
+inline constexpr auto is_atom = [](PyObject* object) noexcept {
   PyTypeObject* const type = Py_TYPE(object);
   if (type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type || object == Py_None ||
       type == &PyComplex_Type) [[likely]] {
@@ -77,7 +77,7 @@ inline bool is_atom(PyObject* object) noexcept {
   }
   return shared.numpy != nullptr && !cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) &&
          PyType_IsSubtype(type, numpy_entry<PyTypeObject*>(kNumberBase)) != 0;
-}
+};
 
 // Whether freeing it runs no Python code, and frees nothing else than atoms and arrays.
 inline bool is_freed_quietly(PyObject* object) noexcept {

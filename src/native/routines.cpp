@@ -119,7 +119,7 @@ Word has_lenient_errors(PyObject* variable) noexcept {
 // Lists
 
 std::span<PyObject*> items_of(PyObject* sequence) noexcept {
-  return {PySequence_Fast_ITEMS(sequence), static_cast<std::size_t>(Py_SIZE(sequence))};
+  return {reinterpret_cast<PyListObject*>(sequence)->ob_item, static_cast<std::size_t>(Py_SIZE(sequence))};
 }
 
 Word succeeded(int status) noexcept {
@@ -181,18 +181,36 @@ PyObject* list_slice(Run* run, PyObject* list, Word start, Word step, Word count
   return made;
 }
 
-Word list_assign(PyObject* list, Word start, Word count, PyObject* source) noexcept {
+// Replaces `count` atoms from `start` on with a slice of atoms, which may be of the same list.
+Word list_assign(Run* run, PyObject* list, Word start, Word count, PyObject* source, Word first,
+                 Word step, Word size) noexcept {
+  constexpr Word kShort = 64;
   const std::span old = items_of(list).subspan(start, count);
-  const std::span fresh = items_of(source);
-  if (source == list || !std::ranges::all_of(old, is_atom) ||
-      !std::ranges::all_of(fresh, is_atom)) {
+  if (!std::ranges::all_of(old, is_atom)) {
     return 0;
   }
-  if (old.size() != fresh.size()) {
-    return succeeded(PyList_SetSlice(list, start, start + count, source));
+  if (size != count || size > kShort) {
+    PyObject* const copy = list_slice(run, source, first, step, size, 1);
+    if (copy == nullptr) {
+      return 0;
+    }
+    const Word status = succeeded(PyList_SetSlice(list, start, start + count, copy));
+    run->temporaries.pop_back();
+    return status;
   }
-  for (std::size_t index = 0; index < old.size(); ++index) {
-    const Ref dropped = Ref::steal(std::exchange(old[index], Ref::borrow(fresh[index]).release()));
+  std::array<PyObject*, kShort> fresh;  // NOLINT(*-member-init): only `size` of them are used
+  PyObject** const items = items_of(source).data() + first;
+  for (Word index = 0; index < size; ++index) {
+    fresh[index] = items[index * step];
+    if (!is_atom(fresh[index])) {
+      return 0;
+    }
+  }
+  for (PyObject*& each : std::span(fresh.data(), size)) {
+    each = Ref::borrow(each).release();
+  }
+  for (Word index = 0; index < size; ++index) {
+    const Ref dropped = Ref::steal(std::exchange(old[index], fresh[index]));
   }
   return 1;
 }

@@ -20,7 +20,7 @@ class _Exits:
     def __init__(self, units: weakref.WeakSet[Unit]) -> None:
         self._units = units
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         counts = sum((unit.exits() for unit in self._units), collections.Counter[str]())
         return "; ".join(f"{text} ({n:,})" for text, n in counts.most_common(_MOST_SHOWN)) or "none"
 

@@ -46,7 +46,7 @@ def at_start(
     own.place, own.detail = FUNCTION, script.code
 
     def start(b: Builder) -> None:
-        inputs, b.site = b.leaf("inputs", "ptr"), (script, -1)
+        inputs, b.site, b.state = b.leaf("inputs", "ptr"), (script, -1), State([])
         arguments: list[Value] = [
             b.boxed(b.load("ptr", inputs, 8 * index), each, index, is_safe=True)
             for index, each in enumerate(guesses)

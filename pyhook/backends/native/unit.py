@@ -9,6 +9,7 @@ import contextlib
 import inspect
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FunctionType
@@ -23,7 +24,7 @@ from .frontend.script import Script
 from .ir.analysis import Flow
 from .ir.graph import STRUCTURE, Check, Function
 from .ir.types import number_type, numpy
-from .specialise.builder import NEVER_MARKED
+from .specialise.builder import HEAP_TYPE, NEVER_MARKED
 from .specialise.feedback import Feedback
 from .specialise.guesses import Guess, guess_of
 from .specialise.outside import Constants, Outside
@@ -194,7 +195,9 @@ class Unit:
         is_number = number_type(cls) is not None and (cls is not int or abs(value) < 2**63)  # type: ignore[arg-type]
         if cls is int and not is_number:
             self.feedback.failed.add((subject[0], "overflow"))
-        return is_number or cls in (list, tuple, array.array, range, np and np.ndarray)
+        is_own = sys.modules.get(cls.__module__) is None or cls.__module__ == self.function.__module__
+        is_instance = is_own and bool(cls.__flags__ & HEAP_TYPE)
+        return is_number or is_instance or cls in (list, tuple, array.array, range, np and np.ndarray)
 
     def resolve(
         self, callee: object, arguments: tuple[Any, ...], names: tuple[str, ...] | None

@@ -6,6 +6,7 @@ A module's text is all that its machine code depends on, so the text is the key.
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from typing import Any
 
@@ -35,6 +36,10 @@ def _processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def _library() -> str | None:
+    return os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else None
+
+
 @functools.cache
 def _machine(level: int) -> Any:
     cpu, features = _processor()
@@ -59,7 +64,7 @@ class MachineCode:
     """It has an engine of its own, so that it is unmapped when it is dropped."""
 
     def __init__(self, text: str, is_numeric: bool) -> None:
-        key = ascii(("native", llvmlite.__version__, _processor(), is_numeric)) + text
+        key = ascii(("native", llvmlite.__version__, _processor(), _library(), is_numeric)) + text
         stored = load_artefact(key)
         self.is_from_disk = stored is not None
         with _lock:

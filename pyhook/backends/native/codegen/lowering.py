@@ -22,6 +22,8 @@ _METADATA = """
 !0 = !{!"branch_weights", i32 100000, i32 1}
 !1 = !{!"branch_weights", i32 1, i32 100000}
 !2 = !{}
+!3 = distinct !{!3, !4}
+!4 = !{!"llvm.loop.unroll.full"}
 """
 
 
@@ -130,7 +132,7 @@ class _Writer:
     def _end(self, block: Block, op: Op) -> None:
         labels = [f"label %{each.text}" for each in block.successors]
         if op.name == "jump":
-            self._lines.append(f"br {labels[0]}")
+            self._lines.append(f"br {labels[0]}" + ", !llvm.loop !3" * (op.detail == "unroll"))
         elif op.name == "branch":
             weights = {None: "", True: _LIKELY, False: _UNLIKELY}[op.detail]
             self._lines.append(f"br {self._typed(op.args[0])}, {', '.join(labels)}{weights}")
@@ -272,15 +274,20 @@ class _Writer:
 
         return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
 
-    def _or_call(self, op: Op) -> str:
-        """The second operand if the first holds, and else the routine's result on the rest."""
-        holds, usual = map(self._value, op.args[:2])
-
-        def call() -> str:
-            arguments = map(self._typed, op.args[2:])
-            return self._external(PREFIX + op.detail, op.type, *arguments, attributes=_PURE)
-
-        return self._either(holds, op.type, lambda: usual, call)
+    def _or_pow(self, op: Op) -> str:
+        """Takes the base, the exponent, an estimate, and the tests under which that is right."""
+        operands, estimate = [self._typed(each) for each in op.args[:2]], self._value(op.args[2])
+        rare, done = self._fresh("b"), self._fresh("b")
+        for test in map(self._value, op.args[3:]):
+            onward = self._fresh("b")
+            self._lines.append(f"br i1 {test}, label %{onward}, label %{rare}{_LIKELY}")
+            self._start(onward)
+        self._lines.append(f"br label %{done}")
+        self._start(rare)
+        exact = self._external(PREFIX + "pow", "double", *operands, attributes=_PURE)
+        self._lines.append(f"br label %{done}")
+        self._start(done)
+        return self._let(f"phi double [{estimate}, %{onward}], [{exact}, %{rare}]")
 
     def _incref(self, op: Op) -> str:
         pointer = self._value(op.args[0])
@@ -347,6 +354,8 @@ class _Writer:
         if name == "call":
             is_pure = not op.reads and not op.writes and all(x.type != "ptr" for x in arguments)
             attributes = _PURE if is_pure else "nounwind"
+            if op.detail in ("exp", "log"):  # LLVM folds these with this process's own C library.
+                return self._external(f"llvm.{op.detail}.f64", op.type, *typed)
             return self._external(PREFIX + op.detail, op.type, *typed, attributes=attributes)
         if name == "intrinsic":
             return self._external(f"llvm.{op.detail}.{_SUFFIXES.get(op.type, op.type)}", op.type, *typed)
@@ -356,6 +365,10 @@ class _Writer:
         if name == "load":
             return self._let(f"load {op.type}, {typed[0]}, align 1")
         if name == "offset":
+            scale = arguments[1].args[1].known if arguments[1].name == "mul" else None
+            if scale and scale > 0:  # In this form, LLVM sees which elements are the same.
+                index = self._typed(arguments[1].args[0])
+                return self._let(f"getelementptr inbounds [{scale} x i8], {typed[0]}, {index}")
             return self._let(f"getelementptr i8, {typed[0]}, {typed[1]}")
         if name in _CASTS:
             return self._let(f"{name} {typed[0]} to {op.type}")

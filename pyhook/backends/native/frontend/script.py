@@ -27,7 +27,6 @@ class Script:
         self.parameters = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 12).bit_count()
         # A generic form may look at two slots past its operands.
         self.stack_size = max(step.depth + step.pushes for step in steps) + 2
-        self.joins = {step.target for step in steps}
         self.stored_globals = {step.value for step in steps if step.name == "STORE_GLOBAL"}
         fields = [
             (

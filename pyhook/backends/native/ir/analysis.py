@@ -43,6 +43,12 @@ class Loop:
         is_counted = inside and not outside and phi.name == "phi" and self.is_invariant(bound)
         return (phi, bound) if is_counted and self.stride(phi) == 1 else None
 
+    def turns(self) -> int | None:
+        """If that is a constant."""
+        counter = self.counter()
+        start, bound = (counter[0].args[0].known, counter[1].known) if counter else (None, None)
+        return None if start is None or bound is None else max(int(bound - start), 1)
+
 
 class Flow:
     def __init__(self, function: Function) -> None:

@@ -150,8 +150,10 @@ def power(b: Builder, base: Op, exponent: Op) -> Op:
         nearest = b.binary("fadd", high, low)
         high, low = nearest, b.binary("fadd", b.binary("fsub", high, nearest), low)
     bits = b.binary("shl", b.cast("bitcast", high, "i64"), 1)
-    is_tame = within(b, bits, (1023 - _TAME_BITS) << 53, (1023 + _TAME_BITS) << 53)
-    if exponent.known == 2:
-        is_tame = b.any(is_tame, b.binary("fcmp oeq", base, 0))
-    is_clear = b.all(is_tame, b.binary("fcmp oeq", fma(low, _MARGIN, high), high))
-    return b.emit("or_call", "double", is_clear, high, base, exponent, detail="pow")
+    least, most = (1023 - _TAME_BITS) << 53, (1023 + _TAME_BITS) << 53
+    tests = [within(b, bits, least, most)]
+    if exponent.known == 2:  # A zero wraps round, and so passes.
+        root_bits = b.binary("sub", b.binary("shl", b.cast("bitcast", base, "i64"), 1), 1)
+        tests = [b.binary("icmp ugt", root_bits, (1023 - _TAME_BITS // 2) << 53), b.binary("icmp ult", bits, most)]
+    tests.append(b.binary("fcmp ueq", fma(low, _MARGIN, high), high))
+    return b.emit("or_pow", "double", base, exponent, high, *tests)

@@ -15,10 +15,11 @@ from ..specialise import frames
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct
 from ..specialise.helpers import made_here
-from ..specialise.registry import function, instruction
+from ..specialise.registry import function, instruction, takes_deferred
 from ..specialise.values import (
     NULL,
     Boxed,
+    Deferred,
     Scalar,
     Value,
     Virtual,
@@ -201,17 +202,49 @@ def count_steps(b: Builder, start: Op, stop: Op, step: Op) -> Op:
     return b.select(b.binary("icmp slt", low, high), count, 0)
 
 
+class ListCopy(Deferred):
+    """Part of a list of atoms. Assigned to a slice, it needs no list of its own."""
+
+    def __init__(self, b: Builder, source: Boxed, key: Value | None, times: Op | int) -> None:
+        if b.has_failed("items"):
+            raise Unsupported
+        b.anchor()
+        size, self._guess, self._site = _open_list(b, source).size, sole_guess(source), b.site
+        self.bounds = b.narrow(source, list), *(slice_bounds(b, key, size) if key else (0, 1, size))
+        self.times = times
+
+    def guess(self) -> Guess:
+        assert self._guess is not None
+        return self._guess
+
+    def force(self, b: Builder) -> Value:
+        site, b.site, b.insists = b.site, self._site, True
+        frames.allocate(b)
+        made = b.call("list_slice", "ptr", b.run, *self.bounds, self.times, writes=FRAMES)
+        pointer = b.present(made, "items")
+        b.site, b.insists = site, False
+        return Boxed(pointer, (self.guess(),), checked=list)
+
+
 def copy_list(b: Builder, source: Value, key: Value | None = None, times: Op | int = 1) -> Value | None:
     guesses = _part(source, ITEMS)
     b.expected = guesses_for(source)
-    if not guesses or not all(number_type(each.cls) or each.cls is type(None) for each in guesses):
+    is_of_atoms = guesses and all(number_type(x.cls) or x.cls is type(None) for x in guesses)
+    return ListCopy(b, source, key, times) if is_of_atoms and type(source) is Boxed else None
+
+
+@instruction("STORE_SUBSCR")
+@takes_deferred
+def _set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+    if not is_virtual(key, "slice") or class_guess(container) is not list or type(container) is not Boxed:
         return None
-    assert type(source) is Boxed
-    size = _open_list(b, source).size
-    bounds = slice_bounds(b, key, size) if key else (0, 1, size)
-    frames.allocate(b)
-    made = b.call("list_slice", "ptr", b.run, b.narrow(source, list), *bounds, times, writes=FRAMES)
-    return Boxed(b.present(made, "items"), guesses_for(source), checked=list)
+    source = copy_list(b, item) if class_guess(item) is list and type(item) is Boxed else item
+    start, step, count = slice_bounds(b, key, _open_list(b, container).size)
+    if type(source) is not ListCopy or source.times != 1 or step.known != 1 or not b.may_store_atoms():
+        return None
+    target = b.narrow(container, list), start, count
+    b.succeeded(b.call("list_assign", "i64", b.run, *target, *source.bounds, writes=ATOMS | LISTS), "items")
+    return NULL
 
 
 @instruction("BINARY_SUBSCR")
@@ -251,16 +284,6 @@ def tuple_items(b: Builder, value: Value, count: int, only: int | None = None) -
 
 @instruction("STORE_SUBSCR")
 def _set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
-    if is_virtual(key, "slice"):
-        if class_guess(container) is not list or class_guess(item) is not list:
-            return None
-        assert type(container) is Boxed and type(item) is Boxed
-        start, step, count = slice_bounds(b, key, _open_list(b, container).size)
-        if step.known != 1 or not b.may_store_atoms():
-            return None
-        lists = b.narrow(container, list), start, count, b.narrow(item, list)
-        b.succeeded(b.call("list_assign", "i64", *lists, writes=ATOMS | LISTS), "items")
-        return NULL
     sequence = open_sequence(b, container)
     if sequence.put is None:
         return None

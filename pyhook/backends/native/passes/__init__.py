@@ -7,7 +7,7 @@ from typing import Any
 
 from ..ir.graph import Function
 from ..ir.verifier import verify
-from . import dead_code, float_checks, hoist, polls, ranges, simplify
+from . import dead_code, float_checks, hoist, polls, ranges, simplify, unroll
 
 
 def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
@@ -18,6 +18,6 @@ def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
         ranges.run(flow, failed)
         flow = simplify.run(function)
     float_checks.merge(flow)
-    polls.run(flow)
+    polls.run(flow, unroll.run(flow))
     dead_code.run(function)
     verify(function)

@@ -13,6 +13,15 @@ def _subject(op: Op) -> Op | None:
     return op.args[0].args[0] if is_float_check and op.args[0].name == "finite" else None
 
 
+def _sources(op: Op) -> list[Op]:
+    """The values whose infinity or NaN would show in this one."""
+    is_power = op.name == "or_pow" and op.args[1].known > 0
+    passes_on = is_power or op.name == "fneg" or (op.name, op.detail) == ("intrinsic", "fabs")
+    operands = op.args[: 1 if passes_on else _STICKY.get(op.name, 0)]
+    unchecked = [each for each in operands if each.name in ("fneg", "intrinsic")]
+    return operands + [source for each in unchecked for source in _sources(each)]
+
+
 def merge(flow: Flow) -> None:
     """A check on a result covers its operands, if it has the same exit."""
     for block in flow.blocks:
@@ -22,7 +31,7 @@ def merge(flow: Flow) -> None:
             if subject is None or (subject, op.state) not in covered:
                 kept.append(op)
             if subject is not None:
-                covered |= {(x, op.state) for x in subject.args[: _STICKY.get(subject.name, 0)]}
+                covered |= {(each, op.state) for each in _sources(subject)}
         block.ops = kept[::-1]
 
 
@@ -38,7 +47,7 @@ def defer(loop: Loop) -> Op | None:
     if not checks or not all(map(_subject, checks)) or len(branches) > 1 or not loop.writes & DATA:
         return None
     for op in ops:
-        is_float = op.name in _STICKY or op.name.startswith(("fcmp", "fpt", "call", "intrinsic"))
+        is_float = op.name in _STICKY or op.name.startswith(("fcmp", "fpt", "call", "intrinsic", "or_pow"))
         if (is_float and op.detail not in ("numpy", "fabs")) or op.name == "select":
             return None
         if op.name in _STICKY and any(each.name == "phi" for each in op.args):

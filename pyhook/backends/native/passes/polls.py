@@ -9,7 +9,7 @@ from . import float_checks
 
 _STRIP = 1 << 16  # turns
 _SHORT = 64
-_SLOW = ("list_slice", "list_assign", "list_insert", "list_delete", "text_compare", "text_contains")
+_SLOW = ("list_slice", "list_assign", "sweep", "list_insert", "list_delete", "text_compare", "text_contains")
 
 
 def _is_bounded(loop: Loop) -> bool:
@@ -18,11 +18,12 @@ def _is_bounded(loop: Loop) -> bool:
     return not any(op.name == "invoke" or (op.name == "call" and op.detail in _SLOW) for op in ops)
 
 
-def run(flow: Flow) -> None:
+def run(flow: Flow, unrolled: set[Loop]) -> None:
     for loop in flow.loops:
         poll = next((op for op in loop.header.ops if op.check and op.check.reason == "poll"), None)
         counter = loop.counter()
-        if poll is None or counter is None or not loop.is_innermost or not _is_bounded(loop):
+        is_inner = loop.is_innermost or loop in unrolled
+        if poll is None or counter is None or not is_inner or not _is_bounded(loop):
             continue
         assert poll.state is not None
         if any(each.block in loop.blocks and each.name != "phi" for each in poll.state.args):
@@ -30,8 +31,7 @@ def run(flow: Flow) -> None:
         if any(op.writes and op.name != "poll" for op in loop.header.ops):
             continue
         loop.header.ops = [op for op in loop.header.ops if op not in (poll, poll.args[0])]
-        start, bound = counter[0].args[0].known, counter[1].known
-        if start is None or bound is None or bound - start > _SHORT:
+        if (loop.turns() or _STRIP) > _SHORT:
             _run_in_strips(loop, poll, *counter)
 
 

@@ -50,6 +50,11 @@ class Builder(Emitter):
     def step(self) -> Step:
         return self.frame.script.steps[self.frame.index]
 
+    @property
+    def context(self) -> Hashable:
+        """The site, and the calls that lead to it."""
+        return self.site, *(frame.index for frame in self.state.frames[:-1])
+
     # Checks
 
     def has_failed(self, reason: str) -> bool:
@@ -114,8 +119,9 @@ class Builder(Emitter):
 
     def may_store_atoms(self) -> bool:
         """A store frees an atom or changes it in place, so none may be borrowed."""
+        owned = {value for frame, index, value in self.state if frame.held[index] == CURRENT}
         return not any(
-            type(each) is Boxed and not each.is_safe and each.checked is None
+            type(each) is Boxed and not each.is_safe and each.checked is None and each not in owned
             for frame, index, value in self.state
             if frame.held[index] != CURRENT and type(value) is not Scalar
             for each in walk(value)
@@ -203,7 +209,7 @@ class Builder(Emitter):
     def boxed(
         self, pointer: Op, guesses: Sequence[Guess], key: Hashable = None, is_safe: bool = False
     ) -> Boxed:
-        origin = self.site, key
+        origin = self.context, key
         guesses = self.task.feedback.seen.get(origin, guesses)
         too_many = len(guesses) > MAX_GUESSES
         return Boxed(pointer, () if too_many else tuple(guesses), (origin,), is_safe=is_safe)

@@ -16,6 +16,7 @@ MAX_GUESSES = 4
 MAX_TUPLE = 32
 _MAX_DEPTH = 5
 _SAMPLES = 8
+_MAX_METHODS = 40
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(each)) for each in ([], (), range(0)))
 NAMED_TYPES = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType)
 
@@ -52,9 +53,16 @@ class Guess:
         if depth < _MAX_DEPTH and not is_kept and not number_type(self.cls):
             keys: Any = range(self.detail or 0) if self.cls is tuple else ()
             has_attributes = self.cls.__dictoffset__ or self.cls.__flags__ & 1 << 9
-            for key in [ITEMS, *keys, *(names if has_attributes and depth < 2 else ())]:
+            attributes = {*names, *_names_in_methods(self.cls)} if has_attributes and depth < 2 else ()
+            for key in [ITEMS, *keys, *attributes]:
                 copy.parts[key] = tuple(each.detached(names, depth + 1) for each in self.part(key))
         return copy
+
+
+def _names_in_methods(cls: type) -> set[str]:
+    members = (member for base in cls.__mro__[:-1] for member in list(vars(base).values()))
+    codes = [each.__code__ for each in members if type(each) is types.FunctionType]
+    return {name for code in codes[:_MAX_METHODS] for name in code.co_names}
 
 
 def is_named(value: Any) -> bool:

@@ -23,7 +23,7 @@ CELL = types.CellType
 
 def made_here(b: Builder, cls: type) -> Guess:
     """The guess for the lists or cells that this site makes. It learns from what is stored."""
-    return b.task.made.setdefault(b.site, Guess(cls))
+    return b.task.made.setdefault(b.context, Guess(cls))
 
 
 def bound(b: Builder, value: Union) -> Value:

@@ -62,6 +62,7 @@ def merge(b: Builder, edges: list[Edge]) -> None:
             )
         ]
         for place, (b.block, b.state) in enumerate(edges):
+            b.before_effect(0)
             _prepare(b, changing, unbox)
             edges[place] = b.block, b.state
     b.block, b.state = edges[0]

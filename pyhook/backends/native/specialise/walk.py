@@ -11,13 +11,14 @@ from pyhook.compiler import Refusal
 from ..ir.graph import EVERYTHING, FRAMES, Op
 from . import frames, helpers, joins
 from .builder import Builder, Unsupported, are_numbers
-from .guesses import ITEMS
+from .guesses import ITEMS, distinct
 from .registry import INSTRUCTIONS, TAKE_DEFERRED, Inline, rules_for
 from .state import CURRENT, EMPTY, Frame, State
 from .values import (
     NULL,
     Boxed,
     Deferred,
+    Scalar,
     Union,
     Value,
     guesses_for,
@@ -31,17 +32,23 @@ MAX_OPERATIONS = 60_000
 MAX_LOOP_DEPTH = 24
 _MAX_OPTIONS = 4
 _ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
-_OBSERVED = _ARITHMETIC | {"BINARY_SUBSCR", "STORE_SUBSCR", "GET_ITER", "UNPACK_SEQUENCE"}
+_OBSERVED = _ARITHMETIC | {"BINARY_SUBSCR", "STORE_SUBSCR", "GET_ITER", "UNPACK_SEQUENCE", "LOAD_ATTR", "LOAD_METHOD"}
 _SPLIT = _OBSERVED | {
-    "JUMP_IF", "JUMP_IF_NONE", "TO_BOOL", "UNARY_NOT", "IS_OP", "LOAD_ATTR", "LOAD_METHOD",
-    "FOR_ITER", "CONTAINS_OP",
-}  # fmt: skip
+    "JUMP_IF", "JUMP_IF_NONE", "TO_BOOL", "UNARY_NOT", "IS_OP", "FOR_ITER", "CONTAINS_OP"}
 # An array expression may wait on the stack during these.
 _PATIENT = _ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
     "PUSH_NULL", "BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_SLICE", "BUILD_TUPLE", "CALL",
 }  # fmt: skip
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
+
+
+def _as_numpy_float(value: Union, operands: list[Value]) -> Scalar | None:
+    """Beside a `numpy.float64`, a Python float acts as one. The two options share their word."""
+    other = operands[operands[0] is value]
+    options = [each for each in (other, *value.options) if type(each) is Scalar]
+    are_floats = len(options) == 3 and all(issubclass(each.type.cls, float) for each in options)
+    return Scalar(options[0].type, options[1].part) if are_floats and options[0].type.is_numpy else None
 
 
 class Walk:
@@ -71,8 +78,6 @@ class Walk:
 
     def go_to(self, index: int) -> None:
         b, state = self.b, self.b.state
-        if index in self._script.joins:
-            b.before_effect(0)
         b.frame.index = index
         if state.displaced:
             frames.settle(b)
@@ -155,6 +160,9 @@ class Walk:
                 value = b.attempt(b.any_number, value)
             if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
                 continue
+            if step.name in ("BINARY_OP", "COMPARE_OP") and (same := _as_numpy_float(value, operands)):
+                b.frame.slots[index] = same
+                return False
             b.before_effect(0)
             b.anchor()
             state = b.state
@@ -396,7 +404,7 @@ class Walk:
     def make_cell(self) -> bool:
         b, frame, index = self.b, self.b.frame, self.b.step.argument
         guess = helpers.made_here(b, helpers.CELL)
-        guess.parts.setdefault(ITEMS, guesses_for(frame.slots[index]))
+        guess.parts[ITEMS] = distinct(guesses_for(frame.slots[index]) + guess.part(ITEMS))
         self._generic()
         frame.slots[index] = Boxed(frames.read_slot(b, frame, index), (guess,), checked=helpers.CELL)
         frame.held[index] = CURRENT

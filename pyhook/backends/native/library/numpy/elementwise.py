@@ -87,7 +87,7 @@ def expression(b: Builder, value: Value) -> Expression:
     """A number is an expression with no axes."""
     if isinstance(value, Expression):
         return value
-    if any(map(b.has_failed, ("array", "layout", "memory", "errstate"))):
+    if isinstance(value, Deferred) or any(map(b.has_failed, ("array", "layout", "memory", "errstate"))):
         raise Unsupported
     b.anchor()
     if not is_array(value):
