@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpython/compat.h"
+
 namespace pyhook::cpython {
 
 struct StackBounds {
@@ -49,6 +51,12 @@ inline bool stack_exhausted(const PyThreadState* thread) noexcept {
 inline bool stack_quarter_used() noexcept {
   const std::size_t left = stack_left();
   return left < stack_bounds.size / 4 * 3;
+}
+
+// Whether recursion should take no more C stack, of which CPython also keeps its own count.
+inline bool is_deep(PyThreadState* thread) noexcept {
+  constexpr int kReservedDepth = 700;
+  return stack_quarter_used() || c_recursion_left(thread) < kReservedDepth;
 }
 
 }  // namespace pyhook::cpython

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "cpython/debugger.h"
+#include "cpython/stack.h"
 #include "dispatch/entry.h"
 #include "dispatch/thread_mode.h"
 #include "guards/chain_set.h"
@@ -65,7 +66,8 @@ class Cache final : public Traced {
       return found.error ? nullptr : miss(call, count, original);
     }
     auto& entry = static_cast<Entry&>(*found.chain);
-    if (entry.mode_ == Entry::Mode::run) [[likely]] {
+    // Interpreting a recursive function comes back here on the C stack, and a target may not.
+    if (entry.mode_ == Entry::Mode::run || (entry.target_ && cpython::is_deep(thread))) [[likely]] {
       ++counters_.hits;
       ++entry.hits_;
       PyObject* const result = run_target<kHookActive>(entry, call, count);

@@ -77,11 +77,6 @@ PyObject* forward(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   return result;
 }
 
-bool is_deep(PyThreadState* thread) noexcept {
-  constexpr int kReservedDepth = 700;
-  return cpython::stack_quarter_used() || cpython::c_recursion_left(thread) < kReservedDepth;
-}
-
 bool is_pyhooks_own(PyFunctionObject* function) noexcept {
   static PyObject* const key = cpython::intern("__name__");
   PyObject* const name = PyDict_GetItem(function->func_globals, key);
@@ -180,7 +175,7 @@ PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
     uninstall();
     return forward(thread, frame, throwing);
   }
-  if (is_deep(thread)) [[unlikely]] {
+  if (cpython::is_deep(thread)) [[unlikely]] {
     return run_unhooked(thread, frame, throwing);
   }
   cpython::stop_inlining_constructor(frame);
