@@ -15,12 +15,12 @@ _MOST_SHOWN = 5
 
 
 class _Exits:
-    """A note that counts when it is read."""
+    """`explain` calls this note, for the counts of that moment."""
 
     def __init__(self, units: weakref.WeakSet[Unit]) -> None:
         self._units = units
 
-    def __repr__(self) -> str:
+    def __call__(self) -> str:
         counts = sum((unit.exits() for unit in self._units), collections.Counter[str]())
         return "; ".join(f"{text} ({n:,})" for text, n in counts.most_common(_MOST_SHOWN)) or "none"
 

@@ -1,7 +1,8 @@
-"""Holds the Numba back end against the interpreter."""
+"""Holds the native back end against the interpreter."""
 
 import array
 import copy
+import gc
 import math
 import sys
 import warnings
@@ -10,11 +11,54 @@ from typing import NamedTuple
 import numpy as np
 
 import pyhook
+from pyhook.backends.native import NativeBackend, _runtime
 
 
 def compiled(function):
     """With no trial, so that the counters are exact, and a refusal is an error."""
     return pyhook.accelerate(function, backend="native", fallback=False)
+
+
+class _Forcing(NativeBackend):
+    forces_exits = True
+
+
+def with_forced_exits(function):
+    return pyhook.accelerate(function, backend=_Forcing, fallback=False)
+
+
+def each_exit(run, most=400):
+    """Calls `run` with the first check that it comes to failing, then the second, and so on."""
+    for count in range(1, most):
+        _runtime.force_exit(count)
+        try:
+            result = run()
+        finally:
+            left = _runtime.force_exit(-1)
+        yield result
+        if left > 0:
+            assert count > 1, "no exit was taken"
+            return
+
+
+def assert_exits_agree(function, *arguments, tracked=()):
+    """Each exit gives the interpreter's outcome, and leaks no reference to what is tracked."""
+    fast, expected = with_forced_exits(function), outcome(function, arguments)
+    outcome(fast, arguments)
+    gc.collect(0)
+    counts = list(map(sys.getrefcount, tracked))
+    for actual in each_exit(lambda: outcome(fast, arguments)):
+        assert same(actual[:2], expected[:2]), (actual, expected)
+        assert actual.warnings == expected.warnings
+    del actual
+    if list(map(sys.getrefcount, tracked)) != counts:
+        gc.collect()
+    assert all(map(int.__le__, list(map(sys.getrefcount, tracked)), counts))
+    assert pyhook.stats(fast).fallbacks == 0
+
+
+def exits(fast):
+    return pyhook.explain(fast).notes["exits to the interpreter"]
 
 
 def same(left, right):
@@ -74,39 +118,30 @@ def outcome(function, arguments):
     return Outcome(result, arguments, told)
 
 
-def assert_agrees(fast, *arguments, falls_back=False, exact_warnings=True):
-    """The same result or error, stores and warnings. `falls_back=None` allows either way."""
+def assert_agrees(fast, *arguments, is_exact=False):
+    """The same result or error, stores and warnings, from a call that starts in compiled code."""
     expected = outcome(fast.__wrapped__, arguments)
     before = pyhook.stats(fast).fallbacks
     actual = outcome(fast, arguments)
     assert same(actual.result, expected.result), (arguments, actual.result, expected.result)
+    assert not is_exact or repr(actual.result) == repr(expected.result), arguments
     assert same(actual.arguments, expected.arguments), (actual.arguments, expected.arguments)
-    # docs/numba.md lists these as gaps.
-    inexact = set() if exact_warnings else {"invalid value", "overflow encountered"}
-    differing = (actual.warnings ^ expected.warnings) - inexact
-    assert not differing, (arguments, actual.warnings, expected.warnings)
-    if falls_back is not None:
-        assert pyhook.stats(fast).fallbacks - before == falls_back, str(pyhook.explain(fast))
+    assert actual.warnings == expected.warnings, (arguments, actual.warnings, expected.warnings)
+    assert pyhook.stats(fast).fallbacks == before, str(pyhook.explain(fast))
     return actual.result
 
 
-def operations_interpreted(fast, *arguments):
-    """The Python frames that a hit enters. Each operation that it leaves to Python has one."""
+def assert_native(fast, *arguments):
+    """It agrees, and a hit neither exits nor calls a function written in Python."""
+    assert_agrees(fast, *arguments)
     arguments, events = tuple(map(_clone, arguments)), []
-    previous = sys.getprofile()
+    hits, before, previous = pyhook.stats(fast).hits, exits(fast), sys.getprofile()
     sys.setprofile(lambda frame, event, _: events.append(event))
     try:
         fast(*arguments)
     finally:
         sys.setprofile(previous)
-    return events.count("call")
-
-
-def assert_native(fast, *arguments):
-    """It agrees, and a hit leaves nothing to the interpreter."""
-    assert_agrees(fast, *arguments)
-    hits = pyhook.stats(fast).hits
-    assert operations_interpreted(fast, *arguments) == 0
+    assert "call" not in events and exits(fast) == before, str(pyhook.explain(fast))
     assert pyhook.stats(fast).hits == hits + 1
 
 

@@ -4,13 +4,12 @@ import random
 import threading
 
 import numpy as np
-import pytest
 from native_checks import (
     assert_agrees,
     assert_native,
     check,
     compiled,
-    operations_interpreted,
+    exits,
     outcome,
 )
 
@@ -53,13 +52,12 @@ def test_flat_sees_a_store_made_during_the_loop():
     check(spread, [GRID])
 
 
-def test_a_flat_iterator_that_is_kept_is_not_compiled():
+def test_a_flat_iterator_that_is_kept_is_the_real_one():
     def twice(a):
         items = a.flat
         return sum(items), sum(items)
 
-    with pytest.raises(pyhook.CompileError, match="keeping an iterator"):
-        compiled(twice)(GRID)
+    check(twice, [GRID])
 
 
 def _letters(text, other, at):
@@ -105,8 +103,8 @@ def test_uniform_draws_are_native_and_keep_every_stream():
 
     fast = compiled(_draw)
     assert run(fast) == run(fast) == run(_draw)
-    assert operations_interpreted(fast, 9, np.random.default_rng(), np.random.RandomState()) == 0
-    assert pyhook.stats(fast).hits == 2
+    assert exits(fast) == "none" and "," not in pyhook.explain(fast).notes["generic operations"]
+    assert pyhook.stats(fast).hits == 1
 
 
 def test_a_uniform_draw_between_bounds():

@@ -84,7 +84,7 @@ def test_an_unbound_variable_raises():
         return i
 
     fast = check(last, [3])
-    assert_agrees(fast, 0, falls_back=True)
+    assert_agrees(fast, 0)
 
 
 def test_enumerate_zip_and_reversed():
@@ -312,26 +312,22 @@ def _nests_without_end(x):
 
 
 @pytest.mark.parametrize(
-    ("function", "reason"),
+    "function",
     [
-        (_uses_try, "try and with"),
-        (_uses_with, "try and with"),
-        (_keeps_an_iterator, "keeping an iterator"),
-        (_closure_sees_a_later_value, "nested function get"),
-        (_holds_itself, "holds itself"),
-        (_nests_without_end, "nested more than"),
-        (lambda x: {x: 1}, "build_map"),
-        (lambda x: id(x) * 0, "calling id"),
+        _uses_try, _uses_with, _keeps_an_iterator, _closure_sees_a_later_value, _holds_itself,
+        _nests_without_end, lambda x: {x: 1}, lambda x: id(x) * 0,
     ],
-)
-def test_what_cannot_be_compiled_is_tried_once_and_then_interpreted(function, reason):
-    fast = pyhook.accelerate(function, backend="native")
-    for x in range(3):
-        assert_agrees(fast, x, falls_back=True)
-    assert pyhook.stats(fast).misses == 1
-    assert reason in str(pyhook.explain(fast))
-    with pytest.raises(pyhook.CompileError, match=reason):
-        compiled(function)(1)
+)  # fmt: skip
+def test_what_has_no_typed_form_compiles_all_the_same(function):
+    assert pyhook.stats(check(function, [0], [1], [2])).misses == 1
+
+
+def test_a_function_past_the_limit_is_tried_once_and_then_interpreted():
+    namespace = {}
+    exec("def f(x):\n" + " x = x * 3 % 7\n" * 5000 + " return x", namespace)
+    fast = pyhook.accelerate(namespace["f"], backend="native")
+    assert [fast(x) for x in range(3)] == [namespace["f"](x) for x in range(3)]
+    assert pyhook.stats(fast).misses == 1 and "bytecode is longer" in str(pyhook.explain(fast))
 
 
 def test_the_size_of_a_complex_number_compares_exactly():

@@ -12,7 +12,7 @@ import warnings
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, check, compiled
+from native_checks import check, compiled
 
 import pyhook
 
@@ -67,7 +67,7 @@ def _agrees_under(hook, function, make, change):
         with hook(lambda data=data: change(data)):
             outcomes.append((each(data, np.float64(0)), list(data)))
     assert outcomes[0] == outcomes[1]
-    assert pyhook.stats(fast).fallbacks == 1
+    assert pyhook.stats(fast).fallbacks == 0
 
 
 def _total(data, divisor):
@@ -163,7 +163,7 @@ def _wait_for_flag(flags, log, n):
     return n * n
 
 
-def test_a_signal_handlers_writes_outlast_giving_up():
+def test_a_signal_handlers_writes_outlast_an_exit():
     fast = check(_wait_for_flag, [np.ones(2), [0], 2])
     flags, log = np.zeros(2), [0]
 
@@ -174,7 +174,7 @@ def test_a_signal_handlers_writes_outlast_giving_up():
     with _on_timer(handler):
         assert fast(flags, log, 2**40) == 2**80
     assert (flags.tolist(), sorted(log)) == ([1, 1], [0, 1, 2])
-    assert "a signal handler could change" in str(pyhook.explain(fast))
+    assert "a signal handler or another thread runs" in str(pyhook.explain(fast))
 
 
 def test_a_signal_handler_resizes_an_array_that_the_call_reads():
@@ -254,18 +254,19 @@ def test_threads_keep_each_others_rows_and_items():
     assert (out.tolist(), sorted(log)) == ([1] * 8, [0, *range(8)])
 
 
-def test_a_waiting_thread_leaves_a_native_loop_compiled_and_a_busy_one_does_not():
-    def spin(done):
-        while not done.is_set():
-            pass
+def test_a_loop_sees_a_global_that_another_thread_sets():
+    namespace = {"STOP": False}
+    exec("def f(x):\n while not STOP: x = 3.9 * x * (1 - x)\n return STOP", namespace)
+    fast = compiled(namespace["f"])
 
-    fast = check(_mark, [np.zeros(2), 0, 2])
-    with _thread(threading.Event.wait):
-        assert_agrees(fast, np.zeros(2), 0, 2)
-    with _thread(spin):
-        assert_agrees(fast, np.zeros(2), 0, 2, falls_back=True)
-    assert "while another thread is busy" in str(pyhook.explain(fast))
-    assert_agrees(fast, np.zeros(2), 0, 2)
+    def stop(done):
+        while not pyhook.stats(fast).compiles:
+            done.wait(0.01)
+        done.wait(0.05)
+        namespace["STOP"] = True
+
+    with _thread(stop):
+        assert fast(0.3) is True
 
 
 def test_a_call_that_only_reads_stays_compiled_beside_a_thread():
@@ -276,7 +277,6 @@ def test_a_call_that_only_reads_stays_compiled_beside_a_thread():
         check(middle, [np.arange(1000.0)])
 
 
-def test_memory_that_processes_share_is_never_copied_back():
+def test_memory_that_processes_share_is_written_in_place():
     fast, out = check(_mark, [np.zeros(2), 0, 2]), np.frombuffer(mmap.mmap(-1, 16))
     assert fast(out, 1, 3) == 9 and out.tolist() == [0, 1]
-    assert "other processes may share" in str(pyhook.explain(fast))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, assert_native, compiled, operations_interpreted
+from native_checks import assert_agrees, assert_native, compiled, exits
 
 import pyhook
 
@@ -46,7 +46,7 @@ def test_reductions_and_sorting(dtype):
         assert_native(fast, wide[: 11 + which % 2].copy(), which)
         assert_native(fast, wide[:12].copy(), which)
         for row in _rows(dtype):
-            assert_agrees(fast, row, which, falls_back=None)
+            assert_agrees(fast, row, which)
 
 
 def test_a_reversed_row():
@@ -89,7 +89,7 @@ def test_comparisons_choices_and_conversions(dtype, numbers):
         assert_native(fast, np.arange(5).astype(dtype), numbers[0], which)
         for row in _rows(dtype):
             for x in numbers:
-                assert_agrees(fast, row[:10].copy(), x, which, falls_back=None)
+                assert_agrees(fast, row[:10].copy(), x, which)
 
 
 def test_comparing_with_a_nan_is_no_floating_point_error():
@@ -106,7 +106,7 @@ def test_an_operand_that_does_not_affect_the_result_still_warns(function):
     fast = compiled(function)
     assert_native(fast, np.array([1.0, 9.0]))
     for last in (1e200, 0.0):
-        assert_agrees(fast, np.array([1.0, last]), falls_back=None)
+        assert_agrees(fast, np.array([1.0, last]))
 
 
 def test_an_image_filter_never_calls_numpy():
@@ -152,7 +152,9 @@ def test_the_median_of_any_size_until_numpy_takes_over():
     for size in (*range(1, 60), 511, 512):
         for row in (rng.integers(-2, 3, size), rng.permutation(size), np.arange(size)):
             assert_native(fast, row)
-    assert operations_interpreted(fast, np.arange(513)) > 0
+    assert exits(fast) == "none"
+    assert_agrees(fast, np.arange(513))
+    assert exits(fast) != "none"
 
 
 def test_a_result_has_the_memory_order_that_numpy_gives_it():

@@ -93,10 +93,10 @@ def test_a_change_gives_the_new_answer(case):
     old = assert_agrees(fast, 2)
     assert pyhook.stats(fast).compiles == 1
     while not pyhook.stats(fast).hits:  # the trial interprets some calls
-        assert_agrees(fast, 2, falls_back=None)
+        assert_agrees(fast, 2)
     exec(change, vars(program))
     for _ in range(3):
-        assert repr(assert_agrees(fast, 2, falls_back=None)) != repr(old)
+        assert repr(assert_agrees(fast, 2)) != repr(old)
 
 
 def test_the_miss_is_logged_with_both_values_and_the_line(caplog):

@@ -33,7 +33,7 @@ print(json.dumps([first, source, imported, total(np.arange(4.0))]))
 FROM_DISK = "loaded from the disk cache"
 
 
-def test_a_second_process_needs_no_numba_and_still_guards(tmp_path):
+def test_a_second_process_reuses_the_code_and_still_guards(tmp_path):
     def run(*arguments):
         command = [sys.executable, "-B", str(tmp_path / "program.py"), *arguments]
         environment = {**os.environ, "PYHOOK_CACHE_DIR": str(tmp_path / "cache")}
@@ -41,10 +41,10 @@ def test_a_second_process_needs_no_numba_and_still_guards(tmp_path):
 
     (tmp_path / "program.py").write_text(PROGRAM)
     (tmp_path / "helper.py").write_text("def weigh(x): return x + 1")
-    assert run() == [20, "compiled", True, 20]
+    assert run() == [20, "compiled", False, 20]
     assert run("change") == [20, FROM_DISK, False, 30]
     (tmp_path / "helper.py").write_text("def weigh(x): return x + 2")
-    assert run() == [28, "compiled", True, 28]
+    assert run() == [28, "compiled", False, 28]
 
 
 SOURCE = """
@@ -71,7 +71,7 @@ def _first_call(source):
         ("K = 1", "K = 2", False),
         ("K = 1", "K = 1.0", False),
         ("floor", "ceil", False),
-        ("k=1", "k=3", False),
+        ("k=1", "k=3", True),
         ("x + k", "x - k", False),
         ("[1]", "[1.5]", False),
         ("[1]", "[7]", True),

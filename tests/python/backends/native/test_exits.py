@@ -1,4 +1,4 @@
-"""Where compiled code cannot go on, the interpreter takes the call, or the error says why not."""
+"""Where a check fails, the interpreter goes on from that instruction. Nothing runs twice."""
 
 import math
 import signal
@@ -8,9 +8,10 @@ import threading
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, check, compiled
+from native_checks import assert_agrees, assert_native, check, compiled, exits
 
 import pyhook
+from pyhook.backends.native import NativeBackend
 
 
 def _factorial(n):
@@ -22,13 +23,13 @@ def _factorial(n):
 
 def test_an_integer_past_64_bits_is_left_to_the_interpreter():
     fast = check(_factorial, [20])
-    assert assert_agrees(fast, 25, falls_back=True) == math.factorial(25)
-    assert "an integer passes 64 bits at test_giving_up.py" in str(pyhook.explain(fast))
+    assert assert_agrees(fast, 25) == math.factorial(25)
+    assert "an integer passes 64 bits" in exits(fast) and "test_exits.py" in exits(fast)
     assert_agrees(fast, 20)
-    assert_agrees(compiled(lambda n: n - 1), 2**70, falls_back=True)
+    assert_agrees(compiled(lambda n: n - 1), 2**70)
 
 
-def test_stores_are_undone_before_the_interpreter_takes_over():
+def test_stores_before_an_exit_happen_once():
     def grow(out, log, n):
         power = 1
         for i in range(n):
@@ -39,23 +40,8 @@ def test_stores_are_undone_before_the_interpreter_takes_over():
 
     fast = compiled(grow)
     for out in (np.zeros(4), np.zeros((5, 2))[::2, 1], np.zeros(100_000)):
-        assert_agrees(fast, out, [0], 50, falls_back=True)
+        assert_agrees(fast, out, [0], 50)
         assert_agrees(fast, out, [0], 5)
-
-
-def test_after_a_store_too_large_to_undo_the_error_is_clear_and_later_calls_are_safe():
-    @compiled
-    def mark(out, n):
-        out[0] += 1
-        return n * n
-
-    out = np.zeros(4_000_000)
-    for _ in range(3):
-        mark(out, 2)
-    with pytest.raises(OverflowError, match="already had side effects"):
-        mark(out, 2**40)
-    assert out[0] == 4
-    assert mark(out, 2**40) == 2**80 and out[0] == 5
 
 
 def test_after_output_the_call_is_not_run_twice(capsys):
@@ -64,14 +50,12 @@ def test_after_output_the_call_is_not_run_twice(capsys):
         print("once")
         return n * n
 
-    with pytest.raises(OverflowError, match="passes 64 bits"):
-        report(2**40)
     assert report(2**40) == 2**80
-    assert capsys.readouterr().out == "once\n" * 2
+    assert capsys.readouterr().out == "once\n"
 
 
-def test_a_complex_power_falls_back():
-    assert_agrees(check(lambda x: x**0.5, [4.0]), -4.0, falls_back=True)
+def test_a_complex_power_is_left_to_the_interpreter():
+    assert_agrees(check(lambda x: x**0.5, [4.0]), -4.0)
 
 
 @pytest.mark.parametrize(
@@ -86,9 +70,9 @@ def test_a_complex_power_falls_back():
 )
 def test_numpys_warnings_and_errstate(function, value):
     fast = check(function)
-    assert_agrees(fast, np.array([value]), falls_back=None)
+    assert_agrees(fast, np.array([value]))
     with np.errstate(all="raise"):
-        error = assert_agrees(fast, np.array([value]), falls_back=None)
+        error = assert_agrees(fast, np.array([value]))
         assert isinstance(error, FloatingPointError)
     with np.errstate(all="ignore"):
         assert_agrees(fast, np.array([value]))
@@ -100,8 +84,10 @@ def test_an_overflow_after_a_store_still_warns():
             a[i] *= a[i]
 
     fast = compiled(square)
-    assert_agrees(fast, np.array([2.0, 1e200]), falls_back=True)
-    assert_agrees(fast, np.array([2.0] * 1000 + [1e200]))  # too large to copy for that alone
+    with np.errstate(over="raise"):
+        assert_agrees(compiled(square), np.array([2.0, 1e200, 3.0]))
+    for size in (1000, 1, 1000):  # The first warning comes at the end of the loop.
+        assert_agrees(fast, np.array([2.0] * size + [1e200]))
 
 
 def _depth(n):
@@ -127,7 +113,52 @@ def test_recursion_in_a_small_stack_under_a_raised_limit_gives_the_result():
         sys.setrecursionlimit(limit)
         threading.stack_size(old_size)
     assert results == [pytest.approx(_depth(200))]
-    assert "recursion fills the thread's stack" in str(pyhook.explain(fast))
+    assert "the recursion is deep" in exits(fast)
+
+
+@pytest.mark.parametrize("line", ["pass", "str(n)"], ids=["typed", "generic"])
+def test_deep_recursion_through_the_decorator_and_its_trial(line):
+    program = f"""
+import sys, pyhook
+sys.setrecursionlimit(10**6)
+
+@pyhook.accelerate
+def down(n, step=1):
+    {line}
+    return n and 1 + down(n - step)
+
+assert [down(60_000) for _ in range(3)] == [60_000] * 3
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+def test_a_hot_exit_is_compiled_again_with_what_it_saw():
+    def total(box):
+        return sum(x * 2 for x in box["items"])
+
+    fast = check(total, [{"items": [1, 2]}])
+    for _ in range(200):
+        assert fast({"items": [0.5, 2]}) == 5.0
+    assert "another type" in exits(fast)
+    assert_native(fast, {"items": [1.5, 2]})
+
+
+def test_a_long_loop_comes_back_to_compiled_code_at_its_header():
+    def count(values, n):
+        caught = total = 0
+        for i, value in enumerate(values):
+            for j in range(0, n, 3):
+                try:
+                    total += value // (j % 500)
+                except ZeroDivisionError:
+                    caught += i
+        return caught, total
+
+    backend = NativeBackend()
+    fast = pyhook.accelerate(count, backend=backend, fallback=False)
+    assert_agrees(fast, [5, 700, 9000], 30_000)
+    (unit,) = backend.units
+    assert 1 < len(unit.variants) < 6 and unit.variants[1].place[0] is unit.script
 
 
 def test_a_signal_ends_a_loop_without_end():

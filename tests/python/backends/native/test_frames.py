@@ -1,0 +1,162 @@
+"""Code that looks at a compiled call finds the frames that the interpreter would have had."""
+
+import gc
+import logging
+import sys
+import traceback
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+from native_checks import check, compiled
+
+import pyhook
+
+
+def _look():
+    frame, seen = sys._getframe(1), []
+    while frame.f_code.co_name.startswith("_"):
+        seen.append((frame.f_code, frame.f_lineno, repr(sorted(frame.f_locals.items()))))
+        frame = frame.f_back
+    return seen
+
+
+def _inner(x, pair):
+    doubled = x * 2  # noqa: F841
+    return eval("_look")() if x == 2 else None
+
+
+def _outer(a):
+    for i in range(3):
+        unused, row = i / 2, a[i:]  # noqa: F841
+        if found := _inner(i, (i, 0.5)):
+            return found
+
+
+def test_a_callee_sees_the_code_lines_and_variables_of_its_callers():
+    seen = compiled(_outer)(np.ones(3))
+    assert seen == _outer(np.ones(3)) and [each[0].co_name for each in seen] == ["_inner", "_outer"]
+
+
+def test_a_traceback_has_the_helpers_that_led_to_the_error():
+    def helper(xs, i):
+        return sum(1 / x for x in xs[i:])
+
+    def caller(xs):
+        for i in range(2, -1, -1):
+            helper(xs, i)
+
+    def frames(function):
+        with pytest.raises(ZeroDivisionError) as raised:
+            function([0, 1, 2])
+        found = traceback.extract_tb(raised.tb)[1:]
+        return [(each.name, each.lineno, each.colno) for each in found], raised.traceback[1].locals
+
+    assert frames(compiled(caller)) == frames(caller)
+
+
+def test_warnings_and_log_records_name_the_users_line(caplog):
+    def noisy(n):
+        for i in range(n):
+            warnings.warn("here", stacklevel=1)
+            logging.getLogger("app").error("turn %d", i)
+
+    def places(function):
+        caplog.clear()
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            function(2)
+        return [w.lineno for w in caught], [(r.funcName, r.lineno) for r in caplog.records]
+
+    assert places(compiled(noisy)) == places(noisy)
+
+
+def test_locals_eval_and_super():
+    class Base:
+        def scale(self, x):
+            return x * 2
+
+    class Child(Base):
+        @compiled
+        def scale(self, x):
+            y = x + 1
+            return super().scale(y), eval("y * x"), locals()["y"]
+
+    assert Child().scale(3) == (8, 12, 4)
+
+
+def test_a_store_to_a_callers_variable_has_the_interpreters_effect():
+    def meddle():
+        sys._getframe(1).f_locals.update(n=10, items=[7])
+
+    def victim(n):
+        items = [n, n]
+        meddle()
+        return n + items[0]
+
+    check(victim, [1])
+
+
+def test_a_debugger_that_starts_in_mid_call_sees_the_next_lines():
+    def start(lines):
+        def trace(frame, event, _):
+            lines.append((event, frame.f_lineno))
+            return trace
+
+        sys._getframe(1).f_trace = trace
+        sys.settrace(lambda *_: None)
+
+    def stepped(lines):
+        start(lines)
+        for i in range(2):
+            lines.append(i)
+
+    def run(function):
+        lines, previous = [], sys.gettrace()
+        try:
+            function(lines)
+        finally:
+            sys.settrace(previous)
+        return lines
+
+    assert run(compiled(stepped)) == run(stepped)
+
+
+def test_a_finaliser_runs_before_the_next_store():
+    class Noted:
+        def __init__(self, log):
+            self.log = log
+
+        def __del__(self):
+            self.log.append(-1)
+
+    def churn(log):
+        for i in range(3):
+            kept = Noted(log)
+            log.append(i)
+            kept = i
+            log.append(kept)
+
+    check(churn, [[0]])
+
+
+def test_a_nan_in_a_list_keeps_its_identity():
+    check(lambda xs: [xs.index(x) for x in xs], [[1.0, float("nan"), float("nan")]])
+
+
+def test_a_function_that_was_compiled_again_is_freed_with_its_arguments():
+    class Box:
+        value = 1
+
+    fast, box = compiled(lambda box: box.value * 2), Box()
+    fast(box)
+    box.value = np.ones(2)
+    for _ in range(100):
+        fast(box)
+    assert pyhook.stats(fast).compiles == 1
+    references = weakref.ref(box), weakref.ref(box.value), weakref.ref(fast)
+    del box
+    assert [each() is None for each in references] == [True, True, False]
+    del fast
+    gc.collect()
+    assert references[2]() is None

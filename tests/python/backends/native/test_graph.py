@@ -1,0 +1,39 @@
+"""The SSA form: what the passes leave in a loop, and what the verifier rejects."""
+
+import numpy as np
+import pytest
+
+from pyhook.backends.native import entries, passes
+from pyhook.backends.native.ir.analysis import Flow
+from pyhook.backends.native.ir.printer import show
+from pyhook.backends.native.ir.verifier import InvalidGraph, verify
+from pyhook.backends.native.specialise.guesses import guess_of
+from pyhook.backends.native.specialise.outside import Constants
+from pyhook.backends.native.unit import Unit
+
+
+def _blur(a, out):
+    for i in range(1, len(a) - 1):
+        out[i] = (a[i - 1] + a[i + 1]) / 2
+
+
+def _graph():
+    unit, guesses = Unit(_blur, Constants(), False), [(guess_of(np.ones(3)),)] * 2
+    (function,) = entries.at_start(unit.task(), unit.script, _blur, guesses)
+    return function
+
+
+def test_the_passes_leave_no_check_in_a_stencils_loop():
+    function = _graph()
+    assert "position" in show(function) and "index" in show(function)
+    passes.optimise(function, set())
+    (inner,) = (loop for loop in Flow(function).loops if loop.is_innermost)
+    assert not [op.name for block in inner.blocks for op in block if op.check]
+
+
+def test_the_verifier_rejects_a_use_before_its_value():
+    function = _graph()
+    verify(function)
+    function.start.ops.reverse()
+    with pytest.raises(InvalidGraph, match="uses a later value"):
+        verify(function)
