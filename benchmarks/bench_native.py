@@ -1,4 +1,4 @@
-"""The Numba back end: real programs, the cost of a call, a changing global and a warm restart."""
+"""The native back end: real programs, the cost of a call, a changing global and a warm restart."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import compiler_costs
 import numba
 import numpy as np
 from timing import Report, best_ns, count_hits
@@ -107,7 +108,7 @@ def warm_restart(report: Report) -> None:
 
 if __name__ == "__main__":
     os.environ["PYHOOK_CACHE_DIR"] = "off"
-    report = Report("Numba")
-    for part in (programs, tiny_kernels, changing_global, warm_restart):
+    report = Report("Native")
+    for part in (programs, tiny_kernels, changing_global, warm_restart, *compiler_costs.PARTS):
         part(report)
     report.finish()

@@ -5,6 +5,10 @@
 #include "cpython/inline_values.h"
 #include "cpython/lookups.h"
 
+#if PY_VERSION_HEX >= 0x030D0000
+#include <internal/pycore_unicodeobject.h>
+#endif
+
 namespace pyhook::cpython {
 namespace {
 
@@ -192,6 +196,11 @@ RangeState range_state(PyObject* iterator) noexcept {
 #else
   return {words[0], words[1], words[2]};
 #endif
+}
+
+PyObject* join_strings(std::span<PyObject*> parts) noexcept {
+  static PyObject* const empty = intern("");
+  return _PyUnicode_JoinArray(empty, parts.data(), std::ssize(parts));
 }
 
 Ref bind_special(PyObject* object, PyObject* name) noexcept {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpython/compat.h"
 
@@ -35,6 +36,8 @@ struct RangeState {
   std::int64_t length;
 };
 RangeState range_state(PyObject* iterator) noexcept;
+
+PyObject* join_strings(std::span<PyObject*> parts) noexcept;
 
 // A special method bound to the object, as `with` finds it.
 Ref bind_special(PyObject* object, PyObject* name) noexcept;

@@ -171,6 +171,22 @@ PyObject* box_scalar(Run* run, PyObject* type, Word bits) noexcept {
   return or_note_failure(run, make_scalar(type, std::span(&bits, 1)).release());
 }
 
+// These two take the references to the parts.
+PyObject* box_tuple(Run* run, PyObject* const* parts, Word count) noexcept {
+  const cpython::NoCollection no_collection;
+  PyObject* const tuple = PyTuple_New(count);
+  if (tuple != nullptr) {
+    std::copy_n(parts, count, PySequence_Fast_ITEMS(tuple));
+  }
+  return or_note_failure(run, tuple);
+}
+
+PyObject* box_slice(Run* run, PyObject* start, PyObject* stop, PyObject* step) noexcept {
+  const cpython::NoCollection no_collection;
+  const std::array parts{Ref::steal(start), Ref::steal(stop), Ref::steal(step)};
+  return or_note_failure(run, PySlice_New(start, stop, step));
+}
+
 PyObject* box(Run* run, PyObject* shape, const Word* words) noexcept {
   const cpython::NoCollection no_collection;
   return or_note_failure(run, box_shape(shape, words).release());
@@ -220,6 +236,8 @@ std::span<const Symbol> frame_symbols() noexcept {
       symbol("box_float", box_float),
       symbol("box_float_variable", box_float_variable),
       symbol("box_scalar", box_scalar),
+      symbol("box_tuple", box_tuple),
+      symbol("box_slice", box_slice),
       symbol("box", box),
       symbol("keep", keep),
       symbol("observe", observe),

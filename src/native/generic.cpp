@@ -1,6 +1,7 @@
 // The generic form of each instruction. The common cases are written out, and a stub has the
 // evaluator itself run the rest, so that the errors are its own.
 #include <array>
+#include <bit>
 
 #include "native/objects.h"
 #include "native/run.h"
@@ -212,6 +213,10 @@ Outcome store_attribute(Run& /*run*/, Step& step, Top top) noexcept {
 }
 
 Outcome load_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
+  const PyMappingMethods* const mapping = Py_TYPE(top[-2])->tp_as_mapping;
+  if (mapping != nullptr && mapping->mp_subscript != nullptr) {
+    return replace(top, 2, mapping->mp_subscript(top[-2], top[-1]));
+  }
   return replace(top, 2, PyObject_GetItem(top[-2], top[-1]));
 }
 
@@ -333,15 +338,14 @@ Outcome build_slice(Run& /*run*/, Step& step, Top top) noexcept {
   return replace(top, step.pops, PySlice_New(first[0], first[1], first[2]));
 }
 
-Outcome build_string(Run& run, Step& step, Top top) noexcept {
-  static PyObject* const empty = cpython::intern("");
-  if (build_sequence<PyTuple_New>(run, step, top) != kNext) {
-    return kRaised;
-  }
-  return replace(top - step.pops + 1, 1, PyUnicode_Join(empty, top[-step.pops]));
+Outcome build_string(Run& /*run*/, Step& step, Top top) noexcept {
+  return replace(top, step.pops, cpython::join_strings(std::span(top - step.pops, step.pops)));
 }
 
 Outcome format(Run& /*run*/, Step& step, Top top) noexcept {
+  if (step.pops == 1 && PyUnicode_CheckExact(top[-1])) {
+    return kNext;
+  }
   return replace(top, step.pops, PyObject_Format(top[-step.pops], top[1 - step.pops]));
 }
 
@@ -411,6 +415,28 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
 // As in the evaluator, a call is where signal handlers and other threads get their turns.
 Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
   return replace(top, step.pops, result) == kNext && yield_if_asked(run) ? kNext : kRaised;
+}
+
+// A builtin method that takes an array of arguments is called directly, as the evaluator does.
+[[gnu::always_inline]] inline PyObject* call(PyObject* callable, PyObject** arguments,
+                                             std::size_t count, PyObject* names) noexcept {
+  using Fast = PyObject* (*)(PyObject*, PyObject* const*, std::size_t, PyObject*);
+  using Positional = PyObject* (*)(PyObject*, PyObject* const*, std::size_t);
+  if (Py_IS_TYPE(callable, &PyMethodDescr_Type) && count > 0 &&
+      Py_IS_TYPE(arguments[0], PyDescr_TYPE(callable))) {
+    const PyMethodDef& method = *reinterpret_cast<PyMethodDescrObject*>(callable)->d_method;
+    if (method.ml_flags == (METH_FASTCALL | METH_KEYWORDS)) {
+      return std::bit_cast<Fast>(method.ml_meth)(arguments[0], arguments + 1, count - 1, names);
+    }
+    if (method.ml_flags == METH_FASTCALL && names == nullptr) {
+      return std::bit_cast<Positional>(method.ml_meth)(arguments[0], arguments + 1, count - 1);
+    }
+    return reinterpret_cast<PyMethodDescrObject*>(callable)->vectorcall(callable, arguments, count,
+                                                                        names);
+  }
+  const vectorcallfunc function =
+      PyFunction_Check(callable) ? cpython::as_function(callable)->vectorcall : PyObject_Vectorcall;
+  return function(callable, arguments, count | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
 }
 
 Outcome call_unpacked(Run& run, Step& step, Top top) noexcept {
@@ -521,9 +547,7 @@ Outcome call_form(Run& run, Step& step, Top top) noexcept {
   PyObject* const names = step.value != Py_None ? step.value : nullptr;
   const auto count = static_cast<std::size_t>(top - arguments - (names ? Py_SIZE(names) : 0));
   PyObject* const callable = first[has_self || kCallableFirst ? 0 : 1];
-  return after_call(
-      run, step, top,
-      PyObject_Vectorcall(callable, arguments, count | PY_VECTORCALL_ARGUMENTS_OFFSET, names));
+  return after_call(run, step, top, call(callable, arguments, count, names));
 }
 
 Outcome store_item_form(Run& /*run*/, Step& /*step*/, Top top) noexcept {

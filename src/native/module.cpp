@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "native/loader.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -15,13 +16,13 @@ T* at(PyObject* address) noexcept {
   return static_cast<T*>(PyLong_AsVoidPtr(address));
 }
 
-// A capsule that owns the object, and its address.
+// A capsule that owns the object, and an address: its own, unless another is given.
 template <class T>
-PyObject* give(T* object) noexcept {
+PyObject* give(T* object, void* address = nullptr) noexcept {
   const auto destroy = [](PyObject* capsule) {
     delete static_cast<T*>(PyCapsule_GetPointer(capsule, nullptr));
   };
-  return Py_BuildValue("NN", PyCapsule_New(object, nullptr, destroy), PyLong_FromVoidPtr(object));
+  return Py_BuildValue("NN", PyCapsule_New(object, nullptr, destroy), PyLong_FromVoidPtr(address != nullptr ? address : object));
 }
 
 bool parse_step(PyObject* fields, Script& script, Step& step) noexcept {
@@ -89,6 +90,12 @@ PyObject* make_variant(PyObject* /*module*/, PyObject* arguments) noexcept {
     variant.table.push_back(PyLong_AsLongLong(word));
   }
   return PyErr_Occurred() == nullptr ? give(new Variant(std::move(variant))) : nullptr;
+}
+
+PyObject* load(PyObject* /*module*/, PyObject* code) noexcept {
+  LoadedCode* const loaded =
+      LoadedCode::load(std::span(PyBytes_AS_STRING(code), PyBytes_GET_SIZE(code))).release();
+  return loaded != nullptr ? give(loaded, loaded->entry()) : Ref::borrow(Py_None).release();
 }
 
 PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
@@ -211,6 +218,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
+      PyMethodDef{"load", load, METH_O, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"stop_compiling", stop_compiling, METH_O, nullptr},

@@ -18,8 +18,8 @@ from typing import Any
 from pyhook.compiler import Refusal, protected, unwrap
 
 from . import _runtime, entries, passes
-from .codegen.llvm import MachineCode
 from .codegen.lowering import Module
+from .codegen.machine_code import MachineCode
 from .frontend.script import Script
 from .ir.analysis import Flow
 from .ir.graph import STRUCTURE, Check, Function
@@ -43,6 +43,15 @@ _REASONS = {
     "raise": "an exception is raised",
     "poll": "a signal handler or another thread runs",
     "recursion": "the recursion is deep",
+    "finaliser": "an object that may have a finaliser is freed",
+    "lookup": "a name or an attribute is missing, or computed",
+    "size": "an array is of a size that NumPy handles better",
+    "array": "an array holds a NaN, an infinity or -0.0",
+    "shape": "shapes differ, or are broadcast",
+    "layout": "an array is read-only, or not in C order",
+    "overlap": "arrays overlap",
+    "zero": "a divisor or a step is zero",
+    "errstate": "numpy.errstate asks for more than a warning",
     "observed": "types have become known",
 }
 _FLOAT_ERRORS = (("over", "overflow"), ("invalid", "invalid value"), ("divide", "divide by zero"))
@@ -59,7 +68,9 @@ class Variant:
         module = Module(functions, unit.forces_exits)
         loops = [loop for each in functions for loop in Flow(each).loops]
         is_numeric = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
-        self.code = MachineCode(module.text, is_numeric and not unit.forces_exits)
+        # Straight-line calls of generic forms gain nothing from a careful code generator.
+        level = 2 if is_numeric else 1 if loops or not task.makes_calls else 0
+        self.code = MachineCode(module.text, 0 if unit.forces_exits else level)
         self.checks, self.generic_sites = module.checks, task.generic_sites
         self._kept = task.table.kept, tuple(module.exits)
         self._owner, self.address = _runtime.make_variant(
@@ -177,15 +188,16 @@ class Unit:
         self, variant: Variant, number: int, failures: int, seen: tuple[Any, ...], errors: int
     ) -> None:
         check = variant.checks[number]
+        if self.forces_exits and _runtime.force_exit(0) == 0:
+            return
         if seen:
             self.feedback.learn(check.origins, seen[0], self._names())
         is_urgent = check.reason in ("observed", "late float", "range") or check.hoisted_from
-        is_forced = self.forces_exits and _runtime.force_exit(0) == 0
-        if (failures >= HOT_EXIT or is_urgent) and not is_forced and self._mark(variant, check):
+        if (failures >= HOT_EXIT or is_urgent) and self._mark(variant, check):
             if self._installed.get(variant.place) is variant:
                 del self._installed[variant.place]
                 self._point(variant.place, 0)
-        if check.reason == "late float" and not is_forced:
+        if check.reason == "late float":
             _warn_late(check, errors)
 
     def observed(self, subject: tuple[Any, tuple[Hashable, ...]], value: object) -> bool:

@@ -123,6 +123,7 @@ for _function in [each for each in globals().values() if type(each) is FunctionT
 def fold_script(code: CodeType, name: str) -> Script:
     fold, state = FOLDS[name], len(variable_names(code))
     load = functools.partial(Step, "LOAD_FAST_AND_CLEAR", 0, 1, state)
+    peek = functools.partial(Step, "LOAD_FAST", 0, 1, state, "")
     store = functools.partial(Step, "STORE_FAST", 1, 0, state)
 
     def constant(value: Any) -> Step:
@@ -133,16 +134,15 @@ def fold_script(code: CodeType, name: str) -> Script:
 
     def finish() -> list[Step]:
         if fold.finish is None:
-            return [load(), Step("RETURN_VALUE", 1)]
+            return [peek(), Step("RETURN_VALUE", 1)]
         return [*callable_of(fold.finish), load(), Step("CALL", 3, 1), Step("RETURN_VALUE", 1)]
 
     def add() -> list[Step]:
         """Leaves one slot, in place of the value that a generator is sent."""
         if fold.add is None:
-            return [load(), Step("SWAP", argument=2), Step("LIST_APPEND", 1, 0, 1).reading(2),
-                    store(), constant(None)]  # fmt: skip
+            return [peek(), Step("SWAP", argument=2), Step("LIST_APPEND", 1, 0, 1).reading(2)]
         added = [*callable_of(fold.add), load(), Step("COPY", 0, 1, 4), Step("CALL", 4, 1), store()]
-        test = [Step("LOAD_FAST", 0, 1, state, ""), Step("JUMP_IF", 1, 0, 1).jumping(len(old))]
+        test = [peek(), Step("JUMP_IF", 1, 0, 1).jumping(len(old))]
         return added + test if fold.stops else added
 
     old, _ = decode(code)

@@ -26,11 +26,11 @@ class Emitter:
     def __init__(self, block: Block) -> None:
         self.block = block
         self.size = 0
-        self._constants: dict[tuple[str, str, str], Op] = {}
+        self._constants: dict[tuple[str, str, Any], Op] = {}
 
     def leaf(self, name: str, machine: str, detail: Any = None) -> Op:
         """A value that needs no block."""
-        key = name, machine, repr(detail)
+        key = name, machine, repr(detail) if type(detail) is float else detail
         if key not in self._constants:
             self._constants[key] = Op(name, machine, [], detail)
         return self._constants[key]
@@ -40,6 +40,8 @@ class Emitter:
             return value
         if machine[0] != "i":
             return self.leaf("const", machine, 0 if machine == "ptr" else float(value))
+        if machine == "i64" and -(2**63) <= value < 2**63:
+            return self.leaf("const", machine, int(value))
         half = 1 << bits_of(machine) - 1
         wrapped = int(value) & 1 if half == 1 else (int(value) + half) % (2 * half) - half
         return self.leaf("const", machine, wrapped)
@@ -48,14 +50,14 @@ class Emitter:
         self, name: str, machine: str, *args: Operand, detail: Any = None, reads: int = 0,
         writes: int = 0,
     ) -> Op:  # fmt: skip
-        op = Op(name, machine, [self.const(each) for each in args], detail)
+        op = Op(name, machine, [each if type(each) is Op else self.const(each) for each in args], detail)
         op.reads, op.writes = reads, writes
         self.size += 1
         return self.block.add(op)
 
     def binary(self, name: str, left: Operand, right: Operand) -> Op:
         """Arithmetic, or a comparison such as "icmp slt". A number takes the other's type."""
-        machine = next((each.type for each in (left, right) if isinstance(each, Op)), "i64")
+        machine = left.type if type(left) is Op else right.type if type(right) is Op else "i64"
         left, right = self.const(left, machine), self.const(right, machine)
         result = "i1" if "cmp" in name else machine
         if name in _FOLDED and right.known is not None:

@@ -50,6 +50,20 @@ def own(b: Builder, value: Value) -> Op:
             return b.call("box_int" if number is INT else "box_float", "ptr", b.run, part, writes=FRAMES)
         bits = b.cast("zext", b.cast("bitcast", part, f"i{bits_of(part.type)}"), "i64")
         return b.call("box_scalar", "ptr", b.run, b.object(number.cls), bits, writes=FRAMES)
+    parts = value.children()
+    if is_virtual(value, "slice"):
+        known = [each.constant if type(each) is Boxed else getattr(each, "original", MISSING) for each in parts]
+        if not any(each is MISSING for each in known):
+            return b.emit("incref", "ptr", b.object(slice(*known)), writes=FRAMES)
+        return b.call("box_slice", "ptr", b.run, *(own(b, each) for each in parts), writes=FRAMES)
+    if is_virtual(value, "tuple") and not views_in(value):
+        items = b.buffer(*(own(b, each) for each in parts))
+        return b.call("box_tuple", "ptr", b.run, items, len(parts), writes=FRAMES)
+    if type(value) is Union and len(parts) == 2 and NULL in parts:
+        (other,) = (each for each in parts if each is not NULL)
+        if type(other) is Boxed:
+            pointer = b.select(b.binary("icmp eq", value.tag, parts.index(NULL)), 0, other.pointer)
+            return b.emit("incref", "ptr", pointer, detail="or null", writes=FRAMES)
     describer = Describer()
     shape = b.object(describer.shape(value))
     return b.call("box", "ptr", b.run, shape, b.buffer(*describer.words), writes=FRAMES)
@@ -231,6 +245,7 @@ def settle(b: Builder) -> None:
     quiet = (list, tuple, str, np.ndarray if np else str)
     is_quiet = not b.has_failed("finaliser") and all(
         not has_iterator(old)
+        and (held != CURRENT or not any(old in walk(value) for _, _, value in state))
         and (
             held != CURRENT
             or index < state.frames[level].script.variables

@@ -151,6 +151,13 @@ class OpenLoop:
             self.types.allocates |= allocates
             b.task.is_settled = False
 
+    def _tell_outer_loops(self, b: Builder, slot: Slot, value: Value) -> None:
+        """A variable that starts unbound would bring them this type too, one pass later each."""
+        for loop in b.state.loops[:-1]:
+            template = loop.types.templates.get(slot)
+            if template is not None and NULL in options_of(template):
+                loop.types.templates[slot] = merging.join(template, value)
+
     def close(self, b: Builder) -> None:
         """Takes a back edge, or notes why the header has to be built again."""
         _prepare(b, self.templates, self.templates)
@@ -165,6 +172,7 @@ class OpenLoop:
                 ):
                     earlier = types.templates.get((level, index), value)
                     types.templates[level, index], fits = merging.join(earlier, value), False
+                    self._tell_outer_loops(b, (level, index), value)
             if self.synced == types.syncs and frame.held != first.held:
                 for index in range(len(frame.held)):
                     held, assumed = frame.holding(index), first.holding(index)

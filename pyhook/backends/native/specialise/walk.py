@@ -144,7 +144,7 @@ class Walk:
         return slots[len(slots) - self.b.step.reads :]
 
     def _has_deferred(self) -> bool:
-        return any(isinstance(each, Deferred) for each in self._operands())
+        return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self._operands())
 
     def _split(self) -> bool:
         """Runs the step once for each type that an operand may have."""
@@ -194,7 +194,7 @@ class Walk:
     def _generic(self) -> Op:
         b, step, frame = self.b, self.b.step, self.b.frame
         expected = b.expected
-        frames.sync(b, step.reads)
+        frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         b.task.generic_sites.add(b.site)
         b.task.makes_calls = True
         for operand in self._operands()[-2:] if step.name in _OBSERVED else ():

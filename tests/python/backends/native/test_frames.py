@@ -51,7 +51,7 @@ def test_a_traceback_has_the_helpers_that_led_to_the_error():
         with pytest.raises(ZeroDivisionError) as raised:
             function([0, 1, 2])
         found = traceback.extract_tb(raised.tb)[1:]
-        return [(each.name, each.lineno, each.colno) for each in found], raised.traceback[1].locals
+        return [(each.name, each.lineno, each.colno) for each in found], dict(raised.traceback[1].locals)
 
     assert frames(compiled(caller)) == frames(caller)
 

@@ -1,0 +1,58 @@
+"""Finds a module's machine code on disk or has LLVM make it, and loads it.
+
+A module's text is all of the program that its machine code depends on, so the text is the key.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import itertools
+import os
+
+from pyhook.compiler import load_artefact, store_artefact
+
+from .. import _runtime
+
+_PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
+
+
+@functools.cache
+def _environment() -> str:
+    """LLVM, the C library and the processor, all known without importing LLVM."""
+    found = importlib.util.find_spec("llvmlite")
+    assert found is not None and found.origin is not None
+    with open(os.path.join(os.path.dirname(found.origin), "_version.py")) as file:
+        version = file.read()
+    try:
+        with open("/proc/cpuinfo") as file:
+            lines = itertools.takewhile(str.strip, file)
+            processor = [line for line in lines if line.startswith(_PROCESSOR_FIELDS)]
+    except OSError:
+        processor = []
+    if not processor:
+        from . import llvm
+
+        processor = list(llvm.processor())
+    is_glibc = "CS_GNU_LIBC_VERSION" in os.confstr_names
+    return ascii(("native", version, processor, is_glibc and os.confstr("CS_GNU_LIBC_VERSION")))
+
+
+class MachineCode:
+    """It is unmapped when it is dropped."""
+
+    def __init__(self, text: str, level: int) -> None:
+        key = f"{_environment()}{level}{text}"
+        code = load_artefact(key)
+        self.is_from_disk = code is not None
+        if code is None:
+            from . import llvm
+
+            code = llvm.assemble(text, level)
+            store_artefact(key, code)
+        loaded = _runtime.load(code)
+        if loaded is None:
+            from . import llvm
+
+            loaded = llvm.load(code)
+        self._owner, self.address = loaded
