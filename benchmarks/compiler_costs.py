@@ -127,7 +127,10 @@ def first_call(report: Report) -> None:
         min(_printed_by(COLD_CALL.format(*names)) for _ in range(3))
         for names in (("pyhook", "accelerate"), ("numba", "njit"))
     )
-    case, detail = "cold first call, with imports", f"{ours * 1e3:.0f} ms against {raw * 1e3:.0f} ms"
+    case, detail = (
+        "cold first call, with imports",
+        f"{ours * 1e3:.0f} ms against {raw * 1e3:.0f} ms",
+    )
     report.row(f"{case}: times numba.njit", ours / raw, at_most=0.5, detail=detail)
 
 

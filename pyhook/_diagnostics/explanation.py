@@ -169,7 +169,8 @@ def _explain(report: Report) -> Explanation:
         recent=tuple(journal.tally.recent()),
         advice=tuple(journal.advice),
         notes={
-            k: note[:] if type(note) is list else note() if callable(note) else note for k, note in report.notes.copy().items()
+            k: note[:] if type(note) is list else note() if callable(note) else note
+            for k, note in report.notes.copy().items()
         },
         children=tuple(sorted(children, key=lambda child: (child.file, child.line))),
     )

@@ -5,7 +5,9 @@ OFFSETS: dict[str, int]
 SYMBOLS: dict[str, int]
 
 class Kernel:
-    def __new__(cls, unit: object, function: FunctionType, script: int, count: int, /) -> Kernel: ...
+    def __new__(
+        cls, unit: object, function: FunctionType, script: int, count: int, /
+    ) -> Kernel: ...
     def __call__(self, *parameters: Any) -> Any: ...
 
 # Each of these three gives an object that owns the memory, and an address.

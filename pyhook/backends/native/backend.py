@@ -9,7 +9,7 @@ from pyhook import Entry, Frame
 from pyhook.compiler import Backend, FunctionCache, GuardBuilder
 
 from .specialise.outside import Constants, Outside
-from .unit import Unit, position
+from .unit import Unit, is_users, position
 
 _MOST_SHOWN = 5
 
@@ -46,7 +46,8 @@ class NativeBackend(Backend):
         notes["machine code"] = "loaded from the disk cache" if is_from_disk else "compiled"
         if outside.inputs:
             notes["read on each call"] = ", ".join(outside.inputs)
-        lines = sorted({position(site) for site in variant.generic_sites})
+        sites = sorted(variant.generic_sites, key=lambda site: site[0].steps[site[1]].line)
+        lines = list(dict.fromkeys(position(site) for site in sites if is_users(site)))
         more = f" and {len(lines) - _MOST_SHOWN} more" * (len(lines) > _MOST_SHOWN)
         notes["generic operations"] = (", ".join(lines[:_MOST_SHOWN]) or "none") + more
         notes["exits to the interpreter"] = _Exits(self.units)

@@ -66,16 +66,23 @@ def at_loop(
     def start(b: Builder) -> None:
         b.site = script, ~index - 1
         activation = b.emit("load", "ptr", b.offset(b.run, "run.top"), writes=FRAMES)
-        callee = Boxed(b.load("ptr", activation, "activation.function"), (own,), checked=FunctionType)
+        callee = Boxed(
+            b.load("ptr", activation, "activation.function"), (own,), checked=FunctionType
+        )
         frame = Frame(script, callee, [])
         frame.index, frame.pushed, frame.activation = index, CURRENT, activation
         b.state = State([frame])
         count = script.variables + script.steps[index].depth
         found = [
-            b.boxed(frames.read_slot(b, frame, slot), [guesses[slot]] if slot in guesses else [], slot)
+            b.boxed(
+                frames.read_slot(b, frame, slot), [guesses[slot]] if slot in guesses else [], slot
+            )
             for slot in range(count)
         ]
-        frame.slots, frame.held[:count] = [frames.maybe_null(b, each) for each in found], [CURRENT] * count
+        frame.slots, frame.held[:count] = (
+            [frames.maybe_null(b, each) for each in found],
+            [CURRENT] * count,
+        )
         b.anchor()
         for slot, value in enumerate(found if not b.has_failed("lookup") else ()):
             if slot not in guesses:

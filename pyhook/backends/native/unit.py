@@ -20,6 +20,7 @@ from pyhook.compiler import Refusal, protected, unwrap
 from . import _runtime, entries, passes
 from .codegen.lowering import Module
 from .codegen.machine_code import MachineCode
+from .frontend import folds
 from .frontend.script import Script
 from .ir.analysis import Flow
 from .ir.graph import STRUCTURE, Check, Function
@@ -98,11 +99,9 @@ class Unit:
 
     def script_of(self, code: CodeType, fold: str = "") -> Script | None:
         if (id(code), fold) not in self._scripts:
-            from .frontend.folds import fold_script
-
             script = None
             with contextlib.suppress(Refusal):
-                script = fold_script(code, fold) if fold else Script.of(code)
+                script = folds.fold_script(code, fold) if fold else Script.of(code)
             self._scripts.setdefault((id(code), fold), (code, script))
         return self._scripts[id(code), fold][1]
 
@@ -177,12 +176,16 @@ class Unit:
     # The run-time calls the next five.
 
     def compile_entry(self) -> None:
-        self._compile((None, 0), lambda t: entries.at_start(t, self.script, self.function, self._guesses))
+        self._compile(
+            (None, 0), lambda t: entries.at_start(t, self.script, self.function, self._guesses)
+        )
 
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
     ) -> None:
-        self._compile((script, index), lambda t: entries.at_loop(t, script, index, function, values))
+        self._compile(
+            (script, index), lambda t: entries.at_loop(t, script, index, function, values)
+        )
 
     def exited(
         self, variant: Variant, number: int, failures: int, seen: tuple[Any, ...], errors: int
@@ -207,9 +210,13 @@ class Unit:
         is_number = number_type(cls) is not None and (cls is not int or abs(value) < 2**63)  # type: ignore[arg-type]
         if cls is int and not is_number:
             self.feedback.failed.add((subject[0], "overflow"))
-        is_own = sys.modules.get(cls.__module__) is None or cls.__module__ == self.function.__module__
+        is_own = (
+            sys.modules.get(cls.__module__) is None or cls.__module__ == self.function.__module__
+        )
         is_instance = is_own and bool(cls.__flags__ & HEAP_TYPE)
-        return is_number or is_instance or cls in (list, tuple, array.array, range, np and np.ndarray)
+        return (
+            is_number or is_instance or cls in (list, tuple, array.array, range, np and np.ndarray)
+        )
 
     def resolve(
         self, callee: object, arguments: tuple[Any, ...], names: tuple[str, ...] | None
@@ -222,7 +229,9 @@ class Unit:
         if names or len(arguments) != script.parameters:
             count = len(arguments) - len(names or ())
             keywords = dict(zip(names or (), arguments[count:], strict=True))
-            bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+            bare = FunctionType(
+                function.__code__, {}, None, function.__defaults__, function.__closure__
+            )
             try:
                 bound = inspect.signature(bare).bind(*arguments[:count], **keywords)
             except (TypeError, ValueError):
@@ -237,13 +246,18 @@ class Unit:
             for check, count in variant.failures():
                 if check.reason in _REASONS or check.reason not in NEVER_MARKED:
                     reason = _REASONS.get(check.reason, "a value needs the interpreter's care")
-                    counts[f"{reason} at {position(check.site)}"] += count
+                    where = f"at {position(check.site)}" if is_users(check.site) else "in a builtin"
+                    counts[f"{reason} {where}"] += count
         return counts
 
 
 def _line(site: tuple[Script, int]) -> int:
     script, index = site
     return script.steps[index if index >= 0 else max(-index - 2, 0)].line
+
+
+def is_users(site: tuple[Script, int]) -> bool:
+    return _line(site) > 0 and site[0].code.co_filename != folds.__file__
 
 
 def position(site: tuple[Script, int]) -> str:
@@ -256,4 +270,6 @@ def _warn_late(check: Check, errors: int) -> None:
     for bit, (name, words) in enumerate(_FLOAT_ERRORS):
         if errors >> bit & 1 and modes[name] == "warn":
             where = check.site[0].code.co_filename, _line(check.site)
-            warnings.warn_explicit(f"{words} encountered in scalar arithmetic", RuntimeWarning, *where)
+            warnings.warn_explicit(
+                f"{words} encountered in scalar arithmetic", RuntimeWarning, *where
+            )

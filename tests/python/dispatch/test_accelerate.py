@@ -259,12 +259,12 @@ def test_a_missing_library_warns_once_and_interprets():
     program = """
         import logging, sys, pyhook
         logging.basicConfig(stream=sys.stdout)
-        sys.modules["numba"] = None
+        sys.modules["llvmlite"] = None
         f, h = pyhook.accelerate(lambda x: x * 2), pyhook.accelerate(lambda x: x, backend="numba")
         assert [f(1), f(2), f(1.5), h(7)] == [2, 4, 3, 7]
     """
     [line] = run_program(program).splitlines()
-    assert "pip install numba" in line
+    assert "pip install llvmlite" in line
 
 
 def test_importing_pyhook_imports_no_tensor_library():

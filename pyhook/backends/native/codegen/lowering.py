@@ -64,7 +64,9 @@ class _Writer:
 
     def _at(self, pointer: str, offset: int | str) -> str:
         distance = OFFSETS[offset] if isinstance(offset, str) else offset
-        return self._let(f"getelementptr i8, ptr {pointer}, i64 {distance}") if distance else pointer
+        return (
+            self._let(f"getelementptr i8, ptr {pointer}, i64 {distance}") if distance else pointer
+        )
 
     def _value(self, op: Op) -> str:
         if op.block is not None:
@@ -87,7 +89,9 @@ class _Writer:
     def _typed(self, op: Op) -> str:
         return f"{op.type} {self._value(op)}"
 
-    def _external(self, name: str, result: str, *arguments: str, attributes: str = "nounwind") -> str:
+    def _external(
+        self, name: str, result: str, *arguments: str, attributes: str = "nounwind"
+    ) -> str:
         types = ", ".join(each.split()[0] for each in arguments)
         self._module.declarations[name] = f"declare {result} @{name}({types}) {attributes}"
         text = f"call {result} @{name}({', '.join(arguments)})"
@@ -143,7 +147,9 @@ class _Writer:
         else:
             whole = self._let(f"insertvalue {self._result} undef, i1 1, 0")
             for place, each in enumerate(op.args, 1):
-                whole = self._let(f"insertvalue {self._result} {whole}, {self._typed(each)}, {place}")
+                whole = self._let(
+                    f"insertvalue {self._result} {whole}, {self._typed(each)}, {place}"
+                )
             self._lines.append(f"ret {self._result} {whole}")
 
     # Exits
@@ -204,7 +210,9 @@ class _Writer:
         pair = f"{{{machine}, i1}}"
         name = f"llvm.{op.detail}.with.overflow.{machine}"
         both = self._external(name, pair, *map(self._typed, op.args))
-        return self._let(f"extractvalue {pair} {both}, 0"), self._let(f"extractvalue {pair} {both}, 1")
+        return self._let(f"extractvalue {pair} {both}, 0"), self._let(
+            f"extractvalue {pair} {both}, 1"
+        )
 
     def _overflows(self, op: Op) -> str:
         return self._with_overflow(op)[1]
@@ -234,7 +242,9 @@ class _Writer:
 
         if self._module.forces_exits:
             self._require(op, "1")
-        return self._either(self._let(f"icmp ult i64 {index}, {size}"), "i64", lambda: index, from_end)
+        return self._either(
+            self._let(f"icmp ult i64 {index}, {size}"), "i64", lambda: index, from_end
+        )
 
     def _unbox_int(self, op: Op) -> str:
         pointer = self._value(op.args[0])
@@ -295,8 +305,14 @@ class _Writer:
         def count() -> str:
             old = self._let(f"load {_COUNT}, ptr {pointer}")
             # From 3.12, a negative count marks an immortal object.
-            step = self._let(f"zext i1 {self._let(f'icmp sge i32 {old}, 0')} to i32") if _COUNT == "i32" else 1
-            self._lines.append(f"store {_COUNT} {self._let(f'add {_COUNT} {old}, {step}')}, ptr {pointer}")
+            step = (
+                self._let(f"zext i1 {self._let(f'icmp sge i32 {old}, 0')} to i32")
+                if _COUNT == "i32"
+                else 1
+            )
+            self._lines.append(
+                f"store {_COUNT} {self._let(f'add {_COUNT} {old}, {step}')}, ptr {pointer}"
+            )
             return pointer
 
         if op.detail is None:
@@ -313,7 +329,9 @@ class _Writer:
         return self._let(f"icmp eq i8 {self._let(f'load volatile i8, ptr {breaker}')}, 0")
 
     def _has_room(self, _: Op) -> str:
-        limit = self._let(f"load ptr, ptr {self._at('%run', 'run.stack_limit')}, !invariant.load !2")
+        limit = self._let(
+            f"load ptr, ptr {self._at('%run', 'run.stack_limit')}, !invariant.load !2"
+        )
         tests = self._let(f"icmp ugt ptr %spill, {limit}"), self._let("icmp sgt i64 %left, 0")
         return self._let(f"and i1 {', '.join(tests)}")
 
@@ -321,7 +339,9 @@ class _Writer:
         name, machines, depth = op.detail
         left = self._let(f"sub i64 %left, {depth}")
         arguments = "".join(f", {self._typed(each)}" for each in op.args)
-        call = f"call fastcc {_struct(machines)} @{name}(ptr %run, ptr %table, i64 {left}{arguments})"
+        call = (
+            f"call fastcc {_struct(machines)} @{name}(ptr %run, ptr %table, i64 {left}{arguments})"
+        )
         results = self._let(call)
         self._require(op, self._let(f"extractvalue {_struct(machines)} {results}, 0"))
         return results
@@ -358,7 +378,9 @@ class _Writer:
                 return self._external(f"llvm.{op.detail}.f64", op.type, *typed)
             return self._external(PREFIX + op.detail, op.type, *typed, attributes=attributes)
         if name == "intrinsic":
-            return self._external(f"llvm.{op.detail}.{_SUFFIXES.get(op.type, op.type)}", op.type, *typed)
+            return self._external(
+                f"llvm.{op.detail}.{_SUFFIXES.get(op.type, op.type)}", op.type, *typed
+            )
         if name == "store":
             self._lines.append(f"store {typed[0]}, {typed[1]}, align 1")
             return ""

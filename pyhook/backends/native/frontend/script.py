@@ -24,7 +24,9 @@ class Script:
         flow.analyse(steps, handlers)
         self.code, self.steps, self.is_fold = code, steps, is_fold
         self.variables = len(variable_names(code)) + is_fold
-        self.parameters = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 12).bit_count()
+        self.parameters = (
+            code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 12).bit_count()
+        )
         # A generic form may look at two slots past its operands.
         self.stack_size = max(step.depth + step.pushes for step in steps) + 2
         self.stored_globals = {step.value for step in steps if step.name == "STORE_GLOBAL"}

@@ -50,7 +50,9 @@ class Emitter:
         self, name: str, machine: str, *args: Operand, detail: Any = None, reads: int = 0,
         writes: int = 0,
     ) -> Op:  # fmt: skip
-        op = Op(name, machine, [each if type(each) is Op else self.const(each) for each in args], detail)
+        op = Op(
+            name, machine, [each if type(each) is Op else self.const(each) for each in args], detail
+        )
         op.reads, op.writes = reads, writes
         self.size += 1
         return self.block.add(op)

@@ -85,7 +85,9 @@ def _is_among(b: Builder, item: Value, container: Value) -> Value | None:
     members = container.children() if is_virtual(container, "tuple") else None
     if type(constant) in (tuple, frozenset) and len(constant) <= 16:  # type: ignore[arg-type]
         members = tuple(map(b.constant, constant))  # type: ignore[arg-type]
-    if members is None or not all(getattr(number_guess(x), "family", "f") in "iu" for x in (item, *members)):
+    if members is None or not all(
+        getattr(number_guess(x), "family", "f") in "iu" for x in (item, *members)
+    ):
         return None
     found = b.any(*(numbers.compare(b, "==", b.number(item), b.number(x)).part for x in members))
     return b.boolean(b.negate(found) if b.step.argument else found)
@@ -173,7 +175,9 @@ def _extreme(b: Builder, first: Value, second: Value, /, *others: Value) -> Valu
         options: Any = options_of(best)
         if tag < len(options) - 1:
             is_this = b.binary("icmp eq", best.tag, tag)
-            return b.choose(is_this, lambda: better(options[tag], item), lambda: better(best, item, tag + 1))
+            return b.choose(
+                is_this, lambda: better(options[tag], item), lambda: better(best, item, tag + 1)
+            )
         old = options[tag]
         if old.type is INT is item.type:
             return b.integer(b.intrinsic("smin" if symbol == "<" else "smax", old.part, item.part))
@@ -198,6 +202,14 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
         return sequences.copy_list(b, source)
     if is_virtual(source, "generator"):
         function, iterator = source.children()
+    elif name == "list":  # The builtin sizes its list exactly.
+        np_items = guess and type(guess.detail) is tuple and guess.detail[1] == 1
+        item = guess and (
+            guess.detail[0].cls if np_items else {range: int, str: str}.get(guess.cls)
+        )
+        b.expected = [Guess(list)]
+        b.expected[0].parts[ITEMS] = (Guess(item),) if item else guess.part(ITEMS) if guess else ()
+        return None
     else:
         items = guess.part(ITEMS) if guess and guess.cls in (list, tuple) else [Guess(int)]
         if not items or not all(number_type(each.cls) for each in items):

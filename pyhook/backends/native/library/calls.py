@@ -17,7 +17,16 @@ from ..ir.graph import STRUCTURE
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import Guess, guess_of, is_named
 from ..specialise.registry import TAKE_DEFERRED, Inline, instruction, rules_for, takes_deferred
-from ..specialise.values import NULL, Boxed, Deferred, Union, Value, Virtual, has_iterator, sole_guess
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Deferred,
+    Union,
+    Value,
+    Virtual,
+    has_iterator,
+    sole_guess,
+)
 from . import sequences
 
 MAX_DEPTH = 8  # frames, which has to stay below the run-time's margin for recursion
@@ -60,7 +69,9 @@ def _dispatch(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Va
         return None
     if guess.cls is types.MethodType and guess.part("__func__"):
         pointer = b.narrow(callee, guess.cls)
-        function = Boxed(b.load("ptr", pointer, "method.function"), guess.part("__func__"), is_safe=True)
+        function = Boxed(
+            b.load("ptr", pointer, "method.function"), guess.part("__func__"), is_safe=True
+        )
         owner = Boxed(b.load("ptr", pointer, "method.self"), guess.part("__self__"), is_safe=True)
         return inline(b, function, [owner, *given], named)
     if guess.cls is types.FunctionType or is_named(guess.example):
@@ -77,8 +88,12 @@ def _bound_builtin(
         return None
     pointer = b.narrow(callee, guess.cls)
     wanted = b.load("ptr", method.pointer, "descriptor.definition")
-    check = b.check(b.binary("icmp eq", b.load("ptr", pointer, "builtin.definition"), wanted), "type", callee)
-    owner = Boxed(b.load("ptr", b.after(check, pointer), "builtin.self"), guess.part("__self__"), is_safe=True)
+    check = b.check(
+        b.binary("icmp eq", b.load("ptr", pointer, "builtin.definition"), wanted), "type", callee
+    )
+    owner = Boxed(
+        b.load("ptr", b.after(check, pointer), "builtin.self"), guess.part("__self__"), is_safe=True
+    )
     return _dispatch(b, method, [owner, *given], named)
 
 
@@ -125,7 +140,11 @@ def inline(
 
 
 def descriptor(b: Builder, owner: Boxed, finder: str, name: str, example: Any) -> Boxed:
-    found = b.present(b.call(finder, "ptr", b.name_cache(name, class_guess(owner)), owner.pointer, reads=STRUCTURE))
+    found = b.present(
+        b.call(
+            finder, "ptr", b.name_cache(name, class_guess(owner)), owner.pointer, reads=STRUCTURE
+        )
+    )
     return Boxed(found, (guess_of(example),), is_safe=True)
 
 
@@ -159,7 +178,9 @@ def _bind(b: Builder, function: Boxed, given: list[Value], named: dict[str, Valu
         else:
             defaults = field("keyword_defaults", "__kwdefaults__")
             guesses = defaults.guesses[0].part((name,)) if defaults.guesses else ()
-            found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=STRUCTURE)
+            found = b.call(
+                "find_item", "ptr", b.name_cache(name), defaults.pointer, reads=STRUCTURE
+            )
             bound.append(b.boxed(b.present(found), guesses, name, is_safe=True))
     if named:
         raise Unsupported

@@ -57,12 +57,16 @@ def convert(b: Builder, value: Scalar, to: Number) -> Scalar:
         if source.family != "f":
             if to.bits < 64 == source.bits:  # Rounding twice could differ from rounding once.
                 b.check(within(b, widened(b, value), -EXACT_INTS, EXACT_INTS), "overflow")
-            return Scalar(to, b.cast("sitofp" if source.family == "i" else "uitofp", part, to.machine))
+            return Scalar(
+                to, b.cast("sitofp" if source.family == "i" else "uitofp", part, to.machine)
+            )
         if to.bits == 64:
             return Scalar(to, b.cast("fpext", part, "double"))
         size = b.intrinsic("fabs", part)
         is_normal = b.all(b.binary("fcmp ogt", size, 1.2e-38), b.binary("fcmp olt", size, 3.4e38))
-        b.check(b.any(is_normal, b.binary("fcmp oeq", size, 0), b.negate(finite(b, part))), "overflow")
+        b.check(
+            b.any(is_normal, b.binary("fcmp oeq", size, 0), b.negate(finite(b, part))), "overflow"
+        )
         return Scalar(to, b.cast("fptrunc", part, "float"))
     low, high = to.limits
     if source.family == "f":
@@ -154,6 +158,9 @@ def power(b: Builder, base: Op, exponent: Op) -> Op:
     tests = [within(b, bits, least, most)]
     if exponent.known == 2:  # A zero wraps round, and so passes.
         root_bits = b.binary("sub", b.binary("shl", b.cast("bitcast", base, "i64"), 1), 1)
-        tests = [b.binary("icmp ugt", root_bits, (1023 - _TAME_BITS // 2) << 53), b.binary("icmp ult", bits, most)]
+        tests = [
+            b.binary("icmp ugt", root_bits, (1023 - _TAME_BITS // 2) << 53),
+            b.binary("icmp ult", bits, most),
+        ]
     tests.append(b.binary("fcmp ueq", fma(low, _MARGIN, high), high))
     return b.emit("or_pow", "double", base, exponent, high, *tests)

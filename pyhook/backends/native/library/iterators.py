@@ -50,7 +50,9 @@ def _open_range(b: Builder, value: Value) -> Sequence:
     start, stop, step = (each.part for each in value.items)
     size = count_steps(b, start, stop, step)
     b.check(b.binary("icmp sge", size, 0), "overflow")
-    return Sequence(size, lambda index: b.integer(b.binary("add", start, b.binary("mul", index, step))))
+    return Sequence(
+        size, lambda index: b.integer(b.binary("add", start, b.binary("mul", index, step)))
+    )
 
 
 OPENERS[range] = _open_range
@@ -84,8 +86,12 @@ def _reversed(b: Builder, value: Value, /) -> Value | None:
     if is_virtual(value, "range"):
         start, _, step = (each.part for each in value.items)  # type: ignore[attr-defined]
         last = b.checked("add", start, b.checked("mul", b.binary("sub", size, 1), step))
-        return _over_range(b, last, b.checked("sub", start, step), b.checked("sub", b.const(0), step))
-    return Virtual("reversing", iterate(b, value).children()[0], b.integer(b.binary("sub", size, 1)))
+        return _over_range(
+            b, last, b.checked("sub", start, step), b.checked("sub", b.const(0), step)
+        )
+    return Virtual(
+        "reversing", iterate(b, value).children()[0], b.integer(b.binary("sub", size, 1))
+    )
 
 
 def _inner(b: Builder, value: Value) -> Value:
@@ -138,7 +144,11 @@ def _turn(b: Builder, iterator: Any) -> Turn:
 
         return has_more, take_pair
     if kind in ("indexing", "reversing"):
-        sequence, index, step = open_sequence(b, items[0]), items[1].part, 1 if kind == "indexing" else -1
+        sequence, index, step = (
+            open_sequence(b, items[0]),
+            items[1].part,
+            1 if kind == "indexing" else -1,
+        )
         has_more = b.binary("icmp slt" if step == 1 else "icmp ult", index, sequence.size)
         return has_more, lambda: [advanced(plus(index, step), at=1), sequence.get(b.here(index))]
     count = items[0].part
@@ -167,14 +177,19 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
 
     b.check(b.binary("icmp eq", field("i32", "object.count"), 1), "shared")
     if guess.cls is RANGE_ITERATOR:
-        start, step, count = (b.call("range_field", "i64", pointer, i, writes=FRAMES) for i in range(3))
+        start, step, count = (
+            b.call("range_field", "i64", pointer, i, writes=FRAMES) for i in range(3)
+        )
         stop = b.checked("add", start, b.checked("mul", step, count))
         if guess.example.__reduce__()[1][0].step == 1 and not b.has_failed("step"):
             b.check(b.binary("icmp eq", step, 1), "step")
             step = b.const(1)
         return _over_range(b, start, stop, step)
     name = "enumerate.iterator" if guess.cls is enumerate else "iterator.sequence"
-    inner, index = Boxed(b.present(field("ptr", name)), guess.part(ITEMS)), field("i64", "iterator.index")
+    inner, index = (
+        Boxed(b.present(field("ptr", name)), guess.part(ITEMS)),
+        field("i64", "iterator.index"),
+    )
     if len(inner.guesses) != 1:
         raise Unsupported
     b.check(within(b, index, 0, _TAME), "overflow")

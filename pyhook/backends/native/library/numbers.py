@@ -56,7 +56,9 @@ def arithmetic(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
     if to is INT and symbol == "**" and (right.part.known or 0) < 0:
         to = FLOAT
     if to is FLOAT and symbol == "/" and left.type is INT is right.type:
-        b.check(b.all(*(within(b, x.part, -EXACT_INTS, EXACT_INTS) for x in (left, right))), "overflow")
+        b.check(
+            b.all(*(within(b, x.part, -EXACT_INTS, EXACT_INTS) for x in (left, right))), "overflow"
+        )
     if to.family == "f" and not to.is_numpy and symbol in ("/", "//", "%"):
         b.check(floats.is_nonzero(b, right), "zero")
     x, y = convert(b, left, to).part, convert(b, right, to).part
@@ -79,7 +81,9 @@ def _real(b: Builder, symbol: str, x: Op, y: Op, to: Number) -> Op:
             raise Unsupported
         if to.is_numpy:
             b.check(b.all(finite(b, x), finite(b, y), b.binary("fcmp one", y, 0)), "domain")
-        result = b.call("float_remainder" if symbol == "%" else "float_floor_divide", "double", x, y)
+        result = b.call(
+            "float_remainder" if symbol == "%" else "float_floor_divide", "double", x, y
+        )
     else:
         name = "f" + ARITHMETIC.get(symbol, "div")
         result = b.emit(name, to.machine, x, y, detail="numpy" if to.is_numpy else None)
@@ -97,14 +101,18 @@ def _integer(b: Builder, symbol: str, x: Op, y: Op, to: Number) -> Op:
     if symbol == "**":
         if y.known is not None and 0 <= y.known <= 4:
             start = x if y.known else b.const(1, x.type)
-            return functools.reduce(lambda p, _: b.checked("mul", p, x, is_signed), range(1, y.known), start)
+            return functools.reduce(
+                lambda p, _: b.checked("mul", p, x, is_signed), range(1, y.known), start
+            )
         wide = [convert(b, Scalar(to, each), INT).part for each in (x, y)]
         result = b.call("int_power", "i64", *wide)
         b.check(b.binary("icmp ne", result, _LOWEST), "overflow")
         return convert(b, Scalar(INT, result), to).part
     if symbol == ">>" and to is INT:
         b.check(b.binary("icmp sge", y, 0), "domain")
-        return b.binary("ashr", x, b.const(min(y.known, 63)) if y.known else b.intrinsic("umin", y, 63))
+        return b.binary(
+            "ashr", x, b.const(min(y.known, 63)) if y.known else b.intrinsic("umin", y, 63)
+        )
     y = b.after(b.check(within(b, y, 0, to.bits - 1), "overflow"), y)
     if symbol == ">>":
         return b.binary("ashr" if is_signed else "lshr", x, y)
@@ -136,7 +144,9 @@ def _divide(b: Builder, symbol: str, x: Op, y: Op, to: Number) -> Op:
 
 def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -> Scalar:
     def product(one: tuple[Op, ...], other: tuple[Op, ...]) -> tuple[Op, ...]:
-        rr, ii, ri, ir = (b.binary("fmul", one[i], other[j]) for i, j in ((0, 0), (1, 1), (0, 1), (1, 0)))
+        rr, ii, ri, ir = (
+            b.binary("fmul", one[i], other[j]) for i, j in ((0, 0), (1, 1), (0, 1), (1, 0))
+        )
         return b.binary("fsub", rr, ii), b.binary("fadd", ri, ir)
 
     x, y = convert(b, left, to).parts, convert(b, right, to).parts
@@ -146,7 +156,9 @@ def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -
     if symbol == "**" and to is COMPLEX and right.type is INT and right.part.known == 2:
         parts = product((b.const(1, "double"), b.const(0, "double")), product(x, x))
     elif symbol == "*" and any(real):
-        parts = tuple(b.binary("fmul", part, (x if real[0] else y)[0]) for part in (y if real[0] else x))
+        parts = tuple(
+            b.binary("fmul", part, (x if real[0] else y)[0]) for part in (y if real[0] else x)
+        )
     elif symbol == "*":
         parts = product(x, y)
     elif symbol in ("+", "-"):
@@ -165,7 +177,11 @@ def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -
 
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
-    return compare(b, b.step.value, b.number(left), b.number(right)) if are_numbers(left, right) else None
+    return (
+        compare(b, b.step.value, b.number(left), b.number(right))
+        if are_numbers(left, right)
+        else None
+    )
 
 
 def compare(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:

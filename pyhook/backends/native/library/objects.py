@@ -15,7 +15,7 @@ from ..frontend.steps import CALLABLE_FIRST
 from ..ir.emitter import bits_of
 from ..ir.graph import STRUCTURE, Op
 from ..ir.types import number_type
-from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.builder import Builder, Unsupported
 from ..specialise.guesses import ITEMS, Guess, guess_of
 from ..specialise.registry import Inline, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, guesses_for, number_guess, sole_guess
@@ -37,7 +37,12 @@ def _outside(b: Builder, pointer: Op, owner: Guess, kind: str, name: str, exampl
         return value
     constant = b.constant(example)
     is_stored = any(name in frame.script.stored_globals for frame in b.state.frames)
-    if type(constant) is Boxed or is_stored or b.has_failed("value") or not b.task.outside.freezes(guess):
+    if (
+        type(constant) is Boxed
+        or is_stored
+        or b.has_failed("value")
+        or not b.task.outside.freezes(guess)
+    ):
         return value
     b.rely_on(guess, by_value=True)
     for pair in zip(b.number(value).parts, constant.parts, strict=True):  # type: ignore[attr-defined]
@@ -82,7 +87,9 @@ def _free_variables(b: Builder) -> Value:
             guesses = guess.parts[_CELLS][0].part(index)
         else:
             guesses = (guess_of(guess.example.__closure__[index]),)
-        frame.slots[first + index] = Boxed(b.load("ptr", cells, 8 * index), guesses, checked=types.CellType)
+        frame.slots[first + index] = Boxed(
+            b.load("ptr", cells, 8 * index), guesses, checked=types.CellType
+        )
     return NULL
 
 
@@ -122,7 +129,9 @@ def _field(b: Builder, owner: Boxed, name: str, example: Any, offset: int) -> Bo
     """The function inside a property, a static method or a class method."""
     wrapper = b.narrow(calls.descriptor(b, owner, "find_descriptor", name, example), type(example))
     inner = example.fget if type(example) is property else example.__func__
-    return Boxed(b.present(b.load("ptr", wrapper, offset, STRUCTURE)), (guess_of(inner),), is_safe=True)
+    return Boxed(
+        b.present(b.load("ptr", wrapper, offset, STRUCTURE)), (guess_of(inner),), is_safe=True
+    )
 
 
 @instruction("LOAD_ATTR")
@@ -132,10 +141,18 @@ def _attribute(b: Builder, owner: Value) -> Value | Inline | None:
         return None
     shared = class_lookup(guess.cls, name)
     if type(shared) is property:
-        return calls.inline(b, _field(b, owner, name, shared, 16), [owner]) if b.step.pushes == 1 else None
+        return (
+            calls.inline(b, _field(b, owner, name, shared, 16), [owner])
+            if b.step.pushes == 1
+            else None
+        )
     if type(shared) is staticmethod:
         return _field(b, owner, name, shared, 16)
-    if type(shared) is _TUPLE_FIELD and issubclass(guess.cls, tuple) and name in getattr(guess.cls, "_fields", ()):
+    if (
+        type(shared) is _TUPLE_FIELD
+        and issubclass(guess.cls, tuple)
+        and name in getattr(guess.cls, "_fields", ())
+    ):
         index = shared.__reduce__()[1][0]
         b.identify(calls.descriptor(b, owner, "find_descriptor", name, shared))
         pointer = b.narrow(owner, guess.cls)
@@ -146,7 +163,10 @@ def _attribute(b: Builder, owner: Value) -> Value | Inline | None:
         b.expected = [Guess(types.BuiltinFunctionType, (list, name))]
         b.expected[0].parts["__self__"] = (guess,)
     guesses, cache = guess.part(name), b.name_cache(name, guess.cls)
-    is_stored = guess.cls.__getattribute__ in (object.__getattribute__, types.SimpleNamespace.__getattribute__)
+    is_stored = guess.cls.__getattribute__ in (
+        object.__getattribute__,
+        types.SimpleNamespace.__getattribute__,
+    )
     if not guesses or not (is_stored or guess.cls in (types.ModuleType, type)):
         return None
     b.expected = guesses
@@ -171,7 +191,9 @@ def _method(b: Builder, owner: Value) -> list[Value] | None:
     if is_method and not guess.cls.__flags__ & 1 << 9 and not guess.cls.__dictoffset__:
         if type(owner) is Boxed:
             b.narrow(owner, guess.cls)
-        return [b.constant(shared), owner] if type(owner) in (Boxed, Virtual) or guess.detail else None
+        return (
+            [b.constant(shared), owner] if type(owner) in (Boxed, Virtual) or guess.detail else None
+        )
     if type(owner) is not Boxed:
         return None
     is_plain = guess.cls.__getattribute__ is object.__getattribute__
@@ -194,7 +216,7 @@ def _store_attribute(b: Builder, value: Value, owner: Value) -> Value | None:
         return None
     cache = b.name_cache(name, guess.cls)
     slot = b.present(b.call("find_attribute_slot", "ptr", cache, owner.pointer, reads=STRUCTURE))
-    sequences.store_atom(b, slot, value)
+    sequences.store_atom(b, slot, b.without_identity(value))
     return NULL
 
 

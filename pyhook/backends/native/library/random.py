@@ -25,7 +25,8 @@ _POSITION, _STATE_SIZE = 4, 624  # in 32-bit fields
 _NEXT_DOUBLE = 3  # words from the state's address, in NumPy's bitgen_t
 _NUMPY_DRAWS = ("random", "random_sample", "rand", "uniform")
 _RESULTS = dict.fromkeys(("randint", "randrange", "getrandbits"), int) | dict.fromkeys(
-    ("uniform", "gauss", "normalvariate", "expovariate", "normal", "randn", "standard_normal"), float
+    ("uniform", "gauss", "normalvariate", "expovariate", "normal", "randn", "standard_normal"),
+    float,
 )
 
 
@@ -50,7 +51,9 @@ def _from_twister(b: Builder, generator: Value, /) -> Value | None:
     b.expected = [Guess(float)]
     if type(generator) is not Boxed or not _twister_is_known():
         return None
-    return b.real(_drawn(b, "twister_draw", b.offset(b.narrow(generator, random.Random), 4 * _POSITION)))
+    return b.real(
+        _drawn(b, "twister_draw", b.offset(b.narrow(generator, random.Random), 4 * _POSITION))
+    )
 
 
 def _words_of(value: Any) -> list[int]:
@@ -70,7 +73,9 @@ def _layout(cls: Any) -> tuple[int, int, int] | None:
         held = max(i for i, word in enumerate(_words_of(lock)) if taken[i] and not word | free[i])
         next_double = ctypes.cast(source.ctypes.next_double, ctypes.c_void_p).value
         # Some builds of NumPy fuse the product and the sum, which rounds differently.
-        is_plain = all(probe.uniform(0.1, 0.8) == 0.1 + (0.8 - 0.1) * twin.random() for _ in range(64))
+        is_plain = all(
+            probe.uniform(0.1, 0.8) == 0.1 + (0.8 - 0.1) * twin.random() for _ in range(64)
+        )
         if is_plain and fields[state + _NEXT_DOUBLE] == next_double:
             return state, fields.index(id(lock)), held
     except (AttributeError, LookupError, ValueError):
@@ -78,7 +83,9 @@ def _layout(cls: Any) -> tuple[int, int, int] | None:
     return None
 
 
-def _from_numpy(cls: type, name: str, b: Builder, generator: Value, /, *bounds: Value) -> Value | None:
+def _from_numpy(
+    cls: type, name: str, b: Builder, generator: Value, /, *bounds: Value
+) -> Value | None:
     layout = _layout(cls)
     if layout is None or type(generator) is not Boxed or len(bounds) != 2 * (name == "uniform"):
         return None
@@ -96,7 +103,9 @@ def _from_numpy(cls: type, name: str, b: Builder, generator: Value, /, *bounds: 
     b.check(b.binary("icmp eq", word(word(pointer, lock), held), 0), "locked")
     fraction = _drawn(b, "numpy_draw", next_double, word(pointer, state))
     if ends:
-        fraction = b.binary("fadd", ends[0], b.binary("fmul", b.binary("fsub", ends[1], ends[0]), fraction))
+        fraction = b.binary(
+            "fadd", ends[0], b.binary("fmul", b.binary("fsub", ends[1], ends[0]), fraction)
+        )
     return b.real(fraction)
 
 
@@ -112,7 +121,10 @@ def _expect(cls: type, b: Builder, /, *_: Value) -> None:
 @FINDERS.append
 def _find(callee: Any) -> Any:
     is_bound = type(callee) in (types.MethodType, types.BuiltinFunctionType)
-    if not is_bound and type(callee).__name__ not in ("cython_function_or_method", "method_descriptor"):
+    if not is_bound and type(callee).__name__ not in (
+        "cython_function_or_method",
+        "method_descriptor",
+    ):
         return None
     inner = getattr(callee, "__func__", callee)
     name = inner.__name__ if "function" in type(inner).__name__ or not is_bound else ""

@@ -64,7 +64,7 @@ def is_atom(value: Value) -> bool:
 
 
 def as_atom(b: Builder, value: Value) -> Value:
-    return value if is_atom(value) else b.number(value)
+    return b.without_identity(value if is_atom(value) else b.number(value))
 
 
 def note_item(container: Value, item: Value) -> None:
@@ -85,7 +85,11 @@ def store_atom(b: Builder, slot: Op, value: Value, may_be_null: bool = False) ->
 
 
 def _open_tuple(b: Builder, value: Value) -> Sequence:
-    if type(value) is Boxed and value.constant is not MISSING and len(value.constant) <= _MAX_CHOICES:
+    if (
+        type(value) is Boxed
+        and value.constant is not MISSING
+        and len(value.constant) <= _MAX_CHOICES
+    ):
         value = Virtual("tuple", *map(b.constant, value.constant))
     if type(value) is Virtual:
         items = value.items
@@ -96,7 +100,9 @@ def _open_tuple(b: Builder, value: Value) -> Sequence:
             is_first = b.binary("icmp eq", index, first)
             return b.choose(is_first, lambda: items[first], lambda: pick(index, first + 1))
 
-        return Sequence(b.const(len(items)), lambda index: pick(index) if items else b.constant(None))
+        return Sequence(
+            b.const(len(items)), lambda index: pick(index) if items else b.constant(None)
+        )
     assert type(value) is Boxed
     pointer = b.narrow(value, tuple)
 
@@ -115,7 +121,9 @@ def _open_list(b: Builder, value: Boxed) -> Sequence:
         return b.offset(b.load("ptr", pointer, "list.items", header), b.binary("mul", index, 8))
 
     def get(index: Op) -> Value:
-        return b.stored(lambda reads: b.load("ptr", slot(index), 0, header | reads), _part(value, ITEMS))
+        return b.stored(
+            lambda reads: b.load("ptr", slot(index), 0, header | reads), _part(value, ITEMS)
+        )
 
     def put(index: Op, item: Value) -> None:
         old = _part(value, ITEMS)
@@ -187,7 +195,10 @@ def slice_bounds(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
         from_end = b.intrinsic("smax", b.binary("add", word, size), low)
         return b.select(b.binary("icmp slt", word, 0), from_end, b.intrinsic("smin", word, high))
 
-    first, last = clamp(start, b.select(is_back, high, low)), clamp(stop, b.select(is_back, low, high))
+    first, last = (
+        clamp(start, b.select(is_back, high, low)),
+        clamp(stop, b.select(is_back, low, high)),
+    )
     return first, step, count_steps(b, first, last, step)
 
 
@@ -226,7 +237,9 @@ class ListCopy(Deferred):
         return Boxed(pointer, (self.guess(),), checked=list)
 
 
-def copy_list(b: Builder, source: Value, key: Value | None = None, times: Op | int = 1) -> Value | None:
+def copy_list(
+    b: Builder, source: Value, key: Value | None = None, times: Op | int = 1
+) -> Value | None:
     guesses = _part(source, ITEMS)
     b.expected = guesses_for(source)
     is_of_atoms = guesses and all(number_type(x.cls) or x.cls is type(None) for x in guesses)
@@ -236,14 +249,25 @@ def copy_list(b: Builder, source: Value, key: Value | None = None, times: Op | i
 @instruction("STORE_SUBSCR")
 @takes_deferred
 def _set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
-    if not is_virtual(key, "slice") or class_guess(container) is not list or type(container) is not Boxed:
+    if (
+        not is_virtual(key, "slice")
+        or class_guess(container) is not list
+        or type(container) is not Boxed
+    ):
         return None
     source = copy_list(b, item) if class_guess(item) is list and type(item) is Boxed else item
     start, step, count = slice_bounds(b, key, _open_list(b, container).size)
-    if type(source) is not ListCopy or source.times != 1 or step.known != 1 or not b.may_store_atoms():
+    if (
+        type(source) is not ListCopy
+        or source.times != 1
+        or step.known != 1
+        or not b.may_store_atoms()
+    ):
         return None
     target = b.narrow(container, list), start, count
-    b.succeeded(b.call("list_assign", "i64", b.run, *target, *source.bounds, writes=ATOMS | LISTS), "items")
+    b.succeeded(
+        b.call("list_assign", "i64", b.run, *target, *source.bounds, writes=ATOMS | LISTS), "items"
+    )
     return NULL
 
 
@@ -255,13 +279,22 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
             return None
         if class_guess(container) is tuple and type(container) is Boxed and type(key) is Scalar:
             guess = sole_guess(container)
-            if key.part.known is not None and guess and guess.detail and container.constant is MISSING:
+            if (
+                key.part.known is not None
+                and guess
+                and guess.detail
+                and container.constant is MISSING
+            ):
                 return tuple_items(b, container, guess.detail, key.part.known)[0]
         return sequence.get(_position(b, key, sequence.size))
     if class_guess(container) is list:
         return copy_list(b, container, key)
     bounds = [None if is_none(x) else getattr(x, "original", MISSING) for x in key.children()]
-    if is_virtual(container, "tuple") and all(x is None or type(x) is int for x in bounds) and bounds[2] != 0:
+    if (
+        is_virtual(container, "tuple")
+        and all(x is None or type(x) is int for x in bounds)
+        and bounds[2] != 0
+    ):
         return Virtual("tuple", *container.children()[slice(*bounds)])
     b.expected = [Guess(str)] * (class_guess(container) is str)
     return None
@@ -318,6 +351,7 @@ def _build_list(b: Builder, *items: Value) -> Value | None:
     guess.parts[ITEMS] = distinct([*guess.part(ITEMS), *(g for x in items for g in guesses_for(x))])
     if not all(map(is_atom, items)):
         return None
+    items = tuple(map(b.without_identity, items))
     frames.allocate(b)
     pointer = b.present(b.call("new_list", "ptr", b.run, len(items), writes=FRAMES), "memory")
     for index, item in enumerate(items):

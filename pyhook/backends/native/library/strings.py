@@ -28,7 +28,10 @@ OPENERS[str] = _open
 
 
 def _is_text(*values: Value) -> bool:
-    return all(class_guess(x) is str and type(x) in (Boxed, Virtual) and len(guesses_for(x)) == 1 for x in values)
+    return all(
+        class_guess(x) is str and type(x) in (Boxed, Virtual) and len(guesses_for(x)) == 1
+        for x in values
+    )
 
 
 def _code_point(b: Builder, value: Value) -> Op:

@@ -47,7 +47,9 @@ def defer(loop: Loop) -> Op | None:
     if not checks or not all(map(_subject, checks)) or len(branches) > 1 or not loop.writes & DATA:
         return None
     for op in ops:
-        is_float = op.name in _STICKY or op.name.startswith(("fcmp", "fpt", "call", "intrinsic", "or_pow"))
+        is_float = op.name in _STICKY or op.name.startswith(
+            ("fcmp", "fpt", "call", "intrinsic", "or_pow")
+        )
         if (is_float and op.detail not in ("numpy", "fabs")) or op.name == "select":
             return None
         if op.name in _STICKY and any(each.name == "phi" for each in op.args):

@@ -9,7 +9,15 @@ from . import float_checks
 
 _STRIP = 1 << 16  # turns
 _SHORT = 64
-_SLOW = ("list_slice", "list_assign", "sweep", "list_insert", "list_delete", "text_compare", "text_contains")
+_SLOW = (
+    "list_slice",
+    "list_assign",
+    "sweep",
+    "list_insert",
+    "list_delete",
+    "text_compare",
+    "text_contains",
+)
 
 
 def _is_bounded(loop: Loop) -> bool:
@@ -46,7 +54,10 @@ def _run_in_strips(loop: Loop, poll: Op, counter: Op, bound: Op) -> None:
     e = Emitter(outer)
     # The difference is taken as unsigned, since it may not fit otherwise.
     first = counter.args[0]
-    is_long = e.all(e.binary("icmp slt", first, bound), e.binary("icmp ugt", e.binary("sub", bound, first), _STRIP))
+    is_long = e.all(
+        e.binary("icmp slt", first, bound),
+        e.binary("icmp ugt", e.binary("sub", bound, first), _STRIP),
+    )
     limit = e.select(is_long, e.binary("add", first, _STRIP), bound)
     if deferred is not None:
         e.call("clear_float_errors", "void", writes=EVERYTHING)

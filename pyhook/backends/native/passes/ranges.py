@@ -102,7 +102,9 @@ class _Precheck:
         if left is None or right is None:
             return None
         if relation == "ne":
-            always = e.any(e.binary("icmp slt", left[1], right[0]), e.binary("icmp sgt", left[0], right[1]))
+            always = e.any(
+                e.binary("icmp slt", left[1], right[0]), e.binary("icmp sgt", left[0], right[1])
+            )
         else:
             is_less = relation in ("slt", "sle")
             always = e.binary(f"icmp {relation}", left[is_less], right[not is_less])
@@ -119,7 +121,10 @@ class _Precheck:
             return self._implies(op.args[0], True)
         if op.name == "position" and self.loop.is_invariant(op.args[1]):
             ends = self.range_of(op.args[0])
-            inside = ends and (e.binary("icmp sge", ends[0], 0), e.binary("icmp slt", ends[1], op.args[1]))
+            inside = ends and (
+                e.binary("icmp sge", ends[0], 0),
+                e.binary("icmp slt", ends[1], op.args[1]),
+            )
             return inside and e.all(*inside, self.is_exact(op.args[0]))
         return None
 

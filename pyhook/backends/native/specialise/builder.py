@@ -18,7 +18,18 @@ from .guesses import MAX_GUESSES, Guess, guess_of
 from .shapes import snapshot
 from .state import CURRENT, Frame, State
 from .task import Task
-from .values import Boxed, Deferred, Scalar, Union, Value, Virtual, number_guess, sole_guess, walk
+from .values import (
+    Boxed,
+    Deferred,
+    Scalar,
+    Union,
+    Value,
+    Virtual,
+    number_guess,
+    options_of,
+    sole_guess,
+    walk,
+)
 
 HEAP_TYPE = 1 << 9
 NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion")
@@ -187,12 +198,13 @@ class Builder(Emitter):
 
     def constant(self, value: Any) -> Value:
         number = number_type(type(value))
-        if number is not None and (number is not INT or abs(value) < 2**63):
+        is_wide = number is INT and abs(value) >= 2**63
+        if number is not None and not is_wide and value == value:  # A NaN keeps its box.
             parts = (value.real, value.imag) if number.family == "c" else (value,)
             return Scalar(number, *(self.const(x, number.machine) for x in parts), original=value)
         if type(value) is slice:
             return Virtual("slice", *map(self.constant, (value.start, value.stop, value.step)))
-        guesses = () if number else (guess_of(value),)
+        guesses = () if is_wide else (guess_of(value),)
         cls = None if type(value).__flags__ & HEAP_TYPE else type(value)
         boxed = Boxed(self.object(value), guesses, checked=cls, is_safe=True)
         boxed.constant = value
@@ -232,7 +244,9 @@ class Builder(Emitter):
                 self.rely_on(guess)
         if value.checked is cls:
             return value.pointer
-        return self.after(self.check(self.has_class(value.pointer, cls), "type", value), value.pointer)
+        return self.after(
+            self.check(self.has_class(value.pointer, cls), "type", value), value.pointer
+        )
 
     def identify(self, value: Boxed) -> Any:
         """The very object that was guessed."""
@@ -281,6 +295,16 @@ class Builder(Emitter):
         self.atoms.append(value)
         return result
 
+    def without_identity(self, number: Value) -> Value:
+        """Containers find a NaN by its identity, so only other numbers may change their boxes."""
+        for tag, each in enumerate(options_of(number)):
+            if type(each) is Scalar and each.type.family in "fc" and each.part.known is None:
+                holds = self.binary("fcmp ord", each.part, each.parts[-1])
+                if type(number) is Union:
+                    holds = self.any(holds, self.binary("icmp ne", number.tag, tag))
+                self.check(holds, "NaN")
+        return number
+
     def index(self, value: Value) -> Op:
         """An integer of any type but bool, as a machine word."""
         if type(value) is Union:
@@ -309,12 +333,7 @@ class Builder(Emitter):
             value.guesses = ()
         if are_numbers(value):
             value.pointer = read(ATOMS)
-            result = self.any_number(value)
-            for each in walk(result):
-                if type(each) is Scalar and each.type.family in "fc":
-                    # Containers find a NaN by its identity, so it has to keep its box.
-                    self.check(self.binary("fcmp ord", each.part, each.parts[-1]), "NaN")
-            return result
+            return self.without_identity(self.any_number(value))
         cls = value.guesses[0].cls if len(value.guesses) == 1 else type(None)
         if cls is type(None):
             value.pointer = read(ATOMS)

@@ -47,16 +47,22 @@ def own(b: Builder, value: Value) -> Op:
             truth = b.select(part, b.object(number.cls(True)), b.object(number.cls(False)))
             return b.emit("incref", "ptr", truth, writes=FRAMES)
         if number in (INT, FLOAT):
-            return b.call("box_int" if number is INT else "box_float", "ptr", b.run, part, writes=FRAMES)
+            return b.call(
+                "box_int" if number is INT else "box_float", "ptr", b.run, part, writes=FRAMES
+            )
         bits = b.cast("zext", b.cast("bitcast", part, f"i{bits_of(part.type)}"), "i64")
         return b.call("box_scalar", "ptr", b.run, b.object(number.cls), bits, writes=FRAMES)
     parts = value.children()
     if is_virtual(value, "slice"):
-        known = [each.constant if type(each) is Boxed else getattr(each, "original", MISSING) for each in parts]
+        known = [
+            each.constant if type(each) is Boxed else getattr(each, "original", MISSING)
+            for each in parts
+        ]
         if not any(each is MISSING for each in known):
             return b.emit("incref", "ptr", b.object(slice(*known)), writes=FRAMES)
         return b.call("box_slice", "ptr", b.run, *(own(b, each) for each in parts), writes=FRAMES)
-    if is_virtual(value, "tuple") and not views_in(value):
+    is_flat = len(set(parts)) == len(parts) and all(type(x) in (Boxed, Scalar) for x in parts)
+    if is_virtual(value, "tuple") and is_flat:
         items = b.buffer(*(own(b, each) for each in parts))
         return b.call("box_tuple", "ptr", b.run, items, len(parts), writes=FRAMES)
     if type(value) is Union and len(parts) == 2 and NULL in parts:
@@ -157,7 +163,9 @@ def sync(b: Builder, operands: int = 0) -> None:
                 continue
             frame.held[index] = EMPTY if value is NULL else CURRENT
     if state.displaced:
-        b.call("locate", "void", activate(b, len(state.frames) - 1), b.step_address(top), writes=FRAMES)
+        b.call(
+            "locate", "void", activate(b, len(state.frames) - 1), b.step_address(top), writes=FRAMES
+        )
     last = {(state.frames[level], index) for level, index, _, _ in state.displaced}
     for frame, index, pointer, held in sorted(writes, key=lambda each: each[:2] in last):
         if index < frame.script.variables:
@@ -186,12 +194,17 @@ def _box(b: Builder, frame: Frame, index: int, value: Value, boxes: dict[Value, 
         return b.emit("incref", "ptr", boxes[value], detail="or null", writes=FRAMES)
     variables = frame.slots[: frame.script.variables]
     home = variables.index(value) if value in variables else index
-    if home != index and frame.held[home] == CURRENT:
+    if home != index and frame.held[home] == CURRENT and not has_iterator(value):
         return b.emit("incref", "ptr", read_slot(b, frame, home), detail="or null", writes=FRAMES)
     is_float = type(value) is Scalar and value.type is FLOAT and value.original is MISSING
     if type(value) is Scalar and is_float and home < len(variables) and frame.activation:
         where = frame.activation, home
         boxes[value] = b.call("box_float_variable", "ptr", b.run, *where, value.part, writes=FRAMES)
+    elif is_virtual(value, "tuple"):  # Its items may be in variables too.
+        items = [_box(b, frame, len(frame.held), each, boxes) for each in value.children()]
+        boxes[value] = b.call(
+            "box_tuple", "ptr", b.run, b.buffer(*items), len(items), writes=FRAMES
+        )
     else:
         boxes[value] = own(b, value)
     return boxes[value]

@@ -24,7 +24,7 @@ NAMED_TYPES = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDe
 class Guess:
     """It may refer to the example that it was made from, but only while a compile lasts."""
 
-    __slots__ = ("cls", "detail", "example", "parts", "place")
+    __slots__ = ("cls", "detail", "example", "parts", "place", "size")
 
     def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
         self.cls = cls
@@ -33,6 +33,7 @@ class Guess:
         self.detail: Any = detail
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
+        self.size = 0  # of an array
         self.place: Any = None  # where a guard can find the example
 
     @property
@@ -50,10 +51,13 @@ class Guess:
         """One that keeps no data alive, and still knows the items and these attributes."""
         is_kept = is_named(self.example) or self.cls is types.FunctionType
         copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
+        copy.size = self.size
         if depth < _MAX_DEPTH and not is_kept and not number_type(self.cls):
             keys: Any = range(self.detail or 0) if self.cls is tuple else ()
             has_attributes = self.cls.__dictoffset__ or self.cls.__flags__ & 1 << 9
-            attributes = {*names, *_names_in_methods(self.cls)} if has_attributes and depth < 2 else ()
+            attributes = (
+                {*names, *_names_in_methods(self.cls)} if has_attributes and depth < 2 else ()
+            )
             for key in [ITEMS, *keys, *attributes]:
                 copy.parts[key] = tuple(each.detached(names, depth + 1) for each in self.part(key))
         return copy
@@ -93,7 +97,9 @@ def guess_of(value: Any) -> Guess:
         detail = id(value)
     elif cls is types.BuiltinFunctionType:
         detail = type(value.__self__), value.__name__
-    return Guess(cls, detail, value)
+    guess = Guess(cls, detail, value)
+    guess.size = value.size if np is not None and cls is np.ndarray else 0
+    return guess
 
 
 def distinct(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
@@ -101,8 +107,12 @@ def distinct(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
     found: dict[Hashable, Guess] = {}
     for each in guesses:
         is_array = each.cls.__name__ == "ndarray" and each.detail
-        key = each.detail[:2] if is_array else each.key
-        if found.setdefault(key, each).key != each.key and not each.detail[2]:
+        key = each.detail[:2] if is_array else tuple if each.cls is tuple else each.key
+        earlier = found.setdefault(key, each)
+        if earlier.key != each.key and each.cls is tuple:
+            found[key] = Guess(tuple)
+            found[key].parts[ITEMS] = distinct(earlier.part(ITEMS) + each.part(ITEMS))
+        elif earlier.key != each.key and not each.detail[2]:
             found[key] = each  # Code for any strides takes dense arrays too.
     return tuple(found.values())[: MAX_GUESSES + 1]
 

@@ -73,7 +73,10 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
     if any(frames.views_in(each) or has_iterator(each) for each in call.arguments):
         return False
     unboxes = not b.has_failed("type") and not b.has_failed("overflow")
-    given = (b.number(x) if unboxes and are_numbers(x) and len(x.guesses) == 1 else x for x in call.arguments)  # type: ignore[attr-defined]
+    given = (
+        b.number(x) if unboxes and are_numbers(x) and len(x.guesses) == 1 else x
+        for x in call.arguments
+    )  # type: ignore[attr-defined]
     arguments = Virtual("tuple", call.function, *given)
     helper = task.helpers.setdefault(script, Helper(f"helper{len(task.helpers)}", arguments))
     helper.parameters = _widen(b, helper.parameters, arguments)
@@ -109,7 +112,9 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
         b.leaf("parameter", word[0], place)
         for place, word in enumerate(merging.layout(helper.parameters))
     ]
-    callee, *arguments = merging.rebuild(helper.parameters, iter(function.parameters).__next__).children()
+    callee, *arguments = merging.rebuild(
+        helper.parameters, iter(function.parameters).__next__
+    ).children()
     assert type(callee) is Boxed
     b.state, b.site = State([Frame(call.script, callee, arguments)]), (call.script, 0)
     b.check(b.emit("poll", "i1", writes=FRAMES), "poll")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 from collections.abc import Iterable
 
 from ..ir.graph import Block, Op
 from . import frames, merging
-from .builder import Builder, Unsupported, are_numbers
+from .builder import Builder, are_numbers
 from .shapes import snapshot
 from .state import CURRENT, EMPTY, UNSURE, State, join_held
 from .values import NULL, Boxed, Scalar, Value, options_of
@@ -23,10 +22,12 @@ def _prepare(b: Builder, changing: Iterable[Slot], unbox: Iterable[Slot]) -> Non
     state = b.state
     for level, index in unbox:
         value = state.frames[level].slots[index]
-        if type(value) is Boxed and are_numbers(value) and not b.has_failed("type"):
-            with contextlib.suppress(Unsupported):
-                state.frames[level].slots[index] = b.number(value)
-    views = [view for level, i in changing for view in frames.views_in(state.frames[level].slots[i])]
+        if are_numbers(value) and not b.has_failed("type"):
+            unboxed = b.attempt(lambda each: b.without_identity(b.number(each)), value)
+            state.frames[level].slots[index] = unboxed or value
+    views = [
+        view for level, i in changing for view in frames.views_in(state.frames[level].slots[i])
+    ]
     if views:  # Two phis would make two views of one.
         counts = collections.Counter(v for _, _, value in state for v in frames.views_in(value))
         for view in dict.fromkeys(views):
@@ -80,7 +81,9 @@ def merge(b: Builder, edges: list[Edge]) -> None:
         if any(each.held != frame.held for each in others):
             for index in range(len(frame.held)):
                 if any(each.held[index] != frame.held[index] for each in others):
-                    frame.held[index] = functools.reduce(join_held, (f.holding(index) for f in others))
+                    frame.held[index] = functools.reduce(
+                        join_held, (f.holding(index) for f in others)
+                    )
     for b.block, state in edges:
         b.jump(joined)
         result.has_temporaries |= state.has_temporaries
@@ -139,7 +142,9 @@ class OpenLoop:
         frame, level = b.frame, self.level - 1
         steps = frame.script.steps[self.index : self.end]
         indices = {step.argument for step in steps if step.name == "STORE_FAST"}
-        for index in sorted(indices | ({len(frame.slots) - 1} if b.step.name == "FOR_ITER" else set())):
+        for index in sorted(
+            indices | ({len(frame.slots) - 1} if b.step.name == "FOR_ITER" else set())
+        ):
             value = frame.slots[index]
             if type(value) is Boxed and are_numbers(value):
                 _prepare(b, (), [(level, index)])

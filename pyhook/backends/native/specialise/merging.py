@@ -43,7 +43,11 @@ def _join_relatives(one: Value, other: Value) -> Value:
 def signature(template: Value) -> Hashable:
     """It changes when a join widens the template."""
     if type(template) is Boxed:
-        return tuple(each.key for each in template.guesses), template.checked is None, template.is_safe
+        return (
+            tuple(each.key for each in template.guesses),
+            template.checked is None,
+            template.is_safe,
+        )
     return template.family, tuple(map(signature, template.children()))
 
 
@@ -79,7 +83,9 @@ def flatten(e: Emitter, value: Value, template: Value) -> list[Op]:
             return [op for item, part in pairs for op in flatten(e, item, part)]
         if type(value) is Scalar:
             return list(value.parts)
-        return [value.pointer] if type(value) is Boxed else [value.part] if type(value) is Raw else []
+        return (
+            [value.pointer] if type(value) is Boxed else [value.part] if type(value) is Raw else []
+        )
     shared, families = layout(template), [each.family for each in template.options]
     result: list[Op | None] = [None] * len(shared)
     for tag, option in enumerate(options_of(value)):
@@ -101,7 +107,9 @@ def rebuild(template: Value, take: Callable[[], Op]) -> Value:
     if type(template) is Raw:
         return Raw(take())
     if type(template) is Boxed:
-        boxed = Boxed(take(), template.guesses, template.origins, template.checked, template.is_safe)
+        boxed = Boxed(
+            take(), template.guesses, template.origins, template.checked, template.is_safe
+        )
         boxed.constant = None if template.checked is type(None) else MISSING
         return boxed
     if type(template) is Virtual:

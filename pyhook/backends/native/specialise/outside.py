@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import types
 from collections.abc import Hashable
-from typing import Any
 
 from pyhook import guards as g
 from pyhook.compiler import MISSING, GuardBuilder, History, Place
@@ -56,8 +55,6 @@ class Outside:
         elif np is not None and guess.cls is np.ndarray and guess.detail:
             self._builder.require(g.NumPyDtypeMatchGuard(value.dtype), place)
             self._builder.require(g.NumPyArrayShapeMatchGuard([None] * value.ndim), place)
-        elif guess.cls is tuple:
-            self._builder.require(g.LengthMatchGuard(len(value)), place)
         elif is_named(value) and type(guess.place) is not str:
             self._builder.pin(place)
         elif guess.cls is types.FunctionType:

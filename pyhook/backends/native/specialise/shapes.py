@@ -19,7 +19,14 @@ Shape = tuple[Any, ...]
     _INDEXED, _VIEW, _UNCHANGED,
 ) = range(13)  # fmt: skip
 _PYTHON = {"i": _INTEGER, "f": _REAL, "c": _COMPLEX}
-_MAKERS = {"slice": slice, "range": range, "character": chr, "enumerate": enumerate, "zip": zip, "generator": operator.call}
+_MAKERS = {
+    "slice": slice,
+    "range": range,
+    "character": chr,
+    "enumerate": enumerate,
+    "zip": zip,
+    "generator": operator.call,
+}
 
 
 class Describer:
@@ -41,7 +48,9 @@ class Describer:
             return (_EMPTY,)
         if type(value) is Boxed:
             is_constant = value.constant is not MISSING
-            return (_CONSTANT, value.constant) if is_constant else (_OBJECT, self._word(value.pointer))
+            return (
+                (_CONSTANT, value.constant) if is_constant else (_OBJECT, self._word(value.pointer))
+            )
         if type(value) is Union:
             return _CHOICE, self._word(value.tag), *map(self.shape, value.options)
         if type(value) is Virtual:

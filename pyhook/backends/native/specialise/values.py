@@ -11,7 +11,16 @@ from ..ir.graph import Op
 from ..ir.types import Number, number_type
 from .guesses import ITEMS, Guess, distinct
 
-ITERATORS = ("counting", "stepping", "indexing", "reversing", "enumerate", "zip", "grid", "generator")
+ITERATORS = (
+    "counting",
+    "stepping",
+    "indexing",
+    "reversing",
+    "enumerate",
+    "zip",
+    "grid",
+    "generator",
+)
 
 
 class Value:

@@ -10,7 +10,7 @@ from pyhook.compiler import Refusal
 
 from ..ir.graph import EVERYTHING, FRAMES, Op
 from . import frames, helpers, joins
-from .builder import Builder, Unsupported, are_numbers
+from .builder import Builder, are_numbers
 from .guesses import ITEMS, distinct
 from .registry import INSTRUCTIONS, TAKE_DEFERRED, Inline, rules_for
 from .state import CURRENT, EMPTY, Frame, State
@@ -32,9 +32,23 @@ MAX_OPERATIONS = 60_000
 MAX_LOOP_DEPTH = 24
 _MAX_OPTIONS = 4
 _ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
-_OBSERVED = _ARITHMETIC | {"BINARY_SUBSCR", "STORE_SUBSCR", "GET_ITER", "UNPACK_SEQUENCE", "LOAD_ATTR", "LOAD_METHOD"}
+_OBSERVED = _ARITHMETIC | {
+    "BINARY_SUBSCR",
+    "STORE_SUBSCR",
+    "GET_ITER",
+    "UNPACK_SEQUENCE",
+    "LOAD_ATTR",
+    "LOAD_METHOD",
+}
 _SPLIT = _OBSERVED | {
-    "JUMP_IF", "JUMP_IF_NONE", "TO_BOOL", "UNARY_NOT", "IS_OP", "FOR_ITER", "CONTAINS_OP"}
+    "JUMP_IF",
+    "JUMP_IF_NONE",
+    "TO_BOOL",
+    "UNARY_NOT",
+    "IS_OP",
+    "FOR_ITER",
+    "CONTAINS_OP",
+}
 # An array expression may wait on the stack during these.
 _PATIENT = _ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
@@ -48,7 +62,11 @@ def _as_numpy_float(value: Union, operands: list[Value]) -> Scalar | None:
     other = operands[operands[0] is value]
     options = [each for each in (other, *value.options) if type(each) is Scalar]
     are_floats = len(options) == 3 and all(issubclass(each.type.cls, float) for each in options)
-    return Scalar(options[0].type, options[1].part) if are_floats and options[0].type.is_numpy else None
+    return (
+        Scalar(options[0].type, options[1].part)
+        if are_floats and options[0].type.is_numpy
+        else None
+    )
 
 
 class Walk:
@@ -82,11 +100,16 @@ class Walk:
         if state.displaced:
             frames.settle(b)
         state.loops = tuple(
-            loop for loop in state.loops if loop.level < self._level or loop.index <= index <= loop.end
+            loop
+            for loop in state.loops
+            if loop.level < self._level or loop.index <= index <= loop.end
         )
         key: tuple[float, int] = index, -index
         if index <= self._index:
-            if state.loops and (state.loops[-1].level, state.loops[-1].index) == (self._level, index):
+            if state.loops and (state.loops[-1].level, state.loops[-1].index) == (
+                self._level,
+                index,
+            ):
                 state.loops[-1].close(b)
                 return
             # The walk began inside this loop. The whole loop follows the rest of that first turn.
@@ -122,7 +145,9 @@ class Walk:
         if step.is_cold:
             b.leave("raise")
             return
-        if step.name not in _PATIENT or (step.name in _NOT_PATIENT_OPERANDS and self._has_deferred()):
+        if step.name not in _PATIENT or (
+            step.name in _NOT_PATIENT_OPERANDS and self._has_deferred()
+        ):
             b.before_effect(0)
         if self._split() or getattr(self, step.name.lower(), bool)():
             return
@@ -158,9 +183,15 @@ class Walk:
         for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
             if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
                 value = b.attempt(b.any_number, value)
-            if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
+            if (
+                type(value) is not Union
+                or len(value.options) > _MAX_OPTIONS
+                or NULL in value.options
+            ):
                 continue
-            if step.name in ("BINARY_OP", "COMPARE_OP") and (same := _as_numpy_float(value, operands)):
+            if step.name in ("BINARY_OP", "COMPARE_OP") and (
+                same := _as_numpy_float(value, operands)
+            ):
                 b.frame.slots[index] = same
                 return False
             b.before_effect(0)
@@ -204,7 +235,9 @@ class Walk:
         for place in range(step.pushes if step.name != "FOR_ITER" else 0):
             self._push_result(expected if step.pushes == 1 else (), place)
         if step.name == "LOAD_METHOD":
-            frame.slots[-2:] = [frames.maybe_null(b, x) for x in frame.slots[-2:] if type(x) is Boxed]
+            frame.slots[-2:] = [
+                frames.maybe_null(b, x) for x in frame.slots[-2:] if type(x) is Boxed
+            ]
         return outcome
 
     def _push_result(self, expected: Any, place: int = 0) -> None:
@@ -217,7 +250,9 @@ class Walk:
         if not b.has_failed("observed") and operand.origins[0] not in b.task.feedback.seen:
             record = b.leaf("table", "ptr", b.task.table.add((b.site, operand.origins), None, 0, 0))
             known = b.object((b.site, operand.origins))
-            is_hot = b.call("observe", "i64", b.run, record, known, operand.pointer, writes=EVERYTHING)
+            is_hot = b.call(
+                "observe", "i64", b.run, record, known, operand.pointer, writes=EVERYTHING
+            )
             b.check(b.binary("icmp eq", is_hot, 0), "observed")
             b.state.anchor = None
 
@@ -260,7 +295,9 @@ class Walk:
             blocks = b.branch(jumps.args[0])[::-1] if is_negated else b.branch(jumps)
         elif not warm:
             b.leave("raise")
-        for b.block, (index, action, _) in zip(blocks if warm[1:] else [b.block], warm, strict=False):
+        for b.block, (index, action, _) in zip(
+            blocks if warm[1:] else [b.block], warm, strict=False
+        ):
             b.state, b.site = state.copy(), (self._script, self._index)
             b.state.pop(pops, atoms)
             if action is None or action() is not False:
@@ -272,7 +309,9 @@ class Walk:
         outcome = self._generic()
         state = b.state
         ways = (target, on_jump), (self._index + 1, on_next)
-        for b.block, (index, action) in zip(b.branch(b.binary("icmp ne", outcome, 0)), ways, strict=True):
+        for b.block, (index, action) in zip(
+            b.branch(b.binary("icmp ne", outcome, 0)), ways, strict=True
+        ):
             b.state = state.copy()
             if action is not None:
                 action()
@@ -406,6 +445,8 @@ class Walk:
         guess = helpers.made_here(b, helpers.CELL)
         guess.parts[ITEMS] = distinct(guesses_for(frame.slots[index]) + guess.part(ITEMS))
         self._generic()
-        frame.slots[index] = Boxed(frames.read_slot(b, frame, index), (guess,), checked=helpers.CELL)
+        frame.slots[index] = Boxed(
+            frames.read_slot(b, frame, index), (guess,), checked=helpers.CELL
+        )
         frame.held[index] = CURRENT
         return self.nop()

@@ -185,7 +185,11 @@ def test_generated_array_expressions(seed):
         )
         return np.array(rng.choices(pool, k=math.prod(shape)), dtype).reshape(shape).copy()
 
-    hold(fast, [(i % 8, *map(array, dtypes, ranks), rng.choice([0.0, 4.0])) for i in range(240)], False)
+    hold(
+        fast,
+        [(i % 8, *map(array, dtypes, ranks), rng.choice([0.0, 4.0])) for i in range(240)],
+        False,
+    )
 
 
 def index_expression(rng, names, depth):

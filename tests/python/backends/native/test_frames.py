@@ -51,7 +51,9 @@ def test_a_traceback_has_the_helpers_that_led_to_the_error():
         with pytest.raises(ZeroDivisionError) as raised:
             function([0, 1, 2])
         found = traceback.extract_tb(raised.tb)[1:]
-        return [(each.name, each.lineno, each.colno) for each in found], dict(raised.traceback[1].locals)
+        return [(each.name, each.lineno, each.colno) for each in found], dict(
+            raised.traceback[1].locals
+        )
 
     assert frames(compiled(caller)) == frames(caller)
 
@@ -142,6 +144,7 @@ def test_a_finaliser_runs_before_the_next_store():
 
 def test_a_nan_in_a_list_keeps_its_identity():
     check(lambda xs: [xs.index(x) for x in xs], [[1.0, float("nan"), float("nan")]])
+    check(lambda x: [(y in [y], y in (y, x), (y,) == (y,)) for y in (x - x, x)], [float("inf")])
 
 
 def test_a_function_that_was_compiled_again_is_freed_with_its_arguments():

@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyhook.compiler import MISSING
-
 from ...ir.graph import DATA, STRUCTURE, Op
 from ...ir.types import Number
 from ...specialise.builder import Builder, Unsupported
@@ -100,7 +98,10 @@ def open_array(b: Builder, value: Value) -> Array:
 
 def _read_header(b: Builder, value: Boxed, element: Number, rank: int, is_dense: bool) -> list[Any]:
     pointer = b.narrow(value, np.ndarray)
-    dtype, flags = b.load("ptr", pointer, "array.dtype", STRUCTURE), b.load("i32", pointer, "array.flags", STRUCTURE)
+    dtype, flags = (
+        b.load("ptr", pointer, "array.dtype", STRUCTURE),
+        b.load("i32", pointer, "array.flags", STRUCTURE),
+    )
     fits = b.all(
         b.binary("icmp eq", b.load("ptr", dtype, _SCALAR_CLASS), b.object(element.cls)),
         b.binary("icmp ne", b.load("i8", dtype, _BYTE_ORDER), ord(">")),
@@ -159,7 +160,9 @@ def _open_sequence(b: Builder, value: Value) -> sequences.Sequence:
         if len(array.sizes) == 1:
             return array.load(b, [index])
         data = array.address(b, [index])
-        return array._replace(data=data, sizes=array.sizes[1:], strides=array.strides[1:]).as_value()
+        return array._replace(
+            data=data, sizes=array.sizes[1:], strides=array.strides[1:]
+        ).as_value()
 
     return sequences.Sequence(array.sizes[0], get)
 
@@ -254,7 +257,7 @@ iterators.GRIDS.update({_FLAT: _flat_item, np.ndindex: _index_item, np.ndenumera
 def example_size(value: Value) -> int:
     """Of the array at hand while compiling, or of the one that it is a view of. Else zero."""
     guess = sole_guess(value.children()[0] if is_virtual(value, "view") else value)
-    return 0 if guess is None or guess.example is MISSING else getattr(guess.example, "size", 0)
+    return guess.size if guess else 0
 
 
 @instruction("LOAD_METHOD")

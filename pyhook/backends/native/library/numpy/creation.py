@@ -22,7 +22,16 @@ _MOST_ZEROED = 1 << 17  # elements; NumPy gets more of them from the system, unt
 def allocate(b: Builder, element: Number, sizes: Sequence[Op], is_zeroed: bool = False) -> Array:
     frames.allocate(b)
     dtype, rank = b.object(np.dtype(element.cls)), len(sizes)
-    made = b.call("new_array", "ptr", b.run, dtype, rank, b.buffer(*sizes), int(is_zeroed), writes=FRAMES | DATA)
+    made = b.call(
+        "new_array",
+        "ptr",
+        b.run,
+        dtype,
+        rank,
+        b.buffer(*sizes),
+        int(is_zeroed),
+        writes=FRAMES | DATA,
+    )
     pointer = b.present(made, "memory")
     strides = [b.const(element.size)]
     for size in sizes[:0:-1]:

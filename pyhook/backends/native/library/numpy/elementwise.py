@@ -75,7 +75,9 @@ def loop(
 
 def scan(b: Builder, source: Expression, turn: Callable[..., Sequence[Op]]) -> None:
     """Exits after the loop if there is a doubt, so `turn` may store only into a new array."""
-    _, doubt = loop(b, source.sizes, (), lambda at, doubts, rest: turn(at, source.watched(b, at, doubts), rest))
+    _, doubt = loop(
+        b, source.sizes, (), lambda at, doubts, rest: turn(at, source.watched(b, at, doubts), rest)
+    )
     b.check(b.negate(doubt), "array")
 
 
@@ -87,7 +89,9 @@ def expression(b: Builder, value: Value) -> Expression:
     """A number is an expression with no axes."""
     if isinstance(value, Expression):
         return value
-    if isinstance(value, Deferred) or any(map(b.has_failed, ("array", "layout", "memory", "errstate"))):
+    if isinstance(value, Deferred) or any(
+        map(b.has_failed, ("array", "layout", "memory", "errstate"))
+    ):
         raise Unsupported
     b.anchor()
     if not is_array(value):
@@ -139,7 +143,12 @@ def cast(b: Builder, value: Scalar, to: Number, doubts: Doubts) -> Scalar:
         return Scalar(to, b.cast("sitofp" if source.family == "i" else "uitofp", part, to.machine))
     if source.family != "f":
         is_narrower = to.bits < source.bits
-        return Scalar(to, b.cast("trunc", part, to.machine) if is_narrower else floats.widened(b, value, to.machine))
+        return Scalar(
+            to,
+            b.cast("trunc", part, to.machine)
+            if is_narrower
+            else floats.widened(b, value, to.machine),
+        )
     if to.family == "f":
         result = b.cast("fpext" if to.bits == 64 else "fptrunc", part, to.machine)
         doubts += [b.negate(floats.finite(b, result))] * (to.bits < 64)
@@ -147,7 +156,9 @@ def cast(b: Builder, value: Scalar, to: Number, doubts: Doubts) -> Scalar:
     wide, (low, high) = b.cast("fpext", part, "double"), to.limits
     fits = b.all(b.binary("fcmp ogt", wide, low - 1), b.binary("fcmp olt", wide, high + 1))
     doubts.append(b.negate(fits))
-    return Scalar(to, b.cast("fptosi" if to.family == "i" else "fptoui", b.select(fits, wide, 0), to.machine))
+    return Scalar(
+        to, b.cast("fptosi" if to.family == "i" else "fptoui", b.select(fits, wide, 0), to.machine)
+    )
 
 
 def combine(
@@ -164,8 +175,14 @@ def combine(
     sizes = max((each.sizes for each, _ in operands), key=len)
     for each, _ in operands:
         pairs = zip(each.sizes[::-1], sizes[::-1], strict=False)
-        b.check(b.all(*(b.binary("icmp eq", *pair) for pair in pairs if pair[0] is not pair[1])), "shape")
-    numbers_ = [None if each.sizes else floats.convert(b, each.read((), []), kind) for each, kind in operands]
+        b.check(
+            b.all(*(b.binary("icmp eq", *pair) for pair in pairs if pair[0] is not pair[1])),
+            "shape",
+        )
+    numbers_ = [
+        None if each.sizes else floats.convert(b, each.read((), []), kind)
+        for each, kind in operands
+    ]
 
     def read(at: Sequence[Op], doubts: Doubts) -> Scalar:
         parts = []
@@ -183,7 +200,12 @@ def combine(
 
 
 def arithmetic(b: Builder, symbol: str, left: Expression, right: Expression) -> Expression:
-    if symbol == "**" and not right.sizes and right.element is INT and right.read((), []).part.known == 2:
+    if (
+        symbol == "**"
+        and not right.sizes
+        and right.element is INT
+        and right.read((), []).part.known == 2
+    ):
         to = result_type(np.square, left)
         if left.element.family == "b":
             raise Unsupported
@@ -193,8 +215,16 @@ def arithmetic(b: Builder, symbol: str, left: Expression, right: Expression) -> 
         raise Unsupported
     to = result_type(numbers.OPERATORS[symbol], left, right)
     name = numbers.BITWISE.get(symbol) or numbers.ARITHMETIC.get(symbol, "div")
-    name = "f" + name if to.family == "f" else {"add": "or", "mul": "and"}.get(name, name) if to.family == "b" else name
-    return combine(b, to, [(left, to), (right, to)], lambda _, x, y: b.binary(name, x, y), 2 - (symbol == "/"))
+    name = (
+        "f" + name
+        if to.family == "f"
+        else {"add": "or", "mul": "and"}.get(name, name)
+        if to.family == "b"
+        else name
+    )
+    return combine(
+        b, to, [(left, to), (right, to)], lambda _, x, y: b.binary(name, x, y), 2 - (symbol == "/")
+    )
 
 
 def _operands(b: Builder, *values: Value) -> list[Expression]:
@@ -225,7 +255,11 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     if common.family == "f" and not any(each.element.family == "f" for each in operands):
         return None
     sign = "" if name in ("eq", "ne") else "s" if common.family == "i" else "u"
-    test = ("fcmp une" if name == "ne" else f"fcmp o{name}") if common.family == "f" else f"icmp {sign}{name}"
+    test = (
+        ("fcmp une" if name == "ne" else f"fcmp o{name}")
+        if common.family == "f"
+        else f"icmp {sign}{name}"
+    )
     pairs = [(each, common) for each in operands]
     return combine(b, result_type(np.equal, *operands), pairs, lambda _, x, y: b.binary(test, x, y))
 
@@ -244,18 +278,29 @@ def _unary(b: Builder, operand: Value) -> Value:
     return combine(b, to, [(source, to)], apply)
 
 
-@function(abs, np.abs, np.fabs, np.sqrt, *scalars.ROUNDING, *scalars.FROM_LIBM, *scalars.CLASSIFIERS)
+@function(
+    abs, np.abs, np.fabs, np.sqrt, *scalars.ROUNDING, *scalars.FROM_LIBM, *scalars.CLASSIFIERS
+)
 @takes_deferred
 def _ufunc(b: Builder, operand: Value, /) -> Value | None:
     (source,), ufunc = _operands(b, operand), np.abs if b.callee is abs else b.callee
     to = result_type(np.sqrt if ufunc in scalars.FROM_LIBM else ufunc, source)
     if ufunc in scalars.CLASSIFIERS:
         if source.element.family != "f":
-            return combine(b, to, [(source, source.element)], lambda *_: b.const(ufunc is np.isfinite, "i1"))
-        return combine(b, to, [(source, source.element)], lambda _, x: maths.classify(b, ufunc.__name__, x))
+            return combine(
+                b, to, [(source, source.element)], lambda *_: b.const(ufunc is np.isfinite, "i1")
+            )
+        return combine(
+            b, to, [(source, source.element)], lambda _, x: maths.classify(b, ufunc.__name__, x)
+        )
     if to.family != "f":
         is_signed = to.family == "i" and ufunc is np.abs
-        return combine(b, to, [(source, to)], lambda _, x: b.intrinsic("smax", x, b.binary("sub", 0, x)) if is_signed else x)
+        return combine(
+            b,
+            to,
+            [(source, to)],
+            lambda _, x: b.intrinsic("smax", x, b.binary("sub", 0, x)) if is_signed else x,
+        )
     if ufunc in scalars.FROM_LIBM:
         require_small(b, source, _MOST_FOR_LIBM)
     result = combine(b, to, [(source, to)], lambda _, x: scalars.real_function(b, ufunc, x))
@@ -344,8 +389,12 @@ def assign(b: Builder, target: Array, source: Expression) -> None:
     if source.arrays:  # No element may be read after it has been written.
         reach = b.const(target.element.size)
         for size, stride in zip(target.sizes[::-1], target.strides[::-1], strict=True):
-            step = stride if stride.known else b.intrinsic("smax", stride, b.binary("sub", 0, stride))
-            b.check(b.any(b.binary("icmp sge", step, reach), b.binary("icmp sle", size, 1)), "overlap")
+            step = (
+                stride if stride.known else b.intrinsic("smax", stride, b.binary("sub", 0, stride))
+            )
+            b.check(
+                b.any(b.binary("icmp sge", step, reach), b.binary("icmp sle", size, 1)), "overlap"
+            )
             reach = b.intrinsic("smax", reach, b.binary("mul", step, size))
         low, high = _extent(b, target)
         for each in source.arrays:
@@ -357,7 +406,12 @@ def assign(b: Builder, target: Array, source: Expression) -> None:
         floats.require_lenient_errors(b)
     scan(b, final, lambda *_: [])
     b.before_effect()
-    loop(b, target.sizes, (), lambda at, doubts, _: target.store(b, at, final.watched(b, at, doubts)) or [])  # type: ignore[func-returns-value]
+    loop(
+        b,
+        target.sizes,
+        (),
+        lambda at, doubts, _: target.store(b, at, final.watched(b, at, doubts)) or [],
+    )  # type: ignore[func-returns-value]
     b.state.anchor = None
 
 

@@ -52,7 +52,9 @@ def _total(b: Builder, name: str, source: Expression, to: Number, doubts: Doubts
     is_float = to.family == "f"
     work = INT if name == "count_nonzero" else to
     operation = {"prod": "mul", "any": "or", "all": "and"}.get(name, "add")
-    start = float(np.sum(np.array([-0.0]))) if is_float and name != "prod" else name in ("prod", "all")
+    start = (
+        float(np.sum(np.array([-0.0]))) if is_float and name != "prod" else name in ("prod", "all")
+    )
 
     def turn(at: Sequence[Op], found: Doubts, carried: list[Op]) -> list[Op]:
         value = source.read(at, found) if is_float else source.watched(b, at, found)
@@ -102,7 +104,9 @@ def _gather(b: Builder, source: Expression, to: Number, doubts: Doubts, is_order
 
 
 def _item(b: Builder, room: Op, index: Op, kind: Number) -> Op:
-    return b.emit("load", kind.machine, b.offset(room, b.binary("mul", index, kind.size)), writes=FRAMES)
+    return b.emit(
+        "load", kind.machine, b.offset(room, b.binary("mul", index, kind.size)), writes=FRAMES
+    )
 
 
 def _statistic(b: Builder, name: str, source: Expression, to: Number, doubts: Doubts) -> Op:
@@ -111,7 +115,9 @@ def _statistic(b: Builder, name: str, source: Expression, to: Number, doubts: Do
         room, middle = _gather(b, source, FLOAT, doubts, True), b.binary("lshr", count, 1)
         b.call("select_double", "void", room, count, middle, writes=FRAMES)
         places = middle, b.binary("lshr", b.binary("sub", count, 1), 1)
-        upper, lower = (b.cast("fptrunc", _item(b, room, each, FLOAT), to.machine) for each in places)
+        upper, lower = (
+            b.cast("fptrunc", _item(b, room, each, FLOAT), to.machine) for each in places
+        )
         result = b.binary("fdiv", b.binary("fadd", lower, upper), 2)
     else:
         room = _gather(b, source, to, doubts, False)
@@ -136,7 +142,9 @@ def _reduce(b: Builder, name: str, source: Expression, to: Number, doubts: Doubt
     if name in _BUFFERED:
         return Scalar(to, _statistic(b, name, source, to, doubts))
     is_extreme = name.endswith(("min", "max"))
-    return Scalar(to, _extreme(b, name, source, doubts) if is_extreme else _total(b, name, source, to, doubts))
+    return Scalar(
+        to, _extreme(b, name, source, doubts) if is_extreme else _total(b, name, source, to, doubts)
+    )
 
 
 def reduce(b: Builder, name: str, source: Expression, axis: Value | None = None) -> Value | None:
@@ -159,7 +167,9 @@ def reduce(b: Builder, name: str, source: Expression, axis: Value | None = None)
         def inner(index: Sequence[Op], found: Doubts) -> Scalar:
             return source.watched(b, [*at, *index] if along else [*index, *at], found)
 
-        return _reduce(b, name, Expression(b, source.element, [source.sizes[along]], inner), to, doubts)
+        return _reduce(
+            b, name, Expression(b, source.element, [source.sizes[along]], inner), to, doubts
+        )
 
     # It reads other elements than the one that it gives, so it must not be stored in place.
     return Expression(b, to, [source.sizes[1 - along]], read).force(b)
@@ -168,7 +178,9 @@ def reduce(b: Builder, name: str, source: Expression, axis: Value | None = None)
 @function(*_FUNCTIONS)
 @takes_deferred
 def _reduction(b: Builder, operand: Value, /, *, axis: Value | None = None) -> Value | None:
-    return reduce(b, _FUNCTIONS[b.callee], expression(b, operand), axis) if is_array(operand) else None
+    return (
+        reduce(b, _FUNCTIONS[b.callee], expression(b, operand), axis) if is_array(operand) else None
+    )
 
 
 @function(np.dot, np.ndarray.dot)
@@ -194,7 +206,10 @@ def _copy(b: Builder, operand: Value, /, is_flat: bool = False) -> Value | None:
     count = require_small(b, source, _MOST_COPIED)
     is_flat |= b.callee is np.ndarray.flatten
     result = creation.allocate(b, source.element, [count] if is_flat else source.sizes)
-    strides = [product(b, [b.const(source.element.size), *source.sizes[i + 1 :]]) for i in range(len(source.sizes))]
+    strides = [
+        product(b, [b.const(source.element.size), *source.sizes[i + 1 :]])
+        for i in range(len(source.sizes))
+    ]
     target = result._replace(strides=tuple(strides))
     scan(b, source, lambda at, value, _: target.store(b, at, value) or [])  # type: ignore[func-returns-value]
     return result.owner
@@ -211,7 +226,11 @@ def _ravel(b: Builder, operand: Value, /) -> Value | None:
     count = product(b, array.sizes)
     b.check(b.binary("icmp ne", count, 0), "size")
     view = array._replace(sizes=(count,), strides=(b.const(array.element.size),)).as_value()
-    return b.choose(b.all(*tests), lambda: view, lambda: open_array(b, _copy(b, operand, True) or view).as_value())
+    return b.choose(
+        b.all(*tests),
+        lambda: view,
+        lambda: open_array(b, _copy(b, operand, True) or view).as_value(),
+    )
 
 
 def _sorted(b: Builder, source: Expression) -> Expression:
@@ -222,7 +241,12 @@ def _sorted(b: Builder, source: Expression) -> Expression:
     room = _gather(b, source, work, doubts, True)
     b.call(f"sort_{work.machine}", "void", room, count, writes=FRAMES)
     if source.element[1:3] == ("u", 64):  # Its highest values would have been sorted first.
-        doubts.append(b.all(b.binary("icmp ne", count, 0), b.binary("icmp slt", _item(b, room, b.const(0), INT), 0)))
+        doubts.append(
+            b.all(
+                b.binary("icmp ne", count, 0),
+                b.binary("icmp slt", _item(b, room, b.const(0), INT), 0),
+            )
+        )
     b.check(b.negate(b.any(*doubts)), "array")
 
     def read(at: Sequence[Op], _: Doubts) -> Scalar:

@@ -16,6 +16,7 @@ from ...specialise.guesses import ITEMS, Guess, guess_of, is_named
 from ...specialise.registry import FINDERS, instruction
 from ...specialise.values import Value, sole_guess
 from ..numbers import OPERATORS
+from .arrays import example_size
 
 # Only these are run: they have no effect but on their arguments, and do not warn on the samples.
 _NAMES = """
@@ -44,7 +45,9 @@ def _sample(guess: Guess | None, known: Any = MISSING) -> Any:
         return tuple(_sample(next(iter(guess.part(i)), None)) for i in range(guess.detail))
     if guess.cls is list and guess.part(ITEMS):
         return [_sample(guess.part(ITEMS)[-1])] * _SIZE
-    is_dtype = is_named(guess.example) and (isinstance(guess.example, np.dtype) or number_type(guess.example))
+    is_dtype = is_named(guess.example) and (
+        isinstance(guess.example, np.dtype) or number_type(guess.example)
+    )
     if is_dtype or guess.cls is type(None):
         return None if guess.cls is type(None) else guess.example
     raise Unsupported
@@ -56,7 +59,8 @@ def _expect(b: Builder, function: Any, given: Any, named: Any) -> None:
 
     samples, keywords = list(map(sample, given)), {key: sample(x) for key, x in named.items()}
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
-        b.expected = [guess_of(function(*samples, **keywords)).detached(())]
+        guess = guess_of(function(*samples, **keywords)).detached(())
+        guess.size, b.expected = max(map(example_size, given), default=0), [guess]
 
 
 def _call(b: Builder, /, *given: Value, **named: Value) -> None:
@@ -72,4 +76,6 @@ def _find(callee: Any) -> Any:
 @instruction("BINARY_OP")
 def _operator(b: Builder, left: Value, right: Value) -> None:
     if any(getattr(sole_guess(each), "cls", None) is np.ndarray for each in (left, right)):
-        _expect(b, OPERATORS.get(b.step.value.removesuffix("="), operator.matmul), (left, right), {})
+        _expect(
+            b, OPERATORS.get(b.step.value.removesuffix("="), operator.matmul), (left, right), {}
+        )

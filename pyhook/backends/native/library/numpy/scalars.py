@@ -58,7 +58,9 @@ def _classify(b: Builder, operand: Value, /) -> Value:
     value = b.number(operand)
     if value.type.family != "f":
         raise Unsupported
-    return Scalar(numbers.result_type(b.callee, value.type), maths.classify(b, b.callee.__name__, value.part))
+    return Scalar(
+        numbers.result_type(b.callee, value.type), maths.classify(b, b.callee.__name__, value.part)
+    )
 
 
 @function(np.minimum, np.maximum)
@@ -80,7 +82,9 @@ def extreme(b: Builder, is_least: bool, x: Scalar, y: Scalar) -> tuple[Scalar, O
         name = ("s" if to.family == "i" else "u") + ("min" if is_least else "max")
         return Scalar(to, b.intrinsic(name, x.part, y.part)), b.const(0, "i1")
     wins = b.binary("fcmp olt" if is_least else "fcmp ogt", x.part, y.part)
-    return Scalar(to, b.select(wins, x.part, y.part)), b.any(is_unordered(b, x.part), is_unordered(b, y.part))
+    return Scalar(to, b.select(wins, x.part, y.part)), b.any(
+        is_unordered(b, x.part), is_unordered(b, y.part)
+    )
 
 
 def is_unordered(b: Builder, part: Op) -> Op:
