@@ -4,6 +4,7 @@
 #include <cstring>
 #include <span>
 
+#include "cpython/debugger.h"
 #include "cpython/live_frame.h"
 
 namespace pyhook::cpython {
@@ -136,6 +137,24 @@ void clear_and_pop(PyThreadState* thread, Frame* frame) noexcept {
 
 #endif
 
+[[maybe_unused]] void announce_call(PyThreadState* thread) noexcept {
+  PyFrameObject* const frame = PyThreadState_GetFrame(thread);
+  const Ref owned = Ref::steal(as_object(frame));
+  if (frame == nullptr) {
+    return;
+  }
+  const Untraced untraced;
+  Ref tracer = Ref::borrow(frame->f_trace);
+  if (thread->c_tracefunc != nullptr) {
+    thread->c_tracefunc(thread->c_traceobj, frame, PyTrace_CALL, Py_None);
+  }
+  if (PyErr_Occurred() == nullptr && thread->c_profilefunc != nullptr) {
+    thread->c_profilefunc(thread->c_profileobj, frame, PyTrace_CALL, Py_None);
+  }
+  PyErr_Clear();
+  tracer = Ref::steal(std::exchange(frame->f_trace, tracer.release()));
+}
+
 }  // namespace
 
 LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
@@ -198,6 +217,13 @@ PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const 
     slot = to_slot(slot);
   }
   set_top(frame, variables + depth);
+#if PY_VERSION_HEX < 0x030C0000
+  // 3.11 reports even a stub's return, so a tool that counts in C has to be told of a call.
+  if (thread->cframe->use_tracing != 0 && _PyFrame_IsIncomplete(frame) &&
+      code_in(frame)->_co_firsttraceable == Py_SIZE(code_in(frame))) {
+    announce_call(thread);
+  }
+#endif
   locate(PY_VERSION_HEX < 0x030D0000 ? offset - 2 : offset);
   current_frame(thread) = frame->previous;
   ++calls_left(thread);
@@ -210,6 +236,14 @@ PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const 
 
 bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
   return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;
+}
+
+bool is_observed(PyThreadState* thread) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return thread->c_tracefunc != nullptr || thread->c_profilefunc != nullptr;
+#else
+  return std::ranges::any_of(thread->interp->monitors.tools, [](auto tools) { return tools != 0; });
+#endif
 }
 
 const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept {

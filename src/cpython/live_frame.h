@@ -51,6 +51,9 @@ class LiveFrame {
   PyFrameObject** object_ = nullptr;
 };
 
+// Whether a tracer or a profiler may be on. It would be confused by a return without a call.
+bool is_observed(PyThreadState* thread) noexcept;
+
 // Not zero while a signal, another thread or the collector waits for the evaluator.
 const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept;
 

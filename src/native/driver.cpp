@@ -29,7 +29,6 @@ class Driver {
     run_.stack_limit = stack_limit(thread);
     is_deep_ = reinterpret_cast<Word>(__builtin_frame_address(0)) < run_.stack_limit ||
                cpython::c_recursion_left(thread) < kLeftToTheProgram;
-    run_.is_flat = is_deep_;
   }
 
   [[gnu::always_inline]] PyObject* call(PyObject* const* arguments) noexcept {
@@ -91,8 +90,8 @@ class Driver {
 
   [[gnu::noinline]] Outcome leave(Variant& variant) noexcept {
     const Word* end = run_.spilled.data() + run_.spilled.size();
-    for (; end - 2 - end[-2] != run_.spilled.data(); end -= 2 + end[-2]) {
-      run_.is_flat = true;  // it comes out of a recursion
+    while (end - 2 - end[-2] != run_.spilled.data()) {
+      end -= 2 + end[-2];  // to the innermost function, whose check has failed
     }
     const Word check = end[-1];
     Ref witness = Ref::borrow(std::exchange(run_.witness, nullptr));
@@ -110,8 +109,8 @@ class Driver {
     must_step_ = !was_yielding || *run_.breaker != 0;
     if (std::has_single_bit(static_cast<std::uint64_t>(failures)) && run_.may_compile()) {
       const Ref seen = Ref::steal(witness ? PyTuple_Pack(1, witness.get()) : PyTuple_New(0));
-      if (!seen || !run_.ask("exited", "OnnOi", variant.owner, check, failures, seen.get(),
-                             float_errors)) {
+      if (!seen ||
+          !run_.ask("exited", "OnnOi", variant.owner, check, failures, seen.get(), float_errors)) {
         return kRaised;
       }
     }
@@ -181,7 +180,8 @@ class Driver {
     }
     const bool is_near_limit = cpython::recursion_left(run_.thread) < kRecursionMargin / 2;
     return is_near_limit || activation.frame.is_traced(run_.thread) ||
-           (!run_.is_flat && (!step.reaches_loop || !run_.kernel->compiles_loops));
+           (!is_deep_ && !cpython::is_observed(run_.thread) &&
+            (!step.reaches_loop || !run_.kernel->compiles_loops));
   }
 
   Outcome hand_over() noexcept {
@@ -201,9 +201,9 @@ class Driver {
     if (header.variant == nullptr && ++header.heat >= kHotLoop && run_.may_compile()) {
       header.heat = 0;
       const Ref slots = slots_of(activation);
-      if (!slots || !run_.ask("compile_loop", "OnOO", activation.script->owner,
-                         &header - activation.script->steps.data(), activation.function,
-                         slots.get())) {
+      if (!slots ||
+          !run_.ask("compile_loop", "OnOO", activation.script->owner,
+                    &header - activation.script->steps.data(), activation.function, slots.get())) {
         return kRaised;
       }
     }
@@ -243,9 +243,10 @@ class Driver {
     for (Py_ssize_t index = 0; given && index < top - arguments; ++index) {
       PyTuple_SET_ITEM(given.get(), index, Ref::borrow(arguments[index]).release());
     }
-    const Ref found = given ? run_.ask("resolve", "OOO", first[has_self || cpython::kCallableFirst ? 0 : 1],
-                                  given.get(), step.value)
-                            : Ref();
+    const Ref found =
+        given ? run_.ask("resolve", "OOO", first[has_self || cpython::kCallableFirst ? 0 : 1],
+                         given.get(), step.value)
+              : Ref();
     if (!found || found.get() == Py_None) {
       outcome = kRaised;
       return !found;
@@ -272,7 +273,9 @@ class Driver {
     }
     PyObject** const top = activation.stack() + step.depth;
     Outcome outcome = kNext;
-    if (run_.is_flat && step.form == call_form && step_into(step, top, outcome)) {
+    const bool is_hidden = activation.script->is_fold && step.offset == 0;
+    if (step.form == call_form && (is_deep_ || (is_hidden && cpython::is_observed(run_.thread))) &&
+        step_into(step, top, outcome)) {
       return outcome;
     }
     outcome = step.form(run_, step, top);
@@ -309,7 +312,7 @@ class Driver {
 
   Run run_;
   Ref result_;
-  bool is_deep_ = false;
+  bool is_deep_ = false;  // Calls of Python functions must take no more C stack.
   bool must_step_ = false;
 };
 

@@ -1,7 +1,7 @@
 // The module `pyhook.backends.native._runtime`. Scripts and variants go by their addresses.
 #include <array>
-#include <cstring>
 #include <bit>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -22,7 +22,8 @@ PyObject* give(T* object, void* address = nullptr) noexcept {
   const auto destroy = [](PyObject* capsule) {
     delete static_cast<T*>(PyCapsule_GetPointer(capsule, nullptr));
   };
-  return Py_BuildValue("NN", PyCapsule_New(object, nullptr, destroy), PyLong_FromVoidPtr(address != nullptr ? address : object));
+  return Py_BuildValue("NN", PyCapsule_New(object, nullptr, destroy),
+                       PyLong_FromVoidPtr(address != nullptr ? address : object));
 }
 
 bool parse_step(PyObject* fields, Script& script, Step& step) noexcept {
@@ -110,7 +111,8 @@ PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* script = nullptr;
   Py_ssize_t index = 0;
   PyObject* variant = nullptr;
-  if (PyArg_ParseTuple(arguments, "O!OnO", kernel_type(), &kernel, &script, &index, &variant) == 0) {
+  if (PyArg_ParseTuple(arguments, "O!OnO", kernel_type(), &kernel, &script, &index, &variant) ==
+      0) {
     return nullptr;
   }
   Script* const loops = at<Script>(script);

@@ -85,7 +85,8 @@ constexpr int kFloatErrors = FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO;
 Word float_errors(Run* run) noexcept {
   const int raised = std::fetestexcept(kFloatErrors);
   if (raised != 0) {
-    run->float_errors = ((raised & FE_OVERFLOW) != 0 ? 1 : 0) | ((raised & FE_INVALID) != 0 ? 2 : 0) |
+    run->float_errors = ((raised & FE_OVERFLOW) != 0 ? 1 : 0) |
+                        ((raised & FE_INVALID) != 0 ? 2 : 0) |
                         ((raised & FE_DIVBYZERO) != 0 ? 4 : 0);
   }
   return raised;
@@ -112,14 +113,16 @@ Word has_lenient_errors(PyObject* variable) noexcept {
   if (!PyCapsule_CheckExact(state)) {
     return static_cast<Word>(state == Py_None);
   }
-  const auto* const words = static_cast<Word*>(PyCapsule_GetPointer(state, PyCapsule_GetName(state)));
+  const auto* const words =
+      static_cast<Word*>(PyCapsule_GetPointer(state, PyCapsule_GetName(state)));
   return static_cast<Word>((static_cast<unsigned>(words[1]) & ~kWarnings) == 0);
 }
 
 // Lists
 
 std::span<PyObject*> items_of(PyObject* sequence) noexcept {
-  return {reinterpret_cast<PyListObject*>(sequence)->ob_item, static_cast<std::size_t>(Py_SIZE(sequence))};
+  return {reinterpret_cast<PyListObject*>(sequence)->ob_item,
+          static_cast<std::size_t>(Py_SIZE(sequence))};
 }
 
 Word succeeded(int status) noexcept {
@@ -170,8 +173,9 @@ PyObject* list_slice(Run* run, PyObject* list, Word start, Word step, Word count
       return nullptr;
     }
   }
-  PyObject* const made =
-      __builtin_mul_overflow(count, std::max<Word>(times, 0), &size) ? nullptr : new_list(run, size);
+  PyObject* const made = __builtin_mul_overflow(count, std::max<Word>(times, 0), &size)
+                             ? nullptr
+                             : new_list(run, size);
   PyObject** next = made != nullptr ? items_of(made).data() : nullptr;
   for (Word done = 0; made != nullptr && done < size; done += count) {
     for (Word index = 0; index < count; ++index) {

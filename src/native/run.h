@@ -93,13 +93,13 @@ struct Run {
   PyThreadState* thread;
   Kernel* kernel;
   Activation* top = nullptr;
-  Word base = 0;            // the level of the running variant's outermost frame
+  Word base = 0;               // the level of the running variant's outermost frame
   Outcome outcome = kPending;  // of the generic form after which compiled code left
-  int float_errors = 0;  // overflow, invalid and division by zero, from the lowest bit
+  int float_errors = 0;        // overflow, invalid and division by zero, from the lowest bit
   bool out_of_memory = false;
-  bool is_flat = false;  // calls of Python functions must take no C stack
   std::vector<Ref> temporaries;
-  // For each native function that is being left, innermost first: its words, their count, its check.
+  // For each native function that is being left, innermost first: its words, their count, its
+  // check.
   std::vector<Word> spilled;
 };
 

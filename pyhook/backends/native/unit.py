@@ -196,10 +196,10 @@ class Unit:
         if seen:
             self.feedback.learn(check.origins, seen[0], self._names())
         is_urgent = check.reason in ("observed", "late float", "range") or check.hoisted_from
-        if (failures >= HOT_EXIT or is_urgent) and self._mark(variant, check):
-            if self._installed.get(variant.place) is variant:
-                del self._installed[variant.place]
-                self._point(variant.place, 0)
+        is_stale = (failures >= HOT_EXIT or is_urgent) and self._mark(variant, check)
+        if is_stale and self._installed.get(variant.place) is variant:
+            del self._installed[variant.place]
+            self._point(variant.place, 0)
         if check.reason == "late float":
             _warn_late(check, errors)
 

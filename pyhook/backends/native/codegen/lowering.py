@@ -202,7 +202,8 @@ class _Writer:
     def _check(self, op: Op) -> str:
         # A routine that has succeeded has had its effect, so its check cannot be made to fail.
         source = op.args[0].args[0] if op.args[0].args else op
-        self._require(op, *map(self._value, op.args), is_forced=not source.writes)
+        holds, witness, *_ = *map(self._value, op.args), "null"
+        self._require(op, holds, witness, is_forced=not source.writes)
         return ""
 
     def _with_overflow(self, op: Op) -> tuple[str, str]:

@@ -112,7 +112,7 @@ FOLDS = {
     "all": Fold(False, _is_false, _negated, stops=True),
     "list": Fold(None, None),
 }
-EACH: Any = FunctionType((x for x in ()).gi_code, globals())  # type: ignore[attr-defined]
+EACH: Any = FunctionType((x for x in "").gi_code, globals())  # type: ignore[attr-defined]
 FITS = _fits
 
 for _function in [each for each in globals().values() if type(each) is FunctionType]:

@@ -62,9 +62,9 @@ def _dispatch(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Va
             _signature(rule).bind(b, *given, **named)
         except TypeError:
             continue
-        if not has_deferred or rule in TAKE_DEFERRED:
-            if (result := b.attempt(rule, b, *given, **named)) is not None:
-                return result
+        applies = not has_deferred or rule in TAKE_DEFERRED
+        if applies and (result := b.attempt(rule, b, *given, **named)) is not None:
+            return result
     if rules or has_deferred:
         return None
     if guess.cls is types.MethodType and guess.part("__func__"):
@@ -148,7 +148,7 @@ def descriptor(b: Builder, owner: Boxed, finder: str, name: str, example: Any) -
     return Boxed(found, (guess_of(example),), is_safe=True)
 
 
-def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Inline | None:
+def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Any:
     found = class_lookup(class_guess(owner) or object, name)
     if type(found) is not types.FunctionType or type(owner) is not Boxed:
         return None

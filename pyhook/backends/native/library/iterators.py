@@ -1,4 +1,4 @@
-"""Iterators that are never allocated. Each is a few words, which an exit turns into the real one."""
+"""Iterators that are never allocated. An exit turns their few words into the real ones."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _over_range(b: Builder, start: Op, stop: Op, step: Op) -> Virtual:
     if step.known == 1:
         return Virtual("counting", b.integer(start), b.integer(stop))
     b.check(b.all(*(within(b, each, -_TAME, _TAME) for each in (start, stop, step))), "overflow")
-    words = 0, count_steps(b, start, stop, step), start, stop, step
+    words = b.const(0), count_steps(b, start, stop, step), start, stop, step
     return Virtual("stepping", *map(b.integer, words), detail=step.known)
 
 

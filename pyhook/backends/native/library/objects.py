@@ -15,13 +15,14 @@ from ..frontend.steps import CALLABLE_FIRST
 from ..ir.emitter import bits_of
 from ..ir.graph import STRUCTURE, Op
 from ..ir.types import number_type
-from ..specialise.builder import Builder, Unsupported
+from ..specialise.builder import HEAP_TYPE, Builder, Unsupported
 from ..specialise.guesses import ITEMS, Guess, guess_of
 from ..specialise.registry import Inline, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, guesses_for, number_guess, sole_guess
 from . import calls, sequences
 
 _CREATOR, _CELLS = ("creator",), ("cells",)  # parts of the guess for a function that the call makes
+_METHOD_DESCRIPTOR = 1 << 17
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
 
 
@@ -125,12 +126,12 @@ def _store_cell(b: Builder, value: Value) -> Value:
     return NULL
 
 
-def _field(b: Builder, owner: Boxed, name: str, example: Any, offset: int) -> Boxed:
+def _field(b: Builder, owner: Boxed, name: str, example: Any) -> Boxed:
     """The function inside a property, a static method or a class method."""
     wrapper = b.narrow(calls.descriptor(b, owner, "find_descriptor", name, example), type(example))
     inner = example.fget if type(example) is property else example.__func__
     return Boxed(
-        b.present(b.load("ptr", wrapper, offset, STRUCTURE)), (guess_of(inner),), is_safe=True
+        b.present(b.load("ptr", wrapper, "object.end", STRUCTURE)), (guess_of(inner),), is_safe=True
     )
 
 
@@ -142,12 +143,10 @@ def _attribute(b: Builder, owner: Value) -> Value | Inline | None:
     shared = class_lookup(guess.cls, name)
     if type(shared) is property:
         return (
-            calls.inline(b, _field(b, owner, name, shared, 16), [owner])
-            if b.step.pushes == 1
-            else None
+            calls.inline(b, _field(b, owner, name, shared), [owner]) if b.step.pushes == 1 else None
         )
     if type(shared) is staticmethod:
-        return _field(b, owner, name, shared, 16)
+        return _field(b, owner, name, shared)
     if (
         type(shared) is _TUPLE_FIELD
         and issubclass(guess.cls, tuple)
@@ -187,8 +186,8 @@ def _method(b: Builder, owner: Value) -> list[Value] | None:
     if guess is None:
         return None
     shared = class_lookup(guess.cls, name)
-    is_method = type(shared).__flags__ & 1 << 17
-    if is_method and not guess.cls.__flags__ & 1 << 9 and not guess.cls.__dictoffset__:
+    is_method = type(shared).__flags__ & _METHOD_DESCRIPTOR
+    if is_method and not guess.cls.__flags__ & HEAP_TYPE and not guess.cls.__dictoffset__:
         if type(owner) is Boxed:
             b.narrow(owner, guess.cls)
         return (
@@ -199,12 +198,15 @@ def _method(b: Builder, owner: Value) -> list[Value] | None:
     is_plain = guess.cls.__getattribute__ is object.__getattribute__
     if is_method and is_plain and not guess.part(name):
         b.rely_on(guess)
-        return [calls.descriptor(b, owner, "find_descriptor", name, shared), owner]
+        found = calls.descriptor(b, owner, "find_descriptor", name, shared)
+        return [Boxed(b.narrow(found, type(shared)), found.guesses, checked=type(shared)), owner]
     if type(shared) is classmethod and is_plain:
         cls = Boxed(b.type_of(owner.pointer, True), (guess_of(guess.cls),), is_safe=True)
-        return [_field(b, owner, name, shared, 16), cls]
-    found = _attribute(b, owner)
-    return found and ([found, NULL] if CALLABLE_FIRST else [NULL, found])  # type: ignore[return-value]
+        inner = _field(b, owner, name, shared)
+        b.narrow(inner, types.FunctionType)
+        return [inner, cls]
+    value = _attribute(b, owner)
+    return [value, NULL][:: 1 if CALLABLE_FIRST else -1] if isinstance(value, Value) else None
 
 
 @instruction("STORE_ATTR")
@@ -221,7 +223,7 @@ def _store_attribute(b: Builder, value: Value, owner: Value) -> Value | None:
 
 
 @instruction("BINARY_SUBSCR")
-def _get_item(b: Builder, owner: Value, key: Value) -> Value | Inline | None:
+def _get_item(b: Builder, owner: Value, key: Value) -> Any:
     guess, name = sole_guess(owner), getattr(key, "constant", None)
     if guess is None or guess.cls is not dict or type(name) is not str or type(owner) is not Boxed:
         return calls.special(b, "__getitem__", owner, key)
@@ -232,5 +234,5 @@ def _get_item(b: Builder, owner: Value, key: Value) -> Value | Inline | None:
 
 
 @instruction("STORE_SUBSCR")
-def _set_item(b: Builder, item: Value, owner: Value, key: Value) -> Inline | None:
+def _set_item(b: Builder, item: Value, owner: Value, key: Value) -> Any:
     return calls.special(b, "__setitem__", owner, key, item)

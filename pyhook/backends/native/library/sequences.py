@@ -1,4 +1,4 @@
-"""Tuples, lists and buffers, read and written in place. A typed store only ever replaces an atom."""
+"""Tuples, lists and buffers, read and written in place. A typed store only replaces an atom."""
 
 from __future__ import annotations
 
@@ -416,7 +416,7 @@ def _copy(b: Builder, source: Value, /) -> Value | None:
 @instruction("BINARY_OP")
 def _join(b: Builder, left: Value, right: Value) -> Value | None:
     if b.step.value in ("+", "+=") and is_virtual(left, "tuple") and is_virtual(right, "tuple"):
-        return _build_tuple(b, *left.children(), *right.children())  # type: ignore[no-any-return]
+        return _build_tuple(b, *left.children(), *right.children())
     if class_guess(left) in (list, str, array.array) and b.step.value[0] in "+*":
         b.expected = guesses_for(left)
     if b.step.value == "*" and class_guess(left) is list and number_guess(right) is INT:
@@ -425,7 +425,7 @@ def _join(b: Builder, left: Value, right: Value) -> Value | None:
 
 
 @function(len)
-def _length(b: Builder, value: Value, /) -> Value | None:
+def _length(b: Builder, value: Value, /) -> Scalar:
     b.expected = [Guess(int)]
     if class_guess(value) is dict and type(value) is Boxed:
         return b.integer(b.load("i64", b.narrow(value, dict), "object.size", STRUCTURE))
@@ -435,4 +435,4 @@ def _length(b: Builder, value: Value, /) -> Value | None:
 def has_items(b: Builder, value: Value) -> Value | None:
     if class_guess(value) not in (list, tuple, str, bytes, dict) or len(guesses_for(value)) > 1:
         return None
-    return b.boolean(b.binary("icmp ne", _length(b, value).part, 0))  # type: ignore[union-attr]
+    return b.boolean(b.binary("icmp ne", _length(b, value).part, 0))

@@ -1,4 +1,4 @@
-"""A string's length, characters and comparisons. A character is its code point until it is boxed."""
+"""A string's length, characters and comparisons. An unboxed character is its code point."""
 
 from __future__ import annotations
 

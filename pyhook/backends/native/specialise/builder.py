@@ -51,7 +51,7 @@ class Builder(Emitter):
         self.expected: Sequence[Guess] = ()  # A rule's guess at the generic form's result.
         self.atoms: list[Value] = []  # the operands that have been found to be numbers
         self.insists = False  # It is too late for the generic form.
-        self.after_states: dict[Hashable, tuple[FrameState, Any]] = {}
+        self.after_states: dict[Hashable, FrameState] = {}
 
     @property
     def frame(self) -> Frame:
@@ -158,7 +158,8 @@ class Builder(Emitter):
             return then() if condition.known else other()
         self.anchor()
         ends, memo = [], self.state.memo
-        for self.block, make in zip(self.branch(condition), (then, other), strict=True):
+        blocks = self.branch(condition)
+        for self.block, make in zip(blocks, (then, other), strict=True):
             value = make()
             ends.append((self.block, value))
             self.state.memo = memo

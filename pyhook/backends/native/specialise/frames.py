@@ -239,8 +239,8 @@ def perform(b: Builder, name: str, pops: int) -> Op:
         (each.script, each.index * (each is not frame), *_unsynced(each)) for each in b.state.frames
     )
     if key not in b.after_states:
-        b.after_states[key] = snapshot(b.state, after_generic=True), None
-    check.check, check.state = Check(None, "after"), b.after_states[key][0]
+        b.after_states[key] = snapshot(b.state, after_generic=True)
+    check.check, check.state = Check(None, "after"), b.after_states[key]
     return outcome
 
 

@@ -17,7 +17,7 @@ MAX_TUPLE = 32
 _MAX_DEPTH = 5
 _SAMPLES = 8
 _MAX_METHODS = 40
-LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(each)) for each in ([], (), range(0)))
+LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
 NAMED_TYPES = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType)
 
 
@@ -81,7 +81,7 @@ def is_named(value: Any) -> bool:
 
 def guess_of(value: Any) -> Guess:
     cls, np = type(value), numpy()
-    detail: Hashable = None
+    detail: Any = None
     if np is not None and cls is np.ndarray:
         element = number_type(value.dtype.type)
         if element and value.dtype == np.dtype(element.cls) and value.flags.aligned:

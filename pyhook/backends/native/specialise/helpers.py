@@ -9,14 +9,14 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, Block, Check, Function, Op
+from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, Check, Function, Op
 from . import frames, merging
 from .builder import Builder, are_numbers
 from .guesses import Guess
 from .registry import Inline
 from .shapes import snapshot
 from .state import Frame, State
-from .values import NULL, Boxed, Raw, Union, Value, Virtual, has_iterator
+from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, has_iterator
 
 CELL = types.CellType
 
@@ -37,6 +37,10 @@ def bound(b: Builder, value: Union) -> Value:
     return Union(b.binary("sub", value.tag, is_later), options)
 
 
+def _is_variable(value: Value) -> bool:
+    return type(value) is Scalar and value.part.known is None
+
+
 def fenced(b: Builder, option: Value, check: Op | None = None) -> Value:
     """An option's words mean something only under its tag, so no use may move above the test."""
 
@@ -46,7 +50,10 @@ def fenced(b: Builder, option: Value, check: Op | None = None) -> Value:
     if type(option) is Boxed and option.pointer.block is not None:
         return merging.rebuild(option, lambda: fence(option.pointer))
     if type(option) is Virtual:
-        items = (fenced(b, each, check) for each in option.items)
+        items = (
+            Scalar(x.type, *map(fence, x.parts)) if _is_variable(x) else fenced(b, x, check)
+            for x in option.items
+        )
         return Virtual(option.kind, *items, detail=option.detail)
     return Raw(fence(option.part)) if type(option) is Raw and option.part.type == "ptr" else option
 
@@ -72,11 +79,10 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
         return False
     if any(frames.views_in(each) or has_iterator(each) for each in call.arguments):
         return False
-    unboxes = not b.has_failed("type") and not b.has_failed("overflow")
     given = (
-        b.number(x) if unboxes and are_numbers(x) and len(x.guesses) == 1 else x
-        for x in call.arguments
-    )  # type: ignore[attr-defined]
+        (are_numbers(each) and b.attempt(lambda x: b.without_identity(b.number(x)), each)) or each
+        for each in call.arguments
+    )
     arguments = Virtual("tuple", call.function, *given)
     helper = task.helpers.setdefault(script, Helper(f"helper{len(task.helpers)}", arguments))
     helper.parameters = _widen(b, helper.parameters, arguments)
@@ -126,5 +132,4 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     if helper.result is not None:
         function.results = [word[0] for word in merging.layout(helper.result)]
         for b.block, _, value in body.returns:
-            end: Block = b.block
-            end.close(Op("return", "void", merging.flatten(b, value, helper.result)))
+            b.block.close(Op("return", "void", merging.flatten(b, value, helper.result)))

@@ -6,7 +6,7 @@ import collections
 import functools
 from collections.abc import Iterable
 
-from ..ir.graph import Block, Op
+from ..ir.graph import EVERYTHING, Block, Op
 from . import frames, merging
 from .builder import Builder, are_numbers
 from .shapes import snapshot
@@ -114,7 +114,7 @@ class OpenLoop:
             self._guess_changing(b)
         if types.syncs:
             frames.sync(b)
-            b.emit("barrier", "void", writes=frames.EVERYTHING)
+            b.emit("barrier", "void", writes=EVERYTHING)
         _prepare(b, types.templates, types.templates)
         state, preheader, self.header = b.state, Block(), Block()
         b.jump(preheader)

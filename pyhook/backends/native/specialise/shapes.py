@@ -72,7 +72,7 @@ class Describer:
             words = (self._word(each.part) for each in items[1:])
             return _VIEW, numpy().dtype(value.detail[0].cls), self._word(items[0].pointer), *words
         if kind in ("indexing", "reversing"):
-            fresh = _CALL, iter if kind == "indexing" else reversed, self.shape(items[0])
+            fresh: Shape = _CALL, iter if kind == "indexing" else reversed, self.shape(items[0])
             return _INDEXED, fresh, self._word(items[1].part)
         shapes = list(map(self.shape, items))
         if kind == "counting":

@@ -211,7 +211,7 @@ class Walk:
     def _typed(self) -> Any:
         b, rules = self.b, INSTRUCTIONS.get(self.b.step.name, ())
         if self._has_deferred():
-            for rule in TAKE_DEFERRED.intersection(rules) and rules:
+            for rule in rules:
                 result = b.attempt(rule, b, *self._operands()) if rule in TAKE_DEFERRED else None
                 if result is not None:
                     return result
@@ -289,15 +289,14 @@ class Walk:
         if len(warm) == 1:
             b.check(warm[0][2], "raise")
         pops, atoms, state = b.step.pops, b.atoms, b.state
+        blocks: Any = [b.block]
         if len(warm) == 2:
             b.anchor()
             is_negated = jumps.name == "xor" and jumps.args[1].known == 1
             blocks = b.branch(jumps.args[0])[::-1] if is_negated else b.branch(jumps)
         elif not warm:
             b.leave("raise")
-        for b.block, (index, action, _) in zip(
-            blocks if warm[1:] else [b.block], warm, strict=False
-        ):
+        for b.block, (index, action, _) in zip(blocks, warm, strict=False):
             b.state, b.site = state.copy(), (self._script, self._index)
             b.state.pop(pops, atoms)
             if action is None or action() is not False:
@@ -309,9 +308,8 @@ class Walk:
         outcome = self._generic()
         state = b.state
         ways = (target, on_jump), (self._index + 1, on_next)
-        for b.block, (index, action) in zip(
-            b.branch(b.binary("icmp ne", outcome, 0)), ways, strict=True
-        ):
+        blocks = b.branch(b.binary("icmp ne", outcome, 0))
+        for b.block, (index, action) in zip(blocks, ways, strict=True):
             b.state = state.copy()
             if action is not None:
                 action()

@@ -163,3 +163,29 @@ def test_a_function_that_was_compiled_again_is_freed_with_its_arguments():
     del fast
     gc.collect()
     assert references[2]() is None
+
+
+def test_a_profiler_sees_a_return_for_each_call():
+    def exits(xs):
+        first, *_ = xs
+        return sum(x * 2**62 for x in xs) + first
+
+    fast, events = check(exits, [[1, 5]]), []
+    previous = sys.getprofile()
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        fast([1, 5])
+    finally:
+        sys.setprofile(previous)
+    assert events.count("call") == events.count("return")
+
+
+def test_a_method_that_becomes_static_between_its_lookup_and_an_effect():
+    class Tool:
+        def use(self, x=None):
+            return x
+
+    fast = compiled(lambda tool, xs: tool.use(xs.pop()))
+    assert fast(Tool(), [1]) == 1
+    Tool.use = staticmethod(lambda x=None, y=None: (x, y))
+    assert fast(Tool(), [1]) == (1, None)

@@ -57,10 +57,12 @@ class Array(NamedTuple):
         offsets = (0, 8) if element.family == "c" else (0,)
         return Scalar(element, *(b.load(element.machine, at, each, DATA) for each in offsets))
 
-    def store(self, b: Builder, indices: Row[Op], value: Scalar) -> None:
+    def store(self, b: Builder, indices: Row[Op], value: Scalar) -> list[Op]:
+        """Gives what a loop that only stores carries from turn to turn."""
         at = self.address(b, indices)
         for place, part in enumerate(value.parts):
             b.store(b.cast("zext", part, "i8") if part.type == "i1" else part, at, 8 * place, DATA)
+        return []
 
     def require_writable(self, b: Builder) -> None:
         b.check(b.binary("icmp ne", self.flags, 0), "layout")

@@ -35,7 +35,7 @@ class Expression(Deferred):
     ) -> None:
         self.element, self.sizes, self.read, self.site = element, tuple(sizes), read, b.site
         self.arrays: list[Array] = [each for operand in operands for each in operand.arrays]
-        self.example = max((each.example for each in operands), default=0)
+        self.example: int = max((each.example for each in operands), default=0)
         self.may_overflow = False  # An error has left an infinity or a NaN in its result.
 
     def guess(self) -> Guess:
@@ -52,7 +52,7 @@ class Expression(Deferred):
         for each in self.arrays:
             creation.require_c_order(b, each)
         result = creation.allocate(b, self.element, self.sizes)
-        scan(b, self, lambda at, value, _: result.store(b, at, value) or [])  # type: ignore[func-returns-value]
+        scan(b, self, lambda at, value, _: result.store(b, at, value))
         b.site, b.insists = site, False
         return result.owner
 
@@ -60,7 +60,7 @@ class Expression(Deferred):
 def loop(
     b: Builder, sizes: Sequence[Op], start: Sequence[Op], turn: Callable[..., Sequence[Op]]
 ) -> tuple[list[Op], Op]:
-    """`turn` takes the indices, a list for doubts and what is carried. Gives that, and any doubt."""
+    """`turn` takes the indices, a list of doubts and what is carried. Gives that, and a doubt."""
 
     def nest(indices: list[Op], carried: list[Op]) -> Sequence[Op]:
         if len(indices) < len(sizes):
@@ -410,8 +410,8 @@ def assign(b: Builder, target: Array, source: Expression) -> None:
         b,
         target.sizes,
         (),
-        lambda at, doubts, _: target.store(b, at, final.watched(b, at, doubts)) or [],
-    )  # type: ignore[func-returns-value]
+        lambda at, doubts, _: target.store(b, at, final.watched(b, at, doubts)),
+    )
     b.state.anchor = None
 
 

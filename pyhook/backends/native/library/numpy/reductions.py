@@ -211,7 +211,7 @@ def _copy(b: Builder, operand: Value, /, is_flat: bool = False) -> Value | None:
         for i in range(len(source.sizes))
     ]
     target = result._replace(strides=tuple(strides))
-    scan(b, source, lambda at, value, _: target.store(b, at, value) or [])  # type: ignore[func-returns-value]
+    scan(b, source, lambda at, value, _: target.store(b, at, value))
     return result.owner
 
 
