@@ -134,6 +134,20 @@ PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
 }
 
 PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
+  auto* const globals = reinterpret_cast<PyDictObject*>(as_function(function)->func_globals);
+  PyDictKeysObject* const keys = globals->ma_keys;
+  if (PyDict_CheckExact(globals) && keys->dk_kind == DICT_KEYS_UNICODE) [[likely]] {
+    const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
+    Py_ssize_t index = cache->global_index;
+    if (index >= keys->dk_nentries || entries[index].me_key != cache->name) [[unlikely]] {
+      index = probe(keys, cache->name);
+      if (index < 0) {
+        return in_dict(as_function(function)->func_builtins, cache->name).value;
+      }
+      cache->global_index = index;
+    }
+    return entries[index].me_value;
+  }
   const Found global = in_dict(as_function(function)->func_globals, cache->name);
   return global.value != nullptr || !global.is_certain
              ? global.value

@@ -16,6 +16,7 @@ struct NameCache {
   std::uint32_t version = 0;
   std::int32_t shared_index = -1;  // among the names that the class's instances share
   std::int64_t shared_count = -1;
+  std::int64_t global_index = 0;  // where a dict of globals last had it
 };
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;

@@ -171,6 +171,17 @@ PyObject* box_scalar(Run* run, PyObject* type, Word bits) noexcept {
   return or_note_failure(run, make_scalar(type, std::span(&bits, 1)).release());
 }
 
+// A variable that may be unbound, and is otherwise a number of this class.
+PyObject* box_optional(Run* run, Word is_bound, PyObject* type, Word bits) noexcept {
+  if (is_bound == 0) {
+    return nullptr;
+  }
+  if (type == as_object(&PyFloat_Type)) {
+    return box_float(run, std::bit_cast<double>(bits));
+  }
+  return type == as_object(&PyLong_Type) ? box_int(run, bits) : box_scalar(run, type, bits);
+}
+
 // These two take the references to the parts.
 PyObject* box_tuple(Run* run, PyObject* const* parts, Word count) noexcept {
   const cpython::NoCollection no_collection;
@@ -236,7 +247,7 @@ std::span<const Symbol> frame_symbols() noexcept {
       symbol("box_float", box_float),
       symbol("box_float_variable", box_float_variable),
       symbol("box_scalar", box_scalar),
-      symbol("box_tuple", box_tuple),
+      symbol("box_optional", box_optional), symbol("box_tuple", box_tuple),
       symbol("box_slice", box_slice),
       symbol("box", box),
       symbol("keep", keep),

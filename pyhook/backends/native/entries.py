@@ -27,6 +27,7 @@ _MAX_PASSES = 30
 def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
     """Walks the script until the types at the headers of its loops stop changing."""
     library.load()
+    has_restarted = False
     for _ in range(_MAX_PASSES):
         task.start_pass()
         for helper in task.helpers.values():
@@ -34,7 +35,11 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
         b = Builder(task, Function("entry"))
         start(b)
         Walk(b).run()
-        if task.is_settled:
+        is_stale = any(each.syncs and each not in task.syncing for each in task.loops.values())
+        if task.is_settled and is_stale and not has_restarted:
+            # A loop had a generic form only until the guesses were complete.
+            task.loops, has_restarted = {}, True
+        elif task.is_settled:
             return [b.function, *(each.function for each in task.helpers.values() if each.function)]
     raise Refusal("the types of its variables keep changing", guards=[])
 

@@ -42,11 +42,11 @@ def assemble(text: str, level: int) -> bytes:
         if level == 2:
             options = llvm.create_pipeline_tuning_options(speed_level=2)
             options.loop_vectorization = options.slp_vectorization = True
-            with (
-                llvm.create_pass_builder(machine, options) as builder,
-                builder.getModulePassManager() as passes,
-            ):
+            with llvm.create_pass_builder(machine, options) as builder:
+                passes = builder.getModulePassManager()
                 passes.run(module, builder)
+                llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` does not free it.
+                passes.detach()
         return bytes(machine.emit_object(module))
 
 

@@ -285,6 +285,31 @@ class _Writer:
 
         return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
 
+    def _store_shared(self, op: Op) -> str:
+        """Replaces an atom of the same class, if something else keeps that alive."""
+        slot, atom, cls = map(self._value, op.args)
+        old = self._let(f"load ptr, ptr {slot}")
+        count = self._let(f"load {_COUNT}, ptr {old}")
+        actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
+        tests = self._let(f"icmp ne {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+
+        def in_place() -> str:
+            self._lines.append(f"store ptr {atom}, ptr {slot}")
+            self._count_reference(old, count, "sub")
+            return "1"
+
+        def replace() -> str:
+            return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {atom}")
+
+        return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
+
+    def _count_reference(self, pointer: str, count: str, change: str) -> None:
+        step = "1"
+        if _COUNT == "i32":  # From 3.12, a negative count marks an immortal object.
+            step = self._let(f"zext i1 {self._let(f'icmp sge i32 {count}, 0')} to i32")
+        changed = self._let(f"{change} {_COUNT} {count}, {step}")
+        self._lines.append(f"store {_COUNT} {changed}, ptr {pointer}")
+
     def _or_pow(self, op: Op) -> str:
         """Takes the base, the exponent, an estimate, and the tests under which that is right."""
         operands, estimate = [self._typed(each) for each in op.args[:2]], self._value(op.args[2])
@@ -304,16 +329,7 @@ class _Writer:
         pointer = self._value(op.args[0])
 
         def count() -> str:
-            old = self._let(f"load {_COUNT}, ptr {pointer}")
-            # From 3.12, a negative count marks an immortal object.
-            step = (
-                self._let(f"zext i1 {self._let(f'icmp sge i32 {old}, 0')} to i32")
-                if _COUNT == "i32"
-                else 1
-            )
-            self._lines.append(
-                f"store {_COUNT} {self._let(f'add {_COUNT} {old}, {step}')}, ptr {pointer}"
-            )
+            self._count_reference(pointer, self._let(f"load {_COUNT}, ptr {pointer}"), "add")
             return pointer
 
         if op.detail is None:

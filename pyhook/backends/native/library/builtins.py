@@ -137,9 +137,10 @@ def absolute(b: Builder, operand: Value, /) -> Value | None:
     value = b.number(operand)
     to = numbers.result_type(abs, value.type)
     if value.type.family == "c":
-        size = b.call("hypot", "double", *value.parts)
-        b.check(floats.finite(b, size), "domain")
-        return Scalar(to, size)
+        # With this check on the parts, a comparison may do without the call.
+        are_tame = (b.binary("fcmp olt", b.intrinsic("fabs", each), 1e150) for each in value.parts)
+        b.check(b.all(*are_tame), "domain")
+        return Scalar(to, b.call("hypot", "double", *value.parts))
     part = convert(b, value, to).part
     if to.family == "i":
         part = b.intrinsic("smax", part, b.checked("sub", b.const(0, part.type), part))

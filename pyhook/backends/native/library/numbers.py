@@ -191,6 +191,9 @@ def compare(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
         is_wide = any(each.type[1:3] == ("u", 64) for each in operands)
         x, y = (floats.widened(b, each, "i128" if is_wide else "i64") for each in operands)
         return Scalar(to, b.binary(f"icmp {'' if name in ('eq', 'ne') else 's'}{name}", x, y))
+    is_modulus = (left.part.name, left.part.detail) == ("call", "hypot")
+    if is_modulus and right.type.family != "c" and 1e-9 < (right.part.known or 0) < 1e9:
+        return Scalar(to, _compare_modulus(b, name, left.part.args, float(right.part.known)))
     common = result_type(operator.add, left.type, right.type)
     for each in operands:  # Python compares an int with a float exactly.
         if each.type.family in "iu" and each.type.bits == 64:
@@ -200,6 +203,20 @@ def compare(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
     if common.family == "c" and name not in ("eq", "ne"):
         raise Unsupported
     return Scalar(to, b.any(*tests) if name == "ne" else b.all(*tests))
+
+
+def _compare_modulus(b: Builder, name: str, parts: list[Op], limit: float) -> Op:
+    """By the squares, unless they come within far more than their rounding of the limit's."""
+    gap = b.binary(
+        "fsub", b.binary("fadd", *(b.binary("fmul", x, x) for x in parts)), limit * limit
+    )
+    is_clear = b.binary("fcmp ogt", b.intrinsic("fabs", gap), 1e-12 * limit * limit)
+
+    def exactly() -> Value:
+        return b.real(b.binary("fsub", b.call("hypot", "double", *map(b.here, parts)), limit))
+
+    chosen = b.choose(is_clear, lambda: b.real(gap), exactly)
+    return b.binary(f"fcmp {'u' if name == 'ne' else 'o'}{name}", b.number(chosen).part, 0)
 
 
 @instruction("UNARY_NEGATIVE", "UNARY_POSITIVE", "UNARY_INVERT")

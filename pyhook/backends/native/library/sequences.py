@@ -79,6 +79,9 @@ def store_atom(b: Builder, slot: Op, value: Value, may_be_null: bool = False) ->
     b.before_effect()
     if type(value) is Scalar and value.type is FLOAT and not may_be_null:
         status = b.emit("store_float", "i64", slot, value.part, b.object(float), writes=ATOMS)
+    elif type(value) is Scalar and not may_be_null:
+        cls = b.object(value.type.cls)
+        status = b.emit("store_shared", "i64", slot, frames.own(b, value), cls, writes=ATOMS)
     else:
         status = b.call("store_atom", "i64", slot, frames.own(b, value), writes=ATOMS)
     b.succeeded(status, "store")

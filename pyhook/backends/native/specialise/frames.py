@@ -33,6 +33,10 @@ class NeedsFrame(Exception):
     """A helper that is called natively can have no frame, and so no generic form."""
 
 
+def _bits(b: Builder, part: Op) -> Op:
+    return b.cast("zext", b.cast("bitcast", part, f"i{bits_of(part.type)}"), "i64")
+
+
 def own(b: Builder, value: Value) -> Op:
     """A new reference, or null for NULL."""
     if value is NULL:
@@ -50,8 +54,9 @@ def own(b: Builder, value: Value) -> Op:
             return b.call(
                 "box_int" if number is INT else "box_float", "ptr", b.run, part, writes=FRAMES
             )
-        bits = b.cast("zext", b.cast("bitcast", part, f"i{bits_of(part.type)}"), "i64")
-        return b.call("box_scalar", "ptr", b.run, b.object(number.cls), bits, writes=FRAMES)
+        return b.call(
+            "box_scalar", "ptr", b.run, b.object(number.cls), _bits(b, part), writes=FRAMES
+        )
     parts = value.children()
     if is_virtual(value, "slice"):
         known = [
@@ -67,8 +72,12 @@ def own(b: Builder, value: Value) -> Op:
         return b.call("box_tuple", "ptr", b.run, items, len(parts), writes=FRAMES)
     if type(value) is Union and len(parts) == 2 and NULL in parts:
         (other,) = (each for each in parts if each is not NULL)
+        is_bound = b.binary("icmp ne", value.tag, parts.index(NULL))
+        if type(other) is Scalar and other.type.family in "iuf":
+            words = b.cast("zext", is_bound, "i64"), b.object(other.type.cls), _bits(b, other.part)
+            return b.call("box_optional", "ptr", b.run, *words, writes=FRAMES)
         if type(other) is Boxed:
-            pointer = b.select(b.binary("icmp eq", value.tag, parts.index(NULL)), 0, other.pointer)
+            pointer = b.select(is_bound, other.pointer, 0)
             return b.emit("incref", "ptr", pointer, detail="or null", writes=FRAMES)
     describer = Describer()
     shape = b.object(describer.shape(value))

@@ -25,6 +25,14 @@ def _prepare(b: Builder, changing: Iterable[Slot], unbox: Iterable[Slot]) -> Non
         if are_numbers(value) and not b.has_failed("type"):
             unboxed = b.attempt(lambda each: b.without_identity(b.number(each)), value)
             state.frames[level].slots[index] = unboxed or value
+        elif type(value) is Boxed and value.checked is None and len(value.guesses) == 1:
+            # One that might be an atom would keep the loop's stores generic.
+            cls = value.guesses[0].cls
+            is_container = (
+                cls in (list, tuple) or (cls.__name__ == "ndarray" and value.guesses[0].detail)
+            )
+            if is_container and (pointer := b.attempt(b.narrow, value, cls)):
+                state.frames[level].slots[index] = Boxed(pointer, value.guesses, value.origins, cls)
     views = [
         view for level, i in changing for view in frames.views_in(state.frames[level].slots[i])
     ]
@@ -113,7 +121,9 @@ class OpenLoop:
         if not types.templates:
             self._guess_changing(b)
         if types.syncs:
+            syncing = set(b.task.syncing)
             frames.sync(b)
+            b.task.syncing = syncing
             b.emit("barrier", "void", writes=EVERYTHING)
         _prepare(b, types.templates, types.templates)
         state, preheader, self.header = b.state, Block(), Block()
@@ -151,6 +161,8 @@ class OpenLoop:
             self.types.templates[level, index] = frame.slots[index]
 
     def note(self, b: Builder, syncs: bool = False, allocates: bool = False) -> None:
+        if syncs:
+            b.task.syncing.add(self.types)
         if syncs > self.types.syncs or allocates > self.types.allocates:
             self.types.syncs |= syncs
             self.types.allocates |= allocates

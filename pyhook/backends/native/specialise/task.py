@@ -58,6 +58,7 @@ class Task:
     def start_pass(self) -> None:
         self.table = Table()
         self.is_settled = True  # No type has been widened in this pass.
+        self.syncing: set[Any] = set()  # the loops whose own steps need the frames
         self.inlined = 0  # steps
         self.makes_calls = False
         self.generic_sites: set[tuple[Script, int]] = set()

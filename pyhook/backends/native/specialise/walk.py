@@ -135,7 +135,9 @@ class Walk:
         quiet, asked = b.branch(is_quiet, likely=True)
         edges = [(quiet, b.state.copy())]
         b.block = asked
+        syncing = set(b.task.syncing)
         frames.sync(b)
+        b.task.syncing = syncing
         frames.perform(b, "POLL", 0)
         joins.merge(b, [*edges, (b.block, b.state)])
 
