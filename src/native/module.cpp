@@ -231,7 +231,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   };
   static PyModuleDef definition{
       PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, methods.data(), {}, {}, {}, {}};
-  Ref module = Ref::steal(PyModule_Create(&definition));
+  shared.warnings = PyImport_ImportModule("warnings");
+  Ref module = Ref::steal(shared.warnings != nullptr ? PyModule_Create(&definition) : nullptr);
   if (!module) {
     return nullptr;
   }

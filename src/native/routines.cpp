@@ -92,10 +92,29 @@ Word float_errors(Run* run) noexcept {
   return raised;
 }
 
-void clear_float_errors() noexcept {
+// Whether a filter may turn a RuntimeWarning into an error, which must then come on time.
+bool warnings_may_raise() noexcept {
+  static cpython::NameCache cache{.name = cpython::intern("filters")};
+  PyObject* const filters = cpython::find_attribute(&cache, shared.warnings);
+  const auto raises = [](PyObject* filter) {
+    if (!PyTuple_CheckExact(filter) || PyTuple_GET_SIZE(filter) < 3) {
+      return true;
+    }
+    PyObject* const action = PyTuple_GET_ITEM(filter, 0);
+    return !PyUnicode_Check(action) ||
+           (PyUnicode_GET_LENGTH(action) > 0 && PyUnicode_READ_CHAR(action, 0) == 'e' &&
+            PyErr_GivenExceptionMatches(PyExc_RuntimeWarning, PyTuple_GET_ITEM(filter, 2)) != 0);
+  };
+  return filters == nullptr || !PyList_Check(filters) ||
+         std::ranges::any_of(std::span(PySequence_Fast_ITEMS(filters), Py_SIZE(filters)), raises);
+}
+
+// Zero if the errors cannot wait for the end of a loop.
+Word clear_float_errors() noexcept {
   if (std::fetestexcept(kFloatErrors) != 0) {
     std::feclearexcept(kFloatErrors);
   }
+  return static_cast<Word>(!warnings_may_raise());
 }
 
 // The object that holds `numpy.errstate`'s settings, or None if they were never changed.

@@ -106,6 +106,7 @@ struct Run {
 // Objects that the Python side hands over once.
 struct Shared {
   PyObject* yield_stub = nullptr;  // code that does no more than let the evaluator look up
+  PyObject* warnings = nullptr;    // the module
   void** numpy = nullptr;          // NumPy's table of C functions
   Word exit_countdown = 0;         // code compiled for testing exits when this reaches zero
 };

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import weakref
 
 from pyhook import Entry, Frame
 from pyhook.compiler import Backend, FunctionCache, GuardBuilder
 
+from .specialise.guesses import examples_kept
 from .specialise.outside import Constants, Outside
 from .unit import Unit, is_users, position
 
@@ -38,7 +40,8 @@ class NativeBackend(Backend):
         outside, varying = Outside(constants, builder), len(constants.varying)
         unit = Unit(frame.function, constants, self.forces_exits)
         names = frame.f_code.co_varnames[: unit.script.parameters]
-        variant = unit.start([frame.f_locals[name] for name in names], outside)
+        with examples_kept(), contextlib.closing(outside):
+            variant = unit.start([frame.f_locals[name] for name in names], outside)
         constants.has_recompiled |= len(constants.varying) > varying
         self.units.add(unit)
         notes = FunctionCache(frame).notes

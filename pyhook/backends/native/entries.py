@@ -19,7 +19,7 @@ from .specialise.outside import FUNCTION
 from .specialise.state import CURRENT, Frame, State
 from .specialise.task import Task
 from .specialise.values import NULL, Boxed, Value
-from .specialise.walk import Walk
+from .specialise.walk import TooMuchInlined, Walk
 
 _MAX_PASSES = 30
 
@@ -34,7 +34,12 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
             helper.function = None
         b = Builder(task, Function("entry"))
         start(b)
-        Walk(b).run()
+        try:
+            Walk(b).run()
+        except TooMuchInlined:
+            task.inlining_budget = task.inlined // 3 if task.inlined > 100 else 0
+            task.loops, task.helpers = {}, {}
+            continue
         is_stale = any(each.syncs and each not in task.syncing for each in task.loops.values())
         if task.is_settled and is_stale and not has_restarted:
             # A loop had a generic form only until the guesses were complete.

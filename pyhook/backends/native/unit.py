@@ -27,12 +27,14 @@ from .ir.graph import STRUCTURE, Check, Function
 from .ir.types import number_type, numpy
 from .specialise.builder import HEAP_TYPE, NEVER_MARKED
 from .specialise.feedback import Feedback
-from .specialise.guesses import Guess, guess_of
+from .specialise.guesses import Guess, examples_kept, guess_of
 from .specialise.outside import Constants, Outside
 from .specialise.task import Task
 
 HOT_EXIT = 64  # failures of one check
 MAX_COMPILES = 24
+# LLVM takes long over a large module, and gains little if generic forms make up much of it.
+_MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
     "type": "a value has another type than before",
@@ -52,7 +54,7 @@ _REASONS = {
     "layout": "an array is read-only, or not in C order",
     "overlap": "arrays overlap",
     "zero": "a divisor or a step is zero",
-    "errstate": "numpy.errstate asks for more than a warning",
+    "errstate": "numpy.errstate or a filter asks for more than a warning",
     "observed": "types have become known",
 }
 _FLOAT_ERRORS = (("over", "overflow"), ("invalid", "invalid value"), ("divide", "divide by zero"))
@@ -71,6 +73,9 @@ class Variant:
         is_numeric = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
         # Straight-line calls of generic forms gain nothing from a careful code generator.
         level = 2 if is_numeric else 1 if loops or not task.makes_calls else 0
+        lines = module.text.count("\n")
+        if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
+            level = 0
         self.code = MachineCode(module.text, 0 if unit.forces_exits else level)
         self.checks, self.generic_sites = module.checks, task.generic_sites
         self._kept = task.table.kept, tuple(module.exits)
@@ -141,7 +146,7 @@ class Unit:
             try:
                 for variant in list(self._installed.values()):
                     self._absorb(variant)
-                with protected():
+                with protected(), examples_kept():
                     task = self.task()
                     self._install(Variant(self, task, build(task), place))
             except Exception as error:
@@ -156,7 +161,10 @@ class Unit:
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
         for check, _ in variant.failures():
-            if check.reason in ("range", "float", "value", "size") or check.hoisted_from:
+            if (
+                check.reason in ("range", "float", "errstate", "value", "size")
+                or check.hoisted_from
+            ):
                 self._mark(variant, check)
 
     def _mark(self, variant: Variant, check: Check) -> bool:

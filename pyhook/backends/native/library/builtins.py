@@ -8,8 +8,8 @@ from typing import Any
 from pyhook.compiler import MISSING
 
 from ..frontend import folds
-from ..ir.types import BOOL, COMPLEX, FLOAT, INT, number_type
-from ..specialise.builder import HEAP_TYPE, Builder, Unsupported, class_guess
+from ..ir.types import BOOL, COMPLEX, FLOAT, INT, number_type, numpy
+from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, Guess
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import (
@@ -114,8 +114,10 @@ def _is_instance(b: Builder, value: Value, classes: Value, /) -> Value | None:
     if not all(type(each) is Boxed and class_guess(each) is type for each in given):
         return None
     cls, wanted = _exact_class(b, value), tuple(map(b.identify, given))  # type: ignore[arg-type]
-    # A class written in Python can get other bases, and its objects can claim another class.
-    if cls.__flags__ & HEAP_TYPE and cls not in wanted:
+    # Only these are sure to keep their bases, and not to claim another class, as a proxy does.
+    is_fixed = number_type(cls) or cls in (list, tuple, str, dict, range, slice, type(None))
+    is_array = cls is getattr(numpy(), "ndarray", None)
+    if cls not in wanted and not is_fixed and not is_array:
         return None
     return b.boolean(issubclass(cls, wanted))
 

@@ -12,6 +12,7 @@ from typing import Any
 from pyhook.compiler import MISSING, class_lookup, unwrap
 
 from ..frontend import folds
+from ..frontend.script import Script
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import STRUCTURE
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -31,7 +32,8 @@ from . import sequences
 
 MAX_DEPTH = 8  # frames, which has to stay below the run-time's margin for recursion
 MAX_HELPER = 1000  # steps
-MAX_INLINED = 5000
+# Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
+_MAX_HELPER_OUTSIDE_LOOPS = 60
 _signature = functools.lru_cache(256)(inspect.signature)
 
 
@@ -111,6 +113,16 @@ def _is_worth_inlining(b: Builder, guess: Guess) -> bool:
     return package == b.task.package or not guess.detail.co_filename.startswith(_installed())
 
 
+def _fits_budget(b: Builder, script: Script) -> bool:
+    size, task = len(script.steps), b.task
+    if any(frame.script is script for frame in b.state.frames):
+        return size <= MAX_HELPER and task.inlining_budget > 0
+    if script in task.generic_helpers or task.inlined + size > task.inlining_budget:
+        return False
+    has_loop = script.steps[0].reaches_loop
+    return size <= (MAX_HELPER if b.state.loops or has_loop else _MAX_HELPER_OUTSIDE_LOOPS)
+
+
 def inline(
     b: Builder, callee: Boxed, given: Sequence[Value], named: dict[str, Value] | None = None
 ) -> Any:
@@ -126,9 +138,9 @@ def inline(
         return None
     is_generator = code.co_name == "<genexpr>" and code.co_flags & inspect.CO_GENERATOR
     script = None if is_generator else b.task.script_of(code, "")
-    if len(b.state.frames) >= MAX_DEPTH or b.task.inlined > MAX_INLINED:
+    if len(b.state.frames) >= MAX_DEPTH:
         return None
-    if not is_generator and (script is None or len(script.steps) > MAX_HELPER):
+    if not is_generator and (script is None or not _fits_budget(b, script)):
         return None
     pointer = b.narrow(callee, types.FunctionType)
     actual = b.load("ptr", pointer, "function.code", STRUCTURE)

@@ -55,9 +55,15 @@ def arithmetic(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
         return _complex(b, symbol, left, right, to)
     if to is INT and symbol == "**" and (right.part.known or 0) < 0:
         to = FLOAT
-    if to is FLOAT and symbol == "/" and left.type is INT is right.type:
+    if to is FLOAT and symbol == "/" and FLOAT not in (left.type, right.type):
         b.check(
-            b.all(*(within(b, x.part, -EXACT_INTS, EXACT_INTS) for x in (left, right))), "overflow"
+            b.all(
+                *(
+                    within(b, floats.widened(b, x, "i64"), -EXACT_INTS, EXACT_INTS)
+                    for x in (left, right)
+                )
+            ),
+            "overflow",
         )
     if to.family == "f" and not to.is_numpy and symbol in ("/", "//", "%"):
         b.check(floats.is_nonzero(b, right), "zero")

@@ -59,8 +59,12 @@ def _run_in_strips(loop: Loop, poll: Op, counter: Op, bound: Op) -> None:
         e.binary("icmp ugt", e.binary("sub", bound, first), _STRIP),
     )
     limit = e.select(is_long, e.binary("add", first, _STRIP), bound)
-    if deferred is not None:
-        e.call("clear_float_errors", "void", writes=EVERYTHING)
+    if deferred is not None and deferred.check is not None:
+        may_wait = e.call("clear_float_errors", "i64", writes=EVERYTHING)
+        check = e.emit("check", "void", e.binary("icmp ne", may_wait, 0))
+        at_start = [each.args[0] if each.block is header else each for each in state.args]
+        check.check = Check(deferred.check.site, "errstate")
+        check.state = FrameState(state.frames, at_start)
     outer.close(Op("jump", "void", []), header)
     header.predecessors[:] = [outer, *header.predecessors[1:-1]]
     e.block = header

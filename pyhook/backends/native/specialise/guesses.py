@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import array
+import contextlib
+import threading
 import types
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
@@ -16,6 +18,7 @@ MAX_GUESSES = 4
 MAX_TUPLE = 32
 _MAX_DEPTH = 5
 _SAMPLES = 8
+_compile = threading.local()
 _MAX_METHODS = 40
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
 NAMED_TYPES = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType)
@@ -79,12 +82,28 @@ def is_named(value: Any) -> bool:
     return is_numpys or issubclass(cls, NAMED_TYPES) or unwrap(value) is not value
 
 
+@contextlib.contextmanager
+def examples_kept() -> Iterator[None]:
+    """The compiler's own objects form cycles, which must not put off the program's finalisers."""
+    outer = getattr(_compile, "guesses", None)
+    guesses: list[Guess] = []
+    _compile.guesses = guesses
+    try:
+        yield
+    finally:
+        _compile.guesses = outer
+        for guess in guesses:
+            if guess.cls is not types.FunctionType and not is_named(guess.example):
+                guess.example = MISSING
+
+
 def guess_of(value: Any) -> Guess:
     cls, np = type(value), numpy()
     detail: Any = None
     if np is not None and cls is np.ndarray:
         element = number_type(value.dtype.type)
-        if element and value.dtype == np.dtype(element.cls) and value.flags.aligned:
+        is_plain = value.dtype.isnative and value.dtype.metadata is None and value.flags.aligned
+        if element and is_plain:
             is_dense = value.ndim > 0 and value.strides[-1] == value.itemsize
             detail = element, value.ndim, is_dense
     elif cls is array.array:
@@ -98,6 +117,8 @@ def guess_of(value: Any) -> Guess:
     elif cls is types.BuiltinFunctionType:
         detail = type(value.__self__), value.__name__
     guess = Guess(cls, detail, value)
+    if (made := getattr(_compile, "guesses", None)) is not None:
+        made.append(guess)
     guess.size = value.size if np is not None and cls is np.ndarray else 0
     return guess
 

@@ -28,8 +28,8 @@ def _prepare(b: Builder, changing: Iterable[Slot], unbox: Iterable[Slot]) -> Non
         elif type(value) is Boxed and value.checked is None and len(value.guesses) == 1:
             # One that might be an atom would keep the loop's stores generic.
             cls = value.guesses[0].cls
-            is_container = (
-                cls in (list, tuple) or (cls.__name__ == "ndarray" and value.guesses[0].detail)
+            is_container = cls in (list, tuple) or (
+                cls.__name__ == "ndarray" and value.guesses[0].detail
             )
             if is_container and (pointer := b.attempt(b.narrow, value, cls)):
                 state.frames[level].slots[index] = Boxed(pointer, value.guesses, value.origins, cls)

@@ -39,6 +39,10 @@ class Outside:
         self._guarded: set[Place] = set()
         self.inputs: dict[str, None] = {}  # the names of the numbers that each call reads
 
+    def close(self) -> None:
+        """Lets go of the values that were read."""
+        self._builder, self._guarded = None, set()
+
     def rely_on(self, guess: Guess, where: tuple[str, int], by_value: bool = False) -> None:
         if self._builder is None or guess.place is None:
             return

@@ -53,12 +53,15 @@ class Task:
         self.loops: dict[Hashable, Any] = {}
         self.helpers: dict[Script, Any] = {}  # the recursive ones
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
+        self.inlining_budget = 2000  # steps
+        self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
         self.start_pass()
 
     def start_pass(self) -> None:
         self.table = Table()
         self.is_settled = True  # No type has been widened in this pass.
         self.syncing: set[Any] = set()  # the loops whose own steps need the frames
+        self.generic_steps = 0
         self.inlined = 0  # steps
         self.makes_calls = False
         self.generic_sites: set[tuple[Script, int]] = set()

@@ -31,6 +31,8 @@ from .values import (
 MAX_OPERATIONS = 60_000
 MAX_LOOP_DEPTH = 24
 _MAX_OPTIONS = 4
+_MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
+_LARGE = 6000  # operations
 _ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
 _OBSERVED = _ARITHMETIC | {
     "BINARY_SUBSCR",
@@ -69,6 +71,10 @@ def _as_numpy_float(value: Union, operands: list[Value]) -> Scalar | None:
     )
 
 
+class TooMuchInlined(Exception):
+    pass
+
+
 class Walk:
     """Over one frame. An inlined helper gets a walk of its own."""
 
@@ -88,6 +94,8 @@ class Walk:
             self._index = index = -key[1]
             b.site = self._script, index
             joins.merge(b, self._edges.pop(key))
+            if b.size > _LARGE and b.task.inlined and b.task.inlining_budget:
+                raise TooMuchInlined
             if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
                 raise Refusal("it is too large, or its loops nest too deeply", guards=[])
             if b.step.loop_end >= 0:
@@ -229,6 +237,7 @@ class Walk:
         expected = b.expected
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         b.task.generic_sites.add(b.site)
+        b.task.generic_steps += 1
         b.task.makes_calls = True
         for operand in self._operands()[-2:] if step.name in _OBSERVED else ():
             if type(operand) is Boxed and operand.origins and not operand.guesses:
@@ -272,7 +281,11 @@ class Walk:
         b.state.frames.append(Frame(call.script, call.function, call.arguments))
         b.task.inlined += len(call.script.steps)
         walk = Walk(b, (*self._path, index, call.script))
+        generic_steps = b.task.generic_steps
         walk.run()
+        is_generic = b.task.generic_steps - generic_steps > _MOST_GENERIC_STEPS
+        if is_generic and not call.script.steps[0].reaches_loop:
+            b.task.generic_helpers.add(call.script)
         for b.block, b.state, value in walk.returns:
             b.site = self._script, index
             is_pushed = b.state.frames.pop().pushed != EMPTY

@@ -4,6 +4,7 @@ import gc
 import itertools
 import random
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -211,3 +212,22 @@ def test_in_place_arithmetic_on_an_array_that_overlaps_itself():
     for function, base in zip((bump, compiled(bump)), bases, strict=True):
         function(np.lib.stride_tricks.sliding_window_view(base, 3, writeable=True))
     assert bases[0].tolist() == bases[1].tolist()
+
+
+def test_a_view_keeps_its_dtypes_metadata():
+    fast = compiled(lambda box: box[0][1:])
+    for metadata in ({}, {"metadata": {"unit": "m"}}):
+        dtype = np.dtype(float, **metadata)
+        assert fast([np.ones(3, dtype)]).dtype.metadata == dtype.metadata
+
+
+def test_a_warning_that_is_an_error_stops_the_loop_on_time():
+    @compiled
+    def square(a):
+        for i in range(len(a)):
+            a[i] *= a[i]
+
+    a = np.array([2.0, 1e200] + [3.0] * 99)
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
+        square(a)
+    assert a[:3].tolist() == [4.0, 1e200, 3.0]

@@ -189,3 +189,19 @@ def test_a_method_that_becomes_static_between_its_lookup_and_an_effect():
     assert fast(Tool(), [1]) == 1
     Tool.use = staticmethod(lambda x=None, y=None: (x, y))
     assert fast(Tool(), [1]) == (1, None)
+
+
+def test_compiling_in_mid_loop_keeps_no_object_alive():
+    class Noted:
+        def __init__(self, log):
+            self.log = log
+
+        def __del__(self):
+            self.log.append(-1)
+
+    def churn(log, n):
+        for i in range(1200):
+            kept = Noted(log)  # noqa: F841
+            log.append(n * n * 0 + i)
+
+    check(churn, [[0], 2**40])

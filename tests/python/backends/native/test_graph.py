@@ -37,3 +37,13 @@ def test_the_verifier_rejects_a_use_before_its_value():
     function.start.ops.reverse()
     with pytest.raises(InvalidGraph, match="uses a later value"):
         verify(function)
+
+
+def test_a_tree_of_generic_helpers_is_not_inlined_without_end():
+    namespace = {"h0": str}
+    for k in range(1, 7):
+        exec(f"def h{k}(x): return [h{k - 1}(x), h{k - 1}(-x), h{k - 1}(x + 1), str(x)]", namespace)
+    top = namespace["h6"]
+    unit = Unit(top, Constants(), False)
+    (function,) = entries.at_start(unit.task(), unit.script, top, [(guess_of(1),)])
+    assert sum(len(block.ops) for block in function.blocks()) < 6000

@@ -3,6 +3,7 @@
 import array
 import math
 import traceback
+import weakref
 
 import numpy as np
 import pytest
@@ -339,3 +340,17 @@ def test_the_size_of_a_complex_number_compares_exactly():
     circle = (complex(2 * math.cos(angle), 2 * math.sin(angle)) for angle in range(200))
     for z in (*circle, *(complex(x, y) for x in edges for y in edges)):
         assert_agrees(fast, z)
+
+
+def test_a_quotient_of_large_integers_is_rounded_once():
+    fast = compiled(lambda a, b: (a / b, (a > 0) / b))
+    for a, b in ((1, 3), (1, 2**53 + 1), (2**53 + 1, 3), (-(2**62) - 1, 2**53 + 3)):
+        assert_agrees(fast, a, b, is_exact=True)
+
+
+def test_a_proxy_is_an_instance_of_its_referents_class():
+    class Thing:
+        pass
+
+    thing = Thing()
+    assert compiled(lambda x: isinstance(x, Thing))(weakref.proxy(thing))

@@ -28,7 +28,7 @@ from .. import iterators, sequences
 from ..floats import convert
 
 _C_ORDER, _ALIGNED, _WRITABLE, _WARNS_ON_WRITE = 0x1, 0x100, 0x400, -(2**31)
-_SCALAR_CLASS, _BYTE_ORDER = 16, 26  # offsets in a dtype
+_SCALAR_CLASS, _BYTE_ORDER, _METADATA = 16, 26, 56  # offsets in a dtype
 
 
 class Array(NamedTuple):
@@ -106,6 +106,7 @@ def _read_header(b: Builder, value: Boxed, element: Number, rank: int, is_dense:
     )
     fits = b.all(
         b.binary("icmp eq", b.load("ptr", dtype, _SCALAR_CLASS), b.object(element.cls)),
+        b.binary("icmp eq", b.load("ptr", dtype, _METADATA), 0),
         b.binary("icmp ne", b.load("i8", dtype, _BYTE_ORDER), ord(">")),
         b.binary("icmp eq", b.load("i32", pointer, "array.rank", STRUCTURE), rank),
         b.binary("icmp eq", b.binary("and", flags, _ALIGNED | _WARNS_ON_WRITE), _ALIGNED),

@@ -45,7 +45,7 @@ def allocate(b: Builder, element: Number, sizes: Sequence[Op], is_zeroed: bool =
 
 def element_type(b: Builder, dtype: Value | None, default: Any = np.float64) -> Number:
     given = b.identify(dtype) if type(dtype) is Boxed else default if dtype is None else 0
-    is_plain = isinstance(given, np.dtype) and given.isnative
+    is_plain = isinstance(given, np.dtype) and given.isnative and given.metadata is None
     is_known = type(given) is str or (type(given) is type and number_type(given))
     try:
         found = number_type(np.dtype(given).type) if is_plain or is_known else None
