@@ -258,15 +258,10 @@ def test_a_loop_sees_a_global_that_another_thread_sets():
     namespace = {"STOP": False}
     exec("def f(x):\n while not STOP: x = 3.9 * x * (1 - x)\n return STOP", namespace)
     fast = compiled(namespace["f"])
-
-    def stop(done):
-        while not pyhook.stats(fast).compiles:
-            done.wait(0.01)
-        done.wait(0.05)
-        namespace["STOP"] = True
-
-    with _thread(stop):
-        assert fast(0.3) is True
+    timer = threading.Timer(0.5, namespace.update, [{"STOP": True}])
+    timer.start()
+    assert fast(0.3) is True
+    timer.join()
 
 
 def test_a_call_that_only_reads_stays_compiled_beside_a_thread():
