@@ -224,7 +224,7 @@ Word observe(Run* run, Word* record, PyObject* origin, PyObject* operand) noexce
       run->outcome = kRaised;
       return 1;
     }
-    record[1] |= static_cast<Word>(pays.get() == Py_True);
+    record[1] += static_cast<Word>(pays.get() == Py_True);
   }
   return static_cast<Word>(count == kHot && record[1] != 0);
 }

@@ -1,7 +1,6 @@
 // The generic form of each instruction. The common cases are written out, and a stub has the
 // evaluator itself run the rest, so that the errors are its own.
 #include <array>
-#include <bit>
 
 #include "native/objects.h"
 #include "native/run.h"
@@ -156,7 +155,8 @@ Outcome load_global(Run& run, Step& step, Top top) noexcept {
   *top = share(cpython::find_global(&step.cache, run.top->function));
   const PyFunctionObject* const function = cpython::as_function(run.top->function);
   for (PyObject* const space : {function->func_globals, function->func_builtins}) {
-    if (*top != nullptr || (*top = PyObject_GetItem(space, step.value)) != nullptr) {
+    *top = *top != nullptr ? *top : PyObject_GetItem(space, step.value);
+    if (*top != nullptr) {
       return kNext;
     }
     if (PyErr_ExceptionMatches(PyExc_KeyError) == 0) {
@@ -292,12 +292,12 @@ Outcome compare(Run& /*run*/, Step& step, Top top) noexcept {
 }
 
 Outcome is(Run& /*run*/, Step& step, Top top) noexcept {
-  return replace(top, 2, boolean(static_cast<int>(top[-2] == top[-1]) ^ step.argument));
+  return replace(top, 2, boolean(static_cast<int>((top[-2] == top[-1]) != (step.argument != 0))));
 }
 
 Outcome contains(Run& /*run*/, Step& step, Top top) noexcept {
   const int found = PySequence_Contains(top[-1], top[-2]);
-  return replace(top, 2, boolean(found < 0 ? found : found ^ step.argument));
+  return replace(top, 2, boolean(found < 0 ? found : static_cast<int>(found != step.argument)));
 }
 
 // Containers and strings
@@ -425,11 +425,12 @@ Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
   if (Py_IS_TYPE(callable, &PyMethodDescr_Type) && count > 0 &&
       Py_IS_TYPE(arguments[0], PyDescr_TYPE(callable))) {
     const PyMethodDef& method = *reinterpret_cast<PyMethodDescrObject*>(callable)->d_method;
+    auto* const untyped = reinterpret_cast<void*>(method.ml_meth);
     if (method.ml_flags == (METH_FASTCALL | METH_KEYWORDS)) {
-      return std::bit_cast<Fast>(method.ml_meth)(arguments[0], arguments + 1, count - 1, names);
+      return reinterpret_cast<Fast>(untyped)(arguments[0], arguments + 1, count - 1, names);
     }
     if (method.ml_flags == METH_FASTCALL && names == nullptr) {
-      return std::bit_cast<Positional>(method.ml_meth)(arguments[0], arguments + 1, count - 1);
+      return reinterpret_cast<Positional>(untyped)(arguments[0], arguments + 1, count - 1);
     }
     return reinterpret_cast<PyMethodDescrObject*>(callable)->vectorcall(callable, arguments, count,
                                                                         names);

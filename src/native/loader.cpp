@@ -4,7 +4,6 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include <bit>
 #include <cstring>
 #include <string_view>
 
@@ -31,7 +30,7 @@ void* external(const char* name) noexcept {
   }
   const std::span forms = generic_forms();
   const auto found = std::ranges::find(forms, own, &NamedForm::name);
-  return found != forms.end() ? std::bit_cast<void*>(found->perform) : nullptr;
+  return found != forms.end() ? reinterpret_cast<void*>(found->perform) : nullptr;
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ Word wide_int(PyObject* object) noexcept {
 Word int_power(Word base, Word exponent) noexcept {
   Word result = 1;
   bool failed = exponent < 0;
-  for (; exponent > 0 && !failed; exponent >>= 1) {
+  for (; exponent > 0 && !failed; exponent /= 2) {
     failed = (exponent % 2 != 0 && __builtin_mul_overflow(result, base, &result)) ||
              (exponent > 1 && __builtin_mul_overflow(base, base, &base));
   }
@@ -84,10 +84,9 @@ constexpr int kFloatErrors = FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO;
 
 Word float_errors(Run* run) noexcept {
   const int raised = std::fetestexcept(kFloatErrors);
+  const auto has = [](int flag) { return static_cast<int>(std::fetestexcept(flag) != 0); };
   if (raised != 0) {
-    run->float_errors = ((raised & FE_OVERFLOW) != 0 ? 1 : 0) |
-                        ((raised & FE_INVALID) != 0 ? 2 : 0) |
-                        ((raised & FE_DIVBYZERO) != 0 ? 4 : 0);
+    run->float_errors = has(FE_OVERFLOW) + 2 * has(FE_INVALID) + 4 * has(FE_DIVBYZERO);
   }
   return raised;
 }

@@ -89,11 +89,11 @@ CHANGES = {
 def test_a_change_gives_the_new_answer(case):
     source, change = CHANGES[case]
     program = module(source)
-    fast = pyhook.accelerate(program.f, backend="native")
+    fast = compiled(program.f)
     old = assert_agrees(fast, 2)
     assert pyhook.stats(fast).compiles == 1
-    while not pyhook.stats(fast).hits:  # the trial interprets some calls
-        assert_agrees(fast, 2)
+    assert_agrees(fast, 2)
+    assert pyhook.stats(fast).hits == 1
     exec(change, vars(program))
     for _ in range(3):
         assert repr(assert_agrees(fast, 2)) != repr(old)
