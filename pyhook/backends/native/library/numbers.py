@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import sys
 from typing import Any
 
 from ..ir.graph import Op
-from ..ir.types import BOOL, COMPLEX, FLOAT, INT, Number, number_type
+from ..ir.types import BOOL, COMPLEX, FLOAT, INT, Number, number_type, numpy
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.registry import instruction
 from ..specialise.values import Scalar, Value, number_guess
@@ -28,8 +29,10 @@ _LOWEST = -(2**63)
 
 @functools.cache
 def result_type(function: Any, *operands: Number) -> Number:
+    np = numpy()
     try:
-        found = number_type(type(function(*(each.cls(1) for each in operands))))
+        with np.errstate(all="ignore") if np else contextlib.nullcontext():
+            found = number_type(type(function(*(each.cls(1) for each in operands))))
     except TypeError:
         found = None
     if found is None:

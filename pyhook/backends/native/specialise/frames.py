@@ -164,7 +164,8 @@ def sync(b: Builder, operands: int = 0) -> None:
             is_variable = index < frame.script.variables
             if held == CURRENT or (value is NULL and held == EMPTY):
                 continue
-            if is_variable or value is NULL or (frame is top and index >= first_operand):
+            is_visible = is_variable and not has_iterator(value)
+            if is_visible or value is NULL or (frame is top and index >= first_operand):
                 writes.append((frame, index, _box(b, frame, index, value, boxes), held))
             elif not is_plain(value):
                 writes.append((frame, index, own(b, _keeper(value)), held))

@@ -82,7 +82,14 @@ class Describer:
             rest = _CALL, slice, shapes[0], (_CONSTANT, None)
             return _CALL, iter, (_CALL, range.__getitem__, whole, rest)
         if kind == "grid":
-            fresh = _CALL, value.detail, *shapes[2:]
+            # NumPy's iterator is made on first use, since no Python may run during an exit.
+            calls = (
+                _CALL,
+                itertools.starmap,
+                (_CONSTANT, value.detail),
+                (_TUPLE, (_TUPLE, *shapes[2:])),
+            )
+            fresh = _CALL, itertools.chain.from_iterable, calls
             return _CALL, itertools.islice, fresh, shapes[0], (_CONSTANT, None)
         return (_TUPLE, *shapes) if kind == "tuple" else (_CALL, _MAKERS[kind], *shapes)
 

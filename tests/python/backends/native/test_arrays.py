@@ -182,11 +182,13 @@ def test_temporaries_are_freed():
         with pytest.raises(IndexError):
             churn(np.ones(500), 200)
 
-    run()
+    for _ in range(20):  # until it has been compiled for the last time
+        run()
     tracemalloc.start()
     try:
         for _ in range(20):
             run()
+        gc.collect()
         assert tracemalloc.get_traced_memory()[0] < 40_000
     finally:
         tracemalloc.stop()

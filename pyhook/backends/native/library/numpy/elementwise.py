@@ -103,8 +103,8 @@ def expression(b: Builder, value: Value) -> Expression:
             raise Unsupported
         found = Expression(b, array.element, array.sizes, lambda at, _: array.load(b, at))
         found.arrays, found.example = [array], example_size(value)
-        if value.children() and b.state.loops:
-            found.example = 0  # A view in a loop is likely to be a small part.
+        if value.children() and (b.state.loops or not b.step.reaches_loop):
+            found.example = 0  # A view may be a small part, and an exit here costs little.
     if found.element.family == "c":
         raise Unsupported
     return found
