@@ -168,7 +168,7 @@ def sync(b: Builder, operands: int = 0) -> None:
             if is_visible or value is NULL or (frame is top and index >= first_operand):
                 writes.append((frame, index, _box(b, frame, index, value, boxes), held))
             elif not is_plain(value):
-                writes.append((frame, index, own(b, _keeper(value)), held))
+                writes.append((frame, index, _box(b, frame, index, _keeper(value), boxes), held))
             else:
                 continue
             frame.held[index] = EMPTY if value is NULL else CURRENT

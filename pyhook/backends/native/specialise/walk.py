@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from pyhook.compiler import Refusal
@@ -149,7 +149,8 @@ class Walk:
         frames.perform(b, "POLL", 0)
         joins.merge(b, [*edges, (b.block, b.state)])
 
-    def _execute(self, is_option: bool = False) -> None:
+    def _execute(self, unsplit: Sequence[Value] = ()) -> None:
+        """If operands have been split into their options, `unsplit` has them as they were."""
         b, step = self.b, self.b.step
         b.site, b.atoms, b.expected = (self._script, self._index), [], ()
         if step.is_cold:
@@ -159,7 +160,7 @@ class Walk:
             step.name in _NOT_PATIENT_OPERANDS and self._has_deferred()
         ):
             b.before_effect(0)
-        if self._split() or getattr(self, step.name.lower(), bool)():
+        if self._split(unsplit) or getattr(self, step.name.lower(), bool)():
             return
         result = self._typed()
         if type(result) is Inline:
@@ -168,9 +169,12 @@ class Walk:
             b.state.pop(step.pops, b.atoms)
             b.state.push(*(result if type(result) is list else [result][: step.pushes]))
             self._next()
-        elif is_option and any(map(is_none, self._operands())) and not b.has_failed("None"):
+        elif unsplit and any(map(is_none, self._operands())) and not b.has_failed("None"):
             b.leave("None")
         else:
+            for index, value in enumerate(unsplit, len(b.frame.slots) - len(unsplit)):
+                if type(value) is Union and not has_iterator(value):  # It may have a box already.
+                    b.frame.slots[index] = value
             self._generic()
             self._next()
 
@@ -181,7 +185,7 @@ class Walk:
     def _has_deferred(self) -> bool:
         return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self._operands())
 
-    def _split(self) -> bool:
+    def _split(self, unsplit: Sequence[Value]) -> bool:
         """Runs the step once for each type that an operand may have."""
         b, step, operands = self.b, self.b.step, self._operands()
         if step.name == "CALL":
@@ -206,14 +210,14 @@ class Walk:
                 return False
             b.before_effect(0)
             b.anchor()
-            state = b.state
+            state, operands = b.state, self._operands()
             for tag, option in enumerate(value.options):
                 rest = b.block
                 if tag < len(value.options) - 1:
                     b.block, rest = b.branch(b.binary("icmp eq", value.tag, tag))
                 b.state = state.copy()
                 b.frame.slots[index] = helpers.fenced(b, option)
-                self._execute(is_option=True)
+                self._execute(unsplit or operands)
                 b.block = rest
             return True
         return False
