@@ -46,7 +46,7 @@ def test_enable_takes_a_back_ends_name_and_its_entries_outlast_the_block(name):
     expected = total(values)
     for _ in range(2):
         with pyhook.enable(name):
-            results = [total(values) for _ in range(20)]
+            results = list(map(total, [values] * 20))  # A comprehension would inline it.
         assert results == [expected] * 20
     assert pyhook.stats(total).compiles == 1
     assert pyhook.stats(total).hits >= 30
@@ -55,7 +55,7 @@ def test_enable_takes_a_back_ends_name_and_its_entries_outlast_the_block(name):
 def test_closures_of_one_code_keep_their_own_answers_under_a_named_back_end():
     values, (twice, thrice) = np.ones(20_000), map(scaler, (2, 3))
     with pyhook.enable("numba"):
-        results = {(twice(values), thrice(values)) for _ in range(20)}
+        results = set(zip(map(twice, [values] * 20), map(thrice, [values] * 20), strict=True))
     assert results == {(40_000, 60_000)}
     assert pyhook.stats(twice).hits >= 20
 
