@@ -82,9 +82,20 @@ double call_loop(PyObject* ufunc, Word index, double operand) noexcept {
 
 constexpr int kFloatErrors = FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO;
 
+int raised_errors() noexcept {
+#ifdef __x86_64__
+  // The x87 unit's flags are slow to read, and compiled code never sets them.
+  return static_cast<int>(__builtin_ia32_stmxcsr() & static_cast<unsigned>(kFloatErrors));
+#else
+  return std::fetestexcept(kFloatErrors);
+#endif
+}
+
 Word float_errors(Run* run) noexcept {
-  const int raised = std::fetestexcept(kFloatErrors);
-  const auto has = [](int flag) { return static_cast<int>(std::fetestexcept(flag) != 0); };
+  const int raised = raised_errors();
+  const auto has = [raised](unsigned flag) {
+    return static_cast<int>((static_cast<unsigned>(raised) & flag) != 0);
+  };
   if (raised != 0) {
     run->float_errors = has(FE_OVERFLOW) + 2 * has(FE_INVALID) + 4 * has(FE_DIVBYZERO);
   }
@@ -104,13 +115,24 @@ bool warnings_may_raise() noexcept {
            (PyUnicode_GET_LENGTH(action) > 0 && PyUnicode_READ_CHAR(action, 0) == 'e' &&
             PyErr_GivenExceptionMatches(PyExc_RuntimeWarning, PyTuple_GET_ITEM(filter, 2)) != 0);
   };
-  return filters == nullptr || !PyList_Check(filters) ||
-         std::ranges::any_of(std::span(PySequence_Fast_ITEMS(filters), Py_SIZE(filters)), raises);
+  if (filters == nullptr || !PyList_Check(filters)) {
+    return true;
+  }
+  // The filters are immutable, so the last answer holds while they are the same objects.
+  static auto* const known = new std::vector<Ref>;
+  static bool answer = false;
+  const std::span now(PySequence_Fast_ITEMS(filters), Py_SIZE(filters));
+  if (!std::ranges::equal(now, *known, {}, {}, &Ref::get)) [[unlikely]] {
+    answer = std::ranges::any_of(now, raises);
+    known->resize(now.size());
+    std::ranges::transform(now, known->begin(), Ref::borrow);
+  }
+  return answer;
 }
 
 // Zero if the errors cannot wait for the end of a loop.
 Word clear_float_errors() noexcept {
-  if (std::fetestexcept(kFloatErrors) != 0) {
+  if (raised_errors() != 0) {
     std::feclearexcept(kFloatErrors);
   }
   return static_cast<Word>(!warnings_may_raise());
