@@ -33,12 +33,11 @@ def guard_tensors(frame):
     return pyhook.Entry(empty, {name: g.TensorMatchGuard(v) for name, v in frame.f_locals.items()})
 
 
-def uncompilable(a, b, c):
-    """No back end takes it, and for these arguments it does next to nothing."""
-    if a is None:
-        for _ in b:
-            with c:
-                pass
+def too_long():
+    """No back end takes this function, and for these arguments it does next to nothing."""
+    namespace = {}
+    exec("def f(a, b, c):\n if a is not None: return\n" + " b.append(c)\n" * 5000, namespace)
+    return namespace["f"]
 
 
 def require_hits(*functions):
@@ -60,6 +59,7 @@ def hits(report):
     fast = pyhook.accelerate(with_default, backend=infer_guards)
     many = pyhook.accelerate(with_default, backend=infer_guards)
     by_hand = pyhook.accelerate(with_default, backend=guard_tensors)
+    uncompilable = too_long()
     refused = pyhook.accelerate(uncompilable)
     for rows in range(63):
         many(*arrays(rows + 9))

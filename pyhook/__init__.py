@@ -3,7 +3,7 @@
 try:
     from pyhook import _core
 except ImportError:  # in the checkout's root, the sources hide the installed package
-    __path__ = __import__("pkgutil").extend_path(__path__, __name__)
+    __path__ = __import__("pkgutil").extend_path(__path__, __name__)[1:]
     from pyhook import _core
 
 from pyhook import guards
