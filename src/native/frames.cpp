@@ -231,32 +231,28 @@ Word observe(Run* run, Word* record, PyObject* origin, PyObject* operand) noexce
 
 Word is_exit_forced() noexcept { return static_cast<Word>(--shared.exit_countdown == 0); }
 
+const Routines kRoutines{
+    symbol("enter", enter),
+    symbol("pop_from", pop_from),
+    symbol("locate", locate),
+    symbol("set_variable", set_variable),
+    symbol("set_slot", set_slot),
+    symbol("release", release),
+    symbol("drain", drain),
+    symbol("sweep", sweep),
+    symbol("box_int", box_int),
+    symbol("box_float", box_float),
+    symbol("box_float_variable", box_float_variable),
+    symbol("box_scalar", box_scalar),
+    symbol("box_optional", box_optional),
+    symbol("box_tuple", box_tuple),
+    symbol("box_slice", box_slice),
+    symbol("box", box),
+    symbol("keep", keep),
+    symbol("observe", observe),
+    symbol("leave", leave),
+    symbol("is_exit_forced", is_exit_forced),
+};
+
 }  // namespace
-
-std::span<const Symbol> frame_symbols() noexcept {
-  static const std::array all{
-      symbol("enter", enter),
-      symbol("pop_from", pop_from),
-      symbol("locate", locate),
-      symbol("set_variable", set_variable),
-      symbol("set_slot", set_slot),
-      symbol("release", release),
-      symbol("drain", drain),
-      symbol("sweep", sweep),
-      symbol("box_int", box_int),
-      symbol("box_float", box_float),
-      symbol("box_float_variable", box_float_variable),
-      symbol("box_scalar", box_scalar),
-      symbol("box_optional", box_optional),
-      symbol("box_tuple", box_tuple),
-      symbol("box_slice", box_slice),
-      symbol("box", box),
-      symbol("keep", keep),
-      symbol("observe", observe),
-      symbol("leave", leave),
-      symbol("is_exit_forced", is_exit_forced),
-  };
-  return all;
-}
-
 }  // namespace pyhook::native

@@ -23,10 +23,9 @@ void* external(const char* name) noexcept {
     return dlsym(RTLD_DEFAULT, name);
   }
   const std::string_view own = name + kPrefix.size();
-  for (const std::span<const Symbol> group : {frame_symbols(), routine_symbols()}) {
-    if (const auto found = std::ranges::find(group, own, &Symbol::name); found != group.end()) {
-      return found->address;
-    }
+  const std::vector<Symbol>& all = Routines::all();
+  if (const auto found = std::ranges::find(all, own, &Symbol::name); found != all.end()) {
+    return found->address;
   }
   const std::span forms = generic_forms();
   const auto found = std::ranges::find(forms, own, &NamedForm::name);

@@ -148,10 +148,8 @@ void put(PyObject* dict, const std::string& name, const Ref& value) noexcept {
 
 Ref symbols() noexcept {
   Ref all = Ref::steal(PyDict_New());
-  for (const std::span<const Symbol> group : {frame_symbols(), routine_symbols()}) {
-    for (const auto& [name, address] : group) {
-      put(all.get(), name, Ref::steal(PyLong_FromVoidPtr(address)));
-    }
+  for (const auto& [name, address] : Routines::all()) {
+    put(all.get(), name, Ref::steal(PyLong_FromVoidPtr(address)));
   }
   for (const NamedForm& each : generic_forms()) {
     put(all.get(), each.name, Ref::steal(PyLong_FromSize_t(std::bit_cast<size_t>(each.perform))));

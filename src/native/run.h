@@ -135,8 +135,15 @@ template <class Function>
 Symbol symbol(const char* name, Function* function) noexcept {
   return {name, reinterpret_cast<void*>(function)};
 }
-std::span<const Symbol> frame_symbols() noexcept;
-std::span<const Symbol> routine_symbols() noexcept;
+// Each file of routines has one. No routine runs Python code unless it says so. One that gives
+// null or zero has done nothing, and compiled code then exits.
+struct Routines {
+  Routines(std::initializer_list<Symbol> symbols) noexcept { all().insert(all().end(), symbols); }
+  static std::vector<Symbol>& all() noexcept {
+    static std::vector<Symbol> symbols;
+    return symbols;
+  }
+};
 
 struct NamedForm {
   const char* name;

@@ -10,7 +10,8 @@ import llvmlite.binding as llvm
 from pyhook.compiler import hold_across_fork
 
 from .._runtime import SYMBOLS
-from .lowering import ENTRY, PREFIX
+from .lowering import ENTRY
+from .writer import PREFIX
 
 hold_across_fork(llvm.ffi.lib._lock._lock)  # Any thread that frees an engine takes it.
 

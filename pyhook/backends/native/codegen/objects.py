@@ -1,0 +1,92 @@
+"""Lowers the operations that know how CPython lays out and counts objects."""
+
+from __future__ import annotations
+
+import sys
+
+from .._runtime import OFFSETS
+from ..ir.graph import Op
+from .writer import PREFIX, Writer
+
+_COUNT = "i64" if sys.version_info < (3, 12) else "i32"
+
+
+class ObjectWriter(Writer):
+    def _unbox_int(self, op: Op) -> str:
+        pointer = self._value(op.args[0])
+        head = self._let(f"load i64, ptr {self._at(pointer, 'object.size')}")
+        if sys.version_info < (3, 12):  # The count of digits has the sign.
+            sign, is_small = head, self._let(f"icmp ult i64 {self._let(f'add i64 {head}, 1')}, 3")
+        else:
+            sign = self._let(f"sub i64 1, {self._let(f'and i64 {head}, 3')}")
+            is_small = self._let(f"icmp ult i64 {head}, 16")
+
+        def small() -> str:
+            digit = self._let(f"load i32, ptr {self._at(pointer, OFFSETS['object.size'] + 8)}")
+            return self._let(f"mul i64 {sign}, {self._let(f'zext i32 {digit} to i64')}")
+
+        def wide() -> str:
+            result = self._external(PREFIX + "wide_int", "i64", f"ptr {pointer}")
+            self._require(op, self._let(f"icmp ne i64 {result}, {-(2**63)}"))
+            return result
+
+        return self._either(is_small, "i64", small, wide)
+
+    def _store_float(self, op: Op) -> str:
+        """Changes a float in place, if the slot has the only reference to it."""
+        slot, number, cls = map(self._value, op.args)
+        old = self._let(f"load ptr, ptr {slot}")
+        count = self._let(f"load {_COUNT}, ptr {old}")
+        actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
+        tests = self._let(f"icmp eq {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+
+        def in_place() -> str:
+            self._lines.append(f"store double {number}, ptr {self._at(old, 'object.end')}")
+            return "1"
+
+        def replace() -> str:
+            box = self._external(PREFIX + "box_float", "ptr", "ptr %run", f"double {number}")
+            return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {box}")
+
+        return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
+
+    def _store_shared(self, op: Op) -> str:
+        """Replaces an atom of the same class, if something else keeps that alive."""
+        slot, atom, cls = map(self._value, op.args)
+        old = self._let(f"load ptr, ptr {slot}")
+        count = self._let(f"load {_COUNT}, ptr {old}")
+        actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
+        tests = self._let(f"icmp ne {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+
+        def in_place() -> str:
+            self._lines.append(f"store ptr {atom}, ptr {slot}")
+            self._count_reference(old, count, "sub")
+            return "1"
+
+        def replace() -> str:
+            return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {atom}")
+
+        return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
+
+    def _count_reference(self, pointer: str, count: str, change: str) -> None:
+        step = "1"
+        if _COUNT == "i32":  # From 3.12, a negative count marks an immortal object.
+            step = self._let(f"zext i1 {self._let(f'icmp sge i32 {count}, 0')} to i32")
+        changed = self._let(f"{change} {_COUNT} {count}, {step}")
+        self._lines.append(f"store {_COUNT} {changed}, ptr {pointer}")
+
+    def _incref(self, op: Op) -> str:
+        pointer = self._value(op.args[0])
+
+        def count() -> str:
+            self._count_reference(pointer, self._let(f"load {_COUNT}, ptr {pointer}"), "add")
+            return pointer
+
+        if op.detail is None:
+            return count()
+        return self._either(self._let(f"icmp ne ptr {pointer}, null"), "ptr", count, lambda: "null")
+
+    def _untag(self, op: Op) -> str:
+        if sys.version_info < (3, 14):
+            return self._value(op.args[0])
+        return self._external("llvm.ptrmask.p0.i64", "ptr", self._typed(op.args[0]), "i64 -2")

@@ -1,0 +1,117 @@
+// Routines on numbers.
+#include <cmath>
+#include <limits>
+
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+// The lowest value stands for any that does not fit.
+Word wide_int(PyObject* object) noexcept {
+  int overflow = 0;
+  const Word value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return overflow != 0 ? std::numeric_limits<Word>::min() : value;
+}
+
+// The lowest value stands for an overflow, or a negative exponent.
+Word int_power(Word base, Word exponent) noexcept {
+  Word result = 1;
+  bool failed = exponent < 0;
+  for (; exponent > 0 && !failed; exponent /= 2) {
+    failed = (exponent % 2 != 0 && __builtin_mul_overflow(result, base, &result)) ||
+             (exponent > 1 && __builtin_mul_overflow(base, base, &base));
+  }
+  return failed ? std::numeric_limits<Word>::min() : result;
+}
+
+double float_remainder(double left, double right) noexcept {
+  const double rest = std::fmod(left, right);
+  if (rest == 0) {
+    return std::copysign(0.0, right);
+  }
+  return (right < 0) != (rest < 0) ? rest + right : rest;
+}
+
+double float_floor_divide(double left, double right) noexcept {
+  const double rest = std::fmod(left, right);
+  const double exact = (left - rest) / right - (rest != 0 && (right < 0) != (rest < 0) ? 1 : 0);
+  if (exact == 0) {
+    return std::copysign(0.0, left / right);
+  }
+  const double floor = std::floor(exact);
+  return exact - floor > 0.5 ? floor + 1 : floor;
+}
+
+// Calls one of the `math` module's own functions. An error gives a NaN.
+double call_math(PyObject* function, Word count, double first, double second) noexcept {
+  const cpython::NoCollection no_collection;
+  const std::array owned{Ref::steal(PyFloat_FromDouble(first)),
+                         Ref::steal(PyFloat_FromDouble(second))};
+  const std::array arguments{owned[0].get(), owned[1].get()};
+  const Ref result = Ref::steal(
+      owned[0] && owned[1] ? PyObject_Vectorcall(function, arguments.data(), count, nullptr)
+                           : nullptr);
+  PyErr_Clear();
+  return result ? PyFloat_AS_DOUBLE(result.get()) : std::numeric_limits<double>::quiet_NaN();
+}
+
+// Runs one of a ufunc's own loops, from double to double.
+double call_loop(PyObject* ufunc, Word index, double operand) noexcept {
+  struct Head {
+    PyObject head;
+    std::array<int, 4> counts;
+    void (**loops)(double**, const Word*, const Word*, void*);
+    void** data;
+  };
+  const auto* const head = reinterpret_cast<Head*>(ufunc);
+  std::array<double, 32> room{operand};  // NumPy's vector loops avoid operands that lie close.
+  std::array operands{&room.front(), &room.back()};
+  const std::array<Word, 3> count_and_strides{1, sizeof(double), sizeof(double)};
+  head->loops[index](operands.data(), count_and_strides.data(), &count_and_strides[1],
+                     head->data != nullptr ? head->data[index] : nullptr);
+  return room.back();
+}
+
+using Unary = double(double);
+using Binary = double(double, double);
+
+const Routines kRoutines{
+    symbol("wide_int", wide_int),
+    symbol("int_power", int_power),
+    symbol("float_remainder", float_remainder),
+    symbol("float_floor_divide", float_floor_divide),
+    symbol("call_math", call_math),
+    symbol("call_loop", call_loop),
+    // Under names of our own, so that LLVM does not rewrite them.
+    symbol<Unary>("exp", ::exp),
+    symbol<Unary>("exp2", ::exp2),
+    symbol<Unary>("expm1", ::expm1),
+    symbol<Unary>("log", ::log),
+    symbol<Unary>("log2", ::log2),
+    symbol<Unary>("log10", ::log10),
+    symbol<Unary>("log1p", ::log1p),
+    symbol<Unary>("cbrt", ::cbrt),
+    symbol<Unary>("sin", ::sin),
+    symbol<Unary>("cos", ::cos),
+    symbol<Unary>("tan", ::tan),
+    symbol<Unary>("asin", ::asin),
+    symbol<Unary>("acos", ::acos),
+    symbol<Unary>("atan", ::atan),
+    symbol<Unary>("sinh", ::sinh),
+    symbol<Unary>("cosh", ::cosh),
+    symbol<Unary>("tanh", ::tanh),
+    symbol<Unary>("asinh", ::asinh),
+    symbol<Unary>("acosh", ::acosh),
+    symbol<Unary>("atanh", ::atanh),
+    symbol<Unary>("erf", ::erf),
+    symbol<Unary>("erfc", ::erfc),
+    symbol<Binary>("pow", ::pow),
+    symbol<Binary>("atan2", ::atan2),
+    symbol<Binary>("fmod", ::fmod),
+    symbol<Binary>("hypot", ::hypot),
+    symbol<float(float, float)>("powf", ::powf),
+};
+
+}  // namespace
+}  // namespace pyhook::native
