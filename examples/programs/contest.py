@@ -1,0 +1,94 @@
+"""One default `pyhook.accelerate` against the interpreter: steady state, with results checked."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pyhook
+
+from .workload import Runner, Workload
+
+TRIAL_CALLS = 20  # This is enough for the trial against the interpreter to end.
+PROBE_CALLS = 12
+LONGEST_WARM_UP = 60.0  # seconds
+
+
+class Effort(NamedTuple):
+    warm_up: float  # the least, in seconds
+    timing: float
+    rounds: int
+
+
+THOROUGH, QUICK = Effort(4.0, 2.0, 5), Effort(1.0, 0.5, 2)
+
+
+class Result(NamedTuple):
+    """Times are process time, in seconds per call."""
+
+    interpreter: float
+    pyhook: float
+    first_call: float
+    longest_call: float  # A later call may compile again.
+    hits: float  # their share of the timed calls
+    wrong: str  # empty if every outcome was the interpreter's
+
+    @property
+    def speed_up(self) -> float:
+        return self.interpreter / self.pyhook
+
+
+class Contest:
+    """`define` is called once for each side, and `ours`, if given, replaces pyhook's copy."""
+
+    def __init__(
+        self, define: Callable[[], Workload], effort: Effort, ours: Workload | None = None
+    ) -> None:
+        self._define, self._effort = define, effort
+        workload = ours or define()
+        start = time.process_time()
+        self.ours = Runner(workload, pyhook.accelerate)
+        decorating = time.process_time() - start
+        self._first_call = self._longest_call = decorating + self.ours.run()
+
+    def warm_up(self) -> None:
+        """Goes on until the time stops falling, since the compiler recompiles as it learns."""
+        ours, start, calls = self.ours, time.process_time(), 0
+        while True:
+            before, best = pyhook.stats(ours.function), ours.best
+            times = ours.run_for(self._effort.warm_up / 4, calls=3)
+            after, elapsed = pyhook.stats(ours.function), time.process_time() - start
+            calls += len(times)
+            self._longest_call = max(self._longest_call, *times)
+            decided = after.hits - before.hits == len(times) or calls >= TRIAL_CALLS
+            settled = decided and after.compiles == before.compiles and min(times) > 0.97 * best
+            if elapsed > (self._effort.warm_up if settled else LONGEST_WARM_UP):
+                return
+
+    def finish(self) -> Result:
+        """The two sides take turns, so that a busy machine slows both."""
+        plain, ours = Runner(self._define()), self.ours
+        ours.best, hits, calls = math.inf, pyhook.stats(ours.function).hits, 0
+        deadline, rounds = time.process_time() + self._effort.timing, 0
+        while rounds < self._effort.rounds or time.process_time() < deadline:
+            plain.run()
+            calls += len(ours.run_for(min(plain.best / 2, 0.05), calls=1))
+            rounds += 1
+        share = (pyhook.stats(ours.function).hits - hits) / calls
+        wrong = _difference(plain, ours, "outcome") or _probe(plain.workload, ours.workload)
+        return Result(plain.best, ours.best, self._first_call, self._longest_call, share, wrong)
+
+
+def _difference(plain: Runner, ours: Runner, what: str) -> str:
+    if len(plain.outcomes) != 1:
+        return f"the interpreter's own {what} varies"
+    return "" if ours.outcomes == plain.outcomes else f"the {what} is not the interpreter's"
+
+
+def _probe(plain: Workload, ours: Workload) -> str:
+    if plain.probe is None or ours.probe is None:
+        return ""
+    expected, found = Runner(plain.probe), Runner(ours.probe, pyhook.accelerate)
+    expected.run()
+    found.run_for(0, PROBE_CALLS)
+    return _difference(expected, found, "probe's outcome")

@@ -1,0 +1,63 @@
+"""A program as something to call, time and check. PyPy imports this too, so it needs no package."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import io
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .fingerprint import fingerprint
+
+
+class Workload(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Callable[[], tuple[Any, ...]] = tuple  # untimed; also resets what a call changes
+    state: Callable[[], Any] = tuple  # what a call computed, beside its result and its arguments
+    returns_a_time: bool = False
+    probe: Workload | None = None  # a second call, for a result that the first throws away
+
+
+def load(file: Path) -> Any:
+    """A fresh copy of a module, so that each contender has its own globals."""
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+class Runner:
+    """Calls a workload, and keeps the best time and a fingerprint of each different outcome."""
+
+    def __init__(self, workload: Workload, decorate: Callable[[Any], Any] | None = None) -> None:
+        self.workload = workload
+        self.function = decorate(workload.function) if decorate else workload.function
+        self.best = math.inf
+        self.outcomes: set[str] = set()
+
+    def run(self) -> float:
+        """The process time of one call."""
+        workload = self.workload
+        arguments = workload.arguments()
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            start = time.process_time()
+            result = self.function(*arguments)
+            seconds = time.process_time() - start
+        if workload.returns_a_time:
+            result = type(result)
+        self.outcomes.add(fingerprint((result, arguments, workload.state(), printed.getvalue())))
+        self.best = min(self.best, seconds)
+        return seconds
+
+    def run_for(self, seconds: float, calls: int) -> list[float]:
+        """The times of at least so many calls, which take at least so long with their checks."""
+        deadline = time.process_time() + seconds
+        times: list[float] = []
+        while len(times) < calls or time.process_time() < deadline:
+            times.append(self.run())
+        return times
