@@ -137,10 +137,11 @@ TASKS = {t.__name__: t for t in (entry, everywhere, interpreter_memory, compiler
 
 
 def main(task: str, module: str = "", name: str = "") -> None:
-    arguments = (
-        [functools.partial(importlib.import_module(module).workload, name)] if module else []
-    )
-    print(json.dumps(TASKS[task](*arguments)))
+    measure = TASKS[task]
+    if module:
+        define = functools.partial(importlib.import_module(module).workload, name)
+        measure = functools.partial(measure, define)
+    print(json.dumps(measure()))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The programs that examples/demo.py runs. None of them knows of pyhook."""
+"""The programs that the demo and the benchmarks run. Only `contest` knows of pyhook."""

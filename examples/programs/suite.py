@@ -1,8 +1,8 @@
 """Sixteen programs of the installed pyperformance package, unchanged and at their default sizes.
 
 The one exception is barnes_hut, which takes 20 steps and not 100, to keep a call under a second.
-Where an entry function takes a number of loops, it gets enough for about 0.1 s, as pyperf would give
-it. The whole call is timed, with the set-up that the program leaves out of its own clock.
+Where an entry function takes a number of loops, it gets enough for about 0.1 s, as from pyperf.
+The whole call is timed, with the set-up that the program leaves out of its own clock.
 
 PyPy imports this too, so it needs neither pyhook nor NumPy.
 """

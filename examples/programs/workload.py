@@ -19,6 +19,7 @@ class Workload(NamedTuple):
     arguments: Callable[[], tuple[Any, ...]] = tuple  # untimed; also resets what a call changes
     state: Callable[[], Any] = tuple  # what a call computed, beside its result and its arguments
     returns_a_time: bool = False
+    is_lazy: bool = False  # Its result is an iterator, which the timed call runs to the end.
     probe: Workload | None = None  # a second call, for a result that the first throws away
 
 
@@ -47,6 +48,8 @@ class Runner:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             start = time.process_time()
             result = self.function(*arguments)
+            if workload.is_lazy:
+                result = list(result)
             seconds = time.process_time() - start
         if workload.returns_a_time:
             result = type(result)
