@@ -1,7 +1,7 @@
 """Sixteen of pyperformance's programs, with one default decorator on the entry function.
 
-Each measurement has its own process and no disk cache. Every call's outcome is compared exactly
-with the interpreter's: examples/programs/suite.py says what that is for each program.
+Each measurement has its own process and no disk cache. Outcomes are compared exactly with the
+interpreter's: examples/programs/suite.py says what the outcome is for each program.
 
 LLVM's own memory is what a process's peak gains from importing pyhook and compiling one small loop.
 Whatever more the compiler needs for a real program counts against pyhook.

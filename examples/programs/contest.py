@@ -1,4 +1,7 @@
-"""One default `pyhook.accelerate` against the interpreter: steady state, with results checked."""
+"""One default `pyhook.accelerate` against the interpreter: steady state, with results checked.
+
+The checked calls are the first, one in each stretch of the warm-up, and two after the timed ones.
+"""
 
 import math
 import time
@@ -49,14 +52,15 @@ class Contest:
         start = time.process_time()
         self.ours = Runner(workload, pyhook.accelerate)
         decorating = time.process_time() - start
-        self._first_call = self._longest_call = decorating + self.ours.run()
+        self._first_call = self._longest_call = decorating + self.ours.run(check=True)
 
     def warm_up(self) -> None:
         """Goes on until the time stops falling, since the compiler recompiles as it learns."""
         ours, start, calls = self.ours, time.process_time(), 0
         while True:
             before, best = pyhook.stats(ours.function), ours.best
-            times = ours.run_for(self._effort.warm_up / 4, calls=3)
+            times = ours.run_for(self._effort.warm_up / 4, calls=2)
+            times.append(ours.run(check=True))
             after, elapsed = pyhook.stats(ours.function), time.process_time() - start
             calls += len(times)
             self._longest_call = max(self._longest_call, *times)
@@ -75,6 +79,8 @@ class Contest:
             calls += len(ours.run_for(min(plain.best / 2, 0.05), calls=1))
             rounds += 1
         share = (pyhook.stats(ours.function).hits - hits) / calls
+        for runner in (plain, ours, plain, ours):
+            runner.run(check=True)
         wrong = _difference(plain, ours, "outcome") or _probe(plain.workload, ours.workload)
         return Result(plain.best, ours.best, self._first_call, self._longest_call, share, wrong)
 
@@ -89,6 +95,7 @@ def _probe(plain: Workload, ours: Workload) -> str:
     if plain.probe is None or ours.probe is None:
         return ""
     expected, found = Runner(plain.probe), Runner(ours.probe, pyhook.accelerate)
-    expected.run()
-    found.run_for(0, PROBE_CALLS)
+    expected.run(check=True)
+    for _ in range(PROBE_CALLS):
+        found.run(check=True)
     return _difference(expected, found, "probe's outcome")

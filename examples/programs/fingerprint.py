@@ -7,6 +7,7 @@ import collections
 import enum
 import hashlib
 import os
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +16,30 @@ _COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 
 
 def fingerprint(value: Any) -> str:
-    """Covers types, every bit of a float, the order of iteration and shared mutable objects."""
+    """Covers types, every bit of a float, the order of iteration and shared mutable objects.
+
+    A child process does the reading, since asking for an object's `__dict__` changes how CPython
+    stores its attributes, and with that the speed of the program.
+    """
+    reader, writer = os.pipe()
+    child = os.fork()
+    if not child:
+        try:
+            os.write(writer, _digest(value).encode())
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as pipe:
+        digest = pipe.read()
+    os.waitpid(child, 0)
+    if not digest:
+        raise RuntimeError("the outcome of the call could not be read")
+    return digest
+
+
+def _digest(value: Any) -> str:
     digest = hashlib.sha256()
     seen: dict[int, tuple[int, Any]] = {}  # Holding an object keeps its id from being used again.
     pending = [value]

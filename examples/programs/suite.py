@@ -38,7 +38,7 @@ def workload(name: str, prepare: Callable[[Any], None] | None = None) -> Workloa
 
 
 class Picture:
-    """A file for a program to draw in. Reading removes it, so each call must write it again."""
+    """A file for a program to draw in. Reading removes it, so a later call must write it again."""
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory()

@@ -19,8 +19,14 @@ class Workload(NamedTuple):
     arguments: Callable[[], tuple[Any, ...]] = tuple  # untimed; also resets what a call changes
     state: Callable[[], Any] = tuple  # what a call computed, beside its result and its arguments
     returns_a_time: bool = False
+    checks_arguments: bool = True  # False if they hold a clock, an address or a running iterator
     is_lazy: bool = False  # Its result is an iterator, which the timed call runs to the end.
     probe: Workload | None = None  # a second call, for a result that the first throws away
+
+
+def given(function: Callable[..., Any], *arguments: Any) -> Workload:
+    """For a function that leaves its arguments as they were, so that each call can share them."""
+    return Workload(function, lambda: arguments)
 
 
 def load(file: Path) -> Any:
@@ -41,8 +47,8 @@ class Runner:
         self.best = math.inf
         self.outcomes: set[str] = set()
 
-    def run(self) -> float:
-        """The process time of one call."""
+    def run(self, check: bool = False) -> float:
+        """The process time of one call. The call after a checked one is slowed by page faults."""
         workload = self.workload
         arguments = workload.arguments()
         with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -51,14 +57,15 @@ class Runner:
             if workload.is_lazy:
                 result = list(result)
             seconds = time.process_time() - start
-        if workload.returns_a_time:
-            result = type(result)
-        self.outcomes.add(fingerprint((result, arguments, workload.state(), printed.getvalue())))
         self.best = min(self.best, seconds)
+        if check:
+            result = type(result) if workload.returns_a_time else result
+            changed = arguments if workload.checks_arguments else ()
+            self.outcomes.add(fingerprint((result, changed, workload.state(), printed.getvalue())))
         return seconds
 
     def run_for(self, seconds: float, calls: int) -> list[float]:
-        """The times of at least so many calls, which take at least so long with their checks."""
+        """The times of at least so many calls, which take at least so long with their set-up."""
         deadline = time.process_time() + seconds
         times: list[float] = []
         while len(times) < calls or time.process_time() < deadline:
