@@ -3,14 +3,16 @@
 The data are scikit-learn's photograph and handwritten digits. The last programs are kernels of the
 installed pyperformance package. Each function is decorated and otherwise left as it is.
 
-It fails on a wrong result, or if compiled code did not run. It never fails on a timing.
+A second table has ordinary Python, without Numba: objects, text and graphs.
+
+It fails on a wrong result, or if no compiled code ran for a numerical program. It never fails on a
+timing.
 """
 
 from __future__ import annotations
 
 import array
 import copy
-import importlib.util
 import logging
 import math
 import statistics
@@ -24,13 +26,14 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-import pyperformance
+from programs import ordinary, suite
+from programs.contest import QUICK, Contest
+from programs.workload import load
 from sklearn import datasets
 
 import pyhook
 
 PROGRAMS = Path(__file__).parent / "programs"
-BENCHMARKS = Path(pyperformance.__file__).parent / "data-files" / "benchmarks"
 WARM_UP, ROUNDS = 20, 25  # calls; the warm-up lets the trial against the interpreter end
 
 
@@ -59,15 +62,6 @@ class Row(NamedTuple):
         return self.interpreter / self.pyhook
 
 
-def load(file: Path) -> Any:
-    """A fresh copy of a module, so that each contender has its own globals."""
-    spec = importlib.util.spec_from_file_location(file.stem, file)
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def photograph() -> Any:
     return datasets.load_sample_image("china.jpg").mean(axis=2) / 255
 
@@ -82,9 +76,6 @@ def cases() -> Iterator[Case]:
     yield Case(learning, "warping_distance", lambda _: (photo[100], photo[300]))
     yield Case(imaging, "contrast", lambda _: (photo,), has_loops=False, compiles=False)
 
-    def kernel(benchmark: str) -> Path:
-        return BENCHMARKS / f"bm_{benchmark}" / "run_benchmark.py"
-
     def matrix(module: Any, cls: type) -> Any:
         return module.Random(7).RandomMatrix(cls(100, 100))
 
@@ -93,22 +84,22 @@ def cases() -> Iterator[Case]:
         y, x, values = (array.array("d", photo.flat[:size]) for size in (1000, 1000, 50_000))
         return 1000, y, values, rows, columns, x, 10
 
-    scimark = kernel("scimark")
+    scimark = suite.source("scimark")
     yield Case(scimark, "FFT_transform", lambda m: (2**15, m.Random(7).RandomVector(2**15)))
     yield Case(scimark, "SOR_execute", lambda m: (1.25, matrix(m, m.Array2D), 10, None))
     yield Case(
         scimark, "LU_factor", lambda m: (matrix(m, m.ArrayList), array.array("i", [0] * 100))
     )
     yield Case(scimark, "SparseCompRow_matmult", sparse, returns_a_time=True)
-    yield Case(kernel("spectral_norm"), "eval_AtA_times_u", lambda _: ([1.0] * 300,))
+    yield Case(suite.source("spectral_norm"), "eval_AtA_times_u", lambda _: ([1.0] * 300,))
     # Numba 0.68 ends the process with a segmentation fault on these nested lists.
     yield Case(
-        kernel("nbody"),
+        suite.source("nbody"),
         "advance",
         lambda m: (0.01, 10_000, m.SYSTEM, m.PAIRS),
         numba_survives=False,
     )
-    yield Case(kernel("fannkuch"), "fannkuch", lambda _: (8,))
+    yield Case(suite.source("fannkuch"), "fannkuch", lambda _: (8,))
     yield Case(scimark, "MonteCarlo", lambda _: (20_000,), compiles=False)
 
 
@@ -225,6 +216,27 @@ def compare() -> None:
     )
 
 
+def compare_ordinary_python() -> None:
+    print("\nOrdinary Python, from pyperformance, difflib and examples/programs.\n")
+    columns = ("kind", "interpreter", "pyhook", "speed-up", "first call", "hits")
+    print(f"{'':<22}" + "".join(f"{column:>12}" for column in columns))
+    for name, (kind, define) in ordinary.PROGRAMS.items():
+        contest = Contest(define, QUICK)
+        contest.warm_up()
+        result = contest.finish()
+        if result.wrong:
+            sys.exit(f"{name}: {result.wrong}")
+        cells = (
+            kind,
+            f"{result.interpreter * 1e3:.2f}",
+            f"{result.pyhook * 1e3:.2f}",
+            f"{result.speed_up:.2f}x",
+            f"{result.first_call * 1e3:.0f}",
+            f"{result.hits:.0%}",
+        )
+        print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+
+
 def change_a_global() -> None:
     print("\nSIGMA_BRIGHTNESS goes from 0.1 to 0.5, after both have compiled bilateral_filter.\n")
     image = photograph()[::8, ::8].copy()
@@ -251,4 +263,5 @@ def change_a_global() -> None:
 
 if __name__ == "__main__":
     compare()
+    compare_ordinary_python()
     change_a_global()
