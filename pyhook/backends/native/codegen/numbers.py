@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..ir.emitter import bits_of
 from ..ir.graph import Op
+from ..ir.types import PAIR
 from .writer import LIKELY, PREFIX, PURE, Writer
 
 
@@ -40,24 +41,58 @@ class NumberWriter(Writer):
         )
 
     def _or_pow(self, op: Op) -> str:
-        """Takes the base, the exponent, an estimate, and the tests under which that is right."""
-        operands, estimate = [self._typed(each) for each in op.args[:2]], self._value(op.args[2])
+        """Takes the base, the exponent, an estimate, two bounds, and whether those hold."""
+        estimate, low, high, is_tame = map(self._value, op.args[2:])
         rare, done = self._fresh("b"), self._fresh("b")
-        for test in map(self._value, op.args[3:]):
+        for test in (is_tame, self._let(f"fcmp oeq double {low}, {high}")):
             onward = self._fresh("b")
             self._lines.append(f"br i1 {test}, label %{onward}, label %{rare}{LIKELY}")
             self._start(onward)
+        # This spares the usual path the check on the result.
+        self._external("llvm.assume", "void", f"i1 {self._is_finite('double', estimate)}")
         self._lines.append(f"br label %{done}")
         self._start(rare)
+        operands = map(self._typed, op.args[:2])
         exact = self._external(PREFIX + "pow", "double", *operands, attributes=PURE)
         self._lines.append(f"br label %{done}")
         self._start(done)
         return self._let(f"phi double [{estimate}, %{onward}], [{exact}, %{rare}]")
 
     def _finite(self, op: Op) -> str:
+        return self._is_finite(op.args[0].type, self._value(op.args[0]))
+
+    def _is_finite(self, machine: str, value: str) -> str:
         """By its bits, which raises no flag."""
-        machine = op.args[0].type
         word = f"i{bits_of(machine)}"
-        bits = self._let(f"bitcast {self._typed(op.args[0])} to {word}")
+        bits = self._let(f"bitcast {machine} {value} to {word}")
         limit = -(1 << (53 if machine == "double" else 24))
         return self._let(f"icmp ult {word} {self._let(f'shl {word} {bits}, 1')}, {limit}")
+
+    def _load_unless_kept(self, op: Op) -> str:
+        """Takes the address, and a slot that holds an address and the value there."""
+        pointer, slot = map(self._value, op.args)
+        address = self._let(f"ptrtoint ptr {pointer} to i64")
+        is_kept = self._let(f"icmp eq i64 {address}, {self._let(f'load i64, ptr {slot}')}")
+        kept = self._let(f"load {op.type}, ptr {self._at(slot, 8)}")
+        return self._either(
+            is_kept,
+            op.type,
+            lambda: kept,
+            lambda: self._let(f"load {op.type}, ptr {pointer}, align 1"),
+        )
+
+    def _pairs(self, op: Op) -> str:
+        """Room on the C stack. A store that straddles two cache lines would stall the loads."""
+        room = self._fresh()
+        self._allocas.append(f"{room} = alloca [{op.detail} x {PAIR}], align 64")
+        return room
+
+    def _twice(self, op: Op) -> str:
+        half = self._let(f"insertelement {PAIR} poison, {self._typed(op.args[0])}, i32 0")
+        return self._let(f"insertelement {PAIR} {half}, {self._typed(op.args[0])}, i32 1")
+
+    def _add_pairs(self, op: Op) -> str:
+        return self._let(f"fadd {self._typed(op.args[0])}, {self._value(op.args[1])}")
+
+    def _lane(self, op: Op) -> str:
+        return self._let(f"extractelement {self._typed(op.args[0])}, i32 {op.detail}")

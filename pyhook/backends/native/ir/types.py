@@ -31,6 +31,7 @@ class Number(NamedTuple):
         return (-half, half - 1) if self.family == "i" else (0, 2 * half - 1)
 
 
+PAIR = "<2 x double>"  # a machine type
 BOOL, INT = Number(bool, "b", 1), Number(int, "i", 64)
 FLOAT, COMPLEX = Number(float, "f", 64), Number(complex, "c", 64)
 _NUMBERS = {id(each.cls): each for each in (BOOL, INT, FLOAT, COMPLEX)}

@@ -12,9 +12,9 @@ from ..specialise.builder import Builder, Unsupported
 from ..specialise.values import Scalar
 
 EXACT_INTS = 2**53
-# From 2.28, glibc's `pow` is within 0.514 ulp for results of this size. So where the true result
-# is nearer than 0.486 ulp to a float, that float is its answer.
-_TAME_BITS, _MARGIN = 100, 1.03
+# From 2.28, glibc's `pow` rounds a value whose relative error is below 10 * 2**-62, for results of
+# this size. Of those 10, the roundings and the polynomial in its `exp` make 8, and its `log` 1.7.
+_TAME_BITS, _POW_ERROR = 100, 10 * 2.0**-62
 
 
 def finite(b: Builder, part: Op) -> Op:
@@ -132,9 +132,16 @@ def power(b: Builder, base: Op, exponent: Op) -> Op:
         error = fma(high, base, b.emit("fneg", "double", product))
         return product, error if low is None else fma(low, base, error)
 
-    if exponent.known in (2, 3):
-        high, low = times(base, None)
-        high, low = times(high, low) if exponent.known == 3 else (high, low)
+    reach = int(_TAME_BITS / abs(exponent.known))  # of the base's binary exponent
+    size = b.intrinsic("fabs", base) if exponent.known in (2, 3) else base
+    if exponent.known == 2:
+        is_tame = b.binary("fcmp olt", size, 2.0**reach)
+        # The second term is the greater error of a tiny square, and still leaves zero exact.
+        margin = b.binary("fmul", size, fma(size, _POW_ERROR, 4 * _POW_ERROR / 2**reach))
+        bounds = [fma(base, base, each) for each in (b.emit("fneg", "double", margin), margin)]
+        return b.emit("or_pow", "double", base, exponent, times(base, None)[0], *bounds, is_tame)
+    if exponent.known == 3:
+        high, low = times(*times(base, None))
     else:
         root = b.intrinsic("sqrt", base)
         residual = fma(b.emit("fneg", "double", root), root, base)
@@ -150,17 +157,8 @@ def power(b: Builder, base: Op, exponent: Op) -> Op:
             rest = rest if exponent.known == -1.5 else b.binary("fmul", rest, high)
             missing = fma(b.emit("fneg", "double", high), divisor, 1)
             low = b.binary("fmul", fma(b.emit("fneg", "double", high), rest, missing), high)
-    if exponent.known not in (2, 0.5):  # The high part is not yet the nearest float.
-        nearest = b.binary("fadd", high, low)
-        high, low = nearest, b.binary("fadd", b.binary("fsub", high, nearest), low)
-    bits = b.binary("shl", b.cast("bitcast", high, "i64"), 1)
-    least, most = (1023 - _TAME_BITS) << 53, (1023 + _TAME_BITS) << 53
-    tests = [within(b, bits, least, most)]
-    if exponent.known == 2:  # A zero wraps round, and so passes.
-        root_bits = b.binary("sub", b.binary("shl", b.cast("bitcast", base, "i64"), 1), 1)
-        tests = [
-            b.binary("icmp ugt", root_bits, (1023 - _TAME_BITS // 2) << 53),
-            b.binary("icmp ult", bits, most),
-        ]
-    tests.append(b.binary("fcmp ueq", fma(low, _MARGIN, high), high))
-    return b.emit("or_pow", "double", base, exponent, high, *tests)
+    scale = b.intrinsic("fabs", high) if exponent.known == 3 else high
+    bounds = [b.binary("fadd", high, fma(scale, each * _POW_ERROR, low)) for each in (-1, 1)]
+    nearest = high if exponent.known == 0.5 else b.binary("fadd", high, low)
+    is_tame = within(b, b.cast("bitcast", size, "i64"), 1023 - reach << 52, 1023 + reach << 52)
+    return b.emit("or_pow", "double", base, exponent, nearest, *bounds, is_tame)

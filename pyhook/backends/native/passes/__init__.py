@@ -7,7 +7,7 @@ from typing import Any
 
 from ..ir.graph import Function
 from ..ir.verifier import verify
-from . import dead_code, float_checks, hoist, polls, ranges, simplify, unroll
+from . import dead_code, float_checks, hoist, polls, ranges, recurrences, simplify, unroll
 
 
 def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
@@ -19,5 +19,6 @@ def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
         flow = simplify.run(function)
     float_checks.merge(flow)
     polls.run(flow, unroll.run(flow))
+    recurrences.run(flow)
     dead_code.run(function)
     verify(function)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..ir.analysis import Flow, Loop
 from ..ir.emitter import Emitter
 from ..ir.graph import EVERYTHING, Block, Check, FrameState, Op
-from . import float_checks
+from . import float_checks, power_sums
 
 _STRIP = 1 << 16  # turns
 _SHORT = 64
@@ -39,11 +39,14 @@ def run(flow: Flow, unrolled: set[Loop]) -> None:
         if any(op.writes and op.name != "poll" for op in loop.header.ops):
             continue
         loop.header.ops = [op for op in loop.header.ops if op not in (poll, poll.args[0])]
-        if (loop.turns() or _STRIP) > _SHORT:
-            _run_in_strips(loop, poll, *counter)
+        sums = power_sums.PowerSums.of(loop)
+        if sums is not None or (loop.turns() or _STRIP) > _SHORT:
+            _run_in_strips(loop, poll, *counter, sums)
 
 
-def _run_in_strips(loop: Loop, poll: Op, counter: Op, bound: Op) -> None:
+def _run_in_strips(
+    loop: Loop, poll: Op, counter: Op, bound: Op, sums: power_sums.PowerSums | None
+) -> None:
     header, preheader, state = loop.header, loop.preheader, poll.state
     assert header.end is not None and state is not None
     deferred = float_checks.defer(loop)
@@ -53,20 +56,22 @@ def _run_in_strips(loop: Loop, poll: Op, counter: Op, bound: Op) -> None:
         phi.args[0] = outer.add(Op("phi", phi.type, [phi.args[0], phi]))
     e = Emitter(outer)
     # The difference is taken as unsigned, since it may not fit otherwise.
-    first = counter.args[0]
+    first, strip = counter.args[0], _STRIP if sums is None else power_sums.STRIP
     is_long = e.all(
         e.binary("icmp slt", first, bound),
-        e.binary("icmp ugt", e.binary("sub", bound, first), _STRIP),
+        e.binary("icmp ugt", e.binary("sub", bound, first), strip),
     )
-    limit = e.select(is_long, e.binary("add", first, _STRIP), bound)
+    limit = e.select(is_long, e.binary("add", first, strip), bound)
     if deferred is not None and deferred.check is not None:
         may_wait = e.call("clear_float_errors", "i64", writes=EVERYTHING)
         check = e.emit("check", "void", e.binary("icmp ne", may_wait, 0))
         at_start = [each.args[0] if each.block is header else each for each in state.args]
         check.check = Check(deferred.check.site, "errstate")
         check.state = FrameState(state.frames, at_start)
-    outer.close(Op("jump", "void", []), header)
-    header.predecessors[:] = [outer, *header.predecessors[1:-1]]
+    if sums is not None:
+        sums.skip_ahead(e, counter, limit)
+    e.jump(header)
+    header.predecessors[:] = [e.block, *header.predecessors[1:-1]]
     e.block = header
     header.end.args = [e.binary("icmp slt", counter, limit)]
     done, header.successors[1], between.predecessors = header.successors[1], between, [header]

@@ -1,0 +1,179 @@
+"""Adds up powers without calling `pow`, by adding up a lower and an upper bound of each.
+
+Rounding is monotonic, so where the two sums agree, the true one is the same and the loop's turns
+are skipped. Otherwise, or if a check would have failed, the loop runs as it is.
+"""
+
+from __future__ import annotations
+
+from ..ir.analysis import Loop
+from ..ir.emitter import Emitter
+from ..ir.graph import FRAMES, Block, Op
+from ..ir.types import PAIR
+
+STRIP = 256  # turns whose terms are worked out together, in vector lanes
+_LEAST_TURNS = 8
+Term = tuple[str, Op]  # "fadd" or "fsub", and the operand
+
+
+class _Unsuitable(Exception):
+    pass
+
+
+class _Turn:
+    """A copy of as much of one turn as is asked for."""
+
+    def __init__(self, e: Emitter, loop: Loop, number: Op) -> None:
+        self._e, self._loop = e, loop
+        self.copies = {
+            phi: e.binary("add", phi.args[0], e.binary("mul", number, stride))
+            for phi in loop.header.phis
+            if (stride := loop.stride(phi)) is not None and phi.type == "i64"
+        }
+        self.bounded: dict[Op, tuple[Op, Op]] = {}
+        self.conditions: list[Op] = []
+
+    def exact(self, op: Op) -> Op:
+        if self._loop.is_invariant(op):
+            return op
+        if op not in self.copies:
+            if op.name == "phi" or op.check is not None:
+                raise _Unsuitable
+            operands = map(self.exact, op.args)
+            self.copies[op] = self._e.emit(
+                op.name, op.type, *operands, detail=op.detail, reads=op.reads
+            )
+        return self.copies[op]
+
+    def bounds(self, op: Op, inexact: set[Op]) -> tuple[Op, Op]:
+        """If one of them is not finite, neither is the sum that it goes into."""
+        e = self._e
+        if op not in inexact:
+            return self.exact(op), self.exact(op)
+        if op in self.bounded:
+            return self.bounded[op]
+        if op.name == "or_pow" and op.args[0] not in inexact:
+            low, high, is_tame = map(self.exact, op.args[3:])
+            self.conditions.append(is_tame)
+        elif op.name in ("fadd", "fsub"):
+            left, right = (self.bounds(each, inexact) for each in op.args)
+            right = right if op.name == "fadd" else right[::-1]
+            low, high = (e.binary(op.name, *pair) for pair in zip(left, right, strict=True))
+        elif (op.name in ("fmul", "fdiv") and op.args[1] not in inexact) or (
+            op.name == "fmul" and op.args[0] not in inexact
+        ):
+            left, right = (self.bounds(each, inexact) for each in op.args)
+            one, other = (e.binary(op.name, *pair) for pair in zip(left, right, strict=True))
+            is_less = e.binary("fcmp olt", one, other)
+            low, high = e.select(is_less, one, other), e.select(is_less, other, one)
+        else:
+            raise _Unsuitable
+        self.bounded[op] = low, high
+        return low, high
+
+
+class PowerSums:
+    """Of a counted loop that has no effect and no branch."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._inexact: set[Op] = set()  # what depends on a power
+        self._checks: list[Op] = []
+        block = loop.header
+        for _ in loop.blocks:
+            for op in block.ops:
+                if op.writes or op.name == "call" or (op.check and op.name != "check"):
+                    raise _Unsuitable
+                if op.name == "or_pow" or self._inexact.intersection(op.args):
+                    self._inexact.add(op)
+                self._checks += [op] * (op.check is not None)
+            if len(block.successors) > 1 and block is not loop.header:
+                raise _Unsuitable
+            block = block.successors[0]
+        self._partial_sums: set[Op] = set()
+        found = {phi: self._terms(phi, phi.args[1]) for phi in loop.header.phis}
+        self._sums = {phi: terms for phi, terms in found.items() if terms}
+        if not any(op in self._inexact for terms in self._sums.values() for _, op in terms):
+            raise _Unsuitable
+        self._skip(Emitter(Block()), Op("parameter", "i64", []))  # This only tries it.
+
+    @classmethod
+    def of(cls, loop: Loop) -> PowerSums | None:
+        try:
+            return cls(loop) if (loop.turns() or STRIP) >= _LEAST_TURNS else None
+        except _Unsuitable:
+            return None
+
+    def _terms(self, phi: Op, op: Op) -> list[Term] | None:
+        """What is added to the phi, in order, to give this value."""
+        if op is phi:
+            return []
+        is_step = op.name in ("fadd", "fsub") and not self._loop.is_invariant(op)
+        for side in range(1 + (op.name == "fadd")) if is_step and op.type == "double" else ():
+            if (earlier := self._terms(phi, op.args[side])) is not None:
+                self._partial_sums.add(op)
+                return [*earlier, (op.name, op.args[1 - side])]
+        return None
+
+    def skip_ahead(self, e: Emitter, counter: Op, limit: Op) -> None:
+        """Has the loop start with the values that it would end with, where those can be found."""
+        phis, start, joined = self._loop.header.phis, counter.args[0], Block()
+        count = e.binary("sub", limit, start)
+        is_long = e.all(
+            e.binary("icmp slt", start, limit), e.binary("icmp sge", count, _LEAST_TURNS)
+        )
+        e.block, short = e.branch(is_long)
+        unsure, ends = self._skip(e, count)
+        for e.block in (e.block, short, unsure):  # noqa: B020
+            e.jump(joined)
+        for phi, end in zip(phis, ends, strict=True):
+            phi.args[0] = joined.add(Op("phi", phi.type, [end, phi.args[0], phi.args[0]]))
+        e.block = joined
+
+    def _skip(self, e: Emitter, count: Op) -> tuple[Block, list[Op]]:
+        """The block for when the sums are in doubt, and else the phis' values after the loop."""
+        rooms = {
+            term: e.emit("pairs", "ptr", detail=STRIP, writes=FRAMES)
+            for terms in self._sums.values()
+            for term in terms
+        }
+
+        def bound_terms(number: Op, carried: list[Op]) -> list[Op]:
+            turn = _Turn(e, self._loop, number)
+            for (name, term), room in rooms.items():
+                bounds = list(turn.bounds(term, self._inexact))
+                if name == "fsub":
+                    bounds = [e.emit("fneg", "double", each) for each in bounds[::-1]]
+                pair = e.offset(room, e.binary("mul", number, 16))
+                for side, bound in enumerate(bounds):
+                    e.store(bound, pair, 8 * side, FRAMES)
+            covered = self._partial_sums.union(turn.bounded)
+            for holds in (check.args[0] for check in self._checks):
+                if holds.name != "finite" or holds.args[0] not in covered:
+                    if holds in self._inexact:
+                        raise _Unsuitable
+                    turn.conditions.append(turn.exact(holds))
+            return [e.all(*carried, *turn.conditions)]
+
+        def add_terms(number: Op, totals: list[Op]) -> list[Op]:
+            totals, place = totals[:], e.binary("mul", number, 16)
+            for index, terms in enumerate(self._sums.values()):
+                for term in terms:
+                    bounds = e.load(PAIR, rooms[term], place)
+                    totals[index] = e.emit("add_pairs", PAIR, totals[index], bounds)
+            return totals
+
+        (is_sure,) = e.repeat(count, [e.const(1, "i1")], bound_terms)
+        starts = [e.emit("twice", PAIR, phi.args[0]) for phi in self._sums]
+        sums = {}
+        for phi, total in zip(self._sums, e.repeat(count, starts, add_terms), strict=True):
+            low, high = (e.emit("lane", "double", total, detail=side) for side in range(2))
+            sums[phi.args[1]] = low
+            is_same = e.binary("fcmp oeq", low, high)  # The sign of a zero is not bounded.
+            is_sure = e.all(
+                is_sure, is_same, e.binary("fcmp one", low, 0), e.emit("finite", "i1", low)
+            )
+        e.block, unsure = e.branch(is_sure, likely=True)
+        last = _Turn(e, self._loop, e.binary("sub", count, 1))
+        last.copies |= sums
+        return unsure, [last.exact(phi.args[1]) for phi in self._loop.header.phis]
