@@ -65,7 +65,9 @@ class Contest:
             calls += len(times)
             self._longest_call = max(self._longest_call, *times)
             decided = after.hits - before.hits == len(times) or calls >= TRIAL_CALLS
-            settled = decided and after.compiles == before.compiles and min(times) > 0.97 * best
+            # Calls far slower than before are being interpreted until the next compile.
+            level = 0.97 * best < min(times) < 3 * best
+            settled = decided and level and after.compiles == before.compiles
             if elapsed > (self._effort.warm_up if settled else LONGEST_WARM_UP):
                 return
 
