@@ -83,6 +83,12 @@ class Miss(abc.ABC):
         return [guard_on(place, g.ValueMatchGuard(place.value)) for place in places]
 
 
+def _may_be_set_up(effects: Iterable[Effect]) -> bool:
+    """A set-up for a stand-in may call anything, but then it stores what it has found."""
+    kinds = {each.kind for each in effects}
+    return EffectKind.WRITE in kinds if EffectKind.CALL in kinds else bool(kinds)
+
+
 class TracingBackend(Backend, abc.ABC):
     def __init__(self, model_class: type | None = None) -> None:
         self.variation = Variation(model_class)
@@ -105,8 +111,7 @@ class TracingBackend(Backend, abc.ABC):
                 entry = miss.compile()
             except Refusal as refusal:
                 effects, is_traced = miss.recorder.traced_effects, True
-                # A library's set-up for a stand-in only writes, so a call is no such set-up.
-                if not effects or any(each.kind is EffectKind.CALL for each in effects):
+                if not _may_be_set_up(effects):
                     raise self._refusal(miss, str(refusal)) from None
             else:
                 self._retries = 0
