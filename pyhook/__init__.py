@@ -1,13 +1,12 @@
 """Run compiled code in place of a Python function, safely and at nearly no cost per call."""
 
 try:
-    from pyhook import _core
-except ImportError:  # in the checkout's root, the sources hide the installed package
+    from pyhook._core import Fallback, GuardMismatch
+except ModuleNotFoundError:  # In the checkout's root, the sources hide the installed package.
     __path__ = __import__("pkgutil").extend_path(__path__, __name__)[1:]
-    from pyhook import _core
+    from pyhook._core import Fallback, GuardMismatch
 
-from pyhook import guards
-from pyhook._core import Fallback, GuardMismatch
+from pyhook import _core, guards
 from pyhook._diagnostics import settings as _settings
 from pyhook._diagnostics.settings import trace
 from pyhook._dispatch import old_pickles as _old_pickles  # noqa: F401
