@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,12 @@ import pyhook
 @pytest.fixture(autouse=True, scope="session")
 def private_cache_folder(tmp_path_factory):
     os.environ["PYHOOK_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_interrupts():
+    """A background job starts with SIGINT ignored, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

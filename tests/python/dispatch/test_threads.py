@@ -152,10 +152,8 @@ def test_ctrl_c_during_a_compile_leaves_it_ready_for_the_next():
         return by_value(frame)
 
     fast = pyhook.accelerate(lambda x: -x, backend=compiler)
-    old = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         fast(1)
-    signal.signal(signal.SIGINT, old)
     assert ([fast(1), fast(1)], counts(fast)) == ([-1, -1], (1, 2, 0))
 
 
