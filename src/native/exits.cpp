@@ -77,7 +77,9 @@ class Boxer {
   Ref make(Shape kind, PyObject* shape) noexcept {
     switch (kind) {
       case Shape::integer:
-        return Ref::steal(PyLong_FromLongLong(word(shape, 1)));
+        return Ref::steal(PyTuple_GET_SIZE(shape) == 2
+                              ? PyLong_FromLongLong(word(shape, 1))
+                              : make_long({word(shape, 1), word(shape, 2), word(shape, 3)}));
       case Shape::real:
         return Ref::steal(PyFloat_FromDouble(real(shape, 1)));
       case Shape::complex:

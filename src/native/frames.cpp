@@ -155,6 +155,10 @@ PyObject* box_int(Run* run, Word value) noexcept {
   return or_note_failure(run, PyLong_FromLongLong(value));
 }
 
+PyObject* box_long(Run* run, Word low, Word middle, Word high) noexcept {
+  return or_note_failure(run, make_long({low, middle, high}));
+}
+
 PyObject* box_float(Run* run, double value) noexcept {
   return or_note_failure(run, PyFloat_FromDouble(value));
 }
@@ -241,6 +245,7 @@ const Routines kRoutines{
     symbol("drain", drain),
     symbol("sweep", sweep),
     symbol("box_int", box_int),
+    symbol("box_long", box_long),
     symbol("box_float", box_float),
     symbol("box_float_variable", box_float_variable),
     symbol("box_scalar", box_scalar),

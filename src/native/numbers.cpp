@@ -1,11 +1,15 @@
 // Routines on numbers.
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "native/objects.h"
 
 namespace pyhook::native {
 namespace {
+
+__extension__ using DoubleWord = unsigned __int128;
+using Unsigned = std::uint64_t;
 
 // The lowest value stands for any that does not fit.
 Word wide_int(PyObject* object) noexcept {
@@ -13,6 +17,51 @@ Word wide_int(PyObject* object) noexcept {
   const Word value = PyLong_AsLongLongAndOverflow(object, &overflow);
   return overflow != 0 ? std::numeric_limits<Word>::min() : value;
 }
+
+// In two's complement. The lowest value stands for any of more than 126 bits.
+DoubleWord unbox_long(PyObject* object) noexcept {
+  const auto bits = static_cast<std::size_t>(_PyLong_NumBits(object));
+  if (bits > 126) {
+    return DoubleWord{1} << 127U;
+  }
+  const auto* const digits = reinterpret_cast<digit*>(reinterpret_cast<PyVarObject*>(object) + 1);
+  DoubleWord size = 0;
+  for (std::size_t place = 0; place * PyLong_SHIFT < bits; ++place) {
+    size |= DoubleWord{digits[place]} << place * PyLong_SHIFT;
+  }
+  int overflow = 0;
+  const Word value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return (overflow != 0 ? overflow : value) < 0 ? -size : size;
+}
+
+// Of an integer in three words, as Python's `%` gives it.
+Unsigned long_remainder(Unsigned low, Unsigned middle, Word high, Unsigned modulus) noexcept {
+  const auto reduce = [modulus](Unsigned upper, Unsigned lower) {
+    return static_cast<Unsigned>((DoubleWord{upper} << 64U | lower) % modulus);
+  };
+  const auto top = static_cast<Unsigned>(high);
+  if (high < 0) {
+    return modulus - 1 - reduce(reduce(~top, ~middle), ~low);
+  }
+  return reduce(high == 0 ? middle : reduce(top, middle), low);
+}
+
+DoubleWord long_quotient(Unsigned low, Unsigned high, Unsigned divisor) noexcept {
+  return (DoubleWord{high} << 64U | low) / divisor;
+}
+
+Unsigned modular_power(Unsigned base, Unsigned exponent, Unsigned modulus) noexcept {
+  Unsigned result = 1 % modulus;
+  for (; exponent != 0; exponent /= 2) {
+    if (exponent % 2 != 0) {
+      result = static_cast<Unsigned>(DoubleWord{result} * base % modulus);
+    }
+    base = static_cast<Unsigned>(DoubleWord{base} * base % modulus);
+  }
+  return result;
+}
+
+Unsigned common_divisor(Unsigned left, Unsigned right) noexcept { return std::gcd(left, right); }
 
 // The lowest value stands for an overflow, or a negative exponent.
 Word int_power(Word base, Word exponent) noexcept {
@@ -78,6 +127,11 @@ using Binary = double(double, double);
 
 const Routines kRoutines{
     symbol("wide_int", wide_int),
+    symbol("unbox_long", unbox_long),
+    symbol("long_remainder", long_remainder),
+    symbol("long_quotient", long_quotient),
+    symbol("modular_power", modular_power),
+    symbol("common_divisor", common_divisor),
     symbol("int_power", int_power),
     symbol("float_remainder", float_remainder),
     symbol("float_floor_divide", float_floor_divide),

@@ -68,6 +68,14 @@ inline Ref make_scalar(PyObject* cls, std::span<const Word> bits) noexcept {
   return scalar;
 }
 
+// An int from three words, the lowest first.
+inline PyObject* make_long(std::array<Word, 3> words) noexcept {
+  if (words[1] == 0 && words[2] == 0) {
+    return PyLong_FromUnsignedLongLong(static_cast<std::uint64_t>(words[0]));
+  }
+  return _PyLong_FromByteArray(reinterpret_cast<unsigned char*>(words.data()), sizeof words, 1, 1);
+}
+
 // A number or None. Typed code stores only atoms, and only over atoms.
 inline constexpr auto is_atom = [](PyObject* object) noexcept {
   PyTypeObject* const type = Py_TYPE(object);

@@ -37,6 +37,7 @@ MAX_COMPILES = 24
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
+    "long": "an integer is too large even for the typed forms that hashes need",
     "type": "a value has another type than before",
     "index": "an index is out of range",
     "range": "an index may leave its range, or an integer may overflow, in the loop",

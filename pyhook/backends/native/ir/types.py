@@ -11,7 +11,7 @@ from .. import _runtime
 
 class Number(NamedTuple):
     cls: Any
-    family: str  # "b", "i", "u", "f" or "c", as `dtype.kind` has it
+    family: str  # "b", "i", "u", "f" or "c", as `dtype.kind` has it, or "l" for LONG
     bits: int  # of each part
     is_numpy: bool = False
 
@@ -34,6 +34,9 @@ class Number(NamedTuple):
 PAIR = "<2 x double>"  # a machine type
 BOOL, INT = Number(bool, "b", 1), Number(int, "i", 64)
 FLOAT, COMPLEX = Number(float, "f", 64), Number(complex, "c", 64)
+# A Python int in three words, the lowest first. `Builder.number` makes an INT of it.
+LONG = Number(int, "l", 64)
+LONG_BITS = 126  # Objects of up to this size are unboxed.
 _NUMBERS = {id(each.cls): each for each in (BOOL, INT, FLOAT, COMPLEX)}
 
 

@@ -46,7 +46,7 @@ def _outside(b: Builder, pointer: Op, owner: Guess, kind: str, name: str, exampl
     ):
         return value
     b.rely_on(guess, by_value=True)
-    for pair in zip(b.number(value).parts, constant.parts, strict=True):  # type: ignore[attr-defined]
+    for pair in zip(b.unboxed(value, constant.type).parts, constant.parts, strict=True):  # type: ignore[attr-defined]
         words = (b.cast("bitcast", each, f"i{bits_of(each.type)}") for each in pair)
         b.check(b.binary("icmp eq", *words), "value")
     return constant

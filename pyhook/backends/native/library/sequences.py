@@ -284,6 +284,7 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
             guess = sole_guess(container)
             if (
                 key.part.known is not None
+                and len(key.parts) == 1
                 and guess
                 and guess.detail
                 and container.constant is MISSING

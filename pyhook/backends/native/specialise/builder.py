@@ -12,7 +12,7 @@ from .._runtime import OFFSETS
 from ..frontend.steps import Step
 from ..ir.emitter import Emitter, Operand
 from ..ir.graph import ATOMS, STRUCTURE, Block, Check, FrameState, Function, Op
-from ..ir.types import BOOL, FLOAT, INT, Number, number_type
+from ..ir.types import BOOL, FLOAT, INT, LONG, LONG_BITS, Number, number_type
 from . import merging
 from .guesses import MAX_GUESSES, Guess, guess_of
 from .shapes import snapshot
@@ -200,6 +200,8 @@ class Builder(Emitter):
     def constant(self, value: Any) -> Value:
         number = number_type(type(value))
         is_wide = number is INT and abs(value) >= 2**63
+        if is_wide and value.bit_length() <= LONG_BITS:
+            return Scalar(LONG, *(self.const(value >> 64 * i) for i in range(3)), original=value)
         if number is not None and not is_wide and value == value:  # A NaN keeps its box.
             parts = (value.real, value.imag) if number.family == "c" else (value,)
             return Scalar(number, *(self.const(x, number.machine) for x in parts), original=value)
@@ -261,9 +263,26 @@ class Builder(Emitter):
         return guess.example
 
     def number(self, value: Value) -> Scalar:
+        if type(value) is Scalar and value.type is LONG:
+            sign = self.binary("ashr", value.part, 63)
+            fits = self.all(*(self.binary("icmp eq", each, sign) for each in value.parts[1:]))
+            self.check(fits, "overflow")
+            return self.integer(value.part)
+        return self.unboxed(value, number_guess(value))
+
+    def needs_long(self) -> bool:
+        """Whether an int here has outgrown 64 bits, in code where none has outgrown a LONG."""
+        failed = self.task.feedback.failed
+        return self.has_failed("overflow") and all(reason != "long" for _, reason in failed)
+
+    def unboxed(self, value: Value, number: Number | None = None) -> Scalar:
+        """As `number`, but an int may be a LONG."""
         if type(value) is Scalar:
             return value
-        number = number_guess(value)
+        if number is None and (number := number_guess(value)) is INT:
+            example = getattr(sole_guess(value), "example", None)
+            is_long = type(example) is int and 63 < example.bit_length() <= LONG_BITS
+            number = LONG if is_long or self.needs_long() else INT
         if number is None or type(value) is not Boxed:
             raise Unsupported
         scalar = self._unbox(self.narrow(value, number.cls), number)
@@ -275,6 +294,11 @@ class Builder(Emitter):
             return Scalar(number, self.binary("icmp eq", pointer, self.object(number.cls(True))))
         if number is INT:
             return Scalar(INT, self.exiting(self.emit("unbox_int", "i64", pointer), "overflow"))
+        if number is LONG:
+            whole = self.call("unbox_long", "i128", pointer)
+            self.check(self.binary("icmp ne", whole, -(2**127)), "long")
+            parts = whole, self.binary("ashr", whole, 64), self.binary("ashr", whole, 127)
+            return Scalar(LONG, *(self.cast("trunc", each, "i64") for each in parts))
         offsets = [OFFSETS["object.end"] + 8 * part for part in range(1 + (number.family == "c"))]
         return Scalar(number, *(self.load(number.machine, pointer, each) for each in offsets))
 
@@ -285,7 +309,7 @@ class Builder(Emitter):
             def first() -> Value:
                 checked = guesses[0].cls if guesses[1:] else None
                 narrowed = self.here(pointer) if guesses[1:] else pointer
-                return self.number(Boxed(narrowed, guesses[:1], value.origins, checked))
+                return self.unboxed(Boxed(narrowed, guesses[:1], value.origins, checked))
 
             if not guesses[1:]:
                 return first()
@@ -330,7 +354,8 @@ class Builder(Emitter):
         """
         unknown = self.const(0, "ptr")
         value = self.boxed(unknown, guesses, key)
-        if self.has_failed("type") or self.has_failed("overflow") or self.has_failed("NaN"):
+        is_huge = self.has_failed("long") or (self.has_failed("overflow") and not self.needs_long())
+        if self.has_failed("type") or is_huge or self.has_failed("NaN"):
             value.guesses = ()
         if are_numbers(value):
             value.pointer = read(ATOMS)

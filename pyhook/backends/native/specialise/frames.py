@@ -8,7 +8,7 @@ from pyhook.compiler import MISSING
 
 from ..ir.emitter import bits_of
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
-from ..ir.types import FLOAT, INT, numpy
+from ..ir.types import FLOAT, INT, LONG, numpy
 from .builder import Builder
 from .shapes import Describer, snapshot
 from .state import CURRENT, EMPTY, Frame
@@ -50,6 +50,8 @@ def own(b: Builder, value: Value) -> Op:
         if number.family == "b":
             truth = b.select(part, b.object(number.cls(True)), b.object(number.cls(False)))
             return b.emit("incref", "ptr", truth, writes=FRAMES)
+        if number is LONG:
+            return b.call("box_long", "ptr", b.run, *value.parts, writes=FRAMES)
         if number in (INT, FLOAT):
             return b.call(
                 "box_int" if number is INT else "box_float", "ptr", b.run, part, writes=FRAMES

@@ -23,7 +23,7 @@ def _prepare(b: Builder, changing: Iterable[Slot], unbox: Iterable[Slot]) -> Non
     for level, index in unbox:
         value = state.frames[level].slots[index]
         if are_numbers(value) and not b.has_failed("type"):
-            unboxed = b.attempt(lambda each: b.without_identity(b.number(each)), value)
+            unboxed = b.attempt(lambda each: b.without_identity(b.unboxed(each)), value)
             state.frames[level].slots[index] = unboxed or value
         elif type(value) is Boxed and value.checked is None and len(value.guesses) == 1:
             # One that might be an atom would keep the loop's stores generic.

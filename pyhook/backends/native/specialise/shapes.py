@@ -18,7 +18,7 @@ Shape = tuple[Any, ...]
     _EMPTY, _CONSTANT, _OBJECT, _INTEGER, _REAL, _COMPLEX, _SCALAR, _CHOICE, _TUPLE, _CALL,
     _INDEXED, _VIEW, _UNCHANGED,
 ) = range(13)  # fmt: skip
-_PYTHON = {"i": _INTEGER, "f": _REAL, "c": _COMPLEX}
+_PYTHON = {"i": _INTEGER, "l": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _MAKERS = {
     "slice": slice,
     "range": range,

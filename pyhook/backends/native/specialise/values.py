@@ -198,6 +198,6 @@ def sole_guess(value: Value) -> Guess | None:
 
 def number_guess(value: Value) -> Number | None:
     if type(value) is Scalar:
-        return value.type
+        return number_type(value.type.cls)
     guess = sole_guess(value) if type(value) is Boxed else None
     return number_type(guess.cls) if guess else None
