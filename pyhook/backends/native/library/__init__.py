@@ -6,9 +6,19 @@ import importlib
 import sys
 
 from ..ir import types
-from . import builtins, calls, iterators, maths, numbers, objects, sequences, strings
+from . import builtins, calls, integers, iterators, maths, numbers, objects, sequences, strings
 
-__all__ = ["builtins", "calls", "iterators", "maths", "numbers", "objects", "sequences", "strings"]
+__all__ = [
+    "builtins",
+    "calls",
+    "integers",
+    "iterators",
+    "maths",
+    "numbers",
+    "objects",
+    "sequences",
+    "strings",
+]
 
 
 def load() -> None:

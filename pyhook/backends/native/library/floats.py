@@ -7,9 +7,10 @@ import os
 import sys
 
 from ..ir.graph import STRUCTURE, Op
-from ..ir.types import FLOAT, Number, numpy
+from ..ir.types import FLOAT, LONG, Number, numpy
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.values import Scalar
+from . import longs
 
 EXACT_INTS = 2**53
 # From 2.28, glibc's `pow` rounds a value whose relative error is below 10 * 2**-62, for results of
@@ -44,6 +45,9 @@ def is_nonzero(b: Builder, value: Scalar) -> Op:
 
 def convert(b: Builder, value: Scalar, to: Number) -> Scalar:
     """Exits where Python or NumPy would raise, warn or wrap."""
+    if value.type is LONG and to[1:3] in (("f", 64), ("u", 64)):
+        return longs.convert(b, value, to)
+    value = b.number(value)
     source, part = value.type, value.part
     if source[1:3] == to[1:3]:
         return Scalar(to, *value.parts)

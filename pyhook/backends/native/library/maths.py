@@ -18,7 +18,7 @@ FROM_LIBM = (
 
 
 def _real(b: Builder, value: Value) -> Op:
-    return convert(b, b.number(value), FLOAT).part
+    return convert(b, b.unboxed(value), FLOAT).part
 
 
 def _finite(b: Builder, result: Op) -> Scalar:

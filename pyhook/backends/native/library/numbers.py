@@ -9,11 +9,11 @@ import sys
 from typing import Any
 
 from ..ir.graph import Op
-from ..ir.types import BOOL, COMPLEX, FLOAT, INT, Number, number_type, numpy
+from ..ir.types import BOOL, COMPLEX, FLOAT, INT, LONG, Number, number_type, numpy
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.registry import instruction
 from ..specialise.values import Scalar, Value, number_guess
-from . import floats
+from . import floats, longs
 from .floats import EXACT_INTS, convert, finite, within
 
 OPERATORS: dict[str, Any] = {
@@ -47,9 +47,27 @@ def are_numbers(*values: Value) -> bool:
 @instruction("BINARY_OP")
 def _binary(b: Builder, left: Value, right: Value) -> Value | None:
     symbol = b.step.value.removesuffix("=")
-    if symbol in OPERATORS and are_numbers(left, right):
-        return arithmetic(b, symbol, b.number(left), b.number(right))
-    return None
+    if symbol not in OPERATORS or not are_numbers(left, right):
+        return None
+    x, y = b.unboxed(left), b.unboxed(right)
+    if longs.are_ints(x, y) and (LONG in (x.type, y.type) or _may_pass_64_bits(b, symbol)):
+        return longs.arithmetic(b, symbol, x, y)
+    if symbol in ("+", "-", "*", "/") and {x.type, y.type} == {LONG, FLOAT}:
+        x, y = convert(b, x, FLOAT), convert(b, y, FLOAT)
+    return arithmetic(b, symbol, b.number(x), b.number(y))
+
+
+def _may_pass_64_bits(b: Builder, symbol: str) -> bool:
+    if symbol not in ("+", "-", "*", "<<", "**"):
+        return False
+    # Where a mask follows, the long form needs no check, and so is the cheaper one.
+    mask, operation, *_ = (
+        *b.frame.script.steps[b.frame.index + 1 : b.frame.index + 3],
+        b.step,
+        b.step,
+    )
+    is_masked = mask.name in ("LOAD_CONST", "LOAD_GLOBAL") and operation.name == "BINARY_OP"
+    return b.needs_long() or (symbol in ("*", "<<") and is_masked and operation.value == "&")
 
 
 def arithmetic(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
@@ -186,11 +204,17 @@ def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -
 
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
-    return (
-        compare(b, b.step.value, b.number(left), b.number(right))
-        if are_numbers(left, right)
-        else None
-    )
+    if not are_numbers(left, right):
+        return None
+    x, y = b.unboxed(left), b.unboxed(right)
+    if longs.are_ints(x, y) and LONG in (x.type, y.type):
+        test = _integer_test(RELATIONS[b.step.value])
+        return b.boolean(b.binary(test, longs.whole(b, x), longs.whole(b, y)))
+    return compare(b, b.step.value, b.number(x), b.number(y))
+
+
+def _integer_test(relation: str) -> str:
+    return f"icmp {'' if relation in ('eq', 'ne') else 's'}{relation}"
 
 
 def compare(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
@@ -199,7 +223,7 @@ def compare(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
     if not any(each.type.family in "fc" for each in operands):
         is_wide = any(each.type[1:3] == ("u", 64) for each in operands)
         x, y = (floats.widened(b, each, "i128" if is_wide else "i64") for each in operands)
-        return Scalar(to, b.binary(f"icmp {'' if name in ('eq', 'ne') else 's'}{name}", x, y))
+        return Scalar(to, b.binary(_integer_test(name), x, y))
     is_modulus = (left.part.name, left.part.detail) == ("call", "hypot")
     if is_modulus and right.type.family != "c" and 1e-9 < (right.part.known or 0) < 1e9:
         return Scalar(to, _compare_modulus(b, name, left.part.args, float(right.part.known)))
@@ -231,7 +255,10 @@ def _compare_modulus(b: Builder, name: str, parts: list[Op], limit: float) -> Op
 @instruction("UNARY_NEGATIVE", "UNARY_POSITIVE", "UNARY_INVERT")
 def _unary(b: Builder, operand: Value) -> Value | None:
     function = {"NEG": operator.neg, "POS": operator.pos, "INV": operator.invert}[b.step.name[6:9]]
-    value = b.number(operand)
+    value = b.unboxed(operand)
+    if value.type is LONG:
+        start = {operator.neg: 0, operator.invert: -1}.get(function)
+        return value if start is None else longs.arithmetic(b, "-", b.integer(start), value)
     if value.type is BOOL and function is operator.invert:
         return None  # It warns, from 3.12.
     to = result_type(function, value.type)

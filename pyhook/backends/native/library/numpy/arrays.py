@@ -174,7 +174,7 @@ sequences.OPENERS[np.ndarray] = _open_sequence
 
 
 def store_element(b: Builder, element: Array, item: Value) -> None:
-    value = convert(b, b.number(item), element.element)
+    value = convert(b, b.unboxed(item), element.element)
     element.require_writable(b)
     b.before_effect()
     element.store(b, (), value)

@@ -97,4 +97,4 @@ def is_unordered(b: Builder, part: Op) -> Op:
 @function(*(np.dtype(code).type for code in "?bhilBHILfd"))
 def _construct(b: Builder, operand: Value, /) -> Value | None:
     to = number_type(b.callee)
-    return to and convert(b, b.number(operand), to)
+    return to and convert(b, b.unboxed(operand), to)
