@@ -1,36 +1,119 @@
 // Draws from the program's own generators.
+#include <cmath>
+
 #include "native/objects.h"
 
 namespace pyhook::native {
 namespace {
 
-// 53 bits from two outputs of `random.Random`'s generator, whose state follows its position.
-double twister_draw(std::uint32_t* position) noexcept {
-  constexpr std::uint32_t kSize = 624;
-  std::uint32_t* const state = position + 1;
-  const auto next = [&] {
-    if (*position >= kSize) {
-      for (std::uint32_t at = 0; at < kSize; ++at) {
-        const std::uint32_t mixed = (state[at] & 1U << 31U) | (state[(at + 1) % kSize] & ~0U >> 1U);
-        state[at] = state[(at + 397) % kSize] ^ mixed >> 1U ^ (mixed & 1U) * 0x9908B0DFU;
-      }
-      *position = 0;
+// The Mersenne Twister inside a `random.Random`.
+struct Twister {
+  static constexpr std::uint32_t kSize = 624;
+  std::uint32_t position;
+  std::array<std::uint32_t, kSize> state;
+
+  // In stretches that need no wrapping index, and whose lengths suit vector lanes.
+  [[gnu::noinline]] void refill() noexcept {
+    constexpr std::size_t kAhead = 397;
+    const auto twist = [this](std::size_t at, std::size_t after, std::size_t ahead) {
+      const std::uint32_t mixed = (state[at] & 1U << 31U) | (state[after] & ~0U >> 1U);
+      state[at] = state[ahead] ^ mixed >> 1U ^ (-(mixed & 1U) & 0x9908B0DFU);
+    };
+    constexpr std::size_t kWrap = kSize - kAhead;
+    for (std::size_t at = 0; at < kWrap / 4 * 4; ++at) {
+      twist(at, at + 1, at + kAhead);
     }
-    std::uint32_t bits = state[(*position)++];
+    for (std::size_t at = kWrap / 4 * 4; at < kWrap; ++at) {
+      twist(at, at + 1, at + kAhead);
+    }
+    for (std::size_t at = kWrap; at < kSize - 1; ++at) {
+      twist(at, at + 1, at - kWrap);
+    }
+    twist(kSize - 1, 0, kAhead - 1);
+    position = 0;
+  }
+
+  std::uint64_t next() noexcept {
+    if (position >= kSize) [[unlikely]] {
+      refill();
+    }
+    std::uint32_t bits = state[position++];
     bits ^= bits >> 11U;
     bits ^= bits << 7U & 0x9D2C5680U;
     bits ^= bits << 15U & 0xEFC60000U;
-    return std::uint64_t{bits ^ bits >> 18U};
-  };
-  const std::uint64_t high = next() >> 5U;
-  return static_cast<double>(high << 26U | next() >> 6U) * 0x1p-53;
+    return bits ^ bits >> 18U;
+  }
+};
+
+double twister_draw(Twister* twister) noexcept {
+  const std::uint64_t high = twister->next() >> 5U;
+  return static_cast<double>(static_cast<Word>(high << 26U | twister->next() >> 6U)) * 0x1p-53;
 }
 
-double numpy_draw(double (*next_double)(void*), void* state) noexcept { return next_double(state); }
+// Up to 64 of them.
+std::uint64_t twister_bits(Twister* twister, std::uint64_t count) noexcept {
+  if (count <= 32) {
+    return count == 0 ? 0 : twister->next() >> (32 - count);
+  }
+  const std::uint64_t low = twister->next();
+  return low | twister->next() >> (64 - count) << 32U;
+}
+
+// The fields of a `RandomState`, from its `bitgen_t` on. NumPy does not export its routines, but
+// promises never to change their streams.
+struct LegacyState {
+  void* source;
+  std::array<void*, 2> next_integers;
+  double (*next_double)(void*);
+  void* next_raw;
+  LegacyState* self;
+  int has_spare;
+  double spare;
+
+  [[nodiscard]] double fraction() const noexcept { return next_double(source); }
+};
+
+// Marsaglia's polar method makes two at a time.
+double legacy_standard_normal(LegacyState* state) noexcept {
+  if (std::exchange(state->has_spare, 0) != 0) {
+    return std::exchange(state->spare, 0.0);
+  }
+  while (true) {
+    const double x = 2 * state->fraction() - 1;
+    const double y = 2 * state->fraction() - 1;
+    if (const double square = x * x + y * y; square < 1 && square != 0) {
+      const double scale = std::sqrt(-2 * std::log(square) / square);
+      state->has_spare = 1;
+      state->spare = scale * x;
+      return scale * y;
+    }
+  }
+}
+
+double legacy_normal(LegacyState* state, double centre, double scale) noexcept {
+  return centre + scale * legacy_standard_normal(state);
+}
+
+double legacy_lognormal(LegacyState* state, double centre, double scale) noexcept {
+  return std::exp(legacy_normal(state, centre, scale));
+}
+
+double legacy_standard_exponential(LegacyState* state) noexcept {
+  return -std::log(1 - state->fraction());
+}
+
+double legacy_exponential(LegacyState* state, double scale) noexcept {
+  return scale * legacy_standard_exponential(state);
+}
 
 const Routines kRoutines{
     symbol("twister_draw", twister_draw),
-    symbol("numpy_draw", numpy_draw),
+    symbol("twister_bits", twister_bits),
+    symbol("legacy_standard_normal", legacy_standard_normal),
+    symbol("legacy_normal", legacy_normal),
+    symbol("legacy_lognormal", legacy_lognormal),
+    symbol("legacy_standard_exponential", legacy_standard_exponential),
+    symbol("legacy_exponential", legacy_exponential),
 };
 
 }  // namespace

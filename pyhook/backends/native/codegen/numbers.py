@@ -81,6 +81,14 @@ class NumberWriter(Writer):
             lambda: self._let(f"load {op.type}, ptr {pointer}, align 1"),
         )
 
+    def _call_at(self, op: Op) -> str:
+        arguments = ", ".join(map(self._typed, op.args[1:]))
+        text = f"call {op.type} {self._value(op.args[0])}({arguments}) nounwind"
+        if op.type != "void":
+            return self._let(text)
+        self._lines.append(text)
+        return ""
+
     def _pairs(self, op: Op) -> str:
         """Room on the C stack. A store that straddles two cache lines would stall the loads."""
         room = self._fresh()

@@ -25,5 +25,5 @@ def load() -> None:
     """Adds the rules for the libraries that the program has imported."""
     if types.numpy() is not None:
         importlib.import_module(f"{__name__}.numpy")
-    if "random" in sys.modules or "numpy.random" in sys.modules:
+    if "random" in sys.modules:
         importlib.import_module(f"{__name__}.random")
