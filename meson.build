@@ -127,6 +127,7 @@ python.extension_module(
     'src/native/driver.cpp',
     'src/native/exits.cpp',
     'src/native/float_errors.cpp',
+    'src/native/foreign.cpp',
     'src/native/frames.cpp',
     'src/native/generic.cpp',
     'src/native/lists.cpp',

@@ -105,23 +105,6 @@ double call_math(PyObject* function, Word count, double first, double second) no
   return result ? PyFloat_AS_DOUBLE(result.get()) : std::numeric_limits<double>::quiet_NaN();
 }
 
-// Runs one of a ufunc's own loops, from double to double.
-double call_loop(PyObject* ufunc, Word index, double operand) noexcept {
-  struct Head {
-    PyObject head;
-    std::array<int, 4> counts;
-    void (**loops)(double**, const Word*, const Word*, void*);
-    void** data;
-  };
-  const auto* const head = reinterpret_cast<Head*>(ufunc);
-  std::array<double, 32> room{operand};  // NumPy's vector loops avoid operands that lie close.
-  std::array operands{&room.front(), &room.back()};
-  const std::array<Word, 3> count_and_strides{1, sizeof(double), sizeof(double)};
-  head->loops[index](operands.data(), count_and_strides.data(), &count_and_strides[1],
-                     head->data != nullptr ? head->data[index] : nullptr);
-  return room.back();
-}
-
 using Unary = double(double);
 using Binary = double(double, double);
 
@@ -136,7 +119,6 @@ const Routines kRoutines{
     symbol("float_remainder", float_remainder),
     symbol("float_floor_divide", float_floor_divide),
     symbol("call_math", call_math),
-    symbol("call_loop", call_loop),
     // Under names of our own, so that LLVM does not rewrite them.
     symbol<Unary>("exp", ::exp),
     symbol<Unary>("exp2", ::exp2),

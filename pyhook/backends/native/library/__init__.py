@@ -20,10 +20,16 @@ __all__ = [
     "strings",
 ]
 
+# Each with its library, and a name that the library has only once it is fully imported.
+_ON_NUMPY = {"special": ("scipy.special", "test"), "jitted": ("numba", "njit")}
+
 
 def load() -> None:
     """Adds the rules for the libraries that the program has imported."""
     if types.numpy() is not None:
         importlib.import_module(f"{__name__}.numpy")
+        for name, (library, member) in _ON_NUMPY.items():
+            if member in getattr(sys.modules.get(library), "__dict__", ()):
+                importlib.import_module(f"{__name__}.{name}")
     if "random" in sys.modules:
         importlib.import_module(f"{__name__}.random")

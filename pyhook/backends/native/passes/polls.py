@@ -17,13 +17,16 @@ _SLOW = (
     "list_delete",
     "text_compare",
     "text_contains",
+    "unbounded",
 )
 
 
 def _is_bounded(loop: Loop) -> bool:
     """Whether a turn takes a time that does not depend on the data."""
     ops = (op for block in loop.blocks for op in block.ops)
-    return not any(op.name == "invoke" or (op.name == "call" and op.detail in _SLOW) for op in ops)
+    return not any(
+        op.name == "invoke" or (op.name in ("call", "call_at") and op.detail in _SLOW) for op in ops
+    )
 
 
 def run(flow: Flow, unrolled: set[Loop]) -> None:

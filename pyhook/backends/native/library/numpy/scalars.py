@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.graph import Op
-from ...ir.types import number_type
+from ...ir.types import Number, number_type
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function
 from ...specialise.values import Scalar, Value
@@ -40,13 +40,37 @@ def _of_real(b: Builder, operand: Value, /) -> Value | None:
     part = convert(b, value, to).part
     if ufunc in FROM_LIBM and to.bits != 64:
         return None
-    if ufunc in FROM_LIBM:  # NumPy has routines of its own, which round otherwise.
-        result = b.call("call_loop", "double", b.object(ufunc), ufunc.types.index("d->d"), part)
-    else:
-        result = real_function(b, ufunc, part)
+    # NumPy has routines of its own, which round otherwise than the C library's.
+    result = run_loop(b, ufunc, [part]) if ufunc in FROM_LIBM else real_function(b, ufunc, part)
     if ufunc is np.sqrt or ufunc in FROM_LIBM:
         floats.numpy_result(b, result, part)
     return Scalar(to, result)
+
+
+def run_loop(b: Builder, ufunc: Any, parts: list[Op]) -> Op:
+    """The ufunc's own loop for doubles, on one element."""
+    index = ufunc.types.index("d" * len(parts) + "->d")
+    unused = [b.const(0, "double")] * (4 - len(parts))
+    return b.call("call_loop", "double", b.object(ufunc), index, *parts, *unused)
+
+
+def doubles(b: Builder, ufunc: Any, operands: tuple[Value, ...]) -> tuple[Number, list[Op]]:
+    """The result's type and the operands, if the ufunc takes these as doubles."""
+    if len(operands) != ufunc.nin:
+        raise Unsupported
+    values = list(map(b.number, operands))
+    to = numbers.result_type(ufunc, *(each.type for each in values))
+    if to.cls is not np.float64:
+        raise Unsupported
+    return to, [convert(b, each, to).part for each in values]
+
+
+@function(np.arctan2, np.hypot, np.logaddexp)
+def _of_two_reals(b: Builder, /, *operands: Value) -> Value:
+    to, parts = doubles(b, b.callee, operands)
+    floats.require_lenient_errors(b)
+    b.check(b.all(*(b.binary("fcmp olt", b.intrinsic("fabs", x), 1e300) for x in parts)), "domain")
+    return Scalar(to, run_loop(b, b.callee, parts))
 
 
 def _sample(ufunc: Any) -> Any:
