@@ -18,6 +18,13 @@ def ctrl_c_interrupts():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Each full collection would otherwise walk all that the tensor libraries have made."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def fresh_caches():
     yield
