@@ -94,6 +94,7 @@ core = static_library(
   include_directories: includes,
   dependencies: headers,
   cpp_args: ['-fno-exceptions', '-fno-plt', cpp.get_supported_arguments('-mtls-dialect=gnu2')],
+  cpp_pch: 'src/pch/libraries.h',
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

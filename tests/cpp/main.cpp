@@ -1,4 +1,3 @@
-#define BOOST_TEST_MODULE pyhook
 #include <Python.h>
 
 #include <boost/test/unit_test.hpp>
@@ -26,3 +25,7 @@ struct EmbeddedInterpreter {
 }  // namespace
 
 BOOST_TEST_GLOBAL_FIXTURE(EmbeddedInterpreter);
+
+int main(int argc, char** argv) {
+  return boost::unit_test::unit_test_main([] { return true; }, argc, argv);
+}

@@ -15,6 +15,7 @@ test(
     include_directories: includes,
     dependencies: [python.dependency(embed: true, include_type: 'system'), boost_headers, boost_test],
     cpp_args: ['-DBOOST_TEST_DYN_LINK', '-DPYHOOK_PYTHON="@0@"'.format(python.full_path())],
+    cpp_pch: 'pch/boost_test.h',
     link_whole: core,  # Nothing refers to the files in which guards register themselves.
     export_dynamic: true,
     build_rpath: python.get_variable('LIBDIR'),
