@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Collection, Sequence
 from types import CodeType, FunctionType
 from typing import Any
@@ -55,6 +56,7 @@ __all__ = [
     "distinct_guards",
     "hold_across_fork",
     "instructions",
+    "is_native",
     "load_artefact",
     "own_attribute",
     "positional_copy",
@@ -183,3 +185,11 @@ def unwrap(value: Any) -> Any:
     if issubclass(type(value), _core.BoundDispatcher):
         return value.__wrapped__
     return value._function if issubclass(type(value), _core.Dispatcher) else value
+
+
+def is_native(value: Any) -> bool:
+    """Whether a decorated function is sure to get the native back end."""
+    backend = value._decorator.keywords["backend"]
+    if backend == "auto":
+        return not any(name in sys.modules for name in ("torch", "paddle", "jax"))
+    return backend in ("native", "numba")

@@ -204,9 +204,13 @@ LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObjec
   return live;
 }
 
+void LiveFrame::leave_uncounted(PyThreadState* thread) noexcept {
+  calls_left(thread) += std::exchange(count_, 0);
+}
+
 void LiveFrame::pop(PyThreadState* thread) const noexcept {
   current_frame(thread) = frame_->previous;
-  ++calls_left(thread);
+  calls_left(thread) += count_;
   clear_and_pop(thread, frame_);
 }
 
@@ -226,7 +230,7 @@ PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const 
 #endif
   locate(PY_VERSION_HEX < 0x030D0000 ? offset - 2 : offset);
   current_frame(thread) = frame->previous;
-  ++calls_left(thread);
+  calls_left(thread) += count_;
   PyObject* const result = _PyEval_EvalFrameDefault(thread, frame, 0);
 #if PY_VERSION_HEX < 0x030C0000
   clear_and_pop(thread, frame);
@@ -236,6 +240,31 @@ PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const 
 
 bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
   return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;
+}
+
+FreshGenerator fresh_generator(PyObject* object) noexcept {
+  auto* const generator = reinterpret_cast<PyGenObject*>(object);
+  if (!PyGen_CheckExact(object) || generator->gi_frame_state != FRAME_CREATED) {
+    return {};
+  }
+#if PY_VERSION_HEX < 0x030E0000
+  auto* const frame = reinterpret_cast<Frame*>(&generator->gi_iframe);
+#else
+  Frame* const frame = &generator->gi_iframe;
+#endif
+#if PY_VERSION_HEX < 0x030C0000
+  PyObject* const function = as_object(frame->f_func);
+#elif PY_VERSION_HEX < 0x030E0000
+  PyObject* const function = frame->f_funcobj;
+#else
+  PyObject* const function = PyStackRef_AsPyObjectBorrow(frame->f_funcobj);
+#endif
+  const bool is_expression =
+      as_function(function)->func_code == as_object(code_in(frame)) &&
+      PyUnicode_CompareWithASCIIString(code_in(frame)->co_name, "<genexpr>") == 0;
+  return is_expression
+             ? FreshGenerator{function, from_slot(*reinterpret_cast<PyObject**>(frame->localsplus))}
+             : FreshGenerator{};
 }
 
 bool is_observed(PyThreadState* thread) noexcept {

@@ -29,6 +29,8 @@ class LiveFrame {
   // Makes it the thread's current frame, with `words` slots of which all are empty.
   static LiveFrame push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
                         int words) noexcept;
+  // For a frame that the interpreter would not have had.
+  void leave_uncounted(PyThreadState* thread) noexcept;
   // The value stack must be empty.
   void pop(PyThreadState* thread) const noexcept;
   // The evaluator runs it from this byte offset to its end, and pops it.
@@ -49,7 +51,15 @@ class LiveFrame {
   char* bytecode_ = nullptr;
   char** instruction_ = nullptr;
   PyFrameObject** object_ = nullptr;
+  int count_ = 1;
 };
+
+// The function and the iterator of a generator expression that has not started, or nulls.
+struct FreshGenerator {
+  PyObject* function = nullptr;
+  PyObject* iterator = nullptr;
+};
+FreshGenerator fresh_generator(PyObject* object) noexcept;
 
 // Whether a tracer or a profiler may be on. It would be confused by a return without a call.
 bool is_observed(PyThreadState* thread) noexcept;

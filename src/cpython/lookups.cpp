@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "cpython/inline_values.h"
+#include "cpython/instances.h"
 #include "cpython/lookups.h"
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -114,17 +115,57 @@ bool is_data_descriptor(PyObject* found) noexcept {
 }
 
 bool looks_up_plainly(PyTypeObject* type) noexcept {
+  static PyObject* const name = intern("__getattribute__");
+  // A class with `__getattr__` finds what is there in the usual way.
   return type->tp_getattro == PyObject_GenericGetAttr ||
-         type->tp_getattro == PyModule_Type.tp_getattro;
+         type->tp_getattro == PyModule_Type.tp_getattro ||
+         (has_flag(type, Py_TPFLAGS_HEAPTYPE) &&
+          class_lookup(type, name) == class_lookup(&PyBaseObject_Type, name));
+}
+
+// An enumeration's metaclass only adds `__getattr__`, which is for names that are missing.
+bool looks_up_as_class(PyTypeObject* metaclass) noexcept {
+  static PyObject* const name = intern("__getattribute__");
+  return metaclass->tp_getattro == PyType_Type.tp_getattro ||
+         class_lookup(metaclass, name) == class_lookup(&PyType_Type, name);
 }
 
 PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
-  PyObject* const found = is_data_descriptor(in_class(cache, &PyType_Type))
-                              ? nullptr
-                              : class_lookup(as_type(cls), cache.name);
+  PyTypeObject* const metaclass = Py_TYPE(cls);
+  const bool is_hidden =
+      !looks_up_as_class(metaclass) || is_data_descriptor(in_class(cache, metaclass));
+  if (!is_hidden && (as_type(cls)->tp_version_tag != cache.own_version || cache.own_version == 0)) {
+    cache.own = class_lookup(as_type(cls), cache.name);
+    cache.own_version = as_type(cls)->tp_version_tag;
+  }
+  PyObject* const found = is_hidden ? nullptr : cache.own;
   const bool is_plain =
       found != nullptr && (Py_TYPE(found)->tp_descr_get == nullptr || PyFunction_Check(found));
   return is_plain ? found : nullptr;
+}
+
+PyDictKeysObject* shared_keys(PyTypeObject* type) noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  const bool is_inline = has_flag(type, Py_TPFLAGS_MANAGED_DICT);
+#else
+  const bool is_inline =
+      has_flag(type, Py_TPFLAGS_INLINE_VALUES) && type->tp_basicsize == sizeof(PyObject);
+#endif
+  return is_inline && has_flag(type, Py_TPFLAGS_HEAPTYPE)
+             ? reinterpret_cast<PyHeapTypeObject*>(type)->ht_cached_keys
+             : nullptr;
+}
+
+// Null if it has none, as when its values are inline.
+PyObject* own_dict(PyObject* object) noexcept {
+  const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
+  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
+  if ((!is_managed && offset <= 0) ||
+      (PY_VERSION_HEX < 0x030D0000 && inline_values(object) != nullptr)) {
+    return nullptr;
+  }
+  return reinterpret_cast<PyObject**>(
+      object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
 }
 
 }  // namespace
@@ -160,7 +201,7 @@ PyObject* find_in_class(NameCache* cache, PyObject* object) noexcept {
 
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
   if (!looks_up_plainly(Py_TYPE(object))) {
-    return PyType_CheckExact(object) ? of_class(*cache, object) : nullptr;
+    return PyType_Check(object) ? of_class(*cache, object) : nullptr;
   }
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
   if (is_data_descriptor(shared)) {
@@ -200,6 +241,54 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
     slot = has_dict ? nullptr : inline_slot(*cache, object, values);
   }
   return slot != nullptr && *slot != nullptr ? slot : nullptr;
+}
+
+PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept {
+  const bool is_plain = Py_TYPE(object)->tp_setattro == PyObject_GenericSetAttr &&
+                        !is_data_descriptor(in_class(*cache, Py_TYPE(object)));
+  return is_plain ? own_dict(object) : nullptr;
+}
+
+bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept {
+  const Found found = in_dict(dict, cache->name);
+  Ref old = Ref::borrow(found.value);
+  if (!found.is_certain || PyDict_SetItem(dict, cache->name, value.get()) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  value = std::move(old);
+  return true;
+}
+
+std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept {
+  PyObject* const shared = class_lookup(type, name);
+  if (is_data_descriptor(shared)) {
+    const bool is_member = Py_IS_TYPE(shared, &PyMemberDescr_Type) &&
+                           PyDescr_NAME(shared) == name &&
+                           PyType_IsSubtype(type, PyDescr_TYPE(shared)) != 0;
+    const PyMemberDef* const member =
+        is_member ? reinterpret_cast<PyMemberDescrObject*>(shared)->d_member : nullptr;
+    const bool is_slot = member != nullptr && member->type == T_OBJECT_EX && member->flags == 0;
+    return is_slot && member->offset <= INT16_MAX ? -member->offset : kElsewhere;
+  }
+  PyDictKeysObject* const keys = shared_keys(type);
+  if (keys == nullptr) {
+    const bool has_dict = type->tp_dictoffset != 0 || has_flag(type, Py_TPFLAGS_MANAGED_DICT);
+    return has_dict ? kElsewhere : kNoPlace;
+  }
+  const Py_ssize_t index = PyObject_Hash(name) != -1 ? probe(keys, name) : kUnknown;
+  return index >= 0 ? index : index == kAbsent ? kNoPlace : kElsewhere;
+}
+
+std::int64_t shared_names(PyTypeObject* type) noexcept {
+  const PyDictKeysObject* const keys = shared_keys(type);
+  return keys != nullptr ? keys->dk_nentries : 0;
+}
+
+bool has_own_dict(PyObject* object) noexcept {
+  return has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)
+             ? inline_values(object) == nullptr || own_dict(object) != nullptr
+             : Py_TYPE(object)->tp_dictoffset != 0;
 }
 
 RangeState range_state(PyObject* iterator) noexcept {

@@ -16,6 +16,8 @@ struct NameCache {
   std::uint32_t version = 0;
   std::int32_t shared_index = -1;  // among the names that the class's instances share
   std::int64_t shared_count = -1;
+  PyObject* own = nullptr;  // what the object holds for it, where that is a class
+  std::uint64_t own_version = 0;
   std::int64_t global_index = 0;  // where a dict of globals last had it
 };
 
@@ -29,6 +31,10 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
+// The dict that `object.name = value` would store in, where nothing else would change.
+PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept;
+// Stores under the name, and leaves the old value or null in `value`. This alone may allocate.
+bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept;
 
 // What is left of an iterator over a range of machine integers.
 struct RangeState {

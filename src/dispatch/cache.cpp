@@ -146,6 +146,18 @@ PyObject* Cache::try_out(Entry& entry, const Call& call, std::size_t count, bool
     return result.release();
   }
   entry.being_timed_ = false;
+  if (result && compiled && entry.target_) {
+    // A target that still learns from its calls says so.
+    static PyObject* const name = cpython::intern("is_warming_up");
+    const Ref target = entry.target_;
+    if (cpython::class_lookup(Py_TYPE(target.get()), name) != nullptr) {
+      const cpython::Untraced untraced;
+      const Ref answer = Ref::steal(PyObject_GetAttr(target.get(), name));
+      if (!answer || answer.get() == Py_True) {
+        return answer ? result.release() : nullptr;
+      }
+    }
+  }
   const std::optional<bool> won = result ? entry.trial_.note(elapsed.count()) : std::nullopt;
   return won && !end_trial(entry, *won) ? nullptr : result.release();
 }

@@ -1,14 +1,13 @@
-// Runs a call: in compiled code while that lasts, and in the evaluator after an exit. Where a loop
-// lies ahead, it runs the generic forms itself, so that it can enter compiled code there again.
+// Runs a call: in compiled code while that lasts, and otherwise step by step, on generic forms.
+// That gives the profile for the next compile, and a way back in at each loop and call.
 #include <bit>
 
 #include "cpython/stack.h"
-#include "native/run.h"
+#include "native/calls.h"
+#include "native/profile.h"
 
 namespace pyhook::native {
 namespace {
-
-constexpr int kHotLoop = 500;  // turns
 
 // Past this, the rest of the C stack belongs to the program's own recursion.
 Word stack_limit(PyThreadState* thread) noexcept {
@@ -31,54 +30,63 @@ class Driver {
                cpython::c_recursion_left(thread) < kLeftToTheProgram;
   }
 
-  [[gnu::always_inline]] PyObject* call(PyObject* const* arguments) noexcept {
-    const Kernel& kernel = *run_.kernel;
-    const Outcome outcome = start(kernel.function, *kernel.script, arguments);
+  [[gnu::always_inline]] PyObject* call(PyObject* function, Script& script,
+                                        PyObject* const* parameters, bool stands_alone) noexcept {
+    const Outcome outcome = start(function, script, parameters, stands_alone);
     return outcome == kReturned && run_.top == nullptr ? result_.release() : finish(outcome);
   }
 
  private:
-  [[nodiscard]] bool may_enter(const Variant* variant) noexcept {
+  [[nodiscard]] bool may_enter(const Variant* variant, const PyObject* function) noexcept {
     run_.calls_left = cpython::recursion_left(run_.thread) - kRecursionMargin;
-    return variant != nullptr && run_.calls_left > 0 && !(is_deep_ && variant->makes_calls);
+    return variant != nullptr && run_.calls_left > 0 && !(is_deep_ && variant->makes_calls) &&
+           (variant->function == function || variant->function == nullptr);
   }
 
   // After kReturned, the function's frame is gone and `result_` is set.
   [[gnu::always_inline]] Outcome start(PyObject* function, Script& script,
-                                       PyObject* const* arguments) noexcept {
-    const Kernel& kernel = *run_.kernel;
-    const bool is_own = function == kernel.function && &script == kernel.script;
-    if (is_own && may_enter(kernel.entry)) [[likely]] {
-      return enter(*kernel.entry, run_.depth(), arguments);
+                                       PyObject* const* parameters, bool stands_alone) noexcept {
+    run_.function = function;
+    if (may_enter(script.variant, function)) [[likely]] {
+      return enter(*script.variant, run_.depth(), parameters);
     }
-    return start_slowly(function, script, arguments, is_own);
+    return start_slowly(function, script, parameters, stands_alone);
   }
 
   [[gnu::noinline]] Outcome start_slowly(PyObject* function, Script& script,
-                                         PyObject* const* arguments, bool is_own) noexcept {
-    const Kernel& kernel = *run_.kernel;
-    bool failed = false;
-    if (is_own && kernel.entry == nullptr && run_.may_compile()) {
-      failed = !run_.ask("compile_entry", "()");
-      if (!failed && may_enter(kernel.entry)) {
-        return enter(*kernel.entry, run_.depth(), arguments);
+                                         PyObject* const* parameters, bool stands_alone) noexcept {
+    bool failed = !sample(run_, script, script.steps.front(), parameters);
+    if (!failed && script.variant == nullptr && !script.is_interpreted &&
+        is_hot(*run_.kernel, script.heat, stands_alone) && run_.may_compile()) {
+      run_.kernel->epoch = run_.kernel->clock;
+      failed = !run_.ask("compile_start", "OO", script.owner, function);
+      if (!failed && may_enter(script.variant, function)) {
+        return enter(*script.variant, run_.depth(), parameters);
       }
     }
     const Activation& activation = run_.push(function, script);
-    for (Word index = 0; index < (is_own ? kernel.parameters : script.code->co_argcount); ++index) {
-      activation.exchange(index, Ref::borrow(arguments[index]));
+    for (Word index = 0; index < script.parameters; ++index) {
+      activation.exchange(index, Ref::borrow(parameters[index]));
     }
     return failed ? kReraised : kPending;
   }
 
+  // The steps since an exit count against its variant.
+  void charge_exit() noexcept {
+    if (left_ != nullptr) [[unlikely]] {
+      std::exchange(left_, nullptr)->waste += run_.kernel->clock - left_at_;
+    }
+  }
+
   [[gnu::always_inline]] Outcome enter(Variant& variant, Word level,
                                        PyObject* const* inputs) noexcept {
+    charge_exit();
     run_.base = level;
     result_ = Ref::steal(variant.code(&run_, variant.table.data(), inputs));
     if (!result_) [[unlikely]] {
       return leave(variant);
     }
-    run_.temporaries.clear();
+    run_.drain();
     while (run_.depth() > level) {
       run_.pop();
     }
@@ -99,6 +107,10 @@ class Driver {
     const bool was_yielding = *run_.breaker != 0;
     const Outcome outcome = restore_frames(run_, variant);
     const Word failures = ++variant.failures[check];
+    constexpr Word kStepsPerExit = 30;
+    left_ = &variant;
+    left_at_ = run_.kernel->clock;
+    variant.waste += kStepsPerExit;
     if (outcome != kPending) {
       return outcome;
     }
@@ -109,8 +121,8 @@ class Driver {
     must_step_ = !was_yielding || *run_.breaker != 0;
     if (std::has_single_bit(static_cast<std::uint64_t>(failures)) && run_.may_compile()) {
       const Ref seen = Ref::steal(witness ? PyTuple_Pack(1, witness.get()) : PyTuple_New(0));
-      if (!seen ||
-          !run_.ask("exited", "OnnOi", variant.owner, check, failures, seen.get(), float_errors)) {
+      if (!seen || !run_.ask("exited", "OnnnOi", variant.owner, check, failures, variant.waste,
+                             seen.get(), float_errors)) {
         return kRaised;
       }
     }
@@ -122,13 +134,19 @@ class Driver {
     if (!result_) {
       return kRaised;
     }
-    const Step& step = *run_.top->step;
+    Step& step = *run_.top->step;
     Ref result = std::move(result_);
     run_.top->clear_stack(step.depth - step.pops);
     if (step.pushes != 0) {
       run_.top->stack()[step.depth - step.pops] = result.release();
     }
-    return kNext;
+    return sample_results(step);
+  }
+
+  Outcome sample_results(Step& step) noexcept {
+    Script& script = *run_.top->script;
+    PyObject** const results = run_.top->stack() + step.depth - step.pops;
+    return &step == script.steps.data() || sample(run_, script, step, results) ? kNext : kRaised;
   }
 
   Outcome unwind(Outcome outcome) noexcept {
@@ -181,7 +199,7 @@ class Driver {
     const bool is_near_limit = cpython::recursion_left(run_.thread) < kRecursionMargin / 2;
     return is_near_limit || activation.frame.is_traced(run_.thread) ||
            (!is_deep_ && !cpython::is_observed(run_.thread) &&
-            (!step.reaches_loop || !run_.kernel->compiles_loops));
+            (step.is_cold || activation.script->is_interpreted || !run_.kernel->compiles));
   }
 
   Outcome hand_over() noexcept {
@@ -198,8 +216,18 @@ class Driver {
     if (!yield_if_asked(run_)) {
       return kRaised;
     }
-    if (header.variant == nullptr && ++header.heat >= kHotLoop && run_.may_compile()) {
-      header.heat = 0;
+    Kernel& kernel = *run_.kernel;
+    if (std::exchange(jumped_back_, false)) {
+      add_heat(kernel, header.heat, activation);
+    } else {
+      header.heat.last = kernel.clock;
+      header.heat.stay = 0;
+    }
+    constexpr Word kLongStay = 50;  // a share of the warm-up
+    if (header.variant == nullptr && !activation.script->is_interpreted &&
+        is_hot(kernel, header.heat, header.heat.stay * kLongStay >= kernel.warm_up) &&
+        run_.may_compile()) {
+      kernel.epoch = kernel.clock;
       const Ref slots = slots_of(activation);
       if (!slots ||
           !run_.ask("compile_loop", "OnOO", activation.script->owner,
@@ -207,7 +235,8 @@ class Driver {
         return kRaised;
       }
     }
-    entered = may_enter(header.variant) && !activation.frame.is_traced(run_.thread);
+    entered =
+        may_enter(header.variant, activation.function) && !activation.frame.is_traced(run_.thread);
     if (!entered) {
       return kPending;
     }
@@ -232,38 +261,36 @@ class Driver {
 
   // Makes a call of a Python function on the data stack alone. False if it is another call.
   bool step_into(Step& step, PyObject** top, Outcome& outcome) noexcept {
-    PyObject** const first = top - step.pops;
-    const bool has_self = first[cpython::kCallableFirst ? 1 : 0] != nullptr;
-    PyObject** const arguments = first + (has_self ? 1 : 2);
-    if (cpython::recursion_left(run_.thread) < kRecursionMargin) {
-      return false;
-    }
-    // It answers None, or the function, the address of its script, and its bound parameters.
-    const Ref given = Ref::steal(PyTuple_New(top - arguments));
-    for (Py_ssize_t index = 0; given && index < top - arguments; ++index) {
-      PyTuple_SET_ITEM(given.get(), index, Ref::borrow(arguments[index]).release());
-    }
-    const Ref found =
-        given ? run_.ask("resolve", "OOO", first[has_self || cpython::kCallableFirst ? 0 : 1],
-                         given.get(), step.value)
-              : Ref();
-    if (!found || found.get() == Py_None) {
+    Activation& caller = *run_.top;
+    // A tool must not see the calls of a builtin's stand-in.
+    const bool is_urgent = is_deep_ || (caller.script->is_fold && step.offset == 0);
+    Binding binding;
+    const Call call(step, top);
+    if (cpython::recursion_left(run_.thread) < kRecursionMargin ||
+        !(PyCFunction_Check(call.callable) || PyType_Check(call.callable)
+              ? binding.bind_fold(run_, step, call)
+              : binding.bind(run_, step.callee, call, is_urgent))) {
       outcome = kRaised;
-      return !found;
+      return PyErr_Occurred() != nullptr;
     }
-    PyObject** const parts = PySequence_Fast_ITEMS(found.get());
-    outcome = start(parts[0], *static_cast<Script*>(PyLong_AsVoidPtr(parts[1])),
-                    PySequence_Fast_ITEMS(parts[2]));
+    outcome = start(binding.function, *binding.script, binding.parameters,
+                    binding.script == caller.script);
+    if (outcome == kPending) {  // The callee's frame has the arguments now.
+      caller.clear_stack(step.depth - step.pops);
+    }
     return true;
   }
 
   Outcome advance() noexcept {
+    constexpr int kMostRuns = 1 << 30;
     Activation& activation = *run_.top;
+    Step& step = *activation.step;
+    step.runs += static_cast<int>(step.runs < kMostRuns);
     if (is_for_evaluator(activation)) {
       return hand_over();
     }
-    Step& step = *activation.step;
     activation.go_to(&step);
+    ++run_.kernel->clock;
     if (!std::exchange(must_step_, false) && step.is_header) {
       bool entered = false;
       const Outcome outcome = enter_loop(activation, entered);
@@ -273,18 +300,22 @@ class Driver {
     }
     PyObject** const top = activation.stack() + step.depth;
     Outcome outcome = kNext;
-    const bool is_hidden = activation.script->is_fold && step.offset == 0;
-    if (step.form == call_form && (is_deep_ || (is_hidden && cpython::is_observed(run_.thread))) &&
-        step_into(step, top, outcome)) {
+    if (step.form == call_form && step_into(step, top, outcome)) {
       return outcome;
     }
-    outcome = step.form(run_, step, top);
+    if (step.special == Py_None || is_deep_) {
+      outcome = step.form(run_, step, top);
+    } else {
+      const Interception interception(run_, step, top, false);
+      outcome = step.form(run_, step, top);
+    }
     if (outcome == kReturned) {
+      add_heat(*run_.kernel, activation.script->heat, activation);
       Ref result = Ref::steal(std::exchange(top[-1], nullptr));
       run_.pop();
       result_ = std::move(result);
     }
-    return outcome;
+    return outcome == kNext && !step.samples.empty() ? sample_results(step) : outcome;
   }
 
   [[gnu::noinline]] PyObject* finish(Outcome outcome) noexcept {
@@ -292,6 +323,7 @@ class Driver {
       switch (outcome) {
         case kReturned:
           if (run_.top == nullptr) {
+            charge_exit();
             return result_.release();
           }
           outcome = deliver();
@@ -302,6 +334,7 @@ class Driver {
           break;
         case kNext:
         case kJumped:
+          jumped_back_ = outcome == kJumped && run_.top->step->target <= run_.top->step;
           run_.top->step = outcome == kNext ? run_.top->step + 1 : run_.top->step->target;
           [[fallthrough]];
         case kPending:
@@ -314,71 +347,26 @@ class Driver {
   Ref result_;
   bool is_deep_ = false;  // Calls of Python functions must take no more C stack.
   bool must_step_ = false;
+  bool jumped_back_ = false;
+  Variant* left_ = nullptr;
+  Word left_at_ = 0;
 };
-
-Kernel& as_kernel(PyObject* object) noexcept { return *reinterpret_cast<Kernel*>(object); }
-
-PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,
-                      PyObject* keywords) noexcept {
-  Kernel& kernel = as_kernel(self);
-  if (PyVectorcall_NARGS(count) != kernel.parameters || keywords != nullptr) [[unlikely]] {
-    PyErr_SetString(PyExc_TypeError, "a kernel takes its function's bound parameters");
-    return nullptr;
-  }
-  return Driver(kernel, PyThreadState_Get()).call(arguments);
-}
-
-PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) noexcept {
-  PyObject* unit = nullptr;
-  PyObject* function = nullptr;
-  PyObject* script = nullptr;
-  Py_ssize_t parameters = 0;
-  if (PyArg_ParseTuple(arguments, "OO!O!n", &unit, &PyFunction_Type, &function, &PyLong_Type,
-                       &script, &parameters) == 0) {
-    return nullptr;
-  }
-  PyObject* const self = type->tp_alloc(type, 0);
-  if (self != nullptr) {
-    as_kernel(self) = {.head = *self,
-                       .call = call_kernel,
-                       .unit = Ref::borrow(unit).release(),
-                       .function = function,
-                       .script = static_cast<Script*>(PyLong_AsVoidPtr(script)),
-                       .entry = nullptr,
-                       .parameters = parameters,
-                       .compiles_loops = true};
-  }
-  return self;
-}
-
-// No `tp_clear`: the unit breaks the cycles.
-int traverse(PyObject* self, visitproc visit, void* arg) noexcept {
-  Py_VISIT(as_kernel(self).unit);
-  return 0;
-}
-
-void deallocate(PyObject* self) noexcept {
-  PyObject_GC_UnTrack(self);
-  const Ref unit = Ref::steal(as_kernel(self).unit);
-  PyObject_GC_Del(self);
-}
 
 }  // namespace
 
-PyTypeObject* kernel_type() noexcept {
-  static PyTypeObject type = [] {
-    PyTypeObject described = cpython::blank_type();
-    described.tp_name = "pyhook.backends.native._runtime.Kernel";
-    described.tp_basicsize = sizeof(Kernel);
-    described.tp_flags = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL;
-    described.tp_vectorcall_offset = offsetof(Kernel, call);
-    described.tp_call = PyVectorcall_Call;
-    described.tp_new = create;
-    described.tp_traverse = traverse;
-    described.tp_dealloc = deallocate;
-    return described;
-  }();
-  return PyType_Ready(&type) == 0 ? &type : nullptr;
+PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept {
+  return Driver(*caller.kernel, caller.thread)
+      .call(binding.function, *binding.script, binding.parameters, is_from_compiled);
+}
+
+PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,
+                      PyObject* keywords) noexcept {
+  Kernel& kernel = *reinterpret_cast<Kernel*>(self);
+  if (PyVectorcall_NARGS(count) != kernel.script->parameters || keywords != nullptr) [[unlikely]] {
+    PyErr_SetString(PyExc_TypeError, "a kernel takes its function's bound parameters");
+    return nullptr;
+  }
+  return Driver(kernel, PyThreadState_Get()).call(kernel.function, *kernel.script, arguments, true);
 }
 
 }  // namespace pyhook::native

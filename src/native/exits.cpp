@@ -4,6 +4,7 @@
 #include <bit>
 #include <memory_resource>
 
+#include "cpython/instances.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -24,6 +25,9 @@ enum class Shape : std::uint8_t {
   indexed,
   view,
   unchanged,
+  instance,
+  cell,
+  function,
 };
 
 PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
@@ -101,6 +105,22 @@ class Boxer {
           reinterpret_cast<SequenceIterator*>(iterator.get())->index = word(shape, 2);
         }
         return iterator;
+      }
+      case Shape::instance: {
+        const Ref parts = tuple(items(shape, 3));
+        for (PyObject*& part : parts ? items(parts.get()) : std::span<PyObject*>()) {
+          part = Ref::borrow(part).release();
+        }
+        return parts ? cpython::make_instance(cpython::as_type(item(shape, 1)), item(shape, 2),
+                                              items(parts.get()).data())
+                     : Ref();
+      }
+      case Shape::cell:
+        return Ref::steal(PyCell_New(box(item(shape, 1)).get()));
+      case Shape::function: {
+        const Ref maker = box(item(shape, 2));
+        Ref closure = box(item(shape, 3));
+        return closure ? make_function(item(shape, 1), maker.get(), std::move(closure)) : Ref();
       }
       default:
         return view(shape);
@@ -196,8 +216,11 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
       PyObject* const frames = item(variant.exits, end[-1]);
       end -= 2 + end[-2];
       Boxer boxer(end);
-      for (PyObject* const frame : items(frames)) {
+      for (PyObject* const frame : items(frames, 1)) {
         restore_frame(run, level++, frame, boxer, displaced);
+      }
+      for (PyObject* const owned : items(item(frames, 0))) {
+        displaced.push_back(Ref::steal(std::bit_cast<PyObject*>(end[PyLong_AsSsize_t(owned)])));
       }
     }
   }
@@ -207,7 +230,7 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
     outcome = kRaised;
   }
   run.spilled.clear();
-  run.temporaries.clear();
+  run.drain();
   displaced.clear();
   if (raised) {
     cpython::restore_exception(std::move(raised));

@@ -2,6 +2,7 @@
 // evaluator itself run the rest, so that the errors are its own.
 #include <array>
 
+#include "native/calls.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -220,6 +221,10 @@ Outcome load_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
   return replace(top, 2, PyObject_GetItem(top[-2], top[-1]));
 }
 
+Outcome store_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
+  return consume(top, 3, PyObject_SetItem(top[-2], top[-1], top[-3]));
+}
+
 Outcome delete_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
   return consume(top, 2, PyObject_DelItem(top[-2], top[-1]));
 }
@@ -418,7 +423,7 @@ Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
 }
 
 // A builtin method that takes an array of arguments is called directly, as the evaluator does.
-[[gnu::always_inline]] inline PyObject* call(PyObject* callable, PyObject** arguments,
+[[gnu::always_inline]] inline PyObject* call(PyObject* callable, PyObject* const* arguments,
                                              std::size_t count, PyObject* names) noexcept {
   using Fast = PyObject* (*)(PyObject*, PyObject* const*, std::size_t, PyObject*);
   using Positional = PyObject* (*)(PyObject*, PyObject* const*, std::size_t);
@@ -440,15 +445,22 @@ Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
   return function(callable, arguments, count | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
 }
 
-Outcome call_unpacked(Run& run, Step& step, Top top) noexcept {
-  PyObject** const first = top - step.pops;
-  PyObject* const callable = first[kCallableFirst ? 0 : 1];
-  if (Py_TYPE(first[2])->tp_iter == nullptr && PySequence_Check(first[2]) == 0) {
-    return stub(run, step, top);
+// A function written in Python stays with the kernel, which may have compiled it.
+Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
+  const Call operands(step, top);
+  PyTypeObject* const type = Py_TYPE(operands.callable);
+  if (type == &PyMethodDescr_Type || type == &PyCFunction_Type) {
+    return call_form(run, step, top);
   }
-  const Ref arguments = Ref::steal(PySequence_Tuple(first[2]));
-  return after_call(run, step, top,
-                    arguments ? PyObject_Call(callable, arguments.get(), first[3]) : nullptr);
+  Binding binding;
+  if (binding.bind(run, step.callee, operands, false)) {
+    return after_call(run, step, top, run_nested(run, binding, true));
+  }
+  if (type == &PyFunction_Type || type == &PyMethod_Type || PyErr_Occurred() != nullptr) {
+    return PyErr_Occurred() != nullptr ? kRaised : call_form(run, step, top);
+  }
+  const Interception interception(run, step, top, true);
+  return call_form(run, step, top);
 }
 
 Outcome make_function(Run& run, Step& step, Top top) noexcept {
@@ -542,22 +554,25 @@ constexpr NamedForm named(const char* name) noexcept {
 }  // namespace
 
 Outcome call_form(Run& run, Step& step, Top top) noexcept {
-  PyObject** const first = top - step.pops;
-  const bool has_self = first[kCallableFirst ? 1 : 0] != nullptr;
-  PyObject** const arguments = first + (has_self ? 1 : 2);
-  PyObject* const names = step.value != Py_None ? step.value : nullptr;
-  const auto count = static_cast<std::size_t>(top - arguments - (names ? Py_SIZE(names) : 0));
-  PyObject* const callable = first[has_self || kCallableFirst ? 0 : 1];
+  const auto [callable, arguments, count, names] = Call(step, top);
   return after_call(run, step, top, call(callable, arguments, count, names));
 }
 
-Outcome store_item_form(Run& /*run*/, Step& /*step*/, Top top) noexcept {
-  return consume(top, 3, PyObject_SetItem(top[-2], top[-1], top[-3]));
+Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
+  PyObject** const first = top - step.pops;
+  PyObject* const callable = first[kCallableFirst ? 0 : 1];
+  if (Py_TYPE(first[2])->tp_iter == nullptr && PySequence_Check(first[2]) == 0) {
+    return stub(run, step, top);
+  }
+  const Ref arguments = Ref::steal(PySequence_Tuple(first[2]));
+  return after_call(run, step, top,
+                    arguments ? PyObject_Call(callable, arguments.get(), first[3]) : nullptr);
 }
 
 std::span<const NamedForm> generic_forms() noexcept {
   static constexpr std::array kAll{
       named<stub>("STUB"),
+      named<stub>("LOAD_SUPER_ATTR"),
       named<nothing>("NOP"),
       named<nothing>("PUSH_NULL"),
       named<poll>("POLL"),
@@ -581,7 +596,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<load_special>("LOAD_SPECIAL"),
       named<store_attribute>("STORE_ATTR"),
       named<load_item>("BINARY_SUBSCR"),
-      named<store_item_form>("STORE_SUBSCR"),
+      named<store_item>("STORE_SUBSCR"),
       named<delete_item>("DELETE_SUBSCR"),
       named<binary>("BINARY_OP"),
       named<unary<PyNumber_Negative>>("UNARY_NEGATIVE"),
@@ -615,8 +630,8 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<jump_if_none>("JUMP_IF_NONE"),
       named<for_iter>("FOR_ITER"),
       named<return_value>("RETURN_VALUE"),
-      named<call_form>("CALL"),
-      named<call_unpacked>("CALL_FUNCTION_EX"),
+      NamedForm{"CALL", call_form, perform<call_from_compiled>},
+      named<call_unpacked_form>("CALL_FUNCTION_EX"),
       named<make_function>("MAKE_FUNCTION"),
       named<set_closure>("SET_CLOSURE"),
       named<push_exception>("PUSH_EXC_INFO"),

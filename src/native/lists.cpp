@@ -1,112 +1,170 @@
-// Routines on lists.
+// Routines on lists. One that is given an item takes its reference.
 #include "native/objects.h"
 
 namespace pyhook::native {
 namespace {
 
-std::span<PyObject*> items_of(PyObject* sequence) noexcept {
-  return {reinterpret_cast<PyListObject*>(sequence)->ob_item,
-          static_cast<std::size_t>(Py_SIZE(sequence))};
-}
-
-Word succeeded(int status) noexcept {
-  if (status != 0) {
-    PyErr_Clear();
-  }
-  return static_cast<Word>(status == 0);
-}
-
-// This and the next two take the reference to the atom.
 Word store_atom(PyObject** slot, PyObject* atom) noexcept {
   Ref owned = Ref::steal(atom);
-  if (*slot != nullptr && !is_atom(*slot) && Py_TYPE(*slot) != Py_TYPE(atom)) {
+  if (!is_atom(*slot)) {
     return 0;
   }
   const Ref old = Ref::steal(std::exchange(*slot, owned.release()));
   return 1;
 }
 
-Word list_append(PyObject* list, PyObject* atom) noexcept {
-  return succeeded(PyList_Append(list, Ref::steal(atom).get()));
+// The item may be borrowed elsewhere, so it has to outlive a failure.
+Word added(Run* run, PyObject* item, int status) noexcept {
+  Ref owned = Ref::steal(item);
+  if (status < 0) {
+    run->keep(owned.release());
+  }
+  return succeeded(status);
 }
 
-Word list_insert(PyObject* list, Word index, PyObject* atom) noexcept {
-  return succeeded(PyList_Insert(list, index, Ref::steal(atom).get()));
+bool has_room(PyObject* list, Word more) noexcept {
+  return reinterpret_cast<PyListObject*>(list)->allocated - Py_SIZE(list) >= more;
 }
 
-// The index is in range, and its item is an atom.
-void list_delete(PyObject* list, Word index) noexcept {
-  const std::span items = items_of(list);
-  const Ref dropped = Ref::steal(items[index]);
-  std::shift_left(items.begin() + index, items.end(), 1);
+Word list_append(Run* run, PyObject* list, PyObject* item) noexcept {
+  if (!has_room(list, 1)) [[unlikely]] {
+    return added(run, item, PyList_Append(list, item));
+  }
+  Py_SET_SIZE(list, Py_SIZE(list) + 1);
+  items_of(list).back() = item;
+  return 1;
+}
+
+Word list_insert(Run* run, PyObject* list, Word index, PyObject* item) noexcept {
+  const Word size = Py_SIZE(list);
+  if (!has_room(list, 1)) {
+    return added(run, item, PyList_Insert(list, index, item));
+  }
+  Py_SET_SIZE(list, size + 1);
+  const Word place = std::clamp<Word>(index < 0 ? index + size : index, 0, size);
+  const std::span rest = items_of(list).subspan(place);
+  std::shift_right(rest.begin(), rest.end(), 1);
+  rest.front() = item;
+  return 1;
+}
+
+// The index is in range. Gives the reference that the list had.
+PyObject* list_take(PyObject* list, Word index) noexcept {
+  constexpr Word kLong = 256;
+  const std::span rest = items_of(list).subspan(index);
+  PyObject* const item = rest.front();
+  if (Py_SIZE(list) > kLong && has_room(list, 2 * Py_SIZE(list))) [[unlikely]] {
+    Ref kept = Ref::borrow(item);  // This way gives memory back.
+    if (succeeded(PyList_SetSlice(list, index, index + 1, nullptr)) != 0) {
+      return kept.release();
+    }
+  }
+  std::shift_left(rest.begin(), rest.end(), 1);
   Py_SET_SIZE(list, Py_SIZE(list) - 1);
+  return item;
 }
 
 PyObject* new_list(Run* run, Word size) noexcept {
-  const cpython::NoCollection no_collection;
-  return run->keep(PyList_New(size));
+  const Allocating allocating(run);
+  return or_clear(PyList_New(size));
 }
 
-// A new list of `count` atoms, from `start` on by `step`, as many times over as asked.
-PyObject* list_slice(Run* run, PyObject* list, Word start, Word step, Word count,
-                     Word times) noexcept {
-  const std::span items = items_of(list);
-  Word size = 0;
+PyObject** copy_items(PyObject** to, PyObject* list, Word start, Word step, Word count) noexcept {
+  PyObject** const from = items_of(list).data();
   for (Word index = 0; index < count; ++index) {
-    if (!is_atom(items[start + index * step])) {
-      return nullptr;
-    }
+    *to++ = Ref::borrow(from[start + index * step]).release();
   }
+  return to;
+}
+
+// A new list of some slices, as many times over as asked. Each is four words: the list, the start,
+// the step and the count.
+PyObject* list_slices(Run* run, const Word* slices, Word parts, Word times) noexcept {
+  const std::span words(slices, 4 * parts);
+  Word count = 0;
+  for (std::size_t at = 0; at < words.size(); at += 4) {
+    count += words[at + 3];
+  }
+  Word size = 0;
   PyObject* const made = __builtin_mul_overflow(count, std::max<Word>(times, 0), &size)
                              ? nullptr
                              : new_list(run, size);
   PyObject** next = made != nullptr ? items_of(made).data() : nullptr;
   for (Word done = 0; made != nullptr && done < size; done += count) {
-    for (Word index = 0; index < count; ++index) {
-      *next++ = Ref::borrow(items[start + index * step]).release();
+    for (std::size_t at = 0; at < words.size(); at += 4) {
+      next = copy_items(next, reinterpret_cast<PyObject*>(words[at]), words[at + 1], words[at + 2],
+                        words[at + 3]);
     }
   }
   return made;
 }
 
-// Replaces `count` atoms from `start` on with a slice of atoms, which may be of the same list.
-Word list_assign(Run* run, PyObject* list, Word start, Word count, PyObject* source, Word first,
-                 Word step, Word size) noexcept {
-  constexpr Word kShort = 64;
-  const std::span old = items_of(list).subspan(start, count);
-  if (!std::ranges::all_of(old, is_atom)) {
+// Slices of a list that cover the part which they replace only move its items about.
+bool permute(PyObject* list, Word start, Word count, std::span<const Word> words) noexcept {
+  constexpr Word kShort = 256;
+  const auto lowest = [words](std::size_t at) {
+    return words[at + 2] == 1 ? words[at + 1] : words[at + 1] - words[at + 3] + 1;
+  };
+  Word total = 0;
+  for (std::size_t at = 0; at < words.size(); at += 4) {
+    const Word low = lowest(at);
+    const Word size = words[at + 3];
+    if (words[at] != reinterpret_cast<Word>(list) || std::abs(words[at + 2]) != 1 ||
+        (size != 0 && (low < start || low + size > start + count))) {
+      return false;
+    }
+    for (std::size_t other = 0; other < at; other += 4) {
+      if (std::max(low, lowest(other)) < std::min(low + size, lowest(other) + words[other + 3])) {
+        return false;
+      }
+    }
+    total += size;
+  }
+  if (total != count || count > kShort) {
+    return false;
+  }
+  PyObject** const items = items_of(list).data();
+  std::array<PyObject*, kShort> moved;  // NOLINT(*-member-init): only `count` of them are used
+  PyObject** next = moved.data();
+  for (std::size_t at = 0; at < words.size(); at += 4) {
+    for (Word index = 0; index < words[at + 3]; ++index) {
+      *next++ = items[words[at + 1] + index * words[at + 2]];
+    }
+  }
+  std::copy_n(moved.data(), count, items + start);
+  return true;
+}
+
+// Replaces `count` items from `start` on with some slices, which may be of the same list.
+Word list_assign(Run* run, PyObject* list, Word start, Word count, const Word* slices,
+                 Word parts) noexcept {
+  if (parts == 1 && slices[0] == reinterpret_cast<Word>(list) && slices[2] == -1 &&
+      slices[3] == count && slices[1] == start + count - 1) {
+    std::ranges::reverse(items_of(list).subspan(start, count));
+    return 1;
+  }
+  if (permute(list, start, count, std::span(slices, 4 * parts))) {
+    return 1;
+  }
+  Ref fresh = Ref::steal(list_slices(run, slices, parts, 1));
+  if (fresh && Py_SIZE(fresh.get()) == count) {
+    std::ranges::swap_ranges(items_of(list).subspan(start, count), items_of(fresh.get()));
+    run->drop(fresh.release());
+    return 1;
+  }
+  const cpython::NoCollection no_collection;
+  Ref old = Ref::steal(fresh ? or_clear(PyList_GetSlice(list, start, start + count)) : nullptr);
+  if (!old || succeeded(PyList_SetSlice(list, start, start + count, fresh.get())) == 0) {
     return 0;
   }
-  if (size != count || size > kShort) {
-    PyObject* const copy = list_slice(run, source, first, step, size, 1);
-    if (copy == nullptr) {
-      return 0;
-    }
-    const Word status = succeeded(PyList_SetSlice(list, start, start + count, copy));
-    run->temporaries.pop_back();
-    return status;
-  }
-  std::array<PyObject*, kShort> fresh;  // NOLINT(*-member-init): only `size` of them are used
-  PyObject** const items = items_of(source).data() + first;
-  for (Word index = 0; index < size; ++index) {
-    fresh[index] = items[index * step];
-    if (!is_atom(fresh[index])) {
-      return 0;
-    }
-  }
-  for (PyObject*& each : std::span(fresh.data(), size)) {
-    each = Ref::borrow(each).release();
-  }
-  for (Word index = 0; index < size; ++index) {
-    const Ref dropped = Ref::steal(std::exchange(old[index], fresh[index]));
-  }
+  run->drop(old.release());
   return 1;
 }
 
 const Routines kRoutines{
     symbol("store_atom", store_atom),   symbol("list_append", list_append),
-    symbol("list_insert", list_insert), symbol("list_delete", list_delete),
-    symbol("new_list", new_list),       symbol("list_slice", list_slice),
+    symbol("list_insert", list_insert), symbol("list_take", list_take),
+    symbol("new_list", new_list),       symbol("list_slices", list_slices),
     symbol("list_assign", list_assign),
 };
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "cpython/instances.h"
 #include "native/loader.h"
 #include "native/objects.h"
 
@@ -30,10 +31,12 @@ bool parse_step(PyObject* fields, Script& script, Step& step) noexcept {
   const char* name = nullptr;
   int target = 0;
   int handler = 0;
+  int sampled = 0;
   std::array<int, 3> flags{};
-  if (PyArg_ParseTuple(fields, "siiiiiiiipppOO", &name, &step.argument, &step.depth, &step.pops,
+  if (PyArg_ParseTuple(fields, "siiiiiiiipppOOOii", &name, &step.argument, &step.depth, &step.pops,
                        &step.pushes, &step.offset, &step.resume, &target, &handler, flags.data(),
-                       &flags[1], &flags[2], &step.value, &step.stub) == 0) {
+                       &flags[1], &flags[2], &step.value, &step.stub, &step.special,
+                       &step.special_depth, &sampled) == 0) {
     return false;
   }
   const std::span forms = generic_forms();
@@ -47,7 +50,8 @@ bool parse_step(PyObject* fields, Script& script, Step& step) noexcept {
   step.handler = handler >= 0 ? &script.steps[handler] : nullptr;
   step.handler_wants_offset = flags[0] != 0;
   step.is_header = flags[1] != 0;
-  step.reaches_loop = flags[2] != 0;
+  step.is_cold = flags[2] != 0;
+  step.samples.resize(sampled);
   step.cache.name = step.value;
   return !PyUnicode_CheckExact(step.value) || PyObject_Hash(step.value) != -1;
 }
@@ -56,11 +60,13 @@ PyObject* make_script(PyObject* /*module*/, PyObject* arguments) noexcept {
   Script script;
   PyObject* steps = nullptr;
   int is_fold = 0;
-  if (PyArg_ParseTuple(arguments, "OO!iipO!", &script.owner, &PyCode_Type, &script.code,
-                       &script.variables, &script.stack_size, &is_fold, &PyList_Type,
-                       &steps) == 0) {
+  int is_counted = 0;
+  if (PyArg_ParseTuple(arguments, "OO!iiippO!", &script.owner, &PyCode_Type, &script.code,
+                       &script.parameters, &script.variables, &script.stack_size, &is_fold,
+                       &is_counted, &PyList_Type, &steps) == 0) {
     return nullptr;
   }
+  script.is_counted = is_counted != 0;
   script.is_fold = is_fold != 0;
   script.steps.resize(PyList_GET_SIZE(steps));
   for (Py_ssize_t index = 0; index < PyList_GET_SIZE(steps); ++index) {
@@ -80,11 +86,12 @@ PyObject* make_variant(PyObject* /*module*/, PyObject* arguments) noexcept {
   Py_ssize_t code = 0;
   PyObject* table = nullptr;
   int makes_calls = 0;
-  if (PyArg_ParseTuple(arguments, "OnO!O!p", &variant.owner, &code, &PyTuple_Type, &variant.exits,
-                       &PyList_Type, &table, &makes_calls) == 0) {
+  if (PyArg_ParseTuple(arguments, "OnO!O!pO", &variant.owner, &code, &PyTuple_Type, &variant.exits,
+                       &PyList_Type, &table, &makes_calls, &variant.function) == 0) {
     return nullptr;
   }
   variant.code = reinterpret_cast<Variant::Code>(code);
+  variant.function = variant.function != Py_None ? variant.function : nullptr;
   variant.makes_calls = makes_calls != 0;
   variant.failures.resize(PyTuple_GET_SIZE(variant.exits));
   for (PyObject* const word : std::span(PySequence_Fast_ITEMS(table), PyList_GET_SIZE(table))) {
@@ -105,28 +112,59 @@ PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
                                    static_cast<Py_ssize_t>(counts.size() * sizeof(Word)));
 }
 
-// Takes a kernel, a script and a step (or zero and zero for the start), and a variant or zero.
+PyObject* runs(PyObject* /*module*/, PyObject* script) noexcept {
+  std::vector<int> counts;
+  std::ranges::transform(at<Script>(script)->steps, std::back_inserter(counts), &Step::runs);
+  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(counts.data()),
+                                   static_cast<Py_ssize_t>(counts.size() * sizeof(int)));
+}
+
+// Takes a script, a loop's header or -1 for the start, and a variant or zero.
 PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
-  Kernel* kernel = nullptr;
-  PyObject* script = nullptr;
+  PyObject* address = nullptr;
   Py_ssize_t index = 0;
   PyObject* variant = nullptr;
-  if (PyArg_ParseTuple(arguments, "O!OnO", kernel_type(), &kernel, &script, &index, &variant) ==
-      0) {
+  if (PyArg_ParseTuple(arguments, "OnO", &address, &index, &variant) == 0) {
     return nullptr;
   }
-  Script* const loops = at<Script>(script);
-  (loops != nullptr ? loops->steps[index].variant : kernel->entry) = at<Variant>(variant);
+  Script& script = *at<Script>(address);
+  (index >= 0 ? script.steps[index].variant : script.variant) = at<Variant>(variant);
   Py_RETURN_NONE;
 }
 
 PyObject* stop_compiling(PyObject* /*module*/, PyObject* kernel) noexcept {
-  reinterpret_cast<Kernel*>(kernel)->compiles_loops = false;
+  reinterpret_cast<Kernel*>(kernel)->compiles = false;
   Py_RETURN_NONE;
 }
 
-PyObject* set_yield_stub(PyObject* /*module*/, PyObject* stub) noexcept {
-  shared.yield_stub = Ref::borrow(stub).release();
+PyObject* leave_to_interpreter(PyObject* /*module*/, PyObject* script) noexcept {
+  at<Script>(script)->is_interpreted = true;
+  Py_RETURN_NONE;
+}
+
+PyObject* attribute_place(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyTypeObject* type = nullptr;
+  PyObject* name = nullptr;
+  return PyArg_ParseTuple(arguments, "O!U", &PyType_Type, &type, &name) != 0
+             ? PyLong_FromLongLong(cpython::attribute_place(type, name))
+             : nullptr;
+}
+
+PyObject* has_own_dict(PyObject* /*module*/, PyObject* object) noexcept {
+  return PyBool_FromLong(static_cast<long>(cpython::has_own_dict(object)));
+}
+
+// Takes the yield stub, the decorators' type, and any function and any class written in Python.
+PyObject* set_up(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyFunctionObject* function = nullptr;
+  PyTypeObject* type = nullptr;
+  if (PyArg_ParseTuple(arguments, "OOO!O!", &shared.yield_stub, &shared.decorator, &PyFunction_Type,
+                       &function, &PyType_Type, &type) == 0) {
+    return nullptr;
+  }
+  shared.yield_stub = Ref::borrow(shared.yield_stub).release();
+  shared.call_function = function->vectorcall;
+  shared.free_instance = type->tp_dealloc;
   Py_RETURN_NONE;
 }
 
@@ -163,6 +201,12 @@ Ref offsets() noexcept {
       {"run.stack_limit", offsetof(Run, stack_limit)},
       {"run.calls_left", offsetof(Run, calls_left)},
       {"run.witness", offsetof(Run, witness)},
+      {"run.has_finalisers", offsetof(Run, has_finalisers)},
+      {"run.function", offsetof(Run, function)},
+      {"place.none", cpython::kNoPlace},
+      {"place.elsewhere", cpython::kElsewhere},
+      {"property.getter", offsetof(Property, getter)},
+      {"property.setter", offsetof(Property, setter)},
       {"run.top", offsetof(Run, top)},
       {"activation.slots", offsetof(Activation, frame) + cpython::LiveFrame::slots_offset()},
       {"activation.function", offsetof(Activation, function)},
@@ -222,7 +266,11 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"stop_compiling", stop_compiling, METH_O, nullptr},
-      PyMethodDef{"set_yield_stub", set_yield_stub, METH_O, nullptr},
+      PyMethodDef{"leave_to_interpreter", leave_to_interpreter, METH_O, nullptr},
+      PyMethodDef{"runs", runs, METH_O, nullptr},
+      PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
+      PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},
+      PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
       PyMethodDef{"force_exit", force_exit, METH_O, nullptr},
       PyMethodDef{},

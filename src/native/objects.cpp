@@ -1,6 +1,7 @@
-// Routines that make, look into and free objects.
+// Routines on classes, attributes and globals.
 #include <bit>
 
+#include "cpython/instances.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -10,13 +11,130 @@ Word range_field(PyObject* iterator, Word field) noexcept {
   return std::bit_cast<std::array<Word, 3>>(cpython::range_state(iterator))[field];
 }
 
+// What compiled code assumes of a class, and the state of the class when that was last true.
+struct ClassRecord {
+  PyTypeObject* type;
+  PyObject* facts;  // a list, which specialise/classes.py writes
+  Word version;
+  Word names;
+};
+
+// What `super(after, instance).name` finds.
+PyObject* lookup_after(PyTypeObject* type, PyObject* after, PyObject* name) noexcept {
+  const std::span order(PySequence_Fast_ITEMS(type->tp_mro), Py_SIZE(type->tp_mro));
+  const auto own = std::ranges::find(order, after);
+  for (PyObject* const base : std::span(own + (own != order.end() ? 1 : 0), order.end())) {
+    PyTypeObject* const each = cpython::as_type(base);
+    // A builtin's own dict is out of reach. Its bases follow it in the order anyway.
+    cpython::NameCache key{.name = name};
+    if (PyObject* const found = cpython::has_flag(each, Py_TPFLAGS_HEAPTYPE)
+                                    ? find_item(&key, each->tp_dict)
+                                    : cpython::class_lookup(each, name)) {
+      return found;
+    }
+  }
+  return nullptr;
+}
+
+// A fact is a name, what the class holds for it, its place or None, and a class to look after or
+// None. NotImplemented stands for nothing, and Ellipsis for anything whose own class cannot change.
+bool is_true(const ClassRecord& record, PyObject* fact) noexcept {
+  PyObject* const* const parts = PySequence_Fast_ITEMS(fact);
+  PyObject* const found = parts[3] != Py_None ? lookup_after(record.type, parts[3], parts[0])
+                                              : cpython::class_lookup(record.type, parts[0]);
+  const bool is_found = parts[1] == Py_NotImplemented ? found == nullptr
+                        : parts[1] == Py_Ellipsis
+                            ? found == nullptr ||
+                                  !cpython::has_flag(Py_TYPE(found), Py_TPFLAGS_HEAPTYPE) ||
+                                  cpython::has_flag(Py_TYPE(found), Py_TPFLAGS_IMMUTABLETYPE)
+                            : found == parts[1];
+  return is_found && (parts[2] == Py_None ||
+                      cpython::attribute_place(record.type, parts[0]) == PyLong_AsLong(parts[2]));
+}
+
+[[gnu::noinline]] Word check_class_again(ClassRecord* record) noexcept {
+  const auto holds = [record](PyObject* fact) { return is_true(*record, fact); };
+  if (!std::ranges::all_of(items_of(record->facts), holds)) {
+    return 0;
+  }
+  const Word version = record->type->tp_version_tag;
+  record->version = version != 0 ? version : -1;
+  record->names = cpython::shared_names(record->type);
+  return 1;
+}
+
+Word class_holds(ClassRecord* record) noexcept {
+  const bool is_same = record->type->tp_version_tag == record->version &&
+                       cpython::shared_names(record->type) == record->names;
+  return is_same ? 1 : check_class_again(record);
+}
+
+// -1 where the instance may claim another class, as a proxy does.
+Word is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
+  static PyObject* const name = cpython::intern("__class__");
+  if (PyType_IsSubtype(type, wanted) != 0) {
+    return 1;
+  }
+  const bool is_honest =
+      type->tp_getattro == PyObject_GenericGetAttr &&
+      cpython::class_lookup(type, name) == cpython::class_lookup(&PyBaseObject_Type, name);
+  return is_honest ? 0 : -1;
+}
+
+// Gives an empty slot None to be stored over. The index is the place of an inline value.
+void fill_slot(PyObject** slot, PyObject* object, Word index) noexcept {
+  *slot = Ref::borrow(Py_None).release();
+  if (index >= 0) {
+    cpython::add_attribute(object, index);
+  }
+}
+
+// These three borrow the value, and may free the old one.
+Word store_item(Run* run, cpython::NameCache* cache, PyObject* dict, PyObject* value) noexcept {
+  Ref swapped = Ref::borrow(value);
+  if (dict == nullptr || !swap_item(cache, dict, swapped)) {
+    return 0;
+  }
+  if (swapped) {
+    run->drop(swapped.release());
+  }
+  return 1;
+}
+
+Word store_global(Run* run, cpython::NameCache* cache, PyObject* function,
+                  PyObject* value) noexcept {
+  return store_item(run, cache, cpython::as_function(function)->func_globals, value);
+}
+
+Word store_attribute(Run* run, cpython::NameCache* cache, PyObject* object,
+                     PyObject* value) noexcept {
+  if (PyObject** const slot = find_attribute_slot(cache, object)) {
+    run->drop(std::exchange(*slot, Ref::borrow(value).release()));
+    return 1;
+  }
+  return store_item(run, cache, find_attribute_dict(cache, object), value);
+}
+
+// An empty instance of a subclass of `list`, `dict` or `set`.
+PyObject* new_container(Run* run, PyTypeObject* type) noexcept {
+  static PyObject* const no_arguments = PyTuple_New(0);
+  const Allocating allocating(run);
+  return or_clear(type->tp_new(type, no_arguments, nullptr));
+}
+
 const Routines kRoutines{
+    symbol("class_holds", class_holds),
+    symbol("is_instance", is_instance),
+    symbol("fill_slot", fill_slot),
+    symbol("store_global", store_global),
+    symbol("store_attribute", store_attribute),
+    symbol("new_container", new_container),
+
     symbol("find_item", cpython::find_item),
     symbol("find_global", cpython::find_global),
     symbol("find_in_class", cpython::find_in_class),
     symbol("find_attribute", cpython::find_attribute),
     symbol("find_descriptor", cpython::find_descriptor),
-    symbol("find_attribute_slot", cpython::find_attribute_slot),
     symbol("range_field", range_field),
 };
 

@@ -21,6 +21,12 @@ struct Enumerate {
   PyObject* iterator;
 };
 
+struct Property {
+  PyObject head;
+  PyObject* getter;
+  PyObject* setter;
+};
+
 // `array.array`.
 struct TypedArray {
   PyVarObject head;
@@ -76,7 +82,26 @@ inline PyObject* make_long(std::array<Word, 3> words) noexcept {
   return _PyLong_FromByteArray(reinterpret_cast<unsigned char*>(words.data()), sizeof words, 1, 1);
 }
 
-// A number or None. Typed code stores only atoms, and only over atoms.
+// For a routine that makes containers. The collector waits for the next poll.
+class Allocating {
+ public:
+  explicit Allocating(Run* run) noexcept
+      : no_collection_((run->note_allocation(), cpython::NoCollection())) {}
+
+ private:
+  cpython::NoCollection no_collection_;
+};
+
+// As the function `maker` would make it. An empty closure stands for none.
+inline Ref make_function(PyObject* code, PyObject* maker, Ref closure) noexcept {
+  Ref function = Ref::steal(PyFunction_New(code, cpython::as_function(maker)->func_globals));
+  if (function && Py_SIZE(closure.get()) != 0) {
+    cpython::as_function(function.get())->func_closure = closure.release();
+  }
+  return function;
+}
+
+// A number or None. Freeing one frees nothing else.
 inline constexpr auto is_atom = [](PyObject* object) noexcept {
   PyTypeObject* const type = Py_TYPE(object);
   if (type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type || object == Py_None ||
@@ -87,27 +112,24 @@ inline constexpr auto is_atom = [](PyObject* object) noexcept {
          PyType_IsSubtype(type, numpy_entry<PyTypeObject*>(kNumberBase)) != 0;
 };
 
-// Whether freeing it runs no Python code, and frees nothing else than atoms and arrays.
-inline bool is_freed_quietly(PyObject* object) noexcept {
-  constexpr int kLastNumericType = 16;
-  constexpr std::size_t kTypeNumberOffset = 28;
-  while (shared.numpy != nullptr && Py_IS_TYPE(object, numpy_entry<PyTypeObject*>(kArrayType))) {
-    const auto* const array = reinterpret_cast<NumPyArray*>(object);
-    int type_number = 0;
-    std::memcpy(&type_number, reinterpret_cast<char*>(array->dtype) + kTypeNumberOffset,
-                sizeof type_number);
-    if (array->weak_references != nullptr || type_number > kLastNumericType) {
-      return false;
-    }
-    if (array->base == nullptr) {
-      return true;
-    }
-    object = array->base;
+inline std::span<PyObject*> items_of(PyObject* list) noexcept {
+  return {reinterpret_cast<PyListObject*>(list)->ob_item, static_cast<std::size_t>(Py_SIZE(list))};
+}
+
+// A status of CPython's as a routine's, with no error left set.
+inline Word succeeded(int status) noexcept {
+  if (status < 0) {
+    PyErr_Clear();
   }
-  if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
-    return std::ranges::all_of(std::span(PySequence_Fast_ITEMS(object), Py_SIZE(object)), is_atom);
+  return static_cast<Word>(status >= 0);
+}
+
+// The same for a new reference.
+inline PyObject* or_clear(PyObject* object) noexcept {
+  if (object == nullptr) {
+    PyErr_Clear();
   }
-  return is_atom(object) || PyUnicode_CheckExact(object) || PyRange_Check(object);
+  return object;
 }
 
 }  // namespace pyhook::native

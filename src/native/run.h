@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <span>
+#include <unordered_map>
 
 #include "cpython/debugger.h"
 #include "cpython/live_frame.h"
@@ -15,7 +16,7 @@
 namespace pyhook::native {
 
 // Compiled code nests no more frames than this, so it is entered only with as many to spare.
-inline constexpr int kRecursionMargin = 24;
+inline constexpr int kRecursionMargin = 32;
 
 // A frame of the call. It lives on the data stack, behind the frame's slots.
 struct Activation {
@@ -26,6 +27,7 @@ struct Activation {
   PyObject* function;
   PyObject** stored;  // what each variable was last set to, which shows a store from outside
   Word level;
+  Word born;  // by the kernel's clock
 
   [[nodiscard]] PyObject** stack() const noexcept { return frame.slots() + script->variables; }
   [[nodiscard]] PyObject* variable(Word index) const noexcept {
@@ -48,15 +50,24 @@ struct Activation {
   }
 };
 
+// The functions that a kernel has come to.
+struct Callee {
+  Script* script = nullptr;
+  Word calls_to_wait = 0;  // before the Python side is asked for the script, if not negative
+};
+
 struct Kernel {
   PyObject head;
   vectorcallfunc call;
   PyObject* unit;  // owned: the Python side, which compiles and keeps all else alive
   PyObject* function;
   Script* script;
-  Variant* entry;
-  Word parameters;
-  bool compiles_loops;  // false once it has been compiled too often
+  std::unordered_map<PyObject*, Callee>* callees;     // owned; by code object
+  std::unordered_map<PyObject*, PyObject*>* wrapped;  // owned; the functions in decorators
+  Word warm_up;                                       // the steps that are worth a compile
+  Word clock;                                         // the steps that the driver has run
+  Word epoch;                                         // the clock at the last compile
+  bool compiles;                                      // false once it has been compiled too often
 };
 
 struct Run {
@@ -74,6 +85,21 @@ struct Run {
     }
     return object;
   }
+  // Lets go of a reference. If that would run Python, it waits among the temporaries.
+  void drop(PyObject* object) noexcept {
+    if (Py_REFCNT(object) != 1) {
+      const Ref dropped = Ref::steal(object);
+    } else {
+      destroy(object);
+    }
+  }
+  void destroy(PyObject* object) noexcept;
+  void drain() noexcept {
+    has_finalisers = 0;
+    temporaries.clear();
+  }
+  // Has the next poll exit, if the collector is due. It cannot run in typed code.
+  void note_allocation() noexcept;
   // Not near the end of the stack, nor at exit: the program must not see an error of ours.
   [[nodiscard]] bool may_compile() const noexcept;
   // Calls a method of the kernel's Python side.
@@ -88,7 +114,9 @@ struct Run {
   const volatile std::uint8_t* breaker;
   Word stack_limit = 0;
   Word calls_left = 0;
-  PyObject* witness = nullptr;  // the object that failed a check
+  Word has_finalisers = 0;       // among the temporaries
+  PyObject* function = nullptr;  // that a variant is entered for
+  PyObject* witness = nullptr;   // the object that failed a check
 
   PyThreadState* thread;
   Kernel* kernel;
@@ -105,19 +133,21 @@ struct Run {
 
 // Objects that the Python side hands over once.
 struct Shared {
-  PyObject* yield_stub = nullptr;  // code that does no more than let the evaluator look up
-  PyObject* warnings = nullptr;    // the module
-  void** numpy = nullptr;          // NumPy's table of C functions
-  Word exit_countdown = 0;         // code compiled for testing exits when this reaches zero
+  PyObject* yield_stub = nullptr;          // code that does no more than let the evaluator look up
+  PyObject* warnings = nullptr;            // the module
+  PyObject* decorator = nullptr;           // the type of a decorated function
+  vectorcallfunc call_function = nullptr;  // what every plain function is called through
+  destructor free_instance = nullptr;      // what frees an instance of any class written in Python
+  void** numpy = nullptr;                  // NumPy's table of C functions
+  Word exit_countdown = 0;                 // code compiled for testing exits when this reaches zero
 };
 inline Shared shared;
 
 // Runs a stub in a frame that tracebacks and `sys._getframe` skip. Null inputs become None.
 Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexcept;
 // Lets signal handlers, other threads and the collector run. False if one of them raises.
-inline bool yield_if_asked(Run& run) noexcept {
-  return *run.breaker == 0 || static_cast<bool>(run_stub(run, shared.yield_stub, {}));
-}
+bool yield_now(Run& run) noexcept;
+inline bool yield_if_asked(Run& run) noexcept { return *run.breaker == 0 || yield_now(run); }
 
 // Builds the object that `shape` describes from spilled words.
 Ref box_shape(PyObject* shape, const Word* words) noexcept;
@@ -125,6 +155,8 @@ Ref box_shape(PyObject* shape, const Word* words) noexcept;
 Outcome restore_frames(Run& run, Variant& variant) noexcept;
 
 PyTypeObject* kernel_type() noexcept;
+PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,
+                      PyObject* keywords) noexcept;
 
 // A run-time function, by the name under which compiled code calls it.
 struct Symbol {
@@ -153,7 +185,7 @@ struct NamedForm {
 };
 std::span<const NamedForm> generic_forms() noexcept;
 Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
-Outcome store_item_form(Run& run, Step& step, PyObject** top) noexcept;
+Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
 
 // Whether one of the call's frames is traced now, or has had a variable changed from outside.
 bool is_disturbed(Run& run) noexcept;

@@ -1,6 +1,7 @@
 // A function's instructions in the form that is the same on every version of CPython.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace pyhook::native {
 using Word = std::int64_t;
 
 struct Run;
+struct Script;
 struct Step;
 struct Variant;
 
@@ -20,6 +22,26 @@ enum Outcome : std::int8_t { kReraised = -2, kRaised, kNext, kJumped, kReturned,
 // An instruction's generic form. `top` is just past its operands, and every slot from there on is
 // null. It leaves its results in place of the operands.
 using GenericForm = Outcome (*)(Run& run, Step& step, PyObject** top) noexcept;
+
+// The kinds of value that a step has been seen to give, in one of its places.
+struct Samples {
+  struct Kind {
+    const PyTypeObject* type;
+    std::uintptr_t detail;
+    bool operator==(const Kind&) const = default;
+  };
+  std::array<Kind, 7> kinds{};
+  std::size_t count = 0;
+};
+
+// How many steps the driver has run for a loop or a function since the last compile.
+struct Heat {
+  Word epoch = 0;
+  Word total = 0;
+  Word turns = 0;  // or calls
+  Word last = 0;   // the clock when it was last added to
+  Word stay = 0;   // the part of the total since the loop was entered
+};
 
 // The objects in steps, scripts and variants are borrowed from the Python side of their kernel.
 struct Step {
@@ -34,12 +56,19 @@ struct Step {
   Step* handler = nullptr;
   bool handler_wants_offset = false;
   bool is_header = false;
-  bool reaches_loop = false;
-  int heat = 0;                // of a loop's header
+  bool is_cold = false;        // Every way on from it raises.
+  int runs = 0;                // in the driver
   Variant* variant = nullptr;  // enters the loop
   PyObject* value = nullptr;
-  PyObject* stub = nullptr;  // code that has the evaluator run this one instruction
+  PyObject* stub = nullptr;     // code that has the evaluator run this one instruction
+  PyObject* special = nullptr;  // the name of the method that it may call
+  int special_depth = 0;        // how far down the stack that method's object lies
+  Script* callee = nullptr;     // of the last call
+  PyObject* folder = nullptr;   // the builtin that was first given a generator expression here
+  Script* fold = nullptr;       // joins the two
   cpython::NameCache cache;
+  Heat heat;
+  std::vector<Samples> samples;  // The first step has those of the parameters.
 };
 
 struct Script {
@@ -47,7 +76,12 @@ struct Script {
   PyCodeObject* code = nullptr;
   int variables = 0;
   int stack_size = 0;
-  bool is_fold = false;  // a generator expression, joined with the builtin that consumes it
+  int parameters = 0;
+  bool is_interpreted = false;  // Compiling it has failed, or would not pay.
+  Variant* variant = nullptr;   // enters the function
+  Heat heat;
+  bool is_counted = true;  // towards the limit on recursion
+  bool is_fold = false;    // a generator expression, joined with the builtin that consumes it
   std::vector<Step> steps;
 };
 
@@ -58,8 +92,10 @@ struct Variant {
 
   PyObject* owner = nullptr;
   Code code = nullptr;
-  PyObject* exits = nullptr;  // a tuple, with a description for each check
+  PyObject* exits = nullptr;     // a tuple, with a description for each check
+  PyObject* function = nullptr;  // the only one that it is for, if any
   bool makes_calls = false;
+  Word waste = 0;  // the steps that its exits have cost
   std::vector<Word> table;
   std::vector<Word> failures;  // for each check
 };

@@ -4,32 +4,41 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import weakref
 
 from pyhook import Entry, Frame
 from pyhook.compiler import Backend, FunctionCache, GuardBuilder
 
+from .reasons import is_users, position
 from .specialise.guesses import examples_kept
 from .specialise.outside import Constants, Outside
-from .unit import Unit, is_users, position
+from .unit import WARM_UP, Unit
 
 _MOST_SHOWN = 5
 
 
-class _Exits:
-    """`explain` calls this note, for the counts of that moment."""
+def _exits(units: weakref.WeakSet[Unit]) -> str:
+    counts = sum((unit.exits() for unit in units), collections.Counter[str]())
+    return "; ".join(f"{text} ({n:,})" for text, n in counts.most_common(_MOST_SHOWN)) or "none"
 
-    def __init__(self, units: weakref.WeakSet[Unit]) -> None:
-        self._units = units
 
-    def __call__(self) -> str:
-        counts = sum((unit.exits() for unit in self._units), collections.Counter[str]())
-        return "; ".join(f"{text} ({n:,})" for text, n in counts.most_common(_MOST_SHOWN)) or "none"
+def _generic_lines(units: weakref.WeakSet[Unit]) -> str:
+    variants = [variant for unit in units for variant in list(unit.installed.values())]
+    sites = {site for variant in variants for site in variant.generic_sites if is_users(site)}
+    ordered = sorted(
+        sites, key=lambda site: (-site[0].runs()[site[1]], site[0].steps[site[1]].line)
+    )
+    lines = list(dict.fromkeys(map(position, ordered)))
+    more = f" and {len(lines) - _MOST_SHOWN} more" * (len(lines) > _MOST_SHOWN)
+    return (", ".join(lines[:_MOST_SHOWN]) or "none") + more if variants else "all, for a profile"
 
 
 class NativeBackend(Backend):
     forces_exits = False
     """For tests: each check also fails when `_runtime.force_exit`'s count runs out."""
+    warm_up = WARM_UP
+    """For tests: with another value, little is stepped before a compile, and its errors raise."""
 
     def __init__(self) -> None:
         self._constants = Constants()
@@ -38,20 +47,18 @@ class NativeBackend(Backend):
     def __call__(self, frame: Frame) -> Entry:
         builder, constants = GuardBuilder(frame), self._constants
         outside, varying = Outside(constants, builder), len(constants.varying)
-        unit = Unit(frame.function, constants, self.forces_exits)
+        unit = Unit(frame.function, constants, self.forces_exits, self.warm_up)
         names = frame.f_code.co_varnames[: unit.script.parameters]
         with examples_kept(), contextlib.closing(outside):
             variant = unit.start([frame.f_locals[name] for name in names], outside)
         constants.has_recompiled |= len(constants.varying) > varying
         self.units.add(unit)
         notes = FunctionCache(frame).notes
-        is_from_disk = variant.code.is_from_disk
+        is_from_disk = variant is not None and variant.code.is_from_disk
         notes["machine code"] = "loaded from the disk cache" if is_from_disk else "compiled"
         if outside.inputs:
             notes["read on each call"] = ", ".join(outside.inputs)
-        sites = sorted(variant.generic_sites, key=lambda site: site[0].steps[site[1]].line)
-        lines = list(dict.fromkeys(position(site) for site in sites if is_users(site)))
-        more = f" and {len(lines) - _MOST_SHOWN} more" * (len(lines) > _MOST_SHOWN)
-        notes["generic operations"] = (", ".join(lines[:_MOST_SHOWN]) or "none") + more
-        notes["exits to the interpreter"] = _Exits(self.units)
+        # `explain` calls these two, for the state at that moment.
+        notes["generic operations"] = functools.partial(_generic_lines, self.units)
+        notes["exits to the interpreter"] = functools.partial(_exits, self.units)
         return Entry(unit.kernel, builder.nodes)

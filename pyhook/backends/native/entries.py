@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -12,9 +13,10 @@ from pyhook.compiler import Refusal
 from . import library
 from .frontend.script import Script
 from .ir.graph import FRAMES, Function
-from .specialise import frames
+from .library.iterators import take_over
+from .specialise import boxing, frames, references
 from .specialise.builder import Builder, Unsupported
-from .specialise.guesses import Guess, guess_of
+from .specialise.guesses import Guess, distinct, guess_of
 from .specialise.outside import FUNCTION
 from .specialise.state import CURRENT, Frame, State
 from .specialise.task import Task
@@ -50,19 +52,24 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
 
 
 def at_start(
-    task: Task, script: Script, function: FunctionType, guesses: Sequence[tuple[Guess, ...]]
+    task: Task,
+    script: Script,
+    function: FunctionType,
+    guesses: Sequence[tuple[Guess, ...]],
+    is_fixed: bool = True,
 ) -> list[Function]:
+    """Unless it `is_fixed`, the code serves each function that has this script."""
     own = guess_of(function)
     own.place, own.detail = FUNCTION, script.code
 
     def start(b: Builder) -> None:
         inputs, b.site, b.state = b.leaf("inputs", "ptr"), (script, -1), State([])
         arguments: list[Value] = [
-            b.boxed(b.load("ptr", inputs, 8 * index), each, index, is_safe=True)
+            b.boxed(references.kept(b, inputs, 8 * index), each, index, is_safe=True)
             for index, each in enumerate(guesses)
         ]
-        callee = Boxed(b.object(function), (own,), checked=FunctionType)
-        b.state = State([Frame(script, callee, arguments)])
+        pointer = b.object(function) if is_fixed else references.kept(b, b.run, "run.function")
+        b.state = State([Frame(script, Boxed(pointer, (own,), checked=FunctionType), arguments)])
 
     return _build(task, start)
 
@@ -71,6 +78,10 @@ def at_loop(
     task: Task, script: Script, index: int, function: FunctionType, values: dict[int, Any]
 ) -> list[Function]:
     guesses = {slot: guess_of(value) for slot, value in values.items()}
+    expected = collections.defaultdict(list, {slot: [each] for slot, each in guesses.items()})
+    for (at, _), seen in script.profile.items():
+        if at >= index and script.steps[at].name == "LOAD_FAST":
+            expected[script.steps[at].argument] += seen
     own = guess_of(function)
 
     def start(b: Builder) -> None:
@@ -84,13 +95,11 @@ def at_loop(
         b.state = State([frame])
         count = script.variables + script.steps[index].depth
         found = [
-            b.boxed(
-                frames.read_slot(b, frame, slot), [guesses[slot]] if slot in guesses else [], slot
-            )
+            b.boxed(frames.read_slot(b, frame, slot), distinct(expected[slot]), slot)
             for slot in range(count)
         ]
         frame.slots, frame.held[:count] = (
-            [frames.maybe_null(b, each) for each in found],
+            [boxing.maybe_null(b, each) for each in found],
             [CURRENT] * count,
         )
         b.anchor()
@@ -103,6 +112,6 @@ def at_loop(
             frame.slots[slot] = value
             if script.steps[index].depth > slot - script.variables >= 0:
                 with contextlib.suppress(Unsupported):
-                    frame.slots[slot] = library.iterators.take_over(b, value, guesses[slot])
+                    frame.slots[slot] = take_over(b, value, guesses[slot])
 
     return _build(task, start)

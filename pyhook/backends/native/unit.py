@@ -1,284 +1,239 @@
-"""The Python side of a kernel. It compiles, and compiles again with what the exits have seen."""
+"""The Python side of a kernel. It compiles, and compiles again with what has been seen since."""
 
 from __future__ import annotations
 
 import _thread
-import array
 import collections
 import contextlib
-import inspect
 import logging
-import os
-import sys
-import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-from pyhook.compiler import Refusal, protected, unwrap
+from pyhook.compiler import Refusal, is_native, protected, unwrap
 
-from . import _runtime, entries, passes
-from .codegen.lowering import Module
-from .codegen.machine_code import MachineCode
+from . import _runtime, entries, reasons
 from .frontend import folds
 from .frontend.script import Script
-from .ir.analysis import Flow
-from .ir.graph import STRUCTURE, Check, Function
-from .ir.types import number_type, numpy
-from .specialise.builder import HEAP_TYPE, NEVER_MARKED
+from .ir.graph import Check, Function
+from .ir.types import LONG_BITS, numpy
+from .library.calls import is_foreign
+from .specialise.builder import NEVER_MARKED
 from .specialise.feedback import Feedback
-from .specialise.guesses import Guess, examples_kept, guess_of
+from .specialise.guesses import WIDE, distinct, examples_kept, guess_of, is_permanent
 from .specialise.outside import Constants, Outside
 from .specialise.task import Task
+from .specialise.walk import NeedsProfile
+from .variant import Place, Variant
 
+WARM_UP = 400_000  # the steps that are worth a compile
 HOT_EXIT = 64  # failures of one check
-MAX_COMPILES = 24
-# LLVM takes long over a large module, and gains little if generic forms make up much of it.
-_MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
-_REASONS = {
-    "overflow": "an integer passes 64 bits, or its NumPy type",
-    "long": "an integer is too large even for the typed forms that hashes need",
-    "type": "a value has another type than before",
-    "index": "an index is out of range",
-    "range": "an index may leave its range, or an integer may overflow, in the loop",
-    "float": "a NumPy float is not finite",
-    "late float": "a NumPy float is not finite",
-    "value": "a global changes during the call",
-    "raise": "an exception is raised",
-    "poll": "a signal handler or another thread runs",
-    "recursion": "the recursion is deep",
-    "finaliser": "an object that may have a finaliser is freed",
-    "lookup": "a name or an attribute is missing, or computed",
-    "size": "an array is of a size that NumPy handles better",
-    "array": "an array holds a NaN, an infinity or -0.0",
-    "shape": "shapes differ, or are broadcast",
-    "layout": "an array is read-only, or not in C order",
-    "overlap": "arrays overlap",
-    "zero": "a divisor or a step is zero",
-    "errstate": "numpy.errstate or a filter asks for more than a warning",
-    "observed": "types have become known",
-}
-_FLOAT_ERRORS = (("over", "overflow"), ("invalid", "invalid value"), ("divide", "divide by zero"))
+MAX_COMPILES, MAX_COMPILES_OF_ONE_PLACE = 200, 12
+_FOREIGN_CALLS = 100  # before another package's function is looked into
+_CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
 _logger = logging.getLogger("pyhook")
 
 
-class Variant:
-    """The machine code for one way in: the start, or the header of a loop."""
-
-    def __init__(self, unit: Unit, task: Task, functions: list[Function], place: Any) -> None:
-        self.place, self.time = place, unit.feedback.time
-        for function in functions:
-            passes.optimise(function, unit.feedback.failed)
-        module = Module(functions, unit.forces_exits)
-        loops = [loop for each in functions for loop in Flow(each).loops]
-        is_numeric = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
-        # Straight-line calls of generic forms gain nothing from a careful code generator.
-        level = 2 if is_numeric else 1 if loops or not task.makes_calls else 0
-        lines = module.text.count("\n")
-        if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
-            level = 0
-        self.code = MachineCode(module.text, 0 if unit.forces_exits else level)
-        self.checks, self.generic_sites = module.checks, task.generic_sites
-        self._kept = task.table.kept, tuple(module.exits)
-        self._owner, self.address = _runtime.make_variant(
-            self, self.code.address, self._kept[1], task.table.words, task.makes_calls
-        )
-
-    def failures(self) -> Iterator[tuple[Check, int]]:
-        counts = array.array("q", _runtime.failures(self.address))
-        return ((check, count) for check, count in zip(self.checks, counts, strict=True) if count)
-
-
 class Unit:
-    def __init__(self, function: FunctionType, constants: Constants, forces_exits: bool) -> None:
-        self.function, self._constants, self.forces_exits = function, constants, forces_exits
+    def __init__(
+        self,
+        function: FunctionType,
+        constants: Constants,
+        forces_exits: bool,
+        warm_up: int = WARM_UP,
+    ) -> None:
+        self.function, self._constants = function, constants
+        self._forces_exits, self._warm_up = forces_exits, warm_up
+        self._package = str(function.__globals__.get("__name__")).partition(".")[0]
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
+        self.feedback.stored_globals |= self.script.stored_globals
         self._scripts: dict[Hashable, tuple[CodeType, Script | None]] = {
             (id(self.script.code), ""): (self.script.code, self.script)
         }
+        self._kept: list[object] = []  # what the run-time knows by its address
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
-        self._installed: dict[Any, Variant] = {}
-        self._guesses: list[tuple[Guess, ...]] = []
+        self.installed: dict[Place, Variant] = {}
         self._lock = _thread.allocate_lock()
-        self.kernel = _runtime.Kernel(self, function, self.script.address, self.script.parameters)
+        self._clock = self._calls = 0  # as the trial last saw them
+        self.kernel = _runtime.Kernel(self, function, self.script.address, warm_up)
 
     def script_of(self, code: CodeType, fold: str = "") -> Script | None:
         if (id(code), fold) not in self._scripts:
             script = None
             with contextlib.suppress(Refusal):
                 script = folds.fold_script(code, fold) if fold else Script.of(code)
+                self.feedback.stored_globals |= script.stored_globals
             self._scripts.setdefault((id(code), fold), (code, script))
         return self._scripts[id(code), fold][1]
 
+    def _known_script(self, code: CodeType) -> Script | None:
+        return self._scripts.get((id(code), ""), (code, None))[1]
+
     def task(self, outside: Outside | None = None) -> Task:
         numpy()
-        package = str(self.function.__globals__.get("__name__")).partition(".")[0]
-        return Task(self.script_of, self.feedback, outside or Outside(self._constants), package)
+        outside = outside or Outside(self._constants)
+        return Task(self.script_of, self._known_script, self.feedback, outside, self._package)
 
     def _names(self) -> set[str]:
         return {name for code, _ in list(self._scripts.values()) for name in code.co_names}
 
-    def start(self, arguments: Sequence[Any], outside: Outside) -> Variant:
+    def start(self, arguments: Sequence[Any], outside: Outside) -> Variant | None:
+        """Compiles from the arguments alone. None if the first calls are to give a profile."""
         task = self.task(outside)
+        task.may_wait = self._warm_up == WARM_UP
         guesses = list(map(guess_of, arguments))
         for guess, name in zip(guesses, self.script.code.co_varnames, strict=False):
             guess.place = name
-        functions = entries.at_start(task, self.script, self.function, [(g,) for g in guesses])
-        names = self._names()
-        self._guesses = [(guess.detached(names),) for guess in guesses]
-        return self._install(Variant(self, task, functions, (None, 0)))
+        try:
+            functions = entries.at_start(task, self.script, self.function, [(g,) for g in guesses])
+        except NeedsProfile:
+            return None
+        return self._install(task, functions, (self.script, -1), self.function)
 
-    def _install(self, variant: Variant) -> Variant:
+    def _install(
+        self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
+    ) -> Variant:
+        variant = Variant(task, functions, place, function, self._forces_exits)
         self.variants.append(variant)
-        self._installed[variant.place] = variant
-        self._point(variant.place, variant.address)
+        self.installed[place] = variant
+        _runtime.install(place[0].address, place[1], variant.address)
         return variant
 
-    def _point(self, place: tuple[Script | None, int], address: int) -> None:
-        script, index = place
-        _runtime.install(self.kernel, script.address if script else 0, index, address)
-
-    def _compile(self, place: Any, build: Callable[[Task], list[Function]]) -> None:
-        """A failure leaves the rest to the interpreter, and never reaches the program."""
+    def _compile(
+        self, place: Place, function: FunctionType | None, build: Callable[[Task], list[Function]]
+    ) -> None:
+        """A failure leaves the function to the interpreter, and never reaches the program."""
+        script = place[0]
         if len(self.variants) >= MAX_COMPILES:
             _runtime.stop_compiling(self.kernel)
+        elif sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE:
+            _runtime.leave_to_interpreter(script.address)
         elif self._lock.acquire(False):
             try:
-                for variant in list(self._installed.values()):
+                for variant in list(self.installed.values()):
                     self._absorb(variant)
                 with protected(), examples_kept():
                     task = self.task()
-                    self._install(Variant(self, task, build(task), place))
+                    self._install(task, build(task), place, function)
             except Exception as error:
-                _runtime.stop_compiling(self.kernel)
-                if self.forces_exits and not isinstance(error, Refusal):
+                _runtime.leave_to_interpreter(script.address)
+                if self._warm_up != WARM_UP and not isinstance(error, Refusal):
                     raise
-                name = self.function.__qualname__
+                name = script.code.co_qualname
                 _logger.warning("%s is not compiled again, but interpreted: %r", name, error)
             finally:
                 self._lock.release()
 
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
-        for check, _ in variant.failures():
-            if (
-                check.reason in ("range", "float", "errstate", "value", "size")
-                or check.hoisted_from
-            ):
+        for check, count in variant.failures():
+            is_early = check.reason in ("range", "float", "errstate", "value", "size")
+            if is_early or check.hoisted_from or count >= HOT_EXIT:
                 self._mark(variant, check)
 
     def _mark(self, variant: Variant, check: Check) -> bool:
+        """Whether another compile can do better."""
         feedback = self.feedback
-        if check.hoisted_from is not None:
-            feedback.failed.add((check.site, "hoisted"))
+        if check.reason == "class":
+            return True
         if any(feedback.learnt.get(origin, 0) > variant.time for origin in check.origins):
             return True
+        if check.hoisted_from is not None:
+            feedback.failed.add((check.site, "hoisted"))
         if check.reason in ("float", "late float", "errstate"):
             feedback.failed.add((None, "float"))
         elif check.reason in NEVER_MARKED:
-            return check.hoisted_from is not None
+            return check.hoisted_from is not None or check.reason == "unseen"
         elif check.hoisted_from is None or check.reason in ("value", "lookup", "layout", "size"):
             feedback.failed.add((check.site, check.reason))
         return True
 
-    # The run-time calls the next five.
+    def exits(self) -> collections.Counter[str]:
+        counts: collections.Counter[str] = collections.Counter()
+        for variant in self.variants:
+            for check, count in variant.failures():
+                if text := reasons.describe(check):
+                    counts[text] += count
+        return counts
 
-    def compile_entry(self) -> None:
+    # The run-time calls the rest.
+
+    def compile_start(self, script: Script, function: FunctionType) -> None:
+        guesses = [script.profile.get((-1, place), ()) for place in range(script.parameters)]
+        is_fixed = function is self.function or is_permanent(function)
         self._compile(
-            (None, 0), lambda t: entries.at_start(t, self.script, self.function, self._guesses)
+            (script, -1),
+            function if is_fixed else None,
+            lambda task: entries.at_start(task, script, function, guesses, is_fixed),
         )
 
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
     ) -> None:
         self._compile(
-            (script, index), lambda t: entries.at_loop(t, script, index, function, values)
+            (script, index), None, lambda t: entries.at_loop(t, script, index, function, values)
         )
 
     def exited(
-        self, variant: Variant, number: int, failures: int, seen: tuple[Any, ...], errors: int
+        self,
+        variant: Variant,
+        number: int,
+        failures: int,
+        waste: int,
+        seen: tuple[Any, ...],
+        errors: int,
     ) -> None:
         check = variant.checks[number]
-        if self.forces_exits and _runtime.force_exit(0) == 0:
+        if self._forces_exits and _runtime.force_exit(0) == 0:
             return
-        if seen:
+        is_installed = self.installed.get(variant.place) is variant
+        if check.reason == "class":
+            self.feedback.class_changes[id(seen[0])] += is_installed
+        elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
-        is_urgent = check.reason in ("observed", "late float", "range") or check.hoisted_from
-        is_stale = (failures >= HOT_EXIT or is_urgent) and self._mark(variant, check)
-        if is_stale and self._installed.get(variant.place) is variant:
-            del self._installed[variant.place]
-            self._point(variant.place, 0)
+        is_urgent = check.reason in ("observed", "late float", "range", "class")
+        is_costly = waste >= self._warm_up and failures >= (2 if waste > WARM_UP else HOT_EXIT)
+        if is_installed and (is_urgent or is_costly or check.hoisted_from):
+            self._absorb(variant)
+            if self._mark(variant, check):
+                del self.installed[variant.place]
+                _runtime.install(variant.place[0].address, variant.place[1], 0)
         if check.reason == "late float":
-            _warn_late(check, errors)
+            reasons.warn_late(check, errors)
 
-    def observed(self, subject: tuple[Any, tuple[Hashable, ...]], value: object) -> bool:
-        """Whether typed forms are likely to pay for such a value."""
-        cls, np = type(value), numpy()
-        self.feedback.learn(subject[1], value, self._names())
-        is_number = number_type(cls) is not None and (cls is not int or abs(value) < 2**63)  # type: ignore[arg-type]
-        if cls is int and not is_number:
-            self.feedback.failed.add((subject[0], "overflow"))
-        is_own = (
-            sys.modules.get(cls.__module__) is None or cls.__module__ == self.function.__module__
-        )
-        is_instance = is_own and bool(cls.__flags__ & HEAP_TYPE)
-        return (
-            is_number or is_instance or cls in (list, tuple, array.array, range, np and np.ndarray)
-        )
+    def sampled(self, script: Script, index: int, place: int, value: object) -> None:
+        numpy()
+        key, bits = (index or -1, place), value.bit_length() if type(value) is int else 0
+        guess = WIDE if bits > LONG_BITS else guess_of(value).detached()
+        earlier = script.profile.get(key, ())
+        if 63 < bits <= LONG_BITS:
+            guess.example, earlier = value, (guess, *earlier)
+        script.profile[key] = distinct([*earlier, guess])
 
-    def resolve(
-        self, callee: object, arguments: tuple[Any, ...], names: tuple[str, ...] | None
-    ) -> tuple[FunctionType, int, tuple[Any, ...]] | None:
-        """For a call that is to take no C stack: the function, its script and its parameters."""
-        function = unwrap(callee)
-        script = self.script_of(function.__code__) if type(function) is FunctionType else None
-        if script is None or script.parameters != script.code.co_argcount:
-            return None
-        if names or len(arguments) != script.parameters:
-            count = len(arguments) - len(names or ())
-            keywords = dict(zip(names or (), arguments[count:], strict=True))
-            bare = FunctionType(
-                function.__code__, {}, None, function.__defaults__, function.__closure__
-            )
-            try:
-                bound = inspect.signature(bare).bind(*arguments[:count], **keywords)
-            except (TypeError, ValueError):
-                return None
-            bound.apply_defaults()
-            arguments = bound.args
-        return function, script.address, arguments
+    def callee(self, function: FunctionType, is_hot: bool) -> int:
+        """The address of its script, zero if it has none, or minus the calls to wait for."""
+        self._kept.append(function.__code__)
+        if not is_hot and is_foreign(function, self._package) and self._warm_up == WARM_UP:
+            return -_FOREIGN_CALLS
+        script = self.script_of(function.__code__)
+        return script.address if script else 0
 
-    def exits(self) -> collections.Counter[str]:
-        counts: collections.Counter[str] = collections.Counter()
-        for variant in self.variants:
-            for check, count in variant.failures():
-                if check.reason in _REASONS or check.reason not in NEVER_MARKED:
-                    reason = _REASONS.get(check.reason, "a value needs the interpreter's care")
-                    where = f"at {position(check.site)}" if is_users(check.site) else "in a builtin"
-                    counts[f"{reason} {where}"] += count
-        return counts
+    def fold(self, consumer: object, code: CodeType) -> tuple[object, int]:
+        name = folds.NAMES.get(id(consumer))
+        script = self.script_of(code, name) if name else None
+        return (consumer, script.address) if script else (None, 0)
 
+    def unwrapped(self, decorated: Any) -> Any:
+        self._kept.append(decorated)
+        return unwrap(decorated) if is_native(decorated) else None
 
-def _line(site: tuple[Script, int]) -> int:
-    script, index = site
-    return script.steps[index if index >= 0 else max(-index - 2, 0)].line
-
-
-def is_users(site: tuple[Script, int]) -> bool:
-    return _line(site) > 0 and site[0].code.co_filename != folds.__file__
-
-
-def position(site: tuple[Script, int]) -> str:
-    return f"{os.path.basename(site[0].code.co_filename)}:{_line(site)}"
-
-
-def _warn_late(check: Check, errors: int) -> None:
-    """NumPy's warnings for a loop that ran with no checks of its own."""
-    modes = numpy().geterr()
-    for bit, (name, words) in enumerate(_FLOAT_ERRORS):
-        if errors >> bit & 1 and modes[name] == "warn":
-            where = check.site[0].code.co_filename, _line(check.site)
-            warnings.warn_explicit(
-                f"{words} encountered in scalar arithmetic", RuntimeWarning, *where
-            )
+    def is_warming_up(self, clock: int, epoch: int) -> bool:
+        """Whether the last call was mostly stepped, or soon will be, with a compile in sight."""
+        steps, self._clock = clock - self._clock, clock
+        self._calls += 1
+        variant = self.installed.get((self.script, -1))
+        if variant is not None and not epoch and variant.generic_sites:
+            return self._calls < _CALLS_TO_OBSERVE
+        is_stepped = steps > _FEW_STEPS or (variant is None and not epoch)
+        return is_stepped and clock - epoch < 5 * self._warm_up

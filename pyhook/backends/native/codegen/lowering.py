@@ -104,7 +104,7 @@ class _FunctionWriter(NumberWriter, ObjectWriter):
         return ""
 
     def _poll(self, _: Op) -> str:
-        breaker = self._let(f"load ptr, ptr {self._at('%run', 'run.breaker')}, !invariant.load !2")
+        breaker = self._let(f"load ptr, ptr {self._at('%run', 'run.breaker')}")
         return self._let(f"icmp eq i8 {self._let(f'load volatile i8, ptr {breaker}')}, 0")
 
     def _has_room(self, _: Op) -> str:

@@ -86,6 +86,53 @@ class ObjectWriter(Writer):
             return count()
         return self._either(self._let(f"icmp ne ptr {pointer}, null"), "ptr", count, lambda: "null")
 
+    def _release(self, op: Op) -> str:
+        """False if that leaves a finaliser to be run."""
+        pointer = self._value(op.args[0])
+
+        def release() -> str:
+            count = self._let(f"load {_COUNT}, ptr {pointer}")
+
+            def decrease() -> str:
+                self._count_reference(pointer, count, "sub")
+                return "1"
+
+            def destroy() -> str:
+                return self._external(PREFIX + "destroy", "i1", "ptr %run", f"ptr {pointer}")
+
+            return self._either(self._let(f"icmp ne {_COUNT} {count}, 1"), "i1", decrease, destroy)
+
+        if op.detail is None:
+            return release()
+        return self._either(self._let(f"icmp ne ptr {pointer}, null"), "i1", release, lambda: "1")
+
+    def _inline_values(self, op: Op) -> str:
+        """Where an instance keeps its attributes, or null if it has a dict of its own."""
+        pointer = self._value(op.args[0])
+        if sys.version_info < (3, 12):
+            return self._let(f"load ptr, ptr {self._at(pointer, -32)}")
+        word = self._let(f"load ptr, ptr {self._at(pointer, -24)}")
+        if sys.version_info < (3, 13):
+            is_inline = self._let(f"trunc i64 {self._let(f'ptrtoint ptr {word} to i64')} to i1")
+            return self._let(f"select i1 {is_inline}, ptr {self._at(word, 1)}, ptr null")
+        valid = self._let(f"load i8, ptr {self._at(pointer, OFFSETS['object.end'] + 3)}")
+        tests = self._let(f"icmp eq ptr {word}, null"), self._let(f"icmp ne i8 {valid}, 0")
+        values = self._at(pointer, OFFSETS["object.end"] + 8)
+        return self._let(
+            f"select i1 {self._let(f'and i1 {tests[0]}, {tests[1]}')}, ptr {values}, ptr null"
+        )
+
+    def _fill(self, op: Op) -> str:
+        """Puts None in a slot that is empty."""
+        operands = list(map(self._typed, op.args))
+
+        def fill() -> str:
+            self._external(PREFIX + "fill_slot", "void", *operands, attributes="nounwind cold")
+            return "1"
+
+        old = self._let(f"load ptr, {operands[0]}")
+        return self._either(self._let(f"icmp ne ptr {old}, null"), "i1", lambda: "1", fill)
+
     def _untag(self, op: Op) -> str:
         if sys.version_info < (3, 14):
             return self._value(op.args[0])

@@ -5,6 +5,7 @@ Each `yield` becomes a call of a function below, which folds the item into one m
 
 from __future__ import annotations
 
+import builtins
 import functools
 import math
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from pyhook.compiler import variable_names
 
 from .script import Script
 from .steps import CALLABLE_FIRST, VERSION, Step, decode
-from .stubs import hidden
+from .stubs import hide_functions
 
 _LIMIT = 2**63
 _COMPENSATES_INTS = VERSION >= (3, 14)
@@ -112,12 +113,11 @@ FOLDS = {
     "all": Fold(False, _is_false, _negated, stops=True),
     "list": Fold(None, None),
 }
+NAMES = {id(getattr(builtins, name)): name for name in FOLDS}
 EACH: Any = FunctionType((x for x in "").gi_code, globals())  # type: ignore[attr-defined]
 FITS = _fits
 
-for _function in [each for each in globals().values() if type(each) is FunctionType]:
-    if _function.__globals__ is globals() and _function is not EACH:
-        _function.__code__ = hidden(_function.__code__)
+hide_functions(globals())
 
 
 def fold_script(code: CodeType, name: str) -> Script:

@@ -2,19 +2,41 @@
 
 from __future__ import annotations
 
+import array
+import sys
 from types import CodeType
+from typing import Any
 
+import pyhook
 from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
-from . import flow
+from . import flow, protocols
 from .steps import Step, decode
 from .stubs import yield_stub
 
 MAX_BYTES = 40_000
 _SUSPENDS = 0x20 | 0x80 | 0x200
+_NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "LOAD_METHOD", "MAKE_FUNCTION", "SET_CLOSURE")
+_MOST_SAMPLED = 32  # results of one step
+_SPECIAL = {
+    "CALL": ("__call__", 0), "CALL_FUNCTION_EX": ("__call__", 0),
+    "BINARY_SUBSCR": ("__getitem__", 2), "STORE_SUBSCR": ("__setitem__", 2),
+    "CONTAINS_OP": ("__contains__", 1), **{k: (v, 1) for k, v in protocols.UNARY.items()},
+}  # fmt: skip
 
-_runtime.set_yield_stub(yield_stub())
+_runtime.set_up(yield_stub(), type(pyhook.accelerate(lambda: None)), yield_stub, Step)
+
+
+def _special(step: Step) -> tuple[str | None, int]:
+    """The method that the step is likely to call, and how far down the stack its object lies."""
+    if step.name in ("LOAD_ATTR", "STORE_ATTR"):
+        return step.value, 1
+    if step.name == "COMPARE_OP":
+        return sys.intern(f"__{protocols.COMPARISONS[step.value.replace('!', '=')]}__"), 2
+    if step.name == "BINARY_OP":
+        return sys.intern(f"__{protocols.BINARY[step.value.removesuffix('=')]}__"), 2
+    return _SPECIAL.get(step.name, (None, 0))
 
 
 class Script:
@@ -30,16 +52,27 @@ class Script:
         # A generic form may look at two slots past its operands.
         self.stack_size = max(step.depth + step.pushes for step in steps) + 2
         self.stored_globals = {step.value for step in steps if step.name == "STORE_GLOBAL"}
-        fields = [
+        # The guesses at each step's results, by its index and their place. At index -1, those of
+        # the parameters.
+        self.profile: dict[tuple[int, int], tuple[Any, ...]] = {}
+        self.is_counted = code.co_filename != protocols.__file__
+        sampled = [min(s.pushes, _MOST_SAMPLED) * (s.name not in _NOT_SAMPLED) for s in steps]
+        self._fields = [
             (
                 s.name, s.argument, s.depth, s.pops, s.pushes, s.offset, s.resume, s.target,
-                s.handler, s.wants_offset, s.loop_end >= 0, s.reaches_loop, s.value, s.stub,
+                s.handler, s.wants_offset, s.loop_end >= 0, s.is_cold, s.value, s.stub,
+                *_special(s), count,
             )
-            for s in steps
+            for s, count in zip(steps, [self.parameters, *sampled[1:]], strict=True)
         ]  # fmt: skip
+        sizes = self.parameters, self.variables, self.stack_size
         self._owner, self.address = _runtime.make_script(
-            self, code, self.variables, self.stack_size, is_fold, fields
+            self, code, *sizes, is_fold, self.is_counted, self._fields
         )
+
+    def runs(self) -> array.array[int]:
+        """How often the driver has come to each step."""
+        return array.array("i", _runtime.runs(self.address))
 
     @classmethod
     def of(cls, code: CodeType) -> Script:

@@ -115,7 +115,7 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
             is_method = instruction.is_for_call
             return [Step("LOAD_METHOD" if is_method else name, 1, 1 + is_method, value=value)]
         case "LOAD_SUPER_ATTR":
-            load = _with_stub(Step("STUB", 3, 1), name, argument & 2, value)
+            load = _with_stub(Step(name, 3, 1, argument & 2, value), name, argument & 2, value)
             return _for_call(load) if argument & 1 else [load]
         case "LOAD_SPECIAL":
             load = Step(name, 1, 1, value=sys.intern(("__enter__", "__exit__")[argument]))

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import dis
 import functools
+import inspect
 from collections.abc import Iterable
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 _CACHES: Any = dis._inline_cache_entries  # type: ignore[attr-defined]
@@ -53,6 +54,10 @@ def yield_stub() -> CodeType:
     return _make(_assemble(jumps), 0, 1)
 
 
-def hidden(code: CodeType) -> CodeType:
-    """A copy whose frames are passed over, as a builtin has none."""
-    return code.replace(co_code=_assemble([("NOP", 0)]) + code.co_code[2:])
+def hide_functions(space: dict[str, Any]) -> None:
+    """Has a module's frames passed over, as a builtin has none."""
+    for function in space.values():
+        if type(function) is FunctionType and function.__globals__ is space:
+            code = function.__code__
+            if not code.co_flags & inspect.CO_GENERATOR and not code.co_cellvars:
+                function.__code__ = code.replace(co_code=_assemble([("NOP", 0)]) + code.co_code[2:])

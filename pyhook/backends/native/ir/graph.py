@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-# What an operation may read or write. Only Python code changes STRUCTURE: types, globals, the
-# headers of arrays, and each reference to an object that is not an atom.
-STRUCTURE, ATOMS, LISTS, DATA, FRAMES = 1, 2, 4, 8, 16
-EVERYTHING = 31
+# What an operation may read or write. Only Python code changes STRUCTURE: classes, the types of
+# objects and the headers of arrays. ATOMS are the numbers and Nones in lists, and LISTS are their
+# sizes and other items. TABLES are the contents of dicts, sets and deques. NAMES are attributes,
+# globals and cells, which `named` divides further.
+STRUCTURE, ATOMS, LISTS, DATA, FRAMES, TABLES = 1, 2, 4, 8, 16, 32
+_FIRST_NAME, _NAME_CLASSES = 6, 24
+NAMES = (1 << _NAME_CLASSES) - 1 << _FIRST_NAME
+EVERYTHING = NAMES | (1 << _FIRST_NAME) - 1
+
+
+def named(name: str) -> int:
+    """The class of memory of the attributes and globals that have this name."""
+    return 1 << _FIRST_NAME + zlib.crc32(name.encode(errors="replace")) % _NAME_CLASSES
 
 
 class Check(NamedTuple):
@@ -23,11 +33,14 @@ class Check(NamedTuple):
 class FrameState:
     """All that an exit needs to give the interpreter its frames."""
 
-    __slots__ = ("args", "frames")
+    __slots__ = ("args", "frames", "owned")
 
-    def __init__(self, frames: tuple[Any, ...], args: list[Op]) -> None:
-        self.frames = frames  # for the run-time: shapes that refer to `args` by index
+    def __init__(self, frames: tuple[Any, ...], args: list[Op], owned: Any = None) -> None:
+        # For the run-time: the references to let go of, and then each frame's shapes. All refer to
+        # `args` by index.
+        self.frames = frames
         self.args = args
+        self.owned = owned  # those references, as the specialiser has them
 
 
 class Op:
@@ -54,6 +67,14 @@ class Op:
         op = self
         while op.replacement is not None:
             op = op.replacement
+        return op
+
+    @property
+    def root(self) -> Op:
+        """The same value, without what holds its uses in their place."""
+        op = self
+        while op.name in ("after", "here"):
+            op = op.args[0]
         return op
 
     def uses(self) -> list[Op]:

@@ -6,26 +6,21 @@ import importlib
 import sys
 
 from ..ir import types
-from . import builtins, calls, integers, iterators, maths, numbers, objects, sequences, strings
 
-__all__ = [
-    "builtins",
-    "calls",
-    "integers",
-    "iterators",
-    "maths",
-    "numbers",
-    "objects",
-    "sequences",
-    "strings",
-]
+# Of two rules for one step, the earlier module's is tried first.
+_MODULES = (
+    "numbers", "sequences", "iterators", "builtins", "integers", "maths", "strings", "variables",
+    "calls", "attributes", "operators",
+)  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.
 _ON_NUMPY = {"special": ("scipy.special", "test"), "jitted": ("numba", "njit")}
 
 
 def load() -> None:
-    """Adds the rules for the libraries that the program has imported."""
+    """Also adds the rules for the libraries that the program has imported."""
+    for name in _MODULES:
+        importlib.import_module(f"{__name__}.{name}")
     if types.numpy() is not None:
         importlib.import_module(f"{__name__}.numpy")
         for name, (library, member) in _ON_NUMPY.items():

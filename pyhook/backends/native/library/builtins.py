@@ -10,11 +10,13 @@ from pyhook.compiler import MISSING
 from ..frontend import folds
 from ..ir.types import BOOL, COMPLEX, FLOAT, INT, number_type, numpy
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import ITEMS, Guess
+from ..specialise.guesses import ITEMS, Guess, is_mutable
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import (
+    MUTABLE,
     Boxed,
     Scalar,
+    Union,
     Value,
     Virtual,
     guesses_for,
@@ -24,7 +26,7 @@ from ..specialise.values import (
     options_of,
     sole_guess,
 )
-from . import floats, iterators, numbers, sequences
+from . import calls, floats, iterators, numbers, operators, sequences
 from .floats import convert
 
 
@@ -41,7 +43,10 @@ def _same(b: Builder, left: Value, right: Value) -> Scalar | None:
             return b.boolean(False)
         return b.boolean(b.binary("icmp eq", left.pointer, right.pointer))
     for one, other in ((left, right), (right, left)):
-        if is_none(other) and type(one) in (Scalar, Virtual):
+        if is_virtual(one, *MUTABLE) and type(other) is not Union:
+            return b.boolean(one is other)
+        is_special = type(other) is Boxed and other.constant is NotImplemented
+        if (is_none(other) or is_special) and type(one) in (Scalar, Virtual):
             return b.boolean(False)
         if type(other) is Scalar and other.type is BOOL and type(one) in (Scalar, Boxed):
             if type(one) is Boxed:
@@ -69,7 +74,7 @@ def _none_is_false(b: Builder, value: Value) -> Value | None:
 def truth(b: Builder, value: Value, /) -> Any:
     if number_guess(value) and len(guesses_for(value)) == 1:
         return b.boolean(floats.is_nonzero(b, b.number(value)))
-    return _none_is_false(b, value) or sequences.has_items(b, value)
+    return _none_is_false(b, value) or sequences.has_items(b, value) or operators.truth(b, value)
 
 
 @instruction("UNARY_NOT")
@@ -112,6 +117,8 @@ def _is_instance(b: Builder, value: Value, classes: Value, /) -> Value | None:
     b.expected = [Guess(bool)]
     given = classes.children() if is_virtual(classes, "tuple") else [classes]
     if not all(type(each) is Boxed and class_guess(each) is type for each in given):
+        return None
+    if type(value) is Boxed and is_mutable(class_guess(value) or int):
         return None
     cls, wanted = _exact_class(b, value), tuple(map(b.identify, given))  # type: ignore[arg-type]
     # Only these are sure to keep their bases, and not to claim another class, as a proxy does.
@@ -218,9 +225,8 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
         if not items or not all(number_type(each.cls) for each in items):
             return None
         function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)
-    assert type(function) is Boxed
-    script = b.task.script_of(function.guesses[0].detail, name)
-    return Inline(function, script, [iterator]) if script else None
+    script = b.task.script_of(guesses_for(function)[0].detail, name)
+    return calls.entering(function, script, [iterator]) if script else None
 
 
 @function(sorted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import inspect
 import sysconfig
@@ -11,13 +12,23 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, unwrap
 
-from ..frontend import folds
+from ..frontend import folds, protocols
 from ..frontend.script import Script
 from ..frontend.steps import CALLABLE_FIRST
-from ..ir.graph import STRUCTURE
+from ..ir.graph import FRAMES, STRUCTURE, TABLES
+from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import Guess, guess_of, is_named
-from ..specialise.registry import TAKE_DEFERRED, Inline, instruction, rules_for, takes_deferred
+from ..specialise.forms import InstanceForm
+from ..specialise.guesses import Guess, is_mutable, is_named
+from ..specialise.registry import (
+    LEAVE,
+    TAKE_DEFERRED,
+    Inline,
+    function,
+    instruction,
+    rules_for,
+    takes_deferred,
+)
 from ..specialise.values import (
     NULL,
     Boxed,
@@ -25,15 +36,19 @@ from ..specialise.values import (
     Union,
     Value,
     Virtual,
+    guesses_for,
     has_iterator,
+    is_virtual,
     sole_guess,
 )
 from . import sequences
 
-MAX_DEPTH = 8  # frames, which has to stay below the run-time's margin for recursion
+MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
-_MAX_HELPER_OUTSIDE_LOOPS = 60
+_SMALL = 60
+_WITH_VIRTUAL_ARGUMENTS = 200
+_MOST_CALLED = 2500  # steps of all the helpers that are called natively
 _signature = functools.lru_cache(256)(inspect.signature)
 
 
@@ -41,7 +56,7 @@ _signature = functools.lru_cache(256)(inspect.signature)
 @takes_deferred
 def _call(b: Builder, first: Value, second: Value, *arguments: Value) -> Any:
     callee, owner = (first, second) if CALLABLE_FIRST or first is not NULL else (second, NULL)
-    if type(callee) is not Boxed or (type(owner) is Union and NULL in owner.options):
+    if type(owner) is Union and NULL in owner.options:
         return None
     names = b.step.value or ()
     count = len(arguments) - len(names)
@@ -49,13 +64,36 @@ def _call(b: Builder, first: Value, second: Value, *arguments: Value) -> Any:
     return _dispatch(b, callee, given, dict(zip(names, arguments[count:], strict=True)))
 
 
-def _dispatch(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Value]) -> Any:
-    guess = sole_guess(callee)
-    if guess is None:
+@instruction("CALL_FUNCTION_EX")
+def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest: Value) -> Any:
+    guess = sole_guess(packed)
+    if any(each is not NULL for each in rest) or not guess or guess.cls is not tuple:
         return None
+    if guess.detail is None:
+        return None
+    given = sequences.tuple_items(b, packed, guess.detail)
+    return _dispatch(b, first if CALLABLE_FIRST else second, given, {})
+
+
+def _dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:
+    if is_virtual(callee, "method"):
+        method, owner = callee.children()
+        return _dispatch(b, method, [owner, *given], named)
+    guess = sole_guess(callee)
+    if guess is None or type(callee) not in (Boxed, Virtual):
+        return None
+    has_deferred = any(isinstance(each, Deferred) for each in (*given, *named.values()))
+    if type(callee) is not Boxed:
+        is_function = is_virtual(callee, "function")
+        if has_deferred or (named and not is_function):
+            return None
+        return (
+            inline(b, callee, given, named)
+            if is_function
+            else special(b, "__call__", callee, *given)
+        )
     if guess.cls is types.BuiltinFunctionType and type(guess.detail) is tuple:
         return _bound_builtin(b, callee, guess, given, named)
-    has_deferred = any(isinstance(each, Deferred) for each in (*given, *named.values()))
     rules = rules_for(guess.example) if guess.example is not MISSING else []
     if rules:
         b.callee = b.identify(callee)
@@ -67,7 +105,7 @@ def _dispatch(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Va
         applies = not has_deferred or rule in TAKE_DEFERRED
         if applies and (result := b.attempt(rule, b, *given, **named)) is not None:
             return result
-    if rules or has_deferred:
+    if (rules and guess.cls is not types.MethodType) or has_deferred:
         return None
     if guess.cls is types.MethodType and guess.part("__func__"):
         pointer = b.narrow(callee, guess.cls)
@@ -76,16 +114,76 @@ def _dispatch(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Va
         )
         owner = Boxed(b.load("ptr", pointer, "method.self"), guess.part("__self__"), is_safe=True)
         return inline(b, function, [owner, *given], named)
+    if issubclass(guess.cls, type):
+        return _construct(b, callee, given, named)
     if guess.cls is types.FunctionType or is_named(guess.example):
         return inline(b, callee, given, named)
     return None if named else special(b, "__call__", callee, *given)
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether it and all its bases but `object` are written in Python."""
+    return cls is not object and all(map(is_mutable, cls.__mro__[:-1]))
+
+
+def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Value]) -> Any:
+    cls = b.identify(callee)
+    if not is_mutable(cls) or type(cls) not in (type, abc.ABCMeta) or inspect.isabstract(cls):
+        return None
+    if type(cls) is not type:
+        b.narrow(callee, type(cls))
+        if not classes.inherits(b, type(cls), type, "__call__"):
+            return None
+    base = next(each for each in cls.__mro__ if not is_mutable(each))
+    if base not in (object, list, dict, set) or not classes.inherits(
+        b, cls, base, "__new__", "__del__"
+    ):
+        return None
+    classes.lookup(b, cls, "__abstractmethods__")
+    init, instance = classes.lookup(b, cls, "__init__"), None
+    is_default = init is class_lookup(base, "__init__")
+    if is_default and (given or named):
+        return None
+    if base is object and is_plain_class(cls):
+        instance = Virtual("instance", detail=InstanceForm(cls))
+    elif base is not object:
+        made = b.present(
+            b.call("new_container", "ptr", b.run, b.object(cls), writes=FRAMES), "memory"
+        )
+        instance = Boxed(references.adopt(b, made), (Guess(cls, True),), is_safe=True)
+    if is_default or instance is None:
+        return instance
+    return within(
+        b, protocols.construct, [instance], inline(b, b.constant(init), [instance, *given], named)
+    )
+
+
+@function(object.__init__)
+def _initialise_nothing(b: Builder, _: Value, /) -> Value:
+    return b.constant(None)
+
+
+@function(protocols.after_refusal, protocols.odd_length)
+def _seldom(b: Builder, *_: Value) -> Any:
+    return None if b.has_failed("rare") else LEAVE
+
+
+def within(
+    b: Builder, protocol: Any, arguments: list[Value], inner: Inline | None
+) -> Inline | None:
+    """The call of a special method, inside what CPython does around it."""
+    script, callee = b.task.script_of(protocol.__code__, ""), b.constant(protocol)
+    if inner is None or script is None or type(callee) is not Boxed:
+        return None
+    start = next(index for index, step in enumerate(script.steps) if step.name == "CALL")
+    return Inline(callee, script, arguments, start, inner=inner)
 
 
 def _bound_builtin(
     b: Builder, callee: Boxed, guess: Guess, given: list[Value], named: dict[str, Value]
 ) -> Any:
     """Such as `append = items.append`."""
-    method = b.constant(vars(guess.detail[0]).get(guess.detail[1]))
+    method = b.constant(class_lookup(*guess.detail))
     if type(method) is not Boxed or not rules_for(method.constant):
         return None
     pointer = b.narrow(callee, guess.cls)
@@ -105,76 +203,122 @@ def _installed() -> tuple[str, ...]:
     return "<frozen ", *(paths[name] for name in ("stdlib", "purelib", "platlib"))
 
 
-def _is_worth_inlining(b: Builder, guess: Guess) -> bool:
-    """Another package's code, such as `logging`'s, would only add generic forms to compile."""
-    if guess.example is MISSING or guess.example.__globals__ is vars(folds):
-        return True
-    package = str(guess.example.__globals__.get("__name__")).partition(".")[0]
-    return package == b.task.package or not guess.detail.co_filename.startswith(_installed())
-
-
-def _fits_budget(b: Builder, script: Script) -> bool:
-    size, task = len(script.steps), b.task
-    if any(frame.script is script for frame in b.state.frames):
-        return size <= MAX_HELPER and task.inlining_budget > 0
-    if script in task.generic_helpers or task.inlined + size > task.inlining_budget:
+def is_foreign(function: types.FunctionType, package: str) -> bool:
+    """Another package's code, such as `logging`'s, is compiled only once it has run often."""
+    if function.__globals__ is vars(folds) or function.__globals__ is vars(protocols):
         return False
-    has_loop = script.steps[0].reaches_loop
-    return size <= (MAX_HELPER if b.state.loops or has_loop else _MAX_HELPER_OUTSIDE_LOOPS)
+    is_own = str(function.__globals__.get("__name__")).partition(".")[0] == package
+    return not is_own and function.__code__.co_filename.startswith(_installed())
+
+
+def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
+    task, size = b.task, b.task.size_of(script)
+    if (
+        any(frame.script is script for frame in b.state.frames)
+        or len(b.state.frames) >= MAX_DEPTH - 2
+    ):
+        return False
+    if script in task.generic_helpers or task.inlined + size > task.inlining_budget:
+        return size <= _SMALL // 4 and task.inlining_budget > 0
+    if not task.runs(script)[0]:
+        return size <= (MAX_HELPER if b.state.loops or script.steps[0].reaches_loop else _SMALL)
+    return size <= (_WITH_VIRTUAL_ARGUMENTS if has_virtual else _SMALL)
+
+
+def _is_called_natively(b: Builder, script: Script) -> bool:
+    task, size = b.task, b.task.size_of(script)
+    if (script, "frame") in task.feedback.failed or size > MAX_HELPER or not task.inlining_budget:
+        return False
+    is_recursive = any(frame.script is script for frame in b.state.frames)
+    return script in task.helpers or (
+        (is_recursive or task.runs(script)[0] > 0) and task.called + size <= _MOST_CALLED
+    )
 
 
 def inline(
-    b: Builder, callee: Boxed, given: Sequence[Value], named: dict[str, Value] | None = None
+    b: Builder, callee: Value, given: Sequence[Value], named: dict[str, Value] | None = None
 ) -> Any:
-    guess = sole_guess(callee)
-    if guess is not None and unwrap(guess.example) is not guess.example:
-        callee = b.constant(unwrap(b.identify(callee)))  # type: ignore[assignment]
+    guess, named, b.profiled = sole_guess(callee), dict(named or {}), ()
+    if type(callee) is Boxed and guess is not None and unwrap(guess.example) is not guess.example:
+        callee = b.constant(unwrap(b.identify(callee)))
         guess = sole_guess(callee)
-    if guess is None or guess.cls is not types.FunctionType or not _is_worth_inlining(b, guess):
+    if guess is None or guess.cls is not types.FunctionType:
         return None
-    code = guess.detail
+    code, values = guess.detail, [*given, *named.values()]
     is_comprehension = code.co_varnames[:1] == (".0",)
-    if not is_comprehension and any(map(has_iterator, (*given, *(named or {}).values()))):
+    if not is_comprehension and any(map(has_iterator, values)):
         return None
-    is_generator = code.co_name == "<genexpr>" and code.co_flags & inspect.CO_GENERATOR
-    script = None if is_generator else b.task.script_of(code, "")
-    if len(b.state.frames) >= MAX_DEPTH:
-        return None
-    if not is_generator and (script is None or not _fits_budget(b, script)):
-        return None
-    pointer = b.narrow(callee, types.FunctionType)
-    actual = b.load("ptr", pointer, "function.code", STRUCTURE)
-    check = b.check(b.binary("icmp eq", actual, b.object(code)), "type", callee)
-    function = Boxed(b.after(check, pointer), (guess,), checked=types.FunctionType)
+    if code.co_name == "<genexpr>" and code.co_flags & inspect.CO_GENERATOR:
+        is_plain = len(given) == 1 and not named and len(b.state.frames) < MAX_DEPTH - 2
+        return Virtual("generator", _checked(b, callee, guess), *given) if is_plain else None
+    if guess.example is not MISSING and is_foreign(guess.example, b.task.package):
+        script = b.task.known_script(code)
+        if script is None or not b.task.runs(script)[0]:
+            return None
+    script = b.task.script_of(code, "")
     if script is None:
-        return Virtual("generator", function, *given) if len(given) == 1 and not named else None
-    return Inline(function, script, _bind(b, function, list(given), dict(named or {})))
+        return None
+    has_virtual = any(boxing.identities_in(each) for each in (callee, *values))
+    is_free = is_comprehension and type(callee) is Virtual and len(b.state.frames) < MAX_DEPTH - 2
+    if is_free or _is_inlined(b, script, has_virtual):
+        callee = _checked(b, callee, guess)
+        return entering(callee, script, _bind(b, callee, list(given), named))
+    if (
+        not _is_called_natively(b, script)
+        or any(map(has_iterator, values))
+        or type(callee) is Virtual
+    ):
+        return None
+    callee = _checked(b, callee, guess)
+    assert type(callee) is Boxed
+    return Inline(callee, script, _bind(b, callee, list(given), named), is_native=True)
 
 
-def descriptor(b: Builder, owner: Boxed, finder: str, name: str, example: Any) -> Boxed:
-    found = b.present(
-        b.call(
-            finder, "ptr", b.name_cache(name, class_guess(owner)), owner.pointer, reads=STRUCTURE
-        )
-    )
-    return Boxed(found, (guess_of(example),), is_safe=True)
+def _checked(b: Builder, callee: Value, guess: Guess) -> Value:
+    if type(callee) is not Boxed:
+        return callee
+    pointer = b.narrow(callee, types.FunctionType)
+    if (key := ("code", pointer.root, id(guess.detail))) not in b.state.memo:
+        actual = b.load("ptr", pointer, "function.code", STRUCTURE)
+        is_same = b.binary("icmp eq", actual, b.object(guess.detail))
+        b.remember(key, b.check(is_same, "type", callee))
+    is_constant = pointer.block is None
+    pointer = pointer if is_constant else b.after(b.state.memo[key], pointer)
+    return Boxed(pointer, (guess,), checked=types.FunctionType)
+
+
+def entering(callee: Value, script: Script, arguments: list[Value]) -> Inline:
+    """A virtual function's frame needs only its maker's globals, once it has the cells."""
+    if type(callee) is Boxed:
+        return Inline(callee, script, arguments)
+    maker, closure = callee.children()
+    cells = closure.children()
+    assert type(maker) is Boxed
+    gap = script.variables - script.is_fold - len(cells) - len(arguments)
+    return Inline(maker, script, [*arguments, *[NULL] * gap, *cells], int(bool(cells)))
 
 
 def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Any:
-    found = class_lookup(class_guess(owner) or object, name)
-    if type(found) is not types.FunctionType or type(owner) is not Boxed:
+    cls = class_guess(owner)
+    if cls is None or not is_mutable(cls) or type(owner) not in (Boxed, Virtual):
         return None
-    return inline(b, descriptor(b, owner, "find_in_class", name, found), [owner, *arguments])
+    if type(unwrap(class_lookup(cls, name))) is not types.FunctionType:
+        return None
+    if type(owner) is Boxed:
+        b.narrow(owner, cls)
+    return inline(b, b.constant(classes.lookup(b, cls, name)), [owner, *arguments])
 
 
-def _bind(b: Builder, function: Boxed, given: list[Value], named: dict[str, Value]) -> list[Value]:
-    guess = function.guesses[0]
+def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Value]) -> list[Value]:
+    guess = guesses_for(function)[0]
     code = guess.detail
     count, has_rest = code.co_argcount, code.co_flags & inspect.CO_VARARGS
     if code.co_flags & inspect.CO_VARKEYWORDS or (len(given) > count and not has_rest):
         raise Unsupported
 
     def field(name: str, attribute: str) -> Boxed:
+        if type(function) is not Boxed:
+            raise Unsupported
         pointer = b.present(b.load("ptr", function.pointer, f"function.{name}", STRUCTURE))
         return Boxed(pointer, guess.part(attribute))
 
@@ -190,9 +334,8 @@ def _bind(b: Builder, function: Boxed, given: list[Value], named: dict[str, Valu
         else:
             defaults = field("keyword_defaults", "__kwdefaults__")
             guesses = defaults.guesses[0].part((name,)) if defaults.guesses else ()
-            found = b.call(
-                "find_item", "ptr", b.name_cache(name), defaults.pointer, reads=STRUCTURE
-            )
+            memory = STRUCTURE | TABLES
+            found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=memory)
             bound.append(b.boxed(b.present(found), guesses, name, is_safe=True))
     if named:
         raise Unsupported

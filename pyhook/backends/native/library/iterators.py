@@ -8,12 +8,20 @@ from typing import Any
 
 from ..ir.graph import FRAMES, Op
 from ..ir.types import numpy
+from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import ITEMS, LIST_ITERATOR, RANGE_ITERATOR, TUPLE_ITERATOR, Guess
+from ..specialise.guesses import (
+    ITEMS,
+    LIST_ITERATOR,
+    RANGE_ITERATOR,
+    TUPLE_ITERATOR,
+    Guess,
+    is_mutable,
+)
 from ..specialise.registry import FINDERS, function, instruction
-from ..specialise.values import ITERATORS, Boxed, Value, Virtual, is_virtual
+from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual
 from .floats import within
-from .sequences import OPENERS, Sequence, count_steps, open_sequence
+from .sequences import OPENERS, Sequence, as_builtin, count_steps, open_sequence
 
 Turn = tuple[Op, Callable[[], list[Value]]]  # whether there is more; the next iterator and item
 GRIDS: dict[Any, Callable[..., Value]] = {}  # for each of NumPy's iterators, its item at a count
@@ -71,6 +79,7 @@ def iterate(b: Builder, value: Value, /) -> Value:
         return _over_range(b, *map(b.index, fields))
     if is_virtual(value, "character"):
         raise Unsupported
+    (value,) = boxing.escape(b, as_builtin(b, value, "__iter__"), kinds=MUTABLE)
     open_sequence(b, value)
     if type(value) is Boxed:  # Its class is certain from here on.
         cls = class_guess(value)
@@ -82,6 +91,8 @@ def iterate(b: Builder, value: Value, /) -> Value:
 
 @function(reversed)
 def _reversed(b: Builder, value: Value, /) -> Value | None:
+    if is_mutable(class_guess(value) or list):
+        return None
     size = open_sequence(b, value).size
     if is_virtual(value, "range"):
         start, _, step = (each.part for each in value.items)  # type: ignore[attr-defined]
@@ -111,7 +122,7 @@ def _enumerate(b: Builder, iterable: Value, start: Value | None = None) -> Value
 def _zip(b: Builder, first: Value, /, *others: Value, strict: Any = None) -> Value | None:
     if strict is not None and getattr(strict, "original", None) is not False:
         return None
-    return Virtual("zip", *(_inner(b, each) for each in (first, *others)))
+    return Virtual("zip", *(_inner(b, x) for x in boxing.escape(b, first, *others, kinds=MUTABLE)))
 
 
 @instruction("FOR_ITER")

@@ -1,4 +1,4 @@
-"""Tuples, lists and buffers, read and written in place. A typed store only replaces an atom."""
+"""Tuples, lists and buffers, read and written in place."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 from pyhook.compiler import MISSING
 
-from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, Op
-from ..ir.types import FLOAT, INT, Number, number_type
-from ..specialise import frames
+from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, TABLES, Op
+from ..ir.types import FLOAT, INT, Number
+from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct
-from ..specialise.helpers import made_here
+from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct, is_mutable
+from ..specialise.helpers import made_here, note_item
 from ..specialise.registry import function, instruction, takes_deferred
 from ..specialise.values import (
+    MUTABLE,
     NULL,
     Boxed,
     Deferred,
@@ -32,6 +33,7 @@ from ..specialise.values import (
     sole_guess,
     walk,
 )
+from . import slots
 from .floats import convert
 
 _MAX_VIRTUAL = 48  # values in a tuple that is not allocated
@@ -47,7 +49,30 @@ class Sequence(NamedTuple):
 OPENERS: dict[type, Callable[[Builder, Any], Sequence]] = {}
 
 
+def as_builtin(b: Builder, value: Value, *names: str) -> Value:
+    """An instance of a subclass of list or tuple passes for one, if it has these methods of it.
+
+    The result is only for a rule's own use.
+    """
+    guess = sole_guess(value)
+    if type(value) is not Boxed or guess is None or not is_mutable(guess.cls):
+        return value
+    for base in (list, tuple):
+        if issubclass(guess.cls, base) and classes.inherits(b, guess.cls, base, *names):
+            return Boxed(b.narrow(value, guess.cls), (Guess(base),), value.origins, base)
+    return value
+
+
+def as_list(b: Builder, value: Value) -> Op:
+    """For one of `list`'s own methods."""
+    value = as_builtin(b, value)
+    if type(value) is not Boxed or class_guess(value) is not list:
+        raise Unsupported
+    return b.narrow(value, list)
+
+
 def open_sequence(b: Builder, value: Value) -> Sequence:
+    value = as_builtin(b, value, "__len__", "__getitem__", "__setitem__", "__iter__")
     opener = OPENERS.get(class_guess(value))
     if opener is None or len(options_of(value)) > 1:
         raise Unsupported
@@ -67,26 +92,6 @@ def as_atom(b: Builder, value: Value) -> Value:
     return b.without_identity(value if is_atom(value) else b.number(value))
 
 
-def note_item(container: Value, item: Value) -> None:
-    for guess in guesses_for(container):
-        if guess.example is MISSING:
-            guess.parts[ITEMS] = distinct(guess.part(ITEMS) + guesses_for(item))
-
-
-def store_atom(b: Builder, slot: Op, value: Value, may_be_null: bool = False) -> None:
-    if not b.may_store_atoms():
-        raise Unsupported
-    b.before_effect()
-    if type(value) is Scalar and value.type is FLOAT and not may_be_null:
-        status = b.emit("store_float", "i64", slot, value.part, b.object(float), writes=ATOMS)
-    elif type(value) is Scalar and not may_be_null:
-        cls = b.object(value.type.cls)
-        status = b.emit("store_shared", "i64", slot, frames.own(b, value), cls, writes=ATOMS)
-    else:
-        status = b.call("store_atom", "i64", slot, frames.own(b, value), writes=ATOMS)
-    b.succeeded(status, "store")
-
-
 def _open_tuple(b: Builder, value: Value) -> Sequence:
     if (
         type(value) is Boxed
@@ -100,6 +105,8 @@ def _open_tuple(b: Builder, value: Value) -> Sequence:
         def pick(index: Op, first: int = 0) -> Value:
             if index.known is not None or first == len(items) - 1:
                 return items[index.known or first]  # type: ignore[no-any-return]
+            if boxing.identities_in(value, MUTABLE):
+                raise Unsupported
             is_first = b.binary("icmp eq", index, first)
             return b.choose(is_first, lambda: items[first], lambda: pick(index, first + 1))
 
@@ -129,11 +136,8 @@ def _open_list(b: Builder, value: Boxed) -> Sequence:
         )
 
     def put(index: Op, item: Value) -> None:
-        old = _part(value, ITEMS)
         note_item(value, item)
-        if any(not number_type(each.cls) and each.cls is not type(None) for each in old):
-            raise Unsupported
-        store_atom(b, slot(index), as_atom(b, item))
+        slots.store(b, slot(index), item, LISTS, ATOMS)
 
     return Sequence(b.load("i64", pointer, "object.size", header), get, put)
 
@@ -217,60 +221,56 @@ def count_steps(b: Builder, start: Op, stop: Op, step: Op) -> Op:
 
 
 class ListCopy(Deferred):
-    """Part of a list of atoms. Assigned to a slice, it needs no list of its own."""
+    """Slices of lists, joined. Assigned to a slice, they need no list of their own."""
 
-    def __init__(self, b: Builder, source: Boxed, key: Value | None, times: Op | int) -> None:
-        if b.has_failed("items"):
+    def __init__(self, b: Builder, words: list[Op], guess: Guess, times: Op | int = 1) -> None:
+        if b.has_failed("memory"):
             raise Unsupported
         b.anchor()
-        size, self._guess, self._site = _open_list(b, source).size, sole_guess(source), b.site
-        self.bounds = b.narrow(source, list), *(slice_bounds(b, key, size) if key else (0, 1, size))
-        self.times = times
+        # For each slice: the list, the start, the step and the count.
+        self.words, self._guess, self.times, self._site = words, guess, times, b.site
 
     def guess(self) -> Guess:
-        assert self._guess is not None
         return self._guess
+
+    def operands(self, b: Builder) -> tuple[Op, int]:
+        return b.buffer(*self.words), len(self.words) // 4
 
     def force(self, b: Builder) -> Value:
         site, b.site, b.insists = b.site, self._site, True
-        frames.allocate(b)
-        made = b.call("list_slice", "ptr", b.run, *self.bounds, self.times, writes=FRAMES)
-        pointer = b.present(made, "items")
+        made = b.call("list_slices", "ptr", b.run, *self.operands(b), self.times, writes=FRAMES)
+        pointer = references.adopt(b, b.present(made, "memory"))
         b.site, b.insists = site, False
         return Boxed(pointer, (self.guess(),), checked=list)
 
 
 def copy_list(
     b: Builder, source: Value, key: Value | None = None, times: Op | int = 1
-) -> Value | None:
-    guesses = _part(source, ITEMS)
-    b.expected = guesses_for(source)
-    is_of_atoms = guesses and all(number_type(x.cls) or x.cls is type(None) for x in guesses)
-    return ListCopy(b, source, key, times) if is_of_atoms and type(source) is Boxed else None
+) -> ListCopy | None:
+    guess = sole_guess(source)
+    if type(source) is ListCopy and key is None and source.times == 1:
+        return ListCopy(b, source.words, source.guess(), times)
+    if type(source) is not Boxed or guess is None or guess.cls is not list:
+        return None
+    b.expected, size = [guess], _open_list(b, source).size
+    bounds = slice_bounds(b, key, size) if key else (b.const(0), b.const(1), size)
+    return ListCopy(b, [b.narrow(source, list), *bounds], guess, times)
 
 
 @instruction("STORE_SUBSCR")
 @takes_deferred
 def _set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
-    if (
-        not is_virtual(key, "slice")
-        or class_guess(container) is not list
-        or type(container) is not Boxed
-    ):
+    is_list = type(container) is Boxed and class_guess(container) is list
+    source = copy_list(b, item) if is_list and is_virtual(key, "slice") else None
+    if source is None or type(container) is not Boxed:
         return None
-    source = copy_list(b, item) if class_guess(item) is list and type(item) is Boxed else item
     start, step, count = slice_bounds(b, key, _open_list(b, container).size)
-    if (
-        type(source) is not ListCopy
-        or source.times != 1
-        or step.known != 1
-        or not b.may_store_atoms()
-    ):
+    if step.known != 1:
         return None
     target = b.narrow(container, list), start, count
-    b.succeeded(
-        b.call("list_assign", "i64", b.run, *target, *source.bounds, writes=ATOMS | LISTS), "items"
-    )
+    references.before_freeing(b)
+    done = b.call("list_assign", "i64", b.run, *target, *source.operands(b), writes=ATOMS | LISTS)
+    b.succeeded(done, "memory")
     return NULL
 
 
@@ -316,7 +316,12 @@ def tuple_items(b: Builder, value: Value, count: int, only: int | None = None) -
         pointer = b.after(check, b.narrow(about, tuple))
         sequence = _open_tuple(b, Boxed(pointer, about.guesses, checked=tuple))
         check = None
-    return [sequence.get(b.after(check, b.const(index))) for index in indices]
+    items = []
+    for index in indices:
+        if b.step.name == "UNPACK_SEQUENCE":
+            b.profiled = b.frame.script.profile.get((b.frame.index, count - 1 - index), ())
+        items.append(sequence.get(b.after(check, b.const(index))))
+    return items
 
 
 @instruction("STORE_SUBSCR")
@@ -353,13 +358,13 @@ def _build_list(b: Builder, *items: Value) -> Value | None:
     guess = made_here(b, list)
     b.expected = [guess]
     guess.parts[ITEMS] = distinct([*guess.part(ITEMS), *(g for x in items for g in guesses_for(x))])
-    if not all(map(is_atom, items)):
-        return None
-    items = tuple(map(b.without_identity, items))
-    frames.allocate(b)
+    stored = boxing.storable(b, *items)
     pointer = b.present(b.call("new_list", "ptr", b.run, len(items), writes=FRAMES), "memory")
-    for index, item in enumerate(items):
-        b.store(frames.own(b, item), b.load("ptr", pointer, "list.items", LISTS), 8 * index, ATOMS)
+    references.adopt(b, pointer)
+    for index, item in enumerate(stored):
+        # Nothing can have read the new list yet, so this changes no memory that is known.
+        b.store(boxing.own(b, item), b.load("ptr", pointer, "list.items"), 8 * index, FRAMES)
+    b.state.anchor = None if any(each.pointers for each in stored) else b.state.anchor
     return Boxed(pointer, (guess,), checked=list)
 
 
@@ -377,39 +382,32 @@ def _append_in_comprehension(b: Builder, *operands: Value) -> Value | None:
 @function(list.append)
 def _append(b: Builder, target: Value, item: Value, /) -> Value | None:
     note_item(target, item)
-    if class_guess(target) is not list or type(target) is not Boxed:
-        return None
-    pointer, atom = b.narrow(target, list), as_atom(b, item)
-    b.before_effect()
-    b.succeeded(b.call("list_append", "i64", pointer, frames.own(b, atom), writes=LISTS), "memory")
-    return b.constant(None)
+    return _add(b, "list_append", as_list(b, target), item=item)
 
 
 @function(list.insert)
 def _insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | None:
     note_item(target, item)
-    if type(target) is not Boxed:
-        return None
-    where, atom = (b.narrow(target, list), b.index(index)), as_atom(b, item)
+    return _add(b, "list_insert", as_list(b, target), b.index(index), item=item)
+
+
+def _add(b: Builder, routine: str, *where: Op, item: Value) -> Value:
+    (item,) = boxing.storable(b, item)
     b.before_effect()
-    b.succeeded(b.call("list_insert", "i64", *where, frames.own(b, atom), writes=LISTS), "memory")
+    b.anchor()
+    b.succeeded(b.call(routine, "i64", b.run, *where, boxing.own(b, item), writes=LISTS), "memory")
     return b.constant(None)
 
 
 @function(list.pop)
 def _pop(b: Builder, target: Value, index: Value | None = None, /) -> Value | None:
-    b.expected = _part(target, ITEMS)
-    if type(target) is not Boxed or not b.may_store_atoms():
-        return None
-    sequence = _open_list(b, target)
-    position = _position(b, index or b.integer(-1), sequence.size)
-    item = sequence.get(position)
-    if not is_atom(item):
-        return None
+    b.expected, pointer = _part(target, ITEMS), as_list(b, target)
+    size = b.load("i64", pointer, "object.size", STRUCTURE | LISTS)
+    position = _position(b, index or b.integer(-1), size)
     b.before_effect()
-    b.call("list_delete", "void", b.narrow(target, list), position, writes=ATOMS | LISTS)
+    taken = b.call("list_take", "ptr", pointer, position, writes=ATOMS | LISTS)
     b.state.anchor = None
-    return item
+    return b.boxed(references.adopt(b, taken), b.expected)
 
 
 @function(list.copy)
@@ -418,25 +416,32 @@ def _copy(b: Builder, source: Value, /) -> Value | None:
 
 
 @instruction("BINARY_OP")
+@takes_deferred
 def _join(b: Builder, left: Value, right: Value) -> Value | None:
-    if b.step.value in ("+", "+=") and is_virtual(left, "tuple") and is_virtual(right, "tuple"):
+    symbol = b.step.value
+    if symbol in ("+", "+=") and is_virtual(left, "tuple") and is_virtual(right, "tuple"):
         return _build_tuple(b, *left.children(), *right.children())
-    if class_guess(left) in (list, str, array.array) and b.step.value[0] in "+*":
+    if class_guess(left) in (list, str, array.array) and symbol[0] in "+*":
         b.expected = guesses_for(left)
-    if b.step.value == "*" and class_guess(left) is list and number_guess(right) is INT:
-        return copy_list(b, left, None, b.index(right))
-    return None
+    for sequence, count in ((left, right), (right, left)):
+        if symbol == "*" and class_guess(sequence) is list and number_guess(count) is INT:
+            return copy_list(b, sequence, None, b.index(count))
+    first = copy_list(b, left) if symbol == "+" and class_guess(right) is list else None
+    second = first and copy_list(b, right)
+    return ListCopy(b, first.words + second.words, first.guess()) if first and second else None
 
 
 @function(len)
 def _length(b: Builder, value: Value, /) -> Scalar:
     b.expected = [Guess(int)]
     if class_guess(value) is dict and type(value) is Boxed:
-        return b.integer(b.load("i64", b.narrow(value, dict), "object.size", STRUCTURE))
+        return b.integer(b.load("i64", b.narrow(value, dict), "object.size", STRUCTURE | TABLES))
     return b.integer(open_sequence(b, value).size)
 
 
 def has_items(b: Builder, value: Value) -> Value | None:
+    if len(guesses_for(value)) == 1:
+        value = as_builtin(b, value, "__bool__", "__len__")
     if class_guess(value) not in (list, tuple, str, bytes, dict) or len(guesses_for(value)) > 1:
         return None
     return b.boolean(b.binary("icmp ne", _length(b, value).part, 0))

@@ -10,11 +10,11 @@ from . import float_checks, power_sums
 _STRIP = 1 << 16  # turns
 _SHORT = 64
 _SLOW = (
-    "list_slice",
+    "list_slices",
     "list_assign",
     "sweep",
     "list_insert",
-    "list_delete",
+    "list_take",
     "text_compare",
     "text_contains",
     "unbounded",

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 
 from ..ir.analysis import Flow
-from ..ir.graph import ATOMS, DATA, LISTS, STRUCTURE, Block, Function, Op
+from ..ir.graph import EVERYTHING, FRAMES, Block, Function, Op
 
-_MEMORY = (STRUCTURE, ATOMS, LISTS, DATA)
+_MEMORY = tuple(1 << bit for bit in range(EVERYTHING.bit_length()))
+
+
+@functools.lru_cache(1024)
+def _places(classes: int) -> list[int]:
+    return [place for place, memory in enumerate(_MEMORY) if classes & memory & ~FRAMES]
 
 
 def _resolve(ops: list[Op]) -> None:
@@ -35,6 +41,8 @@ def _versions_at(flow: Flow, block: Block, ends: dict[Block, list[object]]) -> l
     if loop is not None and loop.header is block:
         pairs = zip(_MEMORY, ends[loop.preheader], strict=True)
         return [block if loop.writes & memory else version for memory, version in pairs]
+    if len(block.predecessors) == 1:
+        return ends[block.predecessors[0]][:]
     columns = zip(*(ends[each] for each in block.predecessors), strict=True)
     return [each[0] if len(set(each)) == 1 else block for each in columns] or [block] * len(_MEMORY)
 
@@ -49,10 +57,10 @@ def run(function: Function) -> Flow:
         for op in block.ops:
             _resolve(op.args)
             if op.writes or op.name == "here":
-                for place, memory in enumerate(_MEMORY):
-                    versions[place] = op if op.writes & memory else versions[place]
+                for place in _places(op.writes):
+                    versions[place] = op
                 continue
-            read = [v for memory, v in zip(_MEMORY, versions, strict=True) if op.reads & memory]
+            read = [versions[place] for place in _places(op.reads)]
             same = known.setdefault((op.name, op.type, op.detail, *op.args, *read), [])
             op.replacement = next((x for x in same[-4:] if flow.dominates(x.block, block)), None)
             if op.replacement is None:

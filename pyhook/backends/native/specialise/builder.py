@@ -14,9 +14,9 @@ from ..ir.emitter import Emitter, Operand
 from ..ir.graph import ATOMS, STRUCTURE, Block, Check, FrameState, Function, Op
 from ..ir.types import BOOL, FLOAT, INT, LONG, LONG_BITS, Number, number_type
 from . import merging
-from .guesses import MAX_GUESSES, Guess, guess_of
-from .shapes import snapshot
-from .state import CURRENT, Frame, State
+from .guesses import HEAP_TYPE, MAX_GUESSES, Guess, distinct, guess_of, is_mutable, refined
+from .shapes import owning, snapshot
+from .state import Frame, State
 from .task import Task
 from .values import (
     Boxed,
@@ -28,11 +28,9 @@ from .values import (
     number_guess,
     options_of,
     sole_guess,
-    walk,
 )
 
-HEAP_TYPE = 1 << 9
-NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion")
+NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "class")
 
 
 class Unsupported(Exception):
@@ -49,6 +47,7 @@ class Builder(Emitter):
         self.site: Any = None
         self.callee: Any = None
         self.expected: Sequence[Guess] = ()  # A rule's guess at the generic form's result.
+        self.profiled: Sequence[Guess] = ()  # what the result that is being made was seen to be
         self.atoms: list[Value] = []  # the operands that have been found to be numbers
         self.insists = False  # It is too late for the generic form.
         self.after_states: dict[Hashable, FrameState] = {}
@@ -68,13 +67,22 @@ class Builder(Emitter):
 
     # Checks
 
+    @property
+    def is_unseen(self) -> bool:
+        """Whether the profile says that this step does not run."""
+        runs = self.task.runs(self.frame.script)
+        return runs[0] > 0 and runs[self.frame.index] == 0
+
     def has_failed(self, reason: str) -> bool:
         return (self.site, reason) in self.task.feedback.failed
 
     def anchor(self) -> FrameState:
-        if self.state.anchor is None:
-            self.state.anchor = snapshot(self.state)
-        return self.state.anchor
+        state = self.state
+        if state.anchor is None:
+            state.anchor = snapshot(state)
+        elif state.anchor.owned != state.owned:
+            state.anchor = owning(state.anchor, state.owned)
+        return state.anchor
 
     def exiting(self, op: Op, reason: str, origins: tuple[Hashable, ...] = ()) -> Op:
         if self.has_failed(reason) and not self.insists:
@@ -128,20 +136,11 @@ class Builder(Emitter):
             if isinstance(value := slots[index], Deferred):
                 slots[index] = value.force(self)
 
-    def may_store_atoms(self) -> bool:
-        """A store frees an atom or changes it in place, so none may be borrowed."""
-        owned = {value for frame, index, value in self.state if frame.held[index] == CURRENT}
-        return not any(
-            type(each) is Boxed and not each.is_safe and each.checked is None and each not in owned
-            for frame, index, value in self.state
-            if frame.held[index] != CURRENT and type(value) is not Scalar
-            for each in walk(value)
-        )
-
     def attempt(self, rule: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
         """What the rule gives. If that is None, it has left no trace."""
         block, state = self.block, self.state
-        size, slots, anchor, memo = len(block.ops), self.frame.slots[:], state.anchor, state.memo
+        size, slots = len(block.ops), [each.slots for each in state.frames]
+        slots[-1], facts = slots[-1][:], (state.anchor, state.memo, state.owned, state.has_freed)
         try:
             result = rule(*operands, **named)
         except Unsupported:
@@ -149,7 +148,9 @@ class Builder(Emitter):
         if result is None:
             del block.ops[size:]
             self.block, block.end, block.successors, self.atoms = block, None, [], []
-            self.frame.slots, state.anchor, state.memo = slots, anchor, memo
+            state.anchor, state.memo, state.owned, state.has_freed = facts
+            for frame, earlier in zip(state.frames, slots, strict=True):
+                frame.slots = earlier
         return result
 
     def choose(self, condition: Op, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
@@ -225,7 +226,11 @@ class Builder(Emitter):
         self, pointer: Op, guesses: Sequence[Guess], key: Hashable = None, is_safe: bool = False
     ) -> Boxed:
         origin = self.context, key
-        guesses = self.task.feedback.seen.get(origin, guesses)
+        learnt = self.task.feedback.seen.get(origin, ())
+        if self.profiled:
+            guesses = distinct(refined(guesses, self.profiled) + learnt)
+        elif learnt:
+            guesses = learnt
         too_many = len(guesses) > MAX_GUESSES
         return Boxed(pointer, () if too_many else tuple(guesses), (origin,), is_safe=is_safe)
 
@@ -237,7 +242,7 @@ class Builder(Emitter):
         return self.load("ptr", pointer, "object.type", STRUCTURE * may_change)
 
     def has_class(self, pointer: Op, cls: type) -> Op:
-        actual = self.type_of(pointer, bool(cls.__flags__ & HEAP_TYPE and not cls.__flags__ & 256))
+        actual = self.type_of(pointer, is_mutable(cls))
         return self.binary("icmp eq", actual, self.object(cls))
 
     def narrow(self, value: Boxed, cls: type) -> Op:
@@ -247,9 +252,22 @@ class Builder(Emitter):
                 self.rely_on(guess)
         if value.checked is cls:
             return value.pointer
-        return self.after(
-            self.check(self.has_class(value.pointer, cls), "type", value), value.pointer
-        )
+        return self.narrow_to_any(value, (cls,))
+
+    def narrow_to_any(self, value: Boxed, classes: Sequence[type]) -> Op:
+        known, pointer = self.state.memo.get(value.pointer.root, (None, None))
+        if known is not None and set(map(id, known)) <= set(map(id, classes)):
+            return pointer  # type: ignore[no-any-return]
+        holds = self.any(*(self.has_class(value.pointer, each) for each in classes))
+        pointer = self.after(self.check(holds, "type", value), value.pointer)
+        if not any(map(number_type, classes)):
+            self.remember(value.pointer.root, (tuple(classes), pointer))
+        return pointer
+
+    def remember(self, key: Hashable, fact: Any) -> Any:
+        """It holds on this path, until Python code runs."""
+        self.state.memo = {**self.state.memo, key: fact}
+        return fact
 
     def identify(self, value: Boxed) -> Any:
         """The very object that was guessed."""
@@ -348,7 +366,7 @@ class Builder(Emitter):
     def stored(
         self, read: Callable[[int], Op], guesses: Sequence[Guess], key: Hashable = None
     ) -> Value:
-        """A value in a container, an attribute or a cell. `read` takes what may overwrite it.
+        """A value in a container, an attribute or a cell. `read` takes ATOMS if it may be one.
 
         A number is unboxed at once, so that no store of an atom can free a borrowed one.
         """
@@ -363,11 +381,9 @@ class Builder(Emitter):
         cls = value.guesses[0].cls if len(value.guesses) == 1 else type(None)
         if cls is type(None):
             value.pointer = read(ATOMS)
-        elif cls.__flags__ & HEAP_TYPE and not cls.__flags__ & 256:
+        elif is_mutable(cls):
             value.pointer, value.is_safe = read(0), True
-            flags = self.load("i64", self.type_of(value.pointer, True), "type.flags", STRUCTURE)
-            is_instance = self.binary("icmp ne", self.binary("and", flags, HEAP_TYPE), 0)
-            self.check(is_instance, "type", value)
+            value.pointer = self.narrow(value, cls)
         else:
             value.pointer = read(0)
             value.pointer, value.checked = self.narrow(value, cls), cls

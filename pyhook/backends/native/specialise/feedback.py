@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -14,6 +15,8 @@ class Feedback:
         self.seen: dict[Hashable, tuple[Guess, ...]] = {}  # by origin; they replace first guesses
         self.learnt: dict[Hashable, int] = {}  # the time of each origin's last new guess
         self.time = 0
+        self.class_changes: collections.Counter[int] = collections.Counter()  # by identity
+        self.stored_globals: set[str] = set()
 
     def learn(self, origins: Iterable[Hashable], value: object, names: Iterable[str]) -> None:
         guess = guess_of(value).detached(names)

@@ -6,11 +6,12 @@ from collections.abc import Hashable
 
 from pyhook.compiler import MISSING
 
-from ..ir.emitter import bits_of
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
-from ..ir.types import FLOAT, INT, LONG, numpy
+from ..ir.types import FLOAT
+from . import references
+from .boxing import escape, materialise, own
 from .builder import Builder
-from .shapes import Describer, snapshot
+from .shapes import snapshot
 from .state import CURRENT, EMPTY, Frame
 from .values import (
     ITERATORS,
@@ -20,74 +21,15 @@ from .values import (
     Union,
     Value,
     Virtual,
-    guesses_for,
     has_iterator,
     is_plain,
     is_virtual,
-    options_of,
     walk,
 )
 
 
 class NeedsFrame(Exception):
     """A helper that is called natively can have no frame, and so no generic form."""
-
-
-def _bits(b: Builder, part: Op) -> Op:
-    return b.cast("zext", b.cast("bitcast", part, f"i{bits_of(part.type)}"), "i64")
-
-
-def own(b: Builder, value: Value) -> Op:
-    """A new reference, or null for NULL."""
-    if value is NULL:
-        return b.const(0, "ptr")
-    if type(value) is Boxed:
-        return b.emit("incref", "ptr", value.pointer, writes=FRAMES)
-    if type(value) is Scalar and value.type.family != "c":
-        number, part = value.type, value.part
-        if value.original is not MISSING:
-            return b.emit("incref", "ptr", b.object(value.original), writes=FRAMES)
-        if number.family == "b":
-            truth = b.select(part, b.object(number.cls(True)), b.object(number.cls(False)))
-            return b.emit("incref", "ptr", truth, writes=FRAMES)
-        if number is LONG:
-            return b.call("box_long", "ptr", b.run, *value.parts, writes=FRAMES)
-        if number in (INT, FLOAT):
-            return b.call(
-                "box_int" if number is INT else "box_float", "ptr", b.run, part, writes=FRAMES
-            )
-        return b.call(
-            "box_scalar", "ptr", b.run, b.object(number.cls), _bits(b, part), writes=FRAMES
-        )
-    parts = value.children()
-    if is_virtual(value, "slice"):
-        known = [
-            each.constant if type(each) is Boxed else getattr(each, "original", MISSING)
-            for each in parts
-        ]
-        if not any(each is MISSING for each in known):
-            return b.emit("incref", "ptr", b.object(slice(*known)), writes=FRAMES)
-        return b.call("box_slice", "ptr", b.run, *(own(b, each) for each in parts), writes=FRAMES)
-    is_flat = len(set(parts)) == len(parts) and all(type(x) in (Boxed, Scalar) for x in parts)
-    if is_virtual(value, "tuple") and is_flat:
-        items = b.buffer(*(own(b, each) for each in parts))
-        return b.call("box_tuple", "ptr", b.run, items, len(parts), writes=FRAMES)
-    if type(value) is Union and len(parts) == 2 and NULL in parts:
-        (other,) = (each for each in parts if each is not NULL)
-        is_bound = b.binary("icmp ne", value.tag, parts.index(NULL))
-        if type(other) is Scalar and other.type.family in "iuf":
-            words = b.cast("zext", is_bound, "i64"), b.object(other.type.cls), _bits(b, other.part)
-            return b.call("box_optional", "ptr", b.run, *words, writes=FRAMES)
-        if type(other) is Boxed:
-            pointer = b.select(is_bound, other.pointer, 0)
-            return b.emit("incref", "ptr", pointer, detail="or null", writes=FRAMES)
-    describer = Describer()
-    shape = b.object(describer.shape(value))
-    return b.call("box", "ptr", b.run, shape, b.buffer(*describer.words), writes=FRAMES)
-
-
-def maybe_null(b: Builder, value: Boxed) -> Union:
-    return Union(b.cast("zext", b.binary("icmp ne", value.pointer, 0), "i64"), (NULL, value))
 
 
 def allocate(b: Builder) -> None:
@@ -97,31 +39,6 @@ def allocate(b: Builder) -> None:
     b.state.has_temporaries = True
     for loop in b.state.loops:
         loop.note(b, allocates=True)
-
-
-def materialise(b: Builder, value: Value) -> Value:
-    """Makes the real object, and puts it wherever the virtual one was."""
-    allocate(b)
-    boxed = Boxed(b.call("keep", "ptr", b.run, own(b, value), writes=FRAMES), guesses_for(value))
-    boxed.is_safe = True
-    real = maybe_null(b, boxed) if NULL in options_of(value) else boxed
-
-    def replace(each: Value) -> Value:
-        if each is not value and is_virtual(each, "tuple") and value in walk(each):
-            return Virtual("tuple", *map(replace, each.children()))
-        return real if each is value else each
-
-    b.state.rewrite(replace)
-    return real
-
-
-def views_in(value: Value) -> list[Value]:
-    """The parts that have an identity of their own. An iterator keeps a private view."""
-    if is_virtual(value, "tuple"):
-        return [view for item in value.children() for view in views_in(item)]
-    if type(value) is Union:
-        return [value] if any(map(views_in, value.options)) else []
-    return [value] if is_virtual(value, "view") else []
 
 
 def activate(b: Builder, level: int) -> Op:
@@ -141,7 +58,7 @@ def slot_address(b: Builder, frame: Frame, index: int) -> Op:
     return b.offset(b.load("ptr", frame.activation, "activation.slots"), 8 * index)
 
 
-def sync(b: Builder, operands: int = 0) -> None:
+def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     """Makes the frames own all that is borrowed, and hold each variable and these operands."""
     if b.function.results is not None:
         raise NeedsFrame
@@ -150,8 +67,8 @@ def sync(b: Builder, operands: int = 0) -> None:
     first_operand = len(top.slots) - operands
     for frame in state.frames:
         for index in range(len(frame.slots)):
-            while views := views_in(frame.slots[index]):
-                materialise(b, views[0])
+            if type(frame.slots[index]) in (Virtual, Union):
+                escape(b, frame.slots[index])
             if frame is top and index >= first_operand and has_iterator(frame.slots[index]):
                 materialise(b, frame.slots[index])
                 frame.held[index] = min(frame.held[index], CURRENT - 1)
@@ -174,11 +91,11 @@ def sync(b: Builder, operands: int = 0) -> None:
             else:
                 continue
             frame.held[index] = EMPTY if value is NULL else CURRENT
-    if state.displaced:
+    if state.displaced or is_located:
         b.call(
             "locate", "void", activate(b, len(state.frames) - 1), b.step_address(top), writes=FRAMES
         )
-    last = {(state.frames[level], index) for level, index, _, _ in state.displaced}
+    last = {(state.frames[level], index) for level, index in state.displaced}
     for frame, index, pointer, held in sorted(writes, key=lambda each: each[:2] in last):
         if index < frame.script.variables:
             assert frame.activation is not None
@@ -187,6 +104,7 @@ def sync(b: Builder, operands: int = 0) -> None:
             b.store(pointer, slot_address(b, frame, index), 0, FRAMES)
         else:
             b.call("set_slot", "void", slot_address(b, frame, index), pointer, writes=FRAMES)
+    references.release(b, state.owned)
     if state.has_temporaries:
         b.call("drain", "void", b.run, writes=FRAMES)
     state.has_temporaries, state.displaced = False, []
@@ -203,11 +121,11 @@ def _box(b: Builder, frame: Frame, index: int, value: Value, boxes: dict[Value, 
     if type(value) is Boxed or value is NULL:
         return own(b, value)
     if value in boxes:
-        return b.emit("incref", "ptr", boxes[value], detail="or null", writes=FRAMES)
+        return references.share(b, boxes[value], may_be_null=True)
     variables = frame.slots[: frame.script.variables]
     home = variables.index(value) if value in variables else index
     if home != index and frame.held[home] == CURRENT and not has_iterator(value):
-        return b.emit("incref", "ptr", read_slot(b, frame, home), detail="or null", writes=FRAMES)
+        return references.share(b, read_slot(b, frame, home), may_be_null=True)
     is_float = type(value) is Scalar and value.type is FLOAT and value.original is MISSING
     if type(value) is Scalar and is_float and home < len(variables) and frame.activation:
         where = frame.activation, home
@@ -265,30 +183,29 @@ def _unsynced(frame: Frame) -> list[tuple[int, Value]]:
 
 
 def settle(b: Builder) -> None:
-    """Lets go of what the last instruction has displaced, so that finalisers run on time."""
-    state, np = b.state, numpy()
-    quiet = (list, tuple, str, np.ndarray if np else str)
-    is_quiet = not b.has_failed("finaliser") and all(
-        not has_iterator(old)
-        and (held != CURRENT or not any(old in walk(value) for _, _, value in state))
-        and (
-            held != CURRENT
-            or index < state.frames[level].script.variables
-            or [each.cls in quiet[2:] for each in guesses_for(old)] == [True]
-        )
-        for level, index, old, held in state.displaced
-    )
-    if not is_quiet:
-        sync(b)
-        perform(b, "NOP", 0)
+    """Lets go of what the last step has displaced, so that finalisers run on time."""
+    state = b.state
+    has_dead = state.owned and not state.owned.keys() <= state.pointers().keys()
+    if not (has_dead or state.displaced or state.has_freed):
         return
     b.before_effect(0)
-    allocate(b)
-    state.anchor = None
-    for level, index, _, _ in state.displaced:
-        b.succeeded(b.call("release", "i64", b.run, level, index, writes=FRAMES), "finaliser")
+    live = state.pointers()
+    if state.displaced or state.owned.keys() - live.keys():
+        references.secure(b)
+    for level, index in state.displaced:
+        references.adopt(b, b.call("take", "ptr", b.run, level, index, writes=FRAMES), True)
         state.frames[level].held[index] = EMPTY
-    state.displaced = []
+    is_quiet = references.release(b, [each for each in state.owned if each not in live])
+    if state.has_freed:
+        waiting = b.emit("load", "i64", b.offset(b.run, "run.has_finalisers"), writes=FRAMES)
+        is_quiet = b.all(is_quiet, b.binary("icmp eq", waiting, 0))
+    state.anchor, state.displaced, state.has_freed = None, [], False
+    if b.has_failed("finaliser"):
+        state.has_temporaries = True
+        sync(b, is_located=True)
+        perform(b, "NOP", 0)
+    else:
+        b.check(is_quiet, "finaliser")
 
 
 def sweep(b: Builder) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import collections
 import contextlib
 import threading
 import types
@@ -11,17 +12,33 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
 
+from .._runtime import has_own_dict
 from ..ir.types import number_type, numpy
 
 ITEMS = ...  # the key of a list's items, a cell's contents and an iterator's sequence
-MAX_GUESSES = 4
+MAX_GUESSES = 6
+HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 MAX_TUPLE = 32
 _MAX_DEPTH = 5
 _SAMPLES = 8
 _compile = threading.local()
 _MAX_METHODS = 40
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
-NAMED_TYPES = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType)
+NAMED_TYPES = (
+    type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)  # fmt: skip
+_CONTAINERS = (
+    list,
+    dict,
+    set,
+    frozenset,
+    str,
+    bytes,
+    bytearray,
+    collections.deque,
+    collections.defaultdict,
+)
 
 
 class Guess:
@@ -32,7 +49,8 @@ class Guess:
     def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
         self.cls = cls
         # An array's number type, rank and density; a type code; a tuple's length; a function's
-        # code; or the identity of a module, class or library function.
+        # code; the identity of a module, class or library function; or whether an instance has a
+        # dict of its own.
         self.detail: Any = detail
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
@@ -50,20 +68,40 @@ class Guess:
             self.parts[key] = distinct(map(guess_of, _read(self.example, key)))
         return self.parts.get(key, ())
 
-    def detached(self, names: Iterable[str], depth: int = 0) -> Guess:
+    def detached(self, names: Iterable[str] | None = None, depth: int = 0) -> Guess:
         """One that keeps no data alive, and still knows the items and these attributes."""
-        is_kept = is_named(self.example) or self.cls is types.FunctionType
+        is_function = self.cls is types.FunctionType
+        is_kept = is_named(self.example) or is_function
         copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
         copy.size = self.size
-        if depth < _MAX_DEPTH and not is_kept and not number_type(self.cls):
-            keys: Any = range(self.detail or 0) if self.cls is tuple else ()
-            has_attributes = self.cls.__dictoffset__ or self.cls.__flags__ & 1 << 9
-            attributes = (
-                {*names, *_names_in_methods(self.cls)} if has_attributes and depth < 2 else ()
-            )
-            for key in [ITEMS, *keys, *attributes]:
-                copy.parts[key] = tuple(each.detached(names, depth + 1) for each in self.part(key))
+        if depth >= (_MAX_DEPTH if names is not None else 2) or number_type(self.cls):
+            return copy
+        keys: Any = [ITEMS, *(range(self.detail or 0) if self.cls is tuple else ())]
+        if is_function and self.example is not MISSING and not is_permanent(self.example):
+            cells = tuple(types.CellType() for _ in self.detail.co_freevars)
+            copy.example = types.FunctionType(self.detail, self.example.__globals__, closure=cells)
+            keys = _FIELDS[self.cls]
+        elif is_kept:
+            return copy
+        elif names is not None and depth < 2 and (self.cls.__dictoffset__ or is_mutable(self.cls)):
+            keys += {*names, *_names_in_methods(self.cls)}
+        for key in [*keys, *_FIELDS.get(self.cls, ())]:
+            copy.parts[key] = tuple(each.detached(names, depth + 1) for each in self.part(key))
         return copy
+
+
+WIDE = Guess(object)  # an integer that is too large to unbox
+
+
+def is_mutable(cls: type) -> bool:
+    return cls.__flags__ & (HEAP_TYPE | IMMUTABLE_TYPE) == HEAP_TYPE
+
+
+def is_permanent(function: types.FunctionType) -> bool:
+    """Whether it is likely to be the only function of its code, and to hold no data."""
+    code = function.__code__
+    is_nested = "<locals>" in code.co_qualname or code.co_name.startswith("<")
+    return not is_nested and code.co_freevars in ((), ("__class__",))
 
 
 def _names_in_methods(cls: type) -> set[str]:
@@ -75,7 +113,7 @@ def _names_in_methods(cls: type) -> set[str]:
 def is_named(value: Any) -> bool:
     """Whether code is specialised on its identity."""
     cls = type(value)
-    if cls is types.BuiltinFunctionType and type(value.__self__) in (list, dict, set, str):
+    if cls is types.BuiltinFunctionType and type(value.__self__) in _CONTAINERS:
         return False
     np = numpy()
     is_numpys = np is not None and issubclass(cls, (np.ufunc, type(np.sum), np.dtype))
@@ -116,6 +154,10 @@ def guess_of(value: Any) -> Guess:
         detail = id(value)
     elif cls is types.BuiltinFunctionType:
         detail = type(value.__self__), value.__name__
+    elif cls is types.MethodType and type(value.__func__) is types.FunctionType:
+        detail = value.__func__.__code__
+    elif is_mutable(cls):
+        detail = has_own_dict(value)
     guess = Guess(cls, detail, value)
     if (made := getattr(_compile, "guesses", None)) is not None:
         made.append(guess)
@@ -129,13 +171,22 @@ def distinct(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
     for each in guesses:
         is_array = each.cls.__name__ == "ndarray" and each.detail
         key = each.detail[:2] if is_array else tuple if each.cls is tuple else each.key
+        key = id(each.cls) if type(each.detail) is bool else key
         earlier = found.setdefault(key, each)
-        if earlier.key != each.key and each.cls is tuple:
+        if type(each.detail) is bool:
+            found[key] = each if each.detail > earlier.detail else earlier
+        elif earlier.key != each.key and each.cls is tuple:
             found[key] = Guess(tuple)
             found[key].parts[ITEMS] = distinct(earlier.part(ITEMS) + each.part(ITEMS))
         elif earlier.key != each.key and not each.detail[2]:
             found[key] = each  # Code for any strides takes dense arrays too.
     return tuple(found.values())[: MAX_GUESSES + 1]
+
+
+def refined(guesses: Iterable[Guess], seen: Iterable[Guess]) -> tuple[Guess, ...]:
+    """Those that were seen, in the form of the first, which may know more."""
+    known = {each.key: each for each in guesses}
+    return tuple(known.get(each.key, each) for each in seen)
 
 
 def _read(value: Any, key: Any) -> list[Any]:

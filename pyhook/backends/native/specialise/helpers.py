@@ -1,4 +1,4 @@
-"""Recursive helpers, which are called natively, and small services for the walk.
+"""Recursive and large helpers, which are called natively, and small services for the walk.
 
 Such a helper has no frame. When it exits, each native caller spills its own state and returns, and
 the run-time then builds all their frames on the heap. So no recursion can fill the C stack.
@@ -6,24 +6,29 @@ the run-time then builds all their frames on the heap. So no recursion can fill 
 
 from __future__ import annotations
 
-import types
 from typing import Any
 
-from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, Check, Function, Op
-from . import frames, merging
+from pyhook.compiler import MISSING
+
+from ..ir.graph import EVERYTHING, FRAMES, STRUCTURE, Check, Function, Op
+from . import boxing, frames, merging, references
 from .builder import Builder, are_numbers
-from .guesses import Guess
+from .guesses import ITEMS, Guess, distinct
 from .registry import Inline
 from .shapes import snapshot
 from .state import Frame, State
-from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, has_iterator
-
-CELL = types.CellType
+from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, guesses_for
 
 
 def made_here(b: Builder, cls: type) -> Guess:
-    """The guess for the lists or cells that this site makes. It learns from what is stored."""
+    """The guess for the lists that this site makes. It learns from what is stored."""
     return b.task.made.setdefault(b.context, Guess(cls))
+
+
+def note_item(container: Value, item: Value) -> None:
+    for guess in guesses_for(container):
+        if guess.example is MISSING:
+            guess.parts[ITEMS] = distinct(guess.part(ITEMS) + guesses_for(item))
 
 
 def bound(b: Builder, value: Union) -> Value:
@@ -73,15 +78,11 @@ def _widen(b: Builder, template: Value | None, value: Value) -> Value:
     return wider
 
 
-def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
+def call_natively(b: Builder, call: Inline, walk: Any) -> None:
     task, script = b.task, call.script
-    if (script, "frame") in task.feedback.failed or not b.may_store_atoms():
-        return False
-    if any(frames.views_in(each) or has_iterator(each) for each in call.arguments):
-        return False
     given = (
         (are_numbers(each) and b.attempt(lambda x: b.without_identity(b.number(x)), each)) or each
-        for each in call.arguments
+        for each in boxing.escape(b, *call.arguments)
     )
     arguments = Virtual("tuple", call.function, *given)
     helper = task.helpers.setdefault(script, Helper(f"helper{len(task.helpers)}", arguments))
@@ -94,20 +95,25 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
             task.is_settled, helper.result = False, None
     if helper.result is None:
         b.leave("leave")
-        return True
+        return
     words = merging.flatten(b, arguments, helper.parameters)
+    references.before_freeing(b)
+    references.secure(b, [arguments])
     b.state.pop(b.step.pops)
     # The real frame may hold the operands for the whole call, and lets go of them afterwards.
     displaced, b.state.displaced = b.state.displaced, []
     machines = [word[0] for word in merging.layout(helper.result)]
-    depth = len(b.state.frames)
+    depth = sum(each.script.is_counted for each in b.state.frames)
     detail = helper.name, machines, depth
-    invoke = b.emit("invoke", "void", *words, detail=detail, writes=ATOMS | LISTS | DATA | FRAMES)
+    invoke = b.emit("invoke", "void", *words, detail=detail, writes=EVERYTHING & ~STRUCTURE)
     invoke.check, invoke.state = Check(b.site, "after"), snapshot(b.state)
     b.state.anchor, b.state.displaced = None, displaced
-    parts = (b.emit("part", each, invoke, detail=place) for place, each in enumerate(machines))
-    b.state.push(*[merging.rebuild(helper.result, parts.__next__)][: b.step.pushes])
-    return True
+    parts = [b.emit("part", each, invoke, detail=place) for place, each in enumerate(machines)]
+    result = merging.rebuild(helper.result, iter(parts).__next__)
+    for part, (_, is_reference) in zip(parts, merging.layout(helper.result), strict=True):
+        if is_reference:
+            references.adopt(b, part, result.pointers.get(part, True))
+    b.state.push(*[result][: b.step.pushes])
 
 
 def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
@@ -125,11 +131,19 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     b.state, b.site = State([Frame(call.script, callee, arguments)]), (call.script, 0)
     b.check(b.emit("poll", "i1", writes=FRAMES), "poll")
     b.check(b.emit("has_room", "i1", writes=FRAMES), "recursion")
+    b.task.called += b.task.size_of(call.script)
     body = walk(b)
     body.run()
-    for _, _, value in body.returns:
-        helper.result = _widen(b, helper.result, value)
+    returns = []
+    for b.block, b.state, value in body.returns:
+        (real,) = boxing.escape(b, value)
+        returns.append((b.block, b.state, real))
+        helper.result = _widen(b, helper.result, real)
     if helper.result is not None:
-        function.results = [word[0] for word in merging.layout(helper.result)]
-        for b.block, _, value in body.returns:
-            b.block.close(Op("return", "void", merging.flatten(b, value, helper.result)))
+        layout = merging.layout(helper.result)
+        function.results = [word[0] for word in layout]
+        for b.block, b.state, value in returns:
+            words = merging.flatten(b, value, helper.result)
+            pairs = zip(words, layout, strict=True)
+            references.conform(b, [(each, True) for each, word in pairs if word[1]])
+            b.block.close(Op("return", "void", words))

@@ -2,45 +2,70 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 from collections.abc import Iterable
+from itertools import compress
 
 from ..ir.graph import EVERYTHING, Block, Op
-from . import frames, merging
+from . import boxing, frames, merging, references
 from .builder import Builder, are_numbers
-from .shapes import snapshot
+from .shapes import owning, snapshot
 from .state import CURRENT, EMPTY, UNSURE, State, join_held
-from .values import NULL, Boxed, Scalar, Value, options_of
+from .values import (
+    ITERATORS,
+    MUTABLE,
+    NULL,
+    Boxed,
+    Scalar,
+    Union,
+    Value,
+    is_virtual,
+    options_of,
+    walk,
+)
 
 Edge = tuple[Block, State]
 Slot = tuple[int, int]  # the level of its frame, and its index
 
 
-def _prepare(b: Builder, changing: Iterable[Slot], unbox: Iterable[Slot]) -> None:
+def _prepare(
+    b: Builder, changing: Iterable[Slot], unbox: Iterable[Slot], real: Iterable[Slot]
+) -> None:
     """Gives the values that get phis the forms in which they can be merged."""
     state = b.state
     for level, index in unbox:
         value = state.frames[level].slots[index]
         if are_numbers(value) and not b.has_failed("type"):
-            unboxed = b.attempt(lambda each: b.without_identity(b.unboxed(each)), value)
+            unboxed = b.attempt(lambda each: b.without_identity(b.any_number(each)), value)
             state.frames[level].slots[index] = unboxed or value
         elif type(value) is Boxed and value.checked is None and len(value.guesses) == 1:
-            # One that might be an atom would keep the loop's stores generic.
+            # The loop's stores would have to count references to one that might be an atom.
             cls = value.guesses[0].cls
             is_container = cls in (list, tuple) or (
                 cls.__name__ == "ndarray" and value.guesses[0].detail
             )
             if is_container and (pointer := b.attempt(b.narrow, value, cls)):
                 state.frames[level].slots[index] = Boxed(pointer, value.guesses, value.origins, cls)
-    views = [
-        view for level, i in changing for view in frames.views_in(state.frames[level].slots[i])
-    ]
-    if views:  # Two phis would make two views of one.
-        counts = collections.Counter(v for _, _, value in state for v in frames.views_in(value))
-        for view in dict.fromkeys(views):
-            if counts[view] > 1:
-                frames.materialise(b, view)
+    # Two phis would make two objects of one.
+    slots = list(changing)
+    while parts := [x for i, j in slots for x in boxing.identities_in(state.frames[i].slots[j])]:
+        if not (shared := boxing.aliased(state, parts)):
+            break
+        boxing.escape(b, shared[0])
+    for level, index in real:
+        boxing.escape(b, state.frames[level].slots[index], kinds=MUTABLE)
+    frames.settle(b)
+
+
+def _hides_object(template: Value) -> bool:
+    """Whether a virtual object would be one of several options, and so could be copied."""
+    if type(template) is Union and (len(template.options) > 2 or NULL not in template.options):
+        return bool(boxing.identities_in(template, MUTABLE))
+    return any(map(_hides_object, template.children()))
+
+
+def _input(pointer: Op, block: Block, place: int) -> Op:
+    return pointer.args[place] if pointer.block is block and pointer.name == "phi" else pointer
 
 
 def _differing(edges: list[Edge]) -> list[Slot]:
@@ -58,22 +83,34 @@ def _differing(edges: list[Edge]) -> list[Slot]:
     ]
 
 
-def merge(b: Builder, edges: list[Edge]) -> None:
-    if len(edges) > 1:
-        changing = _differing(edges)
+def _reconcile(b: Builder, edges: list[Edge]) -> None:
+    """Making an object real on one edge changes its aliases too, so this takes some rounds."""
+    changing: list[Slot] | None = None
+    while True:
+        earlier, changing = changing, _differing(edges)
+        columns = {(i, j): [state.frames[i].slots[j] for _, state in edges] for i, j in changing}
+        real = [
+            slot
+            for slot, values in columns.items()
+            if any(boxing.identities_in(each, MUTABLE) for each in values)
+            and _hides_object(functools.reduce(merging.join, values))
+        ]
+        if changing == earlier and not real:
+            return
         unbox = [
-            (level, index)
-            for level, index in changing
-            if any(
-                type(option) is Scalar
-                for _, state in edges
-                for option in options_of(state.frames[level].slots[index])
-            )
+            slot
+            for slot, values in columns.items()
+            if any(type(option) is Scalar for each in values for option in options_of(each))
         ]
         for place, (b.block, b.state) in enumerate(edges):
             b.before_effect(0)
-            _prepare(b, changing, unbox)
+            _prepare(b, changing, unbox, real)
             edges[place] = b.block, b.state
+
+
+def merge(b: Builder, edges: list[Edge]) -> None:
+    if len(edges) > 1:
+        _reconcile(b, edges)
     b.block, b.state = edges[0]
     if len(edges) == 1:
         return
@@ -92,7 +129,15 @@ def merge(b: Builder, edges: list[Edge]) -> None:
                     frame.held[index] = functools.reduce(
                         join_held, (f.holding(index) for f in others)
                     )
-    for b.block, state in edges:
+    if any(state.owned for _, state in edges):
+        result.owned = {
+            pointer: may_be_null
+            for pointer, may_be_null in result.pointers().items()
+            if any(references.owns(x, _input(pointer, joined, i)) for i, (_, x) in enumerate(edges))
+        }
+    for place, (b.block, state) in enumerate(edges):
+        b.state = state
+        references.conform(b, [(_input(k, joined, place), v) for k, v in result.owned.items()])
         b.jump(joined)
         result.has_temporaries |= state.has_temporaries
         result.loops = tuple(loop for loop in result.loops if loop in state.loops)
@@ -111,6 +156,8 @@ class LoopTypes:
         self.held: dict[Slot, int] = {}
         self.syncs = False
         self.allocates = False
+        self.owns = False  # At its header, nothing is borrowed.
+        self.real: dict[Slot, None] = {}  # These hold no virtual object that has an identity.
 
 
 class OpenLoop:
@@ -125,28 +172,61 @@ class OpenLoop:
             frames.sync(b)
             b.task.syncing = syncing
             b.emit("barrier", "void", writes=EVERYTHING)
-        _prepare(b, types.templates, types.templates)
+        self._prepare_entry(b)
         state, preheader, self.header = b.state, Block(), Block()
         b.jump(preheader)
-        b.block = preheader
-        preheader.entry = b.site, snapshot(state)
+        b.block, entry = preheader, snapshot(state)
+        self._varying: list[bool] = []  # for each word of the templates
         for slot, template in types.templates.items():
             slots = state.frames[slot[0]].slots
             template = types.templates[slot] = merging.join(template, slots[slot[1]])
             words = merging.flatten(b, slots[slot[1]], template)
-            phis = (self.header.add(Op("phi", each.type, [each])) for each in words)
+            # The loop's own iterator stays with its sequences.
+            is_own = slot == (self.level - 1, len(slots) - 1) and b.step.name == "FOR_ITER"
+            is_fixed = is_own and not any(type(each) is Union for each in walk(template))
+            is_fixed = is_fixed and is_virtual(template, *ITERATORS)
+            varying = [not (is_fixed and word[1]) for word in merging.layout(template)]
+            self._varying += varying
+            phis = (
+                self.header.add(Op("phi", each.type, [each])) if varies else each
+                for each, varies in zip(words, varying, strict=True)
+            )
             slots[slot[1]] = merging.rebuild(template, phis.__next__)
         for (level, index), held in types.held.items():
             frame = state.frames[level]
             joined = join_held(frame.holding(index), held)
             is_null = index < len(frame.slots) and frame.slots[index] is NULL
             frame.held[index] = EMPTY if is_null and joined == CURRENT else joined
+        types.owns |= any(references.owns(state, each.args[0]) for each in self.header.phis)
+        owned = {k: v for k, v in state.pointers().items() if k in state.owned}
+        if types.owns:
+            owned.update(references.unkept(state, references.values_in(state)))
+        inputs = [(_input(k, self.header, 0), v) for k, v in owned.items()]
+        references.conform(b, inputs)
+        preheader.entry = b.site, owning(entry, [each for each, _ in inputs])
         b.jump(self.header)
-        b.block, state.anchor = self.header, None
+        b.block, state.anchor, state.owned = self.header, None, owned
         state.has_temporaries |= types.allocates
         state.loops = (*state.loops, self)
         self.state, self.templates = state.copy(), dict(types.templates)
-        self.synced = types.syncs
+        self.synced, self.owned = types.syncs, types.owns
+
+    def _prepare_entry(self, b: Builder) -> None:
+        """An object that is made real here changes its aliases, which then need no phis."""
+        types, state = self.types, b.state
+        while True:
+            _prepare(b, types.templates, types.templates, types.real)
+            hiding = [
+                (level, index)
+                for (level, index), template in types.templates.items()
+                if _hides_object(merging.join(template, state.frames[level].slots[index]))
+            ]
+            if not hiding:
+                return
+            for level, index in hiding:
+                types.real[level, index] = None
+                boxing.escape(b, state.frames[level].slots[index], kinds=MUTABLE)
+                types.templates[level, index] = state.frames[level].slots[index]
 
     def _guess_changing(self, b: Builder) -> None:
         frame, level = b.frame, self.level - 1
@@ -157,7 +237,7 @@ class OpenLoop:
         ):
             value = frame.slots[index]
             if type(value) is Boxed and are_numbers(value):
-                _prepare(b, (), [(level, index)])
+                _prepare(b, (), [(level, index)], ())
             self.types.templates[level, index] = frame.slots[index]
 
     def note(self, b: Builder, syncs: bool = False, allocates: bool = False) -> None:
@@ -177,8 +257,9 @@ class OpenLoop:
 
     def close(self, b: Builder) -> None:
         """Takes a back edge, or notes why the header has to be built again."""
-        _prepare(b, self.templates, self.templates)
-        types, fits = self.types, self.synced == self.types.syncs
+        _prepare(b, self.templates, self.templates, self.types.real)
+        types = self.types
+        fits = self.synced == types.syncs and self.owned == types.owns
         for level, (frame, first) in enumerate(zip(b.state.frames, self.state.frames, strict=True)):
             for index, (value, old) in enumerate(zip(frame.slots, first.slots, strict=True)):
                 template = self.templates.get((level, index))
@@ -189,22 +270,29 @@ class OpenLoop:
                 ):
                     earlier = types.templates.get((level, index), value)
                     types.templates[level, index], fits = merging.join(earlier, value), False
-                    self._tell_outer_loops(b, (level, index), value)
+                    if not boxing.identities_in(value, MUTABLE):
+                        self._tell_outer_loops(b, (level, index), value)
             if self.synced == types.syncs and frame.held != first.held:
                 for index in range(len(frame.held)):
                     held, assumed = frame.holding(index), first.holding(index)
                     if assumed != UNSURE and join_held(held, assumed) != assumed:
                         earlier_held = types.held.get((level, index), held)
                         types.held[level, index], fits = join_held(earlier_held, held), False
+        if fits:
+            words = [
+                word
+                for (level, index), template in self.templates.items()
+                for word in merging.flatten(b, b.state.frames[level].slots[index], template)
+            ]
+            inputs = dict(zip(self.header.phis, compress(words, self._varying), strict=True))
+            wanted = [(inputs.get(k, k), v) for k, v in self.state.owned.items()]
+            if not self.owned and references.surplus(b.state, (each for each, _ in wanted)):
+                types.owns, fits = True, False
         if not fits:
             b.task.is_settled = False
             b.leave("leave")
             return
-        words = [
-            word
-            for (level, index), template in self.templates.items()
-            for word in merging.flatten(b, b.state.frames[level].slots[index], template)
-        ]
-        for phi, word in zip(self.header.phis, words, strict=True):
+        references.conform(b, wanted)
+        for phi, word in inputs.items():
             phi.args.append(word)
         b.jump(self.header)

@@ -20,6 +20,7 @@ INSTRUCTIONS: dict[str, list[Rule]] = collections.defaultdict(list)
 FUNCTIONS: dict[int, list[Rule]] = collections.defaultdict(list)  # by the function's identity
 FINDERS: list[Callable[[Any], Rule | None]] = []  # for functions that no list could name
 TAKE_DEFERRED: set[Rule] = set()
+LEAVE = object()  # A rule's answer that the step seldom runs, and is left to the interpreter.
 _kept: list[object] = []
 
 
@@ -28,7 +29,10 @@ class Inline(NamedTuple):
 
     function: Boxed
     script: Script
-    arguments: list[Value]
+    arguments: list[Value]  # and the cells, if the function is virtual
+    start: int = 0  # the first step
+    is_native: bool = False  # It is compiled once, and called.
+    inner: Inline | None = None  # the call that it makes at its first step
 
 
 def instruction(*names: str) -> Callable[[R], R]:

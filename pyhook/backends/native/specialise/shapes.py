@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
+import types
+from collections.abc import Collection
 from typing import Any
 
 from pyhook.compiler import MISSING
@@ -16,8 +18,8 @@ from .values import NULL, Boxed, Scalar, Union, Value, Virtual, has_iterator
 Shape = tuple[Any, ...]
 (
     _EMPTY, _CONSTANT, _OBJECT, _INTEGER, _REAL, _COMPLEX, _SCALAR, _CHOICE, _TUPLE, _CALL,
-    _INDEXED, _VIEW, _UNCHANGED,
-) = range(13)  # fmt: skip
+    _INDEXED, _VIEW, _UNCHANGED, _INSTANCE, _CELL, _FUNCTION,
+) = range(16)  # fmt: skip
 _PYTHON = {"i": _INTEGER, "l": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _MAKERS = {
     "slice": slice,
@@ -26,6 +28,7 @@ _MAKERS = {
     "enumerate": enumerate,
     "zip": zip,
     "generator": operator.call,
+    "super": super,
 }
 
 
@@ -49,7 +52,9 @@ class Describer:
         if type(value) is Boxed:
             is_constant = value.constant is not MISSING
             return (
-                (_CONSTANT, value.constant) if is_constant else (_OBJECT, self._word(value.pointer))
+                (_CONSTANT, value.constant)
+                if is_constant
+                else (_OBJECT, self._word(value.pointer.root))
             )
         if type(value) is Union:
             return _CHOICE, self._word(value.tag), *map(self.shape, value.options)
@@ -72,9 +77,22 @@ class Describer:
             words = (self._word(each.part) for each in items[1:])
             return _VIEW, numpy().dtype(value.detail[0].cls), self._word(items[0].pointer), *words
         if kind in ("indexing", "reversing"):
-            fresh: Shape = _CALL, iter if kind == "indexing" else reversed, self.shape(items[0])
+            # A subclass's own methods may have changed since the loop began.
+            cls: Any = getattr(items[0], "checked", None)
+            make = cls.__iter__ if cls in (list, tuple) else iter
+            fresh: Shape = _CALL, make if kind == "indexing" else reversed, self.shape(items[0])
             return _INDEXED, fresh, self._word(items[1].part)
         shapes = list(map(self.shape, items))
+        if kind == "instance":
+            return _INSTANCE, value.detail.cls, value.detail.places, *shapes
+        if kind == "method":
+            cls = getattr(items[0], "checked", None)
+            is_builtin = cls in (types.MethodDescriptorType, types.WrapperDescriptorType)
+            return _CALL, cls.__get__ if is_builtin else types.MethodType, *shapes  # type: ignore[union-attr]
+        if kind == "cell":
+            return _CELL, *shapes
+        if kind == "function":
+            return _FUNCTION, value.detail.code, *shapes
         if kind == "counting":
             return _CALL, iter, (_CALL, range, *shapes)
         if kind == "stepping":
@@ -107,4 +125,14 @@ def snapshot(state: State, after_generic: bool = False) -> FrameState:
         index = -1 if after_generic and frame is state.frames[-1] else frame.index
         function = (_EMPTY,) if frame.pushed == CURRENT else describer.shape(frame.function)
         frames.append((frame.script.address, index, function, slots))
-    return FrameState(tuple(frames), list(describer.words))
+    return owning(FrameState(((), *frames), list(describer.words)), state.owned)
+
+
+def owning(base: FrameState, owned: Collection[Op]) -> FrameState:
+    """The same frames, for an exit that has these references to let go of."""
+    args = base.args[:]
+    places = {each.root: index for index, each in enumerate(args)} if owned else {}
+    for pointer in owned:
+        if places.setdefault(pointer.root, len(args)) == len(args):
+            args.append(pointer)
+    return FrameState((tuple(places[each.root] for each in owned), *base.frames[1:]), args, owned)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..frontend.script import Script
 from ..ir.graph import FrameState, Op
-from .values import NULL, Boxed, Value, is_plain
+from .values import NULL, Boxed, Scalar, Value, is_plain
 
 # What a slot of the real frame holds. It is never an object with a finaliser that the program
 # has let go of.
@@ -46,7 +46,16 @@ class Frame:
 
 
 class State:
-    __slots__ = ("anchor", "displaced", "frames", "has_temporaries", "loops", "memo")
+    __slots__ = (
+        "anchor",
+        "displaced",
+        "frames",
+        "has_freed",
+        "has_temporaries",
+        "loops",
+        "memo",
+        "owned",
+    )
 
     def __init__(self, frames: list[Frame]) -> None:
         self.frames = frames  # The inlined helpers follow the function.
@@ -54,13 +63,17 @@ class State:
         # An earlier state with no effect since. The checks from there on share its exit.
         self.anchor: FrameState | None = None
         self.has_temporaries = False
-        self.displaced: list[tuple[int, int, Value, int]] = []  # slots to be emptied
-        self.memo: dict[Hashable, Any] = {}  # Copies share it, so it is replaced and not changed.
+        self.has_freed = False  # A routine may have left a finaliser to be run.
+        self.displaced: list[tuple[int, int]] = []  # slots to be emptied, by level and index
+        # Copies share these two, so they are replaced and not changed.
+        self.memo: dict[Hashable, Any] = {}
+        self.owned: dict[Op, bool] = {}  # one reference to each, and whether it may be null
 
     def copy(self) -> State:
         copy = State([each.copy() for each in self.frames])
         copy.loops, copy.anchor, copy.memo = self.loops, self.anchor, self.memo
         copy.has_temporaries, copy.displaced = self.has_temporaries, self.displaced[:]
+        copy.has_freed, copy.owned = self.has_freed, self.owned
         return copy
 
     def __iter__(self) -> Iterator[tuple[Frame, int, Value]]:
@@ -78,7 +91,7 @@ class State:
             frame.held[index] = EMPTY if old is NULL and held == CURRENT else STALE
         else:
             frame.held[index] = UNSURE
-            self.displaced.append((len(self.frames) - 1, index, old, held))
+            self.displaced.append((len(self.frames) - 1, index))
 
     def push(self, *values: Value) -> None:
         self.frames[-1].slots += values
@@ -92,6 +105,15 @@ class State:
             held = self.frames[-1].held
             held[len(slots)] = EMPTY if held[len(slots)] == CURRENT else held[len(slots)]
         return values
+
+    def pointers(self) -> dict[Op, bool]:
+        found: dict[Op, bool] = {}
+        for frame in self.frames:
+            found.update(frame.function.pointers)
+            for value in frame.slots:
+                if value is not NULL and type(value) is not Scalar:
+                    found.update(value.pointers)
+        return found
 
     def rewrite(self, change: Callable[[Value], Value]) -> None:
         """Puts other forms of the same objects in their place."""

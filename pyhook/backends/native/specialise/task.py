@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import collections
+from collections.abc import Callable, Hashable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -44,24 +45,40 @@ class Task:
     def __init__(
         self,
         script_of: Callable[[CodeType, str], Script | None],
+        known_script: Callable[[CodeType], Script | None],
         feedback: Feedback,
         outside: Outside,
         package: str,
     ) -> None:
         self.script_of, self.feedback, self.outside = script_of, feedback, outside
+        self.known_script = known_script
         self.package = package  # Its helpers are inlined even if it is installed.
         self.loops: dict[Hashable, Any] = {}
-        self.helpers: dict[Script, Any] = {}  # the recursive ones
+        self.helpers: dict[Script, Any] = {}  # those that are called natively
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
+        self.unsplit: set[Hashable] = set()  # sites at which no class has a typed form
+        self.may_wait = False  # for a profile, if the code turns out large and generic
+        self._runs: dict[Script, Sequence[int]] = {}
         self.start_pass()
+
+    def runs(self, script: Script) -> Sequence[int]:
+        if script not in self._runs:
+            self._runs[script] = script.runs()
+        return self._runs[script]
+
+    def size_of(self, script: Script) -> int:
+        """In steps that run."""
+        runs = self.runs(script)
+        return len(runs) - runs.count(0) if runs[0] else len(runs)
 
     def start_pass(self) -> None:
         self.table = Table()
         self.is_settled = True  # No type has been widened in this pass.
         self.syncing: set[Any] = set()  # the loops whose own steps need the frames
+        self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
         self.generic_steps = 0
-        self.inlined = 0  # steps
+        self.inlined = self.called = 0  # steps of helpers
         self.makes_calls = False
-        self.generic_sites: set[tuple[Script, int]] = set()
+        self.generic_sites: collections.Counter[tuple[Script, int]] = collections.Counter()

@@ -21,12 +21,19 @@ ITERATORS = (
     "grid",
     "generator",
 )
+MUTABLE = ("instance", "cell", "function")  # These have an identity that the program can rely on.
+_NO_POINTERS: dict[Op, bool] = {}
 
 
 class Value:
     """Used as it is for an unbound variable, and for the empty slot of a call."""
 
     __slots__ = ()
+
+    @property
+    def pointers(self) -> dict[Op, bool]:
+        """The references in it, each with whether it may be null."""
+        return _NO_POINTERS
 
     @property
     def family(self) -> Hashable:
@@ -69,7 +76,7 @@ class Raw(Value):
 
 
 class Boxed(Value):
-    """A borrowed reference."""
+    """A reference, which is borrowed unless the state owns it."""
 
     __slots__ = ("checked", "constant", "guesses", "is_safe", "origins", "pointer")
 
@@ -88,18 +95,36 @@ class Boxed(Value):
         self.constant: Any = MISSING
 
     @property
+    def pointers(self) -> dict[Op, bool]:
+        root = self.pointer.root
+        return _NO_POINTERS if root.block is None or self.constant is not MISSING else {root: False}
+
+    @property
     def family(self) -> Hashable:
         return "boxed"
 
+    def expecting(self, guesses: tuple[Guess, ...]) -> Boxed:
+        return Boxed(self.pointer, guesses, self.origins, self.checked, self.is_safe)
+
 
 class Virtual(Value):
-    """An object that is not allocated: a tuple, slice, range, character, view or iterator."""
+    """An object that is not allocated, such as a tuple, view, iterator or instance.
 
-    __slots__ = ("detail", "items", "kind")
+    It never changes: a store puts another one in each of its places.
+    """
+
+    __slots__ = ("_pointers", "detail", "items", "kind")
 
     def __init__(self, kind: str, *items: Value, detail: Any = None) -> None:
         self.kind, self.detail = kind, detail
         self.items: tuple[Any, ...] = items
+        self._pointers: dict[Op, bool] | None = None
+
+    @property
+    def pointers(self) -> dict[Op, bool]:
+        if self._pointers is None:
+            self._pointers = {k: v for each in self.items for k, v in each.pointers.items()}
+        return self._pointers
 
     @property
     def family(self) -> Hashable:
@@ -116,6 +141,11 @@ class Union(Value):
 
     def __init__(self, tag: Op, options: tuple[Value, ...]) -> None:
         self.tag, self.options = tag, options
+
+    @property
+    def pointers(self) -> dict[Op, bool]:
+        """A word that the present option does not use is null, or equal to one that it does."""
+        return {pointer: True for each in self.options for pointer in each.pointers}
 
     def children(self) -> tuple[Value, ...]:
         return self.options
@@ -153,7 +183,7 @@ def is_plain(value: Value) -> bool:
     """Whether it borrows nothing, and its box has no finaliser."""
     if type(value) is Boxed:
         return value.constant is not MISSING or value.checked is type(None)
-    return all(map(is_plain, value.children()))
+    return not is_virtual(value, *MUTABLE) and all(map(is_plain, value.children()))
 
 
 def is_none(value: Value) -> bool:
@@ -179,6 +209,8 @@ def guesses_for(value: Value) -> tuple[Guess, ...]:
         return distinct(each for option in value.children() for each in guesses_for(option))
     if value.kind == "view":
         return (Guess(value.items[0].checked, value.detail),)
+    if value.kind in MUTABLE:
+        return (value.detail.guess(value),)
     if value.kind not in _CLASSES:
         return ()
     guess = Guess(_CLASSES[value.kind])

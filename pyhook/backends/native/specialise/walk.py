@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Hashable, Sequence
+from types import FunctionType
 from typing import Any
 
-from pyhook.compiler import Refusal
+from pyhook.compiler import MISSING, Refusal
 
 from ..ir.graph import EVERYTHING, FRAMES, Op
-from . import frames, helpers, joins
+from ..ir.types import FLOAT, INT
+from . import boxing, frames, helpers, joins, references
 from .builder import Builder, are_numbers
-from .guesses import ITEMS, distinct
-from .registry import INSTRUCTIONS, TAKE_DEFERRED, Inline, rules_for
+from .forms import CELL
+from .guesses import MAX_GUESSES, WIDE, is_mutable, is_named, is_permanent
+from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline, rules_for
 from .state import CURRENT, EMPTY, Frame, State
 from .values import (
     NULL,
@@ -21,10 +24,11 @@ from .values import (
     Scalar,
     Union,
     Value,
-    guesses_for,
+    Virtual,
     has_iterator,
     is_none,
     is_plain,
+    is_virtual,
     sole_guess,
 )
 
@@ -32,9 +36,9 @@ MAX_OPERATIONS = 60_000
 MAX_LOOP_DEPTH = 24
 _MAX_OPTIONS = 4
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
-_LARGE = 6000  # operations
+_WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
 _ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
-_OBSERVED = _ARITHMETIC | {
+_ON_OBJECTS = _ARITHMETIC | {
     "BINARY_SUBSCR",
     "STORE_SUBSCR",
     "GET_ITER",
@@ -42,7 +46,8 @@ _OBSERVED = _ARITHMETIC | {
     "LOAD_ATTR",
     "LOAD_METHOD",
 }
-_SPLIT = _OBSERVED | {
+_OBSERVED = _ON_OBJECTS | {"CALL", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF"}
+_SPLIT = _ON_OBJECTS | {
     "JUMP_IF",
     "JUMP_IF_NONE",
     "TO_BOOL",
@@ -56,6 +61,7 @@ _PATIENT = _ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
     "PUSH_NULL", "BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_SLICE", "BUILD_TUPLE", "CALL",
 }  # fmt: skip
+_LOADS = {"LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL", "BINARY_SUBSCR", "BINARY_OP", "CALL"}
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
 
 
@@ -71,8 +77,27 @@ def _as_numpy_float(value: Union, operands: list[Value]) -> Scalar | None:
     )
 
 
+def _as_float(b: Builder, value: Union, operands: list[Value]) -> Scalar | None:
+    """Beside a float, a small integer acts as one."""
+    other = operands[operands[0] is value]
+    parts = {each.type: each.part for each in value.options if type(each) is Scalar}
+    if type(other) is not Scalar or other.type is not FLOAT or b.step.value in ("**", "**="):
+        return None
+    if len(value.options) != 2 or set(parts) != {INT, FLOAT}:
+        return None
+    is_float = b.binary("icmp eq", value.tag, list(parts).index(FLOAT))
+    if b.step.name == "COMPARE_OP":
+        is_exact = b.binary("icmp ule", b.binary("add", parts[INT], 2**53), 2**54)
+        b.check(b.any(is_float, is_exact), "overflow")
+    return b.real(b.select(is_float, parts[FLOAT], b.cast("sitofp", parts[INT], "double")))
+
+
 class TooMuchInlined(Exception):
     pass
+
+
+class NeedsProfile(Exception):
+    """Guesses from the arguments alone have not gone far."""
 
 
 class Walk:
@@ -85,19 +110,29 @@ class Walk:
         self._queue: list[tuple[float, int]] = []
         self.returns: list[tuple[Any, State, Value]] = []
 
-    def run(self) -> None:
+    def run(self, inner: Inline | None = None) -> None:
         b = self.b
-        self._index = -1
-        self.go_to(b.frame.index)
+        if inner is None:
+            self._index = -1
+            self.go_to(b.frame.index)
+        else:
+            self._index = b.frame.index
+            b.site = self._script, self._index
+            self._inline(inner)
         while self._queue:
             key = heapq.heappop(self._queue)
             self._index = index = -key[1]
             b.site = self._script, index
             joins.merge(b, self._edges.pop(key))
+            if b.task.may_wait and b.size > _WORTH_A_PROFILE and b.task.generic_steps:
+                raise NeedsProfile
             if b.size > _LARGE and b.task.inlined and b.task.inlining_budget:
                 raise TooMuchInlined
             if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
                 raise Refusal("it is too large, or its loops nest too deeply", guards=[])
+            if b.step.loop_end >= 0 and b.is_unseen:
+                self._leave("unseen")
+                continue
             if b.step.loop_end >= 0:
                 self._enter_loop()
             self._execute()
@@ -105,8 +140,7 @@ class Walk:
     def go_to(self, index: int) -> None:
         b, state = self.b, self.b.state
         b.frame.index = index
-        if state.displaced:
-            frames.settle(b)
+        frames.settle(b)
         state.loops = tuple(
             loop
             for loop in state.loops
@@ -125,6 +159,10 @@ class Walk:
         if key not in self._edges:
             heapq.heappush(self._queue, key)
         self._edges.setdefault(key, []).append((b.block, state))
+
+    def _leave(self, reason: str) -> None:
+        self.b.before_effect(0)
+        self.b.leave(reason)
 
     def _next(self) -> None:
         self.go_to(self._index + 1)
@@ -153,6 +191,7 @@ class Walk:
         """If operands have been split into their options, `unsplit` has them as they were."""
         b, step = self.b, self.b.step
         b.site, b.atoms, b.expected = (self._script, self._index), [], ()
+        b.profiled = self._profile() if step.name in _LOADS else ()
         if step.is_cold:
             b.leave("raise")
             return
@@ -163,7 +202,9 @@ class Walk:
         if self._split(unsplit) or getattr(self, step.name.lower(), bool)():
             return
         result = self._typed()
-        if type(result) is Inline:
+        if result is LEAVE or (b.is_unseen and (result is None or type(result) is Inline)):
+            self._leave("unseen" if b.is_unseen else "rare")
+        elif type(result) is Inline:
             self._inline(result)
         elif result is not None:
             b.state.pop(step.pops, b.atoms)
@@ -171,7 +212,7 @@ class Walk:
             self._next()
         elif unsplit and any(map(is_none, self._operands())) and not b.has_failed("None"):
             b.leave("None")
-        else:
+        elif not self._split_by_class():
             for index, value in enumerate(unsplit, len(b.frame.slots) - len(unsplit)):
                 if type(value) is Union and not has_iterator(value):  # It may have a box already.
                     b.frame.slots[index] = value
@@ -181,6 +222,9 @@ class Walk:
     def _operands(self) -> list[Value]:
         slots = self.b.frame.slots
         return slots[len(slots) - self.b.step.reads :]
+
+    def _profile(self, place: int = 0) -> Any:
+        return self._script.profile.get((self._index, place), ())
 
     def _has_deferred(self) -> bool:
         return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self._operands())
@@ -208,6 +252,11 @@ class Walk:
             ):
                 b.frame.slots[index] = same
                 return False
+            if step.name in ("BINARY_OP", "COMPARE_OP") and (
+                same := b.attempt(_as_float, b, value, operands)
+            ):
+                b.frame.slots[index] = same
+                return False
             b.before_effect(0)
             b.anchor()
             state, operands = b.state, self._operands()
@@ -221,6 +270,63 @@ class Walk:
                 b.block = rest
             return True
         return False
+
+    def _split_by_class(self) -> bool:
+        """Runs the step once for each class that an object was seen with, or for each callee."""
+        b, step, operands = self.b, self.b.step, self._operands()
+        is_call = step.name == "CALL"
+        if (not is_call and step.name not in _SPLIT) or b.site in b.task.unsplit:
+            return False
+        for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
+            is_callee = is_call and value is operands[operands[0] is NULL]
+            guesses = value.guesses if type(value) is Boxed else ()
+            ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
+            if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
+                continue
+            if is_callee and not all(
+                is_named(x.example)
+                or (x.cls is FunctionType and x.example is not MISSING and is_permanent(x.example))
+                for x in guesses
+            ):
+                return False
+            callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
+            if not is_callee and (
+                ways > _MAX_OPTIONS or (is_call and not (callee and rules_for(callee.example)))
+            ):
+                continue
+            assert type(value) is Boxed
+            self._branch_on(index, value, is_callee)
+            return True
+        return False
+
+    def _branch_on(self, index: int, value: Boxed, is_callee: bool) -> None:
+        b, site = self.b, self.b.site
+        b.before_effect(0)
+        b.anchor()
+        state, generic_before = b.state, b.task.generic_sites[site]
+        for guess in value.guesses:
+            b.state, b.site = state.copy(), site
+            if is_callee:
+                test = b.binary("icmp eq", value.pointer, b.object(guess.example))
+            else:
+                test = b.has_class(value.pointer, guess.cls)
+            rest = b.block
+            if guess is value.guesses[-1]:
+                b.check(test, "type", value)
+            else:
+                b.block, rest = b.branch(test)
+            option = Boxed(b.here(value.pointer), (guess,), value.origins, is_safe=value.is_safe)
+            if guess.cls is type(None) or (is_callee and b.frame.held[index] != CURRENT):
+                option = b.constant(guess.example if is_callee else None)  # type: ignore[assignment]
+            elif is_mutable(guess.cls):
+                b.remember(value.pointer.root, ((guess.cls,), option.pointer))
+            else:
+                option.checked = guess.cls
+            b.frame.slots[index] = option
+            self._execute()
+            b.block = rest
+        if b.task.generic_sites[site] - generic_before >= len(value.guesses):
+            b.task.unsplit.add(site)
 
     def _typed(self) -> Any:
         b, rules = self.b, INSTRUCTIONS.get(self.b.step.name, ())
@@ -240,63 +346,65 @@ class Walk:
         b, step, frame = self.b, self.b.step, self.b.frame
         expected = b.expected
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
-        b.task.generic_sites.add(b.site)
+        b.task.generic_sites[b.site] += 1
         b.task.generic_steps += 1
         b.task.makes_calls = True
-        for operand in self._operands()[-2:] if step.name in _OBSERVED else ():
-            if type(operand) is Boxed and operand.origins and not operand.guesses:
-                self._observe(operand)
+        if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
+            self._observe()
         outcome = frames.perform(b, step.name, step.pops)
         for place in range(step.pushes if step.name != "FOR_ITER" else 0):
             self._push_result(expected if step.pushes == 1 else (), place)
         if step.name == "LOAD_METHOD":
             frame.slots[-2:] = [
-                frames.maybe_null(b, x) for x in frame.slots[-2:] if type(x) is Boxed
+                boxing.maybe_null(b, x) for x in frame.slots[-2:] if type(x) is Boxed
             ]
         return outcome
 
     def _push_result(self, expected: Any, place: int = 0) -> None:
         b, frame = self.b, self.b.frame
         frame.held[len(frame.slots)] = CURRENT
+        b.profiled = self._profile(place)
         b.state.push(b.boxed(frames.read_slot(b, frame, len(frame.slots)), expected, place))
 
-    def _observe(self, operand: Boxed) -> None:
+    def _observe(self) -> None:
+        """A generic form that runs often is compiled again, once there is a profile."""
         b = self.b
-        if not b.has_failed("observed") and operand.origins[0] not in b.task.feedback.seen:
-            record = b.leaf("table", "ptr", b.task.table.add((b.site, operand.origins), None, 0, 0))
-            known = b.object((b.site, operand.origins))
-            is_hot = b.call(
-                "observe", "i64", b.run, record, known, operand.pointer, writes=EVERYTHING
-            )
+        if not b.has_failed("observed"):
+            count = b.leaf("table", "ptr", b.task.table.add((b.site, "count"), None, 0))
+            is_hot = b.call("observe", "i64", count, writes=FRAMES)
             b.check(b.binary("icmp eq", is_hot, 0), "observed")
             b.state.anchor = None
 
     def _inline(self, call: Inline) -> None:
         b, step, index = self.b, self.b.step, self._index
         b.before_effect()
-        if any(frame.script is call.script for frame in b.state.frames) and not call.script.is_fold:
-            if not helpers.call_natively(b, call, Walk):
-                self._generic()
+        if call.is_native:
+            helpers.call_natively(b, call, Walk)
             if b.block.end is None:
                 self._next()
             return
         b.anchor()
         b.state.pop(step.pops)
         b.state.frames.append(Frame(call.script, call.function, call.arguments))
-        b.task.inlined += len(call.script.steps)
+        b.frame.index = call.start
+        b.state.push(*[NULL] * call.script.steps[call.start].depth)
+        b.task.inlined += b.task.size_of(call.script)
         walk = Walk(b, (*self._path, index, call.script))
         generic_steps = b.task.generic_steps
-        walk.run()
+        walk.run(call.inner)
         is_generic = b.task.generic_steps - generic_steps > _MOST_GENERIC_STEPS
         if is_generic and not call.script.steps[0].reaches_loop:
             b.task.generic_helpers.add(call.script)
         for b.block, b.state, value in walk.returns:
             b.site = self._script, index
-            is_pushed = b.state.frames.pop().pushed != EMPTY
-            b.state.push(*[value][: step.pushes])
-            if is_pushed:
-                if step.pushes and not is_plain(value):
-                    frames.sync(b)
+            state = b.state
+            frame = state.frames.pop()
+            # The interpreter lets go of variables in their order.
+            first = {k: state.owned[k] for x in frame.slots for k in x.pointers if k in state.owned}
+            state.owned = first | state.owned if first else state.owned
+            state.push(*[value][: step.pushes])
+            if frame.pushed != EMPTY:
+                references.secure(b)
                 b.call("pop_from", "void", b.run, self._level, writes=EVERYTHING)
                 frames.forget_world(b)
             self._next()
@@ -312,7 +420,12 @@ class Walk:
         if len(warm) == 2:
             b.anchor()
             is_negated = jumps.name == "xor" and jumps.args[1].known == 1
-            blocks = b.branch(jumps.args[0])[::-1] if is_negated else b.branch(jumps)
+            runs = b.task.runs(self._script)
+            seen = bool(runs[target]), bool(runs[self._index + 1])
+            likely = None if seen[0] == seen[1] or not runs[0] else seen[0] != is_negated
+            blocks = (
+                b.branch(jumps.args[0], likely)[::-1] if is_negated else b.branch(jumps, likely)
+            )
         elif not warm:
             b.leave("raise")
         for b.block, (index, action, _) in zip(blocks, warm, strict=False):
@@ -324,6 +437,11 @@ class Walk:
 
     def _fork_generically(self, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
+        if b.is_unseen:
+            self._leave("unseen")
+            return True
+        if self._split_by_class():
+            return True
         outcome = self._generic()
         state = b.state
         ways = (target, on_jump), (self._index + 1, on_next)
@@ -368,6 +486,8 @@ class Walk:
         has_more, take = found
 
         def advance() -> bool:
+            is_plain_item = not is_virtual(b.frame.slots[-1], "enumerate", "zip", "grid")
+            b.profiled = self._profile() if is_plain_item else ()
             taken = b.attempt(take)
             if taken is None:
                 b.leave("iteration")
@@ -381,7 +501,9 @@ class Walk:
         b = self.b
         value = b.frame.slots[-1]
         if self._level == 1 and b.function.results is None:
-            b.block.close(Op("return", "void", [frames.own(b, value)]))
+            result = boxing.own(b, *boxing.escape(b, value))
+            references.release(b, b.state.owned)
+            b.block.close(Op("return", "void", [result]))
         else:
             self.returns.append((b.block, b.state, value))
         return True
@@ -396,8 +518,23 @@ class Walk:
             return True
         elif type(value) is Union and NULL in value.options:
             value = b.frame.slots[index] = helpers.bound(b, value)
-        b.state.push(value)
+        b.state.push(self._as_seen(value) if type(value) is Boxed else value)
         return self.nop()
+
+    def _as_seen(self, value: Boxed) -> Boxed:
+        """With only the guesses that fit what is known of it at this step."""
+        seen, (classes, _) = self._profile(), self.b.state.memo.get(value.pointer.root, ((), None))
+        if value.constant is not MISSING or (value.checked and value.guesses):
+            return value
+        guesses = value.guesses
+        if WIDE in seen or (not guesses and len(seen) <= MAX_GUESSES):
+            guesses = seen
+        elif len(guesses) > 1 and seen:
+            kinds = {id(each.cls) for each in seen}
+            guesses = tuple(each for each in guesses if id(each.cls) in kinds) or guesses
+        known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
+        guesses = known or guesses
+        return value if guesses == value.guesses else value.expecting(guesses)
 
     load_fast_and_clear = load_fast
 
@@ -458,12 +595,6 @@ class Walk:
         return self.nop()
 
     def make_cell(self) -> bool:
-        b, frame, index = self.b, self.b.frame, self.b.step.argument
-        guess = helpers.made_here(b, helpers.CELL)
-        guess.parts[ITEMS] = distinct(guesses_for(frame.slots[index]) + guess.part(ITEMS))
-        self._generic()
-        frame.slots[index] = Boxed(
-            frames.read_slot(b, frame, index), (guess,), checked=helpers.CELL
-        )
-        frame.held[index] = CURRENT
+        b, index = self.b, self.b.step.argument
+        b.state.assign(index, Virtual("cell", b.frame.slots[index], detail=CELL))
         return self.nop()

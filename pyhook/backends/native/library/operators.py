@@ -1,0 +1,162 @@
+"""Operators and builtins on instances of classes that are written in Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from ..frontend import protocols
+from ..frontend.protocols import BINARY, COMPARISONS, UNARY
+from ..ir.graph import STRUCTURE, TABLES
+from ..specialise import classes
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import WIDE, is_mutable
+from ..specialise.registry import function, instruction
+from ..specialise.values import Boxed, Union, Value, guesses_for, is_virtual, sole_guess
+from .calls import is_plain_class, special, within
+
+_NUMBERS = (bool, int, float, complex)
+_REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
+
+
+def _classes(b: Builder, value: Value) -> list[type]:
+    """All that it may have, after a check."""
+    guesses = guesses_for(value)
+    if not guesses or WIDE in guesses or type(value) is Union:
+        raise Unsupported
+    found = [each.cls for each in guesses]
+    if type(value) is Boxed and value.checked is None:
+        b.narrow_to_any(value, found)
+    return found
+
+
+def _exact(b: Builder, value: Value) -> type:
+    if sole_guess(value) is None or len(guesses_for(value)) > 1:
+        raise Unsupported
+    return _classes(b, value)[0]
+
+
+def _is_instance(value: Value) -> bool:
+    return any(is_mutable(each.cls) for each in guesses_for(value))
+
+
+def all_inherit(b: Builder, value: Value, *names: str) -> bool:
+    """Whether it is None, or an instance with no special methods of these names."""
+    guesses = guesses_for(value)
+    is_plain = all(
+        each.cls is type(None)
+        or (is_plain_class(each.cls) and classes.inherits(b, each.cls, object, *names))
+        for each in guesses
+    )
+    return is_plain and bool(_classes(b, value))
+
+
+def same_object(b: Builder, left: Value, right: Value) -> Any:
+    if type(left) is Boxed and type(right) is Boxed:
+        return b.binary("icmp eq", left.pointer, right.pointer)
+    return b.const(left is right, "i1")
+
+
+@instruction("BINARY_OP")
+def _binary(b: Builder, left: Value, right: Value) -> Any:
+    if not _is_instance(left) and not _is_instance(right):
+        return None
+    symbol, one, other = b.step.value, _exact(b, left), _exact(b, right)
+    name = BINARY[symbol.removesuffix("=")]
+    if not all(each in _NUMBERS or is_plain_class(each) for each in (one, other)):
+        return None
+    if one is not other and issubclass(other, one):
+        return None
+    attempts = [(f"__i{name}__", False)] * symbol.endswith("=") + [(f"__{name}__", False)]
+    attempts = attempts * (one not in _NUMBERS) + [(f"__r{name}__", True)] * (one is not other)
+    for place, (method, is_reflected) in enumerate(attempts):
+        if classes.lookup(b, other if is_reflected else one, method) is not MISSING:
+            inner = special(b, method, *((right, left) if is_reflected else (left, right)))
+            rest = b.constant((symbol, tuple(attempts[place + 1 :])))
+            return within(b, protocols.operate, [left, right, rest], inner)
+    return None
+
+
+@instruction("COMPARE_OP")
+def _compare(b: Builder, left: Value, right: Value) -> Any:
+    if not _is_instance(left) and not _is_instance(right):
+        return None
+    symbol, name = b.step.value, COMPARISONS[b.step.value]
+    if name in ("eq", "ne") and all(all_inherit(b, x, "__eq__", "__ne__") for x in (left, right)):
+        same = same_object(b, left, right)
+        return b.boolean(same if name == "eq" else b.negate(same))
+    one, other = _exact(b, left), _exact(b, right)
+    # A builtin's name in an error may be another than its `__name__`.
+    is_named_plainly = is_mutable(other) or other.__module__ == "builtins"
+    if not is_mutable(one) or not is_named_plainly or (one is not other and issubclass(other, one)):
+        return None
+    rest = b.constant((symbol, ((f"__{_REFLECTED[name]}__", True),)))
+    if name == "ne" and classes.inherits(b, one, object, "__ne__"):
+        return within(b, protocols.differ, [left, right, rest], special(b, "__eq__", left, right))
+    return within(b, protocols.operate, [left, right, rest], special(b, f"__{name}__", left, right))
+
+
+@instruction(*UNARY)
+def _unary(b: Builder, value: Value) -> Any:
+    return special(b, UNARY[b.step.name], value)
+
+
+@function(abs)
+def _absolute(b: Builder, value: Value, /) -> Any:
+    return special(b, "__abs__", value)
+
+
+@function(len)
+def _length(b: Builder, value: Value, /) -> Any:
+    return within(b, protocols.measure, [], special(b, "__len__", value))
+
+
+@instruction("CONTAINS_OP")
+def _contains(b: Builder, item: Value, container: Value) -> Any:
+    protocol = protocols.lack if b.step.argument else protocols.contain
+    return within(b, protocol, [], special(b, "__contains__", container, item))
+
+
+@instruction("BINARY_SUBSCR")
+def _get_item(b: Builder, owner: Value, key: Value) -> Any:
+    guess, name = sole_guess(owner), getattr(key, "constant", None)
+    if guess is None or guess.cls is not dict or type(name) is not str or type(owner) is not Boxed:
+        return special(b, "__getitem__", owner, key)
+    if not guess.part((name,)):
+        return None
+    operands = b.name_cache(name), b.narrow(owner, dict)
+    found = b.call("find_item", "ptr", *operands, reads=STRUCTURE | TABLES)
+    return b.boxed(b.present(found), guess.part((name,)), is_safe=True)
+
+
+@instruction("STORE_SUBSCR")
+def _set_item(b: Builder, item: Value, owner: Value, key: Value) -> Any:
+    return special(b, "__setitem__", owner, key, item)
+
+
+def truth(b: Builder, value: Value) -> Value | None:
+    if not _is_instance(value) or not all_inherit(b, value, "__bool__", "__len__"):
+        return None
+    return b.boolean(b.negate(same_object(b, value, b.constant(None))))
+
+
+@function(isinstance)
+def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
+    given = wanted.children() if is_virtual(wanted, "tuple") else [wanted]
+    if not all(type(each) is Boxed and class_guess(each) is type for each in given):
+        return None
+    if is_virtual(value, "instance"):
+        cls = b.object(class_guess(value))
+    elif type(value) is Boxed:
+        known = b.state.memo.get(value.pointer.root, ((), None))[0]
+        cls = b.object(known[0]) if len(known) == 1 else b.type_of(value.pointer, True)
+    else:
+        return None
+    answers = [
+        b.call("is_instance", "i64", cls, b.object(b.identify(each)), reads=STRUCTURE)  # type: ignore[arg-type]
+        for each in given
+    ]
+    found = b.any(*(b.binary("icmp sgt", each, 0) for each in answers))
+    b.check(b.all(*(b.binary("icmp sge", each, 0) for each in answers)), "proxy")
+    return b.boolean(found)

@@ -1,0 +1,45 @@
+"""Stores into a word that holds a reference: an item, an attribute or a cell's contents."""
+
+from __future__ import annotations
+
+from ..ir.graph import FRAMES, Op
+from ..ir.types import FLOAT
+from ..specialise import boxing, references
+from ..specialise.builder import Builder
+from ..specialise.values import Scalar, Value, options_of
+
+
+def store(
+    b: Builder,
+    slot: Op,
+    value: Value,
+    memory: int,
+    memory_of_atoms: int,
+    owner: tuple[Op, Op | int] | None = None,
+) -> None:
+    """A slot that may be empty comes with its owner, and its inline index or -1."""
+    is_atom = all(type(each) is Scalar for each in options_of(value)) and not b.has_failed("store")
+    (value,) = boxing.storable(b, value)
+    b.before_effect()
+    if is_atom:
+        references.secure_atoms(b)
+        b.anchor()
+    if owner is not None:
+        b.emit("fill", "i1", slot, *owner, writes=memory_of_atoms)
+    if is_atom:
+        b.succeeded(_store_number(b, slot, value, memory_of_atoms), "store")
+        return
+    old = b.emit("load", "ptr", slot, writes=FRAMES)
+    b.store(boxing.own(b, value), slot, 0, memory | memory_of_atoms)
+    references.adopt(b, old)
+    b.state.anchor = None
+
+
+def _store_number(b: Builder, slot: Op, value: Value, memory: int) -> Op:
+    """It fails unless the old value is an atom, so nothing else is freed."""
+    if type(value) is not Scalar:
+        return b.call("store_atom", "i64", slot, boxing.own(b, value), writes=memory)
+    if value.type is FLOAT:
+        return b.emit("store_float", "i64", slot, value.part, b.object(float), writes=memory)
+    operands = slot, boxing.own(b, value), b.object(value.type.cls)
+    return b.emit("store_shared", "i64", *operands, writes=memory)

@@ -1,0 +1,185 @@
+"""Constants, globals, cells and the functions that close over them.
+
+Each lookup is made at run time, and moves out of a loop that stores under no such name.
+"""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from ..frontend import folds, protocols
+from ..ir.emitter import bits_of
+from ..ir.graph import STRUCTURE, TABLES, Op, named
+from ..ir.types import number_type
+from ..specialise import boxing, helpers, references
+from ..specialise.builder import Builder, Unsupported
+from ..specialise.forms import CELL, FunctionForm
+from ..specialise.guesses import ITEMS, Guess, guess_of, is_named, is_permanent
+from ..specialise.registry import instruction
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Union,
+    Value,
+    Virtual,
+    guesses_for,
+    has_iterator,
+    is_virtual,
+    number_guess,
+    sole_guess,
+)
+from . import slots
+
+_CREATOR = ("creator",)  # a part of the guess for a function that the call makes
+_CELLS = named("")
+
+
+def outside(b: Builder, pointer: Op, owner: Guess, kind: str, name: str, example: Any) -> Value:
+    """A value in a module's dict, where no store of an atom reaches."""
+    if example is MISSING:
+        raise Unsupported
+    guess = guess_of(example)
+    guess.place = owner, kind, name
+    b.profiled = b.profiled if name in b.task.feedback.stored_globals else ()
+    value = b.boxed(b.present(pointer), [guess], is_safe=True)
+    if value.guesses != (guess,) or name in b.task.feedback.stored_globals or b.has_failed("type"):
+        return value
+    if is_named(example) or (guess.cls is types.FunctionType and is_permanent(example)):
+        same = b.constant(b.identify(value))
+        assert type(same) is Boxed
+        same.guesses = (guess,)
+        return same
+    number, constant = number_type(guess.cls), b.constant(example)
+    if number is None or number_guess(value) is not number or type(constant) is Boxed:
+        return value
+    if b.has_failed("value") or not b.task.outside.freezes(guess):
+        return value
+    b.rely_on(guess, by_value=True)
+    for pair in zip(b.unboxed(value, constant.type).parts, constant.parts, strict=True):  # type: ignore[attr-defined]
+        words = (b.cast("bitcast", each, f"i{bits_of(each.type)}") for each in pair)
+        b.check(b.binary("icmp eq", *words), "value")
+    return constant
+
+
+@instruction("LOAD_CONST")
+def _constant(b: Builder) -> Value:
+    return b.constant(b.step.value)
+
+
+@instruction("PUSH_NULL")
+def _null(b: Builder) -> Value:
+    return NULL
+
+
+def _defining(b: Builder) -> Guess:
+    """The function whose example has the frame's globals."""
+    owner = b.frame.function.guesses[0]
+    while owner.example is MISSING:
+        (owner,) = owner.parts[_CREATOR]
+    if any(
+        type(each) is not dict for each in (owner.example.__globals__, owner.example.__builtins__)
+    ):
+        raise Unsupported
+    return owner
+
+
+@instruction("LOAD_GLOBAL")
+def _global(b: Builder) -> Value | None:
+    function, name, owner = b.frame.function, b.step.value, _defining(b)
+    space = owner.example.__globals__
+    example = space.get(name, owner.example.__builtins__.get(name, MISSING))
+    if space is vars(folds) or space is vars(protocols):
+        return b.constant(example)
+    cache, memory = b.name_cache(name, id(space)), STRUCTURE | named(name)
+    found = b.call("find_global", "ptr", cache, function.pointer.root, reads=memory)
+    return outside(b, found, owner, "global", name, example)
+
+
+@instruction("STORE_GLOBAL")
+def _store_global(b: Builder, value: Value) -> Value:
+    name = b.step.value
+    _defining(b)
+    operands = b.name_cache(name), b.frame.function.pointer, *boxing.lend(b, value)
+    references.before_freeing(b)
+    stored = b.call("store_global", "i64", b.run, *operands, writes=named(name) | TABLES)
+    b.succeeded(stored, "store")
+    return NULL
+
+
+@instruction("COPY_FREE_VARS")
+def _free_variables(b: Builder) -> Value:
+    frame, count = b.frame, b.step.argument
+    guess, first = frame.function.guesses[0], frame.script.variables - frame.script.is_fold - count
+    cells = b.offset(b.load("ptr", frame.function.pointer, "function.closure"), "tuple.items")
+    for index in range(count):
+        if guess.example is MISSING:
+            guesses = guess.parts[ITEMS][0].part(index)
+        else:
+            guesses = (guess_of(guess.example.__closure__[index]),)
+        is_kept = frame.function.pointer.root.block is None
+        cell = references.kept(b, cells, 8 * index) if is_kept else b.load("ptr", cells, 8 * index)
+        frame.slots[first + index] = Boxed(cell, guesses, checked=types.CellType)
+    return NULL
+
+
+@instruction("MAKE_FUNCTION", "SET_CLOSURE")
+def _make_function(b: Builder, *operands: Any) -> Value | None:
+    cells = operands[0] if len(operands) == 2 else Virtual("tuple")
+    if b.step.name == "MAKE_FUNCTION":
+        code = operands[-1].constant
+        guess = b.task.made.setdefault(b.context, Guess(types.FunctionType, code))
+        guess.parts[_CREATOR] = b.frame.function.guesses[:1]
+    elif is_virtual(operands[-1], "function"):
+        (guess,) = guesses_for(operands[-1])
+    else:
+        return None
+    guess.parts[ITEMS], b.expected = guesses_for(cells), [guess]
+    if (
+        not is_virtual(cells, "tuple")
+        or type(operands[-1]) is not (Boxed, Virtual)[b.step.name == "SET_CLOSURE"]
+    ):
+        return None
+    return Virtual("function", b.frame.function, cells, detail=FunctionForm(guess.detail, guess))
+
+
+def _contents(b: Builder, cell: Value) -> Op:
+    if type(cell) is not Boxed:
+        raise Unsupported
+    return b.offset(b.narrow(cell, types.CellType), "cell.contents")
+
+
+@instruction("LOAD_DEREF")
+def _load_cell(b: Builder) -> Value | None:
+    cell = b.frame.slots[b.step.argument]
+    if type(cell) is Virtual:
+        value = cell.items[0]
+        if type(value) is Union and NULL in value.options:
+            if boxing.identities_in(value):
+                return None
+            value = helpers.bound(b, value)
+        if type(value) is Boxed and not value.guesses and value.constant is MISSING:
+            value = value.expecting(b.boxed(value.pointer, ()).guesses)
+        return value if value is not NULL else None
+    slot, guess = _contents(b, cell), sole_guess(cell)
+    return b.stored(
+        lambda _: b.present(b.load("ptr", slot, 0, STRUCTURE | _CELLS)),
+        guess.part(ITEMS) if guess else (),
+    )
+
+
+@instruction("STORE_DEREF")
+def _store_cell(b: Builder, value: Value) -> Value | None:
+    cell = b.frame.slots[b.step.argument]
+    if has_iterator(value):
+        return None
+    if type(cell) is Virtual and cell not in boxing.identities_in(value):
+        boxing.replace(b, cell, Virtual("cell", value, detail=CELL))
+        return NULL
+    cell, value = boxing.escape(b, cell, value)
+    helpers.note_item(cell, value)
+    slot = _contents(b, cell)
+    slots.store(b, slot, value, _CELLS, _CELLS, (slot, -1))
+    return NULL

@@ -1,0 +1,73 @@
+"""Exits and sites in the user's words."""
+
+from __future__ import annotations
+
+import os
+import warnings
+
+from .frontend import folds, protocols
+from .frontend.script import Script
+from .ir.graph import Check
+from .ir.types import numpy
+from .specialise.builder import NEVER_MARKED
+
+_REASONS = {
+    "overflow": "an integer passes 64 bits, or its NumPy type",
+    "long": "an integer is too large even for the typed forms that hashes need",
+    "type": "a value has another type than before",
+    "index": "an index is out of range",
+    "range": "an index may leave its range, or an integer may overflow, in the loop",
+    "float": "a NumPy float is not finite",
+    "late float": "a NumPy float is not finite",
+    "value": "a global changes during the call",
+    "raise": "an exception is raised",
+    "poll": "a signal handler, another thread or the collector runs",
+    "recursion": "the recursion is deep",
+    "finaliser": "an object that may have a finaliser is freed",
+    "lookup": "a name or an attribute is missing, or computed",
+    "size": "an array is of a size that NumPy handles better",
+    "array": "an array holds a NaN, an infinity or -0.0",
+    "shape": "shapes differ, or are broadcast",
+    "layout": "an array is read-only or not in C order, or an instance has its own dict",
+    "overlap": "arrays overlap",
+    "zero": "a divisor or a step is zero",
+    "errstate": "numpy.errstate or a filter asks for more than a warning",
+    "observed": "types have become known",
+    "unseen": "a line runs that had not run before",
+    "class": "a class has changed",
+    "rare": "a special method declines, or gives an odd result",
+}
+_FLOAT_ERRORS = (("over", "overflow"), ("invalid", "invalid value"), ("divide", "divide by zero"))
+
+
+def describe(check: Check) -> str | None:
+    if check.reason not in _REASONS and check.reason in NEVER_MARKED:
+        return None
+    reason = _REASONS.get(check.reason, "a value needs the interpreter's care")
+    return (
+        f"{reason} at {position(check.site)}" if is_users(check.site) else f"{reason} in a builtin"
+    )
+
+
+def _line(site: tuple[Script, int]) -> int:
+    script, index = site
+    return script.steps[index if index >= 0 else max(-index - 2, 0)].line
+
+
+def is_users(site: tuple[Script, int]) -> bool:
+    return _line(site) > 0 and site[0].code.co_filename not in (folds.__file__, protocols.__file__)
+
+
+def position(site: tuple[Script, int]) -> str:
+    return f"{os.path.basename(site[0].code.co_filename)}:{_line(site)}"
+
+
+def warn_late(check: Check, errors: int) -> None:
+    """NumPy's warnings for a loop that ran with no checks of its own."""
+    modes = numpy().geterr()
+    for bit, (name, words) in enumerate(_FLOAT_ERRORS):
+        if errors >> bit & 1 and modes[name] == "warn":
+            where = check.site[0].code.co_filename, _line(check.site)
+            warnings.warn_explicit(
+                f"{words} encountered in scalar arithmetic", RuntimeWarning, *where
+            )

@@ -1,0 +1,202 @@
+"""Makes real objects of unboxed and virtual values."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+
+from pyhook.compiler import MISSING
+
+from ..ir.emitter import bits_of
+from ..ir.graph import FRAMES, Op
+from ..ir.types import FLOAT, INT, LONG
+from . import references
+from .builder import Builder, Unsupported
+from .shapes import Describer
+from .state import State
+from .values import (
+    ITERATORS,
+    MUTABLE,
+    NULL,
+    Boxed,
+    Scalar,
+    Union,
+    Value,
+    Virtual,
+    guesses_for,
+    has_iterator,
+    is_virtual,
+    options_of,
+)
+
+
+def _bits(b: Builder, part: Op) -> Op:
+    return b.cast("zext", b.cast("bitcast", part, f"i{bits_of(part.type)}"), "i64")
+
+
+def _make(b: Builder, routine: str, *operands: Op | int) -> Op:
+    return b.call(routine, "ptr", b.run, *operands, writes=FRAMES)
+
+
+def own(b: Builder, value: Value) -> Op:
+    """A new reference, or null for NULL. What has an identity must have been materialised."""
+    if value is NULL:
+        return b.const(0, "ptr")
+    if type(value) is Boxed:
+        return references.share(b, value.pointer)
+    if type(value) is Scalar and value.type.family != "c":
+        number, part = value.type, value.part
+        if value.original is not MISSING:
+            return references.share(b, b.object(value.original))
+        if number.family == "b":
+            truth = b.select(part, b.object(number.cls(True)), b.object(number.cls(False)))
+            return references.share(b, truth)
+        if number is LONG:
+            return _make(b, "box_long", *value.parts)
+        if number in (INT, FLOAT):
+            return _make(b, "box_int" if number is INT else "box_float", part)
+        return _make(b, "box_scalar", b.object(number.cls), _bits(b, part))
+    if type(value) is Virtual and (made := _own_virtual(b, value)) is not None:
+        return made
+    if type(value) is Union and (made := _own_union(b, value)) is not None:
+        return made
+    describer = Describer()
+    shape = b.object(describer.shape(value))
+    return _make(b, "box", shape, b.buffer(*describer.words))
+
+
+def _own_virtual(b: Builder, value: Virtual) -> Op | None:
+    kind, parts = value.kind, value.items
+    if kind == "slice":
+        known = [
+            each.constant if type(each) is Boxed else getattr(each, "original", MISSING)
+            for each in parts
+        ]
+        if not any(each is MISSING for each in known):
+            return references.share(b, b.object(slice(*known)))
+        return _make(b, "box_slice", *(own(b, each) for each in parts))
+    if kind == "character":
+        return _make(b, "box_character", parts[0].part)
+    if kind == "cell":
+        return _make(b, "box_cell", own(b, parts[0]))
+    if kind == "function":
+        operands = b.object(value.detail.code), parts[0].pointer, own(b, parts[1])
+        return _make(b, "box_function", *operands)
+    if kind not in ("tuple", "instance"):
+        return None
+    boxes: dict[Value, Op] = {}
+    items = b.buffer(
+        *[
+            references.share(b, boxes[x]) if x in boxes else boxes.setdefault(x, own(b, x))
+            for x in parts
+        ]
+    )
+    if kind == "tuple":
+        return _make(b, "box_tuple", items, len(parts))
+    layout = value.detail
+    return _make(b, "box_instance", b.object(layout.cls), b.object(layout.places), items)
+
+
+def _own_union(b: Builder, value: Union) -> Op | None:
+    """Two options that take no branch."""
+    if len(value.options) != 2:
+        return None
+    numbers = {each.type: each.part for each in value.options if type(each) is Scalar}
+    is_second = b.binary("icmp ne", value.tag, 0)
+    if set(numbers) == {INT, FLOAT}:
+        is_float = is_second if next(iter(numbers)) is INT else b.negate(is_second)
+        return _make(b, "box_number", b.cast("zext", is_float, "i64"), numbers[INT], numbers[FLOAT])
+    for tag, (one, other) in enumerate((value.options, value.options[::-1])):
+        is_one = is_second if tag else b.negate(is_second)
+        if other is NULL and type(one) is Boxed:
+            return references.share(b, b.select(is_one, one.pointer, 0), may_be_null=True)
+        if type(one) is Scalar and one.type.family in "iuf" and one.type.bits <= 64:
+            if other is NULL or type(other) is Boxed:
+                otherwise = other.pointer if type(other) is Boxed else b.const(0, "ptr")
+                words = b.cast("zext", is_one, "i64"), b.object(one.type.cls), _bits(b, one.part)
+                return _make(b, "box_either", *words, otherwise)
+    return None
+
+
+def identities_in(value: Value, kinds: tuple[str, ...] = ("view", *MUTABLE)) -> list[Value]:
+    """The parts that must not be boxed twice, inner ones first. An iterator's view is private."""
+    if type(value) is Union:
+        return [value] if any(identities_in(each, kinds) for each in value.options) else []
+    if type(value) is not Virtual:
+        return []
+    inner = MUTABLE if value.kind in ITERATORS else kinds
+    found = [part for item in value.items for part in identities_in(item, inner)]
+    return [*found, value] if value.kind in kinds else found
+
+
+def aliased(state: State, values: list[Value]) -> list[Value]:
+    """Those that the state has in more than one place."""
+    counts = collections.Counter(part for _, _, value in state for part in identities_in(value))
+    return [each for each in values if counts[each] > 1]
+
+
+def replace(b: Builder, old: Value, new: Value) -> Callable[[Value], Value]:
+    """Puts a value wherever another was. Gives what does the same for values outside the state."""
+    done = {old: new}
+
+    def change(value: Value) -> Value:
+        if type(value) is Virtual and value not in done:
+            items = tuple(map(change, value.items))
+            is_same = items == value.items
+            done[value] = value if is_same else Virtual(value.kind, *items, detail=value.detail)
+        return done.get(value, value)
+
+    b.state.rewrite(change)
+    return change
+
+
+def materialise(b: Builder, value: Value) -> Callable[[Value], Value]:
+    """Makes the real object, whose own parts must be real already."""
+    may_be_null = NULL in options_of(value)
+    guesses = guesses_for(value)
+    boxed = Boxed(references.adopt(b, own(b, value), may_be_null), guesses)
+    boxed.is_safe = type(value) is Virtual
+    if is_virtual(value, "cell", "function"):
+        boxed.checked = guesses[0].cls
+    return replace(b, value, maybe_null(b, boxed) if may_be_null else boxed)
+
+
+def escape(b: Builder, *values: Value, kinds: tuple[str, ...] = ("view", *MUTABLE)) -> list[Value]:
+    """The same values, once each part of them that has an identity is a real object."""
+    current = list(values)
+    for index in range(len(current)):
+        while parts := identities_in(current[index], kinds):
+            current = list(map(materialise(b, parts[0]), current))
+    return current
+
+
+def maybe_null(b: Builder, value: Boxed) -> Union:
+    return Union(b.cast("zext", b.binary("icmp ne", value.pointer, 0), "i64"), (NULL, value))
+
+
+def storable(b: Builder, *values: Value) -> list[Value]:
+    """The same values, fit for `own` and then for a container. This makes checks."""
+
+    def check(value: Value) -> None:
+        if has_iterator(value):
+            raise Unsupported
+        b.without_identity(value)
+        for each in value.items if type(value) is Virtual else ():
+            check(each)
+
+    for each in values:
+        check(each)
+    return escape(b, *values)
+
+
+def lend(b: Builder, *values: Value) -> list[Op]:
+    """Pointers for a routine to borrow. The boxes that this takes last until the step ends."""
+
+    def pointer(value: Value) -> Op:
+        if type(value) is Boxed:
+            return value.pointer
+        if type(value) is Scalar and value.original is not MISSING:
+            return b.object(value.original)
+        return references.adopt(b, own(b, value))
+
+    return list(map(pointer, storable(b, *values)))

@@ -1,0 +1,53 @@
+"""From the SSA form to machine code that the run-time can enter."""
+
+from __future__ import annotations
+
+import array
+from collections.abc import Iterator
+from types import FunctionType
+
+from . import _runtime, passes
+from .codegen.lowering import Module
+from .codegen.machine_code import MachineCode
+from .frontend.script import Script
+from .ir.analysis import Flow
+from .ir.graph import STRUCTURE, Check, Function
+from .specialise.task import Task
+
+Place = tuple[Script, int]  # a loop's header, or -1 for the start
+# LLVM takes long over a large module, and gains little if generic forms make up much of it.
+_MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
+
+
+class Variant:
+    """The machine code for one way in: the start, or the header of a loop."""
+
+    def __init__(
+        self,
+        task: Task,
+        functions: list[Function],
+        place: Place,
+        function: FunctionType | None,
+        forces_exits: bool,
+    ) -> None:
+        self.place, self.time = place, task.feedback.time
+        for each in functions:
+            passes.optimise(each, task.feedback.failed)
+        module = Module(functions, forces_exits)
+        loops = [loop for each in functions for loop in Flow(each).loops]
+        is_numeric = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
+        # Straight-line calls of generic forms gain nothing from a careful code generator.
+        level = 2 if is_numeric else 1 if loops or not task.makes_calls else 0
+        lines = module.text.count("\n")
+        if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
+            level = 0
+        self.code = MachineCode(module.text, 0 if forces_exits else level)
+        self.checks, self.generic_sites = module.checks, task.generic_sites
+        self._kept = task.table.kept, tuple(module.exits), function
+        self._owner, self.address = _runtime.make_variant(
+            self, self.code.address, self._kept[1], task.table.words, task.makes_calls, function
+        )
+
+    def failures(self) -> Iterator[tuple[Check, int]]:
+        counts = array.array("q", _runtime.failures(self.address))
+        return ((check, count) for check, count in zip(self.checks, counts, strict=True) if count)

@@ -1,0 +1,28 @@
+// Where the instances of a class keep their attributes, and how one is made.
+#pragma once
+
+#include <cstdint>
+
+#include "cpython/compat.h"
+
+namespace pyhook::cpython {
+
+// A place is an index among an instance's inline values, or a slot's offset, negated, or:
+inline constexpr std::int64_t kNoPlace = 127;    // No instance with inline values has the name.
+inline constexpr std::int64_t kElsewhere = 126;  // Only a lookup can tell.
+
+std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept;
+// How many names the instances share. It only ever grows.
+std::int64_t shared_names(PyTypeObject* type) noexcept;
+bool has_own_dict(PyObject* object) noexcept;
+
+// As `object.__new__` makes it. `places` is bytes that hold a 16-bit place for each of the parts,
+// whose references this takes.
+Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) noexcept;
+// Enters an empty inline value in the order of the object's attributes.
+void add_attribute(PyObject* object, std::int64_t index) noexcept;
+
+// Whether far more objects have been made since the last collection than would start one.
+bool is_collection_overdue(PyThreadState* thread) noexcept;
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,126 @@
+// Routines that make objects. They take the references to the parts, and give a new one.
+#include <bit>
+
+#include "cpython/instances.h"
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+// The next generic form raises the MemoryError, so that boxing needs no check of its own.
+PyObject* or_note_failure(Run* run, PyObject* object) noexcept {
+  if (object == nullptr && PyErr_Occurred() != nullptr) [[unlikely]] {
+    PyErr_Clear();
+    run->out_of_memory = true;
+    return Ref::borrow(Py_None).release();
+  }
+  return object;
+}
+
+PyObject* box_int(Run* run, Word value) noexcept {
+  return or_note_failure(run, PyLong_FromLongLong(value));
+}
+
+PyObject* box_long(Run* run, Word low, Word middle, Word high) noexcept {
+  return or_note_failure(run, make_long({low, middle, high}));
+}
+
+PyObject* box_float(Run* run, double value) noexcept {
+  return or_note_failure(run, PyFloat_FromDouble(value));
+}
+
+// A variable keeps the object that it has, if that is the same float, since a NaN is found by it.
+PyObject* box_float_variable(Run* run, Activation* activation, Word index, double value) noexcept {
+  PyObject* const old = activation->variable(index);
+  const bool is_same = old != nullptr && PyFloat_CheckExact(old) &&
+                       std::bit_cast<Word>(PyFloat_AS_DOUBLE(old)) == std::bit_cast<Word>(value);
+  return is_same ? Ref::borrow(old).release() : box_float(run, value);
+}
+
+PyObject* box_scalar(Run* run, PyObject* type, Word bits) noexcept {
+  return or_note_failure(run, make_scalar(type, std::span(&bits, 1)).release());
+}
+
+PyObject* box_number(Run* run, Word is_float, Word integer, double real) noexcept {
+  return is_float != 0 ? box_float(run, real) : box_int(run, integer);
+}
+
+// A number of this class, or else a borrowed object or null.
+PyObject* box_either(Run* run, Word is_number, PyObject* type, Word bits,
+                     PyObject* other) noexcept {
+  if (is_number == 0) {
+    return Ref::borrow(other).release();
+  }
+  if (type == as_object(&PyFloat_Type)) {
+    return box_float(run, std::bit_cast<double>(bits));
+  }
+  return type == as_object(&PyLong_Type) ? box_int(run, bits) : box_scalar(run, type, bits);
+}
+
+PyObject* box_character(Run* run, Word code) noexcept {
+  return or_note_failure(run, PyUnicode_FromOrdinal(static_cast<int>(code)));
+}
+
+PyObject* box_tuple(Run* run, PyObject* const* parts, Word count) noexcept {
+  const Allocating allocating(run);
+  PyObject* const tuple = PyTuple_New(count);
+  if (tuple != nullptr) {
+    std::copy_n(parts, count, PySequence_Fast_ITEMS(tuple));
+  }
+  return or_note_failure(run, tuple);
+}
+
+PyObject* box_slice(Run* run, PyObject* start, PyObject* stop, PyObject* step) noexcept {
+  const Allocating allocating(run);
+  const std::array parts{Ref::steal(start), Ref::steal(stop), Ref::steal(step)};
+  return or_note_failure(run, PySlice_New(start, stop, step));
+}
+
+// What follows would write into these three, so there is no going on without them.
+PyObject* or_abort(PyObject* object) noexcept {
+  if (object == nullptr) [[unlikely]] {
+    Py_FatalError("no memory for a small object");
+  }
+  return object;
+}
+
+PyObject* box_cell(Run* run, PyObject* contents) noexcept {
+  const Allocating allocating(run);
+  return or_abort(PyCell_New(Ref::steal(contents).get()));
+}
+
+// The code and the function that makes it are borrowed.
+PyObject* box_function(Run* run, PyObject* code, PyObject* maker, PyObject* closure) noexcept {
+  const Allocating allocating(run);
+  return or_abort(make_function(code, maker, Ref::steal(closure)).release());
+}
+
+PyObject* box_instance(Run* run, PyObject* cls, PyObject* places, PyObject* const* parts) noexcept {
+  const Allocating allocating(run);
+  return or_abort(cpython::make_instance(cpython::as_type(cls), places, parts).release());
+}
+
+PyObject* box(Run* run, PyObject* shape, const Word* words) noexcept {
+  const Allocating allocating(run);
+  return or_note_failure(run, box_shape(shape, words).release());
+}
+
+const Routines kRoutines{
+    symbol("box_int", box_int),
+    symbol("box_long", box_long),
+    symbol("box_float", box_float),
+    symbol("box_float_variable", box_float_variable),
+    symbol("box_scalar", box_scalar),
+    symbol("box_number", box_number),
+    symbol("box_either", box_either),
+    symbol("box_character", box_character),
+    symbol("box_tuple", box_tuple),
+    symbol("box_slice", box_slice),
+    symbol("box_cell", box_cell),
+    symbol("box_function", box_function),
+    symbol("box_instance", box_instance),
+    symbol("box", box),
+};
+
+}  // namespace
+}  // namespace pyhook::native

@@ -1,0 +1,246 @@
+#include "native/calls.h"
+
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::as_code;
+using cpython::as_function;
+
+// The Python side answers with a script's address, or with how many calls to wait, negated.
+Script* find_script(Run& run, PyObject* function, bool is_urgent) noexcept {
+  constexpr std::size_t kMostCallees = 4000;
+  auto& callees = *run.kernel->callees;
+  PyObject* const code = as_function(function)->func_code;
+  const auto found = callees.find(code);
+  const bool is_known = found != callees.end();
+  if (is_known) {
+    Callee& callee = found->second;
+    if (callee.calls_to_wait < 0 || (!is_urgent && --callee.calls_to_wait >= 0)) {
+      return callee.script;
+    }
+  }
+  const bool may_ask = is_urgent || (callees.size() < kMostCallees && run.may_compile());
+  const Ref answer =
+      may_ask ? run.ask("callee", "Oi", function, static_cast<int>(is_known || is_urgent)) : Ref();
+  if (!answer || as_function(function)->func_code != code) {
+    return nullptr;
+  }
+  const Word number = PyLong_AsLongLong(answer.get());
+  Callee& callee = callees[code];
+  callee = number >= 0 ? Callee{reinterpret_cast<Script*>(number), -1} : Callee{nullptr, -number};
+  return callee.script;
+}
+
+// The function in a decorator that would compile it with this back end too.
+PyObject* unwrap(Run& run, PyObject* decorated) noexcept {
+  auto& wrapped = *run.kernel->wrapped;
+  if (!wrapped.contains(decorated) && run.may_compile()) {
+    const Ref function = run.ask("unwrapped", "(O)", decorated);
+    wrapped[decorated] = function && PyFunction_Check(function.get()) ? function.get() : nullptr;
+  }
+  const auto found = wrapped.find(decorated);
+  return found != wrapped.end() ? found->second : nullptr;
+}
+
+struct {
+  std::uint64_t thread = 0;
+  PyObject* function = nullptr;
+  Run* run = nullptr;
+  bool is_from_compiled = false;
+} armed;
+
+PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_t count,
+                      PyObject* names) noexcept {
+  as_function(function)->vectorcall = shared.call_function;
+  if (armed.function == function && armed.thread == PyThreadState_Get()->id) {
+    armed.function = nullptr;
+    Run& run = *armed.run;
+    const bool is_from_compiled = armed.is_from_compiled;
+    Binding binding;
+    Script* last = nullptr;
+    const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
+    if (binding.bind(run, last, Call(function, arguments, positional, names), false)) {
+      return run_nested(run, binding, is_from_compiled);
+    }
+  }
+  return PyErr_Occurred() == nullptr ? shared.call_function(function, arguments, count, names)
+                                     : nullptr;
+}
+
+// What the step is likely to call.
+PyObject* special_method(const Step& step, PyObject** top) noexcept {
+  static PyObject* const init = cpython::intern("__init__");
+  if (step.special == Py_None) {
+    return nullptr;
+  }
+  const bool is_call = step.form == call_form || step.form == call_unpacked_form;
+  PyObject* const object = is_call ? Call(step, top).callable : top[-step.special_depth];
+  if (is_call && (PyFunction_Check(object) || PyMethod_Check(object))) {
+    return PyMethod_Check(object) ? PyMethod_GET_FUNCTION(object) : object;
+  }
+  const bool is_class = is_call && PyType_Check(object);
+  PyTypeObject* const type = is_class ? cpython::as_type(object) : Py_TYPE(object);
+  PyObject* const found = cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)
+                              ? cpython::class_lookup(type, is_class ? init : step.special)
+                              : nullptr;
+  if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
+    const auto* const property = reinterpret_cast<Property*>(found);
+    return step.pushes != 0 ? property->getter : property->setter;
+  }
+  return found;
+}
+
+}  // namespace
+
+bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept {
+  PyObject* self = nullptr;
+  function = call.callable;
+  if (PyMethod_Check(function)) {
+    self = PyMethod_GET_SELF(function);
+    function = PyMethod_GET_FUNCTION(function);
+  }
+  if (as_object(Py_TYPE(function)) == shared.decorator) {
+    function = unwrap(run, function);
+  }
+  // A tracer or a profiler wants to see the call.
+  if (function == nullptr || !PyFunction_Check(function) ||
+      (!is_urgent && (cpython::is_observed(run.thread) ||
+                      cpython::recursion_left(run.thread) < kRecursionMargin))) {
+    return false;
+  }
+  const bool is_same = last != nullptr && as_object(last->code) == as_function(function)->func_code;
+  script = last = is_same ? last : find_script(run, function, is_urgent);
+  if (script == nullptr || (!is_urgent && script->variant == nullptr &&
+                            (script->is_interpreted || !run.kernel->compiles))) {
+    return false;
+  }
+  parameters = call.arguments;
+  const bool is_plain = self == nullptr && call.names == nullptr &&
+                        std::cmp_equal(call.count, script->parameters) &&
+                        script->parameters == script->code->co_argcount;
+  return is_plain || bind_slowly(self, call);
+}
+
+bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {
+  if (call.names != nullptr || call.count != 1 || !run.kernel->compiles ||
+      Py_REFCNT(call.arguments[0]) != 1 || cpython::is_observed(run.thread)) {
+    return false;
+  }
+  const auto [maker, iterator] = cpython::fresh_generator(call.arguments[0]);
+  if (maker == nullptr) {
+    return false;
+  }
+  PyObject* const code = as_function(maker)->func_code;
+  if (step.folder == nullptr && run.may_compile()) {
+    // It answers with the builtin and a script's address, or with None and zero.
+    const Ref answer = run.ask("fold", "OO", call.callable, code);
+    if (!answer) {
+      return false;
+    }
+    step.folder = PyTuple_GET_ITEM(answer.get(), 0);
+    step.fold = static_cast<Script*>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(answer.get(), 1)));
+  }
+  function = maker;
+  script = step.fold;
+  room_[0] = iterator;
+  parameters = room_.data();
+  return step.folder == call.callable && script != nullptr && as_object(script->code) == code;
+}
+
+bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
+  const cpython::NoCollection no_collection;
+  const PyCodeObject* const code = script->code;
+  const auto has = [this](unsigned flag) { return cpython::code_has_flag(script->code, flag); };
+  const int first = self != nullptr ? 1 : 0;
+  const int given = first + static_cast<int>(call.count);
+  const int named = code->co_argcount + code->co_kwonlyargcount;
+  if (script->parameters > std::ssize(room_) || (given > code->co_argcount && !has(CO_VARARGS))) {
+    return false;
+  }
+  std::fill_n(room_.begin(), script->parameters, nullptr);
+  PyObject* const extra =
+      has(CO_VARARGS) ? hold(PyTuple_New(std::max(given - code->co_argcount, 0))) : Py_None;
+  PyObject* const rest = has(CO_VARKEYWORDS) ? hold(PyDict_New()) : nullptr;
+  if (extra == nullptr || (has(CO_VARKEYWORDS) && rest == nullptr)) {
+    return false;
+  }
+  for (int index = 0; index < given; ++index) {
+    PyObject* const argument = index < first ? self : call.arguments[index - first];
+    if (index < code->co_argcount) {
+      room_[index] = argument;
+    } else {
+      PyTuple_SET_ITEM(extra, index - code->co_argcount, Ref::borrow(argument).release());
+    }
+  }
+  if (named < script->parameters) {
+    room_[named] = extra;
+    room_[script->parameters - 1] = rest != nullptr ? rest : extra;
+  }
+  if (call.names != nullptr && !bind_keywords(call, rest)) {
+    return false;
+  }
+  PyObject* const defaults = as_function(function)->func_defaults;
+  PyObject* const keyword_defaults = as_function(function)->func_kwdefaults;
+  for (int index = 0; index < named; ++index) {
+    if (room_[index] != nullptr) {
+      continue;
+    }
+    const Word place = (defaults != nullptr ? Py_SIZE(defaults) : 0) - code->co_argcount + index;
+    cpython::NameCache name{.name = PyTuple_GET_ITEM(code->co_localsplusnames, index)};
+    if (index >= code->co_argcount) {
+      room_[index] = keyword_defaults != nullptr ? find_item(&name, keyword_defaults) : nullptr;
+    } else if (place >= 0) {
+      room_[index] = PyTuple_GET_ITEM(defaults, place);
+    }
+    if (hold(Ref::borrow(room_[index]).release()) == nullptr) {
+      return false;
+    }
+  }
+  parameters = room_.data();
+  return true;
+}
+
+bool Binding::bind_keywords(const Call& call, PyObject* rest) noexcept {
+  const PyCodeObject* const code = script->code;
+  PyObject** const all = PySequence_Fast_ITEMS(code->co_localsplusnames);
+  const std::span own(all + code->co_posonlyargcount,
+                      all + code->co_argcount + code->co_kwonlyargcount);
+  for (Word index = 0; index < Py_SIZE(call.names); ++index) {
+    PyObject* const name = PyTuple_GET_ITEM(call.names, index);
+    PyObject* const value = call.arguments[call.count + index];
+    if (!PyUnicode_CheckExact(name) || PyUnicode_CHECK_INTERNED(name) == 0) {
+      return false;
+    }
+    const auto found = std::ranges::find(own, name);
+    if (found != own.end() ? std::exchange(room_[&*found - all], value) != nullptr
+                           : rest == nullptr || PyDict_SetItem(rest, name, value) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Interception::Interception(Run& run, const Step& step, PyObject** top,
+                           bool is_from_compiled) noexcept {
+  PyObject* const function = special_method(step, top);
+  if (function == nullptr || !PyFunction_Check(function)) {
+    return;
+  }
+  if (as_function(function)->vectorcall == shared.call_function) {
+    function_ = Ref::borrow(function);
+    armed = {run.thread->id, function, &run, is_from_compiled};
+    as_function(function)->vectorcall = intercepted;
+  }
+}
+
+Interception::~Interception() {
+  if (function_) {
+    vectorcallfunc& entry = as_function(function_.get())->vectorcall;
+    entry = entry == intercepted ? shared.call_function : entry;
+    armed.function = nullptr;
+  }
+}
+
+}  // namespace pyhook::native

@@ -1,0 +1,67 @@
+// Calls of Python functions that stay with the kernel, so that they are profiled and compiled too.
+#pragma once
+
+#include "native/run.h"
+
+namespace pyhook::native {
+
+// The operands of a call.
+struct Call {
+  Call(const Step& step, PyObject** top) noexcept;
+  Call(PyObject* callee, PyObject* const* first, std::size_t positional, PyObject* tuple) noexcept
+      : callable(callee), arguments(first), count(positional), names(tuple) {}
+
+  PyObject* callable;
+  PyObject* const* arguments;
+  std::size_t count;
+  PyObject* names;  // of the keywords, or null
+};
+
+inline Call::Call(const Step& step, PyObject** top) noexcept
+    : names(step.form == call_form && step.value != Py_None ? step.value : nullptr) {
+  PyObject** const first = top - step.pops;
+  const bool has_self = first[cpython::kCallableFirst ? 1 : 0] != nullptr;
+  callable = first[has_self || cpython::kCallableFirst ? 0 : 1];
+  arguments = first + (has_self ? 1 : 2);
+  count = static_cast<std::size_t>(top - arguments - (names != nullptr ? Py_SIZE(names) : 0));
+}
+
+// A call's function, its script and its bound parameters.
+class Binding {
+ public:
+  // False if the evaluator should make the call, as for any mistake. An error may be set then.
+  bool bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept;
+
+  // The same for a builtin, such as `sum`, that is given a new generator expression.
+  bool bind_fold(Run& run, Step& step, const Call& call) noexcept;
+
+  PyObject* function = nullptr;
+  Script* script = nullptr;
+  PyObject* const* parameters = nullptr;
+
+ private:
+  bool bind_slowly(PyObject* self, const Call& call) noexcept;
+  bool bind_keywords(const Call& call, PyObject* rest) noexcept;
+  PyObject* hold(PyObject* owned) noexcept { return held_.emplace_back(Ref::steal(owned)).get(); }
+
+  std::array<PyObject*, 24> room_;  // NOLINT(*-member-init)
+  std::vector<Ref> held_;
+};
+
+// Runs the function in a driver of its own.
+PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept;
+
+// While it lives, the next call that CPython makes of one function comes to the kernel. So the
+// protocols of operators, properties and constructors stay CPython's own.
+class Interception {
+ public:
+  Interception(Run& run, const Step& step, PyObject** top, bool is_from_compiled) noexcept;
+  Interception(const Interception&) = delete;
+  Interception& operator=(const Interception&) = delete;
+  ~Interception();
+
+ private:
+  Ref function_;
+};
+
+}  // namespace pyhook::native

@@ -1,0 +1,126 @@
+// Frees objects from typed code, which has no frames for a finaliser to run in.
+//
+// A container is taken apart, so that whatever in it has a finaliser can wait for the exit.
+#include <string_view>
+
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+bool has_weak_references(PyObject* object) noexcept {
+  const Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
+  return offset != 0 &&
+         *reinterpret_cast<void**>(reinterpret_cast<char*>(object) + offset) != nullptr;
+}
+
+// Whether it is an array of numbers, whose memory is its own or that of another such array.
+bool is_plain_array(PyObject* object) noexcept {
+  constexpr int kLastNumericType = 16;
+  constexpr std::size_t kTypeNumberOffset = 28;
+  while (shared.numpy != nullptr && Py_IS_TYPE(object, numpy_entry<PyTypeObject*>(kArrayType))) {
+    const auto* const array = reinterpret_cast<NumPyArray*>(object);
+    int type_number = 0;
+    std::memcpy(&type_number, reinterpret_cast<char*>(array->dtype) + kTypeNumberOffset,
+                sizeof type_number);
+    if (array->weak_references != nullptr || type_number > kLastNumericType) {
+      return false;
+    }
+    if (array->base == nullptr) {
+      return true;
+    }
+    object = array->base;
+  }
+  return false;
+}
+
+[[gnu::always_inline]] inline bool is_common_leaf(PyObject* object) noexcept {
+  const PyTypeObject* const type = Py_TYPE(object);
+  return type == &PyFloat_Type || type == &PyLong_Type || type == &PyUnicode_Type ||
+         type == &PyBool_Type || object == Py_None || type == &PyBytes_Type;
+}
+
+// Whether freeing it does no more than let go of what the collector can see in it.
+bool is_quiet(PyObject* object) noexcept {
+  static const std::array kTypes{
+      &PyBaseObject_Type,   &PyTuple_Type,         &PyList_Type,        &PyDict_Type,
+      &PySet_Type,          &PyFrozenSet_Type,     &PyCell_Type,        &PyFunction_Type,
+      &PyMethod_Type,       &PyCFunction_Type,     &PyListIter_Type,    &PyTupleIter_Type,
+      &PyRange_Type,        &PyRangeIter_Type,     &PySetIter_Type,     &PyDictIterKey_Type,
+      &PyDictIterItem_Type, &PyDictIterValue_Type, &PyDictKeys_Type,    &PyDictItems_Type,
+      &PyDictValues_Type,   &PyEnum_Type,          &PyZip_Type,         &PyMap_Type,
+      &PyFilter_Type,       &PyReversed_Type,      &PyListRevIter_Type, &PySeqIter_Type,
+      &PyUnicodeIter_Type,  &PySlice_Type,         &PyByteArray_Type,   &PyLong_Type,
+      &PyFloat_Type,        &PyUnicode_Type,       &PySuper_Type,       &PyODict_Type,
+  };
+  const PyTypeObject* type = Py_TYPE(object);
+  if (type->tp_finalize != nullptr || type->tp_del != nullptr || has_weak_references(object)) {
+    return false;
+  }
+  while (type->tp_dealloc == shared.free_instance) {
+    type = type->tp_base;
+  }
+  if (std::ranges::find(kTypes, type) != kTypes.end() || is_atom(object) ||
+      is_plain_array(object)) {
+    return true;
+  }
+  const std::string_view name = type->tp_name;
+  return name.starts_with("collections.") || name.starts_with("_collections.") ||
+         name.starts_with("itertools.") || name == "array.array" || name == "re.Match";
+}
+
+// The references that are still to be let go of, the next one last. No Python runs while it is
+// used.
+std::vector<PyObject*>& pending() noexcept {
+  static auto* const all = new std::vector<PyObject*>;
+  return *all;
+}
+
+int hold(PyObject* part, void* /*unused*/) noexcept {
+  if (!is_common_leaf(part)) {
+    pending().push_back(Ref::borrow(part).release());
+  }
+  return 0;
+}
+
+// The commonest case: a tuple or a list of numbers and strings.
+bool has_only_leaves(PyObject* object) noexcept {
+  const std::span parts = PyTuple_CheckExact(object) || PyList_CheckExact(object)
+                              ? std::span(PySequence_Fast_ITEMS(object), Py_SIZE(object))
+                              : std::span<PyObject*>();
+  return parts.data() != nullptr && std::ranges::all_of(parts, is_common_leaf);
+}
+
+// False if a finaliser waits.
+bool destroy(Run* run, PyObject* object) noexcept {
+  run->destroy(object);
+  return run->has_finalisers == 0;
+}
+
+const Routines kRoutines{symbol("destroy", destroy)};
+
+}  // namespace
+
+void Run::destroy(PyObject* object) noexcept {
+  if (is_common_leaf(object) || has_only_leaves(object)) {
+    const Ref dropped = Ref::steal(object);
+    return;
+  }
+  std::vector<PyObject*>& rest = pending();
+  for (rest.push_back(object); !rest.empty();) {
+    Ref next = Ref::steal(rest.back());
+    rest.pop_back();
+    const bool is_last = Py_REFCNT(next.get()) == 1;
+    // After one finaliser, all else waits too, so that the order stays.
+    if (has_finalisers != 0 || (is_last && !is_quiet(next.get()))) {
+      has_finalisers = 1;
+      temporaries.push_back(std::move(next));
+    } else if (is_last && PyType_IS_GC(Py_TYPE(next.get()))) {
+      const auto first = std::ssize(rest);
+      Py_TYPE(next.get())->tp_traverse(next.get(), hold, nullptr);
+      std::reverse(rest.begin() + first, rest.end());
+    }
+  }
+}
+
+}  // namespace pyhook::native

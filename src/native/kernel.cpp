@@ -1,0 +1,78 @@
+// The type of an entry's target.
+#include "native/run.h"
+
+namespace pyhook::native {
+namespace {
+
+Kernel& as_kernel(PyObject* object) noexcept { return *reinterpret_cast<Kernel*>(object); }
+
+PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) noexcept {
+  PyObject* unit = nullptr;
+  PyObject* function = nullptr;
+  PyObject* script = nullptr;
+  Py_ssize_t warm_up = 0;
+  if (PyArg_ParseTuple(arguments, "OO!O!n", &unit, &PyFunction_Type, &function, &PyLong_Type,
+                       &script, &warm_up) == 0) {
+    return nullptr;
+  }
+  PyObject* const self = type->tp_alloc(type, 0);
+  if (self != nullptr) {
+    as_kernel(self) = {.head = *self,
+                       .call = call_kernel,
+                       .unit = Ref::borrow(unit).release(),
+                       .function = function,
+                       .script = static_cast<Script*>(PyLong_AsVoidPtr(script)),
+                       .callees = new std::unordered_map<PyObject*, Callee>,
+                       .wrapped = new std::unordered_map<PyObject*, PyObject*>,
+                       .warm_up = warm_up,
+                       .clock = 0,
+                       .epoch = 0,
+                       .compiles = true};
+  }
+  return self;
+}
+
+// For the trial, which does not count a call while this is true.
+PyObject* is_warming_up(PyObject* self, void* /*unused*/) noexcept {
+  const Kernel& kernel = as_kernel(self);
+  return kernel.compiles
+             ? PyObject_CallMethod(kernel.unit, "is_warming_up", "nn", kernel.clock, kernel.epoch)
+             : Ref::borrow(Py_False).release();
+}
+
+// No `tp_clear`: the unit breaks the cycles.
+int traverse(PyObject* self, visitproc visit, void* arg) noexcept {
+  Py_VISIT(as_kernel(self).unit);
+  return 0;
+}
+
+void deallocate(PyObject* self) noexcept {
+  PyObject_GC_UnTrack(self);
+  const Ref unit = Ref::steal(as_kernel(self).unit);
+  delete as_kernel(self).callees;
+  delete as_kernel(self).wrapped;
+  PyObject_GC_Del(self);
+}
+
+}  // namespace
+
+PyTypeObject* kernel_type() noexcept {
+  static PyTypeObject type = [] {
+    PyTypeObject described = cpython::blank_type();
+    described.tp_name = "pyhook.backends.native._runtime.Kernel";
+    described.tp_basicsize = sizeof(Kernel);
+    described.tp_flags = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL;
+    described.tp_vectorcall_offset = offsetof(Kernel, call);
+    described.tp_call = PyVectorcall_Call;
+    static std::array fields{PyGetSetDef{"is_warming_up", is_warming_up, nullptr, nullptr, nullptr},
+                             PyGetSetDef{}};
+    described.tp_getset = fields.data();
+    described.tp_new = create;
+    described.tp_traverse = traverse;
+    described.tp_dealloc = deallocate;
+    return described;
+  }();
+  return PyType_Ready(&type) == 0 ? &type : nullptr;
+}
+
+}  // namespace pyhook::native

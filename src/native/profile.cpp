@@ -1,0 +1,77 @@
+#include "native/profile.h"
+
+#include <bit>
+
+#include "cpython/instances.h"
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+// What tells apart the guesses for values of one type.
+std::uintptr_t detail_of(PyObject* value) noexcept {
+  constexpr Py_ssize_t kLongTuple = 33;
+  constexpr std::size_t kLongBits = 126;
+  const auto address = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
+  PyTypeObject* const type = Py_TYPE(value);
+  if (type == &PyLong_Type) {
+    const auto bits = static_cast<std::size_t>(_PyLong_NumBits(value));
+    return bits < 64 ? 0 : bits <= kLongBits ? 1 : 2;
+  }
+  if (type == &PyTuple_Type) {
+    return std::min(Py_SIZE(value), kLongTuple);
+  }
+  if (type == &PyFunction_Type) {
+    return address(cpython::as_function(value)->func_code);
+  }
+  if (type == &PyMethod_Type) {
+    return detail_of(PyMethod_GET_FUNCTION(value));
+  }
+  if (PyCFunction_Check(value)) {
+    return address(reinterpret_cast<PyCFunctionObject*>(value)->m_ml);
+  }
+  if (shared.numpy != nullptr && type == numpy_entry<PyTypeObject*>(kArrayType)) {
+    const auto* const array = reinterpret_cast<NumPyArray*>(value);
+    return address(array->dtype) + std::uintptr_t{2} * array->rank + (array->flags & 1U);
+  }
+  if (type->tp_dealloc == shared.free_instance) {
+    return static_cast<std::uintptr_t>(cpython::has_own_dict(value));
+  }
+  return type->tp_call != nullptr || type == &PyModule_Type ? address(value) : 0;
+}
+
+}  // namespace
+
+bool sample(Run& run, Script& script, Step& step, PyObject* const* values) noexcept {
+  for (std::size_t place = 0; place < step.samples.size(); ++place) {
+    Samples& samples = step.samples[place];
+    PyObject* const value = values[place];
+    if (value == nullptr || samples.count == samples.kinds.size()) {
+      continue;
+    }
+    const Samples::Kind kind{Py_TYPE(value), detail_of(value)};
+    if (std::ranges::count(std::span(samples.kinds.data(), samples.count), kind) == 0 &&
+        run.may_compile()) [[unlikely]] {
+      samples.kinds[samples.count++] = kind;
+      if (!run.ask("sampled", "OnnO", script.owner, &step - script.steps.data(), place, value)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) noexcept {
+  const Word steps = kernel.clock - std::max({heat.last, activation.born, kernel.epoch});
+  heat = heat.epoch == kernel.epoch ? heat : Heat{};
+  heat = {kernel.epoch, heat.total + steps, heat.turns + 1, kernel.clock, heat.stay + steps};
+}
+
+bool is_hot(const Kernel& kernel, const Heat& heat, bool stands_alone) noexcept {
+  constexpr Word kTypicalTurns = 16;
+  const Word wait = heat.turns < kTypicalTurns ? 4 : stands_alone ? 1 : 3;
+  return kernel.compiles && heat.epoch == kernel.epoch && heat.turns >= 2 &&
+         heat.total >= wait * kernel.warm_up;
+}
+
+}  // namespace pyhook::native

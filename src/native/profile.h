@@ -1,0 +1,19 @@
+// What the driver learns while it runs steps, and when that is worth a compile.
+#pragma once
+
+#include "native/run.h"
+
+namespace pyhook::native {
+
+// Tells the Python side of each new kind of value. False if a signal handler raises meanwhile.
+bool sample(Run& run, Script& script, Step& step, PyObject* const* values) noexcept;
+
+// Credits the steps since the last turn, or since the frame began. What was stepped before a
+// compile says nothing of what is left after it.
+void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) noexcept;
+
+// The outermost place that is entered often gets hot first, and so takes the others with it. Short
+// loops, and functions whose callers are still stepped, wait longer for that reason.
+bool is_hot(const Kernel& kernel, const Heat& heat, bool stands_alone) noexcept;
+
+}  // namespace pyhook::native
