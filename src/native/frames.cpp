@@ -161,7 +161,9 @@ Word observe(Word* count) noexcept {
   return static_cast<Word>(++*count == kHot);
 }
 
-Word is_exit_forced() noexcept { return static_cast<Word>(--shared.exit_countdown == 0); }
+Word is_exit_forced() noexcept {
+  return static_cast<Word>(shared.exit_countdown > 0 && --shared.exit_countdown == 0);
+}
 
 const Routines kRoutines{
     symbol("enter", enter),

@@ -11,12 +11,12 @@ namespace {
 // What tells apart the guesses for values of one type.
 std::uintptr_t detail_of(PyObject* value) noexcept {
   constexpr Py_ssize_t kLongTuple = 33;
-  constexpr std::size_t kLongBits = 126;
+  constexpr std::array<std::size_t, 3> kBits{63, 126, 190};  // as Unit.sampled has them
   const auto address = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
   PyTypeObject* const type = Py_TYPE(value);
   if (type == &PyLong_Type) {
     const auto bits = static_cast<std::size_t>(_PyLong_NumBits(value));
-    return bits < 64 ? 0 : bits <= kLongBits ? 1 : 2;
+    return std::ranges::count_if(kBits, [bits](std::size_t most) { return bits > most; });
   }
   if (type == &PyTuple_Type) {
     return std::min(Py_SIZE(value), kLongTuple);

@@ -139,7 +139,7 @@ struct Shared {
   vectorcallfunc call_function = nullptr;  // what every plain function is called through
   destructor free_instance = nullptr;      // what frees an instance of any class written in Python
   void** numpy = nullptr;                  // NumPy's table of C functions
-  Word exit_countdown = 0;                 // code compiled for testing exits when this reaches zero
+  Word exit_countdown = -1;                // code compiled for testing exits when this reaches zero
 };
 inline Shared shared;
 

@@ -13,7 +13,7 @@ from pyhook.compiler import Backend, FunctionCache, GuardBuilder
 from .reasons import is_users, position
 from .specialise.guesses import examples_kept
 from .specialise.outside import Constants, Outside
-from .unit import WARM_UP, Unit
+from .unit import Settings, Unit
 
 _MOST_SHOWN = 5
 
@@ -35,10 +35,7 @@ def _generic_lines(units: weakref.WeakSet[Unit]) -> str:
 
 
 class NativeBackend(Backend):
-    forces_exits = False
-    """For tests: each check also fails when `_runtime.force_exit`'s count runs out."""
-    warm_up = WARM_UP
-    """For tests: with another value, little is stepped before a compile, and its errors raise."""
+    settings = Settings()
 
     def __init__(self) -> None:
         self._constants = Constants()
@@ -47,7 +44,7 @@ class NativeBackend(Backend):
     def __call__(self, frame: Frame) -> Entry:
         builder, constants = GuardBuilder(frame), self._constants
         outside, varying = Outside(constants, builder), len(constants.varying)
-        unit = Unit(frame.function, constants, self.forces_exits, self.warm_up)
+        unit = Unit(frame.function, constants, self.settings)
         names = frame.f_code.co_varnames[: unit.script.parameters]
         with examples_kept(), contextlib.closing(outside):
             variant = unit.start([frame.f_locals[name] for name in names], outside)

@@ -8,7 +8,7 @@ import contextlib
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyhook.compiler import Refusal, is_native, protected, unwrap
 
@@ -31,19 +31,22 @@ HOT_EXIT = 64  # failures of one check
 MAX_COMPILES, MAX_COMPILES_OF_ONE_PLACE = 200, 12
 _FOREIGN_CALLS = 100  # before another package's function is looked into
 _CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
+_WIDEST_RESULT = 190  # bits of a typed form
 _logger = logging.getLogger("pyhook")
 
 
+class Settings(NamedTuple):
+    """Only tests choose others than these."""
+
+    warm_up: int = WARM_UP
+    profiles_first: bool | None = None  # By default, if the arguments alone do not say enough.
+    forces_exits: bool = False  # Each check also fails when `force_exit`'s count runs out.
+    is_strict: bool = False  # A fault in the compiler raises, and no package has to wait.
+
+
 class Unit:
-    def __init__(
-        self,
-        function: FunctionType,
-        constants: Constants,
-        forces_exits: bool,
-        warm_up: int = WARM_UP,
-    ) -> None:
-        self.function, self._constants = function, constants
-        self._forces_exits, self._warm_up = forces_exits, warm_up
+    def __init__(self, function: FunctionType, constants: Constants, settings: Settings) -> None:
+        self.function, self._constants, self._settings = function, constants, settings
         self._package = str(function.__globals__.get("__name__")).partition(".")[0]
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
@@ -56,7 +59,7 @@ class Unit:
         self.installed: dict[Place, Variant] = {}
         self._lock = _thread.allocate_lock()
         self._clock = self._calls = 0  # as the trial last saw them
-        self.kernel = _runtime.Kernel(self, function, self.script.address, warm_up)
+        self.kernel = _runtime.Kernel(self, function, self.script.address, settings.warm_up)
 
     def script_of(self, code: CodeType, fold: str = "") -> Script | None:
         if (id(code), fold) not in self._scripts:
@@ -80,8 +83,10 @@ class Unit:
 
     def start(self, arguments: Sequence[Any], outside: Outside) -> Variant | None:
         """Compiles from the arguments alone. None if the first calls are to give a profile."""
+        if self._settings.profiles_first:
+            return None
         task = self.task(outside)
-        task.may_wait = self._warm_up == WARM_UP
+        task.may_wait = self._settings.profiles_first is None
         guesses = list(map(guess_of, arguments))
         for guess, name in zip(guesses, self.script.code.co_varnames, strict=False):
             guess.place = name
@@ -94,7 +99,7 @@ class Unit:
     def _install(
         self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
     ) -> Variant:
-        variant = Variant(task, functions, place, function, self._forces_exits)
+        variant = Variant(task, functions, place, function, self._settings.forces_exits)
         self.variants.append(variant)
         self.installed[place] = variant
         _runtime.install(place[0].address, place[1], variant.address)
@@ -118,7 +123,7 @@ class Unit:
                     self._install(task, build(task), place, function)
             except Exception as error:
                 _runtime.leave_to_interpreter(script.address)
-                if self._warm_up != WARM_UP and not isinstance(error, Refusal):
+                if self._settings.is_strict and not isinstance(error, Refusal):
                     raise
                 name = script.code.co_qualname
                 _logger.warning("%s is not compiled again, but interpreted: %r", name, error)
@@ -185,15 +190,18 @@ class Unit:
         errors: int,
     ) -> None:
         check = variant.checks[number]
-        if self._forces_exits and _runtime.force_exit(0) == 0:
-            return
+        if self._settings.forces_exits:
+            _runtime.force_exit(left := _runtime.force_exit(-1))
+            if left >= 0:
+                return
         is_installed = self.installed.get(variant.place) is variant
         if check.reason == "class":
             self.feedback.class_changes[id(seen[0])] += is_installed
         elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
         is_urgent = check.reason in ("observed", "late float", "range", "class")
-        is_costly = waste >= self._warm_up and failures >= (2 if waste > WARM_UP else HOT_EXIT)
+        is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
+        is_costly = is_often and waste >= self._settings.warm_up
         if is_installed and (is_urgent or is_costly or check.hoisted_from):
             self._absorb(variant)
             if self._mark(variant, check):
@@ -207,6 +215,9 @@ class Unit:
         key, bits = (index or -1, place), value.bit_length() if type(value) is int else 0
         guess = WIDE if bits > LONG_BITS else guess_of(value).detached()
         earlier = script.profile.get(key, ())
+        for reason, most in ("overflow", 63), ("long", _WIDEST_RESULT):
+            if bits > most and index and script.steps[index].name != "LOAD_FAST":
+                self.feedback.failed.add(((script, index), reason))
         if 63 < bits <= LONG_BITS:
             guess.example, earlier = value, (guess, *earlier)
         script.profile[key] = distinct([*earlier, guess])
@@ -214,7 +225,7 @@ class Unit:
     def callee(self, function: FunctionType, is_hot: bool) -> int:
         """The address of its script, zero if it has none, or minus the calls to wait for."""
         self._kept.append(function.__code__)
-        if not is_hot and is_foreign(function, self._package) and self._warm_up == WARM_UP:
+        if not is_hot and is_foreign(function, self._package) and not self._settings.is_strict:
             return -_FOREIGN_CALLS
         script = self.script_of(function.__code__)
         return script.address if script else 0
@@ -236,4 +247,4 @@ class Unit:
         if variant is not None and not epoch and variant.generic_sites:
             return self._calls < _CALLS_TO_OBSERVE
         is_stepped = steps > _FEW_STEPS or (variant is None and not epoch)
-        return is_stepped and clock - epoch < 5 * self._warm_up
+        return is_stepped and clock - epoch < 5 * self._settings.warm_up

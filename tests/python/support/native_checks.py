@@ -12,19 +12,23 @@ import numpy as np
 
 import pyhook
 from pyhook.backends.native import NativeBackend, _runtime
+from pyhook.backends.native.unit import Settings
+
+QUICK = Settings(warm_up=2000, profiles_first=False, is_strict=True)
+
+
+def with_settings(function, settings):
+    """With no trial, so that the counters are exact, and a refusal is an error."""
+    backend = type("Backend", (NativeBackend,), {"settings": settings})
+    return pyhook.accelerate(function, backend=backend, fallback=False)
 
 
 def compiled(function):
-    """With no trial, so that the counters are exact, and a refusal is an error."""
-    return pyhook.accelerate(function, backend="native", fallback=False)
-
-
-class _Forcing(NativeBackend):
-    forces_exits = True
+    return with_settings(function, QUICK)
 
 
 def with_forced_exits(function):
-    return pyhook.accelerate(function, backend=_Forcing, fallback=False)
+    return with_settings(function, QUICK._replace(forces_exits=True))
 
 
 def each_exit(run, most=400):
@@ -41,20 +45,57 @@ def each_exit(run, most=400):
             return
 
 
-def assert_exits_agree(function, *arguments, tracked=()):
+def assert_exits_agree(function, *arguments, tracked=(), fast=None):
     """Each exit gives the interpreter's outcome, and leaks no reference to what is tracked."""
-    fast, expected = with_forced_exits(function), outcome(function, arguments)
+    fast, expected = fast or with_forced_exits(function), outcome(function, arguments)
+
+    def count_after_exits():
+        for actual in each_exit(lambda: outcome(fast, arguments)):
+            assert same(actual[:2], expected[:2]), (actual, expected)
+            assert actual.warnings == expected.warnings
+        del actual
+        if tracked:
+            gc.collect()
+        return list(map(sys.getrefcount, tracked))
+
+    _runtime.force_exit(0)  # This call may compile, but retires nothing.
     outcome(fast, arguments)
-    gc.collect(0)
-    counts = list(map(sys.getrefcount, tracked))
-    for actual in each_exit(lambda: outcome(fast, arguments)):
-        assert same(actual[:2], expected[:2]), (actual, expected)
-        assert actual.warnings == expected.warnings
-    del actual
-    if list(map(sys.getrefcount, tracked)) != counts:
-        gc.collect()
-    assert all(map(int.__le__, list(map(sys.getrefcount, tracked)), counts))
+    counts = count_after_exits()  # The profile takes its references in this round.
+    assert not tracked or all(map(int.__le__, count_after_exits(), counts))
     assert pyhook.stats(fast).fallbacks == 0
+
+
+def generic_lines(fast):
+    return pyhook.explain(fast).notes["generic operations"]
+
+
+def settle(fast, *arguments, most=400):
+    """Calls it until a profile has been compiled, and a few calls in a row take no exit."""
+    quiet = 0
+    for _ in range(most):
+        before = exits(fast), generic_lines(fast)
+        assert_agrees(fast, *arguments)
+        is_quiet = before == (exits(fast), generic_lines(fast)) and "profile" not in before[1]
+        if (quiet := quiet + 1 if is_quiet else 0) == 12:
+            break
+    return fast
+
+
+def profiled(function, *arguments, **settings):
+    """Compiled from a profile of these arguments."""
+    chosen = QUICK._replace(warm_up=200, profiles_first=True, **settings)
+    return settle(with_settings(function, chosen), *arguments)
+
+
+def assert_typed(function, *arguments, tracked=()):
+    """From a profile, it has no generic form and takes no exit. Each exit would be right too."""
+    fast = profiled(function, *arguments)
+    before = exits(fast)
+    assert_agrees(fast, *arguments, is_exact=True)
+    assert (generic_lines(fast), exits(fast)) == ("none", before)
+    forced = profiled(function, *arguments, forces_exits=True)
+    assert_exits_agree(function, *arguments, tracked=tracked, fast=forced)
+    return fast
 
 
 def exits(fast):

@@ -57,3 +57,20 @@ def analyse(steps: list[Step], handlers: dict[int, int]) -> None:
     for index, step in enumerate(steps):
         step.reaches_loop = index in before_loop
         step.is_cold = index not in warm and index not in before_loop
+
+
+def bound_at(steps: list[Step], goal: int, parameters: int) -> int:
+    """The variables that are bound on each usual way to a step, as a set of bits."""
+    bound, pending = {0: (1 << parameters) - 1}, [0]
+    while pending:
+        index = pending.pop()
+        step, bits = steps[index], bound[index]
+        if step.name in ("STORE_FAST", "MAKE_CELL"):
+            bits |= 1 << step.argument
+        elif step.name in ("DELETE_FAST", "LOAD_FAST_AND_CLEAR"):
+            bits &= ~(1 << step.argument)
+        for after in _successors(step, index):
+            if after not in bound or bound[after] & ~bits:
+                bound[after] = bound.get(after, bits) & bits
+                pending.append(after)
+    return bound.get(goal, 0)

@@ -253,12 +253,11 @@ def _computed(b: Builder, owner: Value) -> Value | Inline | None:
     callee, first = _method_of(b, owner, name) or (None, NULL)
     if callee is None or first is NULL:
         return callee
-    is_builtin = type(getattr(callee, "constant", None)) is types.MethodDescriptorType
-    if is_builtin and len(guesses) == 1:
-        b.expected = [Guess(types.BuiltinFunctionType, (guesses[0].cls, name))]
-        b.expected[0].parts["__self__"] = tuple(guesses)
+    known = getattr(callee, "constant", None)
+    builtin = known if type(known) is types.MethodDescriptorType else None
     is_function = all(each.cls is types.FunctionType for each in guesses_for(callee))
-    return Virtual("method", callee, first) if is_function and not has_iterator(first) else None
+    is_bound = (builtin or is_function) and not has_iterator(first)
+    return Virtual("method", callee, first, detail=builtin) if is_bound else None
 
 
 @instruction("LOAD_ATTR")

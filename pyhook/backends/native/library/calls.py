@@ -76,8 +76,9 @@ def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest
 
 
 def _dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:
-    if is_virtual(callee, "method"):
+    if type(callee) is Virtual and callee.kind == "method":
         method, owner = callee.children()
+        method = b.constant(callee.detail) if callee.detail else method
         return _dispatch(b, method, [owner, *given], named)
     guess = sole_guess(callee)
     if guess is None or type(callee) not in (Boxed, Virtual):

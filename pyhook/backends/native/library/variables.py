@@ -52,10 +52,10 @@ def outside(b: Builder, pointer: Op, owner: Guess, kind: str, name: str, example
         assert type(same) is Boxed
         same.guesses = (guess,)
         return same
-    number, constant = number_type(guess.cls), b.constant(example)
-    if number is None or number_guess(value) is not number or type(constant) is Boxed:
+    number = number_type(guess.cls)
+    if number is None or number_guess(value) is not number or b.has_failed("value"):
         return value
-    if b.has_failed("value") or not b.task.outside.freezes(guess):
+    if type(constant := b.constant(example)) is Boxed or not b.task.outside.freezes(guess):
         return value
     b.rely_on(guess, by_value=True)
     for pair in zip(b.unboxed(value, constant.type).parts, constant.parts, strict=True):  # type: ignore[attr-defined]

@@ -110,11 +110,11 @@ def _own_union(b: Builder, value: Union) -> Op | None:
         is_one = is_second if tag else b.negate(is_second)
         if other is NULL and type(one) is Boxed:
             return references.share(b, b.select(is_one, one.pointer, 0), may_be_null=True)
-        if type(one) is Scalar and one.type.family in "iuf" and one.type.bits <= 64:
-            if other is NULL or type(other) is Boxed:
-                otherwise = other.pointer if type(other) is Boxed else b.const(0, "ptr")
-                words = b.cast("zext", is_one, "i64"), b.object(one.type.cls), _bits(b, one.part)
-                return _make(b, "box_either", *words, otherwise)
+        is_word = type(one) is Scalar and one.type.family in "iuf"
+        if is_word and type(one) is Scalar and (other is NULL or type(other) is Boxed):
+            otherwise = other.pointer if type(other) is Boxed else b.const(0, "ptr")
+            words = b.cast("zext", is_one, "i64"), b.object(one.type.cls), _bits(b, one.part)
+            return _make(b, "box_either", *words, otherwise)
     return None
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import collections
 import contextlib
 import threading
 import types
@@ -28,17 +27,7 @@ NAMED_TYPES = (
     type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType,
     types.WrapperDescriptorType,
 )  # fmt: skip
-_CONTAINERS = (
-    list,
-    dict,
-    set,
-    frozenset,
-    str,
-    bytes,
-    bytearray,
-    collections.deque,
-    collections.defaultdict,
-)
+_GENERATORS = ("random", "numpy.random.mtrand", "numpy.random._generator")
 
 
 class Guess:
@@ -113,8 +102,10 @@ def _names_in_methods(cls: type) -> set[str]:
 def is_named(value: Any) -> bool:
     """Whether code is specialised on its identity."""
     cls = type(value)
-    if cls is types.BuiltinFunctionType and type(value.__self__) in _CONTAINERS:
-        return False
+    if cls is types.BuiltinFunctionType and value.__self__ is not None:
+        # The draws of a hidden generator are used as a module's functions are.
+        owner = type(value.__self__)
+        return issubclass(owner, (type, types.ModuleType)) or owner.__module__ in _GENERATORS
     np = numpy()
     is_numpys = np is not None and issubclass(cls, (np.ufunc, type(np.sum), np.dtype))
     return is_numpys or issubclass(cls, NAMED_TYPES) or unwrap(value) is not value

@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, assert_native, check, compiled, exits
+from native_checks import QUICK, assert_agrees, assert_native, check, compiled, exits
 
 import pyhook
 from pyhook.backends.native import NativeBackend
@@ -155,6 +155,7 @@ def test_a_long_loop_comes_back_to_compiled_code_at_its_header():
         return caught, total
 
     backend = NativeBackend()
+    backend.settings = QUICK
     fast = pyhook.accelerate(count, backend=backend, fallback=False)
     assert_agrees(fast, [5, 700, 9000], 30_000)
     (unit,) = backend.units

@@ -9,7 +9,7 @@ from pyhook.backends.native.ir.printer import show
 from pyhook.backends.native.ir.verifier import InvalidGraph, verify
 from pyhook.backends.native.specialise.guesses import guess_of
 from pyhook.backends.native.specialise.outside import Constants
-from pyhook.backends.native.unit import Unit
+from pyhook.backends.native.unit import Settings, Unit
 
 
 def _blur(a, out):
@@ -18,7 +18,7 @@ def _blur(a, out):
 
 
 def _graph():
-    unit, guesses = Unit(_blur, Constants(), False), [(guess_of(np.ones(3)),)] * 2
+    unit, guesses = Unit(_blur, Constants(), Settings()), [(guess_of(np.ones(3)),)] * 2
     (function,) = entries.at_start(unit.task(), unit.script, _blur, guesses)
     return function
 
@@ -44,6 +44,6 @@ def test_a_tree_of_generic_helpers_is_not_inlined_without_end():
     for k in range(1, 7):
         exec(f"def h{k}(x): return [h{k - 1}(x), h{k - 1}(-x), h{k - 1}(x + 1), str(x)]", namespace)
     top = namespace["h6"]
-    unit = Unit(top, Constants(), False)
+    unit = Unit(top, Constants(), Settings())
     (function,) = entries.at_start(unit.task(), unit.script, top, [(guess_of(1),)])
     assert sum(len(block.ops) for block in function.blocks()) < 6000

@@ -138,4 +138,5 @@ def test_an_integer_that_keeps_growing_is_not_tried_as_a_long_at_each_step():
     fast = compiled(grow)
     for _ in range(400):
         assert fast(150) == grow(150)
-    assert exits(fast).count("too large") in (1, 2)  # from the start, and from the loop's header
+    before = exits(fast)
+    assert fast(150) == grow(150) and exits(fast) == before and "too large" not in before
