@@ -216,7 +216,7 @@ class Unit:
         guess = WIDE if bits > LONG_BITS else guess_of(value).detached()
         earlier = script.profile.get(key, ())
         for reason, most in ("overflow", 63), ("long", _WIDEST_RESULT):
-            if bits > most and index and script.steps[index].name != "LOAD_FAST":
+            if bits > most and index and script.steps[index].name not in ("LOAD_FAST", "CALL"):
                 self.feedback.failed.add(((script, index), reason))
         if 63 < bits <= LONG_BITS:
             guess.example, earlier = value, (guess, *earlier)

@@ -141,7 +141,8 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
     ):
         return None
     classes.lookup(b, cls, "__abstractmethods__")
-    init, instance = classes.lookup(b, cls, "__init__"), None
+    init = classes.lookup(b, cls, "__init__")
+    instance: Value | None = None
     is_default = init is class_lookup(base, "__init__")
     if is_default and (given or named):
         return None

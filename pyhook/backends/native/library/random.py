@@ -18,9 +18,6 @@ from . import longs
 from .floats import within
 
 _POSITION, _STATE_SIZE = 4, 624  # in 32-bit fields
-_RESULTS = dict.fromkeys(("randint", "randrange"), int) | dict.fromkeys(
-    ("uniform", "gauss", "normalvariate", "expovariate"), float
-)
 
 
 @functools.cache
@@ -54,8 +51,8 @@ def _fraction(b: Builder, generator: Value, /) -> Value:
 def _bits(b: Builder, generator: Value, count: Value, /) -> Value:
     b.expected = [Guess(int)]
     word = b.index(count)
-    is_long = word.known == 64 or b.needs_long()
-    b.check(within(b, word, 0, 63 + is_long), "long" if is_long else "overflow")
+    is_long = word.known == 64 or b.has_failed("bits")
+    b.check(within(b, word, 0, 63 + is_long), "long" if is_long else "bits")
     bits = _draw(b, "twister_bits", "i64", generator, word)
     return longs.from_unsigned(b, bits) if is_long else b.integer(bits)
 
@@ -63,10 +60,6 @@ def _bits(b: Builder, generator: Value, count: Value, /) -> Value:
 def _bound(rule: Any, b: Builder, /, *arguments: Value) -> Any:
     is_valid = len(arguments) == (rule is _bits)
     return rule(b, b.constant(b.callee.__self__), *arguments) if is_valid else None
-
-
-def _expect(cls: type, b: Builder, /, *_: Value) -> None:
-    b.expected = [Guess(cls)]
 
 
 @FINDERS.append
@@ -77,7 +70,4 @@ def _find(callee: Any) -> Any:
     ):
         rule = {"random": _fraction, "getrandbits": _bits}.get(callee.__name__)
         return rule and functools.partial(_bound, rule)
-    if type(callee) is types.MethodType and type(callee.__self__) is random.Random:
-        name = callee.__name__ if type(callee.__func__) is types.FunctionType else ""
-        return functools.partial(_expect, _RESULTS[name]) if name in _RESULTS else None
     return None

@@ -88,7 +88,7 @@ class Describer:
         if kind == "method":
             cls = getattr(items[0], "checked", None)
             is_builtin = cls in (types.MethodDescriptorType, types.WrapperDescriptorType)
-            return _CALL, cls.__get__ if is_builtin else types.MethodType, *shapes  # type: ignore[union-attr]
+            return _CALL, cls.__get__ if is_builtin else types.MethodType, *shapes
         if kind == "cell":
             return _CELL, *shapes
         if kind == "function":
