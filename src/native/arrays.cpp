@@ -16,6 +16,18 @@ PyObject* new_array(Run* run, PyObject* dtype, Word rank, const Word* sizes, Wor
   return made;
 }
 
+// A lookup by hash could run the `__eq__` of a field's title, which may be any object.
+PyObject* find_field(PyObject* fields, PyObject* name) noexcept {
+  PyObject* key = nullptr;
+  PyObject* entry = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(fields, &position, &key, &entry) != 0;) {
+    if (key == name || (PyUnicode_CheckExact(key) && PyUnicode_Compare(key, name) == 0)) {
+      return entry;
+    }
+  }
+  return nullptr;
+}
+
 template <class T>
 void sort(T* items, Word count) noexcept {
   std::sort(items, items + count);
@@ -53,11 +65,9 @@ T pairwise_sum(const T* items, Word count) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("new_array", new_array),
-    symbol("sort_double", sort<double>),
-    symbol("sort_i64", sort<Word>),
-    symbol("select_double", select<double>),
-    symbol("sum_double", pairwise_sum<double>),
+    symbol("new_array", new_array),           symbol("find_field", find_field),
+    symbol("sort_double", sort<double>),      symbol("sort_i64", sort<Word>),
+    symbol("select_double", select<double>),  symbol("sum_double", pairwise_sum<double>),
     symbol("sum_float", pairwise_sum<float>),
 };
 

@@ -146,6 +146,7 @@ const Routines kRoutines{
     symbol<Binary>("atan2", ::atan2),
     symbol<Binary>("fmod", ::fmod),
     symbol<Binary>("hypot", ::hypot),
+    symbol<float(float, float)>("hypotf", ::hypotf),
     symbol<float(float, float)>("powf", ::powf),
 };
 

@@ -52,6 +52,7 @@ enum NumPyEntry : std::uint16_t {
   kArrayType = 2,
   kScalarBase = 10,
   kNumberBase = 11,
+  kComplex64Type = 33,
   kNewFromDescr = 94,
   kZeros = 183,
   kEmpty = 184,
@@ -70,6 +71,9 @@ inline Ref make_scalar(PyObject* cls, std::span<const Word> bits) noexcept {
   if (scalar) {
     const auto room = static_cast<std::size_t>(type->tp_basicsize) - sizeof(PyObject);
     std::memcpy(scalar.get() + 1, bits.data(), std::min(room, bits.size_bytes()));
+    if (type == numpy_entry<PyTypeObject*>(kComplex64Type)) {  // Each part has come in a word.
+      std::memcpy(reinterpret_cast<float*>(scalar.get() + 1) + 1, &bits.back(), sizeof(float));
+    }
   }
   return scalar;
 }

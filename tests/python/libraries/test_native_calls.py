@@ -82,7 +82,7 @@ def _use_helpers(points, counts, scale):
 
 def test_jitted_helpers_are_called_natively():
     fast, points, counts = compiled(_use_helpers), np.arange(12.0).reshape(4, 3), np.zeros((2, 2))
-    for _ in range(3):  # Numba has compiled nothing yet.
+    for _ in range(300):  # Numba has compiled nothing yet.
         fast(points.copy(), counts.copy(), 2)
     assert_native(fast, points.copy(), counts, 2)
     assert generic_lines(fast) == "none"

@@ -14,6 +14,7 @@ class Number(NamedTuple):
     family: str  # "b", "i", "u", "f" or "c", as `dtype.kind` has it, or "l" for LONG
     bits: int  # of each part
     is_numpy: bool = False
+    detail: Any = None  # for an array's elements: a time's unit, or a record's fields
 
     @property
     def machine(self) -> str:
@@ -37,6 +38,11 @@ FLOAT, COMPLEX = Number(float, "f", 64), Number(complex, "c", 64)
 # A Python int in three words, the lowest first. `Builder.number` makes an INT of it.
 LONG = Number(int, "l", 64)
 LONG_BITS = 126  # Objects of up to this size are unboxed.
+# The units of a fixed length, each with its number in NumPy's C interface, and its nanoseconds.
+TIME_UNITS = {
+    "W": (2, 604_800 * 10**9), "D": (4, 86_400 * 10**9), "h": (5, 3600 * 10**9),
+    "m": (6, 60 * 10**9), "s": (7, 10**9), "ms": (8, 10**6), "us": (9, 1000), "ns": (10, 1),
+}  # fmt: skip
 _NUMBERS = {id(each.cls): each for each in (BOOL, INT, FLOAT, COMPLEX)}
 
 
@@ -45,8 +51,8 @@ def _adopt(module: Any) -> Any:
     if int(module.__version__.partition(".")[0]) < 2:
         return None
     _runtime.set_numpy(module._core._multiarray_umath._ARRAY_API)
-    for dtype in map(module.dtype, "?bhilBHILfdD"):
-        bits = {"b": 1, "c": 64}.get(dtype.kind, 8 * dtype.itemsize)
+    for dtype in map(module.dtype, "?bhilBHILfdFD"):
+        bits = {"b": 1, "c": 4 * dtype.itemsize}.get(dtype.kind, 8 * dtype.itemsize)
         _NUMBERS[id(dtype.type)] = Number(dtype.type, dtype.kind, bits, True)
     return module
 
@@ -59,3 +65,24 @@ def numpy() -> Any:
 
 def number_type(cls: type) -> Number | None:
     return _NUMBERS.get(id(cls))
+
+
+def element_of(dtype: Any) -> Number | None:
+    """Times and records are described like numbers, but are never in a `Scalar`."""
+    if not dtype.isnative or dtype.metadata is not None:
+        return None
+    if dtype.kind in "mM":
+        unit, count = numpy().datetime_data(dtype)
+        is_even = count == 1 and unit in TIME_UNITS
+        return Number(dtype.type, dtype.kind, 64, True, unit) if is_even else None
+    if dtype.type is numpy().void and dtype.names:
+        fields = tuple((name, element_of(dtype[name])) for name in dtype.names)
+        return Number(dtype.type, "V", 0, True, fields)
+    return number_type(dtype.type)
+
+
+def layout_of(array: Any) -> tuple[Number, int, bool] | None:
+    """Its elements, its rank, and whether its last axis is dense."""
+    element = element_of(array.dtype) if array.flags.aligned else None
+    is_dense = array.ndim > 0 and array.strides[-1] == array.itemsize
+    return element and (element, array.ndim, is_dense and element.family != "V")

@@ -147,9 +147,10 @@ def absolute(b: Builder, operand: Value, /) -> Value | None:
     to = numbers.result_type(abs, value.type)
     if value.type.family == "c":
         # With this check on the parts, a comparison may do without the call.
-        are_tame = (b.binary("fcmp olt", b.intrinsic("fabs", each), 1e150) for each in value.parts)
+        most = 1e150 if to.bits == 64 else 1e38
+        are_tame = (b.binary("fcmp olt", b.intrinsic("fabs", each), most) for each in value.parts)
         b.check(b.all(*are_tame), "domain")
-        return Scalar(to, b.call("hypot", "double", *value.parts))
+        return Scalar(to, b.call("hypot" + "f" * (to.bits < 64), to.machine, *value.parts))
     part = convert(b, value, to).part
     if to.family == "i":
         part = b.intrinsic("smax", part, b.checked("sub", b.const(0, part.type), part))

@@ -53,10 +53,13 @@ def convert(b: Builder, value: Scalar, to: Number) -> Scalar:
         return Scalar(to, *value.parts)
     if to.family == "b":
         return Scalar(to, is_nonzero(b, value))
+    if to.family == "c":
+        half = FLOAT._replace(bits=to.bits)
+        parts = [Scalar(FLOAT._replace(bits=source.bits), each) for each in value.parts]
+        parts = parts if source.family == "c" else [value, Scalar(half, b.const(0, to.machine))]
+        return Scalar(to, *(convert(b, each, half).part for each in parts))
     if source.family == "c":
         raise Unsupported
-    if to.family == "c":
-        return Scalar(to, convert(b, value, FLOAT).part, b.const(0, "double"))
     if to.family == "f":
         if source.family != "f":
             if to.bits < 64 == source.bits:  # Rounding twice could differ from rounding once.

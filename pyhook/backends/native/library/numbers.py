@@ -208,12 +208,12 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
         return None
     x, y = b.unboxed(left), b.unboxed(right)
     if longs.are_ints(x, y) and LONG in (x.type, y.type):
-        test = _integer_test(RELATIONS[b.step.value])
+        test = integer_test(RELATIONS[b.step.value])
         return b.boolean(b.binary(test, longs.whole(b, x), longs.whole(b, y)))
     return compare(b, b.step.value, b.number(x), b.number(y))
 
 
-def _integer_test(relation: str) -> str:
+def integer_test(relation: str) -> str:
     return f"icmp {'' if relation in ('eq', 'ne') else 's'}{relation}"
 
 
@@ -223,7 +223,7 @@ def compare(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
     if not any(each.type.family in "fc" for each in operands):
         is_wide = any(each.type[1:3] == ("u", 64) for each in operands)
         x, y = (floats.widened(b, each, "i128" if is_wide else "i64") for each in operands)
-        return Scalar(to, b.binary(_integer_test(name), x, y))
+        return Scalar(to, b.binary(integer_test(name), x, y))
     is_modulus = (left.part.name, left.part.detail) == ("call", "hypot")
     if is_modulus and right.type.family != "c" and 1e-9 < (right.part.known or 0) < 1e9:
         return Scalar(to, _compare_modulus(b, name, left.part.args, float(right.part.known)))

@@ -317,7 +317,9 @@ class Builder(Emitter):
             self.check(self.binary("icmp ne", whole, -(2**127)), "long")
             parts = whole, self.binary("ashr", whole, 64), self.binary("ashr", whole, 127)
             return Scalar(LONG, *(self.cast("trunc", each, "i64") for each in parts))
-        offsets = [OFFSETS["object.end"] + 8 * part for part in range(1 + (number.family == "c"))]
+        offsets = range(
+            OFFSETS["object.end"], OFFSETS["object.end"] + number.size, number.bits // 8
+        )
         return Scalar(number, *(self.load(number.machine, pointer, each) for each in offsets))
 
     def any_number(self, value: Boxed) -> Value:

@@ -12,7 +12,7 @@ from typing import Any
 from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
 
 from .._runtime import has_own_dict
-from ..ir.types import number_type, numpy
+from ..ir.types import layout_of, number_type, numpy
 
 ITEMS = ...  # the key of a list's items, a cell's contents and an iterator's sequence
 MAX_GUESSES = 6
@@ -129,12 +129,8 @@ def examples_kept() -> Iterator[None]:
 def guess_of(value: Any) -> Guess:
     cls, np = type(value), numpy()
     detail: Any = None
-    if np is not None and cls is np.ndarray:
-        element = number_type(value.dtype.type)
-        is_plain = value.dtype.isnative and value.dtype.metadata is None and value.flags.aligned
-        if element and is_plain:
-            is_dense = value.ndim > 0 and value.strides[-1] == value.itemsize
-            detail = element, value.ndim, is_dense
+    if np is not None and cls in (np.ndarray, np.memmap):
+        detail = layout_of(np.asarray(value))
     elif cls is array.array:
         detail = value.typecode
     elif cls is tuple:

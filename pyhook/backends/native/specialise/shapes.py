@@ -13,7 +13,7 @@ from pyhook.compiler import MISSING
 from ..ir.graph import FrameState, Op
 from ..ir.types import numpy
 from .state import CURRENT, State
-from .values import NULL, Boxed, Scalar, Union, Value, Virtual, has_iterator
+from .values import NULL, Boxed, Scalar, Union, Value, Virtual, has_iterator, is_record
 
 Shape = tuple[Any, ...]
 (
@@ -73,6 +73,10 @@ class Describer:
 
     def _virtual(self, value: Virtual) -> Shape:
         kind, items = value.kind, value.items
+        if is_record(value):
+            return _CALL, operator.getitem, *map(self.shape, items[:2])
+        if kind == "time":
+            return _CALL, value.detail.cls, self.shape(items[0]), (_CONSTANT, value.detail.detail)
         if kind == "view":
             words = (self._word(each.part) for each in items[1:])
             return _VIEW, numpy().dtype(value.detail[0].cls), self._word(items[0].pointer), *words

@@ -186,6 +186,11 @@ def is_plain(value: Value) -> bool:
     return not is_virtual(value, *MUTABLE) and all(map(is_plain, value.children()))
 
 
+def is_record(value: Value) -> bool:
+    """Whether it is a view of one element of a structured array."""
+    return type(value) is Virtual and value.kind == "view" and type(value.detail) is Number
+
+
 def is_none(value: Value) -> bool:
     return type(value) is Boxed and value.checked is type(None)
 
@@ -207,7 +212,7 @@ def guesses_for(value: Value) -> tuple[Guess, ...]:
         return (value.guess(),)
     if type(value) is not Virtual:
         return distinct(each for option in value.children() for each in guesses_for(option))
-    if value.kind == "view":
+    if value.kind == "view" and not is_record(value):
         return (Guess(value.items[0].checked, value.detail),)
     if value.kind in MUTABLE:
         return (value.detail.guess(value),)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir.graph import DATA, STRUCTURE, Op
-from ...ir.types import Number
+from ...ir.types import TIME_UNITS, Number, number_type
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.guesses import Guess
 from ...specialise.registry import function, instruction, takes_deferred
@@ -28,7 +28,8 @@ from .. import iterators, sequences
 from ..floats import convert
 
 _C_ORDER, _ALIGNED, _WRITABLE, _WARNS_ON_WRITE = 0x1, 0x100, 0x400, -(2**31)
-_SCALAR_CLASS, _BYTE_ORDER, _METADATA = 16, 26, 56  # offsets in a dtype
+_SCALAR_CLASS, _BYTE_ORDER, _METADATA, _TIME_METADATA = 16, 26, 56, 112  # offsets in a dtype
+_TIME_UNIT = 32  # an offset in that metadata
 
 
 class Array(NamedTuple):
@@ -54,31 +55,37 @@ class Array(NamedTuple):
         at, element = self.address(b, indices), self.element
         if element.family == "b":
             return Scalar(element, b.binary("icmp ne", b.load("i8", at, 0, DATA), 0))
-        offsets = (0, 8) if element.family == "c" else (0,)
+        offsets = (0, element.size // 2) if element.family == "c" else (0,)
         return Scalar(element, *(b.load(element.machine, at, each, DATA) for each in offsets))
 
     def store(self, b: Builder, indices: Row[Op], value: Scalar) -> list[Op]:
         """Gives what a loop that only stores carries from turn to turn."""
         at = self.address(b, indices)
-        for place, part in enumerate(value.parts):
-            b.store(b.cast("zext", part, "i8") if part.type == "i1" else part, at, 8 * place, DATA)
+        for offset, part in zip((0, self.element.size // 2), value.parts, strict=False):
+            b.store(b.cast("zext", part, "i8") if part.type == "i1" else part, at, offset, DATA)
         return []
 
     def require_writable(self, b: Builder) -> None:
         b.check(b.binary("icmp ne", self.flags, 0), "layout")
 
 
-def array_guess(value: Value) -> Guess | None:
+def layout_guess(value: Value) -> Guess | None:
     guess = sole_guess(value) if len(options_of(value)) == 1 else None
-    return guess if guess is not None and guess.cls is np.ndarray and guess.detail else None
+    return guess if guess and guess.cls in (np.ndarray, np.memmap) and guess.detail else None
+
+
+def array_guess(value: Value) -> Guess | None:
+    """Of a plain array of numbers."""
+    guess = layout_guess(value)
+    return guess if guess and guess.cls is np.ndarray and number_type(guess.detail[0].cls) else None
 
 
 def product(b: Builder, sizes: Row[Op]) -> Op:
     return functools.reduce(functools.partial(b.binary, "mul"), sizes, b.const(1))
 
 
-def open_array(b: Builder, value: Value) -> Array:
-    guess = array_guess(value)
+def open_array(b: Builder, value: Value, guess: Guess | None = None) -> Array:
+    guess = guess or array_guess(value)
     if guess is None or type(value) not in (Boxed, Virtual):
         raise Unsupported
     element, rank, is_dense = guess.detail
@@ -89,7 +96,7 @@ def open_array(b: Builder, value: Value) -> Array:
         assert type(value) is Boxed
         if (known := b.state.memo.get((value.pointer, guess.detail))) is not None:
             return known  # type: ignore[no-any-return]
-        owner, flags, data, *extents = _read_header(b, value, element, rank, is_dense)
+        owner, flags, data, *extents = _read_header(b, value, guess)
     if is_dense:
         extents[-1] = b.const(element.size)
     array = Array(owner, flags, data, tuple(extents[:rank]), tuple(extents[rank:]), element)
@@ -98,26 +105,41 @@ def open_array(b: Builder, value: Value) -> Array:
     return array
 
 
-def _read_header(b: Builder, value: Boxed, element: Number, rank: int, is_dense: bool) -> list[Any]:
-    pointer = b.narrow(value, np.ndarray)
-    dtype, flags = (
-        b.load("ptr", pointer, "array.dtype", STRUCTURE),
-        b.load("i32", pointer, "array.flags", STRUCTURE),
-    )
+def require_dtype(
+    b: Builder, dtype: Op, element: Number, about: Boxed | None, *others: Op
+) -> Op | None:
+    """Gives the check, which the other conditions share."""
     fits = b.all(
         b.binary("icmp eq", b.load("ptr", dtype, _SCALAR_CLASS), b.object(element.cls)),
         b.binary("icmp eq", b.load("ptr", dtype, _METADATA), 0),
         b.binary("icmp ne", b.load("i8", dtype, _BYTE_ORDER), ord(">")),
+        *others,
+    )
+    check = b.check(fits, "type", about)
+    if element.family not in "mM":
+        return check
+    unit = b.load("i64", b.load("ptr", b.after(check, dtype), _TIME_METADATA), _TIME_UNIT)
+    wanted = TIME_UNITS[element.detail][0] | 1 << 32  # The upper half is the count of units.
+    return b.check(b.binary("icmp eq", unit, wanted), "type", about)
+
+
+def _read_header(b: Builder, value: Boxed, guess: Guess) -> list[Any]:
+    pointer, (element, rank, is_dense) = b.narrow(value, guess.cls), guess.detail
+    dtype, flags = (
+        b.load("ptr", pointer, "array.dtype", STRUCTURE),
+        b.load("i32", pointer, "array.flags", STRUCTURE),
+    )
+    fits = (
         b.binary("icmp eq", b.load("i32", pointer, "array.rank", STRUCTURE), rank),
         b.binary("icmp eq", b.binary("and", flags, _ALIGNED | _WARNS_ON_WRITE), _ALIGNED),
     )
-    pointer = b.after(b.check(fits, "type", value), pointer)
+    pointer = b.after(require_dtype(b, dtype, element, value, *fits), pointer)
     rows = [b.load("ptr", pointer, f"array.{name}", STRUCTURE) for name in ("sizes", "strides")]
     extents = [b.load("i64", row, 8 * axis, STRUCTURE) for row in rows for axis in range(rank)]
     if is_dense:
         is_c_order = b.binary("icmp ne", b.binary("and", flags, _C_ORDER), 0)
         b.check(b.any(is_c_order, b.binary("icmp eq", extents[-1], element.size)), "type", value)
-    owner = Boxed(pointer, value.guesses, checked=np.ndarray)
+    owner = Boxed(pointer, value.guesses, checked=np.ndarray if guess.cls is np.ndarray else None)
     writable = b.cast("zext", b.binary("and", flags, _WRITABLE), "i64")
     return [owner, writable, b.load("ptr", pointer, "array.data", STRUCTURE), *extents]
 
@@ -154,7 +176,7 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
     return picked.load(b, ()) if is_element else picked.as_value()
 
 
-def _open_sequence(b: Builder, value: Value) -> sequences.Sequence:
+def open_rows(b: Builder, value: Value) -> sequences.Sequence:
     array = open_array(b, value)
     if not array.sizes:
         raise Unsupported
@@ -168,9 +190,6 @@ def _open_sequence(b: Builder, value: Value) -> sequences.Sequence:
         ).as_value()
 
     return sequences.Sequence(array.sizes[0], get)
-
-
-sequences.OPENERS[np.ndarray] = _open_sequence
 
 
 def store_element(b: Builder, element: Array, item: Value) -> None:

@@ -37,7 +37,7 @@ _SIZE = 3
 def _sample(guess: Guess | None, known: Any = MISSING) -> Any:
     if guess is None:
         raise Unsupported
-    if guess.cls is np.ndarray and guess.detail:
+    if guess.cls is np.ndarray and guess.detail and number_type(guess.detail[0].cls):
         return np.ones((_SIZE,) * guess.detail[1], guess.detail[0].cls)
     if number_type(guess.cls):
         return known if type(known) is int and -_SIZE < known < _SIZE else guess.cls(_SIZE - 1)
