@@ -59,7 +59,7 @@ def _run_in_strips(
         phi.args[0] = outer.add(Op("phi", phi.type, [phi.args[0], phi]))
     e = Emitter(outer)
     # The difference is taken as unsigned, since it may not fit otherwise.
-    first, strip = counter.args[0], _STRIP if sums is None else power_sums.STRIP
+    first, strip = counter.args[0], e.const(_STRIP) if sums is None else sums.strip(e)
     is_long = e.all(
         e.binary("icmp slt", first, bound),
         e.binary("icmp ugt", e.binary("sub", bound, first), strip),

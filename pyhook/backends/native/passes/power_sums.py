@@ -11,7 +11,7 @@ from ..ir.emitter import Emitter
 from ..ir.graph import FRAMES, Block, Op
 from ..ir.types import PAIR
 
-STRIP = 256  # turns whose terms are worked out together, in vector lanes
+_STRIP = 256  # turns whose terms are worked out together, in vector lanes
 _LEAST_TURNS = 8
 Term = tuple[str, Op]  # "fadd" or "fsub", and the operand
 
@@ -23,8 +23,8 @@ class _Unsuitable(Exception):
 class _Turn:
     """A copy of as much of one turn as is asked for."""
 
-    def __init__(self, e: Emitter, loop: Loop, number: Op) -> None:
-        self._e, self._loop = e, loop
+    def __init__(self, e: Emitter, loop: Loop, chosen: dict[Op, Op], number: Op) -> None:
+        self._e, self._loop, self._chosen = e, loop, chosen
         self.copies = {
             phi: e.binary("add", phi.args[0], e.binary("mul", number, stride))
             for phi in loop.header.phis
@@ -34,6 +34,7 @@ class _Turn:
         self.conditions: list[Op] = []
 
     def exact(self, op: Op) -> Op:
+        op = self._chosen.get(op, op)
         if self._loop.is_invariant(op):
             return op
         if op not in self.copies:
@@ -47,7 +48,7 @@ class _Turn:
 
     def bounds(self, op: Op, inexact: set[Op]) -> tuple[Op, Op]:
         """If one of them is not finite, neither is the sum that it goes into."""
-        e = self._e
+        e, op = self._e, self._chosen.get(op, op)
         if op not in inexact:
             return self.exact(op), self.exact(op)
         if op in self.bounded:
@@ -73,23 +74,31 @@ class _Turn:
 
 
 class PowerSums:
-    """Of a counted loop that has no effect and no branch."""
+    """Of a counted loop that has no effect, and takes the same path after its first turn."""
 
     def __init__(self, loop: Loop) -> None:
+        if len(loop.latches) > 1:
+            raise _Unsuitable
         self._loop = loop
         self._inexact: set[Op] = set()  # what depends on a power
         self._checks: list[Op] = []
+        self._tags: set[Op] = set()  # as of a sum that starts as an int
+        self._chosen: dict[Op, Op] = {}  # the input of each phi and select on that path
         block = loop.header
-        for _ in loop.blocks:
+        while True:
             for op in block.ops:
                 if op.writes or op.name == "call" or (op.check and op.name != "check"):
                     raise _Unsuitable
-                if op.name == "or_pow" or self._inexact.intersection(op.args):
+                if op.name == "select" and (outcome := self._outcome(op.args[0])) is not None:
+                    self._choose(op, op.args[1 if outcome else 2])
+                elif op.name == "or_pow" or self._inexact.intersection(op.args):
                     self._inexact.add(op)
                 self._checks += [op] * (op.check is not None)
-            if len(block.successors) > 1 and block is not loop.header:
-                raise _Unsuitable
-            block = block.successors[0]
+            earlier, block = block, self._next(block)
+            if block is loop.header:
+                break
+            for phi in block.phis:
+                self._choose(phi, phi.args[block.predecessors.index(earlier)])
         self._partial_sums: set[Op] = set()
         found = {phi: self._terms(phi, phi.args[1]) for phi in loop.header.phis}
         self._sums = {phi: terms for phi, terms in found.items() if terms}
@@ -100,12 +109,42 @@ class PowerSums:
     @classmethod
     def of(cls, loop: Loop) -> PowerSums | None:
         try:
-            return cls(loop) if (loop.turns() or STRIP) >= _LEAST_TURNS else None
+            return cls(loop) if (loop.turns() or _STRIP) >= _LEAST_TURNS else None
         except _Unsuitable:
             return None
 
+    def _outcome(self, test: Op) -> bool | None:
+        """Of a test on a tag, from the second turn on."""
+        if test.name != "icmp eq" or test.args[0] not in self._loop.header.phis:
+            return None
+        later, compared = test.args[0].args[1].known, test.args[1].known
+        if later is None or compared is None:
+            return None
+        self._tags.add(test.args[0])
+        return bool(later == compared)
+
+    def _next(self, block: Block) -> Block:
+        assert block.end is not None
+        if block.end.name == "jump" or block is self._loop.header:
+            return block.successors[0]
+        outcome = self._outcome(block.end.args[0])
+        if outcome is None or block.successors[not outcome] not in self._loop.blocks:
+            raise _Unsuitable
+        return block.successors[not outcome]
+
+    def _choose(self, op: Op, source: Op) -> None:
+        self._chosen[op] = self._chosen.get(source, source)
+        if source in self._inexact:
+            self._inexact.add(op)
+
+    def strip(self, e: Emitter) -> Op:
+        """How many turns to run next. A first one that takes another path runs alone."""
+        tags = (phi for phi in self._loop.header.phis if phi in self._tags)
+        return e.select(e.all(*(e.binary("icmp eq", *phi.args) for phi in tags)), _STRIP, 1)
+
     def _terms(self, phi: Op, op: Op) -> list[Term] | None:
         """What is added to the phi, in order, to give this value."""
+        op = self._chosen.get(op, op)
         if op is phi:
             return []
         is_step = op.name in ("fadd", "fsub") and not self._loop.is_invariant(op)
@@ -133,13 +172,13 @@ class PowerSums:
     def _skip(self, e: Emitter, count: Op) -> tuple[Block, list[Op]]:
         """The block for when the sums are in doubt, and else the phis' values after the loop."""
         rooms = {
-            term: e.emit("pairs", "ptr", detail=STRIP, writes=FRAMES)
+            term: e.emit("pairs", "ptr", detail=_STRIP, writes=FRAMES)
             for terms in self._sums.values()
             for term in terms
         }
 
         def bound_terms(number: Op, carried: list[Op]) -> list[Op]:
-            turn = _Turn(e, self._loop, number)
+            turn = _Turn(e, self._loop, self._chosen, number)
             for (name, term), room in rooms.items():
                 bounds = list(turn.bounds(term, self._inexact))
                 if name == "fsub":
@@ -168,12 +207,12 @@ class PowerSums:
         sums = {}
         for phi, total in zip(self._sums, e.repeat(count, starts, add_terms), strict=True):
             low, high = (e.emit("lane", "double", total, detail=side) for side in range(2))
-            sums[phi.args[1]] = low
+            sums[self._chosen.get(phi.args[1], phi.args[1])] = low
             is_same = e.binary("fcmp oeq", low, high)  # The sign of a zero is not bounded.
             is_sure = e.all(
                 is_sure, is_same, e.binary("fcmp one", low, 0), e.emit("finite", "i1", low)
             )
         e.block, unsure = e.branch(is_sure, likely=True)
-        last = _Turn(e, self._loop, e.binary("sub", count, 1))
+        last = _Turn(e, self._loop, self._chosen, e.binary("sub", count, 1))
         last.copies |= sums
         return unsure, [last.exact(phi.args[1]) for phi in self._loop.header.phis]

@@ -17,12 +17,12 @@ HARD = [x for x in _DRAWN if x**2 != x * x] or _DRAWN
 SPECIAL = [0.0, -0.0, -1.0, 1e-170, 1e-60, 1e60, 1e170, math.inf, math.nan]
 
 
-def summing(statement):
+def summing(statement, start=0.0):
     namespace = {}
     exec(
         f"""
 def f(a, w):
-    total = other = d = 0.0
+    total, other, d = {start}, 0.0, 0.0
     try:
         for i in range(len(a)):
             d = a[i] - 0.0
@@ -45,10 +45,12 @@ def f(a, w):
         ("total += float(d) ** 2 / float(w[i]) - float(d) ** 0.5", True),
         ("other = total; total += d ** 2", False),
         ("total += (d ** 2) ** 2", False),
+        ("total += d ** 2 if d > 1 else w[i]", False),
     ],
 )
-def test_sums_of_powers(statement, is_bounded):
-    fast, rng, sums = compiled(summing(statement)), random.Random(1), power_sums.PowerSums
+@pytest.mark.parametrize("start", [0.0, 3])
+def test_sums_of_powers(statement, is_bounded, start):
+    fast, rng, sums = compiled(summing(statement, start)), random.Random(1), power_sums.PowerSums
     with mock.patch.object(sums, "skip_ahead", autospec=True, side_effect=sums.skip_ahead) as spy:
         fast(np.ones(9), np.ones(9))
     assert spy.called == is_bounded
@@ -70,7 +72,7 @@ def test_squares_of_any_size(scale):
 
 
 def test_exits_from_a_sum_of_powers():
-    assert_exits_agree(summing("total += d ** 2"), np.array(HARD[:9]), np.ones(9))
+    assert_exits_agree(summing("total += d ** 2", 0), np.array(HARD[:9]), np.ones(9))
 
 
 def _diffuse(row, below):
