@@ -148,7 +148,10 @@ void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
   all.erase(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(old_size));
 }
 
-void leave(Run* run, Word check, const Word* words, Word count) noexcept {
+void leave(Run* run, const Word* words) noexcept {
+  constexpr Word kUnit = Word{1} << 32U;
+  const Word count = run->exit / kUnit;
+  const Word check = run->exit % kUnit;
   run->spilled.reserve(64);
   run->spilled.insert(run->spilled.end(), words, words + count);
   run->spilled.push_back(count);

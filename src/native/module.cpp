@@ -207,6 +207,7 @@ Ref offsets() noexcept {
       {"place.elsewhere", cpython::kElsewhere},
       {"property.getter", offsetof(Property, getter)},
       {"property.setter", offsetof(Property, setter)},
+      {"run.exit", offsetof(Run, exit)},
       {"run.top", offsetof(Run, top)},
       {"activation.slots", offsetof(Activation, frame) + cpython::LiveFrame::slots_offset()},
       {"activation.function", offsetof(Activation, function)},

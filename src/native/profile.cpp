@@ -11,7 +11,7 @@ namespace {
 // What tells apart the guesses for values of one type.
 std::uintptr_t detail_of(PyObject* value) noexcept {
   constexpr Py_ssize_t kLongTuple = 33;
-  constexpr std::array<std::size_t, 3> kBits{63, 126, 190};  // as Unit.sampled has them
+  constexpr std::array<std::size_t, 4> kBits{30, 63, 126, 190};  // as Unit.sampled has them
   const auto address = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
   PyTypeObject* const type = Py_TYPE(value);
   if (type == &PyLong_Type) {

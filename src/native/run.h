@@ -116,6 +116,7 @@ struct Run {
   Word calls_left = 0;
   Word has_finalisers = 0;       // among the temporaries
   PyObject* function = nullptr;  // that a variant is entered for
+  Word exit = 0;                 // the count of its words, and in the low half its check
   PyObject* witness = nullptr;   // the object that failed a check
 
   PyThreadState* thread;

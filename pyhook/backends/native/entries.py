@@ -14,7 +14,7 @@ from .frontend import flow
 from .frontend.script import Script
 from .ir.graph import FRAMES, Function
 from .library.iterators import take_over
-from .specialise import boxing, frames, references
+from .specialise import boxing, frames, helpers, references
 from .specialise.builder import Builder, are_numbers
 from .specialise.guesses import Guess, distinct, guess_of
 from .specialise.outside import FUNCTION
@@ -23,31 +23,30 @@ from .specialise.task import Task
 from .specialise.values import NULL, Boxed, Value
 from .specialise.walk import TooMuchInlined, Walk
 
-_MAX_PASSES = 30
-
 
 def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
     """Walks the script until the types at the headers of its loops stop changing."""
     library.load()
     has_restarted = False
-    for _ in range(_MAX_PASSES):
+    for _ in range(helpers.MAX_PASSES):
         task.start_pass()
-        for helper in task.helpers.values():
-            helper.function = None
         b = Builder(task, Function("entry"))
         start(b)
         try:
             Walk(b).run()
-        except TooMuchInlined:
-            task.inlining_budget = task.inlined // 3 if task.inlined > 100 else 0
-            task.loops, task.helpers = {}, {}
+        except TooMuchInlined as error:
+            task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
+            task.loops, task.helpers, task.called = {}, {}, 0
+            continue
+        if (called := helpers.reached(b.calls)) is None:
             continue
         is_stale = any(each.syncs and each not in task.syncing for each in task.loops.values())
         if task.is_settled and is_stale and not has_restarted:
             # A loop had a generic form only until the guesses were complete.
-            task.loops, has_restarted = {}, True
+            task.loops = {key: each for key, each in task.loops.items() if key[0] != "entry"}
+            has_restarted = True
         elif task.is_settled:
-            return [b.function, *(each.function for each in task.helpers.values() if each.function)]
+            return [b.function, *(each.function for each in called if each.function)]
     raise Refusal("the types of its variables keep changing", guards=[])
 
 

@@ -14,6 +14,7 @@ from .specialise.builder import NEVER_MARKED
 _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
     "long": "an integer is too large even for the typed forms that hashes need",
+    "digits": "an integer is larger than before",
     "type": "a value has another type than before",
     "index": "an index is out of range",
     "range": "an index may leave its range, or an integer may overflow, in the loop",

@@ -31,7 +31,7 @@ HOT_EXIT = 64  # failures of one check
 MAX_COMPILES, MAX_COMPILES_OF_ONE_PLACE = 200, 12
 _FOREIGN_CALLS = 100  # before another package's function is looked into
 _CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
-_WIDEST_RESULT = 190  # bits of a typed form
+_DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _logger = logging.getLogger("pyhook")
 
 
@@ -140,7 +140,9 @@ class Unit:
     def _mark(self, variant: Variant, check: Check) -> bool:
         """Whether another compile can do better."""
         feedback = self.feedback
-        if check.reason == "class":
+        if check.reason == "digits":
+            feedback.failed.add((check.site[0], "digits"))
+        if check.reason in ("class", "digits"):
             return True
         if any(feedback.learnt.get(origin, 0) > variant.time for origin in check.origins):
             return True
@@ -215,6 +217,8 @@ class Unit:
         key, bits = (index or -1, place), value.bit_length() if type(value) is int else 0
         guess = WIDE if bits > LONG_BITS else guess_of(value).detached()
         earlier = script.profile.get(key, ())
+        if bits > _DIGIT:
+            self.feedback.failed.add((script, "digits"))
         for reason, most in ("overflow", 63), ("long", _WIDEST_RESULT):
             if bits > most and index and script.steps[index].name not in ("LOAD_FAST", "CALL"):
                 self.feedback.failed.add(((script, index), reason))

@@ -11,12 +11,31 @@ from .codegen.lowering import Module
 from .codegen.machine_code import MachineCode
 from .frontend.script import Script
 from .ir.analysis import Flow
-from .ir.graph import STRUCTURE, Check, Function
+from .ir.graph import DATA, STRUCTURE, Check, Function
 from .specialise.task import Task
 
 Place = tuple[Script, int]  # a loop's header, or -1 for the start
 # LLVM takes long over a large module, and gains little if generic forms make up much of it.
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
+
+
+def _level(task: Task, functions: list[Function], module: Module) -> int:
+    loops = [loop for each in functions for loop in Flow(each).loops]
+    lines = module.text.count("\n")
+    if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
+        return 0
+    # LLVM's passes do little for code on objects, and take twice as long as all the rest.
+    has_arrays = any(
+        op.reads & DATA or op.writes == DATA
+        for each in loops
+        for block in each.blocks
+        for op in block.ops
+    )
+    is_typed = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
+    if is_typed and (has_arrays or lines < _MOST_LINES_OPTIMISED // 2):
+        return 2
+    # Straight-line calls of generic forms gain nothing from a careful code generator.
+    return 1 if is_typed or loops or not task.makes_calls else 0
 
 
 class Variant:
@@ -34,14 +53,7 @@ class Variant:
         for each in functions:
             passes.optimise(each, task.feedback.failed)
         module = Module(functions, forces_exits)
-        loops = [loop for each in functions for loop in Flow(each).loops]
-        is_numeric = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
-        # Straight-line calls of generic forms gain nothing from a careful code generator.
-        level = 2 if is_numeric else 1 if loops or not task.makes_calls else 0
-        lines = module.text.count("\n")
-        if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
-            level = 0
-        self.code = MachineCode(module.text, 0 if forces_exits else level)
+        self.code = MachineCode(module.text, 0 if forces_exits else _level(task, functions, module))
         self.checks, self.generic_sites = module.checks, task.generic_sites
         self._kept = task.table.kept, tuple(module.exits), function
         self._owner, self.address = _runtime.make_variant(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._runtime import OFFSETS
 from ..ir.graph import Block, Function, Op
 from .numbers import NumberWriter
@@ -83,18 +85,49 @@ class _FunctionWriter(NumberWriter, ObjectWriter):
             self._lines.append(f"ret {self._result} {whole}")
 
     def _write_exits(self) -> None:
+        """Frame states that start with the same words share the stores of those."""
         most = max((len(state.args) for state in self._exits), default=0)
         self._allocas.append(f"%spill = alloca [{most} x i64]")
+        states = []
         for state, (label, ways) in self._exits.items():
             self._start(label)
-            number = self._let("phi i64 " + ", ".join(f"[{n}, %{way}]" for n, _, way in ways))
+            size = len(state.args) << 32
+            pairs = ", ".join(f"[{size | number}, %{way}]" for number, _, way in ways)
+            number = self._let(f"phi i64 {pairs}")
             if any(witness != "null" for _, witness, _ in ways):
                 seen = self._let("phi ptr " + ", ".join(f"[{w}, %{way}]" for _, w, way in ways))
                 self._lines.append(f"store ptr {seen}, ptr {self._at('%run', 'run.witness')}")
-            self._spill(state.args, "%spill")
-            arguments = "ptr %run", f"i64 {number}", "ptr %spill", f"i64 {len(state.args)}"
-            self._external(PREFIX + "leave", "void", *arguments, attributes="nounwind cold")
-            self._lines.append(f"ret {self._result} zeroinitializer")
+            self._lines.append(f"store i64 {number}, ptr {self._at('%run', 'run.exit')}")
+            states.append((state.args, len(self._lines)))
+            self._lines.append("")
+        pending = [(states, 0, "leave")] if states else []
+        while pending:
+            self._spill_shared(*pending.pop(), pending)
+        self._start("leave")
+        self._external(
+            PREFIX + "leave", "void", "ptr %run", "ptr %spill", attributes="nounwind cold"
+        )
+        self._lines.append(f"ret {self._result} zeroinitializer")
+
+    def _spill_shared(self, states: list[Any], start: int, after: str, pending: list[Any]) -> None:
+        """Each state has its words, and the line at which it jumps to their stores."""
+        first = states[0][0]
+        end = start
+        while all(end < len(words) and words[end] is first[end] for words, _ in states):
+            end += 1
+        if end > start:
+            label = self._fresh("exit")
+            self._start(label)
+            self._spill(first[start:end], "%spill", start)
+            self._lines.append(f"br label %{after}")
+            after = label
+        groups: dict[Op, list[Any]] = {}
+        for words, line in states:
+            if len(words) == end:
+                self._lines[line] = f"br label %{after}"
+            else:
+                groups.setdefault(words[end], []).append((words, line))
+        pending += [(group, end, after) for group in groups.values()]
 
     def _check(self, op: Op) -> str:
         # A routine that has succeeded has had its effect, so its check cannot be made to fail.

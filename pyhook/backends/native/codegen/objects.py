@@ -30,6 +30,9 @@ class ObjectWriter(Writer):
             self._require(op, self._let(f"icmp ne i64 {result}, {-(2**63)}"))
             return result
 
+        if op.detail == "short":
+            self._require(op, is_small)
+            return small()
         return self._either(is_small, "i64", small, wide)
 
     def _store_float(self, op: Op) -> str:

@@ -119,8 +119,8 @@ class Writer:
         self._lines.append(f"br i1 {holds}, label %{onward}, label %{label}{LIKELY}")
         self._start(onward)
 
-    def _spill(self, words: list[Op], room: str) -> None:
-        for place, op in enumerate(words):
+    def _spill(self, words: list[Op], room: str, first: int = 0) -> None:
+        for place, op in enumerate(words, first):
             text = self._typed(op)
             if op.type[0] == "i" and op.type != "i64":
                 text = "i64 " + self._let(f"zext {text} to i64")

@@ -220,11 +220,13 @@ def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
         or len(b.state.frames) >= MAX_DEPTH - 2
     ):
         return False
-    if script in task.generic_helpers or task.inlined + size > task.inlining_budget:
+    if script in task.generic_helpers or b.inlined + size > task.inlining_budget:
         return size <= _SMALL // 4 and task.inlining_budget > 0
     if not task.runs(script)[0]:
         return size <= (MAX_HELPER if b.state.loops or script.steps[0].reaches_loop else _SMALL)
-    return size <= (_WITH_VIRTUAL_ARGUMENTS if has_virtual else _SMALL)
+    if has_virtual:
+        return size <= _WITH_VIRTUAL_ARGUMENTS
+    return size <= _SMALL and task.inlined_sizes.get(script, 0) <= 2 * _SMALL
 
 
 def _is_called_natively(b: Builder, script: Script) -> bool:

@@ -49,6 +49,8 @@ class Builder(Emitter):
         self.expected: Sequence[Guess] = ()  # A rule's guess at the generic form's result.
         self.profiled: Sequence[Guess] = ()  # what the result that is being made was seen to be
         self.atoms: list[Value] = []  # the operands that have been found to be numbers
+        self.calls: dict[Any, int] = {}  # the helpers that it calls natively, and their versions
+        self.inlined = 0  # steps
         self.insists = False  # It is too late for the generic form.
         self.after_states: dict[Hashable, FrameState] = {}
 
@@ -230,7 +232,9 @@ class Builder(Emitter):
         if self.profiled:
             guesses = distinct(refined(guesses, self.profiled) + learnt)
         elif learnt:
-            guesses = learnt
+            # With no guess at all, the profile of its uses says more than one exit does.
+            is_profiled = self.task.runs(self.site[0])[0]
+            guesses = guesses and distinct([*guesses, *learnt]) if is_profiled else learnt
         too_many = len(guesses) > MAX_GUESSES
         return Boxed(pointer, () if too_many else tuple(guesses), (origin,), is_safe=is_safe)
 
@@ -310,6 +314,12 @@ class Builder(Emitter):
     def _unbox(self, pointer: Op, number: Number) -> Scalar:
         if number.family == "b":
             return Scalar(number, self.binary("icmp eq", pointer, self.object(number.cls(True))))
+        script = self.site[0]
+        is_short = self.task.runs(script)[0] and (script, "digits") not in self.task.feedback.failed
+        if number is INT and is_short and not self.has_failed("digits"):
+            return self.integer(
+                self.exiting(self.emit("unbox_int", "i64", pointer, detail="short"), "digits")
+            )
         if number is INT:
             return Scalar(INT, self.exiting(self.emit("unbox_int", "i64", pointer), "overflow"))
         if number is LONG:
@@ -373,7 +383,9 @@ class Builder(Emitter):
         A number is unboxed at once, so that no store of an atom can free a borrowed one.
         """
         unknown = self.const(0, "ptr")
-        value = self.boxed(unknown, guesses, key)
+        # The profile of its uses will say more than one example of the container does.
+        is_late = self.step.name == "CALL_FUNCTION_EX" and self.task.runs(self.site[0])[0]
+        value = self.boxed(unknown, () if is_late else guesses, key)
         is_huge = self.has_failed("long") or (self.has_failed("overflow") and not self.needs_long())
         if self.has_failed("type") or is_huge or self.has_failed("NaN"):
             value.guesses = ()

@@ -6,9 +6,10 @@ the run-time then builds all their frames on the heap. So no recursion can fill 
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
-from pyhook.compiler import MISSING
+from pyhook.compiler import MISSING, Refusal
 
 from ..ir.graph import EVERYTHING, FRAMES, STRUCTURE, Check, Function, Op
 from . import boxing, frames, merging, references
@@ -18,6 +19,8 @@ from .registry import Inline
 from .shapes import snapshot
 from .state import Frame, State
 from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, guesses_for
+
+MAX_PASSES = 30
 
 
 def made_here(b: Builder, cls: type) -> Guess:
@@ -68,34 +71,82 @@ class Helper:
         self.name = name
         self.parameters = parameters  # a template of the function and its arguments
         self.result: Value | None = None
-        self.function: Function | None = None  # of this pass
+        self.version = 0  # of those two
+        self.function: Function | None = None
+        self.calls: dict[Helper, int] = {}  # the versions that its function was built for
+        self.built_for: Hashable = None  # the parameters' signature
+        self.is_settled = self.is_being_built = False
+
+    def widened(self, template: Value | None, value: Value) -> Value:
+        wider = value if template is None else merging.join(template, value)
+        if template is None or merging.signature(wider) != merging.signature(template):
+            self.version += 1
+        return wider
 
 
-def _widen(b: Builder, template: Value | None, value: Value) -> Value:
-    wider = value if template is None else merging.join(template, value)
-    if template is None or merging.signature(wider) != merging.signature(template):
-        b.task.is_settled = False
-    return wider
+def reached(calls: dict[Helper, int]) -> list[Helper] | None:
+    """All that these calls lead to. None if one has to be built again."""
+    found: dict[Helper, None] = {}
+    pending = list(calls.items())
+    while pending:
+        helper, version = pending.pop()
+        is_built = helper.is_settled and helper.built_for == merging.signature(helper.parameters)
+        if helper.version != version or not (is_built or helper.is_being_built):
+            return None
+        if helper not in found and not helper.is_being_built:
+            found[helper] = None
+            pending += helper.calls.items()
+    return list(found)
 
 
-def call_natively(b: Builder, call: Inline, walk: Any) -> None:
+def _argument(b: Builder, value: Value, seen: tuple[Guess, ...]) -> Value:
+    """With the profile's guesses, so that another call seldom widens the parameter."""
+    if type(value) is not Boxed:
+        return value
+    if are_numbers(value) and (
+        number := b.attempt(lambda: b.without_identity(b.any_number(value)))
+    ):
+        return number  # type: ignore[no-any-return]
+    return Boxed(value.pointer, seen, value.origins) if seen else value
+
+
+def _settle(b: Builder, helper: Helper, call: Inline, walk: Any) -> None:
+    task, was_settled = b.task, b.task.is_settled
+    try:
+        for _ in range(MAX_PASSES):
+            if reached({helper: helper.version}) is not None:
+                return
+            task.is_settled = helper.is_being_built = True
+            _build(b, helper, call, walk)
+            helper.is_settled, helper.is_being_built = task.is_settled, False
+        raise Refusal("the types of a helper's variables keep changing", guards=[])
+    finally:
+        task.is_settled = was_settled
+
+
+def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
+    """False if the helper turns out to need a frame."""
     task, script = b.task, call.script
     given = (
-        (are_numbers(each) and b.attempt(lambda x: b.without_identity(b.number(x)), each)) or each
-        for each in boxing.escape(b, *call.arguments)
+        _argument(b, each, script.profile.get((-1, place), ()))
+        for place, each in enumerate(boxing.escape(b, *call.arguments))
     )
     arguments = Virtual("tuple", call.function, *given)
-    helper = task.helpers.setdefault(script, Helper(f"helper{len(task.helpers)}", arguments))
-    helper.parameters = _widen(b, helper.parameters, arguments)
-    if helper.function is None:
-        try:
-            _build(b, helper, call, walk)
-        except frames.NeedsFrame:
-            task.feedback.failed.add((script, "frame"))
-            task.is_settled, helper.result = False, None
+    if script not in task.helpers:
+        task.helpers[script] = Helper(f"helper{len(task.helpers)}", arguments)
+        task.called += task.size_of(script)
+    helper = task.helpers[script]
+    helper.parameters = helper.widened(helper.parameters, arguments)
+    try:
+        _settle(b, helper, call, walk)
+    except frames.NeedsFrame:
+        task.feedback.failed.add((script, "frame"))
+        helper.is_settled = helper.is_being_built = False
+        return False
+    b.calls.setdefault(helper, helper.version)
     if helper.result is None:
         b.leave("leave")
-        return
+        return True
     words = merging.flatten(b, arguments, helper.parameters)
     references.before_freeing(b)
     references.secure(b, [arguments])
@@ -114,12 +165,14 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> None:
         if is_reference:
             references.adopt(b, part, result.pointers.get(part, True))
     b.state.push(*[result][: b.step.pushes])
+    return True
 
 
 def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     function = helper.function = Function(helper.name)
     function.results = []
     b = Builder(caller.task, function)
+    helper.calls, helper.built_for = b.calls, merging.signature(helper.parameters)
     function.parameters = [
         b.leaf("parameter", word[0], place)
         for place, word in enumerate(merging.layout(helper.parameters))
@@ -131,14 +184,13 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     b.state, b.site = State([Frame(call.script, callee, arguments)]), (call.script, 0)
     b.check(b.emit("poll", "i1", writes=FRAMES), "poll")
     b.check(b.emit("has_room", "i1", writes=FRAMES), "recursion")
-    b.task.called += b.task.size_of(call.script)
     body = walk(b)
     body.run()
     returns = []
     for b.block, b.state, value in body.returns:
         (real,) = boxing.escape(b, value)
         returns.append((b.block, b.state, real))
-        helper.result = _widen(b, helper.result, real)
+        helper.result = helper.widened(helper.result, real)
     if helper.result is not None:
         layout = merging.layout(helper.result)
         function.results = [word[0] for word in layout]

@@ -53,7 +53,7 @@ class Task:
         self.script_of, self.feedback, self.outside = script_of, feedback, outside
         self.known_script = known_script
         self.package = package  # Its helpers are inlined even if it is installed.
-        self.loops: dict[Hashable, Any] = {}
+        self.loops: dict[tuple[str, Hashable], Any] = {}
         self.helpers: dict[Script, Any] = {}  # those that are called natively
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
@@ -61,6 +61,10 @@ class Task:
         self.unsplit: set[Hashable] = set()  # sites at which no class has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
+        self.table = Table()
+        self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
+        self.inlined_sizes: dict[Script, int] = {}  # in steps, with their own helpers
+        self.called = 0  # steps of the helpers
         self.start_pass()
 
     def runs(self, script: Script) -> Sequence[int]:
@@ -74,11 +78,8 @@ class Task:
         return len(runs) - runs.count(0) if runs[0] else len(runs)
 
     def start_pass(self) -> None:
-        self.table = Table()
         self.is_settled = True  # No type has been widened in this pass.
         self.syncing: set[Any] = set()  # the loops whose own steps need the frames
-        self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
         self.generic_steps = 0
-        self.inlined = self.called = 0  # steps of helpers
         self.makes_calls = False
         self.generic_sites: collections.Counter[tuple[Script, int]] = collections.Counter()

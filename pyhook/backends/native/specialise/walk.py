@@ -126,8 +126,8 @@ class Walk:
             joins.merge(b, self._edges.pop(key))
             if b.task.may_wait and b.size > _WORTH_A_PROFILE and b.task.generic_steps:
                 raise NeedsProfile
-            if b.size > _LARGE and b.task.inlined and b.task.inlining_budget:
-                raise TooMuchInlined
+            if b.size > _LARGE and b.inlined and b.task.inlining_budget:
+                raise TooMuchInlined(b.inlined)
             if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
                 raise Refusal("it is too large, or its loops nest too deeply", guards=[])
             if b.step.loop_end >= 0 and b.is_unseen:
@@ -379,19 +379,25 @@ class Walk:
         b, step, index = self.b, self.b.step, self._index
         b.before_effect()
         if call.is_native:
-            helpers.call_natively(b, call, Walk)
-            if b.block.end is None:
-                self._next()
+            if helpers.call_natively(b, call, Walk):
+                if b.block.end is None:
+                    self._next()
+            elif self._script.is_counted:
+                self._execute()
+            else:  # A protocol's call has no generic form, so its caller has to be built again.
+                b.task.is_settled = False
+                b.leave("leave")
             return
         b.anchor()
         b.state.pop(step.pops)
         b.state.frames.append(Frame(call.script, call.function, call.arguments))
         b.frame.index = call.start
         b.state.push(*[NULL] * call.script.steps[call.start].depth)
-        b.task.inlined += b.task.size_of(call.script)
+        b.inlined += b.task.size_of(call.script)
         walk = Walk(b, (*self._path, index, call.script))
-        generic_steps = b.task.generic_steps
+        generic_steps, inlined = b.task.generic_steps, b.inlined
         walk.run(call.inner)
+        b.task.inlined_sizes[call.script] = b.inlined - inlined + b.task.size_of(call.script)
         is_generic = b.task.generic_steps - generic_steps > _MOST_GENERIC_STEPS
         if is_generic and not call.script.steps[0].reaches_loop:
             b.task.generic_helpers.add(call.script)
