@@ -71,6 +71,7 @@ def generic_lines(fast):
 
 def settle(fast, *arguments, most=400):
     """Calls it until a profile has been compiled, and a few calls in a row take no exit."""
+    assert_agrees(fast, *arguments)
     quiet = 0
     for _ in range(most):
         before = exits(fast), generic_lines(fast)
