@@ -66,7 +66,8 @@ bool is_quiet(PyObject* object) noexcept {
   }
   const std::string_view name = type->tp_name;
   return name.starts_with("collections.") || name.starts_with("_collections.") ||
-         name.starts_with("itertools.") || name == "array.array" || name == "re.Match";
+         name.starts_with("itertools.") || name == "array.array" || name == "re.Match" ||
+         name == "str_ascii_iterator" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type;
 }
 
 // The references that are still to be let go of, the next one last. No Python runs while it is

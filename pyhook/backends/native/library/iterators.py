@@ -14,6 +14,7 @@ from ..specialise.guesses import (
     ITEMS,
     LIST_ITERATOR,
     RANGE_ITERATOR,
+    TEXT_ITERATORS,
     TUPLE_ITERATOR,
     Guess,
     is_mutable,
@@ -179,7 +180,8 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
     """The virtual form of a real iterator that nothing else refers to."""
     np = numpy()
     is_array = np is not None and guess.cls is type(iter(np.empty(0)))
-    if guess.cls not in (RANGE_ITERATOR, LIST_ITERATOR, TUPLE_ITERATOR, enumerate) and not is_array:
+    known = RANGE_ITERATOR, LIST_ITERATOR, TUPLE_ITERATOR, *TEXT_ITERATORS, enumerate
+    if guess.cls not in known and not is_array:
         raise Unsupported
     pointer = b.narrow(value, guess.cls)
 

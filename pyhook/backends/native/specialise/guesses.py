@@ -23,6 +23,7 @@ _SAMPLES = 8
 _compile = threading.local()
 _MAX_METHODS = 40
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
+TEXT_ITERATORS = tuple(type(iter(x)) for x in ("a", "é", b"a", bytearray(1)))
 NAMED_TYPES = (
     type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType,
     types.WrapperDescriptorType,
@@ -199,6 +200,7 @@ def _read(value: Any, key: Any) -> list[Any]:
 
 
 _ITERATORS = {(name, 0) for name in ("list_iterator", "tuple_iterator", "iterator")}
+_ITERATORS |= {(each.__name__, 0) for each in TEXT_ITERATORS}
 
 
 def _attribute(value: Any, name: str) -> list[Any]:
@@ -211,7 +213,7 @@ def _attribute(value: Any, name: str) -> list[Any]:
     found = class_lookup(value, name) if type(value) is type else own_attribute(value, name)
     if found is MISSING and class_lookup(type(shared), "__get__") is MISSING:
         found = shared
-    return [] if found is MISSING else [found]
+    return [] if found is MISSING or type(found) is types.ClassMethodDescriptorType else [found]
 
 
 _FIELDS: dict[type, tuple[str, ...]] = {
