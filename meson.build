@@ -121,6 +121,7 @@ extension = python.extension_module(
 python.extension_module(
   '_runtime',
   [
+    'src/cpython/handlers.cpp',
     'src/cpython/instances.cpp',
     'src/cpython/live_frame.cpp',
     'src/cpython/lookups.cpp',
@@ -128,6 +129,7 @@ python.extension_module(
     'src/native/arrays.cpp',
     'src/native/boxing.cpp',
     'src/native/calls.cpp',
+    'src/native/direct.cpp',
     'src/native/driver.cpp',
     'src/native/exits.cpp',
     'src/native/float_errors.cpp',

@@ -1,4 +1,7 @@
-// Routines on strings.
+// Routines on strings, bytes and bytearrays.
+#include <charconv>
+
+#include "cpython/lookups.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -12,15 +15,162 @@ Word text_compare(PyObject* left, PyObject* right) noexcept {
   return left == right ? 0 : PyUnicode_Compare(left, right);
 }
 
+// The two have one length.
+bool text_equal(PyObject* left, PyObject* right) noexcept {
+  const std::size_t kind = PyUnicode_KIND(left);
+  const std::size_t size = kind * PyUnicode_GET_LENGTH(left);
+  return kind == PyUnicode_KIND(right) &&
+         std::memcmp(PyUnicode_DATA(left), PyUnicode_DATA(right), size) == 0;
+}
+
 Word text_contains(PyObject* text, Word character) noexcept {
   return static_cast<Word>(
       PyUnicode_FindChar(text, static_cast<Py_UCS4>(character), 0, PY_SSIZE_T_MAX, 1) >= 0);
 }
 
+Word text_has_part(PyObject* text, PyObject* part) noexcept {
+  return PyUnicode_Contains(text, part);
+}
+
+// The side is -1 for the start, and 1 for the end.
+Word text_has_affix(PyObject* text, PyObject* affix, Word start, Word side) noexcept {
+  return PyUnicode_Tailmatch(text, affix, start, PY_SSIZE_T_MAX, static_cast<int>(side));
+}
+
+// In the order of library/characters.py.
+Word character_is(Word code, Word test) noexcept {
+  enum Test : std::uint8_t { kAlnum, kAlpha, kDecimal, kDigit, kLower, kNumeric, kSpace };
+  const auto character = static_cast<Py_UCS4>(code);
+  switch (test) {
+    case kAlnum:
+      return Py_UNICODE_ISALNUM(character);
+    case kAlpha:
+      return Py_UNICODE_ISALPHA(character);
+    case kDecimal:
+      return Py_UNICODE_ISDECIMAL(character);
+    case kDigit:
+      return Py_UNICODE_ISDIGIT(character);
+    case kLower:
+      return Py_UNICODE_ISLOWER(character);
+    case kNumeric:
+      return Py_UNICODE_ISNUMERIC(character);
+    case kSpace:
+      return Py_UNICODE_ISSPACE(character);
+    default:
+      return Py_UNICODE_ISUPPER(character);
+  }
+}
+
+PyObject* text_of_int(Word number) noexcept {
+  std::array<char, sizeof "-9223372036854775808"> digits{};
+  const Word size = std::to_chars(digits.begin(), digits.end(), number).ptr - digits.data();
+  PyObject* const text = or_clear(PyUnicode_New(size, '9'));
+  if (text != nullptr) {
+    std::memcpy(PyUnicode_DATA(text), digits.data(), size);
+  }
+  return text;
+}
+
+PyObject* text_join(PyObject** parts, Word count) noexcept {
+  return or_clear(cpython::join_strings(std::span(parts, count)));
+}
+
+PyObject* text_concatenate(PyObject* left, PyObject* right) noexcept {
+  return or_clear(PyUnicode_Concat(left, right));
+}
+
+// Takes the reference to the text, unless it fails. If that is the only one, the text grows.
+PyObject* text_append(PyObject* text, PyObject* more) noexcept {
+  const Word size = PyUnicode_GET_LENGTH(text);
+  const Word extra = PyUnicode_GET_LENGTH(more);
+  if (size == 0 || extra == 0 || Py_REFCNT(text) != 1 ||
+      PyUnicode_MAX_CHAR_VALUE(more) > PyUnicode_MAX_CHAR_VALUE(text)) {
+    PyObject* const joined = text_concatenate(text, more);
+    const Ref taken = Ref::steal(joined != nullptr ? text : nullptr);
+    return joined;
+  }
+  if (succeeded(PyUnicode_Resize(&text, size + extra)) == 0) {
+    return nullptr;
+  }
+  PyUnicode_CopyCharacters(text, size, more, 0, extra);
+  return text;
+}
+
+// Of a string, bytes or a bytearray.
+PyObject* text_slice(PyObject* text, Word start, Word stop) noexcept {
+  const Word size = Py_SIZE(text);  // A string's length is in the same place.
+  const auto clamp = [size](Word bound) {
+    return std::clamp<Word>(bound < 0 ? bound + size : bound, 0, size);
+  };
+  const Word first = clamp(start);
+  const Word count = std::max<Word>(clamp(stop) - first, 0);
+  if (PyByteArray_CheckExact(text)) {
+    return or_clear(PyByteArray_FromStringAndSize(PyByteArray_AS_STRING(text) + first, count));
+  }
+  if (count == size) {
+    return Ref::borrow(text).release();
+  }
+  return or_clear(PyBytes_CheckExact(text)
+                      ? PyBytes_FromStringAndSize(PyBytes_AS_STRING(text) + first, count)
+                      : PyUnicode_Substring(text, first, first + count));
+}
+
+Word bytearray_append(PyObject* object, Word byte) noexcept {
+  auto* const array = reinterpret_cast<PyByteArrayObject*>(object);
+  const Word size = Py_SIZE(object);
+  if (static_cast<std::uint64_t>(byte) > UINT8_MAX || array->ob_exports != 0) {
+    return 0;
+  }
+  if (array->ob_start - array->ob_bytes + size + 2 <= array->ob_alloc) {
+    Py_SET_SIZE(array, size + 1);
+    array->ob_start[size + 1] = 0;
+  } else if (succeeded(PyByteArray_Resize(object, size + 1)) == 0) {
+    return 0;
+  }
+  array->ob_start[size] = static_cast<char>(byte);
+  return 1;
+}
+
+// The start of `io.BufferedReader`.
+struct Reader {
+  PyObject head;
+  PyObject* raw;
+  int is_ready;
+  int is_detached;
+  int is_readable;
+  int is_writable;
+  char is_finalizing;
+  int is_over_plain_file;
+  off_t raw_position;
+  char* buffer;
+  off_t position;
+  off_t raw_end;
+  off_t end;  // or -1
+};
+
+// How many bytes it can give without a call of its file. -1 if each read would make one.
+Word buffered_bytes(Reader* reader) noexcept {
+  if (reader->is_ready <= 0 || reader->is_over_plain_file == 0 || reader->buffer == nullptr) {
+    return -1;
+  }
+  return reader->is_readable != 0 ? std::max<Word>(reader->end - reader->position, 0) : -1;
+}
+
 const Routines kRoutines{
     symbol("text_character", text_character),
     symbol("text_compare", text_compare),
+    symbol("text_equal", text_equal),
     symbol("text_contains", text_contains),
+    symbol("text_has_part", text_has_part),
+    symbol("text_has_affix", text_has_affix),
+    symbol("character_is", character_is),
+    symbol("text_of_int", text_of_int),
+    symbol("text_join", text_join),
+    symbol("text_concatenate", text_concatenate),
+    symbol("text_append", text_append),
+    symbol("text_slice", text_slice),
+    symbol("bytearray_append", bytearray_append),
+    symbol("buffered_bytes", buffered_bytes),
 };
 
 }  // namespace

@@ -36,6 +36,8 @@ _REASONS = {
     "observed": "types have become known",
     "unseen": "a line runs that had not run before",
     "class": "a class has changed",
+    "operands": "a builtin raises, or has operands for which it may run Python or take long",
+    "refill": "a file's buffer is used up",
     "rare": "a special method declines, or gives an odd result",
 }
 _FLOAT_ERRORS = (("over", "overflow"), ("invalid", "invalid value"), ("divide", "divide by zero"))

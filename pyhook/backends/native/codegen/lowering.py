@@ -8,6 +8,7 @@ from .._runtime import OFFSETS
 from ..ir.graph import Block, Function, Op
 from .numbers import NumberWriter
 from .objects import ObjectWriter
+from .strings import StringWriter
 from .writer import LIKELY, PREFIX, PURE, SUFFIXES, UNLIKELY, Shared, struct_of
 
 ENTRY = "entry"
@@ -31,7 +32,7 @@ class Module(Shared):
         self.text = "\n".join([*bodies, *self.declarations.values(), _METADATA])
 
 
-class _FunctionWriter(NumberWriter, ObjectWriter):
+class _FunctionWriter(NumberWriter, ObjectWriter, StringWriter):
     def write(self) -> str:
         function, blocks = self._function, self._function.blocks()
         for block in blocks:

@@ -9,8 +9,8 @@ from ..ir import types
 
 # Of two rules for one step, the earlier module's is tried first.
 _MODULES = (
-    "numbers", "sequences", "iterators", "builtins", "integers", "maths", "strings", "variables",
-    "calls", "attributes", "operators",
+    "numbers", "sequences", "iterators", "builtins", "integers", "maths", "characters", "strings",
+    "variables", "calls", "attributes", "operators", "buffers", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

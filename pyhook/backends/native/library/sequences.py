@@ -154,7 +154,8 @@ def _open_buffer(b: Builder, value: Boxed) -> Sequence:
         actual = b.load("i8", b.load("ptr", pointer, "typed_array.format"))
         pointer = b.after(b.check(b.binary("icmp eq", actual, ord(code)), "type", value), pointer)
     field = {bytes: "", bytearray: "bytearray.items"}.get(guess.cls, "typed_array.items")
-    data = b.load("ptr", pointer, field, STRUCTURE) if field else b.offset(pointer, "bytes.items")
+    header = STRUCTURE | LISTS * (guess.cls is bytearray)  # Typed code resizes only these.
+    data = b.load("ptr", pointer, field, header) if field else b.offset(pointer, "bytes.items")
 
     def get(index: Op) -> Value:
         part = b.load(element.machine, data, b.binary("mul", index, element.size), DATA)
@@ -169,7 +170,7 @@ def _open_buffer(b: Builder, value: Boxed) -> Sequence:
         b.store(part, data, b.binary("mul", index, element.size), DATA)
         b.state.anchor = None
 
-    return Sequence(b.load("i64", pointer, "object.size", STRUCTURE), get, put if field else None)
+    return Sequence(b.load("i64", pointer, "object.size", header), get, put if field else None)
 
 
 OPENERS.update(dict.fromkeys((array.array, bytes, bytearray), _open_buffer))
@@ -442,6 +443,9 @@ def _length(b: Builder, value: Value, /) -> Scalar:
 def has_items(b: Builder, value: Value) -> Value | None:
     if len(guesses_for(value)) == 1:
         value = as_builtin(b, value, "__bool__", "__len__")
-    if class_guess(value) not in (list, tuple, str, bytes, dict) or len(guesses_for(value)) > 1:
+    if (
+        class_guess(value) not in (list, tuple, str, bytes, bytearray, dict)
+        or len(guesses_for(value)) > 1
+    ):
         return None
     return b.boolean(b.binary("icmp ne", _length(b, value).part, 0))

@@ -1,73 +1,183 @@
-"""A string's length, characters and comparisons. An unboxed character is its code point."""
+"""The commonest operations on strings, which have routines of their own. See also `pure`."""
 
 from __future__ import annotations
 
-from pyhook.compiler import MISSING
+import sys
+from typing import Any
 
-from ..ir.graph import Op
-from ..specialise.builder import Builder, Unsupported, class_guess
+from ..ir.graph import FRAMES, Op
+from ..ir.types import INT
+from ..specialise import boxing, references
+from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import Guess
 from ..specialise.registry import function, instruction
-from ..specialise.values import Boxed, Value, Virtual, guesses_for
+from ..specialise.state import EMPTY, UNSURE
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Scalar,
+    Value,
+    is_none,
+    is_virtual,
+    number_guess,
+    options_of,
+)
+from .characters import code_point, is_among, is_character, is_text
 from .numbers import RELATIONS
-from .sequences import OPENERS, Sequence
+
+_MOST_MEMBERS = 8
 
 
-def _open(b: Builder, value: Value) -> Sequence:
-    if type(value) is not Boxed:
-        return Sequence(b.const(1), lambda _: value)
-    text = b.narrow(value, str)
-
-    def get(index: Op) -> Value:
-        return Virtual("character", b.integer(b.call("text_character", "i64", text, index)))
-
-    return Sequence(b.load("i64", text, "str.size"), get)
+def _pointer(b: Builder, text: Value) -> Op:
+    return b.narrow(text, str) if type(text) is Boxed else boxing.lend(b, text)[0]
 
 
-OPENERS[str] = _open
+def _make(b: Builder, routine: str, *operands: Op | int, cls: type = str) -> Boxed:
+    made = b.present(b.call(routine, "ptr", *operands, writes=FRAMES), "memory")
+    return Boxed(references.adopt(b, made), (Guess(cls),), checked=cls)
 
 
-def _is_text(*values: Value) -> bool:
-    return all(
-        class_guess(x) is str and type(x) in (Boxed, Virtual) and len(guesses_for(x)) == 1
-        for x in values
-    )
-
-
-def _code_point(b: Builder, value: Value) -> Op:
-    if type(value) is Virtual:
-        return value.items[0].part  # type: ignore[no-any-return]
-    assert type(value) is Boxed
-    if value.constant is not MISSING:
-        if len(value.constant) != 1:
-            raise Unsupported
-        return b.const(ord(value.constant))
-    sequence = _open(b, value)
-    check = b.check(b.binary("icmp eq", sequence.size, 1), "length")
-    return _code_point(b, sequence.get(b.after(check, b.const(0))))
-
-
-@function(ord)
-def _ord(b: Builder, value: Value, /) -> Value | None:
-    b.expected = [Guess(int)]
-    return b.integer(_code_point(b, value)) if _is_text(value) else None
+def _equal(b: Builder, left: Value, right: Value) -> Op:
+    if is_character(left) or is_character(right):
+        return b.binary("icmp eq", code_point(b, left), code_point(b, right))
+    return b.emit("same_text", "i1", _pointer(b, left), _pointer(b, right))
 
 
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
-    if not _is_text(left, right):
-        return None
     name = RELATIONS[b.step.value]
-    test = f"icmp {'' if name in ('eq', 'ne') else 's'}{name}"
-    if type(left) is Boxed and type(right) is Boxed:
-        order = b.call("text_compare", "i64", b.narrow(left, str), b.narrow(right, str))
-        return b.boolean(b.binary(test, order, 0))
-    return b.boolean(b.binary(test, _code_point(b, left), _code_point(b, right)))
+    if name in ("eq", "ne") and is_text(left, right):
+        same = _equal(b, left, right)
+        return b.boolean(same if name == "eq" else b.negate(same))
+    for text, other in (left, right), (right, left):
+        if name in ("eq", "ne") and is_text(text) and is_none(other):
+            if type(text) is Boxed:
+                b.narrow(text, str)
+            return b.boolean(name == "ne")
+    if not is_text(left, right):
+        return None
+    if is_character(left) and is_character(right):
+        return b.boolean(b.binary(f"icmp s{name}", code_point(b, left), code_point(b, right)))
+    order = b.call("text_compare", "i64", _pointer(b, left), _pointer(b, right))
+    return b.boolean(b.binary(f"icmp s{name}", order, 0))
+
+
+def _is_member(b: Builder, item: Value, container: Value) -> Op | None:
+    members: Any = getattr(container, "constant", None)
+    is_unboxed = is_virtual(item, "character")
+    if type(members) is str and is_unboxed:
+        return is_among(b, code_point(b, item), members)
+    if type(members) in (tuple, frozenset) and members and {*map(type, members)} == {str}:
+        longer = [] if is_unboxed else sorted(each for each in members if len(each) != 1)
+        if len(longer) > _MOST_MEMBERS:
+            return None
+        tests = [_equal(b, item, b.constant(each)) for each in longer]
+        if len(longer) < len(members):
+            tests.append(is_among(b, code_point(b, item), (x for x in members if len(x) == 1)))
+        return b.any(*tests)
+    if is_virtual(container, "tuple") and is_text(*container.children()):
+        return b.any(*(_equal(b, item, each) for each in container.children()))
+    return None
 
 
 @instruction("CONTAINS_OP")
-def _contains(b: Builder, item: Value, text: Value) -> Value | None:
-    if not _is_text(item, text) or type(item) is not Virtual or type(text) is not Boxed:
+def _contains(b: Builder, item: Value, container: Value) -> Value | None:
+    if not is_text(item):
         return None
-    found = b.call("text_contains", "i64", b.narrow(text, str), _code_point(b, item))
-    return b.boolean(b.binary("icmp eq" if b.step.argument else "icmp ne", found, 0))
+    found = b.attempt(_is_member, b, item, container)
+    if found is None and is_text(container):
+        text = _pointer(b, container)
+        if is_character(item):
+            answer = b.call("text_contains", "i64", text, code_point(b, item))
+        else:
+            answer = b.call("text_has_part", "i64", text, _pointer(b, item))
+        found = b.binary("icmp ne", answer, 0)
+    return found and b.boolean(b.negate(found) if b.step.argument else found)
+
+
+@function(str.startswith, str.endswith)
+def _has_affix(b: Builder, text: Value, affix: Value, start: Value | None = None, /) -> Any:
+    if not is_text(text, affix):
+        return None
+    place = b.index(start) if start else 0, -1 if b.callee is str.startswith else 1
+    answer = b.call("text_has_affix", "i64", _pointer(b, text), _pointer(b, affix), *place)
+    return b.boolean(b.binary("icmp ne", answer, 0))
+
+
+@instruction("BINARY_SUBSCR")
+def _slice(b: Builder, text: Value, key: Value) -> Value | None:
+    cls = class_guess(text)
+    if (
+        cls not in (str, bytes, bytearray)
+        or type(text) is not Boxed
+        or not is_virtual(key, "slice")
+    ):
+        return None
+    start, stop, step = key.children()
+    if not is_none(step):
+        return None
+    bounds = (
+        0 if is_none(start) else b.index(start),
+        sys.maxsize if is_none(stop) else b.index(stop),
+    )
+    return _make(b, "text_slice", b.narrow(text, cls), *bounds, cls=cls)
+
+
+@instruction("FORMAT", "CONVERT_STR")
+@function(str)
+def _as_text(b: Builder, value: Value, /, *others: Value) -> Value | None:
+    if others or not (is_text(value) or number_guess(value) is INT):
+        return None
+    if type(value) is Boxed and is_text(value):
+        return Boxed(b.narrow(value, str), value.guesses, value.origins, str)
+    if is_text(value):
+        return value
+    is_word = value.type is INT if type(value) is Scalar else not b.has_failed("overflow")
+    return _make(b, "text_of_int", b.number(value).part) if is_word else None
+
+
+@instruction("BUILD_STRING")
+def _build(b: Builder, *parts: Value) -> Value:
+    return _make(b, "text_join", b.buffer(*boxing.lend(b, *parts)), len(parts))
+
+
+@instruction("BINARY_OP")
+def _concatenate(b: Builder, left: Value, right: Value) -> Value | None:
+    if b.step.value not in ("+", "+=") or not is_text(left, right) or b.has_failed("memory"):
+        return None
+    text, more = _pointer(b, left), _pointer(b, right)
+    variable = _sole_holder(b, left)
+    if variable is None:
+        return _make(b, "text_concatenate", text, more)
+    _take_from_frame(b, text.root, variable)
+    b.anchor()
+    longer = _make(b, "text_append", text, more)
+    b.state.owned = {k: v for k, v in b.state.owned.items() if k is not text.root}
+    b.frame.slots[variable], b.state.anchor = NULL, None
+    return longer
+
+
+def _sole_holder(b: Builder, text: Value) -> int | None:
+    """The variable of `text += more`, if nothing else is known to have its string."""
+    frame, following = b.frame, b.frame.script.steps[b.frame.index + 1]
+    if following.name != "STORE_FAST" or type(text) is not Boxed or not text.pointers:
+        return None
+    root, variable = text.pointer.root, following.argument
+    places = [(each, index) for each, index, value in b.state if root in value.pointers]
+    if places != [(frame, variable), (frame, len(frame.slots) - 2)]:
+        return None
+    options = options_of(frame.slots[variable])
+    return variable if all(type(x) is Boxed or not x.pointers for x in options) else None
+
+
+def _take_from_frame(b: Builder, text: Op, variable: int) -> None:
+    """Afterwards, a count of one means that the state's own reference is the only one in use."""
+    b.before_effect()
+    frame = b.frame
+    held = [each for each in (variable, len(frame.slots) - 2) if frame.held[each] >= UNSURE]
+    for index in held:
+        frame.held[index], b.state.anchor = EMPTY, None
+    references.secure(b)
+    for index in held:
+        taken = b.call("take", "ptr", b.run, len(b.state.frames) - 1, index, writes=FRAMES)
+        references.release(b, [references.adopt(b, taken, may_be_null=True)])

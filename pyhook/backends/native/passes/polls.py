@@ -17,6 +17,14 @@ _SLOW = (
     "list_take",
     "text_compare",
     "text_contains",
+    "text_has_part",
+    "text_has_affix",
+    "text_join",
+    "text_concatenate",
+    "text_append",
+    "text_slice",
+    "call_directly",
+    "call_for_word",
     "unbounded",
 )
 
@@ -25,7 +33,9 @@ def _is_bounded(loop: Loop) -> bool:
     """Whether a turn takes a time that does not depend on the data."""
     ops = (op for block in loop.blocks for op in block.ops)
     return not any(
-        op.name == "invoke" or (op.name in ("call", "call_at") and op.detail in _SLOW) for op in ops
+        op.name in ("invoke", "same_text")
+        or (op.name in ("call", "call_at") and op.detail in _SLOW)
+        for op in ops
     )
 
 

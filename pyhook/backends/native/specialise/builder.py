@@ -14,7 +14,7 @@ from ..ir.emitter import Emitter, Operand
 from ..ir.graph import ATOMS, STRUCTURE, Block, Check, FrameState, Function, Op
 from ..ir.types import BOOL, FLOAT, INT, LONG, LONG_BITS, Number, number_type
 from . import merging
-from .guesses import HEAP_TYPE, MAX_GUESSES, Guess, distinct, guess_of, is_mutable, refined
+from .guesses import HEAP_TYPE, MAX_GUESSES, WIDE, Guess, distinct, guess_of, is_mutable, refined
 from .shapes import owning, snapshot
 from .state import Frame, State
 from .task import Task
@@ -30,7 +30,7 @@ from .values import (
     sole_guess,
 )
 
-NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "class")
+NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "class", "refill")
 
 
 class Unsupported(Exception):
@@ -388,11 +388,12 @@ class Builder(Emitter):
         value = self.boxed(unknown, () if is_late else guesses, key)
         is_huge = self.has_failed("long") or (self.has_failed("overflow") and not self.needs_long())
         if self.has_failed("type") or is_huge or self.has_failed("NaN"):
-            value.guesses = ()
+            value.guesses = (WIDE,) * (is_huge and (WIDE in value.guesses or are_numbers(value)))
         if are_numbers(value):
             value.pointer = read(ATOMS)
             return self.without_identity(self.any_number(value))
-        cls = value.guesses[0].cls if len(value.guesses) == 1 else type(None)
+        is_known = len(value.guesses) == 1 and WIDE not in value.guesses
+        cls = value.guesses[0].cls if is_known else type(None)
         if cls is type(None):
             value.pointer = read(ATOMS)
         elif is_mutable(cls):

@@ -1,0 +1,79 @@
+"""Changes to a bytearray's size, and files in memory."""
+
+from __future__ import annotations
+
+import io
+import operator
+import types
+from typing import Any
+
+from ..ir.graph import DATA, FRAMES, LISTS
+from ..specialise.builder import Builder, class_guess
+from ..specialise.registry import function, instruction
+from ..specialise.values import NULL, Boxed, Value
+from . import direct
+from .direct import ANY, BYTES, INT, LIST, NONE, SLICE, STR, TUPLE, Terms, allow, allow_methods
+
+_RESIZED = LISTS | DATA  # A bytearray's size and address count as a list's do.
+_SOURCE = BYTES | INT | TUPLE | LIST
+_SHORT_READ = 64
+
+
+def _bytearray(b: Builder, value: Value) -> Any:
+    is_one = type(value) is Boxed and class_guess(value) is bytearray
+    return b.narrow(value, bytearray) if is_one else None  # type: ignore[arg-type]
+
+
+@function(bytearray.append)
+def _append(b: Builder, target: Value, item: Value, /) -> Value | None:
+    if (pointer := _bytearray(b, target)) is None:
+        return None
+    byte = b.index(item)
+    b.before_effect()
+    b.anchor()
+    b.succeeded(b.call("bytearray_append", "i64", pointer, byte, writes=_RESIZED), "byte")
+    return b.constant(None)
+
+
+_CHANGE = Terms(BYTES, _SOURCE, types.NoneType, writes=_RESIZED)
+allow_methods(bytearray, "append clear extend insert remove reverse", _CHANGE)
+allow(bytearray.pop, Terms(BYTES, INT, int, writes=_RESIZED))
+
+
+@instruction("BINARY_OP")
+def _in_place(b: Builder, target: Value, other: Value) -> Value | None:
+    callee = {"+=": operator.iadd, "*=": operator.imul}.get(b.step.value)
+    if callee is None or _bytearray(b, target) is None:
+        return None
+    terms = Terms(BYTES, BYTES | INT, bytearray, writes=_RESIZED)
+    return direct.call(b, callee, terms, [target, other])
+
+
+@instruction("STORE_SUBSCR", "DELETE_SUBSCR")
+def _change_slice(b: Builder, *operands: Value) -> Value | None:
+    *item, target, key = operands
+    if _bytearray(b, target) is None:
+        return None
+    callee = operator.setitem if item else operator.delitem
+    done = direct.call(b, callee, _CHANGE._replace(rest=_SOURCE | SLICE), [target, key, *item])
+    return done and NULL
+
+
+# Typed code reads no part of these files, so any class of memory would do for their effects.
+for _file, _cls, _kind in (io.BytesIO, bytes, BYTES), (io.StringIO, str, STR):
+    allow_methods(_file, "getvalue read readline", Terms(ANY, INT | NONE, _cls, writes=DATA))
+    allow_methods(_file, "seek write", Terms(ANY, INT | _kind, int, writes=DATA))
+    allow(_file.tell, Terms(ANY, 0, int))
+
+
+@function(io.BufferedReader.read)
+def _read(b: Builder, file: Value, size: Value, /) -> Value | None:
+    """The interpreter fills the buffer, which short reads seldom need."""
+    if type(file) is not Boxed or class_guess(file) is not io.BufferedReader:
+        return None
+    count = b.index(size)
+    left = b.call("buffered_bytes", "i64", b.narrow(file, io.BufferedReader), writes=FRAMES)
+    b.check(b.all(b.binary("icmp sge", left, 0), b.binary("icmp ule", count, _SHORT_READ)), "file")
+    b.check(b.binary("icmp sle", count, left), "refill")
+    terms = Terms(ANY, INT, bytes, writes=DATA)
+    return direct.call(b, io.BufferedReader.read, terms, [file, b.integer(count)])

@@ -1,0 +1,270 @@
+"""The builtins, methods and operators that are called directly, where no faster form applies."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+import struct
+import sys
+import types
+from typing import Any
+
+from ..frontend.steps import CALLABLE_FIRST
+from ..ir.graph import DATA, FRAMES, STRUCTURE
+from ..specialise.builder import Builder, class_guess
+from ..specialise.guesses import WIDE
+from ..specialise.registry import FINDERS, function, instruction
+from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, number_guess
+from . import direct
+from .direct import (
+    ANY,
+    BYTES,
+    CLASS,
+    FLOAT,
+    HUGE,
+    INT,
+    LIST,
+    NONE,
+    SLICE,
+    STR,
+    TUPLE,
+    Condition,
+    Terms,
+    allow,
+    allow_methods,
+)
+from .numbers import OPERATORS, RELATIONS
+
+# Under `-b`, bytes warn when they are compared with other things.
+_QUIET_BYTES = 0 if sys.flags.bytes_warning else BYTES
+_NUMBER = INT | FLOAT
+_ANY_NUMBER = _NUMBER | HUGE
+_PRINTED = STR | _NUMBER | NONE | TUPLE | LIST | _QUIET_BYTES
+_COMPARED = STR | _ANY_NUMBER | NONE | TUPLE | _QUIET_BYTES
+_MOST_SPLIT = 4
+
+# Methods of strings and bytes
+
+
+def _allow_text(cls: Any, kind: int) -> None:
+    def terms(result: Any, item: Any = None) -> Terms:
+        return Terms(kind, kind | INT | NONE | TUPLE, result, item=item)
+
+    changing = """capitalize center expandtabs ljust lower lstrip removeprefix removesuffix replace
+        rjust rstrip strip swapcase title upper zfill"""
+    testing = "endswith isalnum isalpha isascii isdigit islower isspace istitle isupper startswith"
+    allow_methods(cls, changing, terms(cls))
+    allow_methods(cls, testing, terms(bool))
+    allow_methods(cls, "count find index rfind rindex", terms(int))
+    allow_methods(cls, "rsplit split splitlines", terms(list, cls))
+    allow_methods(cls, "partition rpartition", terms(tuple, cls))
+    if cls is not str:
+        allow(cls.translate, terms(cls))
+        allow(cls.hex, Terms(BYTES, STR | BYTES | INT, str))
+        allow(cls.decode, Terms(BYTES, STR, str, Condition.CODEC))
+        allow(cls.join, Terms(BYTES, BYTES | TUPLE | LIST, cls, Condition.JOIN))
+        allow(cls, Terms(BYTES | INT | TUPLE | LIST, 0, cls), Terms(STR, STR, cls, Condition.CODEC))
+
+
+_allow_text(str, STR)
+_allow_text(bytes, BYTES)
+_allow_text(bytearray, BYTES)
+allow_methods(str, "isdecimal isidentifier isnumeric isprintable", Terms(STR, 0, bool))
+allow(str.casefold, Terms(STR, 0, str))
+allow(str.encode, Terms(STR, STR, bytes, Condition.CODEC))
+allow(str.format, Terms(STR, _PRINTED, str))
+allow(str.join, Terms(STR, STR | TUPLE | LIST, str))
+allow(bytearray.copy, Terms(BYTES, 0, bytearray))
+
+# Conversions
+
+_TO_TEXT, _FORMAT = Terms(_PRINTED, 0, str), Terms(_PRINTED, STR, str)
+_CONVERSIONS = {"CONVERT_STR": str, "CONVERT_REPR": repr, "CONVERT_ASCII": ascii}
+# Each lookup of one of these makes another object, which is equal to the first.
+_CLASS_METHODS: dict[Any, Any] = {
+    method: direct.rule_for(method, terms)
+    for method, terms in (
+        (int.from_bytes, Terms(BYTES | INT | TUPLE | LIST, STR | INT, int)),
+        (bytes.fromhex, Terms(STR, 0, bytes)),
+        (bytearray.fromhex, Terms(STR, 0, bytearray)),
+    )
+}
+allow(str, _TO_TEXT, Terms(_QUIET_BYTES, STR, str, Condition.CODEC))
+allow(repr, _TO_TEXT)
+allow(ascii, _TO_TEXT)
+allow(format, _FORMAT)
+allow(bin, Terms(INT | HUGE, 0, str))
+allow(oct, Terms(INT | HUGE, 0, str))
+allow(hex, Terms(INT | HUGE, 0, str))
+allow(int, Terms(STR | BYTES, INT, int, Condition.DIGITS))
+allow(float, Terms(STR | BYTES, 0, float))
+allow(hash, Terms(_COMPARED | BYTES, 0, int))
+allow(operator.index, Terms(INT | HUGE))
+allow(issubclass, Terms(CLASS, CLASS | TUPLE, bool))
+allow(int.to_bytes, Terms(INT | HUGE, INT | STR, bytes))
+allow(float.is_integer, Terms(FLOAT, 0, bool))
+allow(min, Terms(STR, STR))
+allow(max, Terms(STR, STR))
+allow_methods(re.Match, "group", Terms(ANY, INT | STR, None, Condition.MATCH))
+allow_methods(re.Match, "groups", Terms(ANY, STR | NONE, tuple, Condition.MATCH))
+allow_methods(re.Match, "start end", Terms(ANY, INT | STR, int))
+allow_methods(re.Match, "span", Terms(ANY, INT | STR, tuple, item=int))
+
+# The module keeps its formats in a dict, where bytes may meet a string.
+for _owner, _first in (struct, _QUIET_BYTES and STR | BYTES), (struct.Struct, ANY):
+    allow(_owner.pack, Terms(_first, BYTES | _NUMBER, bytes))
+    allow(_owner.pack_into, Terms(_first, BYTES | _NUMBER, types.NoneType, writes=DATA))
+    allow_methods(_owner, "unpack unpack_from", Terms(_first, BYTES | INT, tuple))
+allow(struct.calcsize, Terms(_QUIET_BYTES and STR | BYTES, 0, int))
+
+
+@function(round)
+def _round(b: Builder, number: Value, ndigits: Value) -> Value | None:
+    return direct.call(b, round, Terms(FLOAT, INT, float), [number, ndigits])
+
+
+@instruction(*_CONVERSIONS)
+def _convert(b: Builder, value: Value) -> Value | None:
+    return direct.call(b, _CONVERSIONS[b.step.name], _TO_TEXT, [value])
+
+
+@instruction("FORMAT")
+def _format(b: Builder, *operands: Value) -> Value | None:
+    return direct.call(b, format, _FORMAT, operands)
+
+
+@FINDERS.append
+def _class_method(callee: Any) -> Any:
+    return _CLASS_METHODS.get(callee) if type(callee) is types.BuiltinFunctionType else None
+
+
+@instruction("LOAD_METHOD")
+def _method(b: Builder, owner: Value) -> list[Value] | None:
+    """Of a number, or of a builtin class."""
+    name, cls = b.step.value, int if direct.is_huge(owner) else class_guess(owner)
+    if cls in (int, float) and type(vars(cls).get(name)) is types.MethodDescriptorType:
+        if type(owner) is Boxed:
+            b.narrow(owner, cls)
+        return [b.constant(vars(cls)[name]), owner] if type(owner) in (Boxed, Scalar) else None
+    for method in _CLASS_METHODS if cls is type and type(owner) is Boxed else ():
+        if method.__name__ == name and b.identify(owner) is method.__self__:  # type: ignore[arg-type]
+            return [b.constant(method), NULL] if CALLABLE_FIRST else [NULL, b.constant(method)]
+    return None
+
+
+@function(callable)
+def _is_callable(b: Builder, value: Value, /) -> Value | None:
+    if type(value) is not Boxed:
+        return None
+    answer = b.call("is_callable", "i64", value.pointer, reads=STRUCTURE)
+    return b.boolean(b.binary("icmp ne", answer, 0))
+
+
+@function(id)
+def _identity(b: Builder, value: Value, /) -> Value | None:
+    if type(value) is not Boxed or number_guess(value):
+        return None
+    b.check(b.binary("icmp eq", b.call("is_audited", "i64", b.run, writes=FRAMES), 0), "audit")
+    return b.integer(b.cast("ptrtoint", value.pointer, "i64"))
+
+
+# Operators
+
+_ON_TEXT = {
+    "+": [Terms(BYTES, BYTES)],
+    "*": [Terms(STR, INT, str), Terms(INT, STR, str), Terms(BYTES, INT), Terms(INT, BYTES)],
+    "%": [Terms(STR, _PRINTED, str), Terms(BYTES, _PRINTED | BYTES)],
+}
+_LIMITS = {
+    "*": Condition.PRODUCT, "//": Condition.QUOTIENT, "%": Condition.QUOTIENT,
+    "**": Condition.POWER,
+}  # fmt: skip
+_UNARY: dict[str, Any] = {
+    "UNARY_NEGATIVE": operator.neg, "UNARY_POSITIVE": operator.pos, "UNARY_NOT": operator.not_,
+    "UNARY_INVERT": operator.invert, "TO_BOOL": operator.truth,
+}  # fmt: skip
+
+
+def _will_be_split(b: Builder, *values: Value) -> bool:
+    """The walk then tries each class in turn, which may have a faster form."""
+    rows = [guesses for guesses in map(guesses_for, values) if WIDE not in guesses]
+    is_mixed = any(1 < len({id(x.cls) for x in row}) == len(row) <= _MOST_SPLIT for row in rows)
+    return is_mixed and not b.has_failed("type") and b.site not in b.task.unsplit
+
+
+def _are_wide(b: Builder, *values: Value) -> bool:
+    """Other numbers that have no typed form are about to raise."""
+    has_overflowed = b.has_failed("long") or b.has_failed("overflow")
+    return has_overflowed or WIDE in b.profiled or any(map(direct.is_huge, values))
+
+
+def _operate(b: Builder, callee: Any, choices: Any, *operands: Value) -> Any:
+    return None if _will_be_split(b, *operands) else direct.rule_for(callee, *choices)(b, *operands)
+
+
+@instruction("BINARY_OP")
+def _binary(b: Builder, left: Value, right: Value) -> Any:
+    symbol = b.step.value.removesuffix("=")
+    choices = _ON_TEXT.get(symbol, [])
+    if symbol != b.step.value and class_guess(left) is bytes and type(left) is Boxed:
+        b.narrow(left, bytes)
+    elif symbol != b.step.value:  # A bytearray would change in place.
+        choices = [each for each in choices if each.first != BYTES]
+    if symbol in OPERATORS and _are_wide(b, left, right):
+        limit = _LIMITS.get(symbol, Condition.NONE)
+        choices = [*choices, Terms(_ANY_NUMBER, _ANY_NUMBER, None, limit)]
+    return _operate(b, OPERATORS.get(symbol), choices, left, right)
+
+
+@instruction("COMPARE_OP")
+def _compare(b: Builder, left: Value, right: Value) -> Any:
+    if number_guess(left) and number_guess(right) and not _are_wide(b, left, right):
+        return None
+    compare = getattr(operator, RELATIONS[b.step.value])
+    return _operate(b, compare, [Terms(_COMPARED, _COMPARED, bool)], left, right)
+
+
+@instruction("CONTAINS_OP")
+def _contains(b: Builder, item: Value, container: Value) -> Value | None:
+    choices = Terms(BYTES, BYTES | INT, bool), Terms(_COMPARED, _COMPARED, bool)
+    found = _operate(b, operator.contains, choices, container, item)
+    return b.boolean(b.negate(found.part)) if found and b.step.argument else found
+
+
+@instruction("BINARY_SUBSCR")
+def _slice(b: Builder, text: Value, key: Value) -> Any:
+    return _operate(b, operator.getitem, [Terms(STR, SLICE, str), Terms(BYTES, SLICE)], text, key)
+
+
+@instruction(*_UNARY)
+def _unary(b: Builder, value: Value) -> Value | None:
+    callee = _UNARY.get(b.step.name, operator.truth)  # A jump uses the rules of TO_BOOL.
+    if type(value) is not Boxed or not _are_wide(b, value):
+        return None
+    result = bool if callee in (operator.truth, operator.not_) else None
+    b.narrow(value, int)  # To invert a bool warns.
+    return direct.call(b, callee, Terms(INT | HUGE, 0, result), [value])
+
+
+_ON_WIDE_INTS: dict[Any, Terms] = {
+    abs: Terms(_ANY_NUMBER),
+    bool: Terms(_ANY_NUMBER, 0, bool),
+    int: Terms(_ANY_NUMBER, 0, int),
+    float: Terms(_ANY_NUMBER, 0, float),
+    min: Terms(_ANY_NUMBER, _ANY_NUMBER),
+    max: Terms(_ANY_NUMBER, _ANY_NUMBER),
+    divmod: Terms(_ANY_NUMBER, _ANY_NUMBER, tuple, Condition.QUOTIENT),
+    pow: Terms(_NUMBER, _NUMBER, None, Condition.POWER),
+    math.gcd: Terms(INT, INT, int),
+    math.isqrt: Terms(INT, 0, int),
+    math.log: Terms(_ANY_NUMBER, _ANY_NUMBER, float),
+    int.bit_length: Terms(INT | HUGE, 0, int),
+    int.bit_count: Terms(INT | HUGE, 0, int),
+}
+
+
+@function(*_ON_WIDE_INTS)
+def _on_wide_ints(b: Builder, /, *given: Value) -> Value | None:
+    terms = _ON_WIDE_INTS[b.callee]
+    return direct.call(b, b.callee, terms, given) if _are_wide(b, *given) else None

@@ -1,0 +1,213 @@
+// Calls a C function with no frames, if its operands are such that it can run no Python.
+//
+// pyhook/backends/native/library/direct.py has the same kinds and conditions.
+#include <bit>
+#include <limits>
+#include <string_view>
+
+#include "cpython/handlers.h"
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+// Each stands for an exact type.
+enum Kind : std::uint16_t {
+  kStr = 1U << 0U,
+  kBytes = 1U << 1U,  // or a bytearray
+  kInt = 1U << 2U,    // or a bool
+  kHuge = 1U << 3U,   // an int on which more than linear work takes long
+  kFloat = 1U << 4U,
+  kNone = 1U << 5U,
+  kSlice = 1U << 6U,
+  kTuple = 1U << 7U,  // whose items are of the same kinds
+  kList = 1U << 8U,
+  kClass = 1U << 9U,
+  kAny = 1U << 10U,
+};
+
+enum class Condition : std::uint8_t { none, product, quotient, power, digits, codec, join, match };
+
+struct Terms {
+  std::uint16_t first;  // the kinds of the first operand
+  std::uint16_t rest;
+  Condition condition;
+  std::uint8_t count;  // of operands, named ones too
+  std::uint16_t positional;
+};
+
+using Operands = std::span<PyObject* const>;
+
+// As a float, so that products cannot overflow.
+double bits_of(PyObject* number) noexcept {
+  return PyLong_Check(number) ? static_cast<double>(_PyLong_NumBits(number)) : 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
+  constexpr double kHugeBits = 8192;
+  const PyTypeObject* const type = Py_TYPE(object);
+  const auto has = [kinds](Kind kind) { return (kinds & kind) != 0; };
+  if (has(kAny) || type == &PyUnicode_Type) {
+    return has(kAny) || has(kStr);
+  }
+  if (type == &PyLong_Type || type == &PyBool_Type) {
+    return has(kHuge) || (has(kInt) && bits_of(object) <= kHugeBits);
+  }
+  if (type == &PyBytes_Type || type == &PyByteArray_Type) {
+    return has(kBytes);
+  }
+  if ((type == &PyTuple_Type && has(kTuple)) || (type == &PyList_Type && has(kList))) {
+    for (PyObject* const item : std::span(PySequence_Fast_ITEMS(object), Py_SIZE(object))) {
+      if (depth == 0 || !is_of(item, kinds, depth - 1)) {
+        return false;
+      }
+    }
+    return true;
+  }
+  if (type == &PySlice_Type && has(kSlice)) {
+    const auto* const slice = reinterpret_cast<PySliceObject*>(object);
+    constexpr unsigned kBound = kInt | kNone;
+    return is_of(slice->start, kBound) && is_of(slice->stop, kBound) && is_of(slice->step, kBound);
+  }
+  return (type == &PyFloat_Type && has(kFloat)) || (object == Py_None && has(kNone)) ||
+         (type == &PyType_Type && has(kClass));
+}
+
+// Longer work has to be interruptible, and from 3.12 some of it is done in Python.
+bool is_brief(double bits, double other_bits) noexcept {
+  constexpr double kFewBits = 256;
+  constexpr double kMostPairs = 3e7;
+  return std::min(bits, other_bits) <= kFewBits || bits * other_bits <= kMostPairs;
+}
+
+bool is_brief_power(Operands operands) noexcept {
+  constexpr double kMostBits = 16384;
+  constexpr double kMostSteps = 1U << 30U;
+  if (operands.size() == 3) {
+    const double width = bits_of(operands[2]);
+    return width != 0 && width * width * bits_of(operands[1]) <= kMostSteps;
+  }
+  if (operands.size() != 2 || !PyLong_Check(operands[1])) {
+    return true;
+  }
+  int overflow = 0;
+  const auto exponent = static_cast<double>(PyLong_AsLongAndOverflow(operands[1], &overflow));
+  return overflow == 0 && bits_of(operands[0]) * exponent <= kMostBits;
+}
+
+bool has_few_digits(PyObject* operand) noexcept {
+  constexpr Py_ssize_t kMostDigits = 2400;
+  return PyNumber_Check(operand) != 0 || PyObject_Size(operand) <= kMostDigits;
+}
+
+std::string_view ascii_of(PyObject* text) noexcept {
+  return PyUnicode_IS_COMPACT_ASCII(text) ? static_cast<const char*>(PyUnicode_DATA(text)) : "";
+}
+
+// CPython does not look these codecs up. It may look up the handler, which a program can replace.
+bool is_builtin_codec(Operands operands) noexcept {
+  static constexpr std::array<std::string_view, 8> kCodecs{
+      "utf-8", "utf8", "UTF-8", "ascii", "ASCII", "latin-1", "latin1", "iso-8859-1"};
+  static constexpr std::array<std::string_view, 4> kHandlers{"strict", "ignore", "replace",
+                                                             "surrogateescape"};
+  const std::string_view codec = operands.size() > 1 ? ascii_of(operands[1]) : kCodecs[0];
+  const std::string_view name = operands.size() > 2 ? ascii_of(operands[2]) : kHandlers[0];
+  if (std::ranges::count(kCodecs, codec) == 0 || std::ranges::count(kHandlers, name) == 0) {
+    return false;
+  }
+  if (PyUnicode_CheckExact(operands[0]) && PyUnicode_IS_COMPACT_ASCII(operands[0])) {
+    return true;
+  }
+  // NOLINTNEXTLINE(*-stringview-data-usage): it is a whole string.
+  const Ref handler = Ref::steal(PyCodec_LookupError(name.data()));
+  return handler && PyCFunction_Check(handler.get()) &&
+         PyCFunction_GET_SELF(handler.get()) == nullptr;
+}
+
+// A long join of bytes lets go of the GIL.
+bool is_short_join(Operands operands) noexcept {
+  constexpr Py_ssize_t kLong = 1U << 20U;
+  if (operands.size() != 2 || !(PyList_Check(operands[1]) || PyTuple_Check(operands[1]))) {
+    return false;
+  }
+  Py_ssize_t size = 0;
+  for (PyObject* const part : std::span(PySequence_Fast_ITEMS(operands[1]), Py_SIZE(operands[1]))) {
+    size += Py_SIZE(operands[0]) + Py_SIZE(part);
+  }
+  return size < kLong;
+}
+
+bool holds(Condition condition, Operands operands) noexcept {
+  struct Match {
+    PyVarObject head;
+    PyObject* subject;
+  };
+  switch (condition) {
+    case Condition::product:
+      return is_brief(bits_of(operands.front()), bits_of(operands.back()));
+    case Condition::quotient:
+      return is_brief(bits_of(operands.front()) - bits_of(operands.back()),
+                      bits_of(operands.back()));
+    case Condition::power:
+      return is_brief_power(operands);
+    case Condition::digits:
+      return has_few_digits(operands.front());
+    case Condition::codec:
+      return is_builtin_codec(operands);
+    case Condition::join:
+      return is_short_join(operands);
+    case Condition::match:
+      return is_of(reinterpret_cast<Match*>(operands.front())->subject, kStr | kBytes);
+    default:
+      return true;
+  }
+}
+
+PyObject* call_directly(Run* run, PyObject* function, PyObject* const* values, PyObject* names,
+                        Word packed_terms) noexcept {
+  const auto terms = std::bit_cast<Terms>(packed_terms);
+  const Operands operands(values, terms.count);
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    if (!is_of(operands[index], index == 0 ? terms.first : terms.rest)) {
+      return nullptr;
+    }
+  }
+  const Allocating allocating(run);
+  const cpython::SignalsPutOff put_off(run->thread);
+  return or_clear(holds(terms.condition, operands)
+                      ? PyObject_Vectorcall(function, values, terms.positional, names)
+                      : nullptr);
+}
+
+// The result as a word, if it is of this class: int, bool or None's. Else the lowest word.
+Word call_for_word(Run* run, PyObject* function, PyObject* const* values, PyObject* names,
+                   Word terms, PyTypeObject* type) noexcept {
+  constexpr Word kFailure = std::numeric_limits<Word>::min();
+  const Ref result = Ref::steal(call_directly(run, function, values, names, terms));
+  if (!result || !Py_IS_TYPE(result.get(), type)) {
+    return kFailure;
+  }
+  if (type != &PyLong_Type) {
+    return static_cast<Word>(result.get() == Py_True);
+  }
+  int overflow = 0;
+  const Word word = PyLong_AsLongLongAndOverflow(result.get(), &overflow);
+  return overflow == 0 ? word : kFailure;
+}
+
+Word is_callable(PyObject* object) noexcept { return PyCallable_Check(object); }
+
+Word is_audited(Run* run) noexcept {
+  return static_cast<Word>(cpython::has_audit_hooks(run->thread));
+}
+
+const Routines kRoutines{
+    symbol("call_directly", call_directly),
+    symbol("call_for_word", call_for_word),
+    symbol("is_callable", is_callable),
+    symbol("is_audited", is_audited),
+};
+
+}  // namespace
+}  // namespace pyhook::native
