@@ -97,9 +97,10 @@ PyObject** inline_slot(NameCache& cache, PyObject* object, PyDictValues* values)
   return dict != nullptr ? in_dict(dict, cache.name) : Found{};
 }
 
-PyMemberDef* object_member(PyObject* descriptor, PyObject* object) noexcept {
-  if (!Py_IS_TYPE(descriptor, &PyMemberDescr_Type) ||
-      PyObject_TypeCheck(object, PyDescr_TYPE(descriptor)) == 0) {
+// Under another name it is no slot, since compiled code takes two names for two places.
+PyMemberDef* object_member(PyObject* descriptor, PyTypeObject* type, PyObject* name) noexcept {
+  if (!Py_IS_TYPE(descriptor, &PyMemberDescr_Type) || PyDescr_NAME(descriptor) != name ||
+      (type != PyDescr_TYPE(descriptor) && PyType_IsSubtype(type, PyDescr_TYPE(descriptor)) == 0)) {
     return nullptr;
   }
   PyMemberDef* const member = reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member;
@@ -195,8 +196,9 @@ PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
              : in_dict(as_function(function)->func_builtins, cache->name).value;
 }
 
-PyObject* find_in_class(NameCache* cache, PyObject* object) noexcept {
-  return in_class(*cache, Py_TYPE(object));
+PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {
+  PyObject* const found = in_class(*cache, type);
+  return found != nullptr && Py_TYPE(found)->tp_descr_get == nullptr ? found : nullptr;
 }
 
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
@@ -205,7 +207,7 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
   }
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
   if (is_data_descriptor(shared)) {
-    const PyMemberDef* const member = object_member(shared, object);
+    const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache->name);
     return member != nullptr ? *member_slot(object, *member) : nullptr;
   }
   const Found own = in_instance(*cache, object);
@@ -232,7 +234,7 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
   PyObject** slot = nullptr;
   if (is_data_descriptor(shared)) {
-    const PyMemberDef* const member = object_member(shared, object);
+    const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache->name);
     slot = member != nullptr ? member_slot(object, *member) : nullptr;
   } else if (PyDictValues* const values = inline_values(object)) {
     // A dict over the same values would have its watchers to tell.
@@ -261,15 +263,13 @@ bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept {
 }
 
 std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept {
+  if (!looks_up_plainly(type)) {
+    return kElsewhere;
+  }
   PyObject* const shared = class_lookup(type, name);
   if (is_data_descriptor(shared)) {
-    const bool is_member = Py_IS_TYPE(shared, &PyMemberDescr_Type) &&
-                           PyDescr_NAME(shared) == name &&
-                           PyType_IsSubtype(type, PyDescr_TYPE(shared)) != 0;
-    const PyMemberDef* const member =
-        is_member ? reinterpret_cast<PyMemberDescrObject*>(shared)->d_member : nullptr;
-    const bool is_slot = member != nullptr && member->type == T_OBJECT_EX && member->flags == 0;
-    return is_slot && member->offset <= INT16_MAX ? -member->offset : kElsewhere;
+    const PyMemberDef* const member = object_member(shared, type, name);
+    return member != nullptr && member->offset <= INT16_MAX ? -member->offset : kElsewhere;
   }
   PyDictKeysObject* const keys = shared_keys(type);
   if (keys == nullptr) {

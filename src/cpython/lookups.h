@@ -23,8 +23,8 @@ struct NameCache {
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
 PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
-// What the object's class holds, with no descriptor called.
-PyObject* find_in_class(NameCache* cache, PyObject* object) noexcept;
+// What the class holds, unless that is a descriptor.
+PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;
 // The value of `object.name`, where that is stored and not computed.
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 // What `object.name` finds in the class, if that is a descriptor and the object does not hide it.

@@ -24,12 +24,13 @@ PyObject* lookup_after(PyTypeObject* type, PyObject* after, PyObject* name) noex
   const std::span order(PySequence_Fast_ITEMS(type->tp_mro), Py_SIZE(type->tp_mro));
   const auto own = std::ranges::find(order, after);
   for (PyObject* const base : std::span(own + (own != order.end() ? 1 : 0), order.end())) {
-    PyTypeObject* const each = cpython::as_type(base);
-    // A builtin's own dict is out of reach. Its bases follow it in the order anyway.
+#if PY_VERSION_HEX < 0x030C0000
+    const Ref dict = Ref::borrow(cpython::as_type(base)->tp_dict);
+#else
+    const Ref dict = Ref::steal(PyType_GetDict(cpython::as_type(base)));
+#endif
     cpython::NameCache key{.name = name};
-    if (PyObject* const found = cpython::has_flag(each, Py_TPFLAGS_HEAPTYPE)
-                                    ? find_item(&key, each->tp_dict)
-                                    : cpython::class_lookup(each, name)) {
+    if (PyObject* const found = find_item(&key, dict.get())) {
       return found;
     }
   }

@@ -48,8 +48,7 @@ def after_refusal(left: Any, right: Any, rest: tuple[str, Attempts]) -> Any:
         one, other = (right, left) if is_reflected else (left, right)
         method = class_lookup(type(one), name)
         if method is not MISSING:
-            bind = class_lookup(type(method), "__get__")
-            result = (method if bind is MISSING else bind(method, one, type(one)))(other)
+            result = _call(method, one, other)
             if result is not NotImplemented:
                 return result
     if symbol in ("==", "!="):
@@ -59,6 +58,13 @@ def after_refusal(left: Any, right: Any, rest: tuple[str, Attempts]) -> Any:
         raise TypeError(f"'{symbol}' not supported between instances of {names}")
     words = "** or pow()" if symbol == "**" else symbol
     raise TypeError(f"unsupported operand type(s) for {words}: {names}")
+
+
+def _call(method: Any, owner: Any, argument: Any) -> Any:
+    if owner is None:  # `__get__` would take it for no instance.
+        return method(owner, argument)
+    bind = class_lookup(type(method), "__get__")
+    return (method if bind is MISSING else bind(method, owner, type(owner)))(argument)
 
 
 def measure() -> int:

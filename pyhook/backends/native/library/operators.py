@@ -41,6 +41,11 @@ def _is_instance(value: Value) -> bool:
     return any(is_mutable(each.cls) for each in guesses_for(value))
 
 
+def _goes_first(b: Builder, right: type, left: type) -> bool:
+    """A subclass's reflected method is tried before its base's own."""
+    return right is not left and classes.is_subclass(b, right, left)
+
+
 def all_inherit(b: Builder, value: Value, *names: str) -> bool:
     """Whether it is None, or an instance with no special methods of these names."""
     guesses = guesses_for(value)
@@ -66,7 +71,7 @@ def _binary(b: Builder, left: Value, right: Value) -> Any:
     name = BINARY[symbol.removesuffix("=")]
     if not all(each in _NUMBERS or is_plain_class(each) for each in (one, other)):
         return None
-    if one is not other and issubclass(other, one):
+    if _goes_first(b, other, one):
         return None
     attempts = [(f"__i{name}__", False)] * symbol.endswith("=") + [(f"__{name}__", False)]
     attempts = attempts * (one not in _NUMBERS) + [(f"__r{name}__", True)] * (one is not other)
@@ -89,7 +94,7 @@ def _compare(b: Builder, left: Value, right: Value) -> Any:
     one, other = _exact(b, left), _exact(b, right)
     # A builtin's name in an error may be another than its `__name__`.
     is_named_plainly = is_mutable(other) or other.__module__ == "builtins"
-    if not is_mutable(one) or not is_named_plainly or (one is not other and issubclass(other, one)):
+    if not is_mutable(one) or not is_named_plainly or _goes_first(b, other, one):
         return None
     rest = b.constant((symbol, ((f"__{_REFLECTED[name]}__", True),)))
     if name == "ne" and classes.inherits(b, one, object, "__ne__"):

@@ -58,14 +58,34 @@ def lookup(b: Builder, cls: type, name: str) -> Any:
     return found
 
 
+def _order(cls: type) -> tuple[type, ...]:
+    return type.__dict__["__mro__"].__get__(cls)  # type: ignore[no-any-return]
+
+
 def lookup_after(b: Builder, cls: type, after: type, name: str) -> Any:
     """The same for `super`."""
-    order = type.__dict__["__mro__"].__get__(cls)
+    order = _order(cls)
     start = next((i for i, each in enumerate(order) if each is after), len(order)) + 1
     spaces = (type.__dict__["__dict__"].__get__(each) for each in order[start:])
     found = next((each[name] for each in spaces if name in each), MISSING)
     _assume(b, cls, name, _held(found), None, after)
     return found
+
+
+def derives(cls: type, base: object) -> bool:
+    """Unlike `issubclass`, this asks no metaclass."""
+    return any(each is base for each in _order(cls))
+
+
+def is_subclass(b: Builder, cls: type, base: type) -> bool:
+    """The code relies on the answer, since `object.__init__` follows each base but itself."""
+    lookup_after(b, cls, base, "__init__")
+    return derives(cls, base)
+
+
+def has_no_own_attributes(cls: type) -> bool:
+    """Whether its instances have no dict, and find what the class holds in the usual way."""
+    return attribute_place(cls, "") == NO_PLACE and not cls.__dictoffset__
 
 
 def inherits(b: Builder, cls: type, base: type, *names: str) -> bool:

@@ -127,8 +127,18 @@ def examples_kept() -> Iterator[None]:
                 guess.example = MISSING
 
 
+def _is_opaque(metaclass: type) -> bool:
+    """Whether a look at one of its classes would run the program's code."""
+    return is_mutable(metaclass) and any(
+        class_lookup(metaclass, name) is not class_lookup(type, name)
+        for name in ("__getattribute__", "__eq__", "__hash__")
+    )
+
+
 def guess_of(value: Any) -> Guess:
     cls, np = type(value), numpy()
+    if _is_opaque(type(cls)) or (issubclass(cls, type) and _is_opaque(cls)):
+        return Guess(object)
     detail: Any = None
     if np is not None and cls in (np.ndarray, np.memmap):
         detail = layout_of(np.asarray(value))

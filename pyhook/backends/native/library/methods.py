@@ -1,0 +1,173 @@
+"""Methods of instances, of classes and of `super`, which are found at compile time."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from pyhook.compiler import class_lookup
+
+from ..frontend.steps import CALLABLE_FIRST
+from ..ir.graph import STRUCTURE, named
+from ..specialise import classes
+from ..specialise.builder import Builder
+from ..specialise.guesses import ITEMS, distinct, guess_of, is_mutable
+from ..specialise.registry import function, instruction
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Value,
+    Virtual,
+    guesses_for,
+    has_iterator,
+    is_virtual,
+    sole_guess,
+)
+from . import owners
+
+_METHOD_DESCRIPTOR = 1 << 17
+_BUILTIN_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
+Method = tuple[Value, Value]  # the callable, and its first argument or NULL
+
+
+def call_slots(callee: Value, first: Value = NULL) -> list[Value]:
+    return [callee, first] if CALLABLE_FIRST or first is not NULL else [NULL, callee]
+
+
+def _takes_owner(found: Any) -> bool:
+    """Whether binding it does no more than put the owner first among the arguments."""
+    return bool(type(found).__flags__ & _METHOD_DESCRIPTOR)
+
+
+def _is_wrapper(found: Any) -> bool:
+    return type(found) is staticmethod or type(found) is classmethod
+
+
+def _bound(b: Builder, found: Any, owner: Value, cls: type) -> Method | None:
+    if type(found) is staticmethod:
+        return owners.function_in(b, found), NULL
+    if type(found) is classmethod and _takes_owner(found.__func__):
+        return owners.function_in(b, found), b.constant(cls)
+    return (b.constant(found), owner) if _takes_owner(found) else None
+
+
+def _of_class(b: Builder, owner: Value, name: str) -> Method | None:
+    guess = sole_guess(owner)
+    if type(owner) is not Boxed or guess is None or not issubclass(guess.cls, type):
+        return None
+    cls = b.identify(owner)
+    if not classes.inherits(b, guess.cls, type, "__getattribute__", name):
+        return None
+    if is_mutable(guess.cls):
+        b.narrow(owner, guess.cls)
+    found = class_lookup(cls, name)
+    if owners.has_special(class_lookup(type, name), "__set__"):
+        return None
+    is_method = _is_wrapper(found) or _takes_owner(found)
+    return _bound(b, classes.lookup(b, cls, name), NULL, cls) if is_method else None
+
+
+def _of_super(b: Builder, proxy: Value, name: str) -> Method | None:
+    after, instance = proxy.children()
+    guesses = owners.guesses(instance)
+    assert type(after) is Boxed
+    found = [classes.lookup_after(b, each.cls, after.constant, name) for each in guesses]
+    if not owners.are_one(found) or name == "__class__":
+        return None
+    owners.check_class(b, instance)
+    is_one_class = len(guesses) == 1 or type(found[0]) is not classmethod
+    return _bound(b, found[0], instance, guesses[0].cls) if is_one_class else None
+
+
+def _of_instance(b: Builder, owner: Value, name: str) -> Method | None:
+    if type(owner) is Virtual and owner.kind == "instance" and name in owner.detail.names:
+        return None
+    guesses, held = owners.guesses(owner), owners.held(owner, name)
+    if len(guesses) == 1 and _is_wrapper(held[0]):
+        owners.check_class(b, owner)
+        return _bound(b, owners.descriptors(b, owner, name)[0], owner, guesses[0].cls)
+    if not all(map(_takes_owner, held)) or any(each.part(name) for each in guesses):
+        return None
+    methods = owners.descriptors(b, owner, name)
+    if owners.are_one(methods):
+        return b.constant(methods[0]), owner
+    assert type(owner) is Boxed
+    chosen = owners.by_class(b, owner, list(map(b.object, methods)))
+    return Boxed(chosen, distinct(map(guess_of, methods)), is_safe=True), owner
+
+
+def _find(b: Builder, owner: Value, name: str) -> Method | None:
+    if is_virtual(owner, "super"):
+        return _of_super(b, owner, name)
+    guesses = owners.guesses(owner)
+    if not guesses or any(issubclass(each.cls, (type, types.ModuleType)) for each in guesses):
+        return _of_class(b, owner, name)
+    return _of_instance(b, owner, name)
+
+
+def _as_object(method: Method | None) -> Value | None:
+    """The bound method, which is allocated only if it escapes."""
+    if method is None or method[1] is NULL:
+        return method and method[0]
+    callee, first = method
+    known = getattr(callee, "constant", None)
+    builtin = known if type(known) in _BUILTIN_METHODS else None
+    if builtin:
+        # An exit could not bind one that a class has taken from an unrelated builtin.
+        owning = builtin.__objclass__
+        is_bound = all(classes.derives(each.cls, owning) for each in guesses_for(first))
+    else:
+        is_bound = all(each.cls is types.FunctionType for each in guesses_for(callee))
+    if not is_bound or has_iterator(first):
+        return None
+    return Virtual("method", callee, first, detail=builtin)
+
+
+@instruction("LOAD_METHOD")
+def _method(b: Builder, owner: Value) -> list[Value] | None:
+    found = _find(b, owner, b.step.value)
+    return found and call_slots(*found)
+
+
+@instruction("LOAD_ATTR")
+def _bound_method(b: Builder, owner: Value) -> Value | None:
+    return _as_object(_find(b, owner, b.step.value))
+
+
+def _implicit_arguments(b: Builder) -> tuple[Value, ...]:
+    """Those of `super()`: the class in the method's cell, and the first parameter."""
+    frame, code = b.frame, b.frame.script.code
+    if not code.co_argcount or "__class__" not in code.co_freevars or frame.script.is_fold:
+        return ()
+    place = frame.script.variables - len(code.co_freevars) + code.co_freevars.index("__class__")
+    cell, guess = frame.slots[place], sole_guess(frame.slots[place])
+    if type(cell) is not Boxed or guess is None or code.co_varnames[0] in code.co_cellvars:
+        return ()
+    pointer = b.narrow(cell, types.CellType)
+    contents = b.load("ptr", pointer, "cell.contents", STRUCTURE | named(""))
+    return Boxed(b.present(contents), guess.part(ITEMS)), frame.slots[0]
+
+
+@function(super)
+def _super(b: Builder, *given: Value) -> Value | None:
+    given = given or _implicit_arguments(b)
+    if len(given) != 2 or type(given[0]) is not Boxed:
+        return None
+    after, instance = b.identify(given[0]), given[1]
+    # A site that calls several methods gives each of them the guesses for all.
+    guesses = tuple(each for each in owners.guesses(instance) if classes.derives(each.cls, after))
+    if not guesses or any(issubclass(x.cls, type) or not is_mutable(x.cls) for x in guesses):
+        return None
+    for each in guesses:
+        classes.is_subclass(b, each.cls, after)
+    instance = instance.expecting(guesses) if type(instance) is Boxed else instance
+    owners.check_class(b, instance)
+    return Virtual("super", b.constant(after), instance)
+
+
+@instruction("LOAD_SUPER_ATTR")
+def _super_attribute(b: Builder, callee: Value, after: Value, instance: Value) -> Value | None:
+    if type(callee) is not Boxed or b.identify(callee) is not super:
+        return None
+    proxy = _super(b, after, instance)
+    return proxy and _as_object(_of_super(b, proxy, b.step.value))
