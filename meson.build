@@ -121,6 +121,7 @@ extension = python.extension_module(
 python.extension_module(
   '_runtime',
   [
+    'src/cpython/generators.cpp',
     'src/cpython/handlers.cpp',
     'src/cpython/instances.cpp',
     'src/cpython/live_frame.cpp',
@@ -136,6 +137,7 @@ python.extension_module(
     'src/native/foreign.cpp',
     'src/native/frames.cpp',
     'src/native/freeing.cpp',
+    'src/native/generators.cpp',
     'src/native/generic.cpp',
     'src/native/kernel.cpp',
     'src/native/lists.cpp',

@@ -5,46 +5,11 @@
 #include <span>
 
 #include "cpython/debugger.h"
+#include "cpython/interpreter_frame.h"
 #include "cpython/live_frame.h"
 
 namespace pyhook::cpython {
 namespace {
-
-using Frame = _PyInterpreterFrame;
-
-constexpr std::size_t kHeaderWords = offsetof(Frame, localsplus) / sizeof(PyObject*);
-
-Frame*& current_frame(PyThreadState* thread) noexcept {
-#if PY_VERSION_HEX < 0x030D0000
-  return thread->cframe->current_frame;
-#else
-  return thread->current_frame;
-#endif
-}
-
-int& calls_left(PyThreadState* thread) noexcept {
-#if PY_VERSION_HEX < 0x030C0000
-  return thread->recursion_remaining;
-#else
-  return thread->py_recursion_remaining;
-#endif
-}
-
-PyCodeObject* code_in(Frame* frame) noexcept {
-#if PY_VERSION_HEX < 0x030D0000
-  return frame->f_code;
-#else
-  return _PyFrame_GetCode(frame);
-#endif
-}
-
-void set_top(Frame* frame, int slot) noexcept {
-#if PY_VERSION_HEX < 0x030E0000
-  frame->stacktop = slot;
-#else
-  frame->stackpointer = frame->localsplus + slot;
-#endif
-}
 
 // Starts a chunk of the data stack in the way that the evaluator does, since that may free it.
 [[gnu::noinline]] void add_chunk(PyThreadState* thread, std::size_t words) noexcept {
@@ -240,31 +205,6 @@ PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const 
 
 bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
   return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;
-}
-
-FreshGenerator fresh_generator(PyObject* object) noexcept {
-  auto* const generator = reinterpret_cast<PyGenObject*>(object);
-  if (!PyGen_CheckExact(object) || generator->gi_frame_state != FRAME_CREATED) {
-    return {};
-  }
-#if PY_VERSION_HEX < 0x030E0000
-  auto* const frame = reinterpret_cast<Frame*>(&generator->gi_iframe);
-#else
-  Frame* const frame = &generator->gi_iframe;
-#endif
-#if PY_VERSION_HEX < 0x030C0000
-  PyObject* const function = as_object(frame->f_func);
-#elif PY_VERSION_HEX < 0x030E0000
-  PyObject* const function = frame->f_funcobj;
-#else
-  PyObject* const function = PyStackRef_AsPyObjectBorrow(frame->f_funcobj);
-#endif
-  const bool is_expression =
-      as_function(function)->func_code == as_object(code_in(frame)) &&
-      PyUnicode_CompareWithASCIIString(code_in(frame)->co_name, "<genexpr>") == 0;
-  return is_expression
-             ? FreshGenerator{function, from_slot(*reinterpret_cast<PyObject**>(frame->localsplus))}
-             : FreshGenerator{};
 }
 
 bool is_observed(PyThreadState* thread) noexcept {

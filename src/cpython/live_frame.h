@@ -54,13 +54,6 @@ class LiveFrame {
   int count_ = 1;
 };
 
-// The function and the iterator of a generator expression that has not started, or nulls.
-struct FreshGenerator {
-  PyObject* function = nullptr;
-  PyObject* iterator = nullptr;
-};
-FreshGenerator fresh_generator(PyObject* object) noexcept;
-
 // Whether a tracer or a profiler may be on. It would be confused by a return without a call.
 bool is_observed(PyThreadState* thread) noexcept;
 

@@ -1,5 +1,6 @@
 #include "native/calls.h"
 
+#include "cpython/generators.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -9,7 +10,7 @@ using cpython::as_code;
 using cpython::as_function;
 
 // The Python side answers with a script's address, or with how many calls to wait, negated.
-Script* find_script(Run& run, PyObject* function, bool is_urgent) noexcept {
+Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
   constexpr std::size_t kMostCallees = 4000;
   auto& callees = *run.kernel->callees;
   PyObject* const code = as_function(function)->func_code;
@@ -94,6 +95,11 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
 
 }  // namespace
 
+Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
+  const bool is_same = last != nullptr && as_object(last->code) == as_function(function)->func_code;
+  return is_same ? last : last = look_up_script(run, function, is_urgent);
+}
+
 bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept {
   PyObject* self = nullptr;
   function = call.callable;
@@ -110,8 +116,9 @@ bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) no
                       cpython::recursion_left(run.thread) < kRecursionMargin))) {
     return false;
   }
-  const bool is_same = last != nullptr && as_object(last->code) == as_function(function)->func_code;
-  script = last = is_same ? last : find_script(run, function, is_urgent);
+  const bool is_generator =
+      cpython::code_has_flag(as_code(as_function(function)->func_code), CO_GENERATOR);
+  script = is_generator ? nullptr : find_script(run, last, function, is_urgent);
   if (script == nullptr || (!is_urgent && script->variant == nullptr &&
                             (script->is_interpreted || !run.kernel->compiles))) {
     return false;
@@ -124,27 +131,32 @@ bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) no
 }
 
 bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {
-  if (call.names != nullptr || call.count != 1 || !run.kernel->compiles ||
-      Py_REFCNT(call.arguments[0]) != 1 || cpython::is_observed(run.thread)) {
+  // A method's object comes first, and only keywords may follow.
+  const std::size_t place = Py_IS_TYPE(call.callable, &PyMethodDescr_Type) ? 1 : 0;
+  if (call.count != place + 1 || !PyGen_CheckExact(call.arguments[place]) ||
+      !run.kernel->compiles || cpython::is_observed(run.thread)) {
     return false;
   }
-  const auto [maker, iterator] = cpython::fresh_generator(call.arguments[0]);
-  if (maker == nullptr) {
-    return false;
-  }
-  PyObject* const code = as_function(maker)->func_code;
+  PyObject* const source = call.arguments[place];
+  const cpython::Generator generator(source);
+  const bool is_expression =
+      Py_REFCNT(source) == 1 && generator.is_new() && generator.is_resumable() &&
+      PyUnicode_CompareWithASCIIString(generator.code()->co_name, "<genexpr>") == 0;
+  function = is_expression ? generator.function() : shared.each;
+  PyObject* const code = as_function(function)->func_code;
   if (step.folder == nullptr && run.may_compile()) {
-    // It answers with the builtin and a script's address, or with None and zero.
-    const Ref answer = run.ask("fold", "OO", call.callable, code);
+    // It answers with the builtin, a script's address and whether that only gathers the items.
+    const Ref answer =
+        run.ask("fold", "OOi", call.callable, code, static_cast<int>(call.names != nullptr));
     if (!answer) {
       return false;
     }
     step.folder = PyTuple_GET_ITEM(answer.get(), 0);
     step.fold = static_cast<Script*>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(answer.get(), 1)));
+    step.gathers = PyTuple_GET_ITEM(answer.get(), 2) == Py_True;
   }
-  function = maker;
   script = step.fold;
-  room_[0] = iterator;
+  room_[0] = is_expression ? cpython::from_slot(generator.slots().front()) : source;
   parameters = room_.data();
   return step.folder == call.callable && script != nullptr && as_object(script->code) == code;
 }

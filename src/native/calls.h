@@ -26,13 +26,16 @@ inline Call::Call(const Step& step, PyObject** top) noexcept
   count = static_cast<std::size_t>(top - arguments - (names != nullptr ? Py_SIZE(names) : 0));
 }
 
+// Null if the function is left to the evaluator, for now or for good. An error may be set then.
+Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept;
+
 // A call's function, its script and its bound parameters.
 class Binding {
  public:
   // False if the evaluator should make the call, as for any mistake. An error may be set then.
   bool bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept;
 
-  // The same for a builtin, such as `sum`, that is given a new generator expression.
+  // The same for a builtin, such as `sum`, that is given a generator.
   bool bind_fold(Run& run, Step& step, const Call& call) noexcept;
 
   PyObject* function = nullptr;

@@ -2,8 +2,10 @@
 // That gives the profile for the next compile, and a way back in at each loop and call.
 #include <bit>
 
+#include "cpython/generators.h"
 #include "cpython/stack.h"
 #include "native/calls.h"
+#include "native/generators.h"
 #include "native/profile.h"
 
 namespace pyhook::native {
@@ -36,7 +38,29 @@ class Driver {
     return outcome == kReturned && run_.top == nullptr ? result_.release() : finish(outcome);
   }
 
+  PyObject* resume(PyObject* object, Script& script, Step& stop) noexcept {
+    const cpython::Generator generator(object);
+    const bool is_new = generator.is_new();
+    Activation& activation = run_.push(generator.function(), script);
+    run_.generator = object;
+    generator.enter(run_.thread, activation.frame.slots());
+    std::transform(activation.frame.slots(), activation.stack(), activation.stored,
+                   cpython::from_slot);
+    activation.stack()[stop.depth - stop.pops] = Ref::borrow(Py_None).release();
+    for (Step* step = script.steps.data(); is_new && step <= &stop; ++step) {
+      step->runs += static_cast<int>(step->runs < kMostRuns);
+    }
+    activation.go_to(&stop + 1);
+    const Activation started = activation;
+    PyObject* const result = finish(kPending);
+    add_heat(*run_.kernel, started.step->heat, started);
+    generator.leave(run_.thread);
+    return result;
+  }
+
  private:
+  static constexpr int kMostRuns = 1 << 30;
+
   [[nodiscard]] bool may_enter(const Variant* variant, const PyObject* function) noexcept {
     run_.calls_left = cpython::recursion_left(run_.thread) - kRecursionMargin;
     return variant != nullptr && run_.calls_left > 0 && !(is_deep_ && variant->makes_calls) &&
@@ -136,6 +160,11 @@ class Driver {
     }
     Step& step = *run_.top->step;
     Ref result = std::move(result_);
+    if (step.form == for_iter_form) {  // A fused generator that has yielded is in its slot.
+      PyObject** const top = run_.top->stack() + step.depth;
+      *top = top[-1] != nullptr ? result.release() : nullptr;
+      return *top != nullptr ? sample_results(step) : kJumped;
+    }
     run_.top->clear_stack(step.depth - step.pops);
     if (step.pushes != 0) {
       run_.top->stack()[step.depth - step.pops] = result.release();
@@ -162,7 +191,7 @@ class Driver {
       }
     }
     if (step.handler == nullptr) {
-      if (activation.script->is_fold && is_visible) {
+      if ((activation.script->is_fold || !activation.script->stops.empty()) && is_visible) {
         forbid_stop_iteration();
       }
       run_.pop();
@@ -266,12 +295,20 @@ class Driver {
     const bool is_urgent = is_deep_ || (caller.script->is_fold && step.offset == 0);
     Binding binding;
     const Call call(step, top);
+    const bool is_builtin = PyCFunction_Check(call.callable) || PyType_Check(call.callable) ||
+                            Py_IS_TYPE(call.callable, &PyMethodDescr_Type);
     if (cpython::recursion_left(run_.thread) < kRecursionMargin ||
-        !(PyCFunction_Check(call.callable) || PyType_Check(call.callable)
-              ? binding.bind_fold(run_, step, call)
-              : binding.bind(run_, step.callee, call, is_urgent))) {
+        !(is_builtin ? binding.bind_fold(run_, step, call)
+                     : binding.bind(run_, step.callee, call, is_urgent))) {
       outcome = kRaised;
       return PyErr_Occurred() != nullptr;
+    }
+    if (is_builtin && step.gathers) {
+      PyObject*& source = top[call.arguments + call.count - 1 - top];
+      PyObject* const items = run_nested(run_, binding, false);
+      const Ref dropped = Ref::steal(std::exchange(source, items));
+      outcome = kRaised;
+      return items == nullptr;
     }
     outcome = start(binding.function, *binding.script, binding.parameters,
                     binding.script == caller.script);
@@ -282,7 +319,6 @@ class Driver {
   }
 
   Outcome advance() noexcept {
-    constexpr int kMostRuns = 1 << 30;
     Activation& activation = *run_.top;
     Step& step = *activation.step;
     step.runs += static_cast<int>(step.runs < kMostRuns);
@@ -311,7 +347,7 @@ class Driver {
     }
     if (outcome == kReturned) {
       add_heat(*run_.kernel, activation.script->heat, activation);
-      Ref result = Ref::steal(std::exchange(top[-1], nullptr));
+      Ref result = Ref::steal(std::exchange(top[-step.pops], nullptr));
       run_.pop();
       result_ = std::move(result);
     }
@@ -357,6 +393,10 @@ class Driver {
 PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept {
   return Driver(*caller.kernel, caller.thread)
       .call(binding.function, *binding.script, binding.parameters, is_from_compiled);
+}
+
+PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step) noexcept {
+  return Driver(*caller.kernel, caller.thread).resume(generator, script, step);
 }
 
 PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,

@@ -5,6 +5,7 @@
 #include <memory_resource>
 
 #include "cpython/instances.h"
+#include "native/generators.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -28,6 +29,7 @@ enum class Shape : std::uint8_t {
   instance,
   cell,
   function,
+  generator,
 };
 
 PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
@@ -115,6 +117,8 @@ class Boxer {
                                               items(parts.get()).data())
                      : Ref();
       }
+      case Shape::generator:
+        return generator(shape);
       case Shape::cell:
         return Ref::steal(PyCell_New(box(item(shape, 1)).get()));
       case Shape::function: {
@@ -137,6 +141,19 @@ class Boxer {
       PyTuple_SET_ITEM(made.get(), index, object.release());
     }
     return made;
+  }
+
+  // A script, the step at which it has stopped, the function that made it, and its slots.
+  Ref generator(PyObject* shape) noexcept {
+    std::vector<Ref> owned;
+    std::vector<PyObject*> parts;
+    for (PyObject* const each : items(shape, 3)) {
+      parts.push_back(owned.emplace_back(box(each)).get());
+    }
+    const auto* const script = static_cast<Script*>(PyLong_AsVoidPtr(item(shape, 1)));
+    return PyErr_Occurred() == nullptr ? make_generator(*script, script->steps[number(shape, 2)],
+                                                        parts[0], parts.data() + 1)
+                                       : Ref();
   }
 
   // The dtype, and then the words of the owner, the flags, the data, the sizes and the strides.

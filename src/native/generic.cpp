@@ -3,6 +3,7 @@
 #include <array>
 
 #include "native/calls.h"
+#include "native/generators.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -407,14 +408,6 @@ Outcome jump_if_none(Run& /*run*/, Step& step, Top top) noexcept {
   return (take(top[-1]).get() == Py_None) == (step.argument != 0) ? kJumped : kNext;
 }
 
-Outcome for_iter(Run& /*run*/, Step& /*step*/, Top top) noexcept {
-  *top = PyIter_Next(top[-1]);
-  if (*top != nullptr) {
-    return kNext;
-  }
-  return consume(top, 1, PyErr_Occurred() != nullptr ? -1 : 0) == kNext ? kJumped : kRaised;
-}
-
 Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kReturned; }
 
 // As in the evaluator, a call is where signal handlers and other threads get their turns.
@@ -569,6 +562,14 @@ Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
                     arguments ? PyObject_Call(callable, arguments.get(), first[3]) : nullptr);
 }
 
+Outcome for_iter_form(Run& run, Step& step, Top top) noexcept {
+  *top = PyGen_CheckExact(top[-1]) ? next_of_generator(run, step, top[-1]) : PyIter_Next(top[-1]);
+  if (*top != nullptr) {
+    return kNext;
+  }
+  return consume(top, 1, PyErr_Occurred() != nullptr ? -1 : 0) == kNext ? kJumped : kRaised;
+}
+
 std::span<const NamedForm> generic_forms() noexcept {
   static constexpr std::array kAll{
       named<stub>("STUB"),
@@ -628,7 +629,9 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<jump>("JUMP"),
       named<jump_if>("JUMP_IF"),
       named<jump_if_none>("JUMP_IF_NONE"),
-      named<for_iter>("FOR_ITER"),
+      named<for_iter_form>("FOR_ITER"),
+      named<suspend_form>("YIELD_VALUE"),
+      named<suspend_form>("RETURN_GENERATOR"),
       named<return_value>("RETURN_VALUE"),
       NamedForm{"CALL", call_form, perform<call_from_compiled>},
       named<call_unpacked_form>("CALL_FUNCTION_EX"),

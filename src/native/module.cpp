@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpython/instances.h"
+#include "native/generators.h"
 #include "native/loader.h"
 #include "native/objects.h"
 
@@ -72,6 +73,12 @@ PyObject* make_script(PyObject* /*module*/, PyObject* arguments) noexcept {
   for (Py_ssize_t index = 0; index < PyList_GET_SIZE(steps); ++index) {
     if (!parse_step(PyList_GET_ITEM(steps, index), script, script.steps[index])) {
       return nullptr;
+    }
+  }
+  for (Step& step : script.steps) {
+    if (step.form == suspend_form) {
+      script.stops.push_back(&step);
+      (&step)[1].is_header = true;
     }
   }
   return give(new Script(std::move(script)));
@@ -154,7 +161,7 @@ PyObject* has_own_dict(PyObject* /*module*/, PyObject* object) noexcept {
   return PyBool_FromLong(static_cast<long>(cpython::has_own_dict(object)));
 }
 
-// Takes the yield stub, the decorators' type, and any function and any class written in Python.
+// Takes the yield stub, the decorators' type, `each`, and any class written in Python.
 PyObject* set_up(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyFunctionObject* function = nullptr;
   PyTypeObject* type = nullptr;
@@ -163,6 +170,7 @@ PyObject* set_up(PyObject* /*module*/, PyObject* arguments) noexcept {
     return nullptr;
   }
   shared.yield_stub = Ref::borrow(shared.yield_stub).release();
+  shared.each = Ref::borrow(as_object(function)).release();
   shared.call_function = function->vectorcall;
   shared.free_instance = type->tp_dealloc;
   Py_RETURN_NONE;

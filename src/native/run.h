@@ -121,6 +121,7 @@ struct Run {
 
   PyThreadState* thread;
   Kernel* kernel;
+  PyObject* generator = nullptr;  // whose frame is the outermost, if any
   Activation* top = nullptr;
   Word base = 0;               // the level of the running variant's outermost frame
   Outcome outcome = kPending;  // of the generic form after which compiled code left
@@ -136,6 +137,7 @@ struct Run {
 struct Shared {
   PyObject* yield_stub = nullptr;          // code that does no more than let the evaluator look up
   PyObject* warnings = nullptr;            // the module
+  PyObject* each = nullptr;                // a generator expression that passes on its items
   PyObject* decorator = nullptr;           // the type of a decorated function
   vectorcallfunc call_function = nullptr;  // what every plain function is called through
   destructor free_instance = nullptr;      // what frees an instance of any class written in Python
@@ -186,6 +188,7 @@ struct NamedForm {
 };
 std::span<const NamedForm> generic_forms() noexcept;
 Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
+Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
 
 // Whether one of the call's frames is traced now, or has had a variable changed from outside.

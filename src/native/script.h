@@ -66,6 +66,7 @@ struct Step {
   Script* callee = nullptr;     // of the last call
   PyObject* folder = nullptr;   // the builtin that was first given a generator expression here
   Script* fold = nullptr;       // joins the two
+  bool gathers = false;         // The fold only makes a list for the builtin.
   cpython::NameCache cache;
   Heat heat;
   std::vector<Samples> samples;  // The first step has those of the parameters.
@@ -83,6 +84,7 @@ struct Script {
   bool is_counted = true;  // towards the limit on recursion
   bool is_fold = false;    // a generator expression, joined with the builtin that consumes it
   std::vector<Step> steps;
+  std::vector<Step*> stops;  // of a generator: its start, and then its yields
 };
 
 // One piece of machine code, for a function's start or for a loop's header.

@@ -32,7 +32,16 @@ MAX_COMPILES, MAX_COMPILES_OF_ONE_PLACE = 200, 12
 _FOREIGN_CALLS = 100  # before another package's function is looked into
 _CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
+_HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
 _logger = logging.getLogger("pyhook")
+
+
+def _steps_for_each_item(script: Script) -> float:
+    runs = script.runs()
+    work = sum(
+        n * (10 if step.name == "CALL" else 1) for n, step in zip(runs, script.steps, strict=True)
+    )
+    return work / max(sum(runs[index + 1] for index in script.stops), 1)
 
 
 class Settings(NamedTuple):
@@ -50,6 +59,8 @@ class Unit:
         self._package = str(function.__globals__.get("__name__")).partition(".")[0]
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
+        if self.script.stops:
+            raise Refusal("a generator is compiled only with the code that consumes it", guards=[])
         self.feedback.stored_globals |= self.script.stored_globals
         self._scripts: dict[Hashable, tuple[CodeType, Script | None]] = {
             (id(self.script.code), ""): (self.script.code, self.script)
@@ -178,6 +189,13 @@ class Unit:
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
     ) -> None:
+        if (
+            script.stops
+            and not self._settings.is_strict
+            and _steps_for_each_item(script) < _HEAVY_GENERATOR
+        ):
+            _runtime.leave_to_interpreter(script.address)
+            return
         self._compile(
             (script, index), None, lambda t: entries.at_loop(t, script, index, function, values)
         )
@@ -234,10 +252,12 @@ class Unit:
         script = self.script_of(function.__code__)
         return script.address if script else 0
 
-    def fold(self, consumer: object, code: CodeType) -> tuple[object, int]:
-        name = folds.NAMES.get(id(consumer))
-        script = self.script_of(code, name) if name else None
-        return (consumer, script.address) if script else (None, 0)
+    def fold(self, consumer: object, code: CodeType, has_keywords: int) -> tuple[object, int, bool]:
+        gathers = any(consumer is each for each in folds.GATHERING)
+        name = "list" if gathers else folds.NAMES.get(id(consumer))
+        is_plain = name and (consumer is sorted or not has_keywords)
+        script = self.script_of(code, name) if name and is_plain else None
+        return (consumer, script.address, gathers) if script else (None, 0, False)
 
     def unwrapped(self, decorated: Any) -> Any:
         self._kept.append(decorated)

@@ -52,7 +52,9 @@ def analyse(steps: list[Step], handlers: dict[int, int]) -> None:
     for header in reversed(headers):  # `continue` in a `while` makes two loops that overlap.
         end = steps[header].loop_end
         steps[header].loop_end = max(steps[i].loop_end for i in headers if header <= i <= end)
-    returns = [index for index, step in enumerate(steps) if step.name == "RETURN_VALUE"]
+    returns = [
+        index for index, step in enumerate(steps) if step.name in ("RETURN_VALUE", "YIELD_VALUE")
+    ]
     before_loop, warm = _reaching(headers[:], predecessors), _reaching(returns, predecessors)
     for index, step in enumerate(steps):
         step.reaches_loop = index in before_loop

@@ -12,11 +12,13 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+import pyhook
 from pyhook.compiler import variable_names
 
+from .. import _runtime
 from .script import Script
 from .steps import CALLABLE_FIRST, VERSION, Step, decode
-from .stubs import hide_functions
+from .stubs import hide_functions, yield_stub
 
 _LIMIT = 2**63
 _COMPENSATES_INTS = VERSION >= (3, 14)
@@ -100,7 +102,7 @@ def _negated(found: bool) -> bool:
 
 class Fold(NamedTuple):
     start: Any
-    add: Callable[..., Any] | None  # None appends to a new list.
+    add: Callable[..., Any] | None  # None adds to a new list or set.
     finish: Callable[..., Any] | None = None
     stops: bool = False  # It ends as soon as its state is true.
 
@@ -112,12 +114,15 @@ FOLDS = {
     "any": Fold(False, _is_true, stops=True),
     "all": Fold(False, _is_false, _negated, stops=True),
     "list": Fold(None, None),
+    "set": Fold(None, None),
 }
 NAMES = {id(getattr(builtins, name)): name for name in FOLDS}
+GATHERING = (tuple, sorted, str.join)  # These begin by making a list of the items.
 EACH: Any = FunctionType((x for x in "").gi_code, globals())  # type: ignore[attr-defined]
 FITS = _fits
 
 hide_functions(globals())
+_runtime.set_up(yield_stub(), type(pyhook.accelerate(lambda: None)), EACH, Step)
 
 
 def fold_script(code: CodeType, name: str) -> Script:
@@ -140,7 +145,11 @@ def fold_script(code: CodeType, name: str) -> Script:
     def add() -> list[Step]:
         """Leaves one slot, in place of the value that a generator is sent."""
         if fold.add is None:
-            return [peek(), Step("SWAP", argument=2), Step("LIST_APPEND", 1, 0, 1).reading(2)]
+            return [
+                peek(),
+                Step("SWAP", argument=2),
+                Step("SET_ADD" if name == "set" else "LIST_APPEND", 1, 0, 1).reading(2),
+            ]
         added = [*callable_of(fold.add), load(), Step("COPY", 0, 1, 4), Step("CALL", 4, 1), store()]
         test = [peek(), Step("JUMP_IF", 1, 0, 1).jumping(len(old))]
         return added + test if fold.stops else added
@@ -154,7 +163,9 @@ def fold_script(code: CodeType, name: str) -> Script:
         # A step at offset zero counts as not started, which hides the frame as a builtin would.
         step.offset *= code is not EACH.__code__
         if step.name == "RETURN_GENERATOR":
-            first = Step("BUILD_LIST", 0, 1) if fold.add is None else constant(fold.start)
+            first = (
+                Step(f"BUILD_{name.upper()}", 0, 1) if fold.add is None else constant(fold.start)
+            )
             steps += [first, store(), constant(None)]
         elif step.name == "YIELD_VALUE":
             steps += add()

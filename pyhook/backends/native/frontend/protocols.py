@@ -76,6 +76,22 @@ def odd_length(result: Any) -> int:
     return len(type("Sized", (), {"__len__": staticmethod([result].pop)})())
 
 
+def to_tuple() -> Any:
+    items = _method()
+    return tuple(items)
+
+
+def join(separator: Any) -> Any:
+    items = _method()
+    return separator.join(items)
+
+
+def sort(key: Any, reverse: Any) -> Any:
+    items = _method()
+    items.sort(key=key, reverse=reverse)
+    return items
+
+
 def contain() -> bool:
     result = _method()
     return bool(result)

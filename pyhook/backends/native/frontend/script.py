@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import array
+import inspect
 import sys
 from types import CodeType
 from typing import Any
 
-import pyhook
 from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
 from . import flow, protocols
 from .steps import Step, decode
-from .stubs import yield_stub
 
 MAX_BYTES = 40_000
-_SUSPENDS = 0x20 | 0x80 | 0x200
+_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+_KEEP_THEIR_FRAME = frozenset(
+    ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
+)
+_MOST_STOPS = 4
 _NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "LOAD_METHOD", "MAKE_FUNCTION", "SET_CLOSURE")
 _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
@@ -24,8 +27,6 @@ _SPECIAL = {
     "BINARY_SUBSCR": ("__getitem__", 2), "STORE_SUBSCR": ("__setitem__", 2),
     "CONTAINS_OP": ("__contains__", 1), **{k: (v, 1) for k, v in protocols.UNARY.items()},
 }  # fmt: skip
-
-_runtime.set_up(yield_stub(), type(pyhook.accelerate(lambda: None)), yield_stub, Step)
 
 
 def _special(step: Step) -> tuple[str | None, int]:
@@ -55,6 +56,9 @@ class Script:
         # The guesses at each step's results, by its index and their place. At index -1, those of
         # the parameters.
         self.profile: dict[tuple[int, int], tuple[Any, ...]] = {}
+        self.stops = [
+            i for i, s in enumerate(steps) if s.name in ("RETURN_GENERATOR", "YIELD_VALUE")
+        ]
         self.is_counted = code.co_filename != protocols.__file__
         sampled = [min(s.pushes, _MOST_SAMPLED) * (s.name not in _NOT_SAMPLED) for s in steps]
         self._fields = [
@@ -76,8 +80,21 @@ class Script:
 
     @classmethod
     def of(cls, code: CodeType) -> Script:
-        if code.co_flags & _SUSPENDS:
-            raise Refusal("generators and coroutines are not compiled", guards=[])
+        if code.co_flags & _AWAITS:
+            raise Refusal("coroutines are not compiled", guards=[])
         if len(code.co_code) > MAX_BYTES:
             raise Refusal(f"its bytecode is longer than {MAX_BYTES:,} bytes", guards=[])
-        return cls(code, *decode(code))
+        steps, handlers = decode(code)
+        if code.co_flags & inspect.CO_GENERATOR:
+            if _KEEP_THEIR_FRAME.intersection(code.co_names):
+                raise Refusal("a generator that looks at its frame is not compiled", guards=[])
+            for step in steps:
+                step.resume = -1  # The evaluator would take the copy for the generator's frame.
+        return cls(code, steps, handlers)
+
+    def is_fusible(self) -> bool:
+        """Whether it is a generator with few yields, which does nothing when it is closed."""
+        handlers = {self.steps[index].handler for index in self.stops} - {-1}
+        # From 3.12, the handler that turns StopIteration into RuntimeError covers all.
+        is_plain = all(self.steps[each].name == "STUB" for each in handlers)
+        return is_plain and 1 < len(self.stops) <= _MOST_STOPS

@@ -104,8 +104,10 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
             return [Step("POP_TOP", 1)]
         case "RETURN_CONST":
             return [Step("LOAD_CONST", 0, 1, value=value), Step("RETURN_VALUE", 1)]
-        case "YIELD_VALUE" | "RETURN_GENERATOR":  # A fold replaces these.
-            return [Step(name)]
+        case "YIELD_VALUE" | "RETURN_GENERATOR":  # Each pushes what the generator is sent.
+            return [Step(name, int(name == "YIELD_VALUE"), 1)]
+        case "SEND" | "GET_YIELD_FROM_ITER":
+            raise Refusal("a generator with `yield from` is not compiled", guards=[])
         case "COPY" | "SWAP":
             return [Step(name, 0, int(name == "COPY"), argument)]
         case "LOAD_GLOBAL":

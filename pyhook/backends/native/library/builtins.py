@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from types import GeneratorType
 from typing import Any
 
 from pyhook.compiler import MISSING
 
-from ..frontend import folds
+from ..frontend import folds, protocols
 from ..ir.types import BOOL, COMPLEX, FLOAT, INT, number_type, numpy
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, Guess, is_mutable
@@ -206,14 +207,56 @@ def _fits(b: Builder, value: Value, /) -> Value | None:
     return b.boolean(True) if b.number(value).type in (INT, BOOL) else None
 
 
+def _folded(b: Builder, source: Value, name: str) -> Inline | None:
+    """For a generator."""
+    if is_virtual(source, "generator"):
+        function, iterator = source.children()
+    elif is_virtual(source, "suspended") or (
+        type(source) is Boxed and class_guess(source) is GeneratorType
+    ):
+        function, iterator = b.constant(folds.EACH), source
+        if type(source) is Boxed:
+            b.narrow(source, GeneratorType)
+    else:
+        return None
+    script = b.task.script_of(guesses_for(function)[0].detail, name)
+    return calls.entering(function, script, [iterator]) if script else None
+
+
+@function(sum, min, max, any, all, list, set)
+def _fold_generator(b: Builder, source: Value, /) -> Inline | None:
+    return _folded(b, source, b.callee.__name__)
+
+
+@function(tuple)
+def _gather(b: Builder, source: Value, /) -> Inline | None:
+    return calls.within(b, protocols.to_tuple, [], _folded(b, source, "list"))
+
+
+@function(str.join)
+def _gather_and_join(b: Builder, separator: Value, source: Value, /) -> Inline | None:
+    if type(separator) is not Boxed:
+        return None
+    b.narrow(separator, str)
+    return calls.within(b, protocols.join, [separator], _folded(b, source, "list"))
+
+
+@function(sorted)
+def _gather_and_sort(
+    b: Builder, source: Value, /, *, key: Value | None = None, reverse: Value | None = None
+) -> Inline | None:
+    options = [key or b.constant(None), reverse or b.constant(False)]
+    return calls.within(b, protocols.sort, options, _folded(b, source, "list"))
+
+
 @function(sum, min, max, any, all, list)
 def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
     name, guess = b.callee.__name__, sole_guess(source)
     if name == "list" and guess and guess.cls is list:
         return sequences.copy_list(b, source)
-    if is_virtual(source, "generator"):
-        function, iterator = source.children()
-    elif name == "list":  # The builtin sizes its list exactly.
+    if is_virtual(source, "generator", "suspended"):
+        return None
+    if name == "list":  # The builtin sizes its list exactly.
         np_items = guess and type(guess.detail) is tuple and guess.detail[1] == 1
         item = guess and (
             guess.detail[0].cls if np_items else {range: int, str: str}.get(guess.cls)
@@ -221,11 +264,10 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
         b.expected = [Guess(list)]
         b.expected[0].parts[ITEMS] = (Guess(item),) if item else guess.part(ITEMS) if guess else ()
         return None
-    else:
-        items = guess.part(ITEMS) if guess and guess.cls in (list, tuple) else [Guess(int)]
-        if not items or not all(number_type(each.cls) for each in items):
-            return None
-        function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)
+    items = guess.part(ITEMS) if guess and guess.cls in (list, tuple) else [Guess(int)]
+    if not items or not all(number_type(each.cls) for each in items):
+        return None
+    function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)
     script = b.task.script_of(guesses_for(function)[0].detail, name)
     return calls.entering(function, script, [iterator]) if script else None
 

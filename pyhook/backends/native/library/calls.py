@@ -41,13 +41,14 @@ from ..specialise.values import (
     is_virtual,
     sole_guess,
 )
+from ..specialise.walk import MAX_DEPTH
 from . import sequences
 
-MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
 _SMALL = 60
 _WITH_VIRTUAL_ARGUMENTS = 200
+_MOST_FUSED = 900  # steps of a generator, times the places from which it goes on
 _MOST_CALLED = 2500  # steps of all the helpers that are called natively
 _signature = functools.lru_cache(256)(inspect.signature)
 
@@ -252,7 +253,12 @@ def inline(
     is_comprehension = code.co_varnames[:1] == (".0",)
     if not is_comprehension and any(map(has_iterator, values)):
         return None
-    if code.co_name == "<genexpr>" and code.co_flags & inspect.CO_GENERATOR:
+    consumer = b.frame.script.steps[b.frame.index + 1].name
+    if (
+        code.co_name == "<genexpr>"
+        and code.co_flags & inspect.CO_GENERATOR
+        and consumer != "GET_ITER"
+    ):
         is_plain = len(given) == 1 and not named and len(b.state.frames) < MAX_DEPTH - 2
         return Virtual("generator", _checked(b, callee, guess), *given) if is_plain else None
     if guess.example is not MISSING and is_foreign(guess.example, b.task.package):
@@ -262,6 +268,16 @@ def inline(
     script = b.task.script_of(code, "")
     if script is None:
         return None
+    if script.stops:
+        is_small = b.task.size_of(script) * len(script.stops) <= _MOST_FUSED
+        is_recursive = any(frame.script is script for frame in b.state.frames)
+        is_consumed = consumer in ("GET_ITER", "CALL") and b.step.name == "CALL"
+        if is_recursive or not (is_small and is_consumed and script.is_fusible()):
+            return None
+        if len(b.state.frames) >= MAX_DEPTH - 2 or b.inlined > b.task.inlining_budget:
+            return None
+        callee = _checked(b, callee, guess)
+        return entering(callee, script, _bind(b, callee, list(given), named))
     has_virtual = any(boxing.identities_in(each) for each in (callee, *values))
     is_free = is_comprehension and type(callee) is Virtual and len(b.state.frames) < MAX_DEPTH - 2
     if is_free or _is_inlined(b, script, has_virtual):

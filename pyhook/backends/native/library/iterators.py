@@ -107,7 +107,7 @@ def _reversed(b: Builder, value: Value, /) -> Value | None:
 
 
 def _inner(b: Builder, value: Value) -> Value:
-    if is_virtual(value, "generator"):
+    if is_virtual(value, "generator", "suspended"):
         raise Unsupported
     return iterate(b, value)
 
@@ -128,7 +128,7 @@ def _zip(b: Builder, first: Value, /, *others: Value, strict: Any = None) -> Val
 
 @instruction("FOR_ITER")
 def _turn(b: Builder, iterator: Any) -> Turn:
-    if not is_virtual(iterator, *ITERATORS) or iterator.kind == "generator":
+    if not is_virtual(iterator, *ITERATORS) or iterator.kind in ("generator", "suspended"):
         raise Unsupported
     kind, items = iterator.kind, iterator.items
 

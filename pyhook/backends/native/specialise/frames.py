@@ -77,6 +77,7 @@ def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     # All is boxed before anything is let go of, since one slot may have lent to another.
     writes: list[tuple[Frame, int, Op, int]] = []
     boxes: dict[Value, Op] = {}
+    fused: list[Value] = []  # A fused generator changes too often for a slot to keep its objects.
     for frame in state.frames:
         for index, held in enumerate(frame.held):
             value = frame.slots[index] if index < len(frame.slots) else NULL
@@ -86,11 +87,16 @@ def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
             is_visible = is_variable and not has_iterator(value)
             if is_visible or value is NULL or (frame is top and index >= first_operand):
                 writes.append((frame, index, _box(b, frame, index, value, boxes), held))
+            elif any(is_virtual(each, "suspended") for each in walk(value)):
+                fused.append(value)
+                continue
             elif not is_plain(value):
                 writes.append((frame, index, _box(b, frame, index, _keeper(value), boxes), held))
             else:
                 continue
             frame.held[index] = EMPTY if value is NULL else CURRENT
+    kept = {k: v for each in fused for k, v in each.pointers.items()}
+    references.hold(b, kept)
     if state.displaced or is_located:
         b.call(
             "locate", "void", activate(b, len(state.frames) - 1), b.step_address(top), writes=FRAMES
@@ -104,7 +110,7 @@ def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
             b.store(pointer, slot_address(b, frame, index), 0, FRAMES)
         else:
             b.call("set_slot", "void", slot_address(b, frame, index), pointer, writes=FRAMES)
-    references.release(b, state.owned)
+    references.release(b, [each for each in state.owned if each not in kept])
     if state.has_temporaries:
         b.call("drain", "void", b.run, writes=FRAMES)
     state.has_temporaries, state.displaced = False, []
@@ -165,8 +171,12 @@ def perform(b: Builder, name: str, pops: int) -> Op:
         frame.held[len(frame.slots)] = EMPTY
     check = b.emit("check", "void", b.binary("icmp sge", outcome, 0), writes=FRAMES)
     # Most of these exits spill the same few values, or none, and so can be one.
-    key: Hashable = tuple(
-        (each.script, each.index * (each is not frame), *_unsynced(each)) for each in b.state.frames
+    key: Hashable = (
+        *b.state.owned,
+        *(
+            (each.script, each.index * (each is not frame), *_unsynced(each))
+            for each in b.state.frames
+        ),
     )
     if key not in b.after_states:
         b.after_states[key] = snapshot(b.state, after_generic=True)

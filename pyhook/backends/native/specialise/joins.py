@@ -183,7 +183,9 @@ class OpenLoop:
             words = merging.flatten(b, slots[slot[1]], template)
             # The loop's own iterator stays with its sequences.
             is_own = slot == (self.level - 1, len(slots) - 1) and b.step.name == "FOR_ITER"
-            is_fixed = is_own and not any(type(each) is Union for each in walk(template))
+            is_fixed = is_own and not any(
+                type(x) is Union or is_virtual(x, "suspended") for x in walk(template)
+            )
             is_fixed = is_fixed and is_virtual(template, *ITERATORS)
             varying = [not (is_fixed and word[1]) for word in merging.layout(template)]
             self._varying += varying

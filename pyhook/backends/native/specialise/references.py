@@ -62,7 +62,11 @@ def values_in(state: State) -> Iterator[Value]:
 def secure(b: Builder, values: Iterable[Value] | None = None) -> None:
     """Owns what these values borrow, or else what the whole state does."""
     state = b.state
-    borrowed = unkept(state, values_in(state) if values is None else values)
+    hold(b, unkept(state, values_in(state) if values is None else values))
+
+
+def hold(b: Builder, borrowed: dict[Op, bool]) -> None:
+    state = b.state
     fresh = {k: v for k, v in borrowed.items() if k not in state.owned}
     for pointer, may_be_null in fresh.items():
         _increase(b, pointer, may_be_null)

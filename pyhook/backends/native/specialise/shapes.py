@@ -18,8 +18,8 @@ from .values import NULL, Boxed, Scalar, Union, Value, Virtual, has_iterator, is
 Shape = tuple[Any, ...]
 (
     _EMPTY, _CONSTANT, _OBJECT, _INTEGER, _REAL, _COMPLEX, _SCALAR, _CHOICE, _TUPLE, _CALL,
-    _INDEXED, _VIEW, _UNCHANGED, _INSTANCE, _CELL, _FUNCTION,
-) = range(16)  # fmt: skip
+    _INDEXED, _VIEW, _UNCHANGED, _INSTANCE, _CELL, _FUNCTION, _GENERATOR,
+) = range(17)  # fmt: skip
 _PYTHON = {"i": _INTEGER, "l": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _MAKERS = {
     "slice": slice,
@@ -93,6 +93,8 @@ class Describer:
             cls = getattr(items[0], "checked", None)
             is_builtin = cls in (types.MethodDescriptorType, types.WrapperDescriptorType)
             return _CALL, cls.__get__ if is_builtin else types.MethodType, *shapes
+        if kind == "suspended":
+            return _GENERATOR, value.detail[0].address, value.detail[1], *shapes
         if kind == "cell":
             return _CELL, *shapes
         if kind == "function":

@@ -20,6 +20,7 @@ ITERATORS = (
     "zip",
     "grid",
     "generator",
+    "suspended",
 )
 MUTABLE = ("instance", "cell", "function")  # These have an identity that the program can rely on.
 _NO_POINTERS: dict[Op, bool] = {}
@@ -129,8 +130,9 @@ class Virtual(Value):
     @property
     def family(self) -> Hashable:
         # An iterator's rule has to know the form of what it iterates over.
-        inner = [each.family for each in self.items] if self.kind in ITERATORS else self.items
-        return self.kind, self.detail, tuple(inner) if self.kind in ITERATORS else len(inner)
+        is_exact = self.kind in ITERATORS and self.kind != "suspended"
+        inner = tuple(each.family for each in self.items) if is_exact else len(self.items)
+        return self.kind, self.detail, inner
 
     def children(self) -> tuple[Value, ...]:
         return self.items

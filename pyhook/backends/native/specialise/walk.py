@@ -34,6 +34,7 @@ from .values import (
 
 MAX_OPERATIONS = 60_000
 MAX_LOOP_DEPTH = 24
+MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
 _MAX_OPTIONS = 4
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
 _WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
@@ -92,6 +93,15 @@ def _as_float(b: Builder, value: Union, operands: list[Value]) -> Scalar | None:
     return b.real(b.select(is_float, parts[FLOAT], b.cast("sitofp", parts[INT], "double")))
 
 
+def _suspended(b: Builder) -> Virtual:
+    """The generator whose frame is on top. The tag of a union must not hide a virtual object."""
+    for index in range(len(b.frame.slots)):
+        boxing.escape(b, b.frame.slots[index])
+    frame = b.frame
+    slots = frame.slots[: len(frame.slots) - b.step.pops]
+    return Virtual("suspended", frame.function, *slots, detail=(frame.script, frame.index))
+
+
 class TooMuchInlined(Exception):
     pass
 
@@ -109,6 +119,7 @@ class Walk:
         self._edges: dict[tuple[float, int], list[joins.Edge]] = {}
         self._queue: list[tuple[float, int]] = []
         self.returns: list[tuple[Any, State, Value]] = []
+        self.yields: list[tuple[Any, State, Value]] = []
 
     def run(self, inner: Inline | None = None) -> None:
         b = self.b
@@ -144,7 +155,8 @@ class Walk:
         state.loops = tuple(
             loop
             for loop in state.loops
-            if loop.level < self._level or loop.index <= index <= loop.end
+            if loop.level < self._level
+            or (loop.level == self._level and loop.index <= index <= loop.end)
         )
         key: tuple[float, int] = index, -index
         if index <= self._index:
@@ -402,18 +414,41 @@ class Walk:
         if is_generic and not call.script.steps[0].reaches_loop:
             b.task.generic_helpers.add(call.script)
         for b.block, b.state, value in walk.returns:
-            b.site = self._script, index
-            state = b.state
-            frame = state.frames.pop()
-            # The interpreter lets go of variables in their order.
-            first = {k: state.owned[k] for x in frame.slots for k in x.pointers if k in state.owned}
-            state.owned = first | state.owned if first else state.owned
-            state.push(*[value][: step.pushes])
-            if frame.pushed != EMPTY:
-                references.secure(b)
-                b.call("pop_from", "void", b.run, self._level, writes=EVERYTHING)
-                frames.forget_world(b)
+            self._pop_frame(*[value][: step.pushes])
             self._next()
+
+    def _pop_frame(self, *results: Value) -> None:
+        b, state = self.b, self.b.state
+        b.site, frame = (self._script, self._index), state.frames.pop()
+        # The interpreter lets go of variables in their order.
+        first = {k: state.owned[k] for x in frame.slots for k in x.pointers if k in state.owned}
+        state.owned = first | state.owned if first else state.owned
+        state.push(*results)
+        if frame.pushed != EMPTY:
+            references.secure(b)
+            b.call("pop_from", "void", b.run, self._level, writes=EVERYTHING)
+            frames.forget_world(b)
+
+    def _resume(self, generator: Virtual) -> bool:
+        """Runs a fused generator to each yield that can come next."""
+        b, target, (script, stop) = self.b, self.b.step.target, generator.detail
+        b.anchor()
+        b.state.assign(len(b.frame.slots) - 1, NULL)
+        function, *slots = generator.items
+        b.state.frames.append(Frame(script, function, [*slots, b.constant(None)]))
+        b.frame.index = stop + 1
+        b.inlined += b.task.size_of(script)
+        walk = Walk(b, (*self._path, self._index, script, stop))
+        walk.run()
+        for b.block, b.state, _ in walk.returns:
+            self._pop_frame()
+            b.state.pop(1)
+            self.go_to(target)
+        for b.block, b.state, _ in walk.yields:
+            b.state.frames[-2].slots[-1], item = _suspended(b), b.frame.slots[-1]
+            self._pop_frame(self._as_seen(item) if type(item) is Boxed else item)
+            self._next()
+        return True
 
     def _fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
@@ -480,6 +515,9 @@ class Walk:
 
     def for_iter(self) -> bool:
         b = self.b
+        top = b.frame.slots[-1]
+        if type(top) is Virtual and top.kind == "suspended" and len(b.state.frames) < MAX_DEPTH:
+            return self._resume(top)
         (rule,) = INSTRUCTIONS["FOR_ITER"]
         found = b.attempt(rule, b, b.frame.slots[-1])
         if found is None:
@@ -512,6 +550,21 @@ class Walk:
             b.block.close(Op("return", "void", [result]))
         else:
             self.returns.append((b.block, b.state, value))
+        return True
+
+    def return_generator(self) -> bool:
+        generator = _suspended(self.b)
+        self.returns.append((self.b.block, self.b.state, generator))
+        return True
+
+    def yield_value(self) -> bool:
+        b = self.b
+        if self._level > 1:
+            self.yields.append((b.block, b.state, NULL))
+        else:
+            frames.sync(b, b.step.depth)
+            item = b.call("suspend", "ptr", b.run, b.step_address(b.frame), writes=EVERYTHING)
+            b.block.close(Op("return", "void", [item]))
         return True
 
     def load_fast(self) -> bool:
@@ -578,8 +631,10 @@ class Walk:
     def pop_top(self) -> bool:
         frame = self.b.frame
         value = frame.slots[-1]
-        if frame.held[len(frame.slots) - 1] == CURRENT and type(value) is Boxed:
-            self._generic()
+        is_held = frame.held[len(frame.slots) - 1] == CURRENT and type(value) is Boxed
+        if is_held and self.b.state.anchor is None:  # A generic form has just given it.
+            frames.sync(self.b, 1)
+            frames.perform(self.b, "POP_TOP", 1)
         else:
             self.b.state.pop(1)
         return self.nop()

@@ -1,0 +1,167 @@
+#include "cpython/internals.h"
+// internals.h goes first.
+#include "cpython/generators.h"
+#include "cpython/interpreter_frame.h"
+#include "cpython/live_frame.h"
+
+namespace pyhook::cpython {
+namespace {
+
+#if PY_VERSION_HEX < 0x030D0000
+constexpr int kAhead = 0;
+constexpr auto kDelegating = FRAME_SUSPENDED;
+#else
+constexpr int kAhead = 2;  // A suspended frame points at its next instruction.
+constexpr auto kDelegating = FRAME_SUSPENDED_YIELD_FROM;
+#endif
+
+// From 3.14, a slot may only borrow its object.
+Ref take_slot(PyObject*& slot) noexcept {
+  PyObject* const bits = std::exchange(slot, to_slot(nullptr));
+  return from_slot(bits) == bits ? Ref::steal(bits) : Ref::borrow(from_slot(bits));
+}
+
+}  // namespace
+
+Generator::Generator(PyObject* object) noexcept
+    : generator_(reinterpret_cast<PyGenObject*>(object)),
+      frame_(reinterpret_cast<Frame*>(&generator_->gi_iframe)) {}
+
+Ref Generator::make(PyThreadState* thread, PyCodeObject* code, PyObject* globals,
+                    int start) noexcept {
+  const Ref function = Ref::steal(PyFunction_New(as_object(code), globals));
+  if (!function) {
+    return {};
+  }
+  const int words = code->co_nlocalsplus + code->co_stacksize;
+  ++calls_left(thread);  // The frame that it is made from may be there already.
+  Ref made =
+      Ref::steal(LiveFrame::push(thread, function.get(), code, words).resume(thread, start, 0));
+  --calls_left(thread);
+  return made;
+}
+
+char*& Generator::instruction() const noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  void* const field = &frame_->prev_instr;
+#else
+  void* const field = &frame_->instr_ptr;
+#endif
+  return *static_cast<char**>(field);
+}
+
+bool Generator::is_new() const noexcept { return generator_->gi_frame_state == FRAME_CREATED; }
+
+bool Generator::is_suspended() const noexcept {
+  return generator_->gi_frame_state == FRAME_SUSPENDED;
+}
+
+bool Generator::is_resumable() const noexcept {
+  return (is_new() || is_suspended()) && frame_->frame_obj == nullptr &&
+         frame_->f_locals == nullptr && as_function(function())->func_code == as_object(code());
+}
+
+PyObject* Generator::function() const noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return as_object(frame_->f_func);
+#elif PY_VERSION_HEX < 0x030E0000
+  return frame_->f_funcobj;
+#else
+  return PyStackRef_AsPyObjectBorrow(frame_->f_funcobj);
+#endif
+}
+
+PyCodeObject* Generator::code() const noexcept { return code_in(frame_); }
+
+int Generator::offset() const noexcept {
+  return static_cast<int>(instruction() - code()->co_code_adaptive) - kAhead;
+}
+
+std::span<PyObject*> Generator::slots() const noexcept {
+#if PY_VERSION_HEX < 0x030E0000
+  const auto count = static_cast<std::size_t>(frame_->stacktop);
+#else
+  const auto count = static_cast<std::size_t>(frame_->stackpointer - frame_->localsplus);
+#endif
+  return {reinterpret_cast<PyObject**>(frame_->localsplus), count};
+}
+
+void Generator::enter(PyThreadState* thread, PyObject** live) const noexcept {
+  const int variables = code()->co_nlocalsplus;
+  int index = 0;
+  for (PyObject*& slot : slots()) {
+    PyObject* const object = take_slot(slot).release();
+    live[index] = index < variables ? to_slot(object) : object;
+    ++index;
+  }
+  set_top(frame_, variables);
+  generator_->gi_frame_state = FRAME_EXECUTING;
+  generator_->gi_exc_state.previous_item =
+      std::exchange(thread->exc_info, &generator_->gi_exc_state);
+}
+
+void Generator::suspend(PyObject* const* live, int depth, int offset) const noexcept {
+  set_top(frame_, code()->co_nlocalsplus + depth);
+  for (PyObject*& slot : slots()) {
+    slot = to_slot(Ref::borrow(from_slot(*live++)).release());
+  }
+  if (!is_new() || offset != this->offset()) {
+    instruction() = code()->co_code_adaptive + offset + kAhead;
+    generator_->gi_frame_state = FRAME_SUSPENDED;
+  }
+}
+
+void Generator::leave(PyThreadState* thread) const noexcept {
+  thread->exc_info = std::exchange(generator_->gi_exc_state.previous_item, nullptr);
+  if (!is_suspended()) {
+    finish();
+  }
+}
+
+void Generator::finish() const noexcept {
+  const Ref handled = Ref::steal(std::exchange(generator_->gi_exc_state.exc_value, nullptr));
+  // If Python code has seen the frame meanwhile, it is cleared when the generator is freed.
+  if (frame_->frame_obj != nullptr || frame_->f_locals != nullptr) {
+    generator_->gi_frame_state = FRAME_COMPLETED;
+    return;
+  }
+  generator_->gi_frame_state = FRAME_CLEARED;
+#if PY_VERSION_HEX < 0x030E0000
+  const Ref own_function = Ref::steal(function());
+#else
+  PyStackRef_CLEAR(frame_->f_funcobj);
+#endif
+#if PY_VERSION_HEX < 0x030C0000
+  const Ref own_code = Ref::steal(as_object(code()));
+#endif
+}
+
+PyObject* Generator::delegate() const noexcept {
+  // The argument of the RESUME that comes next says what kind of yield it was.
+  const bool is_delegating = generator_->gi_frame_state == kDelegating &&
+                             (kAhead != 0 || static_cast<unsigned char>(instruction()[3]) >= 2);
+  const PyObject* const handled = generator_->gi_exc_state.exc_value;
+  PyObject* const inner = is_delegating && (handled == nullptr || handled == Py_None)
+                              ? from_slot(slots().back())
+                              : nullptr;
+  return inner != nullptr && PyGen_CheckExact(inner) ? inner : nullptr;
+}
+
+void Generator::set_delegate(Ref iterator) const noexcept {
+  const Ref old = take_slot(slots().back());
+  slots().back() = to_slot(iterator.release());
+}
+
+void Generator::link(PyThreadState* thread) const noexcept {
+  generator_->gi_frame_state = FRAME_EXECUTING;
+  frame_->previous = std::exchange(current_frame(thread), frame_);
+  --calls_left(thread);
+}
+
+void Generator::unlink(PyThreadState* thread) const noexcept {
+  generator_->gi_frame_state = kDelegating;
+  current_frame(thread) = std::exchange(frame_->previous, nullptr);
+  ++calls_left(thread);
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,49 @@
+// A generator's own frame, for other code than the evaluator to go on with.
+#pragma once
+
+#include <span>
+
+#include "cpython/compat.h"
+
+namespace pyhook::cpython {
+
+class Generator {
+ public:
+  explicit Generator(PyObject* object) noexcept;
+  // One with no variables yet. `start` is the offset of its RETURN_GENERATOR.
+  static Ref make(PyThreadState* thread, PyCodeObject* code, PyObject* globals, int start) noexcept;
+
+  // Whether it is new or at a plain `yield`, and no Python code has seen its frame.
+  [[nodiscard]] bool is_resumable() const noexcept;
+  [[nodiscard]] bool is_new() const noexcept;
+  [[nodiscard]] bool is_suspended() const noexcept;
+  [[nodiscard]] PyObject* function() const noexcept;
+  [[nodiscard]] PyCodeObject* code() const noexcept;
+  [[nodiscard]] int offset() const noexcept;  // of the instruction at which it has stopped
+  // Its variables and then its stack, in the form of `to_slot`.
+  [[nodiscard]] std::span<PyObject*> slots() const noexcept;
+
+  // Marks it as running, and gives its slots to a LiveFrame's.
+  void enter(PyThreadState* thread, PyObject** live) const noexcept;
+  // Takes a copy of a LiveFrame's slots. It stays new if it was.
+  void suspend(PyObject* const* live, int depth, int offset) const noexcept;
+  // Follows `enter`. Unless it has been suspended meanwhile, it is finished.
+  void leave(PyThreadState* thread) const noexcept;
+  // Its slots must be empty.
+  void finish() const noexcept;
+
+  // The generator that it waits for in a `yield from`, or null.
+  [[nodiscard]] PyObject* delegate() const noexcept;
+  void set_delegate(Ref iterator) const noexcept;
+  // Between these two it looks as it would while its delegate runs.
+  void link(PyThreadState* thread) const noexcept;
+  void unlink(PyThreadState* thread) const noexcept;
+
+ private:
+  [[nodiscard]] char*& instruction() const noexcept;
+
+  PyGenObject* generator_;
+  _PyInterpreterFrame* frame_;
+};
+
+}  // namespace pyhook::cpython

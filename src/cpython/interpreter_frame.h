@@ -1,0 +1,44 @@
+// The fields of a frame that differ among versions. Include internals.h first.
+#pragma once
+
+#include "cpython/compat.h"
+
+namespace pyhook::cpython {
+
+using Frame = _PyInterpreterFrame;
+
+inline constexpr std::size_t kHeaderWords = offsetof(Frame, localsplus) / sizeof(PyObject*);
+
+inline Frame*& current_frame(PyThreadState* thread) noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  return thread->cframe->current_frame;
+#else
+  return thread->current_frame;
+#endif
+}
+
+inline int& calls_left(PyThreadState* thread) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return thread->recursion_remaining;
+#else
+  return thread->py_recursion_remaining;
+#endif
+}
+
+inline PyCodeObject* code_in(Frame* frame) noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  return frame->f_code;
+#else
+  return _PyFrame_GetCode(frame);
+#endif
+}
+
+inline void set_top(Frame* frame, int slot) noexcept {
+#if PY_VERSION_HEX < 0x030E0000
+  frame->stacktop = slot;
+#else
+  frame->stackpointer = frame->localsplus + slot;
+#endif
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,125 @@
+#include "native/generators.h"
+
+#include "cpython/generators.h"
+#include "native/calls.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::Generator;
+
+PySendResult resume(Run& run, Step& consumer, PyObject* object, PyObject*& result) noexcept {
+  const Generator generator(object);
+  Script* const script =
+      generator.is_resumable() && cpython::recursion_left(run.thread) > kRecursionMargin
+          ? find_script(run, consumer.callee, generator.function(), false)
+          : nullptr;
+  if (PyErr_Occurred() != nullptr) [[unlikely]] {
+    return PYGEN_ERROR;
+  }
+  // Asking for the script may have let other code at the generator.
+  if (script != nullptr && !script->is_interpreted && run.kernel->compiles &&
+      generator.is_resumable()) {
+    const auto found = std::ranges::find(script->stops, generator.offset(),
+                                         [](const Step* each) { return each->offset; });
+    if (found != script->stops.end()) {
+      result = resume_nested(run, object, *script, **found);
+      return result == nullptr ? PYGEN_ERROR : generator.is_suspended() ? PYGEN_NEXT : PYGEN_RETURN;
+    }
+  }
+  return PyIter_Send(object, Py_None, &result);
+}
+
+PyObject* raise_given(PyObject* /*unused*/, PyObject* exception) noexcept {
+  cpython::restore_exception(Ref::borrow(exception));
+  return nullptr;
+}
+
+// An iterator that ends as a generator has just done: with this result, or the error that is set.
+Ref ending_with(PyObject* result) noexcept {
+  static PyMethodDef definition{"raise_given", raise_given, METH_O, nullptr};
+  const cpython::NoCollection no_collection;
+  const Ref exception = result != nullptr
+                            ? Ref::steal(PyObject_CallOneArg(PyExc_StopIteration, result))
+                            : cpython::catch_exception();
+  return Ref::steal(PyObject_CallFunction(as_object(&PyMap_Type), "N(O)",
+                                          PyCFunction_New(&definition, nullptr), exception.get()));
+}
+
+// The frame is up to date. Gives what is yielded.
+PyObject* suspend(Run* run, Step* step) noexcept {
+  PyObject** const top = run->top->stack() + step->depth;
+  suspend_form(*run, *step, top);
+  return std::exchange(top[-1], nullptr);
+}
+
+const Routines kRoutines{symbol("suspend", suspend)};
+
+}  // namespace
+
+// The evaluator passes each item through all the generators in a chain of `yield from`. This goes
+// straight to the innermost.
+PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept {
+  const bool is_deep = reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit;
+  if (is_deep || cpython::is_observed(run.thread)) {
+    return PyIter_Next(generator);
+  }
+  std::array<PyObject*, 64> outer;  // NOLINT(*-member-init)
+  std::size_t count = 0;
+  const auto most = std::clamp<Word>(cpython::recursion_left(run.thread) - kRecursionMargin, 0,
+                                     std::ssize(outer));
+  for (PyObject* inner = nullptr;
+       std::cmp_less(count, most) && (inner = Generator(generator).delegate()) != nullptr;) {
+    Generator(generator).link(run.thread);
+    outer[count++] = std::exchange(generator, inner);
+  }
+  for (;;) {
+    PyObject* result = nullptr;
+    const PySendResult status = resume(run, step, generator, result);
+    Ref owned = Ref::steal(result);
+    if (status == PYGEN_NEXT || count == 0) {
+      while (count > 0) {
+        Generator(outer[--count]).unlink(run.thread);
+      }
+      return status == PYGEN_NEXT ? owned.release() : nullptr;
+    }
+    generator = outer[--count];
+    // A generator that has finished gives None when it is asked again.
+    if (result != Py_None) {
+      Ref ending = ending_with(result);
+      if (!ending) {
+        Py_FatalError("no memory for a small object");
+      }
+      Generator(generator).set_delegate(std::move(ending));
+    }
+    Generator(generator).unlink(run.thread);
+  }
+}
+
+Ref make_generator(const Script& script, const Step& step, PyObject* maker,
+                   PyObject* const* slots) noexcept {
+  const cpython::NoCollection no_collection;
+  Ref made =
+      Generator::make(PyThreadState_Get(), script.code, cpython::as_function(maker)->func_globals,
+                      script.stops.front()->offset);
+  if (!made) {
+    Py_FatalError("no memory for a small object");
+  }
+  Generator(made.get()).suspend(slots, step.depth - step.pops, step.offset);
+  return made;
+}
+
+Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
+  const Activation& activation = *run.top;
+  if (activation.caller == nullptr && step.pops != 0) {
+    Generator(run.generator).suspend(activation.frame.slots(), step.depth - 1, step.offset);
+    return kReturned;
+  }
+  const Activation* const caller = activation.caller;
+  PyObject*& slot = step.pops != 0 ? caller->stack()[caller->step->depth - 1] : *top;
+  slot = make_generator(*activation.script, step, activation.function, activation.frame.slots())
+             .release();
+  return kReturned;
+}
+
+}  // namespace pyhook::native

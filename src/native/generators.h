@@ -1,0 +1,24 @@
+// Generators that a kernel consumes.
+//
+// A real one runs on a copy of its frame, step by step or in a variant. One that is fused with its
+// loop has no object, until an exit needs one.
+#pragma once
+
+#include "native/run.h"
+
+namespace pyhook::native {
+
+// As `PyIter_Next`.
+PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept;
+
+// One that has stopped at this step, with these slots.
+Ref make_generator(const Script& script, const Step& step, PyObject* maker,
+                   PyObject* const* slots) noexcept;
+
+// The generic form of a yield, and of a generator's start. It ends the frame.
+Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept;
+
+// Runs it from the step after the one at which it has stopped, in a driver of its own.
+PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step) noexcept;
+
+}  // namespace pyhook::native

@@ -1,0 +1,241 @@
+"""Generators that compiled code consumes: fused with their loops, or resumed on their own."""
+
+import contextlib
+import inspect
+import itertools
+import sys
+import traceback
+
+import pytest
+from native_checks import assert_agrees, assert_exits_agree, assert_typed, compiled, profiled
+
+ROWS = [[1, 2], [], [3, 4, 5]]
+
+
+def evens(n):
+    for i in range(n):
+        if i % 2 == 0:
+            yield i
+
+
+def framed(rows, edge=-1):
+    yield edge
+    for row in rows:
+        total = 0.5
+        for item in row:
+            total += item
+            yield total
+    yield edge
+
+
+def doubled(n):
+    for x in evens(n):
+        yield x, 2 * x
+
+
+def one_loop(n):
+    total = 0
+    for x in evens(n):
+        total += x
+    return total, x
+
+
+def several_yields(n):
+    out = []
+    for x in framed(ROWS):
+        out.append(x * n)
+    return out
+
+
+def nested(n):
+    for x, y in doubled(n):
+        if x + y > 9:
+            return x, y
+    return None
+
+
+def folded(n):
+    return sum(evens(n)), list(doubled(n)), max(framed(ROWS)), any(evens(n))
+
+
+def expression(n):
+    total = 0
+    for square in (x * x + n for row in ROWS for x in row):
+        total += square
+    return total
+
+
+FUSED = [one_loop, several_yields, nested, folded, expression]
+
+
+@pytest.mark.parametrize("function", FUSED)
+def test_a_generator_is_fused_with_its_loop(function):
+    assert_typed(function, 9, tracked=(ROWS, *ROWS))
+    assert_exits_agree(function, 5, tracked=(ROWS, *ROWS))
+
+
+def _callers():
+    frames = traceback.extract_stack()[-4:-1]
+    return [(each.name, each.lineno) for each in frames[1:]]
+
+
+def asking(n):
+    for i in range(n):
+        yield i, _callers()
+
+
+def dividing(n):
+    for i in range(n, -1, -1):
+        yield 6 // i
+
+
+def stopping(n):
+    yield n
+    next(iter(()))
+
+
+def guarded(log):
+    try:
+        yield 1
+        yield 2
+    finally:
+        log.append("closed")
+
+
+def handling(n):
+    for i in range(n):
+        try:
+            raise KeyError(i)
+        except KeyError:
+            yield sys.exc_info()[1].args
+            yield sys.exc_info()[1].args
+
+
+def consume(source, n):
+    out = []
+    try:
+        for item in source(n):
+            out.append((item, sys.exc_info()[0]))
+    except Exception as error:
+        lines = [(x.name, x.lineno) for x in traceback.extract_tb(error.__traceback__)]
+        out.append((repr(error), repr(error.__cause__), lines))
+    return out
+
+
+@pytest.mark.parametrize("source", [asking, dividing, stopping, handling])
+def test_frames_errors_and_handlers_are_the_interpreters(source):
+    assert_exits_agree(consume, source, 3)
+    forced = profiled(consume, source, 30, forces_exits=True)
+    assert_exits_agree(consume, source, 3, fast=forced)
+
+
+def test_a_generator_that_is_left_is_closed_at_once():
+    def leave():
+        log = []
+        for _ in guarded(log):
+            break
+        log.append("after")
+        return log
+
+    assert profiled(leave)() == ["closed", "after"]
+
+
+def echo(n):
+    received = []
+    for i in range(n):
+        with contextlib.suppress(KeyError):
+            received.append((yield i, len(received)))
+    return received
+
+
+def test_one_that_escapes_takes_send_throw_and_close():
+    def drive(n):
+        out = []
+        for ending in ("close", "exhaust"):
+            source = echo(3 * n)
+            for item in source:
+                out += [item, source.send(item[0]), source.throw(KeyError())]
+                out.append(inspect.getgeneratorstate(source))
+                if item[0] >= n:
+                    break
+            out.append(source.close() if ending == "close" else list(source))
+            out += [inspect.getgeneratorstate(source), next(source, None)]
+        return out
+
+    assert_agrees(profiled(drive, 40), 50)
+
+
+def test_a_running_generator_cannot_be_entered_again():
+    def drive(n):
+        def source():
+            for i in range(n):
+                yield i, again.gi_running
+            next(again)
+
+        again, out = source(), []
+        for item in again:
+            out.append(item)
+
+    assert isinstance(assert_agrees(profiled(drive, 40), 5), ValueError)
+
+
+def tree(depth, log):
+    if not depth:
+        yield _callers()
+        if len(log) % 3 == 2:
+            raise KeyError(len(log))
+        return len(log) % 2 or None
+    try:
+        log.append((yield from tree(depth - 1, log)))
+    except KeyError as error:
+        log.append([each.name for each in traceback.extract_tb(error.__traceback__)])
+    yield depth
+    log.append((yield from itertools.islice("ab", depth)))
+    if depth % 2:
+        yield from tree(depth - 1, log)
+    return depth
+
+
+@pytest.mark.parametrize("depth", [1, 2, 5])
+def test_a_chain_of_yield_from_passes_on_items_results_and_errors(depth):
+    def drive(depth):
+        log, out = [], []
+        with contextlib.suppress(KeyError):
+            for item in tree(depth, log):
+                out.append(item)
+        return log, out
+
+    assert_agrees(profiled(drive, depth), depth)
+
+
+def test_a_chain_longer_than_the_shortcut_and_one_past_the_limit():
+    def down(n):
+        if n:
+            yield from down(n - 1)
+        yield n
+
+    def drive(n):
+        total = 0
+        for item in down(n):
+            total += item
+        return total
+
+    fast = compiled(drive)
+    assert fast(300) == drive(300)
+    with pytest.raises(RecursionError):
+        fast(5000)
+
+
+def test_builtins_that_gather_a_generator():
+    def gather(words):
+        return (
+            tuple(len(each) for each in words),
+            "-".join(each[0] for each in words),
+            sorted((each for each in words), key=len, reverse=True),
+            sorted(set(len(each) for each in words)),  # noqa: C401
+            tuple(evens(len(words))),
+        )
+
+    fast = profiled(gather, ["a", "bcd", "ef"] * 9)
+    assert isinstance(assert_agrees(fast, ["a", ""]), IndexError)
+    assert_exits_agree(gather, ["a", "bcd", "ef"])
