@@ -257,7 +257,8 @@ class Driver {
         is_hot(kernel, header.heat, header.heat.stay * kLongStay >= kernel.warm_up) &&
         run_.may_compile()) {
       kernel.epoch = kernel.clock;
-      const Ref slots = slots_of(activation);
+      const Ref slots =
+          slots_by_index({activation.frame.slots(), activation.stack() + header.depth});
       if (!slots ||
           !run_.ask("compile_loop", "OnOO", activation.script->owner,
                     &header - activation.script->steps.data(), activation.function, slots.get())) {
@@ -272,20 +273,6 @@ class Driver {
     std::transform(activation.frame.slots(), activation.stack(), activation.stored,
                    cpython::from_slot);
     return enter(*header.variant, activation.level, activation.stored);
-  }
-
-  // A dict from the index of each slot that is in use.
-  static Ref slots_of(const Activation& activation) noexcept {
-    Ref slots = Ref::steal(PyDict_New());
-    const int count = activation.script->variables + activation.step->depth;
-    for (int index = 0; slots && index < count; ++index) {
-      const Ref key = Ref::steal(PyLong_FromLong(index));
-      PyObject* const value = activation.variable(index);
-      if (!key || (value != nullptr && PyDict_SetItem(slots.get(), key.get(), value) != 0)) {
-        return {};
-      }
-    }
-    return slots;
   }
 
   // Makes a call of a Python function on the data stack alone. False if it is another call.

@@ -66,6 +66,19 @@ Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexce
   return Ref::steal(frame.resume(run.thread, 0, 0));
 }
 
+Ref slots_by_index(std::span<PyObject* const> slots) noexcept {
+  const cpython::NoCollection no_collection;
+  Ref found = Ref::steal(PyDict_New());
+  for (std::size_t index = 0; found && index < slots.size(); ++index) {
+    const Ref key = Ref::steal(PyLong_FromSize_t(index));
+    PyObject* const value = cpython::from_slot(slots[index]);
+    if (!key || (value != nullptr && PyDict_SetItem(found.get(), key.get(), value) != 0)) {
+      return {};
+    }
+  }
+  return found;
+}
+
 bool is_disturbed(Run& run) noexcept {
   for (Activation* each = run.top; each != nullptr && each->level >= run.base;
        each = each->caller) {

@@ -53,7 +53,39 @@ PyObject* suspend(Run* run, Step* step) noexcept {
   return std::exchange(top[-1], nullptr);
 }
 
-const Routines kRoutines{symbol("suspend", suspend)};
+// Borrows its function and its slots, if it has stopped there and nothing else can refer to it.
+Word read_generator(PyObject* object, PyCodeObject* code, Word offset, PyObject** room) noexcept {
+  const Generator generator(object);
+  if (Py_REFCNT(object) != 1 || reinterpret_cast<PyGenObject*>(object)->gi_weakreflist != nullptr ||
+      !generator.is_resumable() || generator.code() != code || generator.offset() != offset) {
+    return 0;
+  }
+  *room = generator.function();
+  std::ranges::transform(generator.slots(), room + 1, cpython::from_slot);
+  return 1;
+}
+
+// Frees one that is fused from here on. All that goes with it is iterators and numbers.
+void discard_generator(PyObject** slot) noexcept {
+  const Ref object = Ref::steal(std::exchange(*slot, nullptr));
+  const Generator generator(object.get());
+  std::vector<PyObject*> slots(generator.slots().size());
+  generator.enter(PyThreadState_Get(), slots.data());
+  for (PyObject*& each : slots) {
+    each = cpython::from_slot(each);
+    const bool is_fused_too = each != nullptr &&
+                              &each - slots.data() >= generator.code()->co_nlocalsplus &&
+                              PyGen_CheckExact(each) && Py_REFCNT(each) == 1;
+    if (is_fused_too) {
+      discard_generator(&each);
+    }
+    const Ref dropped = Ref::steal(each);
+  }
+  generator.leave(PyThreadState_Get());
+}
+
+const Routines kRoutines{symbol("suspend", suspend), symbol("read_generator", read_generator),
+                         symbol("discard_generator", discard_generator)};
 
 }  // namespace
 
@@ -94,6 +126,16 @@ PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept 
     }
     Generator(generator).unlink(run.thread);
   }
+}
+
+PyObject* generator_state(PyObject* /*module*/, PyObject* object) noexcept {
+  if (!PyGen_CheckExact(object) || !Generator(object).is_resumable()) {
+    Py_RETURN_NONE;
+  }
+  const Generator generator(object);
+  const Ref slots = slots_by_index(generator.slots());
+  return slots ? Py_BuildValue("OiO", generator.function(), generator.offset(), slots.get())
+               : nullptr;
 }
 
 Ref make_generator(const Script& script, const Step& step, PyObject* maker,

@@ -11,6 +11,9 @@ namespace pyhook::native {
 // As `PyIter_Next`.
 PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept;
 
+// For the Python side: its function, its offset and its slots, or None.
+PyObject* generator_state(PyObject* module, PyObject* object) noexcept;
+
 // One that has stopped at this step, with these slots.
 Ref make_generator(const Script& script, const Step& step, PyObject* maker,
                    PyObject* const* slots) noexcept;

@@ -281,6 +281,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"leave_to_interpreter", leave_to_interpreter, METH_O, nullptr},
       PyMethodDef{"runs", runs, METH_O, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
+      PyMethodDef{"generator_state", generator_state, METH_O, nullptr},
       PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},

@@ -152,6 +152,9 @@ Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexce
 bool yield_now(Run& run) noexcept;
 inline bool yield_if_asked(Run& run) noexcept { return *run.breaker == 0 || yield_now(run); }
 
+// A dict from the index of each slot that is in use.
+Ref slots_by_index(std::span<PyObject* const> slots) noexcept;
+
 // Builds the object that `shape` describes from spilled words.
 Ref box_shape(PyObject* shape, const Word* words) noexcept;
 // Fills in the frames after an exit, and says how the innermost one goes on.

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
 from pyhook.compiler import Refusal
 
-from . import library
-from .frontend import flow
+from . import library, live_frames
 from .frontend.script import Script
 from .ir.graph import FRAMES, Function
-from .library.iterators import take_over
-from .specialise import boxing, frames, helpers, references
-from .specialise.builder import Builder, are_numbers
-from .specialise.guesses import Guess, distinct, guess_of
+from .specialise import helpers, references
+from .specialise.builder import Builder
+from .specialise.guesses import Guess, guess_of
 from .specialise.outside import FUNCTION
 from .specialise.state import CURRENT, Frame, State
 from .specialise.task import Task
-from .specialise.values import NULL, Boxed, Value
+from .specialise.values import Boxed, Value
 from .specialise.walk import TooMuchInlined, Walk
 
 
@@ -76,13 +73,7 @@ def at_start(
 def at_loop(
     task: Task, script: Script, index: int, function: FunctionType, values: dict[int, Any]
 ) -> list[Function]:
-    guesses = {slot: guess_of(value) for slot, value in values.items()}
-    bound = flow.bound_at(script.steps, index, script.parameters)
-    expected = collections.defaultdict(list, {slot: [each] for slot, each in guesses.items()})
-    for (at, _), seen in script.profile.items():
-        if at >= index and script.steps[at].name == "LOAD_FAST":
-            expected[script.steps[at].argument] += seen
-    own = guess_of(function)
+    running, own = live_frames.LiveFrame(script, index, values), guess_of(function)
 
     def start(b: Builder) -> None:
         b.site = script, ~index - 1
@@ -93,41 +84,6 @@ def at_loop(
         frame = Frame(script, callee, [])
         frame.index, frame.pushed, frame.activation = index, CURRENT, activation
         b.state = State([frame])
-        count = script.variables + script.steps[index].depth
-        found = [
-            b.boxed(frames.read_slot(b, frame, slot), distinct(expected[slot]), slot)
-            for slot in range(count)
-        ]
-        frame.slots, frame.held[:count] = (
-            [boxing.maybe_null(b, each) for each in found],
-            [CURRENT] * count,
-        )
-        b.anchor()
-        for slot, value in enumerate(found):
-            is_free = slot >= script.variables - script.is_fold - len(script.code.co_freevars)
-            if not is_free and (b.has_failed("lookup") or not bound >> slot & 1):
-                frame.slots[slot] = b.attempt(_optional_number, b, value) or frame.slots[slot]
-            elif slot not in guesses:
-                if not b.has_failed("lookup"):
-                    b.check(b.binary("icmp eq", value.pointer, 0), "lookup")
-                    frame.slots[slot], frame.held[slot] = NULL, 0
-            elif is_iterator(slot) or not b.has_failed("lookup"):
-                b.insists = True
-                value.pointer, frame.slots[slot] = b.present(value.pointer), value
-                b.insists = False
-                if is_iterator(slot):
-                    frame.slots[slot] = b.attempt(take_over, b, value, guesses[slot]) or value
-
-    def is_iterator(slot: int) -> bool:
-        return slot >= script.variables and hasattr(guesses[slot].cls, "__next__")
+        running.enter(b)
 
     return _build(task, start)
-
-
-def _optional_number(b: Builder, value: Boxed) -> Value | None:
-    def unbox() -> Value:
-        present = Boxed(b.here(value.pointer), value.guesses, value.origins)
-        return b.without_identity(b.any_number(present))
-
-    is_bound = b.binary("icmp ne", value.pointer, 0)
-    return b.choose(is_bound, unbox, lambda: NULL) if are_numbers(value) else None

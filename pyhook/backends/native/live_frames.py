@@ -1,0 +1,101 @@
+"""Typed values for the slots of a frame that is running, or of a suspended generator's."""
+
+from __future__ import annotations
+
+import collections
+from types import FunctionType, GeneratorType
+from typing import Any
+
+from . import _runtime
+from .frontend import flow
+from .frontend.script import Script
+from .ir.graph import FRAMES, Op
+from .library.iterators import take_over
+from .specialise import boxing, frames, references
+from .specialise.builder import Builder, Unsupported, are_numbers
+from .specialise.guesses import Guess, distinct, guess_of
+from .specialise.state import CURRENT, EMPTY
+from .specialise.values import NULL, Boxed, Value, Virtual, is_virtual
+
+
+class LiveFrame:
+    def __init__(self, script: Script, index: int, values: dict[int, Any]) -> None:
+        self._script, self._index = script, index
+        self._guesses = {slot: guess_of(value) for slot, value in values.items()}
+        self._bound = flow.bound_at(script.steps, index, script.parameters)
+        self._expected: dict[int, list[Guess]] = collections.defaultdict(list)
+        self._expected.update({slot: [each] for slot, each in self._guesses.items()})
+        for (at, _), seen in script.profile.items():
+            if at >= index and script.steps[at].name == "LOAD_FAST":
+                self._expected[script.steps[at].argument] += seen
+
+    def enter(self, b: Builder) -> None:
+        """Fills in the builder's frame, which stands for this one."""
+        frame, count = b.frame, self._script.variables + self._script.steps[self._index].depth
+        found = [self._boxed(b, frames.read_slot(b, frame, slot), slot) for slot in range(count)]
+        frame.slots = [boxing.maybe_null(b, each) for each in found]
+        frame.held[:count] = [CURRENT] * count
+        b.anchor()
+        frame.slots = [self._typed(b, each, slot) for slot, each in enumerate(found)]
+        for slot, value in enumerate(frame.slots):
+            if value is NULL or is_virtual(value, "suspended"):
+                frame.held[slot] = EMPTY
+        for slot, value in enumerate(frame.slots):
+            if is_virtual(value, "suspended"):
+                references.secure(b)
+                b.call(
+                    "discard_generator", "void", frames.slot_address(b, frame, slot), writes=FRAMES
+                )
+                b.state.anchor = None
+
+    def _boxed(self, b: Builder, pointer: Op, slot: int) -> Boxed:
+        return b.boxed(pointer, distinct(self._expected[slot]), (self._script, slot))
+
+    def _typed(self, b: Builder, value: Boxed, slot: int) -> Value:
+        script, guess = self._script, self._guesses.get(slot)
+        is_free = slot >= script.variables - script.is_fold - len(script.code.co_freevars)
+        is_iterator = slot >= script.variables and guess and hasattr(guess.cls, "__next__")
+        is_bound = is_free or self._bound >> slot & 1
+        if not is_iterator and (b.has_failed("lookup") or not is_bound):
+            return b.attempt(_optional_number, b, value) or boxing.maybe_null(b, value)  # type: ignore[no-any-return]
+        if guess is None:
+            b.check(b.binary("icmp eq", value.pointer, 0), "lookup")
+            return NULL
+        b.insists = True
+        value.pointer, b.insists = b.present(value.pointer), False
+        rule = _take_over_generator if guess.cls is GeneratorType else take_over
+        return (is_iterator and b.attempt(rule, b, value, guess)) or value
+
+
+def _optional_number(b: Builder, value: Boxed) -> Value | None:
+    def unbox() -> Value:
+        present = Boxed(b.here(value.pointer), value.guesses, value.origins)
+        return b.without_identity(b.any_number(present))
+
+    is_bound = b.binary("icmp ne", value.pointer, 0)
+    return b.choose(is_bound, unbox, lambda: NULL) if are_numbers(value) else None
+
+
+def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
+    """One that has stopped elsewhere exits, and the driver takes it one item on."""
+    found = _runtime.generator_state(guess.example)
+    script = found and b.task.script_of(found[0].__code__, "")
+    if not found or not script or not script.is_fusible():
+        raise Unsupported
+    function, offset, values = found
+    stop = next(index for index in script.stops if script.steps[index].offset == offset)
+    operands = b.narrow(value, GeneratorType), b.object(script.code), offset
+    count = script.variables + script.steps[stop].depth - script.steps[stop].pops
+    room = b.emit("buffer", "ptr", detail=count + 1, writes=FRAMES)
+    is_there = b.call("read_generator", "i64", *operands, room, writes=FRAMES)
+    b.check(b.binary("icmp ne", is_there, 0), "leave")
+    maker, *pointers = (
+        b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
+        for place in range(count + 1)
+    )
+    frame = LiveFrame(script, stop + 1, values)
+    slots = [
+        frame._typed(b, frame._boxed(b, each, slot), slot) for slot, each in enumerate(pointers)
+    ]
+    own = Boxed(maker, (guess_of(function),), checked=FunctionType)
+    return Virtual("suspended", own, *slots, detail=(script, stop))
