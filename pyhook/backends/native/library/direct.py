@@ -7,6 +7,7 @@ an error is left for the interpreter to raise.
 from __future__ import annotations
 
 import enum
+import functools
 import sys
 import types
 from collections.abc import Sequence
@@ -75,7 +76,7 @@ def _suits(value: Value, kinds: int) -> bool:
 
 def _applies(terms: Terms, operands: Sequence[Value], names: tuple[str, ...]) -> bool:
     if not len(names) < len(operands) <= _MOST_OPERANDS:
-        return False
+        return not operands and terms.condition is Condition.NONE and terms.first != ANY
     if terms.condition is Condition.CODEC:
         in_order = ("encoding", "errors")[len(operands) - len(names) - 1 :][: len(names)]
         if names != in_order or sys.flags.dev_mode:  # In that mode, each codec is looked up.
@@ -138,6 +139,7 @@ def _object(b: Builder, terms: Terms, pointer: Any) -> Boxed:
     return result
 
 
+@functools.cache
 def rule_for(callee: Any, *choices: Terms) -> Any:
     def rule(b: Builder, /, *given: Value, **named: Value) -> Value | None:
         results = (b.attempt(call, b, callee, terms, given, named) for terms in choices)

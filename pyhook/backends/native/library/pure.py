@@ -7,6 +7,7 @@ import operator
 import re
 import struct
 import sys
+import time
 import types
 from typing import Any
 
@@ -104,6 +105,7 @@ allow(operator.index, Terms(INT | HUGE))
 allow(issubclass, Terms(CLASS, CLASS | TUPLE, bool))
 allow(int.to_bytes, Terms(INT | HUGE, INT | STR, bytes))
 allow(float.is_integer, Terms(FLOAT, 0, bool))
+allow_methods(time, "monotonic perf_counter process_time time", Terms(0, 0, float))
 allow(min, Terms(STR, STR))
 allow(max, Terms(STR, STR))
 allow_methods(re.Match, "group", Terms(ANY, INT | STR, None, Condition.MATCH))
@@ -137,6 +139,13 @@ def _format(b: Builder, *operands: Value) -> Value | None:
 @FINDERS.append
 def _class_method(callee: Any) -> Any:
     return _CLASS_METHODS.get(callee) if type(callee) is types.BuiltinFunctionType else None
+
+
+@FINDERS.append
+def _unicode_property(callee: Any) -> Any:
+    module = sys.modules.get("unicodedata")
+    is_one = module and type(callee) is types.BuiltinFunctionType and callee.__self__ is module
+    return direct.rule_for(callee, Terms(STR, STR | INT | NONE)) if is_one else None
 
 
 @instruction("LOAD_METHOD")

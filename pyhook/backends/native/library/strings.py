@@ -178,6 +178,9 @@ def _take_from_frame(b: Builder, text: Op, variable: int) -> None:
     for index in held:
         frame.held[index], b.state.anchor = EMPTY, None
     references.secure(b)
+    if text not in b.state.owned:  # It is an argument, which the caller keeps.
+        references.share(b, text)
+        references.adopt(b, text)
     for index in held:
         taken = b.call("take", "ptr", b.run, len(b.state.frames) - 1, index, writes=FRAMES)
         references.release(b, [references.adopt(b, taken, may_be_null=True)])

@@ -10,7 +10,9 @@ import struct
 import subprocess
 import sys
 import textwrap
+import time
 import tracemalloc
+import unicodedata
 
 import pytest
 from native_checks import (
@@ -28,6 +30,7 @@ WIDE = 7**200
 
 def function_of(parameters, *expressions):
     namespace = {"operator": operator, "struct": struct, "RECORD": RECORD}
+    namespace |= {"time": time, "unicodedata": unicodedata}
     exec(f"def f({parameters}): return [{', '.join(expressions)}]", namespace)
     return namespace["f"]
 
@@ -54,7 +57,8 @@ TYPED = {
         "f'{s}{n}{x:>8.2f}{s!r}{n:#x}{s!a:6}'", "str(n)", "str(x)", "repr((s, n))", "int(s)",
         "int(s, 16)", "float(s)", "chr(-n)", "hex(n)", "bin(n)", "format(n, s)", "round(x, 2)",
         "hash((s, n))", "'{}{k}'.format(x, k=s)", "operator.index(n)", "callable(s)",
-        "id(s) == id(s)", "issubclass(bool, (str, int))",
+        "id(s) == id(s)", "issubclass(bool, (str, int))", "unicodedata.category(s[0])",
+        "time.monotonic() <= time.monotonic()",
     ),
     "bytes": (
         "b, n", (b"\x01\x02caf\xc3\xa9 xyz", 513),
@@ -148,7 +152,7 @@ def test_a_codec_or_a_handler_in_python_has_its_frames():
     try:
         assert assert_agrees(fast, b"\xff", "told") == ["f"]
         codecs.register_error("strict", caller)
-        assert assert_agrees(fast, b"\xff", "utf-8") == ["f"]
+        assert ord(*assert_agrees(fast, b"\xff", "utf-8")) == ord("f")
     finally:
         codecs.unregister(search)
         codecs.register_error("strict", codecs.strict_errors)
@@ -225,6 +229,18 @@ def _grow(text, pieces):
 def test_appending_changes_no_other_reference():
     start, pieces = fresh("ab"), ["c", "", "de", "é", "f", "\U0001f600", "g", "h"]
     assert_typed(_grow, start, pieces, tracked=[start])
+
+
+def test_appending_to_an_argument_leaves_the_callers_string():
+    def exclaim(text):
+        text += "!"
+        return text
+
+    text = fresh("word")
+    fast, count = compiled(exclaim), sys.getrefcount(text)
+    spare = [text] * 9
+    assert [fast(text), fast(text), fast(fresh("word"))] == ["word!"] * 3
+    assert (text, sys.getrefcount(text)) == ("word", count + len(spare))
 
 
 @pytest.mark.parametrize("more", ["'x'", "other()"], ids=["typed", "generic"])
