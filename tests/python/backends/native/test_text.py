@@ -240,7 +240,8 @@ def test_appending_to_an_argument_leaves_the_callers_string():
     fast, count = compiled(exclaim), sys.getrefcount(text)
     spare = [text] * 9
     assert [fast(text), fast(text), fast(fresh("word"))] == ["word!"] * 3
-    assert (text, sys.getrefcount(text)) == ("word", count + len(spare))
+    after = sys.getrefcount(text) - len(spare)
+    assert after == count and text == "word"
 
 
 @pytest.mark.parametrize("more", ["'x'", "other()"], ids=["typed", "generic"])
