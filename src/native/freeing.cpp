@@ -34,11 +34,11 @@ bool is_plain_array(PyObject* object) noexcept {
   return false;
 }
 
-[[gnu::always_inline]] inline bool is_common_leaf(PyObject* object) noexcept {
+constexpr auto is_common_leaf = [](PyObject* object) noexcept {
   const PyTypeObject* const type = Py_TYPE(object);
   return type == &PyFloat_Type || type == &PyLong_Type || type == &PyUnicode_Type ||
          type == &PyBool_Type || object == Py_None || type == &PyBytes_Type;
-}
+};
 
 // Whether freeing it does no more than let go of what the collector can see in it.
 bool is_quiet(PyObject* object) noexcept {

@@ -68,8 +68,7 @@ class Guess:
             return copy
         keys: Any = [ITEMS, *(range(self.detail or 0) if self.cls is tuple else ())]
         if is_function and self.example is not MISSING and not is_permanent(self.example):
-            cells = tuple(types.CellType() for _ in self.detail.co_freevars)
-            copy.example = types.FunctionType(self.detail, self.example.__globals__, closure=cells)
+            copy.example = _hollow(self.example)
             keys = _FIELDS[self.cls]
         elif is_kept:
             return copy
@@ -92,6 +91,12 @@ def is_permanent(function: types.FunctionType) -> bool:
     code = function.__code__
     is_nested = "<locals>" in code.co_qualname or code.co_name.startswith("<")
     return not is_nested and code.co_freevars in ((), ("__class__",))
+
+
+def _hollow(function: types.FunctionType) -> types.FunctionType:
+    """The same code and globals, with no defaults and with empty cells."""
+    cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
+    return types.FunctionType(function.__code__, function.__globals__, closure=cells)
 
 
 def _names_in_methods(cls: type) -> set[str]:
@@ -123,8 +128,10 @@ def examples_kept() -> Iterator[None]:
     finally:
         _compile.guesses = outer
         for guess in guesses:
-            if guess.cls is not types.FunctionType and not is_named(guess.example):
-                guess.example = MISSING
+            if type(guess.example) is not types.FunctionType:
+                guess.example = guess.example if is_named(guess.example) else MISSING
+            elif not is_permanent(guess.example):
+                guess.example = _hollow(guess.example)
 
 
 def _is_opaque(metaclass: type) -> bool:
