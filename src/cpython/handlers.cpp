@@ -15,8 +15,10 @@ extern "C" PyAPI_FUNC(void) _PyEval_SignalReceived(PyInterpreterState*);  // NOL
 namespace pyhook::cpython {
 
 // Only the main thread runs handlers, and for this while no thread is that one.
-SignalsPutOff::SignalsPutOff(PyThreadState* thread) noexcept
-    : interpreter_(thread->interp), main_thread_(std::exchange(_PyRuntime.main_thread, 0)) {
+HandlersPutOff::HandlersPutOff(PyThreadState* thread) noexcept
+    : interpreter_(thread->interp),
+      main_thread_(std::exchange(_PyRuntime.main_thread, 0)),
+      collects_(std::exchange(interpreter_->gc.enabled, 0)) {
 #if PY_VERSION_HEX >= 0x030E0000
   other_work_ = std::exchange(interpreter_->config.remote_debug, 0);
 #elif PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030D0000
@@ -24,8 +26,9 @@ SignalsPutOff::SignalsPutOff(PyThreadState* thread) noexcept
 #endif
 }
 
-SignalsPutOff::~SignalsPutOff() {
+HandlersPutOff::~HandlersPutOff() {
   _PyRuntime.main_thread = main_thread_;
+  interpreter_->gc.enabled = collects_;
 #if PY_VERSION_HEX >= 0x030E0000
   interpreter_->config.remote_debug = other_work_;
 #elif PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030D0000

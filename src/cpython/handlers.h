@@ -5,17 +5,19 @@
 
 namespace pyhook::cpython {
 
-// While it lives, `PyErr_CheckSignals` runs nothing. A signal waits for the next poll.
-class SignalsPutOff {
+// While it lives, neither `PyErr_CheckSignals` nor an allocation runs anything. A signal waits for
+// the next poll.
+class HandlersPutOff {
  public:
-  explicit SignalsPutOff(PyThreadState* thread) noexcept;
-  SignalsPutOff(const SignalsPutOff&) = delete;
-  SignalsPutOff& operator=(const SignalsPutOff&) = delete;
-  ~SignalsPutOff();
+  explicit HandlersPutOff(PyThreadState* thread) noexcept;
+  HandlersPutOff(const HandlersPutOff&) = delete;
+  HandlersPutOff& operator=(const HandlersPutOff&) = delete;
+  ~HandlersPutOff();
 
  private:
-  [[maybe_unused]] PyInterpreterState* interpreter_;
+  PyInterpreterState* interpreter_;
   unsigned long main_thread_;
+  int collects_;
   [[maybe_unused]] int other_work_ = 0;  // what else this version's check would start
 };
 

@@ -169,15 +169,20 @@ PyObject* call_directly(Run* run, PyObject* function, PyObject* const* values, P
   const auto terms = std::bit_cast<Terms>(packed_terms);
   const Operands operands(values, terms.count);
   for (std::size_t index = 0; index < operands.size(); ++index) {
-    if (!is_of(operands[index], index == 0 ? terms.first : terms.rest)) {
+    const unsigned kinds = index == 0 ? terms.first : terms.rest;
+    const bool is_usual = PyUnicode_CheckExact(operands[index]) && (kinds & kStr) != 0;
+    if (!is_usual && !is_of(operands[index], kinds)) {
       return nullptr;
     }
   }
-  const Allocating allocating(run);
-  const cpython::SignalsPutOff put_off(run->thread);
-  return or_clear(holds(terms.condition, operands)
-                      ? PyObject_Vectorcall(function, values, terms.positional, names)
-                      : nullptr);
+  const cpython::HandlersPutOff put_off(run->thread);
+  const bool is_safe = terms.condition == Condition::none || holds(terms.condition, operands);
+  PyObject* const result =
+      or_clear(is_safe ? PyObject_Vectorcall(function, values, terms.positional, names) : nullptr);
+  if (result != nullptr && PyType_IS_GC(Py_TYPE(result))) {
+    run->note_allocation();
+  }
+  return result;
 }
 
 // The result as a word, if it is of this class: int, bool or None's. Else the lowest word.
