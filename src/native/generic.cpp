@@ -623,6 +623,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<add_to<PyList_Append>>("LIST_APPEND"),
       named<add_to<PySet_Add>>("SET_ADD"),
       named<dict_add>("MAP_ADD"),
+      named<stub>("SET_UPDATE"),
       named<list_extend>("LIST_EXTEND"),
       named<dict_merge>("DICT_MERGE"),
       named<unpack>("UNPACK_SEQUENCE"),

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpython/instances.h"
+#include "native/containers.h"
 #include "native/generators.h"
 #include "native/loader.h"
 #include "native/objects.h"
@@ -227,6 +228,7 @@ Ref offsets() noexcept {
       {"object.size", offsetof(PyVarObject, ob_size)},
       {"type.flags", offsetof(PyTypeObject, tp_flags)},
       {"tuple.items", offsetof(PyTupleObject, ob_item)},
+      {"set.size", offsetof(PySetObject, used)},
       {"list.items", offsetof(PyListObject, ob_item)},
       {"bytes.items", offsetof(PyBytesObject, ob_sval)},
       {"bytearray.items", offsetof(PyByteArrayObject, ob_start)},
@@ -272,6 +274,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   using namespace pyhook::native;   // NOLINT(*-using-namespace)
   static std::array methods{
       PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
+      PyMethodDef{"resume_iterator", resume_iterator, METH_VARARGS, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
       PyMethodDef{"load", load, METH_O, nullptr},

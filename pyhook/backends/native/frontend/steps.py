@@ -142,7 +142,7 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
         case "LIST_EXTEND" | "DICT_MERGE" | "SET_UPDATE" | "DICT_UPDATE":
             # DICT_MERGE's errors name the function that is being called.
             reads = 1 + argument + (2 + CALLABLE_FIRST) * (name == "DICT_MERGE")
-            merge = Step("STUB" if "UPDATE" in name else name, 1, 0, argument).reading(reads)
+            merge = Step("STUB" if name == "DICT_UPDATE" else name, 1, 0, argument).reading(reads)
             return [_with_stub(merge, name, argument)]
         case "UNPACK_SEQUENCE":
             return [_with_stub(Step(name, 1, argument), name, argument)]

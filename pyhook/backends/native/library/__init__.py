@@ -9,8 +9,9 @@ from ..ir import types
 
 # Of two rules for one step, the earlier module's is tried first.
 _MODULES = (
-    "numbers", "sequences", "iterators", "builtins", "integers", "maths", "characters", "strings",
-    "variables", "calls", "methods", "attributes", "operators", "buffers", "pure",
+    "numbers", "sequences", "iterators", "ordering", "builtins", "integers", "maths", "characters",
+    "strings", "variables", "calls", "methods", "attributes", "operators", "dicts", "sets", "lists",
+    "deques", "buffers", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

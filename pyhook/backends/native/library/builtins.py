@@ -27,7 +27,7 @@ from ..specialise.values import (
     options_of,
     sole_guess,
 )
-from . import calls, floats, iterators, numbers, operators, sequences
+from . import calls, containers, floats, iterators, numbers, operators, sequences
 from .floats import convert
 
 
@@ -75,7 +75,8 @@ def _none_is_false(b: Builder, value: Value) -> Value | None:
 def truth(b: Builder, value: Value, /) -> Any:
     if number_guess(value) and len(guesses_for(value)) == 1:
         return b.boolean(floats.is_nonzero(b, b.number(value)))
-    return _none_is_false(b, value) or sequences.has_items(b, value) or operators.truth(b, value)
+    known = _none_is_false(b, value) or sequences.has_items(b, value)
+    return known or containers.has_items(b, value) or operators.truth(b, value)
 
 
 @instruction("UNARY_NOT")
@@ -270,11 +271,6 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
     function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)
     script = b.task.script_of(guesses_for(function)[0].detail, name)
     return calls.entering(function, script, [iterator]) if script else None
-
-
-@function(sorted)
-def _sorted(b: Builder, source: Value, /, **_: Value) -> None:
-    b.expected = guesses_for(source) if class_guess(source) is list else ()
 
 
 @instruction("LOAD_ATTR")

@@ -21,10 +21,11 @@ from ..specialise.guesses import (
 )
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual
+from . import containers, scans
 from .floats import within
+from .scans import Turn
 from .sequences import OPENERS, Sequence, as_builtin, count_steps, open_sequence
 
-Turn = tuple[Op, Callable[[], list[Value]]]  # whether there is more; the next iterator and item
 GRIDS: dict[Any, Callable[..., Value]] = {}  # for each of NumPy's iterators, its item at a count
 _TAME = 2**61
 
@@ -68,10 +69,11 @@ OPENERS[range] = _open_range
 
 
 @instruction("GET_ITER")
-@function(iter)
 def iterate(b: Builder, value: Value, /) -> Value:
     if is_virtual(value, *ITERATORS):
         return value
+    if (other := b.attempt(scans.start, b, value)) is not None:
+        return other  # type: ignore[no-any-return]
     if is_virtual(value, "range"):
         return _over_range(b, *(each.part for each in value.items))  # type: ignore[attr-defined]
     if class_guess(value) is range and type(value) is Boxed:
@@ -90,8 +92,30 @@ def iterate(b: Builder, value: Value, /) -> Value:
     return Virtual("indexing", value, b.integer(0))
 
 
+@function(iter)
+def _iter(b: Builder, value: Value, /) -> Value:
+    """A virtual iterator cannot be stored."""
+    is_stored = b.frame.script.steps[b.frame.index + 1].name.startswith("STORE_")
+    return (is_stored and b.attempt(scans.make_real, b, iter, value)) or iterate(b, value)
+
+
+@function(next)
+def _next(b: Builder, iterator: Value, default: Value | None = None, /) -> Value | None:
+    if type(iterator) is Boxed:
+        return scans.next_of(b, iterator, default)
+    if scans.has_real(iterator) or (default and boxing.identities_in(default)):
+        return None
+    has_more, take = _turn(b, iterator)
+    if default is not None:
+        return b.choose(has_more, lambda: take()[1], lambda: default)
+    b.check(has_more, "empty")  # What is taken cannot move, so it stays after this.
+    return take()[1]
+
+
 @function(reversed)
 def _reversed(b: Builder, value: Value, /) -> Value | None:
+    if class_guess(value) is containers.DEQUE:
+        return scans.make_real(b, reversed, value)
     if is_mutable(class_guess(value) or list):
         return None
     size = open_sequence(b, value).size
@@ -123,11 +147,21 @@ def _enumerate(b: Builder, iterable: Value, start: Value | None = None) -> Value
 def _zip(b: Builder, first: Value, /, *others: Value, strict: Any = None) -> Value | None:
     if strict is not None and getattr(strict, "original", None) is not False:
         return None
-    return Virtual("zip", *(_inner(b, x) for x in boxing.escape(b, first, *others, kinds=MUTABLE)))
+    inner = [_inner(b, x) for x in boxing.escape(b, first, *others, kinds=MUTABLE)]
+    # A real iterator cannot give its item back, if the next one has to exit.
+    return (
+        scans.make_real(b, zip, *inner)
+        if any(map(scans.has_real, inner))
+        else Virtual("zip", *inner)
+    )
 
 
 @instruction("FOR_ITER")
 def _turn(b: Builder, iterator: Any) -> Turn:
+    if type(iterator) is Boxed:
+        return scans.turn_of_real(b, iterator)
+    if is_virtual(iterator, "scanning"):
+        return scans.turn(b, iterator)
     if not is_virtual(iterator, *ITERATORS) or iterator.kind in ("generator", "suspended"):
         raise Unsupported
     kind, items = iterator.kind, iterator.items

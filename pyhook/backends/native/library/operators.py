@@ -8,7 +8,7 @@ from pyhook.compiler import MISSING
 
 from ..frontend import protocols
 from ..frontend.protocols import BINARY, COMPARISONS, UNARY
-from ..ir.graph import STRUCTURE, TABLES
+from ..ir.graph import STRUCTURE
 from ..specialise import classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
@@ -125,14 +125,7 @@ def _contains(b: Builder, item: Value, container: Value) -> Any:
 
 @instruction("BINARY_SUBSCR")
 def _get_item(b: Builder, owner: Value, key: Value) -> Any:
-    guess, name = sole_guess(owner), getattr(key, "constant", None)
-    if guess is None or guess.cls is not dict or type(name) is not str or type(owner) is not Boxed:
-        return special(b, "__getitem__", owner, key)
-    if not guess.part((name,)):
-        return None
-    operands = b.name_cache(name), b.narrow(owner, dict)
-    found = b.call("find_item", "ptr", *operands, reads=STRUCTURE | TABLES)
-    return b.boxed(b.present(found), guess.part((name,)), is_safe=True)
+    return special(b, "__getitem__", owner, key)
 
 
 @instruction("STORE_SUBSCR")

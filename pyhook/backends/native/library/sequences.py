@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pyhook.compiler import MISSING
 
-from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, TABLES, Op
+from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, Op
 from ..ir.types import FLOAT, INT, Number
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -177,7 +177,7 @@ OPENERS.update(dict.fromkeys((array.array, bytes, bytearray), _open_buffer))
 OPENERS.update({tuple: _open_tuple, list: _open_list})
 
 
-def _position(b: Builder, index: Value, size: Op) -> Op:
+def position_in(b: Builder, index: Value, size: Op) -> Op:
     word = b.index(index)
     if word.known is not None and size.known is not None:
         if not -size.known <= word.known < size.known:
@@ -291,7 +291,7 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
                 and container.constant is MISSING
             ):
                 return tuple_items(b, container, guess.detail, key.part.known)[0]
-        return sequence.get(_position(b, key, sequence.size))
+        return sequence.get(position_in(b, key, sequence.size))
     if class_guess(container) is list:
         return copy_list(b, container, key)
     bounds = [None if is_none(x) else getattr(x, "original", MISSING) for x in key.children()]
@@ -330,7 +330,7 @@ def _set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | 
     sequence = open_sequence(b, container)
     if sequence.put is None:
         return None
-    sequence.put(_position(b, key, sequence.size), item)
+    sequence.put(position_in(b, key, sequence.size), item)
     return NULL
 
 
@@ -369,12 +369,6 @@ def _build_list(b: Builder, *items: Value) -> Value | None:
     return Boxed(pointer, (guess,), checked=list)
 
 
-@instruction("LIST_EXTEND")
-def _extend_literal(b: Builder, *operands: Value) -> None:
-    for guess in guesses_for(operands[0]):
-        guess.parts[ITEMS] = distinct(guess.part(ITEMS) + _part(operands[-1], ITEMS))
-
-
 @instruction("LIST_APPEND")
 def _append_in_comprehension(b: Builder, *operands: Value) -> Value | None:
     return _append(b, operands[0], operands[-1])
@@ -387,7 +381,7 @@ def _append(b: Builder, target: Value, item: Value, /) -> Value | None:
 
 
 @function(list.insert)
-def _insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | None:
+def insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | None:
     note_item(target, item)
     return _add(b, "list_insert", as_list(b, target), b.index(index), item=item)
 
@@ -401,10 +395,10 @@ def _add(b: Builder, routine: str, *where: Op, item: Value) -> Value:
 
 
 @function(list.pop)
-def _pop(b: Builder, target: Value, index: Value | None = None, /) -> Value | None:
+def pop(b: Builder, target: Value, index: Value | None = None, /) -> Value | None:
     b.expected, pointer = _part(target, ITEMS), as_list(b, target)
     size = b.load("i64", pointer, "object.size", STRUCTURE | LISTS)
-    position = _position(b, index or b.integer(-1), size)
+    position = position_in(b, index or b.integer(-1), size)
     b.before_effect()
     taken = b.call("list_take", "ptr", pointer, position, writes=ATOMS | LISTS)
     b.state.anchor = None
@@ -435,8 +429,6 @@ def _join(b: Builder, left: Value, right: Value) -> Value | None:
 @function(len)
 def _length(b: Builder, value: Value, /) -> Scalar:
     b.expected = [Guess(int)]
-    if class_guess(value) is dict and type(value) is Boxed:
-        return b.integer(b.load("i64", b.narrow(value, dict), "object.size", STRUCTURE | TABLES))
     return b.integer(open_sequence(b, value).size)
 
 
@@ -444,7 +436,7 @@ def has_items(b: Builder, value: Value) -> Value | None:
     if len(guesses_for(value)) == 1:
         value = as_builtin(b, value, "__bool__", "__len__")
     if (
-        class_guess(value) not in (list, tuple, str, bytes, bytearray, dict)
+        class_guess(value) not in (list, tuple, str, bytes, bytearray)
         or len(guesses_for(value)) > 1
     ):
         return None

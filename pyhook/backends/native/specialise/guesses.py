@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import array
+import collections
 import contextlib
+import itertools
 import threading
 import types
 from collections.abc import Hashable, Iterable, Iterator
@@ -15,6 +17,7 @@ from .._runtime import has_own_dict
 from ..ir.types import layout_of, number_type, numpy
 
 ITEMS = ...  # the key of a list's items, a cell's contents and an iterator's sequence
+VALUES = None  # the key of a dict's values; its ITEMS are its keys
 MAX_GUESSES = 6
 HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 MAX_TUPLE = 32
@@ -67,6 +70,7 @@ class Guess:
         if depth >= (_MAX_DEPTH if names is not None else 2) or number_type(self.cls):
             return copy
         keys: Any = [ITEMS, *(range(self.detail or 0) if self.cls is tuple else ())]
+        keys += [VALUES] * issubclass(self.cls, dict)
         if is_function and self.example is not MISSING and not is_permanent(self.example):
             copy.example = _hollow(self.example)
             keys = _FIELDS[self.cls]
@@ -199,6 +203,9 @@ def _read(value: Any, key: Any) -> list[Any]:
     cls = type(value)
     if type(key) is str:
         return _attribute(value, key)
+    for base, part, iterate in _SAMPLED:
+        if key is part and issubclass(cls, base):
+            return list(itertools.islice(iterate(value), _SAMPLES))
     if cls is dict:
         return [item for name, item in list(value.items()) if type(name) is str and (name,) == key]
     if cls in (list, tuple) or (issubclass(cls, tuple) and key is not ITEMS):
@@ -216,6 +223,10 @@ def _read(value: Any, key: Any) -> list[Any]:
     return []
 
 
+_SAMPLED: tuple[tuple[type, Any, Any], ...] = (
+    (dict, VALUES, dict.values),
+    *((each, ITEMS, each.__iter__) for each in (dict, set, frozenset, collections.deque)),
+)
 _ITERATORS = {(name, 0) for name in ("list_iterator", "tuple_iterator", "iterator")}
 _ITERATORS |= {(each.__name__, 0) for each in TEXT_ITERATORS}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from pyhook.compiler import MISSING
 
+from .._runtime import resume_iterator
 from ..ir.graph import FrameState, Op
 from ..ir.types import numpy
 from .state import CURRENT, State
@@ -95,6 +96,10 @@ class Describer:
             return _CALL, cls.__get__ if is_builtin else types.MethodType, *shapes
         if kind == "suspended":
             return _GENERATOR, value.detail[0].address, value.detail[1], *shapes
+        if kind == "entries":
+            return _CALL, value.detail, *shapes
+        if kind == "scanning":
+            return _CALL, resume_iterator, (_CONSTANT, value.detail), *shapes
         if kind == "cell":
             return _CELL, *shapes
         if kind == "function":

@@ -16,6 +16,7 @@ ITERATORS = (
     "stepping",
     "indexing",
     "reversing",
+    "scanning",
     "enumerate",
     "zip",
     "grid",
@@ -218,6 +219,8 @@ def guesses_for(value: Value) -> tuple[Guess, ...]:
         return (Guess(value.items[0].checked, value.detail),)
     if value.kind in MUTABLE:
         return (value.detail.guess(value),)
+    if value.kind == "entries":
+        return (Guess(type(value.detail({}))),)
     if value.kind not in _CLASSES:
         return ()
     guess = Guess(_CLASSES[value.kind])

@@ -1,0 +1,243 @@
+"""Dicts, and their subclasses that keep the methods."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+from pyhook.compiler import class_lookup
+
+from ..ir.graph import NAMES, STRUCTURE, TABLES, Op
+from ..specialise import boxing, classes
+from ..specialise.builder import Builder
+from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct
+from ..specialise.registry import function, instruction
+from ..specialise.values import NULL, Boxed, Value, guesses_for, is_virtual, options_of
+from . import containers
+from .containers import calling, change, key_words, parts_of, pointer_to
+
+_READ = STRUCTURE | TABLES
+_COUNTER: Any = collections.Counter
+_MAKE_DEFAULT = class_lookup(collections.defaultdict, "__missing__")
+_COUNTER_METHODS = {name: vars(_COUNTER)[name] for name in ("__init__", "update", "__missing__")}
+
+
+def _written(b: Builder, key: Value) -> int:
+    """Under a string, the dict may hold globals or attributes."""
+    guesses = guesses_for(key)
+    is_unknown = any(type(each) is Boxed for each in options_of(key))
+    if any(issubclass(x.cls, str) for x in guesses) or (is_unknown and type(key) is not Boxed):
+        return TABLES | NAMES
+    if type(key) is Boxed and key.checked is None:
+        wanted = [each.cls for each in guesses]
+        if not wanted or WIDE in guesses or not b.attempt(b.narrow_to_any, key, wanted):
+            return TABLES | NAMES
+    return TABLES
+
+
+def _values(table: Value, key: Value) -> tuple[Guess, ...]:
+    name = getattr(key, "constant", None)
+    return (type(name) is str and parts_of(table, (name,))) or parts_of(table, VALUES)
+
+
+def _note(table: Value, key: Value, value: Value) -> None:
+    containers.note(table, guesses_for(key))
+    containers.note(table, guesses_for(value), VALUES)
+
+
+def _get(b: Builder, pointer: Op, table: Value, key: Value, default: Value | None) -> Value:
+    guesses = _values(table, key)
+    guesses = distinct(guesses + guesses_for(default)) if guesses and default else guesses
+    key, *rest = boxing.storable(b, key, *filter(None, [default]))
+    operands = *key_words(b, key), *(boxing.lend(b, *rest) or [b.const(0, "ptr")])
+    found = b.present(b.call("dict_get", "ptr", pointer, *operands, reads=_READ), "key")
+    return b.stored(lambda _: found, guesses)
+
+
+def _stored_once(b: Builder, routine: str, *operands: Op, writes: int, guesses: Any) -> Value:
+    """An exit may repeat this effect, since the key is there by then."""
+    b.before_effect()
+    b.anchor()
+    found = b.call(routine, "ptr", b.run, *operands, writes=writes)
+    b.succeeded(found, "key")
+    return b.stored(lambda _: found, guesses)
+
+
+@instruction("BINARY_SUBSCR")
+def _get_item(b: Builder, table: Value, key: Value) -> Value | None:
+    pointer = pointer_to(b, table, dict, "__getitem__")
+    found = [classes.lookup(b, x.cls, "__missing__") for x in containers.guesses_of(table)]
+    if all(each is _COUNTER_METHODS["__missing__"] for each in found):
+        return _get(b, pointer, table, key, b.constant(0))
+    if all(each is _MAKE_DEFAULT for each in found) and containers.is_a(
+        table, collections.defaultdict
+    ):
+        # It stores with `__setitem__`.
+        pointer, writes = pointer_to(b, table, dict, "__setitem__"), _written(b, key)
+        operands = pointer, *key_words(b, key)
+        return _stored_once(
+            b, "dict_get_or_make", *operands, writes=writes, guesses=_values(table, key)
+        )
+    return _get(b, pointer, table, key, None)
+
+
+@function(dict.get)
+def _get_or(b: Builder, table: Value, key: Value, default: Value | None = None, /) -> Value:
+    return _get(b, pointer_to(b, table, dict), table, key, default or b.constant(None))
+
+
+@instruction("CONTAINS_OP")
+def _contains(b: Builder, key: Value, table: Value) -> Value:
+    if is_virtual(table, "entries") and table.detail is dict.keys:  # type: ignore[attr-defined]
+        pointer = table.children()[0].pointer  # type: ignore[attr-defined]
+    else:
+        pointer = pointer_to(b, table, dict, "__contains__")
+    answer = b.call("dict_contains", "i64", pointer, *key_words(b, key), reads=_READ)
+    return containers.truth_of(b, answer, b.step.argument)
+
+
+@instruction("STORE_SUBSCR")
+def _set_item(b: Builder, value: Value, table: Value, key: Value) -> Value:
+    pointer = pointer_to(b, table, dict, "__setitem__")
+    return _store(b, pointer, table, key, value, _written(b, key))
+
+
+@instruction("MAP_ADD")
+def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
+    return _store(b, pointer_to(b, table, dict), table, rest[-2], rest[-1], TABLES)
+
+
+def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writes: int) -> Value:
+    _note(table, key, value)
+    key, value = boxing.storable(b, key, value)
+    operands = pointer, *key_words(b, key), *boxing.lend(b, value)
+    change(b, "dict_store", b.run, *operands, writes=writes, frees=True)
+    return NULL
+
+
+@function(dict.setdefault)
+def _set_default(b: Builder, table: Value, key: Value, value: Value | None = None, /) -> Value:
+    pointer, writes, value = pointer_to(b, table, dict), _written(b, key), value or b.constant(None)
+    _note(table, key, value)
+    key, value = boxing.storable(b, key, value)
+    operands = pointer, *key_words(b, key), *boxing.lend(b, value)
+    return _stored_once(
+        b, "dict_set_default", *operands, writes=writes, guesses=_values(table, key)
+    )
+
+
+@function(dict.pop)
+def _pop(b: Builder, table: Value, key: Value, default: Value | None = None, /) -> Value:
+    pointer, writes = pointer_to(b, table, dict), _written(b, key)
+    guesses = _values(table, key)
+    key, *rest = boxing.storable(b, key, *filter(None, [default]))
+    operands = pointer, *key_words(b, key), *(boxing.lend(b, *rest) or [b.const(0, "ptr")])
+    return containers.take(
+        b, "dict_pop", b.run, *operands, writes=writes, guesses=guesses, frees=True
+    )
+
+
+@instruction("DELETE_SUBSCR")
+def _delete_item(b: Builder, table: Value, key: Value) -> Value:
+    pointer_to(b, table, dict, "__delitem__")
+    _pop(b, table, key)
+    return NULL
+
+
+@function(dict.popitem)
+def _pop_last(b: Builder, table: Value, /) -> Value:
+    operands = calling(b, dict.popitem, pointer_to(b, table, dict))
+    return containers.take(
+        b, "call_builtin", *operands, writes=TABLES | NAMES, guesses=[Guess(tuple, 2)]
+    )
+
+
+@function(dict.clear)
+def _clear(b: Builder, table: Value, /) -> Value:
+    return change(
+        b, "dict_clear", b.run, pointer_to(b, table, dict), writes=TABLES | NAMES, frees=True
+    )
+
+
+@function(dict.update)
+def _update(b: Builder, table: Value, source: Value, /) -> Value | None:
+    return _merge(b, table, source, TABLES | NAMES)
+
+
+def _merge(b: Builder, table: Value, source: Value, writes: int) -> Value | None:
+    is_mapping = containers.is_exactly(source, dict, collections.defaultdict)
+    if is_mapping and not containers.are_keys(parts_of(source)):
+        return None
+    if not (
+        is_mapping
+        or containers.is_exactly(source, list, tuple, type({}.items()))
+        or containers.is_private_iterator(source)
+    ):
+        return None
+    for part in (ITEMS, VALUES) if is_mapping else ():
+        containers.note(table, parts_of(source, part), part)
+    operands = pointer_to(b, table, dict), containers.source_of(b, source)
+    return change(b, "dict_update", b.run, *operands, writes=writes, frees=True)
+
+
+@instruction("BUILD_MAP")
+def _build(b: Builder, *parts: Value) -> Value | None:
+    if b.step.argument:  # The keys are a constant.
+        keys = map(b.constant, parts[-1].constant)  # type: ignore[attr-defined]
+        parts = tuple(each for pair in zip(keys, parts, strict=False) for each in pair)
+    if not all(containers.are_keys(guesses_for(each)) for each in parts[::2]):
+        return None
+    made = containers.make(
+        b, dict, (), "new_dict", b.run, b.buffer(*boxing.lend(b, *parts)), len(parts)
+    )
+    for key, value in zip(parts[::2], parts[1::2], strict=True):
+        _note(made, key, value)
+        if type(name := getattr(key, "constant", None)) is str:
+            containers.note(made, guesses_for(value), (name,))
+    return made
+
+
+@function(dict)
+def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
+    made = containers.make(b, dict, (), "new_dict", b.run, b.buffer(), 0)
+    return made if source is None or _merge(b, made, source, TABLES) else None
+
+
+@function(dict.copy)
+def _copy(b: Builder, table: Value, /) -> Value:
+    pointer = containers.exact_pointer_to(b, table, dict)
+    containers.require(b, "has_plain_keys", pointer)
+    made = containers.make(
+        b, dict, parts_of(table), "call_builtin", *calling(b, dict.copy, pointer)
+    )
+    containers.note(made, parts_of(table, VALUES), VALUES)
+    return made
+
+
+@function(collections.defaultdict)
+def _construct_with_default(b: Builder, factory: Value, /) -> Value:
+    operands = calling(b, b.callee, *boxing.lend(b, factory))
+    made = containers.make(b, b.callee, (), "call_builtin", *operands)
+    if type(cls := getattr(factory, "constant", None)) is type:
+        containers.note(made, [Guess(cls)], VALUES)
+    return made
+
+
+@function(_COUNTER)
+def _count(b: Builder, source: Value | None = None, /) -> Value | None:
+    """As long as the class is as the library wrote it."""
+    is_original = all(classes.lookup(b, _COUNTER, x) is y for x, y in _COUNTER_METHODS.items())
+    if not is_original or not classes.inherits(b, _COUNTER, dict, "__new__", "get", "__setitem__"):
+        return None
+    made = containers.make(b, _COUNTER, (), "new_container", b.run, b.object(_COUNTER))
+    made.guesses[0].detail = True
+    containers.note(made, [Guess(int)], VALUES)
+    if source is not None:
+        if not containers.are_keys(containers.items_of(source)):
+            return None
+        # A mapping would give counts, and not items.
+        pointer = containers.exact_pointer_to(b, source, list, tuple, str, bytes, range)
+        containers.require(b, "has_plain_keys", pointer)
+        count = vars(collections)["_count_elements"]
+        change(b, "perform_builtin", *calling(b, count, made.pointer, pointer), writes=TABLES)
+    return made

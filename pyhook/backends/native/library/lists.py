@@ -1,0 +1,209 @@
+"""Searching, comparing, joining and building lists and tuples as wholes."""
+
+from __future__ import annotations
+
+import operator
+import types
+from typing import Any
+
+from pyhook.compiler import class_lookup
+
+from ..ir.graph import ATOMS, FRAMES, LISTS, Op
+from ..ir.types import INT
+from ..specialise import boxing, classes
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import is_mutable
+from ..specialise.registry import FINDERS, function, instruction
+from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, number_guess
+from . import calls, containers, scans, sequences
+from .containers import DEQUE, calling, change, exact_pointer_to, items_of
+from .sequences import as_list, open_sequence
+
+_WRITTEN = LISTS | ATOMS
+_SEARCHED: tuple[type, ...] = list, tuple, DEQUE, type({}.values())
+
+
+def _search(b: Builder, routine: str, source: Value, item: Value, *names: str) -> Op:
+    if not containers.are_plain((*guesses_for(item), *items_of(source)), "__eq__"):
+        raise Unsupported
+    source, item = boxing.storable(b, source, item)
+    if type(source) is Boxed:
+        pointer = containers.pointer_to(b, source, _SEARCHED, "__iter__", "__len__", *names)
+    else:
+        pointer = exact_pointer_to(b, source, *_SEARCHED)
+    return b.call(routine, "i64", pointer, *boxing.lend(b, item), writes=FRAMES)
+
+
+def _found(b: Builder, word: Op) -> Op:
+    return b.after(b.check(b.binary("icmp sge", word, 0), "element"), word)
+
+
+@instruction("CONTAINS_OP")
+def _contains(b: Builder, item: Value, source: Value) -> Value:
+    position = _search(b, "find_element", source, item, "__contains__")
+    return containers.truth_of(b, b.binary("add", position, 1), b.step.argument)
+
+
+@function(list.index, tuple.index, list.count, tuple.count)
+def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
+    if not containers.is_a(source, b.callee.__objclass__):
+        return None
+    routine = "find_element" if b.callee.__name__ == "index" else "count_element"
+    return b.integer(_found(b, _search(b, routine, source, item)))
+
+
+@function(list.remove)
+def _remove(b: Builder, target: Value, item: Value, /) -> Value:
+    as_list(b, target)
+    sequences.pop(b, target, b.integer(_found(b, _search(b, "find_element", target, item))))
+    return b.constant(None)
+
+
+def _cut(b: Builder, pointer: Op, start: Op | int, count: Op) -> Value:
+    operands = pointer, start, count, b.buffer(), 0
+    return change(b, "list_assign", b.run, *operands, writes=_WRITTEN, frees=True)
+
+
+@instruction("DELETE_SUBSCR")
+def _delete(b: Builder, target: Value, key: Value) -> Value | None:
+    pointer = exact_pointer_to(b, target, list)
+    if not is_virtual(key, "slice"):
+        return sequences.pop(b, target, key) and NULL
+    start, step, count = sequences.slice_bounds(b, key, open_sequence(b, target).size)
+    return _cut(b, pointer, start, count) if step.known == 1 else None
+
+
+@function(list.clear)
+def _clear(b: Builder, target: Value, /) -> Value:
+    return _cut(b, as_list(b, target), 0, open_sequence(b, target).size)
+
+
+@function(list.reverse)
+def _reverse(b: Builder, target: Value, /) -> Value:
+    return change(
+        b, "perform_builtin", *calling(b, list.reverse, as_list(b, target)), writes=_WRITTEN
+    )
+
+
+@function(list.extend)
+def _extend(b: Builder, target: Value, source: Value, /) -> Value | None:
+    containers.note(target, items_of(source))
+    return scans.consume(b, list.extend, as_list(b, target), source, _WRITTEN)
+
+
+@instruction("LIST_EXTEND")
+def _extend_literal(b: Builder, target: Value, *rest: Value) -> Value | None:
+    return _extend(b, target, rest[-1])
+
+
+@function(list, tuple)
+def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
+    if source is None:
+        return containers.make(b, b.callee, (), "call_builtin", *calling(b, b.callee))
+    return (
+        source
+        if b.callee is tuple and is_virtual(source, "tuple")
+        else scans.collect(b, b.callee, source)
+    )
+
+
+@instruction("LIST_TO_TUPLE")
+def _to_tuple(b: Builder, source: Value) -> Value | None:
+    return scans.collect(b, tuple, source)
+
+
+@instruction("BINARY_OP")
+def _join(b: Builder, left: Value, right: Value) -> Value | None:
+    symbol, cls = b.step.value, class_guess(left)
+    operands: tuple[Any, ...]
+    if symbol == "+=" and cls is list:
+        # An iterable's own `__radd__` would come first, and no builtin one has that.
+        is_builtin = type(right) is not Boxed or scans.checked_iterable(b, right)
+        return left if is_builtin and _extend(b, left, right) else None
+    if symbol in ("+", "+=") and cls is tuple is class_guess(right):
+        left, right = boxing.storable(b, left, right)
+        operands = operator.add, exact_pointer_to(b, left, tuple), exact_pointer_to(b, right, tuple)
+    elif symbol in ("*", "*=") and cls is tuple and number_guess(right) is INT:
+        operands = operator.mul, exact_pointer_to(b, left, tuple), *boxing.lend(b, b.number(right))
+    else:
+        return None
+    return containers.make(
+        b, tuple, items_of(left) + items_of(right), "call_builtin", *calling(b, *operands)
+    )
+
+
+@instruction("BINARY_SUBSCR")
+def _slice_of_tuple(b: Builder, source: Value, key: Value) -> Value | None:
+    if not is_virtual(key, "slice") or not containers.is_a(source, tuple):
+        return None
+    if type(source) is Boxed:
+        containers.pointer_to(b, source, tuple, "__getitem__")
+    operands = calling(b, operator.getitem, *boxing.lend(b, source, key))
+    return containers.make(b, tuple, items_of(source), "call_builtin", *operands)
+
+
+@instruction("COMPARE_OP")
+def _compare(b: Builder, left: Value, right: Value) -> Value | None:
+    symbol, base = b.step.value, tuple if containers.is_a(left, tuple) else list
+    if not all(
+        containers.is_a(x, base) and len(containers.guesses_of(x)) == len(guesses_for(x))
+        for x in (left, right)
+    ):
+        return None
+    is_equality = symbol in ("==", "!=")
+    items: Any = left.children() + right.children()
+    if (
+        is_equality
+        and is_virtual(left, "tuple")
+        and is_virtual(right, "tuple")
+        and len(left.children()) == len(right.children())
+        and all(type(x) is Scalar and x.type is INT for x in items)
+    ):
+        pairs = zip(items, items[len(items) // 2 :], strict=False)
+        same = b.all(*(b.binary("icmp eq", one.part, other.part) for one, other in pairs))
+        return b.boolean(same if symbol == "==" else b.negate(same))
+    if not containers.are_plain(guesses_for(left) + items_of(left) + items_of(right), "__eq__"):
+        return None
+    for each in (left, right):
+        if type(each) is Boxed:
+            containers.pointer_to(
+                b, each, base, "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"
+            )
+    operands = *boxing.lend(b, left, right), b.const(containers.RELATIONS.index(symbol))
+    return containers.truth_of(b, b.call("compare_sequences", "i64", *operands, writes=FRAMES))
+
+
+# Named tuples
+
+
+def _generated_new(cls: type) -> Any:
+    new = class_lookup(cls, "__new__")
+    made = new.__func__ if type(new) is staticmethod else None
+    return made if type(made) is types.FunctionType and "_tuple_new" in made.__globals__ else None
+
+
+@FINDERS.append
+def _named_tuple(callee: Any) -> Any:
+    is_named = type(callee) is type and issubclass(callee, tuple) and _generated_new(callee)
+    return _construct_named if is_named else None
+
+
+def _construct_named(b: Builder, /, *given: Value, **named: Value) -> Any:
+    cls = b.callee
+    if not classes.inherits(b, cls, object, "__init__"):
+        return None
+    classes.lookup(b, cls, "__new__")
+    return calls.inline(b, b.constant(_generated_new(cls)), [b.constant(cls), *given], named)
+
+
+@function(tuple.__new__)
+def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
+    cls = b.identify(wanted) if type(wanted) is Boxed else None
+    if not isinstance(cls, type) or not is_mutable(cls) or not is_virtual(items, "tuple"):
+        return None
+    operands = calling(b, tuple.__new__, b.object(cls), *boxing.lend(b, items))
+    made = containers.make(b, cls, items_of(items), "call_builtin", *operands)
+    made.guesses[0].detail = bool(cls.__dictoffset__)
+    for place, each in enumerate(items.children()):
+        containers.note(made, guesses_for(each), place)
+    return made

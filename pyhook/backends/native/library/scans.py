@@ -1,0 +1,246 @@
+"""Iterating over dicts and sets, which takes no real iterator, and over real builtin iterators."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op
+from ..specialise import boxing, references
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import ITEMS, VALUES, Guess, is_mutable
+from ..specialise.registry import function
+from ..specialise.values import Boxed, Value, Virtual, is_none, is_virtual
+from . import containers
+from .containers import DEQUE, SETS, VIEWS, is_a, parts_of, pointer_to
+
+Turn = tuple[Op, Callable[[], list[Value]]]  # whether there is more; the next iterator and item
+_MEMORY = STRUCTURE | TABLES
+_END = object()
+_COMBINING = (
+    itertools.product, itertools.permutations, itertools.combinations,
+    itertools.combinations_with_replacement,
+)  # fmt: skip
+_SOURCES: tuple[Any, ...] = (
+    [],
+    (),
+    "",
+    "é",
+    b"",
+    range(0),
+    set(),
+    {},
+    DEQUE(),
+    *(f({}) for f in VIEWS.values()),
+)
+# src/native/iterators.cpp has the same list.
+_REAL: set[type] = {
+    *(type(iter(each)) for each in _SOURCES), type(reversed([])), type(reversed(DEQUE())), reversed,
+    enumerate, zip, itertools.chain, itertools.islice, *_COMBINING,
+}  # fmt: skip
+
+
+def _table(b: Builder, value: Value, bases: Any, *names: str) -> Boxed:
+    """From here on it passes for the builtin, whatever becomes of its class."""
+    pointer = pointer_to(b, value, bases, *names)
+    assert type(value) is Boxed
+    return Boxed(pointer, value.guesses, value.origins, value.checked, is_safe=True)
+
+
+@function(*VIEWS.values())
+def _view(b: Builder, table: Value, /) -> Value:
+    return Virtual("entries", _table(b, table, dict), detail=b.callee)
+
+
+def start(b: Builder, value: Value) -> Value | None:
+    """The iterator over something that is not a sequence."""
+    if is_real(value):
+        assert type(value) is Boxed
+        b.narrow_to_any(value, [each.cls for each in value.guesses])
+        return value
+    if class_guess(value) is DEQUE:
+        return make_real(b, iter, value)
+    if type(value) is Virtual and value.kind == "entries":
+        table, view = value.items[0], value.detail
+    elif view := VIEWS.get(class_guess(value)):
+        pointer = b.load("ptr", pointer_to(b, value, class_guess(value)), "object.end")
+        table = Boxed(pointer, (Guess(dict),), is_safe=True)
+    elif is_a(value, dict):
+        table, view = _table(b, value, dict, "__iter__"), dict.keys
+    else:
+        table = _table(b, value, SETS, "__iter__")
+    size = b.integer(_size(b, table.pointer, view))
+    return Virtual("scanning", table, size, b.integer(0), size, detail=view)
+
+
+def _size(b: Builder, table: Op, view: Any) -> Op:
+    return b.load("i64", table, "object.size" if view else "set.size", _MEMORY)
+
+
+def turn(b: Builder, iterator: Virtual) -> Turn:
+    (table, size, position, left), view = iterator.items, iterator.detail
+    kind = "dict" if view else "set"
+    b.check(b.binary("icmp eq", _size(b, table.pointer, view), size.part), "changed")
+    after = b.call(f"{kind}_advance", "i64", table.pointer, position.part, reads=_MEMORY)
+
+    def read(part: Any) -> Value:
+        routine = f"{kind}_{'key' if part is ITEMS else 'value'}_before"
+        found = b.call(routine, "ptr", table.pointer, b.here(after), reads=_MEMORY)
+        return b.stored(lambda _: found, parts_of(table, part), routine)
+
+    def read_pair() -> Value:
+        script, index, pair = b.frame.script, b.frame.index + 1, []
+        is_unpacked = (
+            b.frame.slots[-1] is iterator and script.steps[index].name == "UNPACK_SEQUENCE"
+        )
+        for place, part in (1, ITEMS), (0, VALUES):
+            b.profiled = script.profile.get((index, place), ()) if is_unpacked else ()
+            pair.append(read(part))
+        return Virtual("tuple", *pair)
+
+    def take() -> list[Value]:
+        if view:
+            b.check(b.binary("icmp ne", left.part, 0), "changed")
+        item = read_pair() if view is dict.items else read(VALUES if view is dict.values else ITEMS)
+        rest = b.integer(after), b.integer(b.binary("sub", left.part, 1))
+        return [Virtual("scanning", table, size, *rest, detail=view), item]
+
+    return b.binary("icmp ne", after, 0), take
+
+
+# Real iterators
+
+
+def _are_real(guesses: tuple[Guess, ...]) -> bool:
+    return all(
+        x.cls in _REAL and (x.cls is not enumerate or _are_real(x.part(ITEMS))) for x in guesses
+    )
+
+
+def is_real(value: Value) -> bool:
+    return type(value) is Boxed and bool(value.guesses) and _are_real(value.guesses)
+
+
+def has_real(iterator: Value) -> bool:
+    return (
+        has_real(iterator.children()[0])
+        if is_virtual(iterator, "enumerate")
+        else type(iterator) is Boxed
+    )
+
+
+def is_builtin_iterable(value: Value) -> bool:
+    if is_virtual(value, "enumerate"):
+        return is_builtin_iterable(value.children()[0])
+    return containers.is_container(value) or containers.is_private_iterator(value) or is_real(value)
+
+
+def turn_of_real(b: Builder, iterator: Boxed) -> Turn:
+    """The item is taken at once, so nothing may exit until it is on the stack."""
+    steps = b.frame.script.steps
+    if not is_real(iterator) or steps[b.frame.index + 1].is_cold or steps[b.step.target].is_cold:
+        raise Unsupported
+    references.before_freeing(b)
+    b.anchor()
+    item = b.call("iterator_next", "ptr", b.run, iterator.pointer, b.object(_END), writes=FRAMES)
+    b.succeeded(item, "iterator")
+
+    def take() -> list[Value]:
+        b.state.anchor = None
+        sources = (each for each in parts_of(iterator) if each.cls in (list, tuple))
+        guesses = [each for source in sources for each in source.part(ITEMS)]
+        return [iterator, b.boxed(references.adopt(b, item), guesses)]
+
+    return b.binary("icmp ne", item, b.object(_END)), take
+
+
+def next_of(b: Builder, iterator: Boxed, default: Value | None) -> Value | None:
+    if not is_real(iterator):
+        return None
+    operands = iterator.pointer, boxing.lend(b, default)[0] if default else b.const(0, "ptr")
+    return containers.take(
+        b, "iterator_next_or", b.run, *operands, writes=FRAMES, guesses=(), frees=True
+    )
+
+
+def checked_iterable(b: Builder, value: Value) -> Op:
+    """Asking it for an iterator runs no Python."""
+    if not is_builtin_iterable(value):
+        raise Unsupported
+    if type(value) is Boxed:
+        classes = [each.cls for each in containers.guesses_of(value)]
+        bases = [next(x for x in cls.__mro__ if not is_mutable(x)) for cls in classes]
+        return pointer_to(b, value, bases, "__iter__", "__len__")
+    return containers.lend_iterable(b, value)
+
+
+def _real(b: Builder, maker: Any, *pointers: Op, cls: type | None = None) -> Value:
+    made = b.call("call_builtin", "ptr", *containers.calling(b, maker, *pointers), writes=FRAMES)
+    pointer = references.adopt(b, b.present(made, "element"))
+    return Boxed(pointer, (Guess(cls or maker),), ((b.context, None),), is_safe=True)
+
+
+def make_real(b: Builder, maker: Any, *sources: Value) -> Value:
+    """For `iter`, `reversed` or `zip`."""
+    pointers = [checked_iterable(b, each) for each in sources]
+    examples: list[Any] = [each for each in _SOURCES if type(each) is class_guess(sources[0])]
+    if maker is not zip and not examples:
+        raise Unsupported
+    return _real(b, maker, *pointers, cls=zip if maker is zip else type(maker(examples[0])))
+
+
+def consume(b: Builder, method: Any, target: Op, source: Value, writes: int) -> Value | None:
+    """Calls a method that adds the source's items, and lets go of nothing."""
+    if not is_builtin_iterable(source):
+        return None
+    operands = containers.calling(b, method, target, containers.lend_iterable(b, source))
+    return containers.change(
+        b, "perform_consuming", *operands, writes=writes, frees=_may_free(b, source)
+    )
+
+
+def collect(b: Builder, cls: type, source: Value) -> Value | None:
+    """A new list, tuple or deque of the source's items."""
+    if not is_builtin_iterable(source):
+        return None
+    is_effect = _may_free(b, source)
+    operands = containers.calling(b, cls, containers.lend_iterable(b, source))
+    if not is_effect:
+        return containers.make(b, cls, containers.items_of(source), "call_consuming", *operands)
+    made: Any = containers.take(
+        b, "call_consuming", *operands, writes=FRAMES, guesses=(), frees=True
+    )
+    return containers.fresh(b, made.pointer, cls, ())
+
+
+def _may_free(b: Builder, source: Value) -> bool:
+    """Whether it may be a real iterator, after a check where it is likely not to be one."""
+    if type(source) is Boxed and containers.is_container(source):
+        checked_iterable(b, source)
+    return not containers.is_container(source) and not containers.is_private_iterator(source)
+
+
+@function(itertools.chain)
+def _chain(b: Builder, first: Value, /, *others: Value) -> Value | None:
+    if not all(map(containers.is_container, (first, *others))):
+        return None
+    return _real(b, b.callee, *boxing.lend(b, first, *others))
+
+
+@function(itertools.islice)
+def _slice(b: Builder, source: Value, /, *bounds: Value) -> Value:
+    numbers = (x if is_none(x) else b.integer(b.index(x)) for x in bounds)
+    return _real(b, b.callee, checked_iterable(b, source), *boxing.lend(b, *numbers))
+
+
+@function(*_COMBINING)
+def _combine(b: Builder, /, *given: Value) -> Value | None:
+    """These copy their items at once."""
+    count = len(given) if b.callee is itertools.product else 1
+    if not all(map(containers.is_container, given[:count])):
+        return None
+    pools = [checked_iterable(b, each) for each in given[:count]]
+    return _real(
+        b, b.callee, *pools, *boxing.lend(b, *(b.integer(b.index(x)) for x in given[count:]))
+    )

@@ -1,0 +1,216 @@
+#include "cpython/elements.h"
+
+#include <algorithm>
+#include <array>
+
+namespace pyhook::cpython {
+namespace {
+
+// CPython counts nested comparisons against the recursion limit.
+constexpr int kDeepest = 8;
+
+// Objects of two different kinds are never equal, unless one is `other`.
+enum class Kind : std::uint8_t { number, text, bytes, tuple, list, set, identity, other };
+
+Kind kind_of(PyObject* object) noexcept {
+  static PyObject* const equals = intern("__eq__");
+  PyTypeObject* const type = Py_TYPE(object);
+  const richcmpfunc compare = type->tp_richcompare;
+  const auto is = [object, compare](PyTypeObject& base) {
+    return compare == base.tp_richcompare && PyObject_TypeCheck(object, &base) != 0;
+  };
+  if (is(PyTuple_Type)) {
+    return Kind::tuple;
+  }
+  if (is(PyUnicode_Type)) {
+    return Kind::text;
+  }
+  if (is(PyLong_Type) || is(PyFloat_Type)) {
+    return Kind::number;
+  }
+  if (compare == PyBaseObject_Type.tp_richcompare || object == Py_None) {
+    return Kind::identity;
+  }
+  if (is(PyList_Type)) {
+    return Kind::list;
+  }
+  if (PyAnySet_CheckExact(object) || PyBytes_CheckExact(object)) {
+    return PyBytes_CheckExact(object) ? Kind::bytes : Kind::set;
+  }
+  const bool has_only_order =
+      class_lookup(type, equals) == class_lookup(&PyBaseObject_Type, equals);
+  return has_only_order ? Kind::identity : Kind::other;
+}
+
+// These take a tuple for an array, so they are compared with numbers only.
+bool is_numpy_number(PyObject* object) noexcept {
+  return is_builtin(Py_TYPE(object), "numpy.int64") || is_builtin(Py_TYPE(object), "numpy.float64");
+}
+
+bool are_numpy_numbers(PyObject* one, PyObject* other) noexcept {
+  const auto is_tame = [](PyObject* object) {
+    std::int64_t value = 0;
+    return read_small(object, value) || PyFloat_CheckExact(object) || is_numpy_number(object);
+  };
+  return is_tame(one) && is_tame(other);
+}
+
+Answer ask(PyObject* one, PyObject* other, int relation) noexcept {
+  const int found = PyObject_RichCompareBool(one, other, relation);
+  if (found < 0) {
+    PyErr_Clear();
+  }
+  return static_cast<Answer>(found);
+}
+
+template <class T>
+Answer relate(T left, T right, int relation) noexcept {
+  return answer(relation == Py_LT   ? left < right
+                : relation == Py_LE ? left <= right
+                : relation == Py_GT ? left > right
+                                    : left >= right);
+}
+
+// Where two sequences first differ, or -1 if that is unknown.
+Py_ssize_t mismatch(PyObject* one, PyObject* other, int depth) noexcept {
+  const std::span left = elements_of(one);
+  const std::span right = elements_of(other);
+  const Py_ssize_t common = std::min(std::ssize(left), std::ssize(right));
+  for (Py_ssize_t index = 0; depth < kDeepest && index < common; ++index) {
+    if (const Answer same = plain_equal(left[index], right[index], depth + 1); same != kYes) {
+      return same == kNo ? index : -1;
+    }
+  }
+  return depth < kDeepest ? common : -1;
+}
+
+bool has_plain_keys(PyObject* set, int depth) noexcept {
+  return all_in_set(
+      set, [depth](PyObject* key, Py_hash_t) { return is_plain(key, Use::key, depth + 1); });
+}
+
+// As under `python -b`.
+bool warns_of_bytes() noexcept {
+  static const bool warns = [] {
+    PyObject* const flags = PySys_GetObject("flags");
+    const Ref level =
+        Ref::steal(flags != nullptr ? PyObject_GetAttrString(flags, "bytes_warning") : nullptr);
+    PyErr_Clear();
+    return !level || PyObject_IsTrue(level.get()) != 0;
+  }();
+  return warns;
+}
+
+bool has_builtin_hash(PyTypeObject* type) noexcept {
+  const std::array bases{&PyBaseObject_Type, &PyUnicode_Type,   &PyLong_Type,    &PyFloat_Type,
+                         &PyBytes_Type,      &PyFrozenSet_Type, Py_TYPE(Py_None)};
+  return std::ranges::any_of(bases, [type](auto* base) { return type->tp_hash == base->tp_hash; });
+}
+
+}  // namespace
+
+Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  if (type->tp_hash == PyTuple_Type.tp_hash && depth < kDeepest) {
+    const std::span items = elements_of(object);
+    return hash_of_tuple(items.size(),
+                         [=](std::size_t at) { return plain_hash(items[at], depth + 1); });
+  }
+  return has_builtin_hash(type) || is_numpy_number(object) ? type->tp_hash(object) : -1;
+}
+
+Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
+  if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
+    return answer(PyFloat_AS_DOUBLE(one) == PyFloat_AS_DOUBLE(other));
+  }
+  const Kind kind = kind_of(one);
+  const Kind second = Py_TYPE(one) == Py_TYPE(other) ? kind : kind_of(other);
+  if (kind == Kind::other || second == Kind::other) {
+    return are_numpy_numbers(one, other) ? ask(one, other, Py_EQ) : kUnknown;
+  }
+  if (kind != second) {
+    return (kind == Kind::bytes || second == Kind::bytes) && warns_of_bytes() ? kUnknown : kNo;
+  }
+  switch (kind) {
+    case Kind::identity:
+      return kNo;
+    case Kind::text:
+      return answer(PyUnicode_GET_LENGTH(one) == PyUnicode_GET_LENGTH(other) &&
+                    PyUnicode_Compare(one, other) == 0);
+    case Kind::list:
+    case Kind::tuple: {
+      const bool is_as_long = Py_SIZE(one) == Py_SIZE(other);
+      if (kind == Kind::list && !is_as_long) {
+        return kNo;
+      }
+      const Py_ssize_t index = mismatch(one, other, depth);
+      return index < 0 ? kUnknown : answer(is_as_long && index == Py_SIZE(one));
+    }
+    case Kind::set:
+      if (PySet_GET_SIZE(one) != PySet_GET_SIZE(other)) {
+        return kNo;
+      }
+      return has_plain_keys(one, depth) && has_plain_keys(other, depth) ? ask(one, other, Py_EQ)
+                                                                        : kUnknown;
+    default:
+      return ask(one, other, Py_EQ);
+  }
+}
+
+Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noexcept {
+  std::int64_t left = 0;
+  std::int64_t right = 0;
+  if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
+    return relate(PyFloat_AS_DOUBLE(one), PyFloat_AS_DOUBLE(other), relation);
+  }
+  if (read_small(one, left) && read_small(other, right)) {
+    return relate(left, right, relation);
+  }
+  const Kind kind = kind_of(one);
+  if (kind >= Kind::set || (Py_TYPE(one) != Py_TYPE(other) && kind != kind_of(other))) {
+    return are_numpy_numbers(one, other) ? ask(one, other, relation) : kUnknown;
+  }
+  if (kind != Kind::tuple && kind != Kind::list) {
+    return ask(one, other, relation);
+  }
+  const Py_ssize_t index = mismatch(one, other, depth);
+  if (index == Py_SIZE(one) || index == Py_SIZE(other)) {
+    return relate(Py_SIZE(one), Py_SIZE(other), relation);
+  }
+  return index < 0 ? kUnknown
+                   : order_slowly(elements_of(one)[index], elements_of(other)[index], relation,
+                                  depth + 1);
+}
+
+bool is_plain_slowly(PyObject* object, Use use, int depth) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  if (use == Use::sum || depth >= kDeepest) {
+    return PyBool_Check(object);
+  }
+  const Kind kind = kind_of(object);
+  if (kind == Kind::identity) {
+    return use == Use::key
+               ? has_builtin_hash(type)
+               : type->tp_richcompare == PyBaseObject_Type.tp_richcompare || object == Py_None;
+  }
+  if (kind == Kind::set) {
+    const bool is_watched = reinterpret_cast<PySetObject*>(object)->weakreflist != nullptr;
+    return !is_watched && (use != Use::key || PyFrozenSet_CheckExact(object)) &&
+           has_plain_keys(object, depth);
+  }
+  const bool is_hashable =
+      kind == Kind::tuple ? type->tp_hash == PyTuple_Type.tp_hash : has_builtin_hash(type);
+  const bool is_bare = type->tp_finalize == nullptr && type->tp_dictoffset == 0 &&
+                       type->tp_weaklistoffset == 0 && !has_flag(type, Py_TPFLAGS_MANAGED_DICT) &&
+                       Py_SIZE(type) == 0;
+  if (use == Use::key && !(is_hashable && is_bare)) {
+    return false;
+  }
+  if (kind == Kind::tuple || kind == Kind::list) {
+    return std::ranges::all_of(elements_of(object),
+                               [=](PyObject* item) { return is_plain(item, use, depth + 1); });
+  }
+  return kind == Kind::bytes ? !warns_of_bytes() : kind != Kind::other;
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,122 @@
+// Hashes and comparisons as a container makes them of its elements, where that runs no Python.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "cpython/compat.h"
+
+namespace pyhook::cpython {
+
+// Compiled code reads these as words.
+enum Answer : std::int64_t { kUnknown = -1, kNo, kYes };  // NOLINT(performance-enum-size)
+
+inline Answer answer(bool is_true) noexcept { return is_true ? kYes : kNo; }
+
+// Of a list or a tuple.
+inline std::span<PyObject*> elements_of(PyObject* sequence) noexcept {
+  return {PySequence_Fast_ITEMS(sequence), static_cast<std::size_t>(Py_SIZE(sequence))};
+}
+
+// For the types of extension modules, which have no symbol.
+inline bool is_builtin(PyTypeObject* type, std::string_view name) noexcept {
+  return has_flag(type, Py_TPFLAGS_IMMUTABLETYPE) && type->tp_name == name;
+}
+
+// Whether it is an exact int of at most one digit.
+inline bool read_small(PyObject* object, std::int64_t& value) noexcept {
+  auto* const number = reinterpret_cast<PyLongObject*>(object);
+#if PY_VERSION_HEX < 0x030C0000
+  const bool is_small = PyLong_CheckExact(object) && std::abs(Py_SIZE(object)) <= 1;
+  value = is_small ? Py_SIZE(object) * number->ob_digit[0] : 0;
+#else
+  const bool is_small = PyLong_CheckExact(object) && PyUnstable_Long_IsCompact(number) != 0;
+  value = is_small ? PyUnstable_Long_CompactValue(number) : 0;
+#endif
+  return is_small;
+}
+
+inline Py_hash_t hash_of_int(std::int64_t value) noexcept {
+  constexpr std::int64_t kModulus = (std::int64_t{1} << 61) - 1;
+  const std::int64_t rest = value > -kModulus && value < kModulus ? value : value % kModulus;
+  return rest == -1 ? -2 : rest;
+}
+
+// A tuple's hash, from those of its items. It is -1 if one of them is.
+template <class HashAt>
+Py_hash_t hash_of_tuple(std::size_t count, HashAt hash_at) noexcept {
+  constexpr std::uint64_t kPrime1 = 11400714785074694791U;
+  constexpr std::uint64_t kPrime2 = 14029467366897019727U;
+  constexpr std::uint64_t kPrime5 = 2870177450012600261U;
+  std::uint64_t state = kPrime5;
+  for (std::size_t index = 0; index < count; ++index) {
+    const Py_hash_t lane = hash_at(index);
+    if (lane == -1) {
+      return -1;
+    }
+    state += static_cast<std::uint64_t>(lane) * kPrime2;
+    state = (state << 31U | state >> 33U) * kPrime1;
+  }
+  state += count ^ (kPrime5 ^ 3527539U);
+  return state == UINT64_MAX ? 1546275796 : static_cast<Py_hash_t>(state);
+}
+
+Py_hash_t hash_slowly(PyObject* object, int depth) noexcept;
+Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept;
+Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noexcept;
+
+// -1 if that would run Python or raise.
+inline Py_hash_t plain_hash(PyObject* object, int depth = 0) noexcept {
+  if (PyUnicode_CheckExact(object) && reinterpret_cast<PyASCIIObject*>(object)->hash != -1) {
+    return reinterpret_cast<PyASCIIObject*>(object)->hash;
+  }
+  std::int64_t value = 0;
+  return read_small(object, value) ? hash_of_int(value) : hash_slowly(object, depth);
+}
+
+// An object is equal to itself here, even a NaN.
+inline Answer plain_equal(PyObject* one, PyObject* other, int depth = 0) noexcept {
+  if (one == other) {
+    return kYes;
+  }
+  std::int64_t left = 0;
+  std::int64_t right = 0;
+  return read_small(one, left) && read_small(other, right) ? answer(left == right)
+                                                           : equal_slowly(one, other, depth);
+}
+
+inline Answer plain_less(PyObject* one, PyObject* other) noexcept {
+  std::int64_t left = 0;
+  std::int64_t right = 0;
+  return read_small(one, left) && read_small(other, right) ? answer(left < right)
+                                                           : order_slowly(one, other, Py_LT, 0);
+}
+
+enum class Use : std::uint8_t { key, order, sum };
+
+// Whether CPython runs no Python when it uses this with others of which the same holds. A key may
+// also be freed, as long as an equal one lives on.
+bool is_plain_slowly(PyObject* object, Use use, int depth) noexcept;
+inline bool is_plain(PyObject* object, Use use, int depth = 0) noexcept {
+  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object) ||
+         is_plain_slowly(object, use, depth);
+}
+
+// Stops at the first key for which `visit` gives false. It also gets the hash.
+template <class Visit>
+bool all_in_set(PyObject* object, Visit visit) noexcept {
+  const auto* const set = reinterpret_cast<PySetObject*>(object);
+  const setentry* entry = set->table;
+  for (Py_ssize_t left = set->used; left > 0; ++entry) {
+    if (entry->key != nullptr && entry->hash != -1) {
+      if (!visit(entry->key, entry->hash)) {
+        return false;
+      }
+      --left;
+    }
+  }
+  return true;
+}
+
+}  // namespace pyhook::cpython

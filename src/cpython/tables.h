@@ -1,0 +1,79 @@
+// Probes dicts and sets as CPython does, and gives up where that would run Python.
+#pragma once
+
+#include "cpython/elements.h"
+
+namespace pyhook::cpython {
+
+// A key that need not be allocated. With no pointer, the word is an int. With a word of zero, the
+// pointer is an object. Otherwise it points to the words of a tuple, whose length is in the word's
+// low byte. Each higher bit says whether an item is an int or an object.
+struct Key {
+  void* pointer;
+  std::int64_t word;
+
+  [[nodiscard]] bool is_tuple() const noexcept { return pointer != nullptr && word != 0; }
+  [[nodiscard]] std::size_t size() const noexcept { return word & 0xFF; }
+  [[nodiscard]] Key operator[](std::size_t index) const noexcept {
+    const std::int64_t item = static_cast<const std::int64_t*>(pointer)[index];
+    return (word >> (8 + index) & 1) != 0 ? Key{nullptr, item}
+                                          : Key{reinterpret_cast<void*>(item), 0};
+  }
+  [[nodiscard]] Ref box() const noexcept;
+};
+
+// The key and the value are borrowed.
+struct DictEntry {
+  Answer is_found = kUnknown;
+  Py_hash_t hash = -1;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+};
+DictEntry find_in_dict(PyObject* dict, Key key) noexcept;
+// The same for a change. A dict over an instance's attributes is left to the interpreter.
+inline DictEntry find_to_change(PyObject* dict, Key key) noexcept {
+  const bool is_split = reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr;
+  return is_split ? DictEntry{} : find_in_dict(dict, key);
+}
+// These two give CPython's status.
+int store_in_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept;
+int remove_from_dict(PyObject* dict, const DictEntry& entry) noexcept;
+
+// The key and the value of the next entry from this position on, which moves past it.
+struct Pair {
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+};
+Pair next_in_dict(PyObject* dict, Py_ssize_t& position) noexcept;
+
+struct SetEntry {
+  Answer is_found = kUnknown;
+  setentry* place = nullptr;
+};
+SetEntry find_in_set(PyObject* set, Key key) noexcept;
+SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept;
+// Gives the key that the set had.
+Ref remove_from_set(PyObject* set, setentry* place) noexcept;
+
+// Whether each key of the dict or set that has this hash is plain.
+bool has_plain_rivals(PyObject* table, Py_hash_t hash) noexcept;
+
+// The start of an iterator over a dict or a set.
+struct TableIterator {
+  PyObject head;
+  PyObject* table;
+  Py_ssize_t size;
+  Py_ssize_t position;
+
+  // How many items it has yet to give.
+  [[nodiscard]] Py_ssize_t& left() noexcept {
+    return (&position)[Py_IS_TYPE(&head, &PySetIter_Type) ? 1 : 2];
+  }
+  // The tuple that one over a dict's items fills again and again, or null.
+  [[nodiscard]] PyObject* pair() noexcept {
+    return Py_IS_TYPE(&head, &PySetIter_Type) ? nullptr
+                                              : reinterpret_cast<PyObject*>((&position)[1]);
+  }
+};
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,150 @@
+// Routines on containers of any kind, and those on deques.
+#include "native/containers.h"
+
+namespace pyhook::native {
+namespace {
+
+bool makes_its_items(PyObject* source) noexcept {
+  return PyRange_Check(source) || PyUnicode_CheckExact(source) || PyBytes_CheckExact(source) ||
+         PyByteArray_CheckExact(source);
+}
+
+// The rule has made sure that this call runs no Python, and changes nothing if it raises.
+PyObject* call_builtin(Run* run, PyObject* callee, PyObject* const* arguments,
+                       Word count) noexcept {
+  const Allocating allocating(run);
+  return or_clear(PyObject_Vectorcall(callee, arguments, count, nullptr));
+}
+
+// The same for a call that lets go of items of its first argument.
+PyObject* call_dropping(Run* run, PyObject* callee, PyObject* const* arguments,
+                        Word count) noexcept {
+  Pins pins(run);
+  const bool is_pinned = all_in(arguments[0], [&](PyObject* item) { return pins.add(item); });
+  return is_pinned ? call_builtin(run, callee, arguments, count) : nullptr;
+}
+
+// The same for one that runs through its last argument, which may be an iterator.
+PyObject* call_consuming(Run* run, PyObject* callee, PyObject* const* arguments,
+                         Word count) noexcept {
+  Pins pins(run);
+  return may_run_through(arguments[count - 1], pins) ? call_builtin(run, callee, arguments, count)
+                                                     : nullptr;
+}
+
+// For a call that gives None, or its first argument.
+template <auto kCall>
+Word perform(Run* run, PyObject* callee, PyObject* const* arguments, Word count) noexcept {
+  return Ref::steal(kCall(run, callee, arguments, count)) ? 1 : 0;
+}
+
+Word has_plain_keys(PyObject* source) noexcept {
+  return static_cast<Word>(has_plain_items(source, Use::key));
+}
+
+Word has_plain_terms(PyObject* source) noexcept {
+  return static_cast<Word>(has_plain_items(source, Use::sum));
+}
+
+// The position of the first equal item, -1 if there is none, and -2 if that is unknown.
+Word find_element(PyObject* source, PyObject* wanted) noexcept {
+  Word position = -1;
+  Answer same = kUnknown;
+  const auto differs = [&](PyObject* item) {
+    ++position;
+    return (same = cpython::plain_equal(item, wanted)) == kNo;
+  };
+  return all_in(source, differs) ? -1 : same == kYes ? position : -2;
+}
+
+// Negative if that is unknown.
+Word count_element(PyObject* source, PyObject* wanted) noexcept {
+  Word count = 0;
+  const auto is_known = [&](PyObject* item) {
+    const Answer same = cpython::plain_equal(item, wanted);
+    count += same;
+    return same != kUnknown;
+  };
+  return all_in(source, is_known) ? count : -1;
+}
+
+// Of two tuples or two lists.
+Answer compare_sequences(PyObject* left, PyObject* right, Word relation) noexcept {
+  if (relation != Py_EQ && relation != Py_NE) {
+    return cpython::order_slowly(left, right, static_cast<int>(relation), 0);
+  }
+  const Answer same = cpython::plain_equal(left, right);
+  return relation == Py_EQ || same == kUnknown ? same : cpython::answer(same == kNo);
+}
+
+// The index is in range, and the item is borrowed.
+PyObject* deque_item(PyObject* deque, Word index) noexcept {
+  return Ref::steal(Py_TYPE(deque)->tp_as_sequence->sq_item(deque, index)).get();
+}
+
+PyCFunction code_of(PyObject* method) noexcept {
+  return reinterpret_cast<PyMethodDescrObject*>(method)->d_method->ml_meth;
+}
+
+// The method is `append` or `appendleft`. A full deque loses the item at its other end.
+Word deque_add(Run* run, PyObject* method, PyObject* object, PyObject* item,
+               Word is_left) noexcept {
+  const Deque* const deque = as_deque(object);
+  Ref lost;
+  if (deque->longest == Py_SIZE(object) && deque->longest > 0) {
+    lost = Ref::borrow(is_left != 0 ? deque->last_block->items[deque->last_index]
+                                    : deque->first_block->items[deque->first_index]);
+  }
+  const Ref result = Ref::steal(or_clear(code_of(method)(object, item)));
+  if (lost) {
+    run->drop(lost.release());
+  }
+  return result ? 1 : 0;
+}
+
+// The method is `pop` or `popleft`.
+PyObject* deque_take(PyObject* method, PyObject* deque) noexcept {
+  return Py_SIZE(deque) != 0 ? code_of(method)(deque, nullptr) : nullptr;
+}
+
+Word deque_is_unbounded(PyObject* deque) noexcept {
+  return static_cast<Word>(as_deque(deque)->longest < 0);
+}
+
+const Routines kRoutines{
+    symbol("call_builtin", call_builtin),
+    symbol("perform_builtin", perform<call_builtin>),
+    symbol("perform_dropping", perform<call_dropping>),
+    symbol("call_consuming", call_consuming),
+    symbol("perform_consuming", perform<call_consuming>),
+    symbol("has_plain_keys", has_plain_keys),
+    symbol("has_plain_terms", has_plain_terms),
+    symbol("find_element", find_element),
+    symbol("count_element", count_element),
+    symbol("compare_sequences", compare_sequences),
+    symbol("deque_item", deque_item),
+    symbol("deque_add", deque_add),
+    symbol("deque_take", deque_take),
+    symbol("deque_is_unbounded", deque_is_unbounded),
+};
+
+}  // namespace
+
+bool is_container(PyObject* source) noexcept {
+  bool has_items = false;
+  const auto stop = [&](PyObject* /*item*/) { return !(has_items = true); };
+  return all_in(source, stop) || has_items || makes_its_items(source) ||
+         Py_IS_TYPE(source, &PyDictItems_Type);
+}
+
+bool has_plain_items(PyObject* source, Use use) noexcept {
+  const auto is_plain = [use](PyObject* item) { return cpython::is_plain(item, use); };
+  if (Py_IS_TYPE(source, &PyDictItems_Type)) {
+    return all_in_dict(viewed(source), [&](PyObject* key, PyObject* value) {
+      return is_plain(key) && is_plain(value);
+    });
+  }
+  return makes_its_items(source) || all_in(source, is_plain);
+}
+
+}  // namespace pyhook::native

@@ -1,0 +1,178 @@
+// Routines on dicts. Each takes a key as the two words of a `Key`.
+#include "native/containers.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::DictEntry;
+
+// Gives a borrowed value. `otherwise` may be null.
+PyObject* dict_get(PyObject* dict, void* pointer, Word word, PyObject* otherwise) noexcept {
+  const DictEntry entry = cpython::find_in_dict(dict, {pointer, word});
+  return entry.is_found == kYes ? entry.value : entry.is_found == kNo ? otherwise : nullptr;
+}
+
+Answer dict_contains(PyObject* dict, void* pointer, Word word) noexcept {
+  return cpython::find_in_dict(dict, {pointer, word}).is_found;
+}
+
+Word insert(Run* run, PyObject* dict, Key key, Py_hash_t hash, PyObject* value) noexcept {
+  const Ref boxed = box_key(run, key);
+  return boxed ? succeeded(cpython::store_in_dict(dict, boxed.get(), hash, value)) : 0;
+}
+
+Word dict_store(Run* run, PyObject* dict, void* pointer, Word word, PyObject* value) noexcept {
+  const DictEntry entry = cpython::find_to_change(dict, {pointer, word});
+  if (entry.is_found != kYes) {
+    return entry.is_found == kNo ? insert(run, dict, {pointer, word}, entry.hash, value) : 0;
+  }
+  Ref old = Ref::borrow(entry.value);
+  const Word status = succeeded(cpython::store_in_dict(dict, entry.key, entry.hash, value));
+  run->drop(old.release());
+  return status;
+}
+
+// Gives a borrowed value.
+PyObject* dict_set_default(Run* run, PyObject* dict, void* pointer, Word word,
+                           PyObject* value) noexcept {
+  const DictEntry entry = cpython::find_to_change(dict, {pointer, word});
+  if (entry.is_found != kNo) {
+    return entry.is_found == kYes ? entry.value : nullptr;
+  }
+  return insert(run, dict, {pointer, word}, entry.hash, value) != 0 ? value : nullptr;
+}
+
+bool is_plain_factory(PyObject* factory) noexcept {
+  const std::array types{&PyLong_Type,  &PyList_Type,    &PySet_Type,   &PyDict_Type,
+                         &PyFloat_Type, &PyUnicode_Type, &PyTuple_Type, &PyBool_Type};
+  return factory != nullptr && PyType_Check(factory) &&
+         (std::ranges::count(types, cpython::as_type(factory)) != 0 ||
+          cpython::is_builtin(cpython::as_type(factory), "collections.deque"));
+}
+
+// `dict[key]` of a `defaultdict`, borrowed.
+PyObject* dict_get_or_make(Run* run, PyObject* dict, void* pointer, Word word) noexcept {
+  const DictEntry entry = cpython::find_to_change(dict, {pointer, word});
+  if (entry.is_found != kNo) {
+    return entry.is_found == kYes ? entry.value : nullptr;
+  }
+  PyObject* const factory =
+      *reinterpret_cast<PyObject**>(reinterpret_cast<PyDictObject*>(dict) + 1);
+  const Allocating allocating(run);
+  const Ref made =
+      Ref::steal(is_plain_factory(factory) ? or_clear(PyObject_CallNoArgs(factory)) : nullptr);
+  return made && insert(run, dict, {pointer, word}, entry.hash, made.get()) != 0 ? made.get()
+                                                                                 : nullptr;
+}
+
+// Gives a new reference. `otherwise` may be null.
+PyObject* dict_pop(Run* run, PyObject* dict, void* pointer, Word word,
+                   PyObject* otherwise) noexcept {
+  const DictEntry entry = cpython::find_to_change(dict, {pointer, word});
+  if (entry.is_found != kYes) {
+    return Ref::borrow(entry.is_found == kNo ? otherwise : nullptr).release();
+  }
+  Ref key = Ref::borrow(entry.key);
+  Ref value = Ref::borrow(entry.value);
+  const Word status = succeeded(cpython::remove_from_dict(dict, entry));
+  run->drop(key.release());
+  return status != 0 ? value.release() : nullptr;
+}
+
+// From keys and values in turn. It fails where a key comes twice, so that nothing is freed.
+PyObject* new_dict(Run* run, PyObject* const* parts, Word count) noexcept {
+  const Allocating allocating(run);
+  Ref dict = Ref::steal(or_clear(PyDict_New()));
+  for (Word at = 0; dict && at < count; at += 2) {
+    const DictEntry entry = cpython::find_in_dict(dict.get(), {parts[at], 0});
+    if (entry.is_found != kNo ||
+        insert(run, dict.get(), {parts[at], 0}, entry.hash, parts[at + 1]) == 0) {
+      return nullptr;
+    }
+  }
+  return dict.release();
+}
+
+// Visits the keys and values that `dict.update` would take from the source.
+template <class Visit>
+bool all_pairs_in(PyObject* source, Visit visit) noexcept {
+  if (Py_IS_TYPE(source, &PyDictItems_Type)) {
+    return all_in_dict(viewed(source), visit);
+  }
+  if (PyDict_Check(source)) {
+    return (PyDict_CheckExact(source) ||
+            cpython::is_builtin(Py_TYPE(source), "collections.defaultdict")) &&
+           all_in_dict(source, visit);
+  }
+  return (PyList_CheckExact(source) || PyTuple_CheckExact(source)) &&
+         all_in(source, [&](PyObject* pair) {
+           return (PyTuple_CheckExact(pair) || PyList_CheckExact(pair)) && Py_SIZE(pair) == 2 &&
+                  visit(elements_of(pair)[0], elements_of(pair)[1]);
+         });
+}
+
+// The source keeps each value that it gives alive, so only the dict's own need pins.
+Word dict_update(Run* run, PyObject* dict, PyObject* source) noexcept {
+  Pins pins(run);
+  const bool is_empty = PyDict_GET_SIZE(dict) == 0;
+  const auto is_safe = [&](PyObject* key, PyObject* /*value*/) {
+    if (is_empty || !cpython::is_plain(key, Use::key)) {
+      return cpython::is_plain(key, Use::key);
+    }
+    const DictEntry entry = cpython::find_in_dict(dict, {key, 0});
+    return entry.is_found != kUnknown && cpython::has_plain_rivals(dict, entry.hash) &&
+           pins.add(entry.value);
+  };
+  if (reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr ||
+      !all_pairs_in(source, is_safe)) {
+    return 0;
+  }
+  const Allocating allocating(run);
+  return succeeded(PyDict_Check(source) ? PyDict_Update(dict, source)
+                                        : PyDict_MergeFromSeq2(dict, source, 1));
+}
+
+Word dict_clear(Run* run, PyObject* dict) noexcept {
+  if (reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr) {
+    return 0;
+  }
+  Pins pins(run);
+  all_in_dict(dict,
+              [&](PyObject* key, PyObject* value) { return pins.add(key) && pins.add(value); });
+  PyDict_Clear(dict);
+  return 1;
+}
+
+// The position after the next entry, or zero if there is none. The next two take such a position.
+Word dict_advance(PyObject* dict, Word position) noexcept {
+  Py_ssize_t after = position;
+  return cpython::next_in_dict(dict, after).value != nullptr ? after : 0;
+}
+
+PyObject* dict_key_before(PyObject* dict, Word after) noexcept {
+  Py_ssize_t position = after - 1;
+  return cpython::next_in_dict(dict, position).key;
+}
+
+PyObject* dict_value_before(PyObject* dict, Word after) noexcept {
+  Py_ssize_t position = after - 1;
+  return cpython::next_in_dict(dict, position).value;
+}
+
+const Routines kRoutines{
+    symbol("dict_get", dict_get),
+    symbol("dict_contains", dict_contains),
+    symbol("dict_store", dict_store),
+    symbol("dict_set_default", dict_set_default),
+    symbol("dict_get_or_make", dict_get_or_make),
+    symbol("dict_pop", dict_pop),
+    symbol("new_dict", new_dict),
+    symbol("dict_update", dict_update),
+    symbol("dict_clear", dict_clear),
+    symbol("dict_advance", dict_advance),
+    symbol("dict_key_before", dict_key_before),
+    symbol("dict_value_before", dict_value_before),
+};
+
+}  // namespace
+}  // namespace pyhook::native

@@ -1,0 +1,216 @@
+// Routines on real iterators: those of builtin containers, and builtin ones over such iterators.
+#include "native/containers.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::is_builtin;
+using cpython::TableIterator;
+
+struct Zip {
+  PyObject head;
+  Py_ssize_t count;
+  PyObject* iterators;
+  PyObject* result;
+  int is_strict;
+};
+
+// `itertools.islice`.
+struct Slice {
+  PyObject head;
+  PyObject* iterator;
+  Word next;
+  Word stop;  // or -1
+  Word step;
+  Word passed;
+};
+
+struct DequeIterator {
+  PyObject head;
+  Deque::Block* block;
+  Py_ssize_t index;
+  PyObject* deque;
+  std::size_t changes;
+};
+
+constexpr Word kAll = Word{1} << 48;  // turns
+
+Word times(Word turns, Word factor) noexcept {
+  return turns < kAll / std::max<Word>(factor, 1) ? turns * factor : kAll;
+}
+
+// The words after an object's head.
+PyObject* field(PyObject* object, int index) noexcept {
+  return reinterpret_cast<PyObject**>(object + 1)[index];
+}
+
+// A tuple that is filled again lets go of what it held.
+bool pin_items(PyObject* tuple, Pins& pins) noexcept {
+  return tuple == nullptr || all_in(tuple, [&](PyObject* item) { return pins.add(item); });
+}
+
+// One over a dict also raises if it finds more entries than it has left to give.
+bool is_in_step(TableIterator* iterator, Word turns) noexcept {
+  PyObject* const table = iterator->table;
+  if (table == nullptr || !PyDict_Check(table)) {
+    return table == nullptr || PySet_GET_SIZE(table) == iterator->size;
+  }
+  Py_ssize_t position = iterator->position;
+  Py_ssize_t left = iterator->left();
+  while (left >= 0 && iterator->left() < turns &&
+         cpython::next_in_dict(table, position).value != nullptr) {
+    --left;
+  }
+  return PyDict_GET_SIZE(table) == iterator->size && left >= 0;
+}
+
+bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth = 0) noexcept;
+
+// It takes its iterables from a list or a tuple, and passes over those that are empty.
+bool may_advance_chain(PyObject* chain, Pins& pins, Word turns, int depth) noexcept {
+  PyObject* const source = field(chain, 0);
+  PyObject* const active = field(chain, 1);
+  if (source == nullptr) {
+    return true;
+  }
+  if ((!Py_IS_TYPE(source, &PyTupleIter_Type) && !Py_IS_TYPE(source, &PyListIter_Type)) ||
+      (active != nullptr && !(may_advance(active, pins, turns, depth) && pins.add(active)))) {
+    return false;
+  }
+  const auto* const rest = reinterpret_cast<SequenceIterator*>(source);
+  for (Word at = rest->index; rest->sequence != nullptr && at < Py_SIZE(rest->sequence); ++at) {
+    PyObject* const next = elements_of(rest->sequence)[at];
+    if (at < 0 || !is_container(next) || PyRange_Check(next)) {
+      return false;
+    }
+    if ((turns -= PyObject_Size(next)) <= 0) {
+      break;
+    }
+  }
+  return pins.add(rest->sequence);
+}
+
+// Whether so many turns can neither raise nor run Python. This pins all that it may let go of.
+bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept {
+  constexpr int kDeepest = 6;
+  PyTypeObject* const type = Py_TYPE(iterator);
+  const auto inner = [&](PyObject* each, Word taken) {
+    return each == nullptr ||
+           (depth < kDeepest && may_advance(each, pins, std::min(taken, kAll), depth + 1));
+  };
+  if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyListRevIter_Type) {
+    return pins.add(reinterpret_cast<SequenceIterator*>(iterator)->sequence);
+  }
+  if (type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
+      type == &PyDictIterItem_Type || type == &PySetIter_Type) {
+    auto* const over = reinterpret_cast<TableIterator*>(iterator);
+    return is_in_step(over, turns) && pin_items(over->pair(), pins) && pins.add(over->table);
+  }
+  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type) {
+    return true;
+  }
+  if (type == &PyEnum_Type) {
+    return inner(field(iterator, 1), turns) && pin_items(field(iterator, 2), pins);
+  }
+  if (type == &PyZip_Type) {
+    const auto* const zip = reinterpret_cast<Zip*>(iterator);
+    // Two of its iterators may be the same one.
+    return zip->is_strict == 0 &&
+           all_in(zip->iterators,
+                  [&](PyObject* each) { return inner(each, times(turns, zip->count)); }) &&
+           pin_items(zip->result, pins);
+  }
+  if (type == &PyReversed_Type) {
+    PyObject* const sequence = reinterpret_cast<SequenceIterator*>(iterator)->sequence;
+    return sequence == nullptr ||
+           ((PyTuple_CheckExact(sequence) || PyUnicode_CheckExact(sequence)) && pins.add(sequence));
+  }
+  if (type == &PyUnicodeIter_Type || type == &PyBytesIter_Type ||
+      is_builtin(type, "str_ascii_iterator")) {
+    return pins.add(reinterpret_cast<SequenceIterator*>(iterator)->sequence);
+  }
+  if (!cpython::has_flag(type, Py_TPFLAGS_IMMUTABLETYPE)) {
+    return false;
+  }
+  const std::string_view name = type->tp_name;
+  if (name.ends_with("collections._deque_iterator") ||
+      name.ends_with("collections._deque_reverse_iterator")) {
+    const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
+    return as_deque(over->deque)->changes == over->changes;
+  }
+  if (name == "itertools.islice") {
+    const auto* const slice = reinterpret_cast<Slice*>(iterator);
+    const Word most = std::min(slice->next - slice->passed, kAll) + times(turns, slice->step);
+    const Word taken =
+        slice->stop < 0 ? most : std::min(most, std::max(slice->stop, slice->next) - slice->passed);
+    return inner(slice->iterator, taken) && pins.add(slice->iterator);
+  }
+  if (name == "itertools.chain") {
+    return depth < kDeepest && may_advance_chain(iterator, pins, turns, depth + 1);
+  }
+  // These have copied their items, and keep them.
+  return name == "itertools.product" || name == "itertools.permutations" ||
+         name == "itertools.combinations" || name == "itertools.combinations_with_replacement";
+}
+
+// The next item, or `end` with no reference of its own.
+PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
+  if (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) {
+    auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
+    if (over->sequence != nullptr && over->index >= 0 && over->index < Py_SIZE(over->sequence)) {
+      return Ref::borrow(elements_of(over->sequence)[over->index++]).release();
+    }
+  }
+  Pins pins(run);
+  if (!may_advance(iterator, pins, 1)) {
+    return nullptr;
+  }
+  const Allocating allocating(run);
+  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
+  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+}
+
+// A new reference in either case. `otherwise` may be null.
+PyObject* iterator_next_or(Run* run, PyObject* iterator, PyObject* otherwise) noexcept {
+  static PyObject end;
+  // To find the end of a zip takes items, so the interpreter could not do it again.
+  if (otherwise == nullptr &&
+      (Py_IS_TYPE(iterator, &PyZip_Type) || Py_IS_TYPE(iterator, &PyEnum_Type))) {
+    return nullptr;
+  }
+  PyObject* const item = iterator_next(run, iterator, &end);
+  return item != &end ? item : Ref::borrow(otherwise).release();
+}
+
+const Routines kRoutines{symbol("iterator_next", iterator_next),
+                         symbol("iterator_next_or", iterator_next_or)};
+
+}  // namespace
+
+bool may_run_through(PyObject* source, Pins& pins) noexcept {
+  return is_container(source) || may_advance(source, pins, kAll);
+}
+
+PyObject* resume_iterator(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* view = nullptr;
+  PyObject* table = nullptr;
+  Py_ssize_t size = 0;
+  Py_ssize_t position = 0;
+  Py_ssize_t left = 0;
+  if (PyArg_ParseTuple(arguments, "OOnnn", &view, &table, &size, &position, &left) == 0) {
+    return nullptr;
+  }
+  const Ref source =
+      view == Py_None ? Ref::borrow(table) : Ref::steal(PyObject_CallOneArg(view, table));
+  // A subclass's own `__iter__` may have changed since the loop began.
+  const getiterfunc iterate = view == Py_None ? PySet_Type.tp_iter : PyObject_GetIter;
+  PyObject* const made = source ? iterate(source.get()) : nullptr;
+  if (auto* const iterator = reinterpret_cast<TableIterator*>(made)) {
+    iterator->size = size;
+    iterator->position = position;
+    iterator->left() = left;
+  }
+  return made;
+}
+
+}  // namespace pyhook::native

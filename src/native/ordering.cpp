@@ -1,0 +1,164 @@
+// Routines that order items: extremes, sorting, heaps and bisection.
+//
+// Each makes all its comparisons before it moves an item, since any of them may be unknown.
+#include "native/containers.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::plain_less;
+
+// The item is borrowed.
+PyObject* find_extreme(PyObject* source, Word is_greatest) noexcept {
+  PyObject* best = nullptr;
+  const auto is_known = [&](PyObject* item) {
+    const Answer wins = best == nullptr    ? kYes
+                        : is_greatest != 0 ? plain_less(best, item)
+                                           : plain_less(item, best);
+    best = wins == kYes ? item : best;
+    return wins != kUnknown;
+  };
+  return all_in(source, is_known) ? best : nullptr;
+}
+
+PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
+  const Allocating allocating(run);
+  Ref list =
+      Ref::steal(has_plain_items(source, Use::order) ? or_clear(PySequence_List(source)) : nullptr);
+  // Equal items keep their order either way.
+  const auto turn = [&] { return is_reversed == 0 || PyList_Reverse(list.get()) == 0; };
+  return list && turn() && succeeded(PyList_Sort(list.get())) != 0 && turn() ? list.release()
+                                                                             : nullptr;
+}
+
+Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
+  const Ref sorted = Ref::steal(sorted_items(run, list, is_reversed));
+  if (sorted) {
+    std::ranges::copy(items_of(sorted.get()), items_of(list).begin());
+  }
+  return sorted ? 1 : 0;
+}
+
+Word parent_of(Word place) noexcept { return (place - 1) / 2; }
+
+Word heap_push(PyObject* list, PyObject* item) noexcept {
+  const Word end = Py_SIZE(list);
+  Word place = end;
+  for (Answer rises = kYes; place > 0; place = parent_of(place)) {
+    if (rises = plain_less(item, items_of(list)[parent_of(place)]); rises == kUnknown) {
+      return 0;
+    }
+    if (rises == kNo) {
+      break;
+    }
+  }
+  if (succeeded(PyList_Append(list, item)) == 0) {
+    return 0;
+  }
+  const std::span heap = items_of(list);
+  for (Word at = end; at != place; at = parent_of(at)) {
+    std::swap(heap[at], heap[parent_of(at)]);
+  }
+  return 1;
+}
+
+// Puts the item in place of the one at `top`, which it gives. No count of references changes. As
+// in `heapq`, the item goes down to a leaf by way of the smaller children, and then rises.
+PyObject* sink(std::span<PyObject*> heap, Word top, PyObject* item) noexcept {
+  Word place = top;
+  for (Word child = 2 * top + 1; child < std::ssize(heap); child = 2 * place + 1) {
+    const Answer is_left =
+        child + 1 < std::ssize(heap) ? plain_less(heap[child], heap[child + 1]) : kYes;
+    if (is_left == kUnknown) {
+      return nullptr;
+    }
+    place = is_left == kYes ? child : child + 1;
+  }
+  for (; place > top; place = parent_of(place)) {
+    const Answer rises = plain_less(item, heap[place]);
+    if (rises == kUnknown) {
+      return nullptr;
+    }
+    if (rises == kNo) {
+      break;
+    }
+  }
+  for (; place > top; place = parent_of(place)) {
+    std::swap(item, heap[place]);
+  }
+  return std::exchange(heap[top], item);
+}
+
+PyObject* heap_pop(PyObject* list) noexcept {
+  const std::span heap = items_of(list);
+  PyObject* const least = heap.size() > 1 ? sink(heap.first(heap.size() - 1), 0, heap.back())
+                          : heap.empty()  ? nullptr
+                                          : heap.front();
+  if (least != nullptr) {
+    Py_SET_SIZE(list, Py_SIZE(list) - 1);
+  }
+  return least;
+}
+
+PyObject* heap_replace(PyObject* list, PyObject* item) noexcept {
+  Ref added = Ref::borrow(item);
+  PyObject* const least = Py_SIZE(list) != 0 ? sink(items_of(list), 0, item) : nullptr;
+  if (least != nullptr) {
+    std::ignore = added.release();
+  }
+  return least;
+}
+
+PyObject* heap_push_pop(PyObject* list, PyObject* item) noexcept {
+  const Answer stays = Py_SIZE(list) != 0 ? plain_less(items_of(list).front(), item) : kNo;
+  return stays == kYes ? heap_replace(list, item)
+                       : Ref::borrow(stays == kNo ? item : nullptr).release();
+}
+
+Word heap_arrange(PyObject* list) noexcept {
+  std::vector heap(items_of(list).begin(), items_of(list).end());
+  for (Word top = std::ssize(heap) / 2 - 1; top >= 0; --top) {
+    if (sink(heap, top, heap[top]) == nullptr) {
+      return 0;
+    }
+  }
+  std::ranges::copy(heap, items_of(list).begin());
+  return 1;
+}
+
+// In a list or a tuple. Negative if that is unknown.
+Word bisect(PyObject* sequence, PyObject* item, Word low, Word high, Word is_right) noexcept {
+  high = high == -1 ? Py_SIZE(sequence) : high;
+  if (low < 0 || high > Py_SIZE(sequence)) {
+    return -1;
+  }
+  while (low < high) {
+    const Word middle = (low + high) / 2;
+    PyObject* const other = elements_of(sequence)[middle];
+    const Answer is_less = is_right != 0 ? plain_less(item, other) : plain_less(other, item);
+    if (is_less == kUnknown) {
+      return -1;
+    }
+    if ((is_less == kYes) == (is_right != 0)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+const Routines kRoutines{
+    symbol("find_extreme", find_extreme),
+    symbol("sorted_items", sorted_items),
+    symbol("list_sort", list_sort),
+    symbol("heap_push", heap_push),
+    symbol("heap_pop", heap_pop),
+    symbol("heap_replace", heap_replace),
+    symbol("heap_push_pop", heap_push_pop),
+    symbol("heap_arrange", heap_arrange),
+    symbol("bisect", bisect),
+};
+
+}  // namespace
+}  // namespace pyhook::native

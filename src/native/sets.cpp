@@ -1,0 +1,108 @@
+// Routines on sets. CPython's own code adds the keys, so that their order is its order.
+#include "native/containers.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::SetEntry;
+
+Answer set_contains(PyObject* set, void* pointer, Word word) noexcept {
+  return cpython::find_in_set(set, {pointer, word}).is_found;
+}
+
+Word set_add(Run* run, PyObject* set, void* pointer, Word word) noexcept {
+  const Answer is_found = set_contains(set, pointer, word);
+  if (is_found != kNo) {
+    return static_cast<Word>(is_found == kYes);
+  }
+  const Ref key = box_key(run, {pointer, word});
+  return key ? succeeded(PySet_Add(set, key.get())) : 0;
+}
+
+Word set_discard(Run* run, PyObject* set, void* pointer, Word word, Word may_lack) noexcept {
+  const SetEntry entry = cpython::find_in_set(set, {pointer, word});
+  if (entry.is_found != kYes) {
+    return entry.is_found == kNo ? may_lack : 0;
+  }
+  run->drop(cpython::remove_from_set(set, entry.place).release());
+  return 1;
+}
+
+PyObject* new_set(Run* run, PyObject* const* keys, Word count) noexcept {
+  const Allocating allocating(run);
+  Ref set = Ref::steal(or_clear(PySet_New(nullptr)));
+  const auto add = [&](PyObject* key) { return set_add(run, set.get(), key, 0) != 0; };
+  return set && std::ranges::all_of(std::span(keys, count), add) ? set.release() : nullptr;
+}
+
+// Whether the source's items can be looked up in the set, added to it and taken out of it. This
+// takes time in proportion to the source, however large the set is.
+Word set_takes(PyObject* set, PyObject* source) noexcept {
+  const auto is_plain = [](PyObject* key, Py_hash_t /*hash*/) {
+    return cpython::is_plain(key, Use::key);
+  };
+  if (!has_plain_items(source, Use::key)) {
+    return 0;
+  }
+  const auto has_no_odd_rival = [set](PyObject* key) {
+    return cpython::has_plain_rivals(set, cpython::plain_hash(key));
+  };
+  const bool is_large = PySet_GET_SIZE(set) > 2 * PyObject_Size(source) + 8;
+  PyErr_Clear();  // The length of a range may overflow.
+  return static_cast<Word>((is_large && all_in(source, has_no_odd_rival)) ||
+                           cpython::all_in_set(set, is_plain));
+}
+
+// The same for two sets, of which CPython runs through the smaller.
+Word sets_meet(PyObject* one, PyObject* other) noexcept {
+  return PySet_GET_SIZE(one) < PySet_GET_SIZE(other) ? set_takes(other, one)
+                                                     : set_takes(one, other);
+}
+
+Answer set_is_within(PyObject* part, PyObject* whole) noexcept {
+  Answer is_within = cpython::answer(PySet_GET_SIZE(part) <= PySet_GET_SIZE(whole));
+  cpython::all_in_set(part, [&](PyObject* key, Py_hash_t hash) {
+    return is_within == kYes &&
+           (is_within = cpython::find_in_set(whole, key, hash).is_found) == kYes;
+  });
+  return is_within;
+}
+
+Answer set_compare(PyObject* left, PyObject* right, Word relation) noexcept {
+  const Word more = PySet_GET_SIZE(right) - PySet_GET_SIZE(left);
+  if (relation == Py_EQ || relation == Py_NE) {
+    const Answer same = more == 0 ? set_is_within(left, right) : kNo;
+    return relation == Py_EQ || same == kUnknown ? same : cpython::answer(same == kNo);
+  }
+  if (more == 0 && (relation == Py_LT || relation == Py_GT)) {
+    return kNo;
+  }
+  return relation == Py_LT || relation == Py_LE ? set_is_within(left, right)
+                                                : set_is_within(right, left);
+}
+
+// As `dict_advance` and `dict_key_before`.
+Word set_advance(PyObject* object, Word position) noexcept {
+  const auto* const set = reinterpret_cast<PySetObject*>(object);
+  for (; position <= set->mask; ++position) {
+    if (set->table[position].key != nullptr && set->table[position].hash != -1) {
+      return position + 1;
+    }
+  }
+  return 0;
+}
+
+PyObject* set_key_before(PyObject* set, Word after) noexcept {
+  return reinterpret_cast<PySetObject*>(set)->table[after - 1].key;
+}
+
+const Routines kRoutines{
+    symbol("set_contains", set_contains),     symbol("set_add", set_add),
+    symbol("set_discard", set_discard),       symbol("new_set", new_set),
+    symbol("set_takes", set_takes),           symbol("sets_meet", sets_meet),
+    symbol("set_compare", set_compare),       symbol("set_advance", set_advance),
+    symbol("set_key_before", set_key_before),
+};
+
+}  // namespace
+}  // namespace pyhook::native

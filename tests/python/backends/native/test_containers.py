@@ -1,0 +1,206 @@
+"""Dicts, sets, lists, deques and heaps have typed forms, and each exit from them is right."""
+
+import bisect
+import heapq
+import itertools
+from collections import Counter, defaultdict, deque, namedtuple
+
+import pytest
+from native_checks import assert_typed
+
+Point = namedtuple("Point", "x y", defaults=[7])
+
+
+class Node:
+    """It hashes by identity, and a copy is the same object."""
+
+    def __deepcopy__(self, _):
+        return self
+
+
+class Table(dict):
+    pass
+
+
+ONE, TWO = Node(), Node()
+KEYS = [3, -1, 2**70, 2.5, "a", b"b", None, (1, ("c", ONE)), TWO, 3.0, frozenset([1])]
+NUMBERS = [5, 1000, -1, 5, 2**61, 8]
+
+
+def items_of_a_dict(keys):
+    table = {"first": ONE, "second": 2}
+    for key in keys:
+        table[key] = table.get(key, ONE) if key in table else [key]
+    del table["first"]
+    return table, len(table), table.pop(3), table.pop(4, TWO), table.get(5), table.popitem()
+
+
+def unboxed_keys(numbers):
+    table, seen = {(5.0, 6): 1, True: 2}, {(8, 9), -1.0}
+    for number in numbers:
+        table[number, number + 1] = table.get((number, number + 1), 0) + number
+        table.setdefault(number, []).append(ONE) if number != 1 else None
+        if (number, number + 1) not in seen and number not in seen:
+            seen.add((number, TWO))
+    return table, list(seen)
+
+
+def subclasses(numbers, given):
+    groups, counts = defaultdict(list), Counter(numbers)
+    for number in numbers:
+        groups[number % 3].append(ONE)
+        counts[number + 1] += 1
+        given[number] = counts[0]
+    return groups, counts, given, not given
+
+
+def whole_dicts(numbers):
+    table = {number: [ONE] for number in numbers}
+    copy, pairs = table.copy(), dict(zip(numbers, numbers, strict=False))
+    copy.update(pairs)
+    pairs.clear()
+    return copy, pairs, dict(table.items()), list(table.values()), 5 in table
+
+
+def items_of_a_set(keys):
+    found = {key for key in keys if key is not ONE}
+    found.discard(4)
+    found.remove(TWO)
+    return list(found), found.pop(), len(found), 3 in found
+
+
+def set_operators(numbers):
+    one, other = set(numbers), frozenset([5, ONE, (8,)])
+    made = [one | other, one & other, other - one, one ^ other, one.union(numbers), one.copy()]
+    tests = one <= other, one > made[1], one == made[4], one.isdisjoint(other)
+    return [list(each) for each in made[:1]], made, tests
+
+
+def set_updates(numbers):
+    found = {ONE, 8, *numbers}
+    found -= {5}
+    found ^= {TWO, 8}
+    found &= {TWO, ONE, -1}
+    found.update(range(3))
+    order = list(found)
+    found.clear()
+    return order, found
+
+
+def scans(table, found):
+    seen = []
+    for key, value in table.items():
+        table[key] = ONE
+        seen.append((key, value))
+    for index, key in enumerate(found):
+        seen.append((index, key))
+    for pair in zip(table, table.values(), strict=False):
+        seen.append(pair)
+    return seen, next(iter(found)), next(iter(table), None)
+
+
+def real_iterators(numbers, table):
+    rest, seen = iter(numbers), []
+    first = next(rest)
+    for pair in zip(rest, rest, strict=False):
+        seen.append(pair)
+    keys = iter(table)
+    for index, key in enumerate(keys):
+        seen.append((key, index))
+    return first, seen, next(rest, ONE), list(keys)
+
+
+def tools(numbers):
+    seen = list(itertools.islice(itertools.chain(numbers, (), [ONE]), 4, None))
+    for pair in itertools.combinations(numbers[:3], 2):
+        seen.append(pair)
+    seen.extend(itertools.product(range(2), "a"))
+    return seen
+
+
+def searches(keys):
+    keys.remove("a")
+    del keys[0]
+    del keys[1:3]
+    keys.reverse()
+    return TWO in keys, ONE not in keys, keys.index(None), keys.count(3), (1, 2) in [(1, 2), keys]
+
+
+def add(first, second, third):
+    return first, second + third
+
+
+def joins(numbers, pair):
+    made = [ONE, *pair]
+    made += numbers
+    made.extend(reversed(numbers))
+    whole = tuple(made) + pair * 2
+    numbers.clear()
+    return whole[1:-1], add(ONE, *pair), pair < whole[1:], made == numbers, list(range(2))
+
+
+def named_tuples(numbers):
+    points = [Point(number) for number in numbers]
+    return points[0].x + points[1].y, Point(y=ONE, x=2), points[0] == points[3], len(set(points))
+
+
+def deques(numbers, window):
+    queue, seen = deque(numbers), []
+    queue.appendleft(ONE)
+    queue.rotate(2)
+    queue.extend([TWO])
+    while len(queue) > 3:
+        window.append(queue.popleft())
+    for item in queue:
+        seen.append(item)
+    return seen, queue[-1], queue.pop(), window, 5 in queue, queue.clear()
+
+
+def heaps(numbers):
+    heap = [(number, index, ONE) for index, number in enumerate(numbers)]
+    heapq.heapify(heap)
+    heapq.heappush(heap, (6, 9, TWO))
+    taken = [heapq.heappushpop(heap, (7, 8, TWO)), heapq.heapreplace(heap, (9, 7, ONE))]
+    while len(heap) > 3:
+        taken.append(heapq.heappop(heap))
+    return taken, heap
+
+
+def orders(numbers, table):
+    ordered = sorted(set(numbers), reverse=True)
+    numbers.sort()
+    bisect.insort(numbers, 7)
+    places = bisect.bisect_left(numbers, 5), bisect.bisect(numbers, 5.0, 1)
+    return (
+        ordered,
+        places,
+        min(table),
+        max(table.values()),
+        sum(table.values()),
+        sorted(table.items()),
+    )
+
+
+CASES = [
+    (items_of_a_dict, KEYS),
+    (unboxed_keys, NUMBERS),
+    (subclasses, NUMBERS[:3], Table()),
+    (whole_dicts, NUMBERS[:3]),
+    (items_of_a_set, KEYS),
+    (set_operators, NUMBERS),
+    (set_updates, NUMBERS),
+    (scans, {"a": 1, "b": 2}, {4, 1000}),
+    (real_iterators, NUMBERS, {"a": 1, "b": 2}),
+    (tools, NUMBERS),
+    (searches, KEYS),
+    (joins, NUMBERS, (1, 2)),
+    (named_tuples, NUMBERS[:4]),
+    (deques, NUMBERS, deque(maxlen=2)),
+    (heaps, NUMBERS),
+    (orders, NUMBERS, {"b": 1.5, "a": 2.5}),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0].__name__)
+def test_containers_are_typed(case):
+    assert_typed(*case, tracked=(ONE, TWO))
