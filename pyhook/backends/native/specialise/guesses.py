@@ -67,12 +67,14 @@ class Guess:
         is_kept = is_named(self.example) or is_function
         copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
         copy.size = self.size
+        is_hollow = is_function and self.example is not MISSING and not is_permanent(self.example)
+        if is_hollow:
+            copy.example = _hollow(self.example)
         if depth >= (_MAX_DEPTH if names is not None else 2) or number_type(self.cls):
             return copy
         keys: Any = [ITEMS, *(range(self.detail or 0) if self.cls is tuple else ())]
         keys += [VALUES] * issubclass(self.cls, dict)
-        if is_function and self.example is not MISSING and not is_permanent(self.example):
-            copy.example = _hollow(self.example)
+        if is_hollow:
             keys = _FIELDS[self.cls]
         elif is_kept:
             return copy
