@@ -93,7 +93,9 @@ class Describer:
         if kind == "method":
             cls = getattr(items[0], "checked", None)
             is_builtin = cls in (types.MethodDescriptorType, types.WrapperDescriptorType)
-            return _CALL, cls.__get__ if is_builtin else types.MethodType, *shapes
+            if is_builtin:  # Given no class, CPython crashes on some methods.
+                return _CALL, cls.__get__, *shapes, (_CONSTANT, object)
+            return _CALL, types.MethodType, *shapes
         if kind == "suspended":
             return _GENERATOR, value.detail[0].address, value.detail[1], *shapes
         if kind == "entries":

@@ -341,3 +341,11 @@ def test_the_parts_of_a_match():
     match = re.match(r"(?P<word>\w+)( )?", fresh("abc"))
     parts = function_of("m", "m.group('word')", "m.group(2)", "m.groups()", "m.end()", "m.span(1)")
     assert_typed(parts, match, tracked=[match, match.string])
+
+
+def test_a_patterns_method_can_be_bound():
+    def find(pattern, text):
+        search = pattern.search
+        return search(text).span()
+
+    assert_agrees(compiled(find), re.compile("b+"), "abbc")
