@@ -456,6 +456,17 @@ Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   return call_form(run, step, top);
 }
 
+// For a step that may call a special method, or a function with unpacked arguments.
+template <GenericForm kForm>
+Outcome intercepting(Run& run, Step& step, Top top) noexcept {
+  if (kForm != call_unpacked_form &&
+      Py_TYPE(top[-step.special_depth])->tp_dealloc != shared.free_instance) [[likely]] {
+    return kForm(run, step, top);
+  }
+  const Interception interception(run, step, top, true);
+  return kForm(run, step, top);
+}
+
 Outcome make_function(Run& run, Step& step, Top top) noexcept {
   PyObject* const globals = cpython::as_function(run.top->function)->func_globals;
   PyObject* const function = PyFunction_New(top[-1], globals);
@@ -544,6 +555,11 @@ constexpr NamedForm named(const char* name) noexcept {
   return {name, kForm, perform<kForm>};
 }
 
+template <GenericForm kForm>
+constexpr NamedForm named_special(const char* name) noexcept {
+  return {name, kForm, perform<intercepting<kForm>>};
+}
+
 }  // namespace
 
 Outcome call_form(Run& run, Step& step, Top top) noexcept {
@@ -596,10 +612,10 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<load_method>("LOAD_METHOD"),
       named<load_special>("LOAD_SPECIAL"),
       named<store_attribute>("STORE_ATTR"),
-      named<load_item>("BINARY_SUBSCR"),
-      named<store_item>("STORE_SUBSCR"),
+      named_special<load_item>("BINARY_SUBSCR"),
+      named_special<store_item>("STORE_SUBSCR"),
       named<delete_item>("DELETE_SUBSCR"),
-      named<binary>("BINARY_OP"),
+      named_special<binary>("BINARY_OP"),
       named<unary<PyNumber_Negative>>("UNARY_NEGATIVE"),
       named<unary<PyNumber_Positive>>("UNARY_POSITIVE"),
       named<unary<PyNumber_Invert>>("UNARY_INVERT"),
@@ -610,9 +626,9 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<unary<PyObject_Str>>("CONVERT_STR"),
       named<unary<PyObject_Repr>>("CONVERT_REPR"),
       named<unary<PyObject_ASCII>>("CONVERT_ASCII"),
-      named<compare>("COMPARE_OP"),
+      named_special<compare>("COMPARE_OP"),
       named<is>("IS_OP"),
-      named<contains>("CONTAINS_OP"),
+      named_special<contains>("CONTAINS_OP"),
       named<build_sequence<PyTuple_New>>("BUILD_TUPLE"),
       named<build_sequence<PyList_New>>("BUILD_LIST"),
       named<build_set>("BUILD_SET"),
@@ -635,7 +651,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<suspend_form>("RETURN_GENERATOR"),
       named<return_value>("RETURN_VALUE"),
       NamedForm{"CALL", call_form, perform<call_from_compiled>},
-      named<call_unpacked_form>("CALL_FUNCTION_EX"),
+      named_special<call_unpacked_form>("CALL_FUNCTION_EX"),
       named<make_function>("MAKE_FUNCTION"),
       named<set_closure>("SET_CLOSURE"),
       named<push_exception>("PUSH_EXC_INFO"),

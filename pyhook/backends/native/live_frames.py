@@ -57,7 +57,7 @@ class LiveFrame:
         is_iterator = slot >= script.variables and guess and hasattr(guess.cls, "__next__")
         is_bound = is_free or self._bound >> slot & 1
         if not is_iterator and (b.has_failed("lookup") or not is_bound):
-            return b.attempt(_optional_number, b, value) or boxing.maybe_null(b, value)  # type: ignore[no-any-return]
+            return b.attempt(_optional_number, b, value) or boxing.maybe_null(b, value)
         if guess is None:
             b.check(b.binary("icmp eq", value.pointer, 0), "lookup")
             return NULL

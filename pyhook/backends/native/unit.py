@@ -29,7 +29,17 @@ from .variant import Place, Variant
 WARM_UP = 400_000  # the steps that are worth a compile
 HOT_EXIT = 64  # failures of one check
 MAX_COMPILES, MAX_COMPILES_OF_ONE_PLACE = 200, 12
-_FOREIGN_CALLS = 100  # before another package's function is looked into
+# Other packages' functions are looked into at once up to a number, and then only if called often.
+_MOST_EAGER, _FOREIGN_CALLS = 60, 100
+_SELDOM_LOOP = (
+    "importlib",
+    "_frozen_importlib",
+    "_frozen_importlib_external",
+    "logging",
+    "numpy",
+    "pyhook",
+    "warnings",
+)
 _CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
@@ -69,6 +79,7 @@ class Unit:
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
         self.installed: dict[Place, Variant] = {}
         self._lock = _thread.allocate_lock()
+        self._foreign = 0
         self._clock = self._calls = 0  # as the trial last saw them
         self.kernel = _runtime.Kernel(self, function, self.script.address, settings.warm_up)
 
@@ -247,8 +258,11 @@ class Unit:
     def callee(self, function: FunctionType, is_hot: bool) -> int:
         """The address of its script, zero if it has none, or minus the calls to wait for."""
         self._kept.append(function.__code__)
-        if not is_hot and is_foreign(function, self._package) and not self._settings.is_strict:
-            return -_FOREIGN_CALLS
+        if not is_hot and not self._settings.is_strict and is_foreign(function, self._package):
+            package = str(function.__globals__.get("__name__")).partition(".")[0]
+            if package in _SELDOM_LOOP or self._foreign == _MOST_EAGER:
+                return -_FOREIGN_CALLS
+            self._foreign += 1
         script = self.script_of(function.__code__)
         return script.address if script else 0
 

@@ -43,6 +43,12 @@ def _same(b: Builder, left: Value, right: Value) -> Scalar | None:
         if left.checked and right.checked and left.checked is not right.checked:
             return b.boolean(False)
         return b.boolean(b.binary("icmp eq", left.pointer, right.pointer))
+    if number_guess(left) is INT is number_guess(right):
+        # CPython keeps one object for each small int.
+        x, y = b.number(left).part, b.number(right).part
+        is_equal = b.binary("icmp eq", x, y)
+        b.check(b.any(b.negate(is_equal), floats.within(b, x, -5, 256)), "identity")
+        return b.boolean(is_equal)
     for one, other in ((left, right), (right, left)):
         if is_virtual(one, *MUTABLE) and type(other) is not Union:
             return b.boolean(one is other)

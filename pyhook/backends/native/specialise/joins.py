@@ -216,6 +216,13 @@ class OpenLoop:
     def _prepare_entry(self, b: Builder) -> None:
         """An object that is made real here changes its aliases, which then need no phis."""
         types, state = self.types, b.state
+        for level, index in () if types.syncs else types.templates:
+            frame = state.frames[level]
+            is_variable = index < frame.script.variables
+            # Otherwise each turn would have to look whether the real frame still holds it.
+            if is_variable and frame.held[index] >= UNSURE and frame.slots[index].pointers:
+                frame.held[index] = UNSURE
+                state.displaced.append((level, index))
         while True:
             _prepare(b, types.templates, types.templates, types.real)
             hiding = [

@@ -318,10 +318,11 @@ class Walk:
         state, generic_before = b.state, b.task.generic_sites[site]
         for guess in value.guesses:
             b.state, b.site = state.copy(), site
+            pointer = b.here(value.pointer) if guess is value.guesses[-1] else value.pointer
             if is_callee:
-                test = b.binary("icmp eq", value.pointer, b.object(guess.example))
+                test = b.binary("icmp eq", pointer, b.object(guess.example))
             else:
-                test = b.has_class(value.pointer, guess.cls)
+                test = b.has_class(pointer, guess.cls)
             rest = b.block
             if guess is value.guesses[-1]:
                 b.check(test, "type", value)
@@ -593,7 +594,12 @@ class Walk:
             guesses = tuple(each for each in guesses if id(each.cls) in kinds) or guesses
         known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
         guesses = known or guesses
-        return value if guesses == value.guesses else value.expecting(guesses)
+        if guesses == value.guesses:
+            return value
+        narrower = value.expecting(guesses)
+        if len(guesses) < len(value.guesses):  # A check of these must stay in this branch.
+            narrower.pointer = self.b.here(value.pointer)
+        return narrower
 
     load_fast_and_clear = load_fast
 
