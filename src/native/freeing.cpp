@@ -8,12 +8,6 @@
 namespace pyhook::native {
 namespace {
 
-bool has_weak_references(PyObject* object) noexcept {
-  const Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
-  return offset != 0 &&
-         *reinterpret_cast<void**>(reinterpret_cast<char*>(object) + offset) != nullptr;
-}
-
 // Whether it is an array of numbers, whose memory is its own or that of another such array.
 bool is_plain_array(PyObject* object) noexcept {
   constexpr int kLastNumericType = 16;

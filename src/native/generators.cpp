@@ -1,5 +1,7 @@
 #include "native/generators.h"
 
+#include "native/objects.h"
+
 #include "cpython/generators.h"
 #include "native/calls.h"
 
@@ -56,8 +58,8 @@ PyObject* suspend(Run* run, Step* step) noexcept {
 // Borrows its function and its slots, if it has stopped there and nothing else can refer to it.
 Word read_generator(PyObject* object, PyCodeObject* code, Word offset, PyObject** room) noexcept {
   const Generator generator(object);
-  if (Py_REFCNT(object) != 1 || reinterpret_cast<PyGenObject*>(object)->gi_weakreflist != nullptr ||
-      !generator.is_resumable() || generator.code() != code || generator.offset() != offset) {
+  if (Py_REFCNT(object) != 1 || has_weak_references(object) || !generator.is_resumable() ||
+      generator.code() != code || generator.offset() != offset) {
     return 0;
   }
   *room = generator.function();

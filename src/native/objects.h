@@ -116,6 +116,12 @@ inline constexpr auto is_atom = [](PyObject* object) noexcept {
          PyType_IsSubtype(type, numpy_entry<PyTypeObject*>(kNumberBase)) != 0;
 };
 
+inline bool has_weak_references(PyObject* object) noexcept {
+  const Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
+  return offset != 0 &&
+         *reinterpret_cast<void**>(reinterpret_cast<char*>(object) + offset) != nullptr;
+}
+
 inline std::span<PyObject*> items_of(PyObject* list) noexcept {
   return {reinterpret_cast<PyListObject*>(list)->ob_item, static_cast<std::size_t>(Py_SIZE(list))};
 }
