@@ -1,4 +1,4 @@
-"""A callee gets the interpreter's arguments, frames and depth, whether it is stepped or compiled."""
+"""A callee gets the interpreter's arguments, frames and depth, stepped or compiled."""
 
 import itertools
 import sys
