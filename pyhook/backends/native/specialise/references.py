@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..ir.graph import FRAMES, Op
+from ..ir.types import number_type
 from .builder import Builder
 from .state import CURRENT, State
 from .values import Boxed, Value, walk
@@ -79,8 +80,11 @@ def secure_atoms(b: Builder) -> None:
     values = [value for _, _, value in b.state]
 
     def may_be_atom(each: Value) -> bool:
-        is_unknown = type(each) is Boxed and not each.is_safe and each.checked is None
-        return is_unknown and each.pointer.root not in b.state.memo  # type: ignore[attr-defined]
+        if type(each) is not Boxed or each.is_safe:
+            return False
+        if each.checked is not None:
+            return number_type(each.checked) is not None
+        return each.pointer.root not in b.state.memo
 
     staying = values[: len(values) - b.step.pops]
     secure(b, [x for x in staying if x.pointers and any(map(may_be_atom, walk(x)))])

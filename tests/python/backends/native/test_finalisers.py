@@ -43,6 +43,11 @@ def take(box):
     item, box.item = box.item, None
     return item
 def look(item): log.append("looked")
+def drop(item, n):
+    item = None
+    log.append("dropped")
+    if n:
+        drop(None, n - 1)
 def empty(box, n):
     if n:
         return empty(box, n - 1)
@@ -85,6 +90,8 @@ STATEMENTS = [
     "look(take(box))",
     "x = take(box) if n else items.pop(); log.append(1); x = None",
     "empty(box, n)",
+    "drop(items.pop(), 0)",
+    "drop(items.pop(), n)",
     "x = take(box)\n    for i in range(n): x = items.pop(); log.append(i)\n    x = None",
     "for x in items: items[0] = None; log.append(1)",
 ]

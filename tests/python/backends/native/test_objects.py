@@ -365,6 +365,24 @@ def test_refusals_go_on_to_the_next_method_and_then_to_the_interpreters_error(ot
             assert_agrees(fast, first, second)
 
 
+def test_an_operand_keeps_its_value_when_the_method_stores_over_its_source():
+    class Scaler:
+        def __rmul__(self, factor):
+            holder.x = holder.y + 0.25
+            return factor
+
+    holder, scaler = Point(0.5), Scaler()
+    sources = [holder, Point(Point(0.5))]
+
+    def work(n):
+        for i in range(n):
+            holder.x = i + 0.5
+            seen = sources[i % 2].x * scaler
+        return seen
+
+    assert profiled(work, 5)(5) == 4.5
+
+
 def test_closures_share_their_cells():
     def work(n):
         count, kept = 0, TRACKED
