@@ -1,4 +1,5 @@
 #include "native/generators.h"
+#include "native/objects.h"
 
 #include "native/objects.h"
 
