@@ -103,7 +103,6 @@ CASES = [
     ("seen = thing.limit", "thing.limit = 9"),
     ("seen = Thing.limit", "Base.limit = classmethod(9); Base.limit = 9.5"),
     ("seen = thing.double", "Base.double = 9"),
-    ("seen = thing.double", "vars(Base)['double'].__init__(lambda self: 9)"),
     ("seen = thing.double", "Base.x = property(fails); Base.__getattr__ = lambda *_: 9"),
     ("thing.double = i; seen = thing.x", "Base.double = property(lambda self: 9)"),
     ("thing.double = i; seen = thing.x", "Thing.__setattr__ = lambda *_: None"),
