@@ -11,30 +11,51 @@
 namespace pyhook::cpython {
 namespace {
 
-// Starts a chunk of the data stack in the way that the evaluator does, since that may free it.
-[[gnu::noinline]] void add_chunk(PyThreadState* thread, std::size_t words) noexcept {
-  std::size_t size = std::size_t{16} * 1024;
-  while (size < (words + 1000) * sizeof(PyObject*)) {
-    size *= 2;
-  }
+_PyStackChunk* allocate_chunk(std::size_t size) noexcept {
   PyObjectArenaAllocator arenas;
   PyObject_GetArenaAllocator(&arenas);
   auto* const chunk = static_cast<_PyStackChunk*>(arenas.alloc(arenas.ctx, size));
   if (chunk == nullptr) {
     Py_FatalError("no memory for a frame");
   }
+  chunk->size = size;
+  return chunk;
+}
+
+void free_chunk(_PyStackChunk* chunk) noexcept {
+  PyObjectArenaAllocator arenas;
+  PyObject_GetArenaAllocator(&arenas);
+  arenas.free(arenas.ctx, chunk, chunk->size);
+}
+
+void use_chunk(PyThreadState* thread, _PyStackChunk* chunk) noexcept {
+  thread->datastack_chunk = chunk;
+  thread->datastack_top = chunk->data + chunk->top;
+  thread->datastack_limit =
+      reinterpret_cast<PyObject**>(reinterpret_cast<char*>(chunk) + chunk->size);
+}
+
+// A chunk is freed with the frame at its start, so a kept one has none there.
+void link_chunk(PyThreadState* thread, _PyStackChunk* chunk, bool is_kept) noexcept {
   _PyStackChunk* const below = thread->datastack_chunk;
   chunk->previous = below;
-  chunk->size = size;
-  chunk->top = 0;
+  chunk->top = is_kept || below == nullptr ? 1 : 0;
   if (below != nullptr) {
     below->top = thread->datastack_top - below->data;
   }
-  thread->datastack_chunk = chunk;
-  // Nothing starts the first chunk, which keeps it from being freed.
-  thread->datastack_top = chunk->data + (below == nullptr ? 1 : 0);
-  thread->datastack_limit = reinterpret_cast<PyObject**>(reinterpret_cast<char*>(chunk) + size);
+  use_chunk(thread, chunk);
 }
+
+// Starts a chunk of the data stack in the way that the evaluator does, since that may free it.
+[[gnu::noinline]] void add_chunk(PyThreadState* thread, std::size_t words) noexcept {
+  std::size_t size = std::size_t{16} * 1024;
+  while (size < (words + 1000) * sizeof(PyObject*)) {
+    size *= 2;
+  }
+  link_chunk(thread, allocate_chunk(size), false);
+}
+
+_PyStackChunk* spare_chunk = nullptr;
 
 #if PY_VERSION_HEX < 0x030D0000
 
@@ -45,14 +66,8 @@ void free_space(PyThreadState* thread, Frame* frame) noexcept {
     thread->datastack_top = start;
     return;
   }
-  _PyStackChunk* const below = chunk->previous;
-  thread->datastack_chunk = below;
-  thread->datastack_top = below->data + below->top;
-  thread->datastack_limit =
-      reinterpret_cast<PyObject**>(reinterpret_cast<char*>(below) + below->size);
-  PyObjectArenaAllocator arenas;
-  PyObject_GetArenaAllocator(&arenas);
-  arenas.free(arenas.ctx, chunk, chunk->size);
+  use_chunk(thread, chunk->previous);
+  free_chunk(chunk);
 }
 
 // A traceback outlives the frame, so its frame object takes the contents and a link to the caller.
@@ -121,6 +136,23 @@ void clear_and_pop(PyThreadState* thread, Frame* frame) noexcept {
 }
 
 }  // namespace
+
+RoomyStack::RoomyStack(PyThreadState* thread) noexcept : thread_(thread) {
+  constexpr std::size_t kSize = std::size_t{512} * 1024;
+  if (thread->datastack_chunk != nullptr && thread->datastack_chunk->size < kSize) {
+    chunk_ = spare_chunk != nullptr ? std::exchange(spare_chunk, nullptr) : allocate_chunk(kSize);
+    link_chunk(thread, chunk_, true);
+  }
+}
+
+RoomyStack::~RoomyStack() {
+  if (chunk_ != nullptr) {
+    use_chunk(thread_, chunk_->previous);
+    if (_PyStackChunk* const extra = std::exchange(spare_chunk, chunk_)) {
+      free_chunk(extra);
+    }
+  }
+}
 
 LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
                           int words) noexcept {

@@ -54,6 +54,20 @@ class LiveFrame {
   int count_ = 1;
 };
 
+// While it lives, frames go on one large chunk of the data stack. CPython's own chunks are small,
+// and calls that cross from one to the next map and unmap it each time.
+class RoomyStack {
+ public:
+  explicit RoomyStack(PyThreadState* thread) noexcept;
+  RoomyStack(const RoomyStack&) = delete;
+  RoomyStack& operator=(const RoomyStack&) = delete;
+  ~RoomyStack();
+
+ private:
+  PyThreadState* thread_;
+  _PyStackChunk* chunk_ = nullptr;
+};
+
 // Whether a tracer or a profiler may be on. It would be confused by a return without a call.
 bool is_observed(PyThreadState* thread) noexcept;
 

@@ -145,6 +145,23 @@ PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
   return is_plain ? found : nullptr;
 }
 
+PyObject* find_builtin(NameCache& cache, PyObject* builtins) noexcept {
+  PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(builtins)->ma_keys;
+  if (!PyDict_CheckExact(builtins) || keys->dk_kind != DICT_KEYS_UNICODE) [[unlikely]] {
+    return in_dict(builtins, cache.name).value;
+  }
+  const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
+  if (cache.builtin_index >= keys->dk_nentries || entries[cache.builtin_index].me_key != cache.name)
+      [[unlikely]] {
+    const Py_ssize_t index = probe(keys, cache.name);
+    if (index < 0) {
+      return nullptr;
+    }
+    cache.builtin_index = index;
+  }
+  return entries[cache.builtin_index].me_value;
+}
+
 PyDictKeysObject* shared_keys(PyTypeObject* type) noexcept {
 #if PY_VERSION_HEX < 0x030D0000
   const bool is_inline = has_flag(type, Py_TPFLAGS_MANAGED_DICT);
@@ -184,7 +201,7 @@ PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
     if (index >= keys->dk_nentries || entries[index].me_key != cache->name) [[unlikely]] {
       index = probe(keys, cache->name);
       if (index < 0) {
-        return in_dict(as_function(function)->func_builtins, cache->name).value;
+        return find_builtin(*cache, as_function(function)->func_builtins);
       }
       cache->global_index = index;
     }

@@ -19,6 +19,7 @@ struct NameCache {
   PyObject* own = nullptr;  // what the object holds for it, where that is a class
   std::uint64_t own_version = 0;
   std::int64_t global_index = 0;  // where a dict of globals last had it
+  std::int64_t builtin_index = 0;
 };
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;

@@ -81,6 +81,9 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   if (is_call && (PyFunction_Check(object) || PyMethod_Check(object))) {
     return PyMethod_Check(object) ? PyMethod_GET_FUNCTION(object) : object;
   }
+  if (step.form == for_iter_form && Py_IS_TYPE(object, &PyMap_Type)) {
+    return reinterpret_cast<Map*>(object)->function;
+  }
   const bool is_class = is_call && PyType_Check(object);
   PyTypeObject* const type = is_class ? cpython::as_type(object) : Py_TYPE(object);
   PyObject* const found = cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)
@@ -133,21 +136,24 @@ bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) no
 bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {
   // A method's object comes first, and only keywords may follow.
   const std::size_t place = Py_IS_TYPE(call.callable, &PyMethodDescr_Type) ? 1 : 0;
-  if (call.count != place + 1 || !PyGen_CheckExact(call.arguments[place]) ||
+  if (call.count != place + 1 ||
+      !(PyGen_CheckExact(call.arguments[place]) ||
+        Py_IS_TYPE(call.arguments[place], &PyMap_Type)) ||
       !run.kernel->compiles || cpython::is_observed(run.thread)) {
     return false;
   }
   PyObject* const source = call.arguments[place];
-  const cpython::Generator generator(source);
+  const auto generator = [source] { return cpython::Generator(source); };
   const bool is_expression =
-      Py_REFCNT(source) == 1 && generator.is_new() && generator.is_resumable() &&
-      PyUnicode_CompareWithASCIIString(generator.code()->co_name, "<genexpr>") == 0;
-  function = is_expression ? generator.function() : shared.each;
+      PyGen_CheckExact(source) && Py_REFCNT(source) == 1 && generator().is_new() &&
+      generator().is_resumable() &&
+      PyUnicode_CompareWithASCIIString(generator().code()->co_name, "<genexpr>") == 0;
+  function = is_expression ? generator().function() : shared.each;
   PyObject* const code = as_function(function)->func_code;
   if (step.folder == nullptr && run.may_compile()) {
     // It answers with the builtin, a script's address and whether that only gathers the items.
-    const Ref answer =
-        run.ask("fold", "OOi", call.callable, code, static_cast<int>(call.names != nullptr));
+    const Ref answer = run.ask("fold", "OOOn", call.callable, code, run.top->script->owner,
+                               &step - run.top->script->steps.data());
     if (!answer) {
       return false;
     }
@@ -156,7 +162,7 @@ bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {
     step.gathers = PyTuple_GET_ITEM(answer.get(), 2) == Py_True;
   }
   script = step.fold;
-  room_[0] = is_expression ? cpython::from_slot(generator.slots().front()) : source;
+  room_[0] = is_expression ? cpython::from_slot(generator().slots().front()) : source;
   parameters = room_.data();
   return step.folder == call.callable && script != nullptr && as_object(script->code) == code;
 }

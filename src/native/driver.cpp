@@ -155,12 +155,19 @@ class Driver {
 
   // Hands `result_` to the step that made the call.
   Outcome deliver() noexcept {
+    Step& step = *run_.top->step;
+    if (!result_ && step.form == for_iter_form &&
+        PyErr_ExceptionMatches(PyExc_StopIteration) != 0) {
+      PyErr_Clear();
+      run_.top->clear_stack(step.depth - 1);
+      return kJumped;
+    }
     if (!result_) {
       return kRaised;
     }
-    Step& step = *run_.top->step;
     Ref result = std::move(result_);
-    if (step.form == for_iter_form) {  // A fused generator that has yielded is in its slot.
+    if (step.form ==
+        for_iter_form) {  // Only a fused generator that has ended leaves its slot empty.
       PyObject** const top = run_.top->stack() + step.depth;
       *top = top[-1] != nullptr ? result.release() : nullptr;
       return *top != nullptr ? sample_results(step) : kJumped;
@@ -393,7 +400,15 @@ PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t co
     PyErr_SetString(PyExc_TypeError, "a kernel takes its function's bound parameters");
     return nullptr;
   }
-  return Driver(kernel, PyThreadState_Get()).call(kernel.function, *kernel.script, arguments, true);
+  PyThreadState* const thread = PyThreadState_Get();
+  const auto call = [&] {
+    return Driver(kernel, thread).call(kernel.function, *kernel.script, arguments, true);
+  };
+  if (kernel.script->variant != nullptr && !kernel.script->variant->makes_calls) {
+    return call();
+  }
+  const cpython::RoomyStack roomy(thread);
+  return call();
 }
 
 }  // namespace pyhook::native

@@ -5,6 +5,7 @@
 
 #include "cpython/generators.h"
 #include "native/calls.h"
+#include "native/objects.h"
 
 namespace pyhook::native {
 namespace {
@@ -68,6 +69,19 @@ Word read_generator(PyObject* object, PyCodeObject* code, Word offset, PyObject*
   return 1;
 }
 
+// The same for a `map`: its function and its iterators.
+Word read_map(Map* map, Word count, PyObject** room) noexcept {
+  // From 3.14, a flag follows that says whether it is strict.
+  const bool has_flag = std::cmp_greater(PyMap_Type.tp_basicsize, sizeof(Map));
+  if (Py_REFCNT(as_object(map)) != 1 || Py_SIZE(map->iterators) != count ||
+      (has_flag && *reinterpret_cast<int*>(map + 1) != 0)) {
+    return 0;
+  }
+  *room = map->function;
+  std::copy_n(PySequence_Fast_ITEMS(map->iterators), count, room + 1);
+  return 1;
+}
+
 // Frees one that is fused from here on. All that goes with it is iterators and numbers.
 void discard_generator(PyObject** slot) noexcept {
   const Ref object = Ref::steal(std::exchange(*slot, nullptr));
@@ -87,7 +101,8 @@ void discard_generator(PyObject** slot) noexcept {
   generator.leave(PyThreadState_Get());
 }
 
-const Routines kRoutines{symbol("suspend", suspend), symbol("read_generator", read_generator),
+const Routines kRoutines{symbol("suspend", suspend), symbol("read_map", read_map),
+                         symbol("read_generator", read_generator),
                          symbol("discard_generator", discard_generator)};
 
 }  // namespace

@@ -21,6 +21,12 @@ struct Enumerate {
   PyObject* iterator;
 };
 
+struct Map {
+  PyObject head;
+  PyObject* iterators;
+  PyObject* function;
+};
+
 struct Property {
   PyObject head;
   PyObject* getter;

@@ -63,7 +63,7 @@ class LiveFrame:
             return NULL
         b.insists = True
         value.pointer, b.insists = b.present(value.pointer), False
-        rule = _take_over_generator if guess.cls is GeneratorType else take_over
+        rule = _TAKE_OVER.get(id(guess.cls), take_over)
         return (is_iterator and b.attempt(rule, b, value, guess)) or value
 
 
@@ -89,13 +89,31 @@ def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
     room = b.emit("buffer", "ptr", detail=count + 1, writes=FRAMES)
     is_there = b.call("read_generator", "i64", *operands, room, writes=FRAMES)
     b.check(b.binary("icmp ne", is_there, 0), "leave")
-    maker, *pointers = (
-        b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
-        for place in range(count + 1)
-    )
+    maker, *pointers = _read(b, room, count + 1)
     frame = LiveFrame(script, stop + 1, values)
     slots = [
         frame._typed(b, frame._boxed(b, each, slot), slot) for slot, each in enumerate(pointers)
     ]
     own = Boxed(maker, (guess_of(function),), checked=FunctionType)
     return Virtual("suspended", own, *slots, detail=(script, stop))
+
+
+def _take_over_map(b: Builder, value: Boxed, guess: Guess) -> Value:
+    callee, *sources = map(guess_of, guess.example.__reduce__()[1])
+    room = b.emit("buffer", "ptr", detail=len(sources) + 1, writes=FRAMES)
+    is_there = b.call("read_map", "i64", b.narrow(value, map), len(sources), room, writes=FRAMES)
+    b.check(b.binary("icmp ne", is_there, 0), "shared")
+    function, *iterators = _read(b, room, len(sources) + 1)
+    inner = (
+        take_over(b, Boxed(x, (each,)), each) for x, each in zip(iterators, sources, strict=True)
+    )
+    return Virtual("map", b.boxed(function, [callee], "mapped"), *inner)
+
+
+def _read(b: Builder, room: Op, count: int) -> list[Op]:
+    return [
+        b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES) for place in range(count)
+    ]
+
+
+_TAKE_OVER = {id(GeneratorType): _take_over_generator, id(map): _take_over_map}

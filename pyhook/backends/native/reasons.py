@@ -15,6 +15,7 @@ _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
     "long": "an integer is too large even for the typed forms that hashes need",
     "digits": "an integer is larger than before",
+    "keywords": "`**` passes on some keywords",
     "type": "a value has another type than before",
     "index": "an index is out of range",
     "range": "an index may leave its range, or an integer may overflow, in the loop",

@@ -83,14 +83,16 @@ class Unit:
         self._clock = self._calls = 0  # as the trial last saw them
         self.kernel = _runtime.Kernel(self, function, self.script.address, settings.warm_up)
 
-    def script_of(self, code: CodeType, fold: str = "") -> Script | None:
-        if (id(code), fold) not in self._scripts:
+    def script_of(self, code: CodeType, fold: str = "", site: Hashable = None) -> Script | None:
+        """Each site has a fold of its own, and so a profile of its own."""
+        key = (id(code), fold, site) if fold else (id(code), "")
+        if key not in self._scripts:
             script = None
             with contextlib.suppress(Refusal):
                 script = folds.fold_script(code, fold) if fold else Script.of(code)
                 self.feedback.stored_globals |= script.stored_globals
-            self._scripts.setdefault((id(code), fold), (code, script))
-        return self._scripts[id(code), fold][1]
+            self._scripts.setdefault(key, (code, script))
+        return self._scripts[key][1]
 
     def _known_script(self, code: CodeType) -> Script | None:
         return self._scripts.get((id(code), ""), (code, None))[1]
@@ -266,11 +268,13 @@ class Unit:
         script = self.script_of(function.__code__)
         return script.address if script else 0
 
-    def fold(self, consumer: object, code: CodeType, has_keywords: int) -> tuple[object, int, bool]:
+    def fold(
+        self, consumer: object, code: CodeType, caller: Script, index: int
+    ) -> tuple[object, int, bool]:
         gathers = any(consumer is each for each in folds.GATHERING)
         name = "list" if gathers else folds.NAMES.get(id(consumer))
-        is_plain = name and (consumer is sorted or not has_keywords)
-        script = self.script_of(code, name) if name and is_plain else None
+        is_plain = consumer is sorted or not caller.steps[index].value
+        script = self.script_of(code, name, (caller, index)) if name and is_plain else None
         return (consumer, script.address, gathers) if script else (None, 0, False)
 
     def unwrapped(self, decorated: Any) -> Any:

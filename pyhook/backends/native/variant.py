@@ -32,7 +32,7 @@ def _level(task: Task, functions: list[Function], module: Module) -> int:
         for op in block.ops
     )
     is_typed = bool(functions[1:]) or any(not loop.writes & STRUCTURE for loop in loops)
-    if is_typed and (has_arrays or lines < _MOST_LINES_OPTIMISED // 2):
+    if is_typed and lines < (_MOST_LINES_OPTIMISED if has_arrays else _MOST_LINES_OPTIMISED // 2):
         return 2
     # Straight-line calls of generic forms gain nothing from a careful code generator.
     return 1 if is_typed or loops or not task.makes_calls else 0

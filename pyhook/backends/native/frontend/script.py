@@ -25,7 +25,7 @@ _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
     "CALL": ("__call__", 0), "CALL_FUNCTION_EX": ("__call__", 0),
     "BINARY_SUBSCR": ("__getitem__", 2), "STORE_SUBSCR": ("__setitem__", 2),
-    "CONTAINS_OP": ("__contains__", 1), **{k: (v, 1) for k, v in protocols.UNARY.items()},
+    "FOR_ITER": ("__next__", 1), "CONTAINS_OP": ("__contains__", 1), **{k: (v, 1) for k, v in protocols.UNARY.items()},
 }  # fmt: skip
 
 

@@ -215,10 +215,10 @@ def _fits(b: Builder, value: Value, /) -> Value | None:
 
 
 def _folded(b: Builder, source: Value, name: str) -> Inline | None:
-    """For a generator."""
+    """For a generator or a map."""
     if is_virtual(source, "generator"):
         function, iterator = source.children()
-    elif is_virtual(source, "suspended") or (
+    elif is_virtual(source, "suspended", "map") or (
         type(source) is Boxed and class_guess(source) is GeneratorType
     ):
         function, iterator = b.constant(folds.EACH), source
@@ -226,7 +226,7 @@ def _folded(b: Builder, source: Value, name: str) -> Inline | None:
             b.narrow(source, GeneratorType)
     else:
         return None
-    script = b.task.script_of(guesses_for(function)[0].detail, name)
+    script = b.task.script_of(guesses_for(function)[0].detail, name, b.site)
     return calls.entering(function, script, [iterator]) if script else None
 
 
@@ -261,7 +261,7 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
     name, guess = b.callee.__name__, sole_guess(source)
     if name == "list" and guess and guess.cls is list:
         return sequences.copy_list(b, source)
-    if is_virtual(source, "generator", "suspended"):
+    if is_virtual(source, "generator", "suspended", "map"):
         return None
     if name == "list":  # The builtin sizes its list exactly.
         np_items = guess and type(guess.detail) is tuple and guess.detail[1] == 1
@@ -275,7 +275,7 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
     if not items or not all(number_type(each.cls) for each in items):
         return None
     function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)
-    script = b.task.script_of(guesses_for(function)[0].detail, name)
+    script = b.task.script_of(guesses_for(function)[0].detail, name, b.site)
     return calls.entering(function, script, [iterator]) if script else None
 
 

@@ -42,7 +42,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import sequences
+from . import containers, sequences
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -62,25 +62,40 @@ def _call(b: Builder, first: Value, second: Value, *arguments: Value) -> Any:
     names = b.step.value or ()
     count = len(arguments) - len(names)
     given = [owner] * (owner is not NULL) + list(arguments[:count])
-    return _dispatch(b, callee, given, dict(zip(names, arguments[count:], strict=True)))
+    return dispatch(b, callee, given, dict(zip(names, arguments[count:], strict=True)))
+
+
+def _require_empty(b: Builder, keywords: Value) -> None:
+    """Most wrappers that pass on `**kwargs` are given none."""
+    if type(keywords) is not Boxed or class_guess(keywords) is not dict:
+        raise Unsupported
+    size = b.load("i64", b.narrow(keywords, dict), "object.size", STRUCTURE | TABLES)
+    b.check(b.binary("icmp eq", size, 0), "keywords")
+
+
+@instruction("DICT_MERGE")
+def _merge_nothing(b: Builder, *operands: Value) -> Value:
+    _require_empty(b, operands[-1])
+    return NULL
 
 
 @instruction("CALL_FUNCTION_EX")
 def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest: Value) -> Any:
     guess = sole_guess(packed)
-    if any(each is not NULL for each in rest) or not guess or guess.cls is not tuple:
+    if not guess or guess.cls is not tuple or guess.detail is None:
         return None
-    if guess.detail is None:
-        return None
+    for keywords in rest:
+        if keywords is not NULL:
+            _require_empty(b, keywords)
     given = sequences.tuple_items(b, packed, guess.detail)
-    return _dispatch(b, first if CALLABLE_FIRST else second, given, {})
+    return dispatch(b, first if CALLABLE_FIRST else second, given, {})
 
 
-def _dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:
+def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:
     if type(callee) is Virtual and callee.kind == "method":
         method, owner = callee.children()
         method = b.constant(callee.detail) if callee.detail else method
-        return _dispatch(b, method, [owner, *given], named)
+        return dispatch(b, method, [owner, *given], named)
     guess = sole_guess(callee)
     if guess is None or type(callee) not in (Boxed, Virtual):
         return None
@@ -197,7 +212,7 @@ def _bound_builtin(
     owner = Boxed(
         b.load("ptr", b.after(check, pointer), "builtin.self"), guess.part("__self__"), is_safe=True
     )
-    return _dispatch(b, method, [owner, *given], named)
+    return dispatch(b, method, [owner, *given], named)
 
 
 @functools.cache
@@ -333,7 +348,7 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
     guess = guesses_for(function)[0]
     code = guess.detail
     count, has_rest = code.co_argcount, code.co_flags & inspect.CO_VARARGS
-    if code.co_flags & inspect.CO_VARKEYWORDS or (len(given) > count and not has_rest):
+    if len(given) > count and not has_rest:
         raise Unsupported
 
     def field(name: str, attribute: str) -> Boxed:
@@ -357,6 +372,14 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
             memory = STRUCTURE | TABLES
             found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=memory)
             bound.append(b.boxed(b.present(found), guesses, name, is_safe=True))
-    if named:
+    bound += [Virtual("tuple", *given[count:])] * bool(has_rest)
+    if not code.co_flags & inspect.CO_VARKEYWORDS:
+        if named:
+            raise Unsupported
+        return bound
+    own_names = code.co_varnames[code.co_posonlyargcount : count + code.co_kwonlyargcount]
+    if any(name in own_names or boxing.identities_in(value) for name, value in named.items()):
         raise Unsupported
-    return bound + [Virtual("tuple", *given[count:])] * bool(has_rest)
+    parts = [each for name, value in named.items() for each in (b.constant(name), value)]
+    operands = b.run, b.buffer(*boxing.lend(b, *parts)), len(parts)
+    return [*bound, containers.make(b, dict, (), "new_dict", *operands)]

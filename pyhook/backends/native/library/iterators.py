@@ -131,7 +131,7 @@ def _reversed(b: Builder, value: Value, /) -> Value | None:
 
 
 def _inner(b: Builder, value: Value) -> Value:
-    if is_virtual(value, "generator", "suspended"):
+    if is_virtual(value, "generator", "suspended", "map"):
         raise Unsupported
     return iterate(b, value)
 
@@ -162,7 +162,7 @@ def _turn(b: Builder, iterator: Any) -> Turn:
         return scans.turn_of_real(b, iterator)
     if is_virtual(iterator, "scanning"):
         return scans.turn(b, iterator)
-    if not is_virtual(iterator, *ITERATORS) or iterator.kind in ("generator", "suspended"):
+    if not is_virtual(iterator, *ITERATORS) or iterator.kind in ("generator", "suspended", "map"):
         raise Unsupported
     kind, items = iterator.kind, iterator.items
 

@@ -63,6 +63,14 @@ class Builder(Emitter):
         return self.frame.script.steps[self.frame.index]
 
     @property
+    def operands(self) -> list[Value]:
+        return self.frame.slots[len(self.frame.slots) - self.step.reads :]
+
+    def profile(self, place: int = 0) -> tuple[Guess, ...]:
+        """What one of this step's results has been seen to be."""
+        return self.frame.script.profile.get((self.frame.index, place), ())
+
+    @property
     def context(self) -> Hashable:
         """The site, and the calls that lead to it."""
         return self.site, *(frame.index for frame in self.state.frames[:-1])

@@ -30,6 +30,7 @@ _MAKERS = {
     "zip": zip,
     "generator": operator.call,
     "super": super,
+    "map": map,
 }
 
 

@@ -44,7 +44,7 @@ class Table:
 class Task:
     def __init__(
         self,
-        script_of: Callable[[CodeType, str], Script | None],
+        script_of: Callable[..., Script | None],
         known_script: Callable[[CodeType], Script | None],
         feedback: Feedback,
         outside: Outside,
@@ -58,7 +58,7 @@ class Task:
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
-        self.unsplit: set[Hashable] = set()  # sites at which no class has a typed form
+        self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
         self.table = Table()

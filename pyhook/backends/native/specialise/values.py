@@ -22,6 +22,7 @@ ITERATORS = (
     "grid",
     "generator",
     "suspended",
+    "map",
 )
 MUTABLE = ("instance", "cell", "function")  # These have an identity that the program can rely on.
 _NO_POINTERS: dict[Op, bool] = {}

@@ -4,93 +4,41 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Hashable, Sequence
-from types import FunctionType
 from typing import Any
 
-from pyhook.compiler import MISSING, Refusal
+from pyhook.compiler import Refusal
 
 from ..ir.graph import EVERYTHING, FRAMES, Op
-from ..ir.types import FLOAT, INT
-from . import boxing, frames, helpers, joins, references
-from .builder import Builder, are_numbers
-from .forms import CELL
-from .guesses import MAX_GUESSES, WIDE, is_mutable, is_named, is_permanent
-from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline, rules_for
+from . import boxing, frames, helpers, joins, references, splitting
+from .builder import Builder
+from .moves import MOVES
+from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline
 from .state import CURRENT, EMPTY, Frame, State
 from .values import (
     NULL,
     Boxed,
     Deferred,
-    Scalar,
     Union,
     Value,
     Virtual,
     has_iterator,
     is_none,
-    is_plain,
     is_virtual,
-    sole_guess,
 )
 
 MAX_OPERATIONS = 60_000
 MAX_LOOP_DEPTH = 24
 MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
-_MAX_OPTIONS = 4
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
 _WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
-_ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
-_ON_OBJECTS = _ARITHMETIC | {
-    "BINARY_SUBSCR",
-    "STORE_SUBSCR",
-    "GET_ITER",
-    "UNPACK_SEQUENCE",
-    "LOAD_ATTR",
-    "LOAD_METHOD",
-}
-_OBSERVED = _ON_OBJECTS | {"CALL", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF"}
-_SPLIT = _ON_OBJECTS | {
-    "JUMP_IF",
-    "JUMP_IF_NONE",
-    "TO_BOOL",
-    "UNARY_NOT",
-    "IS_OP",
-    "FOR_ITER",
-    "CONTAINS_OP",
-}
+_OBSERVED = splitting.ON_OBJECTS | {"CALL", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF"}
 # An array expression may wait on the stack during these.
-_PATIENT = _ARITHMETIC | {
+_PATIENT = splitting.ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
     "PUSH_NULL", "BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_SLICE", "BUILD_TUPLE", "CALL",
 }  # fmt: skip
 _LOADS = {"LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL", "BINARY_SUBSCR", "BINARY_OP", "CALL"}
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
-
-
-def _as_numpy_float(value: Union, operands: list[Value]) -> Scalar | None:
-    """Beside a `numpy.float64`, a Python float acts as one. The two options share their word."""
-    other = operands[operands[0] is value]
-    options = [each for each in (other, *value.options) if type(each) is Scalar]
-    are_floats = len(options) == 3 and all(issubclass(each.type.cls, float) for each in options)
-    return (
-        Scalar(options[0].type, options[1].part)
-        if are_floats and options[0].type.is_numpy
-        else None
-    )
-
-
-def _as_float(b: Builder, value: Union, operands: list[Value]) -> Scalar | None:
-    """Beside a float, a small integer acts as one."""
-    other = operands[operands[0] is value]
-    parts = {each.type: each.part for each in value.options if type(each) is Scalar}
-    if type(other) is not Scalar or other.type is not FLOAT or b.step.value in ("**", "**="):
-        return None
-    if len(value.options) != 2 or set(parts) != {INT, FLOAT}:
-        return None
-    is_float = b.binary("icmp eq", value.tag, list(parts).index(FLOAT))
-    if b.step.name == "COMPARE_OP":
-        is_exact = b.binary("icmp ule", b.binary("add", parts[INT], 2**53), 2**54)
-        b.check(b.any(is_float, is_exact), "overflow")
-    return b.real(b.select(is_float, parts[FLOAT], b.cast("sitofp", parts[INT], "double")))
 
 
 def _suspended(b: Builder) -> Virtual:
@@ -203,7 +151,7 @@ class Walk:
         """If operands have been split into their options, `unsplit` has them as they were."""
         b, step = self.b, self.b.step
         b.site, b.atoms, b.expected = (self._script, self._index), [], ()
-        b.profiled = self._profile() if step.name in _LOADS else ()
+        b.profiled = b.profile() if step.name in _LOADS else ()
         if step.is_cold:
             b.leave("raise")
             return
@@ -211,7 +159,15 @@ class Walk:
             step.name in _NOT_PATIENT_OPERANDS and self._has_deferred()
         ):
             b.before_effect(0)
-        if self._split(unsplit) or getattr(self, step.name.lower(), bool)():
+        if (
+            splitting.by_option(b, self._execute, unsplit)
+            or getattr(self, step.name.lower(), bool)()
+        ):
+            return
+        if step.name in MOVES:
+            MOVES[step.name](b)
+            if b.block.end is None:
+                self._next()
             return
         result = self._typed()
         if result is LEAVE or (b.is_unseen and (result is None or type(result) is Inline)):
@@ -222,134 +178,27 @@ class Walk:
             b.state.pop(step.pops, b.atoms)
             b.state.push(*(result if type(result) is list else [result][: step.pushes]))
             self._next()
-        elif unsplit and any(map(is_none, self._operands())) and not b.has_failed("None"):
+        elif unsplit and any(map(is_none, self.b.operands)) and not b.has_failed("None"):
             b.leave("None")
-        elif not self._split_by_class():
+        elif not splitting.by_class(b, self._execute):
             for index, value in enumerate(unsplit, len(b.frame.slots) - len(unsplit)):
                 if type(value) is Union and not has_iterator(value):  # It may have a box already.
                     b.frame.slots[index] = value
             self._generic()
             self._next()
 
-    def _operands(self) -> list[Value]:
-        slots = self.b.frame.slots
-        return slots[len(slots) - self.b.step.reads :]
-
-    def _profile(self, place: int = 0) -> Any:
-        return self._script.profile.get((self._index, place), ())
-
     def _has_deferred(self) -> bool:
-        return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self._operands())
-
-    def _split(self, unsplit: Sequence[Value]) -> bool:
-        """Runs the step once for each type that an operand may have."""
-        b, step, operands = self.b, self.b.step, self._operands()
-        if step.name == "CALL":
-            callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])
-            if callee is None or not rules_for(callee.example) or len(operands) > 5:
-                return False
-        elif step.name not in _SPLIT:
-            return False
-        for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
-            if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
-                value = b.attempt(b.any_number, value)
-            if (
-                type(value) is not Union
-                or len(value.options) > _MAX_OPTIONS
-                or NULL in value.options
-            ):
-                continue
-            if step.name in ("BINARY_OP", "COMPARE_OP") and (
-                same := _as_numpy_float(value, operands)
-            ):
-                b.frame.slots[index] = same
-                return False
-            if step.name in ("BINARY_OP", "COMPARE_OP") and (
-                same := b.attempt(_as_float, b, value, operands)
-            ):
-                b.frame.slots[index] = same
-                return False
-            b.before_effect(0)
-            b.anchor()
-            state, operands = b.state, self._operands()
-            for tag, option in enumerate(value.options):
-                rest = b.block
-                if tag < len(value.options) - 1:
-                    b.block, rest = b.branch(b.binary("icmp eq", value.tag, tag))
-                b.state = state.copy()
-                b.frame.slots[index] = helpers.fenced(b, option)
-                self._execute(unsplit or operands)
-                b.block = rest
-            return True
-        return False
-
-    def _split_by_class(self) -> bool:
-        """Runs the step once for each class that an object was seen with, or for each callee."""
-        b, step, operands = self.b, self.b.step, self._operands()
-        is_call = step.name == "CALL"
-        if (not is_call and step.name not in _SPLIT) or b.site in b.task.unsplit:
-            return False
-        for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
-            is_callee = is_call and value is operands[operands[0] is NULL]
-            guesses = value.guesses if type(value) is Boxed else ()
-            ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
-            if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
-                continue
-            if is_callee and not all(
-                is_named(x.example)
-                or (x.cls is FunctionType and x.example is not MISSING and is_permanent(x.example))
-                for x in guesses
-            ):
-                return False
-            callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
-            if not is_callee and (
-                ways > _MAX_OPTIONS or (is_call and not (callee and rules_for(callee.example)))
-            ):
-                continue
-            assert type(value) is Boxed
-            self._branch_on(index, value, is_callee)
-            return True
-        return False
-
-    def _branch_on(self, index: int, value: Boxed, is_callee: bool) -> None:
-        b, site = self.b, self.b.site
-        b.before_effect(0)
-        b.anchor()
-        state, generic_before = b.state, b.task.generic_sites[site]
-        for guess in value.guesses:
-            b.state, b.site = state.copy(), site
-            pointer = b.here(value.pointer) if guess is value.guesses[-1] else value.pointer
-            if is_callee:
-                test = b.binary("icmp eq", pointer, b.object(guess.example))
-            else:
-                test = b.has_class(pointer, guess.cls)
-            rest = b.block
-            if guess is value.guesses[-1]:
-                b.check(test, "type", value)
-            else:
-                b.block, rest = b.branch(test)
-            option = Boxed(b.here(value.pointer), (guess,), value.origins, is_safe=value.is_safe)
-            if guess.cls is type(None) or (is_callee and b.frame.held[index] != CURRENT):
-                option = b.constant(guess.example if is_callee else None)  # type: ignore[assignment]
-            elif is_mutable(guess.cls):
-                b.remember(value.pointer.root, ((guess.cls,), option.pointer))
-            else:
-                option.checked = guess.cls
-            b.frame.slots[index] = option
-            self._execute()
-            b.block = rest
-        if b.task.generic_sites[site] - generic_before >= len(value.guesses):
-            b.task.unsplit.add(site)
+        return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self.b.operands)
 
     def _typed(self) -> Any:
         b, rules = self.b, INSTRUCTIONS.get(self.b.step.name, ())
         if self._has_deferred():
             for rule in rules:
-                result = b.attempt(rule, b, *self._operands()) if rule in TAKE_DEFERRED else None
+                result = b.attempt(rule, b, *self.b.operands) if rule in TAKE_DEFERRED else None
                 if result is not None:
                     return result
             b.before_effect(0)
-        operands = self._operands()
+        operands = self.b.operands
         for rule in rules:
             if (result := b.attempt(rule, b, *operands)) is not None:
                 return result
@@ -376,7 +225,7 @@ class Walk:
     def _push_result(self, expected: Any, place: int = 0) -> None:
         b, frame = self.b, self.b.frame
         frame.held[len(frame.slots)] = CURRENT
-        b.profiled = self._profile(place)
+        b.profiled = b.profile(place)
         b.state.push(b.boxed(frames.read_slot(b, frame, len(frame.slots)), expected, place))
 
     def _observe(self) -> None:
@@ -447,7 +296,7 @@ class Walk:
             self.go_to(target)
         for b.block, b.state, _ in walk.yields:
             b.state.frames[-2].slots[-1], item = _suspended(b), b.frame.slots[-1]
-            self._pop_frame(self._as_seen(item) if type(item) is Boxed else item)
+            self._pop_frame(splitting.as_seen(b, item) if type(item) is Boxed else item)
             self._next()
         return True
 
@@ -482,7 +331,7 @@ class Walk:
         if b.is_unseen:
             self._leave("unseen")
             return True
-        if self._split_by_class():
+        if splitting.by_class(b, self._execute):
             return True
         outcome = self._generic()
         state = b.state
@@ -519,9 +368,14 @@ class Walk:
         top = b.frame.slots[-1]
         if type(top) is Virtual and top.kind == "suspended" and len(b.state.frames) < MAX_DEPTH:
             return self._resume(top)
+        if type(top) is Virtual and top.kind == "map" and self._map(top):
+            return True
         (rule,) = INSTRUCTIONS["FOR_ITER"]
-        found = b.attempt(rule, b, b.frame.slots[-1])
+        found = b.attempt(rule, b, top)
         if found is None:
+            if not b.is_unseen and (call := b.attempt(*INSTRUCTIONS["next item"], b, top)):
+                self._inline(call)
+                return True
 
             def drop() -> None:
                 b.frame.slots.pop()
@@ -532,13 +386,46 @@ class Walk:
 
         def advance() -> bool:
             is_plain_item = not is_virtual(b.frame.slots[-1], "enumerate", "zip", "grid")
-            b.profiled = self._profile() if is_plain_item else ()
+            b.profiled = b.profile() if is_plain_item else ()
             taken = b.attempt(take)
             if taken is None:
                 b.leave("iteration")
                 return False
             b.frame.slots[-1:] = taken
             return True
+
+        return self._fork(b.negate(has_more), lambda: b.state.pop(1) and None, advance)
+
+    def _map(self, iterator: Virtual) -> bool:
+        """The call stands in the step's place, so the iterator is one item on while it runs."""
+        b, (callee, *sources), context = self.b, iterator.items, self.b.context
+        (rule,) = INSTRUCTIONS["FOR_ITER"]
+        found = context not in b.task.unsplit and b.attempt(rule, b, Virtual("zip", *sources))
+        if not found:
+            return False
+        has_more, take = found
+
+        def call() -> Any:
+            anchor, b.profiled = b.anchor(), ()
+            advanced, arguments = take()
+            b.frame.slots[-1] = Virtual("map", callee, *advanced.items)
+            if b.state.anchor is None or b.state.anchor.frames[1:] != anchor.frames[1:]:
+                return None
+            b.profiled = b.profile()
+            return INSTRUCTIONS["mapped item"][0](b, callee, *arguments.items)
+
+        def advance() -> bool:
+            result = b.attempt(call)
+            if isinstance(result, Value) and not isinstance(result, Deferred):
+                b.state.push(result)
+                return True
+            if type(result) is Inline and not result.is_native:
+                self._inline(result)
+            else:
+                b.task.unsplit.add(context)
+                b.task.is_settled = False
+                b.leave("leave")
+            return False
 
         return self._fork(b.negate(has_more), lambda: b.state.pop(1) and None, advance)
 
@@ -567,101 +454,3 @@ class Walk:
             item = b.call("suspend", "ptr", b.run, b.step_address(b.frame), writes=EVERYTHING)
             b.block.close(Op("return", "void", [item]))
         return True
-
-    def load_fast(self) -> bool:
-        b, index = self.b, self.b.step.argument
-        value = b.frame.slots[index]
-        if b.step.name == "LOAD_FAST_AND_CLEAR":
-            b.state.assign(index, NULL)
-        elif value is NULL:
-            b.leave("raise")
-            return True
-        elif type(value) is Union and NULL in value.options:
-            value = b.frame.slots[index] = helpers.bound(b, value)
-        b.state.push(self._as_seen(value) if type(value) is Boxed else value)
-        return self.nop()
-
-    def _as_seen(self, value: Boxed) -> Boxed:
-        """With only the guesses that fit what is known of it at this step."""
-        seen, (classes, _) = self._profile(), self.b.state.memo.get(value.pointer.root, ((), None))
-        if value.constant is not MISSING or (value.checked and value.guesses):
-            return value
-        guesses = value.guesses
-        if WIDE in seen or (not guesses and len(seen) <= MAX_GUESSES):
-            guesses = seen
-        elif len(guesses) > 1 and seen:
-            kinds = {id(each.cls) for each in seen}
-            guesses = tuple(each for each in guesses if id(each.cls) in kinds) or guesses
-        known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
-        guesses = known or guesses
-        if guesses == value.guesses:
-            return value
-        narrower = value.expecting(guesses)
-        if len(guesses) < len(value.guesses):  # A check of these must stay in this branch.
-            narrower.pointer = self.b.here(value.pointer)
-        return narrower
-
-    load_fast_and_clear = load_fast
-
-    def store_fast(self) -> bool:
-        b, frame, index = self.b, self.b.frame, self.b.step.argument
-        if has_iterator(frame.slots[-1]):
-            frames.sync(b, 1)
-            b.emit("barrier", "void", writes=EVERYTHING)
-        value, old = frame.slots[-1], frame.slots[index]
-        if frame.held[len(frame.slots) - 1] == CURRENT and not is_plain(value):
-            frames.sync(b, 1)
-            value = frame.slots[-1]
-            frames.perform(b, "STORE_FAST", 1)
-            frame.slots[index], frame.held[index] = value, CURRENT
-            return self.nop()
-        b.state.pop(1)
-        b.state.assign(index, value)
-        frame.index += 1
-        # A chain of whole-array statements must not hold on to each of its results.
-        if b.state.has_temporaries and type(old) is Boxed and not b.state.displaced:
-            frames.sweep(b)
-        return self.nop()
-
-    def delete_fast(self) -> bool:
-        b, index = self.b, self.b.step.argument
-        value = b.frame.slots[index]
-        if value is NULL:
-            b.leave("raise")
-            return True
-        if type(value) is Union and NULL in value.options:
-            helpers.bound(b, value)
-        b.state.assign(index, NULL)
-        return self.nop()
-
-    def pop_top(self) -> bool:
-        frame = self.b.frame
-        value = frame.slots[-1]
-        is_held = frame.held[len(frame.slots) - 1] == CURRENT and type(value) is Boxed
-        if is_held and self.b.state.anchor is None:  # A generic form has just given it.
-            frames.sync(self.b, 1)
-            frames.perform(self.b, "POP_TOP", 1)
-        else:
-            self.b.state.pop(1)
-        return self.nop()
-
-    def copy(self) -> bool:
-        b = self.b
-        if has_iterator(b.frame.slots[-b.step.argument]):
-            frames.sync(b, b.step.argument)
-            b.emit("barrier", "void", writes=EVERYTHING)
-        b.state.push(b.frame.slots[-b.step.argument])
-        return self.nop()
-
-    def swap(self) -> bool:
-        state, slots = self.b.state, self.b.frame.slots
-        top, other = len(slots) - 1, len(slots) - self.b.step.argument
-        first, second = slots[top], slots[other]
-        state.assign(top, second)
-        state.assign(other, first)
-        return self.nop()
-
-    def make_cell(self) -> bool:
-        b, index = self.b, self.b.step.argument
-        b.state.assign(index, Virtual("cell", b.frame.slots[index], detail=CELL))
-        return self.nop()

@@ -239,3 +239,61 @@ def test_builtins_that_gather_a_generator():
     fast = profiled(gather, ["a", "bcd", "ef"] * 9)
     assert isinstance(assert_agrees(fast, ["a", ""]), IndexError)
     assert_exits_agree(gather, ["a", "bcd", "ef"])
+
+
+class Countdown:
+    def __init__(self, n):
+        self.n = n
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if not self.n:
+            raise StopIteration
+        self.n -= 1
+        return self.n
+
+
+def passing_on(function):
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@passing_on
+def scaled(x, **options):
+    return x * options.get("by", 2)
+
+
+def mapped(n):
+    table = list(range(n))
+    total = 0
+    for x in map(abs, table):
+        total += scaled(x)
+    return total, list(map(lambda i, j: table[i] ^ j, table, range(3, 7))), "".join(map(str, table))
+
+
+def test_map_and_wrappers_are_compiled_in():
+    assert_typed(mapped, 9, tracked=(scaled,))
+    fast = profiled(lambda n, keywords: [scaled(i, **keywords) for i in range(n)], 9, {})
+    assert assert_agrees(fast, 3, {"by": 5}) == [0, 5, 10]
+    assert isinstance(assert_agrees(fast, 3, {"x": 5}), TypeError)
+
+
+def test_stop_iteration_from_a_call_ends_the_loop():
+    def halve(x):
+        return 8 // x if x != 3 else next(iter(()))
+
+    def drive(first):
+        out = []
+        for x in Countdown(first):
+            out.append(x)
+        for x in map(halve, range(first, -1, -1)):
+            out.append(x)
+        return out, sum(map(halve, range(4, first)))
+
+    forced = profiled(drive, 20, forces_exits=True)
+    for first in (6, 2):
+        assert_exits_agree(drive, first, fast=forced)

@@ -1,0 +1,105 @@
+"""The steps that only move values among variables and the stack."""
+
+from __future__ import annotations
+
+from ..ir.graph import EVERYTHING
+from . import frames, helpers
+from .builder import Builder
+from .forms import CELL
+from .splitting import as_seen
+from .state import CURRENT
+from .values import (
+    NULL,
+    Boxed,
+    Union,
+    Virtual,
+    has_iterator,
+    is_plain,
+)
+
+
+def _load_fast(b: Builder) -> None:
+    index = b.step.argument
+    value = b.frame.slots[index]
+    if b.step.name == "LOAD_FAST_AND_CLEAR":
+        b.state.assign(index, NULL)
+    elif value is NULL:
+        b.leave("raise")
+        return
+    elif type(value) is Union and NULL in value.options:
+        value = b.frame.slots[index] = helpers.bound(b, value)
+    b.state.push(as_seen(b, value) if type(value) is Boxed else value)
+
+
+def _store_fast(b: Builder) -> None:
+    frame, index = b.frame, b.step.argument
+    if has_iterator(frame.slots[-1]):
+        frames.sync(b, 1)
+        b.emit("barrier", "void", writes=EVERYTHING)
+    value, old = frame.slots[-1], frame.slots[index]
+    if frame.held[len(frame.slots) - 1] == CURRENT and not is_plain(value):
+        frames.sync(b, 1)
+        value = frame.slots[-1]
+        frames.perform(b, "STORE_FAST", 1)
+        frame.slots[index], frame.held[index] = value, CURRENT
+        return
+    b.state.pop(1)
+    b.state.assign(index, value)
+    frame.index += 1
+    # A chain of whole-array statements must not hold on to each of its results.
+    if b.state.has_temporaries and type(old) is Boxed and not b.state.displaced:
+        frames.sweep(b)
+
+
+def _delete_fast(b: Builder) -> None:
+    index = b.step.argument
+    value = b.frame.slots[index]
+    if value is NULL:
+        b.leave("raise")
+        return
+    if type(value) is Union and NULL in value.options:
+        helpers.bound(b, value)
+    b.state.assign(index, NULL)
+
+
+def _pop_top(b: Builder) -> None:
+    frame = b.frame
+    value = frame.slots[-1]
+    is_held = frame.held[len(frame.slots) - 1] == CURRENT and type(value) is Boxed
+    if is_held and b.state.anchor is None:  # A generic form has just given it.
+        frames.sync(b, 1)
+        frames.perform(b, "POP_TOP", 1)
+    else:
+        b.state.pop(1)
+
+
+def _copy(b: Builder) -> None:
+    if has_iterator(b.frame.slots[-b.step.argument]):
+        frames.sync(b, b.step.argument)
+        b.emit("barrier", "void", writes=EVERYTHING)
+    b.state.push(b.frame.slots[-b.step.argument])
+
+
+def _swap(b: Builder) -> None:
+    state, slots = b.state, b.frame.slots
+    top, other = len(slots) - 1, len(slots) - b.step.argument
+    first, second = slots[top], slots[other]
+    state.assign(top, second)
+    state.assign(other, first)
+
+
+def _make_cell(b: Builder) -> None:
+    index = b.step.argument
+    b.state.assign(index, Virtual("cell", b.frame.slots[index], detail=CELL))
+
+
+MOVES = {
+    "LOAD_FAST": _load_fast,
+    "LOAD_FAST_AND_CLEAR": _load_fast,
+    "STORE_FAST": _store_fast,
+    "DELETE_FAST": _delete_fast,
+    "POP_TOP": _pop_top,
+    "COPY": _copy,
+    "SWAP": _swap,
+    "MAKE_CELL": _make_cell,
+}

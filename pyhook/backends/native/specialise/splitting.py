@@ -1,0 +1,189 @@
+"""Runs a step once for each type that an operand may have, so that rules see one type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+
+from pyhook.compiler import MISSING
+
+from ..ir.types import FLOAT, INT
+from . import helpers
+from .builder import Builder, are_numbers
+from .guesses import MAX_GUESSES, WIDE, is_mutable, is_named, is_permanent
+from .registry import rules_for
+from .state import CURRENT
+from .values import (
+    NULL,
+    Boxed,
+    Scalar,
+    Union,
+    Value,
+    sole_guess,
+)
+
+Execute = Callable[[Sequence[Value]], None]
+_MAX_OPTIONS = 4
+ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
+ON_OBJECTS = ARITHMETIC | {
+    "BINARY_SUBSCR",
+    "STORE_SUBSCR",
+    "GET_ITER",
+    "UNPACK_SEQUENCE",
+    "LOAD_ATTR",
+    "LOAD_METHOD",
+}
+_SPLIT = ON_OBJECTS | {
+    "JUMP_IF",
+    "JUMP_IF_NONE",
+    "TO_BOOL",
+    "UNARY_NOT",
+    "IS_OP",
+    "FOR_ITER",
+    "CONTAINS_OP",
+}
+
+
+def _as_numpy_float(value: Union, operands: list[Value]) -> Scalar | None:
+    """Beside a `numpy.float64`, a Python float acts as one. The two options share their word."""
+    other = operands[operands[0] is value]
+    options = [each for each in (other, *value.options) if type(each) is Scalar]
+    are_floats = len(options) == 3 and all(issubclass(each.type.cls, float) for each in options)
+    return (
+        Scalar(options[0].type, options[1].part)
+        if are_floats and options[0].type.is_numpy
+        else None
+    )
+
+
+def _as_float(b: Builder, value: Union, operands: list[Value]) -> Scalar | None:
+    """Beside a float, a small integer acts as one."""
+    other = operands[operands[0] is value]
+    parts = {each.type: each.part for each in value.options if type(each) is Scalar}
+    if type(other) is not Scalar or other.type is not FLOAT or b.step.value in ("**", "**="):
+        return None
+    if len(value.options) != 2 or set(parts) != {INT, FLOAT}:
+        return None
+    is_float = b.binary("icmp eq", value.tag, list(parts).index(FLOAT))
+    if b.step.name == "COMPARE_OP":
+        is_exact = b.binary("icmp ule", b.binary("add", parts[INT], 2**53), 2**54)
+        b.check(b.any(is_float, is_exact), "overflow")
+    return b.real(b.select(is_float, parts[FLOAT], b.cast("sitofp", parts[INT], "double")))
+
+
+def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
+    """Runs the step once for each type that an operand may have."""
+    step, operands = b.step, b.operands
+    if step.name == "CALL":
+        callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])
+        if callee is None or not rules_for(callee.example) or len(operands) > 5:
+            return False
+    elif step.name not in _SPLIT:
+        return False
+    for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
+        if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
+            value = b.attempt(b.any_number, value)
+        if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
+            continue
+        if step.name in ("BINARY_OP", "COMPARE_OP") and (same := _as_numpy_float(value, operands)):
+            b.frame.slots[index] = same
+            return False
+        if step.name in ("BINARY_OP", "COMPARE_OP") and (
+            same := b.attempt(_as_float, b, value, operands)
+        ):
+            b.frame.slots[index] = same
+            return False
+        b.before_effect(0)
+        b.anchor()
+        state, operands = b.state, b.operands
+        for tag, option in enumerate(value.options):
+            rest = b.block
+            if tag < len(value.options) - 1:
+                b.block, rest = b.branch(b.binary("icmp eq", value.tag, tag))
+            b.state = state.copy()
+            b.frame.slots[index] = helpers.fenced(b, option)
+            execute(unsplit or operands)
+            b.block = rest
+        return True
+    return False
+
+
+def by_class(b: Builder, execute: Execute) -> bool:
+    """Runs the step once for each class that an object was seen with, or for each callee."""
+    step, operands = b.step, b.operands
+    is_call = step.name == "CALL"
+    if (not is_call and step.name not in _SPLIT) or b.site in b.task.unsplit:
+        return False
+    for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
+        is_callee = is_call and value is operands[operands[0] is NULL]
+        guesses = value.guesses if type(value) is Boxed else ()
+        ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
+        if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
+            continue
+        if is_callee and not all(
+            is_named(x.example)
+            or (x.cls is FunctionType and x.example is not MISSING and is_permanent(x.example))
+            for x in guesses
+        ):
+            return False
+        callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
+        if not is_callee and (
+            ways > _MAX_OPTIONS or (is_call and not (callee and rules_for(callee.example)))
+        ):
+            continue
+        assert type(value) is Boxed
+        _branch_on(b, execute, index, value, is_callee)
+        return True
+    return False
+
+
+def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee: bool) -> None:
+    site = b.site
+    b.before_effect(0)
+    b.anchor()
+    state, generic_before = b.state, b.task.generic_sites[site]
+    for guess in value.guesses:
+        b.state, b.site = state.copy(), site
+        pointer = b.here(value.pointer) if guess is value.guesses[-1] else value.pointer
+        if is_callee:
+            test = b.binary("icmp eq", pointer, b.object(guess.example))
+        else:
+            test = b.has_class(pointer, guess.cls)
+        rest = b.block
+        if guess is value.guesses[-1]:
+            b.check(test, "type", value)
+        else:
+            b.block, rest = b.branch(test)
+        option = Boxed(b.here(value.pointer), (guess,), value.origins, is_safe=value.is_safe)
+        if guess.cls is type(None) or (is_callee and b.frame.held[index] != CURRENT):
+            option = b.constant(guess.example if is_callee else None)  # type: ignore[assignment]
+        elif is_mutable(guess.cls):
+            b.remember(value.pointer.root, ((guess.cls,), option.pointer))
+        else:
+            option.checked = guess.cls
+        b.frame.slots[index] = option
+        execute(())
+        b.block = rest
+    if b.task.generic_sites[site] - generic_before >= len(value.guesses):
+        b.task.unsplit.add(site)
+
+
+def as_seen(b: Builder, value: Boxed) -> Boxed:
+    """With only the guesses that fit what is known of it at this step."""
+    seen, (classes, _) = b.profile(), b.state.memo.get(value.pointer.root, ((), None))
+    if value.constant is not MISSING or (value.checked and value.guesses):
+        return value
+    guesses = value.guesses
+    if WIDE in seen or (not guesses and len(seen) <= MAX_GUESSES):
+        guesses = seen
+    elif len(guesses) > 1 and seen:
+        kinds = {id(each.cls) for each in seen}
+        guesses = tuple(each for each in guesses if id(each.cls) in kinds) or guesses
+    known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
+    guesses = known or guesses
+    if guesses == value.guesses:
+        return value
+    narrower = value.expecting(guesses)
+    if len(guesses) < len(value.guesses):  # A check of these must stay in this branch.
+        narrower.pointer = b.here(value.pointer)
+    return narrower
