@@ -55,7 +55,7 @@ def fenced(b: Builder, option: Value, check: Op | None = None) -> Value:
     def fence(op: Op) -> Op:
         return b.after(check, op) if check else b.here(op)
 
-    if type(option) is Boxed and option.pointer.block is not None:
+    if type(option) is Boxed and option.pointer.name != "object":
         return merging.rebuild(option, lambda: fence(option.pointer))
     if type(option) is Virtual:
         items = (
