@@ -223,7 +223,7 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
     return PyType_Check(object) ? of_class(*cache, object) : nullptr;
   }
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
-  if (is_data_descriptor(shared)) {
+  if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr) {
     const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache->name);
     return member != nullptr ? *member_slot(object, *member) : nullptr;
   }

@@ -173,10 +173,11 @@ class Driver {
       return *top != nullptr ? sample_results(step) : kJumped;
     }
     run_.top->clear_stack(step.depth - step.pops);
-    if (step.pushes != 0) {
+    if (step.pushes != 0 || step.target != nullptr) {
       run_.top->stack()[step.depth - step.pops] = result.release();
     }
-    return sample_results(step);
+    // A conditional jump is run again, on the truth that the call has given.
+    return step.target != nullptr ? kPending : sample_results(step);
   }
 
   Outcome sample_results(Step& step) noexcept {

@@ -1,5 +1,6 @@
 // Routines on classes, attributes and globals.
 #include <bit>
+#include <tuple>
 
 #include "cpython/instances.h"
 #include "native/objects.h"
@@ -82,6 +83,22 @@ Word is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
   return is_honest ? 0 : -1;
 }
 
+// -1 where Python code would have to say.
+Word truth_of(PyObject* object) noexcept {
+  const PyTypeObject* type = Py_TYPE(object);
+  const auto slots = [](const PyTypeObject* each) {
+    return std::tuple(each->tp_as_number != nullptr ? each->tp_as_number->nb_bool : nullptr,
+                      each->tp_as_mapping != nullptr ? each->tp_as_mapping->mp_length : nullptr,
+                      each->tp_as_sequence != nullptr ? each->tp_as_sequence->sq_length : nullptr);
+  };
+  const auto own = slots(type);
+  static const std::array kPlain{
+      &PyBaseObject_Type, &PyList_Type, &PyUnicode_Type, &PyDict_Type,  &PyLong_Type,
+      &PyTuple_Type,      &PySet_Type,  &PyFloat_Type,   &PyBytes_Type, &PyByteArray_Type};
+  const auto is_same = [&](const PyTypeObject* each) { return slots(each) == own; };
+  return object == Py_None || std::ranges::any_of(kPlain, is_same) ? PyObject_IsTrue(object) : -1;
+}
+
 // Gives an empty slot None to be stored over. The index is the place of an inline value.
 void fill_slot(PyObject** slot, PyObject* object, Word index) noexcept {
   *slot = Ref::borrow(Py_None).release();
@@ -125,6 +142,7 @@ PyObject* new_container(Run* run, PyTypeObject* type) noexcept {
 
 const Routines kRoutines{
     symbol("class_holds", class_holds),
+    symbol("truth_of", truth_of),
     symbol("is_instance", is_instance),
     symbol("fill_slot", fill_slot),
     symbol("store_global", store_global),

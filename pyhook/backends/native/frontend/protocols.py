@@ -72,6 +72,18 @@ def measure() -> int:
     return result if type(result) is int and 0 <= result <= _LONGEST else odd_length(result)
 
 
+def has_length() -> bool:
+    result = _method()
+    return (result if type(result) is int and 0 <= result <= _LONGEST else odd_length(result)) != 0
+
+
+def decide() -> bool:
+    result = _method()
+    if type(result) is not bool:
+        raise TypeError(f"__bool__ should return bool, returned {type(result).__name__}")
+    return result
+
+
 def odd_length(result: Any) -> int:
     return len(type("Sized", (), {"__len__": staticmethod([result].pop)})())
 

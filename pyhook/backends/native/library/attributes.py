@@ -134,7 +134,7 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
     name, is_instance = b.step.value, is_virtual(owner, "instance")
     if not (type(owner) is Boxed or is_instance):
         return None
-    if not _all_use(owner, "__getattribute__", *_PLAIN, type):
+    if not _all_use(owner, "__getattribute__", *_PLAIN, type, list, dict, set, tuple):
         return None
     guess, expected = owners.guesses(owner)[0], _expected(owner, name)
     if not expected and (not b.profiled or _may_be_computed(owner, name)):

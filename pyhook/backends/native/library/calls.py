@@ -268,6 +268,8 @@ def inline(
     is_comprehension = code.co_varnames[:1] == (".0",)
     if not is_comprehension and any(map(has_iterator, values)):
         return None
+    if code.co_flags & inspect.CO_GENERATOR:
+        b.expected = [Guess(types.GeneratorType)]
     consumer = b.frame.script.steps[b.frame.index + 1].name
     if (
         code.co_name == "<genexpr>"
@@ -317,7 +319,7 @@ def _checked(b: Builder, callee: Value, guess: Guess) -> Value:
         actual = b.load("ptr", pointer, "function.code", STRUCTURE)
         is_same = b.binary("icmp eq", actual, b.object(guess.detail))
         b.remember(key, b.check(is_same, "type", callee))
-    is_constant = pointer.block is None
+    is_constant = pointer.name == "object"
     pointer = pointer if is_constant else b.after(b.state.memo[key], pointer)
     return Boxed(pointer, (guess,), checked=types.FunctionType)
 

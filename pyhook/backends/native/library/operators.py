@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from types import WrapperDescriptorType
 from typing import Any
 
 from pyhook.compiler import MISSING
 
 from ..frontend import protocols
 from ..frontend.protocols import BINARY, COMPARISONS, UNARY
-from ..ir.graph import STRUCTURE
+from ..ir.graph import LISTS, STRUCTURE, TABLES
 from ..specialise import classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
@@ -17,6 +18,7 @@ from ..specialise.values import Boxed, Union, Value, guesses_for, is_virtual, so
 from .calls import is_plain_class, special, within
 
 _NUMBERS = (bool, int, float, complex)
+_SIZED = (type(None), bool, int, float, str, bytes, bytearray, list, tuple, dict, set, frozenset)
 _REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 
 
@@ -158,3 +160,31 @@ def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
     found = b.any(*(b.binary("icmp sgt", each, 0) for each in answers))
     b.check(b.all(*(b.binary("icmp sge", each, 0) for each in answers)), "proxy")
     return b.boolean(found)
+
+
+@instruction("TO_BOOL")
+def _truth_by_method(b: Builder, value: Value) -> Any:
+    if not _is_instance(value):
+        return None
+    if classes.lookup(b, _exact(b, value), "__bool__") is not MISSING:
+        return within(b, protocols.decide, [], special(b, "__bool__", value))
+    return within(b, protocols.has_length, [], special(b, "__len__", value))
+
+
+@instruction("TO_BOOL")
+def _truth_of_any(b: Builder, value: Value) -> Value | None:
+    """For a value of several builtin classes, or of one with no say in it."""
+    if is_virtual(value, "function", "method"):
+        return b.boolean(True)
+    methods = [
+        class_lookup(x.cls, name) for x in guesses_for(value) for name in ("__bool__", "__len__")
+    ]
+    is_plain = all(
+        each is MISSING or (type(each) is WrapperDescriptorType and each.__objclass__ in _SIZED)
+        for each in methods
+    )
+    if type(value) is not Boxed or not methods or not is_plain:
+        return None
+    answer = b.call("truth_of", "i64", value.pointer, reads=STRUCTURE | LISTS | TABLES)
+    b.check(b.binary("icmp sge", answer, 0), "truth")
+    return b.boolean(b.binary("icmp ne", answer, 0))

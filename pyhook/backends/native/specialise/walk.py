@@ -264,8 +264,13 @@ class Walk:
         if is_generic and not call.script.steps[0].reaches_loop:
             b.task.generic_helpers.add(call.script)
         for b.block, b.state, value in walk.returns:
-            self._pop_frame(*[value][: step.pushes])
-            self._next()
+            if step.name == "JUMP_IF":  # It is run again, on the truth that the call has given.
+                self._pop_frame(value)
+                frames.settle(b)
+                self._execute()
+            else:
+                self._pop_frame(*[value][: step.pushes])
+                self._next()
 
     def _pop_frame(self, *results: Value) -> None:
         b, state = self.b, self.b.state
@@ -358,6 +363,11 @@ class Walk:
         b = self.b
         for rule in INSTRUCTIONS["TO_BOOL" if b.step.name == "JUMP_IF" else "is None"]:
             if (truth := b.attempt(rule, b, b.frame.slots[-1])) is not None:
+                if type(truth) is Inline:
+                    if b.is_unseen:
+                        break
+                    self._inline(truth)
+                    return True
                 return self._fork(truth.part if b.step.argument else b.negate(truth.part))
         return self._fork_generically()
 
