@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import WrapperDescriptorType
 from typing import Any
 
-from pyhook.compiler import MISSING
+from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend import protocols
 from ..frontend.protocols import BINARY, COMPARISONS, UNARY
