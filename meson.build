@@ -131,6 +131,7 @@ python.extension_module(
     'src/cpython/tables.cpp',
     'src/native/arrays.cpp',
     'src/native/boxing.cpp',
+    'src/native/caches.cpp',
     'src/native/calls.cpp',
     'src/native/containers.cpp',
     'src/native/dicts.cpp',

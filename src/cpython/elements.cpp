@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace pyhook::cpython {
 namespace {
@@ -120,6 +121,13 @@ Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
 }
 
 Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
+  if (PyUnicode_CheckExact(one) && PyUnicode_CheckExact(other) && PyUnicode_IS_COMPACT(one) != 0 &&
+      PyUnicode_IS_COMPACT(other) != 0) {
+    const auto size = static_cast<std::size_t>(PyUnicode_GET_LENGTH(one)) * PyUnicode_KIND(one);
+    return answer(PyUnicode_GET_LENGTH(one) == PyUnicode_GET_LENGTH(other) &&
+                  PyUnicode_KIND(one) == PyUnicode_KIND(other) &&
+                  std::memcmp(PyUnicode_DATA(one), PyUnicode_DATA(other), size) == 0);
+  }
   if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
     return answer(PyFloat_AS_DOUBLE(one) == PyFloat_AS_DOUBLE(other));
   }

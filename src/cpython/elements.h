@@ -1,6 +1,8 @@
 // Hashes and comparisons as a container makes them of its elements, where that runs no Python.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -103,17 +105,25 @@ inline bool is_plain(PyObject* object, Use use, int depth = 0) noexcept {
          is_plain_slowly(object, use, depth);
 }
 
-// Stops at the first key for which `visit` gives false. It also gets the hash.
-template <class Visit>
+// Stops at the first key for which `visit` gives false. It also gets the hash. A short stretch
+// suits a search that is likely to stop soon.
+template <Py_ssize_t kStretch = 32, class Visit>
 bool all_in_set(PyObject* object, Visit visit) noexcept {
   const auto* const set = reinterpret_cast<PySetObject*>(object);
-  const setentry* entry = set->table;
-  for (Py_ssize_t left = set->used; left > 0; ++entry) {
-    if (entry->key != nullptr && entry->hash != -1) {
-      if (!visit(entry->key, entry->hash)) {
+  const Py_ssize_t count = kStretch == PySet_MINSIZE ? kStretch : std::min(set->mask + 1, kStretch);
+  Py_ssize_t left = set->used;
+  for (const setentry* first = set->table; left > 0; first += count) {
+    // A branch for each entry would be mispredicted all the time.
+    std::uint32_t taken = 0;
+    for (Py_ssize_t index = count - 1; index >= 0; --index) {
+      taken = 2 * taken + (static_cast<std::uint32_t>(first[index].key != nullptr) &
+                           static_cast<std::uint32_t>(first[index].hash != -1));
+    }
+    for (; taken != 0; taken &= taken - 1, --left) {
+      const setentry& entry = first[std::countr_zero(taken)];
+      if (!visit(entry.key, entry.hash)) {
         return false;
       }
-      --left;
     }
   }
   return true;

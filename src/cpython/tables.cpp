@@ -173,6 +173,17 @@ SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept {
   return probe_set(set, hash, [key](PyObject* stored) { return plain_equal(stored, key); });
 }
 
+Answer set_is_within(PyObject* part, PyObject* whole) noexcept {
+  Answer is_within = answer(PySet_GET_SIZE(part) <= PySet_GET_SIZE(whole));
+  const auto is_found = [&](PyObject* key, Py_hash_t hash) {
+    is_within = probe_set(whole, hash, [key](PyObject* stored) {
+                  return plain_equal(stored, key);
+                }).is_found;
+    return is_within == kYes;
+  };
+  return is_within == kYes && all_in_set<PySet_MINSIZE>(part, is_found) ? kYes : is_within;
+}
+
 Ref remove_from_set(PyObject* set, setentry* place) noexcept {
   --reinterpret_cast<PySetObject*>(set)->used;
   place->hash = -1;

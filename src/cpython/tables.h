@@ -52,6 +52,7 @@ struct SetEntry {
 };
 SetEntry find_in_set(PyObject* set, Key key) noexcept;
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept;
+Answer set_is_within(PyObject* part, PyObject* whole) noexcept;
 // Gives the key that the set had.
 Ref remove_from_set(PyObject* set, setentry* place) noexcept;
 

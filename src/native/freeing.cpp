@@ -3,6 +3,7 @@
 // A container is taken apart, so that whatever in it has a finaliser can wait for the exit.
 #include <string_view>
 
+#include "cpython/elements.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -78,8 +79,12 @@ int hold(PyObject* part, void* /*unused*/) noexcept {
   return 0;
 }
 
-// The commonest case: a tuple or a list of numbers and strings.
+// The commonest case: a tuple, a list or a set of numbers and strings.
 bool has_only_leaves(PyObject* object) noexcept {
+  if (PyAnySet_CheckExact(object)) {
+    const auto is_leaf = [](PyObject* key, Py_hash_t /*hash*/) { return is_common_leaf(key); };
+    return !has_weak_references(object) && cpython::all_in_set(object, is_leaf);
+  }
   const std::span parts = PyTuple_CheckExact(object) || PyList_CheckExact(object)
                               ? std::span(PySequence_Fast_ITEMS(object), Py_SIZE(object))
                               : std::span<PyObject*>();

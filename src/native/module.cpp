@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpython/instances.h"
+#include "native/caches.h"
 #include "native/containers.h"
 #include "native/generators.h"
 #include "native/loader.h"
@@ -228,6 +229,9 @@ Ref offsets() noexcept {
       {"object.size", offsetof(PyVarObject, ob_size)},
       {"type.flags", offsetof(PyTypeObject, tp_flags)},
       {"tuple.items", offsetof(PyTupleObject, ob_item)},
+      {"cached.function", offsetof(CachedFunction, function)},
+      {"getter.count", offsetof(ItemGetter, count)},
+      {"getter.index", offsetof(ItemGetter, index)},
       {"set.size", offsetof(PySetObject, used)},
       {"list.items", offsetof(PyListObject, ob_item)},
       {"bytes.items", offsetof(PyBytesObject, ob_sval)},
@@ -275,6 +279,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   static std::array methods{
       PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
       PyMethodDef{"resume_iterator", resume_iterator, METH_VARARGS, nullptr},
+      PyMethodDef{"count_cached_call", count_cached_call, METH_VARARGS, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
       PyMethodDef{"load", load, METH_O, nullptr},

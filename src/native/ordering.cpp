@@ -39,6 +39,26 @@ Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
   return sorted ? 1 : 0;
 }
 
+PyObject* next_key(PyObject* keys, PyObject* /*item*/) noexcept { return PyIter_Next(keys); }
+
+// There is one key for each item.
+Word sort_by_keys(Run* run, PyObject* list, PyObject* keys, Word is_reversed) noexcept {
+  static PyMethodDef definition{"next_key", next_key, METH_O, nullptr};
+  const Allocating allocating(run);
+  static PyObject* const names = Py_BuildValue("(ss)", "key", "reverse");
+  static PyObject* const method = cpython::intern("sort");
+  const Ref rest = Ref::steal(has_plain_items(keys, Use::order) ? PyObject_GetIter(keys) : nullptr);
+  const Ref key = Ref::steal(rest ? PyCFunction_New(&definition, rest.get()) : nullptr);
+  const Ref copy = Ref::steal(key ? PySequence_List(list) : nullptr);
+  const std::array arguments{copy.get(), key.get(), is_reversed != 0 ? Py_True : Py_False};
+  if (!copy || !Ref::steal(PyObject_VectorcallMethod(method, arguments.data(), 1, names))) {
+    PyErr_Clear();
+    return 0;
+  }
+  std::ranges::copy(items_of(copy.get()), items_of(list).begin());
+  return 1;
+}
+
 Word parent_of(Word place) noexcept { return (place - 1) / 2; }
 
 Word heap_push(PyObject* list, PyObject* item) noexcept {
@@ -158,6 +178,7 @@ const Routines kRoutines{
     symbol("heap_push_pop", heap_push_pop),
     symbol("heap_arrange", heap_arrange),
     symbol("bisect", bisect),
+    symbol("sort_by_keys", sort_by_keys),
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 namespace pyhook::native {
 namespace {
 
+using cpython::set_is_within;
 using cpython::SetEntry;
 
 Answer set_contains(PyObject* set, void* pointer, Word word) noexcept {
@@ -47,8 +48,8 @@ Word set_takes(PyObject* set, PyObject* source) noexcept {
   const auto has_no_odd_rival = [set](PyObject* key) {
     return cpython::has_plain_rivals(set, cpython::plain_hash(key));
   };
-  const bool is_large = PySet_GET_SIZE(set) > 2 * PyObject_Size(source) + 8;
-  PyErr_Clear();  // The length of a range may overflow.
+  const bool is_large =
+      !PyRange_Check(source) && PySet_GET_SIZE(set) > 2 * PyObject_Size(source) + 8;
   return static_cast<Word>((is_large && all_in(source, has_no_odd_rival)) ||
                            cpython::all_in_set(set, is_plain));
 }
@@ -59,13 +60,29 @@ Word sets_meet(PyObject* one, PyObject* other) noexcept {
                                                      : set_takes(one, other);
 }
 
-Answer set_is_within(PyObject* part, PyObject* whole) noexcept {
-  Answer is_within = cpython::answer(PySet_GET_SIZE(part) <= PySet_GET_SIZE(whole));
-  cpython::all_in_set(part, [&](PyObject* key, Py_hash_t hash) {
-    return is_within == kYes &&
-           (is_within = cpython::find_in_set(whole, key, hash).is_found) == kYes;
-  });
-  return is_within;
+// The same for `one - other`. CPython copies a set that is much the larger, and removes from that.
+Word set_subtracts(PyObject* one, PyObject* other) noexcept {
+  return PySet_GET_SIZE(one) / 4 > PySet_GET_SIZE(other) ? set_takes(one, other)
+                                                         : set_takes(other, one);
+}
+
+// `one & other`, by the same steps as CPython's.
+PyObject* set_intersection(Run* run, PyObject* one, PyObject* other) noexcept {
+  const Allocating allocating(run);
+  const auto make = PyFrozenSet_CheckExact(one) ? PyFrozenSet_New : PySet_New;
+  Ref made = Ref::steal(or_clear(make(one == other ? one : nullptr)));
+  if (!made || one == other) {
+    return made.release();
+  }
+  if (PySet_GET_SIZE(other) > PySet_GET_SIZE(one)) {
+    std::swap(one, other);
+  }
+  const auto add_if_common = [&](PyObject* key, Py_hash_t hash) {
+    const Answer is_common = cpython::find_in_set(one, key, hash).is_found;
+    return is_common == kNo || (is_common == kYes && cpython::plain_hash(key) == hash &&
+                                set_add(run, made.get(), key, 0) != 0);
+  };
+  return cpython::all_in_set(other, add_if_common) ? made.release() : nullptr;
 }
 
 Answer set_compare(PyObject* left, PyObject* right, Word relation) noexcept {
@@ -100,6 +117,7 @@ const Routines kRoutines{
     symbol("set_contains", set_contains),     symbol("set_add", set_add),
     symbol("set_discard", set_discard),       symbol("new_set", new_set),
     symbol("set_takes", set_takes),           symbol("sets_meet", sets_meet),
+    symbol("set_subtracts", set_subtracts),   symbol("set_intersection", set_intersection),
     symbol("set_compare", set_compare),       symbol("set_advance", set_advance),
     symbol("set_key_before", set_key_before),
 };

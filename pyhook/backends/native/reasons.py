@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 
-from .frontend import folds, protocols
+from .frontend import callers, folds, protocols
 from .frontend.script import Script
 from .ir.graph import Check
 from .ir.types import numpy
@@ -64,7 +64,8 @@ def _line(site: tuple[Script, int]) -> int:
 
 
 def is_users(site: tuple[Script, int]) -> bool:
-    return _line(site) > 0 and site[0].code.co_filename not in (folds.__file__, protocols.__file__)
+    hidden = callers.__file__, folds.__file__, protocols.__file__
+    return _line(site) > 0 and site[0].code.co_filename not in hidden
 
 
 def position(site: tuple[Script, int]) -> str:

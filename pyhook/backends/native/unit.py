@@ -84,8 +84,8 @@ class Unit:
         self.kernel = _runtime.Kernel(self, function, self.script.address, settings.warm_up)
 
     def script_of(self, code: CodeType, fold: str = "", site: Hashable = None) -> Script | None:
-        """Each site has a fold of its own, and so a profile of its own."""
-        key = (id(code), fold, site) if fold else (id(code), "")
+        """Each site has a fold or a builtin's code of its own, and so a profile of its own."""
+        key = (id(code), fold, site) if fold or site else (id(code), "")
         if key not in self._scripts:
             script = None
             with contextlib.suppress(Refusal):

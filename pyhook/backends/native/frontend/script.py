@@ -11,7 +11,7 @@ from typing import Any
 from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
-from . import flow, protocols
+from . import callers, flow, protocols
 from .steps import Step, decode
 
 MAX_BYTES = 40_000
@@ -25,7 +25,8 @@ _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
     "CALL": ("__call__", 0), "CALL_FUNCTION_EX": ("__call__", 0),
     "BINARY_SUBSCR": ("__getitem__", 2), "STORE_SUBSCR": ("__setitem__", 2),
-    "FOR_ITER": ("__next__", 1), "CONTAINS_OP": ("__contains__", 1), **{k: (v, 1) for k, v in protocols.UNARY.items()},
+    "FOR_ITER": ("__next__", 1), "CONTAINS_OP": ("__contains__", 1),
+    **{k: (v, 1) for k, v in protocols.UNARY.items()},
 }  # fmt: skip
 
 
@@ -59,7 +60,7 @@ class Script:
         self.stops = [
             i for i, s in enumerate(steps) if s.name in ("RETURN_GENERATOR", "YIELD_VALUE")
         ]
-        self.is_counted = code.co_filename != protocols.__file__
+        self.is_counted = code.co_filename not in (callers.__file__, protocols.__file__)
         sampled = [min(s.pushes, _MOST_SAMPLED) * (s.name not in _NOT_SAMPLED) for s in steps]
         self._fields = [
             (

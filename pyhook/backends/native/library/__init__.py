@@ -11,7 +11,7 @@ from ..ir import types
 _MODULES = (
     "numbers", "sequences", "iterators", "ordering", "builtins", "integers", "maths", "characters",
     "strings", "variables", "calls", "methods", "attributes", "operators", "dicts", "sets", "lists",
-    "deques", "mapping", "buffers", "pure",
+    "deques", "callbacks", "mapping", "buffers", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

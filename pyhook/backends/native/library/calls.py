@@ -12,7 +12,7 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, unwrap
 
-from ..frontend import folds, protocols
+from ..frontend import callers, folds, protocols
 from ..frontend.script import Script
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import FRAMES, STRUCTURE, TABLES
@@ -21,6 +21,7 @@ from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.forms import InstanceForm
 from ..specialise.guesses import Guess, is_mutable, is_named
 from ..specialise.registry import (
+    CALLABLES,
     LEAVE,
     TAKE_DEFERRED,
     Inline,
@@ -111,6 +112,8 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
         )
     if guess.cls is types.BuiltinFunctionType and type(guess.detail) is tuple:
         return _bound_builtin(b, callee, guess, given, named)
+    if guess.cls in CALLABLES:
+        return None if named or has_deferred else CALLABLES[guess.cls](b, callee, given)
     rules = rules_for(guess.example) if guess.example is not MISSING else []
     if rules:
         b.callee = b.identify(callee)
@@ -223,7 +226,7 @@ def _installed() -> tuple[str, ...]:
 
 def is_foreign(function: types.FunctionType, package: str) -> bool:
     """Another package's code, such as `logging`'s, is compiled only once it has run often."""
-    if function.__globals__ is vars(folds) or function.__globals__ is vars(protocols):
+    if any(function.__globals__ is vars(each) for each in (callers, folds, protocols)):
         return False
     is_own = str(function.__globals__.get("__name__")).partition(".")[0] == package
     return not is_own and function.__code__.co_filename.startswith(_installed())

@@ -34,7 +34,7 @@ CONTENTS = STRUCTURE | LISTS | ATOMS | TABLES  # all that a comparison may read
 RELATIONS = "<", "<=", "==", "!=", ">", ">="  # in CPython's order
 _HOLDERS = list, tuple, dict, *SETS, DEQUE, collections.defaultdict, collections.Counter, *VIEWS
 _MADE_ITEMS = {range: int, str: str, bytes: int, bytearray: int}
-_NOT_BUILTIN = "generator", "suspended", "grid"  # These virtual iterators may run Python.
+_NOT_BUILTIN = "generator", "suspended", "map", "grid"  # These virtual iterators may run Python.
 _LONGEST_KEY = 8
 
 

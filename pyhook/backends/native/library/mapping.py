@@ -8,7 +8,7 @@ from ..specialise import boxing
 from ..specialise.builder import Builder
 from ..specialise.registry import function, instruction
 from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual
-from . import calls, iterators
+from . import calls, iterators, scans
 
 
 @function(map)
@@ -23,6 +23,7 @@ def _map(b: Builder, callee: Value, first: Value, /, *others: Value) -> Value | 
         is_virtual(each, *ITERATORS) and not is_virtual(each, "generator", "suspended", "map")
         for each in inner
     )
+    is_plain = is_plain and not any(map(scans.has_real, inner))
     return (
         Virtual("map", callee, *inner)
         if is_plain and not boxing.identities_in(Virtual("tuple", *inner), MUTABLE)

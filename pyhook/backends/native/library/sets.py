@@ -105,10 +105,10 @@ def _operands(b: Builder, name: str, cls: type, left: Value, right: Value) -> tu
         raise Unsupported
     one, other = exact_pointer_to(b, left, cls), _source(b, right)
     are_sets = containers.is_a(right, *SETS)
-    if are_sets and name in ("intersection", "intersection_update", "difference_update", *_TESTS):
+    if are_sets and name in ("intersection_update", "difference_update", *_TESTS):
         containers.require(b, "sets_meet", one, other)
     elif are_sets and name == "difference":
-        containers.require(b, "set_takes", other, one)
+        containers.require(b, "set_subtracts", one, other)
     elif name.endswith("difference"):
         containers.require(b, "has_plain_keys", one)
         containers.require(b, "has_plain_keys", other)
@@ -118,8 +118,12 @@ def _operands(b: Builder, name: str, cls: type, left: Value, right: Value) -> tu
 
 
 def _combine(b: Builder, name: str, callee: Any, cls: type, left: Value, right: Value) -> Value:
+    items = items_of(left) or items_of(right)
+    if name == "intersection" and containers.is_a(right, *SETS):
+        pointers = exact_pointer_to(b, left, cls), _source(b, right)
+        return containers.make(b, cls, items, "set_intersection", b.run, *pointers)
     operands = calling(b, callee, *_operands(b, name, cls, left, right))
-    return containers.make(b, cls, items_of(left) or items_of(right), "call_builtin", *operands)
+    return containers.make(b, cls, items, "call_builtin", *operands)
 
 
 def _update(b: Builder, name: str, left: Value, right: Value) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pyhook.compiler import MISSING
 
-from ..frontend import folds, protocols
+from ..frontend import callers, folds, protocols
 from ..ir.emitter import bits_of
 from ..ir.graph import STRUCTURE, TABLES, Op, named
 from ..ir.types import number_type
@@ -91,7 +91,7 @@ def _global(b: Builder) -> Value | None:
     function, name, owner = b.frame.function, b.step.value, _defining(b)
     space = owner.example.__globals__
     example = space.get(name, owner.example.__builtins__.get(name, MISSING))
-    if space is vars(folds) or space is vars(protocols):
+    if any(space is vars(each) for each in (callers, folds, protocols)):
         return b.constant(example)
     cache, memory = b.name_cache(name, id(space)), STRUCTURE | named(name)
     found = b.call("find_global", "ptr", cache, function.pointer.root, reads=memory)

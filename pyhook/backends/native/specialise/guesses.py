@@ -5,7 +5,10 @@ from __future__ import annotations
 import array
 import collections
 import contextlib
+import functools
+import gc
 import itertools
+import operator
 import threading
 import types
 from collections.abc import Hashable, Iterable, Iterator
@@ -27,6 +30,7 @@ _compile = threading.local()
 _MAX_METHODS = 40
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
 TEXT_ITERATORS = tuple(type(iter(x)) for x in ("a", "é", b"a", bytearray(1)))
+CACHED = type(functools.cache(len))
 NAMED_TYPES = (
     type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType,
     types.WrapperDescriptorType,
@@ -73,7 +77,9 @@ class Guess:
         if depth >= (_MAX_DEPTH if names is not None else 2) or number_type(self.cls):
             return copy
         keys: Any = [ITEMS, *(range(self.detail or 0) if self.cls is tuple else ())]
-        keys += [VALUES] * issubclass(self.cls, dict)
+        keys += [VALUES] * issubclass(self.cls, dict) + ["__wrapped__", VALUES] * (
+            self.cls is CACHED
+        )
         if is_hollow:
             keys = _FIELDS[self.cls]
         elif is_kept:
@@ -161,6 +167,8 @@ def guess_of(value: Any) -> Guess:
         detail = len(value) if len(value) <= MAX_TUPLE else None
     elif cls is types.FunctionType:
         detail = value.__code__
+    elif cls is CACHED:
+        detail = "unbounded" if cls.cache_info(value).maxsize is None else None
     elif is_named(value):
         detail = id(value)
     elif cls is types.BuiltinFunctionType:
@@ -215,6 +223,8 @@ def _read(value: Any, key: Any) -> list[Any]:
         if key is not ITEMS:
             return list(items[key : key + 1 or None]) if type(key) is int else []
         return [*items[:_SAMPLES], *items[:: len(items) // _SAMPLES + 1], *items[-1:]]
+    if key is ITEMS and cls is operator.itemgetter:
+        return list(value.__reduce__()[1])
     if key is ITEMS and cls is types.CellType:
         try:
             return [value.cell_contents]
@@ -225,8 +235,14 @@ def _read(value: Any, key: Any) -> list[Any]:
     return []
 
 
+def _results(cached: Any) -> Iterable[Any]:
+    """An unbounded cache is the first dict that its function refers to."""
+    return next(each for each in gc.get_referents(cached) if type(each) is dict).values()
+
+
 _SAMPLED: tuple[tuple[type, Any, Any], ...] = (
     (dict, VALUES, dict.values),
+    (CACHED, VALUES, _results),
     *((each, ITEMS, each.__iter__) for each in (dict, set, frozenset, collections.deque)),
 )
 _ITERATORS = {(name, 0) for name in ("list_iterator", "tuple_iterator", "iterator")}

@@ -19,6 +19,7 @@ R = TypeVar("R", bound=Rule)
 INSTRUCTIONS: dict[str, list[Rule]] = collections.defaultdict(list)
 FUNCTIONS: dict[int, list[Rule]] = collections.defaultdict(list)  # by the function's identity
 FINDERS: list[Callable[[Any], Rule | None]] = []  # for functions that no list could name
+CALLABLES: dict[type, Rule] = {}  # for the instances of a builtin class
 TAKE_DEFERRED: set[Rule] = set()
 LEAVE = object()  # A rule's answer that the step seldom runs, and is left to the interpreter.
 _kept: list[object] = []

@@ -1,6 +1,7 @@
 """Compiled code on containers meets keys that run Python, finalisers, and changes in a loop."""
 
 import bisect
+import functools
 import heapq
 import random
 import sys
@@ -181,6 +182,58 @@ def test_other_factories_and_subclasses_keep_their_ways():
     assert_same_story(count_in, (defaultdict(int), "aba"), *makers)
 
 
+def rank(number):
+    log.append(number)
+    if number == 13:
+        raise StopIteration
+    if number == 14:
+        shared.append(number)
+    return RIVALS.get(number, number % 3)
+
+
+RIVALS = {-2: Rival(2), -5: Rival(1)}
+shared = []
+
+
+def apply_rank(numbers):
+    mapped = list(map(rank, numbers))
+    log.append((mapped, sum(map(abs, numbers))))
+    shared[:] = numbers
+    shared.sort(key=rank, reverse=True)
+    return shared, sorted(numbers, key=rank), max(numbers, key=rank)
+
+
+def test_a_key_or_a_mapped_function_may_raise_or_meddle():
+    lists = [4, 1, 2, 7], [], [1, 13, 2], [2, 14, 1], [1, -2, -5, 3], [1, "a"]
+    makers = (lambda each=each: (each,) for each in lists)
+    assert_same_story(apply_rank, ([1, 2, 3],), *makers)
+
+
+@functools.cache
+def steps_to_one(number):
+    log.append(number)
+    if number == 0:
+        raise ValueError(number)
+    return (
+        0 if number == 1 else 1 + steps_to_one(number // 2 if number % 2 == 0 else 3 * number + 1)
+    )
+
+
+def total_steps(numbers):
+    return [steps_to_one(number) for number in numbers]
+
+
+def test_a_cache_has_the_same_entries_and_counts():
+    def story(function, numbers):
+        steps_to_one.cache_clear()
+        return logged(function, lambda: (numbers,)), steps_to_one.cache_info()
+
+    fast = profiled(total_steps, [6, 7, 8])
+    assert generic_lines(fast) == "none"
+    for numbers in [27, 54, 3], [3, 0], [4, 4.0, True], [2**70], [[]]:
+        assert story(fast, numbers) == story(total_steps, numbers)
+
+
 def follow(script):
     table, found, heap, seen = {}, set(), [], []
     for action, key, rank in script:
@@ -192,6 +245,7 @@ def follow(script):
             found.discard(key)
         elif action == 2:
             found ^= {key, rank}
+            seen.append((list(found & {1, 64, key}), list(found - {2, key})))
             heapq.heappush(heap, (rank, len(seen)))
         elif heap:
             seen.append((heapq.heappop(heap), (rank, 1) in table, table.get(rank), key in seen))

@@ -1,8 +1,10 @@
 """Dicts, sets, lists, deques and heaps have typed forms, and each exit from them is right."""
 
 import bisect
+import functools
 import heapq
 import itertools
+import operator
 from collections import Counter, defaultdict, deque, namedtuple
 
 import pytest
@@ -181,7 +183,34 @@ def orders(numbers, table):
     )
 
 
+def twice(number):
+    return 2 * number
+
+
+def maps(numbers):
+    text, total = "".join(map(str, numbers)), sum(map(twice, numbers))
+    return text, total, list(map(lambda n: (n, ONE), numbers)), any(map(bool, numbers))  # noqa: C417
+
+
+def keyed(pairs, table):
+    ordered = sorted(table, key=table.get, reverse=True)
+    pairs.sort(key=lambda pair: (-pair[0], len(pairs)))
+    return ordered, max(pairs, key=operator.itemgetter(0)), min(table, key=len)
+
+
+@functools.cache
+def paths(rows, columns):
+    return paths(rows - 1, columns) + paths(rows, columns - 1) if rows and columns else 1
+
+
+def cached(size):
+    return paths(size, size)
+
+
 CASES = [
+    (maps, NUMBERS[:3]),
+    (keyed, [(1, ONE), (3, TWO), (1, TWO)], {"bb": 1, "a": 2, "c": 1}),
+    (cached, 3),
     (items_of_a_dict, KEYS),
     (unboxed_keys, NUMBERS),
     (subclasses, NUMBERS[:3], Table()),

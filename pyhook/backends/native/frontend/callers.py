@@ -1,0 +1,73 @@
+"""The builtins that call a function of the program's, written so that they can be compiled in.
+
+Their frames are hidden, as the C code that they stand for has none.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from pyhook.compiler import MISSING
+
+from .._runtime import count_cached_call
+from .stubs import hide_functions
+
+
+def find_extreme(source: Any, key: Any, builtin: Any) -> Any:
+    best = best_rank = None
+    is_first = True
+    for item in source:
+        rank = key(item)
+        if is_first or (rank < best_rank if builtin is min else rank > best_rank):
+            best, best_rank, is_first = item, rank, False
+    if is_first:
+        raise builtin(())
+    return best
+
+
+def sort_copy(source: Any, key: Any, reverse: bool) -> list[Any]:
+    items, keys = list(source), []
+    for item in items:
+        keys.append(key(item))  # A comprehension would have a frame.
+    arrange(items, keys, reverse)
+    return items
+
+
+def sort_in_place(target: list[Any], key: Any, reverse: bool) -> None:
+    """The list is empty while it is sorted."""
+    items, keys = target[:], []
+    target.clear()
+    try:
+        for item in items:
+            keys.append(key(item))
+        arrange(items, keys, reverse)
+    finally:
+        is_modified = len(target) != 0
+        target[:] = items
+    if is_modified:
+        raise ValueError("list modified during sort")
+
+
+def arrange(items: list[Any], keys: list[Any], reverse: bool) -> None:
+    items.sort(key=functools.partial(next, iter(keys)), reverse=reverse)
+
+
+def get_item(owner: Any, index: Any) -> Any:
+    return owner[index]
+
+
+def call_cached(wrapper: Any, cache: Any, function: Any, key: Any, given: Any, found: Any) -> Any:
+    if found is not MISSING:
+        count_cached_call(wrapper, True)
+        return found
+    count_cached_call(wrapper, False)
+    result = cache[key] = function(*given)
+    return result
+
+
+hide_functions(globals())
+# Under this name, the argument is moved as a comprehension's iterator is, and may stay virtual.
+for _function in find_extreme, sort_copy:
+    _code = _function.__code__
+    _function.__code__ = _code.replace(co_varnames=(".0", *_code.co_varnames[1:]))

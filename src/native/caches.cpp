@@ -1,0 +1,37 @@
+// Routines on the functions that `functools.lru_cache` makes.
+#include "native/caches.h"
+
+#include "cpython/elements.h"
+
+namespace pyhook::native {
+namespace {
+
+// Its dict, if that maps plain arguments straight to results.
+PyObject* unbounded_cache(CachedFunction* cached) noexcept {
+  return cached->most < 0 && cached->is_typed == 0 ? cached->cache : nullptr;
+}
+
+Word count_call(CachedFunction* cached, Word is_hit) noexcept {
+  ++(is_hit != 0 ? cached->hits : cached->misses);
+  return 1;
+}
+
+const Routines kRoutines{symbol("unbounded_cache", unbounded_cache),
+                         symbol("count_call", count_call)};
+
+}  // namespace
+
+PyObject* count_cached_call(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* cached = nullptr;
+  int is_hit = 0;
+  if (PyArg_ParseTuple(arguments, "Op", &cached, &is_hit) == 0) {
+    return nullptr;
+  }
+  if (!cpython::is_builtin(Py_TYPE(cached), "functools._lru_cache_wrapper")) {
+    return PyErr_Format(PyExc_TypeError, "expected a cached function");
+  }
+  count_call(reinterpret_cast<CachedFunction*>(cached), is_hit);
+  return Ref::borrow(Py_None).release();
+}
+
+}  // namespace pyhook::native
