@@ -1,7 +1,7 @@
 """The truth of instances, and of values whose class varies."""
 
 import pytest
-from native_checks import assert_agrees, assert_typed, profiled
+from native_checks import assert_agrees, assert_typed, compiled, profiled
 
 
 class Sized:
@@ -54,9 +54,9 @@ def test_an_odd_answer_has_the_interpreters_outcome(odd):
 def test_an_optional_parameter_of_a_helper_is_not_read_before_its_test():
     def pick(value, depth):
         total = 0
-        for _ in range(3):
-            if type(value) is not float:
-                total += len(value)
+        for _ in range(depth):
+            if value:
+                total += 1
         return total + (pick(0.5 if depth % 2 else "ab", depth - 1) if depth else 0)
 
-    assert_agrees(profiled(pick, "abc", 6), "abc", 5)
+    assert_agrees(compiled(pick), "abc", 6)
