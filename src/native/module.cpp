@@ -230,6 +230,7 @@ Ref offsets() noexcept {
       {"type.flags", offsetof(PyTypeObject, tp_flags)},
       {"tuple.items", offsetof(PyTupleObject, ob_item)},
       {"cached.function", offsetof(CachedFunction, function)},
+      {"dict.end", sizeof(PyDictObject)},
       {"getter.count", offsetof(ItemGetter, count)},
       {"getter.index", offsetof(ItemGetter, index)},
       {"set.size", offsetof(PySetObject, used)},

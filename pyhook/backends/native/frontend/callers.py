@@ -5,6 +5,7 @@ Their frames are hidden, as the C code that they stand for has none.
 
 from __future__ import annotations
 
+import collections
 import functools
 from typing import Any
 
@@ -12,6 +13,10 @@ from pyhook.compiler import MISSING
 
 from .._runtime import count_cached_call
 from .stubs import hide_functions
+
+# Releases differ in what a `defaultdict` does when its factory has stored the key meanwhile.
+_probe: Any = collections.defaultdict(lambda: not _probe.setdefault(0, True))
+_KEEPS_FIRST = _probe[0]
 
 
 def find_extreme(source: Any, key: Any, builtin: Any) -> Any:
@@ -55,6 +60,16 @@ def arrange(items: list[Any], keys: list[Any], reverse: bool) -> None:
 
 def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
+
+
+def get_or_make(table: Any, key: Any, factory: Any, found: Any) -> Any:
+    if found is not MISSING:
+        return found
+    value = factory()
+    if _KEEPS_FIRST:
+        return dict.setdefault(table, key, value)
+    table[key] = value
+    return value
 
 
 def call_cached(wrapper: Any, cache: Any, function: Any, key: Any, given: Any, found: Any) -> Any:

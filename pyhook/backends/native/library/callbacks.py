@@ -30,7 +30,7 @@ from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, iterators, scans, sequences
 
 
-def _enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
+def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
     script = b.task.script_of(original.__code__, "", b.site)
     is_nested = any(frame.script is script for frame in b.state.frames)
     if script is None or is_nested or len(b.state.frames) >= MAX_DEPTH - 4:
@@ -58,7 +58,7 @@ def _extreme(b: Builder, source: Value, /, *, key: Value) -> Inline | None:
     return (
         None
         if is_generator
-        else _enter(b, callers.find_extreme, iterators.iterate(b, source), key, builtin)
+        else enter(b, callers.find_extreme, iterators.iterate(b, source), key, builtin)
     )
 
 
@@ -68,7 +68,7 @@ def _sorted(
 ) -> Inline | None:
     if not scans.is_builtin_iterable(source):
         return None
-    return _enter(b, callers.sort_copy, source, *_options(b, key, reverse))
+    return enter(b, callers.sort_copy, source, *_options(b, key, reverse))
 
 
 @function(list.sort)
@@ -76,7 +76,7 @@ def _sort(
     b: Builder, target: Value, /, *, key: Value, reverse: Value | None = None
 ) -> Inline | None:
     containers.exact_pointer_to(b, target, list)
-    return _enter(b, callers.sort_in_place, target, *_options(b, key, reverse))
+    return enter(b, callers.sort_in_place, target, *_options(b, key, reverse))
 
 
 @function(callers.arrange)
@@ -104,7 +104,7 @@ def _get_item(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
         containers.parts_of(getter),
         is_safe=True,
     )
-    return _enter(b, callers.get_item, *given, index)
+    return enter(b, callers.get_item, *given, index)
 
 
 def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Inline | None:
@@ -132,7 +132,7 @@ def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Inline | Non
     # The driver does not step through a cached function, so there may be no profile to go by.
     result = b.boxed(found, guess.part(VALUES) or [Guess(int)])
     table = Boxed(cache, (Guess(dict),), checked=dict, is_safe=True)
-    return _enter(b, callers.call_cached, wrapper, table, callee, key, arguments, result)
+    return enter(b, callers.call_cached, wrapper, table, callee, key, arguments, result)
 
 
 @function(count_cached_call)

@@ -6,16 +6,24 @@ from ..ir.graph import STRUCTURE, TABLES
 from ..specialise import boxing
 from ..specialise.builder import Builder
 from ..specialise.registry import function, instruction
-from ..specialise.values import Value, guesses_for
+from ..specialise.values import Value, guesses_for, is_none
 from . import containers, scans, sequences
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of, pointer_to
 
 
 @function(DEQUE)
-def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
-    if source is None:
-        return containers.make(b, DEQUE, (), "call_builtin", *calling(b, DEQUE))
-    return scans.collect(b, DEQUE, source)
+def _construct(
+    b: Builder, iterable: Value | None = None, maxlen: Value | None = None
+) -> Value | None:
+    if maxlen is None and iterable is not None:
+        return scans.collect(b, DEQUE, iterable)
+    source = iterable or b.constant(())
+    pointers = [exact_pointer_to(b, source, list, tuple)]
+    if maxlen is not None and not is_none(maxlen):
+        pointers += boxing.lend(b, b.integer(b.index(maxlen)))
+    return containers.make(
+        b, DEQUE, items_of(source), "call_builtin", *calling(b, DEQUE, *pointers)
+    )
 
 
 @function(DEQUE.append, DEQUE.appendleft)

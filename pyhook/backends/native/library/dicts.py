@@ -5,15 +5,16 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from pyhook.compiler import class_lookup
+from pyhook.compiler import MISSING, class_lookup
 
-from ..ir.graph import NAMES, STRUCTURE, TABLES, Op
+from ..frontend import callers
+from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
 from ..specialise import boxing, classes
 from ..specialise.builder import Builder
 from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct
-from ..specialise.registry import function, instruction
+from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Boxed, Value, guesses_for, is_virtual, options_of
-from . import containers
+from . import callbacks, containers
 from .containers import calling, change, key_words, parts_of, pointer_to
 
 _READ = STRUCTURE | TABLES
@@ -63,8 +64,24 @@ def _stored_once(b: Builder, routine: str, *operands: Op, writes: int, guesses: 
     return b.stored(lambda _: found, guesses)
 
 
+def _call_factory(b: Builder, table: Value, key: Value) -> Inline | None:
+    """For a `defaultdict` whose factory is written in Python."""
+    factories = parts_of(table, "default_factory")
+    if not factories or any(issubclass(each.cls, (type, type(None))) for each in factories):
+        return None
+    pointer = containers.exact_pointer_to(b, table, collections.defaultdict)
+    held = b.present(b.load("ptr", pointer, "dict.end", STRUCTURE | named("default_factory")))
+    b.check(b.binary("icmp ne", held, b.object(None)), "lookup")
+    (key,) = boxing.storable(b, key)
+    found = b.call("dict_get", "ptr", pointer, *key_words(b, key), b.object(MISSING), reads=_READ)
+    value = b.boxed(b.present(found, "element"), _values(table, key))
+    b.profiled = ()
+    factory = b.boxed(held, factories, "factory", is_safe=True)
+    return callbacks.enter(b, callers.get_or_make, table, key, factory, value)
+
+
 @instruction("BINARY_SUBSCR")
-def _get_item(b: Builder, table: Value, key: Value) -> Value | None:
+def _get_item(b: Builder, table: Value, key: Value) -> Value | Inline:
     pointer = pointer_to(b, table, dict, "__getitem__")
     found = [classes.lookup(b, x.cls, "__missing__") for x in containers.guesses_of(table)]
     if all(each is _COUNTER_METHODS["__missing__"] for each in found):
@@ -72,6 +89,8 @@ def _get_item(b: Builder, table: Value, key: Value) -> Value | None:
     if all(each is _MAKE_DEFAULT for each in found) and containers.is_a(
         table, collections.defaultdict
     ):
+        if (call := b.attempt(_call_factory, b, table, key)) is not None:
+            return call  # type: ignore[no-any-return]
         # It stores with `__setitem__`.
         pointer, writes = pointer_to(b, table, dict, "__setitem__"), _written(b, key)
         operands = pointer, *key_words(b, key)
@@ -218,6 +237,7 @@ def _copy(b: Builder, table: Value, /) -> Value:
 def _construct_with_default(b: Builder, factory: Value, /) -> Value:
     operands = calling(b, b.callee, *boxing.lend(b, factory))
     made = containers.make(b, b.callee, (), "call_builtin", *operands)
+    containers.note(made, guesses_for(factory), "default_factory")
     if type(cls := getattr(factory, "constant", None)) is type:
         containers.note(made, [Guess(cls)], VALUES)
     return made

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir.graph import FRAMES, Op
-from ..ir.types import numpy
+from ..ir.types import INT, numpy
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import (
@@ -20,7 +20,7 @@ from ..specialise.guesses import (
     is_mutable,
 )
 from ..specialise.registry import FINDERS, function, instruction
-from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual
+from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual, number_guess
 from . import containers, scans
 from .floats import within
 from .scans import Turn
@@ -66,6 +66,17 @@ def _open_range(b: Builder, value: Value) -> Sequence:
 
 
 OPENERS[range] = _open_range
+
+
+@instruction("CONTAINS_OP")
+def _is_in_range(b: Builder, item: Value, span: Value) -> Value | None:
+    if type(span) is not Virtual or span.kind != "range" or span.items[2].part.known != 1:
+        return None
+    if number_guess(item) is not INT:
+        return None
+    word, (start, stop, _) = b.number(item).part, (each.part for each in span.items)
+    found = b.all(b.binary("icmp sle", start, word), b.binary("icmp slt", word, stop))
+    return b.boolean(b.negate(found) if b.step.argument else found)
 
 
 @instruction("GET_ITER")

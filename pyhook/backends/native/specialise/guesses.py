@@ -265,5 +265,6 @@ def _attribute(value: Any, name: str) -> list[Any]:
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__"),
     types.BuiltinFunctionType: ("__self__",),
+    collections.defaultdict: ("default_factory",),
     types.MethodType: ("__self__", "__func__"),
 }

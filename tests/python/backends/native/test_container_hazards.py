@@ -165,10 +165,11 @@ def test_a_store_in_a_dict_reaches_globals():
 def count_in(table, keys):
     for key in keys:
         table[key] += 1
-    return table, list(table)
+    return list(table.items())
 
 
-def test_other_factories_and_subclasses_keep_their_ways():
+@pytest.mark.parametrize("factory", [int, lambda: 1], ids=["builtin", "written in Python"])
+def test_other_factories_and_subclasses_keep_their_ways(factory):
     class Doubling(defaultdict):
         def __setitem__(self, key, value):
             super().__setitem__(key, 2 * value)
@@ -177,9 +178,13 @@ def test_other_factories_and_subclasses_keep_their_ways():
         log.append(caller())
         return 5
 
+    def meddling():
+        table = defaultdict(lambda: table.setdefault("a", 7) + 1)
+        return table, "aba"
+
     tables = defaultdict(noisy), defaultdict(None), Doubling(int), OrderedDict(a=1, b=2), {}
     makers = (lambda table=table: (table.copy(), "aba") for table in tables)
-    assert_same_story(count_in, (defaultdict(int), "aba"), *makers)
+    assert_same_story(count_in, (defaultdict(factory), "aba"), meddling, *makers)
 
 
 def rank(number):

@@ -56,6 +56,13 @@ def subclasses(numbers, given):
     return groups, counts, given, not given
 
 
+def factories(numbers):
+    table = defaultdict(lambda: defaultdict(lambda: 0.5))
+    for number in numbers:
+        table[number % 2][number in range(1, 8)] += 1.0
+    return [dict(row) for row in table.values()]
+
+
 def whole_dicts(numbers):
     table = {number: [ONE] for number in numbers}
     copy, pairs = table.copy(), dict(zip(numbers, numbers, strict=False))
@@ -146,8 +153,8 @@ def named_tuples(numbers):
     return points[0].x + points[1].y, Point(y=ONE, x=2), points[0] == points[3], len(set(points))
 
 
-def deques(numbers, window):
-    queue, seen = deque(numbers), []
+def deques(numbers):
+    queue, window, seen = deque(numbers), deque(maxlen=2), []
     queue.appendleft(ONE)
     queue.rotate(2)
     queue.extend([TWO])
@@ -214,6 +221,7 @@ CASES = [
     (items_of_a_dict, KEYS),
     (unboxed_keys, NUMBERS),
     (subclasses, NUMBERS[:3], Table()),
+    (factories, NUMBERS),
     (whole_dicts, NUMBERS[:3]),
     (items_of_a_set, KEYS),
     (set_operators, NUMBERS),
@@ -224,7 +232,7 @@ CASES = [
     (searches, KEYS),
     (joins, NUMBERS, (1, 2)),
     (named_tuples, NUMBERS[:4]),
-    (deques, NUMBERS, deque(maxlen=2)),
+    (deques, NUMBERS),
     (heaps, NUMBERS),
     (orders, NUMBERS, {"b": 1.5, "a": 2.5}),
 ]
