@@ -1,8 +1,11 @@
 """The native compiler itself: generic code, exits, compile time and memory."""
 
+import collections
+import decimal
 import gc
 import logging
 import os
+import re
 import subprocess
 import sys
 import time
@@ -85,19 +88,24 @@ def loop_among_calls(report: Report) -> None:
     report.row(case, (ns["fast"] - ns["calls"]) / ns["bare"], at_most=1.3)
 
 
-def index_words(lines: list[str]) -> list[str]:
-    places: dict[str, set[str]] = {}
+WORD, STEP = re.compile(r"[a-z]+"), decimal.Decimal("1.5")
+
+
+def weigh_words(lines: list[str]) -> list[decimal.Decimal]:
+    """Its calls are cheap, and have no typed forms."""
+    weights = collections.OrderedDict[str, decimal.Decimal]()
     for line in lines:
-        head, _, rest = line.partition(":")
-        for word in rest.lower().split():
-            places.setdefault(word.strip(".,"), set()).add(f"{head}/{word[:1]}")
-    return [f"{word}: {', '.join(sorted(found))}" for word, found in sorted(places.items())]
+        for match in WORD.finditer(line):
+            word = match.string[match.pos :]
+            weights[word] = weights.setdefault(word, STEP) + STEP.copy_abs()
+            weights.move_to_end(word)
+    return [each.copy_negate() for each in weights.values()]
 
 
 def generic_code(report: Report) -> None:
-    lines = [f"{k}: {line}" for k, line in enumerate(str(logging.Formatter.__doc__).splitlines())]
-    space: dict[str, Any] = {"fast": compiled(index_words), "plain": index_words, "lines": lines}
-    assert all(space["fast"](lines) == index_words(lines) for _ in range(200))
+    lines = str(logging.Formatter.__doc__).splitlines()
+    space: dict[str, Any] = {"fast": compiled(weigh_words), "plain": weigh_words, "lines": lines}
+    assert all(space["fast"](lines) == weigh_words(lines) for _ in range(400))
     ns = best_ns({name: f"{name}(lines)" for name in ("fast", "plain")}, space)
     report.row("all generic operations: speed-up", ns["plain"] / ns["fast"], at_least=0.95)
 
