@@ -18,12 +18,6 @@ PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDic
                                 : plain_hash(static_cast<PyObject*>(key.pointer));
 }
 
-[[gnu::always_inline]] inline Py_hash_t hash_of(Key key) noexcept {
-  return key.is_tuple()
-             ? hash_of_tuple(key.size(), [key](std::size_t at) { return hash_of_item(key[at]); })
-             : hash_of_item(key);
-}
-
 [[gnu::noinline]] Answer equals_boxed(PyObject* stored, Key key) noexcept {
   const NoCollection no_collection;
   const Ref boxed = key.box();
@@ -38,10 +32,7 @@ PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDic
   return read_small(stored, value) ? answer(value == key.word) : equals_boxed(stored, key);
 }
 
-[[gnu::always_inline]] inline Answer equals(PyObject* stored, Key key) noexcept {
-  if (!key.is_tuple()) {
-    return equals_item(stored, key);
-  }
+[[gnu::always_inline]] inline Answer equals_tuple(PyObject* stored, Key key) noexcept {
   if (!PyTuple_CheckExact(stored) || elements_of(stored).size() != key.size()) {
     return equals_boxed(stored, key);
   }
@@ -68,6 +59,22 @@ PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDic
   }
   const PyDictUnicodeEntry entry = DK_UNICODE_ENTRIES(keys)[index];
   return {reinterpret_cast<PyASCIIObject*>(entry.me_key)->hash, entry.me_key, entry.me_value};
+}
+
+// Each form of key gets a probing loop of its own.
+template <class Probe>
+[[gnu::always_inline]] inline auto by_form(Key key, Probe probe) noexcept {
+  if (key.pointer == nullptr) {
+    return probe(hash_of_int(key.word), [word = key.word](PyObject* stored) {
+      return equals_item(stored, {nullptr, word});
+    });
+  }
+  if (auto* const object = static_cast<PyObject*>(key.pointer); key.word == 0) {
+    return probe(plain_hash(object),
+                 [object](PyObject* stored) { return plain_equal(stored, object); });
+  }
+  return probe(hash_of_tuple(key.size(), [key](std::size_t at) { return hash_of_item(key[at]); }),
+               [key](PyObject* stored) { return equals_tuple(stored, key); });
 }
 
 // Each of these two asks `matches` about the keys that have the hash, until it says other than no.
@@ -134,9 +141,8 @@ Ref Key::box() const noexcept {
 }
 
 DictEntry find_in_dict(PyObject* dict, Key key) noexcept {
-  const Py_hash_t hash = hash_of(key);
-  return hash == -1 ? DictEntry{} : probe_dict(as_dict(dict), hash, [key](PyObject* stored) {
-    return equals(stored, key);
+  return by_form(key, [dict](Py_hash_t hash, auto matches) {
+    return hash == -1 ? DictEntry{} : probe_dict(as_dict(dict), hash, matches);
   });
 }
 
@@ -164,9 +170,9 @@ Pair next_in_dict(PyObject* dict, Py_ssize_t& position) noexcept {
 }
 
 SetEntry find_in_set(PyObject* set, Key key) noexcept {
-  const Py_hash_t hash = hash_of(key);
-  return hash == -1 ? SetEntry{}
-                    : probe_set(set, hash, [key](PyObject* stored) { return equals(stored, key); });
+  return by_form(key, [set](Py_hash_t hash, auto matches) {
+    return hash == -1 ? SetEntry{} : probe_set(set, hash, matches);
+  });
 }
 
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept {

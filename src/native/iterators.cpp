@@ -161,6 +161,14 @@ PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
       return Ref::borrow(elements_of(over->sequence)[over->index++]).release();
     }
   }
+  if (Py_IS_TYPE(iterator, &PyDictIterKey_Type) || Py_IS_TYPE(iterator, &PyDictIterValue_Type) ||
+      Py_IS_TYPE(iterator, &PySetIter_Type)) {
+    auto* const over = reinterpret_cast<TableIterator*>(iterator);
+    if (over->table != nullptr && Py_REFCNT(over->table) > 1 && is_in_step(over, 1)) {
+      PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
+      return item != nullptr ? item : end;
+    }
+  }
   Pins pins(run);
   if (!may_advance(iterator, pins, 1)) {
     return nullptr;

@@ -9,8 +9,6 @@ import collections
 import functools
 from typing import Any
 
-from pyhook.compiler import MISSING
-
 from .._runtime import count_cached_call
 from .stubs import hide_functions
 
@@ -62,8 +60,8 @@ def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
 
 
-def get_or_make(table: Any, key: Any, factory: Any, found: Any) -> Any:
-    if found is not MISSING:
+def get_or_make(table: Any, key: Any, factory: Any, is_found: bool, found: Any) -> Any:
+    if is_found:
         return found
     value = factory()
     if _KEEPS_FIRST:
@@ -72,8 +70,10 @@ def get_or_make(table: Any, key: Any, factory: Any, found: Any) -> Any:
     return value
 
 
-def call_cached(wrapper: Any, cache: Any, function: Any, key: Any, given: Any, found: Any) -> Any:
-    if found is not MISSING:
+def call_cached(
+    wrapper: Any, cache: Any, function: Any, key: Any, given: Any, is_found: bool, found: Any
+) -> Any:
+    if is_found:
         count_cached_call(wrapper, True)
         return found
     count_cached_call(wrapper, False)

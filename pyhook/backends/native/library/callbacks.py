@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from pyhook.compiler import MISSING
 
 from .._runtime import count_cached_call
 from ..frontend import callers
-from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, TABLES
+from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, TABLES, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -36,6 +37,13 @@ def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
     if script is None or is_nested or len(b.state.frames) >= MAX_DEPTH - 4:
         return None
     return calls.entering(b.constant(original), script, list(arguments))
+
+
+def look_up(b: Builder, table: Op, key: Value, guesses: Sequence[Guess]) -> tuple[Value, Value]:
+    """Whether the dict has the key, and the value, which may be used only if it has."""
+    operands = table, *containers.key_words(b, key), b.object(MISSING)
+    found = b.present(b.call("dict_get", "ptr", *operands, reads=STRUCTURE | TABLES), "element")
+    return b.boolean(b.binary("icmp ne", found, b.object(MISSING))), b.boxed(found, guesses)
 
 
 def _options(b: Builder, key: Value, reverse: Value | None = None) -> tuple[Value, Value]:
@@ -124,15 +132,13 @@ def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Inline | Non
         return None
     (arguments,) = boxing.storable(b, Virtual("tuple", *given))
     key = arguments.children()[0] if first in (int, str) else arguments
-    operands = cache, *containers.key_words(b, key), b.object(MISSING)
-    found = b.present(b.call("dict_get", "ptr", *operands, reads=STRUCTURE | TABLES), "key")
     callee = Boxed(
         b.load("ptr", pointer, "cached.function"), guess.part("__wrapped__"), is_safe=True
     )
     # The driver does not step through a cached function, so there may be no profile to go by.
-    result = b.boxed(found, guess.part(VALUES) or [Guess(int)])
+    found = look_up(b, cache, key, guess.part(VALUES) or [Guess(int)])
     table = Boxed(cache, (Guess(dict),), checked=dict, is_safe=True)
-    return enter(b, callers.call_cached, wrapper, table, callee, key, arguments, result)
+    return enter(b, callers.call_cached, wrapper, table, callee, key, arguments, *found)
 
 
 @function(count_cached_call)

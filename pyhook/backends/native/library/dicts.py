@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from pyhook.compiler import MISSING, class_lookup
+from pyhook.compiler import class_lookup
 
 from ..frontend import callers
 from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
@@ -73,11 +73,10 @@ def _call_factory(b: Builder, table: Value, key: Value) -> Inline | None:
     held = b.present(b.load("ptr", pointer, "dict.end", STRUCTURE | named("default_factory")))
     b.check(b.binary("icmp ne", held, b.object(None)), "lookup")
     (key,) = boxing.storable(b, key)
-    found = b.call("dict_get", "ptr", pointer, *key_words(b, key), b.object(MISSING), reads=_READ)
-    value = b.boxed(b.present(found, "element"), _values(table, key))
+    found = callbacks.look_up(b, pointer, key, _values(table, key))
     b.profiled = ()
     factory = b.boxed(held, factories, "factory", is_safe=True)
-    return callbacks.enter(b, callers.get_or_make, table, key, factory, value)
+    return callbacks.enter(b, callers.get_or_make, table, key, factory, *found)
 
 
 @instruction("BINARY_SUBSCR")
