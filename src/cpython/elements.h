@@ -40,7 +40,7 @@ inline bool read_small(PyObject* object, std::int64_t& value) noexcept {
 }
 
 inline Py_hash_t hash_of_int(std::int64_t value) noexcept {
-  constexpr std::int64_t kModulus = (std::int64_t{1} << 61) - 1;
+  constexpr std::int64_t kModulus = (1ULL << 61U) - 1;
   const std::int64_t rest = value > -kModulus && value < kModulus ? value : value % kModulus;
   return rest == -1 ? -2 : rest;
 }

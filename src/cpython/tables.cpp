@@ -130,9 +130,11 @@ Ref Key::box() const noexcept {
   Ref made = Ref::steal(is_tuple() ? PyTuple_New(static_cast<Py_ssize_t>(size()))
                                    : PyLong_FromLongLong(word));
   for (std::size_t index = 0; made && is_tuple() && index < size(); ++index) {
-    if ((elements_of(made.get())[index] = (*this)[index].box().release()) == nullptr) {
+    Ref item = (*this)[index].box();
+    if (!item) {
       return {};
     }
+    elements_of(made.get())[index] = item.release();
   }
   if (!made) {
     PyErr_Clear();

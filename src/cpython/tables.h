@@ -13,11 +13,12 @@ struct Key {
   std::int64_t word;
 
   [[nodiscard]] bool is_tuple() const noexcept { return pointer != nullptr && word != 0; }
-  [[nodiscard]] std::size_t size() const noexcept { return word & 0xFF; }
+  [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::uint8_t>(word); }
   [[nodiscard]] Key operator[](std::size_t index) const noexcept {
     const std::int64_t item = static_cast<const std::int64_t*>(pointer)[index];
-    return (word >> (8 + index) & 1) != 0 ? Key{nullptr, item}
-                                          : Key{reinterpret_cast<void*>(item), 0};
+    return (static_cast<std::uint64_t>(word) >> (8 + index) & 1U) != 0
+               ? Key{nullptr, item}
+               : Key{reinterpret_cast<void*>(item), 0};
   }
   [[nodiscard]] Ref box() const noexcept;
 };

@@ -33,7 +33,7 @@ struct DequeIterator {
   std::size_t changes;
 };
 
-constexpr Word kAll = Word{1} << 48;  // turns
+constexpr Word kAll = 1ULL << 48U;  // turns
 
 Word times(Word turns, Word factor) noexcept {
   return turns < kAll / std::max<Word>(factor, 1) ? turns * factor : kAll;
@@ -83,7 +83,8 @@ bool may_advance_chain(PyObject* chain, Pins& pins, Word turns, int depth) noexc
     if (at < 0 || !is_container(next) || PyRange_Check(next)) {
       return false;
     }
-    if ((turns -= PyObject_Size(next)) <= 0) {
+    turns -= PyObject_Size(next);
+    if (turns <= 0) {
       break;
     }
   }
