@@ -18,7 +18,9 @@ Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
   const bool is_known = found != callees.end();
   if (is_known) {
     Callee& callee = found->second;
-    if (callee.calls_to_wait < 0 || (!is_urgent && --callee.calls_to_wait >= 0)) {
+    const Word wait = callee.calls_to_wait;
+    callee.calls_to_wait -= static_cast<Word>(wait > 0);
+    if (wait < 0 || (!is_urgent && wait > 0)) {
       return callee.script;
     }
   }

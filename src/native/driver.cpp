@@ -59,11 +59,12 @@ class Driver {
   }
 
  private:
-  static constexpr int kMostRuns = 1 << 30;
+  static constexpr int kMostRuns = 1'000'000'000;
 
   [[nodiscard]] bool may_enter(const Variant* variant, const PyObject* function) noexcept {
     run_.calls_left = cpython::recursion_left(run_.thread) - kRecursionMargin;
-    return variant != nullptr && run_.calls_left > 0 && !(is_deep_ && variant->makes_calls) &&
+    return variant != nullptr && run_.calls_left > 0 && !run_.has_new_tracer() &&
+           !(is_deep_ && variant->makes_calls) &&
            (variant->function == function || variant->function == nullptr);
   }
 
@@ -191,9 +192,10 @@ class Driver {
     const Step& step = *activation.step;
     const bool is_visible = step.offset >= 2 * activation.script->code->_co_firsttraceable;
     if (outcome == kRaised && is_visible) {
-      Ref raised = cpython::catch_exception();
-      const Ref frame = Ref::steal(as_object(PyThreadState_GetFrame(run_.thread)));
-      cpython::restore_exception(std::move(raised));
+      const Ref frame = [this] {
+        const cpython::ErrorSetAside set_aside;
+        return Ref::steal(as_object(PyThreadState_GetFrame(run_.thread)));
+      }();
       if (frame) {
         PyTraceBack_Here(reinterpret_cast<PyFrameObject*>(frame.get()));
       }
@@ -278,6 +280,10 @@ class Driver {
     if (!entered) {
       return kPending;
     }
+    // A function that does little but enter its loop gets hot this way.
+    constexpr Word kStepsPerEntry = 20;
+    kernel.clock += kStepsPerEntry;
+    add_heat(kernel, activation.script->heat, activation);
     std::transform(activation.frame.slots(), activation.stack(), activation.stored,
                    cpython::from_slot);
     return enter(*header.variant, activation.level, activation.stored);

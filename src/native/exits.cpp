@@ -3,6 +3,7 @@
 // pyhook/backends/native/specialise/shapes.py writes the descriptions that are read here.
 #include <bit>
 #include <memory_resource>
+#include <optional>
 
 #include "cpython/instances.h"
 #include "native/generators.h"
@@ -225,7 +226,10 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   // Nothing is freed, and so no Python runs, until the frames own all that was borrowed.
   std::pmr::vector<Ref> displaced(&memory);
-  Ref raised = run.outcome < 0 ? cpython::catch_exception() : Ref();
+  std::optional<cpython::ErrorSetAside> earlier_error;
+  if (run.outcome < 0) {
+    earlier_error.emplace();
+  }
   {
     const cpython::NoCollection no_collection;
     Word level = run.base;
@@ -242,6 +246,7 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
     }
   }
   Outcome outcome = std::exchange(run.outcome, kPending);
+  Ref raised;
   if (PyErr_Occurred() != nullptr) {
     raised = cpython::catch_exception();
     outcome = kRaised;
@@ -249,6 +254,7 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
   run.spilled.clear();
   run.drain();
   displaced.clear();
+  earlier_error.reset();
   if (raised) {
     cpython::restore_exception(std::move(raised));
   }

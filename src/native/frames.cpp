@@ -162,7 +162,7 @@ void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
 }
 
 void leave(Run* run, const Word* words) noexcept {
-  constexpr Word kUnit = Word{1} << 32U;
+  constexpr Word kUnit = 1ULL << 32U;
   const Word count = run->exit / kUnit;
   const Word check = run->exit % kUnit;
   run->spilled.reserve(64);
@@ -178,7 +178,9 @@ Word observe(Word* count) noexcept {
 }
 
 Word is_exit_forced() noexcept {
-  return static_cast<Word>(shared.exit_countdown > 0 && --shared.exit_countdown == 0);
+  const Word left = shared.exit_countdown;
+  shared.exit_countdown -= static_cast<Word>(left > 0);
+  return static_cast<Word>(left == 1);
 }
 
 const Routines kRoutines{

@@ -542,7 +542,7 @@ Word perform(Run* run, Step* step, Top top) noexcept {
   }
   const Outcome outcome = kForm(*run, *step, top);
   const bool is_alone = activation.level == run->base && !activation.frame.is_exposed();
-  if (outcome >= 0 && (is_alone || !is_disturbed(*run))) [[likely]] {
+  if (outcome >= 0 && !run->has_new_tracer() && (is_alone || !is_disturbed(*run))) [[likely]] {
     return outcome;
   }
   // These two come before their step, which is still to be run.

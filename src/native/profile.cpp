@@ -32,7 +32,7 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   }
   if (shared.numpy != nullptr && type == numpy_entry<PyTypeObject*>(kArrayType)) {
     const auto* const array = reinterpret_cast<NumPyArray*>(value);
-    return address(array->dtype) + std::uintptr_t{2} * array->rank + (array->flags & 1U);
+    return address(array->dtype) + std::uintptr_t{2} * array->rank + array->flags % 2;
   }
   if (type->tp_dealloc == shared.free_instance) {
     return static_cast<std::uintptr_t>(cpython::has_own_dict(value));

@@ -72,7 +72,10 @@ struct Kernel {
 
 struct Run {
   Run(Kernel& running, PyThreadState* current) noexcept
-      : breaker(cpython::eval_breaker(current)), thread(current), kernel(&running) {}
+      : breaker(cpython::eval_breaker(current)),
+        thread(current),
+        tracer(current->c_tracefunc),
+        kernel(&running) {}
 
   Activation& push(PyObject* function, Script& script) noexcept;
   void pop() noexcept;
@@ -108,6 +111,8 @@ struct Run {
     const cpython::Untraced untraced;
     return Ref::steal(PyObject_CallMethod(kernel->unit, method, format, arguments...));
   }
+  // It has to see the calls from here on, so no code may run that has them compiled in.
+  [[nodiscard]] bool has_new_tracer() const noexcept { return thread->c_tracefunc != tracer; }
   [[nodiscard]] Word depth() const noexcept { return top != nullptr ? top->level + 1 : 0; }
 
   // Compiled code reads and writes these.
@@ -120,6 +125,7 @@ struct Run {
   PyObject* witness = nullptr;   // the object that failed a check
 
   PyThreadState* thread;
+  Py_tracefunc tracer;  // at the start of the call
   Kernel* kernel;
   PyObject* generator = nullptr;  // whose frame is the outermost, if any
   Activation* top = nullptr;

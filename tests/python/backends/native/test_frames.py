@@ -205,3 +205,17 @@ def test_compiling_in_mid_loop_keeps_no_object_alive():
             log.append(n * n * 0 + i)
 
     check(churn, [[0], 2**40])
+
+
+def test_a_tracer_that_starts_in_mid_call_sees_the_next_callee():
+    def callee(x):
+        return x + 1
+
+    def traced(x):
+        events, before = [], sys.gettrace()
+        sys.settrace(lambda frame, event, _: events.append((event, frame.f_code.co_name)))
+        result = callee(x)
+        sys.settrace(before)
+        return result, events
+
+    assert compiled(traced)(1) == (2, [("call", "callee")])
