@@ -56,6 +56,7 @@ core = static_library(
     'src/cpython/debugger.cpp',
     'src/cpython/dicts.cpp',
     'src/cpython/frames.cpp',
+    'src/cpython/parking.cpp',
     'src/cpython/recorder.cpp',
     'src/cpython/recorder_functions.cpp',
     'src/cpython/stack.cpp',

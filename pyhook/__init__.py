@@ -17,6 +17,7 @@ from pyhook._dispatch.hook import disable, enable
 from pyhook._dispatch.stats import explain, reset, stats
 from pyhook._errors import CannotGuard, CompileError
 from pyhook._headers import get_include
+from pyhook._process.background import wait
 
 __all__ = [
     "SKIP",
@@ -37,6 +38,7 @@ __all__ = [
     "reset",
     "stats",
     "trace",
+    "wait",
 ]
 
 # A subinterpreter may get a copy of the extension without its start-up check.

@@ -21,6 +21,7 @@ from pyhook._dispatch.options import Options
 from pyhook._dispatch.site import Site
 from pyhook._errors import Refusal, type_name
 from pyhook._libraries import settings_of
+from pyhook._process.background import submit as in_background
 from pyhook._process.disk_cache import load as load_artefact
 from pyhook._process.disk_cache import store as store_artefact
 from pyhook._process.forks import hold_across_fork
@@ -55,6 +56,7 @@ __all__ = [
     "class_lookup",
     "distinct_guards",
     "hold_across_fork",
+    "in_background",
     "instructions",
     "is_native",
     "load_artefact",
@@ -86,6 +88,7 @@ class FunctionCache:
         """`pyhook.explain` shows these."""
         self.fallback = self._site.options.fallback
         self.strict = self._site.options.strict
+        self.background = self._site.options.background
 
     def stats(self) -> Stats:
         return self._site.stats()

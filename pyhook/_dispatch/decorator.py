@@ -42,6 +42,7 @@ def accelerate(
     max_entries: int = 64,
     fallback: bool = True,
     strict: bool = False,
+    background: bool = False,
 ) -> F: ...
 @overload
 def accelerate(
@@ -50,6 +51,7 @@ def accelerate(
     max_entries: int = 64,
     fallback: bool = True,
     strict: bool = False,
+    background: bool = False,
 ) -> Callable[[F], F]: ...
 def accelerate(
     fn: Any = _NOT_GIVEN,
@@ -58,6 +60,7 @@ def accelerate(
     max_entries: int = 64,
     fallback: bool = True,
     strict: bool = False,
+    background: bool = False,
 ) -> Any:
     """Runs compiled code in place of a function, a method or a model, wherever that is safe.
 
@@ -65,18 +68,24 @@ def accelerate(
     max_entries: how many compiled versions to keep; past that, new kinds of call are interpreted.
     fallback: False raises `CompileError` where compiling fails, and skips the speed trial.
     strict: checks every lookup against the slow reference evaluator.
+    background: interprets calls while another thread compiles; `pyhook.wait()` waits for that.
     """
     backends.check(backend, "backend")
     if not isinstance(max_entries, int) or isinstance(max_entries, bool):
         raise TypeError(f"max_entries: expected an int, got {type_name(max_entries)}")
     if max_entries < 1:
         raise ValueError(f"max_entries: expected 1 or more, got {max_entries}")
-    for name, flag in (("fallback", fallback), ("strict", strict)):
+    for name, flag in (("fallback", fallback), ("strict", strict), ("background", background)):
         if not isinstance(flag, int):
             raise TypeError(f"{name}: expected a bool, got {type_name(flag)}")
     # This pickles by public names alone, and the copy of a decorated function is made with it.
     decorator = functools.partial(
-        accelerate, backend=backend, max_entries=max_entries, fallback=fallback, strict=strict
+        accelerate,
+        backend=backend,
+        max_entries=max_entries,
+        fallback=fallback,
+        strict=strict,
+        background=background,
     )
     return decorator if fn is _NOT_GIVEN else _decorate(fn, decorator)
 

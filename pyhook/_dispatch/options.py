@@ -9,3 +9,4 @@ class Options(NamedTuple):
     strict: bool = False
     trial: bool = False  # Entries have to beat the interpreter.
     warns: bool = True  # A failed compile is a warning, since the user asked for this function.
+    background: bool = False

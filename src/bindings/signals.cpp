@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "bindings/bindings.h"
+#include "cpython/parking.h"
 #include "cpython/threads.h"
 
 namespace pyhook::bindings {
@@ -19,11 +20,16 @@ void replace_signal_handler(int number, PyObject* handler) {
 
 bool handles_signals() { return cpython::is_main_thread(); }
 
+void stop_thread(unsigned long ident) { PyThreadState_SetAsyncExc(ident, PyExc_SystemExit); }
+void park_at_exit(int native_id) { cpython::park_at_exit(native_id); }
+
 }  // namespace
 
 void bind_signals() {
   py::def("replace_signal_handler", replace_signal_handler);
   py::def("handles_signals", handles_signals);
+  py::def("stop_thread", stop_thread);
+  py::def("park_at_exit", park_at_exit);
 }
 
 }  // namespace pyhook::bindings
