@@ -14,6 +14,7 @@ from pyhook._call import positional_copy, split_arguments
 from pyhook._core import MISSING, call_under, class_lookup, own_attribute
 from pyhook._core import set_handler as swap_hook
 from pyhook._diagnostics.counters import Stats
+from pyhook._diagnostics.lines import LineNote
 from pyhook._dispatch.compilers import Backend, Compiler, protected
 from pyhook._dispatch.frame import Frame
 from pyhook._dispatch.hook import Handler
@@ -47,6 +48,7 @@ __all__ = [
     "Instruction",
     "Interpreting",
     "KeysGuard",
+    "LineNote",
     "ObjectExpr",
     "Place",
     "Recorder",

@@ -171,6 +171,7 @@ def _explain(report: Report) -> Explanation:
         notes={
             k: note[:] if type(note) is list else note() if callable(note) else note
             for k, note in report.notes.copy().items()
+            if k != "lines"
         },
         children=tuple(sorted(children, key=lambda child: (child.file, child.line))),
     )

@@ -1,4 +1,4 @@
-"""Names a guarded expression as the user would write it."""
+"""Names a guarded expression as the user would write it, and shows text in a notebook."""
 
 import re
 
@@ -29,3 +29,15 @@ def name_of(expr: ExprNodeBase) -> str:
         root = root._operands[0]
     is_global = root._kind in ("global", "global_of")
     return f"global {text}" if is_global and not text.startswith("global ") else text
+
+
+def as_html(text: str, details: str = "") -> str:
+    from html import escape
+
+    block = '<pre style="white-space:pre-wrap">{}</pre>'.format
+    more = f"<details><summary>details</summary>{block(escape(details))}</details>"
+    # The classes keep a notebook from reading dollar signs as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore">{block(escape(text))}'
+        f"{more if details else ''}</div>"
+    )

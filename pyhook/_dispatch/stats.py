@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from types import CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from pyhook import _core
+from pyhook._diagnostics import program
 from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.journal import Report
 from pyhook._dispatch.site import Site, all_sites
@@ -42,15 +43,32 @@ def stats(f: object) -> Stats:
     return Stats.total(report.stats for report in reports_of(f))
 
 
-def explain(f: object) -> Explanation:
-    """The entries of `f`, their guards, and why recent calls missed or fell back.
+def _all_reports() -> list[Report]:
+    """One for each site that is not under another."""
+    reports = [site.report() for site in all_sites]
+    nested = {child.journal for report in reports for child in report.children}
+    return [report for report in reports if report.journal not in nested]
 
+
+program.reporters.append(_all_reports)
+
+
+@overload
+def explain() -> program.ProgramExplanation: ...
+@overload
+def explain(f: object) -> Explanation: ...
+def explain(f: object = _core.MISSING) -> Explanation | program.ProgramExplanation:
+    """What runs natively in `f`, what holds the rest back, and why recent calls missed.
+
+    With no argument: where the program's time went, what was compiled, and what holds it back.
     The result prints as text, renders in a notebook, and has the same data as attributes.
     """
     return _core.call_under(None, _explain, f)  # `enable` is not offered what this calls.
 
 
-def _explain(f: object) -> Explanation:
+def _explain(f: object) -> Explanation | program.ProgramExplanation:
+    if f is _core.MISSING:
+        return program.explain_program(_all_reports())
     from pyhook._diagnostics import explanation
 
     return explanation.explain(f, [site.report() for site in sites_of(f)])

@@ -10,6 +10,7 @@ import weakref
 from pyhook import Entry, Frame
 from pyhook.compiler import Backend, FunctionCache, GuardBuilder
 
+from .lines import lines_of
 from .reasons import is_users, position
 from .specialise.guesses import examples_kept
 from .specialise.outside import Constants, Outside
@@ -55,7 +56,8 @@ class NativeBackend(Backend):
         notes["machine code"] = "loaded from the disk cache" if is_from_disk else "compiled"
         if outside.inputs:
             notes["read on each call"] = ", ".join(outside.inputs)
-        # `explain` calls these two, for the state at that moment.
+        # `explain` calls these three, for the state at that moment.
         notes["generic operations"] = functools.partial(_generic_lines, self.units)
         notes["exits to the interpreter"] = functools.partial(_exits, self.units)
+        notes["lines"] = functools.partial(lines_of, self.units)
         return Entry(unit.kernel, builder.nodes)

@@ -49,27 +49,32 @@ _REASONS = {
 _FLOAT_ERRORS = (("over", "overflow"), ("invalid", "invalid value"), ("divide", "divide by zero"))
 
 
-def describe(check: Check) -> str | None:
+def reason_for(check: Check) -> str | None:
     if check.reason not in _REASONS and check.reason in NEVER_MARKED:
         return None
-    reason = _REASONS.get(check.reason, "a value needs the interpreter's care")
+    return _REASONS.get(check.reason, "a value needs the interpreter's care")
+
+
+def describe(check: Check) -> str | None:
+    if (reason := reason_for(check)) is None:
+        return None
     return (
         f"{reason} at {position(check.site)}" if is_users(check.site) else f"{reason} in a builtin"
     )
 
 
-def _line(site: tuple[Script, int]) -> int:
+def line_of(site: tuple[Script, int]) -> int:
     script, index = site
     return script.steps[index if index >= 0 else max(-index - 2, 0)].line
 
 
 def is_users(site: tuple[Script, int]) -> bool:
     hidden = callers.__file__, folds.__file__, protocols.__file__
-    return _line(site) > 0 and site[0].code.co_filename not in hidden
+    return line_of(site) > 0 and site[0].code.co_filename not in hidden
 
 
 def position(site: tuple[Script, int]) -> str:
-    return f"{os.path.basename(site[0].code.co_filename)}:{_line(site)}"
+    return f"{os.path.basename(site[0].code.co_filename)}:{line_of(site)}"
 
 
 def warn_late(check: Check, errors: int) -> None:
@@ -77,7 +82,7 @@ def warn_late(check: Check, errors: int) -> None:
     modes = numpy().geterr()
     for bit, (name, words) in enumerate(_FLOAT_ERRORS):
         if errors >> bit & 1 and modes[name] == "warn":
-            where = check.site[0].code.co_filename, _line(check.site)
+            where = check.site[0].code.co_filename, line_of(check.site)
             warnings.warn_explicit(
                 f"{words} encountered in scalar arithmetic", RuntimeWarning, *where
             )

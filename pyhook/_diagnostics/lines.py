@@ -1,0 +1,50 @@
+"""What a back end has made of each source line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from pyhook._text import one_line, place
+
+NOTE = "lines"  # the name under which a back end hands them over
+KINDS = ("native", "generic", "exit")
+MOST_BLAMED = 3
+_SLIGHT = 0.02  # A line with less than this share of the heaviest one's weight is not blamed.
+
+
+class LineNote(NamedTuple):
+    """A back end sets `notes["lines"]` to a list of these, or to a callable that gives one."""
+
+    file: str
+    line: int
+    function: str
+    kind: str  # "native"; "generic" if it works on objects; "exit" if it leaves compiled code
+    weight: float  # an estimate of its cost, to compare with the other lines of the list
+    reason: str = ""  # why it is not native, as a phrase that the line is the subject of
+    advice: str = ""
+    text: str = ""  # its source, if that is at hand
+
+
+def lines_in(notes: Mapping[str, object]) -> tuple[LineNote, ...]:
+    note = notes.get(NOTE)
+    note = note() if callable(note) else note
+    return tuple(x for x in note if type(x) is LineNote) if type(note) is list else ()
+
+
+def holding_back(lines: Iterable[LineNote]) -> list[LineNote]:
+    """The few lines that most deserve a change, the worst first."""
+    ranked = sorted(lines, key=lambda each: -each.weight)
+    worst: dict[tuple[str, int], LineNote] = {}
+    for each in ranked:
+        if each.kind != "native" and each.weight >= _SLIGHT * ranked[0].weight:
+            worst.setdefault((each.file, each.line), each)
+    return list(worst.values())[:MOST_BLAMED]
+
+
+def blame(lines: Iterable[LineNote]) -> Iterator[str]:
+    for each in lines:
+        yield f"{place((each.file, each.line))}  {one_line(each.text.strip(), 80)}".rstrip()
+        yield f"    {one_line(each.reason, 200)}"
+        if each.advice:
+            yield f"    try: {one_line(each.advice, 200)}"

@@ -1,0 +1,197 @@
+"""Which source lines are native, generic or exit often, and about what each costs.
+
+Compiled code counts nothing but its exits. So weights come from the profile that preceded the
+compile, or else from how deep in loops a step lies.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+import linecache
+import os
+from collections.abc import Iterable, Iterator
+
+from pyhook.compiler import LineNote
+
+from . import causes
+from .causes import Cause
+from .frontend.script import Script
+from .library.calls import _installed
+from .reasons import is_users, reason_for
+from .unit import HOT_EXIT, Unit
+from .variant import Variant
+
+Site = tuple[Script, int]
+
+_GENERIC, _GENERIC_CALL, _EXIT = 10, 50, 300  # rough costs, in native steps
+_TURNS = 20  # of a loop with no profile
+# These exits belong to warming up, or are no fault of their line.
+_BLAMELESS = ("poll", "observed", "unseen", "digits", "refill")
+
+
+def lines_of(units: Iterable[Unit]) -> list[LineNote]:
+    """One note for each line of the user's that was compiled, in the order of the source."""
+    found: dict[tuple[str, int], LineNote] = {}
+    for note in sorted((x for unit in list(units) for x in _Survey(unit).notes()), key=_rank):
+        earlier = found.get(note[:2])
+        found[note[:2]] = note._replace(weight=note.weight + (earlier.weight if earlier else 0))
+    return sorted(found.values())
+
+
+def _rank(note: LineNote) -> tuple[bool, float]:
+    return note.kind != "native", note.weight
+
+
+class _Survey:
+    def __init__(self, unit: Unit) -> None:
+        self._root = unit.script
+        self._scripts = [each for _, each in list(unit._scripts.values()) if each is not None]
+        self._installed = list(unit.installed.values())
+        # One that is no longer installed still tells what was wrong.
+        self._latest = list({each.place: each for each in unit.variants[:]}.values())
+        self._counts: dict[Script, list[float]] = {}
+        self._by_clue: dict[object, list[Script]] = collections.defaultdict(list)
+        for script in self._scripts:
+            *outer, name = script.code.co_qualname.split(".")
+            is_special = bool(outer) and name.startswith("__")
+            for clue in (script.code, outer[-1] if is_special else name):
+                self._by_clue[clue].append(script)
+        self._generic = {site for each in self._latest for site in each.generic_sites}
+
+    def notes(self) -> Iterator[LineNote]:
+        leads = self._leads()
+        marks: dict[Site, list[tuple[float, str, Cause]]] = collections.defaultdict(list)
+        for site, kind, weight, cause in [*self._native(), *self._slow()]:
+            if self._is_own(site[0]):
+                marks[site].append((weight, kind, cause))
+            elif (lead := leads.get(site[0])) is not None:
+                if kind != "native":
+                    kind, cause = "generic", causes.of_generic(*lead)
+                marks[lead].append((weight, kind, cause))
+        sources = {script: _source(script) for script in {script for script, _ in marks}}
+        for (script, index), found in marks.items():
+            if is_users((script, index)):
+                code, line = script.code, script.steps[index].line
+                where, text = (code.co_filename, line, code.co_qualname), sources[script].get(line)
+                for kind in {kind for _, kind, _ in found}:
+                    alike = [each for each in found if each[1] == kind]
+                    weight = sum(each[0] for each in alike)
+                    yield LineNote(*where, kind, weight, *max(alike)[2], text or "")
+
+    def _is_own(self, script: Script) -> bool:
+        file, root = script.code.co_filename, self._root.code.co_filename
+        is_beside = os.path.dirname(file) == os.path.dirname(root)
+        return script.is_counted and (is_beside or not file.startswith(_installed()))
+
+    def _called(self, site: Site) -> list[Script]:
+        return [each for clue in causes.callees(*site) for each in self._by_clue.get(clue, ())]
+
+    def _leads(self) -> dict[Script, Site]:
+        """For each script of another package, the busiest step of the user's that leads there."""
+        leads: dict[Script, Site] = {}
+        own = [each for each in self._scripts if self._is_own(each)]
+        sites = [(script, index) for script in own for index in range(len(script.steps))]
+        sites.sort(key=lambda site: -self._count(site))
+        # In `re.match(...)`, the call leads there, and not the attribute of the same name.
+        for first in sorted(sites, key=lambda x: x[0].steps[x[1]].name not in causes.CALLS):
+            pending = [first]
+            while pending:
+                for script in self._called(pending.pop()):
+                    if script not in leads and not self._is_own(script):
+                        leads[script] = first
+                        pending += [(script, index) for index in range(len(script.steps))]
+        return leads
+
+    def _count(self, site: Site) -> float:
+        script, index = site
+        if script not in self._counts:
+            counts: list[float] = list(script.runs())
+            if not any(counts[: _first_turn(script)]):
+                depths = [0] * (len(counts) + 1)
+                for header, step in enumerate(script.steps):
+                    if step.loop_end >= 0:
+                        depths[header] += 1
+                        depths[step.loop_end + 1] -= 1
+                counts = [_TURNS ** min(depth, 4) for depth in itertools.accumulate(depths)]
+            self._counts[script] = counts
+        return self._counts[script][index]
+
+    def _native(self) -> Iterator[tuple[Site, str, float, Cause]]:
+        """The steps that installed code covers, with the helpers that it has compiled in."""
+        pending, seen = [each.place for each in self._installed], set[Site]()
+        while pending:
+            script, index = pending.pop()
+            site, step = (script, max(index, 0)), script.steps[max(index, 0)]
+            if site in seen or step.is_cold:
+                continue
+            seen.add(site)
+            if step.name not in ("JUMP", "RETURN_VALUE") and site[1] + 1 < len(script.steps):
+                pending.append((script, site[1] + 1))
+            if step.target >= 0:
+                pending.append((script, step.target))
+            is_heading = step.name == "NOP" and step.line == script.code.co_firstlineno
+            if site not in self._generic and self._count(site) and not is_heading:
+                pending += [(each, 0) for each in self._called(site)]
+                yield site, "native", self._count(site), Cause("")
+
+    def _slow(self) -> Iterator[tuple[Site, str, float, Cause]]:
+        for script, index in self._generic:
+            if index >= 0:
+                cost = _GENERIC_CALL if script.steps[index].name in causes.CALLS else _GENERIC
+                weight = cost * self._count((script, index))
+                yield (script, index), "generic", weight, causes.of_generic(script, index)
+        exits = [each for variant in self._latest for each in _exits(variant)]
+        for script in self._scripts:
+            runs = script.runs()
+            for index, step in enumerate(script.steps):
+                if step.name == "CHECK_EXC_MATCH" and (count := runs[index + 2]) >= HOT_EXIT:
+                    site = script, _raiser(script, index)
+                    exits = [each for each in exits if each[0] != site]
+                    yield site, "exit", _EXIT * count, causes.of_handler(script, index)
+        yield from exits
+
+
+def _first_turn(script: Script) -> int:
+    """A step past all those that must have run if there is a profile."""
+    return max((step.loop_end for step in script.steps), default=-1) + 1 or len(script.steps)
+
+
+def _exits(variant: Variant) -> Iterator[tuple[Site, str, float, Cause]]:
+    for check, count in variant.failures():
+        if count >= HOT_EXIT and check.reason not in _BLAMELESS and reason_for(check):
+            script, index = check.site
+            site = script, index if index >= 0 else max(-index - 2, 0)
+            yield site, "exit", _EXIT * count, causes.of_exit(check, count)
+
+
+def _raiser(script: Script, match: int) -> int:
+    """The step in the `try` block that most often did not go on; else the `except` clause."""
+    steps, runs = script.steps, script.runs()
+    handler = max(i for i in range(match) if steps[i].name == "PUSH_EXC_INFO")
+    drops = [
+        (runs[i] - runs[i + 1], i)
+        for i, step in enumerate(steps[:-1])
+        if step.handler == handler and step.target < 0 and runs[i] > runs[i + 1]
+    ]
+    return max(drops)[1] if drops else match
+
+
+def _source(script: Script) -> dict[int, str]:
+    """Its lines by number. None of them if the file is missing, or no longer fits the code."""
+    file, lines = script.code.co_filename, []
+    if file in linecache.cache or os.path.isfile(file):
+        with contextlib.suppress(SyntaxError, ValueError):  # It cannot be decoded.
+            lines = linecache.getlines(file)
+    texts = {s.line: lines[s.line - 1].rstrip() for s in script.steps if 0 < s.line <= len(lines)}
+    # Nearly every name that the code reads or sets stands on its line.
+    fits = [
+        step.value in texts.get(step.line, "")
+        for step in script.steps
+        if step.name in ("LOAD_FAST", "STORE_FAST", "LOAD_GLOBAL", "LOAD_METHOD")
+        and step.line
+        and type(step.value) is str
+        and step.value.isidentifier()
+    ]
+    return texts if sum(fits) >= 0.8 * len(fits) else {}
