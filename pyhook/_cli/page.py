@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
 
+from pyhook._cli.listing import left_out, listings, times
 from pyhook._cli.summary import Function, Reason, Summary
 from pyhook._cli.table import HEADINGS, NOTHING, cells
 from pyhook._diagnostics.trace_file import find_definition
@@ -45,26 +46,28 @@ def page(summary: Summary, name: str, warnings: Sequence[str]) -> str:
 def _body(summary: Summary, warnings: Sequence[str]) -> Iterator[str]:
     for warning in warnings:
         yield f'<p class="notice">{escape(one_line(warning))}</p>'
-    functions = summary.functions()
-    if not functions:
+    functions, program = summary.functions(), summary.program()
+    if functions:
+        yield _totals(summary, functions)
+    elif not program.seconds:
         yield f"<p>{NOTHING}</p>"
-        return
-    yield _totals(summary, functions)
     for advice in summary.advice:
         yield f'<p class="notice">{escape(advice)}</p>'
-    yield "<h2>Functions</h2>"
-    yield from _table(functions)
+    if program.seconds:
+        yield from times(program)
+    if functions:
+        yield "<h2>Functions</h2>"
+        yield from _table(functions)
+    yield from listings(program, summary)
+    if not functions:
+        return
     yield "<h2>Timeline</h2>"
     yield from _timeline(summary, functions)
     reasons = summary.reasons()
     yield "<h2>Reasons, ranked</h2>\n<ol>"
     for reason in reasons[:_MOST_REASONS]:
         yield from _reason(reason, summary)
-    yield "</ol>" + _left_out(len(reasons) - _MOST_REASONS, "reason")
-
-
-def _left_out(count: int, noun: str) -> str:
-    return f'<p class="quiet">Not shown: {counted(count, noun)}.</p>' if count > 0 else ""
+    yield "</ol>" + left_out(len(reasons) - _MOST_REASONS, "reason")
 
 
 def _totals(summary: Summary, functions: list[Function]) -> str:
@@ -88,7 +91,7 @@ def _table(functions: list[Function]) -> Iterator[str]:
     yield f'<div class="wide"><table>\n<tr>{headings}</tr>'
     for function in functions[:_MOST_ROWS]:
         yield f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in cells(function))}</tr>"
-    yield "</table></div>" + _left_out(len(functions) - _MOST_ROWS, "function")
+    yield "</table></div>" + left_out(len(functions) - _MOST_ROWS, "function")
 
 
 def _timeline(summary: Summary, functions: list[Function]) -> Iterator[str]:
@@ -111,7 +114,7 @@ def _timeline(summary: Summary, functions: list[Function]) -> Iterator[str]:
         '<p class="quiet">Taller bars are more calls, on a log scale. Hits, and fallbacks for a '
         "known reason, are drawn when they were collected, up to a second after the calls.</p>"
     )
-    yield _left_out(len(functions) - len(shown), "function")
+    yield left_out(len(functions) - len(shown), "function")
 
 
 def _lane(summary: Summary, function: Function, first: int, bins: int) -> Iterator[str]:

@@ -6,6 +6,8 @@ from typing import IO, Any, NamedTuple, get_args
 
 from pyhook._cli import CommandError
 from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, EventName
+from pyhook._diagnostics.lines import KINDS, LineNote
+from pyhook._diagnostics.program import HotSpot
 from pyhook._text import Where
 
 LONGEST_LINE = 1 << 20  # characters
@@ -32,6 +34,9 @@ class Record(NamedTuple):
     caller: Where | None = None
     expression: str = ""  # of the first difference
     read_at: Where | None = None  # where that expression was read
+    # These two are parts of a profile, which a "source" carries.
+    sampled: tuple[float, float] | None = None  # seconds in all, and those spent compiling
+    spot: HotSpot | None = None
 
 
 class Reader:
@@ -109,7 +114,8 @@ class Reader:
             return Record(event, time, pid, _text(fields["program"]))
         file, number = _text(fields["file"]), _integer(fields["line"])
         if event == "source":
-            return Record(event, time, pid, _text(fields["text"]), file, number)
+            record = Record(event, time, pid, _text(fields["text"]), file, number)
+            return _with_profile(record, fields["profile"]) if "profile" in fields else record
         if event not in _EVENTS:
             raise ValueError
         first = differences[0] if (differences := fields.get("differences")) else None
@@ -129,6 +135,24 @@ class Reader:
             "" if first is None else _text(first["expression"]),
             None if first is None else _where(first["where"]),
         )
+
+
+def _with_profile(record: Record, part: Any) -> Record:
+    seconds = _seconds(part["seconds"])
+    if "function" not in part:
+        return record._replace(sampled=(seconds, _seconds(part["compile_seconds"])))
+    name = _text(part["function"]), _text(part["file"]), _integer(part["line"])
+    native = min(_seconds(part["native_seconds"]), seconds)
+    lines = tuple(_line(each) for each in part["lines"] if each["kind"] in KINDS)
+    return record._replace(spot=HotSpot(*name, seconds, native, _text(part["state"]), lines))
+
+
+def _line(fields: Any) -> LineNote:
+    if not 0 <= fields["weight"] < _LARGEST:
+        raise ValueError
+    where = _text(fields["file"]), _integer(fields["line"]), _text(fields["function"])
+    words = (_text(fields[name]) for name in ("reason", "advice", "text"))
+    return LineNote(*where, fields["kind"], fields["weight"], *words)
 
 
 def _text(value: object) -> str:

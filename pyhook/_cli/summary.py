@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from pyhook._cli.reading import Record
 from pyhook._cli.timeline import Timeline
 from pyhook._diagnostics import advice
+from pyhook._diagnostics.counters import Stats
+from pyhook._diagnostics.program import HotSpot, ProgramExplanation, combined, state_of
 from pyhook._text import Where, one_line, title
 
 MOST_FUNCTIONS = 20_000
 MOST_REASONS = 10_000
 _MOST_SOURCES = 50_000
 _MOST_ADVICE = 200
+_MOST_MARKED = 100_000  # lines
 _MOST_PENDING = 10_000
 # Every compiled function has events of these kinds, so they rank last.
 _EXPECTED = ("no_entry", "trial")
@@ -53,6 +56,7 @@ class Reason:
 class Function:
     title: str
     where: Where
+    name: str = ""
     hits: int = 0
     misses: int = 0
     fallbacks: int = 0
@@ -63,6 +67,13 @@ class Function:
     def top_reason(self) -> Reason | None:
         return min(self.reasons.values(), key=Reason.rank, default=None)
 
+    def spot(self) -> HotSpot:
+        reasons = [each for each in self.reasons.values() if each.example.event == "fallback"]
+        usual = min(reasons, key=Reason.rank, default=None)
+        reason = usual.text if usual and usual.example.kind not in _EXPECTED else ""
+        stats = Stats(self.hits, self.misses, self.compiles, self.fallbacks)
+        return HotSpot(self.name, *self.where, 0.0, 0.0, state_of(stats, reason))
+
 
 class Summary:
     def __init__(self, records: Iterable[Record]) -> None:
@@ -71,11 +82,17 @@ class Summary:
         self.advice: dict[str, None] = {}
         self.processes: set[int] = set()
         self._functions: dict[tuple[str, str, int], Function] = {}
-        self._others = Function("(other functions)", ("", 0))
+        self._others = Function("(other functions)", ("", 0), "(other functions)")
         self._reason_count = 0
         self._last_miss: dict[tuple[int, int, Function], Reason] = {}
+        # A later line of a profile replaces an earlier one of the same process.
+        self._sampled: dict[int, tuple[float, float]] = {}
+        self._spots: dict[tuple[int, str, str, int], HotSpot] = {}
+        self._marked = 0
         for record in records:
-            if record.event == "source":
+            if record.sampled or record.spot:
+                self._add_profile(record)
+            elif record.event == "source":
                 if len(self.sources) < _MOST_SOURCES:
                     self.sources[_short(record.file), record.line] = one_line(record.reason, 300)
             elif record.event != "start":
@@ -89,6 +106,37 @@ class Summary:
     def reasons(self) -> list[Reason]:
         found = (reason for each in self._functions.values() for reason in each.reasons.values())
         return sorted(found, key=Reason.rank)
+
+    def program(self) -> ProgramExplanation:
+        """What `explain()` would say, for all the processes together."""
+        functions = self.functions()
+        cached = {(spot := each.spot())[:3]: spot for each in functions}
+        spots = [
+            spot._replace(state=spot.state or cached.get(spot[:3], spot).state)
+            for spot in self._spots.values()
+        ]
+        totals = [(*each, list[HotSpot]()) for each in self._sampled.values()]
+        compiling = sum(each.seconds for each in functions)
+        return combined([*totals, (0.0, compiling, [*spots, *cached.values()])])
+
+    def quoted(self, where: Where) -> str:
+        return self.sources.get((_short(where[0]), where[1]), "")
+
+    def _add_profile(self, record: Record) -> None:
+        if len(self.processes) < _MOST_PENDING:
+            self.processes.add(record.pid)
+        if record.sampled and record.pid in self.processes:
+            self._sampled[record.pid] = record.sampled
+        if spot := record.spot:
+            spot = spot._replace(function=spot.function[:200], file=_short(spot.file))
+            key = record.pid, *spot[:3]
+            if earlier := self._spots.pop(key, None):
+                self._marked -= len(earlier.lines)
+            if self._marked + len(spot.lines) > _MOST_MARKED:
+                spot = spot._replace(lines=())
+            if len(self._spots) < MOST_FUNCTIONS:
+                self._spots[key] = spot
+                self._marked += len(spot.lines)
 
     def _add(self, record: Record) -> None:
         function, event = self._function_of(record), record.event
@@ -122,7 +170,7 @@ class Summary:
         if (function := self._functions.get(key)) is None:
             if len(self._functions) >= MOST_FUNCTIONS:
                 return self._functions.setdefault(("", "", -1), self._others)
-            function = self._functions[key] = Function(title(*key), key[1:])
+            function = self._functions[key] = Function(title(*key), key[1:], key[0])
         return function
 
     def _count(self, function: Function, record: Record) -> Reason:

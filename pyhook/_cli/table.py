@@ -1,6 +1,7 @@
 """A summary as a table for the terminal."""
 
 from pyhook._cli.summary import Function, Summary
+from pyhook._diagnostics.lines import blame
 from pyhook._text import duration, one_line
 
 HEADINGS = ("function", "hits", "misses", "fallbacks", "compiles", "compile time", "top reason")
@@ -19,6 +20,16 @@ def cells(function: Function) -> list[str]:
 
 
 def table(summary: Summary) -> str:
+    """Where the time went, if it was sampled; and the functions that have a cache."""
+    program = summary.program()
+    if program.seconds:
+        parts = [str(program), _by_function(summary) if summary.functions() else ""]
+    else:
+        parts = [_by_function(summary), "\n".join(blame(program.holding_back()))]
+    return "\n\n".join(filter(None, parts))
+
+
+def _by_function(summary: Summary) -> str:
     rows = [list(HEADINGS), *map(cells, summary.functions())]
     if len(rows) == 1:
         return NOTHING

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-import html
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyhook import _core
+from pyhook._diagnostics import program
 from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.entry_stats import EntryStats
 from pyhook._diagnostics.events import Event
 from pyhook._diagnostics.journal import Report
-from pyhook._diagnostics.wording import as_written
+from pyhook._diagnostics.lines import NOTE, LineNote, blame, holding_back, lines_in, places
+from pyhook._diagnostics.wording import as_html, as_written
 from pyhook._text import counted, duration, one_line, place, title
 from pyhook.guards._show import show
 from pyhook.guards._tree import draw
 
-MOST_GUARDS_PRINTED = 200
+SCREEN = 25  # lines
+_LONGEST_LINE = 300
+_MOST_EVENTS, _MOST_ADVICE, _MOST_NOTES = 4, 2, 6
+_MOST_IN_NOTEBOOK = 200_000  # characters of detail
+_HOT = 0.1  # of the heaviest line's weight
+_TOLD_BY_LINES = ("generic operations", "exits to the interpreter")  # notes
 _LISTED = {"miss": "misses", "fallback": "fallbacks", "refusal": "refusals", "drop": "drops"}
 
 
@@ -45,6 +51,13 @@ class EntrySummary:
         return f"{self.number}: {', '.join(parts)}" + f": {self.reason}" * bool(self.reason)
 
 
+class Text(str):
+    """A prompt or a notebook shows it as `print` would."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """A function at one moment, as text and numbers. Counts and times include its `children`."""
@@ -54,7 +67,7 @@ class Explanation:
     line: int
     stats: Stats
     compile_seconds: float
-    saved_seconds: float | None  # estimated from the trials; None if there was none
+    saved_seconds: float | None  # None unless it was measured
     misses: dict[str, int]  # These four count events by kind.
     fallbacks: dict[str, int]
     refusals: dict[str, int]
@@ -65,37 +78,72 @@ class Explanation:
     advice: tuple[str, ...]
     notes: dict[str, object]
     children: tuple[Explanation, ...]  # submodules, resume functions, or a site per compiler
+    lines: tuple[LineNote, ...] = ()
+    spot: program.HotSpot | None = None  # what sampling has found, under `enable()`
 
     def __str__(self) -> str:
-        lines = [self._headline()]
-        for heading, body in self._sections(MOST_GUARDS_PRINTED):
-            lines += [f"  {heading}:"] * bool(heading)
-            lines += [("    " if heading else "  ") + line for line in body]
-        for child in self.children:
-            lines += ["", *(f"  {line}".rstrip() for line in str(child).split("\n"))]
-        return "\n".join(lines)
+        """What matters most comes first. Notes, entries and guards follow if there is room."""
+        family = list(self._family())
+        lines = [
+            *self._time(),
+            *self._compiled(family),
+            *blame(holding_back(line for each in family for line in each.lines)),
+            *["; ".join(self._counts())] * any(self._counts()),
+            *_section("advice", [x for each in family for x in each.advice][:_MOST_ADVICE]),
+            *_section("recent", list(map(recent_line, self._latest(family)))),
+        ]
+        notes = dict.fromkeys(x for each in family for x in each._notes(_TOLD_BY_LINES))
+        lines += list(notes)[: max(min(SCREEN - 2 - len(lines), _MOST_NOTES), 0)]
+        rest = [*_section("entries", list(map(str, self.entries))), *self._guards()]
+        if len(lines) + len(rest) <= SCREEN - 2:
+            lines += rest
+        if any(self.stats):
+            entries = [entry for each in family for entry in each.entries]
+            guards = counted(sum(len(each.guards) for each in entries), "guard")
+            lines.append(
+                f".details has it all: {counted(len(entries), 'entry', 'entries')}, {guards}"
+            )
+        return "\n  ".join(one_line(line, _LONGEST_LINE) for line in [self._headline(), *lines])
 
     __repr__ = __str__
 
+    @property
+    def details(self) -> str:
+        """Everything: each slow line, entry, guard and recent event, and all the children."""
+        slow = [each for each in self.lines if each.kind != "native"]
+        lines = [
+            *self._time(),
+            *self._counts(),
+            *self._notes(),
+            *_section("lines", [one_line(f"{place(each[:2])} {each.reason}") for each in slow]),
+            *_section("advice", list(self.advice)),
+            *_section("entries", list(map(str, self.entries))),
+            *self._guards(),
+            *_section("recent", list(map(recent_line, self.recent))),
+        ]
+        for child in self.children:
+            lines += ["", *child.details.split("\n")]
+        return Text("\n".join([self._headline(), *(f"  {line}".rstrip() for line in lines)]))
+
     def __contains__(self, text: str) -> bool:
-        return text in str(self)
+        return text in self.details or text in str(self)
 
     def _repr_html_(self) -> str:
-        parts = [f"<p><b>{html.escape(self._headline())}</b></p>"]
-        for heading, body in self._sections(10 * MOST_GUARDS_PRINTED):
-            text = html.escape("\n".join(body))
-            block = f'<pre style="white-space:pre-wrap">{text}</pre>'
-            if heading:
-                opened = "" if heading == "guards" else " open"
-                block = f"<details{opened}><summary>{heading}</summary>{block}</details>"
-            parts.append(block)
-        parts += [f"<blockquote>{child._repr_html_()}</blockquote>" for child in self.children]
-        # The classes keep a notebook from reading dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        details = self.details
+        if len(details) > _MOST_IN_NOTEBOOK:
+            details = f"{details[:_MOST_IN_NOTEBOOK]}\n... and more, in .details"
+        return as_html(str(self), details)
+
+    def _family(self) -> Iterator[Explanation]:
+        yield self
+        for child in self.children:
+            yield from child._family()
 
     def _headline(self) -> str:
         name = title(self.function, self.file, self.line) if self.file else one_line(self.function)
         hits, misses, compiles, fallbacks, _ = self.stats
+        if not any(self.stats) and self.spot:
+            return f"{name}: {one_line(self.spot.state)}"
         if not any(self.stats):
             return f"{name}: no call has reached pyhook since it was made or reset"
         return (
@@ -103,32 +151,61 @@ class Explanation:
             f"{counted(compiles, 'compile')}, {counted(fallbacks, 'fallback')}"
         )
 
-    def _sections(self, most_guards: int) -> list[tuple[str, list[str]]]:
-        tree = self.tree.splitlines()
-        if len(tree) > most_guards:
-            tree[most_guards:] = [f"... and {len(tree) - most_guards:,} more lines, in .tree"]
-        sections = {
-            "": list(self._summary()),
-            "advice": list(self.advice),
-            "entries": list(map(str, self.entries)),
-            "guards": tree,
-            "recent": list(map(recent_line, self.recent)),
-        }
-        return [(heading, body) for heading, body in sections.items() if body]
-
-    def _summary(self) -> Iterator[str]:
+    def _time(self) -> Iterator[str]:
+        parts = []
+        if self.spot and (seconds := self.spot.seconds):
+            share = self.spot.native_seconds / seconds
+            parts.append(f"{duration(seconds)} sampled, {share:.0%} of it in compiled code")
         if self.compile_seconds:
-            cost, saved = f"compiling took {duration(self.compile_seconds)}", self.saved_seconds
-            if saved is None:
-                yield f"{cost}; the time saved is unknown, as no trial has ended"
-            else:
-                verb = "saved" if saved >= 0 else "lost"
-                yield f"{cost}; hits have {verb} about {duration(abs(saved))}"
+            parts.append(f"compiling took {duration(self.compile_seconds)}")
+        if (saved := self.saved_seconds) is not None:
+            verb = "saved" if saved >= 0 else "lost"
+            parts.append(f"hits have {verb} about {duration(abs(saved))}")
+        if parts:
+            yield "; ".join(parts)
+
+    def _compiled(self, family: list[Explanation]) -> Iterator[str]:
+        lines = [line for each in family for line in each.lines]
+        if heaviest := max((each.weight for each in lines), default=0):
+            yield f"hot: {places(each for each in lines if each.weight >= _HOT * heaviest)}"
+        if lines:
+            # Machine code that has lost to the interpreter does not run.
+            running = [x for x in family if not x.entries or not all(e.reason for e in x.entries)]
+            native = [line for each in running for line in each.lines if line.kind == "native"]
+            text = f"native: {len(native):,} of {counted(len(lines), 'line')}"
+            if not any(each.lines for each in running):
+                text = "native: nothing, as its calls are left to the interpreter"
+            yield f"{text}, {places(native)}" if native else text
+        if parts := family[1:]:
+            compiled = sum(bool(each.stats.compiles) for each in parts)
+            yield f"compiled: {compiled:,} of its {counted(len(parts), 'part')}"
+
+    def _counts(self) -> Iterator[str]:
         for name in _LISTED.values():
             if kinds := getattr(self, name):
                 yield f"{name}: " + ", ".join(f"{kind} {count:,}" for kind, count in kinds.items())
+
+    def _latest(self, family: list[Explanation]) -> list[Event]:
+        """Its own latest misses and fallbacks, and the most frequent of its parts'."""
+        own, *parts = (
+            [x for x in each.recent if x.event in _LISTED and x.kind != "trial"] for each in family
+        )
+        others = [x for each in parts for x in each if x.kind != "no_entry"]
+        others.sort(key=lambda event: -event.times)
+        own = own[min(len(others), _MOST_EVENTS // 2) - _MOST_EVENTS :]
+        return (own + others)[:_MOST_EVENTS]
+
+    def _notes(self, hidden: tuple[str, ...] = ()) -> Iterator[str]:
         for name, note in self.notes.items():
-            yield one_line(f"{name}: {_note_text(note)}")
+            if name not in hidden:
+                yield one_line(f"{name}: {_note_text(note)}")
+
+    def _guards(self) -> list[str]:
+        return _section("guards", self.tree.splitlines())
+
+
+def _section(heading: str, body: list[str]) -> list[str]:
+    return [f"{heading}:", *(f"  {line}" for line in body)] if body else []
 
 
 def recent_line(event: Event) -> str:
@@ -144,6 +221,15 @@ def _note_text(note: Any) -> str:
 
 
 def explain(f: object, reports: list[Report]) -> Explanation:
+    found = _explain_all(f, reports)
+    for spot in program.combined(program.profiles()).spots:
+        if spot[:3] == (found.function, found.file, found.line):
+            has_lines = any(each.lines for each in found._family())
+            return replace(found, spot=spot, lines=found.lines if has_lines else spot.lines)
+    return found
+
+
+def _explain_all(f: object, reports: list[Report]) -> Explanation:
     called = [report for report in reports if report.journal.function.file]
     if len(reports) == len(called) == 1:
         return _explain(called[0])
@@ -161,6 +247,10 @@ def _explain(report: Report) -> Explanation:
     entries = list(journal.entries.values())
     children = [_explain(child) for child in report.children if any(child.stats)]
     tree = draw((f"entry {entry.number}", entry.checks) for entry in entries)
+    lines = lines_in(report.notes)
+    notes = {k: note[:] if type(note) is list else note for k, note in report.notes.copy().items()}
+    if lines or callable(notes.get(NOTE)):
+        del notes[NOTE]
     return Explanation(
         *journal.function,
         **totals,
@@ -168,12 +258,9 @@ def _explain(report: Report) -> Explanation:
         tree="\n".join(one_line(as_written(line)) for line in tree.splitlines()),
         recent=tuple(journal.tally.recent()),
         advice=tuple(journal.advice),
-        notes={
-            k: note[:] if type(note) is list else note() if callable(note) else note
-            for k, note in report.notes.copy().items()
-            if k != "lines"
-        },
+        notes={k: note() if callable(note) else note for k, note in notes.items()},
         children=tuple(sorted(children, key=lambda child: (child.file, child.line))),
+        lines=lines,
     )
 
 

@@ -42,9 +42,24 @@ def holding_back(lines: Iterable[LineNote]) -> list[LineNote]:
     return list(worst.values())[:MOST_BLAMED]
 
 
-def blame(lines: Iterable[LineNote]) -> Iterator[str]:
-    for each in lines:
-        yield f"{place((each.file, each.line))}  {one_line(each.text.strip(), 80)}".rstrip()
-        yield f"    {one_line(each.reason, 200)}"
+def blame(worst: list[LineNote]) -> Iterator[str]:
+    if worst:
+        yield "holding the rest back:"
+    for each in worst:
+        yield f"  {place((each.file, each.line))}  {one_line(each.text.strip(), 80)}".rstrip()
+        yield f"      {one_line(each.reason, 200)}"
         if each.advice:
-            yield f"    try: {one_line(each.advice, 200)}"
+            yield f"      try: {one_line(each.advice, 200)}"
+
+
+def places(lines: Iterable[LineNote], most: int = 6) -> str:
+    """As in "a.py:3-5, 9, b.py:2"."""
+    runs: list[tuple[str, int, int]] = []
+    for file, line in sorted({(each.file, each.line) for each in lines}):
+        is_next = bool(runs) and runs[-1][0] == file and runs[-1][2] == line - 1
+        runs.append((file, runs.pop()[1] if is_next else line, line))
+    parts = []
+    for index, (file, first, last) in enumerate(runs[:most]):
+        start = str(first) if index and runs[index - 1][0] == file else place((file, first))
+        parts.append(start + f"-{last}" * (last > first))
+    return ", ".join(parts + ["..."] * (len(runs) > most))

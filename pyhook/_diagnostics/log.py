@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import _thread
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from pyhook._text import one_line
+from pyhook._process.environment import OFF, ON, setting
 
 if TYPE_CHECKING:
     import logging
 
 SILENT, DEBUG, INFO, WARNING = 0, 10, 20, 30
-_LEVELS = {"debug": DEBUG, "info": INFO, "1": INFO, "warning": WARNING, "error": 40}
+_LEVELS = {"debug": DEBUG, "info": INFO, "warning": WARNING, "error": 40, "critical": 50}
+_LEVELS |= {"warn": WARNING} | dict.fromkeys(ON, INFO)
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -67,12 +67,8 @@ def never_raises(function: F) -> F:
 
 
 def configure_from_environment() -> None:
-    setting = os.environ.get("PYHOOK_LOG", "").strip()
-    if setting.lower() in ("", "0"):
-        return
-    if setting.lower() not in _LEVELS:
-        got = one_line(repr(setting), 80)
-        write(WARNING, f"PYHOOK_LOG: expected debug, info, warning or error, got {got}")
+    level = setting("PYHOOK_LOG", (*_LEVELS, *OFF), "debug, info, warning or error")
+    if level in OFF:
         return
     import logging
 
@@ -85,4 +81,4 @@ def configure_from_environment() -> None:
     handler = logging.StreamHandler()
     handler.addFilter(is_not_printed_already)
     _logger().addHandler(handler)
-    _logger().setLevel(_LEVELS[setting.lower()])
+    _logger().setLevel(_LEVELS[level])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.journal import Report
 from pyhook._diagnostics.lines import LineNote, blame, holding_back, lines_in
 from pyhook._diagnostics.wording import as_html
@@ -12,7 +13,7 @@ from pyhook._text import counted, duration, one_line, title
 
 _MOST_SHOWN = 10
 NOTHING = """\
-pyhook has seen nothing run yet. Do one of these, run the slow part, and ask again:
+pyhook has seen nothing run yet. Run the slow part in one of these ways, then ask again:
   call pyhook.enable() at the top of the program, or %load_ext pyhook in a notebook
   start the program with: pyhook run --auto script.py
   put @pyhook.accelerate on the slow function"""
@@ -31,7 +32,10 @@ class HotSpot(NamedTuple):
 Profile = tuple[float, float, list[HotSpot]]  # seconds sampled in all, and spent compiling
 
 sources: list[Callable[[], Profile]] = []
-"""Whatever samples the program adds itself here. It may be called on any thread, at any time."""
+"""Whatever samples the program adds itself here.
+
+Each may be called on any thread, and counts from the start of its process, or from the fork.
+"""
 reporters: list[Callable[[], list[Report]]] = []
 """These give the functions that have a cache, for a trace."""
 
@@ -46,10 +50,8 @@ class ProgramExplanation(NamedTuple):
     def __repr__(self) -> str:
         if not self.spots and not self.seconds:
             return NOTHING
-        lines = [self.headline(), *(f"  {row}" for row in self._rows())]
-        if worst := self.holding_back():
-            lines += ["  holding the rest back:", *(f"    {line}" for line in blame(worst))]
-        return "\n".join(lines)
+        rows = [*self._rows(), *blame(self.holding_back())]
+        return "\n  ".join([self.headline(), *rows])
 
     def __contains__(self, text: object) -> bool:
         return isinstance(text, str) and text in str(self)
@@ -97,13 +99,17 @@ def explain_program(reports: Iterable[Report]) -> ProgramExplanation:
     called.sort(key=lambda each: (not each.stats.compiles, -each.stats.hits - each.stats.fallbacks))
     parts = [part for each in called for part in each.with_children()]
     cached = 0.0, sum(each.journal.tally.seconds for each in parts), list(map(_spot, called))
-    return combined([*(source() for source in sources[:]), cached])
+    return combined([*profiles(), cached])
 
 
-def combined(profiles: Iterable[Profile]) -> ProgramExplanation:
+def profiles() -> list[Profile]:
+    return [source() for source in sources[:]]
+
+
+def combined(parts: Iterable[Profile]) -> ProgramExplanation:
     """Sums the times of each function. Its state is that from the profile in which it ran most."""
     seconds, compiling, found = 0.0, 0.0, list[HotSpot]()
-    for sampled, compiled, spots in profiles:
+    for sampled, compiled, spots in parts:
         seconds, compiling = seconds + sampled, compiling + compiled
         found += spots
     merged: dict[tuple[str, str, int], HotSpot] = {}
@@ -119,12 +125,17 @@ def combined(profiles: Iterable[Profile]) -> ProgramExplanation:
     return ProgramExplanation(seconds, compiling, tuple(ranked))
 
 
+def state_of(stats: Stats, reason: str) -> str:
+    """For a function with a cache. `reason` is the usual one for its fallbacks, if there is any."""
+    parts = [f"compiled, {counted(stats.hits, 'hit')}"] * bool(stats.compiles or stats.hits)
+    parts += [f"{counted(stats.fallbacks, 'call')} interpreted: {reason}"] * bool(reason)
+    return "; ".join(parts) or "not compiled"
+
+
 def _spot(report: Report) -> HotSpot:
-    journal, stats = report.journal, report.stats
+    journal = report.journal
     journal.flush()
-    parts = [f"compiled, {counted(stats.hits, 'hit')}"] * bool(stats.compiles)
     fallbacks = [e for e in journal.tally.recent() if e.event == "fallback" and e.kind != "trial"]
-    if usual := max(fallbacks, key=lambda event: event.times, default=None):
-        parts.append(f"{counted(usual.times, 'call')} interpreted: {usual.reason}")
-    state = "; ".join(parts) or "not compiled"
+    usual = max(fallbacks, key=lambda event: event.times, default=None)
+    state = state_of(report.stats, usual.reason if usual else "")
     return HotSpot(*journal.function, 0.0, 0.0, state, lines_in(report.notes))

@@ -10,7 +10,7 @@ import time
 from pyhook._process.ticker import Ticker
 from pyhook._text import title
 
-PATIENCE = 3.0  # seconds
+PATIENCE = 2.0  # seconds
 _REFRESH = 0.25
 _ERASE = "\x1b[K"
 
@@ -21,13 +21,13 @@ _drawing = _thread.RLock()
 class Compiling:
     """A `with` block around one compile, which shows the line once PATIENCE has passed."""
 
-    def __init__(self, function: tuple[str, str, int]) -> None:
+    def __init__(self, function: tuple[str, str, int] | None) -> None:
         self._function = function
         self._is_shown = False
         self.started = time.perf_counter()
 
     def __enter__(self) -> None:
-        self._terminal = _terminal()
+        self._terminal = _terminal() if _is_programs_thread() else None
         if self._terminal is not None:
             _running[self] = None
             _ticker.start(_REFRESH)
@@ -43,7 +43,8 @@ class Compiling:
         seconds = time.perf_counter() - self.started
         if seconds >= PATIENCE:
             self._is_shown = True
-            self._write(f"pyhook: compiling {title(*self._function)}, {seconds:.0f} s")
+            name = f" {title(*self._function)}" if self._function else ""
+            self._write(f"pyhook: compiling{name}, {seconds:.0f} s")
 
     def _write(self, text: str) -> None:
         """Leaves the cursor at the start, so that the program's own output replaces the line."""
@@ -53,6 +54,15 @@ class Compiling:
             os.write(self._terminal, f"\r{text[: width - 1]}{_ERASE}\r".encode())
         except OSError:
             self._is_shown = False
+
+
+def _is_programs_thread() -> bool:
+    """Nobody waits for pyhook's own threads, which `threading` does not start."""
+    if _thread.get_native_id() == os.getpid():
+        return True
+    threading = sys.modules.get("threading")
+    thread = getattr(threading, "_active", {}).get(_thread.get_ident())
+    return thread is not None and type(thread).__name__ != "_DummyThread"
 
 
 def _terminal() -> int | None:

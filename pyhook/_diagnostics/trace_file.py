@@ -13,11 +13,15 @@ from collections.abc import Callable
 from typing import Any
 
 from pyhook._diagnostics.events import TRACE_FORMAT, TRACE_VERSION, Event
+from pyhook._diagnostics.lines import LineNote
+from pyhook._diagnostics.program import HotSpot, ProgramExplanation
 from pyhook._text import Where, one_line
 
 _MOST_SOURCES = 10_000
 _MOST_DECORATOR_LINES = 8
 _LONGEST_SOURCE = 300
+_MOST_SPOTS, _MOST_LINES = 200, 400  # in a profile, and in one of its functions
+CONTEXT = 4  # lines that are quoted before a marked one
 _HEADER = {"format": TRACE_FORMAT, "version": TRACE_VERSION}
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -35,6 +39,10 @@ def find_definition(first: Where, text_at: Callable[[Where], str]) -> Where:
     return first
 
 
+def _line_fields(note: LineNote) -> dict[str, Any]:
+    return note._replace(text=note.text.expandtabs(4)[:_LONGEST_SOURCE])._asdict()
+
+
 class TraceFile:
     """An open trace file. Any of its methods may raise OSError."""
 
@@ -42,6 +50,8 @@ class TraceFile:
         self.path = path
         self._descriptor = -1
         self._sources: set[Where] = set()
+        self.functions: set[tuple[str, str, int]] = set()  # that this process has compiled or hit
+        self._profile: dict[object, dict[str, Any]] = {}  # as it was last written
         try:
             # Without O_NONBLOCK, a pipe that nobody reads would hang the program.
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
@@ -76,6 +86,7 @@ class TraceFile:
 
     def announce(self) -> None:
         """Writes the line that says that this process has started."""
+        self.functions, self._profile = set(), {}
         program = " ".join(sys.orig_argv[1:3])
         python = sys.version.partition(" ")[0]
         self._write("start", {"python": python, "program": one_line(program, 200)})
@@ -90,6 +101,8 @@ class TraceFile:
             "reason": event.reason,
             "count": event.times,
         }
+        if event.event in ("compile", "hit") and len(self.functions) < _MOST_SOURCES:
+            self.functions.add(event[:3])
         find_definition((event.file, event.line), self._quote)
         if event.caller is not None:
             fields["caller"] = event.caller
@@ -104,6 +117,26 @@ class TraceFile:
             fields["seconds"] = round(event.seconds, 7)
         self._write(event.event, fields)
 
+    def write_profile(self, program: ProgramExplanation) -> None:
+        """Writes what has changed. Older readers take these lines for quotes of no file."""
+        parts: dict[object, dict[str, Any]] = {}
+        if program.seconds or program.compile_seconds:
+            parts[None] = {"seconds": program.seconds, "compile_seconds": program.compile_seconds}
+        for spot in program.spots[:_MOST_SPOTS]:
+            parts[spot[:3]] = self._spot_fields(spot)
+        for key, part in parts.items():
+            if self._profile.get(key) != part:
+                self._profile[key] = part
+                self._write("source", {"file": "", "line": 0, "text": "", "profile": part})
+
+    def _spot_fields(self, spot: HotSpot) -> dict[str, Any]:
+        lines = sorted(sorted(spot.lines, key=lambda each: -each.weight)[:_MOST_LINES])
+        for each in lines:
+            if each.text:  # Otherwise the file may have changed since it was imported.
+                for line in range(max(each.line - CONTEXT, 1), each.line):
+                    self._quote((each.file, line))
+        return spot._asdict() | {"lines": list(map(_line_fields, lines))}
+
     def _quote(self, where: Where) -> str:
         """Copies a source line into the trace, whose reader may lack the file. Gives it once."""
         if where in self._sources or len(self._sources) >= _MOST_SOURCES:
@@ -112,7 +145,10 @@ class TraceFile:
         file, line = where
         if file not in linecache.cache and not os.path.isfile(file):
             return ""
-        text = linecache.getline(file, line).rstrip().expandtabs(4)[:_LONGEST_SOURCE]
+        try:
+            text = linecache.getline(file, line).rstrip().expandtabs(4)[:_LONGEST_SOURCE]
+        except (SyntaxError, ValueError):  # It cannot be decoded.
+            return ""
         if text:
             self._write("source", {"file": file, "line": line, "text": text})
         return text

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import CodeType
 
+from pyhook._diagnostics.status import Compiling
 from pyhook._dispatch.frame import Frame
 from pyhook._process import forks, signals
 
@@ -69,8 +71,12 @@ class Protection(ExitStack):
 
 
 @contextmanager
-def protected() -> Iterator[None]:
-    """For a back end that compiles at another time than a miss."""
-    with Protection() as protection:
+def protected(code: CodeType | None = None) -> Iterator[None]:
+    """For a back end that compiles at another time than a miss.
+
+    If that keeps the program waiting, a terminal says so, and names the `code`.
+    """
+    function = code and (code.co_qualname, code.co_filename, code.co_firstlineno)
+    with Compiling(function), Protection() as protection:
         protection.begin()
         yield

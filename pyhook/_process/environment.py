@@ -2,10 +2,24 @@
 
 import functools
 import os
+from collections.abc import Container
+
+from pyhook._text import one_line
+
+SWITCHES = ("PYHOOK_DISABLE", "PYHOOK_STRICT")
+ON, OFF = ("1", "true", "yes", "y", "on"), ("", "0", "false", "no", "n", "off")
+
+
+def setting(variable: str, known: Container[str], expected: str) -> str:
+    """The variable's value in lower case. Raises ValueError if that is not known."""
+    given = os.environ.get(variable, "")
+    if (value := given.strip().lower()) not in known:
+        raise ValueError(f"{variable}: expected {expected}, got {one_line(repr(given), 80)}")
+    return value
 
 
 def switched_on(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
+    return setting(variable, ON + OFF, "1 or 0") in ON
 
 
 @functools.cache

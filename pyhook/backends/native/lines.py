@@ -26,6 +26,7 @@ from .variant import Variant
 Site = tuple[Script, int]
 
 _GENERIC, _GENERIC_CALL, _EXIT = 10, 50, 300  # rough costs, in native steps
+_MOST_EXITS = 10_000  # They are counted for the whole run, and must not dwarf a short profile.
 _TURNS = 20  # of a loop with no profile
 # These exits belong to warming up, or are no fault of their line.
 _BLAMELESS = ("poll", "observed", "unseen", "digits", "refill")
@@ -92,6 +93,8 @@ class _Survey:
         """For each script of another package, the busiest step of the user's that leads there."""
         leads: dict[Script, Site] = {}
         own = [each for each in self._scripts if self._is_own(each)]
+        if len(own) == len(self._scripts):
+            return leads
         sites = [(script, index) for script in own for index in range(len(script.steps))]
         sites.sort(key=lambda site: -self._count(site))
         # In `re.match(...)`, the call leads there, and not the attribute of the same name.
@@ -149,7 +152,12 @@ class _Survey:
                 if step.name == "CHECK_EXC_MATCH" and (count := runs[index + 2]) >= HOT_EXIT:
                     site = script, _raiser(script, index)
                     exits = [each for each in exits if each[0] != site]
-                    yield site, "exit", _EXIT * count, causes.of_handler(script, index)
+                    yield (
+                        site,
+                        "exit",
+                        _EXIT * min(count, _MOST_EXITS),
+                        causes.of_handler(script, index),
+                    )
         yield from exits
 
 
@@ -163,7 +171,7 @@ def _exits(variant: Variant) -> Iterator[tuple[Site, str, float, Cause]]:
         if count >= HOT_EXIT and check.reason not in _BLAMELESS and reason_for(check):
             script, index = check.site
             site = script, index if index >= 0 else max(-index - 2, 0)
-            yield site, "exit", _EXIT * count, causes.of_exit(check, count)
+            yield site, "exit", _EXIT * min(count, _MOST_EXITS), causes.of_exit(check, count)
 
 
 def _raiser(script: Script, match: int) -> int:

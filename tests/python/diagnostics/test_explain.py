@@ -20,6 +20,7 @@ from pyhook._dispatch.functions import AcceleratedFunction
 from pyhook._dispatch.options import Options
 from pyhook._dispatch.site import Site
 from pyhook._errors import Refusal
+from pyhook.compiler import FunctionCache, LineNote
 
 
 class Thing:
@@ -54,6 +55,7 @@ def test_entries_guards_and_counts():
     assert found.saved_seconds is None
     text = str(found)
     assert text == repr(found)
+    assert "saved" not in found
     assert "3 hits, 2 misses, 2 compiles, 0 fallbacks" in text
     assert "+ x: ValueMatchGuard('two')\n      -> entry 2" in text
     assert "missed: x is 'two', was 1" in text
@@ -194,6 +196,52 @@ def test_children_and_notes():
     assert found.fallbacks == found.children[0].fallbacks == {"skipped": 2}
     assert "graph breaks: here; there" in found
     assert "inner (test_explain.py" in found
+
+
+def test_a_large_model_fits_on_a_screen():
+    def layer(x):
+        return x
+
+    def by_many_guards(frame):
+        cache = FunctionCache(frame)
+        cache.notes.update({f"note {n}": id(frame) for n in range(30)})
+        slow = [
+            LineNote("m.py", n, "layer", "generic", 100 + n, "is slow", "hurry") for n in range(9)
+        ]
+        cache.notes["lines"] = slow
+        guards = {f"x + {n}": g.ValueMatchGuard(frame.f_locals["x"] + n) for n in range(50)}
+        return pyhook.Entry(layer, guards)
+
+    def compiler(frame):
+        cache = FunctionCache(frame)
+        parts = [cache.accelerate(layer, by_many_guards, f"layers.{n}") for n in range(20)]
+        return pyhook.Entry(lambda x: [part(x) for part in parts], [])
+
+    model = pyhook.accelerate(lambda x: x, backend=compiler)
+    model(1), model(2)
+    found = pyhook.explain(model)
+    screen = str(found).splitlines()
+    assert len(screen) <= 25 and max(map(len, screen)) < 310
+    assert [line.strip() for line in screen if line.startswith("    m.py")] == [
+        "m.py:8",
+        "m.py:7",
+        "m.py:6",
+    ]
+    assert "compiled: 20 of its 20 parts" in str(found)
+    assert "missed: x + 0 is 2, was 1" in str(found)
+    assert screen[-1] == "  .details has it all: 41 entries, 2,000 guards"
+    assert "ValueMatchGuard(51)" in found and "ValueMatchGuard(51)" not in str(found)
+    assert len(found.details.splitlines()) > 2000
+    assert repr(found.details) == found.details
+
+
+def test_another_note_that_is_named_lines_is_shown():
+    def compiler(frame):
+        FunctionCache(frame).notes["lines"] = ["one", "two"]
+
+    f = pyhook.accelerate(lambda: 1, backend=compiler)
+    f()
+    assert "lines: one; two" in str(pyhook.explain(f))
 
 
 def test_under_enable_its_own_work_is_not_offered(no_collector):

@@ -152,10 +152,30 @@ def test_the_variable_prints_each_line_once(tmp_path):
     ]
 
 
-def test_a_wrong_variable_is_named(tmp_path):
-    ran = python(tmp_path, "-c", "import pyhook", PYHOOK_LOG="loud")
+@pytest.mark.parametrize("name", ["PYHOOK_LOG", "PYHOOK_STRICT", "PYHOOK_DISABLE"])
+def test_a_wrong_variable_is_named(tmp_path, name):
+    ran = python(tmp_path, "-c", "import pyhook", **{name: "loud"})
+    error = ran.stderr.splitlines()[-1]
+    assert error.startswith(f"ValueError: {name}: expected ") and error.endswith(", got 'loud'")
+
+
+def test_the_usual_spellings_of_a_switch(monkeypatch):
+    def plain():
+        pass
+
+    for values, is_off in (("1", " True", "YES", "on"), True), (("", "0", "Off", "no"), False):
+        for value in values:
+            monkeypatch.setenv("PYHOOK_DISABLE", value)
+            assert (pyhook.accelerate(plain) is plain) == is_off
+    monkeypatch.setenv("PYHOOK_DISABLE", "ture")
+    with pytest.raises(ValueError, match="PYHOOK_DISABLE: expected 1 or 0, got 'ture'"):
+        pyhook.accelerate(plain)
+
+
+def test_a_trace_that_cannot_be_written_names_its_variable(tmp_path):
+    ran = python(tmp_path, "-c", "import pyhook", PYHOOK_TRACE="no/such/folder")
     assert ran.returncode == 0
-    assert ran.stderr == "PYHOOK_LOG: expected debug, info, warning or error, got 'loud'\n"
+    assert "'no/such/folder' that PYHOOK_TRACE names" in ran.stderr
 
 
 def test_nothing_slow_is_imported_unasked(tmp_path):

@@ -74,7 +74,7 @@ def test_its_guard_hits_and_misses(guard):
     largest = pyhook.accelerate(lambda values: max(values), backend=compiler, strict=True)
     assert [largest([1.0, 2.0]), largest([3.0, 4.0]), largest([6.0, 5.0])] == [2, 4, 6]
     assert counts(largest) == (1, 2, 1)
-    assert "SortedGuard()" in str(pyhook.explain(largest))
+    assert "SortedGuard()" in pyhook.explain(largest).details
 
 
 def test_types_are_shipped():

@@ -163,7 +163,7 @@ def test_entry_for_a_deleted_array_hits_only_while_there_is_no_data():
     assert_same(hit(fast, donated(), x), x * 4)
     assert_same(fast(sample(), x), x * 4)
     assert pyhook.stats(fast).misses == 2
-    assert "template holds data" in str(pyhook.explain(fast))
+    assert "template holds data" in pyhook.explain(fast).details
 
 
 @pytest.mark.parametrize("make", [lambda: deleted(sample()), donated])
@@ -173,7 +173,7 @@ def test_use_of_a_deleted_array_raises_as_jax_does(make):
     hit(fast, sample())
     with pytest.raises((RuntimeError, ValueError), match="deleted"):
         fast(make())
-    assert "x holds no data" in str(pyhook.explain(fast))
+    assert "x holds no data" in pyhook.explain(fast).details
     assert_same(hit(fast, sample()), sample() * 2)
 
 

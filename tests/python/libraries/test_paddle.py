@@ -206,8 +206,8 @@ def test_inferred_entry_for_a_lazy_parameter_ends_when_the_data_arrives():
     fast, weight = pyhook.accelerate(total, backend=compiler), lazy_linear().weight
     assert [fast(weight), fast(weight)] == [None, None]
     assert pyhook.stats(fast).hits == 1
-    assert "IsNotDenseTensorHoldAllocationMatchGuard" in str(pyhook.explain(fast))
+    assert "IsNotDenseTensorHoldAllocationMatchGuard" in pyhook.explain(fast).details
     weight.initialize()
     assert fast(weight) == total(weight) > 0
     assert pyhook.stats(fast).misses == 2
-    assert "weight holds data" in str(pyhook.explain(fast))
+    assert "weight holds data" in pyhook.explain(fast).details

@@ -15,7 +15,7 @@ def work(x):
 compiler = lambda frame: pyhook.Entry(lambda x: "compiled", []) if frame.function is plain else None
 plain = work
 {way}
-results = work(21), "debugger" in str(pyhook.explain(work))
+results = work(21), "debugger" in pyhook.explain(work).details
 print(results)
 """
 

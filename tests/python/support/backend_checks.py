@@ -45,7 +45,7 @@ class Checks:
         fast = pyhook.accelerate(function, backend=self._backend)
         for _ in range(calls):
             self._assert_same(fast(*make_arguments()), function(*make_arguments()))
-        explanation = str(pyhook.explain(fast))
+        explanation = pyhook.explain(fast).details
         assert pyhook.stats(fast).compiles == 0, explanation
         assert reason in explanation, explanation
         return fast

@@ -41,7 +41,7 @@ class Pair:
 
     @property
     def explanation(self):
-        return str(pyhook.explain(self.fast))
+        return pyhook.explain(self.fast).details
 
     def agrees(self, *args, **kwargs):
         assert_same(self.fast(*args, **kwargs), self.eager(*args, **kwargs))

@@ -41,7 +41,7 @@ def test_dependence_on_data(function, reason):
 
 def test_reason_names_the_line():
     fast = assert_falls_back(caught, "test_fallbacks.py:", lambda: (sample(),))
-    assert f"test_fallbacks.py:{caught.__code__.co_firstlineno + 2}" in str(pyhook.explain(fast))
+    assert f"test_fallbacks.py:{caught.__code__.co_firstlineno + 2}" in pyhook.explain(fast).details
 
 
 def test_side_effects_happen_once(capsys):
@@ -141,7 +141,7 @@ def test_disable_jit_runs_the_interpreter():
         for _ in range(3):
             assert_same(fast(sample()), sample() * 2)
     assert pyhook.stats(fast).compiles == 1
-    assert "jax_disable_jit is on" in str(pyhook.explain(fast))
+    assert "jax_disable_jit is on" in pyhook.explain(fast).details
 
 
 def test_without_fallback_a_failure_is_an_error():

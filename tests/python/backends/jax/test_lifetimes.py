@@ -87,7 +87,7 @@ def test_global_that_changes_while_threads_run_stops_compiling():
             weight = sample(seed=seed)
             assert_same(pool.submit(fast, x).result(), x * weight)
     assert pyhook.stats(fast).compiles == 3
-    assert "weight keeps changing" in str(pyhook.explain(fast))
+    assert "weight keeps changing" in pyhook.explain(fast).details
 
 
 SCRIPT = """
@@ -135,7 +135,7 @@ SCRIPT = """
         with jax.debug_nans(True):
             hidden_nan(arrays[0])
     except FloatingPointError:
-        assert "jax_debug_nans is on" in str(pyhook.explain(hidden_nan))
+        assert "jax_debug_nans is on" in pyhook.explain(hidden_nan).details
     else:
         raise AssertionError("the NaN was not reported")
     assert pyhook.stats(hidden_nan).hits > 0

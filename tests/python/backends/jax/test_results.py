@@ -198,7 +198,7 @@ def test_auto_picks_jax():
     fast = pyhook.accelerate(lambda tree: tree["x"] * 2, fallback=False)
     fast({"x": sample()})
     assert_same(hit(fast, {"x": sample()}), sample() * 2)
-    assert "jax" in str(pyhook.explain(fast))
+    assert "jax" in pyhook.explain(fast).details
 
 
 def test_model_whose_weights_and_layers_are_replaced():

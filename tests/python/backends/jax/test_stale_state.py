@@ -102,7 +102,7 @@ def test_jit_itself_is_stale():
     jitted(x)
     fast = assert_follows(namespace["function"], lambda: namespace.update(RATE=3), x)
     assert_same(jitted(x), x * 2)
-    assert "RATE is 3, was 2" in str(pyhook.explain(fast))
+    assert "RATE is 3, was 2" in pyhook.explain(fast).details
 
 
 def test_deleted_global_raises():
@@ -264,7 +264,7 @@ def test_settings(setting, function):
             assert_same(hit(fast, sample()), function(sample()))
     with setting():
         assert_same(hit(fast, sample()), function(sample()))
-    assert "JAX's configuration is" in str(pyhook.explain(fast))
+    assert "JAX's configuration is" in pyhook.explain(fast).details
 
 
 def test_setting_that_makes_an_error():

@@ -92,7 +92,7 @@ def test_custom_rule_that_reads_state_is_never_stale():
     for settings.clip in (1.0, 2.0, 3.0):
         assert jax.grad(fast)(1.0) == 2 * settings.clip
         assert jax.grad(jax.jit(lambda x: fast(x)))(1.0) == 2 * settings.clip
-    assert "custom rule" in str(pyhook.explain(fast))
+    assert "custom rule" in pyhook.explain(fast).details
 
 
 def test_named_axis():

@@ -77,7 +77,7 @@ def test_float_that_can_only_be_a_constant_stops_compiling():
     calls = [(sample(), n / 8) for n in range(1, 20)]
     fast = run(lambda x, v: x * math.exp(v), calls, fallback=True)
     assert pyhook.stats(fast).compiles <= 3
-    assert "v keeps changing" in str(pyhook.explain(fast))
+    assert "v keeps changing" in pyhook.explain(fast).details
 
 
 def test_step_counter():

@@ -174,7 +174,7 @@ def test_a_signal_handlers_writes_outlast_an_exit():
     with _on_timer(handler):
         assert fast(flags, log, 2**40) == 2**80
     assert (flags.tolist(), sorted(log)) == ([1, 1], [0, 1, 2])
-    assert "a signal handler, another thread or the collector runs" in str(pyhook.explain(fast))
+    assert "a signal handler, another thread or the collector runs" in pyhook.explain(fast)
 
 
 def test_a_signal_handler_resizes_an_array_that_the_call_reads():

@@ -146,7 +146,7 @@ def test_function_that_uses_the_tape_stays_in_eager_mode(f):
     fast(ours).backward()
     f(theirs).backward()
     assert_same(ours.grad.numpy(), theirs.grad.numpy())
-    assert "needs eager mode's tape" in str(pyhook.explain(fast))
+    assert "needs eager mode's tape" in pyhook.explain(fast).details
 
 
 def test_unused_operation_still_raises():

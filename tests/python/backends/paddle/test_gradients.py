@@ -130,7 +130,7 @@ def test_gradient_of_one_output_with_respect_to_another():
     for _ in range(2):
         hidden, squared = fast(tensor(3, grad=True))
         assert_same(paddle.grad(squared, hidden)[0], hidden.detach() * 2)
-    assert "run one operation at a time" in str(pyhook.explain(fast))
+    assert "run one operation at a time" in pyhook.explain(fast).details
     assert pyhook.stats(fast).hits == 1
 
 

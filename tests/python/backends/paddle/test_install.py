@@ -52,7 +52,7 @@ def test_hits_come_from_pyhook_and_resume_functions_are_translated_once(cache):
     assert pyhook.stats(branchy).hits == 2
     assert_same(static(X.abs(), 1.5), branchy(X.abs(), 1.5))
     assert cache.translate_count == 3
-    assert "step is 1.5, was 0.5" in str(pyhook.explain(branchy))
+    assert "step is 1.5, was 0.5" in pyhook.explain(branchy).details
 
 
 def test_clearing_sots_cache_drops_the_entries(cache):

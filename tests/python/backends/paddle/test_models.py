@@ -51,7 +51,7 @@ def test_auto_picks_paddle_for_tensors_and_layers():
         for _ in range(2):
             assert_same(fast(X), function(X))
         assert pyhook.stats(fast).hits == 1
-        assert "Python-lambda guards: 0" in str(pyhook.explain(fast))
+        assert "Python-lambda guards: 0" in pyhook.explain(fast).details
 
 
 CHANGES = {

@@ -85,4 +85,4 @@ def test_short_lived_layers_stop_costing_translations(monkeypatch):
         assert_same(fast(paddle.nn.Tanh()), X.tanh())
         gc.collect()
     assert pyhook.stats(fast).compiles == 2
-    assert "short-lived objects" in str(pyhook.explain(fast))
+    assert "short-lived objects" in pyhook.explain(fast).details

@@ -56,7 +56,7 @@ def compiled_on_zeros(function, dtype=torch.float32):
     fast = accelerated(function)
     fast(torch.zeros(4, 8, dtype=dtype), torch.zeros(4, 8, dtype=dtype))
     assert_same(effects(lambda *args: hit(fast, *args), dtype), effects(function, dtype))
-    return str(pyhook.explain(fast))
+    return pyhook.explain(fast).details
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_code_that_is_right_at_small_sizes_only(monkeypatch):
     fast(sample(4, 8))
     miscompile(monkeypatch, right_for_few_rows)
     assert_same(warm(fast, sample(5, 8)), sample(5, 8) * 2)
-    assert "differs from eager mode" in str(pyhook.explain(fast))
+    assert "differs from eager mode" in pyhook.explain(fast).details
     monkeypatch.undo()
     assert_same(fast(sample(6, 8)), sample(6, 8) * 2)
 
@@ -187,4 +187,4 @@ def test_rounding_noise_is_no_fault():
 
     fast = accelerated(function)
     assert abs(warm(fast, sample(100, 100))) < 1e-2
-    assert "fewer optimisations" not in str(pyhook.explain(fast))
+    assert "fewer optimisations" not in pyhook.explain(fast).details

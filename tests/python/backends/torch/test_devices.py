@@ -24,7 +24,7 @@ def test_a_device_without_an_index_is_guarded(monkeypatch):
     assert warm(fast) == 0
     current[0] = 1
     assert fast() == 1
-    assert "torch.cuda.current_device() is 1, was 0" in str(pyhook.explain(fast))
+    assert "torch.cuda.current_device() is 1, was 0" in pyhook.explain(fast).details
     assert current_device_guards([torch.device("cpu")]) == []
 
 

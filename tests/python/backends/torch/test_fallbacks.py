@@ -77,7 +77,7 @@ def test_side_effects_happen_once_for_each_call(capsys):
     assert [type(item) for item in log] == [torch.Tensor] * 20
     assert capsys.readouterr().out == "called\n" * 20
     assert pyhook.stats(fast).misses <= 8
-    assert "side effect" in str(pyhook.explain(fast))
+    assert "side effect" in pyhook.explain(fast).details
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_submodules_of_a_call_that_fell_back_are_accelerated():
     fast = pyhook.accelerate(model, backend="torch")
     for x in [sample(), sample() * 1000] * 10:
         assert_same(fast(x), reference(x))
-    assert "depends on tensor data" in str(pyhook.explain(fast))
+    assert "depends on tensor data" in pyhook.explain(fast).details
     assert pyhook.stats(fast).compiles == 2, pyhook.explain(fast)
     assert pyhook.stats(fast).hits > 0
     clone = copy.deepcopy(model)

@@ -54,7 +54,7 @@ def test_odd_tensor_never_reaches_a_warm_entry(make, reason):
     for _ in range(3):
         assert_same(fast(make()), make() * 2)
     assert pyhook.stats(fast).hits == 0
-    assert reason in str(pyhook.explain(fast))
+    assert reason in pyhook.explain(fast).details
 
 
 def test_freed_storage_misses():
@@ -130,7 +130,7 @@ def test_choice_of_attention_kernel():
     warm(fast, q)
     with sdpa_kernel(SDPBackend.MATH):
         assert_same(second_derivative(warm(fast, q)), second_derivative(attend(q)))
-    assert "cuda.flash_sdp_enabled() is False, was True" in str(pyhook.explain(fast))
+    assert "cuda.flash_sdp_enabled() is False, was True" in pyhook.explain(fast).details
     hit(fast, q)
 
 
@@ -140,7 +140,7 @@ def test_anomaly_detection_sees_each_operation():
     with torch.autograd.set_detect_anomaly(True):
         assert_same(fast(x), x * 2)
     assert pyhook.stats(fast).hits == 0
-    assert "anomaly detection is on" in str(pyhook.explain(fast))
+    assert "anomaly detection is on" in pyhook.explain(fast).details
 
 
 def test_modes_that_intercept_operations_see_them_all():
@@ -157,7 +157,7 @@ def test_modes_that_intercept_operations_see_them_all():
         for _ in range(5):
             fast(x)
     assert mode.calls == 5
-    assert "dispatch mode" in str(pyhook.explain(fast))
+    assert "dispatch mode" in pyhook.explain(fast).details
 
     create = pyhook.accelerate(lambda x: torch.full(x.shape, 2.0), backend="torch")
     assert not create(x).is_meta

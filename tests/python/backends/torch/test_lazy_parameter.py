@@ -20,4 +20,4 @@ def test_entry_for_a_lazy_parameter_ends_when_the_data_arrives():
     layer(torch.ones(1, 3))
     assert fast(layer.weight) == layer.weight.sum().item()
     assert pyhook.stats(fast).misses == 2
-    assert "weight holds data" in str(pyhook.explain(fast))
+    assert "weight holds data" in pyhook.explain(fast).details

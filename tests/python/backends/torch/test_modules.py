@@ -84,7 +84,7 @@ def test_many_instances_share_a_decorated_method_and_its_code():
     for model in models * 2:
         assert_same(model(x), x @ model.weight.t() + model.bias)
     assert pyhook.stats(Model.forward).hits == 70
-    assert "shared with an equal graph" in str(pyhook.explain(Model.forward))
+    assert "shared with an equal graph" in pyhook.explain(Model.forward).details
 
 
 @torch.no_grad()
@@ -216,5 +216,5 @@ def test_whole_model_entry_outlasts_a_refusal():
     for _ in range(3):
         fast(x, log)
     assert len(log) == 3
-    assert "has a side effect" in str(pyhook.explain(fast))
+    assert "has a side effect" in pyhook.explain(fast).details
     assert_same(hit(fast, x, None), model(x, None))

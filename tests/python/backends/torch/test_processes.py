@@ -20,7 +20,7 @@ RESTART = """
     result = function(x)
     result.sum().backward()
     assert pyhook.stats(function).hits == 1
-    from_disk = "loaded from the disk cache" in str(pyhook.explain(function))
+    from_disk = "loaded from the disk cache" in pyhook.explain(function).details
     assert from_disk == ("torch._inductor.compile_fx" not in sys.modules)
     print(result.mean().item(), x.grad.mean().item(), from_disk)
 """
@@ -32,7 +32,7 @@ SHARED_KERNEL = """
     for size in sys.argv[1:]:
         for _ in range(2):
             doubled, squared = fast(torch.ones(4, 8), torch.ones(int(size), int(size)).double())
-        from_disk = "loaded from the disk cache" in str(pyhook.explain(fast))
+        from_disk = "loaded from the disk cache" in pyhook.explain(fast).details
         print(doubled.mean().item(), squared.mean().item(), from_disk)
         pyhook.reset(fast)
 """

@@ -135,7 +135,7 @@ def test_changed_input_that_shares_memory():
             actual, expected = sample(), sample()
             assert_same(fast(actual, second(actual)), function(expected, second(expected)))
             assert_same(actual, expected)
-    assert "shares memory" in str(pyhook.explain(fast))
+    assert "shares memory" in pyhook.explain(fast).details
     halves = sample(8, 8)
     assert_same(hit(fast, halves[:4], halves[4:]), sample(8, 8)[4:] * 2)
 

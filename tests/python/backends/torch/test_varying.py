@@ -41,7 +41,7 @@ def test_a_branch_on_a_size_is_guarded():
     for size in [2, 3, 4, 6, 7, 5, 1, 0, 20, 1, 0]:
         assert_same(fast(sample(size, 8), b), function(sample(size, 8), b))
     assert pyhook.stats(fast).compiles == 5
-    assert "a.shape[0] <= 5) is False" in str(pyhook.explain(fast))
+    assert "a.shape[0] <= 5) is False" in pyhook.explain(fast).details
 
 
 def test_mismatched_sizes_raise_as_in_eager_mode():
@@ -132,7 +132,7 @@ def test_a_float_that_must_be_a_constant_stops_recompiling():
         assert_same(fast(x, 2 + index / 50), function(x, 2 + index / 50))
     assert pyhook.stats(fast).compiles <= 3
     assert pyhook.stats(fast).misses <= 10
-    assert "rate keeps changing" in str(pyhook.explain(fast))
+    assert "rate keeps changing" in pyhook.explain(fast).details
 
 
 def test_a_global_float_is_never_replaced_while_other_threads_could_see_it(monkeypatch):
@@ -148,7 +148,7 @@ def test_a_global_float_is_never_replaced_while_other_threads_could_see_it(monke
         done.set()
         bystander.join()
     assert pyhook.stats(fast).compiles == 3
-    assert "RATE keeps changing" in str(pyhook.explain(fast))
+    assert "RATE keeps changing" in pyhook.explain(fast).details
 
 
 def test_entry_limit_keeps_old_entries():
