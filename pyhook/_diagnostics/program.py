@@ -12,6 +12,7 @@ from pyhook._diagnostics.wording import as_html
 from pyhook._text import counted, duration, one_line, title
 
 _MOST_SHOWN = 10
+_UNSAMPLED = 1e-3  # seconds, which a function with no samples is taken to have run
 NOTHING = """\
 pyhook has seen nothing run yet. Run the slow part in one of these ways, then ask again:
   call pyhook.enable() at the top of the program, or %load_ext pyhook in a notebook
@@ -71,7 +72,7 @@ class ProgramExplanation(NamedTuple):
         shares = []
         for spot in self.spots:
             total = sum(each.weight for each in spot.lines) or 1
-            scale = (spot.seconds if self.seconds else 1) / total
+            scale = (spot.seconds or _UNSAMPLED) / total
             shares += [each._replace(weight=each.weight * scale) for each in spot.lines]
         return holding_back(shares)
 

@@ -13,7 +13,6 @@ from .specialise.guesses import WIDE, Guess
 
 CALLS = ("CALL", "CALL_FUNCTION_EX")
 _VARIABLES = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")
-_FEWER_CALLS = "call it less often: move it out of the loop, or keep its results"
 _PLAIN_DATA = "convert it to numbers, lists, dicts or arrays before the loop"
 _ONE_TYPE = "give it one type throughout, as with 0.0 for 0"
 _WRAP = "if the result allows it, reduce it with % or & as you go, or use floats"
@@ -119,15 +118,17 @@ def callees(script: Script, index: int) -> Iterator[object]:
 
 def of_generic(script: Script, index: int) -> Cause:
     step = script.steps[index]
+    is_in_loop = any(each.loop_end >= index for each in script.steps[: index + 1])
     if step.name in CALLS:
         name = _written(script, _callable(script, index))
         name = f"the method {name[1:]}" if name.startswith(".") else name or "a function"
         if step.name == "CALL_FUNCTION_EX":
             return Cause(f"calls {name} with * or **", "pass the arguments one by one")
-        return Cause(f"calls {name}, which stays a Python call", _FEWER_CALLS)
+        fewer = "move the call out of the loop" if is_in_loop else "call it less often"
+        return Cause(f"calls {name}, which stays a Python call", f"{fewer}, or keep its results")
     if step.name not in _VERBS:
         if step.name.startswith(("BUILD_", "MAKE_", "LIST_", "SET_", "MAP_", "DICT_")):
-            return Cause("builds a Python object", "make it once, outside the loop")
+            return Cause("builds a Python object", "make it once, outside the loop" * is_in_loop)
         if step.name in ("LOAD_GLOBAL", "STORE_GLOBAL"):
             return Cause(f"uses the global {step.value}", _FOR_EXITS["value"])
         return Cause("has an operation with no native form")
