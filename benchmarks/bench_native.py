@@ -1,9 +1,12 @@
 """The native back end: real programs, the cost of a call, a changing global and a warm restart."""
 
+import math
 import os
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 sys.path.insert(0, str(EXAMPLES))
 
 import demo  # noqa: E402
+from programs.workload import load  # noqa: E402
 
 WARM_UP = 1000  # calls; enough for the trial against the interpreter to end
 GAIN, OFFSET, POWER = 2.0, 0.5, 3
@@ -91,6 +95,31 @@ def changing_global(report: Report) -> None:
     report.row("1,000 changes of a global: compiles", compiles, at_most=3, hits=hits())
 
 
+def orbit(x: float, turns: int) -> float:
+    for _ in range(turns):
+        x = 3.9 * x * (1 - x)
+    return x
+
+
+def threads(report: Report) -> None:
+    points = np.random.default_rng(0).random((2000, 64))
+    jobs = {
+        "one long loop on scalars": (orbit, (0.3, 100_000_000), 2),
+        "calls of k_means": (load(EXAMPLES / "programs/learning.py").k_means, (points, 10, 2), 200),
+    }
+    for name, (function, arguments, calls) in jobs.items():
+        fast, best = pyhook.accelerate(function), {1: math.inf, 2: math.inf}
+        expected = fast(*arguments)
+        for count in [1, 2] * 4:
+            with ThreadPoolExecutor(count) as pool:
+                start = time.perf_counter()
+                futures = [pool.submit(fast, *arguments) for _ in range(calls)]
+                results = [each.result() for each in futures]
+                best[count] = min(best[count], time.perf_counter() - start)
+            assert all(np.array_equal(each, expected) for each in results)
+        report.row(f"{name}: 2 threads over 1", best[1] / best[2], at_least=1.7)
+
+
 def warm_restart(report: Report) -> None:
     def first_call(folder: str) -> float:
         environment = {**os.environ, "PYHOOK_CACHE_DIR": folder}
@@ -109,6 +138,13 @@ def warm_restart(report: Report) -> None:
 if __name__ == "__main__":
     os.environ["PYHOOK_CACHE_DIR"] = "off"
     report = Report("Native")
-    for part in (programs, tiny_kernels, changing_global, warm_restart, *compiler_costs.PARTS):
+    for part in (
+        programs,
+        tiny_kernels,
+        changing_global,
+        threads,
+        warm_restart,
+        *compiler_costs.PARTS,
+    ):
         part(report)
     report.finish()

@@ -2,6 +2,7 @@
 #include <cfenv>
 
 #include "native/objects.h"
+#include "native/stretches.h"
 
 namespace pyhook::native {
 namespace {
@@ -28,40 +29,13 @@ Word float_errors(Run* run) noexcept {
   return raised;
 }
 
-// Whether a filter may turn a RuntimeWarning into an error, which must then come on time.
-bool warnings_may_raise() noexcept {
-  static cpython::NameCache cache{.name = cpython::intern("filters")};
-  PyObject* const filters = cpython::find_attribute(&cache, shared.warnings);
-  const auto raises = [](PyObject* filter) {
-    if (!PyTuple_CheckExact(filter) || PyTuple_GET_SIZE(filter) < 3) {
-      return true;
-    }
-    PyObject* const action = PyTuple_GET_ITEM(filter, 0);
-    return !PyUnicode_Check(action) ||
-           (PyUnicode_GET_LENGTH(action) > 0 && PyUnicode_READ_CHAR(action, 0) == 'e' &&
-            PyErr_GivenExceptionMatches(PyExc_RuntimeWarning, PyTuple_GET_ITEM(filter, 2)) != 0);
-  };
-  if (filters == nullptr || !PyList_Check(filters)) {
-    return true;
-  }
-  // The filters are immutable, so the last answer holds while they are the same objects.
-  static auto* const known = new std::vector<Ref>;
-  static bool answer = false;
-  const std::span now(PySequence_Fast_ITEMS(filters), Py_SIZE(filters));
-  if (!std::ranges::equal(now, *known, {}, {}, &Ref::get)) [[unlikely]] {
-    answer = std::ranges::any_of(now, raises);
-    known->resize(now.size());
-    std::ranges::transform(now, known->begin(), Ref::borrow);
-  }
-  return answer;
-}
-
 // Zero if the errors cannot wait for the end of a loop.
-Word clear_float_errors() noexcept {
+Word clear_float_errors(Run* run) noexcept {
   if (raised_errors() != 0) {
     std::feclearexcept(kFloatErrors);
   }
-  return static_cast<Word>(!warnings_may_raise());
+  return static_cast<Word>(run->stretch != nullptr ? !run->stretch->warnings_may_raise
+                                                   : !warnings_may_raise());
 }
 
 // The object that holds `numpy.errstate`'s settings, or None if they were never changed.
@@ -91,4 +65,32 @@ const Routines kRoutines{
 };
 
 }  // namespace
+
+bool warnings_may_raise() noexcept {
+  static cpython::NameCache cache{.name = cpython::intern("filters")};
+  PyObject* const filters = cpython::find_attribute(&cache, shared.warnings);
+  const auto raises = [](PyObject* filter) {
+    if (!PyTuple_CheckExact(filter) || PyTuple_GET_SIZE(filter) < 3) {
+      return true;
+    }
+    PyObject* const action = PyTuple_GET_ITEM(filter, 0);
+    return !PyUnicode_Check(action) ||
+           (PyUnicode_GET_LENGTH(action) > 0 && PyUnicode_READ_CHAR(action, 0) == 'e' &&
+            PyErr_GivenExceptionMatches(PyExc_RuntimeWarning, PyTuple_GET_ITEM(filter, 2)) != 0);
+  };
+  if (filters == nullptr || !PyList_Check(filters)) {
+    return true;
+  }
+  // The filters are immutable, so the last answer holds while they are the same objects.
+  static auto* const known = new std::vector<Ref>;
+  static bool answer = false;
+  const std::span now(PySequence_Fast_ITEMS(filters), Py_SIZE(filters));
+  if (!std::ranges::equal(now, *known, {}, {}, &Ref::get)) [[unlikely]] {
+    answer = std::ranges::any_of(now, raises);
+    known->resize(now.size());
+    std::ranges::transform(now, known->begin(), Ref::borrow);
+  }
+  return answer;
+}
+
 }  // namespace pyhook::native

@@ -208,6 +208,9 @@ Ref symbols() noexcept {
 Ref offsets() noexcept {
   const std::initializer_list<std::pair<const char*, std::size_t>> fields{
       {"run.breaker", offsetof(Run, breaker)},
+      {"run.alarm", offsetof(Run, alarm)},
+      {"run.first_alarm", offsetof(Run, first_alarm)},
+      {"run.stretch", offsetof(Run, stretch)},
       {"run.stack_limit", offsetof(Run, stack_limit)},
       {"run.calls_left", offsetof(Run, calls_left)},
       {"run.witness", offsetof(Run, witness)},

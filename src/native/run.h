@@ -70,6 +70,10 @@ struct Kernel {
   bool compiles;                                      // false once it has been compiled too often
 };
 
+inline constexpr std::uint8_t kAlwaysSet = 1;  // for a poll that is to fire
+inline bool has_company = false;  // whether several threads have lately let go of the GIL
+struct Stretch;
+
 struct Run {
   Run(Kernel& running, PyThreadState* current) noexcept
       : breaker(cpython::eval_breaker(current)),
@@ -117,6 +121,9 @@ struct Run {
 
   // Compiled code reads and writes these.
   const volatile std::uint8_t* breaker;
+  const volatile std::uint8_t* first_alarm = has_company ? &kAlwaysSet : breaker;
+  const volatile std::uint8_t* alarm = nullptr;  // what a stretch polls, starting with the above
+  Stretch* stretch = nullptr;                    // while the GIL is let go of
   Word stack_limit = 0;
   Word calls_left = 0;
   Word has_finalisers = 0;       // among the temporaries

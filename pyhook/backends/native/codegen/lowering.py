@@ -7,7 +7,7 @@ from typing import Any
 from .._runtime import OFFSETS
 from ..ir.graph import Block, Function, Op
 from .numbers import NumberWriter
-from .objects import ObjectWriter
+from .stretches import StretchWriter
 from .strings import StringWriter
 from .writer import LIKELY, PREFIX, PURE, SUFFIXES, UNLIKELY, Shared, struct_of
 
@@ -32,7 +32,7 @@ class Module(Shared):
         self.text = "\n".join([*bodies, *self.declarations.values(), _METADATA])
 
 
-class _FunctionWriter(NumberWriter, ObjectWriter, StringWriter):
+class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
     def write(self) -> str:
         function, blocks = self._function, self._function.blocks()
         for block in blocks:
@@ -105,6 +105,8 @@ class _FunctionWriter(NumberWriter, ObjectWriter, StringWriter):
         while pending:
             self._spill_shared(*pending.pop(), pending)
         self._start("leave")
+        if self._may_lack_gil:
+            self._external(PREFIX + "retake_gil", "void", "ptr %run", attributes="nounwind cold")
         self._external(
             PREFIX + "leave", "void", "ptr %run", "ptr %spill", attributes="nounwind cold"
         )
@@ -136,10 +138,6 @@ class _FunctionWriter(NumberWriter, ObjectWriter, StringWriter):
         holds, witness, *_ = *map(self._value, op.args), "null"
         self._require(op, holds, witness, is_forced=not source.writes)
         return ""
-
-    def _poll(self, _: Op) -> str:
-        breaker = self._let(f"load ptr, ptr {self._at('%run', 'run.breaker')}")
-        return self._let(f"icmp eq i8 {self._let(f'load volatile i8, ptr {breaker}')}, 0")
 
     def _has_room(self, _: Op) -> str:
         limit = self._let(

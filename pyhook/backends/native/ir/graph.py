@@ -14,6 +14,7 @@ STRUCTURE, ATOMS, LISTS, DATA, FRAMES, TABLES = 1, 2, 4, 8, 16, 32
 _FIRST_NAME, _NAME_CLASSES = 6, 24
 NAMES = (1 << _NAME_CLASSES) - 1 << _FIRST_NAME
 EVERYTHING = NAMES | (1 << _FIRST_NAME) - 1
+ARRAY_DATA = "data"  # the detail of the load that gives the address of a NumPy array's elements
 
 
 def named(name: str) -> int:

@@ -7,7 +7,17 @@ from typing import Any
 
 from ..ir.graph import Function
 from ..ir.verifier import verify
-from . import dead_code, float_checks, hoist, polls, ranges, recurrences, simplify, unroll
+from . import (
+    dead_code,
+    float_checks,
+    hoist,
+    polls,
+    ranges,
+    recurrences,
+    simplify,
+    stretches,
+    unroll,
+)
 
 
 def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
@@ -18,6 +28,7 @@ def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
         ranges.run(flow, failed)
         flow = simplify.run(function)
     float_checks.merge(flow)
+    stretches.run(flow)
     polls.run(flow, unroll.run(flow))
     recurrences.run(flow)
     dead_code.run(function)

@@ -39,6 +39,10 @@ def _is_bounded(loop: Loop) -> bool:
     )
 
 
+def is_short(loop: Loop) -> bool:
+    return loop.is_innermost and (loop.turns() or _STRIP) <= _SHORT
+
+
 def run(flow: Flow, unrolled: set[Loop]) -> None:
     for loop in flow.loops:
         poll = next((op for op in loop.header.ops if op.check and op.check.reason == "poll"), None)
@@ -76,7 +80,7 @@ def _run_in_strips(
     )
     limit = e.select(is_long, e.binary("add", first, strip), bound)
     if deferred is not None and deferred.check is not None:
-        may_wait = e.call("clear_float_errors", "i64", writes=EVERYTHING)
+        may_wait = e.call("clear_float_errors", "i64", e.leaf("run", "ptr"), writes=EVERYTHING)
         check = e.emit("check", "void", e.binary("icmp ne", may_wait, 0))
         at_start = [each.args[0] if each.block is header else each for each in state.args]
         check.check = Check(deferred.check.site, "errstate")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir.graph import DATA, STRUCTURE, Op
+from ...ir.graph import ARRAY_DATA, DATA, STRUCTURE, Op
 from ...ir.types import TIME_UNITS, Number, number_type
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.guesses import Guess
@@ -123,6 +123,10 @@ def require_dtype(
     return b.check(b.binary("icmp eq", unit, wanted), "type", about)
 
 
+def data_of(b: Builder, array: Op) -> Op:
+    return b.emit("load", "ptr", b.offset(array, "array.data"), detail=ARRAY_DATA, reads=STRUCTURE)
+
+
 def _read_header(b: Builder, value: Boxed, guess: Guess) -> list[Any]:
     pointer, (element, rank, is_dense) = b.narrow(value, guess.cls), guess.detail
     dtype, flags = (
@@ -141,7 +145,7 @@ def _read_header(b: Builder, value: Boxed, guess: Guess) -> list[Any]:
         b.check(b.any(is_c_order, b.binary("icmp eq", extents[-1], element.size)), "type", value)
     owner = Boxed(pointer, value.guesses, checked=np.ndarray if guess.cls is np.ndarray else None)
     writable = b.cast("zext", b.binary("and", flags, _WRITABLE), "i64")
-    return [owner, writable, b.load("ptr", pointer, "array.data", STRUCTURE), *extents]
+    return [owner, writable, data_of(b, pointer), *extents]
 
 
 def select(b: Builder, array: Array, key: Value) -> tuple[Array, bool]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import DATA, FRAMES, STRUCTURE, Op
+from ...ir.graph import DATA, FRAMES, Op
 from ...ir.types import Number, number_type
 from ...specialise import frames
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.guesses import Guess
 from ...specialise.registry import function
 from ...specialise.values import Boxed, Value
-from .arrays import Array, open_array, product, shape_of
+from .arrays import Array, data_of, open_array, product, shape_of
 
 _MOST_ZEROED = 1 << 17  # elements; NumPy gets more of them from the system, untouched
 
@@ -37,7 +37,7 @@ def allocate(b: Builder, element: Number, sizes: Sequence[Op], is_zeroed: bool =
     for size in sizes[:0:-1]:
         strides.insert(0, b.binary("mul", size, strides[0]))
     owner = Boxed(pointer, (Guess(np.ndarray, (element, rank, True)),), checked=np.ndarray)
-    data = b.load("ptr", pointer, "array.data", STRUCTURE)
+    data = data_of(b, pointer)
     array = Array(owner, b.const(0x400), data, tuple(sizes), tuple(strides), element)
     b.state.memo = {**b.state.memo, (pointer, (element, rank, True)): array}
     return array

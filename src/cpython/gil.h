@@ -1,0 +1,11 @@
+// What other threads want of the one that has the GIL.
+#pragma once
+
+#include <Python.h>
+
+namespace pyhook::cpython {
+
+// Whether another thread has waited for a whole switch interval.
+bool is_gil_wanted(PyThreadState* thread) noexcept;
+
+}  // namespace pyhook::cpython
