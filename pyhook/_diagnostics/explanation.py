@@ -13,7 +13,7 @@ from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.entry_stats import EntryStats
 from pyhook._diagnostics.events import Event
 from pyhook._diagnostics.journal import Report
-from pyhook._diagnostics.lines import NOTE, LineNote, blame, holding_back, lines_in, places
+from pyhook._diagnostics.lines import NOTE, LineNote, blame, holding_back, hottest, lines_in, places
 from pyhook._diagnostics.wording import as_html, as_written
 from pyhook._text import counted, duration, one_line, place, title
 from pyhook.guards._show import show
@@ -23,7 +23,6 @@ SCREEN = 25  # lines
 _LONGEST_LINE = 300
 _MOST_EVENTS, _MOST_ADVICE, _MOST_NOTES = 4, 2, 6
 _MOST_IN_NOTEBOOK = 200_000  # characters of detail
-_HOT = 0.1  # of the heaviest line's weight
 _TOLD_BY_LINES = ("generic operations", "exits to the interpreter")  # notes
 _LISTED = {"miss": "misses", "fallback": "fallbacks", "refusal": "refusals", "drop": "drops"}
 
@@ -166,8 +165,8 @@ class Explanation:
 
     def _compiled(self, family: list[Explanation]) -> Iterator[str]:
         lines = [line for each in family for line in each.lines]
-        if heaviest := max((each.weight for each in lines), default=0):
-            yield f"hot: {places(each for each in lines if each.weight >= _HOT * heaviest)}"
+        if hot := hottest(lines):
+            yield f"hot: {hot}"
         if lines:
             # Machine code that has lost to the interpreter does not run.
             running = [x for x in family if not x.entries or not all(e.reason for e in x.entries)]

@@ -10,6 +10,7 @@ from pyhook._text import one_line, place
 NOTE = "lines"  # the name under which a back end hands them over
 KINDS = ("native", "generic", "exit")
 MOST_BLAMED = 3
+_HOT = 0.1  # of the heaviest one's weight
 _SLIGHT = 0.02  # A line with less than this share of the heaviest one's weight is not blamed.
 
 
@@ -40,6 +41,21 @@ def holding_back(lines: Iterable[LineNote]) -> list[LineNote]:
         if each.kind != "native" and each.weight >= _SLIGHT * ranked[0].weight:
             worst.setdefault((each.file, each.line), each)
     return list(worst.values())[:MOST_BLAMED]
+
+
+def hottest(lines: Iterable[LineNote]) -> str:
+    """The few functions with the most weight, each with its heavy lines."""
+    by_function: dict[tuple[str, str], list[LineNote]] = {}
+    for each in sorted(lines, key=lambda each: -each.weight):
+        by_function.setdefault((each.function, each.file), []).append(each)
+    totals = {key: sum(each.weight for each in notes) for key, notes in by_function.items()}
+    parts = []
+    for key in sorted(totals, key=lambda key: -totals[key])[:MOST_BLAMED]:
+        if totals[key] > _HOT * max(totals.values()):
+            notes = by_function[key]
+            heavy = [each for each in notes[:8] if each.weight > _HOT * notes[0].weight]
+            parts.append(f"{one_line(key[0], 60)} ({places(heavy, 3)})")
+    return ", ".join(parts)
 
 
 def blame(worst: list[LineNote]) -> Iterator[str]:

@@ -64,6 +64,9 @@ class Cause(NamedTuple):
     advice: str = ""
 
 
+STEPPED = Cause("is not compiled, or not yet")
+
+
 def _producer(script: Script, index: int, slot: int) -> int:
     """The step that last filled this slot of the stack, as the code reads; -1 if none did."""
     for earlier in range(index - 1, -1, -1):

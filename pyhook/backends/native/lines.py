@@ -47,7 +47,7 @@ def _rank(note: LineNote) -> tuple[bool, float]:
 
 class _Survey:
     def __init__(self, unit: Unit) -> None:
-        self._root = unit.script
+        self._package = _package_of(unit.script.code.co_filename)
         self._scripts = [each for _, each in list(unit._scripts.values()) if each is not None]
         self._installed = list(unit.installed.values())
         # One that is no longer installed still tells what was wrong.
@@ -82,9 +82,8 @@ class _Survey:
                     yield LineNote(*where, kind, weight, *max(alike)[2], text or "")
 
     def _is_own(self, script: Script) -> bool:
-        file, root = script.code.co_filename, self._root.code.co_filename
-        is_beside = os.path.dirname(file) == os.path.dirname(root)
-        return script.is_counted and (is_beside or not file.startswith(_installed()))
+        package = _package_of(script.code.co_filename)
+        return script.is_counted and package in ("", self._package)
 
     def _called(self, site: Site) -> list[Script]:
         return [each for clue in causes.callees(*site) for each in self._by_clue.get(clue, ())]
@@ -124,6 +123,9 @@ class _Survey:
     def _native(self) -> Iterator[tuple[Site, str, float, Cause]]:
         """The steps that installed code covers, with the helpers that it has compiled in."""
         pending, seen = [each.place for each in self._installed], set[Site]()
+        sites = [check.site for each in self._installed for check in each.checks if check.site]
+        helpers = {script for script, _ in sites} - {script for script, _ in pending}
+        pending += [(script, 0) for script in helpers]
         while pending:
             script, index = pending.pop()
             site, step = (script, max(index, 0)), script.steps[max(index, 0)]
@@ -138,6 +140,18 @@ class _Survey:
             if site not in self._generic and self._count(site) and not is_heading:
                 pending += [(each, 0) for each in self._called(site)]
                 yield site, "native", self._count(site), Cause("")
+        yield from self._stepped({(id(x.code), x.steps[i].line) for x, i in seen | self._generic})
+
+    def _stepped(self, covered: set[tuple[int, int]]) -> Iterator[tuple[Site, str, float, Cause]]:
+        """The lines that have run often, and that no machine code covers."""
+        for script in self._scripts:
+            is_handler = False
+            for index, (step, runs) in enumerate(zip(script.steps, script.runs(), strict=True)):
+                # Handlers come last, and are blamed on what raises.
+                is_handler |= step.name == "PUSH_EXC_INFO"
+                is_covered = is_handler or (id(script.code), step.line) in covered
+                if runs >= HOT_EXIT and not is_covered and step.name != "NOP":
+                    yield (script, index), "generic", _GENERIC * runs, causes.STEPPED
 
     def _slow(self) -> Iterator[tuple[Site, str, float, Cause]]:
         for script, index in self._generic:
@@ -159,6 +173,12 @@ class _Survey:
                         causes.of_handler(script, index),
                     )
         yield from exits
+
+
+def _package_of(file: str) -> str:
+    """The installed package that has this file, if any does."""
+    folder = max((each for each in _installed() if file.startswith(each)), key=len, default=None)
+    return "" if folder is None else file[len(folder) :].lstrip(os.sep).partition(os.sep)[0]
 
 
 def _first_turn(script: Script) -> int:

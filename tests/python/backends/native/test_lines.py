@@ -12,6 +12,8 @@ import pyhook
 from pyhook._cli.page import page
 from pyhook._cli.reading import Reader
 from pyhook._cli.summary import Summary
+from pyhook.backends.native.backend import NativeBackend
+from pyhook.backends.native.unit import Settings
 
 SOURCE = """\
 def total(n):
@@ -90,6 +92,22 @@ def test_a_line_of_a_package_is_blamed_on_the_line_that_leads_there():
     assert {each.file for each in found.lines} == {__file__}
     worst = max(found.lines, key=lambda each: each.weight)
     assert worst.reason == "calls json.dumps, which stays a Python call"
+
+
+def test_what_has_only_been_profiled_is_not_called_native():
+    def total(n):
+        result = 0
+        for i in range(n):
+            result += i
+        return result
+
+    backend = NativeBackend()
+    backend.settings = Settings(profiles_first=True)
+    fast = pyhook.accelerate(total, backend=lambda frame: backend(frame))
+    fast(100)
+    assert notes(fast)["result += i"].reason == "is not compiled, or not yet"
+    fast(1_000_000)
+    assert notes(fast)["result += i"].kind == "native"
 
 
 def report_on(path, meanwhile=lambda: None):
