@@ -26,6 +26,7 @@ from .variant import Variant
 Site = tuple[Script, int]
 
 _GENERIC, _GENERIC_CALL, _EXIT = 10, 50, 300  # rough costs, in native steps
+_STEPPED = 1e-4  # A step that took much of the time would have been compiled.
 _MOST_EXITS = 10_000  # They are counted for the whole run, and must not dwarf a short profile.
 _TURNS = 20  # of a loop with no profile
 # These exits belong to warming up, or are no fault of their line.
@@ -41,8 +42,10 @@ def lines_of(units: Iterable[Unit]) -> list[LineNote]:
     return sorted(found.values())
 
 
-def _rank(note: LineNote) -> tuple[bool, float]:
-    return note.kind != "native", note.weight
+def _rank(note: LineNote) -> tuple[float, bool]:
+    """A line is named for its slow part, unless that is seldom run."""
+    is_slow = note.kind != "native"
+    return note.weight * (_GENERIC if is_slow else 1), is_slow
 
 
 class _Survey:
@@ -151,7 +154,7 @@ class _Survey:
                 is_handler |= step.name == "PUSH_EXC_INFO"
                 is_covered = is_handler or (id(script.code), step.line) in covered
                 if runs >= HOT_EXIT and not is_covered and step.name != "NOP":
-                    yield (script, index), "generic", _GENERIC * runs, causes.STEPPED
+                    yield (script, index), "generic", _STEPPED * runs, causes.STEPPED
 
     def _slow(self) -> Iterator[tuple[Site, str, float, Cause]]:
         for script, index in self._generic:
