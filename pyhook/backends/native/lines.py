@@ -53,8 +53,10 @@ class _Survey:
         self._package = _package_of(unit.script.code.co_filename)
         self._scripts = [each for _, each in list(unit._scripts.values()) if each is not None]
         self._installed = list(unit.installed.values())
-        # One that is no longer installed still tells what was wrong.
-        self._latest = list({each.place: each for each in unit.variants[:]}.values())
+        # One that is no longer installed still tells what was wrong, until a newer one is.
+        newest_first = unit.variants[::-1]
+        since = itertools.takewhile(lambda each: each not in self._installed, newest_first)
+        self._latest = [*self._installed, *{each.place: each for each in [*since][::-1]}.values()]
         self._counts: dict[Script, list[float]] = {}
         self._by_clue: dict[object, list[Script]] = collections.defaultdict(list)
         for script in self._scripts:

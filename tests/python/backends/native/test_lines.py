@@ -94,6 +94,17 @@ def test_a_line_of_a_package_is_blamed_on_the_line_that_leads_there():
     assert worst.reason == "calls json.dumps, which stays a Python call"
 
 
+def test_a_line_that_a_later_compile_has_typed_is_not_blamed():
+    def tally(words):
+        counts = {}
+        for word in words:
+            counts[word] = counts.get(word, 0) + 1
+        return counts
+
+    fast = run(tally, [f"w{n % 1000}" for n in range(100_000)])
+    assert "holding" not in pyhook.explain(fast)
+
+
 def test_what_has_only_been_profiled_is_not_called_native():
     def total(n):
         result = 0
