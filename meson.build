@@ -157,6 +157,7 @@ python.extension_module(
     'src/native/pins.cpp',
     'src/native/profile.cpp',
     'src/native/random.cpp',
+    'src/native/relay.cpp',
     'src/native/sets.cpp',
     'src/native/stretches.cpp',
     'src/native/strings.cpp',

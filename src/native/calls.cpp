@@ -72,9 +72,27 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
                                      : nullptr;
 }
 
+PyObject* held_by(PyTypeObject* type, PyObject* name) noexcept {
+  return cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) ? cpython::class_lookup(type, name) : nullptr;
+}
+
+// The special method of its one argument that a builtin calls, or null.
+PyObject* name_called_by(PyObject* builtin) noexcept {
+  using Entry = std::pair<std::string_view, PyObject*>;
+  static const std::array kNames{
+      Entry{"len", cpython::intern("__len__")},     Entry{"int", cpython::intern("__int__")},
+      Entry{"float", cpython::intern("__float__")}, Entry{"str", cpython::intern("__str__")},
+      Entry{"repr", cpython::intern("__repr__")},   Entry{"abs", cpython::intern("__abs__")}};
+  const auto found = std::ranges::find(kNames, name_of_builtin(builtin), &Entry::first);
+  return found != kNames.end() ? found->second : nullptr;
+}
+
 // What the step is likely to call.
 PyObject* special_method(const Step& step, PyObject** top) noexcept {
   static PyObject* const init = cpython::intern("__init__");
+  static PyObject* const create = cpython::intern("__new__");
+  static PyObject* const truth = cpython::intern("__bool__");
+  static PyObject* const length = cpython::intern("__len__");
   if (step.special == Py_None) {
     return nullptr;
   }
@@ -86,11 +104,22 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   if (step.form == for_iter_form && Py_IS_TYPE(object, &PyMap_Type)) {
     return reinterpret_cast<Map*>(object)->function;
   }
-  const bool is_class = is_call && PyType_Check(object);
-  PyTypeObject* const type = is_class ? cpython::as_type(object) : Py_TYPE(object);
-  PyObject* const found = cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)
-                              ? cpython::class_lookup(type, is_class ? init : step.special)
-                              : nullptr;
+  if (step.form == call_form && Call(step, top).count == 1 &&
+      Py_TYPE(Call(step, top).arguments[0])->tp_dealloc == shared.free_instance) {
+    if (PyObject* const name = name_called_by(object)) {
+      return held_by(Py_TYPE(Call(step, top).arguments[0]), name);
+    }
+  }
+  if (is_call && PyType_Check(object)) {
+    PyObject* const maker = held_by(cpython::as_type(object), create);
+    return maker != nullptr && Py_IS_TYPE(maker, &PyStaticMethod_Type)
+               ? *reinterpret_cast<PyObject**>(maker + 1)
+               : held_by(cpython::as_type(object), init);
+  }
+  PyObject* const found = held_by(Py_TYPE(object), step.special);
+  if (found == nullptr && step.special == truth) {
+    return held_by(Py_TYPE(object), length);
+  }
   if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
     const auto* const property = reinterpret_cast<Property*>(found);
     return step.pushes != 0 ? property->getter : property->setter;
@@ -99,6 +128,20 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
 }
 
 }  // namespace
+
+std::string_view name_of_builtin(PyObject* callable) noexcept {
+  if (PyType_Check(callable)) {
+    const bool is_fixed = cpython::has_flag(cpython::as_type(callable), Py_TPFLAGS_IMMUTABLETYPE);
+    return is_fixed ? cpython::as_type(callable)->tp_name : "";
+  }
+  PyObject* const owner =
+      PyCFunction_CheckExact(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
+  const PyModuleDef* const module =
+      owner != nullptr && PyModule_CheckExact(owner) ? PyModule_GetDef(owner) : nullptr;
+  return module != nullptr && std::string_view(module->m_name) == "builtins"
+             ? reinterpret_cast<PyCFunctionObject*>(callable)->m_ml->ml_name
+             : "";
+}
 
 Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
   const bool is_same = last != nullptr && as_object(last->code) == as_function(function)->func_code;

@@ -1,6 +1,8 @@
 // Calls of Python functions that stay with the kernel, so that they are profiled and compiled too.
 #pragma once
 
+#include <string_view>
+
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -25,6 +27,9 @@ inline Call::Call(const Step& step, PyObject** top) noexcept
   arguments = first + (has_self ? 1 : 2);
   count = static_cast<std::size_t>(top - arguments - (names != nullptr ? Py_SIZE(names) : 0));
 }
+
+// Of a class written in C, or of a function of the module `builtins`. Otherwise it is empty.
+std::string_view name_of_builtin(PyObject* callable) noexcept;
 
 // Null if the function is left to the evaluator, for now or for good. An error may be set then.
 Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept;

@@ -77,6 +77,10 @@ Answer compare_sequences(PyObject* left, PyObject* right, Word relation) noexcep
   return relation == Py_EQ || same == kUnknown ? same : cpython::answer(same == kNo);
 }
 
+Answer still_equal(Answer so_far, PyObject* left, PyObject* right) noexcept {
+  return so_far == kYes ? cpython::plain_equal(left, right) : so_far;
+}
+
 // The index is in range, and the item is borrowed.
 PyObject* deque_item(PyObject* deque, Word index) noexcept {
   return Ref::steal(Py_TYPE(deque)->tp_as_sequence->sq_item(deque, index)).get();
@@ -122,6 +126,7 @@ const Routines kRoutines{
     symbol("find_element", find_element),
     symbol("count_element", count_element),
     symbol("compare_sequences", compare_sequences),
+    symbol("still_equal", still_equal),
     symbol("deque_item", deque_item),
     symbol("deque_add", deque_add),
     symbol("deque_take", deque_take),

@@ -1,7 +1,4 @@
 #include "native/generators.h"
-#include "native/objects.h"
-
-#include "native/objects.h"
 
 #include "cpython/generators.h"
 #include "native/calls.h"
@@ -109,10 +106,11 @@ const Routines kRoutines{symbol("suspend", suspend), symbol("read_map", read_map
 
 // The evaluator passes each item through all the generators in a chain of `yield from`. This goes
 // straight to the innermost.
-PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept {
+PyObject* next_of_generator(Run& run, Step& step, PyObject* generator, Ref* returned) noexcept {
   const bool is_deep = reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit;
   if (is_deep || cpython::is_observed(run.thread)) {
-    return PyIter_Next(generator);
+    return returned != nullptr ? Py_TYPE(generator)->tp_iternext(generator)
+                               : PyIter_Next(generator);
   }
   std::array<PyObject*, 64> outer;  // NOLINT(*-member-init)
   std::size_t count = 0;
@@ -130,6 +128,9 @@ PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept 
     if (status == PYGEN_NEXT || count == 0) {
       while (count > 0) {
         Generator(outer[--count]).unlink(run.thread);
+      }
+      if (status == PYGEN_RETURN && returned != nullptr) {
+        *returned = owned;
       }
       return status == PYGEN_NEXT ? owned.release() : nullptr;
     }

@@ -8,8 +8,9 @@
 
 namespace pyhook::native {
 
-// As `PyIter_Next`.
-PyObject* next_of_generator(Run& run, Step& step, PyObject* generator) noexcept;
+// As `PyIter_Next`. If it returns, `returned` gets the value.
+PyObject* next_of_generator(Run& run, Step& step, PyObject* generator,
+                            Ref* returned = nullptr) noexcept;
 
 // For the Python side: its function, its offset and its slots, or None.
 PyObject* generator_state(PyObject* module, PyObject* object) noexcept;

@@ -5,6 +5,7 @@
 #include "native/calls.h"
 #include "native/generators.h"
 #include "native/objects.h"
+#include "native/relay.h"
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -365,11 +366,14 @@ Outcome dict_add(Run& /*run*/, Step& step, Top top) noexcept {
 }
 
 Outcome list_extend(Run& run, Step& step, Top top) noexcept {
-  if (!PyList_CheckExact(top[-1]) && !PyTuple_CheckExact(top[-1])) {
+  if (!PyList_CheckExact(top[-1]) && !PyTuple_CheckExact(top[-1]) && !PyGen_CheckExact(top[-1])) {
     return stub(run, step, top);
   }
-  return consume(top, 1,
-                 PyList_SetSlice(top[-1 - step.argument], PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, top[-1]));
+  const auto extend = [&] {
+    const Relay relay(run, step, top - 1);
+    return PyList_SetSlice(top[-1 - step.argument], PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, top[-1]);
+  };
+  return consume(top, 1, extend());
 }
 
 Outcome dict_merge(Run& run, Step& step, Top top) noexcept {
@@ -406,6 +410,16 @@ Outcome jump_if(Run& /*run*/, Step& step, Top top) noexcept {
 
 Outcome jump_if_none(Run& /*run*/, Step& step, Top top) noexcept {
   return (take(top[-1]).get() == Py_None) == (step.argument != 0) ? kJumped : kNext;
+}
+
+// Of an `enumerate`, which may be over a generator.
+PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
+  auto* const numbered = reinterpret_cast<Enumerate*>(object);
+  if (!PyGen_CheckExact(numbered->iterator) || numbered->index > PY_SSIZE_T_MAX / 2) {
+    return PyIter_Next(object);
+  }
+  PyObject* const item = next_of_generator(run, step, numbered->iterator);
+  return item != nullptr ? Py_BuildValue("nN", numbered->index++, item) : nullptr;
 }
 
 Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kReturned; }
@@ -563,8 +577,14 @@ constexpr NamedForm named_special(const char* name) noexcept {
 }  // namespace
 
 Outcome call_form(Run& run, Step& step, Top top) noexcept {
-  const auto [callable, arguments, count, names] = Call(step, top);
-  return after_call(run, step, top, call(callable, arguments, count, names));
+  const Call operands(step, top);
+  const bool has_generator = (operands.count > 0 && PyGen_CheckExact(operands.arguments[0])) ||
+                             (operands.count > 1 && PyGen_CheckExact(operands.arguments[1]));
+  const auto make_call = [&] {
+    const Relay relay(run, step, has_generator ? consumed_slot(operands, top) : nullptr);
+    return call(operands.callable, operands.arguments, operands.count, operands.names);
+  };
+  return after_call(run, step, top, make_call());
 }
 
 Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
@@ -573,13 +593,18 @@ Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
   if (Py_TYPE(first[2])->tp_iter == nullptr && PySequence_Check(first[2]) == 0) {
     return stub(run, step, top);
   }
-  const Ref arguments = Ref::steal(PySequence_Tuple(first[2]));
+  const Ref arguments = [&] {
+    const Relay relay(run, step, first + 2);
+    return Ref::steal(PySequence_Tuple(first[2]));
+  }();
   return after_call(run, step, top,
                     arguments ? PyObject_Call(callable, arguments.get(), first[3]) : nullptr);
 }
 
 Outcome for_iter_form(Run& run, Step& step, Top top) noexcept {
-  *top = PyGen_CheckExact(top[-1]) ? next_of_generator(run, step, top[-1]) : PyIter_Next(top[-1]);
+  *top = PyGen_CheckExact(top[-1])           ? next_of_generator(run, step, top[-1])
+         : Py_IS_TYPE(top[-1], &PyEnum_Type) ? next_numbered(run, step, top[-1])
+                                             : PyIter_Next(top[-1]);
   if (*top != nullptr) {
     return kNext;
   }
@@ -621,7 +646,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<unary<PyNumber_Invert>>("UNARY_INVERT"),
       named<unary<negation>>("UNARY_NOT"),
       named<unary<to_bool>>("TO_BOOL"),
-      named<unary<PyObject_GetIter>>("GET_ITER"),
+      named_special<unary<PyObject_GetIter>>("GET_ITER"),
       named<unary<PyList_AsTuple>>("LIST_TO_TUPLE"),
       named<unary<PyObject_Str>>("CONVERT_STR"),
       named<unary<PyObject_Repr>>("CONVERT_REPR"),

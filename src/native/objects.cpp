@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "cpython/instances.h"
-#include "native/objects.h"
+#include "native/containers.h"
 
 namespace pyhook::native {
 namespace {
@@ -71,16 +71,82 @@ Word class_holds(ClassRecord* record) noexcept {
   return is_same ? 1 : check_class_again(record);
 }
 
-// -1 where the instance may claim another class, as a proxy does.
-Word is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
+// False where an instance may claim another class, as a proxy does.
+bool is_honest(PyTypeObject* type) noexcept {
   static PyObject* const name = cpython::intern("__class__");
-  if (PyType_IsSubtype(type, wanted) != 0) {
-    return 1;
+  static PyObject* const plain = cpython::class_lookup(&PyBaseObject_Type, name);
+  return type->tp_getattro == PyObject_GenericGetAttr && cpython::class_lookup(type, name) == plain;
+}
+
+Answer is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
+  return PyType_IsSubtype(type, wanted) != 0 ? kYes : is_honest(type) ? kNo : kUnknown;
+}
+
+// What `ABCMeta` keeps for each class. The sets hold weak references, and may be null.
+struct AbstractState {
+  PyObject head;
+  PyObject* registry;
+  PyObject* subclasses;
+  PyObject* others;
+  unsigned long long version;  // of the others
+};
+
+bool refers_to(PyObject* set, PyTypeObject* type) noexcept {
+  const auto is_another = [type](PyObject* key, Py_hash_t /*hash*/) {
+    return reinterpret_cast<PyWeakReference*>(key)->wr_object != as_object(type);
+  };
+  return set != nullptr && !cpython::all_in_set(set, is_another);
+}
+
+// `isinstance` for an abstract base class, if that has been asked about the type before.
+Answer is_registered(PyTypeObject* type, AbstractState* state, PyObject* get_version) noexcept {
+  const PyTypeObject* const metaclass = Py_TYPE(type);
+  if (!is_honest(type) || metaclass->tp_hash != PyType_Type.tp_hash ||
+      metaclass->tp_richcompare != PyType_Type.tp_richcompare) {
+    return kUnknown;
   }
-  const bool is_honest =
-      type->tp_getattro == PyObject_GenericGetAttr &&
-      cpython::class_lookup(type, name) == cpython::class_lookup(&PyBaseObject_Type, name);
-  return is_honest ? 0 : -1;
+  if (refers_to(state->subclasses, type)) {
+    return kYes;
+  }
+  const Ref version = Ref::steal(
+      or_clear(PyCFunction_GET_FUNCTION(get_version)(PyCFunction_GET_SELF(get_version), nullptr)));
+  const bool is_current = version && PyLong_AsUnsignedLongLong(version.get()) == state->version;
+  return is_current && refers_to(state->others, type) ? kNo : kUnknown;
+}
+
+Word is_iterator(PyObject* object) noexcept { return PyIter_Check(object); }
+
+// After `find_attribute` has found nothing.
+bool lacks_attribute(PyObject* object, PyObject* name) noexcept {
+  if (Py_TYPE(object)->tp_getattro != PyObject_GenericGetAttr ||
+      cpython::class_lookup(Py_TYPE(object), name) != nullptr) {
+    return false;
+  }
+  if (!cpython::has_own_dict(object)) {
+    return true;
+  }
+  const Ref dict = Ref::steal(or_clear(PyObject_GenericGetDict(object, nullptr)));
+  return dict && cpython::find_in_dict(dict.get(), {name, 0}).is_found == kNo;
+}
+
+// `getattr`, as a new reference. The cache and `otherwise` may be null.
+PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, PyObject* name,
+                        PyObject* otherwise) noexcept {
+  if (!PyUnicode_CheckExact(name) || cpython::plain_hash(name) == -1) {
+    return nullptr;
+  }
+  cpython::NameCache own{.name = name};
+  cache = cache != nullptr ? cache : &own;
+  if (PyObject* const found = find_attribute(cache, object)) {
+    return Ref::borrow(found).release();
+  }
+  const Allocating allocating(run);
+  if (PyObject* const method = find_descriptor(cache, object)) {
+    const bool is_plain = PyFunction_Check(method) || Py_IS_TYPE(method, &PyMethodDescr_Type) ||
+                          Py_IS_TYPE(method, &PyWrapperDescr_Type);
+    return is_plain ? or_clear(PyObject_GenericGetAttr(object, name)) : nullptr;
+  }
+  return lacks_attribute(object, name) ? Ref::borrow(otherwise).release() : nullptr;
 }
 
 // -1 where Python code would have to say.
@@ -144,6 +210,9 @@ const Routines kRoutines{
     symbol("class_holds", class_holds),
     symbol("truth_of", truth_of),
     symbol("is_instance", is_instance),
+    symbol("is_registered", is_registered),
+    symbol("is_iterator", is_iterator),
+    symbol("get_attribute", get_attribute),
     symbol("fill_slot", fill_slot),
     symbol("store_global", store_global),
     symbol("store_attribute", store_attribute),

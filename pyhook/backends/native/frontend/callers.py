@@ -56,6 +56,11 @@ def arrange(items: list[Any], keys: list[Any], reverse: bool) -> None:
     items.sort(key=functools.partial(next, iter(keys)), reverse=reverse)
 
 
+def add_each(source: Any, target: Any, add: Any) -> None:
+    for item in source:
+        add(target, item)
+
+
 def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
 
@@ -83,6 +88,6 @@ def call_cached(
 
 hide_functions(globals())
 # Under this name, the argument is moved as a comprehension's iterator is, and may stay virtual.
-for _function in find_extreme, sort_copy:
+for _function in find_extreme, sort_copy, add_each:
     _code = _function.__code__
     _function.__code__ = _code.replace(co_varnames=(".0", *_code.co_varnames[1:]))

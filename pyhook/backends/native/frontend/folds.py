@@ -100,8 +100,18 @@ def _negated(found: bool) -> bool:
     return not found
 
 
+def _add_byte(made: bytearray, item: Any) -> bytearray:
+    made.append(item if type(item) is int and 0 <= item < 256 else bytes([item])[0])
+    return made
+
+
+def _add_to_bytearray(made: bytearray, item: Any) -> bytearray:
+    made.append(item)
+    return made
+
+
 class Fold(NamedTuple):
-    start: Any
+    start: Any  # or the class of which it is a new instance
     add: Callable[..., Any] | None  # None adds to a new list or set.
     finish: Callable[..., Any] | None = None
     stops: bool = False  # It ends as soon as its state is true.
@@ -115,6 +125,8 @@ FOLDS = {
     "all": Fold(False, _is_false, _negated, stops=True),
     "list": Fold(None, None),
     "set": Fold(None, None),
+    "bytes": Fold(bytearray, _add_byte, bytes),
+    "bytearray": Fold(bytearray, _add_to_bytearray),
 }
 NAMES = {id(getattr(builtins, name)): name for name in FOLDS}
 GATHERING = (tuple, sorted, str.join)  # These begin by making a list of the items.
@@ -136,6 +148,11 @@ def fold_script(code: CodeType, name: str) -> Script:
 
     def callable_of(function: Any) -> list[Step]:
         return [constant(function), Step("PUSH_NULL", 0, 1)][:: 1 if CALLABLE_FIRST else -1]
+
+    def start() -> list[Step]:
+        if isinstance(fold.start, type):
+            return [*callable_of(fold.start), Step("CALL", 2, 1)]
+        return [Step(f"BUILD_{name.upper()}", 0, 1) if fold.add is None else constant(fold.start)]
 
     def finish() -> list[Step]:
         if fold.finish is None:
@@ -163,10 +180,7 @@ def fold_script(code: CodeType, name: str) -> Script:
         # A step at offset zero counts as not started, which hides the frame as a builtin would.
         step.offset *= code is not EACH.__code__
         if step.name == "RETURN_GENERATOR":
-            first = (
-                Step(f"BUILD_{name.upper()}", 0, 1) if fold.add is None else constant(fold.start)
-            )
-            steps += [first, store(), constant(None)]
+            steps += [*start(), store(), constant(None)]
         elif step.name == "YIELD_VALUE":
             steps += add()
         else:

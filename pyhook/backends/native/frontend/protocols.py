@@ -31,6 +31,21 @@ def construct(instance: Any) -> Any:
     return instance
 
 
+def create(cls: type, given: tuple[Any, ...], names: tuple[str, ...]) -> Any:
+    """Around `__new__`. The names are those of the last arguments."""
+    made = _method()
+    return initialise(made, cls, given, names)
+
+
+def initialise(made: Any, cls: type, given: tuple[Any, ...], names: tuple[str, ...]) -> Any:
+    if type.__subclasscheck__(cls, type(made)):
+        count, init = len(given) - len(names), _bound(class_lookup(type(made), "__init__"), made)
+        result = init(*given[:count], **dict(zip(names, given[count:], strict=True)))
+        if result is not None:
+            raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return made
+
+
 def operate(left: Any, right: Any, rest: tuple[str, Attempts]) -> Any:
     result = _method()
     return result if result is not NotImplemented else after_refusal(left, right, rest)
@@ -63,8 +78,12 @@ def after_refusal(left: Any, right: Any, rest: tuple[str, Attempts]) -> Any:
 def _call(method: Any, owner: Any, argument: Any) -> Any:
     if owner is None:  # `__get__` would take it for no instance.
         return method(owner, argument)
+    return _bound(method, owner)(argument)
+
+
+def _bound(method: Any, owner: Any) -> Any:
     bind = class_lookup(type(method), "__get__")
-    return (method if bind is MISSING else bind(method, owner, type(owner)))(argument)
+    return method if bind is MISSING else bind(method, owner, type(owner))
 
 
 def measure() -> int:
@@ -86,6 +105,27 @@ def decide() -> bool:
 
 def odd_length(result: Any) -> int:
     return len(type("Sized", (), {"__len__": staticmethod([result].pop)})())
+
+
+def convert(builtin: Any, wanted: type, cls: type) -> Any:
+    result = _method()
+    return result if type(result) is wanted else odd_result(builtin, cls, result)
+
+
+def odd_result(builtin: Any, cls: type, result: Any) -> Any:
+    """The builtin itself converts it, warns or raises."""
+    methods = {f"__{builtin.__name__}__": staticmethod([result].pop)}
+    return builtin(type(cls.__name__, (), methods)())
+
+
+def iterate() -> Any:
+    result = _method()
+    return as_iterator(result)
+
+
+def as_iterator(result: Any) -> Any:
+    is_one = class_lookup(type(result), "__next__") is not MISSING
+    return result if is_one else odd_result(iter, object, result)
 
 
 def to_tuple() -> Any:
@@ -114,3 +154,4 @@ def lack() -> bool:
 
 
 hide_functions(globals())
+iterate.__code__ = iterate.__code__.replace(co_varnames=(".0",))  # so that it may stay virtual

@@ -20,12 +20,13 @@ _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
 _MOST_STOPS = 4
-_NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "LOAD_METHOD", "MAKE_FUNCTION", "SET_CLOSURE")
+_NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_CLOSURE")
 _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
     "CALL": ("__call__", 0), "CALL_FUNCTION_EX": ("__call__", 0),
     "BINARY_SUBSCR": ("__getitem__", 2), "STORE_SUBSCR": ("__setitem__", 2),
     "FOR_ITER": ("__next__", 1), "CONTAINS_OP": ("__contains__", 1),
+    "GET_ITER": ("__iter__", 1), "JUMP_IF": ("__bool__", 1), "TO_BOOL": ("__bool__", 1),
     **{k: (v, 1) for k, v in protocols.UNARY.items()},
 }  # fmt: skip
 

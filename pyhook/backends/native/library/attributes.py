@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import functools
 import types
 from typing import Any, NamedTuple
 
 from pyhook.compiler import MISSING, class_lookup
 
-from ..ir.graph import STRUCTURE, TABLES, Op, named
+from ..frontend.steps import CALLABLE_FIRST
+from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op, named
 from ..specialise import boxing, classes, references
-from ..specialise.builder import Builder
+from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct
 from ..specialise.registry import function, instruction
@@ -20,6 +22,7 @@ from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
+_STORED = types.MemberDescriptorType, functools.cached_property  # Their values mostly lie ready.
 
 
 class _Slot(NamedTuple):
@@ -70,8 +73,8 @@ def _through_property(b: Builder, accessor: str, hook: str, owner: Value, *value
 
 
 @instruction("LOAD_ATTR")
-def _in_place(b: Builder, owner: Value) -> Value | None:
-    name = b.step.value
+def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
+    name = name or b.step.value
     if type(owner) is Virtual and owner.kind == "instance":
         form = owner.detail
         is_set = name in form.names and classes.place_of(b, form.cls, name) != ELSEWHERE
@@ -120,8 +123,7 @@ def _may_be_computed(owner: Value, name: str) -> bool:
     held = owners.held(owner, name)
     held += [class_lookup(x.example, name) for x in guesses if issubclass(type(x.example), type)]
     return any(
-        owners.has_special(each, "__get__") and type(each) is not types.MemberDescriptorType
-        for each in held
+        owners.has_special(each, "__get__") and type(each) not in _STORED for each in held
     ) or any(
         class_lookup(each.cls, "__getattr__") is not MISSING and not issubclass(each.cls, type)
         for each in guesses
@@ -160,8 +162,42 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
 
 @instruction("LOAD_METHOD")
 def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
-    value = b.attempt(_in_place, b, owner) or _by_name(b, owner)
+    if not b.profile(int(CALLABLE_FIRST)):  # The call's other slot has always been empty.
+        b.profiled = b.profile(int(not CALLABLE_FIRST))
+    value = b.attempt(_in_place, b, owner) or b.attempt(_by_name, b, owner)
+    b.profiled = ()
     return methods.call_slots(value) if value else None
+
+
+def _text(name: Value) -> str:
+    text = getattr(name, "constant", None)
+    return text if type(text) is str else ""
+
+
+def _look_up(b: Builder, owner: Value, name: Value, default: Value | None) -> Op:
+    text = _text(name)
+    if any(type(each) is property for each in (owners.held(owner, text) if text else ())):
+        raise Unsupported
+    cache = b.name_cache(text, b.site) if text else b.const(0, "ptr")
+    pointers = [*boxing.lend(b, owner, name, *filter(None, [default])), b.const(0, "ptr")]
+    found = b.call("get_attribute", "ptr", b.run, cache, *pointers[:3], writes=FRAMES)
+    return references.adopt(b, b.present(found, "attribute"))
+
+
+@function(getattr)
+def _get_in_place(b: Builder, owner: Value, name: Value, _: Value | None = None, /) -> Any:
+    return _in_place(b, owner, _text(name)) if _text(name) else None
+
+
+@function(getattr)
+def _get_attribute(b: Builder, owner: Value, name: Value, default: Value | None = None, /) -> Value:
+    return b.boxed(_look_up(b, owner, name, default), ())
+
+
+@function(hasattr)
+def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
+    found = _look_up(b, owner, name, b.constant(MISSING))
+    return b.boolean(b.binary("icmp ne", found, b.object(MISSING)))
 
 
 # Stores
@@ -200,8 +236,8 @@ def _set_property(b: Builder, value: Value, owner: Value) -> Any:
 
 
 @instruction("STORE_ATTR")
-def _store_by_name(b: Builder, value: Value, owner: Value) -> Value | None:
-    guesses, name = owners.guesses(owner), b.step.value
+def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Value | None:
+    guesses, name = owners.guesses(owner), name or b.step.value
     if type(owner) is not Boxed or not _all_use(owner, "__setattr__", *_PLAIN):
         return None
     if any(owners.has_special(each, "__set__") for each in owners.held(owner, name)):
@@ -224,3 +260,11 @@ def _set_attribute(b: Builder, owner: Value, name: Value, value: Value, /) -> Va
     if type(text) is not str or not is_plain:
         return None
     return _store(b, owner, text, value, "__getattribute__") and b.constant(None)
+
+
+@function(setattr)
+def _set_by_builtin(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
+    if not (text := _text(name)):
+        return None
+    stored = b.attempt(_store, b, owner, text, value, "__setattr__")
+    return (stored or _store_by_name(b, value, owner, text)) and b.constant(None)

@@ -120,6 +120,11 @@ def _type(b: Builder, value: Value, /) -> Value:
     return b.constant(_exact_class(b, value))
 
 
+@function(type)
+def _type_of_any(b: Builder, value: Value, /) -> Value | None:
+    return b.boxed(b.type_of(value.pointer, True), ()) if type(value) is Boxed else None
+
+
 @function(isinstance)
 def _is_instance(b: Builder, value: Value, classes: Value, /) -> Value | None:
     b.expected = [Guess(bool)]
@@ -230,7 +235,7 @@ def _folded(b: Builder, source: Value, name: str) -> Inline | None:
     return calls.entering(function, script, [iterator]) if script else None
 
 
-@function(sum, min, max, any, all, list, set)
+@function(sum, min, max, any, all, list, set, bytes, bytearray)
 def _fold_generator(b: Builder, source: Value, /) -> Inline | None:
     return _folded(b, source, b.callee.__name__)
 
@@ -281,6 +286,9 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
 
 @instruction("LOAD_ATTR")
 def _part_of_number(b: Builder, owner: Value) -> Value | None:
+    if b.step.value in ("numerator", "denominator") and number_guess(owner) is INT:
+        whole = b.number(owner)
+        return whole if b.step.value == "numerator" else b.constant(1)
     if b.step.value not in ("real", "imag") or not number_guess(owner):
         return None
     value = b.number(owner)

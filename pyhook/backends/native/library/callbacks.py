@@ -96,6 +96,17 @@ def _arrange(b: Builder, items: Value, keys: Value, reverse: Value, /) -> Value 
     return containers.change(b, "sort_by_keys", b.run, *lists, direction, writes=LISTS | ATOMS)
 
 
+@function(list.extend, set.update)
+def _add_generated(b: Builder, target: Value, source: Value, /) -> Inline | None:
+    if not is_virtual(source, "generator", "suspended", "map"):
+        return None
+    cls = b.callee.__objclass__
+    containers.pointer_to(b, target, cls)
+    return enter(
+        b, callers.add_each, source, target, b.constant(set.add if cls is set else list.append)
+    )
+
+
 @function(operator.itemgetter)
 def _make_getter(b: Builder, index: Value, /) -> Value:
     operands = containers.calling(b, b.callee, *boxing.lend(b, index))

@@ -43,7 +43,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import containers, sequences
+from . import containers, owners, sequences
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -154,6 +154,15 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
         b.narrow(callee, type(cls))
         if not classes.inherits(b, type(cls), type, "__call__"):
             return None
+    if type(class_lookup(cls, "__new__")) is staticmethod:
+        new = owners.function_in(b, classes.lookup(b, cls, "__new__"))
+        kept = Virtual("tuple", *given, *named.values())
+        inner = (
+            None
+            if any(map(has_iterator, kept.items))
+            else inline(b, new, [b.constant(cls), *given], named)
+        )
+        return within(b, protocols.create, [b.constant(cls), kept, b.constant(tuple(named))], inner)
     base = next(each for each in cls.__mro__ if not is_mutable(each))
     if base not in (object, list, dict, set) or not classes.inherits(
         b, cls, base, "__new__", "__del__"
@@ -179,12 +188,37 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
     )
 
 
+@function(object.__new__)
+def _allocate(b: Builder, wanted: Value, /) -> Value | None:
+    cls = b.identify(wanted) if type(wanted) is Boxed else None
+    if not issubclass(type(cls), type) or not is_plain_class(cls) or inspect.isabstract(cls):
+        return None
+    classes.lookup(b, cls, "__abstractmethods__")
+    is_quiet = classes.inherits(b, cls, object, "__del__")
+    return Virtual("instance", detail=InstanceForm(cls)) if is_quiet else None
+
+
+@function(protocols.initialise)
+def _initialise(b: Builder, made: Value, wanted: Any, given: Value, names: Any, /) -> Any:
+    cls = class_guess(made)
+    if cls is not wanted.constant or type(made) is Union or not is_virtual(given, "tuple"):
+        return None
+    owners.check_class(b, made)
+    init = classes.lookup(b, cls, "__init__")
+    if init is class_lookup(object, "__init__"):  # It takes anything, if `__new__` is another.
+        return made if type(classes.lookup(b, cls, "__new__")) is staticmethod else None
+    values, count = given.children(), len(given.children()) - len(names.constant)
+    named = dict(zip(names.constant, values[count:], strict=True))
+    inner = inline(b, b.constant(init), [made, *values[:count]], named)
+    return within(b, protocols.construct, [made], inner)
+
+
 @function(object.__init__)
 def _initialise_nothing(b: Builder, _: Value, /) -> Value:
     return b.constant(None)
 
 
-@function(protocols.after_refusal, protocols.odd_length)
+@function(protocols.after_refusal, protocols.odd_length, protocols.odd_result)
 def _seldom(b: Builder, *_: Value) -> Any:
     return None if b.has_failed("rare") else LEAVE
 
@@ -291,7 +325,9 @@ def inline(
     if script.stops:
         is_small = b.task.size_of(script) * len(script.stops) <= _MOST_FUSED
         is_recursive = any(frame.script is script for frame in b.state.frames)
-        is_consumed = consumer in ("GET_ITER", "CALL") and b.step.name == "CALL"
+        is_consumed = b.step.name == "GET_ITER" or (
+            consumer in ("GET_ITER", "CALL") and b.step.name == "CALL"
+        )
         if is_recursive or not (is_small and is_consumed and script.is_fusible()):
             return None
         if len(b.state.frames) >= MAX_DEPTH - 2 or b.inlined > b.task.inlining_budget:
@@ -336,6 +372,15 @@ def entering(callee: Value, script: Script, arguments: list[Value]) -> Inline:
     assert type(maker) is Boxed
     gap = script.variables - script.is_fold - len(cells) - len(arguments)
     return Inline(maker, script, [*arguments, *[NULL] * gap, *cells], int(bool(cells)))
+
+
+def start_generator(b: Builder, source: Value) -> Inline | None:
+    """Fuses a generator expression that has turned out to have no fold."""
+    if not is_virtual(source, "generator") or len(b.state.frames) >= MAX_DEPTH - 2:
+        return None
+    callee, iterator = source.children()
+    script = b.task.script_of(guesses_for(callee)[0].detail, "")
+    return entering(callee, script, [iterator]) if script and script.is_fusible() else None
 
 
 def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Any:

@@ -120,6 +120,12 @@ def _set_item(b: Builder, value: Value, table: Value, key: Value) -> Value:
     return _store(b, pointer, table, key, value, _written(b, key))
 
 
+@function(dict.__setitem__)
+def _set_in_base(b: Builder, table: Value, key: Value, value: Value, /) -> Value:
+    _store(b, pointer_to(b, table, dict), table, key, value, _written(b, key))
+    return b.constant(None)
+
+
 @instruction("MAP_ADD")
 def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
     return _store(b, pointer_to(b, table, dict), table, rest[-2], rest[-1], TABLES)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import GeneratorType
 from typing import Any
 
-from ..ir.graph import FRAMES, Op
+from pyhook.compiler import MISSING
+
+from ..frontend import protocols
+from ..ir.graph import FRAMES, STRUCTURE, Op
 from ..ir.types import INT, numpy
-from ..specialise import boxing
+from ..specialise import boxing, classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import (
     ITEMS,
@@ -20,14 +24,25 @@ from ..specialise.guesses import (
     is_mutable,
 )
 from ..specialise.registry import FINDERS, function, instruction
-from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual, number_guess
-from . import containers, scans
+from ..specialise.values import (
+    ITERATORS,
+    MUTABLE,
+    Boxed,
+    Union,
+    Value,
+    Virtual,
+    is_virtual,
+    number_guess,
+)
+from . import calls, containers, scans
 from .floats import within
 from .scans import Turn
-from .sequences import OPENERS, Sequence, as_builtin, count_steps, open_sequence
+from .sequences import OPENERS, Sequence, as_builtin, count_steps, open_sequence, slice_ends
 
 GRIDS: dict[Any, Callable[..., Value]] = {}  # for each of NumPy's iterators, its item at a count
 _TAME = 2**61
+_SCANS: dict[type, Any] = {type(iter(each({}))): each for each in (dict.keys, dict.values)}
+_SCANS[type(iter(set()))] = None
 
 
 @function(range)
@@ -54,10 +69,17 @@ def _over_range(b: Builder, start: Op, stop: Op, step: Op) -> Virtual:
     return Virtual("stepping", *map(b.integer, words), detail=step.known)
 
 
+def _bounds(b: Builder, value: Value) -> list[Op]:
+    """The start, the stop and the step of a range."""
+    if type(value) is not Boxed:
+        return [b.index(each) for each in value.children()]
+    pointer = b.narrow(value, range)
+    fields = (Boxed(b.load("ptr", pointer, 16 + 8 * i), (Guess(int),)) for i in range(3))
+    return list(map(b.index, fields))
+
+
 def _open_range(b: Builder, value: Value) -> Sequence:
-    if type(value) is not Virtual:
-        raise Unsupported
-    start, stop, step = (each.part for each in value.items)
+    start, stop, step = _bounds(b, value)
     size = count_steps(b, start, stop, step)
     b.check(b.binary("icmp sge", size, 0), "overflow")
     return Sequence(
@@ -66,6 +88,16 @@ def _open_range(b: Builder, value: Value) -> Sequence:
 
 
 OPENERS[range] = _open_range
+
+
+@instruction("BINARY_SUBSCR")
+def _slice_of_range(b: Builder, span: Value, key: Value) -> Value | None:
+    if class_guess(span) is not range or not is_virtual(key, "slice"):
+        return None
+    first, last, stride = slice_ends(b, key, open_sequence(b, span).size)
+    start, _, step = _bounds(b, span)
+    ends = (b.checked("add", start, b.checked("mul", each, step)) for each in (first, last))
+    return Virtual("range", *map(b.integer, (*ends, b.checked("mul", step, stride))))
 
 
 @instruction("CONTAINS_OP")
@@ -80,17 +112,34 @@ def _is_in_range(b: Builder, item: Value, span: Value) -> Value | None:
 
 
 @instruction("GET_ITER")
+def _by_python(b: Builder, value: Value) -> Any:
+    if type(value) is Boxed and class_guess(value) is GeneratorType:
+        b.narrow(value, GeneratorType)
+        return value
+    return calls.start_generator(b, value) or calls.within(
+        b, protocols.iterate, [], calls.special(b, "__iter__", value)
+    )
+
+
+@function(protocols.as_iterator)
+def _as_iterator(b: Builder, value: Value, /) -> Any:
+    if is_virtual(value, "instance"):
+        return value if classes.lookup(b, class_guess(value), "__next__") is not MISSING else None
+    if type(value) is Boxed:
+        is_one = b.call("is_iterator", "i64", value.pointer, reads=STRUCTURE)
+        b.check(b.binary("icmp ne", is_one, 0), "rare")
+        return value
+    return calls.start_generator(b, value) or (value if is_virtual(value, *ITERATORS) else None)
+
+
+@instruction("GET_ITER")
 def iterate(b: Builder, value: Value, /) -> Value:
     if is_virtual(value, *ITERATORS):
         return value
     if (other := b.attempt(scans.start, b, value)) is not None:
         return other  # type: ignore[no-any-return]
-    if is_virtual(value, "range"):
-        return _over_range(b, *(each.part for each in value.items))  # type: ignore[attr-defined]
-    if class_guess(value) is range and type(value) is Boxed:
-        pointer = b.narrow(value, range)
-        fields = (Boxed(b.load("ptr", pointer, 16 + 8 * i), (Guess(int),)) for i in range(3))
-        return _over_range(b, *map(b.index, fields))
+    if class_guess(value) is range and type(value) is not Union:
+        return _over_range(b, *_bounds(b, value))
     if is_virtual(value, "character"):
         raise Unsupported
     (value,) = boxing.escape(b, as_builtin(b, value, "__iter__"), kinds=MUTABLE)
@@ -130,8 +179,8 @@ def _reversed(b: Builder, value: Value, /) -> Value | None:
     if is_mutable(class_guess(value) or list):
         return None
     size = open_sequence(b, value).size
-    if is_virtual(value, "range"):
-        start, _, step = (each.part for each in value.items)  # type: ignore[attr-defined]
+    if class_guess(value) is range:
+        start, _, step = _bounds(b, value)
         last = b.checked("add", start, b.checked("mul", b.binary("sub", size, 1), step))
         return _over_range(
             b, last, b.checked("sub", start, step), b.checked("sub", b.const(0), step)
@@ -226,14 +275,19 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
     np = numpy()
     is_array = np is not None and guess.cls is type(iter(np.empty(0)))
     known = RANGE_ITERATOR, LIST_ITERATOR, TUPLE_ITERATOR, *TEXT_ITERATORS, enumerate
-    if guess.cls not in known and not is_array:
+    if guess.cls not in (*known, *_SCANS) and not is_array:
         raise Unsupported
     pointer = b.narrow(value, guess.cls)
 
-    def field(machine: str, name: str) -> Op:
+    def field(machine: str, name: str | int) -> Op:
         return b.emit("load", machine, b.offset(pointer, name), writes=FRAMES)
 
     b.check(b.binary("icmp eq", field("i32", "object.count"), 1), "shared")
+    if guess.cls in _SCANS:  # `TableIterator` in src/cpython/tables.h has the fields.
+        view = _SCANS[guess.cls]
+        table = Boxed(b.present(field("ptr", 16)), (Guess(dict if view else set),), is_safe=True)
+        words = (b.integer(field("i64", each)) for each in (24, 32, 48 if view else 40))
+        return Virtual("scanning", table, *words, detail=view)
     if guess.cls is RANGE_ITERATOR:
         start, step, count = (
             b.call("range_field", "i64", pointer, i, writes=FRAMES) for i in range(3)

@@ -142,6 +142,22 @@ def _slice_of_tuple(b: Builder, source: Value, key: Value) -> Value | None:
     return containers.make(b, tuple, items_of(source), "call_builtin", *operands)
 
 
+def _equal_items(b: Builder, left: Value, right: Value) -> Op:
+    """Of two virtual tuples. The first pair that is not known to be equal gives the answer."""
+    left, right = boxing.storable(b, left, right)
+    if not all(containers.are_plain(guesses_for(x), "__eq__") for x in left.children()[:1]):
+        raise Unsupported
+    answer = b.const(1)
+    for pair in zip(left.children(), right.children(), strict=True):
+        words = [each.part for each in pair if type(each) is Scalar and each.type is INT]
+        if len(words) == 2:
+            same = b.cast("zext", b.binary("icmp eq", *words), "i64")
+            answer = b.select(b.binary("icmp eq", answer, 1), same, answer)
+        else:
+            answer = b.call("still_equal", "i64", answer, *boxing.lend(b, *pair), writes=FRAMES)
+    return answer
+
+
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     symbol, base = b.step.value, tuple if containers.is_a(left, tuple) else list
@@ -151,17 +167,9 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     ):
         return None
     is_equality = symbol in ("==", "!=")
-    items: Any = left.children() + right.children()
-    if (
-        is_equality
-        and is_virtual(left, "tuple")
-        and is_virtual(right, "tuple")
-        and len(left.children()) == len(right.children())
-        and all(type(x) is Scalar and x.type is INT for x in items)
-    ):
-        pairs = zip(items, items[len(items) // 2 :], strict=False)
-        same = b.all(*(b.binary("icmp eq", one.part, other.part) for one, other in pairs))
-        return b.boolean(same if symbol == "==" else b.negate(same))
+    are_virtual = is_virtual(left, "tuple") and is_virtual(right, "tuple")
+    if is_equality and are_virtual and len(left.children()) == len(right.children()):
+        return containers.truth_of(b, _equal_items(b, left, right), symbol == "!=")
     if not containers.are_plain(guesses_for(left) + items_of(left) + items_of(right), "__eq__"):
         return None
     for each in (left, right):

@@ -10,7 +10,7 @@ from pyhook.compiler import class_lookup
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import STRUCTURE, named
 from ..specialise import classes
-from ..specialise.builder import Builder
+from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import ITEMS, distinct, guess_of, is_mutable
 from ..specialise.registry import function, instruction
 from ..specialise.values import (
@@ -71,6 +71,11 @@ def _of_super(b: Builder, proxy: Value, name: str) -> Method | None:
     after, instance = proxy.children()
     guesses = owners.guesses(instance)
     assert type(after) is Boxed
+    if type(instance) is Boxed and issubclass(type(instance.constant), type):
+        held = classes.lookup_after(b, instance.constant, after.constant, name)
+        if held is class_lookup(object, "__new__") or held is class_lookup(tuple, "__new__"):
+            return b.constant(held), NULL
+        return _bound(b, held, NULL, instance.constant) if _is_wrapper(held) else None
     found = [classes.lookup_after(b, each.cls, after.constant, name) for each in guesses]
     if not owners.are_one(found) or name == "__class__":
         return None
@@ -154,6 +159,10 @@ def _super(b: Builder, *given: Value) -> Value | None:
     if len(given) != 2 or type(given[0]) is not Boxed:
         return None
     after, instance = b.identify(given[0]), given[1]
+    if type(instance) is Boxed and issubclass(class_guess(instance) or object, type):
+        cls = b.identify(instance)
+        is_own = is_mutable(cls) and classes.is_subclass(b, cls, after)
+        return Virtual("super", b.constant(after), b.constant(cls)) if is_own else None
     # A site that calls several methods gives each of them the guesses for all.
     guesses = tuple(each for each in owners.guesses(instance) if classes.derives(each.cls, after))
     if not guesses or any(issubclass(x.cls, type) or not is_mutable(x.cls) for x in guesses):

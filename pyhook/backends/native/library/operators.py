@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from types import WrapperDescriptorType
 from typing import Any
 
@@ -9,16 +10,19 @@ from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend import protocols
 from ..frontend.protocols import BINARY, COMPARISONS, UNARY
-from ..ir.graph import LISTS, STRUCTURE, TABLES
+from ..ir.graph import LISTS, STRUCTURE, TABLES, Op
 from ..specialise import classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
 from ..specialise.registry import function, instruction
-from ..specialise.values import Boxed, Union, Value, guesses_for, is_virtual, sole_guess
+from ..specialise.values import Boxed, Scalar, Union, Value, guesses_for, is_virtual, sole_guess
+from . import sequences
 from .calls import is_plain_class, special, within
 
 _NUMBERS = (bool, int, float, complex)
 _SIZED = (type(None), bool, int, float, str, bytes, bytearray, list, tuple, dict, set, frozenset)
+_ASK_ABC = class_lookup(abc.ABCMeta, "__instancecheck__")
+_ABC_STATE = type(class_lookup(abc.ABC, "_abc_impl"))
 _REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 
 
@@ -119,6 +123,14 @@ def _length(b: Builder, value: Value, /) -> Any:
     return within(b, protocols.measure, [], special(b, "__len__", value))
 
 
+@function(int, float, str, repr)
+def _convert(b: Builder, value: Value, /) -> Any:
+    builtin = b.callee
+    known = builtin, str if builtin is repr else builtin, class_guess(value)
+    inner = special(b, f"__{builtin.__name__}__", value)
+    return inner and within(b, protocols.convert, list(map(b.constant, known)), inner)
+
+
 @instruction("CONTAINS_OP")
 def _contains(b: Builder, item: Value, container: Value) -> Any:
     protocol = protocols.lack if b.step.argument else protocols.contain
@@ -141,25 +153,48 @@ def truth(b: Builder, value: Value) -> Value | None:
     return b.boolean(b.negate(same_object(b, value, b.constant(None))))
 
 
+def _wanted_classes(b: Builder, wanted: Value) -> list[Any]:
+    guess = sole_guess(wanted)
+    if guess is not None and guess.cls is tuple and guess.detail is not None:
+        b.profiled = ()
+        items = sequences.tuple_items(b, wanted, guess.detail)
+        return [cls for each in items for cls in _wanted_classes(b, each)]
+    if type(wanted) is not Boxed or guess is None or not issubclass(guess.cls, type):
+        raise Unsupported
+    cls = b.identify(wanted)
+    if is_mutable(type(cls)):
+        b.narrow(wanted, type(cls))
+    return [cls]
+
+
+def _ask_class(b: Builder, actual: Op, cls: Any) -> Op:
+    """Negative where only Python code could tell."""
+    method = classes.lookup(b, type(cls), "__instancecheck__")
+    if method is class_lookup(type, "__instancecheck__"):
+        return b.call("is_instance", "i64", actual, b.object(cls), reads=STRUCTURE)
+    state = classes.lookup(b, cls, "_abc_impl")
+    if method is not _ASK_ABC or type(state) is not _ABC_STATE:
+        raise Unsupported
+    operands = actual, b.object(state), b.object(abc.get_cache_token)
+    cached = b.call("is_registered", "i64", *operands, reads=STRUCTURE)
+    return b.select(b.binary("icmp eq", actual, b.object(cls)), 1, cached)
+
+
 @function(isinstance)
 def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
-    given = wanted.children() if is_virtual(wanted, "tuple") else [wanted]
-    if not all(type(each) is Boxed and class_guess(each) is type for each in given):
-        return None
-    if is_virtual(value, "instance"):
-        cls = b.object(class_guess(value))
-    elif type(value) is Boxed:
+    if type(value) is Boxed:
         known = b.state.memo.get(value.pointer.root, ((), None))[0]
         cls = b.object(known[0]) if len(known) == 1 else b.type_of(value.pointer, True)
+    elif type(value) is Scalar or is_virtual(value, "instance", "tuple", "character"):
+        cls = b.object(class_guess(value))
     else:
         return None
-    answers = [
-        b.call("is_instance", "i64", cls, b.object(b.identify(each)), reads=STRUCTURE)  # type: ignore[arg-type]
-        for each in given
-    ]
-    found = b.any(*(b.binary("icmp sgt", each, 0) for each in answers))
-    b.check(b.all(*(b.binary("icmp sge", each, 0) for each in answers)), "proxy")
-    return b.boolean(found)
+    answer = b.const(0)
+    for each in reversed(_wanted_classes(b, wanted)):  # The first that does not say no decides.
+        own = _ask_class(b, cls, each)
+        answer = b.select(b.binary("icmp ne", own, 0), own, answer)
+    b.check(b.binary("icmp sge", answer, 0), "proxy")
+    return b.boolean(b.binary("icmp sgt", answer, 0))
 
 
 @instruction("TO_BOOL")

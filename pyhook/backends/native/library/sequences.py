@@ -188,6 +188,12 @@ def position_in(b: Builder, index: Value, size: Op) -> Op:
 
 def slice_bounds(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
     """The first position, the step, and the count."""
+    first, last, step = slice_ends(b, key, size)
+    return first, step, count_steps(b, first, last, step)
+
+
+def slice_ends(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
+    """As `slice.indices`."""
     start, stop, stride = key.children()
     step = b.const(1) if is_none(stride) else b.index(stride)
     is_valid = b.all(b.binary("icmp ne", step, 0), b.binary("icmp ne", step, -(2**63)))
@@ -203,11 +209,8 @@ def slice_bounds(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
         from_end = b.intrinsic("smax", b.binary("add", word, size), low)
         return b.select(b.binary("icmp slt", word, 0), from_end, b.intrinsic("smin", word, high))
 
-    first, last = (
-        clamp(start, b.select(is_back, high, low)),
-        clamp(stop, b.select(is_back, low, high)),
-    )
-    return first, step, count_steps(b, first, last, step)
+    first = clamp(start, b.select(is_back, high, low))
+    return first, clamp(stop, b.select(is_back, low, high)), step
 
 
 def count_steps(b: Builder, start: Op, stop: Op, step: Op) -> Op:

@@ -33,7 +33,8 @@ def _load_fast(b: Builder) -> None:
 
 def _store_fast(b: Builder) -> None:
     frame, index = b.frame, b.step.argument
-    if has_iterator(frame.slots[-1]):
+    is_moved = frame.script.code.co_varnames[index : index + 1] == (".0",)  # by its one load
+    if has_iterator(frame.slots[-1]) and not is_moved:
         frames.sync(b, 1)
         b.emit("barrier", "void", writes=EVERYTHING)
     value, old = frame.slots[-1], frame.slots[index]

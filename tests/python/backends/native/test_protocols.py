@@ -1,0 +1,311 @@
+"""Builtins and statements that ask an object, or its class, for something."""
+
+import abc
+import array
+import collections
+import collections.abc
+import dataclasses
+import functools
+import numbers
+import types
+
+import pytest
+from native_checks import assert_agrees, assert_typed, profiled
+
+
+class Box:
+    def __init__(self, held):
+        self.held = held
+
+    def __eq__(self, other):
+        return True
+
+
+class View(Box):
+    def __iter__(self):
+        return iter(self.held)
+
+
+class Yielding(Box):
+    def __iter__(self):
+        for each in self.held:
+            yield each + 1
+
+
+class Doubling(Box):
+    def __iter__(self):
+        return (2 * each for each in self.held)
+
+
+class Passing(Box):
+    def __iter__(self):
+        return self.held
+
+
+def add_up(boxes):
+    total = 0
+    for box in boxes:
+        for each in box:
+            total += each
+    return total
+
+
+@pytest.mark.parametrize(
+    "box", [View([1, 2]), View({3: 0, 4: 0}), Yielding([1, 2]), Doubling((1, 2))]
+)
+def test_an_instance_is_iterated_over(box):
+    assert_typed(add_up, [box, box])
+
+
+def test_iter_has_to_give_an_iterator():
+    fast = profiled(add_up, [Passing(iter([1, 2]))])
+    for held in [1], None, Passing([]), reversed((1, 2)):
+        assert_agrees(fast, [Passing(held)])
+
+
+def change_in_loop(table, last):
+    total = 0
+    for key in table:
+        total += key
+        if key == last:
+            table.clear()
+    return total
+
+
+@pytest.mark.parametrize("table", [dict.fromkeys(range(300)), set(range(300))])
+def test_a_loop_over_a_table_is_entered_midway(table):
+    fast = profiled(change_in_loop, table, -1)
+    assert isinstance(assert_agrees(fast, table, 250), RuntimeError)
+
+
+class Convertible(Box):
+    def __int__(self):
+        return self.held[0]
+
+    def __float__(self):
+        return self.held[1]
+
+    def __str__(self):
+        return self.held[2]
+
+    __repr__ = __str__
+
+
+def convert(value):
+    return int(value), float(value), str(value), repr(value)
+
+
+def test_conversions():
+    fast = assert_typed(convert, Convertible((1, 2.0, "a")))
+    for held in (True, 2.0, "a"), (1.0, 2.0, "a"), (1, 2, "a"), (1, 2.0, None):
+        assert_agrees(fast, Convertible(held))
+
+
+class Made:
+    def __new__(cls, size, step=1):
+        if not 0 < size < 100:
+            return Later(1) if size > 0 else size
+        made = super().__new__(cls)
+        made.size = size + step
+        return made
+
+
+class Later(Made):
+    def __init__(self, size, step=1):
+        self.size *= step
+        return None if step else step
+
+
+class Span(collections.namedtuple("Span", "low high")):
+    def __new__(cls, low):
+        return super().__new__(cls, low, low + 1)
+
+
+def make(cls, sizes, step):
+    return [getattr(cls(size, step=step), "size", None) for size in sizes]
+
+
+@pytest.mark.parametrize("cls", [Made, Later])
+def test_a_class_with_its_own_new(cls):
+    fast = assert_typed(make, cls, [1, 2], 3)
+    assert_agrees(fast, cls, [1, -1, 100], 3)
+    assert_agrees(fast, cls, [100], 0)
+
+
+def test_a_named_tuple_with_its_own_new():
+    assert_typed(lambda lows: sum(Span(low).high for low in lows), [1, 2])
+
+
+def test_init_that_is_added_later_runs(monkeypatch):
+    fast = profiled(make, Made, [1, 2], 3)
+    monkeypatch.setattr(Made, "__init__", Later.__init__)
+    assert assert_agrees(fast, Made, [1], 3) == [12]
+
+
+KINDS = str, (numbers.Rational, collections.abc.Sized)
+
+
+def classify(values):
+    return [(isinstance(each, KINDS), type(each)) for each in values]
+
+
+def test_abstract_classes():
+    assert_typed(classify, [1, 2.0, "a", [], None, Box(1), {}])
+
+
+def test_a_later_registration_is_seen():
+    class Marked(abc.ABC):  # noqa: B024
+        pass
+
+    class Proxy(Box):
+        __class__ = property(lambda _: Box)
+
+        def __deepcopy__(self, _):
+            return self
+
+    def count(values):
+        return sum(isinstance(each, Marked) for each in values)
+
+    fast = assert_typed(count, [Box(1), 2])
+    Marked.register(Box)
+    assert fast([Box(1), 2]) == 1
+    assert assert_agrees(fast, [Box(1), Proxy(1)]) == 2
+
+
+class Computing(Box):
+    def __getattr__(self, name):
+        if name == "other":
+            return 7
+        raise AttributeError(name)
+
+
+def ask(owners, name):
+    found = []
+    for owner in owners:
+        found.append((hasattr(owner, "other"), hasattr(owner, "__eq__"), getattr(owner, name, 0)))
+    return found
+
+
+def test_attributes_by_name():
+    owners = [Box(1), types.SimpleNamespace(other=2), types.SimpleNamespace(held=3), "text"]
+    fast = assert_typed(ask, owners, "held")
+    assert_agrees(fast, owners, "".join(["ot", "her"]))
+    assert_agrees(fast, [Computing(1), Box], "other")
+    assert_agrees(fast, owners, 3)
+
+
+def test_setattr_and_a_method_by_name():
+    def call(box, name):
+        setattr(box, "held", getattr(box, "held") + 1)  # noqa: B009, B010
+        return box.held, getattr(box, name)(box)
+
+    fast = assert_typed(call, Box(1), "__eq__")
+    assert isinstance(assert_agrees(fast, Box(1), "absent"), AttributeError)
+
+
+class Lazy(Box):
+    @functools.cached_property
+    def double(self):
+        return 2 * self.held
+
+
+def test_a_cached_property_and_a_stored_function():
+    def read(boxes):
+        return sum(box.apply(box.double) for box in boxes)
+
+    ready, fresh = Lazy(1), Lazy(2)
+    ready.apply, fresh.apply = abs, float
+    assert ready.double == 2
+    assert_agrees(assert_typed(read, [ready, ready]), [ready, fresh])
+
+
+@dataclasses.dataclass
+class Node:
+    x: int
+    name: str
+    parent: object = None
+
+
+def test_fields_are_compared_in_turn():
+    def count(nodes, goal):
+        return sum(node == goal for node in nodes)
+
+    goal = Node(1, "a")
+    fast = assert_typed(count, [Node(2, "a", goal), Node(1, "b", goal), Node(1, "a")], goal)
+    assert assert_agrees(fast, [Node(1, "a", Box(0))], goal) == 1
+
+
+def cut(span, start, stop, step):
+    part = span[start:stop:step]
+    return part.__reduce__(), len(span), span[-1], [-each for each in reversed(span[1:])]
+
+
+def test_slices_of_ranges():
+    assert_typed(lambda span: (span[1:], span[::-2], len(span), span[2]), range(3, 20, 4))
+    fast = profiled(cut, range(9), 1, 5, 2)
+    for span in range(9), range(20, 3, -3), range(0), range(0, 2**63 - 1, 2**61), range(2**70):
+        for bounds in (1, 5, 2), (-2, -20, -1), (7, 2, 3), (0, 9, 0), (0, 9, 2**62):
+            assert_agrees(fast, span, *bounds)
+
+
+def logged(items, log):
+    for item in items:
+        log.append(item)
+        yield item
+
+
+@pytest.mark.parametrize("cls", [bytes, bytearray])
+def test_bytes_of_a_generator(cls):
+    def pack(items, log):
+        return cls(logged(items, log)), cls(each // 2 for each in items)
+
+    fast = assert_typed(pack, [1, 2, 255], [])
+    for items in [1, 256, 2], [-1], [True, "a", 3], []:
+        assert_agrees(fast, items, [])
+
+
+def test_containers_are_extended_by_generators():
+    def extend(items, seen):
+        items.extend(len(items) // each for each in items[:3])
+        seen.update(logged(items[:2], items))
+
+    assert_agrees(assert_typed(extend, [1, 2, 3], set()), [1, 0, 3], set())
+
+
+def returning(count):
+    for each in range(count):
+        yield 6 // (3 - each)
+    return count, "done"
+
+
+@pytest.mark.parametrize(
+    "consume",
+    [
+        lambda source: collections.deque(source, maxlen=1),
+        lambda source: array.array("b", source),
+        lambda source: (sum(source, 1), frozenset(source), max(*source, 0, 1)),
+        lambda source: [*source, next(source, None)],
+        lambda source: [next(source), next(source), next(source)],
+        lambda source: [(n, -each) for n, each in enumerate(source, 5)],
+        lambda source: dict(source),
+    ],
+)
+def test_builtins_consume_a_real_generator(consume):
+    def run(count):
+        return consume(returning(count))
+
+    fast = profiled(run, 3)
+    for count in 0, 2, 4:
+        assert_agrees(fast, count)
+
+
+def test_a_subclass_stores_through_its_base():
+    class Counting(dict):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, value + 1)
+
+    def store(table):
+        table[1] = 2
+        return table[1]
+
+    assert_typed(store, Counting())
