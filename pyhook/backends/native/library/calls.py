@@ -190,7 +190,7 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
 
 @function(object.__new__)
 def _allocate(b: Builder, wanted: Value, /) -> Value | None:
-    cls = b.identify(wanted) if type(wanted) is Boxed else None
+    cls: Any = b.identify(wanted) if type(wanted) is Boxed else None
     if not issubclass(type(cls), type) or not is_plain_class(cls) or inspect.isabstract(cls):
         return None
     classes.lookup(b, cls, "__abstractmethods__")
