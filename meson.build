@@ -84,6 +84,7 @@ core = static_library(
     'src/guards/value_guards.cpp',
     'src/dispatch/bound_dispatcher.cpp',
     'src/dispatch/cache.cpp',
+    'src/dispatch/call_size.cpp',
     'src/dispatch/code_caches.cpp',
     'src/dispatch/dispatcher.cpp',
     'src/dispatch/entry.cpp',

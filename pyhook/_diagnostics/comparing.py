@@ -48,9 +48,7 @@ class EntryChecks:
                 part._kind in _MAY_RUN_USER_CODE for part in walk([expr])
             )
             (self._conditional if runs_user_code else self._harmless).append(index)
-        self._native = _core.make_entry(
-            pack([checks[index] for index in self._harmless]), None, False
-        )
+        self._native = _core.make_entry(pack([checks[index] for index in self._harmless]), None)
 
     def failures(self, cache: _core.Box, call: Call) -> list[Failure]:
         bound = call.for_core()

@@ -16,7 +16,7 @@ from pyhook import _core
 from pyhook._call import Call
 from pyhook._diagnostics import counters, log
 from pyhook._diagnostics.advice import RecompileCauses
-from pyhook._diagnostics.entry_stats import EntryStats
+from pyhook._diagnostics.entry_stats import BEING_TIMED, EntryStats
 from pyhook._diagnostics.events import Event, EventName, Function, listed
 from pyhook._diagnostics.log import never_raises
 from pyhook._diagnostics.status import Compiling
@@ -76,6 +76,7 @@ class Journal:
         self._last_miss: tuple[Difference, ...] = ()
         self._cause: tuple[Difference, ...] = ()  # of the compile that is running
         self._freed: Difference | None = None
+        self._has_waited = False
         self._causes = RecompileCauses()
         self._warned: set[str] = set()
         self._is_idle = True  # The counters may still be those from before a reset.
@@ -131,7 +132,7 @@ class Journal:
 
     @never_raises
     def failed(self, kind: str, reason: str) -> None:
-        """Compiling failed, and the caller gets a `CompileError`."""
+        """Compiling gave no entry, and no call falls back for that."""
         self._record(self._refusal(kind, one_line(reason), None), log.INFO)
 
     @never_raises
@@ -150,6 +151,22 @@ class Journal:
         self._record(self._refusal(kind, reason, number), log.SILENT, remember=False)
         # An entry counts its calls itself, this one included.
         (self._record if entry is None else self._log)(self._event("fallback", kind, reason), level)
+
+    @never_raises
+    def put_off(self, entry: _core.Box, kind: str, reason: str) -> None:
+        """The calls that match `entry` are interpreted until a compile would be repaid."""
+        if (stats := self.entries.get(entry)) is not None:
+            stats.kind, stats.reason = kind, reason
+        self._log(self._event("fallback", kind, reason), log.INFO)
+
+    @never_raises
+    def wait_ended(self, entries: list[_core.Box]) -> None:
+        self._has_waited = True
+        for entry in entries:
+            if (stats := self.entries.pop(entry, None)) is not None:
+                self._flush_entry(stats)
+                if self._comparer is not None:
+                    self._comparer.forget(stats)
 
     def changes_since(self, checks: list[Check], call: Call) -> str:
         """Says why guards fail on the very call that they were made for."""
@@ -189,12 +206,14 @@ class Journal:
         if (stats := self.entries.get(entry)) is None:
             return
         self._flush_entry(stats)
-        stats.trial_ns = compiled, interpreted
-        times, verdict = stats.trial_text(), "won" if won else "lost"
+        times = f"{duration(compiled / 1e9)} compiled, {duration(interpreted / 1e9)} interpreted"
+        verdict = "won" if won else "lost"
         reason = f"trial {verdict} by entry {stats.number}: {times}"
         event = self._event("trial", verdict, reason, entry=stats.number)
         self._record(event, log.DEBUG if won else log.SILENT)
-        if not won:
+        if won:
+            stats.kind, stats.reason = BEING_TIMED
+        else:
             stats.kind, stats.reason = "slower", f"the compiled code is slower: {times}"
             self._log(self._event("fallback", stats.kind, stats.reason), log.INFO)
 
@@ -273,6 +292,9 @@ class Journal:
 
     def _why_missed(self, call: Call) -> tuple[str, str, tuple[Difference, ...], int | None]:
         freed, self._freed = self._freed, None
+        has_waited, self._has_waited = self._has_waited, False
+        if has_waited:
+            return "no_entry", "it has run long enough to repay a compile", (), None
         if not (entries := list(self.entries.values())):
             if freed is not None:
                 return "freed", f"its entry was dropped when {freed}", (freed,), None

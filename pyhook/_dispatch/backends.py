@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from pyhook._call import SUSPENDS
 from pyhook._dispatch.compilers import Backend, Compiler
 from pyhook._dispatch.entry import SKIP, Entry, guard_nodes
 from pyhook._dispatch.frame import Frame
+from pyhook._dispatch.patience import WORTH_A_COMPILE, NotYet
 from pyhook._errors import MissingLibrary, Refusal, type_name
 from pyhook._libraries import LIBRARIES, library_among
 from pyhook._process.environment import is_installed
@@ -26,6 +28,8 @@ _DISTRIBUTIONS = {_FOR_PYTHON: "llvmlite"} | {
 }
 _OTHER_NAMES = {"numba": _FOR_PYTHON}
 _BUILT_IN = ("auto", *_DISTRIBUTIONS, *_OTHER_NAMES)
+# Eager mode is seldom many times slower, so a call of this many seconds may still be timed in it.
+_SHORT_TENSOR_CALL = 0.05
 
 
 class Factory(NamedTuple):
@@ -68,6 +72,8 @@ def _choose(frame: Frame) -> str:
 
 
 class _BuiltIn(Backend):
+    compiles_in_background = True  # until a back end is chosen
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._loaded: dict[str, Compiler] = {}
@@ -76,10 +82,29 @@ class _BuiltIn(Backend):
         if frame.f_code.co_flags & SUSPENDS:
             raise Refusal("generators and coroutines are not compiled", guards=[])
         name = _choose(frame) if self._name == "auto" else self._name
+        if name == _FOR_PYTHON:
+            _require_enough_work(frame)
+        else:
+            frame._site.short_call = _SHORT_TENSOR_CALL
         if name not in self._loaded:
             self._loaded[name] = _import(name).make_compiler()
         frame._site.notes["back end"] = ", ".join(self._loaded)
+        self.compiles_in_background = getattr(self._loaded[name], "compiles_in_background", False)
         return self._loaded[name](frame)
+
+
+def _require_enough_work(frame: Frame) -> None:
+    """Code that neither loops nor has arrays gains so little on each call that it has to wait."""
+    site = frame._site
+    if not site.options.trial or site.cache.patience.is_hot:
+        return
+    array = getattr(sys.modules.get("numpy"), "ndarray", ())
+    if any(issubclass(type(value), array) for value in frame.arguments):
+        return
+    from pyhook._dispatch.loops import may_loop
+
+    if not may_loop(frame.function, frame.arguments):
+        raise NotYet("it has no loop", WORTH_A_COMPILE)
 
 
 def _import(name: str) -> Any:
@@ -92,6 +117,12 @@ def _import(name: str) -> Any:
             f"install it with: pip install {_DISTRIBUTIONS[name]}"
         )
     return importlib.import_module(f"pyhook.backends.{name}")
+
+
+class _Learner(functools.partial[Any]):
+    @property
+    def is_warming_up(self) -> object:
+        return self.args[-1].is_warming_up
 
 
 class _EveryFunction(Backend):
@@ -118,7 +149,8 @@ class _EveryFunction(Backend):
             return answer
         target = answer.target
         if callable(target):  # What compiled code calls is not to be compiled again.
-            target = functools.partial(_core.call_under, None, target)
+            learns = hasattr(type(target), "is_warming_up")
+            target = (_Learner if learns else functools.partial)(_core.call_under, None, target)
         return Entry(target, [same, *guard_nodes(answer, frame)])
 
 

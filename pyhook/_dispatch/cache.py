@@ -11,6 +11,7 @@ from pyhook import _core
 from pyhook._call import Call, local_slots
 from pyhook._diagnostics.counters import Stats
 from pyhook._dispatch.options import Options
+from pyhook._dispatch.patience import Patience
 from pyhook._dispatch.quota import Claim, Quota
 from pyhook.guards._nodes import Check
 
@@ -19,6 +20,8 @@ class CacheEntry(NamedTuple):
     native: _core.Box
     checks: list[Check]
     claim: Claim
+    seconds: float = 0.0  # that it took to make
+    is_waiting: bool = False
 
 
 class Cache:
@@ -29,6 +32,7 @@ class Cache:
         self.native = _core.make_cache(site, slots, one_function, options.strict)
         self.entries: dict[_core.Box, CacheEntry] = {}
         self.quota = Quota(options.max_entries)
+        self.patience = Patience()
         self._code: weakref.ref[CodeType] | None = weakref.ref(code)
         self._limit = options.max_entries
         self._compiles = 0
@@ -61,12 +65,25 @@ class Cache:
 
     def forget(self, native: _core.Box) -> None:
         if (entry := self.entries.pop(native, None)) is not None:
-            self.quota.remove(entry.claim, was_hit=_core.entry_state(native).hits > 0)
+            state = _core.entry_state(native)
+            self.quota.remove(entry.claim, was_hit=state.hits > 0)
+            if not entry.is_waiting:
+                self.patience.note_death(state.hits + state.fallbacks, entry.seconds)
+
+    def end_wait(self) -> list[_core.Box]:
+        """Drops the entries that put off a compile, and gives them."""
+        self.patience.end_wait()
+        waiting = [entry.native for entry in list(self.entries.values()) if entry.is_waiting]
+        for native in waiting:
+            _core.remove_entry(self.native, native)
+            self.forget(native)
+        return waiting
 
     def count_fallback(self) -> None:
         _core.count_fallback(self.native)
 
     def clear(self) -> None:
+        self.patience = Patience()
         # Freeing an entry can run any code, so the old ones go last.
         old, self.entries, self.quota, self._compiles = self.entries, {}, Quota(self._limit), 0
         _core.reset_cache(self.native)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyhook import _core
 from pyhook import guards as g
@@ -16,6 +16,7 @@ from pyhook._dispatch.compilers import Backend, Compiler, Protection, ScanBudget
 from pyhook._dispatch.entry import SKIP, Entry, Target, guard_nodes, positional_target
 from pyhook._dispatch.frame import Frame, OriginalCall, Scan
 from pyhook._dispatch.options import Options
+from pyhook._dispatch.patience import NotYet
 from pyhook._dispatch.quota import Claim, Owner
 from pyhook._errors import (
     AnswerTypeError,
@@ -31,6 +32,8 @@ from pyhook.guards._tensors import KindGuard
 
 _SKIPPED = "the compiler answered SKIP"
 _MOST_VARIADIC_ITEMS = 16  # whose kinds a refusal is remembered by
+# Seconds. A target that learns from its calls may be a hundred times faster than the interpreter.
+_SHORT_NATIVE_CALL = 0.0005
 
 
 class Miss(NamedTuple):
@@ -41,11 +44,12 @@ class Miss(NamedTuple):
 
 
 class Compilation:
-    def __init__(self, miss: Miss, cache: Cache, journal: Journal, options: Options) -> None:
+    def __init__(self, miss: Miss, cache: Cache, site: Any) -> None:
         self._call, self._owner, self._compiler, self._scans = miss
         self._cache = cache
-        self._journal = journal
-        self._options = options
+        self._site = site
+        self._journal: Journal = site.journal
+        self._options: Options = site.options
         self._backend = miss.compiler if isinstance(miss.compiler, Backend) else None
         self._protection = Protection()
         around = nullcontext if self._backend is None else self._protection.lifted
@@ -53,10 +57,10 @@ class Compilation:
         self._scan = Scan(miss.call)
         self._started = time.perf_counter()
 
-    def run(self, site: object) -> _core.Box:
+    def run(self) -> _core.Box:
         """Gives the answer to the miss."""
         try:
-            entry = self._compile_or_refuse(Frame(self._call, self._original, self._scan, site))
+            entry = self._compile_or_refuse(self._frame())
             if self._original.outcome is None:
                 return _core.answer_entry(entry.native) if entry else _core.answer_interpret(0)
             if self._original.outcome.error is not None:
@@ -68,12 +72,12 @@ class Compilation:
         finally:
             self._original.close()
 
+    def _frame(self) -> Frame:
+        return Frame(self._call, self._original, self._scan, self._site)
+
     def _compile_or_refuse(self, frame: Frame) -> CacheEntry | None:
         try:
-            ask = self._ask_compiler if self._backend is None else self._ask_backend
-            with self._journal.compiling():
-                answer = ask(frame)
-            return self._accept(answer, frame)
+            return self._accept(self._ask(frame), frame)
         except Exception as error:
             passed_on = () if self._backend is None else self._backend.passes_on
             if isinstance(error, (BadAnswer, *passed_on)) or signals.is_from_handler(error):
@@ -83,6 +87,14 @@ class Compilation:
                 return None
             return self._refuse(error)
 
+    def _ask(self, frame: Frame) -> object:
+        with self._journal.compiling():
+            if self._options.trial:
+                self._cache.patience.require_lasting_entries()
+            if self._backend is not None:
+                return self._ask_backend(frame)
+            return self._ask_compiler(frame, self._scan_beforehand())
+
     def _ask_backend(self, frame: Frame) -> object:
         if forks.is_torn():
             raise Refusal("this process was forked in the middle of a compile", guards=[])
@@ -90,11 +102,14 @@ class Compilation:
             self._protection.begin()
             return self._compiler(frame)
 
-    def _ask_compiler(self, frame: Frame) -> object:
-        """Asks a plain compiler, which may rely on a scan of the state from before it ran."""
+    def _scan_beforehand(self) -> bool:
         is_scanned = not self._scans.is_spent()
         if is_scanned:
             self._scans.charge(self._scan.take())
+        return is_scanned
+
+    def _ask_compiler(self, frame: Frame, is_scanned: bool) -> object:
+        """Asks a plain compiler, which may rely on a scan of the state from before it ran."""
         answer = self._compiler(frame)
         if not self._scan.was_used and not (isinstance(answer, Entry) and answer.guards is None):
             return answer
@@ -122,12 +137,15 @@ class Compilation:
             )
         target = positional_target(answer.target, self._call.code)
         entry = self._entry(guard_nodes(answer, frame), target)
-        may_be_stale = self._backend is not None or self._scan.was_used
-        if may_be_stale and not self._cache.matches(entry, self._call):
+        if self._is_stale(entry):
             return self._discard(entry)
         if self._keep(entry, "compiled"):
             self._journal.compiled(entry.native, is_per_object=entry.claim.owner is not None)
         return entry
+
+    def _is_stale(self, entry: CacheEntry) -> bool:
+        may_be_stale = self._backend is not None or self._scan.was_used
+        return may_be_stale and not self._cache.matches(entry, self._call)
 
     def _discard(self, entry: CacheEntry) -> CacheEntry | None:
         """For an entry whose guards fail on the very call that it was made for."""
@@ -151,10 +169,15 @@ class Compilation:
             checks = flatten(nodes)
         except ValueError as error:
             raise AnswerValueError(error) from None
-        on_trial = self._options.trial and target is not None
-        is_inferred = self._scan.was_used or not self._original.may_run
+        is_inferred = self._scan.was_used or self._original.outcome is not None
         claim = Claim.of(owner, checks, is_compiled=target is not None, is_inferred=is_inferred)
-        return CacheEntry(_core.make_entry(pack(checks), target, on_trial), checks, claim)
+        native = _core.make_entry(pack(checks), target)
+        if self._options.trial and target is not None:
+            learns = hasattr(type(target), "is_warming_up")
+            short = int(1e9 * (_SHORT_NATIVE_CALL if learns else self._site.short_call))
+            arguments, recorded = self._call.arguments, self._original.nanoseconds
+            _core.put_on_trial(native, short, not learns, arguments, recorded)
+        return CacheEntry(native, checks, claim, time.perf_counter() - self._started)
 
     def _keep(self, entry: CacheEntry, kind: str) -> bool:
         try:
@@ -162,11 +185,13 @@ class Compilation:
         except ValueError as error:  # A guard names a local that the function does not have.
             raise AnswerValueError(error) from None
         if is_kept:
-            seconds = time.perf_counter() - self._started
+            seconds = 0.0 if entry.is_waiting else time.perf_counter() - self._started
             self._journal.entry_added(entry.native, entry.checks, kind, seconds)
         return is_kept
 
     def _refuse(self, error: Exception) -> CacheEntry | None:
+        if isinstance(error, NotYet):
+            return self._put_off(error)
         refusal = error if isinstance(error, Refusal) else Refusal(_describe(error))
         kind, reason = refusal.kind if refusal is error else "compiler_error", str(refusal)
         if not self._options.fallback:
@@ -181,6 +206,14 @@ class Compilation:
             entry = self._entry(_kinds(self._call), None)
         self._keep(entry, "refused")
         self._journal.refused(entry.native, kind, reason, warns=self._options.warns)
+        return entry
+
+    def _put_off(self, wait: NotYet) -> CacheEntry:
+        nodes = [] if self._cache.patience.begin_wait() else _kinds(self._call)
+        entry = self._entry(nodes, None, may_pin=False)._replace(is_waiting=True)
+        _core.let_wait(entry.native, int(wait.seconds * 1e9))
+        self._keep(entry, wait.kind)
+        self._journal.put_off(entry.native, wait.kind, str(wait))
         return entry
 
     def _may_match_again(self, refusal: CacheEntry) -> bool:

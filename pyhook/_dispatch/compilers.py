@@ -29,6 +29,9 @@ class Backend:
     passes_on: tuple[type[Exception], ...] = ()
     """The errors that go to the function's caller. Any other is a failed compile."""
 
+    compiles_in_background: bool = False
+    """Whether it honours `background=True`. Either way it is called on the caller's thread."""
+
     def __call__(self, frame: Frame) -> object:
         """Answers a miss as any compiler does, or raises `Refusal`."""
         raise NotImplementedError

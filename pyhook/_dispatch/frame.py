@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from time import perf_counter_ns
 from typing import Any, Literal, NamedTuple
 
 from pyhook._call import Call, split_arguments
-from pyhook._errors import type_name
+from pyhook._errors import CannotGuard, type_name
 from pyhook._process import forks
 from pyhook.guards import GuardNodeBase
 
@@ -35,6 +36,7 @@ class OriginalCall:
         self._around = around
         self.may_run = True
         self.outcome: Outcome | None = None
+        self.nanoseconds = 0  # that it took to return
 
     def require_unrun(self) -> None:
         if not self.may_run:
@@ -46,7 +48,9 @@ class OriginalCall:
         args, kwargs = split_arguments(self._call.code, self._call.arguments)
         with self._around():
             try:
+                start = perf_counter_ns()
                 self.outcome = Outcome(self._call.function(*args, **kwargs), None)
+                self.nanoseconds = perf_counter_ns() - start
             except BaseException as error:
                 self.outcome = Outcome(None, error)
                 raise
@@ -80,6 +84,13 @@ class Scan:
         self.was_used = True
         self.take()
         return list(self._inferred.nodes(scalars, shapes))
+
+    def guards_so_far(self) -> list[GuardNodeBase]:
+        """The loosest guards that the scan can give, if it has been taken. This is no use of it."""
+        try:
+            return [] if self._inferred is None else list(self._inferred.nodes("type", "dynamic"))
+        except CannotGuard:
+            return []
 
 
 class Frame:

@@ -14,9 +14,28 @@ py::object make_cache(PyObject* site, PyObject* places, bool one_function, bool 
   return to_object(make_gc<Cache>(site, make_layout(places, one_function), strict));
 }
 
-py::object make_entry(PyObject* checks, PyObject* target, bool on_trial) {
-  return to_object(
-      make_gc<Entry>(make_checks(checks), target != Py_None ? target : nullptr, on_trial));
+py::object make_entry(PyObject* checks, PyObject* target) {
+  return to_object(make_gc<Entry>(make_checks(checks), target != Py_None ? target : nullptr));
+}
+
+// `recorded` is how long the call with these arguments took while it was recorded, or zero.
+void put_on_trial(PyObject* entry, Nanoseconds short_call, bool reads_tensors, PyObject* arguments,
+                  Nanoseconds recorded) {
+  if (!PyTuple_Check(arguments)) {
+    raise_wrong_type("a tuple", arguments);
+  }
+  const std::span items(PySequence_Fast_ITEMS(arguments), PyTuple_GET_SIZE(arguments));
+  const CallSize size = size_of_call(items, reads_tensors);
+  if (PyErr_Occurred() != nullptr) {
+    py::throw_error_already_set();
+  }
+  unbox<Entry>(entry)->put_on_trial(short_call, reads_tensors).find(size)->recorded = recorded;
+}
+
+void let_wait(PyObject* entry, Nanoseconds time) { unbox<Entry>(entry)->wait_for(time); }
+
+void remove_entry(PyObject* cache, PyObject* entry) {
+  unbox<Cache>(cache)->remove(*unbox<Entry>(entry));
 }
 
 // False if an object that it guards has died already.
@@ -69,15 +88,21 @@ struct EntryState {
   std::uint64_t hits;
   std::uint64_t fallbacks;
   std::size_t polled;
+  bool is_measured;
+  Nanoseconds saved_ns;
 };
 
 EntryState entry_state(PyObject* box) {
   const Gc<Entry> entry = unbox<Entry>(box);
-  return {.is_interpreted = entry->mode() == Entry::Mode::interpret,
-          .is_on_trial = entry->mode() == Entry::Mode::trial,
+  const Trial* const trial = entry->trial();
+  const std::optional<Nanoseconds> saved = trial != nullptr ? trial->saved() : std::nullopt;
+  return {.is_interpreted = !entry->has_target() || (trial != nullptr && trial->has_lost()),
+          .is_on_trial = trial != nullptr && !trial->has_ended_a_round(),
           .hits = entry->hits(),
           .fallbacks = entry->fallbacks(),
-          .polled = entry->polled_count()};
+          .polled = entry->polled_count(),
+          .is_measured = saved.has_value(),
+          .saved_ns = saved.value_or(0)};
 }
 
 py::object sites_on(PyObject* code) {
@@ -113,6 +138,9 @@ std::size_t stack_left() { return cpython::stack_left(); }
 void bind_dispatch() {
   py::def("make_cache", make_cache);
   py::def("make_entry", make_entry);
+  py::def("put_on_trial", put_on_trial);
+  py::def("let_wait", let_wait);
+  py::def("remove_entry", remove_entry);
   py::def("add_entry", add_entry);
   py::def("reset_cache", reset_cache);
   py::def("count_fallback", count_fallback);
@@ -133,7 +161,9 @@ void bind_dispatch() {
       .def_readonly("is_on_trial", &EntryState::is_on_trial)
       .def_readonly("hits", &EntryState::hits)
       .def_readonly("fallbacks", &EntryState::fallbacks)
-      .def_readonly("polled", &EntryState::polled);
+      .def_readonly("polled", &EntryState::polled)
+      .def_readonly("is_measured", &EntryState::is_measured)
+      .def_readonly("saved_ns", &EntryState::saved_ns);
   py::def("cache_counters", cache_counters);
   py::def("entry_state", entry_state);
   py::def("sites_on", sites_on);

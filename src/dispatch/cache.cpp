@@ -1,7 +1,5 @@
 #include "dispatch/cache.h"
 
-#include <chrono>
-
 #include "cpython/stack.h"
 #include "dispatch/miss_answer.h"
 #include "dispatch/other_hooks.h"
@@ -21,6 +19,18 @@ Ref pack(const Call& call, std::size_t count) noexcept {
 
 // The count may have been reset since it was raised, so this stops at zero.
 void take_back(std::uint64_t& count) noexcept { count -= count > 0 ? 1 : 0; }
+
+// A target that still learns from its calls says so. Empty if an exception is set.
+std::optional<bool> is_warming_up(PyObject* target) noexcept {
+  static PyObject* const name = cpython::intern("is_warming_up");
+  if (cpython::class_lookup(Py_TYPE(target), name) == nullptr) {
+    return false;
+  }
+  const HookStateScope scope(HookState::paused);
+  const cpython::Untraced untraced;
+  const Ref answer = Ref::steal(PyObject_GetAttr(target, name));
+  return answer ? std::optional(answer.get() == Py_True) : std::nullopt;
+}
 
 }  // namespace
 
@@ -92,17 +102,16 @@ PyObject* Cache::miss(const Call& call, std::size_t count, Interpreter& original
       entry = given->as<MissAnswer::UseEntry>()->entry.get();
     }
   }
-  if (entry != nullptr && entry->mode_ == Entry::Mode::run) {
+  if (entry == nullptr) {
+    ++counters_.fallbacks;
+    return original.run();
+  }
+  // No trial times this call, which may include the target's own warm-up.
+  if (entry->target_) {
     return run_entry(*entry, call, count, false, original);
   }
-  if (entry != nullptr && entry->mode_ == Entry::Mode::trial) {
-    return try_out(*entry, call, count, false, original);
-  }
-  ++counters_.fallbacks;
-  if (entry != nullptr) {
-    ++entry->fallbacks_;
-  }
-  return original.run();
+  count_fallback(*entry);
+  return entry->patience_ == 0 ? original.run() : run_waiting(*entry, original);
 }
 
 PyObject* Cache::run_entry(Entry& entry, const Call& call, std::size_t count, bool is_hit,
@@ -120,6 +129,7 @@ PyObject* Cache::target_raised(Entry& entry, bool is_hit, Interpreter& original)
   if (is_hit) {
     take_back(counters_.hits);
     take_back(entry.hits_);
+    take_back(entry.direct_until_);
   }
   ++counters_.fallbacks;
   const bool told = static_cast<bool>(
@@ -127,49 +137,102 @@ PyObject* Cache::target_raised(Entry& entry, bool is_hit, Interpreter& original)
   return told ? original.run() : nullptr;
 }
 
-PyObject* Cache::try_out(Entry& entry, const Call& call, std::size_t count, bool is_hit,
-                         Interpreter& original) noexcept {
-  using Clock = std::chrono::steady_clock;
-  if (std::exchange(entry.mode_, Entry::Mode::trial) != Entry::Mode::trial) {
-    entry.trial_ = {};
-  }
-  // Calls within a timed one, or beside it on other threads, go the same way and are not timed.
-  const bool is_timed = !std::exchange(entry.being_timed_, true);
-  const bool compiled = entry.trial_.next_is_compiled();
-  counters_.fallbacks += compiled ? 0 : 1;
-  entry.fallbacks_ += compiled ? 0 : 1;
-  const Clock::time_point start = Clock::now();
-  Ref result =
-      Ref::steal(compiled ? run_entry(entry, call, count, is_hit, original) : original.run());
-  const std::chrono::nanoseconds elapsed = Clock::now() - start;
-  if (!is_timed) {
+PyObject* Cache::run_waiting(Entry& entry, Interpreter& original) noexcept {
+  const Nanoseconds start = coarse_time();
+  Ref result = Ref::steal(original.run());
+  const Nanoseconds time = coarse_time() - start;
+  if (time < entry.patience_) [[likely]] {
+    entry.patience_ -= time;
     return result.release();
   }
-  entry.being_timed_ = false;
-  if (result && compiled && entry.target_) {
-    // A target that still learns from its calls says so.
-    static PyObject* const name = cpython::intern("is_warming_up");
-    const Ref target = entry.target_;
-    if (cpython::class_lookup(Py_TYPE(target.get()), name) != nullptr) {
-      const cpython::Untraced untraced;
-      const Ref answer = Ref::steal(PyObject_GetAttr(target.get(), name));
-      if (!answer || answer.get() == Py_True) {
-        return answer ? result.release() : nullptr;
-      }
-    }
-  }
-  const std::optional<bool> won = result ? entry.trial_.note(elapsed.count()) : std::nullopt;
-  return won && !end_trial(entry, *won) ? nullptr : result.release();
+  entry.patience_ = 1;  // If the site cannot be told now, a later call tells it.
+  const cpython::Untraced untraced;
+  return result && (entry.is_dead() || ask_site("wait_ended", "()")) ? result.release() : nullptr;
 }
 
-bool Cache::end_trial(Entry& entry, bool won) noexcept {
-  // Calls may differ in their work, so an entry that lost is tried again, ever more rarely.
-  constexpr std::uint64_t kFirstWait = 500;
-  entry.mode_ = won ? Entry::Mode::run : Entry::Mode::interpret;
-  entry.next_trial_ = (entry.fallbacks_ * 8) + kFirstWait;
-  return static_cast<bool>(ask_site("trial_ended", "OOLL", entry.box(), won ? Py_True : Py_False,
-                                    static_cast<long long>(entry.trial_.best_compiled()),
-                                    static_cast<long long>(entry.trial_.best_interpreted())));
+PyObject* Cache::try_out(PyThreadState* thread, Entry& entry, const Call& call, std::size_t count,
+                         Interpreter& original) noexcept {
+  using Way = Trial::Way;
+  // Interpreting a recursive function comes back here on the C stack, and a target may not.
+  if (!entry.trial_ || cpython::is_deep(thread)) {
+    return run_entry(entry, call, count, true, original);
+  }
+  // The calls within a timed one go the same way.
+  if (entry.timing_thread_ == thread) {
+    if (!entry.is_timing_interpreter_) {
+      return run_entry(entry, call, count, true, original);
+    }
+    count_fallback(entry);
+    return original.run();
+  }
+  Trial& trial = *entry.trial_;
+  const std::span arguments(call.arguments, PyVectorcall_NARGS(count));
+  CallSize size = 0;
+  if (entry.reads_tensors_) {
+    const HookStateScope scope(HookState::paused);
+    size = size_of_call(arguments, true);
+    if (PyErr_Occurred() != nullptr) {
+      return nullptr;
+    }
+  } else {
+    size = size_of_call(arguments, false);
+  }
+  Trial::Calls* const calls = trial.find(size);
+  const bool is_sample = trial.is_resting();
+  const Nanoseconds start = coarse_time();
+  entry.direct_until_ = trial.rests_after_call(start) ? entry.hits_ + Trial::kStride : 0;
+  if (calls != nullptr && calls->way == Way::interpreted) {
+    count_fallback(entry);
+    Ref result = Ref::steal(original.run());
+    const Nanoseconds now = coarse_time();
+    return announce(entry, trial.note(*calls, Way::interpreted, now - start, now),
+                    std::move(result));
+  }
+  if (calls != nullptr && calls->way != Way::compiled && !is_sample &&
+      entry.timing_thread_ == nullptr) {
+    entry.timing_thread_ = thread;
+    return run_timed(entry, *calls, call, count, original);
+  }
+  if (calls != nullptr) {
+    trial.note_hit(*calls, is_sample ? Trial::kStride : 1);
+  }
+  return run_entry(entry, call, count, true, original);
+}
+
+PyObject* Cache::run_timed(Entry& entry, Trial::Calls& calls, const Call& call, std::size_t count,
+                           Interpreter& original) noexcept {
+  const Trial::Way way = calls.way;
+  const bool interprets = entry.is_timing_interpreter_ = way == Trial::Way::timed_interpreted;
+  if (interprets) {
+    count_fallback(entry);
+  }
+  const Nanoseconds start = exact_time();
+  Ref result =
+      Ref::steal(interprets ? original.run() : run_entry(entry, call, count, true, original));
+  const Nanoseconds end = exact_time();
+  entry.timing_thread_ = nullptr;
+  if (!result) {
+    return nullptr;
+  }
+  if (!interprets) {
+    // Near the end of the stack, asking could raise an error that the program must not see.
+    const std::optional<bool> learns =
+        can_ask_site() ? is_warming_up(Ref(entry.target_).get()) : true;
+    if (learns.value_or(true)) {
+      return learns ? result.release() : nullptr;
+    }
+  }
+  return announce(entry, entry.trial_->note(calls, way, end - start, end), std::move(result));
+}
+
+PyObject* Cache::announce(Entry& entry, std::optional<Trial::News> news, Ref result) noexcept {
+  if (!news || !result) [[likely]] {
+    return result.release();
+  }
+  const Ref told =
+      ask_site("trial_ended", "OOLL", entry.box(), news->won ? Py_True : Py_False,
+               static_cast<long long>(news->compiled), static_cast<long long>(news->interpreted));
+  return told ? result.release() : nullptr;
 }
 
 bool Cache::add(const Gc<Entry>& entry) {
@@ -190,6 +253,14 @@ void Cache::drop_entry(Entry& entry) noexcept {
   const cpython::Untraced untraced;
   if (!ask_site("entry_died", "(O)", entry.box())) {
     PyErr_WriteUnraisable(site());
+  }
+}
+
+void Cache::remove(Entry& entry) noexcept {
+  if (!entry.is_dead()) {
+    entry.kill();
+    misses_to_pass_ = 0;
+    chains_.note_dead_chain();
   }
 }
 

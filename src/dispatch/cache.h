@@ -3,7 +3,7 @@
 // All but a hit is left to the site, a Python object with these methods:
 //   miss(function, arguments, handler), which gives a MissAnswer
 //   target_declined(entry, fallback), trial_ended(entry, won, compiled ns, interpreted ns),
-//   entry_died(entry), debugger_seen()
+//   wait_ended(), entry_died(entry), debugger_seen()
 #pragma once
 
 #include <cstdint>
@@ -66,25 +66,25 @@ class Cache final : public Traced {
       return found.error ? nullptr : miss(call, count, original);
     }
     auto& entry = static_cast<Entry&>(*found.chain);
-    // Interpreting a recursive function comes back here on the C stack, and a target may not.
-    if (entry.mode_ == Entry::Mode::run || (entry.target_ && cpython::is_deep(thread))) [[likely]] {
+    if (entry.hits_ < entry.direct_until_) [[likely]] {
       ++counters_.hits;
       ++entry.hits_;
       PyObject* const result = run_target<kHookActive>(entry, call, count);
       return result != nullptr ? result : target_raised(entry, true, original);
     }
-    if (entry.mode_ == Entry::Mode::interpret && entry.fallbacks_ + 1 != entry.next_trial_) {
-      ++counters_.fallbacks;
-      ++entry.fallbacks_;
-      return original.run();
+    if (entry.target_) {
+      return try_out(thread, entry, call, count, original);
     }
-    return try_out(entry, call, count, true, original);
+    count_fallback(entry);
+    return entry.patience_ == 0 ? original.run() : run_waiting(entry, original);
   }
 
   // False if an exception is set.
   [[nodiscard]] bool add(const Gc<Entry>& entry);
   // Drops an entry whose guarded object has died, and tells the site.
   void drop_entry(Entry& entry) noexcept;
+  // Drops an entry at the site's own wish.
+  void remove(Entry& entry) noexcept;
   void reset() noexcept;
   // For a call that the site itself ran in the interpreter.
   void count_fallback() noexcept { ++counters_.fallbacks; }
@@ -118,9 +118,17 @@ class Cache final : public Traced {
   PyObject* run_entry(Entry& entry, const Call& call, std::size_t count, bool is_hit,
                       Interpreter& original) noexcept;
   PyObject* target_raised(Entry& entry, bool is_hit, Interpreter& original) noexcept;
-  PyObject* try_out(Entry& entry, const Call& call, std::size_t count, bool is_hit,
+  void count_fallback(Entry& entry) noexcept {
+    ++counters_.fallbacks;
+    ++entry.fallbacks_;
+  }
+  PyObject* run_waiting(Entry& entry, Interpreter& original) noexcept;
+  PyObject* try_out(PyThreadState* thread, Entry& entry, const Call& call, std::size_t count,
                     Interpreter& original) noexcept;
-  bool end_trial(Entry& entry, bool won) noexcept;
+  PyObject* run_timed(Entry& entry, Trial::Calls& calls, const Call& call, std::size_t count,
+                      Interpreter& original) noexcept;
+  // Gives the result, or null if the site raised.
+  PyObject* announce(Entry& entry, std::optional<Trial::News> news, Ref result) noexcept;
   template <class... Arguments>
   Ref ask_site(const char* method, const char* format, Arguments... arguments) noexcept;
 

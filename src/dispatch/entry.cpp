@@ -19,13 +19,18 @@ Ref with_code(PyFunctionObject* model, PyObject* code) noexcept {
 
 }  // namespace
 
-Entry::Entry(std::vector<Check> checks, PyObject* target, bool on_trial) noexcept
-    : Chain(std::move(checks)), mode_(on_trial ? Mode::trial : Mode::run) {
-  if (target == nullptr) {
-    mode_ = Mode::interpret;
-  } else {
+Entry::Entry(std::vector<Check> checks, PyObject* target) noexcept
+    : Chain(std::move(checks)), direct_until_(target != nullptr ? UINT64_MAX : 0) {
+  if (target != nullptr) {
     set_target(Ref::borrow(target));
   }
+}
+
+Trial& Entry::put_on_trial(Nanoseconds short_call, bool reads_tensors) {
+  reads_tensors_ = reads_tensors;
+  direct_until_ = 0;
+  trial_ = std::make_unique<Trial>(short_call);
+  return *trial_;
 }
 
 void Entry::set_target(Ref target) noexcept {

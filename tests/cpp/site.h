@@ -29,7 +29,7 @@ def f(x):
   Gc<Entry> add(Cache& cache, const Gc<Guard>& guard, const char* target) const {
     const Check check{.guard = guard, .expr = Expr::make(Expr::Kind::local, eval("'x'").get(), {})};
     Gc<Entry> entry =
-        make_gc<Entry>(std::vector{check}, target != nullptr ? eval(target).get() : nullptr, false);
+        make_gc<Entry>(std::vector{check}, target != nullptr ? eval(target).get() : nullptr);
     BOOST_REQUIRE(cache.add(entry));
     return entry;
   }
