@@ -96,6 +96,20 @@ def hits(report):
         )
 
 
+def one_liners(report):
+    functions = [pyhook.accelerate(eval(f"lambda x: x * 2 + {n}")) for n in range(300)]
+    start = time.process_time()
+    for n, function in enumerate(functions):
+        assert [function(x) for x in range(3)] == [n, n + 2, n + 4]
+    seconds = time.process_time() - start
+    report.row(
+        "300 decorated one-line functions, each called 3 times: no compile",
+        sum(pyhook.stats(function).compiles for function in functions),
+        at_most=0,
+        detail=f"{seconds * 1e3:.0f} ms in all",
+    )
+
+
 def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
@@ -209,6 +223,6 @@ def importing(report):
 if __name__ == "__main__":
     logging.getLogger("pyhook").setLevel(logging.ERROR)
     table = Report(f"Dispatch, on Python {sys.version.split()[0]}")
-    for section in (hits, neighbours, state, memory, building, importing):
+    for section in (hits, one_liners, neighbours, state, memory, building, importing):
         section(table)
     table.finish()

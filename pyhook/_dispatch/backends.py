@@ -82,12 +82,14 @@ class _BuiltIn(Backend):
         if frame.f_code.co_flags & SUSPENDS:
             raise Refusal("generators and coroutines are not compiled", guards=[])
         name = _choose(frame) if self._name == "auto" else self._name
+        if name not in self._loaded:
+            _require_library(name)
         if name == _FOR_PYTHON:
             _require_enough_work(frame)
         else:
             frame._site.short_call = _SHORT_TENSOR_CALL
         if name not in self._loaded:
-            self._loaded[name] = _import(name).make_compiler()
+            self._loaded[name] = importlib.import_module(f"pyhook.backends.{name}").make_compiler()
         frame._site.notes["back end"] = ", ".join(self._loaded)
         self.compiles_in_background = getattr(self._loaded[name], "compiles_in_background", False)
         return self._loaded[name](frame)
@@ -107,7 +109,7 @@ def _require_enough_work(frame: Frame) -> None:
         raise NotYet("it has no loop", WORTH_A_COMPILE)
 
 
-def _import(name: str) -> Any:
+def _require_library(name: str) -> None:
     from importlib.util import find_spec
 
     # The library itself is not imported here, since code from the disk cache may not need it.
@@ -116,7 +118,6 @@ def _import(name: str) -> Any:
             f"the {name} back end needs a library that is missing; "
             f"install it with: pip install {_DISTRIBUTIONS[name]}"
         )
-    return importlib.import_module(f"pyhook.backends.{name}")
 
 
 class _Learner(functools.partial[Any]):

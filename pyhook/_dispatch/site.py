@@ -51,9 +51,7 @@ class Site:
         name: str = "",
     ) -> None:
         self.options = options._replace(strict=options.strict or switched_on("PYHOOK_STRICT"))
-        if (
-            parent is not None
-        ):  # Its compiler is part of a back end, which needs the answer now.
+        if parent is not None:  # Its compiler is part of a back end, which needs the answer now.
             self.options = self.options._replace(background=False)
         # The trial may interpret a call whose compiled code takes less than this.
         self.short_call: float = _SHORT_CALL if parent is None else parent.short_call

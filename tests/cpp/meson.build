@@ -10,6 +10,7 @@ test(
       'test_hook.cpp',
       'test_signature.cpp',
       'test_tree.cpp',
+      'test_trial.cpp',
       'test_witness.cpp',
     ],
     include_directories: includes,

@@ -1,6 +1,5 @@
 #include "cpython/compat.h"
 #include "dispatch/signature.h"
-#include "dispatch/trial.h"
 #include "module.h"
 
 namespace pyhook::testing {
@@ -31,18 +30,6 @@ struct Binder : Module {
   }
 };
 
-// The verdict, and the interpreted calls that it took.
-std::pair<bool, int> try_out(std::int64_t first, std::int64_t compiled, std::int64_t interpreted) {
-  Trial trial;
-  std::optional<bool> won = trial.note(first);
-  int interpreted_calls = 0;
-  while (!won) {
-    interpreted_calls += trial.next_is_compiled() ? 0 : 1;
-    won = trial.note(trial.next_is_compiled() ? compiled : interpreted);
-  }
-  return {*won, interpreted_calls};
-}
-
 }  // namespace
 
 BOOST_FIXTURE_TEST_CASE(parameters_are_bound_in_varnames_order, Binder) {
@@ -50,14 +37,6 @@ BOOST_FIXTURE_TEST_CASE(parameters_are_bound_in_varnames_order, Binder) {
   BOOST_TEST(binds("1, 3, 4, 9, 8", "'k', 'a'", "1, 3, 9, (4,), {'a': 8}"));
   BOOST_TEST(!binds("1,", "()", "()"));
   BOOST_TEST(!binds("1, 3, 9, 4", "'k', 'b'", "()"));
-}
-
-BOOST_AUTO_TEST_CASE(a_trial_interprets_a_long_call_once_and_forgives_a_slow_start) {
-  constexpr std::int64_t kSecond = 1'000'000'000;
-  BOOST_TEST((try_out(kSecond / 100, kSecond / 100, kSecond) == std::pair(true, 1)));
-  BOOST_TEST((try_out(9 * kSecond, kSecond, 2 * kSecond) == std::pair(true, 2)));
-  BOOST_TEST((try_out(100, 100, 900) == std::pair(true, 7)));
-  BOOST_TEST((try_out(101, 101, 100) == std::pair(false, 7)));
 }
 
 }  // namespace pyhook::testing

@@ -42,7 +42,8 @@ def test_a_trial_is_no_fallback():
     )
     f()
     with at_most():
-        f(), f(), f()
+        for _ in range(200):
+            f()
     assert pyhook.stats(f).fallbacks > 0
 
 

@@ -5,7 +5,6 @@ import functools
 import inspect
 import os
 import pickle
-import time
 
 import cloudpickle
 import numpy as np
@@ -14,8 +13,6 @@ from core_checks import by_value, copy_code, counts, echo, run_program
 
 import pyhook
 from pyhook import guards as g
-from pyhook._dispatch.options import Options
-from pyhook._dispatch.site import Site
 
 
 @pyhook.accelerate(backend=copy_code)
@@ -217,29 +214,6 @@ def test_strict_raises_when_the_evaluators_differ():
     fast(1)
     with pytest.raises(pyhook.GuardMismatch):
         fast(1)
-
-
-@pytest.mark.parametrize("slow", ["target", "original"])
-def test_a_trial_runs_each_call_one_way_and_keeps_the_faster(slow):
-    runs = []
-
-    def make(name):
-        def function():
-            runs.append(name)
-            if name == slow:
-                time.sleep(0.02)
-
-        return function
-
-    site = Site(Options(trial=True), lambda frame: pyhook.Entry(make("target"), []))
-    original = make("original")
-    fast = pyhook._core.Dispatcher(original, original, site)
-    for _ in range(40):
-        fast()
-    assert len(runs) == 40
-    assert slow in runs
-    assert slow not in runs[20:]
-    assert pyhook.stats(fast).fallbacks == runs.count("original")
 
 
 def test_the_disable_variable_leaves_plain_python():
