@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <cstring>
 #include <string_view>
 
@@ -32,6 +33,41 @@ void* external(const char* name) noexcept {
   return found != forms.end() ? reinterpret_cast<void*>(found->perform) : nullptr;
 }
 
+// Code reaches a function outside through one of these, which lie behind it.
+struct Link {
+  std::array<std::uint8_t, 8> jump{0xff, 0x25, 2};  // to the address that follows
+  const char* address;
+};
+
+// False for a kind that is not known.
+bool relocate(const Elf64_Rela& relocation, char* place, const Link& link, bool is_own) noexcept {
+  const char* target = link.address;
+  switch (ELF64_R_TYPE(relocation.r_info)) {
+    case R_X86_64_64:
+      target += relocation.r_addend;
+      std::memcpy(place, static_cast<const void*>(&target), sizeof target);
+      return true;
+    case R_X86_64_PLT32:
+      target = is_own ? target : reinterpret_cast<const char*>(&link.jump);
+      break;
+    case R_X86_64_GOTPCREL:
+    case R_X86_64_GOTPCRELX:
+    case R_X86_64_REX_GOTPCRELX:
+      target = reinterpret_cast<const char*>(&link.address);
+      break;
+    case R_X86_64_PC32:
+      if (is_own) {
+        break;
+      }
+      [[fallthrough]];
+    default:
+      return false;
+  }
+  const auto distance = static_cast<std::int32_t>(target - place + relocation.r_addend);
+  std::memcpy(place, &distance, sizeof distance);
+  return true;
+}
+
 }  // namespace
 
 LoadedCode::~LoadedCode() { munmap(memory_.data(), memory_.size()); }
@@ -43,25 +79,33 @@ std::unique_ptr<LoadedCode> LoadedCode::load(std::span<const char> object) noexc
   }
   const std::span sections(reinterpret_cast<const Elf64_Shdr*>(&object[header.e_shoff]),
                            header.e_shnum);
+  const Elf64_Shdr& symbol_table = *std::ranges::find(sections, SHT_SYMTAB, &Elf64_Shdr::sh_type);
+  const std::span symbols = table_in<Elf64_Sym>(object, symbol_table);
   // The sections keep their offsets, which are aligned as they need.
+  const std::size_t first_link = object.size() / sizeof(Link) + 1;
+  const std::size_t size = (first_link + symbols.size()) * sizeof(Link);
   void* const mapped =
-      mmap(nullptr, object.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) {
     return nullptr;
   }
-  const std::span memory(static_cast<char*>(mapped), object.size());
+  const std::span memory(static_cast<char*>(mapped), size);
   auto loaded = std::make_unique<LoadedCode>(memory);
   std::ranges::copy(object, memory.begin());
-  const Elf64_Shdr& symbol_table = *std::ranges::find(sections, SHT_SYMTAB, &Elf64_Shdr::sh_type);
   const char* const names = &object[sections[symbol_table.sh_link].sh_offset];
-  std::vector<char*> addresses;
-  for (const Elf64_Sym& symbol : table_in<Elf64_Sym>(object, symbol_table)) {
+  const auto is_own = [&sections](const Elf64_Sym& symbol) {
+    return symbol.st_shndx != SHN_UNDEF && symbol.st_shndx < sections.size();
+  };
+  Link* const links = static_cast<Link*>(mapped) + first_link;
+  for (std::size_t index = 0; index < symbols.size(); ++index) {
+    const Elf64_Sym& symbol = symbols[index];
     const char* const name = names + symbol.st_name;
-    const bool is_defined = symbol.st_shndx != SHN_UNDEF && symbol.st_shndx < sections.size();
-    addresses.push_back(is_defined ? &memory[sections[symbol.st_shndx].sh_offset + symbol.st_value]
-                                   : static_cast<char*>(external(name)));
-    if (is_defined && std::string_view(name) == "entry") {
-      loaded->entry_ = addresses.back();
+    char* const address = is_own(symbol)
+                              ? &memory[sections[symbol.st_shndx].sh_offset + symbol.st_value]
+                              : static_cast<char*>(external(name));
+    links[index] = {.address = address};
+    if (is_own(symbol) && std::string_view(name) == "entry") {
+      loaded->entry_ = address;
     }
   }
   for (const Elf64_Shdr& section : sections) {
@@ -72,13 +116,12 @@ std::unique_ptr<LoadedCode> LoadedCode::load(std::span<const char> object) noexc
       continue;
     }
     for (const Elf64_Rela& relocation : table_in<Elf64_Rela>(object, section)) {
-      const char* address = addresses[ELF64_R_SYM(relocation.r_info)];
-      if (ELF64_R_TYPE(relocation.r_info) != R_X86_64_64 || address == nullptr) {
+      const std::size_t index = ELF64_R_SYM(relocation.r_info);
+      char* const place = &memory[sections[section.sh_info].sh_offset + relocation.r_offset];
+      if (links[index].address == nullptr ||
+          !relocate(relocation, place, links[index], is_own(symbols[index]))) {
         return nullptr;
       }
-      address += relocation.r_addend;
-      std::memcpy(&memory[sections[section.sh_info].sh_offset + relocation.r_offset],
-                  static_cast<const void*>(&address), sizeof address);
     }
   }
   return mprotect(mapped, memory.size(), PROT_READ | PROT_EXEC) == 0 ? std::move(loaded) : nullptr;

@@ -31,7 +31,10 @@ def processor() -> tuple[str, str]:
 
 @functools.cache
 def _machine(level: int) -> Any:
-    return _target().create_target_machine(*processor(), opt=level, jit=True)
+    # Constants and calls are then relative to the code, and need no register for their addresses.
+    is_ours = llvm.get_process_triple().startswith("x86_64")  # for the run-time's own loader
+    model = {"reloc": "pic", "codemodel": "small"} if is_ours else {}
+    return _target().create_target_machine(*processor(), opt=level, jit=True, **model)
 
 
 def assemble(text: str, level: int) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ..ir.emitter import bits_of
 from ..ir.graph import Op
-from ..ir.types import PAIR
 from .writer import LIKELY, PREFIX, PURE, Writer
 
 
@@ -89,15 +88,19 @@ class NumberWriter(Writer):
         self._lines.append(text)
         return ""
 
-    def _pairs(self, op: Op) -> str:
-        """Room on the C stack. A store that straddles two cache lines would stall the loads."""
-        room = self._fresh()
-        self._allocas.append(f"{room} = alloca [{op.detail} x {PAIR}], align 64")
-        return room
+    def _lanes(self, op: Op) -> str:
+        """Behind the fence, LLVM cannot take the vector apart again, and so works it out as one."""
+        whole = "poison"
+        for lane, each in enumerate(op.args):
+            whole = self._let(f"insertelement {op.type} {whole}, {self._typed(each)}, i32 {lane}")
+        name = f"llvm.arithmetic.fence.v{len(op.args)}f64"
+        self._module.declarations[name] = f"declare {op.type} @{name}({op.type})"
+        return self._let(f"call {op.type} @{name}({op.type} {whole})")
 
-    def _twice(self, op: Op) -> str:
-        half = self._let(f"insertelement {PAIR} poison, {self._typed(op.args[0])}, i32 0")
-        return self._let(f"insertelement {PAIR} {half}, {self._typed(op.args[0])}, i32 1")
+    def _pair(self, op: Op) -> str:
+        """The same lane of two vectors."""
+        lanes = f"<2 x i32> <i32 {op.detail}, i32 {op.detail + 4}>"
+        return self._let(f"shufflevector {', '.join(map(self._typed, op.args))}, {lanes}")
 
     def _add_pairs(self, op: Op) -> str:
         return self._let(f"fadd {self._typed(op.args[0])}, {self._value(op.args[1])}")

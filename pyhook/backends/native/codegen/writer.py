@@ -88,7 +88,8 @@ class Writer:
         self, name: str, result: str, *arguments: str, attributes: str = "nounwind"
     ) -> str:
         types = ", ".join(each.split()[0] for each in arguments)
-        self._module.declarations[name] = f"declare {result} @{name}({types}) {attributes}"
+        binding = " nonlazybind" * name.startswith(PREFIX)  # This spares each call a jump.
+        self._module.declarations[name] = f"declare {result} @{name}({types}) {attributes}{binding}"
         text = f"call {result} @{name}({', '.join(arguments)})"
         if result != "void":
             return self._let(text)

@@ -32,7 +32,7 @@ class Number(NamedTuple):
         return (-half, half - 1) if self.family == "i" else (0, 2 * half - 1)
 
 
-PAIR = "<2 x double>"  # a machine type
+PAIR, QUAD = "<2 x double>", "<4 x double>"  # machine types
 BOOL, INT = Number(bool, "b", 1), Number(int, "i", 64)
 FLOAT, COMPLEX = Number(float, "f", 64), Number(complex, "c", 64)
 # A Python int in three words, the lowest first. `Builder.number` makes an INT of it.

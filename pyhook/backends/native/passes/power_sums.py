@@ -6,12 +6,15 @@ are skipped. Otherwise, or if a check would have failed, the loop runs as it is.
 
 from __future__ import annotations
 
+import itertools
+
 from ..ir.analysis import Loop
 from ..ir.emitter import Emitter
-from ..ir.graph import FRAMES, Block, Op
-from ..ir.types import PAIR
+from ..ir.graph import Block, Op
+from ..ir.types import PAIR, QUAD
 
-_STRIP = 256  # turns whose terms are worked out together, in vector lanes
+_STRIP = 256  # turns that run again if their sums are in doubt
+_LANES = 4  # turns whose terms are worked out together
 _LEAST_TURNS = 8
 Term = tuple[str, Op]  # "fadd" or "fsub", and the operand
 
@@ -155,57 +158,61 @@ class PowerSums:
         return None
 
     def skip_ahead(self, e: Emitter, counter: Op, limit: Op) -> None:
-        """Has the loop start with the values that it would end with, where those can be found."""
+        """Has the loop start with the values of its last few turns, where those can be found."""
         phis, start, joined = self._loop.header.phis, counter.args[0], Block()
         count = e.binary("sub", limit, start)
         is_long = e.all(
             e.binary("icmp slt", start, limit), e.binary("icmp sge", count, _LEAST_TURNS)
         )
         e.block, short = e.branch(is_long)
-        unsure, ends = self._skip(e, count)
+        unsure, ends = self._skip(e, e.binary("and", count, -_LANES))
         for e.block in (e.block, short, unsure):  # noqa: B020
             e.jump(joined)
         for phi, end in zip(phis, ends, strict=True):
             phi.args[0] = joined.add(Op("phi", phi.type, [end, phi.args[0], phi.args[0]]))
         e.block = joined
 
+    def _bound(self, e: Emitter, turn: _Turn, term: Term) -> list[Op]:
+        bounds = list(turn.bounds(term[1], self._inexact))
+        return bounds if term[0] == "fadd" else [e.emit("fneg", "double", x) for x in bounds[::-1]]
+
+    def _conditions(self, turn: _Turn) -> list[Op]:
+        """Under which its bounds hold, and none of its checks would have failed."""
+        covered = self._partial_sums.union(turn.bounded)
+        for holds in (check.args[0] for check in self._checks):
+            if holds.name != "finite" or holds.args[0] not in covered:
+                if holds in self._inexact:
+                    raise _Unsuitable
+                turn.conditions.append(turn.exact(holds))
+        return turn.conditions
+
     def _skip(self, e: Emitter, count: Op) -> tuple[Block, list[Op]]:
-        """The block for when the sums are in doubt, and else the phis' values after the loop."""
-        rooms = {
-            term: e.emit("pairs", "ptr", detail=_STRIP, writes=FRAMES)
-            for terms in self._sums.values()
-            for term in terms
-        }
+        """The block for when the sums are in doubt, and else the phis' values after these turns."""
+        terms = [term for each in self._sums.values() for term in each]
 
-        def bound_terms(number: Op, carried: list[Op]) -> list[Op]:
-            turn = _Turn(e, self._loop, self._chosen, number)
-            for (name, term), room in rooms.items():
-                bounds = list(turn.bounds(term, self._inexact))
-                if name == "fsub":
-                    bounds = [e.emit("fneg", "double", each) for each in bounds[::-1]]
-                pair = e.offset(room, e.binary("mul", number, 16))
-                for side, bound in enumerate(bounds):
-                    e.store(bound, pair, 8 * side, FRAMES)
-            covered = self._partial_sums.union(turn.bounded)
-            for holds in (check.args[0] for check in self._checks):
-                if holds.name != "finite" or holds.args[0] not in covered:
-                    if holds in self._inexact:
-                        raise _Unsuitable
-                    turn.conditions.append(turn.exact(holds))
-            return [e.all(*carried, *turn.conditions)]
+        def add_turns(group: Op, carried: list[Op]) -> list[Op]:
+            is_sure, *totals = carried
+            first = e.binary("mul", group, _LANES)
+            turns = [
+                _Turn(e, self._loop, self._chosen, e.binary("add", first, lane))
+                for lane in range(_LANES)
+            ]
+            bounds = {}
+            for term in terms:
+                sides = zip(*(self._bound(e, turn, term) for turn in turns), strict=True)
+                bounds[term] = [e.emit("lanes", QUAD, *side) for side in sides]
+            for lane in range(_LANES):
+                for index, own in enumerate(self._sums.values()):
+                    for term in own:
+                        pair = e.emit("pair", PAIR, *bounds[term], detail=lane)
+                        totals[index] = e.emit("add_pairs", PAIR, totals[index], pair)
+            conditions = [self._conditions(turn) for turn in turns]
+            return [e.all(is_sure, e.all(*itertools.chain(*conditions))), *totals]
 
-        def add_terms(number: Op, totals: list[Op]) -> list[Op]:
-            totals, place = totals[:], e.binary("mul", number, 16)
-            for index, terms in enumerate(self._sums.values()):
-                for term in terms:
-                    bounds = e.load(PAIR, rooms[term], place)
-                    totals[index] = e.emit("add_pairs", PAIR, totals[index], bounds)
-            return totals
-
-        (is_sure,) = e.repeat(count, [e.const(1, "i1")], bound_terms)
-        starts = [e.emit("twice", PAIR, phi.args[0]) for phi in self._sums]
+        starts = [e.const(1, "i1"), *(e.emit("lanes", PAIR, *[x.args[0]] * 2) for x in self._sums)]
+        is_sure, *totals = e.repeat(e.binary("udiv", count, _LANES), starts, add_turns)
         sums = {}
-        for phi, total in zip(self._sums, e.repeat(count, starts, add_terms), strict=True):
+        for phi, total in zip(self._sums, totals, strict=True):
             low, high = (e.emit("lane", "double", total, detail=side) for side in range(2))
             sums[self._chosen.get(phi.args[1], phi.args[1])] = low
             is_same = e.binary("fcmp oeq", low, high)  # The sign of a zero is not bounded.
