@@ -160,7 +160,9 @@ def power(b: Builder, base: Op, exponent: Op) -> Op:
             if exponent.known == -1.5:
                 divisor, error = times(root, None)
                 rest = fma(rest, root, error)
-            high = b.binary("fdiv", 1, divisor)
+            # The division does not wait for the root, and `low` makes up for the extra roundings.
+            whole = base if exponent.known == -0.5 else b.binary("fmul", base, base)
+            high = b.binary("fmul", root, b.binary("fdiv", 1, whole))
             rest = rest if exponent.known == -1.5 else b.binary("fmul", rest, high)
             missing = fma(b.emit("fneg", "double", high), divisor, 1)
             low = b.binary("fmul", fma(b.emit("fneg", "double", high), rest, missing), high)

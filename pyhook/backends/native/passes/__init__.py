@@ -16,6 +16,7 @@ from . import (
     recurrences,
     simplify,
     stretches,
+    twins,
     unroll,
 )
 
@@ -24,6 +25,7 @@ def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
     flow = simplify.run(function)
     if flow.loops:
         hoist.run(flow, failed)
+        twins.run(flow)
         flow = simplify.run(function)
         ranges.run(flow, failed)
         flow = simplify.run(function)

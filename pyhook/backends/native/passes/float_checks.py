@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..ir.analysis import Flow, Loop
-from ..ir.graph import DATA, Op
+from ..ir.graph import DATA, Block, Op
 
 _STICKY = {"fadd": 2, "fsub": 2, "fmul": 2, "fdiv": 1}  # how many operands pass on an inf or a NaN
 
@@ -22,6 +22,32 @@ def _sources(op: Op) -> list[Op]:
     return operands + [source for each in unchecked for source in _sources(each)]
 
 
+def _not_nan(op: Op) -> Op | None:
+    """The float that this check keeps NaNs out of."""
+    test = op.args[0] if op.name == "check" else op
+    is_one = test.name == "finite" or (test.name == "fcmp ord" and test.args[0] is test.args[1])
+    return test.args[0] if is_one and test is not op else None
+
+
+def _merge_nan_checks(block: Block) -> None:
+    """A NaN from a container needs no check of its own if it spreads to a result that has one."""
+    covered: set[Op] = set()
+    kept, state = [], None
+    for op in reversed(block.ops):
+        if op.writes or op.state not in (None, state):
+            covered, state = set(), op.state
+        subject = _not_nan(op)
+        if subject not in covered or op.check is None or op.check.reason != "NaN":
+            kept.append(op)
+        if subject is not None:
+            covered.add(subject)
+        elif op in covered and (op.name in _STICKY or op.name == "fneg"):
+            covered.update(op.args)
+        elif op in covered and (op.name == "or_pow" or op.detail in ("fabs", "sqrt")):
+            covered.add(op.args[0])
+    block.ops = kept[::-1]
+
+
 def merge(flow: Flow) -> None:
     """A check on a result covers its operands, if it has the same exit."""
     for block in flow.blocks:
@@ -33,6 +59,7 @@ def merge(flow: Flow) -> None:
             if subject is not None:
                 covered |= {(each, op.state) for each in _sources(subject)}
         block.ops = kept[::-1]
+        _merge_nan_checks(block)
 
 
 def defer(loop: Loop) -> Op | None:

@@ -71,6 +71,26 @@ def test_squares_of_any_size(scale):
     assert squares(a.tolist()) == [x**2 for x in a.tolist()] and exits(squares) == "none"
 
 
+@pytest.mark.parametrize("exponent", [-0.5, -1.5])
+def test_inverse_roots(exponent):
+    xs = [x * scale for scale in (1, 2.0**-65, 2.0**65, 2.0**300) for x in _DRAWN[:20_000]]
+    powers = eval(f"lambda xs: [x ** {exponent} for x in xs]")
+    assert compiled(powers)(xs) == powers(xs)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_nan_keeps_its_identity_whether_or_not_it_reaches_a_result(place):
+    def step(rows, out):
+        for x, y, spare in rows:  # noqa: B007
+            out[0] += abs(x - y)
+        return x, y, spare
+
+    fast, row = compiled(step), [1.0, 2.0, 3.0]
+    fast([row], [0.0])
+    row[place] = float("nan")
+    assert fast([row], [0.0])[place] is row[place]
+
+
 def test_exits_from_a_sum_of_powers():
     assert_exits_agree(summing("total += d ** 2", 0), np.array(HARD[:9]), np.ones(9))
 

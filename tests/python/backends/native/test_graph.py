@@ -17,9 +17,9 @@ def _blur(a, out):
         out[i] = (a[i - 1] + a[i + 1]) / 2
 
 
-def _graph():
-    unit, guesses = Unit(_blur, Constants(), Settings()), [(guess_of(np.ones(3)),)] * 2
-    (function,) = entries.at_start(unit.task(), unit.script, _blur, guesses)
+def _graph(source=_blur):
+    unit, guesses = Unit(source, Constants(), Settings()), [(guess_of(np.ones(3)),)] * 2
+    (function,) = entries.at_start(unit.task(), unit.script, source, guesses)
     return function
 
 
@@ -29,6 +29,26 @@ def test_the_passes_leave_no_check_in_a_stencils_loop():
     passes.optimise(function, set())
     (inner,) = (loop for loop in Flow(function).loops if loop.is_innermost)
     assert not [op.name for block in inner.blocks for op in block if op.check]
+
+
+def test_variables_that_are_bound_together_share_a_tag():
+    def together(a, b):
+        for i in range(len(a)):
+            x, y = a[i], b[i]
+        return x + y
+
+    def apart(a, b):
+        for i in range(len(a)):
+            x = a[i]
+            if x > 0:
+                y = b[i]
+        return x + y
+
+    counts = []
+    for function in map(_graph, (together, apart)):
+        passes.optimise(function, set())
+        counts.append(sum(phi.type == "i64" for phi in Flow(function).loops[-1].header.phis))
+    assert counts == [3, 4]  # with the counter and `i`
 
 
 def test_the_verifier_rejects_a_use_before_its_value():
