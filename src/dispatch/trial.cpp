@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t kMostSizes = 512;
 // Running calls the slower way, to time them, takes at most one part in this many of a run.
-constexpr int kShare = 50;
+constexpr std::int64_t kShare = 50;
 constexpr Nanoseconds kBetweenWatches = 20 * kMillisecond;
 // Interpreting some sizes alone means finding the size of each call, which takes about this long.
 constexpr Nanoseconds kSortingCost = 20;
@@ -77,8 +77,9 @@ void Trial::note_hit(Calls& calls, int weight) noexcept {
   if (calls.is_current) {
     saved_ = saved_.value_or(0) + (calls.gain * weight);
   }
-  if (calls.way == Way::compiled && (calls.rest -= weight) <= 0) {
-    calls.way = Way::timed_compiled;
+  if (calls.way == Way::compiled) {
+    calls.rest -= weight;
+    calls.way = calls.rest > 0 ? Way::compiled : Way::timed_compiled;
   }
 }
 
