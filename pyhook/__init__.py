@@ -14,6 +14,7 @@ from pyhook._dispatch.decorator import accelerate
 from pyhook._dispatch.entry import SKIP, Entry
 from pyhook._dispatch.frame import Frame, Recording, infer
 from pyhook._dispatch.hook import disable, enable
+from pyhook._dispatch.notebook import load_ipython_extension, unload_ipython_extension  # noqa: F401
 from pyhook._dispatch.stats import explain, reset, stats
 from pyhook._errors import CannotGuard, CompileError
 from pyhook._headers import get_include

@@ -17,7 +17,7 @@ from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.lines import LineNote
 from pyhook._dispatch.compilers import Backend, Compiler, protected
 from pyhook._dispatch.frame import Frame
-from pyhook._dispatch.hook import Handler
+from pyhook._dispatch.handler import Handler
 from pyhook._dispatch.options import Options
 from pyhook._dispatch.site import Site
 from pyhook._errors import Refusal, type_name

@@ -21,10 +21,11 @@ _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, si
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "pyhook run [--trace FILE] (script.py | -m module) [args ...]"
+    parser.usage = "pyhook run [--auto] [--trace FILE] (script.py | -m module) [args ...]"
     parser.description = (
         "Runs a program as python would, then prints a table by function to standard error."
     )
+    parser.add_argument("--auto", action="store_true", help="find what is hot, and compile it")
     parser.add_argument("--trace", metavar="FILE", help="keep the trace, replacing an older one")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
@@ -33,12 +34,13 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     program = options.program
-    if not program:
+    if not program or (options.auto and program[0].startswith("-")):
         raise CommandError("run: expected a script, or -m and a module")
+    launcher = ["-m", "pyhook", "run", "--auto"] * options.auto
     with tempfile.TemporaryDirectory(prefix="pyhook-", ignore_cleanup_errors=True) as folder:
         path = os.path.abspath(options.trace or os.path.join(folder, "trace.jsonl"))
         _start_afresh(path)
-        status = _run_traced(["-m"] * options.is_module + program, path)
+        status = _run_traced(launcher + ["-m"] * options.is_module + program, path)
         try:
             reader = Reader(path)
             print("", table(Summary(reader)), *reader.warnings(), sep="\n", file=sys.stderr)

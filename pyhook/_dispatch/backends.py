@@ -89,7 +89,7 @@ class _BuiltIn(Backend):
         else:
             frame._site.short_call = _SHORT_TENSOR_CALL
         if name not in self._loaded:
-            self._loaded[name] = importlib.import_module(f"pyhook.backends.{name}").make_compiler()
+            self._loaded[name] = import_built_in(name).make_compiler()
         frame._site.notes["back end"] = ", ".join(self._loaded)
         self.compiles_in_background = getattr(self._loaded[name], "compiles_in_background", False)
         return self._loaded[name](frame)
@@ -107,6 +107,11 @@ def _require_enough_work(frame: Frame) -> None:
 
     if not may_loop(frame.function, frame.arguments):
         raise NotYet("it has no loop", WORTH_A_COMPILE)
+
+
+def import_built_in(name: str) -> Any:
+    _require_library(name)
+    return importlib.import_module(f"pyhook.backends.{name}")
 
 
 def _require_library(name: str) -> None:

@@ -3,62 +3,14 @@
 from __future__ import annotations
 
 import _thread
-import weakref
-from collections.abc import Callable
-from types import CodeType, MethodType
+from types import MethodType
 
 from pyhook import _core
-from pyhook._dispatch import backends
-from pyhook._dispatch.compilers import Compiler, ScanBudget
+from pyhook._dispatch import auto, backends
+from pyhook._dispatch.compilers import Compiler
+from pyhook._dispatch.handler import Handler
 from pyhook._dispatch.options import Options
-from pyhook._dispatch.replaced_builtins import replaced_builtin
-from pyhook._dispatch.site import Site
 from pyhook._process.environment import switched_on
-from pyhook._process.registry import WeakRegistry
-
-
-class Handler:
-    """A compiler, as the frame hook holds it. Its entries are its own, unless it shares a key."""
-
-    def __init__(
-        self,
-        compiler: Compiler,
-        options: Options,
-        *,
-        parent: Site | None = None,
-        offers: Callable[[CodeType], bool] | None = None,
-        key: tuple[object, object] | None = None,
-    ) -> None:
-        self.compiler = compiler
-        self.scans = ScanBudget()
-        self._options = options
-        self._parent = parent
-        self._offers = offers
-        self._sites: WeakRegistry[Site] = WeakRegistry()
-        self.key = key or (self._sites, None)
-        if key is None:
-            weakref.finalize(self, _reset, self._sites).atexit = False
-
-    def make_cache(self, code: CodeType) -> _core.Box | None:
-        if replaced_builtin():
-            return None
-        is_offered = self._offers is None or self._offers(code)
-        # Code that is not offered has no parent, so its calls are not counted as fallbacks.
-        site = Site(self._options, parent=self._parent if is_offered else None)
-        cache = site.cache_for(code)
-        if is_offered:
-            self._sites.add(site)
-        else:
-            site.skip(code)
-        return cache
-
-    def reset(self) -> None:
-        _reset(self._sites)
-
-
-def _reset(sites: WeakRegistry[Site]) -> None:
-    for site in sites:
-        site.reset()
 
 
 class _Thread(_thread._local):
@@ -90,21 +42,44 @@ class Enabled:
         enabled = _thread_state.enabled
         if self not in enabled:  # disable() has ended it
             return
-        position = enabled.index(self)
-        del enabled[position]
-        if position < len(enabled):  # asyncio tasks leave their blocks in any order
-            enabled[position]._outer = self._outer
+        later = [each for each in enabled[enabled.index(self) + 1 :] if type(each) is Enabled]
+        enabled.remove(self)
+        if later:  # asyncio tasks leave their blocks in any order
+            later[0]._outer = self._outer
         else:
             _core.set_handler(self._outer)
         self._handler = self._outer = None
 
 
-def enable(compiler: str | Compiler) -> Enabled:
-    """Offers every function call on this thread to a compiler or a back end, until `disable()`.
+class Sampled(Enabled):
+    """One `enable()`. It covers all threads, and leaves this one's compiler as it is."""
 
-    It acts at once, nests, and is also a context manager.
+    def _begin(self) -> None:
+        _core.call_under(None, auto.sampling.begin)
+        _thread_state.enabled.append(self)
+        self._is_on = True
+
+    def _end(self) -> None:
+        if vars(self).pop("_is_on", False):
+            if self in _thread_state.enabled:
+                _thread_state.enabled.remove(self)
+            _core.call_under(None, auto.sampling.end)
+
+    def __reduce__(self) -> tuple[type, tuple[None]]:
+        """Dask sends back what `client.run(pyhook.enable)` gives."""
+        return Enabled, (None,)
+
+
+def enable(compiler: str | Compiler | None = None) -> Enabled:
+    """Finds the hot functions and loops of all threads, and compiles them in the background.
+
+    Given a compiler or a back end, it offers that every function call on this thread instead.
+    It acts at once, lasts until `disable()`, nests, and is also a context manager.
     """
-    enabled = Enabled(_core.call_under(None, _handler_for, compiler))
+    if compiler is not None:
+        enabled = Enabled(_core.call_under(None, _handler_for, compiler))
+    else:
+        enabled = Enabled(None) if switched_on("PYHOOK_DISABLE") else Sampled(None)
     enabled._begin()
     return enabled
 

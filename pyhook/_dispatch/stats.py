@@ -9,6 +9,7 @@ from pyhook import _core
 from pyhook._diagnostics import program
 from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.journal import Report
+from pyhook._dispatch import auto
 from pyhook._dispatch.site import Site, all_sites
 from pyhook._errors import type_name
 
@@ -78,3 +79,5 @@ def reset(f: object = None) -> None:
     """Drops the entries and counters of `f`, or of everything. Running calls complete."""
     for site in all_sites if f is None else sites_of(f):
         site.reset()
+    if f is None:
+        _core.call_under(None, auto.sampling.reset)

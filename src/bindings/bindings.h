@@ -33,6 +33,7 @@ Gc<T> unbox(PyObject* box) {
 void bind_guards();
 void bind_dispatch();
 void bind_recorder();
+void bind_sampling();
 void bind_signals();
 
 }  // namespace pyhook::bindings

@@ -53,5 +53,6 @@ BOOST_PYTHON_MODULE(_core) {
   bind_guards();
   bind_dispatch();
   bind_recorder();
+  bind_sampling();
   bind_signals();
 }

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "cpython/loop_trap.h"
+
 namespace pyhook::cpython {
 namespace {
 
@@ -27,6 +29,7 @@ bool monitoring_debugger_registered() noexcept {
 }  // namespace
 
 bool is_debugged(PyThreadState* thread) noexcept {
+  clear_tracing_trap(thread);
   if (thread->c_tracefunc != nullptr && !is_coverage(thread->c_traceobj)) {
     return true;
   }

@@ -15,6 +15,12 @@ inline bool may_be_debugged(PyThreadState* thread) noexcept {
 // Any trace function but coverage.py's counts as a debugger.
 bool is_debugged(PyThreadState* thread) noexcept;
 
+// Whether a tracer or a profiler may be on. It would be confused by a return without a call.
+bool is_observed(PyThreadState* thread) noexcept;
+
+// Where the PEP 523 hook is kept, or null while there is none.
+const _PyFrameEvalFunction* frame_hook_slot(PyThreadState* thread) noexcept;
+
 // While it lives, no trace or profile function sees this thread.
 class Untraced {
  public:

@@ -2,6 +2,7 @@
 // internals.h goes first.
 #include "cpython/compat.h"
 #include "cpython/frames.h"
+#include "cpython/interpreter_frame.h"
 
 #if PY_VERSION_HEX < 0x030C0000
 #define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
@@ -21,23 +22,9 @@ void set_evaluator(Evaluator evaluator) noexcept {
   _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(), evaluator);
 }
 
-PyCodeObject* code_of(Frame* frame) noexcept {
-#if PY_VERSION_HEX < 0x030D0000
-  return frame->f_code;
-#else
-  return _PyFrame_GetCode(frame);
-#endif
-}
+PyCodeObject* code_of(Frame* frame) noexcept { return code_in(frame); }
 
-PyFunctionObject* function_of(Frame* frame) noexcept {
-#if PY_VERSION_HEX < 0x030C0000
-  return frame->f_func;
-#elif PY_VERSION_HEX < 0x030E0000
-  return as_function(frame->f_funcobj);
-#else
-  return _PyFrame_GetFunction(frame);
-#endif
-}
+PyFunctionObject* function_of(Frame* frame) noexcept { return as_function(function_in(frame)); }
 
 bool is_function_entry(Frame* frame) noexcept {
   // exec() gives even a function's code a locals mapping.

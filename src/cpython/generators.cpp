@@ -15,12 +15,6 @@ constexpr int kAhead = 2;  // A suspended frame points at its next instruction.
 constexpr auto kDelegating = FRAME_SUSPENDED_YIELD_FROM;
 #endif
 
-// From 3.14, a slot may only borrow its object.
-Ref take_slot(PyObject*& slot) noexcept {
-  PyObject* const bits = std::exchange(slot, to_slot(nullptr));
-  return from_slot(bits) == bits ? Ref::steal(bits) : Ref::borrow(from_slot(bits));
-}
-
 }  // namespace
 
 Generator::Generator(PyObject* object) noexcept
@@ -61,15 +55,7 @@ bool Generator::is_resumable() const noexcept {
          frame_->f_locals == nullptr && as_function(function())->func_code == as_object(code());
 }
 
-PyObject* Generator::function() const noexcept {
-#if PY_VERSION_HEX < 0x030C0000
-  return as_object(frame_->f_func);
-#elif PY_VERSION_HEX < 0x030E0000
-  return frame_->f_funcobj;
-#else
-  return PyStackRef_AsPyObjectBorrow(frame_->f_funcobj);
-#endif
-}
+PyObject* Generator::function() const noexcept { return function_in(frame_); }
 
 PyCodeObject* Generator::code() const noexcept { return code_in(frame_); }
 
@@ -78,12 +64,8 @@ int Generator::offset() const noexcept {
 }
 
 std::span<PyObject*> Generator::slots() const noexcept {
-#if PY_VERSION_HEX < 0x030E0000
-  const auto count = static_cast<std::size_t>(frame_->stacktop);
-#else
-  const auto count = static_cast<std::size_t>(frame_->stackpointer - frame_->localsplus);
-#endif
-  return {reinterpret_cast<PyObject**>(frame_->localsplus), count};
+  return {reinterpret_cast<PyObject**>(frame_->localsplus),
+          static_cast<std::size_t>(top_of(frame_))};
 }
 
 void Generator::enter(PyThreadState* thread, PyObject** live) const noexcept {

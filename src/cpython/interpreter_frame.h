@@ -33,6 +33,24 @@ inline PyCodeObject* code_in(Frame* frame) noexcept {
 #endif
 }
 
+inline PyObject* function_in(Frame* frame) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return as_object(frame->f_func);
+#elif PY_VERSION_HEX < 0x030E0000
+  return frame->f_funcobj;
+#else
+  return PyStackRef_AsPyObjectBorrow(frame->f_funcobj);
+#endif
+}
+
+inline int top_of(Frame* frame) noexcept {
+#if PY_VERSION_HEX < 0x030E0000
+  return frame->stacktop;
+#else
+  return static_cast<int>(frame->stackpointer - frame->localsplus);
+#endif
+}
+
 inline void set_top(Frame* frame, int slot) noexcept {
 #if PY_VERSION_HEX < 0x030E0000
   frame->stacktop = slot;

@@ -239,14 +239,6 @@ bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
   return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;
 }
 
-bool is_observed(PyThreadState* thread) noexcept {
-#if PY_VERSION_HEX < 0x030C0000
-  return thread->c_tracefunc != nullptr || thread->c_profilefunc != nullptr;
-#else
-  return std::ranges::any_of(thread->interp->monitors.tools, [](auto tools) { return tools != 0; });
-#endif
-}
-
 const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept {
   static_assert(PY_LITTLE_ENDIAN);
 #if PY_VERSION_HEX < 0x030D0000

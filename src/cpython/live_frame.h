@@ -24,6 +24,12 @@ inline PyObject* to_slot(PyObject* object) noexcept {
 }
 #endif
 
+// From 3.14, a slot may only borrow its object.
+inline Ref take_slot(PyObject*& slot) noexcept {
+  PyObject* const bits = std::exchange(slot, to_slot(nullptr));
+  return from_slot(bits) == bits ? Ref::steal(bits) : Ref::borrow(from_slot(bits));
+}
+
 class LiveFrame {
  public:
   // Makes it the thread's current frame, with `words` slots of which all are empty.
@@ -43,6 +49,10 @@ class LiveFrame {
   [[nodiscard]] int offset() const noexcept { return static_cast<int>(*instruction_ - bytecode_); }
   // Whether Python code has asked for this frame, and so may change or trace it.
   [[nodiscard]] bool is_exposed() const noexcept { return *object_ != nullptr; }
+  // Whether Python code still has it, and so may look at it after the call.
+  [[nodiscard]] bool is_held() const noexcept {
+    return is_exposed() && Py_REFCNT(reinterpret_cast<PyObject*>(*object_)) > 1;
+  }
   [[nodiscard]] bool is_traced(PyThreadState* thread) const noexcept;
 
  private:
@@ -67,9 +77,6 @@ class RoomyStack {
   PyThreadState* thread_;
   _PyStackChunk* chunk_ = nullptr;
 };
-
-// Whether a tracer or a profiler may be on. It would be confused by a return without a call.
-bool is_observed(PyThreadState* thread) noexcept;
 
 // Not zero while a signal, another thread or the collector waits for the evaluator.
 const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept;

@@ -186,6 +186,29 @@ PyObject* own_dict(PyObject* object) noexcept {
       object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
 }
 
+// False if the dict has watchers, which want to hear of each store.
+bool note_change(PyDictObject* dict) noexcept {
+#if PY_VERSION_HEX >= 0x030E0000
+  return (dict->_ma_watcher_tag & DICT_WATCHER_MASK) == 0;
+#else
+#if PY_VERSION_HEX >= 0x030C0000
+  if ((dict->ma_version_tag & DICT_WATCHER_MASK) != 0) {
+    return false;
+  }
+#endif
+  // Versions are unique across dicts, and only a store gives out a new one.
+  static PyObject* const other = [] {
+    const NoCollection no_collection;
+    return Py_BuildValue("{OO}", Py_None, Py_None);
+  }();
+  static bool turn = false;
+  turn = !turn;
+  PyDict_SetItem(other, Py_None, turn ? Py_True : Py_False);
+  dict->ma_version_tag = reinterpret_cast<PyDictObject*>(other)->ma_version_tag;
+  return true;
+#endif
+}
+
 }  // namespace
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
@@ -211,6 +234,17 @@ PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
   return global.value != nullptr || !global.is_certain
              ? global.value
              : in_dict(as_function(function)->func_builtins, cache->name).value;
+}
+
+PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept {
+  auto* const globals = reinterpret_cast<PyDictObject*>(as_function(function)->func_globals);
+  PyDictKeysObject* const keys = globals->ma_keys;
+  if (!PyDict_CheckExact(globals) || keys->dk_kind != DICT_KEYS_UNICODE ||
+      PyObject_GC_IsTracked(as_object(globals)) == 0) {
+    return nullptr;
+  }
+  const Py_ssize_t index = probe(keys, cache->name);
+  return index >= 0 && note_change(globals) ? &DK_UNICODE_ENTRIES(keys)[index].me_value : nullptr;
 }
 
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {

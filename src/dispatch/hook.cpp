@@ -77,33 +77,27 @@ PyObject* forward(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   return result;
 }
 
-bool is_pyhooks_own(PyFunctionObject* function) noexcept {
-  static PyObject* const key = cpython::intern("__name__");
-  PyObject* const name = PyDict_GetItem(function->func_globals, key);
-  if (name == nullptr || !PyUnicode_CheckExact(name) || !PyUnicode_IS_ASCII(name)) {
-    return false;
-  }
-  const std::string_view text(static_cast<const char*>(PyUnicode_DATA(name)));
-  return text == "pyhook" || text.starts_with("pyhook.");
-}
-
 class OriginalFrame final : public Interpreter {
  public:
-  OriginalFrame(PyThreadState* thread, Frame* frame, PyObject* handler) noexcept
-      : thread_(thread), frame_(frame), handler_(Ref::borrow(handler)) {}
+  OriginalFrame(PyThreadState* thread, Frame* frame, PyObject* handler,
+                cpython::Evaluator evaluator) noexcept
+      : thread_(thread), frame_(frame), handler_(Ref::borrow(handler)), evaluator_(evaluator) {}
   ~OriginalFrame() {
     if (frame_ != nullptr) {
       cpython::discard(thread_, frame_);
     }
   }
 
-  PyObject* run() noexcept override { return forward(thread_, std::exchange(frame_, nullptr), 0); }
+  PyObject* run() noexcept override {
+    return evaluator_(thread_, std::exchange(frame_, nullptr), 0);
+  }
   [[nodiscard]] PyObject* handler() const noexcept override { return handler_.get(); }
 
  private:
   PyThreadState* thread_;
   Frame* frame_;
   Ref handler_;
+  cpython::Evaluator evaluator_;
 };
 
 CompilerKey key_in(PyObject* pair) noexcept {
@@ -111,14 +105,14 @@ CompilerKey key_in(PyObject* pair) noexcept {
 }
 
 // Null, perhaps with an exception set, if no cache can be made now.
-[[gnu::noinline]] Gc<Cache> make_cache(Frame* frame, PyObject* handler) noexcept {
+[[gnu::noinline]] Gc<Cache> make_cache(Frame* frame, PyObject* handler, PyObject* pair) noexcept {
   if (!can_ask_site()) {
     return {};
   }
   const HookStateScope scope(HookState::paused);
   const OtherHooksPaused other_hooks;
   const cpython::Untraced untraced;
-  const Ref key = thread_handler->key;
+  const Ref key = Ref::borrow(pair);
   PyCodeObject* const code = cpython::code_of(frame);
   const Ref box = Ref::steal(PyObject_CallMethod(handler, "make_cache", "(O)", code));
   // Another thread may have attached a cache while the handler ran.
@@ -129,17 +123,20 @@ CompilerKey key_in(PyObject* pair) noexcept {
   return cache && attach_cache(code, key_in(key.get()), cache) ? cache : Gc<Cache>();
 }
 
-[[gnu::noinline]] PyObject* offer(PyThreadState* thread, Frame* frame) noexcept {
+// Without `kEnabled`, no other hook follows and the thread's state is left as it is.
+template <bool kEnabled>
+[[gnu::noinline]] PyObject* offer(PyThreadState* thread, Frame* frame, PyObject* handler,
+                                  PyObject* key) noexcept {
   PyFunctionObject* const function = cpython::function_of(frame);
   PyCodeObject* const code = cpython::code_of(frame);
-  Gc<Cache> cache(find_cache(code, key_in(thread_handler->key.get())));
-  OriginalFrame original(thread, frame, thread_handler->handler.get());
+  Gc<Cache> cache(find_cache(code, key_in(key)));
+  OriginalFrame original(thread, frame, handler, kEnabled ? forward : cpython::default_evaluator());
   if (!cache && is_pyhooks_own(function)) {
     const HookStateScope scope(HookState::paused);
     return original.run();
   }
   if (!cache) {
-    cache = make_cache(frame, original.handler());
+    cache = make_cache(frame, handler, key);
   }
   if (!cache || function->func_code != as_object(code)) {
     return PyErr_Occurred() != nullptr ? nullptr : original.run();
@@ -147,8 +144,8 @@ CompilerKey key_in(PyObject* pair) noexcept {
   const Py_ssize_t count = parameter_count(code);
   const Slots slots(count);
   cpython::read_parameters(frame, {slots.data(), static_cast<std::size_t>(count)});
-  return cache->serve<true>(thread, Call::of(function, slots.data()),
-                            Slots::count_for_vectorcall(count), original);
+  return cache->template serve<kEnabled>(thread, Call::of(function, slots.data()),
+                                         Slots::count_for_vectorcall(count), original);
 }
 
 PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) noexcept {
@@ -164,7 +161,7 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   if (is_target || is_original || throwing != 0 || !cpython::is_function_entry(frame)) {
     return forward(thread, frame, throwing);
   }
-  return offer(thread, frame);
+  return offer<true>(thread, frame, thread_handler->handler.get(), thread_handler->key.get());
 }
 
 PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
@@ -237,6 +234,23 @@ bool prepare(PyObject* handler, ThreadHandler& setting) noexcept {
 }
 
 }  // namespace
+
+bool is_pyhooks_own(PyFunctionObject* function) noexcept {
+  static PyObject* const key = cpython::intern("__name__");
+  PyObject* const name = PyDict_GetItem(function->func_globals, key);
+  if (name == nullptr || !PyUnicode_CheckExact(name) || !PyUnicode_IS_ASCII(name)) {
+    return false;
+  }
+  const std::string_view text(static_cast<const char*>(PyUnicode_DATA(name)));
+  // The command stands under the whole of a program that it runs.
+  const bool is_command = text == "pyhook.__main__" || text == "pyhook._cli.auto";
+  return (text == "pyhook" || text.starts_with("pyhook.")) && !is_command;
+}
+
+PyObject* offer_hot(PyThreadState* thread, Frame* frame, PyObject* handler,
+                    PyObject* key) noexcept {
+  return offer<false>(thread, frame, handler, key);
+}
 
 Ref set_handler(PyObject* handler) noexcept {
   ThreadHandler setting;

@@ -17,4 +17,10 @@ PyObject* call_under(PyObject* module, PyObject* const* arguments, Py_ssize_t co
 
 bool hook_is_installed() noexcept;
 
+// Serves a function's frame from the handler's cache, for the hook that serves hot code alone.
+PyObject* offer_hot(PyThreadState* thread, _PyInterpreterFrame* frame, PyObject* handler,
+                    PyObject* key) noexcept;
+
+bool is_pyhooks_own(PyFunctionObject* function) noexcept;
+
 }  // namespace pyhook

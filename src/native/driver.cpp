@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "cpython/generators.h"
+#include "cpython/running_frame.h"
 #include "cpython/stack.h"
 #include "native/calls.h"
 #include "native/generators.h"
@@ -22,6 +23,30 @@ Word stack_limit(PyThreadState* thread) noexcept {
   }
   return limit;
 }
+
+// Shows the sampler what this thread runs: a variant, or with no marker anything else.
+class Marked {
+ public:
+  Marked(const PyThreadState* thread, std::uintptr_t marker) noexcept : thread_(thread) {
+    const Activity& activity = *shared.activity;
+    outer_ = activity.thread.load(kOrder) == thread ? activity.compiled.load(kOrder) : 0;
+    show(marker);
+  }
+  Marked(const Marked&) = delete;
+  Marked& operator=(const Marked&) = delete;
+  ~Marked() { show(outer_); }
+
+ private:
+  static constexpr auto kOrder = std::memory_order_relaxed;
+
+  void show(std::uintptr_t marker) const noexcept {
+    shared.activity->thread.store(thread_, kOrder);
+    shared.activity->compiled.store(marker, kOrder);
+  }
+
+  const PyThreadState* thread_;
+  std::uintptr_t outer_;
+};
 
 class Driver {
  public:
@@ -56,6 +81,40 @@ class Driver {
     add_heat(*run_.kernel, started.step->heat, started);
     generator.leave(run_.thread);
     return result;
+  }
+
+  // The script of a function that the sampler has found hot. Null if there is none, or on an error.
+  Script* root_script(PyObject* function) noexcept {
+    auto& roots = *run_.kernel->roots;
+    const Ref code = Ref::borrow(cpython::as_function(function)->func_code);
+    if (!roots.contains(code.get()) && run_.may_compile()) {
+      if (const Ref address = run_.ask("root", "(O)", code.get())) {
+        roots[code.get()] = static_cast<Script*>(PyLong_AsVoidPtr(address.get()));
+      }
+    }
+    const auto found = roots.find(code.get());
+    const bool is_same = cpython::as_function(function)->func_code == code.get();
+    return found != roots.end() && is_same ? found->second : nullptr;
+  }
+
+  void take_over(cpython::RunningFrame& running, Script& script, Step& header) noexcept {
+    running.keep_object();
+    running.unlink();
+    Activation& activation = run_.push(running.function(), script);
+    activation.frame.leave_uncounted(run_.thread);
+    running.move_to(activation.frame, header.depth);
+    std::transform(activation.frame.slots(), activation.stack(), activation.stored,
+                   cpython::from_slot);
+    script.steps.front().runs = std::max(script.steps.front().runs, 1);  // It has a profile now.
+    activation.go_to(&header);
+    running_ = &running;
+    Ref result = Ref::steal(finish(kPending));
+    if (running_ != nullptr && result) {
+      running.end_with(shared.return_stub, std::move(result));
+    } else if (running_ != nullptr) {
+      running.end_with(shared.raise_stub, cpython::catch_exception());
+    }
+    running.link();
   }
 
  private:
@@ -107,7 +166,10 @@ class Driver {
                                        PyObject* const* inputs) noexcept {
     charge_exit();
     run_.base = level;
-    result_ = Ref::steal(variant.code(&run_, variant.table.data(), inputs));
+    {
+      const Marked marked(run_.thread, variant.marker);
+      result_ = Ref::steal(variant.code(&run_, variant.table.data(), inputs));
+    }
     if (!result_) [[unlikely]] {
       return leave(variant);
     }
@@ -236,16 +298,29 @@ class Driver {
       return false;
     }
     const bool is_near_limit = cpython::recursion_left(run_.thread) < kRecursionMargin / 2;
+    const bool has_way_in = step.variant != nullptr && !must_step_;
+    const bool is_hopeless = activation.script->is_interpreted || !run_.kernel->compiles;
+    const bool may_leave =
+        is_taken_over(activation) || (!is_deep_ && !cpython::is_observed(run_.thread));
     return is_near_limit || activation.frame.is_traced(run_.thread) ||
-           (!is_deep_ && !cpython::is_observed(run_.thread) &&
-            (step.is_cold || activation.script->is_interpreted || !run_.kernel->compiles));
+           (may_leave && (step.is_cold || (is_hopeless && !has_way_in)));
+  }
+
+  [[nodiscard]] bool is_taken_over(const Activation& activation) const noexcept {
+    return running_ != nullptr && activation.caller == nullptr;
   }
 
   Outcome hand_over() noexcept {
     const Activation activation = *run_.top;
-    run_.top = activation.caller;
-    result_ = Ref::steal(
-        activation.frame.resume(run_.thread, activation.step->resume, activation.step->depth));
+    const Step& step = *activation.step;
+    if (is_taken_over(activation)) {
+      std::exchange(running_, nullptr)->take_back(activation.frame, step.resume, step.depth);
+      run_.pop();
+      result_ = {};
+    } else {
+      run_.top = activation.caller;
+      result_ = Ref::steal(activation.frame.resume(run_.thread, step.resume, step.depth));
+    }
     return kReturned;
   }
 
@@ -337,10 +412,11 @@ class Driver {
     }
     PyObject** const top = activation.stack() + step.depth;
     Outcome outcome = kNext;
-    if (step.form == call_form && step_into(step, top, outcome)) {
+    const bool is_hooked = run_.has_other_hook() && !is_deep_;
+    if (step.form == call_form && !is_hooked && step_into(step, top, outcome)) {
       return outcome;
     }
-    if (step.special == Py_None || is_deep_) {
+    if (step.special == Py_None || is_deep_ || is_hooked) {
       outcome = step.form(run_, step, top);
     } else {
       const Interception interception(run_, step, top, false);
@@ -356,6 +432,7 @@ class Driver {
   }
 
   [[gnu::noinline]] PyObject* finish(Outcome outcome) noexcept {
+    const Marked marked(run_.thread, 0);
     for (;;) {
       switch (outcome) {
         case kReturned:
@@ -385,6 +462,7 @@ class Driver {
   bool is_deep_ = false;  // Calls of Python functions must take no more C stack.
   bool must_step_ = false;
   bool jumped_back_ = false;
+  cpython::RunningFrame* running_ = nullptr;  // whose place the outermost frame has taken
   Variant* left_ = nullptr;
   Word left_at_ = 0;
 };
@@ -416,6 +494,39 @@ PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t co
   }
   const cpython::RoomyStack roomy(thread);
   return call();
+}
+
+PyObject* call_offered(PyObject* self, PyObject* const* arguments, std::size_t count,
+                       PyObject* /*keywords*/) noexcept {
+  Kernel& kernel = *reinterpret_cast<Kernel*>(self);
+  PyObject* const function = shared.activity->offered_function();
+  PyThreadState* const thread = PyThreadState_Get();
+  kernel.refresh();
+  Driver driver(kernel, thread);
+  Script* const script = driver.root_script(function);
+  if (script == nullptr || PyVectorcall_NARGS(count) != script->parameters) [[unlikely]] {
+    return PyErr_Occurred() == nullptr ? PyObject_CallMethod(kernel.unit, "decline", nullptr)
+                                       : nullptr;
+  }
+  const cpython::RoomyStack roomy(thread);
+  return driver.call(function, *script, arguments, true);
+}
+
+PyObject* take_over_loop(PyObject* self, PyObject* offset) noexcept {
+  Kernel& kernel = *reinterpret_cast<Kernel*>(self);
+  PyThreadState* const thread = PyThreadState_Get();
+  cpython::RunningFrame running(thread);
+  kernel.refresh();
+  Driver driver(kernel, thread);
+  if (Script* const script = driver.root_script(running.function())) {
+    const auto header = std::ranges::find(script->steps, PyLong_AsLong(offset), &Step::resume);
+    if (header != script->steps.end() && header->is_header && running.can_move(header->depth) &&
+        (header->variant != nullptr || (kernel.compiles && !script->is_interpreted))) {
+      const cpython::RoomyStack roomy(thread);
+      driver.take_over(running, *script, *header);
+    }
+  }
+  return PyErr_Occurred() == nullptr ? Ref::borrow(Py_None).release() : nullptr;
 }
 
 }  // namespace pyhook::native

@@ -52,7 +52,10 @@ bool yield_now(Run& run) noexcept {
     const Ref allocated = Ref::steal(PyCell_New(nullptr));
     PyErr_Clear();
   }
-  return static_cast<bool>(run_stub(run, shared.yield_stub, {}));
+  run.kernel->refresh();
+  const bool is_quiet = static_cast<bool>(run_stub(run, shared.yield_stub, {}));
+  run.kernel->refresh();
+  return is_quiet;
 }
 
 Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexcept {
@@ -118,6 +121,10 @@ void pop_from(Run* run, Word level) noexcept {
   if (run->depth() > run->base + level) {
     run->pop();
   }
+}
+
+Word is_held(Run* run, Word level) noexcept {
+  return static_cast<Word>(run->depth() > run->base + level && run->top->frame.is_held());
 }
 
 void locate(Activation* activation, Step* step) noexcept { activation->go_to(step); }
@@ -186,6 +193,7 @@ Word is_exit_forced() noexcept {
 const Routines kRoutines{
     symbol("enter", enter),
     symbol("pop_from", pop_from),
+    symbol("is_held", is_held),
     symbol("locate", locate),
     symbol("set_variable", set_variable),
     symbol("set_slot", set_slot),

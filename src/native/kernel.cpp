@@ -11,23 +11,27 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
   PyObject* function = nullptr;
   PyObject* script = nullptr;
   Py_ssize_t warm_up = 0;
-  if (PyArg_ParseTuple(arguments, "OO!O!n", &unit, &PyFunction_Type, &function, &PyLong_Type,
-                       &script, &warm_up) == 0) {
+  if (PyArg_ParseTuple(arguments, "OOO!n", &unit, &function, &PyLong_Type, &script, &warm_up) ==
+      0) {
     return nullptr;
   }
   PyObject* const self = type->tp_alloc(type, 0);
   if (self != nullptr) {
     as_kernel(self) = {.head = *self,
-                       .call = call_kernel,
+                       .call = function != Py_None ? call_kernel : call_offered,
                        .unit = Ref::borrow(unit).release(),
                        .function = function,
                        .script = static_cast<Script*>(PyLong_AsVoidPtr(script)),
                        .callees = new std::unordered_map<PyObject*, Callee>,
+                       .roots = new std::unordered_map<PyObject*, Script*>,
                        .wrapped = new std::unordered_map<PyObject*, PyObject*>,
                        .warm_up = warm_up,
                        .clock = 0,
                        .epoch = 0,
-                       .compiles = true};
+                       .reported = 0,
+                       .compiles = true,
+                       .has_stopped = false,
+                       .is_waiting = false};
   }
   return self;
 }
@@ -35,7 +39,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
 // For the trial, which does not count a call while this is true.
 PyObject* is_warming_up(PyObject* self, void* /*unused*/) noexcept {
   const Kernel& kernel = as_kernel(self);
-  return kernel.compiles
+  return !kernel.has_stopped
              ? PyObject_CallMethod(kernel.unit, "is_warming_up", "nn", kernel.clock, kernel.epoch)
              : Ref::borrow(Py_False).release();
 }
@@ -50,6 +54,7 @@ void deallocate(PyObject* self) noexcept {
   PyObject_GC_UnTrack(self);
   const Ref unit = Ref::steal(as_kernel(self).unit);
   delete as_kernel(self).callees;
+  delete as_kernel(self).roots;
   delete as_kernel(self).wrapped;
   PyObject_GC_Del(self);
 }
@@ -67,6 +72,9 @@ PyTypeObject* kernel_type() noexcept {
     static std::array fields{PyGetSetDef{"is_warming_up", is_warming_up, nullptr, nullptr, nullptr},
                              PyGetSetDef{}};
     described.tp_getset = fields.data();
+    static std::array methods{PyMethodDef{"take_over_loop", take_over_loop, METH_O, nullptr},
+                              PyMethodDef{}};
+    described.tp_methods = methods.data();
     described.tp_new = create;
     described.tp_traverse = traverse;
     described.tp_dealloc = deallocate;

@@ -137,13 +137,39 @@ PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
     return nullptr;
   }
   Script& script = *at<Script>(address);
-  (index >= 0 ? script.steps[index].variant : script.variant) = at<Variant>(variant);
+  auto* const installed = at<Variant>(variant);
+  if (installed != nullptr) {
+    installed->marker = std::bit_cast<std::uintptr_t>(shared.activity->record_of(script.code)) |
+                        (installed->makes_calls ? Activity::kMakesCalls : 0);
+  }
+  (index >= 0 ? script.steps[index].variant : script.variant) = installed;
   Py_RETURN_NONE;
 }
 
 PyObject* stop_compiling(PyObject* /*module*/, PyObject* kernel) noexcept {
-  reinterpret_cast<Kernel*>(kernel)->compiles = false;
+  reinterpret_cast<Kernel*>(kernel)->has_stopped = true;
+  reinterpret_cast<Kernel*>(kernel)->refresh();
   Py_RETURN_NONE;
+}
+
+PyObject* set_waiting(PyObject* /*module*/, PyObject* arguments) noexcept {
+  Kernel* kernel = nullptr;
+  int is_waiting = 0;
+  if (PyArg_ParseTuple(arguments, "O!p", kernel_type(), &kernel, &is_waiting) == 0) {
+    return nullptr;
+  }
+  kernel->is_waiting = is_waiting != 0;
+  kernel->epoch = kernel->clock;
+  kernel->refresh();
+  Py_RETURN_NONE;
+}
+
+PyObject* set_endings(PyObject* /*module*/, PyObject* arguments) noexcept {
+  static PyObject* const kept = Ref::borrow(arguments).release();
+  return PyArg_ParseTuple(kept, "O!O!", &PyCode_Type, &shared.return_stub, &PyCode_Type,
+                          &shared.raise_stub) != 0
+             ? Ref::borrow(Py_None).release()
+             : nullptr;
 }
 
 PyObject* leave_to_interpreter(PyObject* /*module*/, PyObject* script) noexcept {
@@ -290,6 +316,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"stop_compiling", stop_compiling, METH_O, nullptr},
+      PyMethodDef{"set_waiting", set_waiting, METH_VARARGS, nullptr},
+      PyMethodDef{"set_endings", set_endings, METH_VARARGS, nullptr},
       PyMethodDef{"leave_to_interpreter", leave_to_interpreter, METH_O, nullptr},
       PyMethodDef{"runs", runs, METH_O, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
@@ -302,7 +330,9 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   };
   static PyModuleDef definition{
       PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, methods.data(), {}, {}, {}, {}};
-  shared.warnings = PyImport_ImportModule("warnings");
+  shared.hook = cpython::frame_hook_slot(PyThreadState_Get());
+  shared.activity = static_cast<Activity*>(PyCapsule_Import(Activity::kCapsule, 0));
+  shared.warnings = shared.activity != nullptr ? PyImport_ImportModule("warnings") : nullptr;
   Ref module = Ref::steal(shared.warnings != nullptr ? PyModule_Create(&definition) : nullptr);
   if (!module) {
     return nullptr;

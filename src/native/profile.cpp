@@ -70,7 +70,7 @@ void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) no
 bool is_hot(const Kernel& kernel, const Heat& heat, bool stands_alone) noexcept {
   constexpr Word kTypicalTurns = 16;
   const Word wait = heat.turns < kTypicalTurns ? 4 : stands_alone ? 1 : 3;
-  return kernel.compiles && heat.epoch == kernel.epoch && heat.turns >= 2 &&
+  return kernel.compiles && !kernel.is_waiting && heat.epoch == kernel.epoch && heat.turns >= 2 &&
          heat.total >= wait * kernel.warm_up;
 }
 

@@ -12,6 +12,7 @@
 #include "cpython/debugger.h"
 #include "cpython/live_frame.h"
 #include "native/script.h"
+#include "sampling/activity.h"
 
 namespace pyhook::native {
 
@@ -56,18 +57,27 @@ struct Callee {
   Word calls_to_wait = 0;  // before the Python side is asked for the script, if not negative
 };
 
+// It serves one decorated function, or all the hot code of the program.
 struct Kernel {
+  [[nodiscard]] bool serves_program() const noexcept { return script == nullptr; }
+  // Tells the sampler of its steps, and hears whether it may make more.
+  void refresh() noexcept;
+
   PyObject head;
   vectorcallfunc call;
   PyObject* unit;  // owned: the Python side, which compiles and keeps all else alive
   PyObject* function;
   Script* script;
   std::unordered_map<PyObject*, Callee>* callees;     // owned; by code object
+  std::unordered_map<PyObject*, Script*>* roots;      // owned; those that the sampler has found
   std::unordered_map<PyObject*, PyObject*>* wrapped;  // owned; the functions in decorators
   Word warm_up;                                       // the steps that are worth a compile
   Word clock;                                         // the steps that the driver has run
   Word epoch;                                         // the clock at the last compile
-  bool compiles;                                      // false once it has been compiled too often
+  Word reported;                                      // the clock when the sampler was last told
+  bool compiles;     // If not, the evaluator gets all that has no compiled code.
+  bool has_stopped;  // It has been compiled too often.
+  bool is_waiting;   // for a compile in the background
 };
 
 inline constexpr std::uint8_t kAlwaysSet = 1;  // for a poll that is to fire
@@ -116,7 +126,11 @@ struct Run {
     return Ref::steal(PyObject_CallMethod(kernel->unit, method, format, arguments...));
   }
   // It has to see the calls from here on, so no code may run that has them compiled in.
-  [[nodiscard]] bool has_new_tracer() const noexcept { return thread->c_tracefunc != tracer; }
+  [[nodiscard]] bool has_new_tracer() const noexcept {
+    return thread->c_tracefunc != tracer || has_other_hook();
+  }
+  // Such as torch.compile's, which a program that nobody has decorated may set at any time.
+  [[nodiscard]] bool has_other_hook() const noexcept;
   [[nodiscard]] Word depth() const noexcept { return top != nullptr ? top->level + 1 : 0; }
 
   // Compiled code reads and writes these.
@@ -155,9 +169,25 @@ struct Shared {
   vectorcallfunc call_function = nullptr;  // what every plain function is called through
   destructor free_instance = nullptr;      // what frees an instance of any class written in Python
   void** numpy = nullptr;                  // NumPy's table of C functions
-  Word exit_countdown = -1;                // code compiled for testing exits when this reaches zero
+  PyCodeObject* return_stub = nullptr;     // These two end a frame with the value on its stack.
+  PyCodeObject* raise_stub = nullptr;
+  Activity* activity = nullptr;
+  const _PyFrameEvalFunction* hook = nullptr;
+  Word exit_countdown = -1;  // code compiled for testing exits when this reaches zero
 };
 inline Shared shared;
+
+inline bool Run::has_other_hook() const noexcept {
+  return *shared.hook != nullptr && *shared.hook != shared.activity->hook &&
+         kernel->serves_program();
+}
+
+inline void Kernel::refresh() noexcept {
+  if (serves_program()) {
+    shared.activity->steps += clock - std::exchange(reported, clock);
+  }
+  compiles = !has_stopped && (!serves_program() || (!is_waiting && shared.activity->may_spend));
+}
 
 // Runs a stub in a frame that tracebacks and `sys._getframe` skip. Null inputs become None.
 Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexcept;
@@ -176,6 +206,12 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept;
 PyTypeObject* kernel_type() noexcept;
 PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,
                       PyObject* keywords) noexcept;
+
+// The same for the program's kernel, which asks the hook for the function.
+PyObject* call_offered(PyObject* self, PyObject* const* arguments, std::size_t count,
+                       PyObject* keywords) noexcept;
+// Runs the evaluator's current frame from the loop at this offset, for as long as that pays.
+PyObject* take_over_loop(PyObject* self, PyObject* offset) noexcept;
 
 // A run-time function, by the name under which compiled code calls it.
 struct Symbol {

@@ -97,7 +97,8 @@ struct Variant {
   PyObject* exits = nullptr;     // a tuple, with a description for each check
   PyObject* function = nullptr;  // the only one that it is for, if any
   bool makes_calls = false;
-  Word waste = 0;  // the steps that its exits have cost
+  std::uintptr_t marker = 0;  // what `Activity::compiled` is while it runs
+  Word waste = 0;             // the steps that its exits have cost
   std::vector<Word> table;
   std::vector<Word> failures;  // for each check
 };

@@ -5,14 +5,13 @@ from __future__ import annotations
 import _thread
 import collections
 import contextlib
-import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from pyhook.compiler import Refusal, is_native, protected, unwrap
+from pyhook.compiler import Refusal, in_background, is_native, protected, unwrap
 
-from . import _runtime, entries, reasons
+from . import _runtime, entries, faults, reasons
 from .frontend import folds
 from .frontend.script import Script
 from .ir.graph import Check, Function
@@ -28,7 +27,7 @@ from .variant import Place, Variant
 
 WARM_UP = 400_000  # the steps that are worth a compile
 HOT_EXIT = 64  # failures of one check
-MAX_COMPILES, MAX_COMPILES_OF_ONE_PLACE = 200, 12
+MAX_COMPILES_OF_ONE_PLACE = 12
 # Other packages' functions are looked into at once up to a number, and then only if called often.
 _MOST_EAGER, _FOREIGN_CALLS = 60, 100
 _SELDOM_LOOP = (
@@ -43,7 +42,6 @@ _SELDOM_LOOP = (
 _CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
-_logger = logging.getLogger("pyhook")
 
 
 def _steps_for_each_item(script: Script) -> float:
@@ -55,8 +53,8 @@ def _steps_for_each_item(script: Script) -> float:
 
 
 class Settings(NamedTuple):
-    """Only tests choose others than these."""
-
+    in_background: bool = False
+    # Only tests choose others than the rest.
     warm_up: int = WARM_UP
     profiles_first: bool | None = None  # By default, if the arguments alone do not say enough.
     forces_exits: bool = False  # Each check also fails when `force_exit`'s count runs out.
@@ -64,8 +62,10 @@ class Settings(NamedTuple):
 
 
 class Unit:
+    max_compiles = 200
+
     def __init__(self, function: FunctionType, constants: Constants, settings: Settings) -> None:
-        self.function, self._constants, self._settings = function, constants, settings
+        self.function, self._constants, self.settings = function, constants, settings
         self._package = str(function.__globals__.get("__name__")).partition(".")[0]
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
@@ -81,7 +81,11 @@ class Unit:
         self._lock = _thread.allocate_lock()
         self._foreign = 0
         self._clock = self._calls = 0  # as the trial last saw them
-        self.kernel = _runtime.Kernel(self, function, self.script.address, settings.warm_up)
+        self.given_up: dict[Script, str] = {}  # with the reasons
+        self.kernel = self._make_kernel()
+
+    def _make_kernel(self) -> _runtime.Kernel:
+        return _runtime.Kernel(self, self.function, self.script.address, self.settings.warm_up)
 
     def script_of(self, code: CodeType, fold: str = "", site: Hashable = None) -> Script | None:
         """Each site has a fold or a builtin's code of its own, and so a profile of its own."""
@@ -107,10 +111,10 @@ class Unit:
 
     def start(self, arguments: Sequence[Any], outside: Outside) -> Variant | None:
         """Compiles from the arguments alone. None if the first calls are to give a profile."""
-        if self._settings.profiles_first:
+        if self.settings.profiles_first:
             return None
         task = self.task(outside)
-        task.may_wait = self._settings.profiles_first is None
+        task.may_wait = self.settings.profiles_first is None
         guesses = list(map(guess_of, arguments))
         for guess, name in zip(guesses, self.script.code.co_varnames, strict=False):
             guess.place = name
@@ -122,35 +126,70 @@ class Unit:
 
     def _install(
         self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
-    ) -> Variant:
-        variant = Variant(task, functions, place, function, self._settings.forces_exits)
-        self.variants.append(variant)
-        self.installed[place] = variant
-        _runtime.install(place[0].address, place[1], variant.address)
-        return variant
+    ) -> Variant | None:
+        """What is left reads no live object, and the code checks all that it assumes."""
+        time = self.feedback.time
+
+        def install() -> Variant:
+            variant = Variant(task, functions, place, function, self.settings.forces_exits)
+            variant.time = time
+            self.variants.append(variant)
+            self.installed[place] = variant
+            _runtime.install(place[0].address, place[1], variant.address)
+            return variant
+
+        def job() -> None:
+            try:
+                with self._compiling(place[0]):
+                    install()
+            finally:
+                _runtime.set_waiting(self.kernel, False)
+
+        if not self.settings.in_background:
+            return install()
+        # On another thread, an import would wait for the GIL after each of its system calls.
+        from .codegen import llvm  # noqa: F401
+
+        _runtime.set_waiting(self.kernel, True)
+        in_background(job)
+        return None
+
+    def _give_up(self, script: Script, reason: str) -> None:
+        self.given_up[script] = reason
+        _runtime.leave_to_interpreter(script.address)
+
+    @contextlib.contextmanager
+    def _compiling(self, script: Script) -> Iterator[None]:
+        """A failure leaves the function to the interpreter, and never reaches the program."""
+        try:
+            yield
+        except Refusal as refusal:
+            self._give_up(script, str(refusal))
+        except Exception as error:
+            if faults.is_programs(error):
+                raise
+            self._give_up(script, f"the compiler raised {error!r}")
+            if self.settings.is_strict:
+                raise
+            faults.log(error)
 
     def _compile(
         self, place: Place, function: FunctionType | None, build: Callable[[Task], list[Function]]
     ) -> None:
-        """A failure leaves the function to the interpreter, and never reaches the program."""
         script = place[0]
-        if len(self.variants) >= MAX_COMPILES:
+        if len(self.variants) >= self.max_compiles:
             _runtime.stop_compiling(self.kernel)
         elif sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE:
-            _runtime.leave_to_interpreter(script.address)
+            self._give_up(script, f"it was compiled {MAX_COMPILES_OF_ONE_PLACE} times")
         elif self._lock.acquire(False):
             try:
                 for variant in list(self.installed.values()):
                     self._absorb(variant)
-                with protected(), examples_kept():
-                    task = self.task()
-                    self._install(task, build(task), place, function)
-            except Exception as error:
-                _runtime.leave_to_interpreter(script.address)
-                if self._settings.is_strict and not isinstance(error, Refusal):
-                    raise
-                name = script.code.co_qualname
-                _logger.warning("%s is not compiled again, but interpreted: %r", name, error)
+                with self._compiling(script), protected():
+                    with examples_kept():
+                        task = self.task()
+                        functions = build(task)
+                    self._install(task, functions, place, function)
             finally:
                 self._lock.release()
 
@@ -204,10 +243,10 @@ class Unit:
     ) -> None:
         if (
             script.stops
-            and not self._settings.is_strict
+            and not self.settings.is_strict
             and _steps_for_each_item(script) < _HEAVY_GENERATOR
         ):
-            _runtime.leave_to_interpreter(script.address)
+            self._give_up(script, "it is a generator that does little for each item")
             return
         self._compile(
             (script, index), None, lambda t: entries.at_loop(t, script, index, function, values)
@@ -223,7 +262,7 @@ class Unit:
         errors: int,
     ) -> None:
         check = variant.checks[number]
-        if self._settings.forces_exits:
+        if self.settings.forces_exits:
             _runtime.force_exit(left := _runtime.force_exit(-1))
             if left >= 0:
                 return
@@ -234,7 +273,7 @@ class Unit:
             self.feedback.learn(check.origins, seen[0], self._names())
         is_urgent = check.reason in ("observed", "late float", "range", "class")
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
-        is_costly = is_often and waste >= self._settings.warm_up
+        is_costly = is_often and waste >= self.settings.warm_up
         if is_installed and (is_urgent or is_costly or check.hoisted_from):
             self._absorb(variant)
             if self._mark(variant, check):
@@ -243,6 +282,7 @@ class Unit:
         if check.reason == "late float":
             reasons.warn_late(check, errors)
 
+    @faults.contained()
     def sampled(self, script: Script, index: int, place: int, value: object) -> None:
         numpy()
         key, bits = (index or -1, place), value.bit_length() if type(value) is int else 0
@@ -257,10 +297,11 @@ class Unit:
             guess.example, earlier = value, (guess, *earlier)
         script.profile[key] = distinct([*earlier, guess])
 
+    @faults.contained(0)
     def callee(self, function: FunctionType, is_hot: bool) -> int:
         """The address of its script, zero if it has none, or minus the calls to wait for."""
         self._kept.append(function.__code__)
-        if not is_hot and not self._settings.is_strict and is_foreign(function, self._package):
+        if not is_hot and not self.settings.is_strict and is_foreign(function, self._package):
             package = str(function.__globals__.get("__name__")).partition(".")[0]
             if package in _SELDOM_LOOP or self._foreign == _MOST_EAGER:
                 return -_FOREIGN_CALLS
@@ -268,6 +309,7 @@ class Unit:
         script = self.script_of(function.__code__)
         return script.address if script else 0
 
+    @faults.contained((None, 0, False))
     def fold(
         self, consumer: object, code: CodeType, caller: Script, index: int
     ) -> tuple[object, int, bool]:
@@ -289,4 +331,4 @@ class Unit:
         if variant is not None and not epoch and variant.generic_sites:
             return self._calls < _CALLS_TO_OBSERVE
         is_stepped = steps > _FEW_STEPS or (variant is None and not epoch)
-        return is_stepped and clock - epoch < 5 * self._settings.warm_up
+        return is_stepped and clock - epoch < 5 * self.settings.warm_up

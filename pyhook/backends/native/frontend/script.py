@@ -12,9 +12,10 @@ from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
 from . import callers, flow, protocols
-from .steps import Step, decode
+from .steps import NEEDS_EVALUATOR, Step, decode
 
 MAX_BYTES = 40_000
+_MAX_MODULE_BYTES = 200_000
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
@@ -42,11 +43,26 @@ def _special(step: Step) -> tuple[str | None, int]:
     return _SPECIAL.get(step.name, (None, 0))
 
 
+def _keep_to_loops(steps: list[Step]) -> None:
+    end = -1
+    for index, step in enumerate(steps):
+        end = max(end, step.loop_end)
+        step.is_cold |= index > end
+    may_be_handled = any(step.handler >= 0 and not step.is_cold for step in steps)
+    for step in steps:
+        is_reached = not step.is_cold or (may_be_handled and step.resume < 0)
+        if step.name == "NOP" and step.value is NEEDS_EVALUATOR and is_reached:
+            raise Refusal("`import *` stands in a loop or in a handler", guards=[])
+
+
 class Script:
     def __init__(
         self, code: CodeType, steps: list[Step], handlers: dict[int, int], is_fold: bool = False
     ) -> None:
         flow.analyse(steps, handlers)
+        self.is_module = not code.co_flags & inspect.CO_OPTIMIZED
+        if self.is_module:
+            _keep_to_loops(steps)
         self.code, self.steps, self.is_fold = code, steps, is_fold
         self.variables = len(variable_names(code)) + is_fold
         self.parameters = (
@@ -54,7 +70,7 @@ class Script:
         )
         # A generic form may look at two slots past its operands.
         self.stack_size = max(step.depth + step.pushes for step in steps) + 2
-        self.stored_globals = {step.value for step in steps if step.name == "STORE_GLOBAL"}
+        self.stored_globals = {s.value for s in steps if s.name == "STORE_GLOBAL" and not s.is_cold}
         # The guesses at each step's results, by its index and their place. At index -1, those of
         # the parameters.
         self.profile: dict[tuple[int, int], tuple[Any, ...]] = {}
@@ -81,7 +97,16 @@ class Script:
         return array.array("i", _runtime.runs(self.address))
 
     @classmethod
+    def of_module(cls, code: CodeType) -> Script:
+        """Only its loops are run. All else is cold, and so goes back to the evaluator."""
+        if len(code.co_code) > _MAX_MODULE_BYTES:
+            raise Refusal(f"its bytecode is longer than {_MAX_MODULE_BYTES:,} bytes", guards=[])
+        return cls(code, *decode(code))
+
+    @classmethod
     def of(cls, code: CodeType) -> Script:
+        if not code.co_flags & inspect.CO_OPTIMIZED:
+            raise Refusal("it has the code of a module or a class", guards=[])
         if code.co_flags & _AWAITS:
             raise Refusal("coroutines are not compiled", guards=[])
         if len(code.co_code) > MAX_BYTES:

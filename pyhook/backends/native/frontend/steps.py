@@ -67,7 +67,7 @@ _PLAIN = _effects("""
 _STUBBED = _effects("""
     0 0 DELETE_GLOBAL
     0 1 LOAD_BUILD_CLASS LOAD_ASSERTION_ERROR LOAD_COMMON_CONSTANT
-    1 0 DELETE_ATTR
+    1 0 DELETE_ATTR PRINT_EXPR
     1 1 CALL_INTRINSIC_1
     1 2 GET_LEN MATCH_MAPPING MATCH_SEQUENCE IMPORT_FROM BEFORE_WITH
     2 1 IMPORT_NAME PREP_RERAISE_STAR CALL_INTRINSIC_2 BUILD_TEMPLATE SET_FUNCTION_ATTRIBUTE
@@ -78,6 +78,9 @@ _STUBBED = _effects("""
 _CONVERSIONS = ("", "CONVERT_STR", "CONVERT_REPR", "CONVERT_ASCII")
 _BUILDS = ("BUILD_TUPLE", "BUILD_LIST", "BUILD_SET", "BUILD_SLICE", "BUILD_STRING")
 _CLOSURE = 8
+# A module's names are its globals.
+_IN_MODULE = {f"{verb}_NAME": f"{verb}_GLOBAL" for verb in ("LOAD", "STORE", "DELETE")}
+NEEDS_EVALUATOR = "needs the evaluator"  # the value of a step that has no generic form
 
 
 def _with_stub(step: Step, name: str, argument: int, *names: str) -> Step:
@@ -100,6 +103,9 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
     match name:
         case "NOP" | "RESUME" | "NOT_TAKEN" | "END_FOR":
             return [Step("NOP")]
+        case "SETUP_ANNOTATIONS" | "IMPORT_STAR":
+            pops = int(name == "IMPORT_STAR" and VERSION < (3, 12))
+            return [Step("NOP", pops, value=NEEDS_EVALUATOR)]
         case "POP_ITER":
             return [Step("POP_TOP", 1)]
         case "RETURN_CONST":
@@ -220,7 +226,7 @@ def decode(code: CodeType) -> tuple[list[Step], dict[int, int]]:
     by_offset: dict[int, int] = {}
     raw = code.co_code
     for instruction, start, keywords in _fused(code):
-        name = instruction.name
+        name = _IN_MODULE.get(instruction.name, instruction.name)
         # A comprehension's iterator is moved, so that nothing else refers to it.
         if name == "LOAD_FAST" and (
             instruction.value == ".0" or dis.opname[raw[instruction.offset]].endswith("AND_CLEAR")

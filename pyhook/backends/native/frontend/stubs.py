@@ -54,6 +54,11 @@ def yield_stub() -> CodeType:
     return _make(_assemble(jumps), 0, 1)
 
 
+def ending(name: str) -> CodeType:
+    """It finds one operand on its stack, and returns or raises that."""
+    return _make(_assemble([(name, 0)]), 0, 1)
+
+
 def hide_functions(space: dict[str, Any]) -> None:
     """Has a module's frames passed over, as a builtin has none."""
     for function in space.values():

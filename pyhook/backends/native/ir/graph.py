@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 # objects and the headers of arrays. ATOMS are the numbers and Nones in lists, and LISTS are their
 # sizes and other items. TABLES are the contents of dicts, sets and deques. NAMES are attributes,
 # globals and cells, which `named` divides further.
-STRUCTURE, ATOMS, LISTS, DATA, FRAMES, TABLES = 1, 2, 4, 8, 16, 32
-_FIRST_NAME, _NAME_CLASSES = 6, 24
+STRUCTURE, ATOMS, LISTS, DATA, FRAMES, KEYS, VALUES = 1, 2, 4, 8, 16, 32, 64
+TABLES = KEYS | VALUES  # A store into a global's own word changes only the second.
+_FIRST_NAME, _NAME_CLASSES = 7, 24
 NAMES = (1 << _NAME_CLASSES) - 1 << _FIRST_NAME
 EVERYTHING = NAMES | (1 << _FIRST_NAME) - 1
 ARRAY_DATA = "data"  # the detail of the load that gives the address of a NumPy array's elements

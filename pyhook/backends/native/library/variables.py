@@ -12,8 +12,8 @@ from pyhook.compiler import MISSING
 
 from ..frontend import callers, folds, protocols
 from ..ir.emitter import bits_of
-from ..ir.graph import STRUCTURE, TABLES, Op, named
-from ..ir.types import number_type
+from ..ir.graph import KEYS, STRUCTURE, TABLES, VALUES, Op, named
+from ..ir.types import INT, number_type
 from ..specialise import boxing, helpers, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.forms import CELL, FunctionForm
@@ -22,6 +22,7 @@ from ..specialise.registry import instruction
 from ..specialise.values import (
     NULL,
     Boxed,
+    Scalar,
     Union,
     Value,
     Virtual,
@@ -86,6 +87,12 @@ def _defining(b: Builder) -> Guess:
     return owner
 
 
+def _global_slot(b: Builder, name: str, space: dict[str, Any]) -> Op:
+    """A global that the code stores is a word like an attribute's, until a dict changes."""
+    operands = b.name_cache(name, id(space)), b.frame.function.pointer.root
+    return b.present(b.call("find_global_slot", "ptr", *operands, reads=STRUCTURE | KEYS), "slot")
+
+
 @instruction("LOAD_GLOBAL")
 def _global(b: Builder) -> Value | None:
     function, name, owner = b.frame.function, b.step.value, _defining(b)
@@ -93,7 +100,12 @@ def _global(b: Builder) -> Value | None:
     example = space.get(name, owner.example.__builtins__.get(name, MISSING))
     if any(space is vars(each) for each in (callers, folds, protocols)):
         return b.constant(example)
-    cache, memory = b.name_cache(name, id(space)), STRUCTURE | named(name)
+    memory = STRUCTURE | named(name)
+    if name in b.task.feedback.stored_globals and name in space and not b.has_failed("slot"):
+        slot, guess = _global_slot(b, name, space), guess_of(example)
+        guess.place = owner, "global", name
+        return b.stored(lambda _: b.load("ptr", slot, 0, memory), [guess])
+    cache = b.name_cache(name, id(space))
     found = b.call("find_global", "ptr", cache, function.pointer.root, reads=memory)
     return outside(b, found, owner, "global", name, example)
 
@@ -101,7 +113,17 @@ def _global(b: Builder) -> Value | None:
 @instruction("STORE_GLOBAL")
 def _store_global(b: Builder, value: Value) -> Value:
     name = b.step.value
-    _defining(b)
+    space = _defining(b).example.__globals__
+    if name in space and not b.has_failed("slot"):
+        slot, memory = _global_slot(b, name, space), named(name) | VALUES
+        b.before_effect()
+        references.secure(b)  # Other lookups take it that no store of an atom frees their value.
+        if type(value) is Scalar and value.type is INT and not b.has_failed("store"):
+            b.anchor()
+            b.succeeded(b.call("store_integer", "i64", slot, value.part, writes=memory), "store")
+        else:
+            slots.store(b, slot, value, memory, memory)
+        return NULL
     operands = b.name_cache(name), b.frame.function.pointer, *boxing.lend(b, value)
     references.before_freeing(b)
     stored = b.call("store_global", "i64", b.run, *operands, writes=named(name) | TABLES)

@@ -441,6 +441,9 @@ class Walk:
 
     def return_value(self) -> bool:
         b = self.b
+        if b.frame.pushed != EMPTY:  # A frame that outlives its call has to be up to date.
+            is_held = b.call("is_held", "i64", b.run, self._level - 1, writes=FRAMES)
+            b.check(b.binary("icmp eq", is_held, 0), "leave")
         value = b.frame.slots[-1]
         if self._level == 1 and b.function.results is None:
             result = boxing.own(b, *boxing.escape(b, value))

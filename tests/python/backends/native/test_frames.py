@@ -219,3 +219,15 @@ def test_a_tracer_that_starts_in_mid_call_sees_the_next_callee():
         return result, events
 
     assert compiled(traced)(1) == (2, [("call", "callee")])
+
+
+def test_a_frame_that_outlives_its_call_has_the_last_values():
+    def f(n):
+        frame = sys._getframe()
+        for i in range(n):
+            n += i
+        return frame
+
+    fast = compiled(f)
+    seen = [(each.f_lineno, each.f_locals["n"]) for each in (f(9), fast(9), fast(9))]
+    assert seen[0] == seen[1] == seen[2]

@@ -1,0 +1,136 @@
+"""`enable()` with no compiler: the core samples the program, and offers only what is hot."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import os
+from types import CodeType
+from typing import Any
+
+from pyhook import _core
+from pyhook._diagnostics import log, program
+from pyhook._diagnostics.lines import LineNote
+from pyhook._dispatch import backends
+from pyhook._dispatch.compilers import protected
+from pyhook._dispatch.entry import SKIP, Entry
+from pyhook._dispatch.frame import Frame
+from pyhook._dispatch.handler import Handler
+from pyhook._dispatch.options import Options
+from pyhook._errors import Refusal
+from pyhook._process import forks
+from pyhook._text import title
+
+HOT_VARIABLE = "PYHOOK_HOT_MS"
+_HOT_MS = "100"
+
+
+def _threshold() -> float:
+    text = os.environ.get(HOT_VARIABLE, "").strip() or _HOT_MS
+    if not text.isdecimal():
+        raise ValueError(f"{HOT_VARIABLE}: expected a whole number of milliseconds, got {text!r}")
+    return float(text) / 1000
+
+
+class _HotCode(Handler):
+    """Each hot function has a cache, and all their entries lead to one unit of the back end."""
+
+    def __init__(self) -> None:
+        super().__init__(self._compile, Options(warns=False))
+        self.unit: Any = None
+        self.failure = ""
+        self.reasons: dict[tuple[str, str, int], str] = {}
+
+    def _load(self) -> Any:
+        if self.unit is None and not self.failure:
+            try:
+                if forks.is_torn():
+                    raise Refusal("this process was forked in the middle of a compile")
+                with protected():
+                    unit = backends.import_built_in("native").make_program(self._give_up)
+                self.unit = self.unit or unit
+            except (Refusal, ImportError, OSError) as error:
+                self.failure = str(error)
+                log.write(log.WARNING, f"hot code is interpreted: {error}", ("", 0))
+                _core.sample_for(None, 0)
+        return self.unit
+
+    def _compile(self, frame: Frame) -> object:
+        # The kernel checks all that it assumes, and is told the function, so it needs no guard.
+        return SKIP if (unit := self._load()) is None else Entry(unit.kernel, [])
+
+    def loop_entry(self) -> object:
+        return None if (unit := self._load()) is None else unit.kernel.take_over_loop
+
+    def _give_up(self, code: CodeType, reason: str) -> None:
+        self.reasons[_named(code)] = reason
+        _core.give_up_on(code)
+        if log.is_enabled(log.INFO):
+            text = f"{title(*_named(code))} is interpreted: {reason}"
+            log.write(log.INFO, text, _named(code)[1:])
+
+
+def _named(code: CodeType) -> tuple[str, str, int]:
+    return code.co_qualname, code.co_filename, code.co_firstlineno
+
+
+class _Sampling:
+    def __init__(self) -> None:
+        self._users = 0
+        self._threshold = 0.0
+        self._code: _HotCode | None = None
+
+    def begin(self) -> None:
+        if not self._users:
+            self._threshold = _threshold()
+            if self._code is None:
+                self._code = _HotCode()
+                self._register()
+            _core.sample_for(self._code, self._threshold)
+        self._users += 1
+
+    def _register(self) -> None:
+        program.sources.append(self._profile)
+        atexit.register(_core.sample_for, None, 0)
+        resume = _core.resume_sampler
+        os.register_at_fork(before=_core.pause_sampler, after_in_parent=resume)
+        os.register_at_fork(after_in_child=_core.forget_times)
+        os.register_at_fork(after_in_child=resume)
+
+    def end(self) -> None:
+        self._users -= 1
+        if not self._users:
+            _core.sample_for(None, self._threshold)
+
+    def reset(self) -> None:
+        if self._code is not None:
+            self._code = _HotCode()
+            _core.forget_samples()
+            _core.sample_for(self._code if self._users else None, self._threshold)
+
+    def _profile(self) -> program.Profile:
+        assert self._code is not None
+        sampled, spent, rows = _core.sampled_times()
+        unit, lines = self._code.unit, collections.defaultdict[object, list[LineNote]](list)
+        for note in unit.lines() if unit else ():
+            lines[note.function, note.file].append(note)
+        spots = []
+        for code, interpreted, native, is_hot in rows:
+            name = _named(code)
+            state = self._code.reasons.get(name) or _state(native, is_hot, self._code.failure)
+            notes = tuple(lines.pop(name[:2], ()))
+            spots.append(program.HotSpot(*name, interpreted + native, native, state, notes))
+        spots.sort(key=lambda spot: -spot.native_seconds)
+        if spots:  # Compiled code has the time of the helpers that were compiled into it.
+            rest = (note for notes in lines.values() for note in notes)
+            spots[0] = spots[0]._replace(lines=(*spots[0].lines, *rest))
+        return sampled, spent, spots
+
+
+def _state(native: float, is_hot: bool, failure: str) -> str:
+    if native:
+        return "compiled"
+    return (failure or "hot, but not compiled yet") if is_hot else "would not repay a compile"
+
+
+sampling = _Sampling()

@@ -1,0 +1,30 @@
+// What the core's sampler and the native run-time know of each other. They are two extensions, so
+// the core hands this over in a capsule.
+#pragma once
+
+#include <Python.h>
+
+#include <atomic>
+#include <cstdint>
+
+namespace pyhook {
+
+struct CodeRecord;
+
+struct Activity {
+  static constexpr const char* kCapsule = "pyhook._core.ACTIVITY";
+  static constexpr std::uintptr_t kMakesCalls = 1;
+
+  // The sampler reads these without the GIL, since to take it would make compiled code exit.
+  std::atomic<std::uintptr_t> compiled = 0;  // the record of the code that runs, with kMakesCalls
+  std::atomic<const PyThreadState*> thread = nullptr;
+
+  std::int64_t steps = 0;  // that the program's kernel has run one by one
+  bool may_spend = false;  // on profiles and compiles that nobody has asked for
+
+  _PyFrameEvalFunction hook = nullptr;  // that serves hot functions
+  PyObject* (*offered_function)() noexcept = nullptr;
+  CodeRecord* (*record_of)(PyCodeObject* code) noexcept = nullptr;
+};
+
+}  // namespace pyhook
