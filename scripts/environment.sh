@@ -6,7 +6,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_COMPILE=0
 unset PYTHONDONTWRITEBYTECODE
 
 # The folders of tests/python that need no tensor library but NumPy.
-core_tests=(bytecode cli compiler/test_interface.py diagnostics dispatch guards inference process state backends/native)
+core_tests=(auto bytecode cli compiler/test_interface.py diagnostics dispatch guards inference process state backends/native)
 
 # activate NAME: makes the virtual environment build/NAME with $PYTHON if need be, and enters it.
 activate() {

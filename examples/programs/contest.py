@@ -87,6 +87,39 @@ class Contest:
         return Result(plain.best, ours.best, self._first_call, self._longest_call, share, wrong)
 
 
+def without_decorator(define: Callable[[], Workload], effort: Effort) -> tuple[Result, float]:
+    """The same under `pyhook.enable()`. Also gives the seconds that went into compiling."""
+    ours, plain, start = Runner(define()), Runner(define()), time.process_time()
+    with pyhook.enable():
+        first = longest = ours.run(check=True)
+        while True:
+            spent, best = pyhook.explain().compile_seconds, ours.best
+            times = [*ours.run_for(effort.warm_up / 2, calls=2), ours.run(check=True)]
+            longest = max(longest, *times)
+            is_quiet = pyhook.explain().compile_seconds - spent < 0.005 * effort.warm_up
+            settled = is_quiet and min(times) > 0.97 * best
+            if time.process_time() - start > (effort.warm_up if settled else LONGEST_WARM_UP):
+                break
+    ours.best = math.inf
+    for _ in range(effort.rounds):
+        pyhook.wait()
+        plain.run_for(effort.timing / effort.rounds / 2, calls=1)
+        with pyhook.enable():
+            ours.run_for(effort.timing / effort.rounds / 2, calls=2)
+            ours.run(check=True)
+        plain.run(check=True)
+    wrong = _difference(plain, ours, "outcome")
+    if plain.workload.probe is not None and ours.workload.probe is not None:
+        expected, found = Runner(plain.workload.probe), Runner(ours.workload.probe)
+        expected.run(check=True)
+        with pyhook.enable():
+            for _ in range(PROBE_CALLS):
+                found.run(check=True)
+        wrong = wrong or _difference(expected, found, "probe's outcome")
+    result = Result(plain.best, ours.best, first, longest, 1.0, wrong)
+    return result, pyhook.explain().compile_seconds
+
+
 def _difference(plain: Runner, ours: Runner, what: str) -> str:
     if len(plain.outcomes) != 1:
         return f"the interpreter's own {what} varies"

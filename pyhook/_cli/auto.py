@@ -13,6 +13,7 @@ from typing import Any
 
 from pyhook import _core
 from pyhook._cli import CommandError
+from pyhook._diagnostics.events import INHERITED_VARIABLE
 from pyhook._dispatch.hook import enable
 from pyhook._dispatch.stats import explain
 
@@ -26,7 +27,8 @@ def run_here(program: Sequence[str], *, is_module: bool) -> int:
         enable()
     except ValueError as error:
         raise CommandError(str(error)) from None
-    atexit.register(_summarise, os.getpid())
+    if not os.environ.get(INHERITED_VARIABLE):  # Otherwise the command prints it from the trace.
+        atexit.register(_summarise, os.getpid())
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     sys.argv[:] = program

@@ -19,17 +19,20 @@ from pyhook._dispatch.handler import Handler
 from pyhook._dispatch.options import Options
 from pyhook._errors import Refusal
 from pyhook._process import forks
+from pyhook._process.environment import setting
 from pyhook._text import title
 
-HOT_VARIABLE = "PYHOOK_HOT_MS"
-_HOT_MS = "100"
+_HOT_MS = 100
+
+
+class _WholeNumbers:
+    def __contains__(self, text: object) -> bool:
+        return not text or str(text).isdecimal()
 
 
 def _threshold() -> float:
-    text = os.environ.get(HOT_VARIABLE, "").strip() or _HOT_MS
-    if not text.isdecimal():
-        raise ValueError(f"{HOT_VARIABLE}: expected a whole number of milliseconds, got {text!r}")
-    return float(text) / 1000
+    given = setting("PYHOOK_HOT_MS", _WholeNumbers(), "a whole number of milliseconds")
+    return float(given or _HOT_MS) / 1000
 
 
 class _HotCode(Handler):
@@ -47,7 +50,7 @@ class _HotCode(Handler):
                 if forks.is_torn():
                     raise Refusal("this process was forked in the middle of a compile")
                 with protected():
-                    unit = backends.import_built_in("native").make_program(self._give_up)
+                    unit = backends.import_built_in("native").make_program(self)
                 self.unit = self.unit or unit
             except (Refusal, ImportError, OSError) as error:
                 self.failure = str(error)
@@ -62,7 +65,10 @@ class _HotCode(Handler):
     def loop_entry(self) -> object:
         return None if (unit := self._load()) is None else unit.kernel.take_over_loop
 
-    def _give_up(self, code: CodeType, reason: str) -> None:
+    def compiled(self, code: CodeType) -> None:
+        _core.note_compiled(code)
+
+    def given_up(self, code: CodeType, reason: str) -> None:
         self.reasons[_named(code)] = reason
         _core.give_up_on(code)
         if log.is_enabled(log.INFO):
@@ -115,7 +121,7 @@ class _Sampling:
         for note in unit.lines() if unit else ():
             lines[note.function, note.file].append(note)
         spots = []
-        for code, interpreted, native, is_hot in rows:
+        for code, interpreted, native, is_hot in (row for row in rows if row[1] + row[2]):
             name = _named(code)
             state = self._code.reasons.get(name) or _state(native, is_hot, self._code.failure)
             notes = tuple(lines.pop(name[:2], ()))

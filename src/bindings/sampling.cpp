@@ -1,5 +1,7 @@
+#include "cpython/sampling.h"
 #include "bindings/bindings.h"
 #include "cpython/compat.h"
+#include "cpython/loop_trap.h"
 #include "sampling/sampler.h"
 #include "sampling/ways_in.h"
 
@@ -48,11 +50,25 @@ void forget_times() {
   }
 }
 
-void give_up_on(PyObject* code) {
+CodeRecord& record_for(PyObject* code) {
   if (!PyCode_Check(code)) {
     raise_wrong_type("a code object", code);
   }
-  CodeRecord& record = *record_of(cpython::as_code(code));
+  return *record_of(cpython::as_code(code));
+}
+
+void note_compiled(PyObject* code) { hot_spots().note_compiled(record_for(code)); }
+
+// For tests: as if a sample had just found this code hot.
+void trap_loops(PyObject* code) {
+  CodeRecord& record = record_for(code);
+  record.is_hot = activity().may_spend = true;
+  record.headers = cpython::loop_headers(record.code);
+  cpython::set_loop_trap(PyThreadState_Get(), record.code);
+}
+
+void give_up_on(PyObject* code) {
+  CodeRecord& record = record_for(code);
   record.is_hot = false;
   record.is_given_up = true;
 }
@@ -83,6 +99,8 @@ void bind_sampling() {
   py::def("resume_sampler", resume_sampler);
   py::def("forget_samples", forget_samples);
   py::def("forget_times", forget_times);
+  py::def("note_compiled", note_compiled);
+  py::def("trap_loops", trap_loops);
   py::def("give_up_on", give_up_on);
   py::def("sampled_times", sampled_times);
   py::scope().attr("ACTIVITY") =

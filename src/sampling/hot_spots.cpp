@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <unordered_map>
 
 #include "cpython/debugger.h"
@@ -19,6 +20,7 @@ constexpr double kHookSeconds = 30e-9;  // for each frame
 constexpr double kFreeShare = 0.02;     // of any program's time may be spent
 constexpr double kNativeGain = 0.25;    // is taken as saved, for each second in compiled code
 constexpr double kMostCredit = 2;
+constexpr double kPatience = 1;  // seconds spent, after which credit comes half as fast
 constexpr double kHotShare = 0.2;
 constexpr double kWholeShare = 0.8;
 constexpr double kFading = 0.9;  // of an estimate, in each window
@@ -71,10 +73,11 @@ bool HotSpots::add_sample(PyThreadState* thread, double seconds) noexcept {
   }
   credit_ = std::min(credit_, kMostCredit);
   activity().may_spend = is_eager() || credit_ > 0;
-  arm_hook(hook_pays_);
+  arm_hook(hook_pays_ && (activity().may_spend || has_compiled_));
   allow_trap();
   for (const CodeRecord* const each : is_pure && thread->tracing == 0 ? stack : Stack()) {
-    if (each->is_hot && !each->headers.empty() && !cpython::is_observed(thread)) {
+    if (each->is_hot && (activity().may_spend || each->is_compiled) && !each->headers.empty() &&
+        !cpython::is_observed(thread)) {
       cpython::set_loop_trap(thread, each->code);
     }
   }
@@ -92,10 +95,16 @@ void HotSpots::note_interpreted(const Stack& stack, bool is_pure, double seconds
   concentration_ += (static_cast<double>(inner.recent_samples >= 0.5) - concentration_) / samples_;
   inner.recent_samples += 1;
   const double promise = ramp(purity_, 0.2, 0.6) * ramp(concentration_, 0.5, 0.85);
-  const double hope = inner.is_given_up ? 0 : promise / (1 + times_.spent / kMostCredit);
+  const double hope = inner.is_given_up ? 0 : promise / (1 + times_.spent / kPatience);
   credit_ += seconds * std::max(hope, kFreeShare);
   window_interpreted_ += seconds;
   stacks_.push_back(stack);
+}
+
+void HotSpots::note_compiled(CodeRecord& record) noexcept {
+  record.is_compiled = has_compiled_ = true;
+  record.is_hot = !record.is_given_up;
+  hook_cost_ = 0;
 }
 
 void HotSpots::spend(double seconds) noexcept {
@@ -104,6 +113,11 @@ void HotSpots::spend(double seconds) noexcept {
 }
 
 void HotSpots::end_window() noexcept {
+  if (getenv("DBG"))
+    fprintf(stderr,
+            "W t=%.2f spent=%.2f cr=%.2f pur=%.2f con=%.2f int=%.2f hook=%d c=%.2f g=%.2f\n",
+            times_.sampled, times_.spent, credit_, purity_, concentration_,
+            window_interpreted_ / window_seconds_, hook_pays_, hook_cost_, hook_gain_);  // DBG
   const bool is_worth_it = is_eager() || (concentration_ >= 0.5 && credit_ >= threshold_ / 2);
   review_hook(is_worth_it && mark_hot());
   ++window_;
@@ -111,7 +125,8 @@ void HotSpots::end_window() noexcept {
   stacks_.clear();
 }
 
-// Marks the functions with a good share of the window, up to a loop that has nearly all of it.
+// Marks the functions with a good share of the window, up to a loop that has nearly all of it, or
+// else up to any function that has.
 bool HotSpots::mark_hot() noexcept {
   std::unordered_map<CodeRecord*, double> seconds;
   for (const Stack& stack : stacks_) {
@@ -119,16 +134,18 @@ bool HotSpots::mark_hot() noexcept {
       seconds[each] += window_interpreted_ / static_cast<double>(stacks_.size());
     }
   }
+  const auto has_all = [&](CodeRecord* each) {
+    return !is_eager() && seconds[each] >= kWholeShare * window_interpreted_;
+  };
   bool has_marked = false;
   for (const Stack& stack : stacks_) {
-    for (CodeRecord* const each : stack) {
-      const bool has_loop = !each->headers.empty();
+    auto last = std::ranges::find_if(
+        stack, [&](CodeRecord* each) { return !each->headers.empty() && has_all(each); });
+    last = last != stack.end() ? last : std::ranges::find_if(stack, has_all);
+    for (CodeRecord* const each : std::span(stack.begin(), last + (last != stack.end() ? 1 : 0))) {
       if (seconds[each] >= kHotShare * window_seconds_ && !each->is_given_up &&
-          (has_loop || each->is_callable)) {
+          (each->is_callable || !each->headers.empty())) {
         has_marked |= !std::exchange(each->is_hot, true);
-      }
-      if (has_loop && seconds[each] >= kWholeShare * window_interpreted_ && !is_eager()) {
-        break;
       }
     }
   }

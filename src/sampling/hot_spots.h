@@ -21,6 +21,7 @@ class HotSpots {
   [[nodiscard]] const Times& times() const noexcept { return times_; }
   void forget_times() noexcept { times_ = {}; }
 
+  void note_compiled(CodeRecord& record) noexcept;
   void add_native(CodeRecord& record, double seconds) noexcept;
   // False if the thread turns out to be in the native run-time.
   bool add_sample(PyThreadState* thread, double seconds) noexcept;
@@ -48,6 +49,7 @@ class HotSpots {
   double window_interpreted_ = 0;
   std::vector<Stack> stacks_;
 
+  bool has_compiled_ = false;
   bool hook_pays_ = false;
   double hook_cost_ = 0;  // as a share of the time
   double hook_gain_ = 0;

@@ -16,6 +16,7 @@ struct CodeRecord {
   bool is_examined = false;
   bool is_pyhooks_own = false;
   bool is_hot = false;
+  bool is_compiled = false;  // in part
   bool is_given_up = false;
   bool has_been_called = false;  // through the hook
   double interpreted_seconds = 0;

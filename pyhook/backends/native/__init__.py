@@ -1,16 +1,13 @@
 """The native back end: any plain function, with its typed stretches as machine code."""
 
-from collections.abc import Callable
-from types import CodeType
-
 from .backend import NativeBackend
-from .program import ProgramUnit
+from .program import Listener, ProgramUnit
 
 
 def make_compiler() -> NativeBackend:
     return NativeBackend()
 
 
-def make_program(give_up: Callable[[CodeType, str], None]) -> ProgramUnit:
-    """For `enable()`, which is told of the code that will not be compiled."""
-    return ProgramUnit(give_up, NativeBackend.settings._replace(in_background=True))
+def make_program(listener: Listener) -> ProgramUnit:
+    """For `enable()` with no compiler."""
+    return ProgramUnit(listener, NativeBackend.settings._replace(in_background=True))

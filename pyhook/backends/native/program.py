@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from pyhook import Fallback
 from pyhook.compiler import LineNote, Refusal
@@ -16,6 +15,7 @@ from .library.calls import is_foreign
 from .lines import lines_of
 from .specialise.outside import Constants
 from .unit import Settings, Unit
+from .variant import Variant
 
 # A loop that has been taken over goes on to cold code, which is not worth decoding.
 _CALLS_TO_WAIT = 10
@@ -23,19 +23,28 @@ _CALLS_TO_WAIT = 10
 _runtime.set_endings(ending("RETURN_VALUE"), ending("RERAISE"))
 
 
+class Listener(Protocol):
+    def compiled(self, code: CodeType) -> None: ...
+    def given_up(self, code: CodeType, reason: str) -> None: ...
+
+
 class ProgramUnit(Unit):
     max_compiles = 1000
 
-    def __init__(self, give_up: Callable[[CodeType, str], None], settings: Settings) -> None:
+    def __init__(self, listener: Listener, settings: Settings) -> None:
         super().__init__(lambda: None, Constants(), settings)  # type: ignore[arg-type]
-        self._package, self._tell = "", give_up
+        self._package, self._listener = "", listener
 
     def _make_kernel(self) -> _runtime.Kernel:
         return _runtime.Kernel(self, None, 0, self.settings.warm_up)
 
+    def _link(self, variant: Variant) -> None:
+        super()._link(variant)
+        self._listener.compiled(variant.place[0].code)
+
     def _give_up(self, script: Script, reason: str) -> None:
         super()._give_up(script, reason)
-        self._tell(script.code, reason)
+        self._listener.given_up(script.code, reason)
 
     def lines(self) -> list[LineNote]:
         return lines_of([self])
@@ -50,7 +59,7 @@ class ProgramUnit(Unit):
             try:
                 script = Script.of_module(code) if code.co_name == "<module>" else Script.of(code)
             except Refusal as refusal:
-                self._tell(code, str(refusal))
+                self._listener.given_up(code, str(refusal))
                 return 0
             self.feedback.stored_globals |= script.stored_globals
             self._scripts[id(code), ""] = code, script

@@ -133,9 +133,7 @@ class Unit:
         def install() -> Variant:
             variant = Variant(task, functions, place, function, self.settings.forces_exits)
             variant.time = time
-            self.variants.append(variant)
-            self.installed[place] = variant
-            _runtime.install(place[0].address, place[1], variant.address)
+            self._link(variant)
             return variant
 
         def job() -> None:
@@ -153,6 +151,11 @@ class Unit:
         _runtime.set_waiting(self.kernel, True)
         in_background(job)
         return None
+
+    def _link(self, variant: Variant) -> None:
+        self.variants.append(variant)
+        self.installed[variant.place] = variant
+        _runtime.install(variant.place[0].address, variant.place[1], variant.address)
 
     def _give_up(self, script: Script, reason: str) -> None:
         self.given_up[script] = reason
@@ -185,7 +188,7 @@ class Unit:
             try:
                 for variant in list(self.installed.values()):
                     self._absorb(variant)
-                with self._compiling(script), protected():
+                with self._compiling(script), protected(script.code):
                     with examples_kept():
                         task = self.task()
                         functions = build(task)

@@ -4,9 +4,11 @@ import gc
 import os
 import random
 import sys
+import textwrap
 
 import numpy as np
 import pytest
+from auto_checks import trap, was_taken_over, without_sampler
 from native_checks import compiled, each_exit, with_forced_exits
 
 import pyhook
@@ -126,3 +128,39 @@ def test_each_exit_in_turn(seed):
         assert all(each == expected for each in each_exit(lambda n=n: run(fast, n, row)))
     gc.collect()
     assert sys.getrefcount(row) == count
+
+
+@pytest.mark.parametrize("at_top_level", [False, True])
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_a_running_loop_that_is_taken_over(seed, at_top_level):
+    body = [f"    {line}" for line in block(random.Random(seed), 2, False)]
+    lines = ["x, y, z = 0, a, None", "for turn in range(9):", *body, "    n += 1"]
+    source = "\n".join(lines).replace("return ", "result = ")
+    print(source)
+    namespace = {"trap": lambda code: None}
+    exec(PRELUDE, namespace)
+    if at_top_level:
+        code = compile(source, "<test>", "exec")
+
+        def function(a, rows, n, log):
+            namespace.update(a=a, rows=rows, n=n, log=log)
+            try:
+                namespace["trap"](code)
+                exec(code, namespace)
+                return [namespace[name] for name in "xyzn"]
+            finally:
+                namespace.update(x=0, y=0, z=0)
+    else:
+        head = "def f(a, rows, n, log):\n    trap(f.__code__)\n"
+        exec(head + textwrap.indent(source + "\nreturn x, y, z, n", "    "), namespace)
+        function, code = namespace["f"], namespace["f"].__code__
+
+    def outcomes():
+        return [namespace["run"](function, np.arange(3.0), [np.ones(2)], n) for n in range(6)]
+
+    expected = outcomes()
+    with without_sampler() as unit:
+        namespace["trap"] = trap
+        assert outcomes() == expected
+        raises_at_once = all(type(result) is tuple for result, *_ in expected)
+        assert raises_at_once or was_taken_over(unit, code)
