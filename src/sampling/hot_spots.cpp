@@ -113,11 +113,6 @@ void HotSpots::spend(double seconds) noexcept {
 }
 
 void HotSpots::end_window() noexcept {
-  if (getenv("DBG"))
-    fprintf(stderr,
-            "W t=%.2f spent=%.2f cr=%.2f pur=%.2f con=%.2f int=%.2f hook=%d c=%.2f g=%.2f\n",
-            times_.sampled, times_.spent, credit_, purity_, concentration_,
-            window_interpreted_ / window_seconds_, hook_pays_, hook_cost_, hook_gain_);  // DBG
   const bool is_worth_it = is_eager() || (concentration_ >= 0.5 && credit_ >= threshold_ / 2);
   review_hook(is_worth_it && mark_hot());
   ++window_;
