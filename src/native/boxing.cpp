@@ -7,6 +7,16 @@
 namespace pyhook::native {
 namespace {
 
+// CPython keeps one static object for each of these.
+template <auto kMake>
+std::array<PyObject*, 256> first_objects() noexcept {
+  std::array<PyObject*, 256> all{};
+  std::ranges::generate(all, [next = 0]() mutable { return kMake(next++); });
+  return all;
+}
+const auto kBytes = first_objects<PyLong_FromLong>();
+const auto kCharacters = first_objects<PyUnicode_FromOrdinal>();
+
 // The next generic form raises the MemoryError, so that boxing needs no check of its own.
 PyObject* or_note_failure(Run* run, PyObject* object) noexcept {
   if (object == nullptr && PyErr_Occurred() != nullptr) [[unlikely]] {
@@ -18,6 +28,9 @@ PyObject* or_note_failure(Run* run, PyObject* object) noexcept {
 }
 
 PyObject* box_int(Run* run, Word value) noexcept {
+  if (static_cast<std::uint64_t>(value) < kBytes.size()) {
+    return Ref::borrow(kBytes[value]).release();
+  }
   return or_note_failure(run, PyLong_FromLongLong(value));
 }
 
@@ -58,6 +71,9 @@ PyObject* box_either(Run* run, Word is_number, PyObject* type, Word bits,
 }
 
 PyObject* box_character(Run* run, Word code) noexcept {
+  if (static_cast<std::uint64_t>(code) < kCharacters.size()) {
+    return Ref::borrow(kCharacters[code]).release();
+  }
   return or_note_failure(run, PyUnicode_FromOrdinal(static_cast<int>(code)));
 }
 

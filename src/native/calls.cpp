@@ -1,6 +1,10 @@
 #include "native/calls.h"
 
+#include <optional>
 #include "cpython/generators.h"
+
+#include "cpython/elements.h"
+#include "native/caches.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -47,29 +51,79 @@ PyObject* unwrap(Run& run, PyObject* decorated) noexcept {
   return found != wrapped.end() ? found->second : nullptr;
 }
 
-struct {
+struct Armed {
   std::uint64_t thread = 0;
   PyObject* function = nullptr;
-  Run* run = nullptr;
+  Kernel* kernel = nullptr;
+  Script* last = nullptr;
+  Word serial = 0;  // if it is for each call, and not only the next
   bool is_from_compiled = false;
-} armed;
+};
+Armed armed;
+
+// The serial numbers of the interceptions that have not ended.
+std::vector<Word>& unended() noexcept {
+  static auto* const all = new std::vector<Word>;
+  return *all;
+}
 
 PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_t count,
                       PyObject* names) noexcept {
-  as_function(function)->vectorcall = shared.call_function;
-  if (armed.function == function && armed.thread == PyThreadState_Get()->id) {
-    armed.function = nullptr;
-    Run& run = *armed.run;
-    const bool is_from_compiled = armed.is_from_compiled;
-    Binding binding;
-    Script* last = nullptr;
-    const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
-    if (binding.bind(run, last, Call(function, arguments, positional, names), false)) {
-      return run_nested(run, binding, is_from_compiled);
-    }
+  vectorcallfunc& entry = as_function(function)->vectorcall;
+  entry = shared.call_function;
+  PyThreadState* const thread = PyThreadState_Get();
+  if (armed.function != function || armed.thread != thread->id) {
+    return shared.call_function(function, arguments, count, names);
   }
-  return PyErr_Occurred() == nullptr ? shared.call_function(function, arguments, count, names)
-                                     : nullptr;
+  Armed own = std::exchange(armed, {});
+  Run run(*own.kernel, thread);
+  Binding binding;
+  const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
+  const bool is_bound =
+      binding.bind(run, own.last, Call(function, arguments, positional, names), false);
+  PyObject* const result = is_bound ? run_nested(run, binding, own.is_from_compiled)
+                           : PyErr_Occurred() == nullptr
+                               ? shared.call_function(function, arguments, count, names)
+                               : nullptr;
+  if (own.serial != 0 && (is_bound || binding.script == nullptr) && entry == shared.call_function &&
+      std::ranges::count(unended(), own.serial) != 0) {
+    armed = own;
+    entry = intercepted;
+  }
+  return result;
+}
+
+PyObject* first_field(PyObject* object) noexcept {
+  return *reinterpret_cast<PyObject**>(object + 1);
+}
+
+// The function behind a method, a `partial` or a cache. Anything else stands for itself.
+PyObject* behind(PyObject* callable) noexcept {
+  if (cpython::is_builtin(Py_TYPE(callable), "functools.partial")) {
+    callable = first_field(callable);
+  }
+  callable = PyMethod_Check(callable) ? PyMethod_GET_FUNCTION(callable) : callable;
+  return cpython::is_builtin(Py_TYPE(callable), "functools._lru_cache_wrapper")
+             ? reinterpret_cast<CachedFunction*>(callable)->function
+             : callable;
+}
+
+// The function that a `map` or a `filter` calls, or null.
+PyObject* called_for_items(PyObject* iterator) noexcept {
+  return Py_IS_TYPE(iterator, &PyMap_Type)      ? behind(reinterpret_cast<Map*>(iterator)->function)
+         : Py_IS_TYPE(iterator, &PyFilter_Type) ? behind(first_field(iterator))
+                                                : nullptr;
+}
+
+bool takes_callback(PyObject* callable) noexcept {
+  static constexpr std::array<std::string_view, 7> kNames{"sorted", "sort", "min", "max",
+                                                          "reduce", "sub",  "subn"};
+  const PyMethodDef* const method = PyCFunction_Check(callable)
+                                        ? reinterpret_cast<PyCFunctionObject*>(callable)->m_ml
+                                    : Py_IS_TYPE(callable, &PyMethodDescr_Type)
+                                        ? reinterpret_cast<PyMethodDescrObject*>(callable)->d_method
+                                        : nullptr;
+  return method != nullptr && std::ranges::count(kNames, method->ml_name) != 0;
 }
 
 PyObject* held_by(PyTypeObject* type, PyObject* name) noexcept {
@@ -87,10 +141,30 @@ PyObject* name_called_by(PyObject* builtin) noexcept {
   return found != kNames.end() ? found->second : nullptr;
 }
 
+// What a builtin is likely to call once for each item, or null.
+PyObject* callback_of(const Call& call) noexcept {
+  static PyObject* const next = cpython::intern("__next__");
+  if (!PyCFunction_Check(call.callable) && !Py_IS_TYPE(call.callable, &PyMethodDescr_Type) &&
+      name_of_builtin(call.callable).empty()) {
+    return nullptr;
+  }
+  for (PyObject* const argument : call.all()) {
+    PyObject* const found = PyFunction_Check(argument) || PyMethod_Check(argument)
+                                ? (takes_callback(call.callable) ? behind(argument) : nullptr)
+                            : is_python_iterator(argument) ? held_by(Py_TYPE(argument), next)
+                                                           : called_for_items(argument);
+    if (found != nullptr && PyFunction_Check(found)) {
+      return found;
+    }
+  }
+  return nullptr;
+}
+
 // What the step is likely to call.
 PyObject* special_method(const Step& step, PyObject** top) noexcept {
   static PyObject* const init = cpython::intern("__init__");
   static PyObject* const create = cpython::intern("__new__");
+  static PyObject* const get = cpython::intern("__get__");
   static PyObject* const truth = cpython::intern("__bool__");
   static PyObject* const length = cpython::intern("__len__");
   if (step.special == Py_None) {
@@ -98,11 +172,9 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   }
   const bool is_call = step.form == call_form || step.form == call_unpacked_form;
   PyObject* const object = is_call ? Call(step, top).callable : top[-step.special_depth];
-  if (is_call && (PyFunction_Check(object) || PyMethod_Check(object))) {
-    return PyMethod_Check(object) ? PyMethod_GET_FUNCTION(object) : object;
-  }
-  if (step.form == for_iter_form && Py_IS_TYPE(object, &PyMap_Type)) {
-    return reinterpret_cast<Map*>(object)->function;
+  if (PyObject* const function = is_call ? behind(object) : nullptr;
+      function != nullptr && PyFunction_Check(function)) {
+    return function;
   }
   if (step.form == call_form && Call(step, top).count == 1 &&
       Py_TYPE(Call(step, top).arguments[0])->tp_dealloc == shared.free_instance) {
@@ -113,12 +185,15 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   if (is_call && PyType_Check(object)) {
     PyObject* const maker = held_by(cpython::as_type(object), create);
     return maker != nullptr && Py_IS_TYPE(maker, &PyStaticMethod_Type)
-               ? *reinterpret_cast<PyObject**>(maker + 1)
+               ? first_field(maker)
                : held_by(cpython::as_type(object), init);
   }
   PyObject* const found = held_by(Py_TYPE(object), step.special);
   if (found == nullptr && step.special == truth) {
     return held_by(Py_TYPE(object), length);
+  }
+  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && step.pushes != 0) {
+    return held_by(Py_TYPE(found), get);
   }
   if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
     const auto* const property = reinterpret_cast<Property*>(found);
@@ -213,7 +288,6 @@ bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {
 }
 
 bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
-  const cpython::NoCollection no_collection;
   const PyCodeObject* const code = script->code;
   const auto has = [this](unsigned flag) { return cpython::code_has_flag(script->code, flag); };
   const int first = self != nullptr ? 1 : 0;
@@ -221,6 +295,10 @@ bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
   const int named = code->co_argcount + code->co_kwonlyargcount;
   if (script->parameters > std::ssize(room_) || (given > code->co_argcount && !has(CO_VARARGS))) {
     return false;
+  }
+  std::optional<cpython::NoCollection> no_collection;
+  if (has(CO_VARARGS | CO_VARKEYWORDS)) {
+    no_collection.emplace();
   }
   std::fill_n(room_.begin(), script->parameters, nullptr);
   PyObject* const extra =
@@ -257,8 +335,13 @@ bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
     } else if (place >= 0) {
       room_[index] = PyTuple_GET_ITEM(defaults, place);
     }
-    if (hold(Ref::borrow(room_[index]).release()) == nullptr) {
+    if (room_[index] == nullptr) {
       return false;
+    }
+    if (index >= code->co_argcount) {
+      hold(Ref::borrow(room_[index]).release());
+    } else if (!defaults_) {
+      defaults_ = Ref::borrow(defaults);
     }
   }
   parameters = room_.data();
@@ -287,15 +370,19 @@ bool Binding::bind_keywords(const Call& call, PyObject* rest) noexcept {
 
 Interception::Interception(Run& run, const Step& step, PyObject** top,
                            bool is_from_compiled) noexcept {
-  PyObject* const function = special_method(step, top);
-  if (function == nullptr || !PyFunction_Check(function)) {
+  static Word count = 0;
+  PyObject* const repeated = step.form == call_form       ? callback_of(Call(step, top))
+                             : step.form == for_iter_form ? called_for_items(top[-1])
+                                                          : nullptr;
+  PyObject* const function = repeated != nullptr ? repeated : special_method(step, top);
+  if (function == nullptr || !PyFunction_Check(function) ||
+      as_function(function)->vectorcall != shared.call_function) {
     return;
   }
-  if (as_function(function)->vectorcall == shared.call_function) {
-    function_ = Ref::borrow(function);
-    armed = {run.thread->id, function, &run, is_from_compiled};
-    as_function(function)->vectorcall = intercepted;
-  }
+  function_ = Ref::borrow(function);
+  serial_ = repeated != nullptr ? unended().emplace_back(++count) : 0;
+  armed = {run.thread->id, function, run.kernel, nullptr, serial_, is_from_compiled};
+  as_function(function)->vectorcall = intercepted;
 }
 
 Interception::~Interception() {
@@ -303,6 +390,7 @@ Interception::~Interception() {
     vectorcallfunc& entry = as_function(function_.get())->vectorcall;
     entry = entry == intercepted ? shared.call_function : entry;
     armed.function = nullptr;
+    std::erase(unended(), serial_);
   }
 }
 

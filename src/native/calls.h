@@ -13,6 +13,11 @@ struct Call {
   Call(PyObject* callee, PyObject* const* first, std::size_t positional, PyObject* tuple) noexcept
       : callable(callee), arguments(first), count(positional), names(tuple) {}
 
+  // The arguments, with those that have keywords.
+  [[nodiscard]] std::span<PyObject* const> all() const noexcept {
+    return {arguments, count + (names != nullptr ? Py_SIZE(names) : 0)};
+  }
+
   PyObject* callable;
   PyObject* const* arguments;
   std::size_t count;
@@ -54,13 +59,26 @@ class Binding {
 
   std::array<PyObject*, 24> room_;  // NOLINT(*-member-init)
   std::vector<Ref> held_;
+  Ref defaults_;
 };
 
 // Runs the function in a driver of its own.
 PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept;
 
-// While it lives, the next call that CPython makes of one function comes to the kernel. So the
-// protocols of operators, properties and constructors stay CPython's own.
+inline bool is_python_iterator(PyObject* object) noexcept {
+  return Py_TYPE(object)->tp_dealloc == shared.free_instance && PyIter_Check(object) != 0;
+}
+
+// Whether a builtin that is given this may call a function of the program's for each item.
+inline constexpr auto may_call_back = [](PyObject* argument) noexcept {
+  const PyTypeObject* const type = Py_TYPE(argument);
+  return type == &PyFunction_Type || type == &PyMethod_Type || type == &PyMap_Type ||
+         type == &PyFilter_Type || is_python_iterator(argument);
+};
+
+// While it lives, the next call that CPython makes of one function comes to the kernel, or each
+// call of a callback. So the protocols of operators, properties and constructors stay CPython's
+// own.
 class Interception {
  public:
   Interception(Run& run, const Step& step, PyObject** top, bool is_from_compiled) noexcept;
@@ -70,6 +88,7 @@ class Interception {
 
  private:
   Ref function_;
+  Word serial_ = 0;
 };
 
 }  // namespace pyhook::native

@@ -456,7 +456,8 @@ Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
 Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   PyTypeObject* const type = Py_TYPE(operands.callable);
-  if (type == &PyMethodDescr_Type || type == &PyCFunction_Type) {
+  if ((type == &PyMethodDescr_Type || type == &PyCFunction_Type) &&
+      std::ranges::none_of(operands.all(), may_call_back)) {
     return call_form(run, step, top);
   }
   Binding binding;

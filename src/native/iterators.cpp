@@ -124,7 +124,9 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
   if (type == &PyReversed_Type) {
     PyObject* const sequence = reinterpret_cast<SequenceIterator*>(iterator)->sequence;
     return sequence == nullptr ||
-           ((PyTuple_CheckExact(sequence) || PyUnicode_CheckExact(sequence)) && pins.add(sequence));
+           ((PyTuple_CheckExact(sequence) || PyUnicode_CheckExact(sequence) ||
+             PyBytes_CheckExact(sequence)) &&
+            pins.add(sequence));
   }
   if (type == &PyUnicodeIter_Type || type == &PyBytesIter_Type ||
       is_builtin(type, "str_ascii_iterator")) {
@@ -148,6 +150,31 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
   }
   if (name == "itertools.chain") {
     return depth < kDeepest && may_advance_chain(iterator, pins, turns, depth + 1);
+  }
+  // One that never ends must not be run through, since nothing could interrupt that.
+  if (name == "itertools.count") {
+    return turns < kAll && field(iterator, 1) == nullptr;  // It still counts in a word.
+  }
+  if (name == "itertools.repeat") {
+    return turns < kAll || reinterpret_cast<Word>(field(iterator, 1)) >= 0;
+  }
+  const auto is_dropped_safely = [&](PyObject* each, Word taken) {
+    return inner(each, taken) && pins.add(each);
+  };
+  if (name == "itertools.cycle") {
+    return turns < kAll && is_dropped_safely(field(iterator, 0), turns);
+  }
+  if (name == "itertools.pairwise") {
+    const bool reuses_pair =
+        std::cmp_greater(type->tp_basicsize, sizeof(PyObject) + 2 * sizeof(Word));
+    return is_dropped_safely(field(iterator, 0), turns + 1) && pins.add(field(iterator, 1)) &&
+           pin_items(reuses_pair ? field(iterator, 2) : nullptr, pins);
+  }
+  if (name == "itertools.zip_longest") {
+    PyObject* const sources = field(iterator, 2);
+    const Word taken = times(turns, Py_SIZE(sources));
+    return all_in(sources, [&](PyObject* each) { return is_dropped_safely(each, taken); }) &&
+           pin_items(field(iterator, 3), pins);
   }
   // These have copied their items, and keep them.
   return name == "itertools.product" || name == "itertools.permutations" ||

@@ -17,16 +17,42 @@ _probe: Any = collections.defaultdict(lambda: not _probe.setdefault(0, True))
 _KEEPS_FIRST = _probe[0]
 
 
-def find_extreme(source: Any, key: Any, builtin: Any) -> Any:
+def find_extreme(source: Any, key: Any, has_key: bool, builtin: Any, default: Any) -> Any:
+    """The default is in a tuple, if there is one."""
     best = best_rank = None
     is_first = True
     for item in source:
-        rank = key(item)
+        rank = key(item) if has_key else item
         if is_first or (rank < best_rank if builtin is min else rank > best_rank):
             best, best_rank, is_first = item, rank, False
+    if not is_first:
+        return best
+    if default:
+        return default[0]
+    raise builtin(())
+
+
+def find_first(source: Any, default: Any) -> Any:
+    for item in source:
+        return item
+    if default:
+        return default[0]
+    raise StopIteration
+
+
+def accumulate(source: Any, function: Any, state: Any, finish: Any) -> Any:
+    for item in source:
+        state = function(state, item)
+    return state if finish is None else finish(state)
+
+
+def reduce(source: Any, function: Any) -> Any:
+    state, is_first = None, True
+    for item in source:
+        state, is_first = item if is_first else function(state, item), False
     if is_first:
-        raise builtin(())
-    return best
+        raise functools.reduce(function, ())
+    return state
 
 
 def sort_copy(source: Any, key: Any, reverse: bool) -> list[Any]:
@@ -88,6 +114,6 @@ def call_cached(
 
 hide_functions(globals())
 # Under this name, the argument is moved as a comprehension's iterator is, and may stay virtual.
-for _function in find_extreme, sort_copy, add_each:
+for _function in find_extreme, find_first, accumulate, reduce, sort_copy, add_each:
     _code = _function.__code__
     _function.__code__ = _code.replace(co_varnames=(".0", *_code.co_varnames[1:]))

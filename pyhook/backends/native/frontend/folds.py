@@ -64,6 +64,11 @@ def _corrected(state: Any) -> Any:
     return total + error if error and math.isfinite(error) else total
 
 
+def sum_from(cls: type) -> tuple[Any, ...]:
+    """What follows the start in the state of a sum, if that has more than the total."""
+    return () if VERSION < (3, 12) else (0.0, {int: _INTS, float: _FLOATS}.get(cls, _ANY))
+
+
 def _least(state: Any, item: Any) -> Any:
     return (item, True) if not state[1] or item < state[0] else state
 

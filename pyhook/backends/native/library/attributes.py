@@ -14,7 +14,7 @@ from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op, named
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
-from ..specialise.guesses import Guess, distinct
+from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_virtual
 from . import calls, methods, owners, slots
@@ -93,6 +93,23 @@ def _property(b: Builder, owner: Value) -> Any:
 
 
 @instruction("LOAD_ATTR")
+def _through_descriptor(b: Builder, owner: Value) -> Any:
+    """One that is written in Python and that no instance can hide, as an enum's `value` is."""
+    name, guesses = b.step.value, owners.guesses(owner)
+    held = owners.held(owner, name)
+    if len(guesses) != 1 or not is_mutable(type(held[0])) or issubclass(guesses[0].cls, type):
+        return None
+    cls, descriptor = guesses[0].cls, b.constant(held[0])
+    if classes.lookup(b, type(held[0]), "__set__") is MISSING:
+        return None
+    if not classes.inherits(b, cls, object, "__getattr__", "__getattribute__"):
+        return None
+    owners.check_class(b, owner)
+    classes.lookup(b, cls, name)
+    return calls.special(b, "__get__", descriptor, owner, b.constant(cls))
+
+
+@instruction("LOAD_ATTR")
 def _class(b: Builder, owner: Value) -> Value | None:
     held = owners.held(owner, b.step.value)
     if len(held) != 1 or held[0] is not class_lookup(object, "__class__"):
@@ -164,7 +181,8 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
 def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
     if not b.profile(int(CALLABLE_FIRST)):  # The call's other slot has always been empty.
         b.profiled = b.profile(int(not CALLABLE_FIRST))
-    value = b.attempt(_in_place, b, owner) or b.attempt(_by_name, b, owner)
+    rules = _in_place, _class, _tuple_field, _by_name
+    value = next(filter(None, (b.attempt(each, b, owner) for each in rules)), None)
     b.profiled = ()
     return methods.call_slots(value) if value else None
 

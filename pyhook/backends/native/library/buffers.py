@@ -1,7 +1,8 @@
-"""Changes to a bytearray's size, and files in memory."""
+"""Changes to the size of a bytearray or an array, and files in memory."""
 
 from __future__ import annotations
 
+import array
 import io
 import operator
 import types
@@ -12,7 +13,20 @@ from ..specialise.builder import Builder, class_guess
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value
 from . import direct
-from .direct import ANY, BYTES, INT, LIST, NONE, SLICE, STR, TUPLE, Terms, allow, allow_methods
+from .direct import (
+    ANY,
+    BYTES,
+    FLOAT,
+    INT,
+    LIST,
+    NONE,
+    SLICE,
+    STR,
+    TUPLE,
+    Terms,
+    allow,
+    allow_methods,
+)
 
 _RESIZED = LISTS | DATA  # A bytearray's size and address count as a list's do.
 _SOURCE = BYTES | INT | TUPLE | LIST
@@ -37,6 +51,7 @@ def _append(b: Builder, target: Value, item: Value, /) -> Value | None:
 
 _CHANGE = Terms(BYTES, _SOURCE, types.NoneType, writes=_RESIZED)
 allow_methods(bytearray, "append clear extend insert remove reverse", _CHANGE)
+allow(array.array.append, Terms(ANY, INT | FLOAT, types.NoneType, writes=_RESIZED))
 allow(bytearray.pop, Terms(BYTES, INT, int, writes=_RESIZED))
 
 

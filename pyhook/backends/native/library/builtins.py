@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from types import GeneratorType
 from typing import Any
 
@@ -61,7 +62,13 @@ def _same(b: Builder, left: Value, right: Value) -> Scalar | None:
                 return b.boolean(b.binary("icmp eq", one.pointer, truth))
             assert type(one) is Scalar
             return b.boolean(one.type is BOOL and b.binary("icmp eq", one.part, other.part))
-    return None
+    for one, other in ((left, right), (right, left)):
+        has_no_box = type(one) is Scalar or is_virtual(one, "tuple", "character", "range")
+        if has_no_box and type(other) is Boxed:  # Objects of two classes are two objects.
+            b.check(b.negate(b.has_class(other.pointer, class_guess(one))), "identity")
+            return b.boolean(False)
+    are_numbers = type(left) is Scalar and type(right) is Scalar
+    return b.boolean(False) if are_numbers and class_guess(left) is not class_guess(right) else None
 
 
 @instruction("IS_OP")
@@ -69,6 +76,18 @@ def _is(b: Builder, left: Value, right: Value) -> Value | None:
     b.expected = [Guess(bool)]
     same = _same(b, left, right)
     return b.boolean(b.negate(same.part)) if same and b.step.argument else same
+
+
+@instruction("COMPARE_OP")
+def _equals_none(b: Builder, left: Value, right: Value) -> Value | None:
+    other = left if is_none(right) else right
+    if b.step.value not in ("==", "!=") or not (is_none(left) or is_none(right)):
+        return None
+    if type(other) is not Boxed or not containers.is_exactly(other, list, dict, set, frozenset):
+        return None
+    b.narrow_to_any(other, [each.cls for each in other.guesses])
+    is_equal = b.binary("icmp eq", other.pointer, b.object(None))
+    return b.boolean(is_equal if b.step.value == "==" else b.negate(is_equal))
 
 
 def _none_is_false(b: Builder, value: Value) -> Value | None:
@@ -186,6 +205,18 @@ def _divmod(b: Builder, left: Value, right: Value, /) -> Value:
     return Virtual("tuple", *(numbers.arithmetic(b, each, *operands) for each in ("//", "%")))
 
 
+_ARITHMETIC = {each: symbol for symbol, each in numbers.OPERATORS.items()}
+_RELATIONS = {getattr(operator, name): symbol for symbol, name in protocols.COMPARISONS.items()}
+
+
+@function(*_ARITHMETIC, *_RELATIONS)
+def _operate(b: Builder, left: Value, right: Value, /) -> Value:
+    operands = b.number(left), b.number(right)
+    if b.callee in _RELATIONS:
+        return numbers.compare(b, _RELATIONS[b.callee], *operands)
+    return numbers.arithmetic(b, _ARITHMETIC[b.callee], *operands)
+
+
 @function(pow)
 def _pow(b: Builder, left: Value, right: Value, /) -> Value:
     return numbers.arithmetic(b, "**", b.number(left), b.number(right))
@@ -251,6 +282,17 @@ def _gather_and_join(b: Builder, separator: Value, source: Value, /) -> Inline |
         return None
     b.narrow(separator, str)
     return calls.within(b, protocols.join, [separator], _folded(b, source, "list"))
+
+
+@function(str.join, bytes.join, bytes, bytearray)
+def _from_iterator(b: Builder, /, *given: Value) -> Any:
+    """Such as `reversed(text)`. A list of its items does as well."""
+    callee = b.callee
+    if len(given) != 2 - isinstance(callee, type) or not containers.is_private_iterator(given[-1]):
+        return None
+    pointer = containers.source_of(b, given[-1])
+    items = containers.fresh(b, pointer, list, containers.items_of(given[-1]))
+    return calls.dispatch(b, b.constant(callee), [*given[:-1], items], {})
 
 
 @function(sorted)

@@ -1,7 +1,8 @@
-"""Keys for sorting and extremes, `itemgetter` and unbounded caches, with their functions."""
+"""The builtins that call a function or run a generator, which is compiled in with them."""
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pyhook.compiler import MISSING
 
 from .._runtime import count_cached_call
-from ..frontend import callers
+from ..frontend import callers, folds
 from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, TABLES, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
@@ -59,15 +60,60 @@ def _options(b: Builder, key: Value, reverse: Value | None = None) -> tuple[Valu
     return key, b.number(reverse) if reverse else b.constant(False)
 
 
+def _source(b: Builder, value: Value) -> Value:
+    """The loop that takes a generator expression starts it."""
+    return value if is_virtual(value, "generator") else iterators.iterate(b, value)
+
+
+def _optional(value: Value | None) -> Value:
+    if value is not None and has_iterator(value):
+        raise Unsupported
+    return Virtual("tuple", *filter(None, [value]))
+
+
 @function(min, max)
-def _extreme(b: Builder, source: Value, /, *, key: Value) -> Inline | None:
-    builtin, key = b.constant(b.callee), _options(b, key)[0]
-    is_generator = is_virtual(source, "generator")
-    return (
-        None
-        if is_generator
-        else enter(b, callers.find_extreme, iterators.iterate(b, source), key, builtin)
-    )
+def _extreme(
+    b: Builder, /, *given: Value, key: Value | None = None, default: Value | None = None
+) -> Inline | None:
+    builtin, are_several = b.constant(b.callee), len(given) > 1
+    are_tuples = are_several and all(containers.is_exactly(each, tuple) for each in given)
+    if not given or not (key or default or are_tuples):
+        return None
+    if are_several and (default or any(map(has_iterator, given))):
+        return None
+    source = _source(b, Virtual("tuple", *given) if are_several else given[0])
+    keyed = _options(b, key)[0] if key else b.constant(None), b.constant(key is not None)
+    return enter(b, callers.find_extreme, source, *keyed, builtin, _optional(default))
+
+
+@function(next)
+def _first(b: Builder, source: Value, default: Value | None = None, /) -> Inline | None:
+    is_expression = is_virtual(source, "generator")
+    return enter(b, callers.find_first, source, _optional(default)) if is_expression else None
+
+
+@function(functools.reduce)
+def _reduce(b: Builder, callee: Value, source: Value, start: Value | None = None, /) -> Any:
+    if any(map(has_iterator, (callee, _optional(start)))):
+        return None
+    if start is None:
+        return enter(b, callers.reduce, _source(b, source), callee)
+    return enter(b, callers.accumulate, _source(b, source), callee, start, b.constant(None))
+
+
+@function(sum)
+def _sum_from(b: Builder, source: Value, /, start: Value) -> Inline | None:
+    cls, fold = class_guess(start), folds.FOLDS["sum"]
+    if cls not in (int, float, list, tuple) or len(guesses_for(start)) > 1:
+        return None
+    if cls in (int, float):
+        start = b.number(start)
+    elif type(start) is Boxed:
+        b.narrow(start, cls)
+    rest = list(map(b.constant, folds.sum_from(cls)))
+    state = Virtual("tuple", start, *rest) if rest else start
+    add, finish = b.constant(fold.add), b.constant(fold.finish)
+    return enter(b, callers.accumulate, _source(b, source), add, state, finish)
 
 
 @function(sorted)
@@ -146,7 +192,7 @@ def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Inline | Non
     callee = Boxed(
         b.load("ptr", pointer, "cached.function"), guess.part("__wrapped__"), is_safe=True
     )
-    # The driver does not step through a cached function, so there may be no profile to go by.
+    # The cache may still be empty, with no profile to go by.
     found = look_up(b, cache, key, guess.part(VALUES) or [Guess(int)])
     table = Boxed(cache, (Guess(dict),), checked=dict, is_safe=True)
     return enter(b, callers.call_cached, wrapper, table, callee, key, arguments, *found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Sequence
 from typing import Any
 
 from pyhook.compiler import class_lookup
@@ -209,8 +210,11 @@ def _build(b: Builder, *parts: Value) -> Value | None:
     if b.step.argument:  # The keys are a constant.
         keys = map(b.constant, parts[-1].constant)  # type: ignore[attr-defined]
         parts = tuple(each for pair in zip(keys, parts, strict=False) for each in pair)
-    if not all(containers.are_keys(guesses_for(each)) for each in parts[::2]):
-        return None
+    are_keys = all(containers.are_keys(guesses_for(each)) for each in parts[::2])
+    return _from_parts(b, parts) if are_keys else None
+
+
+def _from_parts(b: Builder, parts: Sequence[Value]) -> Value:
     made = containers.make(
         b, dict, (), "new_dict", b.run, b.buffer(*boxing.lend(b, *parts)), len(parts)
     )
@@ -225,6 +229,24 @@ def _build(b: Builder, *parts: Value) -> Value | None:
 def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
     made = containers.make(b, dict, (), "new_dict", b.run, b.buffer(), 0)
     return made if source is None or _merge(b, made, source, TABLES) else None
+
+
+@function(dict)
+def _from_keywords(b: Builder, /, **named: Value) -> Value:
+    return _from_parts(b, [x for name, value in named.items() for x in (b.constant(name), value)])
+
+
+def from_keys(b: Builder, source: Value, value: Value | None = None, /) -> Value | None:
+    keys, callee, value = containers.items_of(source), b.callee, value or b.constant(None)
+    if not containers.are_keys(keys):
+        return None
+    source, value = boxing.escape(b, source, value)
+    pointer = containers.source_of(b, source)
+    containers.require(b, "has_plain_keys", pointer)
+    operands = calling(b, callee, pointer, *boxing.lend(b, value))
+    made = containers.make(b, dict, keys, "call_builtin", *operands)
+    containers.note(made, guesses_for(value), VALUES)
+    return made
 
 
 @function(dict.copy)

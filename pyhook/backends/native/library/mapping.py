@@ -37,5 +37,6 @@ def _mapped_item(b: Builder, callee: Value, *arguments: Value) -> Any:
 
 
 @instruction("next item")
-def _next_item(b: Builder, iterator: Value) -> Any:
+@function(next)
+def _next_item(b: Builder, iterator: Value, /) -> Any:
     return calls.special(b, "__next__", iterator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import re
@@ -17,7 +18,7 @@ from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import WIDE
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, number_guess
-from . import direct
+from . import dicts, direct, scans
 from .direct import (
     ANY,
     BYTES,
@@ -41,6 +42,7 @@ from .numbers import OPERATORS, RELATIONS
 _QUIET_BYTES = 0 if sys.flags.bytes_warning else BYTES
 _NUMBER = INT | FLOAT
 _ANY_NUMBER = _NUMBER | HUGE
+_NUMBERS = _NUMBER | TUPLE | LIST
 _PRINTED = STR | _NUMBER | NONE | TUPLE | LIST | _QUIET_BYTES
 _COMPARED = STR | _ANY_NUMBER | NONE | TUPLE | _QUIET_BYTES
 _MOST_SPLIT = 4
@@ -91,6 +93,8 @@ _CLASS_METHODS: dict[Any, Any] = {
         (bytearray.fromhex, Terms(STR, 0, bytearray)),
     )
 }
+_CLASS_METHODS[dict.fromkeys] = dicts.from_keys
+_CLASS_METHODS[itertools.chain.from_iterable] = scans.chain_items
 allow(str, _TO_TEXT, Terms(_QUIET_BYTES, STR, str, Condition.CODEC))
 allow(repr, _TO_TEXT)
 allow(ascii, _TO_TEXT)
@@ -106,6 +110,9 @@ allow(issubclass, Terms(CLASS, CLASS | TUPLE, bool))
 allow(int.to_bytes, Terms(INT | HUGE, INT | STR, bytes))
 allow(float.is_integer, Terms(FLOAT, 0, bool))
 allow_methods(time, "monotonic perf_counter process_time time", Terms(0, 0, float))
+allow_methods(math, "dist fsum ldexp log", Terms(_NUMBERS, _NUMBERS, float))
+allow_methods(math, "frexp modf", Terms(_NUMBER, 0, tuple))
+allow(math.isclose, Terms(_NUMBER, _NUMBER, bool))
 allow(min, Terms(STR, STR))
 allow(max, Terms(STR, STR))
 allow_methods(re.Match, "group", Terms(ANY, INT | STR, None, Condition.MATCH))

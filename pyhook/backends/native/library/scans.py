@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op
+from ..ir.types import INT
 from ..specialise import boxing, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, VALUES, Guess, is_mutable
 from ..specialise.registry import function
-from ..specialise.values import Boxed, Value, Virtual, is_none, is_virtual
+from ..specialise.values import Boxed, Value, Virtual, is_none, is_virtual, number_guess
 from . import containers
 from .containers import DEQUE, SETS, VIEWS, is_a, parts_of, pointer_to
 
@@ -37,7 +38,8 @@ _SOURCES: tuple[Any, ...] = (
 # src/native/iterators.cpp has the same list.
 _REAL: set[type] = {
     *(type(iter(each)) for each in _SOURCES), type(reversed([])), type(reversed(DEQUE())), reversed,
-    enumerate, zip, itertools.chain, itertools.islice, *_COMBINING,
+    enumerate, zip, itertools.chain, itertools.islice, *_COMBINING, itertools.count,
+    itertools.repeat, itertools.cycle, itertools.zip_longest, itertools.pairwise,
 }  # fmt: skip
 
 
@@ -226,6 +228,34 @@ def _chain(b: Builder, first: Value, /, *others: Value) -> Value | None:
     if not all(map(containers.is_container, (first, *others))):
         return None
     return _real(b, b.callee, *boxing.lend(b, first, *others))
+
+
+def chain_items(b: Builder, source: Value, /) -> Value | None:
+    if not containers.is_exactly(source, list, tuple):
+        return None
+    return _real(b, b.callee, checked_iterable(b, source), cls=itertools.chain)
+
+
+@function(itertools.count)
+def _count(b: Builder, /, *given: Value) -> Value | None:
+    return _real(b, b.callee, *boxing.lend(b, *(_plain_int(b, each) for each in given)))
+
+
+@function(itertools.repeat)
+def _repeat(b: Builder, item: Value, /, *times: Value) -> Value:
+    return _real(b, b.callee, *boxing.lend(b, item, *(_plain_int(b, each) for each in times)))
+
+
+def _plain_int(b: Builder, value: Value) -> Value:
+    if number_guess(value) is not INT:
+        raise Unsupported
+    return b.number(value)
+
+
+@function(itertools.cycle, itertools.pairwise, itertools.zip_longest)
+def _wrap(b: Builder, /, *sources: Value) -> Value:
+    callee = b.callee
+    return _real(b, callee, *(checked_iterable(b, x) for x in boxing.escape(b, *sources)))
 
 
 @function(itertools.islice)

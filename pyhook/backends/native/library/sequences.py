@@ -154,7 +154,7 @@ def _open_buffer(b: Builder, value: Boxed) -> Sequence:
         actual = b.load("i8", b.load("ptr", pointer, "typed_array.format"))
         pointer = b.after(b.check(b.binary("icmp eq", actual, ord(code)), "type", value), pointer)
     field = {bytes: "", bytearray: "bytearray.items"}.get(guess.cls, "typed_array.items")
-    header = STRUCTURE | LISTS * (guess.cls is bytearray)  # Typed code resizes only these.
+    header = STRUCTURE | LISTS * bool(field)  # Typed code may resize it.
     data = b.load("ptr", pointer, field, header) if field else b.offset(pointer, "bytes.items")
 
     def get(index: Op) -> Value:

@@ -1,0 +1,108 @@
+"""Common ways of writing things, on builtins that take functions, iterators and defaults."""
+
+import array
+import enum
+import functools
+import gc
+import itertools
+import math
+import operator
+import re
+
+import pytest
+from native_checks import assert_agrees, assert_typed, profiled
+
+from pyhook.backends.native.unit import Unit
+
+UNSET = object()
+
+
+class Colour(enum.Enum):
+    RED = 1
+    BLUE = "b"
+
+
+def appended(items):
+    made = array.array("b", b"\x01")
+    return [made.append(each) or made[-1] + len(made) for each in items]
+
+
+TYPED = {
+    "is": lambda xs: [(x + 1 is UNSET, (x, 1) is xs, x + 0.5 is xs[0]) for x in xs],
+    "none": lambda xs: (xs == None, None != xs),  # noqa: E711, SIM300
+    "operator": lambda xs: [(operator.floordiv(7, x), operator.le(x, 2)) for x in xs],
+    "reduce": lambda xs: functools.reduce(lambda a, b: a * 2 - b, xs),
+    "reduce from": lambda xs: functools.reduce(operator.sub, (x * x for x in xs), 1),
+    "sum from": lambda xs: (sum((x / 10 for x in xs), 0.1), sum(xs, start=2)),
+    "default": lambda xs: (max(xs, default=None), min((x for x in xs if x > 1), default=-1)),
+    "key": lambda xs: (max((x for x in xs), key=lambda x: -x), min(xs[0], -2, key=abs)),
+    "pairs": lambda xs: max((xs[0], 1), (xs[-1], 0)),
+    "next": lambda xs: (next((x for x in xs if x > 9), None), next(x for x in xs if x > 1)),
+    "keys": lambda xs: (dict.fromkeys(xs), dict.fromkeys(reversed(xs), xs), dict(a=xs, b=1)),  # noqa: C408
+    "join": lambda xs: ("-".join(reversed(str(xs))), bytes(reversed(xs))),
+    "count": lambda xs: [a + b for a, b in zip(itertools.count(3), itertools.repeat(2, len(xs)))],
+    "cycle": lambda xs: [a + b for a, b in zip(xs * 2, itertools.cycle(xs))],
+    "longest": lambda xs: [(b, a) for a, b in itertools.zip_longest(xs, xs[1:])],
+    "pairwise": lambda xs: [a - b for a, b in itertools.pairwise(xs)],
+    "chain": lambda xs: list(itertools.chain.from_iterable([xs, (), xs])),
+    "math": lambda xs: (math.dist(xs, xs[::-1]), math.fsum(xs), math.log(xs[0], 2)),
+}
+OTHERS = [], [0], [1], [2.5, 1], [300, 2**70], [3, "a"], [3, None], [[1]], None
+
+
+@pytest.mark.parametrize("name", TYPED)
+def test_an_idiom_is_typed(name):
+    fast = assert_typed(TYPED[name], [1, 3, 2])
+    for other in OTHERS:
+        assert_agrees(fast, other)
+
+
+def test_an_array_grows():
+    fast = profiled(appended, [1] * 40)
+    for other in OTHERS:
+        assert_agrees(fast, other)
+
+
+def test_a_descriptor_written_in_python(monkeypatch):
+    fast = assert_typed(lambda colours: [each.value for each in colours], list(Colour))
+    descriptor = type(vars(enum.Enum)["value"])
+    monkeypatch.setattr(descriptor, "__get__", lambda *_: 7)
+    assert fast([Colour.RED]) == [7]
+
+
+def weigh(number):
+    total = 0
+    for each in range(8):
+        total += each // int(number)
+    return total
+
+
+class Countdown:
+    def __init__(self, items):
+        self.items = list(items)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if not self.items:
+            raise StopIteration
+        return weigh(self.items.pop())
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda xs: list(filter(weigh, xs)),
+        lambda xs: sorted(Countdown(xs)),
+        lambda xs: sorted(xs, key=lambda x: weigh(x), reverse=len(xs)),
+        lambda xs: re.sub(r"\d", lambda found: str(weigh(found[0])), str(xs)),
+        lambda xs: [functools.partial(weigh, number=x)() for x in xs],
+        lambda xs: [functools.lru_cache(2)(weigh)(x) for x in xs],
+    ],
+)
+def test_what_a_builtin_calls_back_stays_with_the_kernel(run):
+    fast = profiled(run, [1, 2, 3])
+    (unit,) = (each for each in gc.get_objects() if type(each) is Unit and each.function is run)
+    assert unit.script_of(weigh.__code__).runs()[0] > 3
+    assert isinstance(assert_agrees(fast, [1, 0, 2]), ZeroDivisionError)
