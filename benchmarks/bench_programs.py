@@ -1,4 +1,4 @@
-"""Sixteen of pyperformance's programs, with one default decorator on the entry function.
+"""Sixteen of pyperformance's programs, with a decorator on the entry function and with none.
 
 Each measurement has its own process and no disk cache. Outcomes are compared exactly with the
 interpreter's: examples/programs/suite.py says what the outcome is for each program.
@@ -8,6 +8,7 @@ Whatever more the compiler needs for a real program counts against pyhook.
 """
 
 import shutil
+import statistics
 
 import isolated
 import speed_ups
@@ -44,6 +45,21 @@ def every_function(report: Report, name: str, entry: Result) -> None:
         report.row(case, ratio, at_least=0.9, detail=speed_ups.describe(result))
 
 
+def no_decorator(report: Report, name: str) -> float:
+    label = "  under enable()"
+    try:
+        fields, compiling = isolated.run("undecorated", suite.__name__, name)
+    except isolated.Failed as failure:
+        return speed_ups.report_loss(report, label, str(failure))
+    result = Result(*fields)
+    if result.wrong:
+        return speed_ups.report_loss(report, label, result.wrong)
+    detail = f"{result.pyhook * 1e3:.2f} ms, after {compiling:.1f} s of compiling"
+    least = speed_ups.LEAST_SPEED_UP
+    report.row(f"{label}: speed-up", result.speed_up, at_least=least, detail=detail)
+    return result.speed_up
+
+
 def with_pypy(report: Report, name: str, interpreter: float) -> dict[str, float]:
     pypy = shutil.which("pypy3")
     if pypy is None:
@@ -66,18 +82,24 @@ def main() -> None:
     report = Report(f"Programs, at default sizes (barnes_hut: {suite.BARNES_HUT_STEPS} steps)")
     llvm = isolated.run("compiler_memory")
     ours: dict[str, float] = {}
+    undecorated: dict[str, float] = {}
     pypys: dict[str, float] = {}
     for name in names:
         try:
             result, ours[name] = one_decorator(report, name, llvm)
         except isolated.Failed as failure:
             ours[name] = speed_ups.report_loss(report, name, str(failure))
-            continue
-        every_function(report, name, result)
-        pypys |= with_pypy(report, name, result.interpreter)
+        else:
+            every_function(report, name, result)
+            pypys |= with_pypy(report, name, result.interpreter)
+        undecorated[name] = no_decorator(report, name)
     print()
     whole = ours.keys() == suite.PROGRAMS.keys()
     speed_ups.report_summary(report, ours, *((4, 12 / 16) if whole else (None, None)))
+    print("Under enable()")
+    speed_ups.report_summary(report, undecorated, 3.5 if whole else None, None)
+    share = statistics.geometric_mean(undecorated[name] / ours[name] for name in names)
+    report.row("times the decorated figure", share, at_least=0.85 if whole else None)
     if pypys:
         report.headline("PyPy", pypys)
     report.finish()

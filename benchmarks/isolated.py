@@ -79,6 +79,12 @@ def everywhere(define: Define) -> Any:
     return contest.finish()
 
 
+def undecorated(define: Define) -> Any:
+    from programs.contest import THOROUGH, without_decorator
+
+    return without_decorator(define, THOROUGH)
+
+
 def decorate_all(module: types.ModuleType) -> None:
     """Decorates each function, method and property that the module's own source defines."""
     import pyhook
@@ -133,7 +139,10 @@ def pypy(define: Define) -> float:
     return runner.best
 
 
-TASKS = {t.__name__: t for t in (entry, everywhere, interpreter_memory, compiler_memory, pypy)}
+TASKS = {
+    task.__name__: task
+    for task in (entry, everywhere, undecorated, interpreter_memory, compiler_memory, pypy)
+}
 
 
 def main(task: str, module: str = "", name: str = "") -> None:

@@ -3,6 +3,8 @@
 The data are scikit-learn's photograph and handwritten digits. The last programs are kernels of the
 installed pyperformance package. Each function is decorated and otherwise left as it is.
 
+It starts with an unchanged script, run plainly and under `pyhook run --auto`.
+
 A second table has ordinary Python, without Numba: objects, text and graphs.
 
 It fails on a wrong result, or if no compiled code ran for a numerical program. It never fails on a
@@ -16,6 +18,7 @@ import copy
 import logging
 import math
 import statistics
+import subprocess
 import sys
 import time
 import types
@@ -190,6 +193,18 @@ def measure(case: Case) -> Row:
     return Row(case, plain.best, raw.best if raw else None, ours.best, first_call, hits)
 
 
+def run_a_script_both_ways() -> None:
+    script, outputs = PROGRAMS.parent / "orbit.py", set()
+    for name, command in (("python", ()), ("pyhook run --auto", ("-m", "pyhook", "run", "--auto"))):
+        print(f"$ {name} examples/{script.name}", flush=True)
+        start = time.perf_counter()
+        output = subprocess.check_output([sys.executable, *command, script], text=True)
+        print(f"{output}The whole process took {time.perf_counter() - start:.2f} s.\n")
+        outputs.add(output)
+    if len(outputs) > 1:
+        sys.exit("the two runs printed different results")
+
+
 def compare() -> None:
     print("Milliseconds per call. Each pyhook result is checked against the interpreter's.\n")
     columns = ("interpreter", "raw Numba", "pyhook", "speed-up", "of Numba's", "first call", "hits")
@@ -262,6 +277,7 @@ def change_a_global() -> None:
 
 
 if __name__ == "__main__":
+    run_a_script_both_ways()
     compare()
     compare_ordinary_python()
     change_a_global()

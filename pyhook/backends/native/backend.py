@@ -36,6 +36,7 @@ def _generic_lines(units: weakref.WeakSet[Unit]) -> str:
 
 
 class NativeBackend(Backend):
+    compiles_in_background = True
     settings = Settings()
 
     def __init__(self) -> None:
@@ -45,13 +46,15 @@ class NativeBackend(Backend):
     def __call__(self, frame: Frame) -> Entry:
         builder, constants = GuardBuilder(frame), self._constants
         outside, varying = Outside(constants, builder), len(constants.varying)
-        unit = Unit(frame.function, constants, self.settings)
+        cache = FunctionCache(frame)
+        settings = self.settings._replace(in_background=cache.background)
+        unit = Unit(frame.function, constants, settings)
         names = frame.f_code.co_varnames[: unit.script.parameters]
         with examples_kept(), contextlib.closing(outside):
             variant = unit.start([frame.f_locals[name] for name in names], outside)
         constants.has_recompiled |= len(constants.varying) > varying
         self.units.add(unit)
-        notes = FunctionCache(frame).notes
+        notes = cache.notes
         is_from_disk = variant is not None and variant.code.is_from_disk
         notes["machine code"] = "loaded from the disk cache" if is_from_disk else "compiled"
         if outside.inputs:

@@ -277,7 +277,7 @@ class Unit:
         is_urgent = check.reason in ("observed", "late float", "range", "class")
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
         is_costly = is_often and waste >= self.settings.warm_up
-        if is_installed and (is_urgent or is_costly or check.hoisted_from):
+        if is_installed and (is_urgent or is_costly or (check.hoisted_from and failures > 1)):
             self._absorb(variant)
             if self._mark(variant, check):
                 del self.installed[variant.place]

@@ -71,7 +71,7 @@ def test_calls_loops_and_threads_with_the_default_threshold(tmp_path):
     print(pyhook.explain())
     """
     done = run(tmp_path, body, PYHOOK_HOT_MS="")
-    assert "squares (program.py:15)" in done.stdout and len(done.stdout.splitlines()) < 25
+    assert "squares (program.py:14)" in done.stdout and len(done.stdout.splitlines()) < 25
     assert not done.stderr
 
 
@@ -207,7 +207,7 @@ def test_the_command_keeps_a_trace_with_the_hot_functions(tmp_path):
     command = "-m", "pyhook", "run", "--auto", "--trace", "kept", "program.py"
     ran = python(tmp_path, *command, PYHOOK_HOT_MS="0", PYHOOK_CACHE_DIR="off")
     assert ran.returncode == 0 and ran.stderr.count("of it in compiled code") == 1
-    assert "squares (program.py:15)" in python(tmp_path, "-m", "pyhook", "report", "kept").stdout
+    assert "squares (program.py:14)" in python(tmp_path, "-m", "pyhook", "report", "kept").stdout
 
 
 def test_bad_input_is_named(tmp_path, monkeypatch):

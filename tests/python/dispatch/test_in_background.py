@@ -140,3 +140,18 @@ def test_a_fork_and_exit_do_not_wait_for_a_compiler_that_hangs():
         print(f())
     """
     assert run_program(program, timeout=30).split() == ["compiled", "plain"]
+
+
+def test_the_native_back_end_compiles_in_the_background():
+    state = {}
+    exec("def f(n, t=0):\n for i in range(n): t += i * i * RATE\n return t", state)
+    squares = state["f"]
+    fast = pyhook.accelerate(squares, background=True)
+    for rate in (2, 3):
+        state["RATE"] = rate
+        assert fast(100) == squares(100)
+        pyhook.wait()
+        assert fast(100) == squares(100)
+    explanation = pyhook.explain(fast)
+    assert "background" not in explanation.notes
+    assert explanation.lines and {line.kind for line in explanation.lines} == {"native"}

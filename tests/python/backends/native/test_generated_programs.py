@@ -134,13 +134,13 @@ def test_each_exit_in_turn(seed):
 @pytest.mark.parametrize("seed", SEEDS[::2])
 def test_a_running_loop_that_is_taken_over(seed, at_top_level):
     body = [f"    {line}" for line in block(random.Random(seed), 2, False)]
-    lines = ["x, y, z = 0, a, None", "for turn in range(9):", *body, "    n += 1"]
+    lines = ["x, y, z = 0, a, None", "for turn in range(9):", *body, "    n = (n + 1) % 7"]
     source = "\n".join(lines).replace("return ", "result = ")
     print(source)
     namespace = {"trap": lambda code: None}
     exec(PRELUDE, namespace)
     if at_top_level:
-        code = compile(source, "<test>", "exec")
+        code, names = compile(source, "<test>", "exec"), set(namespace)
 
         def function(a, rows, n, log):
             namespace.update(a=a, rows=rows, n=n, log=log)
@@ -149,7 +149,8 @@ def test_a_running_loop_that_is_taken_over(seed, at_top_level):
                 exec(code, namespace)
                 return [namespace[name] for name in "xyzn"]
             finally:
-                namespace.update(x=0, y=0, z=0)
+                for name in sorted(namespace.keys() - names):
+                    del namespace[name]
     else:
         head = "def f(a, rows, n, log):\n    trap(f.__code__)\n"
         exec(head + textwrap.indent(source + "\nreturn x, y, z, n", "    "), namespace)
