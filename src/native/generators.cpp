@@ -167,6 +167,18 @@ Ref make_generator(const Script& script, const Step& step, PyObject* maker,
     Py_FatalError("no memory for a small object");
   }
   Generator(made.get()).suspend(slots, step.depth - step.pops, step.offset);
+  // A fold starts a new generator's function afresh, and so needs its closure.
+  if (const int count = script.code->co_nfreevars; count != 0) {
+    PyObject* const closure = PyTuple_New(count);
+    if (closure == nullptr) {
+      Py_FatalError("no memory for a small object");
+    }
+    for (int index = 0; index < count; ++index) {
+      PyObject* const cell = cpython::from_slot(slots[script.code->co_nlocalsplus - count + index]);
+      PyTuple_SET_ITEM(closure, index, Ref::borrow(cell).release());
+    }
+    cpython::as_function(Generator(made.get()).function())->func_closure = closure;
+  }
   return made;
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "cpython/compat.h"
 #include "cpython/debugger.h"
 #include "cpython/loop_trap.h"
 #include "cpython/sampling.h"
@@ -103,7 +104,8 @@ void HotSpots::note_interpreted(const Stack& stack, bool is_pure, double seconds
 
 void HotSpots::note_compiled(CodeRecord& record) noexcept {
   record.is_compiled = has_compiled_ = true;
-  record.is_hot = !record.is_given_up;
+  // A generator is compiled only with the code that consumes it.
+  record.is_hot = !record.is_given_up && !cpython::code_has_flag(record.code, CO_GENERATOR);
   hook_cost_ = 0;
 }
 

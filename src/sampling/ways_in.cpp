@@ -45,8 +45,9 @@ PyObject* serve(PyThreadState* thread, Frame* frame, CodeRecord& record) noexcep
   }
   ++counts.hot_calls;
   record.has_been_called = true;
-  offered = as_object(cpython::function_of(frame));
+  PyObject* const outer = std::exchange(offered, as_object(cpython::function_of(frame)));
   PyObject* const result = offer_hot(thread, frame, handler, handler_key);
+  offered = outer;  // This call may have come between another's offer and its kernel.
   if (Frame* const caller = may_set_trap ? cpython::untrapped_caller(thread) : nullptr) {
     const CodeRecord* const above = find_record(cpython::code_of(caller));
     if (result != nullptr && above != nullptr && above->is_hot && !above->headers.empty()) {

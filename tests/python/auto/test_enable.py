@@ -216,3 +216,24 @@ def test_bad_input_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PYHOOK_HOT_MS", "soon")
     with pytest.raises(ValueError, match=r"PYHOOK_HOT_MS: expected a whole number.*'soon'"):
         pyhook.enable()
+
+
+def test_a_generator_expression_is_not_served_as_a_call_once_it_has_been_compiled(tmp_path):
+    body = """
+    def count(kind, items):
+        return sum(1 for each in items if isinstance(each, kind))
+
+    def work(items=[1, "a", 2.0] * 50_000):
+        assert count(int, items) == count(str, items) == 50_000
+
+    pyhook.enable()
+    for _ in range(60):
+        work()
+        pyhook.wait()
+    inner, = (each for each in count.__code__.co_consts if hasattr(each, "co_code"))
+    from pyhook import _core
+    _core.note_compiled(inner)
+    assert not any(is_hot for code, *_, is_hot in _core.sampled_times()[2] if code is inner)
+    work()
+    """
+    run(tmp_path, body)
