@@ -35,7 +35,7 @@ void Run::pop() noexcept {
 bool Run::may_compile() const noexcept {
   constexpr int kCallsToCompile = 150;
   return cpython::recursion_left(thread) > kCallsToCompile && !cpython::stack_exhausted() &&
-         !cpython::is_finalizing();
+         !cpython::is_finalizing() && !(kernel->serves_program() && cpython::traces_memory());
 }
 
 void Run::note_allocation() noexcept {

@@ -73,7 +73,7 @@ bool HotSpots::add_sample(PyThreadState* thread, double seconds) noexcept {
     end_window();
   }
   credit_ = std::min(credit_, kMostCredit);
-  activity().may_spend = is_eager() || credit_ > 0;
+  activity().may_spend = (is_eager() || credit_ > 0) && !cpython::traces_memory();
   arm_hook(hook_pays_ && (activity().may_spend || has_compiled_));
   allow_trap();
   for (const CodeRecord* const each : is_pure && thread->tracing == 0 ? stack : Stack()) {

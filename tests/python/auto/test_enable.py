@@ -237,3 +237,16 @@ def test_a_generator_expression_is_not_served_as_a_call_once_it_has_been_compile
     work()
     """
     run(tmp_path, body)
+
+
+def test_nothing_is_compiled_while_the_program_measures_its_memory(tmp_path):
+    body = """
+    import tracemalloc
+    pyhook.enable()
+    tracemalloc.start()
+    squares(300_000)
+    assert tracemalloc.get_traced_memory()[1] < 100_000
+    tracemalloc.stop()
+    worker()
+    """
+    run(tmp_path, body)
