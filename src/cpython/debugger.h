@@ -18,8 +18,11 @@ bool is_debugged(PyThreadState* thread) noexcept;
 // Whether a tracer or a profiler may be on. It would be confused by a return without a call.
 bool is_observed(PyThreadState* thread) noexcept;
 
+// Older headers declare this without C linkage.
+int untrack_block(unsigned domain, std::uintptr_t address) noexcept asm("PyTraceMalloc_Untrack");
+
 // Whether `tracemalloc` is on. It would count the compiler's memory as the program's.
-inline bool traces_memory() noexcept { return PyTraceMalloc_Untrack(0, 0) != -2; }
+inline bool traces_memory() noexcept { return untrack_block(0, 0) != -2; }
 
 // Where the PEP 523 hook is kept, or null while there is none.
 const _PyFrameEvalFunction* frame_hook_slot(PyThreadState* thread) noexcept;
