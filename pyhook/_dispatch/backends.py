@@ -130,6 +130,10 @@ class _Learner(functools.partial[Any]):
     def is_warming_up(self) -> object:
         return self.args[-1].is_warming_up
 
+    @property
+    def may_be_slower(self) -> object:
+        return getattr(self.args[-1], "may_be_slower", False)
+
 
 class _EveryFunction(Backend):
     """A back end under `enable`, where each function's code gets an instance of its own."""

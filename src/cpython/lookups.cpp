@@ -62,6 +62,25 @@ struct Found {
                            : DK_UNICODE_ENTRIES(dict->ma_keys)[index].me_value};
 }
 
+// Dicts that were filled alike have a name at the same index.
+[[gnu::always_inline]] inline Found in_own_dict(NameCache& cache, PyObject* object) noexcept {
+  auto* const dict = reinterpret_cast<PyDictObject*>(object);
+  PyDictKeysObject* const keys = dict->ma_keys;
+  if (!PyDict_CheckExact(object) || !DK_IS_UNICODE(keys)) [[unlikely]] {
+    return {.is_certain = false};
+  }
+  const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
+  Py_ssize_t index = cache.dict_index;
+  if (index >= keys->dk_nentries || entries[index].me_key != cache.name) [[unlikely]] {
+    index = probe(keys, cache.name);
+    if (index < 0) {
+      return {.is_certain = index == kAbsent};
+    }
+    cache.dict_index = index;
+  }
+  return {dict->ma_values != nullptr ? (+dict->ma_values->values)[index] : entries[index].me_value};
+}
+
 [[gnu::always_inline]] inline PyObject* in_class(NameCache& cache, PyTypeObject* type) noexcept {
   if (type->tp_version_tag != cache.version || cache.version == 0) [[unlikely]] {
     cache.in_class = class_lookup(type, cache.name);
@@ -94,7 +113,7 @@ PyObject** inline_slot(NameCache& cache, PyObject* object, PyDictValues* values)
   }
   PyObject* const dict = reinterpret_cast<PyObject**>(
       object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
-  return dict != nullptr ? in_dict(dict, cache.name) : Found{};
+  return dict != nullptr ? in_own_dict(cache, dict) : Found{};
 }
 
 // Under another name it is no slot, since compiled code takes two names for two places.
@@ -115,13 +134,16 @@ bool is_data_descriptor(PyObject* found) noexcept {
   return found != nullptr && Py_TYPE(found)->tp_descr_set != nullptr;
 }
 
-bool looks_up_plainly(PyTypeObject* type) noexcept {
+// A class with `__getattr__` finds what is there in the usual way.
+[[gnu::noinline]] bool inherits_lookup(PyTypeObject* type) noexcept {
   static PyObject* const name = intern("__getattribute__");
-  // A class with `__getattr__` finds what is there in the usual way.
+  return has_flag(type, Py_TPFLAGS_HEAPTYPE) &&
+         class_lookup(type, name) == class_lookup(&PyBaseObject_Type, name);
+}
+
+[[gnu::always_inline]] inline bool looks_up_plainly(PyTypeObject* type) noexcept {
   return type->tp_getattro == PyObject_GenericGetAttr ||
-         type->tp_getattro == PyModule_Type.tp_getattro ||
-         (has_flag(type, Py_TPFLAGS_HEAPTYPE) &&
-          class_lookup(type, name) == class_lookup(&PyBaseObject_Type, name));
+         type->tp_getattro == PyModule_Type.tp_getattro || inherits_lookup(type);
 }
 
 // An enumeration's metaclass only adds `__getattr__`, which is for names that are missing.
@@ -303,7 +325,7 @@ PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept {
 }
 
 bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept {
-  const Found found = in_dict(dict, cache->name);
+  const Found found = in_own_dict(*cache, dict);
   Ref old = Ref::borrow(found.value);
   if (!found.is_certain || PyDict_SetItem(dict, cache->name, value.get()) != 0) {
     PyErr_Clear();

@@ -18,6 +18,7 @@ struct NameCache {
   std::int64_t shared_count = -1;
   PyObject* own = nullptr;  // what the object holds for it, where that is a class
   std::uint64_t own_version = 0;
+  std::int64_t dict_index = 0;    // where an instance's own dict last had it
   std::int64_t global_index = 0;  // where a dict of globals last had it
   std::int64_t builtin_index = 0;
 };

@@ -20,9 +20,8 @@ Ref pack(const Call& call, std::size_t count) noexcept {
 // The count may have been reset since it was raised, so this stops at zero.
 void take_back(std::uint64_t& count) noexcept { count -= count > 0 ? 1 : 0; }
 
-// A target that still learns from its calls says so. Empty if an exception is set.
-std::optional<bool> is_warming_up(PyObject* target) noexcept {
-  static PyObject* const name = cpython::intern("is_warming_up");
+// What a target that learns from its calls says of itself. Empty if an exception is set.
+std::optional<bool> says(PyObject* target, PyObject* name) noexcept {
   if (cpython::class_lookup(Py_TYPE(target), name) == nullptr) {
     return false;
   }
@@ -216,11 +215,20 @@ PyObject* Cache::run_timed(Entry& entry, Trial::Calls& calls, const Call& call, 
   }
   if (!interprets) {
     // Near the end of the stack, asking could raise an error that the program must not see.
+    static PyObject* const is_warming_up = cpython::intern("is_warming_up");
+    static PyObject* const may_be_slower = cpython::intern("may_be_slower");
+    const Ref target = entry.target_;
     const std::optional<bool> learns =
-        can_ask_site() ? is_warming_up(Ref(entry.target_).get()) : true;
+        can_ask_site() && target ? says(target.get(), is_warming_up) : true;
     if (learns.value_or(true)) {
       return learns ? result.release() : nullptr;
     }
+    const std::optional<bool> doubts =
+        end - start >= entry.trial_->short_call() ? says(target.get(), may_be_slower) : false;
+    if (!doubts) {
+      return nullptr;
+    }
+    calls.is_doubted = *doubts;
   }
   return announce(entry, entry.trial_->note(calls, way, end - start, end), std::move(result));
 }

@@ -14,6 +14,7 @@ constexpr Nanoseconds kBetweenWatches = 20 * kMillisecond;
 constexpr Nanoseconds kSortingCost = 20;
 // A size that has had a long call depends on more than its arguments.
 constexpr int kShortCallsAfterALongOne = 64;
+constexpr Nanoseconds kShortIfDoubted = 500 * kMillisecond;
 // The interpreted calls of a lost size may take this much more than four times what was measured.
 constexpr Nanoseconds kLeeway = 25 * kMillisecond;
 
@@ -96,8 +97,9 @@ std::optional<Trial::News> Trial::note(Calls& calls, Way way, Nanoseconds time,
 }
 
 void Trial::note_compiled(Calls& calls, Nanoseconds time, Nanoseconds now) noexcept {
+  const bool is_short = time < (calls.is_doubted || calls.is_lost ? kShortIfDoubted : short_call_);
   calls.short_calls_wanted =
-      time < short_call_ ? std::max(calls.short_calls_wanted - 1, 0) : kShortCallsAfterALongOne;
+      is_short ? std::max(calls.short_calls_wanted - 1, 0) : kShortCallsAfterALongOne;
   calls.compiled_times.add(time);
   if (calls.compiled_times.count() < Times::kFull) {
     return;

@@ -42,6 +42,7 @@ class Trial {
   struct Calls {
     Way way = Way::timed_compiled;
     bool is_lost = false;
+    bool is_doubted = false;  // by the target itself, so the interpreter cannot be far slower
     bool is_current = false;  // The compiled calls still take what they did when compared.
     int rest = 0;             // calls until the next round
     int streak = 0;           // of equal verdicts
@@ -82,6 +83,8 @@ class Trial {
   // Counts a call that it sees.
   [[nodiscard]] bool rests_after_call(Nanoseconds now) noexcept;
 
+  // A longer call than this is compared only if the target doubts its own gain.
+  [[nodiscard]] Nanoseconds short_call() const noexcept { return short_call_; }
   [[nodiscard]] bool has_lost() const noexcept { return lost_sizes_ > 0; }
   [[nodiscard]] bool has_ended_a_round() const noexcept { return has_ended_a_round_; }
   // It counts only calls of a size that has been timed both ways.

@@ -39,9 +39,15 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
 // For the trial, which does not count a call while this is true.
 PyObject* is_warming_up(PyObject* self, void* /*unused*/) noexcept {
   const Kernel& kernel = as_kernel(self);
-  return !kernel.has_stopped
-             ? PyObject_CallMethod(kernel.unit, "is_warming_up", "nn", kernel.clock, kernel.epoch)
-             : Ref::borrow(Py_False).release();
+  return PyObject_CallMethod(kernel.unit, "is_warming_up", "nn", kernel.clock, kernel.epoch);
+}
+
+PyObject* may_be_slower(PyObject* self, void* /*unused*/) noexcept {
+  return PyObject_CallMethod(as_kernel(self).unit, "may_be_slower", nullptr);
+}
+
+PyObject* clock(PyObject* self, void* /*unused*/) noexcept {
+  return PyLong_FromSsize_t(as_kernel(self).clock);
 }
 
 // No `tp_clear`: the unit breaks the cycles.
@@ -70,7 +76,8 @@ PyTypeObject* kernel_type() noexcept {
     described.tp_vectorcall_offset = offsetof(Kernel, call);
     described.tp_call = PyVectorcall_Call;
     static std::array fields{PyGetSetDef{"is_warming_up", is_warming_up, nullptr, nullptr, nullptr},
-                             PyGetSetDef{}};
+                             PyGetSetDef{"may_be_slower", may_be_slower, nullptr, nullptr, nullptr},
+                             PyGetSetDef{"clock", clock, nullptr, nullptr, nullptr}, PyGetSetDef{}};
     described.tp_getset = fields.data();
     static std::array methods{PyMethodDef{"take_over_loop", take_over_loop, METH_O, nullptr},
                               PyMethodDef{}};

@@ -146,9 +146,14 @@ PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
   Py_RETURN_NONE;
 }
 
-PyObject* stop_compiling(PyObject* /*module*/, PyObject* kernel) noexcept {
-  reinterpret_cast<Kernel*>(kernel)->has_stopped = true;
-  reinterpret_cast<Kernel*>(kernel)->refresh();
+PyObject* set_stopped(PyObject* /*module*/, PyObject* arguments) noexcept {
+  Kernel* kernel = nullptr;
+  int has_stopped = 0;
+  if (PyArg_ParseTuple(arguments, "O!p", kernel_type(), &kernel, &has_stopped) == 0) {
+    return nullptr;
+  }
+  kernel->has_stopped = has_stopped != 0;
+  kernel->refresh();
   Py_RETURN_NONE;
 }
 
@@ -315,7 +320,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"load", load, METH_O, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
-      PyMethodDef{"stop_compiling", stop_compiling, METH_O, nullptr},
+      PyMethodDef{"set_stopped", set_stopped, METH_VARARGS, nullptr},
       PyMethodDef{"set_waiting", set_waiting, METH_VARARGS, nullptr},
       PyMethodDef{"set_endings", set_endings, METH_VARARGS, nullptr},
       PyMethodDef{"leave_to_interpreter", leave_to_interpreter, METH_O, nullptr},

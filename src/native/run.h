@@ -76,7 +76,7 @@ struct Kernel {
   Word epoch;                                         // the clock at the last compile
   Word reported;                                      // the clock when the sampler was last told
   bool compiles;     // If not, the evaluator gets all that has no compiled code.
-  bool has_stopped;  // It has been compiled too often.
+  bool has_stopped;  // It has been compiled too often, or for too long.
   bool is_waiting;   // for a compile in the background
 };
 

@@ -47,7 +47,7 @@ class NativeBackend(Backend):
         builder, constants = GuardBuilder(frame), self._constants
         outside, varying = Outside(constants, builder), len(constants.varying)
         cache = FunctionCache(frame)
-        settings = self.settings._replace(in_background=cache.background)
+        settings = self.settings._replace(in_background=cache.background, has_budget=cache.fallback)
         unit = Unit(frame.function, constants, settings)
         names = frame.f_code.co_varnames[: unit.script.parameters]
         with examples_kept(), contextlib.closing(outside):

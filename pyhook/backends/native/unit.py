@@ -5,13 +5,14 @@ from __future__ import annotations
 import _thread
 import collections
 import contextlib
+import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from pyhook.compiler import Refusal, in_background, is_native, protected, unwrap
 
-from . import _runtime, entries, faults, reasons
+from . import _runtime, economy, entries, faults, reasons
 from .frontend import folds
 from .frontend.script import Script
 from .ir.graph import Check, Function
@@ -39,7 +40,8 @@ _SELDOM_LOOP = (
     "pyhook",
     "warnings",
 )
-_CALLS_TO_OBSERVE, _FEW_STEPS = 310, 2000
+_CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
+_WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
 
@@ -54,6 +56,7 @@ def _steps_for_each_item(script: Script) -> float:
 
 class Settings(NamedTuple):
     in_background: bool = False
+    has_budget: bool = False  # The trial's questions let it go on after the budget has run out.
     # Only tests choose others than the rest.
     warm_up: int = WARM_UP
     profiles_first: bool | None = None  # By default, if the arguments alone do not say enough.
@@ -81,6 +84,8 @@ class Unit:
         self._lock = _thread.allocate_lock()
         self._foreign = 0
         self._clock = self._calls = 0  # as the trial last saw them
+        self._was_stepped = self._has_stopped = False
+        self._budget = economy.Budget()
         self.given_up: dict[Script, str] = {}  # with the reasons
         self.kernel = self._make_kernel()
 
@@ -128,11 +133,11 @@ class Unit:
         self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
     ) -> Variant | None:
         """What is left reads no live object, and the code checks all that it assumes."""
-        time = self.feedback.time
+        moment = self.feedback.time
 
         def install() -> Variant:
             variant = Variant(task, functions, place, function, self.settings.forces_exits)
-            variant.time = time
+            variant.time = moment
             self._link(variant)
             return variant
 
@@ -180,11 +185,12 @@ class Unit:
         self, place: Place, function: FunctionType | None, build: Callable[[Task], list[Function]]
     ) -> None:
         script = place[0]
-        if len(self.variants) >= self.max_compiles:
-            _runtime.stop_compiling(self.kernel)
-        elif sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE:
+        if not self._may_go_on(0):
+            return
+        if sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE:
             self._give_up(script, f"it was compiled {MAX_COMPILES_OF_ONE_PLACE} times")
         elif self._lock.acquire(False):
+            start = time.thread_time()
             try:
                 for variant in list(self.installed.values()):
                     self._absorb(variant)
@@ -194,7 +200,16 @@ class Unit:
                         functions = build(task)
                     self._install(task, functions, place, function)
             finally:
+                self._budget.compile_seconds += time.thread_time() - start
                 self._lock.release()
+
+    def _may_go_on(self, seconds: float) -> bool:
+        """While it may not, the interpreter gets all that has no compiled code."""
+        is_flat = self.settings.has_budget and len(self.variants) >= economy.MANY_VARIANTS
+        is_spent = is_flat and self._budget.left(self.kernel.clock) < seconds
+        self._has_stopped = is_spent or len(self.variants) >= self.max_compiles
+        _runtime.set_stopped(self.kernel, self._has_stopped)
+        return not self._has_stopped
 
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
@@ -330,8 +345,15 @@ class Unit:
         """Whether the last call was mostly stepped, or soon will be, with a compile in sight."""
         steps, self._clock = clock - self._clock, clock
         self._calls += 1
+        self._was_stepped = steps > _MANY_STEPS or self._has_stopped
+        if self._has_stopped and not self._may_go_on(_WORTH_RESUMING):
+            return False
         variant = self.installed.get((self.script, -1))
         if variant is not None and not epoch and variant.generic_sites:
             return self._calls < _CALLS_TO_OBSERVE
         is_stepped = steps > _FEW_STEPS or (variant is None and not epoch)
         return is_stepped and clock - epoch < 5 * self.settings.warm_up
+
+    def may_be_slower(self) -> bool:
+        weights = [each.weights for each in list(self.installed.values())]
+        return economy.gains_little(weights, self._was_stepped)

@@ -6,7 +6,7 @@ import array
 from collections.abc import Iterator
 from types import FunctionType
 
-from . import _runtime, passes
+from . import _runtime, economy, passes
 from .codegen.lowering import Module
 from .codegen.machine_code import MachineCode
 from .frontend.script import Script
@@ -50,6 +50,7 @@ class Variant:
         forces_exits: bool,
     ) -> None:
         self.place, self.time = place, task.feedback.time
+        self.weights = economy.weigh(task, functions)
         for each in functions:
             passes.optimise(each, task.feedback.failed)
         module = Module(functions, forces_exits)

@@ -233,3 +233,20 @@ CALLS = {
 def test_what_may_loop(source):
     argument, loops = CALLS[source]
     assert may_loop(eval(source, globals() | {"math": math}), [argument]) == loops
+
+
+@pytest.mark.parametrize("doubts", [False, True])
+def test_long_calls_are_compared_only_if_the_target_doubts_its_gain(doubts):
+    class Target:
+        is_warming_up, may_be_slower = False, doubts
+
+        def __call__(self):
+            spin(0.002)
+            return "compiled"
+
+    class Fixed(Backend):
+        def __call__(self, frame):
+            return pyhook.Entry(Target(), [])
+
+    fast = pyhook.accelerate(lambda: "interpreted", backend=Fixed)
+    assert ("interpreted" in {fast() for _ in range(100)}) == doubts

@@ -64,6 +64,7 @@ class Walk:
     def __init__(self, b: Builder, path: tuple[Hashable, ...] = ()) -> None:
         self.b, self._path = b, path
         self._script, self._level = b.frame.script, len(b.state.frames)
+        b.task.walked.add(self._script)
         self._edges: dict[tuple[float, int], list[joins.Edge]] = {}
         self._queue: list[tuple[float, int]] = []
         self.returns: list[tuple[Any, State, Value]] = []

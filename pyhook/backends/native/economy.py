@@ -1,0 +1,63 @@
+"""What a decorated function's compiles cost, and whether they can have gained much."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .ir.analysis import Flow, Loop
+from .ir.graph import STRUCTURE, Function
+from .specialise.task import Task
+
+MANY_VARIANTS = 16  # With fewer, a long compile is likely to be repaid.
+_STEP_SECONDS = 10e-9
+_ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
+_MANY_TURNS = 5000
+_GENERIC_SHARE = 0.02
+
+
+class Budget:
+    """A flat profile has ever more code to step and compile, and each piece gains little."""
+
+    def __init__(self) -> None:
+        self._start, self.compile_seconds = time.monotonic(), 0.0
+
+    def left(self, steps: int) -> float:
+        allowed = _ALLOWANCE + _SHARE * (time.monotonic() - self._start)
+        return allowed - self.compile_seconds - steps * _STEP_SECONDS
+
+
+class Weights(NamedTuple):
+    """Of a variant's steps, by how often the profile saw them run."""
+
+    total: int
+    generic: int
+    has_tight_loop: bool  # Such a loop may be hundreds of times faster than the interpreter.
+
+
+def weigh(task: Task, functions: list[Function]) -> Weights:
+    def is_busy(loop: Loop) -> bool:
+        checks = (op.check for block in loop.blocks for op in block.ops)
+        sites = [each.site for each in checks if each and each.site]
+        turns = max((task.runs(script)[max(index, 0)] for script, index in sites), default=0)
+        return not 0 < turns < _MANY_TURNS
+
+    loops = [loop for each in functions for loop in Flow(each).loops]
+    return Weights(
+        sum(sum(task.runs(script)) for script in task.walked),
+        sum(task.runs(script)[index] for script, index in task.generic_sites),
+        any(_is_tight(loop) and is_busy(loop) for loop in loops),
+    )
+
+
+def _is_tight(loop: Loop) -> bool:
+    calls = (op for block in loop.blocks for op in block.ops if op.name == "call")
+    return not loop.writes & STRUCTURE and not any(op.reads & STRUCTURE for op in calls)
+
+
+def gains_little(variants: Collection[Weights], is_stepped: bool) -> bool:
+    """If so, the interpreter cannot take many times as long."""
+    generic, total = sum(each.generic for each in variants), sum(each.total for each in variants)
+    is_slowed = is_stepped or generic > _GENERIC_SHARE * total
+    return is_slowed and not any(each.has_tight_loop for each in variants)

@@ -1,0 +1,59 @@
+"""When a kernel doubts its gain, and when it stops spending on compiles."""
+
+import decimal
+
+from native_checks import QUICK
+
+import pyhook
+from pyhook.backends.native import NativeBackend, economy
+
+
+def unit_of(function, *arguments, **settings):
+    units = []
+
+    class Kept(NativeBackend):
+        def __call__(self, frame):
+            self.settings = QUICK._replace(**settings)
+            entry = super().__call__(frame)
+            units.extend(self.units)
+            return entry
+
+    fast = pyhook.accelerate(function, backend=Kept)
+    fast(*arguments)
+    (unit,) = units
+    return fast, unit
+
+
+def negated(numbers):
+    return [each.copy_negate() for each in numbers]
+
+
+def negated_and_summed(numbers):
+    total = 0.0
+    for i in range(20_000):
+        total += i * 0.5
+    return negated(numbers), total
+
+
+def test_generic_code_doubts_its_gain_unless_it_has_a_tight_loop():
+    numbers = list(map(decimal.Decimal, range(2000)))
+    for function, doubts in (negated, True), (negated_and_summed, False):
+        _, unit = unit_of(function, numbers, warm_up=60_000, profiles_first=True)
+        for _ in range(50):
+            assert unit.kernel(numbers) == function(numbers)
+        assert unit.installed and unit.kernel.may_be_slower is doubts
+
+
+def test_compiling_pauses_while_the_budget_is_spent(monkeypatch):
+    monkeypatch.setattr(economy, "MANY_VARIANTS", 0)
+    monkeypatch.setattr(economy, "_ALLOWANCE", -1000)
+    numbers = list(map(decimal.Decimal, range(2000)))
+    fast, unit = unit_of(negated, numbers, profiles_first=True)
+    steps = unit.kernel.clock
+    assert fast(numbers) == negated(numbers)
+    assert not unit.variants and unit.kernel.clock - steps < 100
+
+    monkeypatch.setattr(economy, "_ALLOWANCE", 1000)
+    for _ in range(3):
+        assert fast(numbers) == negated(numbers)
+    assert unit.variants
