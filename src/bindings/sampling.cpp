@@ -35,6 +35,7 @@ void resume_sampler() {
 
 void forget_samples() {
   hot_spots() = {};
+  activity().is_waiting = false;
   for (CodeRecord& record : all_records()) {
     PyCodeObject* const code = record.code;
     record = {};

@@ -185,6 +185,7 @@ inline bool Run::has_other_hook() const noexcept {
 inline void Kernel::refresh() noexcept {
   if (serves_program()) {
     shared.activity->steps += clock - std::exchange(reported, clock);
+    shared.activity->is_waiting = is_waiting;
   }
   compiles = !has_stopped && (!serves_program() || (!is_waiting && shared.activity->may_spend));
 }

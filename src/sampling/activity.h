@@ -19,8 +19,9 @@ struct Activity {
   std::atomic<std::uintptr_t> compiled = 0;  // the record of the code that runs, with kMakesCalls
   std::atomic<const PyThreadState*> thread = nullptr;
 
-  std::int64_t steps = 0;  // that the program's kernel has run one by one
-  bool may_spend = false;  // on profiles and compiles that nobody has asked for
+  std::int64_t steps = 0;   // that the program's kernel has run one by one
+  bool may_spend = false;   // on profiles and compiles that nobody has asked for
+  bool is_waiting = false;  // for a compile in the background
 
   _PyFrameEvalFunction hook = nullptr;  // that serves hot functions
   PyObject* (*offered_function)() noexcept = nullptr;

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "sampling/promise.h"
 #include "sampling/records.h"
 
 namespace pyhook {
@@ -32,27 +33,26 @@ class HotSpots {
   void note_interpreted(const Stack& stack, bool is_pure, double seconds) noexcept;
   void spend(double seconds) noexcept;
   void end_window() noexcept;
-  bool mark_hot() noexcept;
-  void review_hook(bool has_marked) noexcept;
+  void mark_hot() noexcept;
+  [[nodiscard]] double servable_share(bool only_compiled) const noexcept;
+  void review_hook() noexcept;
 
   double threshold_ = 0;
   Times times_;
   double credit_ = 0;  // seconds that may be spent
   std::int64_t steps_ = 0;
-  // Moving averages: the share of samples between instructions, and in code that was seen lately.
-  double purity_ = 0;
-  double concentration_ = 0;
-  double samples_ = 0;
+  Promise promise_;
 
   std::int64_t window_ = 0;
   double window_seconds_ = 0;
   double window_interpreted_ = 0;
+  double window_native_ = 0;
   std::vector<Stack> stacks_;
 
-  bool has_compiled_ = false;
   bool hook_pays_ = false;
-  double hook_cost_ = 0;  // as a share of the time
-  double hook_gain_ = 0;
+  bool wants_hook_ = false;  // to profile hot functions
+  int pause_ = 2;            // windows
+  int pause_left_ = 0;
 };
 
 }  // namespace pyhook

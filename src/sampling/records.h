@@ -18,7 +18,6 @@ struct CodeRecord {
   bool is_hot = false;
   bool is_compiled = false;  // in part
   bool is_given_up = false;
-  bool has_been_called = false;  // through the hook
   double interpreted_seconds = 0;
   double native_seconds = 0;
   double recent_samples = 0;  // as of `window`

@@ -26,7 +26,8 @@ using Seconds = std::chrono::duration<double>;
 constexpr Seconds kEagerPeriod{0.0005};
 constexpr Seconds kPeriod{0.004};
 constexpr Seconds kIdlePeriod{0.05};
-constexpr int kMostUnchecked = 64;  // samples in a row that are taken to be in compiled code
+constexpr Seconds kLongestWait{0.1};  // for the GIL, that counts towards one sample
+constexpr int kMostUnchecked = 64;    // samples in a row that are taken to be in compiled code
 
 struct Sampler {
   pthread_t thread{};
@@ -83,10 +84,12 @@ void* sample(void* argument) noexcept {
     if (sampler.state == nullptr) {
       sampler.state = PyThreadState_New(PyInterpreterState_Main());
     }
+    const Clock::time_point asked = Clock::now();
     PyThreadState* const thread = cpython::interrupt_gil_holder(sampler.state);
+    const double waited = std::min<Seconds>(Clock::now() - asked, kLongestWait).count();
     collect_native_times(sampler);
     if (thread != nullptr && running == &sampler) {
-      const bool is_evaluator = hot_spots().add_sample(thread, seconds);
+      const bool is_evaluator = hot_spots().add_sample(thread, seconds + waited);
       patience = is_evaluator && compiled != 0 ? 1 : std::min(2 * patience, kMostUnchecked);
     }
     unchecked = 0;

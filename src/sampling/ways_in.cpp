@@ -38,13 +38,12 @@ bool is_free_to_serve(PyThreadState* thread) noexcept {
          (evaluator == hook || evaluator == cpython::default_evaluator());
 }
 
-PyObject* serve(PyThreadState* thread, Frame* frame, CodeRecord& record) noexcept {
+PyObject* serve(PyThreadState* thread, Frame* frame) noexcept {
   cpython::clear_tracing_trap(thread);
   if (!is_free_to_serve(thread)) {
     return cpython::default_evaluator()(thread, frame, 0);
   }
   ++counts.hot_calls;
-  record.has_been_called = true;
   PyObject* const outer = std::exchange(offered, as_object(cpython::function_of(frame)));
   PyObject* const result = offer_hot(thread, frame, handler, handler_key);
   offered = outer;  // This call may have come between another's offer and its kernel.
@@ -67,7 +66,7 @@ PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   }
   CodeRecord* const record = find_record(cpython::code_of(frame));
   return record != nullptr && record->is_hot && throwing == 0 && cpython::is_function_entry(frame)
-             ? serve(thread, frame, *record)
+             ? serve(thread, frame)
              : cpython::default_evaluator()(thread, frame, throwing);
 }
 

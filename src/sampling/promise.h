@@ -1,0 +1,43 @@
+// Foretells from the samples whether compiling would gain much.
+#pragma once
+
+#include <algorithm>
+
+namespace pyhook {
+
+// Code gains if a few functions take the time, and if they spend it on instructions, not in C.
+class Promise {
+ public:
+  // `is_familiar` if the sample's function was also seen lately.
+  void add(bool is_familiar, bool is_between_instructions, double seconds) noexcept {
+    constexpr double kShortMemory = 48;  // samples
+    constexpr double kLongMemory = 384;
+    const double score = (is_familiar ? 1 : 0) + (is_between_instructions ? 0.4 : 0);
+    ++samples_;
+    lately_ += (score - lately_) / std::min(samples_, kShortMemory);
+    usually_ += (score - usually_) / std::min(samples_, kLongMemory);
+    streak_ = std::clamp(streak_ + (value() > 0 ? seconds : -2 * seconds), 0.0, 2 * kLongStreak);
+    seconds_ += seconds;
+  }
+
+  // From 0 to 1. Templating and test runners score below 1, and numerical loops above 1.2.
+  [[nodiscard]] double value() const noexcept {
+    return std::clamp(std::max((lately_ - 1.15) / 0.1, (usually_ - 1) / 0.15), 0.0, 1.0);
+  }
+
+  // A phase that is short beside the run so far will probably end before a compile has paid.
+  [[nodiscard]] bool has_lasted() const noexcept {
+    return value() > 0 && streak_ >= std::min(seconds_ / 4, kLongStreak);
+  }
+
+ private:
+  static constexpr double kLongStreak = 2;
+
+  double samples_ = 0;
+  double lately_ = 0;
+  double usually_ = 0;
+  double streak_ = 0;  // seconds
+  double seconds_ = 0;
+};
+
+}  // namespace pyhook
