@@ -50,7 +50,7 @@ class _HotCode(Handler):
                 if forks.is_torn():
                     raise Refusal("this process was forked in the middle of a compile")
                 with protected():
-                    unit = backends.import_built_in("native").make_program(self)
+                    unit = backends.import_built_in("native").make_program(self, _threshold() > 0)
                 self.unit = self.unit or unit
             except (Refusal, ImportError, OSError) as error:
                 self.failure = str(error)

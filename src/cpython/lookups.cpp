@@ -4,6 +4,7 @@
 
 #include "cpython/inline_values.h"
 #include "cpython/instances.h"
+#include "cpython/live_frame.h"
 #include "cpython/lookups.h"
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -208,6 +209,20 @@ PyObject* own_dict(PyObject* object) noexcept {
       object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
 }
 
+// As `PyObject_GetAttr` does, for the suggestions in a traceback. Always null.
+[[gnu::noinline]] PyObject* name_failed_lookup(PyObject* object, PyObject* name) noexcept {
+  if (PyErr_ExceptionMatches(PyExc_AttributeError) != 0) {
+    Ref raised = catch_exception();
+    auto* const error = reinterpret_cast<PyAttributeErrorObject*>(raised.get());
+    if (error->name == nullptr && error->obj == nullptr) {
+      error->name = Ref::borrow(name).release();
+      error->obj = Ref::borrow(object).release();
+    }
+    restore_exception(std::move(raised));
+  }
+  return nullptr;
+}
+
 // False if the dict has watchers, which want to hear of each store.
 bool note_change(PyDictObject* dict) noexcept {
 #if PY_VERSION_HEX >= 0x030E0000
@@ -298,6 +313,21 @@ PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
   }
   const Found own = is_data_descriptor(shared) ? Found{} : in_instance(*cache, object);
   return own.value == nullptr && own.is_certain ? shared : nullptr;
+}
+
+PyObject* get_attribute(NameCache* cache, PyObject* object) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  if (type->tp_getattro == PyObject_GenericGetAttr) {
+    PyObject* const shared = in_class(*cache, type);
+    if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr &&
+        !has_flag(Py_TYPE(shared), Py_TPFLAGS_HEAPTYPE)) {
+      const Ref held = Ref::borrow(shared);
+      PyObject* const value = Py_TYPE(shared)->tp_descr_get(shared, object, as_object(type));
+      return value != nullptr ? value : name_failed_lookup(object, cache->name);
+    }
+  }
+  PyObject* const found = find_attribute(cache, object);
+  return found != nullptr ? Ref::borrow(found).release() : PyObject_GetAttr(object, cache->name);
 }
 
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {

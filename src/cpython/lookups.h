@@ -34,6 +34,8 @@ PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 // What `object.name` finds in the class, if that is a descriptor and the object does not hide it.
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
+// Unlike the rest, this may run Python, and gives a new reference or raises.
+PyObject* get_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
 // The dict that `object.name = value` would store in, where nothing else would change.

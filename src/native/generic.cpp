@@ -24,7 +24,7 @@ void drop(Top top, int count) noexcept {
   }
 }
 
-Outcome replace(Top top, int count, PyObject* result) noexcept {
+[[gnu::always_inline]] inline Outcome replace(Top top, int count, PyObject* result) noexcept {
   drop(top, count);
   top[-count] = result;
   return result != nullptr ? kNext : kRaised;
@@ -178,8 +178,7 @@ Outcome store_global(Run& run, Step& step, Top top) noexcept {
 // Attributes and items
 
 Outcome load_attribute(Run& /*run*/, Step& step, Top top) noexcept {
-  PyObject* const found = cpython::find_attribute(&step.cache, top[-1]);
-  return replace(top, 1, found != nullptr ? share(found) : PyObject_GetAttr(top[-1], step.value));
+  return replace(top, 1, cpython::get_attribute(&step.cache, top[-1]));
 }
 
 // Adds the empty slot of a call to the callable on top.
@@ -425,7 +424,8 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
 Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kReturned; }
 
 // As in the evaluator, a call is where signal handlers and other threads get their turns.
-Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
+[[gnu::always_inline]] inline Outcome after_call(Run& run, Step& step, Top top,
+                                                 PyObject* result) noexcept {
   return replace(top, step.pops, result) == kNext && yield_if_asked(run) ? kNext : kRaised;
 }
 
@@ -453,13 +453,9 @@ Outcome after_call(Run& run, Step& step, Top top, PyObject* result) noexcept {
 }
 
 // A function written in Python stays with the kernel, which may have compiled it.
-Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
+[[gnu::noinline]] Outcome call_any(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   PyTypeObject* const type = Py_TYPE(operands.callable);
-  if ((type == &PyMethodDescr_Type || type == &PyCFunction_Type) &&
-      std::ranges::none_of(operands.all(), may_call_back)) {
-    return call_form(run, step, top);
-  }
   Binding binding;
   if (binding.bind(run, step.callee, operands, false)) {
     return after_call(run, step, top, run_nested(run, binding, true));
@@ -469,6 +465,20 @@ Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   }
   const Interception interception(run, step, top, true);
   return call_form(run, step, top);
+}
+
+[[gnu::always_inline]] inline Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
+  const Call operands(step, top);
+  PyTypeObject* const type = Py_TYPE(operands.callable);
+  const auto may_run_python = [](PyObject* argument) {
+    return PyGen_CheckExact(argument) || may_call_back(argument);
+  };
+  if ((type == &PyMethodDescr_Type || type == &PyCFunction_Type) &&
+      std::ranges::none_of(operands.all(), may_run_python)) {
+    return after_call(run, step, top,
+                      call(operands.callable, operands.arguments, operands.count, operands.names));
+  }
+  return call_any(run, step, top);
 }
 
 // For a step that may call a special method, or a function with unpacked arguments.

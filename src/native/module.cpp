@@ -128,6 +128,19 @@ PyObject* runs(PyObject* /*module*/, PyObject* script) noexcept {
                                    static_cast<Py_ssize_t>(counts.size() * sizeof(int)));
 }
 
+// The indices of the steps that have been seen to call a function written in Python.
+PyObject* python_calls(PyObject* /*module*/, PyObject* script) noexcept {
+  const std::vector<Step>& steps = at<Script>(script)->steps;
+  Ref found = Ref::steal(PySet_New(nullptr));
+  for (std::size_t index = 0; found && index < steps.size(); ++index) {
+    if (steps[index].callee != nullptr) {
+      const Ref number = Ref::steal(PyLong_FromSize_t(index));
+      found = number && PySet_Add(found.get(), number.get()) == 0 ? found : Ref();
+    }
+  }
+  return found.release();
+}
+
 // Takes a script, a loop's header or -1 for the start, and a variant or zero.
 PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* address = nullptr;
@@ -315,6 +328,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
       PyMethodDef{"resume_iterator", resume_iterator, METH_VARARGS, nullptr},
       PyMethodDef{"count_cached_call", count_cached_call, METH_VARARGS, nullptr},
+      PyMethodDef{"python_calls", python_calls, METH_O, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
       PyMethodDef{"load", load, METH_O, nullptr},

@@ -8,6 +8,7 @@ def make_compiler() -> NativeBackend:
     return NativeBackend()
 
 
-def make_program(listener: Listener) -> ProgramUnit:
+def make_program(listener: Listener, is_thrifty: bool) -> ProgramUnit:
     """For `enable()` with no compiler."""
-    return ProgramUnit(listener, NativeBackend.settings._replace(in_background=True))
+    settings = NativeBackend.settings._replace(in_background=True, has_budget=is_thrifty)
+    return ProgramUnit(listener, settings)

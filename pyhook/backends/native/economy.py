@@ -1,4 +1,4 @@
-"""What a decorated function's compiles cost, and whether they can have gained much."""
+"""What compiles cost, and whether they can have gained much."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
+from . import _runtime
 from .ir.analysis import Flow, Loop
 from .ir.graph import STRUCTURE, Function
 from .specialise.task import Task
@@ -14,7 +15,7 @@ MANY_VARIANTS = 16  # With fewer, a long compile is likely to be repaid.
 _STEP_SECONDS = 10e-9
 _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
 _MANY_TURNS = 5000
-_GENERIC_SHARE = 0.02
+_GENERIC_SHARE, _CALL_SHARE = 0.02, 0.015
 
 
 class Budget:
@@ -49,6 +50,13 @@ def weigh(task: Task, functions: list[Function]) -> Weights:
         sum(task.runs(script)[index] for script, index in task.generic_sites),
         any(_is_tight(loop) and is_busy(loop) for loop in loops),
     )
+
+
+def mostly_calls(task: Task) -> bool:
+    """A generic call of a Python function loses more than some dozens of typed steps gain."""
+    calls = {script: _runtime.python_calls(script.address) for script in task.walked}
+    made = sum(task.runs(x)[i] for x, i in task.generic_sites if i in calls.get(x, ()))
+    return made > _CALL_SHARE * sum(sum(task.runs(script)) for script in task.walked)
 
 
 def _is_tight(loop: Loop) -> bool:

@@ -56,7 +56,7 @@ def _steps_for_each_item(script: Script) -> float:
 
 class Settings(NamedTuple):
     in_background: bool = False
-    has_budget: bool = False  # The trial's questions let it go on after the budget has run out.
+    has_budget: bool = False  # Only what is likely to pay is compiled.
     # Only tests choose others than the rest.
     warm_up: int = WARM_UP
     profiles_first: bool | None = None  # By default, if the arguments alone do not say enough.

@@ -22,7 +22,6 @@ from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
-_STORED = types.MemberDescriptorType, functools.cached_property  # Their values mostly lie ready.
 
 
 class _Slot(NamedTuple):
@@ -134,13 +133,20 @@ def _tuple_field(b: Builder, owner: Value) -> Value | None:
     return b.stored(lambda _: b.load("ptr", b.offset(pointer, "tuple.items"), at), expected)
 
 
+def _lies_ready(descriptor: Any) -> bool:
+    """A member of a class written in C is seldom a plain pointer."""
+    if type(descriptor) is types.MemberDescriptorType:
+        return is_mutable(descriptor.__objclass__)
+    return type(descriptor) is functools.cached_property
+
+
 def _may_be_computed(owner: Value, name: str) -> bool:
     """Whether a descriptor or `__getattr__` is likely to give the value."""
     guesses = owners.guesses(owner)
     held = owners.held(owner, name)
     held += [class_lookup(x.example, name) for x in guesses if issubclass(type(x.example), type)]
     return any(
-        owners.has_special(each, "__get__") and type(each) not in _STORED for each in held
+        owners.has_special(each, "__get__") and not _lies_ready(each) for each in held
     ) or any(
         class_lookup(each.cls, "__getattr__") is not MISSING and not issubclass(each.cls, type)
         for each in guesses

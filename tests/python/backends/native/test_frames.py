@@ -231,3 +231,17 @@ def test_a_frame_that_outlives_its_call_has_the_last_values():
     fast = compiled(f)
     seen = [(each.f_lineno, each.f_locals["n"]) for each in (f(9), fast(9), fast(9))]
     assert seen[0] == seen[1] == seen[2]
+
+
+def test_a_descriptor_that_fails_names_the_attribute():
+    class Slotted:
+        __slots__ = ("x",)
+
+    def lookup(owner):
+        try:
+            return owner.x
+        except AttributeError as error:
+            return error.name, error.obj is owner, str(error)
+
+    fast = compiled(lookup)
+    assert fast(Slotted()) == fast(Slotted()) == lookup(Slotted())
