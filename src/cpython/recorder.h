@@ -69,5 +69,7 @@ class Observer {
 // What pyhook._inference needs of the core, ended by an empty entry. They are plain C functions
 // because some run for every instruction that is watched, and one on the path of a hit.
 PyMethodDef* recorder_functions() noexcept;
+// Whether it is the one of those that tells if its arguments are distinct objects.
+bool is_all_distinct(PyObject* function) noexcept;
 
 }  // namespace pyhook::cpython

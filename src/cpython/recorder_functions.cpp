@@ -136,4 +136,9 @@ PyMethodDef* recorder_functions() noexcept {
   return functions.data();
 }
 
+bool is_all_distinct(PyObject* function) noexcept {
+  return PyCFunction_Check(function) &&
+         PyCFunction_GET_FUNCTION(function) == fast("", all_distinct).ml_meth;
+}
+
 }  // namespace pyhook::cpython

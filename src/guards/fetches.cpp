@@ -1,5 +1,9 @@
 #include "guards/fetches.h"
 
+#include <algorithm>
+
+#include "cpython/recorder.h"
+
 namespace pyhook {
 
 ValueIndex Fetches::add(const Expr& expr, const Layout& layout) {
@@ -25,6 +29,10 @@ ValueIndex Fetches::add(const Expr& expr, const Layout& layout) {
     }
   }
   const auto source = static_cast<ValueIndex>(fetches_.size());
+  constexpr std::size_t kFew = 12;
+  only_compare_arguments_ &= expr.kind() == Expr::Kind::call && fetch.inputs.size() <= kFew &&
+                             cpython::is_all_distinct(expr.payload()) &&
+                             std::ranges::all_of(fetch.inputs, [](auto each) { return each < 0; });
   fetches_.push_back(std::move(fetch));
   by_fingerprint_.emplace(expr.fingerprint(), source);
   return added_[&expr] = source;
@@ -33,6 +41,21 @@ ValueIndex Fetches::add(const Expr& expr, const Layout& layout) {
 void Fetches::seal() noexcept {
   decltype(added_)().swap(added_);
   decltype(by_fingerprint_)().swap(by_fingerprint_);
+}
+
+PyObject* Arguments::are_distinct(ValueIndex source) const noexcept {
+  const auto& inputs = fetches_.fetches_[source].inputs;
+  bool is_repeated = false;
+  for (auto later = inputs.begin(); later != inputs.end(); ++later) {
+    const PyObject* const object = arguments_[-1 - *later];
+    if (object == nullptr) [[unlikely]] {
+      return nullptr;
+    }
+    for (auto earlier = inputs.begin(); earlier != later; ++earlier) {
+      is_repeated |= arguments_[-1 - *earlier] == object;
+    }
+  }
+  return is_repeated ? Py_False : Py_True;
 }
 
 PyObject* Values::fetch(ValueIndex source) noexcept {

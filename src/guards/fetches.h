@@ -22,9 +22,11 @@ class Fetches {
   ValueIndex add(const Expr& expr, const Layout& layout);
   // Frees what only `add` needs.
   void seal() noexcept;
-  [[nodiscard]] bool empty() const noexcept { return fetches_.empty(); }
+  // Each is a test that some arguments are distinct objects, which nearly every inferred entry has.
+  [[nodiscard]] bool only_compare_arguments() const noexcept { return only_compare_arguments_; }
 
  private:
+  friend class Arguments;
   friend class Values;
 
   struct Fetch {
@@ -33,6 +35,7 @@ class Fetches {
     boost::container::small_vector<ValueIndex, 2> inputs;
   };
 
+  bool only_compare_arguments_ = true;
   std::vector<Fetch> fetches_;
   std::unordered_map<const Expr*, ValueIndex> added_;
   std::unordered_multimap<std::uint64_t, ValueIndex> by_fingerprint_;
@@ -63,13 +66,19 @@ class Values {
   boost::container::small_vector<Fetched, kInline> fetched_;
 };
 
-// For a lookup that needs only arguments.
+// For a lookup that needs only arguments, and comparisons of them.
 class Arguments {
  public:
-  explicit Arguments(const Call& call) noexcept : arguments_(call.arguments) {}
-  [[nodiscard]] PyObject* get(ValueIndex source) const noexcept { return arguments_[-1 - source]; }
+  Arguments(const Fetches& fetches, const Call& call) noexcept
+      : fetches_(fetches), arguments_(call.arguments) {}
+  [[nodiscard]] PyObject* get(ValueIndex source) const noexcept {
+    return source < 0 ? arguments_[-1 - source] : are_distinct(source);
+  }
 
  private:
+  [[nodiscard]] PyObject* are_distinct(ValueIndex source) const noexcept;
+
+  const Fetches& fetches_;
   PyObject* const* arguments_;
 };
 

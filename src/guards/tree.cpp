@@ -91,10 +91,10 @@ Found Tree::search(const Call& call) const noexcept {
       return found;
     }
   }
-  if (!fetches_.empty()) {
+  if (!fetches_.only_compare_arguments()) {
     return find_with_fetches(call);
   }
-  Arguments arguments(call);
+  Arguments arguments(fetches_, call);
   // One entry is the usual case, and needs no search.
   const Node& root = *nodes_.front();
   if (chains_.size() == 1) {
