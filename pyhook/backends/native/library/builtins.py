@@ -33,6 +33,20 @@ from .floats import convert
 
 
 @instruction("is None")
+def _is_omitted(b: Builder, value: Value) -> Value | None:
+    """After `if x is None: x = ...`, a parameter that was always None would hide the new type."""
+    script = b.frame.script
+    load = script.steps[b.frame.index - 1]
+    is_parameter = load.name == "LOAD_FAST" and load.argument < script.parameters
+    if type(value) is not Boxed or value.checked or not is_parameter:
+        return None
+    if [each.cls for each in value.guesses] != [type(None)]:
+        return None
+    b.narrow(value, type(None))
+    return b.boolean(True)
+
+
+@instruction("is None")
 def _is_none(b: Builder, value: Value) -> Value | None:
     return _same(b, value, b.constant(None))
 

@@ -106,3 +106,17 @@ def test_what_a_builtin_calls_back_stays_with_the_kernel(run):
     (unit,) = (each for each in gc.get_objects() if type(each) is Unit and each.function is run)
     assert unit.script_of(weigh.__code__).runs()[0] > 3
     assert isinstance(assert_agrees(fast, [1, 0, 2]), ZeroDivisionError)
+
+
+def test_a_parameter_that_is_filled_in_when_it_is_none():
+    def head(items, count=None):
+        if count is None:
+            count = len(items)
+        return sum(items[i] for i in range(count - 1))
+
+    def f(items, *rest):
+        return head(items) + head(items)
+
+    fast = assert_typed(f, [1, 2, 3])
+    head.__defaults__ = (2,)
+    assert_agrees(fast, [1, 2, 3])
