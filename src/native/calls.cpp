@@ -67,13 +67,24 @@ std::vector<Word>& unended() noexcept {
   return *all;
 }
 
+vectorcallfunc call_decorated = nullptr;  // as the first that was intercepted had it
+
+vectorcallfunc& entry_of(PyObject* callable) noexcept {
+  char* const place = reinterpret_cast<char*>(callable) + Py_TYPE(callable)->tp_vectorcall_offset;
+  return *reinterpret_cast<vectorcallfunc*>(place);
+}
+
+vectorcallfunc usual_entry(PyObject* callable) noexcept {
+  return PyFunction_Check(callable) ? shared.call_function : call_decorated;
+}
+
 PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_t count,
                       PyObject* names) noexcept {
-  vectorcallfunc& entry = as_function(function)->vectorcall;
-  entry = shared.call_function;
+  vectorcallfunc& entry = entry_of(function);
+  const vectorcallfunc usual = entry = usual_entry(function);
   PyThreadState* const thread = PyThreadState_Get();
   if (armed.function != function || armed.thread != thread->id) {
-    return shared.call_function(function, arguments, count, names);
+    return usual(function, arguments, count, names);
   }
   Armed own = std::exchange(armed, {});
   Run run(*own.kernel, thread);
@@ -82,10 +93,9 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
   const bool is_bound =
       binding.bind(run, own.last, Call(function, arguments, positional, names), false);
   PyObject* const result = is_bound ? run_nested(run, binding, own.is_from_compiled)
-                           : PyErr_Occurred() == nullptr
-                               ? shared.call_function(function, arguments, count, names)
-                               : nullptr;
-  if (own.serial != 0 && (is_bound || binding.script == nullptr) && entry == shared.call_function &&
+                           : PyErr_Occurred() == nullptr ? usual(function, arguments, count, names)
+                                                         : nullptr;
+  if (own.serial != 0 && (is_bound || binding.script == nullptr) && entry == usual &&
       std::ranges::count(unended(), own.serial) != 0) {
     armed = own;
     entry = intercepted;
@@ -192,7 +202,8 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   if (found == nullptr && step.special == truth) {
     return held_by(Py_TYPE(object), length);
   }
-  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && step.pushes != 0) {
+  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && step.pushes != 0 &&
+      as_object(Py_TYPE(found)) != shared.decorator) {
     return held_by(Py_TYPE(found), get);
   }
   if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
@@ -375,20 +386,26 @@ Interception::Interception(Run& run, const Step& step, PyObject** top,
                              : step.form == for_iter_form ? called_for_items(top[-1])
                                                           : nullptr;
   PyObject* const function = repeated != nullptr ? repeated : special_method(step, top);
-  if (function == nullptr || !PyFunction_Check(function) ||
-      as_function(function)->vectorcall != shared.call_function) {
+  if (function == nullptr ||
+      (!PyFunction_Check(function) && as_object(Py_TYPE(function)) != shared.decorator)) {
+    return;
+  }
+  if (!PyFunction_Check(function) && call_decorated == nullptr) {
+    call_decorated = entry_of(function);
+  }
+  if (entry_of(function) != usual_entry(function)) {
     return;
   }
   function_ = Ref::borrow(function);
   serial_ = repeated != nullptr ? unended().emplace_back(++count) : 0;
   armed = {run.thread->id, function, run.kernel, nullptr, serial_, is_from_compiled};
-  as_function(function)->vectorcall = intercepted;
+  entry_of(function) = intercepted;
 }
 
 Interception::~Interception() {
   if (function_) {
-    vectorcallfunc& entry = as_function(function_.get())->vectorcall;
-    entry = entry == intercepted ? shared.call_function : entry;
+    vectorcallfunc& entry = entry_of(function_.get());
+    entry = entry == intercepted ? usual_entry(function_.get()) : entry;
     armed.function = nullptr;
     std::erase(unended(), serial_);
   }

@@ -12,6 +12,7 @@ import re
 import pytest
 from native_checks import assert_agrees, assert_typed, profiled
 
+import pyhook
 from pyhook.backends.native.unit import Unit
 
 UNSET = object()
@@ -120,3 +121,23 @@ def test_a_parameter_that_is_filled_in_when_it_is_none():
     fast = assert_typed(f, [1, 2, 3])
     head.__defaults__ = (2,)
     assert_agrees(fast, [1, 2, 3])
+
+
+def test_decorated_special_methods_are_profiled_with_their_caller():
+    class Row:
+        @pyhook.accelerate
+        def __init__(self, cells):
+            self.cells = cells
+
+        @pyhook.accelerate
+        def __getitem__(self, index):
+            return self.cells[index]
+
+    rows = [Row([1, 2, 3])]
+
+    def f(cells):
+        row = Row(cells)
+        return sum(rows[0][i] + row[i] for i in range(3))
+
+    assert_typed(f, [1.5, 2.5, 3.5])
+    assert Row([7])[0] == 7
