@@ -48,13 +48,13 @@ def every_function(report: Report, name: str, entry: Result) -> None:
 def no_decorator(report: Report, name: str) -> float:
     label = "  under enable()"
     try:
-        fields, compiling = isolated.run("undecorated", suite.__name__, name)
+        fields, behind = isolated.run("undecorated", suite.__name__, name)
     except isolated.Failed as failure:
         return speed_ups.report_loss(report, label, str(failure))
     result = Result(*fields)
     if result.wrong:
         return speed_ups.report_loss(report, label, result.wrong)
-    detail = f"{result.pyhook * 1e3:.2f} ms, after {compiling:.1f} s of compiling"
+    detail = f"{result.pyhook * 1e3:.2f} ms; at first it fell {behind:.1f} s behind"
     least = speed_ups.LEAST_SPEED_UP
     report.row(f"{label}: speed-up", result.speed_up, at_least=least, detail=detail)
     return result.speed_up

@@ -3,7 +3,9 @@
 The checked calls are the first, one in each stretch of the warm-up, and two after the timed ones.
 """
 
+import itertools
 import math
+import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -88,27 +90,27 @@ class Contest:
 
 
 def without_decorator(define: Callable[[], Workload], effort: Effort) -> tuple[Result, float]:
-    """The same under `pyhook.enable()`. Also gives the seconds that went into compiling."""
+    """The same under `pyhook.enable()`. Also gives the most seconds that the run fell behind."""
     ours, plain, start = Runner(define()), Runner(define()), time.process_time()
     with pyhook.enable():
-        first = longest = ours.run(check=True)
+        warm_up = [ours.run(check=True)]
         while True:
             spent, best = pyhook.explain().compile_seconds, ours.best
             times = [*ours.run_for(effort.warm_up / 2, calls=2), ours.run(check=True)]
-            longest = max(longest, *times)
+            warm_up += times
             is_quiet = pyhook.explain().compile_seconds - spent < 0.005 * effort.warm_up
             settled = is_quiet and min(times) > 0.97 * best
             if time.process_time() - start > (effort.warm_up if settled else LONGEST_WARM_UP):
                 break
-    ours.best = math.inf
+    ours.best, plains = math.inf, []
     for _ in range(effort.rounds):
         pyhook.wait()
-        plain.run_for(effort.timing / effort.rounds / 2, calls=1)
+        plains += plain.run_for(effort.timing / effort.rounds / 2, calls=1)
         with pyhook.enable():
             ours.run_for(effort.timing / effort.rounds / 2, calls=2)
             ours.run(check=True)
         plain.run(check=True)
-    wrong = _difference(plain, ours, "outcome")
+    wrong, typical = _difference(plain, ours, "outcome"), statistics.fmean(plains)
     if plain.workload.probe is not None and ours.workload.probe is not None:
         expected, found = Runner(plain.workload.probe), Runner(ours.workload.probe)
         expected.run(check=True)
@@ -116,8 +118,8 @@ def without_decorator(define: Callable[[], Workload], effort: Effort) -> tuple[R
             for _ in range(PROBE_CALLS):
                 found.run(check=True)
         wrong = wrong or _difference(expected, found, "probe's outcome")
-    result = Result(plain.best, ours.best, first, longest, 1.0, wrong)
-    return result, pyhook.explain().compile_seconds
+    result = Result(plain.best, ours.best, warm_up[0], max(warm_up), 1.0, wrong)
+    return result, max(itertools.accumulate(each - typical for each in warm_up))
 
 
 def _difference(plain: Runner, ours: Runner, what: str) -> str:
