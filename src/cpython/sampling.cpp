@@ -89,7 +89,7 @@ Frame* caller_of(Frame* frame) noexcept {
 bool is_between_instructions(Frame* frame) noexcept {
   Ref owner;
   const std::span bytecode = plain_bytecode(code_in(frame), owner);
-  const auto offset = static_cast<std::size_t>(2 * _PyInterpreterFrame_LASTI(frame));
+  const auto offset = 2 * static_cast<std::size_t>(_PyInterpreterFrame_LASTI(frame));
   return offset < bytecode.size() && (is_backward_jump(bytecode[offset]) ||
                                       (bytecode[offset] == RESUME && bytecode[offset + 1] == 0));
 }
