@@ -111,6 +111,7 @@ class _Sampling:
     def reset(self) -> None:
         if self._code is not None:
             self._code = _HotCode()
+            _core.sample_for(None, self._threshold)
             _core.forget_samples()
             _core.sample_for(self._code if self._users else None, self._threshold)
 

@@ -15,6 +15,13 @@ void sample_for(PyObject* handler, double threshold) {
   is_sampling = false;
   stop_sampler();
   activity().may_spend = false;
+  for (const CodeRecord& record : all_records()) {
+    if (record.code != nullptr && !record.headers.empty() &&
+        (record.is_hot || record.is_given_up)) {
+      cpython::clear_loop_trap(PyThreadState_Get(), record.code);
+    }
+  }
+  cpython::free_trap_tool(PyThreadState_Get());
   hot_spots().set_threshold(threshold);
   if (!serve_hot_code(handler)) {
     py::throw_error_already_set();

@@ -229,7 +229,8 @@ bool note_change(PyDictObject* dict) noexcept {
   return (dict->_ma_watcher_tag & DICT_WATCHER_MASK) == 0;
 #else
 #if PY_VERSION_HEX >= 0x030C0000
-  if ((dict->ma_version_tag & DICT_WATCHER_MASK) != 0) {
+  constexpr std::uint64_t kWatchers = 0xFF;
+  if ((dict->ma_version_tag & kWatchers) != 0) {
     return false;
   }
 #endif

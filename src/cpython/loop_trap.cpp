@@ -46,6 +46,8 @@ void clear_loop_trap(PyThreadState* thread, PyCodeObject* /*code*/) noexcept {
   clear_tracing_trap(thread);
 }
 
+void free_trap_tool(PyThreadState* /*thread*/) noexcept {}
+
 bool clear_tracing_trap(PyThreadState* thread) noexcept {
   const bool is_set = thread->c_tracefunc == trace;
   if (is_set) {
@@ -79,21 +81,28 @@ PyObject* jumped(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t co
              : nullptr;
 }
 
-// Null if another tool has the number.
-PyObject* monitoring(PyThreadState* thread) noexcept {
+PyObject* callback() noexcept {
   static PyMethodDef method{"jumped",
                             reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(jumped)),
                             METH_FASTCALL, nullptr};
-  static PyObject* const callback = PyCFunction_New(&method, nullptr);
+  static PyObject* const made = PyCFunction_New(&method, nullptr);
+  return made;
+}
+
+PyObject*& registered_callback(PyThreadState* thread) noexcept {
+  return thread->interp->monitoring_callables[kOptimiserTool][PY_MONITORING_EVENT_JUMP];
+}
+
+// Null if another tool has the number.
+PyObject* monitoring(PyThreadState* thread) noexcept {
   PyObject* const module = PySys_GetObject("monitoring");
-  PyObject*& registered =
-      thread->interp->monitoring_callables[kOptimiserTool][PY_MONITORING_EVENT_JUMP];
+  PyObject*& registered = registered_callback(thread);
   // `register_callback` would run the program's audit hooks on the sampler's thread.
   if (module != nullptr && registered == nullptr &&
       Ref::steal(PyObject_CallMethod(module, "use_tool_id", "is", kOptimiserTool, "pyhook"))) {
-    registered = Ref::borrow(callback).release();
+    registered = Ref::borrow(callback()).release();
   }
-  return registered == callback ? module : nullptr;
+  return registered == callback() ? module : nullptr;
 }
 
 void set_events(PyThreadState* thread, PyCodeObject* code, int events) noexcept {
@@ -112,7 +121,18 @@ void set_loop_trap(PyThreadState* thread, PyCodeObject* code) noexcept {
 }
 
 void clear_loop_trap(PyThreadState* thread, PyCodeObject* code) noexcept {
-  set_events(thread, code, 0);
+  if (registered_callback(thread) == callback()) {
+    set_events(thread, code, 0);
+  }
+}
+
+void free_trap_tool(PyThreadState* thread) noexcept {
+  PyObject* const module = PySys_GetObject("monitoring");
+  if (module != nullptr && registered_callback(thread) == callback()) {
+    const Ref ours = Ref::steal(std::exchange(registered_callback(thread), nullptr));
+    const Ref none = Ref::steal(PyObject_CallMethod(module, "free_tool_id", "i", kOptimiserTool));
+    PyErr_Clear();
+  }
 }
 
 bool clear_tracing_trap(PyThreadState* /*thread*/) noexcept { return false; }

@@ -17,6 +17,8 @@ inline LoopCallback loop_callback = nullptr;
 // The evaluator must be what runs the thread's current frame.
 void set_loop_trap(PyThreadState* thread, PyCodeObject* code) noexcept;
 void clear_loop_trap(PyThreadState* thread, PyCodeObject* code) noexcept;
+// Gives back the number of the monitoring tool. No trap may be left.
+void free_trap_tool(PyThreadState* thread) noexcept;
 // Where the trap is a trace function: removes it, and says whether it was there.
 bool clear_tracing_trap(PyThreadState* thread) noexcept;
 

@@ -550,8 +550,12 @@ Outcome raise_again(Run& run, Step& step, Top top) noexcept {
 // The argument is how far down the stack `__exit__` lies.
 Outcome exit_with_exception(Run& /*run*/, Step& step, Top top) noexcept {
   const Ref traceback = Ref::steal(PyException_GetTraceback(top[-1]));
-  *top = PyObject_CallFunctionObjArgs(top[-step.argument], Py_TYPE(top[-1]), top[-1],
-                                      traceback ? traceback.get() : Py_None, nullptr);
+  // From 3.14, the evaluator may have left the method unbound, with its object in the next slot.
+  PyObject* const self = step.argument == 5 ? top[-4] : nullptr;
+  const std::array arguments{self, as_object(Py_TYPE(top[-1])), top[-1],
+                             traceback ? traceback.get() : Py_None};
+  const std::span given = std::span(arguments).subspan(self != nullptr ? 0 : 1);
+  *top = PyObject_Vectorcall(top[-step.argument], given.data(), given.size(), nullptr);
   return *top != nullptr ? kNext : kRaised;
 }
 

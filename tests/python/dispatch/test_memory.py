@@ -126,7 +126,8 @@ def test_rounds_of_define_compile_hit_and_drop_leave_no_blocks():
             fast(1), fast(1, 2, z=3), fast("a")
             with pyhook.enable(copy_code):
                 function(1), function(1)
-        sys._clear_type_cache()  # It keeps a few thousand names, whichever were looked up last.
+        # The type cache keeps a few thousand names, whichever were looked up last.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         gc.collect()
         return len(gc.get_objects()), sys.getallocatedblocks()
 
