@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import collections
 import os
+import sys
 from types import CodeType
 from typing import Any
 
@@ -35,6 +36,16 @@ def _threshold() -> float:
     return float(given or _HOT_MS) / 1000
 
 
+def _hidden_modules() -> list[str]:
+    """The program's files that the compiler's own imports would find, and run."""
+    folder = os.path.abspath(sys.path[0] if sys.path else "")
+    if folder == os.path.dirname(os.__file__):
+        return []
+    ends = ".py", f"{os.sep}__init__.py"
+    names = sorted(sys.stdlib_module_names.difference(sys.builtin_module_names))
+    return [x + end for x in names for end in ends if os.path.isfile(os.path.join(folder, x + end))]
+
+
 class _HotCode(Handler):
     """Each hot function has a cache, and all their entries lead to one unit of the back end."""
 
@@ -49,13 +60,16 @@ class _HotCode(Handler):
             try:
                 if forks.is_torn():
                     raise Refusal("this process was forked in the middle of a compile")
+                if hidden := _hidden_modules():
+                    raise Refusal(f"{hidden[0]} hides a standard module; give it another name")
                 with protected():
                     unit = backends.import_built_in("native").make_program(self, _threshold() > 0)
                 self.unit = self.unit or unit
             except (Refusal, ImportError, OSError) as error:
                 self.failure = str(error)
-                log.write(log.WARNING, f"hot code is interpreted: {error}", ("", 0))
                 _core.sample_for(None, 0)
+                if not _hidden_modules():  # `logging` could import one.
+                    log.write(log.WARNING, f"hot code is interpreted: {error}", ("", 0))
         return self.unit
 
     def _compile(self, frame: Frame) -> object:
@@ -122,7 +136,9 @@ class _Sampling:
         for note in unit.lines() if unit else ():
             lines[note.function, note.file].append(note)
         spots = []
-        for code, interpreted, native, is_hot in (row for row in rows if row[1] + row[2]):
+        for code, interpreted, native, is_hot in rows:
+            if not (interpreted or native or self._code.failure):
+                continue
             name = _named(code)
             state = self._code.reasons.get(name) or _state(native, is_hot, self._code.failure)
             notes = tuple(lines.pop(name[:2], ()))

@@ -1,6 +1,7 @@
 // What compiled code calls to keep the interpreter's frames up to date.
 #include <new>
 
+#include "cpython/imports.h"
 #include "cpython/instances.h"
 #include "cpython/stack.h"
 #include "native/objects.h"
@@ -35,7 +36,9 @@ void Run::pop() noexcept {
 bool Run::may_compile() const noexcept {
   constexpr int kCallsToCompile = 150;
   return cpython::recursion_left(thread) > kCallsToCompile && !cpython::stack_exhausted() &&
-         !cpython::is_finalizing() && !(kernel->serves_program() && cpython::traces_memory());
+         !cpython::is_finalizing() &&
+         !(kernel->serves_program() &&
+           (cpython::traces_memory() || cpython::is_importing_library()));
 }
 
 void Run::note_allocation() noexcept {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpython/debugger.h"
+#include "cpython/imports.h"
 #include "cpython/loop_trap.h"
 #include "cpython/stack.h"
 #include "dispatch/cache.h"
@@ -35,7 +36,8 @@ bool is_free_to_serve(PyThreadState* thread) noexcept {
   const cpython::Evaluator evaluator = cpython::current_evaluator();
   return handler != nullptr && thread->tracing == 0 && !thread_mode.interpreting &&
          thread_mode.context.state != HookState::paused && !cpython::is_observed(thread) &&
-         (evaluator == hook || evaluator == cpython::default_evaluator());
+         (evaluator == hook || evaluator == cpython::default_evaluator()) &&
+         !cpython::is_importing_library();
 }
 
 PyObject* serve(PyThreadState* thread, Frame* frame) noexcept {

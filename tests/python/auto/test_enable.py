@@ -250,3 +250,31 @@ def test_nothing_is_compiled_while_the_program_measures_its_memory(tmp_path):
     worker()
     """
     run(tmp_path, body)
+
+
+def test_nothing_is_compiled_while_a_module_that_the_compiler_needs_is_half_imported(tmp_path):
+    source = """
+import sys, pyhook
+
+def spin(name, arguments, spun=[]):
+    if name == "import" and "inspect" in sys.modules and not spun:
+        spun.append(sum(i for i in range(2_000_000)))
+        for i in range(2_000_000):
+            pass
+        print("pyhook.backends.native" in sys.modules)
+
+assert "inspect" not in sys.modules
+sys.addaudithook(spin)
+pyhook.enable()
+import inspect
+"""
+    (tmp_path / "program.py").write_text(source)
+    done = python(tmp_path, "program.py", PYHOOK_HOT_MS="0")
+    assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+def test_a_script_with_the_name_of_a_standard_module_runs_once(tmp_path):
+    (tmp_path / "bisect.py").write_text("for i in range(3_000_000): pass\nprint(i)")
+    done = python(tmp_path, "-m", "pyhook", "run", "--auto", "bisect.py", PYHOOK_HOT_MS="0")
+    assert (done.returncode, done.stdout) == (0, "2999999\n")
+    assert "bisect.py hides a standard module" in done.stderr
