@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import builtins
+import contextlib
 import os
 import sys
 from collections.abc import Sequence
@@ -64,4 +65,6 @@ def _is_importable(path: str) -> bool:
 def _summarise(process: int) -> None:
     """Only if something was hot, so that a short program's output is its own."""
     if os.getpid() == process and any(is_hot for *_, is_hot in _core.sampled_times()[2]):
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
+            sys.stdout.flush()
         print(f"\npyhook: {explain()}", file=sys.stderr)
