@@ -23,6 +23,12 @@ class Budget:
 
     def __init__(self) -> None:
         self._start, self.compile_seconds = time.monotonic(), 0.0
+        self._last_call, self.is_mostly_stepped = self._start, False
+
+    def note_call(self, steps: int) -> None:
+        """Steps cost several times what is counted for them, so a small share is a large one."""
+        earlier, self._last_call = self._last_call, time.monotonic()
+        self.is_mostly_stepped = steps * _STEP_SECONDS > _SHARE * (self._last_call - earlier)
 
     def left(self, steps: int) -> float:
         allowed = _ALLOWANCE + _SHARE * (time.monotonic() - self._start)

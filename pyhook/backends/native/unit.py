@@ -346,6 +346,7 @@ class Unit:
         steps, self._clock = clock - self._clock, clock
         self._calls += 1
         self._was_stepped = steps > _MANY_STEPS or self._has_stopped
+        self._budget.note_call(steps)
         if self._has_stopped and not self._may_go_on(_WORTH_RESUMING):
             return False
         variant = self.installed.get((self.script, -1))
@@ -356,4 +357,4 @@ class Unit:
 
     def may_be_slower(self) -> bool:
         weights = [each.weights for each in list(self.installed.values())]
-        return economy.gains_little(weights, self._was_stepped)
+        return self._budget.is_mostly_stepped or economy.gains_little(weights, self._was_stepped)
