@@ -19,6 +19,7 @@ class HotSpots {
   // Code is hot after this many seconds. With zero, all that is sampled is, at any cost.
   void set_threshold(double seconds) noexcept { threshold_ = seconds; }
   [[nodiscard]] bool is_eager() const noexcept { return threshold_ == 0; }
+  [[nodiscard]] bool is_flat() const noexcept { return !is_eager() && promise_.is_flat(); }
   [[nodiscard]] const Times& times() const noexcept { return times_; }
   void forget_times() noexcept { times_ = {}; }
 

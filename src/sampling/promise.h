@@ -25,6 +25,9 @@ class Promise {
     return std::clamp(std::max((lately_ - 1.15) / 0.1, (usually_ - 1) / 0.15), 0.0, 1.0);
   }
 
+  // Such code, as while a package is imported, is not worth many samples.
+  [[nodiscard]] bool is_flat() const noexcept { return samples_ > 24 && lately_ < 0.8; }
+
   // A phase that is short beside the run so far will probably end before a compile has paid.
   [[nodiscard]] bool has_lasted() const noexcept {
     return value() > 0 && streak_ >= std::min(seconds_ / 4, kLongStreak);

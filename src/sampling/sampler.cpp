@@ -25,6 +25,7 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kEagerPeriod{0.0005};
 constexpr Seconds kPeriod{0.004};
+constexpr Seconds kFlatPeriod{0.016};
 constexpr Seconds kIdlePeriod{0.05};
 constexpr Seconds kLongestWait{0.1};  // for the GIL, that counts towards one sample
 constexpr int kMostUnchecked = 64;    // samples in a row that are taken to be in compiled code
@@ -65,14 +66,15 @@ void* sample(void* argument) noexcept {
   int unchecked = 0;
   int patience = kMostUnchecked;
   Seconds period = sampler.period;
+  Seconds busy_period = period;
   for (Clock::time_point last = Clock::now(); sleep_for(sampler, period); last = Clock::now()) {
     const PyThreadState* const holder = cpython::gil_holder();
     const bool may_be_native = holder == nullptr || holder == activity().thread;
     const std::uintptr_t compiled = may_be_native ? activity().compiled.load() : 0;
     const bool makes_calls = (compiled & Activity::kMakesCalls) != 0;
-    const double seconds = std::min<Seconds>(Clock::now() - last, 2 * sampler.period).count();
+    const double seconds = std::min<Seconds>(Clock::now() - last, 2 * busy_period).count();
     const bool is_idle = holder == nullptr && (compiled == 0 || makes_calls);
-    period = is_idle ? std::min(period * 1.1, kIdlePeriod) : sampler.period;
+    period = is_idle ? std::min(period * 1.1, kIdlePeriod) : busy_period;
     if (is_idle) {
       continue;
     }
@@ -92,6 +94,7 @@ void* sample(void* argument) noexcept {
       const bool is_evaluator = hot_spots().add_sample(thread, seconds + waited);
       patience = is_evaluator && compiled != 0 ? 1 : std::min(2 * patience, kMostUnchecked);
     }
+    busy_period = hot_spots().is_flat() ? kFlatPeriod : sampler.period;
     unchecked = 0;
     PyEval_SaveThread();
   }
