@@ -173,6 +173,7 @@ python.extension_module(
     'src/native/random.cpp',
     'src/native/relay.cpp',
     'src/native/sets.cpp',
+    'src/native/sorting.cpp',
     'src/native/stretches.cpp',
     'src/native/strings.cpp',
   ],

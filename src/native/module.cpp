@@ -11,6 +11,7 @@
 #include "native/generators.h"
 #include "native/loader.h"
 #include "native/objects.h"
+#include "native/sorting.h"
 
 namespace pyhook::native {
 namespace {
@@ -328,6 +329,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
       PyMethodDef{"resume_iterator", resume_iterator, METH_VARARGS, nullptr},
       PyMethodDef{"count_cached_call", count_cached_call, METH_VARARGS, nullptr},
+      PyMethodDef{"begin_sort", begin_sort, METH_O, nullptr},
+      PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
       PyMethodDef{"python_calls", python_calls, METH_O, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},

@@ -1,5 +1,7 @@
 """`pyhook.testing`."""
 
+import time
+
 import pytest
 from observe_checks import by_value
 
@@ -35,14 +37,14 @@ def test_fallbacks_that_never_reach_python_count():
 
 def test_a_trial_is_no_fallback():
     def plain():
-        return 1
+        time.sleep(0.02)  # The trial must not be lost, even on a busy machine.
 
     f = AcceleratedFunction(
         plain, plain, Site(Options(trial=True), lambda _: pyhook.Entry(int, []))
     )
     f()
     with at_most():
-        for _ in range(200):
+        for _ in range(30):
             f()
     assert pyhook.stats(f).fallbacks > 0
 

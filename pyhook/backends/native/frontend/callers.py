@@ -9,7 +9,7 @@ import collections
 import functools
 from typing import Any
 
-from .._runtime import count_cached_call
+from .._runtime import begin_sort, count_cached_call, end_sort
 from .stubs import hide_functions
 
 # Releases differ in what a `defaultdict` does when its factory has stored the key meanwhile.
@@ -66,13 +66,13 @@ def sort_copy(source: Any, key: Any, reverse: bool) -> list[Any]:
 def sort_in_place(target: list[Any], key: Any, reverse: bool) -> None:
     """The list is empty while it is sorted."""
     items, keys = target[:], []
-    target.clear()
+    saved = begin_sort(target)
     try:
         for item in items:
             keys.append(key(item))
         arrange(items, keys, reverse)
     finally:
-        is_modified = len(target) != 0
+        is_modified = end_sort(target, saved)
         target[:] = items
     if is_modified:
         raise ValueError("list modified during sort")

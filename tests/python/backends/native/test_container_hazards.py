@@ -214,6 +214,34 @@ def test_a_key_or_a_mapped_function_may_raise_or_meddle():
     assert_same_story(apply_rank, ([1, 2, 3],), *makers)
 
 
+def sort_while_meddling(numbers, meddle):
+    def key(number):
+        meddle(numbers)
+        return -number
+
+    try:
+        numbers.sort(key=key)
+    except ValueError:
+        return numbers, True
+    return numbers, False
+
+
+@pytest.mark.parametrize(
+    ("meddle", "is_change"),
+    [
+        (lambda items: (items.append(0), items.pop()), True),
+        (lambda items: (items.extend([1, 2]), items.clear()), True),
+        (lambda items: items.clear(), False),
+        (lambda items: items.extend([]), False),
+        (lambda items: items.sort(key=lambda each: each), False),
+    ],
+)
+def test_a_sort_notices_a_change_that_its_key_has_undone(meddle, is_change):
+    fast = profiled(sort_while_meddling, [1, 3, 2], meddle)
+    assert_agrees(fast, [1, 3, 2], meddle)
+    assert fast([1, 3, 2], meddle) == ([3, 2, 1], is_change)
+
+
 @functools.cache
 def steps_to_one(number):
     log.append(number)
