@@ -72,7 +72,9 @@ def _parts(value: Any, names: list[str]) -> list[Any]:
     if cls is FunctionType:
         return []
     if cls is list or cls is tuple or cls is dict:
-        return list(itertools.islice(value.values() if cls is dict else value, _MOST_ITEMS))
+        # A chain makes its iterator at the first step, so no thread can resize the dict between.
+        lazy = itertools.chain(value.values() if cls is dict else value)
+        return list(itertools.islice(lazy, _MOST_ITEMS))
     if issubclass(cls, _core.Dispatcher):
         return [value._function]
     if issubclass(cls, type):

@@ -242,6 +242,6 @@ def read_all(builder: GuardBuilder, owner: Any) -> list[object]:
         read_field(builder, descriptor, owner, name)
         for cls in objects.mro(type(owner))
         if _core.is_python_class(cls) or cls is types.SimpleNamespace
-        for name, descriptor in objects.namespace(cls).items()
+        for name, descriptor in objects.namespace(cls).copy().items()
         if name == "__dict__" or type(descriptor) is types.MemberDescriptorType
     ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
 import weakref
 
 from pyhook import Entry, Frame
@@ -19,12 +18,12 @@ from .unit import Settings, Unit
 _MOST_SHOWN = 5
 
 
-def _exits(units: weakref.WeakSet[Unit]) -> str:
+def _exits(units: list[Unit]) -> str:
     counts = sum((unit.exits() for unit in units), collections.Counter[str]())
     return "; ".join(f"{text} ({n:,})" for text, n in counts.most_common(_MOST_SHOWN)) or "none"
 
 
-def _generic_lines(units: weakref.WeakSet[Unit]) -> str:
+def _generic_lines(units: list[Unit]) -> str:
     variants = [variant for unit in units for variant in list(unit.installed.values())]
     sites = {site for variant in variants for site in variant.generic_sites if is_users(site)}
     ordered = sorted(
@@ -41,7 +40,12 @@ class NativeBackend(Backend):
 
     def __init__(self) -> None:
         self._constants = Constants()
-        self.units: weakref.WeakSet[Unit] = weakref.WeakSet()
+        self._units: weakref.WeakValueDictionary[int, Unit] = weakref.WeakValueDictionary()
+
+    @property
+    def units(self) -> list[Unit]:
+        """Another thread may add one meanwhile, which a walk of a `WeakSet` would not survive."""
+        return [unit for each in self._units.valuerefs() if (unit := each()) is not None]
 
     def __call__(self, frame: Frame) -> Entry:
         builder, constants = GuardBuilder(frame), self._constants
@@ -53,14 +57,14 @@ class NativeBackend(Backend):
         with examples_kept(), contextlib.closing(outside):
             variant = unit.start([frame.f_locals[name] for name in names], outside)
         constants.has_recompiled |= len(constants.varying) > varying
-        self.units.add(unit)
+        self._units[id(unit)] = unit
         notes = cache.notes
         is_from_disk = variant is not None and variant.code.is_from_disk
         notes["machine code"] = "loaded from the disk cache" if is_from_disk else "compiled"
         if outside.inputs:
             notes["read on each call"] = ", ".join(outside.inputs)
         # `explain` calls these three, for the state at that moment.
-        notes["generic operations"] = functools.partial(_generic_lines, self.units)
-        notes["exits to the interpreter"] = functools.partial(_exits, self.units)
-        notes["lines"] = functools.partial(lines_of, self.units)
+        notes["generic operations"] = lambda: _generic_lines(self.units)
+        notes["exits to the interpreter"] = lambda: _exits(self.units)
+        notes["lines"] = lambda: lines_of(self.units)
         return Entry(unit.kernel, builder.nodes)

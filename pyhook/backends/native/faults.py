@@ -29,7 +29,9 @@ def log(error: Exception) -> None:
     if (key := (type(error), (frame.f_code, line))) not in _logged:
         _logged.add(key)
         logging.getLogger("pyhook").warning(
-            "the native compiler has failed, so some code is interpreted: %r", error
+            "the native compiler has failed in %s, so some code is interpreted: %r",
+            frame.f_code.co_qualname,
+            error,
         )
 
 

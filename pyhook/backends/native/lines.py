@@ -36,7 +36,7 @@ _BLAMELESS = ("poll", "observed", "unseen", "digits", "refill")
 def lines_of(units: Iterable[Unit]) -> list[LineNote]:
     """One note for each line of the user's that was compiled, in the order of the source."""
     found: dict[tuple[str, int], LineNote] = {}
-    for note in sorted((x for unit in list(units) for x in _Survey(unit).notes()), key=_rank):
+    for note in sorted((x for unit in units for x in _Survey(unit).notes()), key=_rank):
         earlier = found.get(note[:2])
         found[note[:2]] = note._replace(weight=note.weight + (earlier.weight if earlier else 0))
     return sorted(found.values())

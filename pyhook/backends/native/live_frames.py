@@ -25,7 +25,7 @@ class LiveFrame:
         self._bound = flow.bound_at(script.steps, index, script.parameters)
         self._expected: dict[int, list[Guess]] = collections.defaultdict(list)
         self._expected.update({slot: [each] for slot, each in self._guesses.items()})
-        for (at, _), seen in script.profile.items():
+        for (at, _), seen in script.profile.copy().items():
             if at >= index and script.steps[at].name == "LOAD_FAST":
                 self._expected[script.steps[at].argument] += seen
 

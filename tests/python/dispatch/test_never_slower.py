@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from core_checks import counts, run_program
+from core_checks import counts, run_program, while_resizing
 
 import pyhook
 from pyhook import guards as g
@@ -233,6 +233,14 @@ CALLS = {
 def test_what_may_loop(source):
     argument, loops = CALLS[source]
     assert may_loop(eval(source, globals() | {"math": math}), [argument]) == loops
+
+
+def test_the_search_for_loops_survives_a_dict_that_another_thread_grows():
+    table = {"work": integrate}
+    assert while_resizing(
+        lambda: table.setdefault(len(table), 0),
+        lambda: may_loop(lambda given: given["work"](), [table]),
+    )
 
 
 @pytest.mark.parametrize("doubts", [False, True])

@@ -14,6 +14,21 @@ def counts(function):
     return stats.hits, stats.misses, stats.fallbacks
 
 
+def while_resizing(resize, call):
+    """Calls `resize` before each instruction of the call, as another thread might."""
+
+    def tracer(frame, event, _):
+        frame.f_trace_opcodes = True
+        resize()
+        return tracer
+
+    sys.settrace(tracer)
+    try:
+        return call()
+    finally:
+        sys.settrace(None)
+
+
 def type_guards(frame):
     return {name: g.TypeMatchGuard(type(value)) for name, value in frame.f_locals.items()}
 

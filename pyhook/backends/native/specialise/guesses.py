@@ -215,9 +215,12 @@ def _read(value: Any, key: Any) -> list[Any]:
         return _attribute(value, key)
     for base, part, iterate in _SAMPLED:
         if key is part and issubclass(cls, base):
-            return list(itertools.islice(iterate(value), _SAMPLES))
+            # The iterator is made and used in one call, so no thread can resize the value between.
+            lazy = itertools.chain.from_iterable(map(iterate, [value]))
+            return list(itertools.islice(lazy, _SAMPLES))
     if cls is dict:
-        return [item for name, item in list(value.items()) if type(name) is str and (name,) == key]
+        pairs = zip(list(value), list(value.values()), strict=False)
+        return [item for name, item in pairs if type(name) is str and (name,) == key]
     if cls in (list, tuple) or (issubclass(cls, tuple) and key is not ITEMS):
         items = value if cls in (list, tuple) else tuple.__getitem__(value, slice(None))
         if key is not ITEMS:
