@@ -105,6 +105,7 @@ core = static_library(
   dependencies: headers,
   cpp_args: ['-fno-exceptions', '-fno-plt', cpp.get_supported_arguments('-mtls-dialect=gnu2')],
   cpp_pch: 'src/pch/libraries.h',
+  cpp_pch: 'src/pch/standard.h',
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
@@ -180,6 +181,7 @@ python.extension_module(
   include_directories: includes,
   dependencies: [python.dependency(include_type: 'system'), dependency('dl'), dependency('threads')],
   cpp_args: ['-fno-exceptions', '-fno-plt', '-ffp-contract=off'],
+  cpp_pch: 'src/pch/standard.h',
   override_options: ['optimization=2'],
   install: true,
   subdir: 'pyhook/backends/native',

@@ -7,6 +7,15 @@ import pytest
 import pyhook
 
 
+def pytest_collection_modifyitems(config, items):
+    """With PYHOOK_TEST_PART=K/N, only every Nth costly case runs, starting at the Kth."""
+    part, parts = map(int, os.environ.get("PYHOOK_TEST_PART", "1/1").split("/"))
+    costly = [item for item in items if item.get_closest_marker("costly")]
+    left_out = set(costly) - set(costly[part - 1 :: parts])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache_folder(tmp_path_factory):
     os.environ["PYHOOK_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))

@@ -24,6 +24,7 @@ CALLEES = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", CALLEES)
 @pytest.mark.parametrize("signature", SIGNATURES)
 def test_arguments_are_bound_or_refused_as_the_interpreter_does(signature, kind):

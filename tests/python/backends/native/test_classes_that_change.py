@@ -141,6 +141,7 @@ def observe(function, namespace, *arguments):
     return repr(namespace["log"])
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("statement", "change"), CASES)
 def test_a_change_between_calls_or_in_mid_call_is_seen(statement, change):
     plain = define(statement, change)

@@ -226,6 +226,7 @@ def sort_while_meddling(numbers, meddle):
     return numbers, False
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("meddle", "is_change"),
     [

@@ -238,6 +238,7 @@ CASES = [
 ]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0].__name__)
 def test_containers_are_typed(case):
     assert_typed(*case, tracked=(ONE, TWO))

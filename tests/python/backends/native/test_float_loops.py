@@ -36,6 +36,7 @@ def f(a, w):
     return namespace["f"]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("statement", "is_bounded"),
     [

@@ -68,6 +68,7 @@ def expression(n):
 FUSED = [one_loop, several_yields, nested, folded, expression]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("function", FUSED)
 def test_a_generator_is_fused_with_its_loop(function):
     assert_typed(function, 9, tracked=(ROWS, *ROWS))
@@ -122,6 +123,7 @@ def consume(source, n):
     return out
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("source", [asking, dividing, stopping, handling])
 def test_frames_errors_and_handlers_are_the_interpreters(source):
     assert_exits_agree(consume, source, 3)

@@ -91,6 +91,7 @@ class Countdown:
         return weigh(self.items.pop())
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "run",
     [

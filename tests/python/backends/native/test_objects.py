@@ -334,6 +334,7 @@ class Derived(Left):
 Right = type("Right", (), {k: v for k, v in vars(Left).items() if callable(v)})
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("other", [Left, Right, Derived, lambda *_: 2.5, lambda *_: None])
 def test_refusals_go_on_to_the_next_method_and_then_to_the_interpreters_error(other):
     def work(first, second):
