@@ -105,7 +105,6 @@ core = static_library(
   dependencies: headers,
   cpp_args: ['-fno-exceptions', '-fno-plt', cpp.get_supported_arguments('-mtls-dialect=gnu2')],
   cpp_pch: 'src/pch/libraries.h',
-  cpp_pch: 'src/pch/standard.h',
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

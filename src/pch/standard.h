@@ -1,4 +1,5 @@
-// Precompiled, since they take longer to parse than most of our files take to compile.
+// Precompiled, since most files take longer to parse these than to compile. Python.h is absent
+// because src/cpython configures it first. Each file still includes what it uses.
 #include <algorithm>
 #include <array>
 #include <bit>
