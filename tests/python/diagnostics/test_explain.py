@@ -36,6 +36,7 @@ def raising(error):
 
 def on_trial(function, target):
     site = Site(Options(trial=True), lambda _: pyhook.Entry(target, []))
+    site.short_call = 60  # A call that a busy machine holds up is still compared.
     return AcceleratedFunction(function, function, site)
 
 

@@ -43,7 +43,11 @@ class Race:
 
     def until(self, way, x, in_a_row=20):
         """A busy machine only delays a verdict."""
-        return any(all(self.fast(x) == way for _ in range(in_a_row)) for _ in range(5000))
+        deadline = time.monotonic() + 60
+        while not all(self.fast(x) == way for _ in range(in_a_row)):
+            if time.monotonic() > deadline:
+                return False
+        return True
 
 
 SIZES = {
@@ -79,9 +83,7 @@ def test_an_entry_that_stops_paying_is_dropped_and_gets_another_chance():
     assert race.until("interpreted", 1)
     assert "the compiled code is slower" in pyhook.explain(race.fast)
     race.compiled = lambda x: 0
-    for _ in range(20):
-        if race.until("compiled", 1):
-            break
+    assert race.until("compiled", 1)
     assert pyhook.explain(race.fast).entries[0].state == "compiled"
 
 
@@ -108,8 +110,10 @@ def test_a_target_that_is_warming_up_is_not_judged():
         fast()
     assert counts(fast) == (99, 1, 0)
     Learner.is_warming_up = False
-    for _ in range(5000):
+    for _ in range(200_000):
         fast()
+        if pyhook.stats(fast).fallbacks:
+            break
     assert pyhook.stats(fast).fallbacks > 0
 
 
@@ -161,9 +165,9 @@ def test_one_liners_wait_without_the_back_end_being_imported():
 
 
 def test_a_one_liner_is_compiled_once_it_has_run_long_enough(monkeypatch):
-    monkeypatch.setattr(backends, "WORTH_A_COMPILE", 0.02)
+    monkeypatch.setattr(backends, "WORTH_A_COMPILE", 0.3)
     fast = pyhook.accelerate(lambda seconds: time.sleep(seconds))
-    fast(0), fast(0.05)
+    fast(0), fast(0.35)
     assert tuple(pyhook.stats(fast)) == (0, 2, 0, 2, 0)
     fast(0), fast(0)
     assert tuple(pyhook.stats(fast)) == (1, 3, 1, 2, 1)
