@@ -57,10 +57,11 @@ class _HotCode(Handler):
 
     def _load(self) -> Any:
         if self.unit is None and not self.failure:
+            hidden = _hidden_modules()
             try:
                 if forks.is_torn():
                     raise Refusal("this process was forked in the middle of a compile")
-                if hidden := _hidden_modules():
+                if hidden:
                     raise Refusal(f"{hidden[0]} hides a standard module; give it another name")
                 with protected():
                     unit = backends.import_built_in("native").make_program(self, _threshold() > 0)
@@ -68,7 +69,7 @@ class _HotCode(Handler):
             except (Refusal, ImportError, OSError) as error:
                 self.failure = str(error)
                 _core.sample_for(None, 0)
-                if not _hidden_modules():  # `logging` could import one.
+                if not hidden:  # `logging` could import one.
                     log.write(log.WARNING, f"hot code is interpreted: {error}", ("", 0))
         return self.unit
 
