@@ -1,5 +1,10 @@
 // Routines on arrays.
+#include <bit>
+#include <numeric>
+
+#include "native/float_errors.h"
 #include "native/objects.h"
+#include "native/tiles.h"
 
 namespace pyhook::native {
 namespace {
@@ -14,6 +19,83 @@ PyObject* new_array(Run* run, PyObject* dtype, Word rank, const Word* sizes, Wor
     std::memset(array->data, 0, sizes[0] * array->strides[0]);
   }
   return made;
+}
+
+// The order in memory that NumPy gives a result: zero for C's, else each axis in four bits, the
+// innermost lowest. It is negative where the operands disagree, since NumPy's answer then depends
+// on its temporaries. The words are the sizes, and then the strides of each operand.
+Word memory_order(Word rank, Word operands, const Word* words) noexcept {
+  const auto reach = [=](Word operand, Word axis) {
+    return words[axis] > 1 ? std::abs(words[(operand + 1) * rank + axis]) : 0;
+  };
+  bool is_c_order = true;
+  for (Word operand = 0; operand < operands; ++operand) {
+    Word least = std::numeric_limits<Word>::max();
+    for (Word axis = 0; axis < rank; ++axis) {
+      const Word step = reach(operand, axis);
+      is_c_order = is_c_order && step <= least;
+      least = step != 0 ? step : least;
+    }
+  }
+  if (is_c_order) {
+    return 0;
+  }
+  std::array<Word, kMostAxes> room{};
+  const std::span axes(room.data(), rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, {}, [&](Word axis) { return -reach(0, axis); });
+  for (Word operand = 0; operand < operands; ++operand) {
+    Word least = std::numeric_limits<Word>::max();
+    for (const Word axis : axes) {
+      const Word step = reach(operand, axis);
+      if (words[axis] > 1 && (step == 0 || step >= std::exchange(least, step))) {
+        return -1;
+      }
+    }
+  }
+  return std::accumulate(axes.begin(), axes.end(), Word{0},
+                         [](Word order, Word axis) { return 16 * order + axis; });
+}
+
+// Lays out a new array in that order. It has the axes whose bits are set in `kept`.
+PyObject* arrange(PyObject* made, Word order, Word rank, Word kept) noexcept {
+  constexpr int kContiguousFlags = 3;
+  if (order == 0) {
+    return made;
+  }
+  const auto* const array = reinterpret_cast<NumPyArray*>(made);
+  Word stride = array->strides[array->rank - 1];
+  for (; rank > 0; --rank, order /= 16) {
+    const unsigned bit = 1U << static_cast<unsigned>(order % 16);
+    if ((static_cast<unsigned>(kept) & bit) != 0) {
+      const int place = std::popcount(static_cast<unsigned>(kept) & (bit - 1));
+      array->strides[place] = stride;
+      stride *= array->sizes[place];
+    }
+  }
+  numpy_entry<void (*)(PyObject*, int)>(kUpdateFlags)(made, kContiguousFlags);
+  return made;
+}
+
+// Runs one of the loops of `numpy.matmul`, which calls NumPy's BLAS. The words are three addresses,
+// the sizes m, n and p, and the two strides of each matrix. Zero if NumPy would have warned.
+Word multiply_matrices(PyObject* ufunc, Word index, PyObject* errstate, Word* words) noexcept {
+  struct Head {
+    PyObject head;
+    std::array<int, 4> counts;
+    void (**loops)(Word*, const Word*, const Word*, void*);
+    void** data;
+  };
+  const auto* const head = reinterpret_cast<Head*>(ufunc);
+  const std::array<Word, 4> sizes{1, words[3], words[4], words[5]};
+  std::array<Word, 9> strides{};
+  std::copy_n(words + 6, 6, &strides[3]);
+  clear_raised_errors();
+  head->loops[index](words, sizes.data(), strides.data(),
+                     head->data != nullptr ? head->data[index] : nullptr);
+  const bool has_failed = PyErr_Occurred() != nullptr;
+  PyErr_Clear();
+  return static_cast<Word>(!has_failed && reported_errors(errstate, raised_errors()) == 0);
 }
 
 // A lookup by hash could run the `__eq__` of a field's title, which may be any object.
@@ -65,10 +147,16 @@ T pairwise_sum(const T* items, Word count) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("new_array", new_array),           symbol("find_field", find_field),
-    symbol("sort_double", sort<double>),      symbol("sort_i64", sort<Word>),
-    symbol("select_double", select<double>),  symbol("sum_double", pairwise_sum<double>),
+    symbol("new_array", new_array),
+    symbol("find_field", find_field),
+    symbol("sort_double", sort<double>),
+    symbol("sort_i64", sort<Word>),
+    symbol("select_double", select<double>),
+    symbol("sum_double", pairwise_sum<double>),
     symbol("sum_float", pairwise_sum<float>),
+    symbol("memory_order", memory_order),
+    symbol("arrange", arrange),
+    symbol("multiply_matrices", multiply_matrices),
 };
 
 }  // namespace

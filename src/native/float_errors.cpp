@@ -1,5 +1,5 @@
 // Routines for NumPy's floating-point errors.
-#include <cfenv>
+#include "native/float_errors.h"
 
 #include "native/objects.h"
 #include "native/stretches.h"
@@ -7,33 +7,17 @@
 namespace pyhook::native {
 namespace {
 
-constexpr int kFloatErrors = FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO;
-
-int raised_errors() noexcept {
-#ifdef __x86_64__
-  // The x87 unit's flags are slow to read, and compiled code never sets them.
-  return static_cast<int>(__builtin_ia32_stmxcsr() & static_cast<unsigned>(kFloatErrors));
-#else
-  return std::fetestexcept(kFloatErrors);
-#endif
-}
-
 Word float_errors(Run* run) noexcept {
   const int raised = raised_errors();
-  const auto has = [raised](unsigned flag) {
-    return static_cast<int>((static_cast<unsigned>(raised) & flag) != 0);
-  };
   if (raised != 0) {
-    run->float_errors = has(FE_OVERFLOW) + 2 * has(FE_INVALID) + 4 * has(FE_DIVBYZERO);
+    note_errors(*run, raised);
   }
   return raised;
 }
 
 // Zero if the errors cannot wait for the end of a loop.
 Word clear_float_errors(Run* run) noexcept {
-  if (raised_errors() != 0) {
-    std::feclearexcept(kFloatErrors);
-  }
+  clear_raised_errors();
   return static_cast<Word>(run->stretch != nullptr ? !run->stretch->warnings_may_raise
                                                    : !warnings_may_raise());
 }
@@ -45,18 +29,27 @@ PyObject* error_state(PyObject* variable) noexcept {
   return Ref::steal(value).get();  // the context keeps it alive
 }
 
-// Whether no error raises or calls back, and underflow is ignored. NumPy's capsule holds a buffer
-// size and then a mask of three bits each for divide, over, under and invalid.
-Word has_lenient_errors(PyObject* variable) noexcept {
-  constexpr unsigned kWarnings = 1U | 1U << 3U | 1U << 9U;
+// NumPy's capsule holds a buffer size and then a mask of three bits each for divide, over, under
+// and invalid. Zero ignores the error, and one warns.
+constexpr unsigned kDivide = 1U;
+constexpr unsigned kOver = 1U << 3U;
+constexpr unsigned kInvalid = 1U << 9U;
+constexpr unsigned kWarnings = kDivide | kOver | kInvalid;
+
+unsigned error_modes(PyObject* variable) noexcept {
   PyObject* const state = error_state(variable);
   if (!PyCapsule_CheckExact(state)) {
-    return static_cast<Word>(state == Py_None);
+    return state == Py_None ? kWarnings : ~0U;
   }
-  const auto* const words =
-      static_cast<Word*>(PyCapsule_GetPointer(state, PyCapsule_GetName(state)));
-  return static_cast<Word>((static_cast<unsigned>(words[1]) & ~kWarnings) == 0);
+  return static_cast<Word*>(PyCapsule_GetPointer(state, PyCapsule_GetName(state)))[1];
 }
+
+// Whether no error raises or calls back, and underflow is ignored.
+Word has_lenient_errors(PyObject* variable) noexcept {
+  return static_cast<Word>((error_modes(variable) & ~kWarnings) == 0);
+}
+
+bool has(int raised, unsigned flag) noexcept { return (static_cast<unsigned>(raised) & flag) != 0; }
 
 const Routines kRoutines{
     symbol("float_errors", float_errors),
@@ -65,6 +58,19 @@ const Routines kRoutines{
 };
 
 }  // namespace
+
+int reported_errors(PyObject* variable, int raised) noexcept {
+  const unsigned modes = raised != 0 ? error_modes(variable) : 0;
+  const auto kept = [&](int flag, unsigned mode) {
+    return has(raised, flag) && (modes & 7 * mode) != 0 ? flag : 0;
+  };
+  return kept(FE_DIVBYZERO, kDivide) + kept(FE_OVERFLOW, kOver) + kept(FE_INVALID, kInvalid);
+}
+
+void note_errors(Run& run, int raised) noexcept {
+  run.float_errors = (has(raised, FE_OVERFLOW) ? 1 : 0) + (has(raised, FE_INVALID) ? 2 : 0) +
+                     (has(raised, FE_DIVBYZERO) ? 4 : 0);
+}
 
 bool warnings_may_raise() noexcept {
   static cpython::NameCache cache{.name = cpython::intern("filters")};

@@ -59,6 +59,7 @@ enum NumPyEntry : std::uint16_t {
   kScalarBase = 10,
   kNumberBase = 11,
   kComplex64Type = 33,
+  kUpdateFlags = 92,
   kNewFromDescr = 94,
   kZeros = 183,
   kEmpty = 184,

@@ -155,6 +155,7 @@ struct Run {
   int float_errors = 0;        // overflow, invalid and division by zero, from the lowest bit
   bool out_of_memory = false;
   std::vector<Ref> temporaries;
+  Ref scratch;  // an array of bytes, which whole-array stores use again and again
   // For each native function that is being left, innermost first: its words, their count, its
   // check.
   std::vector<Word> spilled;

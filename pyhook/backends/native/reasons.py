@@ -29,7 +29,13 @@ _REASONS = {
     "lookup": "a name or an attribute is missing, or computed",
     "size": "an array is of a size that NumPy handles better",
     "array": "an array holds a NaN, an infinity or -0.0",
-    "shape": "shapes differ, or are broadcast",
+    "large": "an array is larger than before",
+    "warning": "NumPy may warn, or an array holds a NaN or -0.0",
+    "late warning": "NumPy would have warned",
+    "shape": "shapes are broadcast otherwise than before",
+    "broadcast": "shapes do not fit",
+    "order": "the operands lie in different orders in memory",
+    "window": "an array overlaps itself, or there is no memory for a copy",
     "layout": "an array is read-only or not in C order, or an instance has its own dict",
     "overlap": "arrays overlap",
     "zero": "a divisor or a step is zero",
@@ -83,6 +89,7 @@ def warn_late(check: Check, errors: int) -> None:
     for bit, (name, words) in enumerate(_FLOAT_ERRORS):
         if errors >> bit & 1 and modes[name] == "warn":
             where = check.site[0].code.co_filename, line_of(check.site)
+            kind = "scalar" if check.reason == "late float" else "array"
             warnings.warn_explicit(
-                f"{words} encountered in scalar arithmetic", RuntimeWarning, *where
+                f"{words} encountered in {kind} arithmetic", RuntimeWarning, *where
             )

@@ -43,6 +43,7 @@ _SELDOM_LOOP = (
 _CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
 _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
+_FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
 
 
@@ -214,7 +215,7 @@ class Unit:
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
         for check, count in variant.failures():
-            is_early = check.reason in ("range", "float", "errstate", "value", "size")
+            is_early = check.reason in ("range", "float", "errstate", "value", "size", "large")
             if is_early or check.hoisted_from or count >= HOT_EXIT:
                 self._mark(variant, check)
 
@@ -233,7 +234,7 @@ class Unit:
             feedback.failed.add((None, "float"))
         elif check.reason in NEVER_MARKED:
             return check.hoisted_from is not None or check.reason == "unseen"
-        elif check.hoisted_from is None or check.reason in ("value", "lookup", "layout", "size"):
+        elif check.hoisted_from is None or check.reason in _FAIL_ANYWHERE:
             feedback.failed.add((check.site, check.reason))
         return True
 
@@ -289,7 +290,7 @@ class Unit:
             self.feedback.class_changes[id(seen[0])] += is_installed
         elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
-        is_urgent = check.reason in ("observed", "late float", "range", "class")
+        is_urgent = check.reason in ("observed", "late float", "late warning", "range", "class")
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
         is_costly = is_often and waste >= self.settings.warm_up
         if is_installed and (is_urgent or is_costly or (check.hoisted_from and failures > 1)):
@@ -297,7 +298,7 @@ class Unit:
             if self._mark(variant, check):
                 del self.installed[variant.place]
                 _runtime.install(variant.place[0].address, variant.place[1], 0)
-        if check.reason == "late float":
+        if check.reason in ("late float", "late warning"):
             reasons.warn_late(check, errors)
 
     @faults.contained()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import FunctionType
 
 from . import _runtime, economy, passes
+from .codegen import vectors
 from .codegen.lowering import Module
 from .codegen.machine_code import MachineCode
 from .frontend.script import Script
@@ -53,6 +54,7 @@ class Variant:
         self.weights = economy.weigh(task, functions)
         for each in functions:
             passes.optimise(each, task.feedback.failed)
+        vectors.link(task.formulas, functions, task.table.words, task.table.kept)
         module = Module(functions, forces_exits)
         self.code = MachineCode(module.text, 0 if forces_exits else _level(task, functions, module))
         self.checks, self.generic_sites = module.checks, task.generic_sites

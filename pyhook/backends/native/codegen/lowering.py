@@ -12,7 +12,7 @@ from .strings import StringWriter
 from .writer import LIKELY, PREFIX, PURE, SUFFIXES, UNLIKELY, Shared, struct_of
 
 ENTRY = "entry"
-_CASTS = {
+CASTS = {
     "sext", "zext", "trunc", "sitofp", "uitofp", "fptosi", "fptoui", "fpext", "fptrunc", "bitcast",
     "ptrtoint",
 }  # fmt: skip
@@ -195,7 +195,7 @@ class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
                 index = self._typed(arguments[1].args[0])
                 return self._let(f"getelementptr inbounds [{scale} x i8], {typed[0]}, {index}")
             return self._let(f"getelementptr i8, {typed[0]}, {typed[1]}")
-        if name in _CASTS:
+        if name in CASTS:
             return self._let(f"{name} {typed[0]} to {op.type}")
         if name in ("select", "fneg"):
             return self._let(f"{name} {', '.join(typed)}")

@@ -9,7 +9,7 @@ def _raises(step: Step) -> bool:
     return step.name in ("RERAISE", "RAISE_AGAIN") or (step.name, step.value) == ("STUB", "raise")
 
 
-def _successors(step: Step, index: int) -> list[int]:
+def successors(step: Step, index: int) -> list[int]:
     if step.name == "RETURN_VALUE" or (step.name != "LOAD_CONST" and _raises(step)):
         return []
     return [index + 1] * (step.name != "JUMP") + [step.target] * (step.target >= 0)
@@ -21,7 +21,7 @@ def _spread_depths(steps: list[Step], pending: list[tuple[int, int]]) -> None:
         step = steps[index]
         if step.depth < 0:
             step.depth = depth
-            for after in _successors(step, index):
+            for after in successors(step, index):
                 is_done = step.name == "FOR_ITER" and after == step.target
                 pending.append((after, depth - 1 if is_done else depth - step.pops + step.pushes))
 
@@ -43,7 +43,7 @@ def analyse(steps: list[Step], handlers: dict[int, int]) -> None:
     for index, step in enumerate(steps):
         if in_handler[index]:
             step.resume = -1  # The offset on a handler's stack has a form of its own in 3.14.
-        for after in _successors(step, index) if step.depth >= 0 else ():
+        for after in successors(step, index) if step.depth >= 0 else ():
             predecessors[after].append(index)
             # A handler at the end of the code jumps back without making a loop.
             if after <= index and in_handler[after] == in_handler[index]:
@@ -71,7 +71,7 @@ def bound_at(steps: list[Step], goal: int, parameters: int) -> int:
             bits |= 1 << step.argument
         elif step.name in ("DELETE_FAST", "LOAD_FAST_AND_CLEAR"):
             bits &= ~(1 << step.argument)
-        for after in _successors(step, index):
+        for after in successors(step, index):
             if after not in bound or bound[after] & ~bits:
                 bound[after] = bound.get(after, bits) & bits
                 pending.append(after)

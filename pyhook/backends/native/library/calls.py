@@ -51,6 +51,7 @@ _SMALL = 60
 _WITH_VIRTUAL_ARGUMENTS = 200
 _MOST_FUSED = 900  # steps of a generator, times the places from which it goes on
 _MOST_CALLED = 2500  # steps of all the helpers that are called natively
+_PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 _signature = functools.lru_cache(256)(inspect.signature)
 
 
@@ -125,6 +126,10 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
         applies = not has_deferred or rule in TAKE_DEFERRED
         if applies and (result := b.attempt(rule, b, *given, **named)) is not None:
             return result
+    if has_deferred and not rules and guess.cls is types.FunctionType and b.may_wait():
+        is_plain = not guess.detail.co_flags & _PACKS_ARGUMENTS
+        call = inline(b, callee, given, named) if is_plain else None
+        return call if type(call) is Inline and not call.is_native else None
     if (rules and guess.cls is not types.MethodType) or has_deferred:
         return None
     if guess.cls is types.MethodType and guess.part("__func__"):

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 
+from ..ir.emitter import bits_of
 from ..ir.graph import STRUCTURE, Op
 from ..ir.types import FLOAT, LONG, Number, numpy
 from ..specialise.builder import Builder, Unsupported
@@ -41,6 +42,17 @@ def is_nonzero(b: Builder, value: Scalar) -> Op:
         return b.const(value.part.known != 0, "i1")
     test = "fcmp une" if value.type.family in "fc" else "icmp ne"
     return b.any(*(b.binary(test, part, 0) for part in value.parts))
+
+
+def is_unordered(b: Builder, part: Op) -> Op:
+    """Whether it is a NaN or -0.0."""
+    bits = 64 if part.type == "double" else 32
+    is_minus_zero = b.binary("icmp eq", b.cast("bitcast", part, f"i{bits}"), 1 << bits - 1)
+    return b.any(is_minus_zero, b.binary("fcmp uno", part, part))
+
+
+def has_sign(b: Builder, part: Op) -> Op:
+    return b.binary("icmp slt", b.cast("bitcast", part, f"i{bits_of(part.type)}"), 0)
 
 
 def convert(b: Builder, value: Scalar, to: Number) -> Scalar:
@@ -88,10 +100,14 @@ def convert(b: Builder, value: Scalar, to: Number) -> Scalar:
     return Scalar(to, widened(b, value, to.machine))
 
 
+def error_settings(b: Builder) -> Op:
+    """The context variable in which `numpy.errstate` keeps them."""
+    return b.object(numpy()._core._ufunc_config._extobj_contextvar)
+
+
 def require_lenient_errors(b: Builder) -> None:
     """Under `numpy.errstate`'s defaults, only a result that is not finite can have warned."""
-    variable = b.object(numpy()._core._ufunc_config._extobj_contextvar)
-    is_lenient = b.call("has_lenient_errors", "i64", variable, reads=STRUCTURE)
+    is_lenient = b.call("has_lenient_errors", "i64", error_settings(b), reads=STRUCTURE)
     b.check(b.binary("icmp ne", is_lenient, 0), "errstate")
 
 

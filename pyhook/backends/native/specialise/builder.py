@@ -32,6 +32,9 @@ from .values import (
 
 NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "class", "refill")
 
+# Keys of the state's memo: the array expressions that wait, and whether a store has met an error.
+WAITING, LATE_WARNING = object(), object()
+
 
 class Unsupported(Exception):
     """The instruction gets its generic form."""
@@ -52,6 +55,7 @@ class Builder(Emitter):
         self.calls: dict[Any, int] = {}  # the helpers that it calls natively, and their versions
         self.inlined = 0  # steps
         self.insists = False  # It is too late for the generic form.
+        self.extents: dict[Op, Any] = {}  # what the sizes of arrays are expected to be
         self.after_states: dict[Hashable, FrameState] = {}
 
     @property
@@ -141,10 +145,19 @@ class Builder(Emitter):
 
     def before_effect(self, operands: int | None = None) -> None:
         """Works out the array expressions that wait under the operands."""
+        operands = self.step.reads if operands is None else operands
+        if (waiting := self.state.memo.get(WAITING)) is not None:
+            waiting.finish(self, operands)
         slots = self.frame.slots
-        for index in range(len(slots) - (self.step.reads if operands is None else operands)):
+        for index in range(len(slots) - operands):
             if isinstance(value := slots[index], Deferred):
                 slots[index] = value.force(self)
+
+    def may_wait(self) -> bool:
+        """Whether there are array expressions, and all of them can outlast their statement."""
+        return WAITING in self.state.memo and not any(
+            isinstance(each, Deferred) and not each.lasts for each in self.frame.slots
+        )
 
     def attempt(self, rule: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
         """What the rule gives. If that is None, it has left no trace."""

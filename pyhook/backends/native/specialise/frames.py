@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from pyhook.compiler import MISSING
 
@@ -10,9 +10,9 @@ from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from ..ir.types import FLOAT
 from . import references
 from .boxing import escape, materialise, own
-from .builder import Builder
+from .builder import LATE_WARNING, WAITING, Builder
 from .shapes import snapshot
-from .state import CURRENT, EMPTY, Frame
+from .state import CURRENT, EMPTY, UNSURE, Frame
 from .values import (
     ITERATORS,
     NULL,
@@ -26,6 +26,8 @@ from .values import (
     is_virtual,
     walk,
 )
+
+_POSTPONED = object()  # a key of the state's memo
 
 
 class NeedsFrame(Exception):
@@ -192,13 +194,27 @@ def _unsynced(frame: Frame) -> list[tuple[int, Value]]:
     ]
 
 
+def postpone(b: Builder, indices: Iterable[int]) -> None:
+    """The arrays in these slots may stay in the real frame while an expression waits."""
+    slots = {(len(b.state.frames) - 1, each) for each in indices if b.frame.held[each] >= UNSURE}
+    if slots:
+        b.remember(_POSTPONED, slots | b.state.memo.get(_POSTPONED, set()))
+
+
 def settle(b: Builder) -> None:
     """Lets go of what the last step has displaced, so that finalisers run on time."""
     state = b.state
+    if (is_late := state.memo.get(LATE_WARNING)) is not None:
+        state.memo = {k: v for k, v in state.memo.items() if k is not LATE_WARNING}
+        b.check(b.negate(is_late), "late warning")
     has_dead = state.owned and not state.owned.keys() <= state.pointers().keys()
     if not (has_dead or state.displaced or state.has_freed):
         return
+    may_wait = WAITING in state.memo and not (has_dead or state.has_freed)
+    if may_wait and state.memo.get(_POSTPONED, set()).issuperset(state.displaced):
+        return
     b.before_effect(0)
+    state.memo = {k: v for k, v in state.memo.items() if k is not _POSTPONED}
     live = state.pointers()
     if state.displaced or state.owned.keys() - live.keys():
         references.secure(b)

@@ -41,7 +41,7 @@ _GENERATORS = ("random", "numpy.random.mtrand", "numpy.random._generator")
 class Guess:
     """It may refer to the example that it was made from, but only while a compile lasts."""
 
-    __slots__ = ("cls", "detail", "example", "parts", "place", "size")
+    __slots__ = ("cls", "detail", "example", "parts", "place", "shape")
 
     def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
         self.cls = cls
@@ -51,7 +51,7 @@ class Guess:
         self.detail: Any = detail
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
-        self.size = 0  # of an array
+        self.shape: tuple[int, ...] = ()  # of an array, if it has been seen
         self.place: Any = None  # where a guard can find the example
 
     @property
@@ -70,7 +70,7 @@ class Guess:
         is_function = self.cls is types.FunctionType
         is_kept = is_named(self.example) or is_function
         copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
-        copy.size = self.size
+        copy.shape = self.shape
         is_hollow = is_function and self.example is not MISSING and not is_permanent(self.example)
         if is_hollow:
             copy.example = _hollow(self.example)
@@ -180,7 +180,7 @@ def guess_of(value: Any) -> Guess:
     guess = Guess(cls, detail, value)
     if (made := getattr(_compile, "guesses", None)) is not None:
         made.append(guess)
-    guess.size = value.size if np is not None and cls is np.ndarray else 0
+    guess.shape = value.shape if np is not None and cls is np.ndarray else ()
     return guess
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..ir.graph import EVERYTHING
 from . import frames, helpers
-from .builder import Builder
+from .builder import WAITING, Builder, class_guess
 from .forms import CELL
 from .splitting import as_seen
 from .state import CURRENT
@@ -16,6 +16,8 @@ from .values import (
     has_iterator,
     is_plain,
 )
+
+_MOST_KEPT = 4  # arrays that may be garbage, while expressions wait
 
 
 def _load_fast(b: Builder) -> None:
@@ -44,11 +46,15 @@ def _store_fast(b: Builder) -> None:
         frames.perform(b, "STORE_FAST", 1)
         frame.slots[index], frame.held[index] = value, CURRENT
         return
+    waiting = b.state.memo.get(WAITING)
+    if waiting and getattr(class_guess(old), "__name__", "") == "ndarray":
+        frames.postpone(b, [index])
     b.state.pop(1)
     b.state.assign(index, value)
     frame.index += 1
     # A chain of whole-array statements must not hold on to each of its results.
-    if b.state.has_temporaries and type(old) is Boxed and not b.state.displaced:
+    is_due = waiting.arrays > _MOST_KEPT if waiting else type(old) is Boxed
+    if b.state.has_temporaries and is_due and not b.state.displaced:
         frames.sweep(b)
 
 

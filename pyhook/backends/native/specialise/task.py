@@ -62,6 +62,9 @@ class Task:
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
         self.table = Table()
+        self.formulas: dict[int, Any] = {}  # by the word of the table that is to hold their loops
+        self.open_calls: set[tuple[Script, int]] = set()  # Their callees may look at the frame.
+        self.liveness: dict[Script, list[int]] = {}
         self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
         self.inlined_sizes: dict[Script, int] = {}  # in steps, with their own helpers
         self.called = 0  # steps of the helpers

@@ -157,10 +157,11 @@ class Union(Value):
 
 class Deferred(Value):
     """The result of a whole-array operation, until something needs its memory. It has no way back
-    to the interpreter, so it lives only on the stack, while exits go to a point before it.
+    to the interpreter, so it lives only while exits go to a point before it.
     """
 
     __slots__ = ()
+    lasts = False  # It may wait in variables too, and across the calls of inlined helpers.
 
     def guess(self) -> Guess:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from typing import Any
 from pyhook.compiler import Refusal
 
 from ..ir.graph import EVERYTHING, FRAMES, Op
-from . import boxing, frames, helpers, joins, references, splitting
+from . import boxing, frames, helpers, joins, liveness, references, splitting
 from .builder import Builder
 from .moves import MOVES
 from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline
@@ -37,6 +37,8 @@ _PATIENT = splitting.ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
     "PUSH_NULL", "BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_SLICE", "BUILD_TUPLE", "CALL",
 }  # fmt: skip
+# And during these, if it lasts.
+_BETWEEN_STATEMENTS = {"STORE_FAST", "POP_TOP", "COPY", "SWAP", "UNPACK_SEQUENCE", "RETURN_VALUE"}
 _LOADS = {"LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL", "BINARY_SUBSCR", "BINARY_OP", "CALL"}
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
 
@@ -130,6 +132,7 @@ class Walk:
 
     def _enter_loop(self) -> None:
         b = self.b
+        b.before_effect(0)
         key = self._path, self._index, tuple(loop.index for loop in b.state.loops)
         types = b.task.loops.setdefault((b.function.name, key), joins.LoopTypes())
         joins.OpenLoop(b, types)
@@ -156,10 +159,10 @@ class Walk:
         if step.is_cold:
             b.leave("raise")
             return
-        if step.name not in _PATIENT or (
-            step.name in _NOT_PATIENT_OPERANDS and self._has_deferred()
-        ):
+        if not self._is_patient():
             b.before_effect(0)
+            if b.state.displaced and not unsplit:
+                frames.settle(b)
         if (
             splitting.by_option(b, self._execute, unsplit)
             or getattr(self, step.name.lower(), bool)()
@@ -188,6 +191,14 @@ class Walk:
             self._generic()
             self._next()
 
+    def _is_patient(self) -> bool:
+        b, name = self.b, self.b.step.name
+        if name == "RETURN_VALUE" and (self._level == 1 or b.frame.pushed != EMPTY):
+            return False
+        if name in _BETWEEN_STATEMENTS:
+            return b.may_wait() and b.frame.script.is_counted and not b.frame.script.stops
+        return name in _PATIENT and not (name in _NOT_PATIENT_OPERANDS and self._has_deferred())
+
     def _has_deferred(self) -> bool:
         return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self.b.operands)
 
@@ -208,6 +219,7 @@ class Walk:
     def _generic(self) -> Op:
         b, step, frame = self.b, self.b.step, self.b.frame
         expected = b.expected
+        liveness.note_generic_step(b)
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         b.task.generic_sites[b.site] += 1
         b.task.generic_steps += 1
@@ -240,7 +252,8 @@ class Walk:
 
     def _inline(self, call: Inline) -> None:
         b, step, index = self.b, self.b.step, self._index
-        b.before_effect()
+        if call.is_native or call.inner or call.script.stops or not b.may_wait():
+            b.before_effect()
         if call.is_native:
             if helpers.call_natively(b, call, Walk):
                 if b.block.end is None:

@@ -1,6 +1,18 @@
 """The rules for NumPy's arrays, scalars and functions."""
 
-from . import arrays, creation, draws, elements, elementwise, reductions, results, scalars
+from . import (
+    arrays,
+    creation,
+    draws,
+    elements,
+    elementwise,
+    products,
+    reductions,
+    results,
+    scalars,
+    small,
+    views,
+)
 
 __all__ = [
     "arrays",
@@ -8,7 +20,10 @@ __all__ = [
     "draws",
     "elements",
     "elementwise",
+    "products",
     "reductions",
     "results",
     "scalars",
+    "small",
+    "views",
 ]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
+from collections.abc import Hashable
 from collections.abc import Sequence as Row
 from typing import Any, NamedTuple
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from ...ir.graph import ARRAY_DATA, DATA, STRUCTURE, Op
 from ...ir.types import TIME_UNITS, Number, number_type
-from ...specialise.builder import Builder, Unsupported
+from ...specialise.builder import Builder, Unsupported, class_guess
 from ...specialise.guesses import Guess
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import (
@@ -20,12 +22,14 @@ from ...specialise.values import (
     Scalar,
     Value,
     Virtual,
+    is_none,
     is_virtual,
     options_of,
     sole_guess,
 )
 from .. import iterators, sequences
 from ..floats import convert
+from . import extents
 
 _C_ORDER, _ALIGNED, _WRITABLE, _WARNS_ON_WRITE = 0x1, 0x100, 0x400, -(2**31)
 _SCALAR_CLASS, _BYTE_ORDER, _METADATA, _TIME_METADATA = 16, 26, 56, 112  # offsets in a dtype
@@ -40,6 +44,11 @@ class Array(NamedTuple):
     strides: tuple[Op, ...]
     element: Number
 
+    @property
+    def key(self) -> Hashable:
+        """Equal for two that are sure to be the same elements."""
+        return self.data, self.sizes, self.strides, self.element
+
     def as_value(self) -> Virtual:
         is_dense = bool(self.sizes) and self.strides[-1].known == self.element.size
         words = map(Raw, (self.flags, self.data, *self.sizes, *self.strides))
@@ -48,7 +57,8 @@ class Array(NamedTuple):
     def address(self, b: Builder, indices: Row[Op]) -> Op:
         pointer = self.data
         for index, stride in zip(indices, self.strides, strict=False):
-            pointer = b.offset(pointer, b.binary("mul", index, stride))
+            if index.known != 0:
+                pointer = b.offset(pointer, b.binary("mul", index, stride))
         return pointer
 
     def load(self, b: Builder, indices: Row[Op]) -> Scalar:
@@ -90,16 +100,18 @@ def open_array(b: Builder, value: Value, guess: Guess | None = None) -> Array:
         raise Unsupported
     element, rank, is_dense = guess.detail
     if type(value) is Virtual:
-        flags, data, *extents = (each.part for each in value.items[1:])
+        flags, data, *words = (each.part for each in value.items[1:])
         owner = value.items[0]
     else:
         assert type(value) is Boxed
         if (known := b.state.memo.get((value.pointer, guess.detail))) is not None:
             return known  # type: ignore[no-any-return]
-        owner, flags, data, *extents = _read_header(b, value, guess)
+        owner, flags, data, *words = _read_header(b, value, guess)
     if is_dense:
-        extents[-1] = b.const(element.size)
-    array = Array(owner, flags, data, tuple(extents[:rank]), tuple(extents[rank:]), element)
+        words[-1] = b.const(element.size)
+    array = Array(owner, flags, data, tuple(words[:rank]), tuple(words[rank:]), element)
+    for size, seen in zip(array.sizes, guess.shape, strict=False):
+        extents.expect(b, size, extents.Extent(seen, True))
     if type(value) is Boxed:
         b.state.memo = {**b.state.memo, (value.pointer, guess.detail): array}
     return array
@@ -139,39 +151,80 @@ def _read_header(b: Builder, value: Boxed, guess: Guess) -> list[Any]:
     )
     pointer = b.after(require_dtype(b, dtype, element, value, *fits), pointer)
     rows = [b.load("ptr", pointer, f"array.{name}", STRUCTURE) for name in ("sizes", "strides")]
-    extents = [b.load("i64", row, 8 * axis, STRUCTURE) for row in rows for axis in range(rank)]
+    words = [b.load("i64", row, 8 * axis, STRUCTURE) for row in rows for axis in range(rank)]
     if is_dense:
         is_c_order = b.binary("icmp ne", b.binary("and", flags, _C_ORDER), 0)
-        b.check(b.any(is_c_order, b.binary("icmp eq", extents[-1], element.size)), "type", value)
+        b.check(b.any(is_c_order, b.binary("icmp eq", words[-1], element.size)), "type", value)
     owner = Boxed(pointer, value.guesses, checked=np.ndarray if guess.cls is np.ndarray else None)
     writable = b.cast("zext", b.binary("and", flags, _WRITABLE), "i64")
-    return [owner, writable, data_of(b, pointer), *extents]
+    return [owner, writable, data_of(b, pointer), *words]
+
+
+def _is_new_axis(b: Builder, key: Value) -> bool:
+    if type(key) is not Boxed or class_guess(key) is not type(None):
+        return False
+    b.narrow(key, type(None))
+    return True
+
+
+def _keys(b: Builder, key: Value) -> list[Value]:
+    guess = sole_guess(key)
+    if type(known := getattr(key, "constant", None)) is tuple:
+        return list(map(b.constant, known))
+    is_tuple = guess is not None and guess.cls is tuple and guess.detail is not None
+    return sequences.tuple_items(b, key, guess.detail) if guess and is_tuple else [key]
+
+
+def _slice(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
+    """The first position, the step and the count. Equal slices share them."""
+    if all(map(is_none, key.children())):
+        return b.const(0), b.const(1), size
+    bounds = (
+        each.part if type(each) is Scalar else is_none(each) or each for each in key.children()
+    )
+    name = "slice", extents.canonical(b, size), *bounds
+    if name not in b.state.memo:
+        start, step, count = sequences.slice_bounds(b, key, size)
+        is_empty = b.binary("icmp eq", count, 0)
+        extents.expect(b, count, extents.of_slice(b, key, size))
+        b.remember(name, (b.select(is_empty, 0, start), b.select(is_empty, 1, step), count))
+    return b.state.memo[name]  # type: ignore[no-any-return]
 
 
 def select(b: Builder, array: Array, key: Value) -> tuple[Array, bool]:
     """What an index picks, and whether that is one element."""
-    guess = sole_guess(key)
-    is_tuple = guess is not None and guess.cls is tuple and guess.detail is not None
-    keys = sequences.tuple_items(b, key, guess.detail) if guess and is_tuple else [key]
-    if len(keys) > len(array.sizes):
+    if (known := b.state.memo.get((array.key, key))) is not None:
+        return array._replace(**known), False
+    keys = _keys(b, key)
+    gaps = [each for each in keys if getattr(each, "constant", None) is ...]
+    added = [each for each in keys if _is_new_axis(b, each)]
+    skipped = len(array.sizes) - (len(keys) - len(gaps) - len(added))
+    if skipped < 0 or len(gaps) > 1:
         raise Unsupported
-    starts, sizes, strides = [], [], []
-    for each, size, stride in zip(keys, array.sizes, array.strides, strict=False):
-        if is_virtual(each, "slice"):
-            start, step, count = sequences.slice_bounds(b, each, size)
-            is_empty = b.binary("icmp eq", count, 0)
-            starts.append(b.select(is_empty, 0, start))
-            sizes.append(count)
-            strides.append(b.binary("mul", stride, b.select(is_empty, 1, step)))
+    axes = zip(array.sizes, array.strides, strict=True)
+    starts: list[Op] = []
+    kept: list[tuple[Op, Op]] = []
+    for each in keys:
+        if each in added:
+            kept.append((b.const(1), b.const(0)))
+        elif each in gaps:
+            kept += itertools.islice(axes, skipped)
+            starts += [b.const(0)] * skipped
+        elif is_virtual(each, "slice"):
+            size, stride = next(axes)
+            start, step, count = _slice(b, each, size)
+            starts.append(start)
+            kept.append((count, b.binary("mul", stride, step)))
         else:
-            starts.append(b.position(b.index(each), size))
-    rest = slice(len(keys), None)
-    picked = array._replace(
-        data=array.address(b, starts),
-        sizes=(*sizes, *array.sizes[rest]),
-        strides=(*strides, *array.strides[rest]),
-    )
-    return picked, not picked.sizes
+            starts.append(b.position(b.index(each), next(axes)[0]))
+    kept += axes
+    if gaps and not kept:
+        raise Unsupported  # It gives an array with no axes.
+    sizes, strides = (tuple(each[place] for each in kept) for place in range(2))
+    parts = {"data": array.address(b, starts), "sizes": sizes, "strides": strides}
+    if kept:
+        b.remember((array.key, key), parts)
+    return array._replace(**parts), not kept  # type: ignore[arg-type]
 
 
 @instruction("BINARY_SUBSCR")
@@ -278,12 +331,6 @@ def _pair_item(b: Builder, count: Op, view: Value) -> Value:
 
 
 iterators.GRIDS.update({_FLAT: _flat_item, np.ndindex: _index_item, np.ndenumerate: _pair_item})
-
-
-def example_size(value: Value) -> int:
-    """Of the array at hand while compiling, or of the one that it is a view of. Else zero."""
-    guess = sole_guess(value.children()[0] if is_virtual(value, "view") else value)
-    return guess.size if guess else 0
 
 
 @instruction("LOAD_METHOD")

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import DATA, FRAMES, Op
+from ...ir.graph import DATA, FRAMES, STRUCTURE, Op
 from ...ir.types import Number, number_type
 from ...specialise import frames
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.guesses import Guess
 from ...specialise.registry import function
 from ...specialise.values import Boxed, Value
+from . import extents
 from .arrays import Array, data_of, open_array, product, shape_of
 
 _MOST_ZEROED = 1 << 17  # elements; NumPy gets more of them from the system, untouched
@@ -33,14 +34,35 @@ def allocate(b: Builder, element: Number, sizes: Sequence[Op], is_zeroed: bool =
         writes=FRAMES | DATA,
     )
     pointer = b.present(made, "memory")
+    return _described(b, pointer, element, sizes, c_strides(b, element, sizes))
+
+
+def c_strides(b: Builder, element: Number, sizes: Sequence[Op]) -> tuple[Op, ...]:
     strides = [b.const(element.size)]
     for size in sizes[:0:-1]:
-        strides.insert(0, b.binary("mul", size, strides[0]))
-    owner = Boxed(pointer, (Guess(np.ndarray, (element, rank, True)),), checked=np.ndarray)
-    data = data_of(b, pointer)
+        strides.insert(0, b.binary("mul", strides[0], size))
+    return tuple(strides[: len(sizes)])
+
+
+def _described(
+    b: Builder, pointer: Op, element: Number, sizes: Sequence[Op], strides: Sequence[Op]
+) -> Array:
+    guess = Guess(np.ndarray, (element, len(sizes), strides[-1].known == element.size))
+    if extents.expected_count(b, sizes).is_likely:
+        guess.shape = tuple(extents.expected(b, each).size for each in sizes)
+    owner, data = Boxed(pointer, (guess,), checked=np.ndarray), data_of(b, pointer)
     array = Array(owner, b.const(0x400), data, tuple(sizes), tuple(strides), element)
-    b.state.memo = {**b.state.memo, (pointer, (element, rank, True)): array}
+    b.remember((pointer, guess.detail), array)
     return array
+
+
+def arrange(b: Builder, array: Array, order: Op, rank: int, axes: Sequence[int]) -> Array:
+    """Gives a new array the order in memory of these of its operands' axes."""
+    kept = sum(1 << each for each in axes)
+    pointer = b.call("arrange", "ptr", array.owner.pointer, order, rank, kept, writes=FRAMES)
+    row = b.load("ptr", pointer, "array.strides", STRUCTURE)
+    strides = [b.load("i64", row, 8 * axis, STRUCTURE) for axis in range(len(axes))]
+    return _described(b, pointer, array.element, array.sizes, strides)
 
 
 def element_type(b: Builder, dtype: Value | None, default: Any = np.float64) -> Number:
@@ -58,15 +80,22 @@ def element_type(b: Builder, dtype: Value | None, default: Any = np.float64) -> 
 
 def require_c_order(b: Builder, array: Array) -> None:
     """NumPy lays a result out as its operands are."""
-    strides = [b.intrinsic("smax", each, b.binary("sub", 0, each)) for each in array.strides]
+    moving = (x for x, size in zip(array.strides, array.sizes, strict=True) if size.known != 1)
+    strides = [b.intrinsic("smax", each, b.binary("sub", 0, each)) for each in moving]
     for outer, inner in zip(strides, strides[1:], strict=False):  # noqa: RUF007
         b.check(b.all(b.binary("icmp sge", outer, inner), b.binary("icmp ne", inner, 0)), "layout")
 
 
 def _make(b: Builder, element: Number, sizes: Sequence[Op]) -> Value | None:
     b.expected = [Guess(np.ndarray, (element, len(sizes), bool(sizes)))]
+    for size, seen in zip(sizes, b.profiled[0].shape if b.profiled else (), strict=False):
+        extents.expect(b, size, extents.Extent(seen, True))
+    count = extents.expected_count(b, sizes)
+    if count.is_likely:
+        b.expected[0].shape = tuple(extents.expected(b, each).size for each in sizes)
     is_zeroed = "zeros" in b.callee.__name__
-    if not sizes or (is_zeroed and not b.state.loops):
+    is_large = count.is_likely and count.size > _MOST_ZEROED
+    if not sizes or (is_zeroed and (is_large or not b.state.loops)):
         return None
     if is_zeroed:
         b.check(b.binary("icmp ule", product(b, sizes), _MOST_ZEROED), "size")

@@ -1,418 +1,421 @@
-"""Whole-array expressions. Each becomes one loop, when its result is stored, reduced or needed.
-
-A loop notes whether NumPy might have warned, or decided by a NaN or a zero's sign. If so it exits
-before anything is stored, and NumPy does the work.
-"""
+"""Operators and ufuncs on whole arrays. Each gives an expression, which is worked out later."""
 
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ...codegen.vectors import has_routine
 from ...ir.graph import Op
 from ...ir.types import INT, Number, number_type
 from ...specialise.builder import Builder, Unsupported
-from ...specialise.guesses import Guess
 from ...specialise.registry import function, instruction, takes_deferred
-from ...specialise.values import NULL, Deferred, Scalar, Value, number_guess
+from ...specialise.values import NULL, Scalar, Value, is_none, number_guess
 from .. import floats, maths, numbers
-from . import creation, scalars
-from .arrays import Array, array_guess, example_size, open_array, product, select, store_element
+from . import creation, extents, fusion, scalars
+from .arrays import open_array, product, select, store_element
+from .expressions import (
+    assign,
+    combine,
+    converted,
+    expression,
+    identity,
+    is_array,
+    of_number,
+    operands_of,
+    require_fit,
+    result_type,
+)
+from .nodes import DIVISION, FUNCTION, Doubts, Node, operations, stored
+from .plans import VectorBuilder
 
-MAX_RANK = 3
+Rule = Callable[..., Node]  # takes the builder, the ufunc and its operands
+RULES: dict[Any, Rule] = {}
+_OPERATORS = {
+    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "//": np.floor_divide,
+    "%": np.remainder, "**": np.power, "&": np.bitwise_and, "|": np.bitwise_or,
+    "^": np.bitwise_xor, "<<": np.left_shift, ">>": np.right_shift, "<": np.less,
+    "<=": np.less_equal, "==": np.equal, "!=": np.not_equal, ">": np.greater,
+    ">=": np.greater_equal,
+}  # fmt: skip
+_SYMBOLS = {ufunc: symbol for symbol, ufunc in _OPERATORS.items()}
+_LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
+_ROUTINES = scalars.FROM_LIBM | {np.arctan2: "atan2", np.hypot: "hypot", np.power: "pow"}
 _MOST_FOR_LIBM = 64  # elements; NumPy's vector routines win on more
-Doubts = list[Op]
-Reader = Callable[[Sequence[Op], Doubts], Scalar]
+_MOST_MULTIPLIED = 6  # the exponent up to which products round no worse than `pow` may
 
 
-class Expression(Deferred):
-    def __init__(
-        self, b: Builder, element: Number, sizes: Sequence[Op], read: Reader, *operands: Expression
-    ) -> None:
-        self.element, self.sizes, self.read, self.site = element, tuple(sizes), read, b.site
-        self.arrays: list[Array] = [each for operand in operands for each in operand.arrays]
-        self.example: int = max((each.example for each in operands), default=0)
-        self.may_overflow = False  # An error has left an infinity or a NaN in its result.
+def _rule(*ufuncs: Any) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(ufuncs, rule))
+        return rule
 
-    def guess(self) -> Guess:
-        return Guess(np.ndarray, (self.element, len(self.sizes), True))
-
-    def watched(self, b: Builder, indices: Sequence[Op], doubts: Doubts) -> Scalar:
-        value = self.read(indices[len(indices) - len(self.sizes) :], doubts)
-        if self.may_overflow:
-            doubts.append(b.negate(floats.finite(b, value.part)))
-        return value
-
-    def force(self, b: Builder) -> Value:
-        site, b.site, b.insists = b.site, self.site, True
-        for each in self.arrays:
-            creation.require_c_order(b, each)
-        result = creation.allocate(b, self.element, self.sizes)
-        scan(b, self, lambda at, value, _: result.store(b, at, value))
-        b.site, b.insists = site, False
-        return result.owner
+    return register
 
 
-def loop(
-    b: Builder, sizes: Sequence[Op], start: Sequence[Op], turn: Callable[..., Sequence[Op]]
-) -> tuple[list[Op], Op]:
-    """`turn` takes the indices, a list of doubts and what is carried. Gives that, and a doubt."""
-
-    def nest(indices: list[Op], carried: list[Op]) -> Sequence[Op]:
-        if len(indices) < len(sizes):
-            return b.repeat(sizes[len(indices)], carried, lambda i, rest: nest([*indices, i], rest))
-        doubts: Doubts = []
-        results = turn(indices, doubts, carried[1:])
-        return [b.any(carried[0], *doubts), *results]
-
-    doubt, *results = nest([], [b.const(0, "i1"), *start])
-    return results, doubt
+def apply(b: Builder, ufunc: Any, *operands: Node) -> Node:
+    return RULES[ufunc](b, ufunc, *operands)
 
 
-def scan(b: Builder, source: Expression, turn: Callable[..., Sequence[Op]]) -> None:
-    """Exits after the loop if there is a doubt, so `turn` may store only into a new array."""
-    _, doubt = loop(
-        b, source.sizes, (), lambda at, doubts, rest: turn(at, source.watched(b, at, doubts), rest)
-    )
-    b.check(b.negate(doubt), "array")
-
-
-def is_array(value: Value) -> bool:
-    return array_guess(value) is not None
-
-
-def expression(b: Builder, value: Value) -> Expression:
-    """A number is an expression with no axes."""
-    if isinstance(value, Expression):
-        return value
-    if isinstance(value, Deferred) or any(
-        map(b.has_failed, ("array", "layout", "memory", "errstate"))
-    ):
-        raise Unsupported
-    b.anchor()
-    if not is_array(value):
-        number = b.number(value)
-        found = Expression(b, number.type, (), lambda *_: number)
-    else:
-        array = open_array(b, value)
-        if not 0 < len(array.sizes) <= MAX_RANK:
-            raise Unsupported
-        found = Expression(b, array.element, array.sizes, lambda at, _: array.load(b, at))
-        found.arrays, found.example = [array], example_size(value)
-        if value.children() and (b.state.loops or not b.step.reaches_loop):
-            found.example = 0  # A view may be a small part, and an exit here costs little.
-    if found.element.family == "c":
-        raise Unsupported
+def truth() -> Number:
+    found = number_type(np.bool)
+    assert found is not None
     return found
 
 
-def require_small(b: Builder, source: Expression, limit: int, least: int = 0) -> Op:
-    if source.example > limit:
+@_rule(np.add, np.subtract, np.multiply, np.divide, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+def _arithmetic(b: Builder, ufunc: Any, left: Node, right: Node) -> Node:
+    to, symbol = result_type(ufunc, left, right), _SYMBOLS[ufunc]
+    name = numbers.BITWISE.get(symbol) or numbers.ARITHMETIC.get(symbol, "div")
+    if to.family in "fb":
+        name = "f" + name if to.family == "f" else {"add": "or", "mul": "and"}.get(name, name)
+    pairs, cost = [(left, to), (right, to)], DIVISION if symbol == "/" else 1
+    return combine(b, to, pairs, lambda e, _, x, y: e.binary(name, x, y), cost, 2 - (symbol == "/"))
+
+
+@_rule(np.floor_divide, np.remainder, np.left_shift, np.right_shift)
+def _by_integer(b: Builder, ufunc: Any, left: Node, right: Node) -> Node:
+    """By a number for which nothing can go wrong. Only a constant divides a vector quickly."""
+    to, is_shift = result_type(ufunc, left, right), ufunc in (np.left_shift, np.right_shift)
+    number = converted(b, right, to).number if right.number and to.family in "iu" else None
+    if number is None or (not is_shift and (number.part.known or 0) <= 0):
         raise Unsupported
-    count = product(b, source.sizes)
-    b.check(floats.within(b, count, least, limit), "size")
-    return count
+    if is_shift:
+        b.check(floats.within(b, floats.widened(b, number, "i64"), 0, to.bits - 1), "domain")
+
+    def work(e: Builder, _: Doubts, x: Op, y: Op) -> Op:
+        if is_shift:
+            down = "ashr" if to.family == "i" else "lshr"
+            return e.binary("shl" if ufunc is np.left_shift else down, x, y)
+        # The complement of a negative number is not negative, and its quotient rounds up.
+        sign = e.binary("ashr", x, to.bits - 1) if to.family == "i" else e.const(0, x.type)
+        quotient = e.binary("xor", e.binary("udiv", e.binary("xor", x, sign), y), sign)
+        is_quotient = ufunc is np.floor_divide
+        return quotient if is_quotient else e.binary("sub", x, e.binary("mul", quotient, y))
+
+    return combine(b, to, [(left, to), (of_number(b, number), to)], work, 1 if is_shift else 8)
+
+
+@_rule(np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
+def _comparison(b: Builder, ufunc: Any, *operands: Node) -> Node:
+    common, name = result_type(np.add, *operands), numbers.RELATIONS[_SYMBOLS[ufunc]]
+    if common.family == "f" and not any(each.element.family == "f" for each in operands):
+        raise Unsupported
+    if common.family == "f":
+        test = "fcmp une" if name == "ne" else f"fcmp o{name}"
+    else:
+        test = f"icmp {'' if name in ('eq', 'ne') else 's' if common.family == 'i' else 'u'}{name}"
+    pairs = [(each, common) for each in operands]
+    return combine(b, truth(), pairs, lambda e, _, x, y: e.binary(test, x, y))
+
+
+@_rule(*_LOGICAL, np.logical_not)
+def _logical(b: Builder, ufunc: Any, *operands: Node) -> Node:
+    if not all(each.sizes for each in operands):
+        raise Unsupported
+
+    def work(e: Builder, _: Doubts, *parts: Op) -> Op:
+        return e.binary(_LOGICAL[ufunc], *parts) if parts[1:] else e.negate(*parts)
+
+    return combine(b, truth(), [(each, truth()) for each in operands], work)
+
+
+@_rule(np.negative, np.invert, np.absolute, np.fabs, *scalars.ROUNDING)
+def _unary(b: Builder, ufunc: Any, source: Node) -> Node:
+    to = result_type(ufunc, source)
+
+    def work(e: Builder, _: Doubts, x: Op) -> Op:
+        if to.family == "f":
+            is_negation = ufunc is np.negative
+            return e.emit("fneg", x.type, x) if is_negation else scalars.real_function(e, ufunc, x)
+        if ufunc in (np.negative, np.invert):
+            return e.binary("xor", x, -1) if ufunc is np.invert else e.binary("sub", 0, x)
+        is_signed = to.family == "i" and ufunc is np.absolute
+        return e.intrinsic("smax", x, e.binary("sub", 0, x)) if is_signed else x
+
+    return combine(b, to, [(source, to)], work)
+
+
+@_rule(*scalars.CLASSIFIERS)
+def _classify(b: Builder, ufunc: Any, source: Node) -> Node:
+    def work(e: Builder, _: Doubts, x: Op) -> Op:
+        if source.element.family == "f":
+            return maths.classify(e, ufunc.__name__, x)
+        return e.const(ufunc is np.isfinite, "i1")
+
+    return combine(b, truth(), [(source, source.element)], work)
+
+
+@_rule(np.sqrt)
+def _root(b: Builder, ufunc: Any, source: Node) -> Node:
+    to = result_type(ufunc, source)
+    return combine(b, to, [(source, to)], lambda e, _, x: e.intrinsic("sqrt", x), DIVISION, 1)
+
+
+def _multiplied(e: Builder, x: Op, exponent: int) -> Op:
+    name = "mul" if x.type[0] == "i" else "fmul"
+    if exponent == 1:
+        return x
+    half = _multiplied(e, x, exponent // 2)
+    square = e.binary(name, half, half)
+    return e.binary(name, square, x) if exponent % 2 else square
+
+
+@_rule(np.square)
+def _square(b: Builder, ufunc: Any, source: Node) -> Node:
+    to = result_type(ufunc, source)
+    return combine(b, to, [(source, to)], lambda e, _, x: _multiplied(e, x, 2), 1, 1)
+
+
+def _by_root(b: Builder, base: Node, to: Number, exponent: float) -> Node:
+    """A small power, or a half more, or the inverse of one. `pow` gets the extreme bases."""
+    whole, has_root = int(abs(exponent)), exponent != int(exponent)
+    most = 2.0 ** ((1000 if to.bits == 64 else 120) // math.ceil(abs(exponent)))
+
+    def work(e: Builder, doubts: Doubts, x: Op) -> Op:
+        factors = [_multiplied(e, x, whole)] if whole else []
+        factors += [e.intrinsic("sqrt", e.binary("fadd", x, 0))] if has_root else []
+        result = functools.reduce(functools.partial(e.binary, "fmul"), factors)
+        size = e.intrinsic("fabs", x)
+        is_tiny = e.all(e.binary("fcmp olt", size, 1 / most), e.binary("fcmp une", x, 0))
+        doubts.append(e.any(is_tiny, e.binary("fcmp ogt", size, most)))
+        result = e.intrinsic("fabs", result) if has_root else result
+        return e.binary("fdiv", 1, result) if exponent < 0 else result
+
+    return combine(b, to, [(base, to)], work, 4 + DIVISION * (has_root + (exponent < 0)), 0)
+
+
+def _power(b: Builder, ufunc: Any, base: Node, exponent: Node) -> Node:
+    to, number = result_type(ufunc, base, exponent), exponent.number
+    known = number.part.known if number else None
+    if base.element.family == "b":
+        raise Unsupported
+    if known is not None and known in range(1, _MOST_MULTIPLIED + 1):
+        return combine(b, to, [(base, to)], lambda e, _, x: _multiplied(e, x, int(known)), 2, 1)
+    if to.family != "f":
+        raise Unsupported
+    if known == -1:
+        return apply(b, np.divide, of_number(b, b.integer(1)), converted(b, base, to))
+    if known is not None and abs(known) <= 3 and known not in (0, 0.5) and 2 * known % 1 == 0:
+        return _by_root(b, base, to, known)
+    if known == 0.5 and base.element is to and _is_root_by_half(to):
+        return apply(b, np.sqrt, base)
+    return _routine(b, ufunc, base, exponent)
+
+
+RULES[np.power] = _power
 
 
 @functools.cache
-def _result_type(function: Any, *operands: tuple[Number, bool]) -> Number:
-    samples = (np.ones(1, each.cls) if is_whole else each.cls(1) for each, is_whole in operands)
-    try:
-        found = number_type(function(*samples).dtype.type)
-    except TypeError:
-        found = None
-    if found is None:
-        raise Unsupported
-    return found
+def _is_root_by_half(kind: Number) -> bool:
+    """The two differ for -0.0 and for minus infinity."""
+    zeros = np.full(20, -0.0, kind.cls)
+    return bool(np.signbit([zeros**0.5, np.power(zeros, 0.5)]).all())
 
 
-def result_type(function: Any, *operands: Expression) -> Number:
-    return _result_type(function, *((each.element, bool(each.sizes)) for each in operands))
+@_rule(*(each for each in _ROUTINES if each is not np.power))
+def _routine(b: Builder, ufunc: Any, *operands: Node) -> Node:
+    to, name = result_type(ufunc, *operands), _ROUTINES[ufunc]
+    has_vectors = has_routine(name, len(operands))
+    if not has_vectors:
+        sizes = max((each.sizes for each in operands), key=len)
+        if len(operands) > 1 or extents.expected_count(b, sizes).size > _MOST_FOR_LIBM:
+            raise Unsupported
+        b.check(floats.within(b, product(b, sizes), 0, _MOST_FOR_LIBM), "size")
+
+    def work(e: Builder, doubts: Doubts, *parts: Op) -> Op:
+        if has_vectors and isinstance(e, VectorBuilder):
+            result = e.call(name, to.machine, *parts)
+        elif isinstance(e, VectorBuilder):
+            result = e.emit("each lane", to.machine, *parts, detail=name)
+        else:
+            wide = e.call(name, "double", *(e.cast("fpext", each, "double") for each in parts))
+            result = e.cast("fptrunc", wide, to.machine)
+        if isinstance(e, VectorBuilder):
+            doubts.append(_is_special(e, result, parts))
+        if name == "pow":  # NumPy may take a root instead, which differs for these bases.
+            is_zero = e.binary("fcmp oeq", parts[0], 0)
+            is_odd = e.any(e.binary("fcmp oeq", parts[0], -math.inf), is_zero)
+            is_half = e.binary("fcmp oeq", parts[1], 0.5)
+            doubts.append(e.all(is_half, is_odd, floats.has_sign(e, parts[0])))
+        return result
+
+    return combine(b, to, [(each, to) for each in operands], work, FUNCTION, 0)
 
 
-def cast(b: Builder, value: Scalar, to: Number, doubts: Doubts) -> Scalar:
-    """As `astype` does. An integer wraps."""
-    source, part = value.type, value.part
-    if to.family == "b" or source[1:3] == to[1:3]:
-        return floats.convert(b, value, to)
-    if source.family != "f" and to.family == "f":
-        return Scalar(to, b.cast("sitofp" if source.family == "i" else "uitofp", part, to.machine))
-    if source.family != "f":
-        is_narrower = to.bits < source.bits
-        return Scalar(
-            to,
-            b.cast("trunc", part, to.machine)
-            if is_narrower
-            else floats.widened(b, value, to.machine),
-        )
-    if to.family == "f":
-        result = b.cast("fpext" if to.bits == 64 else "fptrunc", part, to.machine)
-        doubts += [b.negate(floats.finite(b, result))] * (to.bits < 64)
-        return Scalar(to, result)
-    wide, (low, high) = b.cast("fpext", part, "double"), to.limits
-    fits = b.all(b.binary("fcmp ogt", wide, low - 1), b.binary("fcmp olt", wide, high + 1))
-    doubts.append(b.negate(fits))
-    return Scalar(
-        to, b.cast("fptosi" if to.family == "i" else "fptoui", b.select(fits, wide, 0), to.machine)
-    )
+def _is_special(e: Builder, result: Op, operands: tuple[Op, ...]) -> Op:
+    """Whether it is an error, for which a vector library need not raise the flag."""
+    had_nan = e.binary("fcmp uno", operands[0], operands[-1])
+    return e.negate(e.any(floats.finite(e, result), had_nan))
 
 
-def combine(
-    b: Builder,
-    to: Number,
-    operands: Sequence[tuple[Expression, Number]],
-    apply: Callable[..., Op],
-    passes_on: int = 0,
-) -> Expression:
-    """Each operand comes with the type that it is worked on in. `apply` takes doubts and parts.
+@functools.cache
+def _tie(choose: Any, kind: Number, place: int) -> int | None:
+    """The operand that NumPy's routine always gives for 0.0 and -0.0, if there is one.
 
-    An infinity or a NaN in one of the first `passes_on` operands is sure to show in the result.
+    A `place` of 1 or 2 is that of a bound of `clip`, which is then a number.
     """
-    sizes = max((each.sizes for each, _ in operands), key=len)
-    for each, _ in operands:
-        pairs = zip(each.sizes[::-1], sizes[::-1], strict=False)
-        b.check(
-            b.all(*(b.binary("icmp eq", *pair) for pair in pairs if pair[0] is not pair[1])),
-            "shape",
-        )
-    numbers_ = [
-        None if each.sizes else floats.convert(b, each.read((), []), kind)
-        for each, kind in operands
-    ]
+    winners = set()
+    for size, step, zero in itertools.product((1, 3, 67), (1, 2), (0.0, -0.0)):
+        first, second = np.full(size * step, zero, kind.cls)[::step], kind.cls(-zero)
+        if place:
+            results = [choose(first, *((second, 1), (-1, second))[place - 1])]
+        else:
+            others = np.full(size, second)
+            results = [choose(first, others), choose(first, second), choose(first[0], others)]
+        winners |= {int(x != np.signbit(zero)) for each in results for x in np.signbit(each)}
+    return winners.pop() if len(winners) == 1 else None
 
-    def read(at: Sequence[Op], doubts: Doubts) -> Scalar:
-        parts = []
-        for place, ((each, kind), number) in enumerate(zip(operands, numbers_, strict=True)):
-            if number is None and place < passes_on:
-                number = cast(b, each.read(at[len(at) - len(each.sizes) :], doubts), kind, doubts)
-            parts.append((number or cast(b, each.watched(b, at, doubts), kind, doubts)).part)
-        return Scalar(to, apply(doubts, *parts))
 
-    result = Expression(b, to, sizes, read, *(each for each, _ in operands))
-    if passes_on and to.family == "f":
-        floats.require_lenient_errors(b)
-        result.may_overflow = True
+def _extreme(b: Builder, is_least: bool, to: Number, tie: int | None, *operands: Node) -> Node:
+    def work(e: Builder, doubts: Doubts, x: Op, y: Op) -> Op:
+        if to.family != "f":
+            return scalars.extreme(e, is_least, Scalar(to, x), Scalar(to, y))[0].part
+        if tie is None:
+            doubts.append(e.any(floats.is_unordered(e, x), floats.is_unordered(e, y)))
+        x, y = (y, x) if tie == 0 else (x, y)
+        wins = e.binary("fcmp olt" if is_least else "fcmp ogt", x, y)
+        return e.select(e.any(wins, e.binary("fcmp uno", x, x)), x, y)
+
+    return combine(b, to, [(each, to) for each in operands], work)
+
+
+@_rule(np.minimum, np.maximum)
+def _minimum(b: Builder, ufunc: Any, *operands: Node) -> Node:
+    to = result_type(ufunc, *operands)
+    tie = _tie(ufunc, to, 0) if to.family == "f" else None
+    return _extreme(b, ufunc is np.minimum, to, tie, *operands)
+
+
+def _deliver(b: Builder, result: Node, out: Value | None) -> Value:
+    """Stores it as `out=` does. An expression that has no memory yet is just replaced."""
+    if out is None or is_none(out):
+        return result
+    target = expression(b, out)
+    if not target.sizes or not np.can_cast(result.element.cls, target.element.cls, "same_kind"):
+        raise Unsupported
+    if (array := stored(b, target)) is not None:
+        assign(b, array, result)
+        return array.owner if out is target else out
+    if target not in operations(b, [result]):
+        raise Unsupported  # Its order in memory would be lost.
+    result = converted(b, require_fit(b, result, target.sizes), target.element)
+    b.state.rewrite(lambda value: result if value is out else value)
     return result
 
 
-def arithmetic(b: Builder, symbol: str, left: Expression, right: Expression) -> Expression:
-    if (
-        symbol == "**"
-        and not right.sizes
-        and right.element is INT
-        and right.read((), []).part.known == 2
-    ):
-        to = result_type(np.square, left)
-        if left.element.family == "b":
-            raise Unsupported
-        name = "fmul" if to.family == "f" else "mul"
-        return combine(b, to, [(left, to)], lambda _, x: b.binary(name, x, x), 1)
-    if symbol not in ("+", "-", "*", "/", *numbers.BITWISE):
-        raise Unsupported
-    to = result_type(numbers.OPERATORS[symbol], left, right)
-    name = numbers.BITWISE.get(symbol) or numbers.ARITHMETIC.get(symbol, "div")
-    name = (
-        "f" + name
-        if to.family == "f"
-        else {"add": "or", "mul": "and"}.get(name, name)
-        if to.family == "b"
-        else name
-    )
-    return combine(
-        b, to, [(left, to), (right, to)], lambda _, x, y: b.binary(name, x, y), 2 - (symbol == "/")
-    )
-
-
-def _operands(b: Builder, *values: Value) -> list[Expression]:
-    if not any(map(is_array, values)) or not all(is_array(x) or number_guess(x) for x in values):
-        raise Unsupported
-    return [expression(b, each) for each in values]
-
-
-@instruction("BINARY_OP")
+@instruction("BINARY_OP", "COMPARE_OP")
 @takes_deferred
-def _binary(b: Builder, left: Value, right: Value) -> Value | None:
-    symbol = b.step.value.removesuffix("=")
-    result = arithmetic(b, symbol, *_operands(b, left, right))
-    if symbol == b.step.value or not is_array(left):
-        return result
-    target = open_array(b, left)
-    if result.element is not target.element:
+def _operator(b: Builder, left: Value, right: Value) -> Value | None:
+    symbol = b.step.value.removesuffix("=") if b.step.name == "BINARY_OP" else b.step.value
+    if symbol not in _OPERATORS:
         return None
-    assign(b, target, result)
-    return left
-
-
-@instruction("COMPARE_OP")
-@takes_deferred
-def _compare(b: Builder, left: Value, right: Value) -> Value | None:
-    operands, name = _operands(b, left, right), numbers.RELATIONS[b.step.value]
-    common = result_type(np.add, *operands)
-    if common.family == "f" and not any(each.element.family == "f" for each in operands):
-        return None
-    sign = "" if name in ("eq", "ne") else "s" if common.family == "i" else "u"
-    test = (
-        ("fcmp une" if name == "ne" else f"fcmp o{name}")
-        if common.family == "f"
-        else f"icmp {sign}{name}"
-    )
-    pairs = [(each, common) for each in operands]
-    return combine(b, result_type(np.equal, *operands), pairs, lambda _, x, y: b.binary(test, x, y))
+    result = apply(b, _OPERATORS[symbol], *operands_of(b, left, right))
+    return _deliver(b, result, left if symbol != b.step.value and is_array(left) else None)
 
 
 @instruction("UNARY_NEGATIVE", "UNARY_INVERT")
 @takes_deferred
-def _unary(b: Builder, operand: Value) -> Value:
-    (source,), is_inversion = _operands(b, operand), b.step.name == "UNARY_INVERT"
-    to = result_type(operator.invert if is_inversion else operator.neg, source)
-
-    def apply(_: Doubts, x: Op) -> Op:
-        if to.family == "f":
-            return b.emit("fneg", x.type, x)
-        return b.binary("xor", x, -1) if is_inversion else b.binary("sub", 0, x)
-
-    return combine(b, to, [(source, to)], apply)
+def _sign(b: Builder, operand: Value) -> Value:
+    ufunc = np.invert if b.step.name == "UNARY_INVERT" else np.negative
+    return apply(b, ufunc, *operands_of(b, operand))
 
 
-@function(
-    abs, np.abs, np.fabs, np.sqrt, *scalars.ROUNDING, *scalars.FROM_LIBM, *scalars.CLASSIFIERS
-)
+@function(abs)
 @takes_deferred
-def _ufunc(b: Builder, operand: Value, /) -> Value | None:
-    (source,), ufunc = _operands(b, operand), np.abs if b.callee is abs else b.callee
-    to = result_type(np.sqrt if ufunc in scalars.FROM_LIBM else ufunc, source)
-    if ufunc in scalars.CLASSIFIERS:
-        if source.element.family != "f":
-            return combine(
-                b, to, [(source, source.element)], lambda *_: b.const(ufunc is np.isfinite, "i1")
-            )
-        return combine(
-            b, to, [(source, source.element)], lambda _, x: maths.classify(b, ufunc.__name__, x)
-        )
-    if to.family != "f":
-        is_signed = to.family == "i" and ufunc is np.abs
-        return combine(
-            b,
-            to,
-            [(source, to)],
-            lambda _, x: b.intrinsic("smax", x, b.binary("sub", 0, x)) if is_signed else x,
-        )
-    if ufunc in scalars.FROM_LIBM:
-        require_small(b, source, _MOST_FOR_LIBM)
-    result = combine(b, to, [(source, to)], lambda _, x: scalars.real_function(b, ufunc, x))
-    if ufunc is np.sqrt or ufunc in scalars.FROM_LIBM:
-        floats.require_lenient_errors(b)
-        result.may_overflow = True
-    return result
+def _abs(b: Builder, operand: Value, /) -> Value:
+    return apply(b, np.absolute, *operands_of(b, operand))
 
 
-def _extreme(b: Builder, is_least: bool, *operands: Expression) -> Expression:
-    to = result_type(np.minimum, *operands)
-
-    def apply(doubts: Doubts, x: Op, y: Op) -> Op:
-        result, doubt = scalars.extreme(b, is_least, Scalar(to, x), Scalar(to, y))
-        doubts.append(doubt)
-        return result.part
-
-    return combine(b, to, [(each, to) for each in operands], apply)
-
-
-@function(np.minimum, np.maximum)
+@function(*RULES)
 @takes_deferred
-def _minimum(b: Builder, left: Value, right: Value, /) -> Value:
-    return _extreme(b, b.callee is np.minimum, *_operands(b, left, right))
+def _ufunc(b: Builder, /, *given: Value, out: Value | None = None) -> Value | None:
+    ufunc = b.callee
+    if len(given) == ufunc.nin + 1 and out is None:
+        given, out = given[:-1], given[-1]
+    if len(given) != ufunc.nin:
+        return None
+    result = apply(b, ufunc, *operands_of(b, *given))
+    is_alone = len(operations(b, [result])) == 1 and not isinstance(out, Node)
+    if out is not None and is_alone and result.cost >= FUNCTION:
+        return None  # NumPy needs no temporary for it, and this would.
+    return _deliver(b, result, out)
 
 
 @function(np.clip, np.ndarray.clip)
 @takes_deferred
-def _clip(b: Builder, operand: Value, low: Value, high: Value, /) -> Value | None:
+def _clip(
+    b: Builder, operand: Value, low: Value, high: Value, /, out: Value | None = None
+) -> Value | None:
     source, *bounds = (expression(b, each) for each in (operand, low, high))
-    if not source.sizes:
-        if any(each.sizes for each in bounds):
+    if source.number:
+        if any(each.sizes for each in bounds) or out is not None:
             return None
         to = numbers.result_type(np.clip, *(each.element for each in (source, *bounds)))
-        value, least, most = (floats.convert(b, x.read((), []), to) for x in (source, *bounds))
+        given = (floats.convert(b, x.number, to) for x in (source, *bounds) if x.number)
+        value, least, most = given
         value, doubt = scalars.extreme(b, False, value, least)
         value, other = scalars.extreme(b, True, value, most)
         b.check(b.negate(b.any(doubt, other)), "domain")
         return value
-    result = _extreme(b, True, _extreme(b, False, source, bounds[0]), bounds[1])
-    return result if result.element is result_type(np.clip, source, *bounds) else None
+    to = result_type(np.clip, source, *bounds)
+    is_plain = to.family == "f" and all(each.number for each in bounds)
+    for place, bound in enumerate(bounds, 1):
+        tie = _tie(np.clip, to, place) if is_plain else None
+        source = _extreme(b, place == 2, to, tie, source, bound)
+    return _deliver(b, source, out)
+
+
+def _choice(b: Builder, to: Number, test: Node, *choices: Node) -> Node:
+    pairs = [(test, truth()), *((each, to) for each in choices)]
+    return combine(b, to, pairs, lambda e, _, *parts: e.select(*parts))
 
 
 @function(np.where)
 @takes_deferred
-def _where(b: Builder, condition: Value, one: Value, other: Value, /) -> Value:
-    test, *choices = _operands(b, condition, one, other)
-    to, truth = result_type(np.where, test, *choices), result_type(np.isnan, test)
-    pairs = [(test, truth), *((each, to) for each in choices)]
-    return combine(b, to, pairs, lambda _, *parts: b.select(*parts))
+def _where(b: Builder, condition: Value, one: Value, other: Value, /) -> Value | None:
+    test, *choices = operands_of(b, condition, one, other)
+    if not test.sizes:
+        return None
+    return _choice(b, result_type(np.where, test, *choices), test, *choices)
 
 
 @function(np.ndarray.astype)
 @takes_deferred
 def _astype(b: Builder, operand: Value, /, dtype: Value) -> Value | None:
-    to = creation.element_type(b, dtype)
+    to, source = creation.element_type(b, dtype), expression(b, operand)
     if to.family == "c":
         return None
-    floats.require_lenient_errors(b)
-    return combine(b, to, [(expression(b, operand), to)], lambda _, x: x)
+    if source.array:  # Unlike a ufunc, it puts an axis that is broadcast innermost.
+        for size, stride in zip(source.sizes, source.array.strides, strict=True):
+            if len(source.sizes) > 1 and size.known != 1:
+                b.check(b.binary("icmp ne", stride, 0), "order")
+    return identity(b, source, to)
 
 
-def _extent(b: Builder, array: Array) -> tuple[Op, Op]:
-    low = b.cast("ptrtoint", array.data, "i64")
-    high = b.binary("add", low, array.element.size)
-    for size, stride in zip(array.sizes, array.strides, strict=True):
-        reach = b.binary("mul", b.binary("sub", size, 1), stride)
-        low = b.binary("add", low, b.intrinsic("smin", reach, 0))
-        high = b.binary("add", high, b.intrinsic("smax", reach, 0))
-    return low, high
-
-
-def _is_same(b: Builder, one: Array, other: Array) -> Op:
-    if len(one.sizes) != len(other.sizes) or one.element is not other.element:
-        return b.const(0, "i1")
-    pairs = zip((one.data, *one.strides), (other.data, *other.strides), strict=True)
-    return b.all(*(b.binary("icmp eq", x, y) for x, y in pairs if x is not y))
-
-
-def assign(b: Builder, target: Array, source: Expression) -> None:
-    if not len(source.sizes) <= len(target.sizes) <= MAX_RANK:
-        raise Unsupported
-    pairs = zip(source.sizes[::-1], target.sizes[::-1], strict=False)
-    b.check(b.all(*(b.binary("icmp eq", x, y) for x, y in pairs if x is not y)), "shape")
-    target.require_writable(b)
-    if source.arrays:  # No element may be read after it has been written.
-        reach = b.const(target.element.size)
-        for size, stride in zip(target.sizes[::-1], target.strides[::-1], strict=True):
-            step = (
-                stride if stride.known else b.intrinsic("smax", stride, b.binary("sub", 0, stride))
-            )
-            b.check(
-                b.any(b.binary("icmp sge", step, reach), b.binary("icmp sle", size, 1)), "overlap"
-            )
-            reach = b.intrinsic("smax", reach, b.binary("mul", step, size))
-        low, high = _extent(b, target)
-        for each in source.arrays:
-            start, end = _extent(b, each)
-            is_apart = b.any(b.binary("icmp sle", end, low), b.binary("icmp sle", high, start))
-            b.check(b.any(is_apart, _is_same(b, each, target)), "overlap")
-    final = combine(b, target.element, [(source, target.element)], lambda _, x: x)
-    if source.element.bits > target.element.bits:
-        floats.require_lenient_errors(b)
-    scan(b, final, lambda *_: [])
-    b.before_effect()
-    loop(
-        b,
-        target.sizes,
-        (),
-        lambda at, doubts, _: target.store(b, at, final.watched(b, at, doubts)),
-    )
-    b.state.anchor = None
+@instruction("STORE_SUBSCR")
+@takes_deferred
+def _set_where(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+    """`t[t < 0] = 0`, while `t` has no memory."""
+    if not isinstance(container, Node) or not is_array(key) or number_guess(item) is None:
+        return None
+    mask, value = expression(b, key), expression(b, item)
+    if mask.element.family != "b" or len(mask.sizes) != len(container.sizes):
+        return None
+    if value.element not in (INT, container.element) and container.element.family != "f":
+        return None
+    for pair in zip(mask.sizes, container.sizes, strict=True):
+        extents.require_equal(b, *pair)
+    result = _choice(b, container.element, mask, value, container)
+    if stored(b, container):
+        return None
+    b.state.rewrite(lambda each: result if each is container else each)
+    return NULL
 
 
 @instruction("STORE_SUBSCR")
@@ -421,8 +424,22 @@ def _set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | 
     target, is_element = select(b, open_array(b, container), key)
     if is_element:
         store_element(b, target, item)
-    elif target.element.family == "c":
-        return None
     else:
         assign(b, target, expression(b, item))
     return NULL
+
+
+@function(np.ndarray.copy, np.ndarray.flatten)
+@takes_deferred
+def copy(b: Builder, operand: Value, /, is_flat: bool = False) -> Value | None:
+    """In C's order, whatever the operand's."""
+    if type(is_flat) is not bool:
+        return None
+    source = expression(b, operand)
+    is_flat |= b.callee is np.ndarray.flatten
+    sizes = source.sizes
+    result = creation.allocate(b, source.element, [product(b, sizes)] if is_flat else sizes)
+    target = result._replace(sizes=sizes, strides=creation.c_strides(b, source.element, sizes))
+    fusion.fill(b, fusion.way_for(b, sizes, [source]), [(source, target)])
+    fusion.note_used(b, [source], 1)
+    return result.owner

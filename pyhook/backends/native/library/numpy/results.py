@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import operator
 from typing import Any
 
@@ -16,7 +17,6 @@ from ...specialise.guesses import ITEMS, Guess, guess_of, is_named
 from ...specialise.registry import FINDERS, instruction
 from ...specialise.values import Value, sole_guess
 from ..numbers import OPERATORS
-from .arrays import example_size
 
 # Only these are run: they have no effect but on their arguments, and do not warn on the samples.
 _NAMES = """
@@ -60,7 +60,10 @@ def _expect(b: Builder, function: Any, given: Any, named: Any) -> None:
     samples, keywords = list(map(sample, given)), {key: sample(x) for key, x in named.items()}
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
         guess = guess_of(function(*samples, **keywords)).detached(())
-        guess.size, b.expected = max(map(example_size, given), default=0), [guess]
+        # A result with an operand's axes is likely to have its sizes too.
+        shapes = (each.shape for each in map(sole_guess, given) if each)
+        alike = (each for each in shapes if len(each) == len(guess.shape))
+        guess.shape, b.expected = max(alike, key=math.prod, default=()), [guess]
 
 
 def _call(b: Builder, /, *given: Value, **named: Value) -> None:

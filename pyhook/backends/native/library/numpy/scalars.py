@@ -107,15 +107,8 @@ def extreme(b: Builder, is_least: bool, x: Scalar, y: Scalar) -> tuple[Scalar, O
         return Scalar(to, b.intrinsic(name, x.part, y.part)), b.const(0, "i1")
     wins = b.binary("fcmp olt" if is_least else "fcmp ogt", x.part, y.part)
     return Scalar(to, b.select(wins, x.part, y.part)), b.any(
-        is_unordered(b, x.part), is_unordered(b, y.part)
+        floats.is_unordered(b, x.part), floats.is_unordered(b, y.part)
     )
-
-
-def is_unordered(b: Builder, part: Op) -> Op:
-    """Whether it is a NaN or -0.0."""
-    bits = 64 if part.type == "double" else 32
-    is_minus_zero = b.binary("icmp eq", b.cast("bitcast", part, f"i{bits}"), 1 << bits - 1)
-    return b.any(is_minus_zero, b.binary("fcmp uno", part, part))
 
 
 @function(*(np.dtype(code).type for code in "?bhilBHILfd"))

@@ -1,0 +1,143 @@
+"""Outer products, and products of vectors and matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir.graph import DATA, FRAMES, STRUCTURE, TABLES, Op, named
+from ...specialise.builder import Builder, Unsupported
+from ...specialise.registry import function, instruction, takes_deferred
+from ...specialise.values import Boxed, Scalar, Value
+from .. import floats
+from . import creation, elementwise, extents, fusion, loops, reductions
+from .arrays import Array, product
+from .expressions import converted, is_array, of_array, operands_of, result_type
+from .fusion import Way
+from .nodes import Doubts, Node, stored
+
+_MOST_INLINE = 128  # multiplications
+# Past that many, the call is worth a generic form, in which NumPy lets other threads run.
+_MOST_WITH_GIL = 1 << 26
+
+
+def _with_axes(b: Builder, node: Node, before: int, after: int) -> Array:
+    array = fusion.materialise(b, node)
+    ones, zeros = [b.const(1)] * max(before, after), [b.const(0)] * max(before, after)
+    return array._replace(
+        sizes=(*ones[:before], *array.sizes, *ones[:after]),
+        strides=(*zeros[:before], *array.strides, *zeros[:after]),
+    )
+
+
+def _outer(b: Builder, ufunc: Any, left: Value, right: Value) -> Value | None:
+    operands = operands_of(b, left, right)
+    if any(len(each.sizes) != 1 for each in operands):
+        return None
+    column = of_array(b, _with_axes(b, operands[0], 0, 1))
+    return elementwise.apply(b, ufunc, column, operands[1])
+
+
+@function(np.outer)
+@takes_deferred
+def _outer_product(b: Builder, left: Value, right: Value, /) -> Value | None:
+    return _outer(b, np.multiply, left, right)
+
+
+@function(np.ufunc.outer)
+@takes_deferred
+def _outer_method(b: Builder, owner: Value, left: Value, right: Value, /) -> Value | None:
+    ufunc = b.identify(owner) if type(owner) is Boxed else None
+    is_known = type(ufunc) is np.ufunc and ufunc in elementwise.RULES and ufunc.nin == 2
+    return _outer(b, ufunc, left, right) if is_known else None
+
+
+def _multiply_inline(b: Builder, left: Array, right: Array, result: Array) -> None:
+    def element(at: Sequence[Op], doubts: Doubts) -> None:
+        def term(index: Op, carried: list[Op]) -> list[Op]:
+            x, y = left.load(b, [at[0], index]).part, right.load(b, [index, at[1]]).part
+            return [b.binary("fadd", carried[0], b.binary("fmul", x, y))]
+
+        (total,) = b.repeat(left.sizes[1], [b.const(0, result.element.machine)], term)
+        doubts.append(b.negate(floats.finite(b, total)))
+        result.store(b, at, Scalar(result.element, total))
+
+    loops.scan(b, result.sizes, element)
+
+
+def _multiply(b: Builder, left: Array, right: Array, result: Array) -> None:
+    """Of matrices. Large ones go to the very loop that `numpy.matmul` would run."""
+    sizes = *left.sizes, right.sizes[1]
+    work, count = extents.expected_count(b, sizes), product(b, sizes)
+    if work.is_likely and work.size <= _MOST_INLINE and not b.has_failed("large"):
+        b.check(floats.within(b, count, 0, 8 * _MOST_INLINE), "large")
+        _multiply_inline(b, left, right, result)
+        return
+    if work.is_likely and work.size > _MOST_WITH_GIL:
+        raise Unsupported
+    b.check(floats.within(b, count, 0, 2 * _MOST_WITH_GIL), "size")
+    arrays, code = (left, right, result), np.dtype(result.element.cls).char
+    words = b.buffer(*(x.data for x in arrays), *sizes, *(y for x in arrays for y in x.strides))
+    loop = b.object(np.matmul), np.matmul.types.index(f"{code}{code}->{code}")
+    operands = *loop, floats.error_settings(b), words
+    is_done = b.call("multiply_matrices", "i64", *operands, reads=DATA, writes=DATA | FRAMES)
+    b.check(b.binary("icmp ne", is_done, 0), "warning")
+
+
+def _product(b: Builder, left: Value, right: Value) -> Value | None:
+    if not (is_array(left) and is_array(right)) or b.has_failed("array") or b.has_failed("shape"):
+        return None
+    first, second = operands_of(b, left, right)
+    to, ranks = result_type(np.multiply, first, second), (len(first.sizes), len(second.sizes))
+    if to.family != "f" or max(ranks) > 2:
+        return None
+    floats.require_lenient_errors(b)
+    extents.require_equal(b, first.sizes[-1], second.sizes[0])
+    first, second = converted(b, first, to), converted(b, second, to)
+    # A sum of products needs no memory for an operand that has none yet.
+    is_waiting = not stored(b, first) or (ranks[0] == 1 and not stored(b, second))
+    is_short = ranks == (1, 1) and fusion.way_for(b, first.sizes, ()) is not Way.VECTORS
+    if ranks[1] == 1 and (is_waiting or is_short):
+        terms = elementwise.apply(b, np.multiply, first, second)
+        return reductions.as_value(reductions.total(b, terms, [ranks[0] - 1]))
+    rows, columns = _with_axes(b, first, 2 - ranks[0], 0), _with_axes(b, second, 0, 2 - ranks[1])
+    for each, rank in zip((rows, columns), ranks, strict=True):
+        if rank == 2 and all(x.known != to.size for x in each.strides):
+            return None  # `dot` would copy it for the BLAS, and `matmul` might not.
+    sizes = [*first.sizes[:-1], *second.sizes[1:]]
+    shape = rows.sizes[0], columns.sizes[1]
+    if sizes:
+        result = creation.allocate(b, to, sizes)
+        strides = creation.c_strides(b, to, shape)
+        _multiply(b, rows, columns, result._replace(sizes=shape, strides=strides))
+        fusion.note_used(b, (), 1)
+        return result.owner
+    room, zeros = b.emit("buffer", "ptr", detail=1, writes=FRAMES), (b.const(0),) * 2
+    _multiply(b, rows, columns, rows._replace(data=room, sizes=shape, strides=zeros))
+    return Scalar(to, b.emit("load", to.machine, room, writes=FRAMES))
+
+
+@function(np.dot, np.ndarray.dot, np.matmul)
+@takes_deferred
+def _dot(b: Builder, left: Value, right: Value, /) -> Value | None:
+    return _product(b, left, right)
+
+
+@instruction("BINARY_OP")
+@takes_deferred
+def _operator(b: Builder, left: Value, right: Value) -> Value | None:
+    return _product(b, left, right) if b.step.value == "@" else None
+
+
+@instruction("LOAD_METHOD")
+def _method(b: Builder, owner: Value) -> list[Value] | None:
+    ufunc = getattr(owner, "constant", None)
+    if type(ufunc) is not np.ufunc or b.step.value != "outer":
+        return None
+    if (own := getattr(ufunc, "__dict__", None)) is not None:  # It could hide the method.
+        operands = b.name_cache("outer", id(own)), b.object(own)
+        found = b.call("find_item", "ptr", *operands, reads=STRUCTURE | TABLES | named("outer"))
+        b.check(b.binary("icmp eq", found, 0), "lookup")
+    return [b.constant(np.ufunc.outer), owner]

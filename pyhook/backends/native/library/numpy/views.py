@@ -1,0 +1,98 @@
+"""Other shapes for the same memory, and what is known of an expression that has none yet."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...ir.graph import Op
+from ...specialise.builder import Builder, Unsupported
+from ...specialise.registry import function, instruction, takes_deferred
+from ...specialise.values import Value, Virtual, is_none
+from . import creation, elementwise, extents
+from .arrays import Array, open_array, product, shape_of
+from .nodes import Node
+from .reductions import axes_of
+
+
+def _is_dense(b: Builder, array: Array) -> Op:
+    """Whether the elements lie in C's order with no gaps. An empty array is left to NumPy."""
+    b.check(b.binary("icmp ne", product(b, array.sizes), 0), "size")
+    wanted = creation.c_strides(b, array.element, array.sizes)
+    return b.all(
+        *(
+            b.any(b.binary("icmp eq", stride, dense), b.binary("icmp eq", size, 1))
+            for size, stride, dense in zip(array.sizes, array.strides, wanted, strict=True)
+        )
+    )
+
+
+@function(np.ndarray.ravel, np.ravel)
+def _ravel(b: Builder, operand: Value, /) -> Value | None:
+    array = open_array(b, operand)
+    count = product(b, array.sizes)
+    view = array._replace(sizes=(count,), strides=(b.const(array.element.size),)).as_value()
+    extent = extents.expected_count(b, array.sizes)
+    b.before_effect()
+    result = b.choose(
+        _is_dense(b, array),
+        lambda: view,
+        lambda: open_array(b, elementwise.copy(b, operand, True) or view).as_value(),
+    )
+    extents.expect(b, open_array(b, result).sizes[0], extent)
+    return result
+
+
+@function(np.ndarray.reshape, np.reshape)
+def _reshape(b: Builder, operand: Value, first: Value, /, *rest: Value) -> Value | None:
+    if rest and b.callee is np.reshape:
+        return None
+    array = open_array(b, operand)
+    sizes = list(map(b.index, (first, *rest))) if rest else shape_of(b, first)
+    open_axes = [axis for axis, size in enumerate(sizes) if size.known == -1]
+    if not sizes or len(open_axes) > 1 or not array.sizes:
+        return None
+    b.check(_is_dense(b, array), "layout")
+    count, given = product(b, array.sizes), b.const(1)
+    for size in (each for each in sizes if each.known != -1):
+        given = b.checked(
+            "mul", given, b.after(b.check(b.binary("icmp sgt", size, 0), "size"), size)
+        )
+    for axis in open_axes:
+        whole = extents.expected_count(b, array.sizes)
+        others = extents.expected_count(b, sizes[:axis] + sizes[axis + 1 :])
+        sizes[axis] = count if given.known == 1 else b.binary("udiv", count, given)
+        is_likely = whole.is_likely and others.is_likely
+        extents.expect(b, sizes[axis], extents.Extent(whole.size // max(others.size, 1), is_likely))
+    b.check(b.binary("icmp eq", product(b, sizes), count), "size")
+    strides = creation.c_strides(b, array.element, sizes)
+    return array._replace(sizes=tuple(sizes), strides=strides).as_value()
+
+
+@function(np.ndarray.transpose, np.transpose)
+def _transpose(b: Builder, operand: Value, /, *given: Value) -> Value | None:
+    array = open_array(b, operand)
+    if not array.sizes or (given[1:] and b.callee is np.transpose):
+        raise Unsupported
+    wanted = Virtual("tuple", *given) if given[1:] else given[0] if given else None
+    axes = axes_of(b, wanted, len(array.sizes))
+    if len(axes) != len(array.sizes):
+        return None
+    axes = axes[::-1] if wanted is None or is_none(wanted) else axes
+    sizes, strides = (tuple(each[axis] for axis in axes) for each in (array.sizes, array.strides))
+    return array._replace(sizes=sizes, strides=strides).as_value()
+
+
+@instruction("LOAD_ATTR")
+@takes_deferred
+def _attribute(b: Builder, owner: Value) -> Value | None:
+    if not isinstance(owner, Node) or b.step.value not in ("shape", "size", "ndim"):
+        return None
+    if b.step.value == "shape":
+        return Virtual("tuple", *map(b.integer, owner.sizes))
+    return b.integer(product(b, owner.sizes) if b.step.value == "size" else len(owner.sizes))
+
+
+@function(len)
+@takes_deferred
+def _length(b: Builder, value: Value, /) -> Value | None:
+    return b.integer(value.sizes[0]) if isinstance(value, Node) else None
