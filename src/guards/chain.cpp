@@ -128,7 +128,8 @@ PyObject* Chain::on_referent_dead(PyObject* capsule, PyObject* /*weak_reference*
 }
 
 void Chain::prove(const Call& call) noexcept {
-  auto proof = std::make_shared<Proof>(on_state_, layout_, call);
+  // Most chains are proved once, and keep no history.
+  auto proof = std::make_shared<Proof>(on_state_, layout_, call, proof_ ? &churn_ : nullptr);
   if (const Check* const failed = proof->failed_check()) {
     // For as long as this check fails, the others do not matter.
     auto narrow = std::make_shared<Proof>(std::array{failed}, layout_, call);

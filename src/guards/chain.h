@@ -69,6 +69,7 @@ class Chain : public Traced {
   std::size_t order_ = 0;
   std::vector<const Check*> on_state_;
   std::shared_ptr<Proof> proof_;
+  Churn churn_;
   std::vector<const Check*> on_arguments_;
   std::vector<Check> checks_;
   Layout layout_;

@@ -13,12 +13,15 @@ using Read = Witness::Read;
 // Evaluates expressions under a witness. A null result means that the expression has no value.
 class Prover {
  public:
-  Prover(Witness& witness, const Layout& layout, const Call& call) noexcept
-      : witness_(witness), layout_(layout), call_(call) {}
+  Prover(Witness& witness, const Layout& layout, const Call& call, Churn* churn) noexcept
+      : witness_(witness), layout_(layout), call_(call), churn_(churn) {}
 
   Read read(const Expr& expr) {
     if (const auto known = read_.find(&expr); known != read_.end()) {
       return known->second;
+    }
+    if (churn_ != nullptr && churn_->keeps_changing(expr)) {
+      return read_[&expr] = std::nullopt;
     }
     boost::container::small_vector<PyObject*, 2> inputs;
     for (const Gc<Expr>& operand : expr.operands()) {
@@ -29,6 +32,9 @@ class Prover {
       inputs.push_back(*input);
     }
     const Read value = inputs.empty() ? read_root(expr) : read_step(expr, inputs[0], inputs.back());
+    if (churn_ != nullptr && value) {
+      churn_->note(expr, *value);
+    }
     return read_[&expr] = value;
   }
 
@@ -139,16 +145,18 @@ class Prover {
   Witness& witness_;
   const Layout& layout_;
   const Call& call_;
+  Churn* churn_;  // may be null
   std::unordered_map<const Expr*, Read> read_;
   std::unordered_set<PyObject*> lasting_;
 };
 
 }  // namespace
 
-Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call)
+Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call,
+             Churn* churn)
     : globals_(call.globals), builtins_(call.builtins) {
   const cpython::NoCollection no_collection;
-  Prover prover(witness_, layout, call);
+  Prover prover(witness_, layout, call, churn);
   if (layout.one_function) {
     prover.outlives_proof(as_object(call.function));
   }

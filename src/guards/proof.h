@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "cpython/stamps.h"
@@ -10,10 +11,34 @@
 
 namespace pyhook {
 
+// Finds the expressions whose values differ from one proof to the next, such as a step counter.
+// Polling those spares a chain from proving all its other checks again on each call.
+class Churn {
+ public:
+  [[nodiscard]] bool keeps_changing(const Expr& expr) const noexcept {
+    const auto found = seen_.find(&expr);
+    return found != seen_.end() && found->second.changes >= kChangesUntilPolled;
+  }
+  void note(const Expr& expr, const void* value) {
+    Seen& seen = seen_.try_emplace(&expr, Seen{.value = value, .changes = 0}).first->second;
+    seen.changes += seen.value != value ? 1 : 0;
+    seen.value = value;
+  }
+
+ private:
+  static constexpr int kChangesUntilPolled = 4;
+  struct Seen {
+    const void* value;  // only ever compared
+    int changes;
+  };
+  std::unordered_map<const Expr*, Seen> seen_;
+};
+
 // Borrows the checks. Making one runs no Python code.
 class Proof {
  public:
-  Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call);
+  Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call,
+        Churn* churn = nullptr);
 
   [[nodiscard]] bool holds(const Call& call) noexcept {
     return call.globals == globals_ && call.builtins == builtins_ && witness_.holds();
