@@ -11,6 +11,7 @@ from pyhook import _core
 from pyhook._dispatch import backends
 from pyhook._dispatch.compilers import Compiler
 from pyhook._dispatch.functions import AcceleratedFunction
+from pyhook._dispatch.methods import Forward
 from pyhook._dispatch.models import Accelerated
 from pyhook._dispatch.options import Options
 from pyhook._dispatch.site import Site
@@ -108,19 +109,25 @@ def _decorate(fn: Any, decorator: functools.partial[Any]) -> Any:
         return Accelerated.around(fn, _dispatcher(fn.__func__, decorator), fn.__self__, None)
     call = _core.class_lookup(type(fn), "__call__")
     if isinstance(call, FunctionType):
-        return Accelerated.around(fn, _dispatcher(call, decorator, type_name(fn)), fn, call)
+        dispatcher = _dispatcher(call, decorator, type_name(fn))
+        name, site = f"{type_name(fn)}.forward", dispatcher._site
+        part = functools.partial(_dispatcher, decorator=decorator, name=name, parent=site)
+        return Accelerated.around(fn, dispatcher, fn, call, Forward(fn, part))
     return Accelerated.around(fn, _dispatcher(_caller_of(fn), decorator), fn, None)
 
 
 def _dispatcher(
-    original: FunctionType | AcceleratedFunction, decorator: functools.partial[Any], name: str = ""
+    original: FunctionType | AcceleratedFunction,
+    decorator: functools.partial[Any],
+    name: str = "",
+    parent: Site | None = None,
 ) -> AcceleratedFunction:
     settings = dict(decorator.keywords)
     compiler, options = backends.load(settings.pop("backend")), Options(**settings)
     if isinstance(compiler, backends.Factory):
         compiler, options = compiler.make(), options._replace(trial=options.fallback)
     function: Any = original._function if isinstance(original, _core.Dispatcher) else original
-    dispatcher = AcceleratedFunction(function, original, Site(options, compiler, name=name))
+    dispatcher = AcceleratedFunction(function, original, Site(options, compiler, parent, name))
     functools.update_wrapper(dispatcher, original)
     dispatcher._decorator = decorator
     return dispatcher

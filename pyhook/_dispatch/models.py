@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 
 from pyhook import _core
 from pyhook._dispatch.functions import AcceleratedFunction
+from pyhook._dispatch.methods import Forward
 
 _OWN = frozenset(
     {
@@ -20,6 +22,7 @@ _OWN = frozenset(
         "__reduce_ex__",
         "__wrapped__",
         "_pyhook_dispatcher",
+        "_pyhook_forward",
         "_pyhook_receiver",
     }
 )
@@ -31,17 +34,24 @@ def _forwarded(operation: Callable[..., Any]) -> Any:
 
 @_core.seal
 class Accelerated(_core.BoundDispatcher):
-    __slots__ = ("__weakref__", "__wrapped__")
+    __slots__ = ("__weakref__", "__wrapped__", "_pyhook_forward")
 
     __wrapped__: Any
     _pyhook_dispatcher: AcceleratedFunction
+    _pyhook_forward: Forward | None
 
     @classmethod
     def around(
-        cls, wrapped: object, dispatcher: AcceleratedFunction, receiver: object, call: object
+        cls,
+        wrapped: object,
+        dispatcher: AcceleratedFunction,
+        receiver: object,
+        call: object,
+        forward: Forward | None = None,
     ) -> Accelerated:
         made = cls(dispatcher, receiver, call)
         object.__setattr__(made, "__wrapped__", wrapped)
+        object.__setattr__(made, "_pyhook_forward", forward)
         return made
 
     def __getattribute__(self, name: str) -> Any:
@@ -51,10 +61,16 @@ class Accelerated(_core.BoundDispatcher):
         value = getattr(wrapped, name)
         if type(value) is not MethodType or value.__self__ is not wrapped:
             return value
+        forward = self._pyhook_forward
+        if forward and name == "forward":
+            return forward.bound() or value
+        reaches_model = forward and forward.may_be_called_by(name)
+        around = forward.installed if forward and reaches_model else contextlib.nullcontext
 
         @functools.wraps(value)
         def chained(*args: object, **kwargs: object) -> object:
-            result = value(*args, **kwargs)
+            with around():
+                result = value(*args, **kwargs)
             return self if result is wrapped else result  # so that `model.eval()` stays fast
 
         return chained

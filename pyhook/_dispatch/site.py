@@ -83,8 +83,8 @@ class Site:
             self._misses_at_limit, self._background_error = 0, None
             self.journal.reset()
             self.cache.clear()
-            for child in self._children:
-                child.reset()
+        for child in self._children:
+            child.reset()
 
     def child(self, function: FunctionType, compiler: Compiler, name: str = "") -> _core.Dispatcher:
         """A dispatcher that lives as long as this site, and is counted under it."""
@@ -94,8 +94,8 @@ class Site:
 
     def cache_for(self, code: CodeType) -> _core.Box:
         """Starts afresh, for this code."""
-        self.reset()
         if self.cache is not None:
+            self.reset()
             self.cache.retire()
         self.cache = Cache(self, code, self.options, self._compiler is not None)
         self.journal.follow(self._name or code.co_qualname, code, self.cache.native)
