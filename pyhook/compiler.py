@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -27,7 +28,7 @@ from pyhook._process.disk_cache import load as load_artefact
 from pyhook._process.disk_cache import store as store_artefact
 from pyhook._process.forks import hold_across_fork
 from pyhook._state.builder import aliasing_nodes as distinct_guards
-from pyhook._state.effects import Effect, EffectKind
+from pyhook._state.effects import Effect, EffectKind, Write
 from pyhook._state.history import History
 from pyhook._state.paths import Place, Step
 from pyhook._state.reader import StateReader
@@ -54,6 +55,7 @@ __all__ = [
     "Recorder",
     "Refusal",
     "Step",
+    "Write",
     "call_under",
     "class_lookup",
     "distinct_guards",
@@ -128,7 +130,9 @@ class Recorder:
 
     The back end answers for what is exempt: the tensors of the library `tensors_of` and operations
     on them; the numbers whose labels are in `numbers`; with `operands`, the data of arguments that
-    are another library's arrays; and whatever code in the package `code_of` does.
+    are another library's arrays; whatever code in the package `code_of` does; and with `writes`,
+    the writes that plain stores can make again. `on_tensor` gets each exempt tensor's place before
+    the call can change that tensor.
     """
 
     def __init__(
@@ -139,14 +143,17 @@ class Recorder:
         numbers: Collection[str] = (),
         operands: bool = False,
         code_of: str = "",
+        writes: bool = False,
+        on_tensor: Callable[[Place], object] | None = None,
     ) -> None:
         from pyhook._inference.record.call_recorder import CallRecorder
         from pyhook._inference.record.recorder import Exemptions
         from pyhook._libraries.rule_book import rule_book
 
-        exempt = Exemptions(tensors_of, numbers, operands, code_of)
+        exempt = Exemptions(tensors_of, numbers, operands, code_of, writes)
         self._original = _checked(frame)._original
         self._recorder = recorder = CallRecorder(frame._call, rule_book(), exempt)
+        recorder.on_tensor = on_tensor
         self.effects: list[Effect] = recorder.effects
         self.tensors: Sequence[Place] = recorder.tensors
         self.numbers = recorder.numbers
@@ -162,6 +169,21 @@ class Recorder:
         """Calls the frame's function again, or something that calls it."""
         return self._recorder.run(functools.partial(function, *args, **kwargs))
 
+    @property
+    def writes(self) -> list[Write]:
+        """The exempt writes of the last run, in order."""
+        return self._recorder.settled
+
+    @property
+    def takes_lock(self) -> bool:
+        """Whether a run took an outside lock, which a target that makes its writes would not."""
+        return self._recorder.takes_lock
+
+    def rewound(self, writes: Sequence[Write]) -> contextlib.AbstractContextManager[None]:
+        """Undoes these writes for a `with` block. The entry's guards are for that earlier state."""
+        self._original.as_on_entry = functools.partial(_rewound, writes)
+        return _rewound(writes)
+
     def add_effect(self, action: str) -> None:
         """For an effect that only the back end can see."""
         self.effects.append(Effect(EffectKind.OTHER, action))
@@ -173,6 +195,15 @@ class Recorder:
         """Where an outside object was read, in order. None for a scalar or a new object."""
         first = self._recorder.tracked.get(id(value))
         return [first, *self._recorder.aliases.get(id(value), ())] if first else []
+
+
+@contextlib.contextmanager
+def _rewound(writes: Sequence[Write]) -> Iterator[None]:
+    with contextlib.ExitStack() as redo:
+        for write in reversed(writes):
+            write.undo()
+            redo.callback(write.store, write.owner, write.key, write.value)
+        yield
 
 
 class Interpreting:

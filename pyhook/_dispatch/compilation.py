@@ -137,8 +137,9 @@ class Compilation:
             )
         target = positional_target(answer.target, self._call.code)
         entry = self._entry(guard_nodes(answer, frame), target)
-        if self._is_stale(entry):
-            return self._discard(entry)
+        with self._original.as_on_entry():
+            if self._is_stale(entry):
+                return self._discard(entry)
         if self._keep(entry, "compiled"):
             self._journal.compiled(entry.native, is_per_object=entry.claim.owner is not None)
         return entry

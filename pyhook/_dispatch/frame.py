@@ -35,6 +35,8 @@ class OriginalCall:
         self._call = call
         self._around = around
         self.may_run = True
+        self.as_on_entry: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Takes back the run's writes for a while, if a back end makes them again on a hit."""
         self.outcome: Outcome | None = None
         self.nanoseconds = 0  # that it took to return
 
@@ -59,6 +61,7 @@ class OriginalCall:
     def close(self) -> None:
         # An exception's traceback leads back here, so the outcome must not be kept.
         self.may_run, self.outcome, self._around = False, None, nullcontext
+        self.as_on_entry = nullcontext
 
 
 class Scan:

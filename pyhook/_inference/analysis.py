@@ -34,9 +34,12 @@ class Analysis(GuardBuilder):
         by_code = type(function) is FunctionType and not self.rules.lists(function)
         key = function.__code__ if by_code else function
         if id(key) not in self._rules:
-            is_ignored = dotted_name(function).startswith(self._ignored)
+            is_ignored = self.is_ignored(function)
             self._rules[id(key)] = key, (IGNORE, None) if is_ignored else self.rules.find(function)
         return self._rules[id(key)][1]
+
+    def is_ignored(self, function: object) -> bool:
+        return dotted_name(function).startswith(self._ignored)
 
     def is_opaque(self, library: LibraryTraits | None) -> bool:
         return library is not None and library.name == self.opaque

@@ -4,6 +4,7 @@ Whatever the call gets hold of from outside is tracked here first. So an object 
 was made by the call, and needs no guard.
 """
 
+import functools
 import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from pyhook.guards._views import view_of
 _MAX_DEPTH = 40  # A longer path starts afresh from an object on it, to keep expressions short.
 _MAX_ITEMS_APART = 16  # A short argument tuple is guarded item by item.
 _MAX_VALUE_DEPTH = 8
+_MAX_COMPARED = 64  # More objects than this are too many to fetch on each hit.
 
 
 class GuardBuilder:
@@ -196,6 +198,28 @@ class GuardBuilder:
                 nodes += aliasing_nodes(group)
         return nodes
 
+    def keep_unaliased(self, written: Iterable[Place]) -> list[Any]:
+        """Nodes that hold while no other path leads to one of these, and so sees what is written.
+
+        They are not pinned themselves, since a program may give each call a new one.
+        """
+        written = set(written)
+        nodes = []
+        for cls in {id(type(place.value)) for place in written}:
+            group = [place for place in self.tracked.values() if id(type(place.value)) == cls]
+            for place in group if len(group) > _MAX_COMPARED else ():
+                if place.is_state and place not in written:
+                    self.where = place.where
+                    self.pin(place)
+            loose = [place for place in group if not place.pinned]
+            nodes += aliasing_nodes(loose)
+            pinned = frozenset(id(place.value) for place in group if place.pinned)
+            if loose and pinned:
+                expr = CallExpr(functools.partial(_none_among, pinned), *(p.expr for p in loose))
+                expr.label = f"{loose[0].label} is no other object that the call uses"
+                nodes.append(g.GuardNode(g.ValueMatchGuard(True), [expr], where=loose[0].where))
+        return nodes
+
     def track_constant(self, value: object, label: str | None = None) -> Place:
         """The place of an outside object that no guard has to lead to, such as a class."""
         place = self.tracked.get(id(value))
@@ -268,6 +292,10 @@ def tensor_guards(tensor: object, *, dynamic: bool = False) -> list[Any]:
     dims = [None] * len(shape) if dynamic and shape is not None else None
     no_data = g.IsNotDenseTensorHoldAllocationMatchGuard()
     return [*([no_data] if no_data.check(tensor) else []), g.TensorMatchGuard(tensor, dims=dims)]
+
+
+def _none_among(addresses: frozenset[int], *values: object) -> bool:
+    return addresses.isdisjoint(map(id, values))
 
 
 def _relation(left: Any, operator: str, right: Any, where: Where) -> Any:

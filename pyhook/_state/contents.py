@@ -8,7 +8,7 @@ from typing import Any
 from pyhook import guards as g
 from pyhook._state.builder import GuardBuilder
 from pyhook._state.effects import EffectKind
-from pyhook._state.objects import class_name, is_a, storage_class
+from pyhook._state.objects import class_name, is_a, is_scalar, storage_class
 from pyhook._state.paths import Place, key_text
 from pyhook.guards._lookups import MISSING, CallExpr, DictLookupExpr, KeysGuard, class_lookup
 from pyhook.guards._views import view_of
@@ -129,7 +129,11 @@ def read_key(
 ) -> Any:
     """One value of a dict, or MISSING. The key must be plain."""
     value = dict.get(mapping, key, MISSING)
-    place = _unread(builder, mapping)
+    place = builder.tracked.get(id(mapping))
+    if place is None or place.on_entry is None or "items" in place.done or not is_scalar(key):
+        place = _unread(builder, mapping)
+    elif place.on_entry.get(key, MISSING) is not value:
+        return value  # The call has put it there itself.
     if place is None or not (builder.is_value(key) or builder.place_of(key)):
         return value  # An outside dict cannot hold a key that the call made.
     item = _item_place(builder, place, key)

@@ -2,7 +2,8 @@
 
 import enum
 import os
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 
 class EffectKind(enum.Enum):
@@ -23,3 +24,15 @@ class Effect(NamedTuple):
         text = f"{self.verb or self.kind.value} {self.subject}".lstrip()
         text += f", which {self.reason}" if self.reason else ""
         return f"{text} ({os.path.basename(self.where[0])}:{self.where[1]})" if self.where else text
+
+
+class Write(NamedTuple):
+    """A change to outside state that `store(owner, key, value)` makes again."""
+
+    effect: Effect
+    owner: Any
+    key: Any
+    value: Any
+    store: Callable[[Any, Any, Any], object]
+    undo: Callable[[], object]
+    lasts: bool  # False if the place ended up as it was on entry.

@@ -48,6 +48,7 @@ class LibraryTraits:
     by_identity: tuple[type, ...] = ()  # guarded by identity, and not by type alone
     metadata: frozenset[str] = frozenset()  # tensor attributes that TensorMatchGuard covers
     unguardable: frozenset[str] = frozenset()  # tensor attributes that no snapshot covers
+    traced: frozenset[str] = frozenset()  # tensor attributes whose writes a trace answers for
     modes: tuple[Callable[[], object], ...] = ()  # settings that change what operations give
     contents: Callable[[Any], Any] | None = None  # a tensor's data as a NumPy array
     wrappers: tuple[type, ...] = ()  # callables written in C that may hold a Python function

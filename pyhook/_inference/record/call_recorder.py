@@ -44,6 +44,7 @@ class CallRecorder(Recorder):
     def guards(self) -> list[Any]:
         apart: list[Any] = []
         self._attempt(lambda: apart.extend(self.keep_apart(self.compared.values())))
+        self._attempt(lambda: apart.extend(self.keep_unaliased(self.written_owners.values())))
         return self.all_nodes() + apart
 
     def guard_result(self, result: object) -> None:

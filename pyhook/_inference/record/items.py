@@ -96,6 +96,9 @@ def store_natively(recorder: Recorder, container: Any, key: object, value: objec
         recorder.read_opaque(key, patterns.HASH)
         if value is MISSING or not contents.is_plain_key(recorder, key):
             read_key(recorder, container, key)
+        elif type(container) is dict and (type(key) is str or type(key) is int):
+            writes.container(recorder, container, blind_key=key)
+            return
     elif is_a(container, list):
         contents.read_length(recorder, container)
         recorder.read_opaque(key, patterns.INDEX)

@@ -173,6 +173,8 @@ class _Walk:
             recorder.consume(getattr(value, _RESUMABLE[id(traits.cls)]), access)
         elif parts := parts_of(value, traits):
             return parts
+        elif place is None and recorder.is_ignored(traits.cls):
+            return []  # A back end's stand-in leads to its tracer.
         elif not is_a(value, (type, types.ModuleType, *_NOT_LOOKED_INTO)):
             # An iterator or a view that the call made leads on to what it is over.
             is_view = place is None and traits.is_hidden

@@ -11,9 +11,10 @@ from pyhook._call import Arguments, Call, Keywords, variadic_names
 from pyhook._inference import patterns
 from pyhook._inference.analysis import Analysis
 from pyhook._inference.patterns import AccessPattern
+from pyhook._inference.record.stores import Store
 from pyhook._inference.rule import RuleBook, Stop
 from pyhook._state import attributes, contents, functions
-from pyhook._state.effects import Effect, EffectKind
+from pyhook._state.effects import Effect, EffectKind, Write
 from pyhook._state.objects import is_a
 from pyhook._state.paths import Place, Where
 from pyhook._state.traits import LibraryTraits, parts_of
@@ -36,6 +37,8 @@ class PendingWrite(NamedTuple):
     on_entry: Sequence[object]
     guard: Callable[[], object]  # It guards the place, once that is as it was on entry.
     owner: Place | None
+    # Given what is there now, the stores that lead to it; None if there are none.
+    stores: Callable[[Sequence[object]], list[Store] | None] | None
 
 
 class Exemptions(NamedTuple):
@@ -45,6 +48,7 @@ class Exemptions(NamedTuple):
     numbers: Collection[str] = ()  # by their labels
     operands: bool = False  # the data of arguments that are another library's arrays
     code_of: str = ""  # a package
+    writes: bool = False  # those that plain stores can make again
 
 
 class Recorder(Analysis, abc.ABC):
@@ -57,13 +61,19 @@ class Recorder(Analysis, abc.ABC):
         self.numbers: dict[str, Place] = {}
         self.operands: dict[str, Place] = {}
         self.writes: dict[tuple[int, str], PendingWrite] = {}
+        self.settled: list[Write] = []  # the last run's writes that are exempt
+        self.written_owners: dict[int, Place] = {}  # of those that last
+        # For each container that has only been appended to or stored into by key: those keys.
+        self.blind_stores: dict[int, dict[object, None]] = {}
+        self.takes_lock = False
+        self.on_tensor: Callable[[Place], object] | None = None
         self.compared: dict[int, Place] = {}  # objects that the call tells apart by identity
         self.consumed: dict[int, set[AccessPattern]] = {}  # by the id of code; see `consume`
         self.cells: dict[int, list[tuple[functions.Scope, int]]] = {}
         self.seen: set[object] = set()  # what rules have guarded, and must not again
         self.awaited: types.FunctionType | None = None  # called, and not yet started
         self._call = call
-        self._exempt = exempt
+        self.exempt = exempt
         self._unread_arguments = call.parameters()
         self._snapshots: list[tuple[str, Where, Callable[[], bool]]] = []
         self._instruction = 0
@@ -94,7 +104,7 @@ class Recorder(Analysis, abc.ABC):
     def guard_value(self, value: object, place: Place) -> None:
         if (type(value) is int or type(value) is float) and place.label not in self.numbers:
             self.numbers[place.label] = place
-            if place.label in self._exempt.numbers:
+            if place.label in self.exempt.numbers:
                 self.require(g.TypeMatchGuard(type(value)), place.expr)
                 return
         super().guard_value(value, place)
@@ -103,6 +113,8 @@ class Recorder(Analysis, abc.ABC):
         if self.is_opaque(self.traits(type(tensor)).library):
             self.charge()
             self.tensors.append(place)
+            if self.on_tensor is not None:
+                self.on_tensor(place)
         else:
             super().guard_tensor(tensor, place)
 
@@ -110,7 +122,7 @@ class Recorder(Analysis, abc.ABC):
         if not self.is_opaque(library):
             self.guard_modes(library)
             place = self.tracked.get(id(tensor))
-            if place and place.is_input and self._exempt.operands:
+            if place and place.is_input and self.exempt.operands:
                 self.operands.setdefault(place.label, place)
             elif place and (is_unchanged := contents.snapshot_tensor(self, place)):
                 self._snapshots.append((place.label, self.where, is_unchanged))

@@ -40,6 +40,15 @@ def _setitem(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> No
     items.store_natively(recorder, *(*args, MISSING)[:3])
 
 
+def _append(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    writes.container(recorder, args[0], blind_key=None)
+
+
+def _extend(recorder: Recorder, method: object, args: Arguments, kwargs: Keywords) -> None:
+    recorder.read_all_opaque(args[1:], patterns.ITEMS)
+    _append(recorder, method, args, kwargs)
+
+
 def _pop_key(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords) -> None:
     items.read_key(recorder, args[0], args[1] if len(args) > 1 else kwargs["key"])
     writes.container(recorder, args[0])
@@ -129,8 +138,10 @@ RULES = RuleTable(
     functions={
         **_sequence_rules("builtins.tuple"),
         **_sequence_rules(_LIST),
-        **each(stores(patterns.NOTHING), _LIST, "append clear"),
-        **each(stores(patterns.ITEMS), _LIST, "extend __init__ __iadd__"),
+        **each(stores(patterns.NOTHING, _append), _LIST, "append"),
+        **each(stores(patterns.NOTHING), _LIST, "clear"),
+        **each(stores(patterns.ITEMS, _extend), _LIST, "extend __iadd__"),
+        **each(stores(patterns.ITEMS), _LIST, "__init__"),
         **each(changes(patterns.ITEMS), _LIST, "pop insert reverse __imul__"),
         **each(changes(patterns.ITEMS, _setitem), _LIST, "__setitem__ __delitem__"),
         **each(changes(patterns.COMPARISON), _LIST, "remove"),

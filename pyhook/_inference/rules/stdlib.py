@@ -3,6 +3,7 @@
 import _thread
 import abc
 import contextvars
+import dataclasses
 import enum
 import functools
 import gc
@@ -125,6 +126,13 @@ _WRITING_OPERATORS = (
     "setitem delitem iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub"
     " itruediv ixor"
 )
+
+
+def _take_lock(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
+    recorder.takes_lock |= recorder.place_of(args[0]) is not None
+
+
+_TAKES_LOCK = dataclasses.replace(IGNORE, on_call=_take_lock)
 _CLOCKS = (
     "time time_ns perf_counter perf_counter_ns monotonic monotonic_ns process_time process_time_ns"
     " thread_time thread_time_ns clock_gettime localtime gmtime strftime ctime asctime"
@@ -242,8 +250,8 @@ RULES = RuleTable(
         **methods(_ENUM, "enum", "Enum Flag", f"{_ENUM_METHODS} {_FLAG_METHODS}"),
         **each(_ENUM, "enum.EnumType", _ENUM_CLASS_METHODS),
         **each(_ENUM, "enum.property", "__get__ __set__ __delete__"),
-        **each(IGNORE, "_thread", "allocate_lock lock.__enter__ lock.__exit__"),
-        **each(IGNORE, "_thread.RLock", "__enter__ __exit__"),
+        **each(IGNORE, "_thread", "allocate_lock lock.__exit__ RLock.__exit__"),
+        **each(_TAKES_LOCK, "_thread", "lock.__enter__ RLock.__enter__"),
         **each(QUERY, "_thread", "get_ident"),
         **each(QUERY, "_abc", "get_cache_token"),
         **each(QUERY, "sys", "getrecursionlimit getfilesystemencoding"),

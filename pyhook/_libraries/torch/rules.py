@@ -46,6 +46,8 @@ _OPERATIONS = {
     ),
     f"torch._tensor.{_OPERATOR_WRAPPER}.<locals>.wrapped": OPERATION,
     **each(OPERATION, "torch", "device.__enter__ device.__exit__ _C._nn._parse_to"),
+    **each(OPERATION, "torch._C", "_group_tensors_by_device_and_dtype"),
+    **methods(OPERATION, "torch._C", "DisableTorchFunctionSubclass", "__enter__ __exit__"),
     **each(OPERATION, "torch.nn.parameter", "Parameter.__repr__"),
     **each(_OPERATOR, "torch._ops", "OpOverload.__call__ OpOverloadPacket.__call__"),
 }
@@ -69,6 +71,23 @@ def _within_trace(recorder: Recorder, function: object, *_: object) -> None:
         recorder.add_effect(EffectKind.CALL, name, "only the torch back end can guard")
 
 
+def _hash(recorder: Recorder, function: object, args: tuple[object, ...], _: object) -> None:
+    """An optimizer keeps its state by parameter. In a trace, only those stay the same objects."""
+    place = recorder.tracked.get(id(args[0]))
+    if recorder.opaque == "torch" and place is not None and type(args[0]) is torch.nn.Parameter:
+        recorder.pin(place)
+    else:
+        name = objects.dotted_name(function)
+        recorder.add_effect(EffectKind.CALL, name, "depends on a tensor's address")
+
+
+def _set_eval_frame(recorder: Recorder, function: object, *_: object) -> None:
+    """Optimizers turn torch.compile off and on again around their methods."""
+    name = recorder.activation.code.co_qualname
+    if name != "_maybe_set_eval_frame" and not name.startswith("DisableContext."):
+        recorder.add_effect(EffectKind.CALL, objects.dotted_name(function), "starts torch.compile")
+
+
 # Fake tensors and symbolic numbers are the tracer's own, and it guards what they conclude.
 _TRACING = each(_within_trace, "torch", "SymInt SymFloat SymBool _subclasses fx.experimental")
 
@@ -77,6 +96,7 @@ _BOOKKEEPING = {
     **each(IGNORE, "torch._C", "_disabled_torch_function_impl _log_api_usage_once"),
     **each(IGNORE, "torch._C", "_has_torch_function _has_torch_function_unary"),
     **each(IGNORE, "torch._C", "_has_torch_function_variadic"),
+    "torch._C._dynamo.eval_frame.set_eval_frame": _set_eval_frame,
     # Once torch.compile has run, it notes each new module in a table that only it reads.
     **each(IGNORE, "torch._dynamo", "mutation_guard.GenerationTracker.tag"),
     # These run wherever such a module, or a fake tensor, happens to die.
@@ -87,7 +107,7 @@ _BOOKKEEPING = {
 _EFFECTS = {
     **each(effect("reads a file"), "torch._C._VariableFunctionsClass", "from_file"),
     **each(effect("prints"), "torch._C._VariableFunctionsClass", "_print"),
-    **each(effect("depends on a tensor's address"), "torch._tensor.Tensor", "__hash__"),
+    "torch._tensor.Tensor.__hash__": _hash,
     **each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
     "torch.nn.parameter.UninitializedTensorMixin.materialize": effect("fills a lazy parameter"),
     **each(effect("changes gradients"), "torch._tensor.Tensor", "backward"),
@@ -106,7 +126,11 @@ _HIDDEN_STATE = (
 
 RULES = RuleTable(
     "torch",
-    names={**_TRACING, **each(effect("uses a random generator's state"), "torch._C", "Generator")},
+    names={
+        **_TRACING,
+        **each(effect("uses a random generator's state"), "torch._C", "Generator"),
+        **each(_within_trace, "torch._ops", "profiler"),
+    },
     functions={
         **_OPERATIONS,
         **each(OPERATION, "torch._C", _MODE_FUNCTIONS),
@@ -115,6 +139,7 @@ RULES = RuleTable(
         **each(PURE, "torch", "device finfo iinfo dtype.to_real dtype.to_complex"),
         **methods(PURE, "torch", "Size", "numel __new__ __add__ __mul__ __getitem__ __reduce__"),
         **each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),
+        **each(PURE, "torch._C", "_accelerator_getAccelerator"),
         **each(QUERY, "torch._C", "_get_cudnn_enabled _get_mkldnn_enabled"),
     },
     # Symbolic numbers stand for sizes in a trace, and are as opaque as its tensors.
@@ -123,6 +148,7 @@ RULES = RuleTable(
     by_identity=(torch.nn.Module,),
     metadata=frozenset(_METADATA.split()),
     unguardable=frozenset(_HIDDEN_STATE.split()),
+    traced=frozenset({"grad"}),
     modes=(_core.SETTINGS_READERS["torch"],),
     contents=_contents,
 )

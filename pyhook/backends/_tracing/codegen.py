@@ -1,5 +1,6 @@
 """Builds the straight-line Python function that a hit runs."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
@@ -41,7 +42,7 @@ class FunctionWriter:
     def function(self, name: str) -> Callable[..., Any]:
         body = "".join(f"    {line}\n" for line in self._lines)
         text = f"def generated({', '.join(self.parameters)}):\n{body}"
-        namespace = {"__name__": __name__, **self._namespace}
+        namespace = {"__name__": __name__, "math": math, **self._namespace}
         exec(compile(text, "<pyhook generated>", "exec"), namespace)
         # Popped, so that no cycle delays freeing what the function refers to.
         function = cast("Callable[..., Any]", namespace.pop("generated"))

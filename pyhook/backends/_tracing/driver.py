@@ -1,18 +1,33 @@
-"""What happens on a miss: record the real call, trace it if it had no effect, and compile that."""
+"""What happens on a miss: record the real call, trace it, and compile that.
+
+A call is traced only if all its effects are writes that can be undone, and made again on a hit.
+"""
 
 import abc
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
 from pyhook import Entry, Frame
 from pyhook import guards as g
 from pyhook.backends._tracing.paths import CallPaths, Path
-from pyhook.backends._tracing.recorder import TracingRecorder, guard_on
+from pyhook.backends._tracing.recorder import TracingRecorder, guard_on, visible
+from pyhook.backends._tracing.threads import is_alone
 from pyhook.backends._tracing.variation import Variation
-from pyhook.compiler import Backend, Effect, EffectKind, FunctionCache, Place, Refusal, settings_of
+from pyhook.compiler import (
+    Backend,
+    CallExpr,
+    Effect,
+    EffectKind,
+    FunctionCache,
+    Place,
+    Refusal,
+    Write,
+    settings_of,
+)
 
 _FIRST_USE_CALLS = 3
 _EXACT_REFUSALS = 4
+_MOST_UNUSED_ENTRIES = 5
 
 
 class Miss(abc.ABC):
@@ -30,7 +45,13 @@ class Miss(abc.ABC):
         self.modes = self.mode_guards()
         self.varying = variation.varying_numbers(self.paths)
         inputs = {label for label, path in self.varying.items() if self.may_be_input(path)}
-        self.recorder = TracingRecorder(frame, self.library, inputs, self.takes_operands)
+        self.recorder = TracingRecorder(
+            frame,
+            self.library,
+            inputs,
+            operands=self.takes_operands,
+            on_tensor=self.tensor_watcher(),
+        )
         self.result: object = None
         self._token = object()
 
@@ -40,12 +61,20 @@ class Miss(abc.ABC):
     def may_be_input(self, number: Path) -> bool:
         return True
 
+    def tensor_watcher(self) -> Callable[[Place], object] | None:
+        """What gets the place of each tensor, before the call can change it."""
+        return None
+
     def record(self) -> None:
         """Runs the call for real."""
         settings = settings_of(self.library).current()
         self.result = self.recorder.record()
         if settings_of(self.library).current() != settings:
             self.note_write(f"one of {self.title}'s settings changed", verb="leaves")
+
+    def real_outcome(self, traced: list[Write]) -> tuple[object, ...]:
+        """What the real run returned, and stored where a trace made these writes."""
+        return visible(self.result, self.recorder.real_counterparts(traced))
 
     def note_write(self, subject: str, verb: str) -> None:
         self.recorder.effects.append(Effect(EffectKind.WRITE, subject, verb=verb))
@@ -73,7 +102,7 @@ class Miss(abc.ABC):
         """Refuses once values that have to be compiled in have changed too often."""
         # Arrays are told apart by the miss that read them, since their addresses are reused.
         values = frozenset(
-            (place.label, repr(place.value) if type(place.value) is float else self._token)
+            (place.label, repr(place.value) if type(place.value) in (int, float) else self._token)
             for place in constants
         )
         if constants and not self.variation.history.allows_constant("constants", values):
@@ -95,6 +124,8 @@ class TracingBackend(Backend, abc.ABC):
         self._effects: set[tuple[Effect, bool]] = set()
         self._retries = 0
         self._refusals = 0
+        self._hits = 0
+        self._unused_entries = 0  # that write, and were made since the last hit
 
     @abc.abstractmethod
     def start(self, frame: Frame) -> Miss: ...
@@ -105,10 +136,19 @@ class TracingBackend(Backend, abc.ABC):
         # This comes first, since operations on such a tensor have effects of their own.
         if reason := miss.unsupported():
             raise self._refusal(miss, reason)
+        writes = [write for write in miss.recorder.real_writes if write.lasts]
+        has_new_counter = bool(writes) and self.variation.note_changes(miss.paths, miss.recorder)
         effects, is_traced = miss.recorder.effects, False
+        written = [write.effect for write in writes]
+        if written and not effects:
+            # Most writes are a set-up. For the rest, the next call shows which sizes vary.
+            if self._may_be_first_use({(each, False) for each in written}, has_new_counter):
+                return self._try_again(miss, f"has a side effect: {written[0]}")
+            self._require_replay(miss, written[0])
         if not effects:
             try:
-                entry = miss.compile()
+                with miss.recorder.rewound(writes):
+                    entry = miss.compile()
             except Refusal as refusal:
                 effects, is_traced = miss.recorder.traced_effects, True
                 if not _may_be_set_up(effects):
@@ -117,15 +157,33 @@ class TracingBackend(Backend, abc.ABC):
                 self._retries = 0
                 return entry
         reason = f"has a side effect: {effects[0]}" + ", when it is traced" * is_traced
-        if not self._may_be_first_use({(effect, is_traced) for effect in effects}):
+        is_first_use = self._may_be_first_use({(effect, is_traced) for effect in effects})
+        self._effects |= {(effect, False) for effect in written}
+        if not is_first_use:
             raise self._refusal(miss, reason)
+        return self._try_again(miss, reason)
+
+    def _require_replay(self, miss: Miss, effect: Effect) -> None:
+        if not is_alone():  # They would see the writes being undone, and then a trace's.
+            reason = f"has a side effect while another thread runs the program's code: {effect}"
+            alone = CallExpr(is_alone, label="whether no other thread runs the program's code")
+            miss.modes.append(g.GuardNode(g.ValueMatchGuard(False), [alone]))
+            raise self._refusal(miss, reason)
+        hits = miss.cache.stats().hits
+        self._unused_entries = self._unused_entries + 1 if hits == self._hits else 1
+        self._hits = hits
+        if self._unused_entries > _MOST_UNUSED_ENTRIES:
+            reason = f"has a side effect that keeps each call from being like the last: {effect}"
+            raise self._refusal(miss, reason)
+
+    def _try_again(self, miss: Miss, reason: str) -> Entry | None:
         if miss.cache.fallback:  # Otherwise a refusal would be an error, and this is none yet.
             raise Refusal(f"{reason}; will be tried again", retry=True)
         return None
 
-    def _may_be_first_use(self, effects: set[tuple[Effect, bool]]) -> bool:
+    def _may_be_first_use(self, effects: set[tuple[Effect, bool]], is_news: bool = False) -> bool:
         """Whether these effects could be a library's set-up, or a warning that it gives once."""
-        if effects & self._effects or self._retries >= _FIRST_USE_CALLS:
+        if (effects & self._effects and not is_news) or self._retries >= _FIRST_USE_CALLS:
             return False
         self._effects |= effects
         self._retries += 1

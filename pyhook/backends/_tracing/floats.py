@@ -6,6 +6,7 @@ call's value. Whatever else depends on the value becomes a condition of the entr
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -17,6 +18,8 @@ class FloatProgram:
         self.statements: list[str] = []
         self.conditions: list[str] = []
         self.pinned: set[str] = set()  # inputs whose exact value the trace depends on
+        self.names: dict[str, str] = {}  # by expression
+        self.converting_globals: list[dict[str, Any]] = []  # of code that took a plain float
 
     def require(self, condition: str) -> None:
         if condition not in self.conditions:
@@ -88,10 +91,25 @@ class TracedFloat:
         return apply(pin(left), pin(right))
 
     def _derive(self, expression: str, value: float, other: object = None) -> Self:
-        name = f"derived{len(self.program.statements)}"
-        self.program.statements.append(f"{name} = {expression}")
+        if (name := self.program.names.get(expression)) is None:
+            name = self.program.names[expression] = f"derived{len(self.program.statements)}"
+            self.program.statements.append(f"{name} = {expression}")
         inputs = self.inputs | other.inputs if isinstance(other, TracedFloat) else self.inputs
         return type(self)(self.program, name, value, inputs)
+
+    def applied(self, name: str, function: Callable[[float], float]) -> Self:
+        """The result of a function from numbers to floats, which generated code knows by `name`."""
+        result = self._derive(f"{name}({self.name})", function(self.value))
+        self.program.require(f"type({result.name}) is float")  # It fails if the function raises.
+        return result
+
+    def __float__(self) -> float:
+        self.program.converting_globals.append(sys._getframe(1).f_globals)
+        return float(pin(self))
+
+    def __index__(self) -> int:
+        operator.index(self.value)  # type: ignore[arg-type]  # a float raises, and pins nothing
+        return operator.index(pin(self))
 
     def __neg__(self) -> Self:
         return self._derive(f"-{self.name}", -self.value)
@@ -122,7 +140,6 @@ class TracedFloat:
     __ge__ = _comparison(">=", operator.ge)
     __eq__ = _comparison("==", operator.eq)
     __ne__ = _comparison("!=", operator.ne)
-    __float__ = _pinning(float)
     __int__ = _pinning(int)
     __round__ = _pinning(round)
     __trunc__ = _pinning(math.trunc)

@@ -1,5 +1,6 @@
 """Generates what a hit runs: fetch the inputs, call compiled code, and rebuild the result."""
 
+import _thread
 import abc
 import re
 import weakref
@@ -14,7 +15,8 @@ from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.outputs import ResultWriter
 from pyhook.backends._tracing.recorder import guard_on
-from pyhook.compiler import CallExpr, Place
+from pyhook.backends._tracing.threads import is_alone
+from pyhook.compiler import CallExpr, Place, Write
 
 
 class BaseTargetWriter(abc.ABC):
@@ -22,6 +24,7 @@ class BaseTargetWriter(abc.ABC):
         self._outputs = {id(value): f"output{index}" for index, value in enumerate(outputs)}
         self._recorder = miss.recorder
         self._paths = miss.paths
+        self._variation = miss.variation
         self._body = miss.paths.new_function()
         self._result = ResultWriter(self._body, self._leaf)
         self.guard_nodes: list[g.GuardNode] = []  # for outside objects that the result refers to
@@ -36,10 +39,31 @@ class BaseTargetWriter(abc.ABC):
     def _library_leaf(self, value: Any) -> str | None:
         """The same, for what is neither an output of the graph nor a traced float."""
 
+    def _write_thread_check(self, numbers: Iterable[Place], writes: list[Write]) -> None:
+        """Compiled code takes no lock, and lets other threads run between a read and its write."""
+        body = self._body
+        counts = any(self._variation.is_counter(self._paths, place) for place in numbers)
+        if writes and (counts or self._recorder.takes_lock):
+            action = "updates a number" if counts else "writes under a lock"
+            reason = f"it {action} while another thread runs the program's code"
+            body.add(f"if {body.constant(_thread._count)}() and not {body.constant(is_alone)}():")
+            body.add(f"    raise {body.constant(Fallback)}({reason!r})")
+
     def _write_numbers(self, numbers: Mapping[str, Place], statements: Iterable[str]) -> None:
+        body = self._body
         for name, place in numbers.items():
-            self._body.add(f"{name} = {self._paths.expression(self._body, place.path)}")
-        self._body.add(*statements)
+            body.add(f"{name} = {self._paths.expression(body, place.path)}")
+        body.add(*statements)
+
+    def _write_ending(self, result: object, writes: list[Write]) -> None:
+        """Everything is fetched and built before the first store, which may change a path."""
+        body, write = self._body, self._result.write
+        returned, lines = write(result), []
+        for each in writes:
+            owner = body.variable(self._outside(each.owner) or body.constant(each.owner))
+            arguments = f"{owner}, {body.constant(each.key)}, {write(each.value)}"
+            lines.append(f"{body.constant(each.store)}({arguments})")
+        body.add(*lines, f"return {returned}")
 
     def _fetch(self, tensor: TensorInput) -> str:
         if tensor.is_held:
@@ -55,7 +79,7 @@ class BaseTargetWriter(abc.ABC):
 
     def _outside(self, value: object) -> str | None:
         """The expression for an object from outside the call. None for any other."""
-        place = None if isinstance(value, tuple) else self._recorder.outside(value)
+        place = self._recorder.outside(value)
         if place is None:
             return None
         if self._paths.read(place.path) is value:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from types import FunctionType, ModuleType
 
 from pyhook.backends._tracing.paths import CallPaths, Path
-from pyhook.compiler import History, Place
+from pyhook.compiler import MISSING, History, Place, Recorder, view_of
 
 _MOST_NUMBERS = 20_000  # A stream of new models must not grow the list for ever.
 
@@ -16,6 +16,29 @@ class Variation:
         self.history = History()
         self._model_class = model_class
         self._numbers: dict[tuple[int, str], Path] = {}
+        self._counters: set[tuple[int, str]] = set()  # the numbers that the function changes
+
+    def note_changes(self, paths: CallPaths, recorder: Recorder) -> bool:
+        """What a call has replaced will differ in the next. Gives whether a counter is new."""
+        for place in recorder.tensors:
+            now = paths.read(place.path)
+            views = [view_of(each) for each in (place.value, now) if now is not place.value]
+            for view in views if now is not MISSING else ():
+                if view is not None and view.shape is not None:
+                    self.dims(paths, place, view.shape)
+            if views and views[1] is not None:
+                for tensor in (place.value, now):
+                    self.history.is_rebound(self._key(paths, place), tensor)
+        known = len(self._counters)
+        for place in recorder.numbers.values():
+            now = paths.read(place.path)
+            if type(now) is type(place.value) and repr(now) != repr(place.value):
+                self._counters.add(self._key(paths, place))
+                self.note_numbers(paths, [place])
+        return len(self._counters) > known
+
+    def is_counter(self, paths: CallPaths, place: Place) -> bool:
+        return self._key(paths, place) in self._counters
 
     def dims(self, paths: CallPaths, place: Place, shape: Sequence[int]) -> list[int | None]:
         return self.history.dims(self._key(paths, place), shape)
@@ -44,7 +67,9 @@ class Variation:
         }
 
     def _varies(self, paths: CallPaths, key: Hashable, path: Path, value: object) -> bool:
-        # An int in a model or a global is a count or a setting, which shapes the graph anyway.
+        if key in self._counters:
+            return type(value) in (int, float)
+        # Any other int in a model or a global is a setting, which shapes the graph anyway.
         may_be_input = type(value) is float or (type(value) is int and paths.is_private(path))
         return may_be_input and self.history.varies((key, type(value) is int), value)
 

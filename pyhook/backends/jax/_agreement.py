@@ -13,6 +13,7 @@ from jax._src import core
 
 from pyhook.backends._tracing.floats import plain_value
 from pyhook.backends._tracing.outputs import is_same_leaf, leaves
+from pyhook.backends._tracing.recorder import DISAGREES, visible
 from pyhook.backends.jax._inputs import is_array, is_tracer
 from pyhook.backends.jax._kernel import Kernel
 from pyhook.backends.jax._trace import TracedCall
@@ -54,7 +55,8 @@ def check_agreement(
     trace: TracedCall, kernel: Kernel, is_leaf: Callable[[object], bool], real_result: object
 ) -> None:
     """Also has XLA compile, so that no later call is timed with that."""
-    traced_leaves, real_leaves = leaves(trace.result, is_leaf), leaves(real_result, is_leaf)
+    traced_leaves = leaves(visible(trace.result, trace.writes), is_leaf)
+    real_leaves = leaves(real_result, is_leaf)
 
     def agrees(outputs: Any) -> bool:
         outputs = [outputs] if len(trace.outputs) == 1 else outputs
@@ -72,4 +74,4 @@ def check_agreement(
         ways = filter(None, (kernel.call, kernel.step_by_step))
         is_same = any(agrees(way(*inputs)) for way in ways)
     if not is_same:
-        raise Refusal("gives another result when it is traced than when it is run")
+        raise Refusal(DISAGREES)

@@ -66,8 +66,9 @@ class _JaxMiss(Miss):
         return self._entry(static, [])
 
     def _require_few(self, constants: list[Place]) -> None:
-        """Ints are exempt, since an axis or a count takes few values anyway."""
-        self.require_few_values([place for place in constants if type(place.value) is not int])
+        """Other ints than counters are exempt, since an axis or a count takes few values anyway."""
+        is_counter = functools.partial(self.variation.is_counter, self.paths)
+        self.require_few_values([p for p in constants if type(p.value) is not int or is_counter(p)])
 
     def _entry(self, arrays: list[ArrayInput], numbers: list[Place]) -> Entry:
         function, settings_check = self.frame.function, self._backend.settings_check
@@ -77,7 +78,8 @@ class _JaxMiss(Miss):
         writer = TargetWriter(trace, self)
         target = writer.write(kernel)
         self._require_few([trace.numbers[name] for name in sorted(trace.arithmetic.pinned)])
-        check_agreement(trace, kernel, functools.partial(runner.is_leaf, trace), self.result)
+        is_leaf = functools.partial(runner.is_leaf, trace)
+        check_agreement(trace, kernel, is_leaf, self.real_outcome(trace.writes))
         self.cache.notes["equations in the jaxpr"] = len(trace.closed.jaxpr.eqns)
         modes = settings_check.guard_nodes() if kernel.checks_settings else self.modes
         return Entry(target, [*self._guards(trace), *modes, *writer.guard_nodes])

@@ -50,10 +50,6 @@ class Number(TracedFloat):
     def __array__(self, dtype: Any = None, copy: object = None) -> Any:
         return numpy.asarray(self.value if _drops_value(sys._getframe(1)) else pin(self), dtype)
 
-    def __index__(self) -> int:
-        operator.index(self.value)  # type: ignore[arg-type]  # a float raises, and pins nothing
-        return operator.index(pin(self))
-
     def takes_operand(self, other: object) -> bool:
         return is_array(other)
 

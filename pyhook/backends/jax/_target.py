@@ -30,10 +30,11 @@ class TargetWriter(BaseTargetWriter):
         body, trace = self._body, self._trace
         if self._is_whole(kernel):
             return kernel.call
+        self._write_thread_check(trace.numbers.values(), trace.writes)
         self._write_numbers(trace.numbers, trace.arithmetic.statements)
         if trace.outputs:
             self._write_falling_back(*self._call(kernel))
-        body.add(f"return {self._result.write(trace.result)}")
+        self._write_ending(trace.result, trace.writes)
         return body.function("compiled_by_xla")
 
     def _is_whole(self, kernel: Kernel) -> bool:
@@ -42,7 +43,11 @@ class TargetWriter(BaseTargetWriter):
         fetched = [self._fetch(read) if read and not read.is_numpy else None for read in reads]
         returns_output = len(trace.outputs) == 1 and trace.result is trace.outputs[0]
         # At a new size XLA compiles again, and may fail.
-        return returns_output and fetched == self._body.parameters and not trace.sizes
+        return (
+            returns_output
+            and fetched == self._body.parameters
+            and not (trace.sizes or trace.writes)
+        )
 
     def _call(self, kernel: Kernel) -> list[str]:
         constant, lines, inputs = self._body.constant, [], []

@@ -14,11 +14,12 @@ from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends._tracing.lines import last_users_line
 from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends._tracing.paths import Path
+from pyhook.backends._tracing.recorder import visible
 from pyhook.backends.jax._inputs import ArrayInput, is_array
 from pyhook.backends.jax._sizes import Sizes
 from pyhook.backends.jax._stand_ins import Arithmetic, HostArray, Number
 from pyhook.backends.jax._substitution import Substitution
-from pyhook.compiler import Place, Refusal
+from pyhook.compiler import Place, Refusal, Write
 
 _MOST_PASSES = 3
 _serial = itertools.count(1000)
@@ -35,6 +36,7 @@ class TracedCall:
     closed: Any = None
     arithmetic: Arithmetic = dataclasses.field(default_factory=lambda: Arithmetic({}))
     result: Any = None
+    writes: list[Write] = dataclasses.field(default_factory=list)
     outputs: list[Any] = dataclasses.field(default_factory=list)
     originals: dict[int, Any] = dataclasses.field(default_factory=dict)
     """What each stand-in, or copy that holds one, stands for; by its id."""
@@ -122,9 +124,11 @@ class TraceRunner:
         trace.stand_ins += [stand_ins, writes]
         with self._paths.standing_in(writes) as (args, kwargs):
             trace.result = self._recorder.run(self._function, *args, **kwargs)
+        trace.writes = self._recorder.traced_writes
+        handed_back = visible(trace.result, trace.writes)
         computed = {
             id(value): value
-            for value in leaves(trace.result, lambda value: self.is_leaf(trace, value))
+            for value in leaves(handed_back, lambda value: self.is_leaf(trace, value))
             if is_array(value) and id(value) not in trace.originals
             if self._recorder.outside(value) is None
         }

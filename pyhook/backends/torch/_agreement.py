@@ -12,7 +12,9 @@ import torch
 
 from pyhook.backends._tracing.floats import plain_value
 from pyhook.backends._tracing.outputs import is_same_leaf, leaves
+from pyhook.backends._tracing.recorder import DISAGREES, visible
 from pyhook.backends._tracing.threads import is_alone
+from pyhook.backends.torch._items import is_item
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
 from pyhook.backends.torch._runtime import Call, overlap
@@ -24,7 +26,6 @@ from pyhook.compiler import Refusal
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the tensor
 _SINGLE_JITTERS, _HALF_JITTERS = (5e-7, 8e-6, 6e-5), (1e-2, 1e-2, 1e-2)
 _NOISE_FACTOR = 4
-_DISAGREES = "gives another result when it is traced than when it is run"
 
 
 def _plain(value: Any) -> Any:
@@ -35,6 +36,8 @@ def _plain(value: Any) -> Any:
 def _is_alike(traced: Any, real: Any) -> bool:
     if traced is real:
         return True
+    if is_item(traced):
+        return type(real) is float
     if not isinstance(traced, torch.Tensor):
         return is_same_leaf(_plain(traced), real, (torch.dtype, torch.device))
     return (
@@ -50,13 +53,18 @@ def _real_outputs(trace: TracedCall, result: object) -> list[Any]:
     inputs = {read.name: read.value for read in trace.tensors}
     traced = [
         inputs[trace.input_names[id(leaf)]] if id(leaf) in trace.input_names else leaf
-        for leaf in leaves(trace.result, trace.is_leaf)
+        for leaf in leaves(visible(trace.result, trace.writes), trace.is_leaf)
     ]
     real = leaves(result, trace.is_leaf)
     if len(traced) != len(real) or not all(map(_is_alike, traced, real)):
-        raise Refusal(_DISAGREES)
+        raise Refusal(DISAGREES)
     by_id = dict(zip(map(id, traced), real, strict=True))
-    return [by_id[id(output)] for output in trace.graph.outputs]
+    for item in filter(is_item, traced):
+        by_id[id(item.tensor)] = torch.tensor(
+            by_id[id(item)], dtype=torch.float64, device=item.tensor.device
+        )
+    outputs = [by_id[id(output)] for output in trace.graph.outputs]
+    return [x.detach() if i in trace.graph.spent else x for i, x in enumerate(outputs)]
 
 
 class Agreement:
@@ -97,7 +105,7 @@ class Agreement:
         states = saved.generators_after if graph.is_random else {}
         self._expected = observed(outputs, inputs, first_names(reals), states)
         if part := self._difference(self._uncompiled, sample, self._expected, with_gradients=False):
-            raise Refusal(f"{_DISAGREES}, in {part}")
+            raise Refusal(f"{DISAGREES}, in {part}")
 
     def fault(self, kernel: Kernel, *, is_new: bool) -> str | None:
         """What compiled code gets wrong. New code is also tried on other inputs, with gradients."""

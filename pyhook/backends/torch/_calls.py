@@ -8,15 +8,17 @@ import sys
 import traceback
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._subclasses import fake_tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from pyhook.backends._tracing.floats import TracedFloat, pin
 from pyhook.backends._tracing.lines import is_users, last_users_line
 from pyhook.backends.torch._floats import call_with_tensors
+from pyhook.backends.torch._items import Context, ItemFloat
 from pyhook.compiler import Refusal
 
 # What these read or change is neither in the graph nor guarded.
@@ -36,6 +38,7 @@ _UNTRACEABLE = {
     }.items()
     for name in names.split()
 }
+_DEPENDS_ON_DATA = "control flow or a Python value depends on tensor data"
 
 
 def user_frame() -> FrameType | None:
@@ -50,20 +53,30 @@ def _describe(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)
     if isinstance(error, fake_tensor.DataDependentOutputException):
-        return "control flow or a Python value depends on tensor data"
+        return _DEPENDS_ON_DATA
     if isinstance(error, fake_tensor.DynamicOutputShapeException):
         return f"the shape of {error.func.overloadpacket.__name__}'s result depends on tensor data"
     first_line = str(error).partition("\n")[0]
     return f"cannot be traced: {type(error).__name__}: {first_line}"
 
 
-def _check(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+def _name(function: Any) -> tuple[str, bool]:
+    """That of the function or the attribute, and whether it is an attribute that is changed."""
     name = getattr(function, "__name__", "")
     if name in ("__get__", "__set__", "__delete__"):
-        attribute = getattr(function.__self__, "__name__", "")  # type: ignore[attr-defined]
-        if name != "__get__":
-            raise Refusal(f"sets a tensor's {attribute}")
-        name = attribute
+        return getattr(function.__self__, "__name__", ""), name != "__get__"
+    return name, False
+
+
+def _is_profiling(function: Any) -> bool:
+    packet = getattr(function, "overloadpacket", function)
+    return getattr(packet, "_qualified_op_name", "").startswith("profiler::_record_function_")
+
+
+def _check(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+    name, is_changed = _name(function)
+    if is_changed:
+        raise Refusal(f"sets a tensor's {name}")
     if name in _UNTRACEABLE:
         raise Refusal(f"{name} {_UNTRACEABLE[name]}")
     if name.startswith("as_strided") and (len(args) > 3 or "storage_offset" in kwargs):
@@ -97,11 +110,17 @@ def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
 
 class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
     def __init__(
-        self, fakes: dict[int, torch.Tensor], as_tensor: Callable[[TracedFloat], torch.Tensor]
+        self,
+        fakes: dict[int, torch.Tensor],
+        as_tensor: Callable[[TracedFloat], torch.Tensor],
+        report: Callable[[torch.Tensor], None],
     ) -> None:
         super().__init__()
         self._fakes = fakes
         self._as_tensor = as_tensor
+        self._items = Context(as_tensor, report, self._refuse_data)
+        self.leaves: set[int] | None = None
+        """In a training step, the ids of the fakes whose `.grad` is as the real one's was."""
         self.failure: str | None = None
         """The first error, kept since the traced code may catch it and take another branch."""
         self.length_globals: list[dict[str, Any]] = []
@@ -120,8 +139,27 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         lines = [(frame, frame.f_lineno)] if frame else traceback.walk_tb(error.__traceback__)
         self.failure = self.failure or _describe(error) + last_users_line(lines, torch)
 
+    def _refuse_data(self) -> NoReturn:
+        self.note_failure(error := Refusal(_DEPENDS_ON_DATA), user_frame())
+        raise error
+
+    def _is_training(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+        """Whether this is a use of autograd's state that a training step's guards cover."""
+        if self.leaves is None or not args:
+            return False
+        name, tensor = _name(function)[0], self._fakes.get(id(args[0]), args[0])
+        if function is torch.Tensor.backward:
+            return not kwargs["create_graph"] and kwargs["inputs"] is None
+        if name == "grad_fn" or (name == "requires_grad_" and args[1:] == (False,)):
+            return not tensor.requires_grad
+        return name == "grad" and id(tensor) in self.leaves
+
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        _check(function, args, kwargs)
+        if _is_profiling(function):  # An optimizer marks its step, which hits then do not.
+            with _disable_current_modes():
+                return function(*args, **kwargs)
+        if not self._is_training(function, args, kwargs):
+            _check(function, args, kwargs)
         reals: dict[int, torch.Tensor] = {}
 
         def fake(value: Any) -> Any:
@@ -136,6 +174,10 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         kwargs = {key: _mapped(fake, value) for key, value in kwargs.items()}
         if function is torch.Tensor.__len__ and args[0].dim():
             self._note_length(args[0].shape[0])
+        if function is torch.Tensor.item and args[0].is_floating_point():
+            if sys._getframe(2).f_code.co_filename == fake_tensor.__file__:
+                self._refuse_data()  # For `tolist`, the graph would grow with the tensor.
+            return ItemFloat(self._items, args[0].detach().reshape(()).to(torch.float64, copy=True))
         result = call_with_tensors(function, args, kwargs, self._as_tensor)
         if result is NotImplemented:
             kwargs = {key: _mapped(pin, value) for key, value in kwargs.items()}

@@ -1,5 +1,6 @@
 """How a recorded call is traced and compiled with torch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,21 +14,37 @@ from pyhook.backends._tracing.recorder import guard_on
 from pyhook.backends._tracing.target import condition_guards
 from pyhook.backends.torch import _kernels
 from pyhook.backends.torch._agreement import Agreement
+from pyhook.backends.torch._gradients import (
+    gradient_inputs,
+    gradient_write,
+    is_backward,
+    leaf_guards,
+    may_have_gradient,
+)
 from pyhook.backends.torch._inputs import tensor_inputs, why_unsupported
 from pyhook.backends.torch._modes import current_device_guards, saved_tensor_guard
 from pyhook.backends.torch._saved_inputs import SavedInputs
 from pyhook.backends.torch._submodules import accelerate_submodules, note_graph
 from pyhook.backends.torch._target import TargetWriter
 from pyhook.backends.torch._trace import TracedCall, trace
-from pyhook.compiler import Place, Refusal, distinct_guards
+from pyhook.compiler import Effect, Place, Refusal, distinct_guards
+
+_FEW_FIXED_SIZES = 4
+_MOST_FIXED_OPERATIONS = 2000  # Inductor takes about a minute over these.
 
 
 class TorchCompiler(TracingBackend):
     def __init__(self) -> None:
         super().__init__(torch.nn.Module)
+        self.trains = False  # A call has run autograd's backward pass.
+        self.fixed_graphs: list[int] = []  # the lengths of those whose sizes could not vary
 
     def start(self, frame: Frame) -> Miss:
-        return _TorchMiss(frame, self.variation)
+        return _TorchMiss(frame, self)
+
+
+class _TooManyCompiles(Refusal):
+    """A trace at fixed sizes would only compile the same graph."""
 
 
 def _layouts(arguments: tuple[Any, ...]) -> list[object]:
@@ -41,13 +58,43 @@ def _layouts(arguments: tuple[Any, ...]) -> list[object]:
 class _TorchMiss(Miss):
     library = title = "torch"
 
+    def __init__(self, frame: Frame, backend: TorchCompiler) -> None:
+        self._backend = backend
+        self._backward: Effect | None = None
+        self._gradients: list[tuple[torch.Tensor, object]] = []  # as they were on entry
+        self._saved = SavedInputs()
+        super().__init__(frame, backend.variation)
+
+    def tensor_watcher(self) -> Callable[[Place], object] | None:
+        saved, gradients = self._saved, self._gradients
+
+        def save(place: Place) -> None:
+            """A training step may change any tensor, or its gradient."""
+            if not saved.is_finished and not why_unsupported(tensor := place.value):
+                saved.add(tensor)
+                if may_have_gradient(tensor):
+                    gradients.append((tensor, tensor.grad))
+                    if tensor.grad is not None:
+                        saved.add(tensor.grad)
+
+        return save if self._backend.trains else None
+
     def may_be_input(self, number: Path) -> bool:
         return self.paths.can_stand_in(number)
 
     def record(self) -> None:
-        layouts, self._saved = _layouts(self.frame.arguments), SavedInputs(self.frame)
+        layouts, recorder = _layouts(self.frame.arguments), self.recorder
+        self._saved.start(self.frame)
         super().record()
         self._saved.finish()
+        backward = next(filter(is_backward, recorder.effects), None)
+        if backward and self._backend.trains:  # The first such call was not prepared for.
+            self._backward, recorder.is_traceable = backward, is_backward
+            recorder.effects[:] = [each for each in recorder.effects if not is_backward(each)]
+            recorder.real_writes += [
+                gradient_write(backward, x, old, x.grad) for x, old in self._gradients
+            ]
+        self._backend.trains |= backward is not None
         if _layouts(self.frame.arguments) != layouts:
             self.note_write("an argument's shape, strides or need of a gradient", verb="changes")
 
@@ -59,7 +106,13 @@ class _TorchMiss(Miss):
         recorder, numbers = self.recorder, self.recorder.varying_numbers()
         self.variation.note_numbers(self.paths, recorder.numbers.values())
         tensors = tensor_inputs(recorder.tensors, self.paths, self.variation)
-        if torch.is_grad_enabled() and any(read.value.requires_grad for read in tensors):
+        if self._backward:
+            self.modes += leaf_guards(tensors)
+            tensors += list(gradient_inputs(tensors))
+            if len({id(read.value) for read in tensors}) < len(tensors):
+                raise Refusal("a gradient is also reached by another way than .grad")
+        builds_graph = torch.is_grad_enabled() or self._backward
+        if builds_graph and any(read.value.requires_grad for read in tensors):
             self.modes.append(saved_tensor_guard())
         varying = (place for label, place in recorder.numbers.items() if label in self.varying)
         self.require_few_values([place for place in varying if place not in numbers])
@@ -67,37 +120,48 @@ class _TorchMiss(Miss):
             try:
                 return self._entry(tensors, numbers)
             except Exception as error:  # Some operations can be traced at fixed sizes only.
-                if recorder.effects:
+                if recorder.effects or isinstance(error, _TooManyCompiles):
                     raise Refusal(str(error)) from None
                 self.cache.notes["compiled for fixed values because it"] = str(error)
             self.require_few_values([place for place in numbers if type(place.value) is float])
         return self._entry([read.as_static() for read in tensors], [])
 
     def _entry(self, tensors: list[TensorInput], numbers: list[Place]) -> Entry:
-        traced = trace(self, tensors, numbers)
-        if self.recorder.effects:
-            raise Refusal(f"has a side effect when it is traced: {self.recorder.effects[0]}")
+        traced = trace(self, tensors, numbers, self._backward)
+        self._limit_fixed_integers(traced)
         TargetWriter(traced, self).check_result()
-        agreement = Agreement(traced, self._saved, self.result)
+        agreement = Agreement(traced, self._saved, self.real_outcome(traced.writes))
         self.require_few_values([traced.numbers[name] for name in sorted(traced.floats.pinned)])
 
         kernel, origin = _kernels.obtain(traced.graph, traced.integer_values(), agreement.fault)
         self.cache.notes["code"] = origin
         self.cache.notes["operations in the graph"] = len(traced.graph.module.graph.nodes)
         writer = TargetWriter(traced, self)
-        target = writer.write(kernel)
+        target = writer.write(kernel, trains=self._backward is not None)
         note_graph(self, target)
         conditions = _condition_guards(traced, kernel.conditions)
         return Entry(target, [*self._guards(traced), *conditions, *writer.guard_nodes])
+
+    def _limit_fixed_integers(self, traced: TracedCall) -> None:
+        """A loop over time steps, as in an LSTM, is unrolled, and so compiled for each length."""
+        fixed, graphs = traced.graph.fixed_integers(), self._backend.fixed_graphs
+        numbers = [traced.numbers[name] for name in fixed if name in traced.numbers]
+        self.require_few_values([p for p in numbers if self.variation.is_counter(self.paths, p)])
+        if sizes := [traced.sizes[name] for name in fixed if name in traced.sizes]:
+            if len(graphs) >= _FEW_FIXED_SIZES and sum(graphs) > _MOST_FIXED_OPERATIONS:
+                label = f"{sizes[0][0].place.label}.shape[{sizes[0][1]}]"
+                raise _TooManyCompiles(f"{label} keeps changing, and can only be a constant")
+            graphs.append(len(traced.graph.module.graph.nodes))
 
     def _guards(self, traced: TracedCall) -> list[g.GuardNodeBase]:
         nodes = [*self.recorder.guards(), *self.modes, *current_device_guards(traced.graph.devices)]
         for read in traced.tensors:
             nodes += read.guard_nodes()
         # Only the trace read these, and never handed them to torch. It may have tested their types.
-        for place in self.recorder.tensors[len(traced.tensors) :]:
+        inputs = {read.place for read in traced.tensors}
+        for place in (place for place in self.recorder.tensors if place not in inputs):
             nodes.append(guard_on(place, g.TensorMatchGuard(place.value)))
-        inputs = traced.numbers.values()
+        inputs = set(traced.numbers.values())
         nodes += self.value_guards(p for p in self.recorder.varying_numbers() if p not in inputs)
         if traced.graph.mutated:  # f(x, x) after f(x, y) needs an entry of its own.
             read_at = (read.place for read in traced.tensors)

@@ -49,6 +49,8 @@ def call_with_tensors(
     tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
     if not traced or "out" in kwargs or any(tensor.is_complex() for tensor in tensors):
         return NotImplemented
+    if not all(isinstance(number, float) for number in traced):  # A counter is an int.
+        return NotImplemented
 
     def call(convert: Callable[[Any], Any]) -> Any:
         def operand(value: Any) -> Any:

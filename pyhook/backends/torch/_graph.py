@@ -18,6 +18,8 @@ from torch.utils._pytree import tree_leaves
 
 from pyhook.backends._tracing.floats import TracedFloat
 from pyhook.backends.torch._calls import CallInterceptor
+from pyhook.backends.torch._gradients import is_spent
+from pyhook.backends.torch._items import ItemFloat
 from pyhook.backends.torch._operations import OperationWriter, storage_of
 from pyhook.compiler import Refusal
 
@@ -41,6 +43,9 @@ class Graph:
     range_checks: list[torch.device]
     """One more output on each of these devices is true if an index or the like was out of range."""
     is_differentiable: bool
+    spent: list[int]
+    """The positions of the outputs, such as a loss, whose graph a backward pass has freed."""
+    is_revocable: bool  # If a value was out of range, it leaves its inputs as they were.
     is_random: bool
     has_foreign_operations: bool
 
@@ -55,6 +60,11 @@ class Graph:
     def devices(self) -> set[torch.device]:
         values = tree_leaves([node.meta.get("val") for node in self.module.graph.nodes])
         return {x.device for x in (*values, *self.inputs.values()) if isinstance(x, torch.Tensor)}
+
+    def fixed_integers(self) -> list[str]:
+        """The integer inputs that the trace has turned out to hold for one value of."""
+        symbolic = {n: i for n, i in self.integers.items() if isinstance(i, torch.SymInt)}
+        return [name for name, integer in symbolic.items() if integer.node.expr.is_number]
 
     def integer_conditions(self) -> list[str]:
         """What tracing and compiling have assumed so far, as Python over the integers' names."""
@@ -124,10 +134,17 @@ class GraphBuilder:
         self._leaves: dict[str, bool] = {}
         self._sinks: dict[int, object] = {}
         self._operations = OperationWriter(self._tracer, self._storages)
-        self.calls = CallInterceptor(self._fakes, self._float_tensor)
+        report = self._operations.out_of_range_flags.append
+        self.calls = CallInterceptor(self._fakes, self._float_tensor, report)
 
-    def integer(self, name: str, value: int, *, is_size: bool) -> Integer:
-        """An integer input. Sizes 0 and 1 broadcast differently, so they stay constants."""
+    def integer(self, name: str, value: int, *, is_size: bool, same: Any = None) -> Integer:
+        """An integer input. Sizes 0 and 1 broadcast differently, so they stay constants.
+
+        If `same` is an earlier one, it becomes a condition that both are equal.
+        """
+        if same is not None:
+            self._integers[name] = same
+            return same
         source, env = LocalSource(name), self._shape_env
         create = env.create_symbol if is_size else env.create_unspecified_symbol
         symbol = create(value, source, dynamic_dim=DimDynamic.DYNAMIC)
@@ -151,12 +168,15 @@ class GraphBuilder:
         return fake
 
     def _float_tensor(self, number: TracedFloat) -> torch.Tensor:
+        if type(number) is ItemFloat:
+            return number.tensor
         name = f"{number.name}_tensor"
         if name not in self._floats:
-            with proxy_tensor.disable_proxy_modes_tracing():
-                fake = torch.empty((), dtype=torch.float64)
-            self._floats[name], self._float_tensors[name] = number, fake
-            self._track(name, fake)
+            with torch._C.DisableTorchFunction():
+                with proxy_tensor.disable_proxy_modes_tracing():
+                    fake = torch.empty((), dtype=torch.float64)
+                self._floats[name], self._float_tensors[name] = number, fake
+                self._track(name, fake)
         return self._float_tensors[name]
 
     def _track(self, name: str, example: Any) -> None:
@@ -185,12 +205,21 @@ class GraphBuilder:
         tensors += [fake for fake in changed if not fake.is_leaf]
         sinks = {id(tensor): _gradient_sinks(tensor) for tensor in tensors}
         is_differentiable = any(tensor.grad_fn is not None for tensor in tensors)
+        is_training, spent = self.calls.leaves is not None, []
+        if is_training:
+            spent = [i for i, x in enumerate(outputs) if getattr(x, "requires_grad", False)]
+            if not all(is_spent(outputs[i]) for i in spent) or not all(x.is_leaf for x in changed):
+                raise Refusal("keeps a tensor whose graph backward() has not freed; detach it")
+            is_differentiable, sinks = False, {}
 
         flags: dict[torch.device, torch.Tensor] = {}
         for flag in operations.out_of_range_flags:
             device = flag.device
             with self.tracing():
                 flags[device] = flags[device] | flag if device in flags else flag
+        is_revocable = is_training and [device.type for device in flags] == ["cpu"]
+        if is_revocable:
+            self._revoke(changed, *flags.values())
         results = [*outputs, *flags.values()]
         operations.restore_grad_mode()
         tracer.graph.output(tuple(self._node_of(result) for result in results))
@@ -208,9 +237,23 @@ class GraphBuilder:
             mutated=sorted(operations.mutated),
             range_checks=list(flags),
             is_differentiable=is_differentiable,
+            spent=spent,
+            is_revocable=is_revocable,
             is_random=operations.is_random,
             has_foreign_operations=operations.has_foreign_operations,
         )
+
+    def _revoke(self, changed: list[torch.Tensor], flag: torch.Tensor) -> None:
+        """Eager mode raises at a bad label before the optimizer has changed any weight."""
+        placeholders = {id(fake): node for node, fake in self._tracer.inputs.items()}
+        last = next(reversed(self._tracer.inputs))
+        for fake in changed:
+            with self.tracing(), torch.no_grad():
+                on_entry = fake.clone()
+                fake.copy_(torch.where(flag, on_entry, fake))
+            copy = self._node_of(on_entry)
+            copy.args = (placeholders[id(fake)],)
+            last.append(copy)
 
     def _inputs_among(self, sinks: set[Any]) -> set[int]:
         return {

@@ -62,7 +62,12 @@ def _with_indices_clamped(name: str, args: tuple[Any, ...], report: Report) -> t
     changed = list(args)
     if name == "embedding":
         changed[1] = clamped(args[1], args[0].shape[0])
-    elif name == "take":
+    elif name == "embedding_dense_backward":
+        changed[1] = clamped(args[1], args[2])
+    elif name in ("nll_loss_backward", "nll_loss2d_backward"):
+        classes = args[1].shape[min(1, args[1].dim() - 1)]
+        changed[2] = clamped(args[2], classes, ignored=args[5])
+    elif name in ("take", "put"):
         changed[1] = clamped(args[1], args[0].numel(), negative=True)
     elif name in _ALONG_DIMENSION or name == "index_fill":
         size = args[0].shape[args[1]] if args[0].dim() else 1
@@ -70,7 +75,7 @@ def _with_indices_clamped(name: str, args: tuple[Any, ...], report: Report) -> t
     elif name in ("nll_loss_forward", "nll_loss2d_forward"):
         classes = args[0].shape[min(1, args[0].dim() - 1)]
         changed[1] = clamped(args[1], classes, ignored=args[4])
-    elif name in ("index", "index_put"):
+    elif name in ("index", "index_put", "_index_put_impl"):
         changed[1], dimension = [], 0
         for index in args[1]:
             changed[1].append(clamped(index, args[0].shape[dimension], negative=True))

@@ -1,6 +1,8 @@
 """What generated targets call on a hit, for the few graphs that need it."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -47,6 +49,43 @@ def overlap(written: Sequence[torch.Tensor], read: Sequence[torch.Tensor]) -> bo
         if is_written:
             written_end = max(written_end, start + extent)
     return False
+
+
+def overlap_check(held: list[bool]) -> Callable[[Sequence[torch.Tensor], int], bool]:
+    """`overlap` for a list that starts with the written tensors, most of which stay where they are.
+
+    Guards fix the extents of the `held` ones, so these are compared again only once one has moved.
+    """
+    fixed = [index for index, is_held in enumerate(held) if is_held]
+    others = [index for index, is_held in enumerate(held) if not is_held]
+    address_of = torch.Tensor.data_ptr
+    known: tuple[list[int], list[int], list[int]] = ([], [], [0])
+
+    def check(tensors: Sequence[torch.Tensor], written: int) -> bool:
+        nonlocal known
+        addresses, starts, ends = known
+        if [address_of(tensors[index]) for index in fixed] != addresses:
+            if overlap(tensors[:written], tensors[written:]):
+                return True
+            addresses = [address_of(tensors[index]) for index in fixed]
+            spans = sorted(
+                (at, at + _extent(tensors[i])) for at, i in zip(addresses, fixed, strict=True)
+            )
+            starts, ends = (
+                [start for start, _ in spans],
+                [0, *accumulate((end for _, end in spans), max)],
+            )
+            known = addresses, starts, ends
+        for index in others:
+            start = address_of(tensors[index])
+            if ends[bisect_left(starts, start + _extent(tensors[index]))] > start:
+                return overlap(tensors[:written], tensors[written:])
+        changed = [tensors[index] for index in others if index < written]
+        return bool(changed) and overlap(
+            changed, [tensors[index] for index in others[len(changed) :]]
+        )
+
+    return check
 
 
 def without_grad(call: Call) -> Call:

@@ -37,18 +37,24 @@ def _likely_inputs(frame: Frame) -> Iterator[Any]:
 class SavedInputs:
     """Only the trace tells which tensors a call changes, so this copies the likely ones."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.generators_before = self.generators_after = generator_states()
+    def __init__(self) -> None:
         self._copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
-        room = _MOST_BYTES
+        self.is_finished = False
+        self._room = _MOST_BYTES
+
+    def start(self, frame: Frame) -> None:
+        self.generators_before = self.generators_after = generator_states()
         for x in _likely_inputs(frame):
-            is_plain = type(x) is torch.Tensor and not why_unsupported(x)
-            if is_plain and id(x) not in self._copies and x.nbytes <= room:
-                room -= x.nbytes
-                self._copies[id(x)] = x, x.detach().clone()
+            if type(x) is torch.Tensor:
+                self.add(x)
+
+    def add(self, x: torch.Tensor) -> None:
+        if not why_unsupported(x) and id(x) not in self._copies and x.nbytes <= self._room:
+            self._room -= x.nbytes
+            self._copies[id(x)] = x, x.detach().clone()
 
     def finish(self) -> None:
-        self.generators_after = generator_states()
+        self.generators_after, self.is_finished = generator_states(), True
 
     def before(self, tensor: torch.Tensor) -> torch.Tensor | None:
         """The tensor's contents before the run, if they were kept."""

@@ -7,8 +7,11 @@ import torch
 
 from pyhook import Fallback
 from pyhook.backends._tracing.driver import Miss
+from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.target import BaseTargetWriter
 from pyhook.backends.torch import _runtime
+from pyhook.backends.torch._gradients import GradientInput, as_spent, has_node_hooks
+from pyhook.backends.torch._items import is_item
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._trace import TracedCall
 from pyhook.compiler import Refusal
@@ -26,16 +29,33 @@ class TargetWriter(BaseTargetWriter):
 
     def check_result(self) -> None:
         """Refuses a result that cannot be rebuilt, before time is spent on compiling."""
-        self._result.write(self._trace.result)
+        self._write_ending(self._trace.result, self._trace.writes)
 
-    def write(self, kernel: Kernel) -> Callable[..., Any]:
+    def write(self, kernel: Kernel, *, trains: bool) -> Callable[..., Any]:
         body, trace = self._body, self._trace
+        self._write_thread_check(trace.numbers.values(), trace.writes)
         self._write_numbers(trace.numbers, trace.floats.statements)
         if self._graph.mutated:
             self._write_overlap_check()
+        if trains:
+            leaves = self._inputs([read.name for read in trace.tensors if read.value.requires_grad])
+            reason = "a hook hangs on the node that accumulates a gradient"
+            body.add(f"if {body.constant(has_node_hooks)}({leaves}):")
+            body.add(f"    raise {body.constant(Fallback)}({reason!r})")
         self._write_call(kernel)
-        body.add(f"return {self._result.write(trace.result)}")
+        body.add(*(f"output{i} = {body.constant(as_spent)}(output{i})" for i in self._graph.spent))
+        self._write_ending(trace.result, trace.writes)
         return body.function("compiled_by_inductor")
+
+    def _leaf(self, value: Any) -> str | None:
+        if is_item(value):
+            return f"{self._outputs[id(value.tensor)]}.item()"
+        return super()._leaf(value)
+
+    def _fetch(self, tensor: TensorInput) -> str:
+        if isinstance(tensor, GradientInput):
+            return f"{self._input(tensor.leaf.name)}.grad"
+        return super()._fetch(tensor)
 
     def _input(self, name: str) -> str:
         body, graph = self._body, self._graph
@@ -60,9 +80,11 @@ class TargetWriter(BaseTargetWriter):
         body, graph = self._body, self._graph
         read = [name for name in graph.inputs if name in self._tensors.keys() - graph.mutated]
         if len(read) + len(graph.mutated) > 1:
-            arguments = f"{self._inputs(graph.mutated)}, {self._inputs(read)}"
+            names = [*graph.mutated, *read]
+            check = _runtime.overlap_check([self._tensors[name].is_held for name in names])
+            arguments = f"{self._inputs(names)}, {len(graph.mutated)}"
             reason = "a tensor that is changed in place shares memory with another input"
-            body.add(f"if {body.constant(_runtime.overlap)}({arguments}):")
+            body.add(f"if {body.constant(check)}({arguments}):")
             body.add(f"    raise {body.constant(Fallback)}({reason!r})")
 
     def _write_call(self, kernel: Kernel) -> None:
@@ -88,6 +110,7 @@ class TargetWriter(BaseTargetWriter):
             self._write_falling_back(statement)
         else:
             body.add(statement)
+        can_fall_back |= graph.is_revocable and not graph.has_foreign_operations
         error = body.constant(Fallback if can_fall_back else _runtime.OutOfRangeError)
         reason = "an index, divisor or probability is out of range"
         for flag, device in flags.items():

@@ -63,7 +63,7 @@ def test_side_effects_happen_once(capsys):
         fast = pyhook.accelerate(function, backend="jax")
         for _ in range(5):
             assert_same(fast(sample()), sample() * 2)
-        assert pyhook.stats(fast).compiles == 0
+        assert pyhook.stats(fast).compiles == (function is appends)
     jax.effects_barrier()
     assert [type(each) for each in log] == [type(sample())] * 5
     assert capsys.readouterr().out == "called\n" * 5 + "debugged\n" * 5

@@ -47,7 +47,7 @@ def test_branch_on_data_names_its_line():
     [
         (lambda x: x[x > 0], "depends on tensor data"),
         (lambda x: x.nonzero(), "shape of nonzero's result depends on tensor data"),
-        (lambda x: x * x.max().item(), "depends on tensor data"),
+        (lambda x: x * max(x.max().item(), 1), "depends on tensor data"),
         (swallowing, "depends on tensor data"),
         (lambda x: x * x.tolist()[0][0], "depends on tensor data"),
         (lambda x: x * x.storage_offset(), "storage_offset depends on"),

@@ -1,0 +1,93 @@
+"""A model's other methods reach compiled code, and decoding hits at any length."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+import transformers
+from torch_checks import accelerated, assert_same, hit, sample
+from uncompiled import without_inductor  # noqa: F401
+
+import pyhook
+
+pytestmark = pytest.mark.usefixtures("without_inductor")
+
+
+class Encoder(torch.nn.Module):
+    scale = 2
+
+    def forward(self, x):
+        return x * self.scale
+
+    def encode(self, x):
+        return self(x), self.forward(x), type(self)
+
+    def copies(self):
+        return [copy.copy(self), copy.deepcopy(self), pickle.loads(pickle.dumps(self))]
+
+    def fail(self):
+        raise KeyError
+
+
+def test_a_method_hits_and_leaves_the_model_as_it_was():
+    model = Encoder()
+    fast, names = accelerated(model), list(vars(model))
+    fast.encode(sample())
+    assert pyhook.stats(fast)[:3] == (1, 1, 1)
+    assert fast.encode(sample())[2] is Encoder
+    assert_same(hit(fast, sample(), through=lambda fast: fast.forward), sample() * 2)
+    with pytest.raises(KeyError):
+        fast.fail()
+    assert list(vars(model)) == names
+    before = pyhook.stats(fast)
+    model.encode(sample())
+    assert pyhook.stats(fast) == before
+    model.scale = 3
+    assert_same(fast.encode(sample())[0], sample() * 3)
+    pyhook.reset(fast)
+    assert not any(pyhook.stats(fast))
+
+
+def test_a_copy_that_a_method_makes_calls_its_own_forward():
+    for clone in accelerated(Encoder()).copies():
+        clone.scale = 3
+        assert_same(clone(sample()), sample() * 3)
+
+
+def test_a_models_own_forward_is_kept():
+    model = Encoder()
+    fast = accelerated(model)
+    model.forward = torch.neg
+    assert_same(fast.encode(sample())[0], -sample())
+    assert model.forward is torch.neg
+
+
+SIZES = {"vocab_size": 64, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+LLAMA = {**SIZES, "intermediate_size": 16, "num_key_value_heads": 1}
+
+
+@pytest.mark.parametrize(
+    ("config", "way"),
+    [
+        (transformers.GPT2Config(**SIZES), {"num_beams": 2}),
+        (transformers.MistralConfig(**LLAMA, sliding_window=8), {"do_sample": True}),
+    ],
+    ids=["beam search", "sampling through a window"],
+)
+def test_generate(config, way):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    model.generation_config.update(eos_token_id=None, pad_token_id=0, max_new_tokens=8)
+    fast = accelerated(model)
+
+    def tokens(generator, length):
+        torch.manual_seed(length)
+        prompt = torch.randint(1, 64, (1, length))
+        return generator.generate(prompt, attention_mask=torch.ones_like(prompt), **way)
+
+    for length in (3, 4, 5, 6):
+        before = pyhook.stats(fast)
+        assert torch.equal(tokens(fast, length), tokens(model, length))
+    assert pyhook.stats(fast).hits == before.hits + 8, pyhook.explain(fast)
+    assert pyhook.stats(fast).compiles <= 6
