@@ -165,6 +165,7 @@ python.extension_module(
     'src/native/kernel.cpp',
     'src/native/lists.cpp',
     'src/native/loader.cpp',
+    'src/native/masks.cpp',
     'src/native/module.cpp',
     'src/native/numbers.cpp',
     'src/native/objects.cpp',

@@ -9,11 +9,35 @@
 namespace pyhook::native {
 namespace {
 
+// A spare array of this kind, if there is one. Otherwise they are freed, to make room.
+PyObject* take_spare(Run& run, PyObject* dtype, std::span<const Word> sizes) noexcept {
+  constexpr Word kFew = 4096;  // elements
+  const auto found = std::ranges::find_if(run.spares, [=](const Ref& each) {
+    const auto* const array = reinterpret_cast<NumPyArray*>(each.get());
+    return array->dtype == dtype && std::ranges::equal(std::span(array->sizes, array->rank), sizes);
+  });
+  if (found != run.spares.end()) {
+    PyObject* const spare = found->release();
+    run.spares.erase(found);
+    return spare;
+  }
+  if (std::ranges::any_of(sizes, [count = Word{1}](Word size) mutable {
+        return size > kFew || (count *= std::max<Word>(size, 1)) > kFew;
+      })) {
+    run.spares.clear();
+  }
+  return nullptr;
+}
+
 PyObject* new_array(Run* run, PyObject* dtype, Word rank, const Word* sizes, Word zeroed) noexcept {
   using Make = PyObject* (*)(int, const Word*, PyObject*, int);
   // NumPy lets go of the GIL around `calloc`, and other threads must not run here.
-  PyObject* const made = run->keep(
-      numpy_entry<Make>(kEmpty)(static_cast<int>(rank), sizes, Ref::borrow(dtype).release(), 0));
+  PyObject* const spare =
+      run->spares.empty() ? nullptr : take_spare(*run, dtype, std::span(sizes, rank));
+  PyObject* const made =
+      run->keep(spare != nullptr ? spare
+                                 : numpy_entry<Make>(kEmpty)(static_cast<int>(rank), sizes,
+                                                             Ref::borrow(dtype).release(), 0));
   const auto* const array = reinterpret_cast<NumPyArray*>(made);
   if (made != nullptr && zeroed != 0 && std::find(sizes, sizes + rank, 0) == sizes + rank) {
     std::memset(array->data, 0, sizes[0] * array->strides[0]);
@@ -77,9 +101,11 @@ PyObject* arrange(PyObject* made, Word order, Word rank, Word kept) noexcept {
   return made;
 }
 
-// Runs one of the loops of `numpy.matmul`, which calls NumPy's BLAS. The words are three addresses,
-// the sizes m, n and p, and the two strides of each matrix. Zero if NumPy would have warned.
-Word multiply_matrices(PyObject* ufunc, Word index, PyObject* errstate, Word* words) noexcept {
+// Runs a loop of a generalised ufunc, such as `numpy.matmul`. The words are the operands'
+// addresses, then the sizes, then the strides. Zero after an error that NumPy would report, or
+// after any error if its settings are null.
+Word call_array_loop(PyObject* ufunc, Word index, PyObject* errstate, Word* words, Word operands,
+                     Word sizes) noexcept {
   struct Head {
     PyObject head;
     std::array<int, 4> counts;
@@ -87,15 +113,14 @@ Word multiply_matrices(PyObject* ufunc, Word index, PyObject* errstate, Word* wo
     void** data;
   };
   const auto* const head = reinterpret_cast<Head*>(ufunc);
-  const std::array<Word, 4> sizes{1, words[3], words[4], words[5]};
-  std::array<Word, 9> strides{};
-  std::copy_n(words + 6, 6, &strides[3]);
   clear_raised_errors();
-  head->loops[index](words, sizes.data(), strides.data(),
+  head->loops[index](words, words + operands, words + operands + sizes,
                      head->data != nullptr ? head->data[index] : nullptr);
   const bool has_failed = PyErr_Occurred() != nullptr;
   PyErr_Clear();
-  return static_cast<Word>(!has_failed && reported_errors(errstate, raised_errors()) == 0);
+  const int raised = raised_errors();
+  return static_cast<Word>(!has_failed &&
+                           (errstate != nullptr ? reported_errors(errstate, raised) : raised) == 0);
 }
 
 // A lookup by hash could run the `__eq__` of a field's title, which may be any object.
@@ -156,8 +181,25 @@ const Routines kRoutines{
     symbol("sum_float", pairwise_sum<float>),
     symbol("memory_order", memory_order),
     symbol("arrange", arrange),
-    symbol("multiply_matrices", multiply_matrices),
+    symbol("call_array_loop", call_array_loop),
 };
 
 }  // namespace
+
+void Run::keep_spare(Ref& dead) noexcept {
+  constexpr unsigned kFresh = 0x1U | 0x4U | 0x400U;  // in C's order, its own memory, and writable
+  constexpr Word kLarge = Word{1} << 17U;  // bytes, from where the system may take memory back
+  constexpr std::size_t kMost = 8;
+  if (shared.numpy == nullptr || Py_TYPE(dead.get()) != numpy_entry<PyTypeObject*>(kArrayType)) {
+    return;
+  }
+  const auto* const array = reinterpret_cast<NumPyArray*>(dead.get());
+  if (Py_REFCNT(dead.get()) == 1 && array->base == nullptr && array->weak_references == nullptr &&
+      (static_cast<unsigned>(array->flags) & kFresh) == kFresh && array->rank > 0 &&
+      std::is_sorted(array->strides, array->strides + array->rank, std::greater()) &&
+      array->sizes[0] * array->strides[0] >= kLarge && spares.size() < kMost) {
+    spares.push_back(std::move(dead));
+  }
+}
+
 }  // namespace pyhook::native

@@ -29,8 +29,8 @@ PyObject* error_state(PyObject* variable) noexcept {
   return Ref::steal(value).get();  // the context keeps it alive
 }
 
-// NumPy's capsule holds a buffer size and then a mask of three bits each for divide, over, under
-// and invalid. Zero ignores the error, and one warns.
+// NumPy's capsule starts with a mask of three bits each for divide, over, under and invalid.
+// Zero ignores the error, and one warns.
 constexpr unsigned kDivide = 1U;
 constexpr unsigned kOver = 1U << 3U;
 constexpr unsigned kInvalid = 1U << 9U;
@@ -41,7 +41,7 @@ unsigned error_modes(PyObject* variable) noexcept {
   if (!PyCapsule_CheckExact(state)) {
     return state == Py_None ? kWarnings : ~0U;
   }
-  return static_cast<Word*>(PyCapsule_GetPointer(state, PyCapsule_GetName(state)))[1];
+  return *static_cast<unsigned*>(PyCapsule_GetPointer(state, PyCapsule_GetName(state)));
 }
 
 // Whether no error raises or calls back, and underflow is ignored.

@@ -5,6 +5,7 @@
 #include "cpython/instances.h"
 #include "cpython/stack.h"
 #include "native/objects.h"
+#include "native/profile.h"
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -168,6 +169,9 @@ void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
       all.push_back(Ref::borrow(root));
     }
   }
+  for (Ref& each : std::span(all.data(), old_size)) {
+    run->keep_spare(each);
+  }
   all.erase(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(old_size));
 }
 
@@ -182,9 +186,13 @@ void leave(Run* run, const Word* words) noexcept {
 }
 
 // Counts the runs of a generic form that was compiled with no profile. True when one would pay.
-Word observe(Word* count) noexcept {
+// A large array of which nothing was known counts for many runs.
+Word observe(Word* count, PyObject* unknown) noexcept {
   constexpr Word kHot = 300;
-  return static_cast<Word>(++*count == kHot);
+  constexpr Word kStepsPerRun = 100;
+  const Word before = *count;
+  *count += 1 + (unknown != nullptr ? steps_for_array(unknown) / kStepsPerRun : 0);
+  return static_cast<Word>(before < kHot && *count >= kHot);
 }
 
 Word is_exit_forced() noexcept {

@@ -140,7 +140,7 @@ Word store_fused(Run* run, const Plan* plan, const Word* words, const Word* numb
       continue;
     }
     const bool is_parallel = has_same_strides(space, each, target);
-    if (plan->is_copy != 0 && !is_parallel) {
+    if (plan->is_copy != 0 && plan->rank == 1 && !is_parallel) {
       return kOverlapping;  // Some releases of NumPy make no temporary here.
     }
     if (!is_parallel || read.low != written.low || read.high != written.high) {

@@ -41,29 +41,28 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   return type->tp_call != nullptr || type == &PyModule_Type ? address(value) : 0;
 }
 
-// A program on large arrays has few steps, so a new array counts for the time that it has taken.
-Word steps_to_make(PyObject* value) noexcept {
+}  // namespace
+
+Word steps_for_array(PyObject* value) noexcept {
   constexpr Word kElementsPerStep = 8;
   constexpr Word kMostSteps = 1'000'000;
   if (shared.numpy == nullptr || Py_TYPE(value) != numpy_entry<PyTypeObject*>(kArrayType)) {
     return 0;
   }
   const auto* const array = reinterpret_cast<NumPyArray*>(value);
-  if (Py_REFCNT(value) != 1 || array->base != nullptr) {
-    return 0;
-  }
   const Word count =
       std::accumulate(array->sizes, array->sizes + array->rank, Word{1}, std::multiplies());
   return std::min(count / kElementsPerStep, kMostSteps);
 }
 
-}  // namespace
-
 bool sample(Run& run, Script& script, Step& step, PyObject* const* values) noexcept {
   for (std::size_t place = 0; place < step.samples.size(); ++place) {
     Samples& samples = step.samples[place];
     PyObject* const value = values[place];
-    run.kernel->clock += value != nullptr ? steps_to_make(value) : 0;
+    // A program on large arrays has few steps, so a new array counts for the time that it took.
+    if (const Word steps = value != nullptr && Py_REFCNT(value) == 1 ? steps_for_array(value) : 0) {
+      run.kernel->clock += reinterpret_cast<NumPyArray*>(value)->base == nullptr ? steps : 0;
+    }
     if (value == nullptr || samples.count == samples.kinds.size()) {
       continue;
     }

@@ -8,6 +8,9 @@ namespace pyhook::native {
 // Tells the Python side of each new kind of value. False if a signal handler raises meanwhile.
 bool sample(Run& run, Script& script, Step& step, PyObject* const* values) noexcept;
 
+// About the steps that take as long as one pass over it, if it is a NumPy array. Else zero.
+Word steps_for_array(PyObject* value) noexcept;
+
 // Credits the steps since the last turn, or since the frame began. What was stepped before a
 // compile says nothing of what is left after it.
 void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) noexcept;

@@ -114,7 +114,10 @@ struct Run {
   void drain() noexcept {
     has_finalisers = 0;
     temporaries.clear();
+    spares.clear();
   }
+  // Takes a temporary that is about to be freed, if it is an array that is worth using again.
+  void keep_spare(Ref& dead) noexcept;
   // Has the next poll exit, if the collector is due. It cannot run in typed code.
   void note_allocation() noexcept;
   // Not near the end of the stack, nor at exit: the program must not see an error of ours.
@@ -155,7 +158,8 @@ struct Run {
   int float_errors = 0;        // overflow, invalid and division by zero, from the lowest bit
   bool out_of_memory = false;
   std::vector<Ref> temporaries;
-  Ref scratch;  // an array of bytes, which whole-array stores use again and again
+  std::vector<Ref> spares;  // large arrays that have died since the temporaries were last drained
+  Ref scratch;              // an array of bytes, which whole-array stores use again and again
   // For each native function that is being left, innermost first: its words, their count, its
   // check.
   std::vector<Word> spilled;

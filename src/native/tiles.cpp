@@ -18,20 +18,6 @@ constexpr Word kMostPieces = 64;
 using Sizes = std::array<Word, kMostAxes>;
 using Pointers = std::array<char*, kMostOperands>;
 
-template <class Visitor>
-void with_size(Word size, const Visitor& visit) noexcept {
-  switch (size) {
-    case 1:
-      return visit(std::uint8_t{});
-    case 2:
-      return visit(std::uint16_t{});
-    case 4:
-      return visit(std::uint32_t{});
-    default:
-      return visit(std::uint64_t{});
-  }
-}
-
 struct Grid {
   char* data;
   Word row_stride;
@@ -39,6 +25,17 @@ struct Grid {
 };
 
 void copy(Grid to, Grid from, Word rows, Word count, Word size) noexcept {
+  constexpr Word kLine = 64;  // bytes of the cache
+  // Each line of a transposed operand is used up while it is at hand.
+  const auto is_transposed = [=](Grid each) {
+    return each.row_stride != 0 && std::abs(each.row_stride) * 4 <= kLine &&
+           std::abs(each.stride) > kLine;
+  };
+  if (rows >= 8 && (is_transposed(from) || is_transposed(to))) {
+    std::swap(rows, count);
+    std::swap(to.row_stride, to.stride);
+    std::swap(from.row_stride, from.stride);
+  }
   with_size(size, [=](auto item) {
     constexpr Word kSize = sizeof item;
     for (Word row = 0; row < rows; ++row) {
@@ -212,7 +209,7 @@ class Tiling {
     }
     constexpr Word kSpare = kVector * kMostOperands;  // for the alignment of each copy
     if (copied != 0) {
-      const Word most = std::min<Word>(is_transposed ? 256 : 1024, (kRoom - 2 * kSpare) / copied);
+      const Word most = std::min<Word>(is_transposed ? 64 : 512, (kRoom - 2 * kSpare) / copied);
       columns_ = std::min(columns_, most / kVector * kVector);
     }
     const Word fitting = (kRoom - kSpare) / (copied * columns_ + repeated + 1);
@@ -262,6 +259,10 @@ class Tiling {
                   outer_.strides[each], inner_.strides[each]};
     };
     const auto own_rows = [&](Word each) { return outer_.strides[each] != 0 ? rows : 1; };
+    if (plan_.is_copy != 0 && ways_[0] != Way::repeated) {
+      copy(place(1), place(0), rows, columns, plan_.operands[0].size);
+      return 0;
+    }
     char* free = room.data();
     for (Word each = 0; each <= last; ++each) {
       const Word size = plan_.operands[each].size;

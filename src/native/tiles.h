@@ -40,7 +40,7 @@ struct Plan {
   Word identity;    // its bytes
   Word grain;       // the elements that are worth handing to another thread
   Word needs_care;  // A store must wait until all is known to be right.
-  Word is_copy;     // of one vector to another
+  Word is_copy;     // of its one input
   std::array<Operand, kMostOperands> operands;
 };
 
@@ -62,6 +62,21 @@ struct Space {
   std::array<char*, kMostOperands> data;
   std::array<Axis, kMostAxes> axes;
 };
+
+// Calls `visit` with an unsigned integer of that many bytes.
+template <class Visitor>
+void with_size(Word size, const Visitor& visit) noexcept {
+  switch (size) {
+    case 1:
+      return visit(std::uint8_t{});
+    case 2:
+      return visit(std::uint16_t{});
+    case 4:
+      return visit(std::uint32_t{});
+    default:
+      return visit(std::uint64_t{});
+  }
+}
 
 inline constexpr unsigned kDoubt = 1U << 16U;  // beside the flags of <cfenv>
 

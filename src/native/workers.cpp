@@ -66,7 +66,16 @@ void before_fork() noexcept {
   }
 }
 
+bool is_forked = false;
+
 void after_fork() noexcept { in_use.unlock(); }
+
+void in_child() noexcept {
+  is_forked = true;
+  after_fork();
+}
+
+const bool kSurvivesFork = pthread_atfork(before_fork, after_fork, in_child) == 0;
 
 // A thread that wakes late finds no piece left, so the caller never waits for one to start.
 struct Job {
@@ -97,17 +106,19 @@ Word thread_limit() noexcept {
       return std::min(count, kMost);
     }
   }
+  if (is_forked) {
+    return 1;  // Its siblings are likely to have the other cores.
+  }
   cpu_set_t allowed;
   const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   return is_known ? std::min<Word>(CPU_COUNT(&allowed), kMost) : 1;
 }
 
 unsigned run_pieces(Word pieces, Word threads, const std::function<unsigned(Word)>& work) noexcept {
-  static const bool survives_fork = pthread_atfork(before_fork, after_fork, after_fork) == 0;
   const auto job = std::make_shared<Job>();
   job->work = &work;
   job->pieces = pieces;
-  if (threads > 1 && survives_fork) {
+  if (threads > 1 && kSurvivesFork) {
     std::fegetenv(&job->environment);
     const std::lock_guard lock(in_use);
     pool = pool != nullptr ? pool : new Pool;

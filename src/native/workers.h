@@ -7,7 +7,7 @@
 
 namespace pyhook::native {
 
-// PYHOOK_THREADS, else OMP_NUM_THREADS, else the cores that the process may use.
+// PYHOOK_THREADS, else OMP_NUM_THREADS, else the cores that the process may use; one after a fork.
 Word thread_limit() noexcept;
 
 // Calls `work` once for each piece, on up to that many threads, of which the caller is one. The

@@ -35,6 +35,8 @@ _REASONS = {
     "shape": "shapes are broadcast otherwise than before",
     "broadcast": "shapes do not fit",
     "order": "the operands lie in different orders in memory",
+    "masks": "a mask or its array is not dense, they overlap, or the values do not fit",
+    "dtype": "a dtype is a copy of the usual one",
     "window": "an array overlaps itself, or there is no memory for a copy",
     "layout": "an array is read-only or not in C order, or an instance has its own dict",
     "overlap": "arrays overlap",

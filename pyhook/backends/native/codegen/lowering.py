@@ -14,7 +14,7 @@ from .writer import LIKELY, PREFIX, PURE, SUFFIXES, UNLIKELY, Shared, struct_of
 ENTRY = "entry"
 CASTS = {
     "sext", "zext", "trunc", "sitofp", "uitofp", "fptosi", "fptoui", "fpext", "fptrunc", "bitcast",
-    "ptrtoint",
+    "ptrtoint", "inttoptr",
 }  # fmt: skip
 _METADATA = """
 !0 = !{!"branch_weights", i32 100000, i32 1}

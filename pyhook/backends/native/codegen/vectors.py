@@ -154,6 +154,12 @@ class _LoopWriter(Writer):
             declaration = f"declare {kind} @{routine}({', '.join([kind] * len(typed))})"
             self._module.declarations[routine] = f"{declaration} nounwind nonlazybind"
             return self._let(f"call {kind} @{routine}({', '.join(typed)})")
+        if name == "gather":
+            pointers = self._vector("ptr")
+            places = f"{pointers} {self._let(f'inttoptr {typed[0]} to {pointers}')}"
+            rest = "i32 1", f"{self._vector('i1')} splat (i1 true)", f"{kind} poison"
+            full = f"masked.gather.{self._suffix(op.type)}.v{self._lanes}p0"
+            return self._intrinsic(full, kind, places, *rest)
         if name == "each lane":
             return self._lane_by_lane(op.detail, op.type, typed[0])
         if name in CASTS:

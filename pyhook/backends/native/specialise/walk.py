@@ -246,7 +246,10 @@ class Walk:
         b = self.b
         if not b.has_failed("observed"):
             count = b.leaf("table", "ptr", b.task.table.add((b.site, "count"), None, 0))
-            is_hot = b.call("observe", "i64", count, writes=FRAMES)
+            unknown = (x.pointer for x in b.operands if type(x) is Boxed and not x.guesses)
+            is_hot = b.call(
+                "observe", "i64", count, next(unknown, b.const(0, "ptr")), writes=FRAMES
+            )
             b.check(b.binary("icmp eq", is_hot, 0), "observed")
             b.state.anchor = None
 

@@ -10,7 +10,7 @@ from native_checks import compiled, each_exit, with_forced_exits
 
 from pyhook.backends.native.specialise.builder import Builder
 
-SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "16"))
+SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "24"))
 FAILURES = (), ("overlap", "shape", "layout"), ("overlap",), ("overlap", "shape", "late warning")
 DTYPES = "f8", "f8", "f8", "f4", "f4", "i8", "i4", "i2", "u1", "?"
 EXACT = (
@@ -21,6 +21,7 @@ EXACT = (
     "({}.astype(int) // 3)", "({}.astype(np.int8) % 5)", "({}.astype(int) >> 1)", "{}.copy()",
     "({} - {}.max(axis=-1, keepdims=True))", "({} + np.min({}, axis=0))", "{}[::-1]", "{}.T.T",
     "({} * ({} > 0).sum())", "np.add({}, {})", "({} + a[..., :1])", "({} + a[0])",
+    "np.flip({} + a, 0)", "np.roll({} + a, -4, axis=-1)", "r[({} > 0) * -1]", "({} + {}.size)",
 )  # fmt: skip
 ROUNDED = (
     "{}.sum()", "np.sum({}, axis=0)", "{}.sum(-1)", "{}.mean(axis=-1, keepdims=True)", "{}.mean()",
@@ -29,6 +30,9 @@ ROUNDED = (
     "({} * 1.0) ** s", "({} * 1.0) @ (r * 1.0)", "np.any({}, axis=-1)", "({} > 1).all()", "{}",
     "np.count_nonzero({})", "np.outer(r, r) * {}.min()", "{}.sum(axis=(0, -1))", "{}.reshape(-1)",
     "{}[None] + a[:, None]", "{}.argmax(axis=0)", "{}.transpose() + 1",
+    "np.diff({})", "np.diff({}, axis=0) * 2", "a[{} + b > 1]", "({} + a)[b > 0].sum()",
+    "({} * 1.0) @ np.add.outer(r, r[:3] * 1.0)", "np.dot(r * 1.0, ({} + a).T)",
+    "np.flip({})", "r[({} + a).astype(int)]",
 )  # fmt: skip
 STATEMENTS = (
     "{t} = {e}", "{t} = {e}", "{t} = {e}", "{v} += {e}", "{v} *= {e}", "{v}[...] = {e}",
@@ -36,6 +40,7 @@ STATEMENTS = (
     "{v}[1:] -= b[:-1]", "np.multiply({e}, {e}, out={v})", "{v}[{v} > 1] = 0", "a[0] = s",
     "{v}[::-1] = {v}", "for _ in range(2): {t} = {e} + a", "if s > 1: {t} = {e} + b",
     "{t} = np.sort({e} + a) * 2 + {e}", "{e}", "a[..., 0] += b[..., -1] * r[0]",
+    "a[b > 0] = b[b > 0] * 2", "a[{e} + b > 1] = 1", "np.maximum({e} + b, 0, out={v})",
 )  # fmt: skip
 
 
@@ -160,6 +165,7 @@ def _case(seed):
             return space["program"], make
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_generated_program_gives_numpys_results_stores_and_warnings(seed, monkeypatch):
     """Most are compiled as if some of their checks had failed before."""
@@ -172,6 +178,7 @@ def test_a_generated_program_gives_numpys_results_stores_and_warnings(seed, monk
         _assert_same(_outcome(fast, make(call)), _outcome(program, make(call)))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 4))
 def test_each_exit_of_a_generated_program(seed):
     program, make = _case(seed)

@@ -6,11 +6,14 @@ from . import (
     draws,
     elements,
     elementwise,
+    indexing,
     products,
     reductions,
     results,
     scalars,
+    shifts,
     small,
+    solving,
     views,
 )
 
@@ -20,10 +23,13 @@ __all__ = [
     "draws",
     "elements",
     "elementwise",
+    "indexing",
     "products",
     "reductions",
     "results",
     "scalars",
+    "shifts",
     "small",
+    "solving",
     "views",
 ]

@@ -179,9 +179,7 @@ def _slice(b: Builder, key: Value, size: Op) -> tuple[Op, Op, Op]:
     """The first position, the step and the count. Equal slices share them."""
     if all(map(is_none, key.children())):
         return b.const(0), b.const(1), size
-    bounds = (
-        each.part if type(each) is Scalar else is_none(each) or each for each in key.children()
-    )
+    bounds = ((x.type, x.parts) if type(x) is Scalar else is_none(x) or x for x in key.children())
     name = "slice", extents.canonical(b, size), *bounds
     if name not in b.state.memo:
         start, step, count = sequences.slice_bounds(b, key, size)
@@ -270,8 +268,13 @@ def _attribute(b: Builder, owner: Value) -> Value | None:
     if name == "flat":
         return _grid(b, _FLAT, array.sizes, array.as_value())
     if name == "dtype":
-        b.expected = b.constant(np.dtype(array.element.cls)).guesses  # type: ignore[attr-defined]
-        return None
+        # An equal dtype may be another object, as after unpickling.
+        dtype = b.constant(np.dtype(array.element.cls))
+        assert type(dtype) is Boxed
+        b.expected = dtype.guesses
+        actual = b.load("ptr", array.owner.pointer, "array.dtype", STRUCTURE)
+        b.check(b.binary("icmp eq", actual, dtype.pointer), "dtype")
+        return dtype
     return b.integer(product(b, array.sizes) if name == "size" else len(array.sizes))
 
 

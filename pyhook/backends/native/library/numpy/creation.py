@@ -102,7 +102,7 @@ def _make(b: Builder, element: Number, sizes: Sequence[Op]) -> Value | None:
     return allocate(b, element, sizes, is_zeroed).owner
 
 
-@function(np.zeros, np.empty)
+@function(np.zeros, np.empty, np.ndarray)
 def _new(b: Builder, shape: Value, dtype: Value | None = None) -> Value | None:
     return _make(b, element_type(b, dtype), shape_of(b, shape))
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ...codegen.vectors import has_routine
+from ...codegen.vectors import has_routine, vector_bytes
 from ...ir.graph import Op
-from ...ir.types import INT, Number, number_type
+from ...ir.types import Number, number_type
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
-from ...specialise.values import NULL, Scalar, Value, is_none, number_guess
+from ...specialise.values import NULL, Scalar, Value, is_none
 from .. import floats, maths, numbers
 from . import creation, extents, fusion, scalars
 from .arrays import open_array, product, select, store_element
@@ -47,6 +47,7 @@ _SYMBOLS = {ufunc: symbol for symbol, ufunc in _OPERATORS.items()}
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
 _ROUTINES = scalars.FROM_LIBM | {np.arctan2: "atan2", np.hypot: "hypot", np.power: "pow"}
 _MOST_FOR_LIBM = 64  # elements; NumPy's vector routines win on more
+_SCALAR_IN_NUMPY = ("sin", "cos", "hypot")  # For the others it has AVX-512 routines.
 _MOST_MULTIPLIED = 6  # the exponent up to which products round no worse than `pow` may
 
 
@@ -245,7 +246,9 @@ def _routine(b: Builder, ufunc: Any, *operands: Node) -> Node:
             doubts.append(e.all(is_half, is_odd, floats.has_sign(e, parts[0])))
         return result
 
-    return combine(b, to, [(each, to) for each in operands], work, FUNCTION, 0)
+    node = combine(b, to, [(each, to) for each in operands], work, FUNCTION, 0)
+    node.is_no_gain = vector_bytes() == 64 and name not in _SCALAR_IN_NUMPY
+    return node
 
 
 def _is_special(e: Builder, result: Op, operands: tuple[Op, ...]) -> Op:
@@ -371,7 +374,7 @@ def _clip(
     return _deliver(b, source, out)
 
 
-def _choice(b: Builder, to: Number, test: Node, *choices: Node) -> Node:
+def choice(b: Builder, to: Number, test: Node, *choices: Node) -> Node:
     pairs = [(test, truth()), *((each, to) for each in choices)]
     return combine(b, to, pairs, lambda e, _, *parts: e.select(*parts))
 
@@ -382,7 +385,7 @@ def _where(b: Builder, condition: Value, one: Value, other: Value, /) -> Value |
     test, *choices = operands_of(b, condition, one, other)
     if not test.sizes:
         return None
-    return _choice(b, result_type(np.where, test, *choices), test, *choices)
+    return choice(b, result_type(np.where, test, *choices), test, *choices)
 
 
 @function(np.ndarray.astype)
@@ -396,26 +399,6 @@ def _astype(b: Builder, operand: Value, /, dtype: Value) -> Value | None:
             if len(source.sizes) > 1 and size.known != 1:
                 b.check(b.binary("icmp ne", stride, 0), "order")
     return identity(b, source, to)
-
-
-@instruction("STORE_SUBSCR")
-@takes_deferred
-def _set_where(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
-    """`t[t < 0] = 0`, while `t` has no memory."""
-    if not isinstance(container, Node) or not is_array(key) or number_guess(item) is None:
-        return None
-    mask, value = expression(b, key), expression(b, item)
-    if mask.element.family != "b" or len(mask.sizes) != len(container.sizes):
-        return None
-    if value.element not in (INT, container.element) and container.element.family != "f":
-        return None
-    for pair in zip(mask.sizes, container.sizes, strict=True):
-        extents.require_equal(b, *pair)
-    result = _choice(b, container.element, mask, value, container)
-    if stored(b, container):
-        return None
-    b.state.rewrite(lambda each: result if each is container else each)
-    return NULL
 
 
 @instruction("STORE_SUBSCR")

@@ -20,7 +20,7 @@ from .fusion import Expression, Way
 from .nodes import Apply, Doubts, Node, cost_of, inputs, operations, stored
 
 _MOST_INPUTS, _MOST_OPERATIONS = plans.MOST_OPERANDS - 8, 150  # in one loop
-_GIVEN_UP = ("warning", "order", "broadcast", "memory", "errstate")
+_GIVEN_UP = ("warning", "order", "broadcast", "memory", "errstate", "no gain")
 
 
 def is_array(value: Value) -> bool:

@@ -25,6 +25,7 @@ _MOST_INLINE_AXES = 3
 # once it has been compiled. The second pair is for expressions with `exp` or its like.
 _SHORT, _TOLERATED = (32, 4), (2048, 64)
 _WORTH_STORING = 24  # the cost past which a value is not worked out twice
+_LARGE = 50_000  # elements, beside which the cost of a generic form is lost
 _NOT_INLINE = ("large", "array", "layout", "overlap")
 
 
@@ -68,6 +69,12 @@ class Waiting(NamedTuple):
 
 def _stop_waiting(b: Builder) -> None:
     b.state.memo = {k: v for k, v in b.state.memo.items() if k is not WAITING}
+
+
+def note_effect(b: Builder) -> None:
+    """For a store whose own operands were the last expressions."""
+    _stop_waiting(b)
+    b.state.anchor = None
 
 
 def wait(b: Builder, node: Node) -> None:
@@ -198,12 +205,25 @@ def fill(b: Builder, way: Way, pairs: Sequence[tuple[Node, Array]]) -> None:
     run(b, way, roots[0].sizes, roots, inline, vectors)
 
 
+def _weigh(b: Builder, roots: Sequence[Node]) -> None:
+    """A large operation that shares its loop with no other is left to NumPy, if that is faster."""
+    steps = operations(b, roots)
+    count = extents.expected_count(b, roots[0].sizes)
+    if len(steps) != 1 or count.size < _LARGE or not count.is_likely:
+        return
+    shaped = (each for each in inputs(b, roots) if any(x.known != 1 for x in each.sizes[-1:]))
+    is_strided = any(all(x.known != each.element.size for x in each.strides) for each in shaped)
+    if steps[0].is_no_gain or (is_strided and steps[0].cost < FUNCTION and not steps[0].table):
+        _refuse(b, steps, "no gain")
+
+
 def _work_out(b: Builder, group: Sequence[Node]) -> None:
     """It is too late for a generic form here, so a failure counts against the last operation."""
     site, insists = b.site, b.insists
     b.site, b.insists = group[-1].site, True
     try:
         way = way_for(b, group[0].sizes, group)
+        _weigh(b, group)
         results = [(each.element, dict(enumerate(each.sizes))) for each in group]
         pairs = list(zip(group, allocate_like(b, way, group, results), strict=True))
         fill(b, way, pairs)
@@ -222,9 +242,14 @@ def materialise(b: Builder, node: Node) -> Array:
 
 def leave_to_numpy(b: Builder, node: Node) -> None:
     """Its loop has failed, so each of its parts would fail in turn, one compile after the other."""
-    for each in operations(b, [node]):
-        if (each.site, "warning") not in b.task.feedback.failed:
-            b.task.feedback.failed.add((each.site, "warning"))
+    _refuse(b, operations(b, [node]), "warning")
+
+
+def _refuse(b: Builder, nodes: Sequence[Node], reason: str) -> None:
+    """The next pass gives them generic forms."""
+    for each in nodes:
+        if (each.site, reason) not in b.task.feedback.failed:
+            b.task.feedback.failed.add((each.site, reason))
             b.task.is_settled = False
 
 
@@ -239,6 +264,11 @@ def store(b: Builder, target: Array, source: Node) -> None:
     note_used(b, [source])
     b.before_effect()
     way, sizes = way_for(b, target.sizes, [source]), target.sizes
+    siblings = [x for x in inputs(b, [source]) if x.owner.pointers == target.owner.pointers]
+    if any(each.table for each in operations(b, [source])):
+        way = Way.VECTORS
+    elif any(x.key != target.key for x in siblings) and extents.expected_count(b, sizes).size > 8:
+        way |= Way.VECTORS  # They may well overlap.
 
     def inline() -> Value:
         loops.store(b, target, source)
@@ -248,7 +278,6 @@ def store(b: Builder, target: Array, source: Node) -> None:
         return b.boolean(plans.store(b, target, source))
 
     is_late: Any = run(b, way, sizes, [source], inline, vectors, target)
-    _stop_waiting(b)
-    b.state.anchor = None
+    note_effect(b)
     if is_late.part.known is None:
         b.remember(LATE_WARNING, is_late.part)

@@ -64,6 +64,11 @@ def _extent(b: Builder, array: Array) -> tuple[Op, Op]:
     return low, high
 
 
+def is_apart(b: Builder, one: Array, other: Array) -> Op:
+    (low, high), (start, end) = _extent(b, one), _extent(b, other)
+    return b.any(b.binary("icmp sle", end, low), b.binary("icmp sle", high, start))
+
+
 def _is_same(b: Builder, one: Array, other: Array) -> Op:
     if len(one.sizes) != len(other.sizes) or one.element is not other.element:
         return b.const(0, "i1")
@@ -78,18 +83,14 @@ def _is_same(b: Builder, one: Array, other: Array) -> Op:
 def is_safe_to_store(b: Builder, target: Array, sources: Sequence[Array]) -> Op:
     """Whether no element is read after it has been written."""
     tests, reach = [], b.const(target.element.size)
-    for size, stride in (
-        zip(target.sizes[::-1], target.strides[::-1], strict=True) if sources else ()
-    ):
+    if not sources:
+        return b.all()
+    for size, stride in zip(target.sizes[::-1], target.strides[::-1], strict=True):
         step = b.intrinsic("smax", stride, b.binary("sub", 0, stride))
         tests.append(b.any(b.binary("icmp sge", step, reach), b.binary("icmp sle", size, 1)))
         reach = b.intrinsic("smax", reach, b.binary("mul", step, size))
-    low, high = _extent(b, target)
-    for each in sources:
-        if each.key != target.key:
-            start, end = _extent(b, each)
-            is_apart = b.any(b.binary("icmp sle", end, low), b.binary("icmp sle", high, start))
-            tests.append(b.any(is_apart, _is_same(b, each, target)))
+    others = (each for each in sources if each.key != target.key)
+    tests += (b.any(is_apart(b, each, target), _is_same(b, each, target)) for each in others)
     return b.all(*tests)
 
 

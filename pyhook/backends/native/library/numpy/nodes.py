@@ -38,7 +38,9 @@ class Node(Deferred):
         self.operands, self.apply, self.serial = tuple(operands), apply, next(_serials)
         self.array: Array | None = None
         self.number: Scalar | None = None
+        self.table: Array | None = None  # from which it gathers
         self.cost = 1
+        self.is_no_gain = False  # on its own, over NumPy's routine
         self.passes_on = 0  # An infinity or a NaN in one of that many operands shows in the result.
         self.may_warn = False  # If NumPy would, the result is an infinity or a NaN.
         # Only the running code knows which of the operands are broadcast.
@@ -50,6 +52,10 @@ class Node(Deferred):
     @property
     def pointers(self) -> dict[Op, bool]:
         return self.array.owner.pointers if self.array else self._pointers
+
+    def reads_from(self, table: Array) -> None:
+        self.table = table
+        self._pointers.update(table.owner.pointers)
 
     def guess(self) -> Guess:
         return Guess(np.ndarray, (self.element, len(self.sizes), True))

@@ -120,7 +120,7 @@ def _prepare(
         identity - (identity >> 63 << 64),
         _PIECE * lanes_of(formula) // cycles + 1,
         needs_care or doubt.known != 0,
-        len(sizes) == 1 and not operations(b, roots),
+        (len(read), len(pairs), reduction) == (1, 1, None) and not operations(b, roots),
     )
     tail = (x for i, each in enumerate(arrays) for x in (each.element.size, i in repeating))
     index = b.task.table.add(object(), None, 0, 0, *map(int, (*head, *tail)))

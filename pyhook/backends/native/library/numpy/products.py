@@ -17,10 +17,12 @@ from .arrays import Array, product
 from .expressions import converted, is_array, of_array, operands_of, result_type
 from .fusion import Way
 from .nodes import Doubts, Node, stored
+from .views import is_dense
 
 _MOST_INLINE = 128  # multiplications
 # Past that many, the call is worth a generic form, in which NumPy lets other threads run.
 _MOST_WITH_GIL = 1 << 26
+_FEW_ROWS = 16  # With no more in each matrix of a stack, NumPy is much slower.
 
 
 def _with_axes(b: Builder, node: Node, before: int, after: int) -> Array:
@@ -67,7 +69,23 @@ def _multiply_inline(b: Builder, left: Array, right: Array, result: Array) -> No
     loops.scan(b, result.sizes, element)
 
 
-def _multiply(b: Builder, left: Array, right: Array, result: Array) -> None:
+def call_loop(
+    b: Builder, ufunc: Any, arrays: Sequence[Array], sizes: Sequence[Op], errstate: Op
+) -> None:
+    """Of a generalised ufunc, whose last operand is new."""
+    code = np.dtype(arrays[0].element.cls).char
+    index = ufunc.types.index(f"{code * (len(arrays) - 1)}->{code}")
+    counts, outer = (b.const(1), *sizes), [b.const(0)] * len(arrays)
+    inner = (stride for each in arrays for stride in each.strides)
+    words = b.buffer(*(each.data for each in arrays), *counts, *outer, *inner)
+    operands = b.object(ufunc), index, errstate, words, len(arrays), len(counts)
+    is_done = b.call("call_array_loop", "i64", *operands, reads=DATA, writes=DATA | FRAMES)
+    b.check(b.binary("icmp ne", is_done, 0), "warning")
+
+
+def _multiply(
+    b: Builder, left: Array, right: Array, result: Array, is_limited: bool = True
+) -> None:
     """Of matrices. Large ones go to the very loop that `numpy.matmul` would run."""
     sizes = *left.sizes, right.sizes[1]
     work, count = extents.expected_count(b, sizes), product(b, sizes)
@@ -75,15 +93,28 @@ def _multiply(b: Builder, left: Array, right: Array, result: Array) -> None:
         b.check(floats.within(b, count, 0, 8 * _MOST_INLINE), "large")
         _multiply_inline(b, left, right, result)
         return
-    if work.is_likely and work.size > _MOST_WITH_GIL:
+    if is_limited and work.is_likely and work.size > _MOST_WITH_GIL:
         raise Unsupported
-    b.check(floats.within(b, count, 0, 2 * _MOST_WITH_GIL), "size")
-    arrays, code = (left, right, result), np.dtype(result.element.cls).char
-    words = b.buffer(*(x.data for x in arrays), *sizes, *(y for x in arrays for y in x.strides))
-    loop = b.object(np.matmul), np.matmul.types.index(f"{code}{code}->{code}")
-    operands = *loop, floats.error_settings(b), words
-    is_done = b.call("multiply_matrices", "i64", *operands, reads=DATA, writes=DATA | FRAMES)
-    b.check(b.binary("icmp ne", is_done, 0), "warning")
+    if is_limited:
+        b.check(floats.within(b, count, 0, 2 * _MOST_WITH_GIL), "size")
+    call_loop(b, np.matmul, (left, right, result), sizes, floats.error_settings(b))
+
+
+def _stack_product(b: Builder, stack: Array, matrix: Array) -> Value | None:
+    """NumPy would multiply each matrix of the stack on its own. They are rows of one."""
+    if all(each.known != matrix.element.size for each in matrix.strides):
+        return None
+    b.check(is_dense(b, stack), "order")
+    to, outer, count = stack.element, stack.sizes[:-1], product(b, stack.sizes[:-1])
+    extents.expect(b, count, extents.expected_count(b, outer))
+    result = creation.allocate(b, to, [*outer, matrix.sizes[1]])
+    left, target = (
+        x._replace(sizes=(count, x.sizes[-1]), strides=creation.c_strides(b, to, x.sizes[-2:]))
+        for x in (stack, result)
+    )
+    _multiply(b, left, matrix, target, extents.expected(b, outer[-1]).size > _FEW_ROWS)
+    fusion.note_used(b, (), 1)
+    return result.owner
 
 
 def _product(b: Builder, left: Value, right: Value) -> Value | None:
@@ -91,11 +122,13 @@ def _product(b: Builder, left: Value, right: Value) -> Value | None:
         return None
     first, second = operands_of(b, left, right)
     to, ranks = result_type(np.multiply, first, second), (len(first.sizes), len(second.sizes))
-    if to.family != "f" or max(ranks) > 2:
+    if to.family != "f" or ranks[1] > 2 or (ranks[0] > 2 and ranks[1] != 2):
         return None
     floats.require_lenient_errors(b)
     extents.require_equal(b, first.sizes[-1], second.sizes[0])
     first, second = converted(b, first, to), converted(b, second, to)
+    if ranks[0] > 2:
+        return _stack_product(b, fusion.materialise(b, first), fusion.materialise(b, second))
     # A sum of products needs no memory for an operand that has none yet.
     is_waiting = not stored(b, first) or (ranks[0] == 1 and not stored(b, second))
     is_short = ranks == (1, 1) and fusion.way_for(b, first.sizes, ()) is not Way.VECTORS

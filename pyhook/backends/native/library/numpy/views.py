@@ -14,7 +14,7 @@ from .nodes import Node
 from .reductions import axes_of
 
 
-def _is_dense(b: Builder, array: Array) -> Op:
+def is_dense(b: Builder, array: Array) -> Op:
     """Whether the elements lie in C's order with no gaps. An empty array is left to NumPy."""
     b.check(b.binary("icmp ne", product(b, array.sizes), 0), "size")
     wanted = creation.c_strides(b, array.element, array.sizes)
@@ -34,7 +34,7 @@ def _ravel(b: Builder, operand: Value, /) -> Value | None:
     extent = extents.expected_count(b, array.sizes)
     b.before_effect()
     result = b.choose(
-        _is_dense(b, array),
+        is_dense(b, array),
         lambda: view,
         lambda: open_array(b, elementwise.copy(b, operand, True) or view).as_value(),
     )
@@ -51,7 +51,7 @@ def _reshape(b: Builder, operand: Value, first: Value, /, *rest: Value) -> Value
     open_axes = [axis for axis, size in enumerate(sizes) if size.known == -1]
     if not sizes or len(open_axes) > 1 or not array.sizes:
         return None
-    b.check(_is_dense(b, array), "layout")
+    b.check(is_dense(b, array), "layout")
     count, given = product(b, array.sizes), b.const(1)
     for size in (each for each in sizes if each.known != -1):
         given = b.checked(

@@ -1,0 +1,140 @@
+"""Indexing with an array of positions, or with a mask."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...ir.graph import DATA, FRAMES, Op
+from ...ir.types import INT
+from ...specialise.builder import Builder, Unsupported
+from ...specialise.guesses import Guess
+from ...specialise.registry import function, instruction, takes_deferred
+from ...specialise.values import NULL, Value, number_guess
+from . import creation, elementwise, extents, fusion, loops
+from .arrays import Array, array_guess, product
+from .expressions import combine, converted, expression, is_array, of_number
+from .nodes import Doubts, Node, stored
+from .plans import VectorBuilder
+from .views import is_dense
+
+_GATHER = 10  # its cost
+
+
+def _gather(b: Builder, table: Array, positions: Node) -> Node:
+    element, (size,), (stride,) = table.element, table.sizes, table.strides
+    b.check(b.binary("icmp ne", size, 0), "size")
+    machine = "i8" if element.family == "b" else element.machine
+
+    def work(e: Builder, doubts: Doubts, index: Op, start: Op, count: Op, step: Op) -> Op:
+        index = e.select(e.binary("icmp slt", index, 0), e.binary("add", index, count), index)
+        is_inside = e.binary("icmp ult", index, count)
+        doubts.append(e.negate(is_inside))
+        at = e.binary("add", start, e.binary("mul", e.select(is_inside, index, 0), step))
+        if isinstance(e, VectorBuilder):
+            part = e.emit("gather", machine, at)
+        else:
+            part = e.load(machine, e.cast("inttoptr", at, "ptr"), 0, DATA)
+        return e.binary("icmp ne", part, 0) if element.family == "b" else part
+
+    words = b.cast("ptrtoint", table.data, "i64"), size, stride
+    operands = positions, *(of_number(b, b.integer(each)) for each in words)
+    node = combine(b, element, [(each, INT) for each in operands], work, _GATHER)
+    node.reads_from(table)
+    return node
+
+
+def _dense(b: Builder, node: Node) -> Array:
+    array = fusion.materialise(b, node)
+    b.check(is_dense(b, array), "masks")
+    return array
+
+
+def _mask_for(b: Builder, node: Node, key: Value) -> Node:
+    mask = expression(b, key)
+    if mask.element.family != "b" or len(mask.sizes) != len(node.sizes) or b.has_failed("shape"):
+        raise Unsupported
+    for pair in zip(mask.sizes, node.sizes, strict=True):
+        extents.require_equal(b, *pair)
+    return mask
+
+
+def _count(b: Builder, mask: Array) -> Op:
+    count = b.call("count_selected", "i64", mask.data, product(b, mask.sizes), reads=DATA)
+    extents.expect(b, count, extents.Extent(extents.expected_count(b, mask.sizes).size, False))
+    return count
+
+
+def _select(b: Builder, source: Node, key: Value) -> Value:
+    mask, array = _dense(b, _mask_for(b, source, key)), _dense(b, source)
+    result = creation.allocate(b, array.element, [_count(b, mask)])
+    whole = mask.data, product(b, mask.sizes), array.data, array.element.size
+    b.call(
+        "take_selected",
+        "void",
+        *whole,
+        result.data,
+        *result.sizes,
+        reads=DATA,
+        writes=DATA | FRAMES,
+    )
+    fusion.note_used(b, (), 1)
+    return result.owner
+
+
+@instruction("BINARY_SUBSCR")
+@takes_deferred
+def _get_items(b: Builder, container: Value, key: Value) -> Value | None:
+    whole, index = array_guess(container), array_guess(key)
+    if not whole or not index or index.detail[0].family not in "biu":
+        return None
+    (element, rank, _), (kind, axes, _) = whole.detail, index.detail
+    if (left := rank - axes + 1 if kind.family == "b" else rank + axes - 1) > 0:
+        b.expected = [Guess(np.ndarray, (element, left, left == 1))]
+    if kind.family == "b":
+        return _select(b, expression(b, container), key)
+    if rank != 1 or kind[1:3] == ("u", 64):
+        return None
+    return _gather(b, fusion.materialise(b, expression(b, container)), expression(b, key))
+
+
+@function(np.take, np.ndarray.take)
+@takes_deferred
+def _take(b: Builder, container: Value, key: Value, /) -> Value | None:
+    index = array_guess(key)
+    is_plain = index and index.detail[0].family in "iu" and index.detail[1] == 1
+    return _get_items(b, container, key) if is_plain else None
+
+
+@instruction("STORE_SUBSCR")
+@takes_deferred
+def _set_items(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+    if not is_array(container) or not is_array(key) or not (is_array(item) or number_guess(item)):
+        return None
+    target, source = expression(b, container), expression(b, item)
+    mask, to = _mask_for(b, target, key), target.element
+    is_exact = np.can_cast(source.element.cls, to.cls) or source.element is INT
+    if len(source.sizes) > 1 or not (is_exact or to.family == "f"):
+        return None
+    source = converted(b, source, to)
+    if source.number and not stored(b, target):  # `t[t < 0] = 0`, while `t` has no memory
+        result = elementwise.choice(b, to, mask, source, target)
+        if not stored(b, target):
+            b.state.rewrite(lambda each: result if each is container else each)
+            return NULL
+        fusion.note_used(b, [result])
+    chosen, array = _dense(b, mask), _dense(b, target)
+    array.require_writable(b)
+    count, read = product(b, array.sizes), [chosen]
+    if source.number:
+        part = source.number.part
+        items = b.buffer(part), b.const(0), count
+    else:
+        read.append(values := fusion.materialise(b, source))
+        b.check(b.binary("icmp eq", values.sizes[0], _count(b, chosen)), "masks")
+        items = values.data, values.strides[0], values.sizes[0]
+    b.check(b.all(*(loops.is_apart(b, array, each) for each in read)), "masks")
+    b.before_effect()
+    whole = chosen.data, count, array.data, to.size
+    b.call("put_selected", "void", *whole, *items, reads=DATA, writes=DATA | FRAMES)
+    fusion.note_effect(b)
+    return NULL
