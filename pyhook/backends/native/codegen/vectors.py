@@ -313,9 +313,11 @@ class _LoopWriter(Writer):
             f"%full = and i64 %count, {-lanes}",
             "%has_rest = icmp ne i64 %full, %count",
         ]
-        rest = self._let(f"trunc i64 {self._let('sub i64 %count, %full')} to i8")
-        places, limits = ", ".join(f"i8 {i}" for i in range(lanes)), self._splat("i8", rest)
-        self._lines.append(f"%active = icmp ult {self._vector('i8')} <{places}>, {limits}")
+        # LLVM 22 would widen a mask that comes from a comparison with lanes that are set.
+        bit = self._let(f"shl i64 1, {self._let('sub i64 %count, %full')}")
+        bits = self._let(f"sub i64 {bit}, 1")
+        bits = self._let(f"trunc i64 {bits} to i{lanes}") if lanes < 64 else bits
+        self._lines.append(f"%active = bitcast i{lanes} {bits} to {tests}")
         for op in formula.ops:
             if op.name == "number":
                 scalar = self._let(f"load {op.type}, ptr {self._at('%numbers', 8 * op.detail)}")

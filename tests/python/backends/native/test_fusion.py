@@ -124,6 +124,19 @@ def test_each_exit(program):
     assert_exits_agree(program, GRID, OTHER)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32])
+@pytest.mark.parametrize("wide", [np.float32, np.float64])
+def test_the_end_of_a_row_stores_no_further(wide, dtype):
+    def function(out, a, n):
+        out[:, :n] = a[:, :n] > 0
+
+    fast, a = compiled(function), np.ones((9, 80), wide)
+    for n in range(20, 60):
+        fast(out := np.zeros(a.shape, dtype), a, n)
+        assert out[:, :n].all() and not out[:, n:].any()
+    assert exits(fast) == "none"
+
+
 def _peak(function, *arguments):
     function(*arguments)
     tracemalloc.start()

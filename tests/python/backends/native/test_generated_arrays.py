@@ -29,7 +29,7 @@ ROUNDED = (
     "np.sin({} * 1.0)", "np.log({} * 1.0)", "({} * 1.0) ** 3", "({} * 1.0) ** -1.5", "{}.max()",
     "({} * 1.0) ** s", "({} * 1.0) @ (r * 1.0)", "np.any({}, axis=-1)", "({} > 1).all()", "{}",
     "np.count_nonzero({})", "np.outer(r, r) * {}.min()", "{}.sum(axis=(0, -1))", "{}.reshape(-1)",
-    "{}[None] + a[:, None]", "{}.argmax(axis=0)", "{}.transpose() + 1",
+    "{}[None] + a[:3, None]", "{}.argmax(axis=0)", "{}.transpose() + 1",
     "np.diff({})", "np.diff({}, axis=0) * 2", "a[{} + b > 1]", "({} + a)[b > 0].sum()",
     "({} * 1.0) @ np.add.outer(r, r[:3] * 1.0)", "np.dot(r * 1.0, ({} + a).T)",
     "np.flip({})", "r[({} + a).astype(int)]",
