@@ -23,8 +23,10 @@ with open(sys.argv[1], "rb") as file:
 ' "$root/pyproject.toml" "$@"
 }
 
+# Without build isolation, the dependencies that have no wheel are built with this setuptools.
 install_build_tools() {
-  pip install --quiet 'pip>=23.1' ninja patchelf -r <(requirements build-system requires)
+  pip install --quiet 'pip>=23.1' 'setuptools>=70.1' ninja patchelf \
+    -r <(requirements build-system requires)
 }
 
 # install_pyhook EXTRAS [PIP_OPTION...]: builds in a folder that is kept, so the next build is quick.
