@@ -152,6 +152,7 @@ python.extension_module(
     'src/native/dicts.cpp',
     'src/native/direct.cpp',
     'src/native/driver.cpp',
+    'src/native/exceptions.cpp',
     'src/native/exits.cpp',
     'src/native/float_errors.cpp',
     'src/native/foreign.cpp',

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 namespace pyhook::cpython {
@@ -163,6 +164,20 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
     default:
       return ask(one, other, Py_EQ);
   }
+}
+
+Answer operator_equal(PyObject* one, PyObject* other) noexcept {
+  // A class written in Python may have an `__ne__` of its own.
+  const auto is_builtins = [](PyObject* object) {
+    const PyTypeObject* const type = Py_TYPE(object);
+    return type == &PyUnicode_Type || type == &PyLong_Type || object == Py_None ||
+           type->tp_richcompare == PyBaseObject_Type.tp_richcompare ||
+           kind_of(object) < Kind::identity;
+  };
+  if (!is_builtins(one) || !is_builtins(other)) {
+    return kUnknown;
+  }
+  return one == other && PyFloat_Check(one) ? answer(!std::isnan(PyFloat_AS_DOUBLE(one))) : plain_equal(one, other);
 }
 
 Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noexcept {

@@ -89,11 +89,17 @@ inline Answer plain_equal(PyObject* one, PyObject* other, int depth = 0) noexcep
 }
 
 inline Answer plain_less(PyObject* one, PyObject* other) noexcept {
+  if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
+    return answer(PyFloat_AS_DOUBLE(one) < PyFloat_AS_DOUBLE(other));
+  }
   std::int64_t left = 0;
   std::int64_t right = 0;
   return read_small(one, left) && read_small(other, right) ? answer(left < right)
                                                            : order_slowly(one, other, Py_LT, 0);
 }
+
+// As `==`, for which an object need not be equal to itself.
+Answer operator_equal(PyObject* one, PyObject* other) noexcept;
 
 enum class Use : std::uint8_t { key, order, sum };
 

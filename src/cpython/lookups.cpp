@@ -6,6 +6,7 @@
 #include "cpython/instances.h"
 #include "cpython/live_frame.h"
 #include "cpython/lookups.h"
+#include "cpython/tables.h"
 
 #if PY_VERSION_HEX >= 0x030D0000
 #include <internal/pycore_unicodeobject.h>
@@ -15,7 +16,7 @@ namespace pyhook::cpython {
 namespace {
 
 constexpr Py_ssize_t kAbsent = -1;
-constexpr Py_ssize_t kUnknown = -2;
+constexpr Py_ssize_t kUncertain = -2;
 
 Py_hash_t hash_of(PyObject* text) noexcept { return reinterpret_cast<PyASCIIObject*>(text)->hash; }
 
@@ -30,7 +31,7 @@ Py_ssize_t index_at(PyDictKeysObject* keys, std::size_t slot) noexcept {
 
 [[gnu::always_inline]] inline Py_ssize_t probe(PyDictKeysObject* keys, PyObject* name) noexcept {
   if (!DK_IS_UNICODE(keys) || keys->dk_log2_size >= 32) [[unlikely]] {
-    return kUnknown;
+    return kUncertain;
   }
   const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
   auto perturb = static_cast<std::size_t>(hash_of(name));
@@ -54,7 +55,7 @@ struct Found {
 
 [[gnu::always_inline]] inline Found in_dict(PyObject* object, PyObject* name) noexcept {
   auto* const dict = reinterpret_cast<PyDictObject*>(object);
-  const Py_ssize_t index = PyDict_CheckExact(object) ? probe(dict->ma_keys, name) : kUnknown;
+  const Py_ssize_t index = PyDict_CheckExact(object) ? probe(dict->ma_keys, name) : kUncertain;
   if (index < 0) {
     return {.is_certain = index == kAbsent};
   }
@@ -154,21 +155,52 @@ bool looks_up_as_class(PyTypeObject* metaclass) noexcept {
          class_lookup(metaclass, name) == class_lookup(&PyType_Type, name);
 }
 
+// For those of `type`'s own descriptors that give a stored object.
+PyObject* field_of_class(PyObject* descriptor, PyTypeObject* type) noexcept {
+  static PyObject* const order = class_lookup(&PyType_Type, intern("__mro__"));
+  static PyObject* const name = class_lookup(&PyType_Type, intern("__name__"));
+  if (descriptor == name && has_flag(type, Py_TPFLAGS_HEAPTYPE)) {
+    return reinterpret_cast<PyHeapTypeObject*>(type)->ht_name;
+  }
+  return descriptor == order ? type->tp_mro : nullptr;
+}
+
+[[gnu::noinline]] PyObject* class_of(PyObject* descriptor, PyObject* object) noexcept {
+  static PyObject* const plain = class_lookup(&PyBaseObject_Type, intern("__class__"));
+  return descriptor == plain ? as_object(Py_TYPE(object)) : nullptr;
+}
+
 PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
   PyTypeObject* const metaclass = Py_TYPE(cls);
-  const bool is_hidden =
-      !looks_up_as_class(metaclass) || is_data_descriptor(in_class(cache, metaclass));
-  if (!is_hidden && (as_type(cls)->tp_version_tag != cache.own_version || cache.own_version == 0)) {
+  if (!looks_up_as_class(metaclass)) {
+    return nullptr;
+  }
+  if (PyObject* const shared = in_class(cache, metaclass); is_data_descriptor(shared)) {
+    return field_of_class(shared, as_type(cls));
+  }
+  if (as_type(cls)->tp_version_tag != cache.own_version || cache.own_version == 0) {
     cache.own = class_lookup(as_type(cls), cache.name);
     cache.own_version = as_type(cls)->tp_version_tag;
   }
-  PyObject* const found = is_hidden ? nullptr : cache.own;
-  const bool is_plain =
-      found != nullptr && (Py_TYPE(found)->tp_descr_get == nullptr || PyFunction_Check(found));
+  PyObject* const found = cache.own;
+  // Asked for no instance, these give themselves.
+  const bool is_plain = found != nullptr && (Py_TYPE(found)->tp_descr_get == nullptr ||
+                                             PyFunction_Check(found) ||
+                                             Py_IS_TYPE(found, &PyWrapperDescr_Type) ||
+                                             Py_IS_TYPE(found, &PyMethodDescr_Type));
   return is_plain ? found : nullptr;
 }
 
-PyObject* find_builtin(NameCache& cache, PyObject* builtins) noexcept {
+// It changes when a key is added, and no other dict has it. Zero stands for none.
+std::uint64_t version_of_names(const PyDictObject* dict) noexcept {
+#if PY_VERSION_HEX < 0x030E0000
+  return dict->ma_version_tag;
+#else
+  return dict->ma_keys->dk_version;
+#endif
+}
+
+[[gnu::always_inline]] inline PyObject* find_builtin(NameCache& cache, PyObject* builtins) noexcept {
   PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(builtins)->ma_keys;
   if (!PyDict_CheckExact(builtins) || keys->dk_kind != DICT_KEYS_UNICODE) [[unlikely]] {
     return in_dict(builtins, cache.name).value;
@@ -223,30 +255,6 @@ PyObject* own_dict(PyObject* object) noexcept {
   return nullptr;
 }
 
-// False if the dict has watchers, which want to hear of each store.
-bool note_change(PyDictObject* dict) noexcept {
-#if PY_VERSION_HEX >= 0x030E0000
-  return (dict->_ma_watcher_tag & DICT_WATCHER_MASK) == 0;
-#else
-#if PY_VERSION_HEX >= 0x030C0000
-  constexpr std::uint64_t kWatchers = 0xFF;
-  if ((dict->ma_version_tag & kWatchers) != 0) {
-    return false;
-  }
-#endif
-  // Versions are unique across dicts, and only a store gives out a new one.
-  static PyObject* const other = [] {
-    const NoCollection no_collection;
-    return Py_BuildValue("{OO}", Py_None, Py_None);
-  }();
-  static bool turn = false;
-  turn = !turn;
-  PyDict_SetItem(other, Py_None, turn ? Py_True : Py_False);
-  dict->ma_version_tag = reinterpret_cast<PyDictObject*>(other)->ma_version_tag;
-  return true;
-#endif
-}
-
 }  // namespace
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
@@ -257,11 +265,16 @@ PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
   auto* const globals = reinterpret_cast<PyDictObject*>(as_function(function)->func_globals);
   PyDictKeysObject* const keys = globals->ma_keys;
   if (PyDict_CheckExact(globals) && keys->dk_kind == DICT_KEYS_UNICODE) [[likely]] {
+    const std::uint64_t version = version_of_names(globals);
+    if (version == cache->lacking_version && version != 0) {
+      return find_builtin(*cache, as_function(function)->func_builtins);
+    }
     const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
     Py_ssize_t index = cache->global_index;
     if (index >= keys->dk_nentries || entries[index].me_key != cache->name) [[unlikely]] {
       index = probe(keys, cache->name);
       if (index < 0) {
+        cache->lacking_version = version;
         return find_builtin(*cache, as_function(function)->func_builtins);
       }
       cache->global_index = index;
@@ -282,7 +295,7 @@ PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept {
     return nullptr;
   }
   const Py_ssize_t index = probe(keys, cache->name);
-  return index >= 0 && note_change(globals) ? &DK_UNICODE_ENTRIES(keys)[index].me_value : nullptr;
+  return index >= 0 && note_change(as_object(globals)) ? &DK_UNICODE_ENTRIES(keys)[index].me_value : nullptr;
 }
 
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {
@@ -297,7 +310,7 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
   if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr) {
     const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache->name);
-    return member != nullptr ? *member_slot(object, *member) : nullptr;
+    return member != nullptr ? *member_slot(object, *member) : class_of(shared, object);
   }
   const Found own = in_instance(*cache, object);
   if (own.value != nullptr || !own.is_certain) {
@@ -316,7 +329,7 @@ PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
   return own.value == nullptr && own.is_certain ? shared : nullptr;
 }
 
-PyObject* get_attribute(NameCache* cache, PyObject* object) noexcept {
+PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept {
   PyTypeObject* const type = Py_TYPE(object);
   if (type->tp_getattro == PyObject_GenericGetAttr) {
     PyObject* const shared = in_class(*cache, type);
@@ -327,8 +340,7 @@ PyObject* get_attribute(NameCache* cache, PyObject* object) noexcept {
       return value != nullptr ? value : name_failed_lookup(object, cache->name);
     }
   }
-  PyObject* const found = find_attribute(cache, object);
-  return found != nullptr ? Ref::borrow(found).release() : PyObject_GetAttr(object, cache->name);
+  return PyObject_GetAttr(object, cache->name);
 }
 
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
@@ -380,7 +392,7 @@ std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept {
     const bool has_dict = type->tp_dictoffset != 0 || has_flag(type, Py_TPFLAGS_MANAGED_DICT);
     return has_dict ? kElsewhere : kNoPlace;
   }
-  const Py_ssize_t index = PyObject_Hash(name) != -1 ? probe(keys, name) : kUnknown;
+  const Py_ssize_t index = PyObject_Hash(name) != -1 ? probe(keys, name) : kUncertain;
   return index >= 0 ? index : index == kAbsent ? kNoPlace : kElsewhere;
 }
 

@@ -21,6 +21,7 @@ struct NameCache {
   std::int64_t dict_index = 0;    // where an instance's own dict last had it
   std::int64_t global_index = 0;  // where a dict of globals last had it
   std::int64_t builtin_index = 0;
+  std::uint64_t lacking_version = 0;  // of a dict of globals that does not have it
 };
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
@@ -34,8 +35,8 @@ PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 // What `object.name` finds in the class, if that is a descriptor and the object does not hide it.
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
-// Unlike the rest, this may run Python, and gives a new reference or raises.
-PyObject* get_attribute(NameCache* cache, PyObject* object) noexcept;
+// For where `find_attribute` has failed. This may run Python, and gives a new reference or raises.
+PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
 // The dict that `object.name = value` would store in, where nothing else would change.

@@ -61,6 +61,13 @@ PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDic
   return {reinterpret_cast<PyASCIIObject*>(entry.me_key)->hash, entry.me_key, entry.me_value};
 }
 
+[[gnu::always_inline]] inline PyObject** value_slot(PyDictObject* dict, Py_ssize_t index) noexcept {
+  PyDictKeysObject* const keys = dict->ma_keys;
+  return !DK_IS_UNICODE(keys)         ? &DK_ENTRIES(keys)[index].me_value
+         : dict->ma_values == nullptr ? &DK_UNICODE_ENTRIES(keys)[index].me_value
+                                      : +dict->ma_values->values + index;
+}
+
 // Each form of key gets a probing loop of its own.
 template <class Probe>
 [[gnu::always_inline]] inline auto by_form(Key key, Probe probe) noexcept {
@@ -93,9 +100,8 @@ template <class Matches>
     const PyDictKeyEntry entry =
         index >= 0 ? entry_at(keys, index) : PyDictKeyEntry{-1, nullptr, nullptr};
     if (const Answer same = entry.me_hash == hash ? matches(entry.me_key) : kNo; same != kNo) {
-      PyObject* const value =
-          dict->ma_values != nullptr ? (+dict->ma_values->values)[index] : entry.me_value;
-      return {value == nullptr && same == kYes ? kNo : same, hash, entry.me_key, value};
+      PyObject** const place = value_slot(dict, index);
+      return {*place == nullptr && same == kYes ? kNo : same, hash, entry.me_key, *place, place};
     }
   }
 }
@@ -119,6 +125,25 @@ template <class Matches>
       }
     }
   }
+}
+
+PyObject* value_or(const DictEntry& entry, PyObject* otherwise) noexcept {
+  return entry.is_found == kYes ? entry.value : entry.is_found == kNo ? otherwise : nullptr;
+}
+
+[[gnu::noinline]] PyObject* value_slowly(PyObject* dict, Key key, PyObject* otherwise) noexcept {
+  return value_or(find_in_dict(dict, key), otherwise);
+}
+
+[[gnu::noinline]] PyObject* value_for_equal(PyObject* dict, PyObject* key, Py_hash_t hash,
+                                            PyObject* otherwise) noexcept {
+  const auto matches = [key](PyObject* stored) { return plain_equal(stored, key); };
+  return hash != -1 ? value_or(probe_dict(as_dict(dict), hash, matches), otherwise) : nullptr;
+}
+
+template <auto kField>
+[[gnu::noinline]] PyObject* part_of_split(PyObject* dict, Py_ssize_t position) noexcept {
+  return next_in_dict(dict, position).*kField;
 }
 
 }  // namespace
@@ -148,6 +173,57 @@ DictEntry find_in_dict(PyObject* dict, Key key) noexcept {
   });
 }
 
+// The usual case of these two calls nothing, and so saves no registers.
+PyObject* value_for_int(PyObject* dict, std::int64_t key, PyObject* otherwise) noexcept {
+  constexpr std::int64_t kSmall = 1U << unsigned{PyLong_SHIFT};
+  if (key >= 0 && key < kSmall && !DK_IS_UNICODE(as_dict(dict)->ma_keys)) [[likely]] {
+    // A small int with this hash is this one.
+    const DictEntry entry = probe_dict(as_dict(dict), key, [](PyObject* stored) {
+      std::int64_t value = 0;
+      return read_small(stored, value) ? kYes : kUnknown;
+    });
+    if (entry.is_found != kUnknown) [[likely]] {
+      return value_or(entry, otherwise);
+    }
+  }
+  return value_slowly(dict, {nullptr, key}, otherwise);
+}
+
+PyObject* value_for_hashed(PyObject* dict, PyObject* key, Py_hash_t hash,
+                           PyObject* otherwise) noexcept {
+  const auto is_same = [key](PyObject* stored) { return stored == key ? kYes : kUnknown; };
+  const DictEntry entry = hash != -1 ? probe_dict(as_dict(dict), hash, is_same) : DictEntry{};
+  return entry.is_found != kUnknown ? value_or(entry, otherwise)
+                                    : value_for_equal(dict, key, hash, otherwise);
+}
+
+PyObject* value_for_object(PyObject* dict, PyObject* key, PyObject* otherwise) noexcept {
+  if (PyUnicode_CheckExact(key) && reinterpret_cast<PyASCIIObject*>(key)->hash != -1) {
+    return value_for_hashed(dict, key, reinterpret_cast<PyASCIIObject*>(key)->hash, otherwise);
+  }
+  std::int64_t value = 0;
+  return read_small(key, value) ? value_for_int(dict, value, otherwise)
+                                : value_slowly(dict, {key, 0}, otherwise);
+}
+
+bool note_change(PyObject* dict) noexcept {
+#if PY_VERSION_HEX >= 0x030E0000
+  return (as_dict(dict)->_ma_watcher_tag & DICT_WATCHER_MASK) == 0;
+#else
+  // Versions are unique across dicts. CPython's own counter never comes this far.
+  static constinit std::uint64_t last_version = 1ULL << 63U;
+  constexpr std::uint64_t kFlags = PY_VERSION_HEX < 0x030C0000 ? 0 : 0xFFF;
+  constexpr std::uint64_t kWatchers = kFlags & 0xFFU;
+  std::uint64_t& version = as_dict(dict)->ma_version_tag;
+  if ((version & kWatchers) != 0) {
+    return false;
+  }
+  last_version += kFlags + 1;
+  version = last_version | (version & kFlags);
+  return true;
+#endif
+}
+
 int store_in_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept {
   return _PyDict_SetItem_KnownHash(dict, key, value, hash);
 }
@@ -169,6 +245,29 @@ Pair next_in_dict(PyObject* dict, Py_ssize_t& position) noexcept {
                : Pair{DK_ENTRIES(keys)[at].me_key, DK_ENTRIES(keys)[at].me_value};
   }
   return pair;
+}
+
+Py_ssize_t dict_advance(PyObject* dict, Py_ssize_t position) noexcept {
+  if (as_dict(dict)->ma_values != nullptr) [[unlikely]] {
+    return part_of_split<&Pair::value>(dict, position) != nullptr ? position + 1 : 0;
+  }
+  while (position < as_dict(dict)->ma_keys->dk_nentries) {
+    if (*value_slot(as_dict(dict), position++) != nullptr) {
+      return position;
+    }
+  }
+  return 0;
+}
+
+// In both kinds of entry, the key lies just before the value.
+PyObject* dict_key_before(PyObject* dict, Py_ssize_t after) noexcept {
+  return as_dict(dict)->ma_values == nullptr ? value_slot(as_dict(dict), after - 1)[-1]
+                                             : part_of_split<&Pair::key>(dict, after - 1);
+}
+
+PyObject* dict_value_before(PyObject* dict, Py_ssize_t after) noexcept {
+  return as_dict(dict)->ma_values == nullptr ? *value_slot(as_dict(dict), after - 1)
+                                             : part_of_split<&Pair::value>(dict, after - 1);
 }
 
 SetEntry find_in_set(PyObject* set, Key key) noexcept {

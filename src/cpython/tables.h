@@ -29,8 +29,18 @@ struct DictEntry {
   Py_hash_t hash = -1;
   PyObject* key = nullptr;
   PyObject* value = nullptr;
+  PyObject** slot = nullptr;  // that holds the value
 };
 DictEntry find_in_dict(PyObject* dict, Key key) noexcept;
+// Each of these gives a borrowed value, `otherwise` if the key is missing, or null if that is
+// unknown. The hash is what `plain_hash` has given.
+PyObject* value_for_int(PyObject* dict, std::int64_t key, PyObject* otherwise) noexcept;
+PyObject* value_for_hashed(PyObject* dict, PyObject* key, Py_hash_t hash,
+                           PyObject* otherwise) noexcept;
+PyObject* value_for_object(PyObject* dict, PyObject* key, PyObject* otherwise) noexcept;
+// Comes before a value is overwritten in its slot. False if the dict has watchers, which want to
+// hear of each store.
+bool note_change(PyObject* dict) noexcept;
 // The same for a change. A dict over an instance's attributes is left to the interpreter.
 inline DictEntry find_to_change(PyObject* dict, Key key) noexcept {
   const bool is_split = reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr;
@@ -46,6 +56,10 @@ struct Pair {
   PyObject* value = nullptr;
 };
 Pair next_in_dict(PyObject* dict, Py_ssize_t& position) noexcept;
+// The position after the next entry, or zero if there is none. The next two take such a position.
+Py_ssize_t dict_advance(PyObject* dict, Py_ssize_t position) noexcept;
+PyObject* dict_key_before(PyObject* dict, Py_ssize_t after) noexcept;
+PyObject* dict_value_before(PyObject* dict, Py_ssize_t after) noexcept;
 
 struct SetEntry {
   Answer is_found = kUnknown;

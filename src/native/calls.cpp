@@ -261,7 +261,33 @@ bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) no
   const bool is_plain = self == nullptr && call.names == nullptr &&
                         std::cmp_equal(call.count, script->parameters) &&
                         script->parameters == script->code->co_argcount;
-  return is_plain || bind_slowly(self, call);
+  return is_plain || bind_in_order(self, call) || bind_slowly(self, call);
+}
+
+bool Binding::bind_in_order(PyObject* self, const Call& call) noexcept {
+  PyObject* const defaults = as_function(function)->func_defaults;
+  const Word given = (self != nullptr ? 1 : 0) + static_cast<Word>(call.count);
+  const Word missing = script->parameters - given;
+  if (call.names != nullptr || script->parameters != script->code->co_argcount ||
+      script->parameters > std::ssize(room_) || missing < 0 ||
+      missing > (defaults != nullptr ? Py_SIZE(defaults) : 0)) {
+    return false;
+  }
+  PyObject** next = room_.data();
+  if (self != nullptr) {
+    *next++ = self;
+  }
+  for (PyObject* const argument : call.all()) {
+    *next++ = argument;
+  }
+  if (missing != 0) {
+    defaults_ = Ref::borrow(defaults);
+    for (PyObject* const value : cpython::elements_of(defaults).last(missing)) {
+      *next++ = value;
+    }
+  }
+  parameters = room_.data();
+  return true;
 }
 
 bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {

@@ -53,6 +53,7 @@ class Binding {
   PyObject* const* parameters = nullptr;
 
  private:
+  bool bind_in_order(PyObject* self, const Call& call) noexcept;
   bool bind_slowly(PyObject* self, const Call& call) noexcept;
   bool bind_keywords(const Call& call, PyObject* rest) noexcept;
   PyObject* hold(PyObject* owned) noexcept { return held_.emplace_back(Ref::steal(owned)).get(); }

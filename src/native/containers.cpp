@@ -126,6 +126,7 @@ const Routines kRoutines{
     symbol("find_element", find_element),
     symbol("count_element", count_element),
     symbol("compare_sequences", compare_sequences),
+    symbol("operator_equal", cpython::operator_equal),
     symbol("still_equal", still_equal),
     symbol("deque_item", deque_item),
     symbol("deque_add", deque_add),

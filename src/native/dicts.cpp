@@ -12,24 +12,45 @@ PyObject* dict_get(PyObject* dict, void* pointer, Word word, PyObject* otherwise
   return entry.is_found == kYes ? entry.value : entry.is_found == kNo ? otherwise : nullptr;
 }
 
-Answer dict_contains(PyObject* dict, void* pointer, Word word) noexcept {
-  return cpython::find_in_dict(dict, {pointer, word}).is_found;
-}
+Word hash_of(PyObject* key) noexcept { return cpython::plain_hash(key); }
 
 Word insert(Run* run, PyObject* dict, Key key, Py_hash_t hash, PyObject* value) noexcept {
   const Ref boxed = box_key(run, key);
   return boxed ? succeeded(cpython::store_in_dict(dict, boxed.get(), hash, value)) : 0;
 }
 
-Word dict_store(Run* run, PyObject* dict, void* pointer, Word word, PyObject* value) noexcept {
-  const DictEntry entry = cpython::find_to_change(dict, {pointer, word});
+Word store_at(Run* run, PyObject* dict, Key key, const DictEntry& entry, PyObject* value) noexcept {
   if (entry.is_found != kYes) {
-    return entry.is_found == kNo ? insert(run, dict, {pointer, word}, entry.hash, value) : 0;
+    return entry.is_found == kNo ? insert(run, dict, key, entry.hash, value) : 0;
+  }
+  // Otherwise the collector may have to start tracking the dict.
+  const bool is_tracked_enough = !PyType_IS_GC(Py_TYPE(value)) || PyObject_GC_IsTracked(dict) != 0;
+  if (is_tracked_enough && cpython::note_change(dict)) {
+    run->drop(std::exchange(*entry.slot, Ref::borrow(value).release()));
+    return 1;
   }
   Ref old = Ref::borrow(entry.value);
   const Word status = succeeded(cpython::store_in_dict(dict, entry.key, entry.hash, value));
   run->drop(old.release());
   return status;
+}
+
+Word dict_store(Run* run, PyObject* dict, void* pointer, Word word, PyObject* value) noexcept {
+  const Key key{pointer, word};
+  return store_at(run, dict, key, cpython::find_to_change(dict, key), value);
+}
+
+// A float that only the dict refers to is changed in place.
+Word dict_store_float(Run* run, PyObject* dict, void* pointer, Word word, double value) noexcept {
+  const Key key{pointer, word};
+  const DictEntry entry = cpython::find_to_change(dict, key);
+  if (entry.is_found == kYes && PyFloat_CheckExact(entry.value) && Py_REFCNT(entry.value) == 1 &&
+      cpython::note_change(dict)) {
+    reinterpret_cast<PyFloatObject*>(entry.value)->ob_fval = value;
+    return 1;
+  }
+  const Ref boxed = Ref::steal(or_clear(PyFloat_FromDouble(value)));
+  return boxed ? store_at(run, dict, key, entry, boxed.get()) : 0;
 }
 
 // Gives a borrowed value.
@@ -143,25 +164,13 @@ Word dict_clear(Run* run, PyObject* dict) noexcept {
   return 1;
 }
 
-// The position after the next entry, or zero if there is none. The next two take such a position.
-Word dict_advance(PyObject* dict, Word position) noexcept {
-  Py_ssize_t after = position;
-  return cpython::next_in_dict(dict, after).value != nullptr ? after : 0;
-}
-
-PyObject* dict_key_before(PyObject* dict, Word after) noexcept {
-  Py_ssize_t position = after - 1;
-  return cpython::next_in_dict(dict, position).key;
-}
-
-PyObject* dict_value_before(PyObject* dict, Word after) noexcept {
-  Py_ssize_t position = after - 1;
-  return cpython::next_in_dict(dict, position).value;
-}
-
 const Routines kRoutines{
     symbol("dict_get", dict_get),
-    symbol("dict_contains", dict_contains),
+    symbol("hash_of", hash_of),
+    symbol("value_for_int", cpython::value_for_int),
+    symbol("value_for_hashed", cpython::value_for_hashed),
+    symbol("value_for_object", cpython::value_for_object),
+    symbol("dict_store_float", dict_store_float),
     symbol("dict_store", dict_store),
     symbol("dict_set_default", dict_set_default),
     symbol("dict_get_or_make", dict_get_or_make),
@@ -169,9 +178,9 @@ const Routines kRoutines{
     symbol("new_dict", new_dict),
     symbol("dict_update", dict_update),
     symbol("dict_clear", dict_clear),
-    symbol("dict_advance", dict_advance),
-    symbol("dict_key_before", dict_key_before),
-    symbol("dict_value_before", dict_value_before),
+    symbol("dict_advance", cpython::dict_advance),
+    symbol("dict_key_before", cpython::dict_key_before),
+    symbol("dict_value_before", cpython::dict_value_before),
 };
 
 }  // namespace

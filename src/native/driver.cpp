@@ -73,7 +73,7 @@ class Driver {
                    cpython::from_slot);
     activation.stack()[stop.depth - stop.pops] = Ref::borrow(Py_None).release();
     for (Step* step = script.steps.data(); is_new && step <= &stop; ++step) {
-      step->runs += static_cast<int>(step->runs < kMostRuns);
+      count_up(step->runs);
     }
     activation.go_to(&stop + 1);
     const Activation started = activation;
@@ -118,8 +118,6 @@ class Driver {
   }
 
  private:
-  static constexpr int kMostRuns = 1'000'000'000;
-
   [[nodiscard]] bool may_enter(const Variant* variant, const PyObject* function) noexcept {
     run_.calls_left = cpython::recursion_left(run_.thread) - kRecursionMargin;
     return variant != nullptr && run_.calls_left > 0 && !run_.has_new_tracer() &&
@@ -141,8 +139,8 @@ class Driver {
                                          PyObject* const* parameters, bool stands_alone) noexcept {
     bool failed = !sample(run_, script, script.steps.front(), parameters);
     if (!failed && script.variant == nullptr && !script.is_interpreted &&
-        is_hot(*run_.kernel, script.heat, stands_alone) && run_.may_compile()) {
-      run_.kernel->epoch = run_.kernel->clock;
+        is_start_hot(*run_.kernel, script, stands_alone) && run_.may_compile()) {
+      start_epoch(*run_.kernel, script);
       failed = !run_.ask("compile_start", "OO", script.owner, function);
       if (!failed && may_enter(script.variant, function)) {
         return enter(*script.variant, run_.depth(), parameters);
@@ -249,49 +247,6 @@ class Driver {
     return &step == script.steps.data() || sample(run_, script, step, results) ? kNext : kRaised;
   }
 
-  Outcome unwind(Outcome outcome) noexcept {
-    Activation& activation = *run_.top;
-    const Step& step = *activation.step;
-    const bool is_visible = step.offset >= 2 * activation.script->code->_co_firsttraceable;
-    if (outcome == kRaised && is_visible) {
-      const Ref frame = [this] {
-        const cpython::ErrorSetAside set_aside;
-        return Ref::steal(as_object(PyThreadState_GetFrame(run_.thread)));
-      }();
-      if (frame) {
-        PyTraceBack_Here(reinterpret_cast<PyFrameObject*>(frame.get()));
-      }
-    }
-    if (step.handler == nullptr) {
-      if ((activation.script->is_fold || !activation.script->stops.empty()) && is_visible) {
-        forbid_stop_iteration();
-      }
-      run_.pop();
-      result_ = {};
-      return kReturned;
-    }
-    Ref raised = cpython::catch_exception();
-    const int depth = step.handler->depth;
-    activation.clear_stack(depth - (step.handler_wants_offset ? 2 : 1));
-    if (step.handler_wants_offset) {
-      activation.stack()[depth - 2] = PyLong_FromLong(activation.frame.offset() / 2);
-    }
-    activation.stack()[depth - 1] = raised.release();
-    activation.step = step.handler;
-    return kPending;
-  }
-
-  static void forbid_stop_iteration() noexcept {
-    if (PyErr_ExceptionMatches(PyExc_StopIteration) != 0) {
-      Ref cause = cpython::catch_exception();
-      PyErr_SetString(PyExc_RuntimeError, "generator raised StopIteration");
-      Ref error = cpython::catch_exception();
-      PyException_SetContext(error.get(), Ref(cause).release());
-      PyException_SetCause(error.get(), cause.release());
-      cpython::restore_exception(std::move(error));
-    }
-  }
-
   [[nodiscard]] bool is_for_evaluator(const Activation& activation) const noexcept {
     const Step& step = *activation.step;
     if (step.resume < 0) {
@@ -300,10 +255,11 @@ class Driver {
     const bool is_near_limit = cpython::recursion_left(run_.thread) < kRecursionMargin / 2;
     const bool has_way_in = step.variant != nullptr && !must_step_;
     const bool is_hopeless = activation.script->is_interpreted || !run_.kernel->compiles;
+    const bool is_cold = step.is_cold && !activation.script->raises_often;
     const bool may_leave =
         is_taken_over(activation) || (!is_deep_ && !cpython::is_observed(run_.thread));
     return is_near_limit || activation.frame.is_traced(run_.thread) ||
-           (may_leave && (step.is_cold || (is_hopeless && !has_way_in)));
+           (may_leave && (is_cold || (is_hopeless && !has_way_in)));
   }
 
   [[nodiscard]] bool is_taken_over(const Activation& activation) const noexcept {
@@ -337,11 +293,9 @@ class Driver {
       header.heat.last = kernel.clock;
       header.heat.stay = 0;
     }
-    constexpr Word kLongStay = 50;  // a share of the warm-up
     if (header.variant == nullptr && !activation.script->is_interpreted &&
-        is_hot(kernel, header.heat, header.heat.stay * kLongStay >= kernel.warm_up) &&
-        run_.may_compile()) {
-      kernel.epoch = kernel.clock;
+        is_loop_hot(kernel, *activation.script, header) && run_.may_compile()) {
+      start_epoch(kernel, *activation.script);
       const Ref slots =
           slots_by_index({activation.frame.slots(), activation.stack() + header.depth});
       if (!slots ||
@@ -358,6 +312,7 @@ class Driver {
     // A function that does little but enter its loop gets hot this way.
     constexpr Word kStepsPerEntry = 20;
     kernel.clock += kStepsPerEntry;
+    activation.script->backlog.total += kStepsPerEntry;
     add_heat(kernel, activation.script->heat, activation);
     std::transform(activation.frame.slots(), activation.stack(), activation.stored,
                    cpython::from_slot);
@@ -397,12 +352,17 @@ class Driver {
   Outcome advance() noexcept {
     Activation& activation = *run_.top;
     Step& step = *activation.step;
-    step.runs += static_cast<int>(step.runs < kMostRuns);
+    count_up(step.runs);
+    if (step.is_cold && step.runs > kOftenRaised) [[unlikely]] {
+      activation.script->raises_often =
+          cpython::code_has_flag(activation.script->code, CO_OPTIMIZED);
+    }
     if (is_for_evaluator(activation)) {
       return hand_over();
     }
     activation.go_to(&step);
     ++run_.kernel->clock;
+    ++activation.script->backlog.total;
     if (!std::exchange(must_step_, false) && step.is_header) {
       bool entered = false;
       const Outcome outcome = enter_loop(activation, entered);
@@ -444,7 +404,8 @@ class Driver {
           break;
         case kRaised:
         case kReraised:
-          outcome = unwind(outcome);
+          outcome = unwind(run_, outcome) ? kPending : kReturned;
+          result_ = {};
           break;
         case kNext:
         case kJumped:

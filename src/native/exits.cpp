@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <optional>
 
+#include "cpython/elements.h"
 #include "cpython/instances.h"
 #include "native/generators.h"
 #include "native/objects.h"
@@ -38,7 +39,8 @@ PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
 }
 
 Word number(PyObject* tuple, Py_ssize_t index) noexcept {
-  return PyLong_AsSsize_t(item(tuple, index));
+  Word value = 0;
+  return cpython::read_small(item(tuple, index), value) ? value : PyLong_AsSsize_t(item(tuple, index));
 }
 
 std::span<PyObject*> items(PyObject* tuple, Py_ssize_t first = 0) noexcept {
@@ -66,6 +68,7 @@ class Boxer {
       }
     }
     Ref object = make(kind, shape);
+    made_.reserve(8);
     made_.emplace_back(shape, object);
     return object;
   }
@@ -219,7 +222,22 @@ void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
 
 }  // namespace
 
-Ref box_shape(PyObject* shape, const Word* words) noexcept { return Boxer(words).box(shape); }
+// Most are unions, whose option at hand has no parts.
+Ref box_shape(PyObject* shape, const Word* words) noexcept {
+  while (kind_of(shape) == Shape::choice) {
+    shape = item(shape, 2 + words[number(shape, 1)]);
+  }
+  switch (kind_of(shape)) {
+    case Shape::empty:
+      return {};
+    case Shape::constant:
+      return Ref::borrow(item(shape, 1));
+    case Shape::object:
+      return Ref::borrow(std::bit_cast<PyObject*>(words[number(shape, 1)]));
+    default:
+      return Boxer(words).box(shape);
+  }
+}
 
 Outcome restore_frames(Run& run, Variant& variant) noexcept {
   std::array<std::byte, 256> room;  // NOLINT(*-member-init)

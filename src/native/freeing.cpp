@@ -3,8 +3,7 @@
 // A container is taken apart, so that whatever in it has a finaliser can wait for the exit.
 #include <string_view>
 
-#include "cpython/elements.h"
-#include "native/objects.h"
+#include "native/containers.h"
 
 namespace pyhook::native {
 namespace {
@@ -79,8 +78,13 @@ int hold(PyObject* part, void* /*unused*/) noexcept {
   return 0;
 }
 
-// The commonest case: a tuple, a list or a set of numbers and strings.
+// The commonest case: a tuple, a list, a dict or a set of numbers and strings.
 bool has_only_leaves(PyObject* object) noexcept {
+  if (PyDict_CheckExact(object)) {
+    return all_in_dict(object, [](PyObject* key, PyObject* value) {
+      return is_common_leaf(key) && is_common_leaf(value);
+    });
+  }
   if (PyAnySet_CheckExact(object)) {
     const auto is_leaf = [](PyObject* key, Py_hash_t /*hash*/) { return is_common_leaf(key); };
     return !has_weak_references(object) && cpython::all_in_set(object, is_leaf);

@@ -178,7 +178,11 @@ Outcome store_global(Run& run, Step& step, Top top) noexcept {
 // Attributes and items
 
 Outcome load_attribute(Run& /*run*/, Step& step, Top top) noexcept {
-  return replace(top, 1, cpython::get_attribute(&step.cache, top[-1]));
+  if (PyObject* const found = cpython::find_attribute(&step.cache, top[-1])) {
+    return replace(top, 1, share(found));
+  }
+  count_up(step.computes);
+  return replace(top, 1, cpython::compute_attribute(&step.cache, top[-1]));
 }
 
 // Adds the empty slot of a call to the callable on top.
@@ -538,6 +542,14 @@ Outcome reraise(Run& run, Step& step, Top top) noexcept {
   return kReraised;
 }
 
+Outcome raise(Run& run, Step& step, Top top) noexcept {
+  if (step.pops != 1 || !PyExceptionInstance_Check(top[-1])) {
+    return stub(run, step, top);
+  }
+  PyErr_SetObject(as_object(Py_TYPE(top[-1])), top[-1]);
+  return consume(top, 1, -1);
+}
+
 Outcome raise_again(Run& run, Step& step, Top top) noexcept {
   Ref handled = Ref::steal(PyErr_GetHandledException());
   if (!handled) {
@@ -698,6 +710,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<pop_exception>("POP_EXCEPT"),
       named<match_exception>("CHECK_EXC_MATCH"),
       named<reraise>("RERAISE"),
+      named<raise>("RAISE"),
       named<raise_again>("RAISE_AGAIN"),
       named<exit_with_exception>("WITH_EXCEPT_START"),
   };

@@ -122,11 +122,12 @@ PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
                                    static_cast<Py_ssize_t>(counts.size() * sizeof(Word)));
 }
 
-PyObject* runs(PyObject* /*module*/, PyObject* script) noexcept {
-  std::vector<int> counts;
-  std::ranges::transform(at<Script>(script)->steps, std::back_inserter(counts), &Step::runs);
-  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(counts.data()),
-                                   static_cast<Py_ssize_t>(counts.size() * sizeof(int)));
+template <int Step::* kField>
+PyObject* counts(PyObject* /*module*/, PyObject* script) noexcept {
+  std::vector<int> all;
+  std::ranges::transform(at<Script>(script)->steps, std::back_inserter(all), kField);
+  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(all.data()),
+                                   static_cast<Py_ssize_t>(all.size() * sizeof(int)));
 }
 
 // The indices of the steps that have been seen to call a function written in Python.
@@ -157,6 +158,16 @@ PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
                         (installed->makes_calls ? Activity::kMakesCalls : 0);
   }
   (index >= 0 ? script.steps[index].variant : script.variant) = installed;
+  Py_RETURN_NONE;
+}
+
+PyObject* set_price(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* script = nullptr;
+  Py_ssize_t steps = 0;
+  if (PyArg_ParseTuple(arguments, "On", &script, &steps) == 0) {
+    return nullptr;
+  }
+  at<Script>(script)->price = steps;
   Py_RETURN_NONE;
 }
 
@@ -269,6 +280,7 @@ Ref offsets() noexcept {
       {"run.top", offsetof(Run, top)},
       {"activation.slots", offsetof(Activation, frame) + cpython::LiveFrame::slots_offset()},
       {"activation.function", offsetof(Activation, function)},
+      {"step.often_raised", kOftenRaised},
       {"step.end", sizeof(Step)},
       {"name_cache.end", sizeof(cpython::NameCache)},
       {"object.count", 0},
@@ -337,11 +349,14 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"load", load, METH_O, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
+      PyMethodDef{"set_price", set_price, METH_VARARGS, nullptr},
       PyMethodDef{"set_stopped", set_stopped, METH_VARARGS, nullptr},
       PyMethodDef{"set_waiting", set_waiting, METH_VARARGS, nullptr},
       PyMethodDef{"set_endings", set_endings, METH_VARARGS, nullptr},
       PyMethodDef{"leave_to_interpreter", leave_to_interpreter, METH_O, nullptr},
-      PyMethodDef{"runs", runs, METH_O, nullptr},
+      PyMethodDef{"runs", counts<&Step::runs>, METH_O, nullptr},
+      PyMethodDef{"raises", counts<&Step::raises>, METH_O, nullptr},
+      PyMethodDef{"computes", counts<&Step::computes>, METH_O, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
       PyMethodDef{"generator_state", generator_state, METH_O, nullptr},
       PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},

@@ -82,6 +82,19 @@ Answer is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
   return PyType_IsSubtype(type, wanted) != 0 ? kYes : is_honest(type) ? kNo : kUnknown;
 }
 
+// For a class, or a tuple of them, that is known only now.
+Answer is_instance_of_any(PyTypeObject* type, PyObject* wanted) noexcept {
+  const std::span all = PyTuple_CheckExact(wanted) ? elements_of(wanted) : std::span(&wanted, 1);
+  for (PyObject* const each : all) {
+    const Answer found =
+        PyType_CheckExact(each) ? is_instance(type, cpython::as_type(each)) : kUnknown;
+    if (found != kNo) {
+      return found;
+    }
+  }
+  return kNo;
+}
+
 // What `ABCMeta` keeps for each class. The sets hold weak references, and may be null.
 struct AbstractState {
   PyObject head;
@@ -152,6 +165,12 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
 // -1 where Python code would have to say.
 Word truth_of(PyObject* object) noexcept {
   const PyTypeObject* type = Py_TYPE(object);
+  if (object == Py_None || type == &PyBool_Type) {
+    return static_cast<Word>(object == Py_True);
+  }
+  if (type == &PyList_Type || type == &PyTuple_Type) {
+    return static_cast<Word>(Py_SIZE(object) != 0);
+  }
   const auto slots = [](const PyTypeObject* each) {
     return std::tuple(each->tp_as_number != nullptr ? each->tp_as_number->nb_bool : nullptr,
                       each->tp_as_mapping != nullptr ? each->tp_as_mapping->mp_length : nullptr,
@@ -162,7 +181,7 @@ Word truth_of(PyObject* object) noexcept {
       &PyBaseObject_Type, &PyList_Type, &PyUnicode_Type, &PyDict_Type,  &PyLong_Type,
       &PyTuple_Type,      &PySet_Type,  &PyFloat_Type,   &PyBytes_Type, &PyByteArray_Type};
   const auto is_same = [&](const PyTypeObject* each) { return slots(each) == own; };
-  return object == Py_None || std::ranges::any_of(kPlain, is_same) ? PyObject_IsTrue(object) : -1;
+  return std::ranges::any_of(kPlain, is_same) ? PyObject_IsTrue(object) : -1;
 }
 
 // Gives an empty slot None to be stored over. The index is the place of an inline value.
@@ -210,6 +229,7 @@ const Routines kRoutines{
     symbol("class_holds", class_holds),
     symbol("truth_of", truth_of),
     symbol("is_instance", is_instance),
+    symbol("is_instance_of_any", is_instance_of_any),
     symbol("is_registered", is_registered),
     symbol("is_iterator", is_iterator),
     symbol("get_attribute", get_attribute),

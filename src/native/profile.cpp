@@ -41,6 +41,28 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   return type->tp_call != nullptr || type == &PyModule_Type ? address(value) : 0;
 }
 
+bool is_current(const Kernel& kernel, const Heat& heat) noexcept {
+  return kernel.compiles && !kernel.is_waiting && heat.epoch == kernel.epoch && heat.turns >= 2;
+}
+
+bool is_hot(const Kernel& kernel, const Script& script, const Heat& heat, bool stands_alone) noexcept {
+  constexpr Word kTypicalTurns = 16;
+  const Word wait = heat.turns < kTypicalTurns ? 4 : stands_alone ? 1 : 3;
+  return is_current(kernel, heat) && heat.total >= wait * kernel.warm_up + script.price;
+}
+
+// Whether the script is still stepped after a compile that could have taken it in. In a flat
+// profile, each of many functions would otherwise wait for a whole warm-up of its own.
+bool is_overdue(const Kernel& kernel, Script& script, const Heat& heat, Word wait) noexcept {
+  Backlog& backlog = script.backlog;
+  if (std::exchange(backlog.epoch, kernel.epoch) != kernel.epoch) {
+    backlog.carried = backlog.total;
+  }
+  const Word little = kernel.warm_up / 64;
+  return is_current(kernel, heat) && backlog.total >= wait * kernel.warm_up / 4 + script.price &&
+         std::min({backlog.carried, backlog.total - backlog.carried, heat.total}) >= little;
+}
+
 }  // namespace
 
 Word steps_for_array(PyObject* value) noexcept {
@@ -84,11 +106,20 @@ void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) no
   heat = {kernel.epoch, heat.total + steps, heat.turns + 1, kernel.clock, heat.stay + steps};
 }
 
-bool is_hot(const Kernel& kernel, const Heat& heat, bool stands_alone) noexcept {
-  constexpr Word kTypicalTurns = 16;
-  const Word wait = heat.turns < kTypicalTurns ? 4 : stands_alone ? 1 : 3;
-  return kernel.compiles && !kernel.is_waiting && heat.epoch == kernel.epoch && heat.turns >= 2 &&
-         heat.total >= wait * kernel.warm_up;
+bool is_start_hot(const Kernel& kernel, Script& script, bool stands_alone) noexcept {
+  return is_hot(kernel, script, script.heat, stands_alone) || is_overdue(kernel, script, script.heat, 1);
+}
+
+bool is_loop_hot(const Kernel& kernel, Script& script, const Step& header) noexcept {
+  constexpr Word kLongStay = 50;  // a share of the warm-up
+  const bool stays_long = header.heat.stay * kLongStay >= kernel.warm_up;
+  return is_hot(kernel, script, header.heat, stays_long) ||
+         is_overdue(kernel, script, header.heat, 2 + header.depth);
+}
+
+void start_epoch(Kernel& kernel, Script& compiled) noexcept {
+  kernel.epoch = kernel.clock;
+  compiled.backlog = {};
 }
 
 }  // namespace pyhook::native

@@ -17,6 +17,9 @@ void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) no
 
 // The outermost place that is entered often gets hot first, and so takes the others with it. Short
 // loops, and functions whose callers are still stepped, wait longer for that reason.
-bool is_hot(const Kernel& kernel, const Heat& heat, bool stands_alone) noexcept;
+bool is_start_hot(const Kernel& kernel, Script& script, bool stands_alone) noexcept;
+bool is_loop_hot(const Kernel& kernel, Script& script, const Step& header) noexcept;
+// For a compile that is about to begin.
+void start_epoch(Kernel& kernel, Script& compiled) noexcept;
 
 }  // namespace pyhook::native

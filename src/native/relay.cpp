@@ -50,18 +50,25 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
   return std::ranges::find(names, name) != names.end();
 }
 
+bool is_consuming(PyTypeObject* owner, const PyMethodDef& method) noexcept {
+  return is_among(method.ml_name, {"extend", "update", "join"}) &&
+         is_among(name_of_builtin(as_object(owner)),
+                  {"list", "set", "dict", "collections.deque", "bytearray", "bytes", "str"});
+}
+
 // Negative if it has no such argument.
 int consumed_place(const Call& call) noexcept {
   if (Py_IS_TYPE(call.callable, &PyMethodDescr_Type)) {
     const auto* const method = reinterpret_cast<PyMethodDescrObject*>(call.callable);
-    const bool is_container =
-        is_among(name_of_builtin(as_object(PyDescr_TYPE(call.callable))),
-                 {"list", "set", "dict", "collections.deque", "bytearray", "bytes"});
-    return is_container && is_among(method->d_method->ml_name, {"extend", "update", "join"}) ? 1
-                                                                                             : -1;
+    return is_consuming(PyDescr_TYPE(call.callable), *method->d_method) ? 1 : -1;
+  }
+  if (const auto* const bound = reinterpret_cast<PyCFunctionObject*>(call.callable);
+      PyCFunction_CheckExact(call.callable) && bound->m_self != nullptr &&
+      is_consuming(Py_TYPE(bound->m_self), *bound->m_ml)) {
+    return 0;
   }
   const std::string_view name = name_of_builtin(call.callable);
-  const bool is_first = is_among(name, {"next", "sum", "dict", "frozenset", "collections.deque"}) ||
+  const bool is_first = is_among(name, {"next", "sum", "any", "all", "sorted", "list", "tuple", "set", "dict", "frozenset", "collections.deque"}) ||
                         (call.count == 1 && is_among(name, {"min", "max"}));
   return is_first ? 0 : name == "array.array" ? 1 : -1;
 }

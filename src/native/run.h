@@ -249,6 +249,9 @@ Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
 
+// Moves the innermost frame to its handler for the exception that is set. If it has none, pops it.
+bool unwind(Run& run, Outcome outcome) noexcept;
+
 // Whether one of the call's frames is traced now, or has had a variable changed from outside.
 bool is_disturbed(Run& run) noexcept;
 

@@ -43,6 +43,21 @@ struct Heat {
   Word stay = 0;   // the part of the total since the loop was entered
 };
 
+// The steps of one script alone. Another's compile does not reset them, as it does heat.
+struct Backlog {
+  Word epoch = 0;
+  Word total = 0;
+  Word carried = 0;  // the part of the total from before this epoch
+};
+
+// A script that comes to a cold step more often than this has those profiled and compiled too.
+inline constexpr int kOftenRaised = 16;
+
+inline void count_up(int& count) noexcept {
+  constexpr int kMost = 1'000'000'000;
+  count += static_cast<int>(count < kMost);
+}
+
 // The objects in steps, scripts and variants are borrowed from the Python side of their kernel.
 struct Step {
   GenericForm form = nullptr;
@@ -58,6 +73,8 @@ struct Step {
   bool is_header = false;
   bool is_cold = false;        // Every way on from it raises.
   int runs = 0;                // in the driver
+  int raises = 0;
+  int computes = 0;  // an attribute that it reads, or runs Python to find it
   Variant* variant = nullptr;  // enters the loop
   PyObject* value = nullptr;
   PyObject* stub = nullptr;     // code that has the evaluator run this one instruction
@@ -81,6 +98,9 @@ struct Script {
   bool is_interpreted = false;  // Compiling it has failed, or would not pay.
   Variant* variant = nullptr;   // enters the function
   Heat heat;
+  Backlog backlog;
+  Word price = 0;  // the further steps that another compile has to be worth, after a large one
+  bool raises_often = false;
   bool is_counted = true;  // towards the limit on recursion
   bool is_fold = false;    // a generator expression, joined with the builtin that consumes it
   std::vector<Step> steps;

@@ -41,6 +41,7 @@ _SELDOM_LOOP = (
     "warnings",
 )
 _CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
+_LINES_PER_WARM_UP = 3000  # of LLVM's text
 _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
@@ -162,6 +163,8 @@ class Unit:
         self.variants.append(variant)
         self.installed[variant.place] = variant
         _runtime.install(variant.place[0].address, variant.place[1], variant.address)
+        price = self.settings.warm_up * variant.lines // _LINES_PER_WARM_UP
+        _runtime.set_price(variant.place[0].address, price)
 
     def _give_up(self, script: Script, reason: str) -> None:
         self.given_up[script] = reason
@@ -230,6 +233,8 @@ class Unit:
             return True
         if check.hoisted_from is not None:
             feedback.failed.add((check.site, "hoisted"))
+        elif check.reason in ("after", "raise"):
+            return variant.has_new_exceptions()
         if check.reason in ("float", "late float", "errstate"):
             feedback.failed.add((None, "float"))
         elif check.reason in NEVER_MARKED:

@@ -20,9 +20,8 @@ Place = tuple[Script, int]  # a loop's header, or -1 for the start
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 
 
-def _level(task: Task, functions: list[Function], module: Module) -> int:
+def _level(task: Task, functions: list[Function], lines: int) -> int:
     loops = [loop for each in functions for loop in Flow(each).loops]
-    lines = module.text.count("\n")
     if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
         return 0
     # LLVM's passes do little for code on objects, and take twice as long as all the rest.
@@ -51,16 +50,25 @@ class Variant:
         forces_exits: bool,
     ) -> None:
         self.place, self.time = place, task.feedback.time
+        self._catching, self._raising = task.catching, task.raising
         self.weights = economy.weigh(task, functions)
         for each in functions:
             passes.optimise(each, task.feedback.failed)
         vectors.link(task.formulas, functions, task.table.words, task.table.kept)
         module = Module(functions, forces_exits)
-        self.code = MachineCode(module.text, 0 if forces_exits else _level(task, functions, module))
+        self.lines = module.text.count("\n")
+        level = 0 if forces_exits else _level(task, functions, self.lines)
+        self.code = MachineCode(module.text, level)
         self.checks, self.generic_sites = module.checks, task.generic_sites
         self._kept = task.table.kept, tuple(module.exits), function
         self._owner, self.address = _runtime.make_variant(
             self, self.code.address, self._kept[1], task.table.words, task.makes_calls, function
+        )
+
+    def has_new_exceptions(self) -> bool:
+        """Whether some have become common that it leaves to exits."""
+        return any(x.raises_at(i) > was for (x, i), was in self._catching.items()) or any(
+            script.raises_often() > was for script, was in self._raising.items()
         )
 
     def failures(self) -> Iterator[tuple[Check, int]]:

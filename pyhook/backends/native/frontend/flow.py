@@ -5,12 +5,8 @@ from __future__ import annotations
 from .steps import Step
 
 
-def _raises(step: Step) -> bool:
-    return step.name in ("RERAISE", "RAISE_AGAIN") or (step.name, step.value) == ("STUB", "raise")
-
-
 def successors(step: Step, index: int) -> list[int]:
-    if step.name == "RETURN_VALUE" or (step.name != "LOAD_CONST" and _raises(step)):
+    if step.name == "RETURN_VALUE" or step.always_raises:
         return []
     return [index + 1] * (step.name != "JUMP") + [step.target] * (step.target >= 0)
 
@@ -35,10 +31,22 @@ def _reaching(goals: list[int], predecessors: list[list[int]]) -> set[int]:
     return found
 
 
+def _rank(steps: list[Step], in_handler: list[bool]) -> None:
+    """Handlers may lie at the end of the code, though they belong inside a loop."""
+    follows = [0] * len(steps)  # the last step outside handlers that leads to each
+    for index, step in enumerate(steps):
+        last = follows[index] if in_handler[index] else index
+        step.rank = last + in_handler[index] * (index + 1) / (4 * len(steps))
+        for after in (*successors(step, index), step.handler) if step.depth >= 0 else ():
+            if after >= 0:
+                follows[after] = max(follows[after], last)
+
+
 def analyse(steps: list[Step], handlers: dict[int, int]) -> None:
     _spread_depths(steps, [(0, 0)])
     in_handler = [step.depth < 0 for step in steps]
     _spread_depths(steps, list(handlers.items()))
+    _rank(steps, in_handler)
     predecessors: list[list[int]] = [[] for _ in steps]
     for index, step in enumerate(steps):
         if in_handler[index]:

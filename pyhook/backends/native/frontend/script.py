@@ -21,6 +21,7 @@ _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
 _MOST_STOPS = 4
+_OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
 _NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_CLOSURE")
 _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
@@ -95,6 +96,19 @@ class Script:
     def runs(self) -> array.array[int]:
         """How often the driver has come to each step."""
         return array.array("i", _runtime.runs(self.address))
+
+    def raises_at(self, index: int) -> bool:
+        """Whether an exception has come up at the step more than a few times."""
+        return array.array("i", _runtime.raises(self.address))[index] > _OFTEN_RAISED // 2
+
+    def raises_often(self) -> bool:
+        """If so, the driver has profiled its cold steps too."""
+        pairs = zip(self.steps, self.runs(), strict=True)
+        return not self.is_module and any(x.is_cold and n > _OFTEN_RAISED for x, n in pairs)
+
+    def computes_attribute(self, index: int) -> bool:
+        """Whether the step's generic form has ever had to do more than find a stored value."""
+        return array.array("i", _runtime.computes(self.address))[index] > 0
 
     @classmethod
     def of_module(cls, code: CodeType) -> Script:

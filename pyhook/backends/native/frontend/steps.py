@@ -19,7 +19,8 @@ CALLABLE_FIRST = VERSION >= (3, 13)  # Before, a call's empty slot lies under th
 class Step:
     __slots__ = (
         "argument", "depth", "handler", "is_cold", "line", "loop_end", "name", "offset", "pops",
-        "pushes", "reaches_loop", "reads", "resume", "stub", "target", "value", "wants_offset",
+        "pushes", "rank", "reaches_loop", "reads", "resume", "stub", "target", "value",
+        "wants_offset",
     )  # fmt: skip
 
     def __init__(
@@ -35,8 +36,13 @@ class Step:
         self.wants_offset = False  # Its handler takes the offset of the error.
         self.depth = -1  # of the stack before it
         self.loop_end = -1  # the last step of the loop that it heads
+        self.rank = 0.0  # its index, but a handler's steps follow the last that they protect
         self.reaches_loop = False
         self.is_cold = False  # Every way on from it raises.
+
+    @property
+    def always_raises(self) -> bool:
+        return self.name in ("RAISE", "RERAISE", "RAISE_AGAIN")
 
     def jumping(self, target: int) -> Step:
         self.target = target
@@ -56,7 +62,7 @@ def _effects(text: str) -> dict[str, tuple[int, int]]:
 _PLAIN = _effects("""
     0 0 DELETE_FAST DELETE_DEREF MAKE_CELL COPY_FREE_VARS
     0 1 LOAD_FAST LOAD_FAST_AND_CLEAR LOAD_CONST LOAD_DEREF PUSH_NULL
-    1 0 STORE_FAST STORE_DEREF STORE_GLOBAL POP_TOP RETURN_VALUE POP_EXCEPT RERAISE
+    1 0 STORE_FAST STORE_DEREF STORE_GLOBAL POP_TOP RETURN_VALUE POP_EXCEPT
     1 1 UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT UNARY_NOT TO_BOOL GET_ITER LIST_TO_TUPLE
     1 2 PUSH_EXC_INFO
     2 0 STORE_ATTR DELETE_SUBSCR
@@ -191,12 +197,15 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
         case "CALL_INTRINSIC_1" if argument == 6:
             return [Step("LIST_TO_TUPLE", 1, 1)]
         case "RAISE_VARARGS":
-            raises = Step("STUB" if argument else "RAISE_AGAIN", argument, value="raise")
+            raises = Step("RAISE" if argument else "RAISE_AGAIN", argument)
             return [_with_stub(raises, name, argument)]
         case "CHECK_EXC_MATCH":
             return [_with_stub(Step(name, 1, 1).reading(2), name, 0)]
         case "WITH_EXCEPT_START":
-            return [Step(name, 0, 1, 5 if VERSION >= (3, 14) else 4)]
+            distance = 5 if VERSION >= (3, 14) else 4
+            return [Step(name, 0, 1, distance).reading(distance)]
+        case "RERAISE":
+            return [Step(name, 1, 0, argument).reading(1 + argument)]
     if name in _BUILDS:
         return [Step(name, argument, 1)]
     if name in _PLAIN:

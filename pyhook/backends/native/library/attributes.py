@@ -183,6 +183,17 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
     return b.stored(lambda _: b.present(find()), expected)
 
 
+@instruction("LOAD_ATTR")
+def _of_any_class(b: Builder, owner: Value) -> Value | None:
+    """Where the profile has always found it stored."""
+    name = b.step.value
+    if type(owner) is not Boxed or not b.profiled or b.site[0].computes_attribute(b.site[1]):
+        return None
+    operands = b.name_cache(name, b.site), owner.pointer
+    found = b.call("find_attribute", "ptr", *operands, reads=STRUCTURE | named(name))
+    return b.stored(lambda _: b.present(found), ())
+
+
 @instruction("LOAD_METHOD")
 def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
     if not b.profile(int(CALLABLE_FIRST)):  # The call's other slot has always been empty.

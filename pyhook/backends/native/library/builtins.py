@@ -97,6 +97,8 @@ def _equals_none(b: Builder, left: Value, right: Value) -> Value | None:
     other = left if is_none(right) else right
     if b.step.value not in ("==", "!=") or not (is_none(left) or is_none(right)):
         return None
+    if is_none(other) or (type(other) is Scalar and not other.type.is_numpy):
+        return b.boolean(is_none(other) == (b.step.value == "=="))
     if type(other) is not Boxed or not containers.is_exactly(other, list, dict, set, frozenset):
         return None
     b.narrow_to_any(other, [each.cls for each in other.guesses])

@@ -11,7 +11,7 @@ from pyhook.compiler import MISSING
 
 from .._runtime import count_cached_call
 from ..frontend import callers, folds
-from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, TABLES, Op
+from ..ir.graph import ATOMS, FRAMES, LISTS, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -19,6 +19,7 @@ from ..specialise.guesses import CACHED, VALUES, WIDE, Guess
 from ..specialise.registry import CALLABLES, Inline, function
 from ..specialise.values import (
     Boxed,
+    Scalar,
     Value,
     Virtual,
     guesses_for,
@@ -40,10 +41,9 @@ def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
     return calls.entering(b.constant(original), script, list(arguments))
 
 
-def look_up(b: Builder, table: Op, key: Value, guesses: Sequence[Guess]) -> tuple[Value, Value]:
+def look_up(b: Builder, table: Op, key: Value, guesses: Sequence[Guess]) -> tuple[Scalar, Value]:
     """Whether the dict has the key, and the value, which may be used only if it has."""
-    operands = table, *containers.key_words(b, key), b.object(MISSING)
-    found = b.present(b.call("dict_get", "ptr", *operands, reads=STRUCTURE | TABLES), "element")
+    found = b.present(containers.value_for(b, table, key, b.object(MISSING)), "element")
     return b.boolean(b.binary("icmp ne", found, b.object(MISSING))), b.boxed(found, guesses)
 
 

@@ -137,6 +137,19 @@ def key_words(b: Builder, key: Value) -> tuple[Op, Op]:
     return b.buffer(*(each.part if is_word(each) else next(lent) for each in items)), b.const(form)
 
 
+def value_for(b: Builder, table: Op, key: Value, otherwise: Op) -> Op:
+    """What a dict holds, borrowed. Null where that is unknown."""
+    (pointer, word), memory = key_words(b, key), STRUCTURE | TABLES
+    if pointer.known == 0:
+        return b.call("value_for_int", "ptr", table, word, otherwise, reads=memory)
+    if word.known != 0:
+        return b.call("dict_get", "ptr", table, pointer, word, otherwise, reads=memory)
+    if is_exactly(key, str, int):
+        return b.call("value_for_object", "ptr", table, pointer, otherwise, reads=memory)
+    hashed = b.call("hash_of", "i64", pointer, reads=STRUCTURE)  # once, for all its lookups
+    return b.call("value_for_hashed", "ptr", table, pointer, hashed, otherwise, reads=memory)
+
+
 def truth_of(b: Builder, answer: Op, is_negated: Any = False) -> Scalar:
     """Of a routine's answer, which is negative where it cannot tell."""
     b.check(b.binary("icmp sge", answer, 0), "element")

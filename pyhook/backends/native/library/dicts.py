@@ -6,19 +6,19 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from pyhook.compiler import class_lookup
+from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend import callers
 from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
+from ..ir.types import FLOAT
 from ..specialise import boxing, classes
 from ..specialise.builder import Builder
 from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import NULL, Boxed, Value, guesses_for, is_virtual, options_of
+from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, options_of
 from . import callbacks, containers
 from .containers import calling, change, key_words, parts_of, pointer_to
 
-_READ = STRUCTURE | TABLES
 _COUNTER: Any = collections.Counter
 _MAKE_DEFAULT = class_lookup(collections.defaultdict, "__missing__")
 _COUNTER_METHODS = {name: vars(_COUNTER)[name] for name in ("__init__", "update", "__missing__")}
@@ -51,8 +51,8 @@ def _get(b: Builder, pointer: Op, table: Value, key: Value, default: Value | Non
     guesses = _values(table, key)
     guesses = distinct(guesses + guesses_for(default)) if guesses and default else guesses
     key, *rest = boxing.storable(b, key, *filter(None, [default]))
-    operands = *key_words(b, key), *(boxing.lend(b, *rest) or [b.const(0, "ptr")])
-    found = b.present(b.call("dict_get", "ptr", pointer, *operands, reads=_READ), "key")
+    (otherwise,) = boxing.lend(b, *rest) or [b.const(0, "ptr")]
+    found = b.present(containers.value_for(b, pointer, key, otherwise), "key")
     return b.stored(lambda _: found, guesses)
 
 
@@ -111,8 +111,19 @@ def _contains(b: Builder, key: Value, table: Value) -> Value:
         pointer = table.children()[0].pointer  # type: ignore[attr-defined]
     else:
         pointer = pointer_to(b, table, dict, "__contains__")
-    answer = b.call("dict_contains", "i64", pointer, *key_words(b, key), reads=_READ)
-    return containers.truth_of(b, answer, b.step.argument)
+    is_found = callbacks.look_up(b, pointer, key, ())[0]
+    return b.boolean(b.negate(is_found.part)) if b.step.argument else is_found
+
+
+@function(dict.__contains__)
+def _has_key(b: Builder, table: Value, key: Value, /) -> Value:
+    return callbacks.look_up(b, pointer_to(b, table, dict), key, ())[0]
+
+
+@function(dict.__getitem__)
+def _get_in_base(b: Builder, table: Value, key: Value, /) -> Value:
+    """A missing key exits, so a subclass's `__missing__` has its say."""
+    return _get(b, pointer_to(b, table, dict), table, key, None)
 
 
 @instruction("STORE_SUBSCR")
@@ -135,8 +146,11 @@ def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
 def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writes: int) -> Value:
     _note(table, key, value)
     key, value = boxing.storable(b, key, value)
-    operands = pointer, *key_words(b, key), *boxing.lend(b, value)
-    change(b, "dict_store", b.run, *operands, writes=writes, frees=True)
+    operands = b.run, pointer, *key_words(b, key)
+    if type(value) is Scalar and value.type is FLOAT and value.original is MISSING:
+        change(b, "dict_store_float", *operands, value.part, writes=writes, frees=True)
+    else:
+        change(b, "dict_store", *operands, *boxing.lend(b, value), writes=writes, frees=True)
     return NULL
 
 

@@ -207,9 +207,9 @@ def _construct_named(b: Builder, /, *given: Value, **named: Value) -> Any:
 @function(tuple.__new__)
 def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
     cls = b.identify(wanted) if type(wanted) is Boxed else None
-    if not isinstance(cls, type) or not is_mutable(cls) or not is_virtual(items, "tuple"):
+    if not isinstance(cls, type) or not is_mutable(cls):
         return None
-    operands = calling(b, tuple.__new__, b.object(cls), *boxing.lend(b, items))
+    operands = calling(b, tuple.__new__, b.object(cls), exact_pointer_to(b, items, tuple, list))
     made = containers.make(b, cls, items_of(items), "call_builtin", *operands)
     made.guesses[0].detail = bool(cls.__dictoffset__)
     for place, each in enumerate(items.children()):

@@ -11,7 +11,7 @@ from pyhook.compiler import MISSING, class_lookup
 from ..frontend import protocols
 from ..frontend.protocols import BINARY, COMPARISONS, UNARY
 from ..ir.graph import LISTS, STRUCTURE, TABLES, Op
-from ..specialise import classes
+from ..specialise import boxing, classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
 from ..specialise.registry import function, instruction
@@ -193,6 +193,16 @@ def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
     for each in reversed(_wanted_classes(b, wanted)):  # The first that does not say no decides.
         own = _ask_class(b, cls, each)
         answer = b.select(b.binary("icmp ne", own, 0), own, answer)
+    b.check(b.binary("icmp sge", answer, 0), "proxy")
+    return b.boolean(b.binary("icmp sgt", answer, 0))
+
+
+@function(isinstance)
+def _is_an_instance_of_any(b: Builder, value: Value, wanted: Value, /) -> Value | None:
+    if type(value) is not Boxed or any(x.cls not in (type, tuple) for x in guesses_for(wanted)):
+        return None
+    operands = b.type_of(value.pointer, True), *boxing.lend(b, wanted)
+    answer = b.call("is_instance_of_any", "i64", *operands, reads=STRUCTURE)
     b.check(b.binary("icmp sge", answer, 0), "proxy")
     return b.boolean(b.binary("icmp sgt", answer, 0))
 

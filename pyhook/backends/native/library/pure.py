@@ -18,7 +18,7 @@ from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import WIDE
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, number_guess
-from . import dicts, direct, scans
+from . import containers, dicts, direct, scans
 from .direct import (
     ANY,
     BYTES,
@@ -239,6 +239,18 @@ def _compare(b: Builder, left: Value, right: Value) -> Any:
         return None
     compare = getattr(operator, RELATIONS[b.step.value])
     return _operate(b, compare, [Terms(_COMPARED, _COMPARED, bool)], left, right)
+
+
+@instruction("COMPARE_OP")
+def _equal(b: Builder, left: Value, right: Value) -> Value | None:
+    """Of any classes that compare without running Python."""
+    guesses = [each for each in guesses_for(left) + guesses_for(right) if each is not WIDE]
+    if b.step.value not in ("==", "!=") or b.is_unseen or _will_be_split(b, left, right):
+        return None
+    if [x.cls for x in b.profile()] != [bool] or not containers.are_plain(guesses, "__eq__", "__ne__"):
+        return None
+    answer = b.call("operator_equal", "i64", *boxing.lend(b, left, right), writes=FRAMES)
+    return containers.truth_of(b, answer, b.step.value == "!=")
 
 
 @instruction("CONTAINS_OP")

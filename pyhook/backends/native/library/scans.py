@@ -140,8 +140,8 @@ def is_builtin_iterable(value: Value) -> bool:
 
 def turn_of_real(b: Builder, iterator: Boxed) -> Turn:
     """The item is taken at once, so nothing may exit until it is on the stack."""
-    steps = b.frame.script.steps
-    if not is_real(iterator) or steps[b.frame.index + 1].is_cold or steps[b.step.target].is_cold:
+    ways = b.frame.index + 1, b.step.target
+    if not is_real(iterator) or any(b.task.is_cold(b.frame.script, each) for each in ways):
         raise Unsupported
     references.before_freeing(b)
     b.anchor()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyhook.compiler import MISSING
 
 from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, Op
-from ..ir.types import FLOAT, INT, Number
+from ..ir.types import BOOL, FLOAT, INT, Number
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct, is_mutable
@@ -284,6 +284,8 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
         sequence = open_sequence(b, container) if all(map(number_guess, options_of(key))) else None
         if sequence is None:
             return None
+        if number_guess(key) is BOOL and class_guess(container) in (list, tuple, str):
+            key = b.integer(b.cast("zext", b.number(key).part, "i64"))
         if class_guess(container) is tuple and type(container) is Boxed and type(key) is Scalar:
             guess = sole_guess(container)
             if (
@@ -295,8 +297,8 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
             ):
                 return tuple_items(b, container, guess.detail, key.part.known)[0]
         return sequence.get(position_in(b, key, sequence.size))
-    if class_guess(container) is list:
-        return copy_list(b, container, key)
+    if class_guess(builtin := as_builtin(b, container, "__getitem__")) is list:
+        return copy_list(b, builtin, key)
     bounds = [None if is_none(x) else getattr(x, "original", MISSING) for x in key.children()]
     if (
         is_virtual(container, "tuple")

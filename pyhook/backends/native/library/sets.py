@@ -31,6 +31,12 @@ def _contains(b: Builder, key: Value, table: Value) -> Value:
     )
 
 
+@function(*_methods("__contains__"))
+def _has_key(b: Builder, table: Value, key: Value, /) -> Value:
+    operands = pointer_to(b, table, b.callee.__objclass__), *key_words(b, key)
+    return containers.truth_of(b, b.call("set_contains", "i64", *operands, reads=_READ))
+
+
 @function(set.add)
 def _add(b: Builder, table: Value, key: Value, /) -> Value:
     containers.note(table, guesses_for(key))

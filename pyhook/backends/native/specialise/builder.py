@@ -53,6 +53,7 @@ class Builder(Emitter):
         self.profiled: Sequence[Guess] = ()  # what the result that is being made was seen to be
         self.atoms: list[Value] = []  # the operands that have been found to be numbers
         self.calls: dict[Any, int] = {}  # the helpers that it calls natively, and their versions
+        self.walks: list[Any] = []  # one for each frame
         self.inlined = 0  # steps
         self.insists = False  # It is too late for the generic form.
         self.extents: dict[Op, Any] = {}  # what the sizes of arrays are expected to be

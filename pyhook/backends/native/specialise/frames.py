@@ -164,6 +164,13 @@ def read_slot(b: Builder, frame: Frame, index: int) -> Op:
 
 
 def perform(b: Builder, name: str, pops: int) -> Op:
+    """Runs a generic form, and exits if that fails."""
+    outcome = attempt(b, name, pops)
+    exit_unless(b, b.binary("icmp sge", outcome, 0))
+    return outcome
+
+
+def attempt(b: Builder, name: str, pops: int) -> Op:
     """Runs a generic form on frames that are up to date, and takes its operands off the stack."""
     frame = b.frame
     top = slot_address(b, frame, len(frame.slots))
@@ -171,7 +178,12 @@ def perform(b: Builder, name: str, pops: int) -> Op:
     for _ in range(pops):
         frame.slots.pop()
         frame.held[len(frame.slots)] = EMPTY
-    check = b.emit("check", "void", b.binary("icmp sge", outcome, 0), writes=FRAMES)
+    return outcome
+
+
+def exit_unless(b: Builder, holds: Op) -> None:
+    """Right after a generic form."""
+    frame, check = b.frame, b.emit("check", "void", holds, writes=FRAMES)
     # Most of these exits spill the same few values, or none, and so can be one.
     key: Hashable = (
         *b.state.owned,
@@ -183,7 +195,6 @@ def perform(b: Builder, name: str, pops: int) -> Op:
     if key not in b.after_states:
         b.after_states[key] = snapshot(b.state, after_generic=True)
     check.check, check.state = Check(None, "after"), b.after_states[key]
-    return outcome
 
 
 def _unsynced(frame: Frame) -> list[tuple[int, Value]]:

@@ -7,7 +7,7 @@ from types import FunctionType
 
 from pyhook.compiler import MISSING
 
-from ..ir.types import FLOAT, INT
+from ..ir.types import FLOAT, INT, number_type
 from . import helpers
 from .builder import Builder, are_numbers
 from .guesses import MAX_GUESSES, WIDE, is_mutable, is_named, is_permanent
@@ -71,9 +71,18 @@ def _as_float(b: Builder, value: Union, operands: list[Value]) -> Scalar | None:
     return b.real(b.select(is_float, parts[FLOAT], b.cast("sitofp", parts[INT], "double")))
 
 
+def _may_be_none(operands: list[Value]) -> bool:
+    """Rules leave a None to an exit, but here it is no mistake."""
+    rows = [[x.cls for x in each.guesses] for each in operands if type(each) is Boxed]
+    are_plain = not any(type(each) is Union for each in operands)
+    return are_plain and any(type(None) in row and any(map(number_type, row)) for row in rows)
+
+
 def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     """Runs the step once for each type that an operand may have."""
     step, operands = b.step, b.operands
+    if step.value in ("==", "!=") and step.name == "COMPARE_OP" and _may_be_none(operands):
+        return by_class(b, execute)
     if step.name == "CALL":
         callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])
         if callee is None or not rules_for(callee.example) or len(operands) > 5:

@@ -61,6 +61,8 @@ class Task:
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
+        self.catching: dict[tuple[Script, int], bool] = {}  # for generic forms under a handler
+        self.raising: dict[Script, bool] = {}  # for scripts with cold steps
         self.table = Table()
         self.formulas: dict[int, Any] = {}  # by the word of the table that is to hold their loops
         self.open_calls: set[tuple[Script, int]] = set()  # Their callees may look at the frame.
@@ -74,6 +76,19 @@ class Task:
         if script not in self._runs:
             self._runs[script] = script.runs()
         return self._runs[script]
+
+    def raises_at(self, site: tuple[Script, int]) -> bool:
+        if site not in self.catching:
+            self.catching[site] = site[0].raises_at(site[1])
+        return self.catching[site]
+
+    def is_cold(self, script: Script, index: int) -> bool:
+        """Whether the step is left to the evaluator."""
+        if not script.steps[index].is_cold:
+            return False
+        if script not in self.raising:
+            self.raising[script] = script.raises_often()
+        return not self.raising[script]
 
     def size_of(self, script: Script) -> int:
         """In steps that run."""

@@ -9,7 +9,7 @@ from typing import Any
 from pyhook.compiler import Refusal
 
 from ..ir.graph import EVERYTHING, FRAMES, Op
-from . import boxing, frames, helpers, joins, liveness, references, splitting
+from . import boxing, catching, frames, helpers, joins, liveness, references, splitting
 from .builder import Builder
 from .moves import MOVES
 from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline
@@ -67,6 +67,9 @@ class Walk:
         self.b, self._path = b, path
         self._script, self._level = b.frame.script, len(b.state.frames)
         b.task.walked.add(self._script)
+        b.walks[self._level - 1 :] = [self]
+        # One that begins in a handler takes the steps as they lie, and catches nothing.
+        self.catches = b.step.rank == b.frame.index
         self._edges: dict[tuple[float, int], list[joins.Edge]] = {}
         self._queue: list[tuple[float, int]] = []
         self.returns: list[tuple[Any, State, Value]] = []
@@ -94,28 +97,36 @@ class Walk:
                 raise Refusal("it is too large, or its loops nest too deeply", guards=[])
             if b.step.loop_end >= 0 and b.is_unseen:
                 self._leave("unseen")
-                continue
-            if b.step.loop_end >= 0:
-                self._enter_loop()
-            self._execute()
+            elif b.step.loop_end >= 0 and self._rank(index) != index:
+                self._leave("leave")
+            else:
+                if b.step.loop_end >= 0:
+                    self._enter_loop()
+                self._execute()
+
+    def _rank(self, index: int) -> float:
+        return self._script.steps[index].rank if self.catches and index >= 0 else index
 
     def go_to(self, index: int) -> None:
-        b, state = self.b, self.b.state
+        b, state, rank, here = self.b, self.b.state, self._rank(index), self._rank(self._index)
         b.frame.index = index
         frames.settle(b)
         state.loops = tuple(
             loop
             for loop in state.loops
             if loop.level < self._level
-            or (loop.level == self._level and loop.index <= index <= loop.end)
+            or (loop.level == self._level and loop.index <= rank <= loop.end)
         )
-        key: tuple[float, int] = index, -index
-        if index <= self._index:
+        key: tuple[float, int] = rank, -index
+        if rank <= here:
             if state.loops and (state.loops[-1].level, state.loops[-1].index) == (
                 self._level,
                 index,
             ):
                 state.loops[-1].close(b)
+                return
+            if (rank, here) != (index, self._index):  # This loop goes through a handler alone.
+                self._leave("leave")
                 return
             # The walk began inside this loop. The whole loop follows the rest of that first turn.
             key = max(b.step.loop_end, self._index) + 0.5, -index
@@ -156,7 +167,7 @@ class Walk:
         b, step = self.b, self.b.step
         b.site, b.atoms, b.expected = (self._script, self._index), [], ()
         b.profiled = b.profile() if step.name in _LOADS else ()
-        if step.is_cold:
+        if b.task.is_cold(*b.site):
             b.leave("raise")
             return
         if not self._is_patient():
@@ -189,7 +200,10 @@ class Walk:
                 if type(value) is Union and not has_iterator(value):  # It may have a box already.
                     b.frame.slots[index] = value
             self._generic()
-            self._next()
+            if step.always_raises:
+                b.leave("leave")
+            else:
+                self._next()
 
     def _is_patient(self) -> bool:
         b, name = self.b, self.b.step.name
@@ -226,7 +240,11 @@ class Walk:
         b.task.makes_calls = True
         if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
             self._observe()
-        outcome = frames.perform(b, step.name, step.pops)
+        if (level := catching.handling_level(b)) and b.walks[level - 1].catches:
+            outcome = frames.attempt(b, step.name, step.pops)
+            catching.split(b, outcome, level)
+        else:
+            outcome = frames.perform(b, step.name, step.pops)
         for place in range(step.pushes if step.name != "FOR_ITER" else 0):
             self._push_result(expected if step.pushes == 1 else (), place)
         if step.name == "LOAD_METHOD":
@@ -325,7 +343,7 @@ class Walk:
     def _fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
         ways = [(target, on_jump, jumps), (self._index + 1, on_next, b.negate(jumps))]
-        warm = [way for way in ways if way[2].known != 0 and not self._script.steps[way[0]].is_cold]
+        warm = [way for way in ways if way[2].known != 0 and not b.task.is_cold(self._script, way[0])]
         if len(warm) == 1:
             b.check(warm[0][2], "raise")
         pops, atoms, state = b.step.pops, b.atoms, b.state

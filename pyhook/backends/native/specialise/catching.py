@@ -1,0 +1,50 @@
+"""Goes on at a handler, for the generic forms that have been seen to raise."""
+
+from __future__ import annotations
+
+from ..ir.graph import EVERYTHING, Op
+from . import frames
+from .builder import Builder
+from .state import CURRENT, EMPTY
+from .values import Boxed
+
+
+def handling_level(b: Builder) -> int:
+    """How many frames are left at the step's handler, or zero if its errors are left to an exit."""
+    for level, frame in reversed(list(enumerate(b.state.frames, 1))):
+        step = frame.script.steps[frame.index]
+        if step.handler >= 0:
+            return level * b.task.raises_at(b.site)
+        caller = b.state.frames[level - 2]
+        # For a loop, a callee's StopIteration is the end and no error.
+        if level > 1 and caller.script.steps[caller.index].name == "FOR_ITER":
+            break
+    return 0
+
+
+def catch(b: Builder, level: int) -> int:
+    """After a generic form has failed. Gives the handler, with the state as that finds it."""
+    is_caught = b.call("catch_raised", "i64", b.run, writes=EVERYTHING)
+    frames.exit_unless(b, b.binary("icmp ne", is_caught, 0))
+    del b.state.frames[level:]
+    frame = b.frame
+    step = frame.script.steps[frame.index]
+    end = frame.script.variables + frame.script.steps[step.handler].depth
+    kept = end - 1 - step.wants_offset
+    del frame.slots[kept:]
+    frame.held[kept:] = [EMPTY] * (len(frame.held) - kept)
+    for index in range(kept, end):
+        frame.slots.append(Boxed(frames.read_slot(b, frame, index)))
+        frame.held[index] = CURRENT
+    frame.index = step.handler
+    frames.perform(b, "NOP", 0)  # The finalisers of what is gone may have done anything.
+    return step.handler
+
+
+def split(b: Builder, outcome: Op, level: int) -> None:
+    """Sends the failure to its handler, and goes on with the success."""
+    state, site = b.state, b.site
+    succeeded, b.block = b.branch(b.binary("icmp sge", outcome, 0))
+    b.state = state.copy()
+    b.walks[level - 1].go_to(catch(b, level))
+    b.block, b.state, b.site = succeeded, state, site
