@@ -149,6 +149,7 @@ python.extension_module(
     'src/native/caches.cpp',
     'src/native/calls.cpp',
     'src/native/containers.cpp',
+    'src/native/decorated.cpp',
     'src/native/dicts.cpp',
     'src/native/direct.cpp',
     'src/native/driver.cpp',

@@ -79,9 +79,9 @@ class _BuiltIn(Backend):
         self._loaded: dict[str, Compiler] = {}
 
     def __call__(self, frame: Frame) -> object:
-        if frame.f_code.co_flags & SUSPENDS:
-            raise Refusal("generators and coroutines are not compiled", guards=[])
         name = _choose(frame) if self._name == "auto" else self._name
+        if name != _FOR_PYTHON:
+            _require_plain_function(frame)
         if name not in self._loaded:
             _require_library(name)
         if name == _FOR_PYTHON:
@@ -93,6 +93,11 @@ class _BuiltIn(Backend):
         frame._site.notes["back end"] = ", ".join(self._loaded)
         self.compiles_in_background = getattr(self._loaded[name], "compiles_in_background", False)
         return self._loaded[name](frame)
+
+
+def _require_plain_function(frame: Frame) -> None:
+    if frame.f_code.co_flags & SUSPENDS:
+        raise Refusal("generators and coroutines are not compiled", guards=[])
 
 
 def _require_enough_work(frame: Frame) -> None:
@@ -148,6 +153,8 @@ class _EveryFunction(Backend):
         # Of installed code, only models and their like are worth a compile that nobody asked for.
         if is_installed(frame.f_code.co_filename) and chosen in (_FOR_PYTHON, package):
             return SKIP
+        if isinstance(source, str):  # Only a decorator may change the class of a generator.
+            _require_plain_function(frame)
         if source in _DISTRIBUTIONS and source != chosen:
             raise Refusal(f"its values are for the {chosen} back end, not for {source}")
         if frame._site not in self._made:

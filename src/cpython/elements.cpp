@@ -177,7 +177,8 @@ Answer operator_equal(PyObject* one, PyObject* other) noexcept {
   if (!is_builtins(one) || !is_builtins(other)) {
     return kUnknown;
   }
-  return one == other && PyFloat_Check(one) ? answer(!std::isnan(PyFloat_AS_DOUBLE(one))) : plain_equal(one, other);
+  return one == other && PyFloat_Check(one) ? answer(!std::isnan(PyFloat_AS_DOUBLE(one)))
+                                            : plain_equal(one, other);
 }
 
 Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noexcept {

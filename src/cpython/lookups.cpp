@@ -184,10 +184,10 @@ PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
   }
   PyObject* const found = cache.own;
   // Asked for no instance, these give themselves.
-  const bool is_plain = found != nullptr && (Py_TYPE(found)->tp_descr_get == nullptr ||
-                                             PyFunction_Check(found) ||
-                                             Py_IS_TYPE(found, &PyWrapperDescr_Type) ||
-                                             Py_IS_TYPE(found, &PyMethodDescr_Type));
+  const bool is_plain =
+      found != nullptr &&
+      (Py_TYPE(found)->tp_descr_get == nullptr || PyFunction_Check(found) ||
+       Py_IS_TYPE(found, &PyWrapperDescr_Type) || Py_IS_TYPE(found, &PyMethodDescr_Type));
   return is_plain ? found : nullptr;
 }
 
@@ -200,7 +200,8 @@ std::uint64_t version_of_names(const PyDictObject* dict) noexcept {
 #endif
 }
 
-[[gnu::always_inline]] inline PyObject* find_builtin(NameCache& cache, PyObject* builtins) noexcept {
+[[gnu::always_inline]] inline PyObject* find_builtin(NameCache& cache,
+                                                     PyObject* builtins) noexcept {
   PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(builtins)->ma_keys;
   if (!PyDict_CheckExact(builtins) || keys->dk_kind != DICT_KEYS_UNICODE) [[unlikely]] {
     return in_dict(builtins, cache.name).value;
@@ -295,7 +296,8 @@ PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept {
     return nullptr;
   }
   const Py_ssize_t index = probe(keys, cache->name);
-  return index >= 0 && note_change(as_object(globals)) ? &DK_UNICODE_ENTRIES(keys)[index].me_value : nullptr;
+  return index >= 0 && note_change(as_object(globals)) ? &DK_UNICODE_ENTRIES(keys)[index].me_value
+                                                       : nullptr;
 }
 
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {

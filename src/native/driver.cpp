@@ -6,13 +6,12 @@
 #include "cpython/running_frame.h"
 #include "cpython/stack.h"
 #include "native/calls.h"
+#include "native/decorated.h"
 #include "native/generators.h"
 #include "native/profile.h"
 
 namespace pyhook::native {
-namespace {
 
-// Past this, the rest of the C stack belongs to the program's own recursion.
 Word stack_limit(PyThreadState* thread) noexcept {
   static constinit std::uint64_t last_thread = 0;
   static constinit Word limit = 0;
@@ -23,6 +22,8 @@ Word stack_limit(PyThreadState* thread) noexcept {
   }
   return limit;
 }
+
+namespace {
 
 // Shows the sampler what this thread runs: a variant, or with no marker anything else.
 class Marked {
@@ -138,7 +139,7 @@ class Driver {
   [[gnu::noinline]] Outcome start_slowly(PyObject* function, Script& script,
                                          PyObject* const* parameters, bool stands_alone) noexcept {
     bool failed = !sample(run_, script, script.steps.front(), parameters);
-    if (!failed && script.variant == nullptr && !script.is_interpreted &&
+    if (!failed && script.variant == nullptr && !script.is_interpreted && script.stops.empty() &&
         is_start_hot(*run_.kernel, script, stands_alone) && run_.may_compile()) {
       start_epoch(*run_.kernel, script);
       failed = !run_.ask("compile_start", "OO", script.owner, function);
@@ -196,6 +197,19 @@ class Driver {
     left_ = &variant;
     left_at_ = run_.kernel->clock;
     variant.waste += kStepsPerExit;
+    const bool is_news = std::has_single_bit(static_cast<std::uint64_t>(failures));
+    const auto report = [&] {
+      const Ref seen = Ref::steal(witness ? PyTuple_Pack(1, witness.get()) : PyTuple_New(0));
+      return seen && run_.ask("exited", "OnnnOi", variant.owner, check, failures, variant.waste,
+                              seen.get(), float_errors);
+    };
+    if (outcome < 0 && is_news && failures > kOftenRaised && run_.may_compile()) {
+      Ref raised = cpython::catch_exception();
+      if (!report()) {  // A signal handler has raised meanwhile.
+        return kRaised;
+      }
+      cpython::restore_exception(std::move(raised));
+    }
     if (outcome != kPending) {
       return outcome;
     }
@@ -204,14 +218,7 @@ class Driver {
     }
     // Otherwise a check at a loop's header could fail for ever.
     must_step_ = !was_yielding || *run_.breaker != 0;
-    if (std::has_single_bit(static_cast<std::uint64_t>(failures)) && run_.may_compile()) {
-      const Ref seen = Ref::steal(witness ? PyTuple_Pack(1, witness.get()) : PyTuple_New(0));
-      if (!seen || !run_.ask("exited", "OnnnOi", variant.owner, check, failures, variant.waste,
-                             seen.get(), float_errors)) {
-        return kRaised;
-      }
-    }
-    return kPending;
+    return is_news && run_.may_compile() && !report() ? kRaised : kPending;
   }
 
   // Hands `result_` to the step that made the call.
@@ -454,7 +461,7 @@ PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t co
     return call();
   }
   const cpython::RoomyStack roomy(thread);
-  return call();
+  return kernel.script->stops.empty() ? call() : adopt_generator(kernel, Ref::steal(call()));
 }
 
 PyObject* call_offered(PyObject* self, PyObject* const* arguments, std::size_t count,

@@ -40,7 +40,8 @@ PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
 
 Word number(PyObject* tuple, Py_ssize_t index) noexcept {
   Word value = 0;
-  return cpython::read_small(item(tuple, index), value) ? value : PyLong_AsSsize_t(item(tuple, index));
+  return cpython::read_small(item(tuple, index), value) ? value
+                                                        : PyLong_AsSsize_t(item(tuple, index));
 }
 
 std::span<PyObject*> items(PyObject* tuple, Py_ssize_t first = 0) noexcept {

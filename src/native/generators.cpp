@@ -9,11 +9,11 @@ namespace {
 
 using cpython::Generator;
 
-PySendResult resume(Run& run, Step& consumer, PyObject* object, PyObject*& result) noexcept {
+PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject*& result) noexcept {
   const Generator generator(object);
   Script* const script =
       generator.is_resumable() && cpython::recursion_left(run.thread) > kRecursionMargin
-          ? find_script(run, consumer.callee, generator.function(), false)
+          ? find_script(run, last, generator.function(), false)
           : nullptr;
   if (PyErr_Occurred() != nullptr) [[unlikely]] {
     return PYGEN_ERROR;
@@ -106,11 +106,10 @@ const Routines kRoutines{symbol("suspend", suspend), symbol("read_map", read_map
 
 // The evaluator passes each item through all the generators in a chain of `yield from`. This goes
 // straight to the innermost.
-PyObject* next_of_generator(Run& run, Step& step, PyObject* generator, Ref* returned) noexcept {
+PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* returned) noexcept {
   const bool is_deep = reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit;
   if (is_deep || cpython::is_observed(run.thread)) {
-    return returned != nullptr ? Py_TYPE(generator)->tp_iternext(generator)
-                               : PyIter_Next(generator);
+    return returned != nullptr ? PyGen_Type.tp_iternext(generator) : PyIter_Next(generator);
   }
   std::array<PyObject*, 64> outer;  // NOLINT(*-member-init)
   std::size_t count = 0;
@@ -123,7 +122,7 @@ PyObject* next_of_generator(Run& run, Step& step, PyObject* generator, Ref* retu
   }
   for (;;) {
     PyObject* result = nullptr;
-    const PySendResult status = resume(run, step, generator, result);
+    const PySendResult status = resume(run, last, generator, result);
     Ref owned = Ref::steal(result);
     if (status == PYGEN_NEXT || count == 0) {
       while (count > 0) {
@@ -145,6 +144,17 @@ PyObject* next_of_generator(Run& run, Step& step, PyObject* generator, Ref* retu
     }
     Generator(generator).unlink(run.thread);
   }
+}
+
+PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator) noexcept {
+  Ref returned;
+  PyObject* const item = next_of_generator(run, last, generator, &returned);
+  if (returned && returned.get() != Py_None) {
+    if (const Ref stop = Ref::steal(PyObject_CallOneArg(PyExc_StopIteration, returned.get()))) {
+      PyErr_SetObject(PyExc_StopIteration, stop.get());
+    }
+  }
+  return item;
 }
 
 PyObject* generator_state(PyObject* /*module*/, PyObject* object) noexcept {

@@ -8,9 +8,11 @@
 
 namespace pyhook::native {
 
-// As `PyIter_Next`. If it returns, `returned` gets the value.
-PyObject* next_of_generator(Run& run, Step& step, PyObject* generator,
+// As `PyIter_Next`. If it returns, `returned` gets the value. `last` caches its script.
+PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator,
                             Ref* returned = nullptr) noexcept;
+// As `tp_iternext`, which raises StopIteration for a value that is returned.
+PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator) noexcept;
 
 // For the Python side: its function, its offset and its slots, or None.
 PyObject* generator_state(PyObject* module, PyObject* object) noexcept;

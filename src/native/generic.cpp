@@ -210,6 +210,26 @@ Outcome load_special(Run& run, Step& step, Top top) noexcept {
   return replace(top, 1, bound.release());
 }
 
+Outcome before_with(Run& run, Step& step, Top top) noexcept {
+  static const std::array kNames{cpython::intern("__enter__"), cpython::intern("__exit__")};
+  // Binding any other method could run Python.
+  const auto is_plain = [top](PyObject* name) {
+    PyObject* const found = cpython::class_lookup(Py_TYPE(top[-1]), name);
+    return found != nullptr && (PyFunction_Check(found) || Py_IS_TYPE(found, &PyMethodDescr_Type));
+  };
+  if (!std::ranges::all_of(kNames, is_plain)) {
+    return stub(run, step, top);
+  }
+  const Ref enter = cpython::bind_special(top[-1], kNames[0]);
+  Ref exit = enter ? cpython::bind_special(top[-1], kNames[1]) : Ref();
+  if (!enter || !exit) {
+    return PyErr_Occurred() != nullptr ? kRaised : stub(run, step, top);
+  }
+  replace(top, 1, exit.release());
+  *top = PyObject_CallNoArgs(enter.get());
+  return *top != nullptr ? kNext : kRaised;
+}
+
 Outcome store_attribute(Run& /*run*/, Step& step, Top top) noexcept {
   if (PyObject** const slot = cpython::find_attribute_slot(&step.cache, top[-1])) {
     std::swap(*slot, top[-2]);
@@ -421,7 +441,7 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
   if (!PyGen_CheckExact(numbered->iterator) || numbered->index > PY_SSIZE_T_MAX / 2) {
     return PyIter_Next(object);
   }
-  PyObject* const item = next_of_generator(run, step, numbered->iterator);
+  PyObject* const item = next_of_generator(run, step.callee, numbered->iterator);
   return item != nullptr ? Py_BuildValue("nN", numbered->index++, item) : nullptr;
 }
 
@@ -629,7 +649,7 @@ Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
 }
 
 Outcome for_iter_form(Run& run, Step& step, Top top) noexcept {
-  *top = PyGen_CheckExact(top[-1])           ? next_of_generator(run, step, top[-1])
+  *top = PyGen_CheckExact(top[-1])           ? next_of_generator(run, step.callee, top[-1])
          : Py_IS_TYPE(top[-1], &PyEnum_Type) ? next_numbered(run, step, top[-1])
                                              : PyIter_Next(top[-1]);
   if (*top != nullptr) {
@@ -663,6 +683,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<load_attribute>("LOAD_ATTR"),
       named<load_method>("LOAD_METHOD"),
       named<load_special>("LOAD_SPECIAL"),
+      named<before_with>("BEFORE_WITH"),
       named<store_attribute>("STORE_ATTR"),
       named_special<load_item>("BINARY_SUBSCR"),
       named_special<store_item>("STORE_SUBSCR"),

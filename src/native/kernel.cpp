@@ -1,4 +1,5 @@
 // The type of an entry's target.
+#include "native/decorated.h"
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -58,6 +59,7 @@ int traverse(PyObject* self, visitproc visit, void* arg) noexcept {
 
 void deallocate(PyObject* self) noexcept {
   PyObject_GC_UnTrack(self);
+  release_generators(as_kernel(self));
   const Ref unit = Ref::steal(as_kernel(self).unit);
   delete as_kernel(self).callees;
   delete as_kernel(self).roots;

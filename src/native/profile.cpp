@@ -45,7 +45,8 @@ bool is_current(const Kernel& kernel, const Heat& heat) noexcept {
   return kernel.compiles && !kernel.is_waiting && heat.epoch == kernel.epoch && heat.turns >= 2;
 }
 
-bool is_hot(const Kernel& kernel, const Script& script, const Heat& heat, bool stands_alone) noexcept {
+bool is_hot(const Kernel& kernel, const Script& script, const Heat& heat,
+            bool stands_alone) noexcept {
   constexpr Word kTypicalTurns = 16;
   const Word wait = heat.turns < kTypicalTurns ? 4 : stands_alone ? 1 : 3;
   return is_current(kernel, heat) && heat.total >= wait * kernel.warm_up + script.price;
@@ -107,7 +108,8 @@ void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) no
 }
 
 bool is_start_hot(const Kernel& kernel, Script& script, bool stands_alone) noexcept {
-  return is_hot(kernel, script, script.heat, stands_alone) || is_overdue(kernel, script, script.heat, 1);
+  return is_hot(kernel, script, script.heat, stands_alone) ||
+         is_overdue(kernel, script, script.heat, 1);
 }
 
 bool is_loop_hot(const Kernel& kernel, Script& script, const Step& header) noexcept {

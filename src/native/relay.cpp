@@ -19,15 +19,7 @@ PyObject* next_item(PyObject* self) noexcept {
   if (relayed->generator == nullptr || relayed->run->thread != PyThreadState_Get()) {
     return nullptr;
   }
-  Ref returned;
-  PyObject* const item =
-      next_of_generator(*relayed->run, *relayed->step, relayed->generator, &returned);
-  if (returned && returned.get() != Py_None) {
-    if (const Ref stop = Ref::steal(PyObject_CallOneArg(PyExc_StopIteration, returned.get()))) {
-      PyErr_SetObject(PyExc_StopIteration, stop.get());
-    }
-  }
-  return item;
+  return next_or_stop(*relayed->run, relayed->step->callee, relayed->generator);
 }
 
 PyTypeObject* relayed_type() noexcept {
@@ -68,7 +60,8 @@ int consumed_place(const Call& call) noexcept {
     return 0;
   }
   const std::string_view name = name_of_builtin(call.callable);
-  const bool is_first = is_among(name, {"next", "sum", "any", "all", "sorted", "list", "tuple", "set", "dict", "frozenset", "collections.deque"}) ||
+  const bool is_first = is_among(name, {"next", "sum", "any", "all", "sorted", "list", "tuple",
+                                        "set", "dict", "frozenset", "collections.deque"}) ||
                         (call.count == 1 && is_among(name, {"min", "max"}));
   return is_first ? 0 : name == "array.array" ? 1 : -1;
 }

@@ -195,6 +195,9 @@ inline void Kernel::refresh() noexcept {
   compiles = !has_stopped && (!serves_program() || (!is_waiting && shared.activity->may_spend));
 }
 
+// Past this, the rest of the C stack belongs to the program's own recursion.
+Word stack_limit(PyThreadState* thread) noexcept;
+
 // Runs a stub in a frame that tracebacks and `sys._getframe` skip. Null inputs become None.
 Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexcept;
 // Lets signal handlers, other threads and the collector run. False if one of them raises.

@@ -71,10 +71,10 @@ struct Step {
   Step* handler = nullptr;
   bool handler_wants_offset = false;
   bool is_header = false;
-  bool is_cold = false;        // Every way on from it raises.
-  int runs = 0;                // in the driver
+  bool is_cold = false;  // Every way on from it raises.
+  int runs = 0;          // in the driver
   int raises = 0;
-  int computes = 0;  // an attribute that it reads, or runs Python to find it
+  int computes = 0;            // an attribute that it reads, or runs Python to find it
   Variant* variant = nullptr;  // enters the loop
   PyObject* value = nullptr;
   PyObject* stub = nullptr;     // code that has the evaluator run this one instruction

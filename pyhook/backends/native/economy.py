@@ -70,8 +70,10 @@ def _is_tight(loop: Loop) -> bool:
     return not loop.writes & STRUCTURE and not any(op.reads & STRUCTURE for op in calls)
 
 
-def gains_little(variants: Collection[Weights], is_stepped: bool) -> bool:
+def gains_little(
+    variants: Collection[Weights], is_stepped: bool, share: float = _GENERIC_SHARE
+) -> bool:
     """If so, the interpreter cannot take many times as long."""
     generic, total = sum(each.generic for each in variants), sum(each.total for each in variants)
-    is_slowed = is_stepped or generic > _GENERIC_SHARE * total
+    is_slowed = is_stepped or generic > share * total
     return is_slowed and not any(each.has_tight_loop for each in variants)

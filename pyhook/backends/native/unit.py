@@ -46,6 +46,7 @@ _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
+_LONG_GENERATOR = 1000  # steps in all, which repay a decorated one's slower start
 
 
 def _steps_for_each_item(script: Script) -> float:
@@ -74,8 +75,6 @@ class Unit:
         self._package = str(function.__globals__.get("__name__")).partition(".")[0]
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
-        if self.script.stops:
-            raise Refusal("a generator is compiled only with the code that consumes it", guards=[])
         self.feedback.stored_globals |= self.script.stored_globals
         self._scripts: dict[Hashable, tuple[CodeType, Script | None]] = {
             (id(self.script.code), ""): (self.script.code, self.script)
@@ -118,7 +117,7 @@ class Unit:
 
     def start(self, arguments: Sequence[Any], outside: Outside) -> Variant | None:
         """Compiles from the arguments alone. None if the first calls are to give a profile."""
-        if self.settings.profiles_first:
+        if self.settings.profiles_first or self.script.stops:
             return None
         task = self.task(outside)
         task.may_wait = self.settings.profiles_first is None
@@ -215,6 +214,11 @@ class Unit:
         _runtime.set_stopped(self.kernel, self._has_stopped)
         return not self._has_stopped
 
+    def _is_light(self, generator: Script) -> bool:
+        runs = generator.runs()
+        is_brief = generator is self.script and sum(runs) < _LONG_GENERATOR * runs[0]
+        return is_brief or _steps_for_each_item(generator) < _HEAVY_GENERATOR
+
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
         for check, count in variant.failures():
@@ -265,11 +269,7 @@ class Unit:
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
     ) -> None:
-        if (
-            script.stops
-            and not self.settings.is_strict
-            and _steps_for_each_item(script) < _HEAVY_GENERATOR
-        ):
+        if script.stops and not self.settings.is_strict and self._is_light(script):
             self._give_up(script, "it is a generator that does little for each item")
             return
         self._compile(
@@ -349,6 +349,8 @@ class Unit:
 
     def is_warming_up(self, clock: int, epoch: int) -> bool:
         """Whether the last call was mostly stepped, or soon will be, with a compile in sight."""
+        if self.script.stops:  # The trial would time only the making of the generator.
+            return self.script not in self.given_up
         steps, self._clock = clock - self._clock, clock
         self._calls += 1
         self._was_stepped = steps > _MANY_STEPS or self._has_stopped

@@ -18,11 +18,16 @@ from .specialise.task import Task
 Place = tuple[Script, int]  # a loop's header, or -1 for the start
 # LLVM takes long over a large module, and gains little if generic forms make up much of it.
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
+_GENERIC_SHARE = 0.01
 
 
-def _level(task: Task, functions: list[Function], lines: int) -> int:
+def _level(task: Task, functions: list[Function], lines: int, weights: economy.Weights) -> int:
     loops = [loop for each in functions for loop in Flow(each).loops]
     if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
+        return 0
+    # The quickest code generator takes a seventh of the time, and its code up to half as much more.
+    is_brief = weights.total and not loops and not functions[1:]
+    if is_brief or economy.gains_little([weights], False, _GENERIC_SHARE):
         return 0
     # LLVM's passes do little for code on objects, and take twice as long as all the rest.
     has_arrays = any(
@@ -57,7 +62,7 @@ class Variant:
         vectors.link(task.formulas, functions, task.table.words, task.table.kept)
         module = Module(functions, forces_exits)
         self.lines = module.text.count("\n")
-        level = 0 if forces_exits else _level(task, functions, self.lines)
+        level = 0 if forces_exits else _level(task, functions, self.lines, self.weights)
         self.code = MachineCode(module.text, level)
         self.checks, self.generic_sites = module.checks, task.generic_sites
         self._kept = task.table.kept, tuple(module.exits), function

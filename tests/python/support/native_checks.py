@@ -6,6 +6,7 @@ import gc
 import math
 import sys
 import warnings
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,22 @@ QUICK = Settings(warm_up=2000, profiles_first=False, is_strict=True)
 
 def with_settings(function, settings):
     """With no trial, so that the counters are exact, and a refusal is an error."""
-    backend = type("Backend", (NativeBackend,), {"settings": settings})
-    return pyhook.accelerate(function, backend=backend, fallback=False)
+    made = weakref.WeakSet()
+
+    class Backend(NativeBackend):
+        def __init__(self):
+            super().__init__()
+            self.settings = settings
+            made.add(self)
+
+    fast = pyhook.accelerate(function, backend=Backend, fallback=False)
+    fast.backends = made
+    return fast
+
+
+def steps(fast):
+    """How many have run outside compiled code."""
+    return sum(unit.kernel.clock for backend in fast.backends for unit in backend.units)
 
 
 def compiled(function):
@@ -86,6 +101,16 @@ def profiled(function, *arguments, **settings):
     """Compiled from a profile of these arguments."""
     chosen = QUICK._replace(warm_up=200, profiles_first=True, **settings)
     return settle(with_settings(function, chosen), *arguments)
+
+
+def assert_stays_compiled(fast, *arguments, most=300):
+    """In the end, a call runs no step outside compiled code."""
+    for _ in range(most):
+        before = steps(fast)
+        assert_agrees(fast, *arguments, is_exact=True)
+        if steps(fast) == before > 0:
+            return
+    raise AssertionError(str(pyhook.explain(fast)))
 
 
 def assert_typed(function, *arguments, tracked=()):

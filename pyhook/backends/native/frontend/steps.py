@@ -75,7 +75,7 @@ _STUBBED = _effects("""
     0 1 LOAD_BUILD_CLASS LOAD_ASSERTION_ERROR LOAD_COMMON_CONSTANT
     1 0 DELETE_ATTR PRINT_EXPR
     1 1 CALL_INTRINSIC_1
-    1 2 GET_LEN MATCH_MAPPING MATCH_SEQUENCE IMPORT_FROM BEFORE_WITH
+    1 2 GET_LEN MATCH_MAPPING MATCH_SEQUENCE IMPORT_FROM
     2 1 IMPORT_NAME PREP_RERAISE_STAR CALL_INTRINSIC_2 BUILD_TEMPLATE SET_FUNCTION_ATTRIBUTE
     2 2 CHECK_EG_MATCH
     2 3 MATCH_KEYS
@@ -134,6 +134,8 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
         case "LOAD_SPECIAL":
             load = Step(name, 1, 1, value=sys.intern(("__enter__", "__exit__")[argument]))
             return _for_call(_with_stub(load, name, argument))
+        case "BEFORE_WITH":
+            return [_with_stub(Step(name, 1, 2), name, 0)]
         case "COMPARE_OP":
             compare = Step(name, 2, 1, dis.cmp_op.index(value), value)
             to_bool = VERSION >= (3, 13) and argument & 16

@@ -140,6 +140,10 @@ def _lies_ready(descriptor: Any) -> bool:
     return type(descriptor) is functools.cached_property
 
 
+def _has_been_computed(b: Builder) -> bool:
+    return b.frame.script.computes_attribute(b.frame.index)
+
+
 def _may_be_computed(owner: Value, name: str) -> bool:
     """Whether a descriptor or `__getattr__` is likely to give the value."""
     guesses = owners.guesses(owner)
@@ -164,6 +168,8 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
     guess, expected = owners.guesses(owner)[0], _expected(owner, name)
     if not expected and (not b.profiled or _may_be_computed(owner, name)):
         return None
+    if _has_been_computed(b):
+        return None
     if type(owner) is Boxed:
         routine, pointer = "find_attribute", owner.pointer
     elif classes.place_of(b, guess.cls, name) != ELSEWHERE:
@@ -187,7 +193,7 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
 def _of_any_class(b: Builder, owner: Value) -> Value | None:
     """Where the profile has always found it stored."""
     name = b.step.value
-    if type(owner) is not Boxed or not b.profiled or b.site[0].computes_attribute(b.site[1]):
+    if type(owner) is not Boxed or not b.profiled or _has_been_computed(b):
         return None
     operands = b.name_cache(name, b.site), owner.pointer
     found = b.call("find_attribute", "ptr", *operands, reads=STRUCTURE | named(name))

@@ -129,6 +129,8 @@ def _sorted(
 def _sort(
     b: Builder, target: Value, /, *, key: Value, reverse: Value | None = None
 ) -> Inline | None:
+    if b.frame.script.code is callers.arrange.__code__:  # It would call itself without end.
+        return None
     containers.exact_pointer_to(b, target, list)
     return enter(b, callers.sort_in_place, target, *_options(b, key, reverse))
 

@@ -209,6 +209,8 @@ def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
     cls = b.identify(wanted) if type(wanted) is Boxed else None
     if not isinstance(cls, type) or not is_mutable(cls):
         return None
+    if type(items) is not Boxed and not is_virtual(items, "tuple"):
+        return None
     operands = calling(b, tuple.__new__, b.object(cls), exact_pointer_to(b, items, tuple, list))
     made = containers.make(b, cls, items_of(items), "call_builtin", *operands)
     made.guesses[0].detail = bool(cls.__dictoffset__)

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import DATA, FRAMES, STRUCTURE
+from ..specialise import boxing
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import WIDE
 from ..specialise.registry import FINDERS, function, instruction
@@ -247,7 +248,9 @@ def _equal(b: Builder, left: Value, right: Value) -> Value | None:
     guesses = [each for each in guesses_for(left) + guesses_for(right) if each is not WIDE]
     if b.step.value not in ("==", "!=") or b.is_unseen or _will_be_split(b, left, right):
         return None
-    if [x.cls for x in b.profile()] != [bool] or not containers.are_plain(guesses, "__eq__", "__ne__"):
+    if [x.cls for x in b.profile()] != [bool] or not containers.are_plain(
+        guesses, "__eq__", "__ne__"
+    ):
         return None
     answer = b.call("operator_equal", "i64", *boxing.lend(b, left, right), writes=FRAMES)
     return containers.truth_of(b, answer, b.step.value == "!=")

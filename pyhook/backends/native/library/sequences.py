@@ -284,7 +284,7 @@ def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
         sequence = open_sequence(b, container) if all(map(number_guess, options_of(key))) else None
         if sequence is None:
             return None
-        if number_guess(key) is BOOL and class_guess(container) in (list, tuple, str):
+        if number_guess(key) is BOOL and issubclass(class_guess(container), (list, tuple, str)):
             key = b.integer(b.cast("zext", b.number(key).part, "i64"))
         if class_guess(container) is tuple and type(container) is Boxed and type(key) is Scalar:
             guess = sole_guess(container)

@@ -162,7 +162,7 @@ class Builder(Emitter):
 
     def attempt(self, rule: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
         """What the rule gives. If that is None, it has left no trace."""
-        block, state = self.block, self.state
+        block, state, profiled = self.block, self.state, self.profiled
         size, slots = len(block.ops), [each.slots for each in state.frames]
         slots[-1], facts = slots[-1][:], (state.anchor, state.memo, state.owned, state.has_freed)
         try:
@@ -173,6 +173,7 @@ class Builder(Emitter):
             del block.ops[size:]
             self.block, block.end, block.successors, self.atoms = block, None, [], []
             state.anchor, state.memo, state.owned, state.has_freed = facts
+            self.profiled = profiled
             for frame, earlier in zip(state.frames, slots, strict=True):
                 frame.slots = earlier
         return result

@@ -343,7 +343,9 @@ class Walk:
     def _fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
         ways = [(target, on_jump, jumps), (self._index + 1, on_next, b.negate(jumps))]
-        warm = [way for way in ways if way[2].known != 0 and not b.task.is_cold(self._script, way[0])]
+        warm = [
+            way for way in ways if way[2].known != 0 and not b.task.is_cold(self._script, way[0])
+        ]
         if len(warm) == 1:
             b.check(warm[0][2], "raise")
         pops, atoms, state = b.step.pops, b.atoms, b.state

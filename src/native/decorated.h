@@ -1,0 +1,15 @@
+// The generators that a decorated generator function gives.
+//
+// Each is a real generator, of a subclass that differs only in who runs `next`.
+#pragma once
+
+#include "native/run.h"
+
+namespace pyhook::native {
+
+// Takes a new generator of the kernel's function. Gives it back, or null on an error.
+PyObject* adopt_generator(Kernel& kernel, Ref generator) noexcept;
+// Its generators go on in the interpreter.
+void release_generators(const Kernel& kernel) noexcept;
+
+}  // namespace pyhook::native

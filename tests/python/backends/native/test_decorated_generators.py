@@ -1,0 +1,139 @@
+"""Generator functions that are decorated themselves, and consumed by the interpreter."""
+
+import gc
+import inspect
+import itertools
+import traceback
+
+import pytest
+from native_checks import QUICK, compiled, each_exit, steps, with_settings
+
+import pyhook
+
+
+def primes(limit, *, start=2):
+    found = []
+    for n in range(start, limit):
+        for factor in range(2, n):
+            if n % factor == 0:
+                break
+        else:
+            found.append(n)
+            yield n
+    return len(found)
+
+
+def running_totals(log):
+    total = 0
+    try:
+        while True:
+            for k in range(50):
+                total += k
+            try:
+                total += (yield total) or 0
+            except KeyError:
+                log.append("thrown")
+    finally:
+        log.append(("closed", total))
+
+
+def drain(generator):
+    items = []
+    while True:
+        try:
+            items.append(next(generator))
+        except StopIteration as end:
+            return items, end.value
+
+
+def test_its_loops_are_compiled():
+    fast = compiled(primes)
+    for _ in range(5):
+        assert drain(fast(300, start=5)) == drain(primes(300, start=5))
+    before = steps(fast)
+    count = len(list(fast(300)))
+    assert 0 < steps(fast) - before < 30 * count
+
+
+def test_each_exit_goes_on_with_the_same_items():
+    fast = with_settings(primes, QUICK._replace(forces_exits=True))
+    drain(fast(300))
+    assert all(each == drain(primes(12)) for each in each_exit(lambda: drain(fast(12))))
+
+
+def test_send_throw_and_close():
+    def talk(function):
+        log = []
+        generator = function(log)
+        log += itertools.islice(generator, 60)
+        for turn in range(9):
+            log += next(generator), generator.send(turn), generator.throw(KeyError)
+        generator.close()
+        return log, list(generator), inspect.getgeneratorstate(generator)
+
+    fast = compiled(running_totals)
+    assert talk(fast) == talk(running_totals)
+    assert any(unit.installed for backend in fast.backends for unit in backend.units)
+
+
+def test_it_looks_like_the_interpreters():
+    def outer(scale):
+        def inner(n):
+            for k in range(n):
+                yield scale * k, [each.name for each in traceback.extract_stack(limit=2)]
+
+        inner.__name__ = "renamed"
+        return inner
+
+    def look(generator):
+        first = next(generator)
+        names = generator.__name__, generator.__qualname__, generator.gi_code
+        return inspect.isgenerator(generator), first, names, inspect.getgeneratorlocals(generator)
+
+    assert look(compiled(outer(2))(3)) == look(outer(2)(3))
+
+
+def test_an_error_has_the_interpreters_traceback():
+    def inverses(n):
+        for k in range(n, -1, -1):
+            yield 1 / k
+
+    def lines(function):
+        with pytest.raises(ZeroDivisionError) as caught:
+            list(function(5000))
+        return [(each.name, each.lineno) for each in traceback.extract_tb(caught.tb)]
+
+    assert lines(compiled(inverses)) == lines(inverses)
+
+
+def test_it_cannot_be_entered_twice():
+    def nosy():
+        yield next(generator)
+
+    generator = compiled(nosy)()
+    with pytest.raises(ValueError, match="already executing"):
+        next(generator)
+
+
+def test_it_outlives_its_compiled_code():
+    generator = compiled(primes)(400)
+    first = list(itertools.islice(generator, 40))
+    pyhook.reset()
+    gc.collect()
+    assert first + list(generator) == list(primes(400))
+
+
+def test_one_that_is_dropped_is_closed():
+    log = []
+    next(compiled(running_totals)(log))
+    assert log == [("closed", 1225)]
+
+
+def test_one_that_does_little_for_each_item_is_left_to_the_interpreter():
+    def count(n):
+        for k in range(n):  # noqa: UP028
+            yield k
+
+    fast = pyhook.accelerate(count)
+    assert sum(fast(500_000)) == sum(range(500_000))
+    assert type(fast(1)) is type(count(1))
