@@ -80,6 +80,7 @@ class Driver {
     const Activation started = activation;
     PyObject* const result = finish(kPending);
     add_heat(*run_.kernel, started.step->heat, started);
+    script.resumed_steps += run_.kernel->clock - started.born;
     generator.leave(run_.thread);
     return result;
   }

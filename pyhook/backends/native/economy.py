@@ -7,11 +7,15 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from . import _runtime
+from .frontend.script import Script
 from .ir.analysis import Flow, Loop
 from .ir.graph import STRUCTURE, Function
 from .specialise.task import Task
 
 MANY_VARIANTS = 16  # With fewer, a long compile is likely to be repaid.
+SMALL, LARGE = 800, 3000  # lines of LLVM's text
+_HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
+_LONG_CALL = 1000  # steps, beside which the cost of the call itself is small
 _STEP_SECONDS = 10e-9
 _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
 _MANY_TURNS = 5000
@@ -56,6 +60,21 @@ def weigh(task: Task, functions: list[Function]) -> Weights:
         sum(task.runs(script)[index] for script, index in task.generic_sites),
         any(_is_tight(loop) and is_busy(loop) for loop in loops),
     )
+
+
+def runs_long(script: Script) -> bool:
+    runs = script.runs()
+    return sum(runs) > _LONG_CALL * runs[0] > 0
+
+
+def is_light(generator: Script, is_decorated: bool) -> bool:
+    """Whether the evaluator resumes it faster. A decorated one is also slower to make."""
+    runs = generator.runs()
+    pairs = zip(runs, generator.steps, strict=True)
+    own = sum(n * (10 if step.name == "CALL" else 1) for n, step in pairs)
+    work = max(own, _runtime.resumed_steps(generator.address))
+    items = sum(runs[index + 1] for index in generator.stops)
+    return work < max(_HEAVY_GENERATOR * items, _LONG_CALL * runs[0] * is_decorated)
 
 
 def mostly_calls(task: Task) -> bool:

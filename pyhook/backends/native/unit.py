@@ -41,20 +41,9 @@ _SELDOM_LOOP = (
     "warnings",
 )
 _CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
-_LINES_PER_WARM_UP = 3000  # of LLVM's text
 _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
-_HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
-_LONG_GENERATOR = 1000  # steps in all, which repay a decorated one's slower start
-
-
-def _steps_for_each_item(script: Script) -> float:
-    runs = script.runs()
-    work = sum(
-        n * (10 if step.name == "CALL" else 1) for n, step in zip(runs, script.steps, strict=True)
-    )
-    return work / max(sum(runs[index + 1] for index in script.stops), 1)
 
 
 class Settings(NamedTuple):
@@ -159,11 +148,14 @@ class Unit:
         return None
 
     def _link(self, variant: Variant) -> None:
+        script, index = variant.place
         self.variants.append(variant)
         self.installed[variant.place] = variant
-        _runtime.install(variant.place[0].address, variant.place[1], variant.address)
-        price = self.settings.warm_up * variant.lines // _LINES_PER_WARM_UP
-        _runtime.set_price(variant.place[0].address, price)
+        _runtime.install(script.address, index, variant.address)
+        price = self.settings.warm_up * variant.lines // economy.LARGE
+        _runtime.set_price(script.address, price)
+        if variant.lines > economy.LARGE and economy.runs_long(script):
+            self.feedback.compiled_apart.add(script)
 
     def _give_up(self, script: Script, reason: str) -> None:
         self.given_up[script] = reason
@@ -208,16 +200,12 @@ class Unit:
 
     def _may_go_on(self, seconds: float) -> bool:
         """While it may not, the interpreter gets all that has no compiled code."""
-        is_flat = self.settings.has_budget and len(self.variants) >= economy.MANY_VARIANTS
+        count = sum(each.lines > economy.SMALL for each in self.variants)
+        is_flat = self.settings.has_budget and count >= economy.MANY_VARIANTS
         is_spent = is_flat and self._budget.left(self.kernel.clock) < seconds
         self._has_stopped = is_spent or len(self.variants) >= self.max_compiles
         _runtime.set_stopped(self.kernel, self._has_stopped)
         return not self._has_stopped
-
-    def _is_light(self, generator: Script) -> bool:
-        runs = generator.runs()
-        is_brief = generator is self.script and sum(runs) < _LONG_GENERATOR * runs[0]
-        return is_brief or _steps_for_each_item(generator) < _HEAVY_GENERATOR
 
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
@@ -269,7 +257,8 @@ class Unit:
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
     ) -> None:
-        if script.stops and not self.settings.is_strict and self._is_light(script):
+        is_light = script.stops and economy.is_light(script, script is self.script)
+        if is_light and not self.settings.is_strict:
             self._give_up(script, "it is a generator that does little for each item")
             return
         self._compile(

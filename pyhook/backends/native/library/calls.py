@@ -339,6 +339,8 @@ def inline(
             return None
         callee = _checked(b, callee, guess)
         return entering(callee, script, _bind(b, callee, list(given), named))
+    if script in b.task.feedback.compiled_apart and not is_comprehension and b.site[0].is_counted:
+        return None
     has_virtual = any(boxing.identities_in(each) for each in (callee, *values))
     is_free = is_comprehension and type(callee) is Virtual and len(b.state.frames) < MAX_DEPTH - 2
     if is_free or _is_inlined(b, script, has_virtual):

@@ -16,6 +16,7 @@ class Feedback:
         self.learnt: dict[Hashable, int] = {}  # the time of each origin's last new guess
         self.time = 0
         self.class_changes: collections.Counter[int] = collections.Counter()  # by identity
+        self.compiled_apart: set[Any] = set()  # scripts that run long, and whose code is large
         self.stored_globals: set[str] = set()
 
     def learn(self, origins: Iterable[Hashable], value: object, names: Iterable[str]) -> None:
