@@ -106,6 +106,16 @@ def cases() -> Iterator[Case]:
     yield Case(scimark, "MonteCarlo", lambda _: (20_000,), compiles=False)
 
 
+def whole_array_cases() -> Iterator[Case]:
+    photo, digits = photograph(), datasets.load_digits().data
+    whole = PROGRAMS / "whole_arrays.py"
+    yield Case(whole, "local_contrast", lambda _: (photo,), has_loops=False)
+    yield Case(whole, "edge_strength", lambda _: (photo,), has_loops=False)
+    yield Case(
+        whole, "soft_clusters", lambda _: (digits.copy(), digits[:10].copy()), has_loops=False
+    )
+
+
 def with_raw_numba(module: Any, name: str) -> Any:
     """Numba needs each helper decorated too."""
     for key, value in list(vars(module).items()):
@@ -210,7 +220,7 @@ def compare() -> None:
     columns = ("interpreter", "raw Numba", "pyhook", "speed-up", "of Numba's", "first call", "hits")
     print(f"{'':<22}" + "".join(f"{column:>12}" for column in columns))
     speed_ups = {}
-    for case in cases():
+    for case in (*cases(), *whole_array_cases()):
         row = measure(case)
         speed_ups[case.function] = row.speed_up
         cells = (

@@ -62,5 +62,5 @@ def laplacian(image: Image) -> Image:
 
 
 def contrast(image: Image) -> Image:
-    """Has no loop, so there is little for a compiler to gain."""
+    """A sort and a product of matrices, in which no compiler beats NumPy's own routines."""
     return np.asarray(np.sort(image, axis=1) @ image.T)

@@ -27,7 +27,7 @@ RNG = np.random.default_rng(0)
 # Quarters are added and multiplied exactly, in any order.
 GRID, OTHER = (each.copy() for each in RNG.integers(1, 40, (2, 19, 37)) / 4)
 ROW = GRID[3].copy()
-PICKS = RNG.integers(-37, 37, 150)
+PICKS = RNG.integers(-37, 37, 550)
 
 
 def _scaled(x, by=2):
@@ -246,7 +246,7 @@ def test_an_error_in_a_store_leaves_what_numpy_leaves(strictness):
 
 def test_nans_and_ignored_errors_stay_in_compiled_code():
     fast = compiled(lambda a: np.where(a > 2, np.maximum(a, 3), 1 / a) + a.sum())
-    a = np.array([NAN, 0.0, 5.0] * 50)
+    a = np.array([NAN, 0.0, 5.0] * 200)
     with np.errstate(all="ignore"):
         assert_native(fast, a)
     assert_native(fast, a + 1)
@@ -254,7 +254,7 @@ def test_nans_and_ignored_errors_stay_in_compiled_code():
 
 @pytest.mark.parametrize("error", ["divide", "over", "under", "invalid"])
 def test_each_setting_of_errstate_is_heeded(error):
-    fast, a = compiled(lambda a, b: a / b), np.ones(200)
+    fast, a = compiled(lambda a, b: a / b), np.ones(600)
     x, y = {"divide": (1, 0), "over": (1e300, 1e-300), "under": (1e-300, 1e300)}.get(error, (0, 0))
     for mode in ("ignore", "warn", "raise"):
         with np.errstate(**{"all": "ignore", error: mode}):
@@ -267,7 +267,7 @@ def test_zeros_keep_numpys_signs():
 
     fast = compiled(function)
     for zeros in ([0.0, -0.0], [-0.0, -0.0]):
-        assert_agrees(fast, np.array(zeros * 70))
+        assert_agrees(fast, np.array(zeros * 270))
 
 
 def test_a_result_lies_in_memory_as_numpys_does():

@@ -21,9 +21,10 @@ from .arrays import Array, product
 from .nodes import FUNCTION, Node, cost_of, inputs, operations, reached, stored
 
 _MOST_INLINE_AXES = 3
-# In elements: up to where a plain loop beats the call of a vector loop, and up to where it is kept
-# once it has been compiled. The second pair is for expressions with `exp` or its like.
-_SHORT, _TOLERATED = (32, 4), (2048, 64)
+# The elements up to which a plain loop beats the call of a vector loop: with `exp` or its like,
+# in general, and along one dense row, which LLVM vectorises itself.
+_SHORT_FUNCTION, _SHORT, _SHORT_ROW = 8, 100, 400
+_TOLERATED = 6  # times as many, for which a plain loop is kept once it has been compiled
 _WORTH_STORING = 24  # the cost past which a value is not worked out twice
 _LARGE = 50_000  # elements, beside which the cost of a generic form is lost
 _NOT_INLINE = ("large", "array", "layout", "overlap")
@@ -127,14 +128,17 @@ def way_for(b: Builder, sizes: Sequence[Op], roots: Sequence[Node]) -> Way:
         return Way.VECTORS
     if any(map(b.has_failed, _NOT_INLINE)):
         return Way.VECTORS
-    count, short = extents.expected_count(b, sizes), _SHORT[_has_function(b, roots)]
+    count = extents.expected_count(b, sizes)
     if count.is_likely:
-        return Way.INLINE if count.size <= 2 * short else Way.VECTORS
+        return Way.INLINE if count.size <= _short(b, roots) else Way.VECTORS
     return Way.EITHER if b.state.loops or not b.step.reaches_loop else Way.VECTORS
 
 
-def _has_function(b: Builder, roots: Sequence[Node]) -> bool:
-    return any(each.cost >= FUNCTION for each in operations(b, roots))
+def _short(b: Builder, roots: Sequence[Node]) -> int:
+    if any(each.cost >= FUNCTION for each in operations(b, roots)):
+        return _SHORT_FUNCTION
+    strides = [(each.strides, each.element.size) for each in inputs(b, roots)]
+    return _SHORT_ROW if all([x.known for x in own] == [size] for own, size in strides) else _SHORT
 
 
 def run(
@@ -149,13 +153,14 @@ def run(
     """A plain loop that stores into the target must not have to wait with any element."""
     if way is Way.VECTORS:
         return vectors()
-    count, has_function = product(b, sizes), _has_function(b, roots)
+    count, short = product(b, sizes), _short(b, roots)
     is_safe = loops.is_safe_to_store(b, target, inputs(b, roots)) if target else b.all()
     if way is Way.EITHER:
-        is_short = floats.within(b, count, 0, _SHORT[has_function])
+        # A store takes two plain loops.
+        is_short = floats.within(b, count, 0, short // 4 if target else short)
         return b.choose(b.all(is_short, is_safe), inline, vectors)
     b.check(is_safe, "overlap")
-    b.check(floats.within(b, count, 0, _TOLERATED[has_function]), "large")
+    b.check(floats.within(b, count, 0, _TOLERATED * short), "large")
     return inline()
 
 

@@ -131,7 +131,9 @@ def _product(b: Builder, left: Value, right: Value) -> Value | None:
         return _stack_product(b, fusion.materialise(b, first), fusion.materialise(b, second))
     # A sum of products needs no memory for an operand that has none yet.
     is_waiting = not stored(b, first) or (ranks[0] == 1 and not stored(b, second))
-    is_short = ranks == (1, 1) and fusion.way_for(b, first.sizes, ()) is not Way.VECTORS
+    is_short = (
+        ranks == (1, 1) and fusion.way_for(b, first.sizes, [first, second]) is not Way.VECTORS
+    )
     if ranks[1] == 1 and (is_waiting or is_short):
         terms = elementwise.apply(b, np.multiply, first, second)
         return reductions.as_value(reductions.total(b, terms, [ranks[0] - 1]))
