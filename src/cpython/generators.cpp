@@ -35,6 +35,14 @@ Ref Generator::make(PyThreadState* thread, PyCodeObject* code, PyObject* globals
   return made;
 }
 
+void Generator::name_after(PyObject* function) const noexcept {
+  for (const auto& [field, name] :
+       {std::pair(&generator_->gi_name, as_function(function)->func_name),
+        std::pair(&generator_->gi_qualname, as_function(function)->func_qualname)}) {
+    const Ref old = Ref::steal(std::exchange(*field, Ref::borrow(name).release()));
+  }
+}
+
 char*& Generator::instruction() const noexcept {
 #if PY_VERSION_HEX < 0x030D0000
   void* const field = &frame_->prev_instr;

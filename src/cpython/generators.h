@@ -13,6 +13,8 @@ class Generator {
   // One with no variables yet. `start` is the offset of its RETURN_GENERATOR.
   static Ref make(PyThreadState* thread, PyCodeObject* code, PyObject* globals, int start) noexcept;
 
+  void name_after(PyObject* function) const noexcept;
+
   // Whether it is new or at a plain `yield`, and no Python code has seen its frame.
   [[nodiscard]] bool is_resumable() const noexcept;
   [[nodiscard]] bool is_new() const noexcept;

@@ -13,7 +13,7 @@ inline constexpr std::int64_t kElsewhere = 126;  // Only a lookup can tell.
 
 std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept;
 // How many names the instances share. It only ever grows.
-std::int64_t shared_names(PyTypeObject* type) noexcept;
+const Py_ssize_t* count_of_shared_names(PyTypeObject* type) noexcept;
 bool has_own_dict(PyObject* object) noexcept;
 
 // As `object.__new__` makes it. `places` is bytes that hold a 16-bit place for each of the parts,

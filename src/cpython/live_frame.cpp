@@ -154,16 +154,20 @@ RoomyStack::~RoomyStack() {
   }
 }
 
-LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
-                          int words) noexcept {
+PyObject** LiveFrame::reserve(PyThreadState* thread, int words) noexcept {
   const std::size_t size = kHeaderWords + words;
   if (thread->datastack_top == nullptr ||
       static_cast<std::size_t>(thread->datastack_limit - thread->datastack_top) <= size) {
     add_chunk(thread, size);
   }
-  auto* const frame = reinterpret_cast<Frame*>(thread->datastack_top);
-  std::memset(static_cast<void*>(frame), 0, size * sizeof(PyObject*));
-  thread->datastack_top += size;
+  return thread->datastack_top + kHeaderWords;
+}
+
+LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObject* code, int words,
+                          int spare) noexcept {
+  PyObject** const end = reserve(thread, words + spare) + words + spare;
+  auto* const frame = reinterpret_cast<Frame*>(std::exchange(thread->datastack_top, end));
+  std::memset(static_cast<void*>(frame), 0, (kHeaderWords + words) * sizeof(PyObject*));
   LiveFrame live;
   live.frame_ = frame;
   live.slots_ = reinterpret_cast<PyObject**>(frame->localsplus);

@@ -32,9 +32,12 @@ inline Ref take_slot(PyObject*& slot) noexcept {
 
 class LiveFrame {
  public:
-  // Makes it the thread's current frame, with `words` slots of which all are empty.
-  static LiveFrame push(PyThreadState* thread, PyObject* function, PyCodeObject* code,
-                        int words) noexcept;
+  // Makes it the thread's current frame, with `words` slots of which all are empty. The spare words
+  // that follow are left as they are.
+  static LiveFrame push(PyThreadState* thread, PyObject* function, PyCodeObject* code, int words,
+                        int spare = 0) noexcept;
+  // Where the slots of the next frame will lie, if it has this many words in all.
+  static PyObject** reserve(PyThreadState* thread, int words) noexcept;
   // For a frame that the interpreter would not have had.
   void leave_uncounted(PyThreadState* thread) noexcept;
   // The value stack must be empty.

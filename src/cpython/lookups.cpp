@@ -398,9 +398,10 @@ std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept {
   return index >= 0 ? index : index == kAbsent ? kNoPlace : kElsewhere;
 }
 
-std::int64_t shared_names(PyTypeObject* type) noexcept {
+const Py_ssize_t* count_of_shared_names(PyTypeObject* type) noexcept {
+  static constexpr Py_ssize_t kNone = 0;
   const PyDictKeysObject* const keys = shared_keys(type);
-  return keys != nullptr ? keys->dk_nentries : 0;
+  return keys != nullptr ? &keys->dk_nentries : &kNone;
 }
 
 bool has_own_dict(PyObject* object) noexcept {

@@ -64,7 +64,21 @@ class Binding {
 };
 
 // Runs the function in a driver of its own.
-PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept;
+PyObject* run_nested(Run& caller, PyObject* function, Script& script, PyObject* const* parameters,
+                     bool is_from_compiled) noexcept;
+inline PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept {
+  return run_nested(caller, binding.function, *binding.script, binding.parameters,
+                    is_from_compiled);
+}
+
+// Whether a plain function has this script, which is compiled and takes the arguments as they lie.
+inline bool is_ready(const Run& run, const Script* script, const Call& call) noexcept {
+  return script != nullptr && script->variant != nullptr && call.names == nullptr &&
+         as_object(script->code) == cpython::as_function(call.callable)->func_code &&
+         std::cmp_equal(call.count, script->parameters) &&
+         script->parameters == script->code->co_argcount && !cpython::is_observed(run.thread) &&
+         cpython::recursion_left(run.thread) >= kRecursionMargin;
+}
 
 inline bool is_python_iterator(PyObject* object) noexcept {
   return Py_TYPE(object)->tp_dealloc == shared.free_instance && PyIter_Check(object) != 0;

@@ -59,10 +59,7 @@ PyObject* adopt_generator(Kernel& kernel, Ref generator) noexcept {
   if (type == nullptr) {
     return nullptr;
   }
-  auto* const fields = reinterpret_cast<PyGenObject*>(generator.get());
-  const PyFunctionObject* const function = cpython::as_function(kernel.function);
-  Py_SETREF(fields->gi_name, Ref::borrow(function->func_name).release());
-  Py_SETREF(fields->gi_qualname, Ref::borrow(function->func_qualname).release());
+  cpython::Generator(generator.get()).name_after(kernel.function);
   if (kernel.script->is_interpreted) {
     return generator.release();
   }

@@ -11,18 +11,6 @@
 #include "native/profile.h"
 
 namespace pyhook::native {
-
-Word stack_limit(PyThreadState* thread) noexcept {
-  static constinit std::uint64_t last_thread = 0;
-  static constinit Word limit = 0;
-  if (thread->id != last_thread) [[unlikely]] {
-    static_cast<void>(cpython::stack_left());
-    limit = static_cast<Word>(cpython::stack_bounds.bottom + cpython::stack_bounds.size / 4 * 3);
-    last_thread = thread->id;
-  }
-  return limit;
-}
-
 namespace {
 
 // Shows the sampler what this thread runs: a variant, or with no marker anything else.
@@ -438,9 +426,9 @@ class Driver {
 
 }  // namespace
 
-PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept {
-  return Driver(*caller.kernel, caller.thread)
-      .call(binding.function, *binding.script, binding.parameters, is_from_compiled);
+PyObject* run_nested(Run& caller, PyObject* function, Script& script, PyObject* const* parameters,
+                     bool is_from_compiled) noexcept {
+  return Driver(*caller.kernel, caller.thread).call(function, script, parameters, is_from_compiled);
 }
 
 PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step) noexcept {

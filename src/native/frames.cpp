@@ -13,11 +13,18 @@ namespace pyhook::native {
 Activation& Run::push(PyObject* function, Script& script) noexcept {
   constexpr int kOwnWords = sizeof(Activation) / sizeof(Word);
   const int slots = script.variables + script.stack_size;
-  const cpython::LiveFrame frame =
-      cpython::LiveFrame::push(thread, function, script.code, slots + script.variables + kOwnWords);
-  PyObject** const stored = frame.slots() + slots;
-  top = new (stored + script.variables) Activation{
-      frame, &script, script.steps.data(), top, function, stored, depth(), kernel->clock};
+  const int words = slots + script.variables;
+  // It is built in place, since a copy would wait for the stores that have just been made.
+  PyObject** const stored = cpython::LiveFrame::reserve(thread, words + kOwnWords) + slots;
+  top = new (stored + script.variables)
+      Activation{cpython::LiveFrame::push(thread, function, script.code, words, kOwnWords),
+                 &script,
+                 script.steps.data(),
+                 top,
+                 function,
+                 stored,
+                 depth(),
+                 kernel->clock};
   if (!script.is_counted) {
     top->frame.leave_uncounted(thread);
   }

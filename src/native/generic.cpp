@@ -502,6 +502,10 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
     return after_call(run, step, top,
                       call(operands.callable, operands.arguments, operands.count, operands.names));
   }
+  if (type == &PyFunction_Type && is_ready(run, step.callee, operands)) {
+    return after_call(run, step, top,
+                      run_nested(run, operands.callable, *step.callee, operands.arguments, true));
+  }
   return call_any(run, step, top);
 }
 

@@ -18,6 +18,7 @@ struct ClassRecord {
   PyObject* facts;  // a list, which specialise/classes.py writes
   Word version;
   Word names;
+  const Py_ssize_t* count_of_names;  // once the version has been set
 };
 
 // What `super(after, instance).name` finds.
@@ -61,13 +62,14 @@ bool is_true(const ClassRecord& record, PyObject* fact) noexcept {
   }
   const Word version = record->type->tp_version_tag;
   record->version = version != 0 ? version : -1;
-  record->names = cpython::shared_names(record->type);
+  record->count_of_names = cpython::count_of_shared_names(record->type);
+  record->names = *record->count_of_names;
   return 1;
 }
 
 Word class_holds(ClassRecord* record) noexcept {
-  const bool is_same = record->type->tp_version_tag == record->version &&
-                       cpython::shared_names(record->type) == record->names;
+  const bool is_same =
+      record->type->tp_version_tag == record->version && *record->count_of_names == record->names;
   return is_same ? 1 : check_class_again(record);
 }
 

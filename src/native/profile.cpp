@@ -59,8 +59,12 @@ bool is_overdue(const Kernel& kernel, Script& script, const Heat& heat, Word wai
   if (std::exchange(backlog.epoch, kernel.epoch) != kernel.epoch) {
     backlog.carried = backlog.total;
   }
+  // A long script takes longer to compile, and to profile.
+  constexpr Word kStepsPerQuarter = 150;
+  const Word quarters = wait + std::ssize(script.steps) / kStepsPerQuarter;
   const Word little = kernel.warm_up / 64;
-  return is_current(kernel, heat) && backlog.total >= wait * kernel.warm_up / 4 + script.price &&
+  return is_current(kernel, heat) &&
+         backlog.total >= quarters * kernel.warm_up / 4 + script.price &&
          std::min({backlog.carried, backlog.total - backlog.carried, heat.total}) >= little;
 }
 

@@ -11,6 +11,7 @@
 
 #include "cpython/debugger.h"
 #include "cpython/live_frame.h"
+#include "cpython/stack.h"
 #include "native/script.h"
 #include "sampling/activity.h"
 
@@ -45,8 +46,11 @@ struct Activation {
     frame.locate(next->offset);
   }
   void clear_stack(Word depth) const noexcept {
-    for (Word index = script->stack_size - 1; index >= depth; --index) {
-      const Ref dropped = Ref::steal(std::exchange(stack()[index], nullptr));
+    PyObject** const first = stack() + depth;
+    for (PyObject** slot = stack() + script->stack_size - 1; slot >= first; --slot) {
+      if (*slot != nullptr) {
+        const Ref dropped = Ref::steal(std::exchange(*slot, nullptr));
+      }
     }
   }
 };
@@ -196,7 +200,16 @@ inline void Kernel::refresh() noexcept {
 }
 
 // Past this, the rest of the C stack belongs to the program's own recursion.
-Word stack_limit(PyThreadState* thread) noexcept;
+inline Word stack_limit(PyThreadState* thread) noexcept {
+  static constinit std::uint64_t last_thread = 0;
+  static constinit Word limit = 0;
+  if (thread->id != last_thread) [[unlikely]] {
+    static_cast<void>(cpython::stack_left());
+    limit = static_cast<Word>(cpython::stack_bounds.bottom + cpython::stack_bounds.size / 4 * 3);
+    last_thread = thread->id;
+  }
+  return limit;
+}
 
 // Runs a stub in a frame that tracebacks and `sys._getframe` skip. Null inputs become None.
 Ref run_stub(Run& run, PyObject* stub, std::span<PyObject* const> inputs) noexcept;

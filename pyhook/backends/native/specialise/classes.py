@@ -29,7 +29,7 @@ def _assume(b: Builder, cls: type, name: str, held: Any, place: Any, after: Any 
         raise Unsupported
     if id(cls) not in task.facts:
         facts: list[Any] = []
-        record = task.table.add(("class", id(cls)), (cls, facts), id(cls), id(facts), -1, 0)
+        record = task.table.add(("class", id(cls)), (cls, facts), id(cls), id(facts), -1, 0, 0)
         task.facts[id(cls)] = facts, record
     facts, record = task.facts[id(cls)]
     fact = sys.intern(name), held, place, after

@@ -205,6 +205,24 @@ def _unsynced(frame: Frame) -> list[tuple[int, Value]]:
     ]
 
 
+def can_move_top(b: Builder, variable: int) -> bool:
+    """Whether the real frame's variable holds nothing that could have a finaliser."""
+    frame, old = b.frame, b.frame.slots[variable]
+    is_quiet = frame.held[variable] < UNSURE or is_plain(old)
+    return is_quiet and not old.pointers and frame.activation is not None and not b.state.displaced
+
+
+def move_top(b: Builder, variable: int) -> None:
+    """Gives a variable the reference that the top of the real stack has."""
+    frame = b.frame
+    value = frame.slots.pop()
+    assert type(value) is Boxed and frame.activation is not None
+    b.store(b.const(0, "ptr"), slot_address(b, frame, len(frame.slots)), 0, FRAMES)
+    b.call("set_variable", "void", frame.activation, variable, value.pointer, writes=FRAMES)
+    frame.held[len(frame.slots)] = EMPTY
+    frame.slots[variable], frame.held[variable], b.state.anchor = value, CURRENT, None
+
+
 def postpone(b: Builder, indices: Iterable[int]) -> None:
     """The arrays in these slots may stay in the real frame while an expression waits."""
     slots = {(len(b.state.frames) - 1, each) for each in indices if b.frame.held[each] >= UNSURE}

@@ -41,6 +41,9 @@ def _store_fast(b: Builder) -> None:
         b.emit("barrier", "void", writes=EVERYTHING)
     value, old = frame.slots[-1], frame.slots[index]
     if frame.held[len(frame.slots) - 1] == CURRENT and not is_plain(value):
+        if type(value) is Boxed and frames.can_move_top(b, index):
+            frames.move_top(b, index)
+            return
         frames.sync(b, 1)
         value = frame.slots[-1]
         frames.perform(b, "STORE_FAST", 1)
