@@ -46,6 +46,7 @@ class LibraryTraits:
     tensor_types: tuple[type, ...] = ()
     value_types: tuple[type, ...] = ()  # immutable, and guarded by value
     by_identity: tuple[type, ...] = ()  # guarded by identity, and not by type alone
+    sealed: tuple[type, ...] = ()  # by identity too, and nothing inside is the program's
     metadata: frozenset[str] = frozenset()  # tensor attributes that TensorMatchGuard covers
     unguardable: frozenset[str] = frozenset()  # tensor attributes that no snapshot covers
     traced: frozenset[str] = frozenset()  # tensor attributes whose writes a trace answers for
@@ -67,7 +68,8 @@ class KnownTypes:
         self.tensor_types = {id(cls): one for one in libraries for cls in one.tensor_types}
         self.value_types = {id(cls) for one in libraries for cls in one.value_types}
         self.wrappers = {id(cls) for one in libraries for cls in one.wrappers}
-        self.by_identity = {id(cls) for one in libraries for cls in one.by_identity}
+        self.sealed = {id(cls) for one in libraries for cls in one.sealed}
+        self.by_identity = {id(cls) for one in libraries for cls in one.by_identity} | self.sealed
 
     def is_unfollowed(self, cls: type) -> bool:
         """Whether its methods are not followed, so that they may read any attribute."""

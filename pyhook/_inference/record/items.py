@@ -1,6 +1,7 @@
 """What subscripts, `in` and `len` read and write, for operators and container methods alike."""
 
 import collections
+import gc
 import types
 from typing import Any
 
@@ -13,6 +14,7 @@ from pyhook._state.objects import is_a
 from pyhook.guards._lookups import MISSING
 
 _KEYS = AccessPattern(protocols.HASH | protocols.ITERATION)
+_ITEM_VIEWS = (type({}.items()), type(collections.OrderedDict().items()))
 _ANY_SUBSCRIPT = AccessPattern(protocols.SUBSCRIPT | protocols.ITERATION)
 
 
@@ -150,6 +152,10 @@ def take_pairs(recorder: Recorder, pairs: Any) -> None:
     if is_a(pairs, dict):
         recorder.read_opaque(pairs, patterns.MAPPING)
         recorder.read_opaque(contents.stored_keys(pairs), _KEYS)
+    elif is_a(pairs, _ITEM_VIEWS) and recorder.place_of(pairs) is None:  # Values are not hashed.
+        (mapping,) = gc.get_referents(pairs)
+        contents.read_items(recorder, mapping)
+        recorder.read_opaque(contents.stored_keys(mapping), _KEYS)
     elif type(pairs) is list or type(pairs) is tuple:
         for pair in contents.read_items(recorder, pairs):
             if type(pair) is tuple or type(pair) is list:

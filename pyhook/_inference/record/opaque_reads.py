@@ -132,13 +132,21 @@ class _Walk:
         if "__array__" in wanted:  # An array library goes by what a value holds, not its address.
             if not is_tensor:
                 self._recorder.compared[id(place)] = place
-        elif (is_tensor and "__hash__" in wanted) or any(
+        elif (is_tensor and "__hash__" in wanted and self._is_hashed_unseen(cls)) or any(
             name in wanted and class_lookup(cls, name) is object.__dict__[name]
             for name in ("__hash__", "__repr__")
         ):
             self._recorder.pin(place)
         elif "__eq__" in wanted:
             self._recorder.compared[id(place)] = place
+
+    def _is_hashed_unseen(self, cls: type) -> bool:
+        """A back end's tensor may have no hash, or one in Python that a rule of its own covers."""
+        recorder, method = self._recorder, class_lookup(cls, "__hash__")
+        has_rule = type(method) is types.FunctionType and recorder.rule(method)[0].on_call
+        return not (
+            recorder.is_opaque(recorder.traits(cls).library) and (method is None or has_rule)
+        )
 
     def _named_attributes(self, owner: object) -> list[object]:
         found = []
@@ -173,8 +181,8 @@ class _Walk:
             recorder.consume(getattr(value, _RESUMABLE[id(traits.cls)]), access)
         elif parts := parts_of(value, traits):
             return parts
-        elif place is None and recorder.is_ignored(traits.cls):
-            return []  # A back end's stand-in leads to its tracer.
+        elif id(traits.cls) in recorder.rules.sealed or recorder.is_ignored(traits.cls):
+            return []  # These lead into a library's tracer or registry.
         elif not is_a(value, (type, types.ModuleType, *_NOT_LOOKED_INTO)):
             # An iterator or a view that the call made leads on to what it is over.
             is_view = place is None and traits.is_hidden
@@ -183,7 +191,10 @@ class _Walk:
         return []
 
     def _guard_call(self, function: Any, traits: ClassTraits) -> None:
-        if is_a(function, type):
+        if is_a(function, types.GenericAlias):  # `list[int]()` calls `list`.
+            origin = function.__origin__
+            self._guard_call(origin, self._recorder.traits(type(origin)))
+        elif is_a(function, type):
             for name in sorted(protocols.CONSTRUCTION):
                 self._recorder.consume(self._recorder.class_attribute(function, name), self._access)
             is_listed = self._recorder.rule(function)[0] is not UNKNOWN

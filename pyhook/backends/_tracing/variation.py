@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from types import FunctionType, ModuleType
 
 from pyhook.backends._tracing.paths import CallPaths, Path
-from pyhook.compiler import MISSING, History, Place, Recorder, view_of
+from pyhook.compiler import History, Place, Recorder, view_of
 
 _MOST_NUMBERS = 20_000  # A stream of new models must not grow the list for ever.
 
@@ -22,12 +22,11 @@ class Variation:
         """What a call has replaced will differ in the next. Gives whether a counter is new."""
         for place in recorder.tensors:
             now = paths.read(place.path)
-            views = [view_of(each) for each in (place.value, now) if now is not place.value]
-            for view in views if now is not MISSING else ():
-                if view is not None and view.shape is not None:
+            is_replaced = now is not place.value and view_of(now) is not None
+            for tensor in (place.value, now) if is_replaced else (place.value,):
+                if (view := view_of(tensor)) is not None and view.shape is not None:
                     self.dims(paths, place, view.shape)
-            if views and views[1] is not None:
-                for tensor in (place.value, now):
+                if is_replaced:
                     self.history.is_rebound(self._key(paths, place), tensor)
         known = len(self._counters)
         for place in recorder.numbers.values():

@@ -64,20 +64,24 @@ def test_a_models_own_forward_is_kept():
 
 
 SIZES = {"vocab_size": 64, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+T5 = transformers.T5Config(
+    vocab_size=64, d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2, decoder_start_token_id=0
+)
 LLAMA = {**SIZES, "intermediate_size": 16, "num_key_value_heads": 1}
 
 
 @pytest.mark.parametrize(
     ("config", "way"),
     [
-        (transformers.GPT2Config(**SIZES), {"num_beams": 2}),
+        (T5, {"num_beams": 2}),
         (transformers.MistralConfig(**LLAMA, sliding_window=8), {"do_sample": True}),
     ],
-    ids=["beam search", "sampling through a window"],
+    ids=["beam search with an encoder", "sampling through a window"],
 )
 def test_generate(config, way):
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    kind = "Seq2SeqLM" if config.is_encoder_decoder else "CausalLM"
+    model = getattr(transformers, f"AutoModelFor{kind}").from_config(config).eval()
     model.generation_config.update(eos_token_id=None, pad_token_id=0, max_new_tokens=8)
     fast = accelerated(model)
 
