@@ -19,6 +19,7 @@ BACK_DOORS = frozenset(
     {"__globals__", "__builtins__", "__closure__", "cell_contents", "__subclasses__"}
     | {"f_globals", "f_locals", "f_builtins", "f_back"}
 )
+_ANNOTATES_LAZILY = hasattr(types.FunctionType, "__annotate__")
 _FORWARDING_VALUES = (types.GenericAlias, types.UnionType)
 
 
@@ -215,7 +216,8 @@ def read_field(builder: GuardBuilder, descriptor: Any, owner: Any, name: str) ->
         return contents.read_index(builder, owner, descriptor.__reduce__()[1][0])
     if name == "__doc__" and is_a(owner, type):  # The getter would call a descriptor.
         return builder.class_attribute(owner, name)
-    if name == "__annotations__":  # The program's code may compute it on first use.
+    is_lazy = type(owner) is not types.FunctionType or _ANNOTATES_LAZILY
+    if name == "__annotations__" and is_lazy:  # The program's code may compute it on first use.
         builder.add_effect(EffectKind.READ, f"{place.label}.__annotations__")
         return MISSING
     value = field_value(descriptor, owner)

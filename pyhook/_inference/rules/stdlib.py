@@ -227,6 +227,8 @@ RULES = RuleTable(
         "_contextvars.ContextVar.get": _recorded(passing(writes.read_context_variable, 1)),
         **each(_SETS_CONTEXT, "_contextvars.ContextVar", "set reset"),
         "weakref.ReferenceType.__call__": _recorded(_dereference),
+        **each(pure(patterns.NOTHING), "weakref.ReferenceType", "__new__ __init__"),
+        "_weakref._remove_dead_weakref": changes(patterns.HASH),
         # These run wherever an object happens to die.
         **each(IGNORE, "weakref.WeakValueDictionary.__init__.<locals>", "remove"),
         **each(IGNORE, "weakref.WeakKeyDictionary.__init__.<locals>", "remove"),
@@ -236,6 +238,7 @@ RULES = RuleTable(
         "inspect.signature": _recorded(_signature),
         **each(TRUSTED, "logging.Logger", "debug info warning error exception critical log"),
         **each(OUTPUT, "logging", "Logger._log"),
+        **each(pure(patterns.NOTHING), "types.GenericAlias", "__new__"),
         **each(_ALIAS, "typing", "get_args get_origin _ProtocolMeta.__subclasscheck__"),
         **each(_ALIAS, "typing", "_tp_cache.<locals>.decorator.<locals>.inner"),
         **each(TRUSTED, "typing", "cast Any.__new__"),

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
+from jax._src.core import OpaqueTraceState
 from jax._src.export.shape_poly import _DimExpr
 from jax._src.tree_util import default_registry
 
@@ -36,6 +37,10 @@ _IMMUTABLE = (
     jax.sharding.PartitionSpec,
     jax.sharding.Sharding,
     *(cls for cls in jax.sharding.Sharding.__subclasses__() if cls.__module__.startswith(_OWN)),
+)
+_PATH_KEYS = tuple(
+    getattr(jax.tree_util, f"{kind}Key")
+    for kind in ("Dict", "GetAttr", "Sequence", "FlattenedIndex")
 )
 _OF_VALUES = "__eq__ __ne__ __hash__ __repr__ __str__"
 _CONTAINERS = (tuple, list, dict, set, frozenset)
@@ -180,6 +185,8 @@ _NAMES = {
     **{f"jax.{name}": _OPERATION for name, value in vars(jax).items() if isinstance(value, type)},
     "jaxlib._jax.PjitFunction.__call__": _OPERATION,
     "jaxlib._jax.ArrayMeta": IGNORE,
+    # Linen numbers its modules only to tell them apart. One in a result fails the check of a trace.
+    "flax.ids.UUIDManager.__call__": IGNORE,
     "ml_dtypes": PURE,  # jnp.finfo and jnp.iinfo
     **{f"jax._src.{cls}.{name}": IGNORE for cls in _ARRAYS for name in _METADATA.split()},
     **{
@@ -233,9 +240,13 @@ RULES = RuleTable(
         **dict.fromkeys(_methods(_STRUCTURE), _OPERATION),
         **{method: IGNORE for cls in _IMMUTABLE for method in _methods(cls, _OF_VALUES)},
         **dict.fromkeys(_methods(_STRUCTURE, "num_leaves num_nodes"), IGNORE),
+        **{method: PURE for cls in _PATH_KEYS for method in _methods(cls, "key name idx")},
+        **{method: IGNORE for cls in _PATH_KEYS for method in _methods(cls, _OF_VALUES)},
+        **dict.fromkeys(_PATH_KEYS, PURE),
         **dict.fromkeys(_methods(jax.Device, "__getattr__ id platform device_kind"), IGNORE),
     },
     tensor_types=(jax.Array, jax.core.Tracer, _DimExpr),
+    sealed=(type(default_registry), OpaqueTraceState),
     by_identity=(_JITTED, type(_STRUCTURE.unflatten), jax.numpy.ufunc, *_IMMUTABLE),
     metadata=frozenset(_METADATA.split()),
     modes=(_core.SETTINGS_READERS["jax"],),

@@ -10,6 +10,7 @@ from pyhook.backends._tracing.target import condition_guards
 from pyhook.backends.jax._agreement import check_agreement
 from pyhook.backends.jax._inputs import ArrayInput, array_inputs
 from pyhook.backends.jax._kernel import make_kernel
+from pyhook.backends.jax._levels import level_guard
 from pyhook.backends.jax._modes import SettingsCheck, mode_guards
 from pyhook.backends.jax._substitution import Substitution
 from pyhook.backends.jax._target import TargetWriter
@@ -99,6 +100,8 @@ class _JaxMiss(Miss):
             for place in [*recorder.varying_numbers(), *recorder.operands.values()]
             if place not in trace.numbers.values() and id(place.value) not in known
         )
+        if trace.writes:
+            nodes.append(level_guard())
         for first, other in trace.sizes.ties():
             equal = g.BinaryExprNode(_size(*first), _size(*other), "==")
             nodes.append(g.GuardNode(g.ValueMatchGuard(True), [equal]))

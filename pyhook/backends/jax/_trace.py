@@ -7,7 +7,7 @@ import traceback
 from typing import Any
 
 import jax
-from jax._src import config
+from jax._src import config, core
 
 from pyhook.backends._tracing.driver import Miss
 from pyhook.backends._tracing.floats import TracedFloat
@@ -16,6 +16,7 @@ from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends._tracing.paths import Path
 from pyhook.backends._tracing.recorder import visible
 from pyhook.backends.jax._inputs import ArrayInput, is_array
+from pyhook.backends.jax._levels import at_the_level_of
 from pyhook.backends.jax._sizes import Sizes
 from pyhook.backends.jax._stand_ins import Arithmetic, HostArray, Number
 from pyhook.backends.jax._substitution import Substitution
@@ -76,8 +77,12 @@ class TraceRunner:
         misuses: list[str] = []
         effects = self._recorder.effects
 
+        caller = core.trace_ctx.trace
+        writes = any(write.lasts for write in self._recorder.real_writes)
+
         def traced(*tracers: Any) -> list[Any]:
-            self._call(trace, dict(zip(trace.examples, tracers, strict=True)), misuses)
+            with at_the_level_of(caller) if writes else contextlib.nullcontext():
+                self._call(trace, dict(zip(trace.examples, tracers, strict=True)), misuses)
             return trace.outputs
 
         traced.__name__ = traced.__qualname__ = self._function.__name__

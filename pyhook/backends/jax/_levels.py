@@ -1,0 +1,35 @@
+"""Hides a trace from libraries that let state be changed only at the level where it was made."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from jax._src import core
+
+from pyhook import guards as g
+from pyhook.compiler import CallExpr
+
+
+@contextlib.contextmanager
+def at_the_level_of(caller: Any) -> Iterator[None]:
+    """JAX's public token for the current trace compares as that of the `caller`, as NNX asks.
+
+    No other thread may be running.
+    """
+    token, current = core.OpaqueTraceState, core.trace_ctx.trace
+    original = token.__init__
+
+    def initialize(self: object, reference: object) -> None:
+        original(self, caller._weakref if reference is current._weakref else reference)
+
+    token.__init__ = initialize
+    try:
+        yield
+    finally:
+        token.__init__ = original
+
+
+def level_guard() -> g.GuardNode:
+    """Under a transformation, such a library raises instead of writing."""
+    call = CallExpr(core.trace_state_clean, label="whether no transformation is running")
+    return g.GuardNode(g.ValueMatchGuard(core.trace_state_clean()), [call])
