@@ -19,6 +19,7 @@ BACK_DOORS = frozenset(
     {"__globals__", "__builtins__", "__closure__", "cell_contents", "__subclasses__"}
     | {"f_globals", "f_locals", "f_builtins", "f_back"}
 )
+ALL_ATTRIBUTES = "*"  # It is among the written names once the call has changed `__dict__` itself.
 _ANNOTATES_LAZILY = hasattr(types.FunctionType, "__annotate__")
 _FORWARDING_VALUES = (types.GenericAlias, types.UnionType)
 
@@ -100,7 +101,8 @@ def read_own(builder: GuardBuilder, owner: object, name: str) -> Any:
     if not objects.has_instance_dict(type(owner)):
         return MISSING
     value = own_attribute(owner, name)
-    if place is not None and (id(objects.storage_of(owner)), name) not in builder.written:
+    slots = ((id(objects.storage_of(owner)), each) for each in (name, ALL_ATTRIBUTES))
+    if place is not None and builder.written.isdisjoint(slots):
         builder.track(value, place.at("attribute", name))
     return value
 
@@ -221,6 +223,8 @@ def read_field(builder: GuardBuilder, descriptor: Any, owner: Any, name: str) ->
         builder.add_effect(EffectKind.READ, f"{place.label}.__annotations__")
         return MISSING
     value = field_value(descriptor, owner)
+    if name == "__dict__":
+        builder.dict_owners[id(value)] = place
     if ("field", name) in place.children:
         return value
     label = f"{place.label}.{name}"

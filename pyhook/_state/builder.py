@@ -15,7 +15,7 @@ from pyhook._errors import CannotGuard
 from pyhook._state import objects
 from pyhook._state.effects import Effect, EffectKind
 from pyhook._state.objects import SCALAR_TYPES, is_a
-from pyhook._state.paths import Place, Step, Where
+from pyhook._state.paths import Path, Place, Step, Where
 from pyhook._state.traits import IDENTITIES, PARTS, ClassTraits, KnownTypes, parts_of, traits_of
 from pyhook.guards._lookups import MISSING, CallExpr, ObjectExpr, class_lookup
 from pyhook.guards._views import view_of
@@ -34,6 +34,7 @@ class GuardBuilder:
         self.tracked: dict[int, Place] = {}
         self.aliases: dict[int, list[Place]] = {}  # the later places of a tracked object
         self.written: set[tuple[int, str]] = set()  # (storage, name): no longer as on entry
+        self.dict_owners: dict[int, Place] = {}  # by the id of each `__dict__` that was read
         self.present: dict[Place, Where] = {}  # found by `in`, and perhaps never read
         self._known = known
         self._max_reads = max_reads
@@ -168,7 +169,9 @@ class GuardBuilder:
 
     def _guard_alias(self, place: Place, earlier: Place) -> None:
         self.aliases.setdefault(id(place.value), []).append(place)
-        if earlier.pinned or (earlier.is_state and place.is_state):
+        # An attribute that is also read through `__dict__` is one place, whose object may change.
+        is_one_place = place.path[-1].kind == "attribute" and _same_path(place.path, earlier.path)
+        if earlier.pinned or (earlier.is_state and place.is_state and not is_one_place):
             self.pin(earlier)
             self.require(g.IdMatchGuard(earlier.value), place.expr)
         else:
@@ -183,14 +186,18 @@ class GuardBuilder:
             place.pinned = place.is_state = True
             place.depth = 0
 
-    def keep_apart(self, places: Iterable[Place]) -> list[Any]:
-        """Nodes that hold while these stay distinct objects. Their types are guarded already."""
+    def keep_apart(self, places: Iterable[Place], *, may_be_replaced: bool = False) -> list[Any]:
+        """Nodes that hold while these stay distinct objects. Their types are guarded already.
+
+        If the call itself may replace them, only containers are pinned, which are often many.
+        """
         by_type: dict[int, list[Place]] = {}
         for place in places:
             by_type.setdefault(id(type(place.value)), []).append(place)
         nodes = []
         for group in (each for each in by_type.values() if len(each) > 1):
-            if all(place.is_state for place in group):
+            may_pin = not may_be_replaced or self.traits(type(group[0].value)).is_container
+            if all(place.pinned or (place.is_state and may_pin) for place in group):
                 for place in group:
                     self.where = place.where
                     self.pin(place)
@@ -292,6 +299,13 @@ def tensor_guards(tensor: object, *, dynamic: bool = False) -> list[Any]:
     dims = [None] * len(shape) if dynamic and shape is not None else None
     no_data = g.IsNotDenseTensorHoldAllocationMatchGuard()
     return [*([no_data] if no_data.check(tensor) else []), g.TensorMatchGuard(tensor, dims=dims)]
+
+
+def _same_path(one: Path, other: Path) -> bool:
+    return len(one) == len(other) and all(
+        a.kind == b.kind and (a.key is b.key or (type(a.key) is type(b.key) is str and a == b))
+        for a, b in zip(one, other, strict=True)
+    )
 
 
 def _none_among(addresses: frozenset[int], *values: object) -> bool:

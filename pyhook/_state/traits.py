@@ -46,7 +46,8 @@ class LibraryTraits:
     tensor_types: tuple[type, ...] = ()
     value_types: tuple[type, ...] = ()  # immutable, and guarded by value
     by_identity: tuple[type, ...] = ()  # guarded by identity, and not by type alone
-    sealed: tuple[type, ...] = ()  # by identity too, and nothing inside is the program's
+    sealed: tuple[type, ...] = ()  # Nothing inside is the program's, so none is looked into.
+    compares_ids: tuple[str, ...] = ()  # modules that take an `id` only to tell objects apart
     metadata: frozenset[str] = frozenset()  # tensor attributes that TensorMatchGuard covers
     unguardable: frozenset[str] = frozenset()  # tensor attributes that no snapshot covers
     traced: frozenset[str] = frozenset()  # tensor attributes whose writes a trace answers for
@@ -69,7 +70,7 @@ class KnownTypes:
         self.value_types = {id(cls) for one in libraries for cls in one.value_types}
         self.wrappers = {id(cls) for one in libraries for cls in one.wrappers}
         self.sealed = {id(cls) for one in libraries for cls in one.sealed}
-        self.by_identity = {id(cls) for one in libraries for cls in one.by_identity} | self.sealed
+        self.by_identity = {id(cls) for one in libraries for cls in one.by_identity}
 
     def is_unfollowed(self, cls: type) -> bool:
         """Whether its methods are not followed, so that they may read any attribute."""

@@ -43,8 +43,11 @@ class CallRecorder(Recorder):
 
     def guards(self) -> list[Any]:
         apart: list[Any] = []
-        self._attempt(lambda: apart.extend(self.keep_apart(self.compared.values())))
-        self._attempt(lambda: apart.extend(self.keep_unaliased(self.written_owners.values())))
+        compared, written = self.compared.values(), self.written_owners.values()
+        self._attempt(
+            lambda: apart.extend(self.keep_apart(compared, may_be_replaced=bool(written)))
+        )
+        self._attempt(lambda: apart.extend(self.keep_unaliased(written)))
         return self.all_nodes() + apart
 
     def guard_result(self, result: object) -> None:

@@ -90,7 +90,7 @@ def of_dict(owner: Any, old: Sequence[object], new: Sequence[object]) -> list[St
     order = [key for key in before if key in after] + [key for key in after if key not in before]
     is_ordered = is_a(owner, collections.OrderedDict)
     stored = list(dict.__iter__(owner))
-    if list(map(id, order)) != list(map(id, after)) or order != stored:
+    if list(map(type, order)) != list(map(type, after)) or not order == list(after) == stored:
         return None
     pair = _ORDERED_ITEM if is_ordered else ITEM
 

@@ -66,6 +66,13 @@ def container(recorder: Recorder, container: Any, blind_key: object = MISSING) -
     place, slot = recorder.tracked.get(id(container)), (id(container), "[]")
     if place is None:
         return
+    owner = recorder.dict_owners.get(id(container)) if recorder.exempt.writes else None
+    is_instance = owner is not None and objects.storage_of(owner.value) is owner.value
+    if owner and is_instance and all(each.owner is not owner for each in recorder.writes.values()):
+        # Its entries are also read and written as attributes. From here on, this write covers all.
+        contents.read_items(recorder, container)
+        recorder.written.add((id(owner.value), attributes.ALL_ATTRIBUTES))
+        recorder.written_owners[id(owner)], blind_key = owner, MISSING
     if blind_key is MISSING:
         recorder.blind_stores.pop(id(container), None)
     elif slot not in recorder.writes:
@@ -90,7 +97,13 @@ def _container_stores(
     recorder: Recorder, place: Place, old: Sequence[object], new: Sequence[object]
 ) -> list[stores.Store] | None:
     container, keys = place.value, recorder.blind_stores.get(id(place.value))
-    if place.path[-1] == ("field", "__dict__") or place.label == "globals()":
+    owner = recorder.dict_owners.get(id(container))
+    if (
+        owner is not None
+        and (slot := (id(owner.value), attributes.ALL_ATTRIBUTES)) in recorder.written
+    ):
+        recorder.written.remove(slot)
+    elif owner is not None or place.label == "globals()":
         return None  # The same entries can be read as attributes or globals, which miss the write.
     if keys is None:  # The net change holds only for the same contents.
         contents.read_items(recorder, container)
@@ -146,7 +159,7 @@ def _outside_attribute(recorder: Recorder, place: Place, name: str, found: objec
         recorder.add_effect(EffectKind.WRITE, label)
     elif is_a(owner, _thread._local):
         container(recorder, attributes.thread_dict(recorder, place))
-    else:
+    elif (id(owner), attributes.ALL_ATTRIBUTES) not in recorder.written:
         slot = id(objects.storage_of(owner)), name
         guard = partial(attributes.read_own, recorder, owner, name)
         stored = partial(_attribute_stores, recorder, place, name)

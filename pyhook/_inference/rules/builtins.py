@@ -64,8 +64,11 @@ def _type_call(recorder: Recorder, _: object, args: Arguments, kwargs: Keywords)
 def _id(recorder: Recorder, _: object, args: Arguments, __: Keywords) -> None:
     if (place := recorder.place_of(args[0])) is None:
         return
+    module = objects.module_name(recorder.activation.scope.function)
     if recorder.is_opaque(recorder.traits(type(args[0])).library):
         recorder.compared[id(place)] = place  # A traced graph cannot hold an address.
+    elif any(module in library.compares_ids for library in recorder.rules.libraries):
+        recorder.compared[id(place)] = place
     else:
         recorder.pin(place)
 

@@ -95,6 +95,8 @@ def _guard_insides(recorder: Recorder, values: Iterable[object]) -> None:
             pending += _guard_jitted(recorder, value)
         elif parts := parts_of(value, traits):
             pending += parts
+        elif type(value) is OpaqueTraceState:
+            attributes.read_own(recorder, value, "_trace_ref")
         elif traits.by_identity:
             continue
         elif type(value) in _CONTAINERS:
@@ -246,8 +248,15 @@ RULES = RuleTable(
         **dict.fromkeys(_methods(jax.Device, "__getattr__ id platform device_kind"), IGNORE),
     },
     tensor_types=(jax.Array, jax.core.Tracer, _DimExpr),
+    compares_ids=("flax.nnx.graphlib", "flax.nnx.extract"),
     sealed=(type(default_registry), OpaqueTraceState),
-    by_identity=(_JITTED, type(_STRUCTURE.unflatten), jax.numpy.ufunc, *_IMMUTABLE),
+    by_identity=(
+        type(default_registry),
+        _JITTED,
+        type(_STRUCTURE.unflatten),
+        jax.numpy.ufunc,
+        *_IMMUTABLE,
+    ),
     metadata=frozenset(_METADATA.split()),
     modes=(_core.SETTINGS_READERS["jax"],),
 )

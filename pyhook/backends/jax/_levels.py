@@ -1,13 +1,13 @@
 """Hides a trace from libraries that let state be changed only at the level where it was made."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 from jax._src import core
 
 from pyhook import guards as g
-from pyhook.compiler import CallExpr
+from pyhook.compiler import CallExpr, Refusal
 
 
 @contextlib.contextmanager
@@ -27,6 +27,17 @@ def at_the_level_of(caller: Any) -> Iterator[None]:
         yield
     finally:
         token.__init__ = original
+
+
+def is_token(value: object) -> bool:
+    return type(value) is core.OpaqueTraceState
+
+
+def token_maker(token: Any) -> Callable[[], object]:
+    """What makes a new token like one that a trace has handed back. The trace has ended."""
+    if token != core.get_opaque_trace_state():
+        raise Refusal("keeps an object that belongs to a transformation within the call")
+    return cast("Callable[[], object]", core.get_opaque_trace_state)
 
 
 def level_guard() -> g.GuardNode:

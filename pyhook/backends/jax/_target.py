@@ -9,6 +9,7 @@ import numpy
 from pyhook.backends._tracing.driver import Miss
 from pyhook.backends._tracing.target import BaseTargetWriter
 from pyhook.backends.jax._kernel import Kernel
+from pyhook.backends.jax._levels import is_token, token_maker
 from pyhook.backends.jax._trace import TracedCall
 from pyhook.compiler import Refusal
 
@@ -67,6 +68,8 @@ class TargetWriter(BaseTargetWriter):
         if isinstance(value, _VALUE_TYPES) and self._recorder.outside(value) is None:
             return self._body.constant(value)
         outside = self._outside(self._trace.originals.get(id(value), value))
+        if outside is None and is_token(value):
+            return f"{self._body.constant(token_maker(value))}()"
         if outside is None and jax.export.is_symbolic_dim(value):
             raise Refusal("returns a size that varies")
         return outside

@@ -16,7 +16,7 @@ from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends._tracing.paths import Path
 from pyhook.backends._tracing.recorder import visible
 from pyhook.backends.jax._inputs import ArrayInput, is_array
-from pyhook.backends.jax._levels import at_the_level_of
+from pyhook.backends.jax._levels import at_the_level_of, is_token
 from pyhook.backends.jax._sizes import Sizes
 from pyhook.backends.jax._stand_ins import Arithmetic, HostArray, Number
 from pyhook.backends.jax._substitution import Substitution
@@ -67,7 +67,7 @@ class TraceRunner:
 
     def is_leaf(self, trace: TracedCall, value: object) -> bool:
         """Whether a part of a result is taken whole, not looked into."""
-        if is_array(value) or issubclass(type(value), TracedFloat):
+        if is_array(value) or is_token(value) or issubclass(type(value), TracedFloat):
             return True
         if issubclass(type(value), tuple):
             return False

@@ -2,6 +2,7 @@
 
 import equinox
 import jax
+import optax
 from flax import linen, nnx
 from jax_checks import accelerated, assert_same, hit, sample
 
@@ -46,16 +47,26 @@ def test_linen():
         assert_same(hit(fast, model, weights, x), apply(model, weights, x))
 
 
-def test_nnx_variables_are_updated_on_a_hit():
-    def apply(model, x):
-        return model(x)
+def test_nnx_is_trained_in_place():
+    def trainer():
+        model = nnx.Sequential(
+            nnx.Linear(8, 8, rngs=nnx.Rngs(0)), nnx.Dropout(0.5, rngs=nnx.Rngs(1))
+        )
+        optimizer = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param)
 
-    fast = accelerated(apply)
-    ours, theirs = (nnx.BatchNorm(8, rngs=nnx.Rngs(0)) for _ in range(2))
-    for step in range(6):
-        if step == 4:
+        def step(x):
+            loss, gradient = nnx.value_and_grad(lambda model: model(x).sum())(model)
+            optimizer.update(model, gradient)
+            return loss
+
+        return step, model
+
+    (ours, our_model), (theirs, their_model) = trainer(), trainer()
+    fast = accelerated(ours)
+    for index in range(5):
+        if index == 4:
             assert pyhook.stats(fast).hits == 2, pyhook.explain(fast)
-            ours.eval()
-            theirs.eval()
-        assert_same(fast(ours, sample(4, 8) + step), apply(theirs, sample(4, 8) + step))
-        assert_same(ours.mean[...], theirs.mean[...])
+            our_model.eval()
+            their_model.eval()
+        assert_same(fast(sample(4, 8)), theirs(sample(4, 8)))
+        assert_same(our_model.layers[0].kernel[...], their_model.layers[0].kernel[...])

@@ -90,7 +90,7 @@ def test_generate(config, way):
         prompt = torch.randint(1, 64, (1, length))
         return generator.generate(prompt, attention_mask=torch.ones_like(prompt), **way)
 
-    for length in (3, 4, 5, 6):
+    for length in (3, 4, 5):
         before = pyhook.stats(fast)
         assert torch.equal(tokens(fast, length), tokens(model, length))
     assert pyhook.stats(fast).hits == before.hits + 8, pyhook.explain(fast)

@@ -90,6 +90,14 @@ def fills_a_slot(state, x):
     state.slotted.last = x * 2
 
 
+def refills_its_attributes(state, x):
+    attributes = dict(vars(state))
+    vars(state).clear()
+    vars(state).update(attributes, rows=attributes["rows"] + x[0])
+    state.rows = state.rows * 2
+    return state.rows + 1
+
+
 def swaps(state, x):
     state.window[0], state.window[1] = state.window[1] + x, state.window[0]
 
@@ -106,6 +114,7 @@ def swaps(state, x):
         stores_by_key,
         tallies,
         fills_a_slot,
+        refills_its_attributes,
         swaps,
     ],
 )
