@@ -30,6 +30,8 @@ class Forward:
 
     def may_be_called_by(self, name: str) -> bool:
         """The library's own methods, such as `to` and `state_dict`, never call the model."""
+        if _is_being_recorded():
+            return False
         classes = type(self._model).__mro__
         own = (cls for cls in classes if cls.__module__.startswith(f"{self._package}."))
         return self._package is not None and not any(name in vars(cls) for cls in own)
@@ -39,6 +41,8 @@ class Forward:
         function = _core.class_lookup(type(self._model), "forward")
         attributes = getattr(self._model, "__dict__", ["forward"])
         if self._package is None or type(function) is not FunctionType or "forward" in attributes:
+            return None
+        if _is_being_recorded():
             return None
         if self._dispatcher is None or self._dispatcher._function is not function:
             self._dispatcher = self._accelerate(function)
@@ -61,6 +65,13 @@ class Forward:
                 if attributes.get(name) is shadow:
                     del attributes[name]
             shadows.clear()
+
+
+def _is_being_recorded() -> bool:
+    """An accelerated caller compiles the whole call, and has to see the model as it is."""
+    was_interpreting = _core.set_interpreting(True)
+    _core.set_interpreting(was_interpreting)
+    return was_interpreting
 
 
 def _state_without(model: Any, shadows: dict[str, Any]) -> object:

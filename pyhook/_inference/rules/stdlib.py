@@ -182,6 +182,7 @@ RULES = RuleTable(
         "_io": effect("does input or output"),
         "pyhook": effect("acts on pyhook itself"),
         "pyhook._dispatch.models": FOLLOW,
+        "pyhook._dispatch.methods": IGNORE,  # It does nothing during a recording.
     },
     functions={
         **each(pure(patterns.ARITHMETIC), "math", _MATH + _REAL_MATH),
