@@ -4,7 +4,9 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import logging
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -117,6 +119,21 @@ def _gradient_sinks(tensor: torch.Tensor) -> set[Any]:
     return reached
 
 
+@contextlib.contextmanager
+def _without_logged_errors() -> Iterator[None]:
+    """torch logs a traceback for an operation that fails on fakes. The refusal says enough."""
+    logger, thread = logging.getLogger(FakeTensor.__module__), threading.get_ident()
+
+    def is_kept(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR or threading.get_ident() != thread
+
+    logger.addFilter(is_kept)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_kept)
+
+
 class GraphBuilder:
     """Declare the inputs, run the code inside `tracing()`, then `finish`."""
 
@@ -186,6 +203,7 @@ class GraphBuilder:
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         with (
+            _without_logged_errors(),
             self._fake_mode,
             enable_python_dispatcher(),
             proxy_tensor.disable_autocast_cache(),

@@ -7,6 +7,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 
 from pyhook.backends.torch._ranges import brought_in_range
+from pyhook.backends.torch._runtime import is_wide_grouped_mm
 from pyhook.compiler import Refusal
 
 
@@ -44,10 +45,12 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if func.__class__ is not torch._ops.OpOverload:
             raise Refusal(f"calls the higher-order operator {func}")
+        if is_wide_grouped_mm(func, args, kwargs):
+            func = torch.ops.pyhook.grouped_mm.default
         if func.namespace != "prim":
             self._note_writes(func, args, kwargs)
             self._write_grad_mode(torch.is_grad_enabled())
-            self.has_foreign_operations |= func.namespace not in ("aten", "prims")
+            self.has_foreign_operations |= func.namespace not in ("aten", "prims", "pyhook")
             has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
             if not has_kernel(func.name(), "CompositeImplicitAutograd"):
                 self.is_random |= self._draws(func, args, kwargs)

@@ -19,6 +19,22 @@ _operators = torch.library.Library("pyhook", "FRAGMENT")
 _operators.define("onednn_linear(Tensor rows, Tensor weight) -> Tensor")
 _operators.impl("onednn_linear", _onednn_linear, "CPU")
 _operators.impl("onednn_linear", lambda rows, weight: rows @ weight.t(), "Meta")
+# torch's fake version of this product, which mixtures of experts use, takes only bfloat16.
+_operators.define("grouped_mm(Tensor rows, Tensor weights, Tensor ends) -> Tensor")
+_operators.impl("grouped_mm", lambda *operands: torch._grouped_mm(*operands).contiguous(), "CPU")
+_operators.impl("grouped_mm", lambda x, w, _: x.new_empty(x.shape[0], w.shape[2]), "Meta")
+
+
+def is_wide_grouped_mm(operation: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether `pyhook::grouped_mm`, which has no gradient, has to stand in for this."""
+    if operation is not torch.ops.aten._grouped_mm.default or len(args) != 3 or kwargs:
+        return False
+    rows, weights, _ = args
+    if torch.is_grad_enabled() and (rows.requires_grad or weights.requires_grad):
+        return False
+    return bool(
+        rows.is_cpu and rows.dtype != torch.bfloat16 and (rows.dim(), weights.dim()) == (2, 3)
+    )
 
 
 class OutOfRangeError(IndexError, RuntimeError):

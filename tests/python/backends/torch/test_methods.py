@@ -1,12 +1,13 @@
 """A model's other methods reach compiled code, and decoding hits at any length."""
 
 import copy
+import logging
 import pickle
 
 import pytest
 import torch
 import transformers
-from torch_checks import accelerated, assert_same, hit, sample
+from torch_checks import accelerated, assert_same, hit, sample, warm
 from uncompiled import without_inductor  # noqa: F401
 
 import pyhook
@@ -47,6 +48,13 @@ def test_a_method_hits_and_leaves_the_model_as_it_was():
     assert_same(fast.encode(sample())[0], sample() * 3)
     pyhook.reset(fast)
     assert not any(pyhook.stats(fast))
+
+
+def test_an_accelerated_caller_compiles_the_whole_method():
+    inner = accelerated(Encoder())
+    fast = accelerated(lambda x: inner.encode(x)[0] + inner.forward(x))
+    fast(sample())
+    assert_same(hit(fast, sample()), sample() * 4)
 
 
 def test_a_copy_that_a_method_makes_calls_its_own_forward():
@@ -95,3 +103,17 @@ def test_generate(config, way):
         assert torch.equal(tokens(fast, length), tokens(model, length))
     assert pyhook.stats(fast).hits == before.hits + 8, pyhook.explain(fast)
     assert pyhook.stats(fast).compiles <= 6
+
+
+def test_float32_experts(caplog):
+    config = transformers.MixtralConfig(**LLAMA, num_local_experts=4)
+    model, tokens = transformers.MixtralForCausalLM(config).eval(), torch.tensor([[3, 4, 5]])
+    with torch.no_grad():
+        assert_same(warm(accelerated(model), tokens + 1).logits, model(tokens + 1).logits)
+    logging.getLogger("torch._subclasses.fake_tensor").addHandler(caplog.handler)
+    try:
+        with pytest.raises(pyhook.CompileError):  # That product has no gradient in a trace.
+            accelerated(model)(tokens)
+    finally:
+        logging.getLogger("torch._subclasses.fake_tensor").removeHandler(caplog.handler)
+    assert "Traceback" not in caplog.text
