@@ -182,7 +182,6 @@ RULES = RuleTable(
         "_io": effect("does input or output"),
         "pyhook": effect("acts on pyhook itself"),
         "pyhook._dispatch.models": FOLLOW,
-        "pyhook._dispatch.methods": IGNORE,  # It does nothing during a recording.
     },
     functions={
         **each(pure(patterns.ARITHMETIC), "math", _MATH + _REAL_MATH),
@@ -230,6 +229,8 @@ RULES = RuleTable(
         "weakref.ReferenceType.__call__": _recorded(_dereference),
         **each(pure(patterns.NOTHING), "weakref.ReferenceType", "__new__ __init__"),
         "_weakref._remove_dead_weakref": changes(patterns.HASH),
+        # A model's methods give the same with or without these, and a recording goes without.
+        **each(IGNORE, "pyhook._dispatch.methods.Forward", "bound installed may_be_called_by"),
         # These run wherever an object happens to die.
         **each(IGNORE, "weakref.WeakValueDictionary.__init__.<locals>", "remove"),
         **each(IGNORE, "weakref.WeakKeyDictionary.__init__.<locals>", "remove"),
