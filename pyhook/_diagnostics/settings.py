@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pyhook import _core
 from pyhook._diagnostics import log
 from pyhook._diagnostics.events import INHERITED_VARIABLE, TRACE_VARIABLE
-from pyhook._process.environment import SWITCHES, switched_on
+from pyhook._process.environment import SWITCHES, WholeNumbers, setting, switched_on
 
 
 def trace(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
@@ -28,6 +28,7 @@ def _trace(path: str) -> AbstractContextManager[None]:
 def configure_from_environment() -> None:
     for variable in SWITCHES:  # A bad value is refused now, and not in the middle of a call.
         switched_on(variable)
+    setting("PYHOOK_THREADS", WholeNumbers(), "a whole number")
     log.configure_from_environment()
     if os.environ.get(TRACE_VARIABLE) or os.environ.get(INHERITED_VARIABLE):
         from pyhook._diagnostics import tracing

@@ -20,19 +20,14 @@ from pyhook._dispatch.handler import Handler
 from pyhook._dispatch.options import Options
 from pyhook._errors import Refusal
 from pyhook._process import forks
-from pyhook._process.environment import setting
+from pyhook._process.environment import WholeNumbers, setting
 from pyhook._text import title
 
 _HOT_MS = 100
 
 
-class _WholeNumbers:
-    def __contains__(self, text: object) -> bool:
-        return not text or str(text).isdecimal()
-
-
 def _threshold() -> float:
-    given = setting("PYHOOK_HOT_MS", _WholeNumbers(), "a whole number of milliseconds")
+    given = setting("PYHOOK_HOT_MS", WholeNumbers(), "a whole number of milliseconds")
     return float(given or _HOT_MS) / 1000
 
 

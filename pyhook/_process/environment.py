@@ -10,6 +10,11 @@ SWITCHES = ("PYHOOK_DISABLE", "PYHOOK_STRICT")
 ON, OFF = ("1", "true", "yes", "y", "on"), ("", "0", "false", "no", "n", "off")
 
 
+class WholeNumbers:
+    def __contains__(self, text: object) -> bool:
+        return not text or str(text).isdecimal()
+
+
 def setting(variable: str, known: Container[str], expected: str) -> str:
     """The variable's value in lower case. Raises ValueError if that is not known."""
     given = os.environ.get(variable, "")

@@ -67,7 +67,8 @@ Word memory_order(Word rank, Word operands, const Word* words) noexcept {
   std::array<Word, kMostAxes> room{};
   const std::span axes(room.data(), rank);
   std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::stable_sort(axes, {}, [&](Word axis) { return -reach(0, axis); });
+  std::ranges::partial_sort(axes, axes.end(), {},
+                            [&](Word axis) { return std::pair(-reach(0, axis), axis); });
   for (Word operand = 0; operand < operands; ++operand) {
     Word least = std::numeric_limits<Word>::max();
     for (const Word axis : axes) {
@@ -188,7 +189,7 @@ const Routines kRoutines{
 
 void Run::keep_spare(Ref& dead) noexcept {
   constexpr unsigned kFresh = 0x1U | 0x4U | 0x400U;  // in C's order, its own memory, and writable
-  constexpr Word kLarge = Word{1} << 17U;  // bytes, from where the system may take memory back
+  constexpr Word kLarge = 128 * Word{1024};  // bytes, from where the system may take memory back
   constexpr std::size_t kMost = 8;
   if (shared.numpy == nullptr || Py_TYPE(dead.get()) != numpy_entry<PyTypeObject*>(kArrayType)) {
     return;

@@ -1,6 +1,7 @@
 #include "native/tiles.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -383,6 +384,23 @@ Space::Space(const Plan& plan, const Word* words) noexcept : operands(plan.input
         order[place] = order[place - 1];
       }
       order[place] = {weight, axis};
+    }
+  }
+  // NumPy adds accurately along the last axis, unless the operands agree on another order.
+  const auto sorted = std::span(order.data(), moving);
+  const auto last = std::ranges::max_element(sorted, {}, &std::pair<Word, Word>::second);
+  if (plan.fold == Fold::add && moving > 1 && stride(operands - 1, last->second) == 0 &&
+      stride(operands - 1, sorted.back().second) != 0) {
+    Word votes = 0;
+    Word transposed = 0;
+    for (Word each = 0; each < plan.inputs; ++each) {
+      const Word along = std::abs(stride(each, last->second));
+      const Word inner = std::abs(stride(each, sorted.back().second));
+      votes += along != 0 && inner != 0 ? 1 : 0;
+      transposed += inner != 0 && inner < along ? 1 : 0;
+    }
+    if (votes == 0 || transposed < votes) {
+      std::rotate(last, last + 1, sorted.end());
     }
   }
   Word joined = 0;

@@ -152,7 +152,9 @@ def test_the_variable_prints_each_line_once(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("name", ["PYHOOK_LOG", "PYHOOK_STRICT", "PYHOOK_DISABLE"])
+@pytest.mark.parametrize(
+    "name", ["PYHOOK_LOG", "PYHOOK_STRICT", "PYHOOK_DISABLE", "PYHOOK_THREADS"]
+)
 def test_a_wrong_variable_is_named(tmp_path, name):
     ran = python(tmp_path, "-c", "import pyhook", **{name: "loud"})
     error = ran.stderr.splitlines()[-1]

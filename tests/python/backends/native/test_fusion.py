@@ -291,8 +291,9 @@ def test_a_position_out_of_range_and_a_singular_matrix_raise_numpys_errors():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_sum_is_as_accurate_as_numpys(dtype):
-    fast, a = compiled(lambda a: (a.sum(), a[::2].sum())), RNG.random(400_001).astype(dtype) + 0.1
-    for actual, terms in zip(fast(a), (a, a[::2]), strict=True):
+    fast = compiled(lambda a, ones: (a.sum(), a[::2].sum(), (ones[:, None] * a[::9]).sum(1)[0]))
+    a = RNG.random(400_001).astype(dtype) + 0.1
+    for actual, terms in zip(fast(a, np.ones(9, dtype)), (a, a[::2], a[::9]), strict=True):
         exact = math.fsum(terms.tolist())
         assert abs(float(actual) - exact) <= np.spacing(dtype(exact))
     assert exits(fast) == "none"
