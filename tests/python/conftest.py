@@ -1,17 +1,25 @@
 import gc
 import os
 import signal
+import zlib
 
 import pytest
 
 import pyhook
 
 
+def _is_in_share(item, variable):
+    """The variable is K/N. A case's share goes by its name, whatever else is collected."""
+    part, parts = map(int, os.environ.get(variable, "1/1").split("/"))
+    return zlib.crc32(f"{item.path.name}::{item.name}".encode()) % parts == part - 1
+
+
 def pytest_collection_modifyitems(config, items):
-    """With PYHOOK_TEST_PART=K/N, only every Nth costly case runs, starting at the Kth."""
-    part, parts = map(int, os.environ.get("PYHOOK_TEST_PART", "1/1").split("/"))
-    costly = [item for item in items if item.get_closest_marker("costly")]
-    left_out = set(costly) - set(costly[part - 1 :: parts])
+    def is_run(item):
+        is_costly = item.get_closest_marker("costly")
+        return _is_in_share(item, "PYHOOK_TEST_PART" if is_costly else "PYHOOK_TEST_SHARE")
+
+    left_out = {item for item in items if not is_run(item)}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
 
