@@ -115,11 +115,19 @@ class Driver {
            (variant->function == function || variant->function == nullptr);
   }
 
+  static bool is_due(Variant& variant) noexcept { return --variant.entries_left == 1; }
+
+  // False if a signal handler raises meanwhile.
+  bool promote(Variant* variant) noexcept {
+    return variant == nullptr || variant->entries_left != 1 || !run_.may_compile() ||
+           (--variant->entries_left, run_.ask("promote", "(O)", variant->owner));
+  }
+
   // After kReturned, the function's frame is gone and `result_` is set.
   [[gnu::always_inline]] Outcome start(PyObject* function, Script& script,
                                        PyObject* const* parameters, bool stands_alone) noexcept {
     run_.function = function;
-    if (may_enter(script.variant, function)) [[likely]] {
+    if (may_enter(script.variant, function) && !is_due(*script.variant)) [[likely]] {
       return enter(*script.variant, run_.depth(), parameters);
     }
     return start_slowly(function, script, parameters, stands_alone);
@@ -127,7 +135,8 @@ class Driver {
 
   [[gnu::noinline]] Outcome start_slowly(PyObject* function, Script& script,
                                          PyObject* const* parameters, bool stands_alone) noexcept {
-    bool failed = !sample(run_, script, script.steps.front(), parameters);
+    bool failed =
+        !sample(run_, script, script.steps.front(), parameters) || !promote(script.variant);
     if (!failed && script.variant == nullptr && !script.is_interpreted && script.stops.empty() &&
         is_start_hot(*run_.kernel, script, stands_alone) && run_.may_compile()) {
       start_epoch(*run_.kernel, script);
@@ -299,6 +308,9 @@ class Driver {
                     &header - activation.script->steps.data(), activation.function, slots.get())) {
         return kRaised;
       }
+    }
+    if (header.variant != nullptr && is_due(*header.variant) && !promote(header.variant)) {
+      return kRaised;
     }
     entered =
         may_enter(header.variant, activation.function) && !activation.frame.is_traced(run_.thread);

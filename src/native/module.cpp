@@ -165,6 +165,19 @@ PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
   Py_RETURN_NONE;
 }
 
+// Takes a variant, its machine code, and its count of entries left.
+PyObject* set_code(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* variant = nullptr;
+  Py_ssize_t code = 0;
+  Py_ssize_t entries = 0;
+  if (PyArg_ParseTuple(arguments, "Onn", &variant, &code, &entries) == 0) {
+    return nullptr;
+  }
+  at<Variant>(variant)->code = reinterpret_cast<Variant::Code>(code);
+  at<Variant>(variant)->entries_left = entries;
+  Py_RETURN_NONE;
+}
+
 PyObject* set_price(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* script = nullptr;
   Py_ssize_t steps = 0;
@@ -354,6 +367,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"resumed_steps", resumed_steps, METH_O, nullptr},
+      PyMethodDef{"set_code", set_code, METH_VARARGS, nullptr},
       PyMethodDef{"set_price", set_price, METH_VARARGS, nullptr},
       PyMethodDef{"set_stopped", set_stopped, METH_VARARGS, nullptr},
       PyMethodDef{"set_waiting", set_waiting, METH_VARARGS, nullptr},

@@ -119,6 +119,7 @@ struct Variant {
   PyObject* function = nullptr;  // the only one that it is for, if any
   bool makes_calls = false;
   std::uintptr_t marker = 0;  // what `Activity::compiled` is while it runs
+  Word entries_left = 0;      // At one, it is worth better machine code.
   Word waste = 0;             // the steps that its exits have cost
   std::vector<Word> table;
   std::vector<Word> failures;  // for each check

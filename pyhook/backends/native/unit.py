@@ -265,6 +265,19 @@ class Unit:
             (script, index), None, lambda t: entries.at_loop(t, script, index, function, values)
         )
 
+    def promote(self, variant: Variant) -> None:
+        def job() -> None:
+            start = time.thread_time()
+            with self._compiling(variant.place[0]):
+                variant.promote()
+            self._budget.compile_seconds += time.thread_time() - start
+
+        if self.settings.in_background:
+            in_background(job)
+        elif self._may_go_on(0):
+            with protected(variant.place[0].code):
+                job()
+
     def exited(
         self,
         variant: Variant,

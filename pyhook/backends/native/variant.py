@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import zlib
 from collections.abc import Iterator
 from types import FunctionType
 
@@ -19,6 +20,7 @@ Place = tuple[Script, int]  # a loop's header, or -1 for the start
 # LLVM takes long over a large module, and gains little if generic forms make up much of it.
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 _GENERIC_SHARE = 0.01
+_STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
 
 
 def _level(task: Task, functions: list[Function], lines: int, weights: economy.Weights) -> int:
@@ -69,6 +71,16 @@ class Variant:
         self._owner, self.address = _runtime.make_variant(
             self, self.code.address, self._kept[1], task.table.words, task.makes_calls, function
         )
+        if level == 0 and self.weights.total and not forces_exits:
+            self._text = zlib.compress(module.text.encode(), 1)
+            steps = self.weights.total / max(task.runs(place[0])[0], 1)
+            entries = int(_STEPS_PER_LINE * self.lines / steps) + 2
+            _runtime.set_code(self.address, self.code.address, entries)
+
+    def promote(self) -> None:
+        """Gives it the careful code generator's code. A call may still be in the old."""
+        self._better = MachineCode(zlib.decompress(self._text).decode(), 1)
+        _runtime.set_code(self.address, self._better.address, 0)
 
     def has_new_exceptions(self) -> bool:
         """Whether some have become common that it leaves to exits."""

@@ -31,6 +31,7 @@ from ..specialise.values import (
     Union,
     Value,
     Virtual,
+    is_none,
     is_virtual,
     number_guess,
 )
@@ -104,6 +105,8 @@ def _slice_of_range(b: Builder, span: Value, key: Value) -> Value | None:
 def _is_in_range(b: Builder, item: Value, span: Value) -> Value | None:
     if type(span) is not Virtual or span.kind != "range" or span.items[2].part.known != 1:
         return None
+    if is_none(item):
+        return b.boolean(bool(b.step.argument))
     if number_guess(item) is not INT:
         return None
     word, (start, stop, _) = b.number(item).part, (each.part for each in span.items)

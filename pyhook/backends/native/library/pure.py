@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import itertools
 import math
 import operator
@@ -113,6 +114,9 @@ allow(float.is_integer, Terms(FLOAT, 0, bool))
 allow_methods(time, "monotonic perf_counter process_time time", Terms(0, 0, float))
 allow_methods(math, "dist fsum ldexp log", Terms(_NUMBERS, _NUMBERS, float))
 allow_methods(math, "frexp modf", Terms(_NUMBER, 0, tuple))
+allow_methods(math, "nextafter remainder ulp", Terms(_NUMBER, _NUMBER, float))
+allow(float.as_integer_ratio, Terms(FLOAT, 0, tuple, item=int))
+allow_methods(binascii, "a2b_hex b2a_hex hexlify unhexlify", Terms(STR | BYTES, 0, bytes))
 allow(math.isclose, Terms(_NUMBER, _NUMBER, bool))
 allow(min, Terms(STR, STR))
 allow(max, Terms(STR, STR))

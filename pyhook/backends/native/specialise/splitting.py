@@ -19,6 +19,7 @@ from .values import (
     Scalar,
     Union,
     Value,
+    is_virtual,
     sole_guess,
 )
 
@@ -81,7 +82,9 @@ def _may_be_none(operands: list[Value]) -> bool:
 def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     """Runs the step once for each type that an operand may have."""
     step, operands = b.step, b.operands
-    if step.value in ("==", "!=") and step.name == "COMPARE_OP" and _may_be_none(operands):
+    is_equality = step.name == "COMPARE_OP" and step.value in ("==", "!=")
+    is_in_range = step.name == "CONTAINS_OP" and is_virtual(operands[1], "range")
+    if (is_equality or is_in_range) and _may_be_none(operands):
         return by_class(b, execute)
     if step.name == "CALL":
         callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])

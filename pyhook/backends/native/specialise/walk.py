@@ -21,6 +21,7 @@ from .values import (
     Union,
     Value,
     Virtual,
+    guesses_for,
     has_iterator,
     is_none,
     is_virtual,
@@ -32,6 +33,7 @@ MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recu
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
 _WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
 _OBSERVED = splitting.ON_OBJECTS | {"CALL", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF"}
+_OBSERVED |= {"CALL_FUNCTION_EX"}
 # An array expression may wait on the stack during these.
 _PATIENT = splitting.ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
@@ -41,6 +43,10 @@ _PATIENT = splitting.ARITHMETIC | {
 _BETWEEN_STATEMENTS = {"STORE_FAST", "POP_TOP", "COPY", "SWAP", "UNPACK_SEQUENCE", "RETURN_VALUE"}
 _LOADS = {"LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL", "BINARY_SUBSCR", "BINARY_OP", "CALL"}
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
+
+
+def _is_likely_none(value: Value) -> bool:
+    return is_none(value) or [each.cls for each in guesses_for(value)] == [type(None)]
 
 
 def _suspended(b: Builder) -> Virtual:
@@ -193,7 +199,7 @@ class Walk:
             b.state.pop(step.pops, b.atoms)
             b.state.push(*(result if type(result) is list else [result][: step.pushes]))
             self._next()
-        elif unsplit and any(map(is_none, self.b.operands)) and not b.has_failed("None"):
+        elif unsplit and any(map(_is_likely_none, b.operands)) and not b.has_failed("None"):
             b.leave("None")
         elif not splitting.by_class(b, self._execute):
             for index, value in enumerate(unsplit, len(b.frame.slots) - len(unsplit)):

@@ -88,7 +88,8 @@ def test_it_looks_like_the_interpreters():
     def look(generator):
         first = next(generator)
         names = generator.__name__, generator.__qualname__, generator.gi_code
-        return inspect.isgenerator(generator), first, names, inspect.getgeneratorlocals(generator)
+        variables = dict(inspect.getgeneratorlocals(generator))
+        return inspect.isgenerator(generator), first, names, variables
 
     assert look(compiled(outer(2))(3)) == look(outer(2)(3))
 

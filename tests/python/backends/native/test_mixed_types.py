@@ -1,5 +1,6 @@
 """Sites that see many classes, dict entries that change in place, and flat profiles."""
 
+import binascii
 import collections
 import gc
 import math
@@ -15,6 +16,8 @@ from native_checks import (
     steps,
     with_settings,
 )
+
+from pyhook.backends.native import variant
 
 KINDS = [type(f"Kind{place}", (), {"size": place}) for place in range(9)]
 THINGS = [each() for each in KINDS] * 3
@@ -55,6 +58,21 @@ def count_labels(labels):
     return total
 
 
+def count_in_range(cells):
+    total = 0
+    for cell in cells:
+        total += (cell in range(1, 5)) + 2 * (cell not in range(3))
+    return total
+
+
+def with_rarer_builtins(x):
+    total = 0
+    for n in range(1, 30):
+        total += math.remainder(n, x) + math.ulp(x) + math.nextafter(x, n)
+        total += (x * n).as_integer_ratio()[1] + len(binascii.unhexlify(binascii.hexlify(b"ab")))
+    return total
+
+
 def through_bound_methods(table, members):
     has, get, is_member, total = table.__contains__, table.__getitem__, members.__contains__, 0
     for key in range(40):
@@ -84,6 +102,8 @@ def spread(weights, keys):
         (count_kinds, [KINDS]),
         (count_equal, [[1, 1.0, True, None, "a", b"a", (1,), [1], frozenset([1]), int]]),
         (count_labels, [{1: 1, 2: 2, 5: 1}]),
+        (count_in_range, [[None, 1, 7, 4] * 9]),
+        (with_rarer_builtins, [2.5]),
         (through_bound_methods, [{1: 2, 3: 4}, {3, 5}]),
         (copy_rows, [Row([1, 2, 3])]),
         (spread, [{(0, 1): 0.5, (1, 0): 1.5}, [(0, 1), (1, 0)] * 20]),
@@ -179,6 +199,15 @@ def test_a_sort_by_keys_that_python_compares_does_not_nest():
     room.clear()
     assert fast([[2, 1]]) == [[1, 2]]
     assert min(room) > stack_room() - 20
+
+
+def test_quickly_made_code_is_made_again_once_it_has_run_long(monkeypatch):
+    monkeypatch.setattr(variant, "_STEPS_PER_LINE", 20)
+    fast = profiled(lambda x, y: x * y + 1, 2, 3)
+    (made,) = [each for backend in fast.backends for each in backend.units[0].installed.values()]
+    assert [fast(n, 3) for n in range(2000)] == [n * 3 + 1 for n in range(2000)]
+    assert made._better.address != made.code.address
+    assert_agrees(fast, 2**62, 4)
 
 
 def test_a_flat_profile_is_compiled_in_far_less_than_a_warm_up_for_each_function():
