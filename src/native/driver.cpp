@@ -119,8 +119,11 @@ class Driver {
 
   // False if a signal handler raises meanwhile.
   bool promote(Variant* variant) noexcept {
-    return variant == nullptr || variant->entries_left != 1 || !run_.may_compile() ||
-           (--variant->entries_left, run_.ask("promote", "(O)", variant->owner));
+    if (variant == nullptr || variant->entries_left != 1 || !run_.may_compile()) {
+      return true;
+    }
+    variant->entries_left = 0;
+    return static_cast<bool>(run_.ask("promote", "(O)", variant->owner));
   }
 
   // After kReturned, the function's frame is gone and `result_` is set.

@@ -14,7 +14,7 @@ from pyhook._state.objects import is_a
 from pyhook.guards._lookups import MISSING
 
 _KEYS = AccessPattern(protocols.HASH | protocols.ITERATION)
-_ITEM_VIEWS = (type({}.items()), type(collections.OrderedDict().items()))
+_ITEM_VIEWS: tuple[type, ...] = (type({}.items()), type(collections.OrderedDict().items()))
 _ANY_SUBSCRIPT = AccessPattern(protocols.SUBSCRIPT | protocols.ITERATION)
 
 
