@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from native_checks import compiled, each_exit, with_forced_exits
+from native_checks import QUICK, compiled, each_exit, with_forced_exits, with_settings
 
 from pyhook.backends.native.specialise.builder import Builder
 
@@ -41,6 +41,7 @@ STATEMENTS = (
     "{v}[::-1] = {v}", "for _ in range(2): {t} = {e} + a", "if s > 1: {t} = {e} + b",
     "{t} = np.sort({e} + a) * 2 + {e}", "{e}", "a[..., 0] += b[..., -1] * r[0]",
     "a[b > 0] = b[b > 0] * 2", "a[{e} + b > 1] = 1", "np.maximum({e} + b, 0, out={v})",
+    "for i in range(3): w = np.sort(a) + {e}; w = w * 2 + b; a[...] = w > i", "{t} = pair({e})[1]",
 )  # fmt: skip
 
 
@@ -48,6 +49,11 @@ def helper(x, y):
     doubled = x * 2
     doubled += x
     return doubled + y
+
+
+def pair(x):
+    first = np.sort(x) * 2
+    return first, first + x
 
 
 def _program(rng):
@@ -175,6 +181,16 @@ def test_a_generated_program_gives_numpys_results_stores_and_warnings(seed, monk
     fast = compiled(program)
     for call in (0, *range(8), 0):
         print(call, [(x.shape, x.strides) for x in make(call)[:4]])
+        _assert_same(_outcome(fast, make(call)), _outcome(program, make(call)))
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("seed", range(2000, 2000 + SEEDS // 4))
+def test_a_generated_program_from_a_profile(seed):
+    """Its frames are real when compiled code takes over, and it is compiled again after exits."""
+    program, make = _case(seed)
+    fast = with_settings(program, QUICK._replace(warm_up=100, profiles_first=True))
+    for call in (0,) * 12 + tuple(range(8)) * 3:
         _assert_same(_outcome(fast, make(call)), _outcome(program, make(call)))
 
 
