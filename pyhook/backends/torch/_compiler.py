@@ -143,7 +143,7 @@ class _TorchMiss(Miss):
         return Entry(target, [*self._guards(traced), *conditions, *writer.guard_nodes])
 
     def _limit_fixed_integers(self, traced: TracedCall) -> None:
-        """A loop over time steps, as in an LSTM, is unrolled, and so compiled for each length."""
+        """A loop over time steps is unrolled, and so compiled for each length."""
         fixed, graphs = traced.graph.fixed_integers(), self._backend.fixed_graphs
         numbers = [traced.numbers[name] for name in fixed if name in traced.numbers]
         self.require_few_values([p for p in numbers if self.variation.is_counter(self.paths, p)])

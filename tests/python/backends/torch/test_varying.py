@@ -9,8 +9,10 @@ import types
 import pytest
 import torch
 from torch_checks import accelerated, assert_same, hit, sample, warm
+from uncompiled import without_inductor  # noqa: F401
 
 import pyhook
+from pyhook.backends.torch import _compiler
 
 RATE = 0.5
 
@@ -157,3 +159,16 @@ def test_entry_limit_keeps_old_entries():
         assert_same(fast(x, name), x * len(name))
     assert pyhook.stats(fast).compiles == 2
     assert_same(hit(fast, x, "aa"), x * 2)
+
+
+@pytest.mark.usefixtures("without_inductor")
+def test_an_unrolled_loop_is_compiled_for_few_lengths(monkeypatch):
+    def function(x):
+        return sum(x[step] for step in range(x.shape[0]))
+
+    monkeypatch.setattr(_compiler, "_MOST_FIXED_OPERATIONS", 10)
+    fast = pyhook.accelerate(function, backend="torch")
+    for length in range(2, 12):
+        assert_same(fast(sample(length, 8)), function(sample(length, 8)))
+    assert pyhook.stats(fast).compiles == 5
+    assert "x.shape[0] keeps changing" in pyhook.explain(fast).details
