@@ -140,9 +140,12 @@ class Driver {
                                          PyObject* const* parameters, bool stands_alone) noexcept {
     bool failed =
         !sample(run_, script, script.steps.front(), parameters) || !promote(script.variant);
-    if (!failed && script.variant == nullptr && !script.is_interpreted && script.stops.empty() &&
-        is_start_hot(*run_.kernel, script, stands_alone) && run_.may_compile()) {
-      start_epoch(*run_.kernel, script);
+    const bool is_wanted =
+        !failed && script.variant == nullptr && !script.is_interpreted && script.stops.empty();
+    const Urgency urgency =
+        is_wanted ? urgency_of_start(*run_.kernel, script, stands_alone) : Urgency::none;
+    if (urgency != Urgency::none && run_.may_compile()) {
+      begin_compile(*run_.kernel, script, urgency);
       failed = !run_.ask("compile_start", "OO", script.owner, function);
       if (!failed && may_enter(script.variant, function)) {
         return enter(*script.variant, run_.depth(), parameters);
@@ -301,9 +304,11 @@ class Driver {
       header.heat.last = kernel.clock;
       header.heat.stay = 0;
     }
-    if (header.variant == nullptr && !activation.script->is_interpreted &&
-        is_loop_hot(kernel, *activation.script, header) && run_.may_compile()) {
-      start_epoch(kernel, *activation.script);
+    const bool is_wanted = header.variant == nullptr && !activation.script->is_interpreted;
+    const Urgency urgency =
+        is_wanted ? urgency_of_loop(kernel, *activation.script, header) : Urgency::none;
+    if (urgency != Urgency::none && run_.may_compile()) {
+      begin_compile(kernel, *activation.script, urgency);
       const Ref slots =
           slots_by_index({activation.frame.slots(), activation.stack() + header.depth});
       if (!slots ||

@@ -60,12 +60,18 @@ bool is_overdue(const Kernel& kernel, Script& script, const Heat& heat, Word wai
     backlog.carried = backlog.total;
   }
   // A long script takes longer to compile, and to profile.
-  constexpr Word kStepsPerQuarter = 150;
-  const Word quarters = wait + std::ssize(script.steps) / kStepsPerQuarter;
+  constexpr Word kStepsPerWarmUp = 500;
+  const Word warm_ups = wait + std::ssize(script.steps) / kStepsPerWarmUp;
   const Word little = kernel.warm_up / 64;
-  return is_current(kernel, heat) &&
-         backlog.total >= quarters * kernel.warm_up / 4 + script.price &&
+  return is_current(kernel, heat) && backlog.total >= warm_ups * kernel.warm_up + script.price &&
          std::min({backlog.carried, backlog.total - backlog.carried, heat.total}) >= little;
+}
+
+Urgency urgency_of(const Kernel& kernel, Script& script, const Heat& heat, bool stands_alone,
+                   Word wait) noexcept {
+  return is_hot(kernel, script, heat, stands_alone) ? Urgency::hot
+         : is_overdue(kernel, script, heat, wait)   ? Urgency::overdue
+                                                    : Urgency::none;
 }
 
 }  // namespace
@@ -111,21 +117,20 @@ void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) no
   heat = {kernel.epoch, heat.total + steps, heat.turns + 1, kernel.clock, heat.stay + steps};
 }
 
-bool is_start_hot(const Kernel& kernel, Script& script, bool stands_alone) noexcept {
-  return is_hot(kernel, script, script.heat, stands_alone) ||
-         is_overdue(kernel, script, script.heat, 1);
+Urgency urgency_of_start(const Kernel& kernel, Script& script, bool stands_alone) noexcept {
+  return urgency_of(kernel, script, script.heat, stands_alone, 1);
 }
 
-bool is_loop_hot(const Kernel& kernel, Script& script, const Step& header) noexcept {
+Urgency urgency_of_loop(const Kernel& kernel, Script& script, const Step& header) noexcept {
   constexpr Word kLongStay = 50;  // a share of the warm-up
   const bool stays_long = header.heat.stay * kLongStay >= kernel.warm_up;
-  return is_hot(kernel, script, header.heat, stays_long) ||
-         is_overdue(kernel, script, header.heat, 2 + header.depth);
+  return urgency_of(kernel, script, header.heat, stays_long, 2 + header.depth);
 }
 
-void start_epoch(Kernel& kernel, Script& compiled) noexcept {
-  kernel.epoch = kernel.clock;
-  compiled.backlog = {};
+void begin_compile(Kernel& kernel, Script& script, Urgency urgency) noexcept {
+  // One that is only overdue must not hold back its callers.
+  kernel.epoch = urgency == Urgency::hot ? kernel.clock : kernel.epoch;
+  script.backlog = {};
 }
 
 }  // namespace pyhook::native

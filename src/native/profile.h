@@ -15,11 +15,12 @@ Word steps_for_array(PyObject* value) noexcept;
 // compile says nothing of what is left after it.
 void add_heat(const Kernel& kernel, Heat& heat, const Activation& activation) noexcept;
 
+enum class Urgency : std::uint8_t { none, overdue, hot };
+
 // The outermost place that is entered often gets hot first, and so takes the others with it. Short
 // loops, and functions whose callers are still stepped, wait longer for that reason.
-bool is_start_hot(const Kernel& kernel, Script& script, bool stands_alone) noexcept;
-bool is_loop_hot(const Kernel& kernel, Script& script, const Step& header) noexcept;
-// For a compile that is about to begin.
-void start_epoch(Kernel& kernel, Script& compiled) noexcept;
+Urgency urgency_of_start(const Kernel& kernel, Script& script, bool stands_alone) noexcept;
+Urgency urgency_of_loop(const Kernel& kernel, Script& script, const Step& header) noexcept;
+void begin_compile(Kernel& kernel, Script& script, Urgency urgency) noexcept;
 
 }  // namespace pyhook::native

@@ -305,6 +305,7 @@ class Unit:
             if self._mark(variant, check):
                 del self.installed[variant.place]
                 _runtime.install(variant.place[0].address, variant.place[1], 0)
+                _runtime.set_price(variant.place[0].address, 0)
         if check.reason in ("late float", "late warning"):
             reasons.warn_late(check, errors)
 
