@@ -3,6 +3,7 @@
 import array
 import copy
 import gc
+import itertools
 import math
 import sys
 import warnings
@@ -75,8 +76,9 @@ def assert_exits_agree(function, *arguments, tracked=(), fast=None):
 
     _runtime.force_exit(0)  # This call may compile, but retires nothing.
     outcome(fast, arguments)
-    counts = count_after_exits()  # The profile takes its references in this round.
-    assert not tracked or all(map(int.__le__, count_after_exits(), counts))
+    # A profile or a compile takes its references once, and a leak in every round.
+    rounds = itertools.pairwise(count_after_exits() for _ in range(4 if tracked else 1))
+    assert any(all(map(int.__le__, later, earlier)) for earlier, later in rounds) or not tracked
     assert pyhook.stats(fast).fallbacks == 0
 
 
@@ -113,12 +115,20 @@ def assert_stays_compiled(fast, *arguments, most=300):
     raise AssertionError(str(pyhook.explain(fast)))
 
 
+def _starts_typed(fast):
+    """If so, a hit never comes to the helpers that were compiled on their own before it."""
+    units = [unit for backend in fast.backends for unit in backend.units]
+    starts = [unit.installed.get((unit.script, -1)) for unit in units]
+    return bool(starts) and all(each and not each.generic_sites for each in starts)
+
+
 def assert_typed(function, *arguments, tracked=()):
     """From a profile, it has no generic form and takes no exit. Each exit would be right too."""
     fast = profiled(function, *arguments)
     before = exits(fast)
     assert_agrees(fast, *arguments, is_exact=True)
-    assert (generic_lines(fast), exits(fast)) == ("none", before)
+    assert generic_lines(fast) == "none" or _starts_typed(fast), generic_lines(fast)
+    assert exits(fast) == before
     forced = profiled(function, *arguments, forces_exits=True)
     assert_exits_agree(function, *arguments, tracked=tracked, fast=forced)
     return fast
