@@ -13,10 +13,10 @@ from .ir.graph import STRUCTURE, Function
 from .specialise.task import Task
 
 MANY_VARIANTS = 16  # With fewer, a long compile is likely to be repaid.
-SMALL, LARGE = 800, 3000  # lines of LLVM's text
+LARGE = 3000  # lines of LLVM's text
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
 _LONG_CALL = 1000  # steps, beside which the cost of the call itself is small
-_STEP_SECONDS = 10e-9
+_STEP_SECONDS, _WHOLE_STEP_SECONDS = 10e-9, 40e-9  # the second with its samples and calls
 _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
 _MANY_TURNS = 5000
 _GENERIC_SHARE, _CALL_SHARE = 0.02, 0.015
@@ -36,7 +36,7 @@ class Budget:
 
     def left(self, steps: int) -> float:
         allowed = _ALLOWANCE + _SHARE * (time.monotonic() - self._start)
-        return allowed - self.compile_seconds - steps * _STEP_SECONDS
+        return allowed - self.compile_seconds - steps * _WHOLE_STEP_SECONDS
 
 
 class Weights(NamedTuple):

@@ -200,8 +200,7 @@ class Unit:
 
     def _may_go_on(self, seconds: float) -> bool:
         """While it may not, the interpreter gets all that has no compiled code."""
-        count = sum(each.lines > economy.SMALL for each in self.variants)
-        is_flat = self.settings.has_budget and count >= economy.MANY_VARIANTS
+        is_flat = self.settings.has_budget and len(self.variants) >= economy.MANY_VARIANTS
         is_spent = is_flat and self._budget.left(self.kernel.clock) < seconds
         self._has_stopped = is_spent or len(self.variants) >= self.max_compiles
         _runtime.set_stopped(self.kernel, self._has_stopped)
