@@ -27,8 +27,9 @@ def both_ways(source, *, compiles=True, **settings):
 
     def run(hot):
         names = {"hot": hot, "TURNS": TURNS, "sys": sys, "weakref": weakref}
+        arguments = code, names  # A plain call takes one level less once CPython specialises it.
         try:
-            exec(code, names)
+            exec(*arguments)
         except Exception as error:
             places = traceback.extract_tb(error.__traceback__)[1:]
             return repr(error), [(each.name, each.lineno) for each in places], names.get("result")
