@@ -41,7 +41,7 @@ PyObject* value_for_object(PyObject* dict, PyObject* key, PyObject* otherwise) n
 // Comes before a value is overwritten in its slot. False if the dict has watchers, which want to
 // hear of each store.
 bool note_change(PyObject* dict) noexcept;
-// The same for a change. A dict over an instance's attributes is left to the interpreter.
+// As `find_in_dict`. A dict over an instance's attributes is left to the interpreter.
 inline DictEntry find_to_change(PyObject* dict, Key key) noexcept {
   const bool is_split = reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr;
   return is_split ? DictEntry{} : find_in_dict(dict, key);

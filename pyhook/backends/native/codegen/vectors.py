@@ -95,10 +95,7 @@ class _LoopWriter(Writer):
     def _intrinsic(self, name: str, result: str, *arguments: str, flags: str = "") -> str:
         """LLVM declares it from its use."""
         text = f"call {flags} {result} @llvm.{name}({', '.join(arguments)})"
-        if result != "void":
-            return self._let(text)
-        self._lines.append(text)
-        return ""
+        return self._result_of(text, result)
 
     def _splat(self, machine: str, scalar: str) -> str:
         kind = self._vector(machine)

@@ -90,7 +90,10 @@ class Writer:
         types = ", ".join(each.split()[0] for each in arguments)
         binding = " nonlazybind" * name.startswith(PREFIX)  # This spares each call a jump.
         self._module.declarations[name] = f"declare {result} @{name}({types}) {attributes}{binding}"
-        text = f"call {result} @{name}({', '.join(arguments)})"
+        return self._result_of(f"call {result} @{name}({', '.join(arguments)})", result)
+
+    def _result_of(self, text: str, result: str) -> str:
+        """Writes a call, and gives the name of its result if it has one."""
         if result != "void":
             return self._let(text)
         self._lines.append(text)

@@ -46,7 +46,7 @@ def is_nonzero(b: Builder, value: Scalar) -> Op:
 
 def is_unordered(b: Builder, part: Op) -> Op:
     """Whether it is a NaN or -0.0."""
-    bits = 64 if part.type == "double" else 32
+    bits = bits_of(part.type)
     is_minus_zero = b.binary("icmp eq", b.cast("bitcast", part, f"i{bits}"), 1 << bits - 1)
     return b.any(is_minus_zero, b.binary("fcmp uno", part, part))
 

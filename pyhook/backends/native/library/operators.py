@@ -180,6 +180,11 @@ def _ask_class(b: Builder, actual: Op, cls: Any) -> Op:
     return b.select(b.binary("icmp eq", actual, b.object(cls)), 1, cached)
 
 
+def _is_yes(b: Builder, answer: Op) -> Value:
+    b.check(b.binary("icmp sge", answer, 0), "proxy")
+    return b.boolean(b.binary("icmp sgt", answer, 0))
+
+
 @function(isinstance)
 def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
     if type(value) is Boxed:
@@ -193,8 +198,7 @@ def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
     for each in reversed(_wanted_classes(b, wanted)):  # The first that does not say no decides.
         own = _ask_class(b, cls, each)
         answer = b.select(b.binary("icmp ne", own, 0), own, answer)
-    b.check(b.binary("icmp sge", answer, 0), "proxy")
-    return b.boolean(b.binary("icmp sgt", answer, 0))
+    return _is_yes(b, answer)
 
 
 @function(isinstance)
@@ -203,8 +207,7 @@ def _is_an_instance_of_any(b: Builder, value: Value, wanted: Value, /) -> Value 
         return None
     operands = b.type_of(value.pointer, True), *boxing.lend(b, wanted)
     answer = b.call("is_instance_of_any", "i64", *operands, reads=STRUCTURE)
-    b.check(b.binary("icmp sge", answer, 0), "proxy")
-    return b.boolean(b.binary("icmp sgt", answer, 0))
+    return _is_yes(b, answer)
 
 
 @instruction("TO_BOOL")

@@ -32,8 +32,9 @@ MAX_LOOP_DEPTH = 24
 MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
 _WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
-_OBSERVED = splitting.ON_OBJECTS | {"CALL", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF"}
-_OBSERVED |= {"CALL_FUNCTION_EX"}
+_OBSERVED = splitting.ON_OBJECTS | {
+    "CALL", "CALL_FUNCTION_EX", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF",
+}  # fmt: skip
 # An array expression may wait on the stack during these.
 _PATIENT = splitting.ARITHMETIC | {
     "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD",
