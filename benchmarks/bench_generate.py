@@ -8,13 +8,12 @@ Its compiles take most of the time, and `--no-peer` leaves it out.
 import copy
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import transformers
-from timing import Report, count_hits
+from timing import Report, best_seconds, count_hits
 
 import pyhook
 
@@ -84,16 +83,6 @@ def under_torch_compile(model: Any) -> Any:
     peer = copy.copy(model)
     peer.forward = torch.compile(peer.forward)
     return peer
-
-
-def best_seconds(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    best = dict.fromkeys(runs, float("inf"))
-    for _ in range(rounds):
-        for label, run in runs.items():
-            start = time.process_time()
-            run()
-            best[label] = min(best[label], time.process_time() - start)
-    return best
 
 
 def reading_weights(model: Any) -> Callable[[], object]:

@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import time
 import timeit
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -37,6 +38,17 @@ def _loop_count(timer: timeit.Timer) -> int:
     while min(timer.repeat(3, count)) < _LOOP_SECONDS:  # one may be held up by another process
         count *= 2
     return count
+
+
+def best_seconds(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """For long calls: the least process time of each, interleaved."""
+    best = dict.fromkeys(runs, float("inf"))
+    for _ in range(rounds):
+        for label, run in runs.items():
+            start = time.process_time()
+            run()
+            best[label] = min(best[label], time.process_time() - start)
+    return best
 
 
 def count_hits(function: Any) -> Callable[[], float]:
