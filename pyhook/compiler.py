@@ -169,6 +169,18 @@ class Recorder:
         """Calls the frame's function again, or something that calls it."""
         return self._recorder.run(functools.partial(function, *args, **kwargs))
 
+    @contextlib.contextmanager
+    def substituting(self, substitute: Callable[[Any, tuple[Any, ...]], Any]) -> Iterator[None]:
+        """`substitute(function, args)` may give another callable for each call that is recorded."""
+        self._recorder.substitute = substitute
+        try:
+            yield
+        finally:
+            self._recorder.substitute = None
+
+    follow_callees = staticmethod(_core.show_callees)
+    """Exempt code calls this before it calls back into the program, which is then recorded."""
+
     @property
     def writes(self) -> list[Write]:
         """The exempt writes of the last run, in order."""

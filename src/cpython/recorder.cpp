@@ -7,6 +7,7 @@
 #include <array>
 
 #include "cpython/compat.h"
+#include "cpython/live_frame.h"
 
 namespace pyhook::cpython {
 namespace {
@@ -36,6 +37,18 @@ PyObject* slot_of(Frame* frame, Py_ssize_t index) noexcept {
   const _PyStackRef slot = frame->localsplus[index];
   return PyStackRef_IsNullOrInt(slot) ? nullptr : PyStackRef_AsPyObjectBorrow(slot);
 #endif
+}
+
+// It leaves equal slots alone, which include the empty ones.
+void replace_slots(Frame* frame, Py_ssize_t first, PyObject* old, PyObject* values) noexcept {
+  auto** const slots = reinterpret_cast<PyObject**>(+frame->localsplus) + first;
+  for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(values); ++index) {
+    PyObject* const value = PyTuple_GET_ITEM(values, index);
+    if (value != PyTuple_GET_ITEM(old, index)) {
+      const Ref replaced = take_slot(slots[index]);
+      slots[index] = to_slot(Ref::borrow(value).release());
+    }
+  }
 }
 
 bool all_scalars(Frame* frame, Py_ssize_t first, Py_ssize_t count) noexcept {
@@ -104,6 +117,15 @@ bool Observer::instruction_reached(Py_ssize_t offset) noexcept {
   return current == nullptr || current->step(running_frame(), offset);
 }
 
+void Observer::show_callees() noexcept {
+  if (current != nullptr) {
+    const auto state = current->frames_.find(running_frame());
+    if (state != current->frames_.end() && state->second.answer.get() == Py_False) {
+      state->second.answer = Ref::borrow(Py_None);
+    }
+  }
+}
+
 bool Observer::enter(Frame* frame) noexcept {
   if (failure_) {
     return true;
@@ -157,9 +179,14 @@ bool Observer::step(Frame* frame, Py_ssize_t offset) noexcept {
     return true;
   }
   const Ref operands = slots(frame, first, count);
-  if (!operands || !call(step_, PyTuple_GET_ITEM(answer.get(), 0), PyTuple_GET_ITEM(step.get(), 3),
-                         operands.get())) {
+  const Ref others = operands ? call(step_, PyTuple_GET_ITEM(answer.get(), 0),
+                                     PyTuple_GET_ITEM(step.get(), 3), operands.get())
+                              : Ref();
+  if (!others) {
     return callback_raised();
+  }
+  if (is_tuple_of(others.get(), count)) {
+    replace_slots(frame, first, operands.get(), others.get());
   }
   return true;
 }

@@ -21,7 +21,7 @@ inline bool is_plain_scalar(PyObject* value) noexcept {
 //     -> (context, steps): watch this frame | False: skip it and its callees | else: skip it
 //   `caller` is the calling frame's context, or the answer that skipped it; True at the top.
 //   steps[offset / 2] is None or (first slot, slot count, even if all are scalars, payload)
-//   step(context, payload, the slots' values)
+//   step(context, payload, the slots' values) -> None | a tuple of other values for those slots
 class Observer {
  public:
   // Starts to observe this thread. `missing` stands in for an empty slot.
@@ -37,6 +37,8 @@ class Observer {
   // False, with an error set, if the program has to be interrupted.
   static bool frame_entered() noexcept;
   static bool instruction_reached(Py_ssize_t offset) noexcept;
+  // From now on the running frame's callees are shown, even if it was skipped with them.
+  static void show_callees() noexcept;
 
  private:
   struct FrameState {

@@ -51,6 +51,11 @@ PyObject* instruction_reached(PyObject* /*module*/, PyObject* const* arguments,
   return none_if(Observer::instruction_reached(PyLong_AsSsize_t(arguments[1])));
 }
 
+PyObject* show_callees(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
+  Observer::show_callees();
+  return none_if(true);
+}
+
 PyObject* all_distinct(PyObject* /*module*/, PyObject* const* arguments,
                        Py_ssize_t count) noexcept {
   // This runs on every hit, and comparing each pair is quicker than sorting a few objects.
@@ -127,6 +132,7 @@ PyMethodDef* recorder_functions() noexcept {
       fast("observe", observe),
       fast("frame_entered", frame_entered),
       fast("instruction_reached", instruction_reached),
+      PyMethodDef{"show_callees", show_callees, METH_NOARGS, nullptr},
       fast("all_distinct", all_distinct),
       PyMethodDef{"all_plain", all_plain, METH_O, nullptr},
       PyMethodDef{"is_python_class", is_python_class, METH_O, nullptr},

@@ -105,10 +105,10 @@ class CallRecorder(Recorder):
         except Stop as stop:
             self.unguardable(str(stop))
 
-    def _step(self, activation: Activation, payload: Any, operands: tuple[Any, ...]) -> None:
+    def _step(self, activation: Activation, payload: Any, operands: tuple[Any, ...]) -> Any:
         callback, value, self.where, self._instruction = payload
         self.activation = activation
-        callback(self, value, operands)
+        return callback(self, value, operands)
 
     def _enter(
         self, function: types.FunctionType, code: types.CodeType, parameters: tuple[Any, ...],

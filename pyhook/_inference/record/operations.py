@@ -175,31 +175,42 @@ def hand_back(recorder: Recorder, _: object, operands: Operands) -> None:
         recorder.read_all_opaque(operands, access)
 
 
-def call(recorder: Recorder, names: tuple[str, ...], operands: Operands) -> None:
+def call(recorder: Recorder, names: tuple[str, ...], operands: Operands) -> Operands | None:
+    """Gives other operands if a back end has a substitute for the callable."""
     first, second = operands[:2]  # the callable and its `self`, if it has one
     function = second if first is MISSING else first
     args = operands[2:] if first is MISSING or second is MISSING else operands[1:]
     count = len(args) - len(names)
     kwargs = dict(zip(names, args[count:], strict=True)) if names else {}
     recorder.call(function, args[:count], kwargs)
+    return _substituted(recorder, operands, args)
 
 
-def call_with_names(recorder: Recorder, _: object, operands: Operands) -> None:
-    call(recorder, operands[-1], operands[:-1])
+def _substituted(recorder: Recorder, operands: Operands, args: Operands) -> Operands | None:
+    at = 1 if operands[0] is MISSING else 0
+    substitute = recorder.substitute and recorder.substitute(operands[at], args)
+    return None if substitute is None else (*operands[:at], substitute, *operands[at + 1 :])
 
 
-def call_starred(recorder: Recorder, _: object, operands: Operands) -> None:
+def call_with_names(recorder: Recorder, _: object, operands: Operands) -> Operands | None:
+    others = call(recorder, operands[-1], operands[:-1])
+    return others and (*others, operands[-1])
+
+
+def call_starred(recorder: Recorder, _: object, operands: Operands) -> Operands | None:
     function, args, *rest = (each for each in operands if each is not MISSING)
     kwargs = rest[0] if rest else {}  # The call has just built this dict.
     if type(args) is tuple or type(args) is list:
-        recorder.call(function, tuple(contents.read_items(recorder, args)), kwargs)
-        return
+        args = tuple(contents.read_items(recorder, args))
+        recorder.call(function, args, kwargs)
+        return _substituted(recorder, operands, args)
     recorder.read_opaque(args, patterns.ITEMS)
     target = function.__func__ if type(function) is types.MethodType else function
     if type(target) is types.FunctionType:
         recorder.call(function, (), kwargs)
     else:  # The arguments are not known until the iterable has been used up.
         recorder.read_all_opaque((function, args, kwargs), patterns.CALLBACKS)
+    return _substituted(recorder, operands, ())
 
 
 def raise_exception(recorder: Recorder, _: object, operands: Operands) -> None:

@@ -23,6 +23,8 @@ from pyhook.guards._lookups import MISSING, class_lookup
 MAX_READS = 200_000
 _MAX_EFFECTS = 100
 
+Substitute = Callable[[Any, Arguments], Callable[..., Any] | None]
+
 
 class Activation(NamedTuple):
     code: types.CodeType
@@ -67,6 +69,7 @@ class Recorder(Analysis, abc.ABC):
         self.blind_stores: dict[int, dict[object, None]] = {}
         self.takes_lock = False
         self.on_tensor: Callable[[Place], object] | None = None
+        self.substitute: Substitute | None = None
         self.compared: dict[int, Place] = {}  # objects that the call tells apart by identity
         self.consumed: dict[int, set[AccessPattern]] = {}  # by the id of code; see `consume`
         self.cells: dict[int, list[tuple[functions.Scope, int]]] = {}

@@ -6,7 +6,6 @@ call's value. Whatever else depends on the value becomes a condition of the entr
 
 import math
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -19,7 +18,6 @@ class FloatProgram:
         self.conditions: list[str] = []
         self.pinned: set[str] = set()  # inputs whose exact value the trace depends on
         self.names: dict[str, str] = {}  # by expression
-        self.converting_globals: list[dict[str, Any]] = []  # of code that took a plain float
 
     def require(self, condition: str) -> None:
         if condition not in self.conditions:
@@ -103,10 +101,6 @@ class TracedFloat:
         self.program.require(f"type({result.name}) is float")  # It fails if the function raises.
         return result
 
-    def __float__(self) -> float:
-        self.program.converting_globals.append(sys._getframe(1).f_globals)
-        return float(pin(self))
-
     def __index__(self) -> int:
         operator.index(self.value)  # type: ignore[arg-type]  # a float raises, and pins nothing
         return operator.index(pin(self))
@@ -140,6 +134,7 @@ class TracedFloat:
     __ge__ = _comparison(">=", operator.ge)
     __eq__ = _comparison("==", operator.eq)
     __ne__ = _comparison("!=", operator.ne)
+    __float__ = _pinning(float)
     __int__ = _pinning(int)
     __round__ = _pinning(round)
     __trunc__ = _pinning(math.trunc)

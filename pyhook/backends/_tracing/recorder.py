@@ -6,6 +6,7 @@ from typing import Any
 
 from pyhook import Frame
 from pyhook import guards as g
+from pyhook.backends._tracing.conversions import traced_conversion
 from pyhook.backends._tracing.threads import is_alone
 from pyhook.compiler import Effect, Place, Recorder, Refusal, Write
 
@@ -27,6 +28,8 @@ class TracingRecorder(Recorder):
         super().__init__(frame, tensors_of=library, numbers=varying, **options)
         self.is_traceable: Callable[[Effect], bool] = lambda _: False
         """Which effects the back end's trace answers for."""
+        self.library_substitute: Callable[[Any, tuple[Any, ...]], Any] = lambda *_: None
+        """What a trace calls in place of a function with these arguments, if anything."""
         self.real_writes: list[Write] = []
         self.traced_writes: list[Write] = []  # those of the last trace, which a hit makes again
         self._varying = varying
@@ -40,11 +43,15 @@ class TracingRecorder(Recorder):
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return super().run(function, *args, **kwargs)
+            with self.substituting(self._substitute):
+                return super().run(function, *args, **kwargs)
         finally:
             self.effects[:] = itertools.filterfalse(self.is_traceable, self.effects)
             self._take_back()
             self.traced_effects = list(self.effects)
+
+    def _substitute(self, function: object, args: tuple[Any, ...]) -> object:
+        return self.library_substitute(function, args) or traced_conversion(function, args)
 
     def _take_back(self) -> None:
         """A write to an object that the real run left alone is a set-up, and stays."""

@@ -19,7 +19,7 @@ from pyhook.backends._tracing.floats import TracedFloat, pin
 from pyhook.backends._tracing.lines import is_users, last_users_line
 from pyhook.backends.torch._floats import call_with_tensors
 from pyhook.backends.torch._items import Context, ItemFloat
-from pyhook.compiler import Refusal
+from pyhook.compiler import Refusal, class_lookup
 
 # What these read or change is neither in the graph nor guarded.
 _UNTRACEABLE = {
@@ -108,6 +108,11 @@ def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
     return tuple(converted) if isinstance(value, tuple) else converted
 
 
+def _length(tensor: torch.Tensor) -> Any:
+    """`len` must give a plain int, which would fix a size that varies."""
+    return tensor.shape[0] if tensor.dim() else len(tensor)
+
+
 class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
     def __init__(
         self,
@@ -123,8 +128,13 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         """In a training step, the ids of the fakes whose `.grad` is as the real one's was."""
         self.failure: str | None = None
         """The first error, kept since the traced code may catch it and take another branch."""
-        self.length_globals: list[dict[str, Any]] = []
-        """The globals of the code that took `len` of a dimension that varies."""
+
+    def substitute(self, function: Any, args: tuple[Any, ...]) -> Callable[..., Any] | None:
+        """What the trace calls in place of a function that torch does not let it intercept."""
+        is_tensor = (
+            len(args) == 1 and class_lookup(type(args[0]), "__len__") is torch.Tensor.__len__
+        )
+        return _length if function is len and is_tensor else None
 
     def __torch_function__(
         self, function: Any, types: object, args: Any = (), kwargs: Any = None
@@ -172,8 +182,6 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
 
         args = [_mapped(fake, value) for value in args]
         kwargs = {key: _mapped(fake, value) for key, value in kwargs.items()}
-        if function is torch.Tensor.__len__ and args[0].dim():
-            self._note_length(args[0].shape[0])
         if function is torch.Tensor.item and args[0].is_floating_point():
             if sys._getframe(2).f_code.co_filename == fake_tensor.__file__:
                 self._refuse_data()  # For `tolist`, the graph would grow with the tensor.
@@ -184,8 +192,3 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
             result = function(*_mapped(pin, args), **kwargs)
         # `self.total += x` must store the real tensor back, not its fake.
         return reals.get(id(result), result)
-
-    def _note_length(self, size: object) -> None:
-        frame = user_frame()
-        if isinstance(size, torch.SymInt) and frame is not None:
-            self.length_globals.append(frame.f_globals)

@@ -8,19 +8,16 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
-from pyhook.backends._tracing.conversions import traced_conversions
 from pyhook.backends._tracing.driver import Miss
 from pyhook.backends._tracing.floats import FloatProgram, TracedFloat
 from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends._tracing.paths import Path
 from pyhook.backends._tracing.recorder import TracingRecorder, visible
-from pyhook.backends._tracing.threads import is_alone
 from pyhook.backends.torch._floats import TorchFloat
 from pyhook.backends.torch._gradients import GradientInput, gradient_write, may_have_gradient
 from pyhook.backends.torch._graph import Graph, GraphBuilder, Integer
 from pyhook.backends.torch._items import is_item
-from pyhook.backends.torch._lengths import symbolic_len
 from pyhook.compiler import Effect, Place, Refusal, Write
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -154,8 +151,6 @@ def trace(
     """
     function, recorder, paths = miss.frame.function, miss.recorder, miss.paths
     fake_arguments = False
-    length_globals: dict[int, dict[str, Any]] = {}
-    float_globals: dict[int, dict[str, Any]] = {}
     counters = {p for p in numbers if type(p.value) is int and miss.variation.is_counter(paths, p)}
     while True:
         attempt = _Attempt(tensors, numbers, counters, backward)
@@ -165,11 +160,10 @@ def trace(
             for read, fake in zip(tensors, attempt.fakes, strict=True)
             if paths.is_private(read.place.path)
         ]
+        recorder.library_substitute = builder.calls.substitute
         try:
             with (
                 paths.standing_in(stand_ins + arguments if fake_arguments else stand_ins) as call,
-                symbolic_len(length_globals.values()),
-                traced_conversions(float_globals.values()),
                 builder.tracing(),
             ):
                 result = recorder.run(function, *call[0], **call[1])
@@ -178,23 +172,13 @@ def trace(
         if recorder.effects:  # Another attempt would have them again.
             reason = f"has a side effect when it is traced: {recorder.effects[0]}"
             raise Refusal(builder.calls.failure or reason)
-        if is_alone() and _gains(float_globals, attempt.floats.converting_globals):
-            continue
         if pinned := counters & {attempt.numbers[name] for name in attempt.floats.pinned}:
             counters -= pinned
         elif builder.calls.failure is None:
-            if not _gains(length_globals, builder.calls.length_globals):
-                return attempt.finish(recorder, result)
+            return attempt.finish(recorder, result)
         elif arguments and not fake_arguments:
             fake_arguments = True  # Libraries skip a look at the data of a fake argument.
         elif counters:
             counters = set()
         else:
             raise Refusal(builder.calls.failure)
-
-
-def _gains(known: dict[int, dict[str, Any]], found: list[dict[str, Any]]) -> bool:
-    """Adds the namespaces that were found, and gives whether any was new."""
-    count = len(known)
-    known |= {id(namespace): namespace for namespace in found}
-    return len(known) > count
