@@ -12,4 +12,8 @@ bool is_gil_wanted(PyThreadState* thread) noexcept {
 #endif
 }
 
+bool is_only_thread(PyThreadState* thread) noexcept {
+  return thread->prev == nullptr && thread->next == nullptr;
+}
+
 }  // namespace pyhook::cpython

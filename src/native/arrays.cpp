@@ -1,7 +1,9 @@
 // Routines on arrays.
 #include <bit>
 #include <numeric>
+#include <optional>
 
+#include "native/contention.h"
 #include "native/float_errors.h"
 #include "native/objects.h"
 #include "native/tiles.h"
@@ -104,9 +106,9 @@ PyObject* arrange(PyObject* made, Word order, Word rank, Word kept) noexcept {
 
 // Runs a loop of a generalised ufunc, such as `numpy.matmul`. The words are the operands'
 // addresses, then the sizes, then the strides. Zero after an error that NumPy would report, or
-// after any error if its settings are null.
-Word call_array_loop(PyObject* ufunc, Word index, PyObject* errstate, Word* words, Word operands,
-                     Word sizes) noexcept {
+// after any error if its settings are null, and negative if it has to make way for other threads.
+Word call_array_loop(Run* run, GilUse use, PyObject* ufunc, Word index, PyObject* errstate,
+                     Word* words, Word operands, Word sizes) noexcept {
   struct Head {
     PyObject head;
     std::array<int, 4> counts;
@@ -114,12 +116,23 @@ Word call_array_loop(PyObject* ufunc, Word index, PyObject* errstate, Word* word
     void** data;
   };
   const auto* const head = reinterpret_cast<Head*>(ufunc);
+  constexpr Word kLong = 200'000;  // multiplications
+  const bool is_long = std::accumulate(words + operands, words + operands + sizes, Word{1},
+                                       std::multiplies()) >= kLong;
+  if (is_long && should_make_way(use)) {
+    return -1;
+  }
+  std::optional<LongOperation> operation;
+  if (is_long) {
+    operation.emplace(*run, use);
+  }
   clear_raised_errors();
   head->loops[index](words, words + operands, words + operands + sizes,
                      head->data != nullptr ? head->data[index] : nullptr);
+  const int raised = raised_errors();
+  operation.reset();
   const bool has_failed = PyErr_Occurred() != nullptr;
   PyErr_Clear();
-  const int raised = raised_errors();
   return static_cast<Word>(!has_failed &&
                            (errstate != nullptr ? reported_errors(errstate, raised) : raised) == 0);
 }

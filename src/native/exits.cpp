@@ -8,6 +8,7 @@
 #include "cpython/elements.h"
 #include "cpython/instances.h"
 #include "native/generators.h"
+#include "native/lazy_arrays.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -271,6 +272,7 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
     outcome = kRaised;
   }
   run.spilled.clear();
+  fill_lazy_arrays(run);
   run.drain();
   displaced.clear();
   earlier_error.reset();

@@ -4,6 +4,7 @@
 #include "cpython/imports.h"
 #include "cpython/instances.h"
 #include "cpython/stack.h"
+#include "native/lazy_arrays.h"
 #include "native/objects.h"
 #include "native/profile.h"
 #include "native/run.h"
@@ -169,6 +170,7 @@ void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
   if (std::ranges::all_of(all, is_in_use)) {
     return;
   }
+  drop_lazy_arrays(*run, roots);
   const std::size_t old_size = all.size();
   for (PyObject* const root : roots) {
     const auto is_root = [root](const Ref& each) { return each.get() == root; };

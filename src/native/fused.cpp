@@ -1,7 +1,10 @@
 // Routines that run a fused whole-array operation, with NumPy's rules on overlap and on errors.
 #include <bit>
+#include <optional>
 
+#include "native/contention.h"
 #include "native/float_errors.h"
+#include "native/lazy_arrays.h"
 #include "native/objects.h"
 #include "native/stretches.h"
 #include "native/tiles.h"
@@ -10,7 +13,8 @@ namespace pyhook::native {
 namespace {
 
 // pyhook/backends/native/library/numpy/plans.py reads these.
-enum Status : std::uint8_t {
+enum Status : std::int8_t {
+  kMustMakeWay = -1,  // Nothing has been done.
   kDone,
   kDoubtful,     // Nothing that the program can see has been written.
   kOverlapping,  // The same.
@@ -22,28 +26,36 @@ bool is_clean(PyObject* errstate, unsigned errors) noexcept {
          ((errors & kDoubt) == 0 && reported_errors(errstate, static_cast<int>(errors)) == 0);
 }
 
-// The results are new arrays, or words on the stack.
-Word compute_fused(const Plan* plan, const Word* words, const Word* numbers,
-                   PyObject* errstate) noexcept {
-  const Space space(*plan, words);
-  return space.count == 0 || is_clean(errstate, run_tiles(*plan, space, numbers)) ? kDone
-                                                                                  : kDoubtful;
-}
+// One call of a fused operation.
+struct Operation {
+  [[nodiscard]] bool is_long() const noexcept { return space.count >= plan.grain; }
+  [[nodiscard]] bool must_make_way() const noexcept { return is_long() && should_make_way(use); }
 
-struct Extent {
-  Extent(const Space& space, Word operand, Word size) noexcept
-      : low(std::bit_cast<Word>(space.data[operand])), high(low + size), bytes(size) {
-    for (const Space::Axis& axis : std::span(space.axes.data(), space.rank)) {
-      const Word reach = (axis.size - 1) * axis.strides[operand];
-      (reach < 0 ? low : high) += reach;
-      bytes *= reach != 0 ? axis.size : 1;
+  // Gives the errors that it has raised.
+  [[nodiscard]] unsigned work() const noexcept {
+    if (!is_long()) {
+      return run_tiles(plan, space, numbers, 1);
     }
+    const LongOperation operation(run, use);
+    return run_tiles(plan, space, numbers, operation.threads());
   }
 
-  Word low;
-  Word high;
-  Word bytes;  // of a dense copy
+  Run& run;
+  GilUse use;
+  const Plan& plan;
+  Space space;
+  const Word* numbers;
 };
+
+// The results are new arrays, or words on the stack.
+Word compute_fused(Run* run, GilUse use, const Plan* plan, const Word* words, const Word* numbers,
+                   PyObject* errstate) noexcept {
+  const Operation operation{*run, use, *plan, Space(*plan, words), numbers};
+  if (operation.must_make_way()) {
+    return kMustMakeWay;
+  }
+  return operation.space.count == 0 || is_clean(errstate, operation.work()) ? kDone : kDoubtful;
+}
 
 // Whether two of its elements may share memory, as those of a sliding window do.
 bool overlaps_itself(const Space& space, Word operand, Word size) noexcept {
@@ -64,15 +76,6 @@ bool has_same_strides(const Space& space, Word one, Word other) noexcept {
                      [=](const auto& axis) { return axis.strides[one] == axis.strides[other]; });
 }
 
-// Has an operand stand for a dense block, as `gather` and `scatter` lay it out.
-void redirect(Space& space, Word operand, Word size, char* block) noexcept {
-  space.data[operand] = block;
-  for (Word axis = space.rank - 1; axis >= 0; --axis) {
-    Word& stride = space.axes[axis].strides[operand];
-    stride = stride != 0 ? std::exchange(size, size * space.axes[axis].size) : 0;
-  }
-}
-
 constexpr Word kAlignment = 64;
 
 Word aligned(Word bytes) noexcept { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
@@ -90,13 +93,13 @@ char* scratch(Run& run, Word bytes) noexcept {
 }
 
 // Works it all out before the first store.
-Word store_through_scratch(Run& run, const Plan& plan, Space& space, const Word* numbers,
-                           PyObject* errstate) noexcept {
-  const Word target = plan.inputs;
-  const Word size = plan.operands[target].size;
+Word store_through_scratch(Operation& operation, PyObject* errstate) noexcept {
+  Space& space = operation.space;
+  const Word target = operation.plan.inputs;
+  const Word size = operation.plan.operands[target].size;
   alignas(kAlignment) std::array<char, 2048> room;  // NOLINT(*-member-init)
   const Word bytes = space.count * size;
-  char* const block = bytes <= std::ssize(room) ? room.data() : scratch(run, bytes);
+  char* const block = bytes <= std::ssize(room) ? room.data() : scratch(operation.run, bytes);
   if (block == nullptr) {
     return kOverlapping;
   }
@@ -106,24 +109,29 @@ Word store_through_scratch(Run& run, const Plan& plan, Space& space, const Word*
     strides[axis] = space.axes[axis].strides[target];
   }
   redirect(space, target, size, block);
-  if (!is_clean(errstate, run_tiles(plan, space, numbers))) {
+  if (!is_clean(errstate, operation.work())) {
     return kDoubtful;
   }
   space.data[target] = data;
   for (Word axis = 0; axis < space.rank; ++axis) {
     space.axes[axis].strides[target] = strides[axis];
   }
+  std::optional<LongOperation> copying;
+  if (operation.is_long()) {
+    copying.emplace(operation.run, operation.use);
+  }
   scatter(space, target, size, block);
   return kDone;
 }
 
 // The one result goes into an array that the program has. It is as if all were read beforehand.
-Word store_fused(Run* run, const Plan* plan, const Word* words, const Word* numbers,
+Word store_fused(Run* run, GilUse use, const Plan* plan, const Word* words, const Word* numbers,
                  PyObject* errstate, Word may_warn) noexcept {
   constexpr Word kFew = 128;  // elements, for which a warning on time costs next to nothing
-  Space space(*plan, words);
-  if (space.count == 0) {
-    return kDone;
+  Operation operation{*run, use, *plan, Space(*plan, words), numbers};
+  Space& space = operation.space;
+  if (space.count == 0 || operation.must_make_way()) {
+    return space.count == 0 ? kDone : kMustMakeWay;
   }
   const Word target = plan->inputs;
   const Word size = plan->operands[target].size;
@@ -131,12 +139,15 @@ Word store_fused(Run* run, const Plan* plan, const Word* words, const Word* numb
     return kOverlapping;
   }
   const Extent written(space, target, size);
+  if (!run->lazy_arrays.empty()) {
+    protect_lazy_arrays(*run, written);
+  }
   std::array<std::pair<Word, Word>, kMostOperands> endangered;  // inputs, and their bytes
   Word count = 0;
   Word bytes = 0;
   for (Word each = 0; each < target; ++each) {
     const Extent read(space, each, plan->operands[each].size);
-    if (read.high <= written.low || written.high <= read.low) {
+    if (!read.overlaps(written)) {
       continue;
     }
     const bool is_parallel = has_same_strides(space, each, target);
@@ -150,7 +161,7 @@ Word store_fused(Run* run, const Plan* plan, const Word* words, const Word* numb
   }
   if (plan->needs_care != 0 || bytes >= written.bytes ||
       (may_warn != 0 && (space.count <= kFew || warnings_may_raise()))) {
-    return store_through_scratch(*run, *plan, space, numbers, errstate);
+    return store_through_scratch(operation, errstate);
   }
   char* block = count > 0 ? scratch(*run, bytes) : nullptr;
   if (count > 0 && block == nullptr) {
@@ -160,7 +171,7 @@ Word store_fused(Run* run, const Plan* plan, const Word* words, const Word* numb
     gather(space, each, plan->operands[each].size, block);
     redirect(space, each, plan->operands[each].size, std::exchange(block, block + length));
   }
-  const int errors = reported_errors(errstate, static_cast<int>(run_tiles(*plan, space, numbers)));
+  const int errors = reported_errors(errstate, static_cast<int>(operation.work()));
   if (errors == 0 || may_warn == 0) {
     return kDone;
   }

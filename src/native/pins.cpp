@@ -1,6 +1,7 @@
 // Keeps what a stretch borrows alive and in place while other threads run.
 #include "native/objects.h"
 #include "native/stretches.h"
+#include "native/tiles.h"
 
 namespace pyhook::native {
 namespace {
@@ -71,18 +72,6 @@ bool fix_data(NumPyArray& array) noexcept {
   return allocator != nullptr && allocator == careful_allocator();
 }
 
-// The addresses of its first byte, and of the one after its last.
-std::pair<const char*, const char*> extent(const NumPyArray& array) noexcept {
-  constexpr int kItemSize = 5;  // a word of a dtype
-  const char* low = array.data;
-  const char* high = low + reinterpret_cast<const Word*>(array.dtype)[kItemSize];
-  for (int axis = 0; axis < array.rank; ++axis) {
-    (array.strides[axis] < 0 ? low : high) +=
-        array.strides[axis] * std::max<Word>(array.sizes[axis] - 1, 0);
-  }
-  return {low, high};
-}
-
 // Whether nothing but this call can reach its data.
 bool is_private(const Run& run, NumPyArray& array) noexcept {
   PyObject* const object = &array.head;
@@ -105,10 +94,9 @@ bool may_lose_stores(const Run& run, const Borrowed& borrowed) noexcept {
     if (written == nullptr || is_private(run, *written)) {
       continue;
     }
-    const auto [low, high] = extent(*written);
     for (PyObject* const other : borrowed.objects) {
       const NumPyArray* const read = among(other, borrowed.read);
-      if (read != nullptr && extent(*read).first < high && low < extent(*read).second) {
+      if (read != nullptr && Extent(*read).overlaps(Extent(*written))) {
         return true;
       }
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <unordered_map>
 
@@ -87,6 +88,7 @@ struct Kernel {
 inline constexpr std::uint8_t kAlwaysSet = 1;  // for a poll that is to fire
 inline bool has_company = false;  // whether several threads have lately let go of the GIL
 struct Stretch;
+struct LazyArrays;
 
 struct Run {
   Run(Kernel& running, PyThreadState* current) noexcept
@@ -117,6 +119,7 @@ struct Run {
   void destroy(PyObject* object) noexcept;
   void drain() noexcept {
     has_finalisers = 0;
+    lazy_arrays.clear();
     temporaries.clear();
     spares.clear();
   }
@@ -164,6 +167,7 @@ struct Run {
   std::vector<Ref> temporaries;
   std::vector<Ref> spares;  // large arrays that have died since the temporaries were last drained
   Ref scratch;              // an array of bytes, which whole-array stores use again and again
+  std::vector<std::shared_ptr<LazyArrays>> lazy_arrays;
   // For each native function that is being left, innermost first: its words, their count, its
   // check.
   std::vector<Word> spilled;

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "cpython/gil.h"
+#include "native/lazy_arrays.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -166,6 +167,7 @@ bool let_go(Run& run, const Borrowed& borrowed, Word* rest) noexcept {
   }
   history.last_time = stretch.start;
   has_company = stretch.start - history.others_time < kLately;
+  fill_lazy_arrays(run);  // Other threads may change their inputs.
   run.stretch = &stretch;
   run.alarm = &stretch.alarm;
   PyEval_SaveThread();

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "native/float_errors.h"
+#include "native/objects.h"
 #include "native/workers.h"
 
 namespace pyhook::native {
@@ -311,7 +312,7 @@ class Tiling {
 // Each piece takes a range along one axis, and so owns the results that it writes. A reduction to
 // one number is cut up by its size alone, whatever the number of threads.
 [[gnu::noinline]] unsigned run_in_pieces(const Plan& plan, const Space& space, const Tiling& tiling,
-                                         Sizes& sizes) noexcept {
+                                         Sizes& sizes, Word threads) noexcept {
   constexpr Word kEnough = 8;
   const Word last = space.operands - 1;
   const std::span axes(space.axes.data(), space.rank);
@@ -327,7 +328,6 @@ class Tiling {
       units = sizes[each] / unit_of(each);
     }
   }
-  const Word threads = thread_limit();
   const Word pieces =
       is_whole || threads > 1 ? std::min({units, space.count / plan.grain, kMostPieces}) : 1;
   struct alignas(kVector) Partial {
@@ -432,7 +432,26 @@ Space::Space(const Plan& plan, const Word* words) noexcept : operands(plan.input
   }
 }
 
-unsigned run_tiles(const Plan& plan, const Space& space, const Word* numbers) noexcept {
+Extent::Extent(const Space& space, Word operand, Word size) noexcept
+    : low(std::bit_cast<Word>(space.data[operand])), high(low + size), bytes(size) {
+  for (const Space::Axis& axis : std::span(space.axes.data(), space.rank)) {
+    const Word reach = (axis.size - 1) * axis.strides[operand];
+    (reach < 0 ? low : high) += reach;
+    bytes *= reach != 0 ? axis.size : 1;
+  }
+}
+
+Extent::Extent(const NumPyArray& array) noexcept : low(std::bit_cast<Word>(array.data)) {
+  constexpr int kItemSize = 5;  // a word of a dtype
+  high = low + reinterpret_cast<const Word*>(array.dtype)[kItemSize];
+  for (int axis = 0; axis < array.rank; ++axis) {
+    (array.strides[axis] < 0 ? low : high) +=
+        array.strides[axis] * std::max<Word>(array.sizes[axis] - 1, 0);
+  }
+}
+
+unsigned run_tiles(const Plan& plan, const Space& space, const Word* numbers,
+                   Word threads) noexcept {
   const Word last = space.operands - 1;
   if (plan.fold != Fold::none) {
     const Word size = plan.operands[last].size;
@@ -447,7 +466,7 @@ unsigned run_tiles(const Plan& plan, const Space& space, const Word* numbers) no
     sizes[axis] = space.axes[axis].size;
   }
   if (space.count >= 4 * plan.grain) {
-    return run_in_pieces(plan, space, tiling, sizes);
+    return run_in_pieces(plan, space, tiling, sizes, threads);
   }
   Pointers data = space.data;
   return tiling.run(sizes, data);
@@ -465,6 +484,14 @@ void scatter(const Space& space, Word operand, Word size, const char* block) noe
     copy(plane, {const_cast<char*>(block), count * size, size}, rows, count, size);
     block += rows * count * size;
   });
+}
+
+void redirect(Space& space, Word operand, Word size, char* block) noexcept {
+  space.data[operand] = block;
+  for (Word axis = space.rank - 1; axis >= 0; --axis) {
+    Word& stride = space.axes[axis].strides[operand];
+    stride = stride != 0 ? std::exchange(size, size * space.axes[axis].size) : 0;
+  }
 }
 
 }  // namespace pyhook::native

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 
 #include "native/script.h"
 
@@ -63,6 +64,23 @@ struct Space {
   std::array<Axis, kMostAxes> axes;
 };
 
+struct NumPyArray;
+
+// The memory from an array's first byte to its last.
+struct Extent {
+  Extent() noexcept = default;  // all memory
+  Extent(const Space& space, Word operand, Word size) noexcept;
+  explicit Extent(const NumPyArray& array) noexcept;
+
+  [[nodiscard]] bool overlaps(const Extent& other) const noexcept {
+    return low < other.high && other.low < high;
+  }
+
+  Word low = 0;
+  Word high = std::numeric_limits<Word>::max();
+  Word bytes = 0;  // of an operand's dense copy
+};
+
 // Calls `visit` with an unsigned integer of that many bytes.
 template <class Visitor>
 void with_size(Word size, const Visitor& visit) noexcept {
@@ -80,11 +98,14 @@ void with_size(Word size, const Visitor& visit) noexcept {
 
 inline constexpr unsigned kDoubt = 1U << 16U;  // beside the flags of <cfenv>
 
-// Runs the plan's loops, on several threads if that pays. Gives the errors that they have raised.
-unsigned run_tiles(const Plan& plan, const Space& space, const Word* numbers) noexcept;
+// Runs the plan's loops, on up to that many threads. Gives the errors that they have raised.
+unsigned run_tiles(const Plan& plan, const Space& space, const Word* numbers,
+                   Word threads) noexcept;
 
 // Copies an operand's elements to or from a dense block. An axis of stride zero counts once.
 void gather(const Space& space, Word operand, Word size, char* block) noexcept;
 void scatter(const Space& space, Word operand, Word size, const char* block) noexcept;
+// Has an operand stand for such a block.
+void redirect(Space& space, Word operand, Word size, char* block) noexcept;
 
 }  // namespace pyhook::native

@@ -24,6 +24,7 @@ _REASONS = {
     "value": "a global changes during the call",
     "raise": "an exception is raised",
     "poll": "a signal handler, another thread or the collector runs",
+    "threads": "another thread has waited for a long operation on arrays",
     "recursion": "the recursion is deep",
     "finaliser": "an object that may have a finaliser is freed",
     "lookup": "a name or an attribute is missing, or computed",

@@ -296,7 +296,14 @@ class Unit:
             self.feedback.class_changes[id(seen[0])] += is_installed
         elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
-        is_urgent = check.reason in ("observed", "late float", "late warning", "range", "class")
+        is_urgent = check.reason in (
+            "observed",
+            "late float",
+            "late warning",
+            "range",
+            "class",
+            "threads",
+        )
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
         is_costly = is_often and waste >= self.settings.warm_up
         if is_installed and (is_urgent or is_costly or (check.hoisted_from and failures > 1)):

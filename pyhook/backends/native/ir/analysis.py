@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from .graph import Block, Function, Op
+from .graph import ARRAY_DATA, Block, Function, Op
+
+
+def array_of(address: Op) -> Op | None:
+    """The NumPy array in whose data it lies, if that is plain to see."""
+    while address.name in ("offset", "here", "after"):
+        address = address.args[0]
+    is_data = address.name == "load" and address.detail == ARRAY_DATA
+    return address.args[0].args[0] if is_data else None
 
 
 class Loop:

@@ -11,6 +11,7 @@ from . import (
     dead_code,
     float_checks,
     hoist,
+    lazy_arrays,
     polls,
     ranges,
     recurrences,
@@ -30,6 +31,7 @@ def optimise(function: Function, failed: Container[tuple[Any, str]]) -> None:
         ranges.run(flow, failed)
         flow = simplify.run(function)
     float_checks.merge(flow)
+    lazy_arrays.run(flow)
     stretches.run(flow)
     polls.run(flow, unroll.run(flow))
     recurrences.run(flow)

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from ..ir.analysis import Flow, Loop
 from ..ir.emitter import Emitter
 from ..ir.graph import ARRAY_DATA, DATA, FRAMES, Block, Check, FrameState, Op
-from ..specialise import shapes
-from ..specialise.shapes import Shape
+from ..specialise.shapes import objects_in
 from .polls import is_short
 
 # With any other name, an operation has to have no pointer among its operands, and no effect.
@@ -22,22 +21,6 @@ _COUNTING = {"incref", "release"}
 
 class _Unsuitable(Exception):
     pass
-
-
-def _object_places(shape: Shape) -> Iterator[int]:
-    kind, *parts = shape
-    if kind in (shapes._OBJECT, shapes._VIEW):
-        yield parts[kind == shapes._VIEW]
-    elif kind != shapes._CONSTANT:
-        for part in parts[2:] if kind == shapes._INSTANCE else parts:
-            yield from _object_places(part) if type(part) is tuple else ()
-
-
-def _objects_in(state: FrameState) -> list[Op]:
-    owned, *frames = state.frames
-    described = (shape for _, _, function, slots in frames for shape in (function, *slots))
-    places = *owned, *(place for shape in described for place in _object_places(shape))
-    return [state.args[place] for place in places]
 
 
 class _Stretch:
@@ -61,7 +44,7 @@ class _Stretch:
                 else:
                     self._ways_out[after] = self._last_check(flow, block)
         for state in dict.fromkeys(op.state for op in ops if op.state is not None):
-            for pointer in _objects_in(state):
+            for pointer in objects_in(state):
                 self._keep(pointer)
 
     def _examine(self, op: Op) -> None:
@@ -139,7 +122,7 @@ class _Stretch:
         e.store(e.load("ptr", run, "run.first_alarm", FRAMES), run, "run.alarm", FRAMES)
         for check in self._polls:
             assert check.state is not None
-            objects = self._objects | dict.fromkeys(_objects_in(check.state))
+            objects = self._objects | dict.fromkeys(objects_in(check.state))
             groups = objects, self._read, self._written
             counts = map(e.const, (check.block is self._loop.header, *map(len, groups)))
             check.args[0].args = [*counts, *(op for group in groups for op in group)]

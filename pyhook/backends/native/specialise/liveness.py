@@ -1,26 +1,21 @@
-"""Which variables may still be read. An array expression in any other need not be worked out."""
+"""Which variables may still be read. An array expression in any other is worked out lazily."""
 
 from __future__ import annotations
-
-from pyhook.compiler import MISSING
 
 from ..frontend.flow import successors
 from ..frontend.script import Script
 from .builder import Builder
-from .state import Frame
-from .values import NULL, sole_guess
+from .state import EMPTY, Frame
+from .values import NULL, options_of
 
 _READS = ("LOAD_FAST", "LOAD_FAST_AND_CLEAR", "DELETE_FAST", "MAKE_CELL")
-_CALLS = ("CALL", "CALL_FUNCTION_EX")
-_LOOKS = frozenset(["locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"])
+_CANNOT_FAIL = ("NOP", "LOAD_CONST", "POP_TOP", "BUILD_TUPLE")
 _ALL = -1
 
 
 def _solve(b: Builder, script: Script) -> list[int]:
     """For each step, the variables that are live before it, as a set of bits."""
-    steps, runs = script.steps, b.task.runs(script)
-    if _LOOKS.intersection(script.code.co_names):
-        return [_ALL] * len(steps)
+    steps = script.steps
     live, has_changed = [0] * len(steps), True
     while has_changed:
         has_changed = False
@@ -32,9 +27,7 @@ def _solve(b: Builder, script: Script) -> list[int]:
                 bits &= ~(1 << step.argument)
             bits |= 1 << step.argument if step.name in _READS else 0
             bits |= live[step.handler] if step.handler >= 0 else 0
-            # A callee that is not compiled in may look at its caller's frame.
-            is_unseen = step.name in _CALLS and runs[0] and not runs[index] and not step.is_cold
-            if is_unseen or (script, index) in b.task.open_calls:
+            if (script, index) in b.task.open_calls:
                 bits = _ALL
             has_changed |= bits != live[index]
             live[index] = bits
@@ -49,20 +42,22 @@ def is_live(b: Builder, frame: Frame, index: int) -> bool:
     return bool(b.task.liveness[frame.script][frame.index] >> index & 1)
 
 
-def _is_numpys(callee: object) -> bool:
-    owner = getattr(callee, "__objclass__", type(callee))
-    module = getattr(callee, "__module__", None) if owner.__module__ == "builtins" else None
-    return str(module or owner.__module__).partition(".")[0] == "numpy"
+def ends_unseen(b: Builder, frame: Frame, is_store: bool) -> bool:
+    """Whether it returns before anything can look at it, right after any store that is at hand."""
+    if frame is not b.frame or frame.pushed != EMPTY:
+        return False
+    rest = frame.script.steps[frame.index + is_store :]
+    if is_store and b.step.name == "BINARY_OP" and rest[0].name == "STORE_FAST":
+        rest = rest[1:]  # The variable gets the array that it has.
+    for step in rest:
+        is_bound = step.name == "LOAD_FAST" and NULL not in options_of(frame.slots[step.argument])
+        if not is_bound and step.name not in _CANNOT_FAIL:
+            return step.name == "RETURN_VALUE"
+    return False
 
 
 def note_generic_step(b: Builder) -> None:
-    """If it is a call that may look at the frames, a pass that took it for another is stale."""
-    if b.step.name not in _CALLS:
-        return
-    guess = sole_guess(b.operands[b.operands[0] is NULL])
-    is_builtin = guess is not None and guess.cls.__module__ in ("builtins", "numpy")
-    if guess and is_builtin and guess.example is not MISSING and _is_numpys(guess.example):
-        return
+    """It may look at the frames, so a pass that has not reckoned with it is stale."""
     for frame in b.state.frames:
         if (site := (frame.script, frame.index)) not in b.task.open_calls:
             b.task.open_calls.add(site)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pyhook.compiler import MISSING
@@ -150,3 +150,19 @@ def owning(base: FrameState, owned: Collection[Op]) -> FrameState:
         if places.setdefault(pointer.root, len(args)) == len(args):
             args.append(pointer)
     return FrameState((tuple(places[each.root] for each in owned), *base.frames[1:]), args, owned)
+
+
+def _object_places(shape: Shape) -> Iterator[int]:
+    kind, *parts = shape
+    if kind in (_OBJECT, _VIEW):
+        yield parts[kind == _VIEW]
+    elif kind != _CONSTANT:
+        for part in parts[2:] if kind == _INSTANCE else parts:
+            yield from _object_places(part) if type(part) is tuple else ()
+
+
+def objects_in(state: FrameState) -> list[Op]:
+    owned, *frames = state.frames
+    described = (shape for _, _, function, slots in frames for shape in (function, *slots))
+    places = *owned, *(place for shape in described for place in _object_places(shape))
+    return [state.args[place] for place in places]

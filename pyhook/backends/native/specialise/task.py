@@ -65,7 +65,7 @@ class Task:
         self.raising: dict[Script, bool] = {}  # for scripts with cold steps
         self.table = Table()
         self.formulas: dict[int, Any] = {}  # by the word of the table that is to hold their loops
-        self.open_calls: set[tuple[Script, int]] = set()  # Their callees may look at the frame.
+        self.open_calls: set[tuple[Script, int]] = set()  # Generic steps may look at the frame.
         self.liveness: dict[Script, list[int]] = {}
         self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
         self.inlined_sizes: dict[Script, int] = {}  # in steps, with their own helpers

@@ -216,6 +216,8 @@ class Walk:
         b, name = self.b, self.b.step.name
         if name == "RETURN_VALUE" and (self._level == 1 or b.frame.pushed != EMPTY):
             return False
+        if b.has_failed("patience"):
+            return False
         if name in _BETWEEN_STATEMENTS:
             return b.may_wait() and b.frame.script.is_counted and not b.frame.script.stops
         return name in _PATIENT and not (name in _NOT_PATIENT_OPERANDS and self._has_deferred())

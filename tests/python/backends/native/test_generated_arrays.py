@@ -2,16 +2,21 @@
 
 import os
 import random
+import traceback
 import warnings
 
 import numpy as np
 import pytest
 from native_checks import QUICK, compiled, each_exit, with_forced_exits, with_settings
 
+from pyhook.backends.native.library.numpy import contention
 from pyhook.backends.native.specialise.builder import Builder
 
 SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "24"))
-FAILURES = (), ("overlap", "shape", "layout"), ("overlap",), ("overlap", "shape", "late warning")
+FAILURES = (
+    (), ("overlap", "shape", "layout"), ("overlap",), ("overlap", "shape", "late warning"),
+    ("threads",),
+)  # fmt: skip
 DTYPES = "f8", "f8", "f8", "f4", "f4", "i8", "i4", "i2", "u1", "?"
 EXACT = (
     "({} + {})", "({} - {})", "({} * {})", "({} / {})", "({} * s)", "(2 - {})", "({} ** 2)",
@@ -75,6 +80,8 @@ def _program(rng):
         lines.append(form.format(t=fresh, v=rng.choice(names)))
         if lines[-1].startswith(f"{fresh} =") and fresh not in names:
             names.append(fresh)
+    if rng.random() < 0.3:  # The traceback has to show all the variables.
+        lines.append("r[0 if s < 3 else 9999]")
     lines.append(f"return {filled(rng.choice(ROUNDED), 1)}, {filled(rng.choice(ROUNDED), 1)}")
     return "def program(a, b, r, c, s):\n" + "".join(f"    {line}\n" for line in lines)
 
@@ -126,7 +133,9 @@ def _outcome(function, arguments):
         try:
             results = function(*arguments)
         except (ValueError, IndexError, OverflowError, TypeError) as error:
-            results = error
+            results, frames = error, traceback.walk_tb(error.__traceback__)
+            found = next(x for x, _ in frames if x.f_code.co_name == "program").f_locals
+            arguments = (*arguments, *(found[name] for name in "tuw" if name in found))
     return results, arguments, {" ".join(str(each.message).split()[:2]) for each in caught}
 
 
@@ -177,6 +186,7 @@ def test_a_generated_program_gives_numpys_results_stores_and_warnings(seed, monk
     """Most are compiled as if some of their checks had failed before."""
     failed, has_failed = FAILURES[seed % len(FAILURES)], Builder.has_failed
     monkeypatch.setattr(Builder, "has_failed", lambda b, x: x in failed or has_failed(b, x))
+    monkeypatch.setattr(contention, "is_contended", lambda _: "threads" in failed)
     program, make = _case(seed)
     fast = compiled(program)
     for call in (0, *range(8), 0):

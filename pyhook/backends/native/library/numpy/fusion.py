@@ -7,7 +7,7 @@ Until then every exit goes back to a point before it, so it needs no form in the
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...ir.graph import FRAMES, Op
@@ -16,7 +16,7 @@ from ...specialise import liveness
 from ...specialise.builder import LATE_WARNING, WAITING, Builder, Unsupported
 from ...specialise.values import NULL, Value
 from .. import floats
-from . import creation, extents, loops, plans
+from . import contention, creation, extents, loops, plans
 from .arrays import Array, product
 from .nodes import FUNCTION, Node, cost_of, inputs, operations, reached, stored
 
@@ -47,25 +47,54 @@ class Waiting(NamedTuple):
     unused: tuple[Node, ...] = ()  # No loop has looked for the errors of these yet.
     arrays: int = 0  # how many have been made meanwhile
 
-    def finish(self, b: Builder, operands: int) -> None:
-        """Leaves no expression in the state but among that many operands."""
+    def finish(self, b: Builder, operands: int, target: Array | None = None) -> None:
+        """Leaves no expression in the state but among that many operands.
+
+        With a target, the step is a fused store into it.
+        """
         top, kept = b.frame, b.frame.slots[len(b.frame.slots) - operands :]
         wanted: dict[Node, None] = {}
+        unread: dict[Node, None] = {}
         for frame in b.state.frames:
             frame.slots = slots = frame.slots[:]
             for index, value in enumerate(slots[: len(slots) - operands * (frame is top)]):
-                if isinstance(value, Node) and liveness.is_live(b, frame, index):
+                if not isinstance(value, Node):
+                    continue
+                if liveness.is_live(b, frame, index) or (value in kept and target is None):
                     wanted[value] = None
-                elif isinstance(value, Node):
+                elif liveness.ends_unseen(b, frame, target is not None):
                     slots[index] = NULL
+                else:
+                    unread[value] = None
         covered = reached(b, [*wanted, *(each for each in kept if isinstance(each, Node))])
         for each in self.unused:
-            if each not in covered and any(x.may_warn or x.cost > 1 for x in operations(b, [each])):
+            if each not in covered and (each in unread or _may_fail(b, each)):
                 wanted[each] = None
-        for group in _groups(b, sorted(wanted, key=lambda each: each.serial)):
+        wanted.update((each, None) for each in unread if not _may_be_lazy(b, each, target))
+        if wanted and operands and target is None and contention.is_contended(b):
+            # Other threads could spoil the rule's checks, so the next pass does this before them.
+            _refuse(b, [b.site], "patience")
+        for group in _groups(b, wanted):
             _work_out(b, group)
+        for group in _groups(b, [each for each in unread if each not in wanted]):
+            _work_out(b, group, is_lazy=True)
         if not any(isinstance(value, Node) for _, _, value in b.state):
             _stop_waiting(b)
+
+
+def _may_fail(b: Builder, node: Node) -> bool:
+    return any(each.may_warn or each.cost > 1 for each in operations(b, [node]))
+
+
+def _may_be_lazy(b: Builder, node: Node, target: Array | None) -> bool:
+    """Not if it is short, nor if the store is about to overwrite an input that is as large."""
+    if stored(b, node) or any(each.table for each in operations(b, [node])):
+        return False
+    rank = sum(size.known != 1 for size in node.sizes)
+    full = (x for x in inputs(b, [node]) if sum(size.known != 1 for size in x.sizes) == rank)
+    if target and any(each.owner.pointers == target.owner.pointers for each in full):
+        return False
+    return way_for(b, node.sizes, [node]) is not Way.INLINE
 
 
 def _stop_waiting(b: Builder) -> None:
@@ -90,9 +119,9 @@ def note_used(b: Builder, roots: Sequence[Node], arrays: int = 0) -> None:
         b.remember(WAITING, Waiting(unused, waiting.arrays + arrays))
 
 
-def _groups(b: Builder, nodes: Sequence[Node]) -> Iterator[list[Node]]:
+def _groups(b: Builder, nodes: Iterable[Node]) -> Iterator[list[Node]]:
     """Those of one shape share a loop, and so what they have in common."""
-    rest = list(nodes)
+    rest = sorted(nodes, key=lambda each: each.serial)
     while rest:
         group = [rest.pop(0)]
         for each in rest[:]:
@@ -131,7 +160,8 @@ def way_for(b: Builder, sizes: Sequence[Op], roots: Sequence[Node]) -> Way:
     count = extents.expected_count(b, sizes)
     if count.is_likely:
         return Way.INLINE if count.size <= _short(b, roots) else Way.VECTORS
-    return Way.EITHER if b.state.loops or not b.step.reaches_loop else Way.VECTORS
+    is_worth_both = b.state.loops or not b.step.reaches_loop
+    return Way.EITHER if is_worth_both and not contention.is_contended(b) else Way.VECTORS
 
 
 def _short(b: Builder, roots: Sequence[Node]) -> int:
@@ -200,6 +230,16 @@ def keep(b: Builder, pairs: Sequence[tuple[Node, Array]]) -> None:
     note_used(b, [node for node, _ in pairs], len(pairs))
 
 
+def _leave_unfilled(b: Builder, pairs: Sequence[tuple[Node, Array]]) -> None:
+    """Only the variables get the arrays, since compiled code must not read them."""
+    plans.defer(b, pairs)
+    owners: dict[Any, Value] = {node: array.owner for node, array in pairs}
+    for frame in b.state.frames:
+        count = frame.script.variables
+        frame.slots = [owners.get(x, x) for x in frame.slots[:count]] + frame.slots[count:]
+    note_used(b, (), len(pairs))
+
+
 def fill(b: Builder, way: Way, pairs: Sequence[tuple[Node, Array]]) -> None:
     def through(work: Callable[[Builder, Sequence[tuple[Node, Array]]], None]) -> Value:
         work(b, pairs)
@@ -219,20 +259,23 @@ def _weigh(b: Builder, roots: Sequence[Node]) -> None:
     shaped = (each for each in inputs(b, roots) if any(x.known != 1 for x in each.sizes[-1:]))
     is_strided = any(all(x.known != each.element.size for x in each.strides) for each in shaped)
     if steps[0].is_no_gain or (is_strided and steps[0].cost < FUNCTION and not steps[0].table):
-        _refuse(b, steps, "no gain")
+        _refuse(b, [steps[0].site], "no gain")
 
 
-def _work_out(b: Builder, group: Sequence[Node]) -> None:
+def _work_out(b: Builder, group: Sequence[Node], is_lazy: bool = False) -> None:
     """It is too late for a generic form here, so a failure counts against the last operation."""
     site, insists = b.site, b.insists
     b.site, b.insists = group[-1].site, True
     try:
-        way = way_for(b, group[0].sizes, group)
-        _weigh(b, group)
+        way = Way.VECTORS if is_lazy else way_for(b, group[0].sizes, group)
         results = [(each.element, dict(enumerate(each.sizes))) for each in group]
         pairs = list(zip(group, allocate_like(b, way, group, results), strict=True))
-        fill(b, way, pairs)
-        keep(b, pairs)
+        if is_lazy:
+            _leave_unfilled(b, pairs)
+        else:
+            _weigh(b, group)
+            fill(b, way, pairs)
+            keep(b, pairs)
     finally:
         b.site, b.insists = site, insists
 
@@ -247,14 +290,14 @@ def materialise(b: Builder, node: Node) -> Array:
 
 def leave_to_numpy(b: Builder, node: Node) -> None:
     """Its loop has failed, so each of its parts would fail in turn, one compile after the other."""
-    _refuse(b, operations(b, [node]), "warning")
+    _refuse(b, [each.site for each in operations(b, [node])], "warning")
 
 
-def _refuse(b: Builder, nodes: Sequence[Node], reason: str) -> None:
-    """The next pass gives them generic forms."""
-    for each in nodes:
-        if (each.site, reason) not in b.task.feedback.failed:
-            b.task.feedback.failed.add((each.site, reason))
+def _refuse(b: Builder, sites: Sequence[Any], reason: str) -> None:
+    """The next pass treats them as if this check had failed there."""
+    for site in sites:
+        if (site, reason) not in b.task.feedback.failed:
+            b.task.feedback.failed.add((site, reason))
             b.task.is_settled = False
 
 
@@ -267,13 +310,15 @@ def store(b: Builder, target: Array, source: Node) -> None:
         return  # the last step of `a[1:] += x`
     wait(b, source)
     note_used(b, [source])
+    b.state.memo[WAITING].finish(b, b.step.reads, target)
     b.before_effect()
     way, sizes = way_for(b, target.sizes, [source]), target.sizes
     siblings = [x for x in inputs(b, [source]) if x.owner.pointers == target.owner.pointers]
     if any(each.table for each in operations(b, [source])):
         way = Way.VECTORS
     elif any(x.key != target.key for x in siblings) and extents.expected_count(b, sizes).size > 8:
-        way |= Way.VECTORS  # They may well overlap.
+        # They may well overlap.
+        way = Way.VECTORS if contention.is_contended(b) else way | Way.VECTORS
 
     def inline() -> Value:
         loops.store(b, target, source)

@@ -12,6 +12,7 @@ from ...ir.graph import DATA, FRAMES, Function, Op
 from ...ir.vectors import Fold, Formula
 from ...specialise.builder import Builder
 from .. import floats
+from . import contention
 from .arrays import Array
 from .nodes import Evaluator, Node, cost_of, inputs, operations
 
@@ -140,8 +141,17 @@ def compute(
     """Works out expressions of one shape into new arrays, and maybe folds one."""
     sizes = reduction.source.sizes if reduction else pairs[0][0].sizes
     operands = _prepare(b, sizes, pairs, reduction)
-    status = b.call("compute_fused", "i64", *operands, reads=DATA, writes=DATA | FRAMES)
+    status = contention.call(b, "compute_fused", *operands, sizes=sizes)
     b.check(b.binary("icmp eq", status, _DONE), "warning")
+
+
+def defer(b: Builder, pairs: Sequence[tuple[Node, Array]]) -> None:
+    """Leaves the new arrays for the run-time to fill, if anything comes to look at them."""
+    plan, words, numbers, _ = _prepare(b, pairs[0][0].sizes, pairs)
+    arrays = *inputs(b, [node for node, _ in pairs]), *(array for _, array in pairs)
+    owners = b.buffer(*(each.owner.pointer for each in arrays))
+    operands = b.run, plan, words, numbers, len(numbers.args), owners
+    b.call("defer_fused", "void", *operands, reads=DATA, writes=FRAMES)
 
 
 def store(b: Builder, target: Array, source: Node) -> Op:
@@ -149,9 +159,7 @@ def store(b: Builder, target: Array, source: Node) -> Op:
     may_warn = any(each.may_warn for each in operations(b, [source]))
     needs_care = b.has_failed("late warning")
     operands = _prepare(b, target.sizes, [(source, target)], None, needs_care)
-    status = b.call(
-        "store_fused", "i64", b.run, *operands, int(may_warn), reads=DATA, writes=DATA | FRAMES
-    )
+    status = contention.call(b, "store_fused", *operands, int(may_warn), sizes=target.sizes)
     b.check(b.binary("icmp ne", status, _DOUBTFUL), "warning")
     b.check(b.binary("icmp ne", status, _OVERLAPPING), "window")
     is_late = may_warn and not needs_care

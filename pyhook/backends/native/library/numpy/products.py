@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import DATA, FRAMES, STRUCTURE, TABLES, Op, named
+from ...ir.graph import FRAMES, STRUCTURE, TABLES, Op, named
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import Boxed, Scalar, Value
 from .. import floats
-from . import creation, elementwise, extents, fusion, loops, reductions
+from . import contention, creation, elementwise, extents, fusion, loops, reductions
 from .arrays import Array, product
 from .expressions import converted, is_array, of_array, operands_of, result_type
 from .fusion import Way
@@ -79,7 +79,7 @@ def call_loop(
     inner = (stride for each in arrays for stride in each.strides)
     words = b.buffer(*(each.data for each in arrays), *counts, *outer, *inner)
     operands = b.object(ufunc), index, errstate, words, len(arrays), len(counts)
-    is_done = b.call("call_array_loop", "i64", *operands, reads=DATA, writes=DATA | FRAMES)
+    is_done = contention.call(b, "call_array_loop", *operands, sizes=sizes)
     b.check(b.binary("icmp ne", is_done, 0), "warning")
 
 

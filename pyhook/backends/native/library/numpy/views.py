@@ -8,7 +8,7 @@ from ...ir.graph import Op
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import Value, Virtual, is_none
-from . import creation, elementwise, extents
+from . import contention, creation, elementwise, extents
 from .arrays import Array, open_array, product, shape_of
 from .nodes import Node
 from .reductions import axes_of
@@ -33,6 +33,10 @@ def _ravel(b: Builder, operand: Value, /) -> Value | None:
     view = array._replace(sizes=(count,), strides=(b.const(array.element.size),)).as_value()
     extent = extents.expected_count(b, array.sizes)
     b.before_effect()
+    if contention.is_contended(b):  # A copy that lets other threads run cannot be in a branch.
+        b.check(is_dense(b, array), "layout")
+        extents.expect(b, count, extent)
+        return view
     result = b.choose(
         is_dense(b, array),
         lambda: view,
