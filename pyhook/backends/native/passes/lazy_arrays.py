@@ -37,7 +37,8 @@ def _outermost_without(flow: Flow, block: Block, sources: set[Block]) -> Loop | 
 
 def run(flow: Flow) -> None:
     sources = {x for x in flow.blocks if any(_is_call(op, "defer_fused") for op in x.ops)}
-    later, made = _after(sources), set()
+    later = _after(sources)
+    made: set[tuple[Block, bool, Op | None]] = set()
     for block in (each for each in flow.blocks if each in later):
         loop, ops, block.ops = _outermost_without(flow, block, sources), block.ops, []
         e = Emitter(loop.preheader if loop else block)

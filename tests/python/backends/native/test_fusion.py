@@ -1,5 +1,6 @@
 """Whole-array code on arrays too large for plain loops: what is fused, and that it is right."""
 
+import ctypes
 import math
 import os
 import sys
@@ -20,6 +21,9 @@ from native_checks import (
 )
 
 from pyhook.backends.native.codegen import vectors
+from pyhook.backends.native.ir.emitter import Emitter
+from pyhook.backends.native.ir.graph import Block
+from pyhook.backends.native.ir.vectors import Formula
 from pyhook.backends.native.library.numpy import elementwise
 
 NAN, INF = float("nan"), float("inf")
@@ -135,6 +139,25 @@ def test_the_end_of_a_row_stores_no_further(wide, dtype):
         fast(out := np.zeros(a.shape, dtype), a, n)
         assert out[:, :n].all() and not out[:, n:].any()
     assert exits(fast) == "none"
+
+
+@pytest.mark.parametrize("wide", ["float", "double"])
+def test_a_mask_that_outlives_a_call_covers_only_the_row(wide):
+    """With AVX-512, LLVM has spilled such a mask with more lanes set than the vector has."""
+    if not vectors.has_routine("sin", 1):
+        pytest.skip("there is no vector library")
+    e = Emitter(Block())
+    sine = e.call("sin", wide, e.emit("element", wide, detail=0))
+    stores = [(1, e.cast("zext", e.binary("fcmp ogt", sine, 0), "i8"))]
+    formula = Formula(e.block.ops, 2, [], stores, e.const(0, "i1"))
+    code = vectors._compiled(vectors._LoopWriter(formula, False).write())
+    loop = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(code.address)
+    source = np.ones(99, wide.replace("float", "single"))
+    for count in range(1, 34):
+        out = np.full(99, 7, np.uint8)
+        slots = np.array([source.ctypes.data, 0, -1, out.ctypes.data, 0, -1])
+        loop(slots.ctypes.data, 0, 1, count)
+        assert out.tolist() == [1] * count + [7] * (99 - count)
 
 
 def _peak(function, *arguments):
