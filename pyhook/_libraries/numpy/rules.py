@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy._core import umath
+from numpy._core import arrayprint, umath
 
 from pyhook import guards as g
 from pyhook._call import Arguments, Keywords
@@ -174,6 +174,7 @@ def _hidden_input(values: list[Any], is_one_call: bool) -> str | None:
 
 
 _ERROR_STATE = umath._extobj_contextvar
+_PRINT_OPTIONS = getattr(arrayprint, "format_options", None)  # a context variable, from NumPy 2.1
 
 
 @functools.lru_cache(maxsize=16)
@@ -197,7 +198,12 @@ def _settings(analysis: Analysis) -> Iterator[tuple[str, Any, Any]]:
         options = context.run(np.get_printoptions)
         if options["formatter"] or options.get("override_repr"):
             analysis.unguardable("makes text while NumPy's print options hold a function")
-        yield "numpy.get_printoptions()", g.ValueMatchGuard(options), CallExpr(np.get_printoptions)
+        label = "numpy.get_printoptions()"
+        if _PRINT_OPTIONS is None or _PRINT_OPTIONS in context:
+            yield label, g.ValueMatchGuard(options), CallExpr(np.get_printoptions)
+        else:
+            defaults = context.run(_PRINT_OPTIONS.get)
+            yield label, ContextGuard(defaults), g.ConstantExprNode(_PRINT_OPTIONS)
 
 
 _PURE = pure(patterns.ARRAYS)
