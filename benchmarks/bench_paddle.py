@@ -20,6 +20,7 @@ from pyhook.backends.paddle._program import Program
 
 # SOT needs 20 runs to learn which of its frames have graphs.
 WARM_UP = 30
+ROUNDS = 3
 
 
 def blend(a: Any, b: Any, c: Any) -> Any:
@@ -45,6 +46,16 @@ class Wrapped(nn.Layer):
 def make_mlp() -> Any:
     layers = [nn.Linear(17, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 64)]
     return nn.Sequential(*layers, nn.Tanh(), nn.Linear(64, 6))
+
+
+def make_cnn() -> Any:
+    block = [nn.Conv2D(3, 8, 3), nn.BatchNorm2D(8), nn.ReLU()]
+    return nn.Sequential(*block, nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(8, 4))
+
+
+def make_encoder() -> Any:
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 4, 128), num_layers=2)
+    return nn.Sequential(encoder, nn.Flatten(), nn.Linear(16 * 64, 4))
 
 
 def warm(function: Callable[..., Any], eager: Callable[..., Any], args: tuple[Any, ...]) -> None:
@@ -90,26 +101,37 @@ def dispatch(report: Report, name: str, eager: Any, args: tuple[Any, ...]) -> No
     static = paddle.jit.to_static(copy.deepcopy(eager))
     namespace = {"fast": fast, "static": static, "args": args}
     settings: dict[str, Any] = {
-        "SOT's default": contextlib.nullcontext(),
-        "SOT with its guard tree": guard_tree_guard(True),
-        "to_static after install()": installed(),
+        "SOT's default": contextlib.nullcontext,
+        "SOT with its guard tree": lambda: guard_tree_guard(True),
+        "install()": installed,
     }
+    translated = type(eager).forward if isinstance(eager, nn.Layer) else eager
+    best = dict.fromkeys([*settings, "accelerate"], float("inf"))
     with graphs_stubbed() as reached:
         warm(fast, eager, args)
-        for (peer, setting), target in zip(settings.items(), (10, 1, None), strict=True):
-            with setting:
+        hits, installed_hits = count_hits(fast), 1.0
+        # These settings cannot be on at once, so they take turns.
+        for peer, setting in list(settings.items()) * ROUNDS:
+            with setting():
                 warm(static, eager, args)
-                hits = count_hits(fast)
-                ns = best_ns({"ours": "fast(*args)", "peer": "static(*args)"}, namespace)
-            report.row(
-                f"call to compiled code, {name}: {peer} / accelerate",
-                ns["peer"] / ns["ours"],
-                at_least=target,
-                hits=hits(),
-                detail=f"{ns['peer'] / 1e3:.1f} us, {ns['ours'] / 1e3:.2f} us",
-            )
+                share = count_hits(translated) if setting is installed else lambda: 1.0
+                ns = best_ns({"accelerate": "fast(*args)", peer: "static(*args)"}, namespace, 0.5)
+                installed_hits = min(installed_hits, share())
+            best |= {label: min(best[label], time) for label, time in ns.items()}
+    for peer, ours, target, its_hits in (
+        ("SOT's default", "accelerate", 10, hits()),
+        ("SOT with its guard tree", "accelerate", 1, hits()),
+        ("SOT's default", "install()", 10, installed_hits),
+    ):
+        report.row(
+            f"call to compiled code, {name}: {peer} / {ours}",
+            best[peer] / best[ours],
+            at_least=target,
+            hits=its_hits,
+            detail=f"{best[peer] / 1e3:.1f} us, {best[ours] / 1e3:.2f} us",
+        )
     assert pyhook.stats(fast).compiles == 1
-    assert len(reached) == 3, "one graph each for accelerate, to_static and install()"
+    assert len(reached) == 2 + ROUNDS, "one graph each for accelerate, to_static and install()"
 
 
 def end_to_end(report: Report, mode: str) -> None:
@@ -132,6 +154,39 @@ def end_to_end(report: Report, mode: str) -> None:
         )
 
 
+def training_step(model: Any, x: Any, labels: Any, optimizer: Any) -> Callable[[], float]:
+    def step() -> float:
+        loss = nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return float(loss)
+
+    return step
+
+
+def training(report: Report, name: str, eager: Any, x: Any) -> None:
+    """Only the model is accelerated: the loss, the backward pass and the optimizer are eager."""
+    fast, labels = pyhook.accelerate(copy.deepcopy(eager)), paddle.randint(0, 4, x.shape[:1])
+    steps = {
+        label: training_step(model, x, labels, paddle.optimizer.SGD(1e-3, model.parameters()))
+        for label, model in (("eager", eager), ("fast", fast))
+    }
+    for seed in range(WARM_UP):
+        losses = [(paddle.seed(seed), step())[1] for step in steps.values()]
+        np.testing.assert_allclose(*losses, rtol=1e-5)
+    best_ns({"fast": "fast()"}, steps, seconds=2)  # past the trial
+    hits = count_hits(fast)
+    ns = best_ns({label: f"{label}()" for label in steps}, steps, seconds=8)
+    report.row(
+        f"a training step under SGD, {name}: eager / accelerate",
+        ns["eager"] / ns["fast"],
+        at_least=1,
+        hits=hits(),
+        detail=f"{ns['eager'] / 1e3:.0f} us, {ns['fast'] / 1e3:.0f} us",
+    )
+
+
 def main() -> None:
     paddle.seed(0)
     logging.getLogger("pyhook").setLevel(logging.WARNING)  # Paddle sets the root logger to INFO
@@ -143,6 +198,11 @@ def main() -> None:
     end_to_end(report, "with gradients")
     with paddle.no_grad():
         end_to_end(report, "no_grad")
+    training(report, "MLP, batch 8", make_mlp(), paddle.randn([8, 17]))
+    training(report, "CNN with one block, batch 8", make_cnn(), paddle.randn([8, 3, 8, 8]))
+    training(report, "two-layer encoder, batch 4", make_encoder(), paddle.randn([4, 16, 64]))
+    resnet = paddle.vision.models.resnet18(num_classes=4)
+    training(report, "resnet18, batch 4", resnet, paddle.randn([4, 3, 32, 32]))
     report.finish()
 
 

@@ -53,9 +53,3 @@ class Codegen(pycode_generator.PyCodeGen):  # type: ignore[misc]
         if push_null and _NULL_FOLLOWS_CALLABLE:
             self.gen_push_null()
         return self._instructions[first]  # SOT jumps to it
-
-
-def hidden_from_sot(code: CodeType) -> CodeType:
-    """Paddle's own hook, if it is on, translates any frame that has no exception handlers."""
-    covers_nothing = bytes([0x80, 0, 0, 0])
-    return code.replace(co_exceptiontable=code.co_exceptiontable or covers_nothing)

@@ -19,7 +19,7 @@ from pyhook.compiler import History, Interpreting
 _sots_set_inputs = _sot.pycode_generator.ResumeFunctionCreator.set_inputs
 _sots_should_vary = variables.SymbolicVariable.should_create_symbolic_variable
 
-_lock = threading.RLock()
+translation_lock = threading.RLock()
 
 
 @dataclass
@@ -35,7 +35,7 @@ class PrivateCaches:
 def undisturbed() -> Iterator[None]:
     """SOT keeps its state in globals. Nothing that it calls may start another translation."""
     with (
-        _lock,
+        translation_lock,
         swapped(paddle.base.framework.GlobalThreadLocal, "__setattr__", _set_for_thread),
         _stack_left_unprinted(),
         Interpreting(),

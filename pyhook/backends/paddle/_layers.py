@@ -63,15 +63,21 @@ def _has_data(tensor: Any) -> bool:
 
 def is_library_code(function: object) -> bool:
     """Whether this is a Python function in a file that SOT never starts a translation from."""
-    return isinstance(function, FunctionType) and _is_skipped(function.__code__.co_filename)
+    return isinstance(function, FunctionType) and is_library_file(function.__code__.co_filename)
 
 
 def starts_translation(code: CodeType) -> bool:
     """Whether SOT's own hook would offer frames of this code."""
-    return code in skip_files.no_skip_code or not _is_skipped(code.co_filename)
+    return code in skip_files.no_skip_code or not is_library_file(code.co_filename)
 
 
-def _is_skipped(filename: str) -> bool:
+def hidden_from_sot(code: CodeType) -> CodeType:
+    """Paddle's own hook, if it is on, translates any frame that has no exception handlers."""
+    covers_nothing = bytes([0x80, 0, 0, 0])
+    return code.replace(co_exceptiontable=code.co_exceptiontable or covers_nothing)
+
+
+def is_library_file(filename: str) -> bool:
     return filename.startswith("<frozen ") or bool(skip_files.skip_file_name_re.match(filename))
 
 

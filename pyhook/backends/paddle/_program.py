@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 
 from pyhook import Fallback
-from pyhook.backends.paddle._replay import Replay
+from pyhook.backends.paddle._replay import Replay, unhooked
 
 # Operations that change a buffer, draw random numbers or reach outside the process.
 _EFFECTS = re.compile(
@@ -16,6 +16,12 @@ _EFFECTS = re.compile(
 )
 _BATCH_FLAG = "FLAGS_eager_delete_tensor_gb"
 _BATCH_GIB = 2**-12
+
+
+def _has_unknown_size(operation: Any) -> bool:
+    """A further result that nothing uses is scratch space, whose size is often unknown."""
+    results = (r for index, r in enumerate(operation.results()) if not (index and r.use_empty()))
+    return any(result.is_dense_tensor_type() and -1 in result.shape for result in results)
 
 
 class Program:
@@ -32,22 +38,25 @@ class Program:
         self._replay = replay
         self.needs_tape = needs_tape
         # A static graph accepts some calls that eager mode rejects, so eager mode goes first.
-        self._replays = needs_tape or transparent
+        self._replays = transparent
         self._is_new = transparent
         self._running = threading.Lock()
         operations = self._concrete.main_program.global_block().ops
         self.repeatable = not any(_EFFECTS.search(operation.name()) for operation in operations)
+        self._sizes_vary = any(map(_has_unknown_size, operations))
 
     def __call__(self, inputs: tuple[paddle.Tensor, ...]) -> list[paddle.Tensor]:
         # Generated code runs its graph before anything else, so it may still fall back here.
-        replays = self._replays
+        replays = self.needs_tape or self._replays
         if not replays and not self._running.acquire(False):
             raise Fallback("the graph is running on another thread")
         partial = self._partial
         try:
+            if self.needs_tape:
+                return self._replay.run_lowered(inputs, self._sizes_vary)
             if replays:
-                outputs = self._replay(inputs)
-                self._replays = self.needs_tape
+                outputs = unhooked(self._replay.run, inputs)
+                self._replays = False
                 return outputs
             if self._is_new:
                 results = self._run_first(inputs)

@@ -5,45 +5,100 @@ its own, and gives zeros to inputs that a backward pass does not reach. Nor can 
 place: Paddle crashes on a second pass through one, and on `paddle.grad` within `paddle.grad`.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import paddle
 
-from pyhook.backends.paddle._sot import interpreter, statement_ir, utils, variables
+from pyhook.backends.paddle._interception import intercepting
+from pyhook.backends.paddle._isolation import translation_lock
+from pyhook.backends.paddle._lowering import Lowering
+from pyhook.backends.paddle._sot import interpreter, utils, variables
+from pyhook.backends.paddle._steps import Integer, Step, Symbol, straight_line
 from pyhook.compiler import Interpreting
-
-_Symbol = statement_ir.Symbol
-
-
-class _Integer(NamedTuple):
-    """An integer that varies. The graph holds it in a tensor, which not every operation takes."""
-
-    name: str
 
 
 class Replay:
     def __init__(self, graph: Any, layers: Mapping[int, Any], weights: Any) -> None:
         """`layers` has an untraced copy of each layer in the graph, by the id of the traced one."""
-        self._steps = [
-            (_callee(each, layers), _operands(each), each.outputs) for each in graph.statements
-        ]
-        self._inputs = [symbol.name for symbol in graph.inputs]
-        self._outputs = [symbol.name for symbol in graph.outputs]
-        self._weights = {symbol.name: weights.get(symbol.name) for symbol in graph.params}
+        self._steps = [_step(statement, layers) for statement in graph.statements]
+        self._held = [_held_tensors(statement, layers) for statement in graph.statements]
+        self._write = partial(
+            straight_line,
+            inputs=[symbol.name for symbol in graph.inputs],
+            outputs=[symbol.name for symbol in graph.outputs],
+            weights={symbol.name: weights.get(symbol.name) for symbol in graph.params},
+        )
+        self._as_written: Callable[..., list[Any]] | None = None
+        self._lowered: Callable[..., list[Any]] | None = None
+        self._settings: list[tuple[Callable[[], object], object]] = []  # that it was lowered under
 
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        values = dict(zip(self._inputs, inputs, strict=True), **self._weights)
-        # Neither SOT's hook nor pyhook's may translate the layers again.
-        callback = paddle.framework.core.set_eval_frame(None)
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """Calls each layer and function, as the program does. It needs `unhooked`."""
+        if self._as_written is None:
+            self._as_written = self._write(self._steps)
+        return self._as_written(*inputs)
+
+    def run_lowered(self, inputs: Sequence[Any], sizes_vary: bool) -> list[Any]:
+        """The first such run is watched, and later ones make its C++ calls directly."""
+        if self._lowered is not None:
+            for read, value in self._settings:
+                if read() != value:
+                    return unhooked(self.run, inputs)
+            return self._lowered(*inputs)
+        # Watching takes the place of a profiler, and no translation may meet its stand-ins.
+        if sys.getprofile() is not None or not translation_lock.acquire(blocking=False):
+            return unhooked(self.run, inputs)
         try:
-            with Interpreting():
-                for callee, (args, kwargs), outputs in self._steps:
-                    result = callee(*_filled(args, values), **_filled(kwargs, values))
-                    _store(outputs, result, values)
-            return [values[name] for name in self._outputs]
+            return unhooked(self._lower, inputs, sizes_vary)
         finally:
-            paddle.framework.core.set_eval_frame(callback)
+            translation_lock.release()
+
+    def _lower(self, inputs: Sequence[Any], sizes_vary: bool) -> list[Any]:
+        lowerings = [
+            Lowering(step, held, sizes_vary=sizes_vary)
+            for step, held in zip(self._steps, self._held, strict=True)
+        ]
+        pairs = zip(self._steps, lowerings, strict=True)
+        watched = self._write([step._replace(callee=lowering) for step, lowering in pairs])
+        with intercepting():
+            outputs = watched(*inputs)
+        complete = [each for each in lowerings if each.is_complete]
+        settings = {key: read for each in complete for key, read in each.settings.items()}
+        self._settings = list(settings.values())
+        lowered = self._write([step for each in lowerings for step in each.steps])
+        self._lowered = lowered if len(complete) == len(lowerings) else partial(unhooked, lowered)
+        return outputs
+
+
+def unhooked(function: Callable[..., list[Any]], *args: Any) -> list[Any]:
+    """Neither SOT's hook nor pyhook's may translate the layers again."""
+    callback = paddle.framework.core.set_eval_frame(None)
+    try:
+        with Interpreting():
+            return function(*args)
+    finally:
+        paddle.framework.core.set_eval_frame(callback)
+
+
+def _held_tensors(statement: Any, layers: Mapping[int, Any]) -> list[Any]:
+    if statement.type != "layer":
+        return []
+    layer = layers[id(statement.layer())]
+    return [*layer.parameters(), *layer.buffers()]
+
+
+def _step(statement: Any, layers: Mapping[int, Any]) -> Step:
+    callee, (args, kwargs) = _callee(statement, layers), _operands(statement)
+    if type(statement.outputs) is Symbol:
+        return Step(callee, args, kwargs, statement.outputs)
+
+    def flattened(*args: Any, **kwargs: Any) -> Any:
+        return paddle.utils.flatten(callee(*args, **kwargs))
+
+    return Step(flattened, args, kwargs, paddle.utils.flatten(statement.outputs))
 
 
 def _callee(statement: Any, layers: Mapping[int, Any]) -> Callable[..., Any]:
@@ -67,14 +122,14 @@ def _callee(statement: Any, layers: Mapping[int, Any]) -> Callable[..., Any]:
 
 def _is_integer(value: Any) -> bool:
     prefix = variables.SymbolicVariable.var_name_generator.prefix
-    return type(value) is _Symbol and value.name.startswith(prefix)
+    return type(value) is Symbol and value.name.startswith(prefix)
 
 
 def _operands(statement: Any) -> Any:
     if _is_integer(statement.outputs):  # SOT's arithmetic on these is written for tensors
         return statement.inputs
     args, kwargs = utils.map_if_extend(
-        statement.inputs, _is_integer, lambda symbol: _Integer(symbol.name), lambda other: other
+        statement.inputs, _is_integer, lambda symbol: Integer(symbol.name), lambda other: other
     )
     if statement.type == "method":
         args = (statement.inputs[0][0], *args[1:])
@@ -85,27 +140,3 @@ def _with_item(tensor: Any, index: Any, value: Any) -> Any:
     copy = tensor.clone()
     copy[index] = value
     return copy
-
-
-def _filled(value: Any, values: dict[str, Any]) -> Any:
-    cls = type(value)
-    if cls is _Symbol:
-        return values[value.name]
-    if cls is _Integer:
-        return values[value.name].item()
-    if cls is list or cls is tuple:
-        return cls([_filled(item, values) for item in value])
-    if cls is dict:
-        return {key: _filled(item, values) for key, item in value.items()}
-    if cls is slice:
-        return slice(*_filled((value.start, value.stop, value.step), values))
-    return value
-
-
-def _store(outputs: Any, result: Any, values: dict[str, Any]) -> None:
-    if type(outputs) is _Symbol:
-        values[outputs.name] = result
-        return
-    for symbol, value in zip(*map(paddle.utils.flatten, (outputs, result)), strict=True):
-        if type(symbol) is _Symbol:
-            values[symbol.name] = value

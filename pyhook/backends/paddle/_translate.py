@@ -9,12 +9,13 @@ import paddle
 
 from pyhook import Frame
 from pyhook import guards as g
-from pyhook.backends.paddle._codegen import Codegen, hidden_from_sot
+from pyhook.backends.paddle._codegen import Codegen
 from pyhook.backends.paddle._executor import Executor, Router, last_line
 from pyhook.backends.paddle._floats import may_be_constant
 from pyhook.backends.paddle._graph import EagerRules, Graph, TranslateAgain
 from pyhook.backends.paddle._guards import ChainBuilder
 from pyhook.backends.paddle._isolation import PrivateCaches, private_state, undisturbed
+from pyhook.backends.paddle._layers import hidden_from_sot
 from pyhook.backends.paddle._paths import Paths, keeping_alive
 from pyhook.backends.paddle._reads import Reads
 from pyhook.backends.paddle._sot import Variable, exceptions, opcode_executor, utils, virtual_frame

@@ -1,0 +1,142 @@
+"""Calls that record gradients make Paddle's C++ calls directly, and still follow eager mode."""
+
+import copy
+import sys
+import threading
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+from paddle_checks import Pair, assert_same, compiled, tensor
+
+import pyhook
+
+
+def python_run_by(function, *args):
+    """The names of Paddle's Python functions that one call runs."""
+    names = set()
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_globals["__name__"].startswith("paddle."):
+            names.add(frame.f_code.co_name)
+
+    sys.setprofile(note)
+    try:
+        function(*args)
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+class Mixed(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.image = nn.Sequential(nn.Conv2D(2, 4, 3), nn.BatchNorm2D(4), nn.Dropout())
+        self.attention = nn.MultiHeadAttention(4, 2)
+
+    def forward(self, x):
+        left, right = self.image(x).flatten(2).split(2)
+        return self.attention(left + 1) * right[:, :1]
+
+
+def test_training_follows_eager_mode_bit_for_bit():
+    eager = Mixed()
+    fast, x = compiled(copy.deepcopy(eager)), tensor(4, 2, 4, 4)
+    states = []
+    for model in (eager, fast):
+        paddle.seed(0)
+        optimizer = paddle.optimizer.SGD(0.1, model.parameters())
+        for step in range(4):
+            model(x + step).square().mean().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        states.append({name: value.numpy() for name, value in model.state_dict().items()})
+    np.testing.assert_equal(*states)
+    assert pyhook.stats(fast).hits == 3
+    assert not python_run_by(fast, x) & {"forward", "linear", "conv2d", "batch_norm", "split"}
+
+
+def test_function_that_reads_data_keeps_its_python():
+    def function(x, labels):
+        return nn.functional.relu(x).sum() + nn.functional.nll_loss(x, labels) + checked(x)
+
+    def checked(x):
+        return paddle.quantile(x, paddle.to_tensor(0.5))
+
+    pair, labels = Pair(function), paddle.to_tensor([0, 1])
+    pair.misses(tensor(2, 3, grad=True), labels)
+    x = tensor(2, 3, grad=True) * 3
+    pair.hits(x, labels)
+    assert {"quantile", "relu"} & python_run_by(pair.fast, x, labels) == {"quantile"}
+
+
+def test_size_that_varies_is_not_baked_in():
+    pair = Pair(lambda x: nn.functional.relu(nn.functional.label_smooth(x)) + paddle.var(x))
+    for size in (3, 4):
+        pair.agrees(tensor(size, 2, grad=True))
+    pair.hits(tensor(7, 2, grad=True))
+    assert "relu" not in python_run_by(pair.fast, tensor(5, 2, grad=True))
+
+
+def test_seed_of_the_main_program_is_seen(monkeypatch):
+    pair, x = Pair(lambda x: nn.functional.dropout(x)), tensor(64, grad=True)
+    for _ in range(2):
+        pair.fast(x)
+    assert "dropout" not in python_run_by(pair.fast, x)
+    monkeypatch.setattr(paddle.static.default_main_program(), "random_seed", 5)
+    pair.hits(x)
+
+
+def test_flag_is_seen():
+    fast, x = compiled(nn.Linear(3, 2)), tensor(2, 3)
+    fast(x)
+    assert "linear" not in python_run_by(fast, x)
+    before = paddle.get_flags("FLAGS_use_legacy_linear")
+    paddle.set_flags({name: not value for name, value in before.items()})
+    try:
+        assert "linear" in python_run_by(fast, x)
+    finally:
+        paddle.set_flags(before)
+
+
+def test_error_in_the_watched_run_leaves_paddle_as_it_was():
+    def namespaces():
+        owners = (paddle.Tensor, paddle._C_ops, paddle.tensor.math)
+        return [{name: id(value) for name, value in vars(each).items()} for each in owners]
+
+    layer = nn.Embedding(4, 2)
+    fast, before = compiled(layer), namespaces()
+    with pytest.raises(ValueError, match="embedding"):
+        fast(paddle.to_tensor([9]))
+    assert (namespaces(), sys.getprofile()) == (before, None)
+    for index in (1, 2):
+        assert_same(fast(paddle.to_tensor([index])), layer(paddle.to_tensor([index])))
+    assert "embedding" not in python_run_by(fast, paddle.to_tensor([3]))
+
+
+def test_profiler_stays_on():
+    fast, x = compiled(nn.Linear(3, 2)), tensor(2, 3)
+    for _ in range(2):
+        assert "linear" in python_run_by(fast, x)
+
+
+def test_another_threads_operations_are_not_taken_in():
+    counter, stop = paddle.zeros([1], "int64"), threading.Event()
+
+    def count():
+        while not stop.is_set():
+            counter.add_(paddle.ones_like(counter))
+
+    pair, x = Pair(nn.Sequential(*(nn.Linear(3, 3) for _ in range(4)))), tensor(2, 3)
+    thread = threading.Thread(target=count)
+    thread.start()
+    try:
+        pair.agrees(x)
+    finally:
+        stop.set()
+        thread.join()
+    reached = counter.item()
+    pair.hits(x)
+    assert counter.item() == reached
+    assert "linear" not in python_run_by(pair.fast, x)
