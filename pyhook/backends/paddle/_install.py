@@ -7,17 +7,27 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
+import paddle
 from paddle.framework import core
 
 from pyhook import SKIP, Entry, Frame
 from pyhook.backends.paddle import _entries
 from pyhook.backends.paddle._layers import starts_translation
-from pyhook.backends.paddle._sot import exceptions, executor_cache, psdb, translate, utils
+from pyhook.backends.paddle._sot import (
+    exceptions,
+    executor_cache,
+    program_translator,
+    psdb,
+    translate,
+    utils,
+)
+from pyhook.backends.paddle._static_call import StaticCall
 from pyhook.backends.paddle._strict_check import StrictChecks
 from pyhook.backends.paddle._translate import Translation, translate_as_to_static
-from pyhook.compiler import Backend, FunctionCache, Hook, swap_hook
+from pyhook.compiler import Backend, FunctionCache, Hook, call_under, swap_hook
 
 _Cache = executor_cache.OpcodeExecutorCache
+_StaticFunction = program_translator.SymbolicStaticFunction
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _SOT_CALLBACK = next(
     constant
@@ -34,7 +44,7 @@ class _StaticCompiler(Backend):
     passes_on = (exceptions.SotErrorBase,)
 
     def __init__(self) -> None:
-        self.options: dict[str, Any] = {}  # of the latest call
+        self.callback: Any = None  # SOT's, which holds the options of the latest call
         self._checks = StrictChecks()
 
     def __call__(self, frame: Frame) -> object:
@@ -47,7 +57,7 @@ class _StaticCompiler(Backend):
         notes = cache.notes
         strict = cache.strict or utils.ENV_SOT_ENABLE_STRICT_GUARD_CHECK.get()
         check = self._checks.for_miss(frame, notes) if strict else None
-        translation = translate_as_to_static(frame, self.options, check)
+        translation = translate_as_to_static(frame, _options_of(self.callback), check)
         _raise_as_sot_would(translation, code)
         if translation.provisional:
             return None
@@ -88,30 +98,30 @@ def _without_hook(function: Callable[..., object], *args: object) -> object:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.callback: object = None
         self.displaced: list[object] = []  # by `to_static` calls within `enable`
-
-
-_thread = _Thread()
-_compilers: dict[tuple[object, object], tuple[_StaticCompiler, Hook]] = {}
 
 
 class _StaticHook(Hook):
     """A class of its own, to be told from the hooks of `enable`."""
 
+    compiler: _StaticCompiler
+
+
+_thread = _Thread()
+_hooks: dict[tuple[object, object], _StaticHook] = {}
+
 
 def _set_eval_frame(callback: Any) -> Any:
     """As Paddle's own. A callback that is not SOT's still gets Paddle's hook."""
-    previous = _paddles_set_eval_frame(None) or _thread.callback
-    _thread.callback = None
+    previous = _paddles_set_eval_frame(None)
     hook = swap_hook(None)
     try:  # Paddle's hook keeps its hands off a frame with a try block
         if isinstance(hook, _StaticHook):
+            previous = previous or hook.compiler.callback
             hook = _thread.displaced.pop()
         if getattr(callback, "__code__", None) is _SOT_CALLBACK and is_installed():
-            ours = _hook_for(callback.__closure__[0].cell_contents)
             _thread.displaced.append(hook)
-            _thread.callback, hook, callback = callback, ours, None
+            hook, callback = _hook_for(callback), None
     finally:
         swap_hook(hook)
         if callback is not None:
@@ -119,19 +129,48 @@ def _set_eval_frame(callback: Any) -> Any:
     return previous
 
 
-def _hook_for(options: dict[str, Any]) -> Hook:
+def _hook_for(callback: Any) -> _StaticHook:
+    options = _options_of(callback)
     key = (options["training"], options.get("backend"))
-    if key not in _compilers:
-        compiler = _StaticCompiler()
-        _compilers.setdefault(key, (compiler, _StaticHook(compiler, offers=starts_translation)))
-    compiler, hook = _compilers[key]
-    compiler.options = options
+    hook = _hooks.get(key)
+    if hook is None:
+        hook = _hooks.setdefault(key, _StaticHook(_StaticCompiler(), offers=starts_translation))
+    hook.compiler.callback = callback
     return hook
 
 
+def _options_of(callback: Any) -> Any:
+    return callback.__closure__[0].cell_contents
+
+
+def _call_static(static: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Takes the place of `StaticFunction.__call__`."""
+    _paddles_set_eval_frame(None)
+    call = getattr(static, "_pyhook_call", None)
+    if call is None:
+        call = static._pyhook_call = StaticCall(static)
+    is_translated = static._program_trans.enable_to_static and paddle.in_dynamic_mode()
+    if not is_translated or call.is_unusual:
+        return super(_StaticFunction, static).__call__(*args, **kwargs)
+    args = call.arguments(static, args, kwargs)
+    if static._class_instance is None:
+        is_training = static._training
+    else:
+        args = (static.class_instance, *args)
+        is_training = args[0].training if hasattr(args[0], "training") else static._is_train_mode()
+    hook = _hook_for(call.callbacks[1 if is_training else 0])
+    displaced = _thread.displaced
+    depth = len(displaced)
+    displaced.append(None)  # `call_under` itself puts back the hook that it displaces.
+    try:
+        return call_under(hook, static._dygraph_function, *args, **kwargs)
+    finally:
+        del displaced[depth:]
+
+
 def _drop_entries() -> None:
-    while _compilers:
-        _compilers.popitem()[1][1].reset()
+    while _hooks:
+        _hooks.popitem()[1].reset()
 
 
 def _clear(cache: object) -> None:
@@ -146,10 +185,12 @@ def is_installed() -> bool:
 def install() -> None:
     core.set_eval_frame = _set_eval_frame
     _Cache.clear = _clear
+    _StaticFunction.__call__ = _call_static
 
 
 def uninstall() -> None:
     if is_installed():
         core.set_eval_frame = _paddles_set_eval_frame
         _Cache.clear = _paddles_clear
+        del _StaticFunction.__call__
         _drop_entries()

@@ -197,3 +197,55 @@ def test_unknown_release_changes_nothing(monkeypatch, caplog):
     assert_same(compiled(lambda x: x + 1, fallback=True)(X), X + 1)
     with pytest.raises(pyhook.CompileError, match=r"not those of 9\.0\.0"):
         compiled(lambda x: x + 1)(X)
+
+
+class Scaled(nn.Layer):
+    def forward(self, x, scale=2, *, shift=0):
+        return nn.functional.dropout(x * scale, 1.0, training=self.training) + shift
+
+
+def test_wrapper_notes_the_specs_that_paddles_own_does(cache):
+    calls = [(X,), (X,), (tensor(4, 3),), (X,), (X.astype("float64"),), (tensor(2, 3, grad=True),)]
+    calls += [(X, 1), (X, True), (X, 1.0), (X, X)]
+    layer = paddle.jit.to_static(Scaled())
+    static = layer.forward
+    for args in calls:
+        static(*args)
+        spec = static._function_spec
+        theirs, _ = spec.args_to_input_spec(*spec.unified_args_and_kwargs(args, {}))
+        assert repr(static.last_call_input_spec) == repr(theirs)
+
+
+def test_wrapper_follows_keywords_and_modes(cache):
+    static = paddle.jit.to_static(Scaled())
+    for _ in range(2):
+        static.train()
+        assert_same(static(X, shift=1), paddle.ones_like(X))
+        static.eval()
+        assert_same(static(scale=3, x=X), X * 3)
+    assert pyhook.stats(Scaled.forward).hits == 2
+    with pytest.raises(ValueError, match="requires `x`"):
+        static()
+    paddle.jit.enable_to_static(False)
+    try:
+        assert_same(static(X, 3), X * 3)
+    finally:
+        paddle.jit.enable_to_static(True)
+    assert pyhook.stats(Scaled.forward).hits == 2
+
+
+def test_enable_is_back_after_nested_calls(cache):
+    inner = paddle.jit.to_static(falls_back_with_callees)
+
+    def outer():
+        psdb.fallback()
+        return inner(), symbolic_translate(is_translated)()
+
+    def afterwards():
+        pass
+
+    seen = []
+    with pyhook.enable(lambda frame: seen.append(frame.f_code.co_name) or pyhook.SKIP):
+        assert paddle.jit.to_static(outer)() == (False, True)
+        afterwards()
+    assert "afterwards" in seen
