@@ -174,6 +174,7 @@ python.extension_module(
     'src/native/numbers.cpp',
     'src/native/objects.cpp',
     'src/native/ordering.cpp',
+    'src/native/parallel.cpp',
     'src/native/pins.cpp',
     'src/native/profile.cpp',
     'src/native/random.cpp',

@@ -48,6 +48,7 @@ Word has_value(PyObject* dict, PyObject* wanted) noexcept {
 
 const Routines kRoutines{
     symbol("call_loop", call_loop),
+    symbol("call_numpy_loop", call_loop),  // Such a loop never asks for the GIL.
     symbol("gives", gives),
     symbol("has_value", has_value),
 };

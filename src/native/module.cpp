@@ -12,6 +12,7 @@
 #include "native/loader.h"
 #include "native/objects.h"
 #include "native/sorting.h"
+#include "native/workers.h"
 
 namespace pyhook::native {
 namespace {
@@ -256,6 +257,10 @@ PyObject* set_numpy(PyObject* /*module*/, PyObject* capsule) noexcept {
   return shared.numpy != nullptr ? Ref::borrow(Py_None).release() : nullptr;
 }
 
+PyObject* get_thread_limit(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
+  return PyLong_FromLongLong(thread_limit());
+}
+
 // Gives what was left of the old count.
 PyObject* force_exit(PyObject* /*module*/, PyObject* count) noexcept {
   return PyLong_FromLongLong(std::exchange(shared.exit_countdown, PyLong_AsLongLong(count)));
@@ -381,6 +386,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
+      PyMethodDef{"thread_limit", get_thread_limit, METH_NOARGS, nullptr},
       PyMethodDef{"force_exit", force_exit, METH_O, nullptr},
       PyMethodDef{},
   };

@@ -1,4 +1,5 @@
 // Keeps what a stretch borrows alive and in place while other threads run.
+#include "cpython/gil.h"
 #include "native/objects.h"
 #include "native/stretches.h"
 #include "native/tiles.h"
@@ -105,6 +106,14 @@ bool may_lose_stores(const Run& run, const Borrowed& borrowed) noexcept {
 }
 
 }  // namespace
+
+bool is_exclusive(const Run& run, NumPyArray& array) noexcept {
+  const NumPyArray* root = &array;
+  while (as_array(root->base) != nullptr) {
+    root = as_array(root->base);
+  }
+  return cpython::is_only_thread(run.thread) ? owns_data(*root) : is_private(run, array);
+}
 
 bool pin(Run& run, const Borrowed& borrowed) noexcept {
   if (may_lose_stores(run, borrowed)) {

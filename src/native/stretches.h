@@ -7,6 +7,8 @@
 
 namespace pyhook::native {
 
+struct NumPyArray;
+
 // One that has let go of the GIL.
 struct Stretch {
   volatile std::uint8_t alarm;  // Other threads set it to a `Due`.
@@ -28,6 +30,8 @@ struct Borrowed {
 // Keeps it all alive and in place until the next exit. False if that cannot be done, or if another
 // thread's store could be lost.
 bool pin(Run& run, const Borrowed& borrowed) noexcept;
+// Whether no other thread or process can be using an array's data, while this one has the GIL.
+bool is_exclusive(const Run& run, NumPyArray& array) noexcept;
 // Returns once no stretch uses the data of the array that owns this memory. It needs the GIL.
 void stop_users_of(const void* data) noexcept;
 // Whether a filter may turn a RuntimeWarning into an error, which must then come on time.

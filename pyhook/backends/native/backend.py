@@ -9,6 +9,7 @@ import weakref
 from pyhook import Entry, Frame
 from pyhook.compiler import Backend, FunctionCache, GuardBuilder
 
+from . import _runtime, parallel_loops
 from .lines import lines_of
 from .reasons import is_users, position
 from .specialise.guesses import examples_kept
@@ -32,6 +33,11 @@ def _generic_lines(units: list[Unit]) -> str:
     lines = list(dict.fromkeys(map(position, ordered)))
     more = f" and {len(lines) - _MOST_SHOWN} more" * (len(lines) > _MOST_SHOWN)
     return (", ".join(lines[:_MOST_SHOWN]) or "none") + more if variants else "all, for a profile"
+
+
+def _parallel_loops(units: list[Unit]) -> str:
+    variants = [variant for unit in units for variant in unit.variants]
+    return parallel_loops.describe(x for variant in variants for x in variant.parallel_loops)
 
 
 class NativeBackend(Backend):
@@ -63,8 +69,10 @@ class NativeBackend(Backend):
         notes["machine code"] = "loaded from the disk cache" if is_from_disk else "compiled"
         if outside.inputs:
             notes["read on each call"] = ", ".join(outside.inputs)
-        # `explain` calls these three, for the state at that moment.
+        # `explain` calls the rest, for the state at that moment.
         notes["generic operations"] = lambda: _generic_lines(self.units)
         notes["exits to the interpreter"] = lambda: _exits(self.units)
+        if _runtime.thread_limit() > 1:
+            notes["parallel loops"] = lambda: _parallel_loops(self.units)
         notes["lines"] = lambda: lines_of(self.units)
         return Entry(unit.kernel, builder.nodes)

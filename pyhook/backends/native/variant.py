@@ -6,6 +6,7 @@ import array
 import zlib
 from collections.abc import Iterator
 from types import FunctionType
+from typing import Any
 
 from . import _runtime, economy, passes
 from .codegen import vectors
@@ -14,6 +15,7 @@ from .codegen.machine_code import MachineCode
 from .frontend.script import Script
 from .ir.analysis import Flow
 from .ir.graph import DATA, STRUCTURE, Check, Function
+from .parallel_loops import LoopSite
 from .specialise.task import Task
 
 Place = tuple[Script, int]  # a loop's header, or -1 for the start
@@ -59,8 +61,15 @@ class Variant:
         self.place, self.time = place, task.feedback.time
         self._catching, self._raising = task.catching, task.raising
         self.weights = economy.weigh(task, functions)
+        self.parallel_loops: list[LoopSite] = []
+
+        def add_site(site: Any, loop: Function) -> int:
+            self.parallel_loops.append(made := LoopSite(site, loop))
+            return task.table.add(made, made, made.address)
+
+        has_threads = _runtime.thread_limit() > 1
         for each in functions:
-            passes.optimise(each, task.feedback.failed)
+            passes.optimise(each, task.feedback.failed, add_site if has_threads else None)
         vectors.link(task.formulas, functions, task.table.words, task.table.kept)
         module = Module(functions, forces_exits)
         self.lines = module.text.count("\n")

@@ -17,7 +17,7 @@ Range = tuple[Op, Op]  # the least and the greatest value
 _NEGATED = {"slt": "sge", "sle": "sgt", "sgt": "sle", "sge": "slt"}
 
 
-class _Precheck:
+class Precheck:
     def __init__(self, flow: Flow, loop: Loop) -> None:
         self._flow, self.loop = flow, loop
         self.e = Emitter(loop.preheader)
@@ -33,7 +33,8 @@ class _Precheck:
         return ends if ends and all(map(self.loop.is_invariant, ends)) else None
 
     def _exact(self, user: Op, name: str, left: Op, right: Op) -> Op:
-        self._overflows[user].append(self.e.emit("overflows", "i1", left, right, detail="s" + name))
+        flag = self.e.emit("overflows", "i1", left, right, detail="s" + name)
+        self._overflows.setdefault(user, []).append(flag)
         return self.e.binary(name, left, right)
 
     def range_of(self, op: Op) -> Range | None:
@@ -136,7 +137,7 @@ def _nest(flow: Flow, block: Block, outer: Loop) -> list[Loop]:
     return loops
 
 
-def _is_in_body(flow: Flow, precheck: _Precheck, block: Block, op: Op) -> bool:
+def is_in_body(flow: Flow, precheck: Precheck, block: Block, op: Op) -> bool:
     """A counter's range holds only in the body of its loop, which its header's test guards."""
     pending, seen = list(op.args), set()
     while pending:
@@ -155,7 +156,7 @@ def _is_in_body(flow: Flow, precheck: _Precheck, block: Block, op: Op) -> bool:
 def run(flow: Flow, failed: Container[tuple[Any, str]]) -> None:
     for loop in flow.loops:
         entry = loop.preheader.entry
-        precheck = _Precheck(flow, loop)
+        precheck = Precheck(flow, loop)
         if entry is None or (entry[0], "range") in failed or precheck.counter(loop) is None:
             continue
         e, removed = precheck.e, set()
@@ -166,7 +167,7 @@ def run(flow: Flow, failed: Container[tuple[Any, str]]) -> None:
             inners = [block, *(each.header for each in nest)]
             is_certain = all(map(flow.runs_each_turn, inners, nest))
             for op in block.ops:
-                if op.check is None or op.writes or not _is_in_body(flow, precheck, block, op):
+                if op.check is None or op.writes or not is_in_body(flow, precheck, block, op):
                     continue
                 if (condition := precheck.covers(op, is_certain)) is not None:
                     precheck.conditions.setdefault(nest[0], []).append(condition)

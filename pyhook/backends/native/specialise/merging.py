@@ -88,11 +88,12 @@ def flatten(e: Emitter, value: Value, template: Value) -> list[Op]:
         )
     shared, families = layout(template), [each.family for each in template.options]
     result: list[Op | None] = [None] * len(shared)
+    keeps_tags = all(x.family == y for x, y in zip(options_of(value), families, strict=False))
     for tag, option in enumerate(options_of(value)):
         new_tag = families.index(option.family)
         wanted = template.options[new_tag]
         words = dict(zip(_places(wanted, shared), flatten(e, option, wanted), strict=True))
-        words[0] = e.const(new_tag)
+        words[0] = value.tag if type(value) is Union and keeps_tags else e.const(new_tag)
         for place, word in words.items():
             earlier = result[place]
             if earlier is not None and earlier is not word and type(value) is Union:

@@ -51,7 +51,8 @@ def run_loop(b: Builder, ufunc: Any, parts: list[Op]) -> Op:
     """The ufunc's own loop for doubles, on one element."""
     index = ufunc.types.index("d" * len(parts) + "->d")
     unused = [b.const(0, "double")] * (4 - len(parts))
-    return b.call("call_loop", "double", b.object(ufunc), index, *parts, *unused)
+    routine = "call_numpy_loop" if vars(np).get(ufunc.__name__) is ufunc else "call_loop"
+    return b.call(routine, "double", b.object(ufunc), index, *parts, *unused)
 
 
 def doubles(b: Builder, ufunc: Any, operands: tuple[Value, ...]) -> tuple[Number, list[Op]]:
