@@ -101,7 +101,12 @@ def counted(costs: dict[str, tuple[int, float]], name: str) -> Iterator[None]:
 
 
 def compile_count(
-    report: Report, case: str, function: Callable[..., Any], calls: list[Any], at_most: int
+    report: Report,
+    case: str,
+    function: Callable[..., Any],
+    calls: list[Any],
+    at_most: int,
+    xla_at_most: int | None = None,
 ) -> None:
     """pyhook's compiles are recordings that made an entry; XLA's are counted apart."""
     fast = pyhook.accelerate(function)
@@ -116,7 +121,8 @@ def compile_count(
     check([fast(*args) for args in calls], expected)
     report.row(f"{case}, entries made", pyhook.stats(fast).compiles, at_most=at_most, hits=hits())
     for name, (compiles, seconds) in costs.items():
-        report.row(f"{case}, XLA compiles under {name}", compiles, detail=f"{seconds:.1f} s in all")
+        limit, detail = xla_at_most if name == "pyhook" else None, f"{seconds:.1f} s in all"
+        report.row(f"{case}, XLA compiles under {name}", compiles, at_most=limit, detail=detail)
 
 
 def main() -> None:
@@ -141,7 +147,7 @@ def main() -> None:
     batches = [[array(size, 8, seed=seed) for seed in range(3)] for size in range(1, 101)]
     compile_count(report, "100 batch sizes", fused, batches, at_most=4)
     steps = [(layers, array(8, 17), array(8, 6), 1 / step) for step in range(1, 1001)]
-    compile_count(report, "1,000 learning rates", train, steps, at_most=3)
+    compile_count(report, "1,000 learning rates", train, steps, at_most=3, xla_at_most=3)
     report.finish()
 
 

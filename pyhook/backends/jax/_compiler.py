@@ -8,16 +8,19 @@ from pyhook.backends._tracing.driver import Miss, TracingBackend
 from pyhook.backends._tracing.recorder import guard_on
 from pyhook.backends._tracing.target import condition_guards
 from pyhook.backends.jax._agreement import check_agreement
+from pyhook.backends.jax._host_evaluation import HostEvaluation
 from pyhook.backends.jax._inputs import ArrayInput, array_inputs
+from pyhook.backends.jax._jaxprs import is_small
 from pyhook.backends.jax._kernel import make_kernel
 from pyhook.backends.jax._levels import level_guard
 from pyhook.backends.jax._modes import SettingsCheck, mode_guards
 from pyhook.backends.jax._substitution import Substitution
 from pyhook.backends.jax._target import TargetWriter
 from pyhook.backends.jax._trace import TracedCall, TraceRunner
-from pyhook.compiler import Place, view_of
+from pyhook.compiler import Place, Refusal, view_of
 
 _FAILURES_WITH_SYMBOLS = 2
+_OPERATIONS_THAT_PAY = 4  # Dispatching this many takes longer than one hit.
 
 
 class JaxCompiler(TracingBackend):
@@ -38,6 +41,11 @@ class _JaxMiss(Miss):
         super().__init__(frame, backend.variation)
         self._backend = backend
         self._substitution = Substitution(self.paths, self.recorder)
+        self._on_host = HostEvaluation()
+
+    def record(self) -> None:
+        with self._on_host.active():
+            super().record()
 
     def mode_guards(self) -> list[g.GuardNode]:
         return mode_guards()
@@ -78,9 +86,20 @@ class _JaxMiss(Miss):
         kernel = make_kernel(trace, function.__name__, settings_check)
         writer = TargetWriter(trace, self)
         target = writer.write(kernel)
+        if self._on_host.count >= _OPERATIONS_THAT_PAY and is_small(trace.closed.jaxpr):
+            # Timing the interpreter would have XLA compile each operation after all.
+            vars(target)["needs_trial"] = False
         self._require_few([trace.numbers[name] for name in sorted(trace.arithmetic.pinned)])
-        is_leaf = functools.partial(runner.is_leaf, trace)
-        check_agreement(trace, kernel, is_leaf, self.real_outcome(trace.writes))
+        check = functools.partial(
+            check_agreement, trace, kernel, functools.partial(runner.is_leaf, trace)
+        )
+        outcome = self.real_outcome(trace.writes)
+        try:
+            check(outcome)
+        except Refusal:
+            if not self._on_host.count:
+                raise
+            check(runner.run_on_arrays())  # NumPy rounds differently, which shows if terms cancel.
         self.cache.notes["equations in the jaxpr"] = len(trace.closed.jaxpr.eqns)
         modes = settings_check.guard_nodes() if kernel.checks_settings else self.modes
         return Entry(target, [*self._guards(trace), *modes, *writer.guard_nodes])

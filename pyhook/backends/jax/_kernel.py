@@ -1,8 +1,7 @@
 """Checks that a jaxpr does nothing but compute, and makes the jitted function that runs it."""
 
 import dataclasses
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,11 +10,11 @@ from jax._src import core
 from jax._src.interpreters import partial_eval
 
 from pyhook.backends.jax._inputs import is_tracer
+from pyhook.backends.jax._jaxprs import equations, is_jaxs_own
 from pyhook.backends.jax._modes import SettingsCheck
 from pyhook.backends.jax._trace import TracedCall
 from pyhook.compiler import Refusal
 
-_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 # JAX traces these rules when it first differentiates or batches, long after the recording ended.
 _LATE_RULES = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "rule", "transpose_jaxpr_thunk")
 
@@ -28,21 +27,9 @@ class Kernel:
     checks_settings: bool
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    pending, seen = [jaxpr], set()
-    while pending:
-        if id(current := pending.pop()) not in seen:
-            seen.add(id(current))
-            yield from current.eqns
-            pending += core.subjaxprs(current)
-
-
 def _has_late_rule_of_the_program(equation: Any) -> bool:
-    for rule in (equation.params[name] for name in _LATE_RULES if name in equation.params):
-        filename = getattr(getattr(rule, "debug_info", None), "func_filename", None)
-        if not (filename or "").startswith(_JAX_FOLDER):
-            return True
-    return False
+    rules = (equation.params[name] for name in _LATE_RULES if name in equation.params)
+    return not all(map(is_jaxs_own, rules))
 
 
 def _check_purity(trace: TracedCall) -> None:
@@ -50,7 +37,7 @@ def _check_purity(trace: TracedCall) -> None:
     if jaxpr.effects:
         raise Refusal(f"has a side effect in JAX: {min(type(e).__name__ for e in jaxpr.effects)}")
     is_transformed = any(is_tracer(read.value) for read in trace.arrays)
-    for equation in _equations(jaxpr):
+    for equation in equations(jaxpr):
         if "callback" in equation.params:
             raise Refusal("calls back into Python from compiled code")
         if any(equation.params.get("donated_invars", ())):
@@ -112,11 +99,11 @@ def make_kernel(trace: TracedCall, name: str, settings_check: SettingsCheck) -> 
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     function: Callable[..., Any] = evaluate
-    equations = list(_equations(trace.closed.jaxpr))
+    traced = list(equations(trace.closed.jaxpr))
     if trace.sizes:
-        trace.sizes.check(variable for equation in equations for variable in equation.outvars)
+        trace.sizes.check(variable for equation in traced for variable in equation.outvars)
         function = trace.sizes.export(evaluate, inputs)
-    primitives = {equation.primitive.name for equation in equations}
+    primitives = {equation.primitive.name for equation in traced}
     checks_settings = bool(trace.outputs) and settings_check.covers(primitives)
     if checks_settings:
         function = settings_check.around(function)

@@ -65,6 +65,12 @@ class TraceRunner:
             examples = examples | handed_over
         raise Refusal("computes other numbers each time that it is traced")
 
+    def run_on_arrays(self) -> tuple[object, ...]:
+        """What the call returns and stores when it runs again, with no stand-ins."""
+        with self._paths.standing_in([]) as (args, kwargs):
+            result = self._recorder.run(self._function, *args, **kwargs)
+        return visible(result, self._recorder.traced_writes)
+
     def is_leaf(self, trace: TracedCall, value: object) -> bool:
         """Whether a part of a result is taken whole, not looked into."""
         if is_array(value) or is_token(value) or issubclass(type(value), TracedFloat):
