@@ -75,9 +75,14 @@ def test_floats_in_tuples():
 
 def test_float_that_can_only_be_a_constant_stops_compiling():
     calls = [(sample(), n / 8) for n in range(1, 20)]
-    fast = run(lambda x, v: x * math.exp(v), calls, fallback=True)
+    fast = run(lambda x, v: x * v.as_integer_ratio()[0], calls, fallback=True)
     assert pyhook.stats(fast).compiles <= 3
     assert "v keeps changing" in pyhook.explain(fast).details
+
+
+def test_math_on_a_float_that_varies():
+    calls = [(sample(), n / 8) for n in range(1, 6)]
+    assert pyhook.stats(run(lambda x, v: x * math.exp(v), calls)).compiles == 2
 
 
 def test_step_counter():
@@ -88,6 +93,11 @@ def test_step_counter():
     assert pyhook.stats(fast).compiles == 2
     with pytest.raises(OverflowError):
         fast(sample(), 2**40)
+
+
+def test_math_on_a_float_that_varies():
+    calls = [(sample(), n / 8) for n in range(1, 6)]
+    assert pyhook.stats(run(lambda x, v: x * math.exp(v), calls)).compiles == 2
 
 
 def test_step_counter_folded_into_a_key():
