@@ -1,15 +1,11 @@
 """The forward pass of 40 architectures: which are captured whole, and whether any gets slower.
 
 Name architectures to run only those. Dynamo runs with `fullgraph=True` and without Inductor, since
-only its capture is counted. With `--capture-only`, pyhook also runs its graphs one operation at a
-time, and nothing is timed.
+only its capture is counted.
 """
 
-import contextlib
 import sys
-import time
 from typing import Any, NamedTuple
-from unittest import mock
 
 import torch
 import transformers
@@ -18,7 +14,6 @@ from timing import Report, best_seconds, count_hits
 
 import pyhook
 from pyhook.backends._tracing.outputs import leaves
-from pyhook.backends.torch import _kernels
 
 WARM_UP = 100  # calls; enough for the trial against eager mode to end
 BATCHES = 4
@@ -28,6 +23,9 @@ class Outcome(NamedTuple):
     is_whole: bool
     is_right: bool
     detail: str
+
+    def __str__(self) -> str:
+        return "whole" if self.is_whole else f"NOT whole ({self.detail[:70]})"
 
 
 def tensors_of(model: Any, inputs: Inputs) -> list[torch.Tensor]:
@@ -64,7 +62,7 @@ def under_dynamo(model: Any, batches: list[Inputs]) -> Outcome:
         peer = torch.compile(model, fullgraph=True, backend="eager")
         peer(**batches[0])
     except Exception as error:
-        return Outcome(False, True, str(error).partition("\n")[0][:60])
+        return Outcome(False, True, str(error).partition("\n")[0])
     return Outcome(True, True, "")
 
 
@@ -80,14 +78,8 @@ def speed_up(model: Any, batches: list[Inputs]) -> tuple[float, bool]:
     return seconds["eager"] / seconds["pyhook"], is_right
 
 
-def uncompiled(_key: str, graph: Any, _check: Any) -> tuple[Any, str]:
-    forward = graph.copy_of_module().forward
-    return _kernels.Kernel(lambda inputs: forward(*inputs), graph.integer_conditions()), "traced"
-
-
 def main(arguments: list[str]) -> None:
-    is_timed = "--capture-only" not in arguments
-    names = [each for each in arguments if each != "--capture-only"] or list(ARCHITECTURES)
+    names = arguments or list(ARCHITECTURES)
     if unknown := set(names) - set(ARCHITECTURES):
         sys.exit(f"unknown names {sorted(unknown)}; choose from {list(ARCHITECTURES)}")
     torch.set_num_threads(1)
@@ -95,31 +87,21 @@ def main(arguments: list[str]) -> None:
     transformers.logging.set_verbosity_error()
     report = Report(f"{len(names)} architectures, transformers {transformers.__version__}")
     whole, peer_whole, right, speed_ups = 0, 0, 0, {}
-    without_inductor = mock.patch.object(_kernels, "_compiled", uncompiled)
     for name in names:
-        model, start = build(name), time.process_time()
+        model = build(name)
         batches = [ARCHITECTURES[name].inputs() for _ in range(BATCHES)]
-        with contextlib.nullcontext() if is_timed else without_inductor:
-            own = under_pyhook(model, batches)
-        seconds, is_right = time.process_time() - start, own.is_right
-        if is_timed:
-            speed_ups[name], is_right_by_default = speed_up(model, batches)
-            is_right &= is_right_by_default
+        own = under_pyhook(model, batches)
+        speed_ups[name], is_right = speed_up(model, batches)
+        is_right &= own.is_right
         peer = under_dynamo(build(name), batches)
-        detail = f"pyhook {'whole' if own.is_whole else f'NOT whole ({own.detail})'}"
-        detail += f" in {seconds:.0f} s" + " and WRONG" * (not is_right)
-        detail += f"; Dynamo {'whole' if peer.is_whole else f'NOT whole ({peer.detail})'}"
-        if is_timed:
-            case = f"{name}: times faster than eager"
-            report.row(case, speed_ups[name], at_least=0.95, detail=detail)
-        else:
-            print(f"  {name:<20} {detail}", flush=True)
+        detail = f"pyhook {own}" + " and WRONG" * (not is_right) + f"; Dynamo {peer}"
+        case = f"{name}: times faster than eager"
+        report.row(case, speed_ups[name], at_least=0.95, detail=detail)
         whole, peer_whole = whole + own.is_whole, peer_whole + peer.is_whole
         right += is_right
     report.row("captured whole", whole, at_least=peer_whole + 1, detail=f"Dynamo {peer_whole}")
     report.row("with eager mode's results", right, at_least=len(names))
-    if is_timed:
-        report.headline("times faster than eager", speed_ups)
+    report.headline("times faster than eager", speed_ups)
     report.finish()
 
 

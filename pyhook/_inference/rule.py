@@ -41,6 +41,7 @@ class Rule:
     reason: str = ""
     on_call: OnCall | None = None
     names: Callable[[Any], frozenset[str]] | None = None  # the attributes that this callable reads
+    calls_back: bool = False  # A recording follows the program's code that it calls.
 
     def access_of(self, function: object) -> AccessPattern:
         return self.access._replace(names=self.names(function)) if self.names else self.access

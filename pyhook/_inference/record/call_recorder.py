@@ -132,11 +132,13 @@ class CallRecorder(Recorder):
         ):
             return False  # An import or `exec` is an effect already; a finaliser is not the call's.
         else:
-            kind = self.rule(function)[0].kind
+            rule = self.rule(function)[0]
+            kind = rule.kind
             if kind is not RuleKind.FOLLOW and kind is not RuleKind.TRUSTED:
                 if caller is not None:
                     calls.enter_unfollowed(self, function, _unwrapped(code, parameters))
-                return None if kind is RuleKind.PURE or kind is RuleKind.OPERATION else False
+                is_pure = kind is RuleKind.PURE or kind is RuleKind.OPERATION
+                return None if is_pure or rule.calls_back else False
             is_library_code = is_installed(code.co_filename)
             if caller is None and is_library_code and id(code) not in self.consumed:
                 return None  # The rule of the library function that called it covers it.

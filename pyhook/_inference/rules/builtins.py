@@ -153,6 +153,7 @@ RULES = RuleTable(
         **each(IGNORE, "builtins", "super function.__get__"),
         **methods(pure(patterns.TEXT), "builtins", _EXCEPTIONS, "__repr__ __str__"),
         **methods(stores(patterns.NOTHING), "builtins", _EXCEPTIONS, "__init__ add_note"),
+        "builtins.property.__init__": stores(patterns.NOTHING),
         **methods(IGNORE, "builtins", _EXCEPTIONS, "__new__ with_traceback"),
         **each(IGNORE, "builtins.object", "__new__ __init__ __init_subclass__ __subclasshook__"),
         **each(pure(patterns.HASH), "builtins.object", "__eq__ __ne__ __hash__"),

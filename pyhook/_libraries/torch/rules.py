@@ -110,8 +110,35 @@ _EFFECTS = {
     "torch._tensor.Tensor.__hash__": _hash,
     **each(effect("runs Python code on each element"), "torch._C.TensorBase", "apply_ map_ map2_"),
     "torch.nn.parameter.UninitializedTensorMixin.materialize": effect("fills a lazy parameter"),
-    **each(effect("changes gradients"), "torch._tensor.Tensor", "backward"),
-    "torch.autograd.function.Function.apply": effect("has a backward pass written in Python"),
+}
+
+
+def _effect(recorder: Recorder, function: object, *_: object) -> None:
+    reason = recorder.rule(function)[0].reason
+    recorder.add_effect(EffectKind.CALL, objects.dotted_name(function), reason)
+
+
+def _apply(recorder: Recorder, function: object, args: tuple[Any, ...], _: object) -> None:
+    if recorder.opaque != "torch":
+        _effect(recorder, function)
+    for name in ("forward", "setup_context", "backward", "vjp", "boxed_grads_call"):
+        recorder.consume(recorder.class_attribute(args[0], name), patterns.NOTHING)
+
+
+def _checkpoint(recorder: Recorder, function: object, args: tuple[Any, ...], _: object) -> None:
+    if recorder.opaque != "torch":
+        _effect(recorder, function)
+    recorder.read_opaque(args[0], patterns.CALLABLE)
+
+
+_SAVING = Rule(RuleKind.IGNORE, calls_back=True)  # It keeps a checkpoint's own books.
+_CALLING_BACK = {
+    name: Rule(RuleKind.EFFECT, reason=reason, on_call=on_call, calls_back=True)
+    for name, on_call, reason in (
+        ("torch._tensor.Tensor.backward", _effect, "changes gradients"),
+        ("torch.autograd.function.Function.apply", _apply, "has a backward pass written in Python"),
+        ("torch.utils.checkpoint.checkpoint", _checkpoint, "runs a function again for backward()"),
+    )
 }
 
 _METADATA = (
@@ -130,12 +157,14 @@ RULES = RuleTable(
         **_TRACING,
         **each(effect("uses a random generator's state"), "torch._C", "Generator"),
         **each(_within_trace, "torch._ops", "profiler"),
+        **each(_SAVING, "torch.utils.checkpoint", "_checkpoint_hook _recomputation_hook"),
     },
     functions={
         **_OPERATIONS,
         **each(OPERATION, "torch._C", _MODE_FUNCTIONS),
         **_BOOKKEEPING,
         **_EFFECTS,
+        **_CALLING_BACK,
         **each(PURE, "torch", "device finfo iinfo dtype.to_real dtype.to_complex"),
         **methods(PURE, "torch", "Size", "numel __new__ __add__ __mul__ __getitem__ __reduce__"),
         **each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),

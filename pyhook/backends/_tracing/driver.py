@@ -30,6 +30,10 @@ _EXACT_REFUSALS = 4
 _MOST_UNUSED_ENTRIES = 5
 
 
+class FinalRefusal(Refusal):
+    """A trace with more constants would end in the same way."""
+
+
 class Miss(abc.ABC):
     """One call that no entry matched. A library fills in how to trace and compile it."""
 
@@ -150,6 +154,8 @@ class TracingBackend(Backend, abc.ABC):
                 with miss.recorder.rewound(writes):
                     entry = miss.compile()
             except Refusal as refusal:
+                if refusal.retry:
+                    raise
                 effects, is_traced = miss.recorder.traced_effects, True
                 if not _may_be_set_up(effects):
                     raise self._refusal(miss, str(refusal)) from None

@@ -1,5 +1,6 @@
 """Finds the user's line among the frames of a library and of pyhook."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from types import FrameType, ModuleType
@@ -9,7 +10,7 @@ import pyhook
 
 def is_users(frame: FrameType, library: ModuleType) -> bool:
     folders = (os.path.dirname(each.__file__ or "") + os.sep for each in (library, pyhook))
-    return not frame.f_code.co_filename.startswith(tuple(folders))
+    return not frame.f_code.co_filename.startswith((*folders, contextlib.__file__))
 
 
 def last_users_line(lines: Iterable[tuple[FrameType, int]], library: ModuleType) -> str:

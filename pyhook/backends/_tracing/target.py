@@ -41,13 +41,15 @@ class BaseTargetWriter(abc.ABC):
 
     def _write_thread_check(self, numbers: Iterable[Place], writes: list[Write]) -> None:
         """Compiled code takes no lock, and lets other threads run between a read and its write."""
-        body = self._body
         counts = any(self._variation.is_counter(self._paths, place) for place in numbers)
         if writes and (counts or self._recorder.takes_lock):
             action = "updates a number" if counts else "writes under a lock"
-            reason = f"it {action} while another thread runs the program's code"
-            body.add(f"if {body.constant(_thread._count)}() and not {body.constant(is_alone)}():")
-            body.add(f"    raise {body.constant(Fallback)}({reason!r})")
+            self._write_solitude_check(f"it {action} while another thread runs the program's code")
+
+    def _write_solitude_check(self, reason: str) -> None:
+        body = self._body
+        body.add(f"if {body.constant(_thread._count)}() and not {body.constant(is_alone)}():")
+        body.add(f"    raise {body.constant(Fallback)}({reason!r})")
 
     def _write_numbers(self, numbers: Mapping[str, Place], statements: Iterable[str]) -> None:
         body = self._body

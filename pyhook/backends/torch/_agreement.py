@@ -13,15 +13,14 @@ import torch
 from pyhook.backends._tracing.floats import plain_value
 from pyhook.backends._tracing.outputs import is_same_leaf, leaves
 from pyhook.backends._tracing.recorder import DISAGREES, visible
-from pyhook.backends._tracing.threads import is_alone
 from pyhook.backends.torch._items import is_item
 from pyhook.backends.torch._kernels import Kernel
 from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
 from pyhook.backends.torch._runtime import Call, overlap
-from pyhook.backends.torch._samples import Sample, laid_out
+from pyhook.backends.torch._samples import Sample
 from pyhook.backends.torch._saved_inputs import SavedInputs
 from pyhook.backends.torch._trace import SYMBOLIC, TracedCall
-from pyhook.compiler import Refusal
+from pyhook.compiler import MISSING, Refusal
 
 _SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the tensor
 _SINGLE_JITTERS, _HALF_JITTERS = (5e-7, 8e-6, 6e-5), (1e-2, 1e-2, 1e-2)
@@ -33,16 +32,21 @@ def _plain(value: Any) -> Any:
     return value.node.hint if isinstance(value, SYMBOLIC) else plain_value(value)
 
 
+def _is_same_label(traced: object, real: object) -> bool:
+    """For an attribute that the call has put on a tensor."""
+    return type(real) in (bool, int, float, str, type(None)) and is_same_leaf(traced, real)
+
+
 def _is_alike(traced: Any, real: Any) -> bool:
     if traced is real:
         return True
     if is_item(traced):
-        return type(real) is float
+        return type(real) is traced.__class__
     if not isinstance(traced, torch.Tensor):
         return is_same_leaf(_plain(traced), real, (torch.dtype, torch.device))
     return (
         type(real) is torch.Tensor
-        and not vars(real)  # The call may have put attributes on it.
+        and all(_is_same_label(vars(traced).get(k, MISSING), x) for k, x in vars(real).items())
         and (traced.dtype, traced.requires_grad) == (real.dtype, real.requires_grad)
         and tuple(map(_plain, traced.shape)) == real.shape
     )
@@ -61,10 +65,9 @@ def _real_outputs(trace: TracedCall, result: object) -> list[Any]:
     by_id = dict(zip(map(id, traced), real, strict=True))
     for item in filter(is_item, traced):
         by_id[id(item.tensor)] = torch.tensor(
-            by_id[id(item)], dtype=torch.float64, device=item.tensor.device
+            by_id[id(item)], dtype=item.tensor.dtype, device=item.tensor.device
         )
-    outputs = [by_id[id(output)] for output in trace.graph.outputs]
-    return [x.detach() if i in trace.graph.spent else x for i, x in enumerate(outputs)]
+    return [by_id[id(output)] for output in trace.graph.outputs]
 
 
 class Agreement:
@@ -73,9 +76,10 @@ class Agreement:
     def __init__(self, trace: TracedCall, saved: SavedInputs, result: object) -> None:
         self._trace, self._graph = trace, trace.graph
         graph, outputs = trace.graph, _real_outputs(trace, result)
+        self.attributes = [dict(vars(x)) if type(x) is torch.Tensor else {} for x in outputs]
+        """Those that a hit has to put on each output."""
+        outputs = [x.detach() if i in graph.spent else x for i, x in enumerate(outputs)]
         self._uncompiled: Call = lambda inputs: graph.module.forward(*inputs)
-        if graph.is_random and not is_alone():  # The check rewinds the generator that they share.
-            raise Refusal("draws random numbers while another thread runs the program's code")
         self._is_half = any(
             isinstance(x := node.meta.get("val"), torch.Tensor)
             and x.is_floating_point()
@@ -83,8 +87,7 @@ class Agreement:
             for node in graph.module.graph.nodes
         )
         reals = {read.name: read.value for read in trace.tensors if read.name in graph.inputs}
-        before = {name: saved.before(x) for name, x in reals.items()}
-        kept = {n: laid_out(x, reals[n].stride()) for n, x in before.items() if x is not None}
+        kept = {n: copy for n, x in reals.items() if (copy := saved.before(x)) is not None}
         floats = {n: torch.tensor(f.value, dtype=torch.float64) for n, f in graph.floats.items()}
         self._sample = sample = Sample(
             reals | kept | floats | graph.constants | trace.integer_values(),

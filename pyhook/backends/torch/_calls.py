@@ -4,28 +4,33 @@ The user's objects keep their real tensors: each is exchanged for its fake as it
 So a trace changes nothing that another thread, or a guard, could see.
 """
 
+import contextlib
+import functools
 import sys
 import traceback
-from collections.abc import Callable
-from types import FrameType
+from collections.abc import Callable, Iterator
+from types import FrameType, MethodType
 from typing import Any, NoReturn
 
 import torch
 from torch._subclasses import fake_tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils.checkpoint import _StopRecomputationError
 
 from pyhook.backends._tracing.floats import TracedFloat, pin
 from pyhook.backends._tracing.lines import is_users, last_users_line
+from pyhook.backends.torch._assumptions import DEPENDS_ON_DATA, Assumptions
 from pyhook.backends.torch._floats import call_with_tensors
-from pyhook.backends.torch._items import Context, ItemFloat
+from pyhook.backends.torch._gradients import require_no_python_node
+from pyhook.backends.torch._items import Context, item_of, item_test
 from pyhook.compiler import Refusal, class_lookup
 
 # What these read or change is neither in the graph nor guarded.
 _UNTRACEABLE = {
     name: reason
     for reason, names in {
-        "depends on tensor data": "tolist numpy __array__ __dlpack__ __repr__ __format__",
+        "depends on tensor data": "numpy __array__ __dlpack__ __repr__ __format__",
         "depends on a tensor's storage": (
             "data_ptr const_data_ptr storage untyped_storage _typed_storage storage_offset "
             "is_set_to is_shared is_pinned share_memory_ __deepcopy__ __reduce_ex__ _base "
@@ -38,7 +43,8 @@ _UNTRACEABLE = {
     }.items()
     for name in names.split()
 }
-_DEPENDS_ON_DATA = "control flow or a Python value depends on tensor data"
+_MOST_ITEMS = 64  # Each that `tolist` gives adds to the graph.
+_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 def user_frame() -> FrameType | None:
@@ -53,7 +59,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)
     if isinstance(error, fake_tensor.DataDependentOutputException):
-        return _DEPENDS_ON_DATA
+        return DEPENDS_ON_DATA
     if isinstance(error, fake_tensor.DynamicOutputShapeException):
         return f"the shape of {error.func.overloadpacket.__name__}'s result depends on tensor data"
     first_line = str(error).partition("\n")[0]
@@ -113,17 +119,25 @@ def _length(tensor: torch.Tensor) -> Any:
     return tensor.shape[0] if tensor.dim() else len(tensor)
 
 
+def _float(tensor: torch.Tensor) -> Any:
+    """`float` must give a plain float, which would need the tensor's data."""
+    return tensor.double().item()
+
+
 class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
     def __init__(
         self,
         fakes: dict[int, torch.Tensor],
         as_tensor: Callable[[TracedFloat], torch.Tensor],
         report: Callable[[torch.Tensor], None],
+        assumptions: Assumptions,
     ) -> None:
         super().__init__()
         self._fakes = fakes
         self._as_tensor = as_tensor
-        self._items = Context(as_tensor, report, self._refuse_data)
+        self._items = Context(
+            as_tensor, report, self._refuse_data, assumptions, self.noting_failure
+        )
         self.leaves: set[int] | None = None
         """In a training step, the ids of the fakes whose `.grad` is as the real one's was."""
         self.failure: str | None = None
@@ -131,16 +145,30 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
 
     def substitute(self, function: Any, args: tuple[Any, ...]) -> Callable[..., Any] | None:
         """What the trace calls in place of a function that torch does not let it intercept."""
-        is_tensor = (
-            len(args) == 1 and class_lookup(type(args[0]), "__len__") is torch.Tensor.__len__
-        )
-        return _length if function is len and is_tensor else None
+        if type(function) is MethodType and function.__func__ is fake_tensor.FakeTensor.tolist:
+            return functools.partial(torch.Tensor.tolist, function.__self__)
+        if function is fake_tensor.FakeTensor.tolist:
+            return torch.Tensor.tolist  # type: ignore[no-any-return]
+        if len(args) != 1:
+            return None
+        if function is len and class_lookup(type(args[0]), "__len__") is torch.Tensor.__len__:
+            return _length
+        if function is float and type(args[0]) is fake_tensor.FakeTensor:
+            return _float
+        return item_test(function, args[0])
 
     def __torch_function__(
         self, function: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        try:
+        with self.noting_failure():
             return self._call(function, args, kwargs or {})
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except _StopRecomputationError:  # A checkpoint has all that its backward pass needs.
+            raise
         except Exception as error:
             self.note_failure(error, user_frame())
             raise
@@ -150,7 +178,7 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         self.failure = self.failure or _describe(error) + last_users_line(lines, torch)
 
     def _refuse_data(self) -> NoReturn:
-        self.note_failure(error := Refusal(_DEPENDS_ON_DATA), user_frame())
+        self.note_failure(error := Refusal(DEPENDS_ON_DATA), user_frame())
         raise error
 
     def _is_training(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
@@ -164,6 +192,17 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
             return not tensor.requires_grad
         return name == "grad" and id(tensor) in self.leaves
 
+    def _fake(self, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor) or isinstance(value, fake_tensor.FakeTensor):
+            return value
+        if id(value) not in self._fakes:
+            raise Refusal("uses a tensor that was reached in a way that cannot be guarded")
+        return self._fakes[id(value)]
+
+    def with_fakes(self, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Tensors within containers are left as they are, since the callee may change those."""
+        return tuple(map(self._fake, args)), {k: self._fake(v) for k, v in kwargs.items()}
+
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if _is_profiling(function):  # An optimizer marks its step, which hits then do not.
             with _disable_current_modes():
@@ -173,22 +212,39 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         reals: dict[int, torch.Tensor] = {}
 
         def fake(value: Any) -> Any:
-            if not isinstance(value, torch.Tensor) or isinstance(value, fake_tensor.FakeTensor):
-                return value
-            if id(value) not in self._fakes:
-                raise Refusal("uses a tensor that was reached in a way that cannot be guarded")
-            reals[id(self._fakes[id(value)])] = value
-            return self._fakes[id(value)]
+            if (converted := self._fake(value)) is not value:
+                reals[id(converted)] = value
+            return converted
 
         args = [_mapped(fake, value) for value in args]
         kwargs = {key: _mapped(fake, value) for key, value in kwargs.items()}
-        if function is torch.Tensor.item and args[0].is_floating_point():
-            if sys._getframe(2).f_code.co_filename == fake_tensor.__file__:
-                self._refuse_data()  # For `tolist`, the graph would grow with the tensor.
-            return ItemFloat(self._items, args[0].detach().reshape(()).to(torch.float64, copy=True))
-        result = call_with_tensors(function, args, kwargs, self._as_tensor)
+        if function is torch.Tensor.backward:
+            require_no_python_node(args[0], unless_traced=True)
+        result = self._python_value(function, args[0]) if len(args) == 1 else NotImplemented
+        if result is NotImplemented:
+            result = call_with_tensors(function, args, kwargs, self._as_tensor)
         if result is NotImplemented:
             kwargs = {key: _mapped(pin, value) for key, value in kwargs.items()}
             result = function(*_mapped(pin, args), **kwargs)
         # `self.total += x` must store the real tensor back, not its fake.
         return reals.get(id(result), result)
+
+    def _python_value(self, function: Any, x: Any) -> Any:
+        assumptions = self._items.assumptions
+        if function is torch.Tensor.tolist:
+            is_fixed = assumptions.is_exact and not x.is_floating_point()
+            if is_fixed or x.numel() > _MOST_ITEMS:
+                return assumptions.value(x)
+            with self:
+                return fake_tensor.FakeTensor.tolist(x)
+        if function is not torch.Tensor.__bool__ and function is not torch.Tensor.item:
+            return NotImplemented
+        if x.numel() != 1 or (x.constant is not None and not x.is_floating_point()):
+            return NotImplemented
+        if function is torch.Tensor.__bool__:
+            return assumptions.truth(x) if x.constant is None else NotImplemented
+        if not x.is_floating_point():
+            if assumptions.is_exact or x.dtype not in _INTEGERS:
+                return NotImplemented
+            assumptions.has_symbols = True
+        return item_of(self._items, x)

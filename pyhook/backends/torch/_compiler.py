@@ -1,5 +1,6 @@
 """How a recorded call is traced and compiled with torch."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -7,13 +8,15 @@ import torch
 
 from pyhook import Entry, Frame
 from pyhook import guards as g
-from pyhook.backends._tracing.driver import Miss, TracingBackend
+from pyhook.backends._tracing.driver import FinalRefusal, Miss, TracingBackend
 from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.paths import Path
 from pyhook.backends._tracing.recorder import guard_on
 from pyhook.backends._tracing.target import condition_guards
 from pyhook.backends.torch import _kernels
 from pyhook.backends.torch._agreement import Agreement
+from pyhook.backends.torch._assumptions import RealCall
+from pyhook.backends.torch._branches import OtherPaths, Paths
 from pyhook.backends.torch._gradients import (
     gradient_inputs,
     gradient_write,
@@ -22,7 +25,11 @@ from pyhook.backends.torch._gradients import (
     may_have_gradient,
 )
 from pyhook.backends.torch._inputs import tensor_inputs, why_unsupported
-from pyhook.backends.torch._modes import current_device_guards, saved_tensor_guard
+from pyhook.backends.torch._modes import (
+    checkpoint_guards,
+    current_device_guards,
+    saved_tensor_guard,
+)
 from pyhook.backends.torch._saved_inputs import SavedInputs
 from pyhook.backends.torch._submodules import accelerate_submodules, note_graph
 from pyhook.backends.torch._target import TargetWriter
@@ -38,13 +45,19 @@ class TorchCompiler(TracingBackend):
         super().__init__(torch.nn.Module)
         self.trains = False  # A call has run autograd's backward pass.
         self.fixed_graphs: list[int] = []  # the lengths of those whose sizes could not vary
+        self.other_paths = OtherPaths(Paths())
 
     def start(self, frame: Frame) -> Miss:
         return _TorchMiss(frame, self)
 
-
-class _TooManyCompiles(Refusal):
-    """A trace at fixed sizes would only compile the same graph."""
+    def for_other_path(self) -> "TorchCompiler":
+        other = TorchCompiler()
+        other.variation, other.trains = self.variation, self.trains
+        other.fixed_graphs, other.other_paths = (
+            self.fixed_graphs,
+            OtherPaths(self.other_paths.paths),
+        )
+        return other
 
 
 def _layouts(arguments: tuple[Any, ...]) -> list[object]:
@@ -120,14 +133,33 @@ class _TorchMiss(Miss):
             try:
                 return self._entry(tensors, numbers)
             except Exception as error:  # Some operations can be traced at fixed sizes only.
-                if recorder.effects or isinstance(error, _TooManyCompiles):
+                if isinstance(error, FinalRefusal):
+                    raise
+                if recorder.effects:
                     raise Refusal(str(error)) from None
                 self.cache.notes["compiled for fixed values because it"] = str(error)
             self.require_few_values([place for place in numbers if type(place.value) is float])
         return self._entry([read.as_static() for read in tensors], [])
 
     def _entry(self, tensors: list[TensorInput], numbers: list[Place]) -> Entry:
-        traced = trace(self, tensors, numbers, self._backward)
+        saved = self._saved
+        reals = {
+            read.name: read.value if (x := saved.before(read.value)) is None else x
+            for read in tensors
+        }
+        real = RealCall(reals, saved.generators_before, is_exact=False)
+        traced = trace(self, tensors, numbers, self._backward, real)
+        try:
+            return self._entry_for(traced)
+        except Exception as error:  # Inductor knows less of a size that depends on data.
+            if isinstance(error, FinalRefusal) or not traced.graph.found_sizes:
+                raise
+        exact = dataclasses.replace(real, is_exact=True)
+        return self._entry_for(trace(self, tensors, numbers, self._backward, exact))
+
+    def _entry_for(self, traced: TracedCall) -> Entry:
+        backend = self._backend
+        on_paths = backend.other_paths.paths.admit(traced.path, may_wait=self.cache.fallback)
         self._limit_fixed_integers(traced)
         TargetWriter(traced, self).check_result()
         agreement = Agreement(traced, self._saved, self.real_outcome(traced.writes))
@@ -137,10 +169,13 @@ class _TorchMiss(Miss):
         self.cache.notes["code"] = origin
         self.cache.notes["operations in the graph"] = len(traced.graph.module.graph.nodes)
         writer = TargetWriter(traced, self)
-        target = writer.write(kernel, trains=self._backward is not None)
+        other_path = backend.other_paths.caller(self.frame, backend.for_other_path)
+        target = writer.write(
+            kernel, other_path, agreement.attributes, trains=self._backward is not None
+        )
         note_graph(self, target)
         conditions = _condition_guards(traced, kernel.conditions)
-        return Entry(target, [*self._guards(traced), *conditions, *writer.guard_nodes])
+        return Entry(target, [*self._guards(traced), *conditions, *on_paths, *writer.guard_nodes])
 
     def _limit_fixed_integers(self, traced: TracedCall) -> None:
         """A loop over time steps is unrolled, and so compiled for each length."""
@@ -150,11 +185,13 @@ class _TorchMiss(Miss):
         if sizes := [traced.sizes[name] for name in fixed if name in traced.sizes]:
             if len(graphs) >= _FEW_FIXED_SIZES and sum(graphs) > _MOST_FIXED_OPERATIONS:
                 label = f"{sizes[0][0].place.label}.shape[{sizes[0][1]}]"
-                raise _TooManyCompiles(f"{label} keeps changing, and can only be a constant")
+                raise FinalRefusal(f"{label} keeps changing, and can only be a constant")
             graphs.append(len(traced.graph.module.graph.nodes))
 
     def _guards(self, traced: TracedCall) -> list[g.GuardNodeBase]:
         nodes = [*self.recorder.guards(), *self.modes, *current_device_guards(traced.graph.devices)]
+        if traced.has_checkpoint:
+            nodes += checkpoint_guards()
         for read in traced.tensors:
             nodes += read.guard_nodes()
         # Only the trace read these, and never handed them to torch. It may have tested their types.

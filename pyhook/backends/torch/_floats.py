@@ -49,7 +49,9 @@ def call_with_tensors(
     tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
     if not traced or "out" in kwargs or any(tensor.is_complex() for tensor in tensors):
         return NotImplemented
-    if not all(isinstance(number, float) for number in traced):  # A counter is an int.
+    is_binary = name in _ARITHMETIC and len(args) == 2 and not kwargs and len(tensors) == 1
+    takes_ints = is_binary and tensors[0].is_floating_point()
+    if not (takes_ints or all(isinstance(number, float) for number in traced)):
         return NotImplemented
 
     def call(convert: Callable[[Any], Any]) -> Any:
@@ -76,7 +78,7 @@ def call_with_tensors(
 
     values = tensors[1:] if name == "where" else tensors
     dtype = torch.result_type(values[0], 1.0) if values else torch.get_default_dtype()
-    if name in _ARITHMETIC and len(args) == 2 and not kwargs and len(tensors) == 1:
+    if is_binary:
         # Left in float64 where that promotes nothing, since half precision computes in float32.
         if tensors[0].is_floating_point() and tensors[0].dim() > 0:
             dtype = torch.float64

@@ -16,11 +16,17 @@ def generator_states() -> States:
     return {generator: generator.get_state() for generator in generators}
 
 
+def set_states(states: States) -> None:
+    for generator, state in states.items():
+        generator.set_state(state)
+
+
 @contextlib.contextmanager
 def drawing_from(states: States) -> Iterator[None]:
     """Afterwards, these generators are as they were before."""
-    with contextlib.ExitStack() as undo:
-        for generator, state in states.items():
-            undo.callback(generator.set_state, generator.get_state())
-            generator.set_state(state)
+    before = {generator: generator.get_state() for generator in states}
+    try:
+        set_states(states)
         yield
+    finally:
+        set_states(before)

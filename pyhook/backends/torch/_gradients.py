@@ -98,20 +98,38 @@ def _no_hook(*_: object) -> None:
     return None
 
 
-def is_spent(tensor: torch.Tensor) -> bool:
-    """Whether `backward()` has freed a part of its graph, so that another would raise."""
+def nodes_behind(tensor: torch.Tensor) -> Iterator[Any]:
+    """The nodes of autograd's graph that the gradient of `tensor` reaches."""
     pending, seen = [tensor.grad_fn], set()
     while pending:
         node: Any = pending.pop()
         if node is not None and node not in seen:
             seen.add(node)
-            try:
-                for name in dir(node):
-                    if name.startswith("_saved_"):
-                        getattr(node, name)
-            except RuntimeError:
-                return True
+            yield node
             pending += [following for following, _ in node.next_functions]
+
+
+def is_python_node(node: object) -> bool:
+    return isinstance(node, torch.autograd.function.BackwardCFunction)
+
+
+def require_no_python_node(tensor: torch.Tensor, *, unless_traced: bool) -> None:
+    """A trace follows those that it has given an `apply` of their own."""
+    for node in filter(is_python_node, nodes_behind(tensor)):
+        if not (unless_traced and "apply" in vars(node)):
+            name = type(node).__name__.removesuffix("Backward")
+            raise Refusal(f"{name} has a backward pass written in Python")
+
+
+def is_spent(tensor: torch.Tensor) -> bool:
+    """Whether `backward()` has freed a part of its graph, so that another would raise."""
+    try:
+        for node in nodes_behind(tensor):
+            for name in dir(node):
+                if name.startswith("_saved_") or name == "saved_tensors":
+                    getattr(node, name)
+    except RuntimeError:
+        return True
     return False
 
 

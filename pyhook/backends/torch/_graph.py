@@ -19,9 +19,11 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._pytree import tree_leaves
 
 from pyhook.backends._tracing.floats import TracedFloat
+from pyhook.backends.torch._assumptions import Assumptions, RealCall
+from pyhook.backends.torch._callbacks import Callbacks
 from pyhook.backends.torch._calls import CallInterceptor
-from pyhook.backends.torch._gradients import is_spent
-from pyhook.backends.torch._items import ItemFloat
+from pyhook.backends.torch._gradients import is_spent, nodes_behind, require_no_python_node
+from pyhook.backends.torch._items import is_item
 from pyhook.backends.torch._operations import OperationWriter, storage_of
 from pyhook.compiler import Refusal
 
@@ -44,12 +46,21 @@ class Graph:
     mutated: list[str]
     range_checks: list[torch.device]
     """One more output on each of these devices is true if an index or the like was out of range."""
+    assumptions: int
+    """So many further outputs follow, each of which is true if an assumption does not hold."""
+    found_sizes: dict[str, torch.SymInt]  # the last outputs: sizes that depend on data
     is_differentiable: bool
     spent: list[int]
     """The positions of the outputs, such as a loss, whose graph a backward pass has freed."""
     is_revocable: bool  # If a value was out of range, it leaves its inputs as they were.
     is_random: bool
     has_foreign_operations: bool
+
+    @property
+    def checks(self) -> int:
+        """How many of the last outputs a hit looks at before it writes to any input."""
+        assumed = self.assumptions + len(self.found_sizes)
+        return assumed and assumed + len(self.range_checks)
 
     def copy_of_module(self) -> torch.fx.GraphModule:
         """One that may be changed, and that keeps no fake tensor alive."""
@@ -70,11 +81,21 @@ class Graph:
 
     def integer_conditions(self) -> list[str]:
         """What tracing and compiling have assumed so far, as Python over the integers' names."""
+        return [each for each in self._conditions() if not self._is_on_found_size(each)]
+
+    def found_size_conditions(self) -> list[str]:
+        """The same for those that can be checked only once the graph has run."""
+        least = [f"{name} >= 2" for name in self.found_sizes]
+        return [*least, *filter(self._is_on_found_size, self._conditions())]
+
+    def _is_on_found_size(self, condition: str) -> bool:
+        return not self.found_sizes.keys().isdisjoint(re.findall(r"\w+", condition))
+
+    def _conditions(self) -> list[str]:
         assert self.fake_mode.shape_env is not None
+        integers = self.integers | self.found_sizes
         conditions = self.fake_mode.shape_env.produce_guards(
-            list(self.integers.values()),
-            [LocalSource(name) for name in self.integers],
-            ignore_static=False,
+            list(integers.values()), [LocalSource(name) for name in integers], ignore_static=False
         )
         return [re.sub(r"L\['(\w+)'\]", r"\1", condition) for condition in conditions]
 
@@ -106,17 +127,9 @@ class _Tracer(proxy_tensor._GraphAppendingTracerEx):  # type: ignore[misc]
 
 def _gradient_sinks(tensor: torch.Tensor) -> set[Any]:
     """The autograd nodes, and ids of leaves, that the gradient of `tensor` reaches."""
-    pending: list[Any] = [tensor.grad_fn]
-    reached: set[Any] = set()
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in reached:
-            if isinstance(node, torch.autograd.function.BackwardCFunction):
-                name = type(node).__name__.removesuffix("Backward")
-                raise Refusal(f"the gradient of {name} is computed by Python code")
-            reached |= {node, id(getattr(node, "variable", None))}
-            pending += [following for following, _ in node.next_functions]
-    return reached
+    require_no_python_node(tensor, unless_traced=False)
+    nodes = set(nodes_behind(tensor))
+    return nodes | {id(getattr(node, "variable", None)) for node in nodes}
 
 
 @contextlib.contextmanager
@@ -137,7 +150,8 @@ def _without_logged_errors() -> Iterator[None]:
 class GraphBuilder:
     """Declare the inputs, run the code inside `tracing()`, then `finish`."""
 
-    def __init__(self) -> None:
+    def __init__(self, real: RealCall | None) -> None:
+        """With `real`, the trace may assume what that call's data was."""
         self._shape_env = ShapeEnv(
             allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False, duck_shape=False
         )
@@ -152,7 +166,16 @@ class GraphBuilder:
         self._sinks: dict[int, object] = {}
         self._operations = OperationWriter(self._tracer, self._storages)
         report = self._operations.out_of_range_flags.append
-        self.calls = CallInterceptor(self._fakes, self._float_tensor, report)
+        self.assumptions = Assumptions(self._tracer, self._operations, real, self._symbol)
+        self._operations.answer_from_data = self.assumptions.answer
+        self.calls = CallInterceptor(self._fakes, self._float_tensor, report, self.assumptions)
+        self.callbacks = Callbacks(self.calls, self._operations.draws)
+
+    def _symbol(self, name: str, value: int, *, is_size: bool = True) -> Any:
+        source, env = LocalSource(name), self._shape_env
+        create = env.create_symbol if is_size else env.create_unspecified_symbol
+        symbol = create(value, source, dynamic_dim=DimDynamic.DYNAMIC)
+        return env.create_symintnode(symbol, hint=value, source=source)
 
     def integer(self, name: str, value: int, *, is_size: bool, same: Any = None) -> Integer:
         """An integer input. Sizes 0 and 1 broadcast differently, so they stay constants.
@@ -162,11 +185,8 @@ class GraphBuilder:
         if same is not None:
             self._integers[name] = same
             return same
-        source, env = LocalSource(name), self._shape_env
-        create = env.create_symbol if is_size else env.create_unspecified_symbol
-        symbol = create(value, source, dynamic_dim=DimDynamic.DYNAMIC)
-        integer: Any = env.create_symintnode(symbol, hint=value, source=source)
-        self._integers[name] = integer
+        integer = self._integers[name] = self._symbol(name, value, is_size=is_size)
+        self.assumptions.values[name] = value
         if isinstance(integer, torch.SymInt):
             self._track(name, integer)
         return integer
@@ -184,15 +204,16 @@ class GraphBuilder:
         self._track(name, fake)
         return fake
 
-    def _float_tensor(self, number: TracedFloat) -> torch.Tensor:
-        if type(number) is ItemFloat:
-            return number.tensor
+    def _float_tensor(self, number: Any) -> torch.Tensor:
+        if is_item(number):
+            return number.tensor.double()
         name = f"{number.name}_tensor"
         if name not in self._floats:
             with torch._C.DisableTorchFunction():
                 with proxy_tensor.disable_proxy_modes_tracing():
                     fake = torch.empty((), dtype=torch.float64)
                 self._floats[name], self._float_tensors[name] = number, fake
+                self.assumptions.values[name] = float(number.value)
                 self._track(name, fake)
         return self._float_tensors[name]
 
@@ -221,26 +242,31 @@ class GraphBuilder:
         fakes = {node.target: fake for node, fake in tracer.inputs.items()}
         changed = [fakes[name] for name in sorted(operations.mutated)]
         tensors += [fake for fake in changed if not fake.is_leaf]
-        sinks = {id(tensor): _gradient_sinks(tensor) for tensor in tensors}
         is_differentiable = any(tensor.grad_fn is not None for tensor in tensors)
         is_training, spent = self.calls.leaves is not None, []
         if is_training:
             spent = [i for i, x in enumerate(outputs) if getattr(x, "requires_grad", False)]
             if not all(is_spent(outputs[i]) for i in spent) or not all(x.is_leaf for x in changed):
                 raise Refusal("keeps a tensor whose graph backward() has not freed; detach it")
-            is_differentiable, sinks = False, {}
+            is_differentiable = False
+        sinks = {id(x): _gradient_sinks(x) for x in tensors if not is_training}
 
         flags: dict[torch.device, torch.Tensor] = {}
         for flag in operations.out_of_range_flags:
             device = flag.device
             with self.tracing():
                 flags[device] = flags[device] | flag if device in flags else flag
-        is_revocable = is_training and [device.type for device in flags] == ["cpu"]
-        if is_revocable:
+        assumed, sizes = self.assumptions.flags, self._found_sizes()
+        if (assumed or sizes) and operations.has_foreign_operations:
+            raise Refusal("depends on tensor data, and has a custom operator that cannot run twice")
+        is_on_cpu = [device.type for device in flags] == ["cpu"]
+        if is_revocable := is_training and is_on_cpu and not (assumed or sizes):
             self._revoke(changed, *flags.values())
-        results = [*outputs, *flags.values()]
+        results = [*outputs, *flags.values(), *assumed]
         operations.restore_grad_mode()
-        tracer.graph.output(tuple(self._node_of(result) for result in results))
+        size_nodes = [node for _, node in self.assumptions.sizes.values()]
+        tracer.graph.output((*map(self._node_of, results), *size_nodes))
+        results += size_nodes
         self._tidy(is_differentiable)
         reached = [self._inputs_among(sinks.get(id(x), set())) for x in results + changed]
         return Graph(
@@ -254,12 +280,28 @@ class GraphBuilder:
             gradient_inputs=reached,
             mutated=sorted(operations.mutated),
             range_checks=list(flags),
+            assumptions=len(assumed),
+            found_sizes=sizes,
             is_differentiable=is_differentiable,
             spent=spent,
             is_revocable=is_revocable,
-            is_random=operations.is_random,
+            is_random=operations.draws.has_drawn,
             has_foreign_operations=operations.has_foreign_operations,
         )
+
+    def fixes_found_size(self) -> bool:
+        """Whether a size that depends on data has turned out to be a constant, or an input."""
+        sizes = [size.node for size, _ in self.assumptions.sizes.values()]
+        inputs = [i.node.expr for i in self._integers.values() if isinstance(i, torch.SymInt)]
+        return any(
+            size.expr.is_number or any(each.has(size._expr) for each in inputs) for size in sizes
+        )
+
+    def _found_sizes(self) -> dict[str, torch.SymInt]:
+        """Inductor traces the graph again, and has to make symbols of its own for these."""
+        sizes, env = self.assumptions.sizes, self._shape_env
+        env.settings = dataclasses.replace(env.settings, allow_dynamic_output_shape_ops=bool(sizes))
+        return {name: size for name, (size, _) in sizes.items()}
 
     def _revoke(self, changed: list[torch.Tensor], flag: torch.Tensor) -> None:
         """Eager mode raises at a bad label before the optimizer has changed any weight."""

@@ -14,6 +14,7 @@ from torch._prims_common import is_contiguous_for_memory_format_or_false
 from pyhook.backends.torch._bundle import Backward, Bundle, Code, LiveCode, extract
 from pyhook.backends.torch._copies import RestoreCopies
 from pyhook.backends.torch._graph import Graph
+from pyhook.backends.torch._layouts import allow_for_other_layouts
 from pyhook.backends.torch._products import with_faster_products
 from pyhook.compiler import Refusal
 
@@ -120,7 +121,8 @@ class _Passes:
 def compile_graph(graph: Graph, *, is_cautious: bool) -> Bundle:
     """AOTAutograd's own wrapper is never used: its node of autograd's graph is not eager mode's."""
     context = torch._guards.TracingContext(graph.fake_mode)
-    passes = _Passes(context)
+    passes, module = _Passes(context), with_faster_products(graph)
+    allow_for_other_layouts(module, graph)
     with (
         compile_lock,
         torch._guards.tracing(context),
@@ -130,7 +132,7 @@ def compile_graph(graph: Graph, *, is_cautious: bool) -> Bundle:
         torch.set_grad_enabled(graph.is_differentiable),
     ):
         compile_fx(
-            with_faster_products(graph),
+            module,
             list(graph.inputs.values()),
             inner_compile=lambda *args, **options: passes(*args, **options),
             config_patches=_settings(graph) | (_CAUTIOUS_SETTINGS if is_cautious else {}),

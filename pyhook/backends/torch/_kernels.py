@@ -80,6 +80,7 @@ def _key(graph: Graph) -> str:
         [_signature(example) for example in graph.inputs.values()],
         graph.integer_conditions(),
         graph.is_differentiable,
+        graph.checks,
     ]
     if graph.has_foreign_operations:  # Their definitions can change under the same name.
         parts += [_signature(node.meta.get("val")) for node in graph.module.graph.nodes]

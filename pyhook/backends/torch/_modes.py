@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 import torch
+from torch.utils import checkpoint
 
 from pyhook import guards as g
-from pyhook.compiler import CallExpr, Refusal
+from pyhook.compiler import CallExpr, ObjectExpr, Refusal
 
 _top_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
@@ -22,6 +23,17 @@ def saved_tensor_guard() -> g.GuardNode:
     if hooks is not None:
         raise Refusal("checkpointing, or another hook on saved tensors, is on", guards=[node])
     return node
+
+
+def checkpoint_guards() -> list[g.GuardNode]:
+    """The recorder does not follow `checkpoint`, which reads these."""
+    module = ObjectExpr(checkpoint, checkpoint.__name__)
+    return [
+        g.GuardNode(
+            g.ValueMatchGuard(getattr(checkpoint, name)), [g.AttributeExprNode(module, name)]
+        )
+        for name in ("_enable_checkpoint_early_stop", "_checkpoint_debug_enabled")
+    ]
 
 
 def current_device_guards(devices: Iterable[torch.device]) -> list[g.GuardNode]:

@@ -1,11 +1,12 @@
 """Writes the ATen operations of a trace into a graph, and notes what they do besides computing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 
+from pyhook.backends.torch._draws import Draws, is_draw
 from pyhook.backends.torch._ranges import brought_in_range
 from pyhook.backends.torch._runtime import is_wide_grouped_mm
 from pyhook.compiler import Refusal
@@ -36,7 +37,8 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
         self.borrowed: dict[int, torch.Tensor] = {}
         """Tensors over a NumPy array's memory, by storage; the graph only has a copy."""
         self.out_of_range_flags: list[torch.Tensor] = []
-        self.is_random = False
+        self.draws = Draws()
+        self.answer_from_data: Callable[..., Any] = lambda *_: NotImplemented
         self.has_foreign_operations = False
 
     def __torch_dispatch__(
@@ -51,14 +53,24 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
             self._note_writes(func, args, kwargs)
             self._write_grad_mode(torch.is_grad_enabled())
             self.has_foreign_operations |= func.namespace not in ("aten", "prims", "pyhook")
-            has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-            if not has_kernel(func.name(), "CompositeImplicitAutograd"):
-                self.is_random |= self._draws(func, args, kwargs)
+            if (answer := self.answer_from_data(func, args, kwargs)) is not NotImplemented:
+                return answer
             with self:
                 args = brought_in_range(func, args, kwargs, self.out_of_range_flags.append)
+            if is_draw(func, args, kwargs):
+                return self._draw(func, types, args, kwargs)
         result: Any = super().__torch_dispatch__(func, types, args, kwargs)
         if func is torch.ops.aten.lift_fresh.default and not args[0].untyped_storage().resizable():
             self.borrowed[storage_of(result)] = result
+        return result
+
+    def _draw(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        with self:
+            result = self.draws.repeat(func, args)
+        if result is NotImplemented:
+            result = super().__torch_dispatch__(func, types, args, kwargs)
+        with self:
+            self.draws.note(func, result)
         return result
 
     def restore_grad_mode(self) -> None:
@@ -69,15 +81,6 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
         if enabled != self._grad_mode:
             self._grad_mode = enabled
             self.tracer.create_node("call_function", torch._C._set_grad_enabled, (enabled,), {})
-
-    @staticmethod
-    def _draws(operation: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-        if torch.Tag.nondeterministic_seeded not in operation.tags:
-            return False
-        for position, parameter in enumerate(operation._schema.arguments):
-            if parameter.name == "dropout_p":  # Attention is tagged even with no dropout.
-                return bool(args[position] if position < len(args) else kwargs.get("dropout_p"))
-        return True
 
     def _note_writes(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> None:
         for tensor in written_by(operation, args, kwargs):

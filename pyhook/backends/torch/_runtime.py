@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-Call = Callable[[list[Any]], Any]
+Call = Callable[..., Any]  # It takes the list of a graph's inputs.
 
 
 def _onednn_linear(rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -39,6 +39,13 @@ def is_wide_grouped_mm(operation: Any, args: Any, kwargs: dict[str, Any]) -> boo
 
 class OutOfRangeError(IndexError, RuntimeError):
     """Eager mode raises one or the other, depending on the operation."""
+
+
+class OtherPath(Exception):
+    """The call's data is not as the graph assumed. Nothing has been written."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index  # of the first assumption that does not hold
 
 
 def copy_of(tensor: torch.Tensor) -> torch.Tensor:

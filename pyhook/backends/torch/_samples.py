@@ -41,6 +41,7 @@ def _takes_any_integers(node: torch.fx.Node) -> bool:
 def _evaluated(extents: Any, graph: Graph, integers: dict[str, int]) -> list[int]:
     symbolic = {n: i for n, i in graph.integers.items() if isinstance(i, torch.SymInt)}
     symbols = {integer.node.expr: integers[name] for name, integer in symbolic.items()}
+    symbols |= {size.node.expr: size.node.hint for size in graph.found_sizes.values()}
     return [n if type(n) is int else int(n.node.expr.subs(symbols)) for n in extents]
 
 

@@ -9,6 +9,7 @@ import torch
 from pyhook import Frame
 from pyhook.backends.torch._generators import generator_states
 from pyhook.backends.torch._inputs import why_unsupported
+from pyhook.backends.torch._samples import laid_out
 
 _MOST_BYTES = 2**28
 _MOST_ITEMS = 256
@@ -57,5 +58,7 @@ class SavedInputs:
         self.generators_after, self.is_finished = generator_states(), True
 
     def before(self, tensor: torch.Tensor) -> torch.Tensor | None:
-        """The tensor's contents before the run, if they were kept."""
-        return self._copies.get(id(tensor), (None, None))[1]
+        """The tensor's contents before the run, with its strides, if they were kept."""
+        copy = self._copies.get(id(tensor), (None, None))[1]
+        is_alike = copy is None or copy.stride() == tensor.stride()
+        return copy if is_alike else laid_out(copy, tensor.stride())

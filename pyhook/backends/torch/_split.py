@@ -7,6 +7,7 @@ epilogue makes the views and does those writes, so they behave exactly as in eag
 import copy
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -47,7 +48,8 @@ class Split:
         self._steps = _steps_from_bases(outputs)
         self._views = {node for steps in self._steps for node in steps[:-1]}
         changes = dict(zip(graph.mutated, graph.gradient_inputs[len(outputs) :], strict=True))
-        self._written = {name: reach for name, reach in changes.items() if reach or is_cautious}
+        is_deferred = is_cautious or graph.checks > 0
+        self._written = {name: reach for name, reach in changes.items() if reach or is_deferred}
 
         # What the core computes, with the inputs that the gradient of each reaches.
         self._computed: dict[Node, set[int]] = {}
@@ -103,19 +105,35 @@ class Split:
         )
 
     def joined(self, core: Call) -> Call:
-        """What does the whole graph's work, given the compiled core."""
+        """What does the whole graph's work, given the compiled core.
+
+        If the graph has checks, it also takes `verify`, which gets the inputs and those outputs
+        before any input is changed.
+        """
         if self._graph.is_differentiable and not self.core.is_differentiable:
             core = without_grad(core)
-        if self._is_whole and not (self._written or self._is_cautious):
+        if self._is_whole and not (self._written or self._is_cautious or self._graph.checks):
             return core
         # The backward pass may keep an input, which the epilogue must then not overwrite.
         kept = self._written if self.core.is_differentiable else ()
         positions = [position for position, name in enumerate(self._inputs) if name in kept]
-        return functools.partial(_run, core, self._epilogue, positions)
+        computed = {node: position for position, node in enumerate(self._computed)}
+        checks = [computed[s[0]] for s in self._steps[len(self._steps) - self._graph.checks :]]
+        return functools.partial(_run, core, self._epilogue, positions, checks)
 
 
-def _run(core: Call, epilogue: Any, copied: list[int], inputs: list[Any]) -> Any:
+def _run(
+    core: Call,
+    epilogue: Any,
+    copied: list[int],
+    checks: list[int],
+    inputs: list[Any],
+    verify: Callable[..., None] | None = None,
+) -> Any:
     given = inputs.copy()
     for position in copied:
         given[position] = copy_of(given[position])
-    return epilogue(*inputs, *core(given))
+    results = core(given)
+    if verify is not None:
+        verify(inputs, *[results[position] for position in checks])
+    return epilogue(*inputs, *results)

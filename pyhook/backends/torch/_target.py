@@ -1,22 +1,39 @@
 """Generates what a hit runs: fetch the inputs, call the kernels, rebuild the result."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from pyhook import Fallback
+from pyhook.backends._tracing.codegen import FunctionWriter
 from pyhook.backends._tracing.driver import Miss
 from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.target import BaseTargetWriter
 from pyhook.backends.torch import _runtime
+from pyhook.backends.torch._draws import SHARED_GENERATOR
+from pyhook.backends.torch._generators import generator_states, set_states
 from pyhook.backends.torch._gradients import GradientInput, as_spent, has_node_hooks
+from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._items import is_item
-from pyhook.backends.torch._kernels import Kernel
+from pyhook.backends.torch._kernels import CONDITION_NAMES, Kernel
 from pyhook.backends.torch._trace import TracedCall
 from pyhook.compiler import Refusal
 
 _VALUE_TYPES = (torch.dtype, torch.device, torch.layout, torch.memory_format)
+
+
+def _verifier(graph: Graph) -> Callable[..., None]:
+    """What raises OtherPath, given the graph's inputs and its last outputs."""
+    ranges = [f"out_of_range{index}" for index in range(len(graph.range_checks))]
+    flags = [f"flag{index}" for index in range(graph.assumptions)]
+    body = FunctionWriter(["inputs", *ranges, *flags, *graph.found_sizes], CONDITION_NAMES)
+    body.add(*(f"{n} = inputs[{i}]" for i, n in enumerate(graph.inputs) if n in graph.integers))
+    sizes = " and ".join(f"({each})" for each in graph.found_size_conditions())
+    for index, failure in enumerate([*flags, f"not ({sizes or True})", *ranges]):
+        body.add(f"if {failure}:", f"    raise {body.constant(_runtime.OtherPath)}({index})")
+    return body.function("verify")
 
 
 class TargetWriter(BaseTargetWriter):
@@ -31,7 +48,15 @@ class TargetWriter(BaseTargetWriter):
         """Refuses a result that cannot be rebuilt, before time is spent on compiling."""
         self._write_ending(self._trace.result, self._trace.writes)
 
-    def write(self, kernel: Kernel, *, trains: bool) -> Callable[..., Any]:
+    def write(
+        self,
+        kernel: Kernel,
+        other_path: Callable[..., Any],
+        attributes: list[dict[str, object]],
+        *,
+        trains: bool,
+    ) -> Callable[..., Any]:
+        """`other_path` gets what ended a graph with checks, and gives what then takes the call."""
         body, trace = self._body, self._trace
         self._write_thread_check(trace.numbers.values(), trace.writes)
         self._write_numbers(trace.numbers, trace.floats.statements)
@@ -42,8 +67,15 @@ class TargetWriter(BaseTargetWriter):
             reason = "a hook hangs on the node that accumulates a gradient"
             body.add(f"if {body.constant(has_node_hooks)}({leaves}):")
             body.add(f"    raise {body.constant(Fallback)}({reason!r})")
-        self._write_call(kernel)
+        body.constant(kernel)  # While an entry lives, equal graphs find its kernel.
+        if self._graph.checks:
+            self._write_checked_call(kernel, other_path)
+        else:
+            self._write_call(kernel)
         body.add(*(f"output{i} = {body.constant(as_spent)}(output{i})" for i in self._graph.spent))
+        for index, own in enumerate(attributes):
+            if own:
+                body.add(f"output{index}.__dict__.update({body.constant(own)})")
         self._write_ending(trace.result, trace.writes)
         return body.function("compiled_by_inductor")
 
@@ -87,20 +119,34 @@ class TargetWriter(BaseTargetWriter):
             body.add(f"if {body.constant(check)}({arguments}):")
             body.add(f"    raise {body.constant(Fallback)}({reason!r})")
 
-    def _write_call(self, kernel: Kernel) -> None:
-        body, graph, call = self._body, self._graph, kernel.call
+    def _statement(self, call: _runtime.Call, further_outputs: list[str]) -> str:
+        body, graph = self._body, self._graph
         needs_grad = any(read.value.requires_grad for read in self._trace.tensors)
         if needs_grad and torch.is_grad_enabled() and not graph.is_differentiable:
             call = _runtime.without_grad(call)
         kinds = filter(torch.amp.is_autocast_available, {device.type for device in graph.devices})
         if any(map(torch.is_autocast_enabled, kinds)):
             call = _runtime.without_autocast(call)
-        body.constant(kernel)  # While an entry lives, equal graphs find its kernel.
-        flags = {f"out_of_range{i}": device for i, device in enumerate(graph.range_checks)}
-        outputs = [*self._outputs.values(), *flags]
+        outputs = [*self._outputs.values(), *further_outputs]
         statement = f"{body.constant(call)}({self._inputs(list(graph.inputs))})"
-        if outputs:
-            statement = f"{', '.join(outputs)}, = {statement}"
+        return f"{', '.join(outputs)}, = {statement}" if outputs else statement
+
+    def _write_checked_call(self, kernel: Kernel, other_path: Callable[..., Any]) -> None:
+        body, graph = self._body, self._graph
+        statement = self._statement(functools.partial(kernel.call, verify=_verifier(graph)), ["*_"])
+        failure = [f"other = {body.constant(other_path)}(error)"]
+        if graph.is_random:
+            self._write_solitude_check(f"it {SHARED_GENERATOR}")
+            body.add(f"states = {body.constant(generator_states)}()")
+            failure.insert(0, f"{body.constant(set_states)}(states)")
+        body.add("other = None", "try:", f"    {statement}", "except Exception as error:")
+        body.add(*(f"    {line}" for line in failure))
+        body.add("if other is not None:", f"    return other({', '.join(body.parameters)})")
+
+    def _write_call(self, kernel: Kernel) -> None:
+        body, graph = self._body, self._graph
+        flags = {f"out_of_range{i}": device for i, device in enumerate(graph.range_checks)}
+        statement = self._statement(kernel.call, list(flags))
         if graph.mutated:
             bump = body.constant(torch._C._increment_version)
             body.add(f"{bump}({self._inputs(graph.mutated)})")

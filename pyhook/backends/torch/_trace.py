@@ -14,6 +14,7 @@ from pyhook.backends._tracing.inputs import TensorInput
 from pyhook.backends._tracing.outputs import leaves
 from pyhook.backends._tracing.paths import Path
 from pyhook.backends._tracing.recorder import TracingRecorder, visible
+from pyhook.backends.torch._assumptions import Assumption, RealCall
 from pyhook.backends.torch._floats import TorchFloat
 from pyhook.backends.torch._gradients import GradientInput, gradient_write, may_have_gradient
 from pyhook.backends.torch._graph import Graph, GraphBuilder, Integer
@@ -35,6 +36,8 @@ class TracedCall:
     floats: FloatProgram
     input_names: dict[int, str]  # by the id of each real input tensor, and of its fake
     is_leaf: Callable[[object], bool]  # whether a part of a result is taken whole, not looked into
+    path: list[Assumption]
+    has_checkpoint: bool
 
     def integer_values(self) -> dict[str, int]:
         sizes = {name: read.value.shape[dim] for name, (read, dim) in self.sizes.items()}
@@ -58,12 +61,13 @@ class _Attempt:
         numbers: list[Place],
         counters: set[Place],
         backward: Effect | None,
+        real: RealCall | None,
     ) -> None:
         """Python does the arithmetic of `counters` on each hit. Other ints go into the graph."""
         self._tensors = tensors
         self._counters = counters
         self._backward = backward
-        self.builder = GraphBuilder()
+        self.builder = GraphBuilder(real)
         self.floats = FloatProgram()
         self.numbers = {f"number{index}": place for index, place in enumerate(numbers)}
         self.sizes: dict[str, tuple[TensorInput, int]] = {}
@@ -139,33 +143,37 @@ class _Attempt:
             self.floats,
             names,
             is_leaf,
+            self.builder.assumptions.path,
+            self.builder.callbacks.has_checkpoint,
         )
 
 
 def trace(
-    miss: Miss, tensors: list[TensorInput], numbers: list[Place], backward: Effect | None
+    miss: Miss,
+    tensors: list[TensorInput],
+    numbers: list[Place],
+    backward: Effect | None,
+    real: RealCall,
 ) -> TracedCall:
     """Raises Refusal, with the reason, where one graph cannot stand for the call.
 
     `backward` says where the call runs autograd's backward pass, if it does.
     """
     function, recorder, paths = miss.frame.function, miss.recorder, miss.paths
-    fake_arguments = False
+    # Libraries skip a look at the data of a fake argument, which is better than an assumption.
+    fakes_arguments = not any(paths.is_private(read.place.path) for read in tensors)
     counters = {p for p in numbers if type(p.value) is int and miss.variation.is_counter(paths, p)}
     while True:
-        attempt = _Attempt(tensors, numbers, counters, backward)
+        attempt = _Attempt(tensors, numbers, counters, backward, real if fakes_arguments else None)
         builder, stand_ins = attempt.builder, attempt.stand_ins
-        arguments: list[tuple[Path, object]] = [
+        stand_ins += [
             (read.place.path, fake)
             for read, fake in zip(tensors, attempt.fakes, strict=True)
-            if paths.is_private(read.place.path)
+            if fakes_arguments and paths.is_private(read.place.path)
         ]
-        recorder.library_substitute = builder.calls.substitute
+        recorder.library_substitute = builder.callbacks.substitute
         try:
-            with (
-                paths.standing_in(stand_ins + arguments if fake_arguments else stand_ins) as call,
-                builder.tracing(),
-            ):
+            with paths.standing_in(stand_ins) as call, builder.tracing():
                 result = recorder.run(function, *call[0], **call[1])
         except Exception as error:
             builder.calls.note_failure(error)
@@ -174,11 +182,13 @@ def trace(
             raise Refusal(builder.calls.failure or reason)
         if pinned := counters & {attempt.numbers[name] for name in attempt.floats.pinned}:
             counters -= pinned
-        elif builder.calls.failure is None:
+        elif builder.calls.failure is None and not builder.fixes_found_size():
             return attempt.finish(recorder, result)
-        elif arguments and not fake_arguments:
-            fake_arguments = True  # Libraries skip a look at the data of a fake argument.
+        elif not fakes_arguments:
+            fakes_arguments = True
+        elif builder.assumptions.has_symbols:
+            real = dataclasses.replace(real, is_exact=True)
         elif counters:
             counters = set()
         else:
-            raise Refusal(builder.calls.failure)
+            raise Refusal(str(builder.calls.failure))

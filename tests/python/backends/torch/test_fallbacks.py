@@ -12,13 +12,13 @@ from torch_checks import accelerated, assert_falls_back, assert_same, sample
 import pyhook
 
 
-def branch(x):
-    return x * 2 if x.sum() > 0 else x * 3
+def rounded(x):
+    return x * round(x.max().item())
 
 
 def swallowing(x):
     try:
-        return x * float(x.max())
+        return x * round(float(x.max()))
     except Exception:
         return x
 
@@ -33,23 +33,22 @@ class Reversed(torch.autograd.Function):
         return -gradient
 
 
-def test_branch_on_data_names_its_line():
-    where = f"depends on tensor data (test_fallbacks.py:{branch.__code__.co_firstlineno + 1})"
-    fast = assert_falls_back(branch, where, lambda: [sample().abs()])
-    assert_same(fast(-sample().abs()), -sample().abs() * 3)
+def test_a_use_of_data_names_its_line():
+    where = f"depends on tensor data (test_fallbacks.py:{rounded.__code__.co_firstlineno + 1})"
+    fast = assert_falls_back(rounded, where, lambda: [sample()])
+    assert_same(fast(sample() * 3), rounded(sample() * 3))
     assert pyhook.stats(fast).misses == 1
     with pytest.raises(pyhook.CompileError, match="depends on tensor data"):
-        accelerated(branch)(sample())
+        accelerated(rounded)(sample())
 
 
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: x[x > 0], "depends on tensor data"),
-        (lambda x: x.nonzero(), "shape of nonzero's result depends on tensor data"),
-        (lambda x: x * max(x.max().item(), 1), "depends on tensor data"),
+        (lambda x: x.unique(), "result depends on tensor data"),
+        (lambda x: x * int(x.max()), "depends on tensor data"),
         (swallowing, "depends on tensor data"),
-        (lambda x: x * x.tolist()[0][0], "depends on tensor data"),
+        (lambda x: x * x.repeat(9, 1).tolist()[0][0], "depends on tensor data"),
         (lambda x: x * x.storage_offset(), "storage_offset depends on"),
         (lambda x: x * (x.grad is None), "grad depends on"),
         (lambda x: x.unsqueeze_(0), "changes an argument's shape"),
@@ -157,6 +156,7 @@ def test_an_attribute_put_on_the_result_is_kept():
 
     fast = pyhook.accelerate(function, backend="torch")
     assert [fast(sample()).unit for _ in range(30)] == ["metres"] * 30
+    assert pyhook.stats(fast).hits
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -189,7 +189,7 @@ class EarlyExit(torch.nn.Module):
 
     def forward(self, x):
         for block in self.blocks:
-            if x.abs().max() > 100:
+            if int(x.abs().max()) > 100:
                 break
             x = block(x)
         return x

@@ -196,3 +196,12 @@ def test_error_in_compiled_code_is_the_interpreters():
     fast = accelerated(function)
     assert_same(warm(fast, torch.eye(3) * 4), torch.eye(3) * 2)
     assert_same(fast(-torch.eye(3)), -torch.eye(3))
+
+
+def test_a_result_that_inductor_would_lay_out_otherwise_can_be_viewed():
+    def function(cache, x):
+        grown = torch.cat([cache, x.t()])
+        return grown, grown.view(-1) * 2
+
+    grown, doubled = warm(accelerated(function), torch.tensor([]), sample())
+    assert_same([grown.view(-1), doubled], [sample().t().flatten(), sample().t().flatten() * 2])
