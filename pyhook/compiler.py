@@ -163,6 +163,7 @@ class Recorder:
     def record(self) -> Any:
         """Runs the real call as `Frame.record` does, and gives its result."""
         self._original.require_unrun()
+        self._original.holds_signals = self._recorder.exempt.writes
         return self._recorder.run(self._original.run)
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -77,7 +77,11 @@ class Compilation:
 
     def _compile_or_refuse(self, frame: Frame) -> CacheEntry | None:
         try:
-            return self._accept(self._ask(frame), frame)
+            with self._protection:
+                answer = self._ask(frame)
+                if not self._original.holds_signals:
+                    self._protection.close()
+                return self._accept(answer, frame)
         except Exception as error:
             passed_on = () if self._backend is None else self._backend.passes_on
             if isinstance(error, (BadAnswer, *passed_on)) or signals.is_from_handler(error):
@@ -98,9 +102,8 @@ class Compilation:
     def _ask_backend(self, frame: Frame) -> object:
         if forks.is_torn():
             raise Refusal("this process was forked in the middle of a compile", guards=[])
-        with self._protection:
-            self._protection.begin()
-            return self._compiler(frame)
+        self._protection.begin()
+        return self._compiler(frame)
 
     def _scan_beforehand(self) -> bool:
         is_scanned = not self._scans.is_spent()

@@ -59,18 +59,18 @@ class ScanBudget:
 class Protection(ExitStack):
     """The time in which a back end works: forks wait for it, and its imports run to their end."""
 
-    def begin(self) -> None:
-        self.enter_context(signals.imports_completed())
+    def begin(self, holds_signals: bool = False) -> None:
+        self.enter_context(signals.imports_completed(holds_handlers=holds_signals))
         self.enter_context(forks.postponed())
 
     @contextmanager
-    def lifted(self) -> Iterator[None]:
+    def lifted(self, holds_signals: bool) -> Iterator[None]:
         """For the program's own call, which may wait for other threads or set signal handlers."""
         self.close()
         try:
             yield
         finally:
-            self.begin()
+            self.begin(holds_signals)
 
 
 @contextmanager

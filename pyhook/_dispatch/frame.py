@@ -30,11 +30,12 @@ class OriginalCall:
     """The real call, which a compiler may run once. Its outcome then goes to the caller."""
 
     def __init__(
-        self, call: Call, around: Callable[[], AbstractContextManager[None]] = nullcontext
+        self, call: Call, around: Callable[[bool], AbstractContextManager[object]] = nullcontext
     ) -> None:
         self._call = call
         self._around = around
         self.may_run = True
+        self.holds_signals = False  # from the end of the run until the entry has been made
         self.as_on_entry: Callable[[], AbstractContextManager[None]] = nullcontext
         """Takes back the run's writes for a while, if a back end makes them again on a hit."""
         self.outcome: Outcome | None = None
@@ -48,7 +49,7 @@ class OriginalCall:
         self.require_unrun()
         self.may_run = False
         args, kwargs = split_arguments(self._call.code, self._call.arguments)
-        with self._around():
+        with self._around(self.holds_signals):
             try:
                 start = perf_counter_ns()
                 self.outcome = Outcome(self._call.function(*args, **kwargs), None)

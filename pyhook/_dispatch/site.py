@@ -51,7 +51,8 @@ class Site:
         name: str = "",
     ) -> None:
         self.options = options._replace(strict=options.strict or switched_on("PYHOOK_STRICT"))
-        if parent is not None:  # Its compiler is part of a back end, which needs the answer now.
+        if parent is not None and not getattr(compiler, "compiles_in_background", False):
+            # Its compiler is part of a back end, which needs the answer now.
             self.options = self.options._replace(background=False)
         # The trial may interpret a call whose compiled code takes less than this.
         self.short_call: float = _SHORT_CALL if parent is None else parent.short_call

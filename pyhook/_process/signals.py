@@ -2,6 +2,9 @@
 
 A library that is left half imported cannot be imported again, so its back end would never work in
 this process. Handlers still run at once. Only what they raise waits for the import to end.
+
+A back end that traces may hold the handlers themselves back, as a long call into C does, since they
+would meet its stand-ins and the writes that it has undone.
 """
 
 from __future__ import annotations
@@ -35,7 +38,9 @@ def _import_depth(frame: FrameType | None) -> int:
 class _Handler:
     """Stands in for the program's handler of one signal."""
 
-    def __init__(self, number: int, original: Callable[..., object], depth: int) -> None:
+    def __init__(
+        self, number: int, original: Callable[..., object], depth: int, holds: bool
+    ) -> None:
         self.number: Any = number
         self._original = original
         self._depth: int | None = depth  # of the imports that were running already
@@ -43,8 +48,13 @@ class _Handler:
         self._error: BaseException | None = None
         self._is_delayed = False
         self._deadline = 0.0
+        self._holds = holds and original is not _signal.default_int_handler
+        self._is_owed = False
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self._holds:
+            self._is_owed = True
+            return
         if not self._is_delayed:
             try:
                 self._original(number, frame)
@@ -65,10 +75,12 @@ class _Handler:
 
     def restore(self) -> None:
         """Raises the error again, since a back end may have taken it for a failure of its own."""
-        self._depth, self._is_delayed = None, False
+        self._depth, self._is_delayed, self._holds = None, False, False
         if _signal.getsignal(self.number) is self:  # A library may have set its own.
             _core.replace_signal_handler(self.number, self._original)
         try:
+            if self._is_owed:
+                self(self.number, sys._getframe())
             self._raise()
         finally:
             self._error = None
@@ -104,14 +116,14 @@ def _restore(handlers: list[_Handler]) -> None:
 
 
 @contextmanager
-def imports_completed() -> Iterator[None]:
+def imports_completed(*, holds_handlers: bool = False) -> Iterator[None]:
     """An import that starts in this block runs to its end, whatever a signal handler raises."""
     handlers = []
     try:
         depth = _import_depth(sys._getframe())
         for number in _signal.valid_signals() if _core.handles_signals() else ():
             if callable(original := _signal.getsignal(number)):
-                handlers.append(_Handler(number, original, depth))
+                handlers.append(_Handler(number, original, depth, holds_handlers))
                 _core.replace_signal_handler(number, handlers[-1])
         yield
     finally:

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from pyhook import Entry, Frame
 from pyhook import guards as g
+from pyhook.backends._tracing.background import Background
 from pyhook.backends._tracing.paths import CallPaths, Path
 from pyhook.backends._tracing.recorder import TracingRecorder, guard_on, visible
 from pyhook.backends._tracing.threads import is_alone
@@ -56,6 +57,7 @@ class Miss(abc.ABC):
             operands=self.takes_operands,
             on_tensor=self.tensor_watcher(),
         )
+        self.background: Background | None = None  # if the compile is to go there
         self.result: object = None
         self._token = object()
 
@@ -125,6 +127,7 @@ def _may_be_set_up(effects: Iterable[Effect]) -> bool:
 class TracingBackend(Backend, abc.ABC):
     def __init__(self, model_class: type | None = None) -> None:
         self.variation = Variation(model_class)
+        self._background = Background()
         self._effects: set[tuple[Effect, bool]] = set()
         self._retries = 0
         self._refusals = 0
@@ -136,6 +139,10 @@ class TracingBackend(Backend, abc.ABC):
 
     def __call__(self, frame: Frame) -> Entry | None:
         miss = self.start(frame)
+        if failure := self._background.failure:
+            miss.cache.notes["compiles on the caller's thread, since"] = failure
+        elif miss.cache.background:
+            miss.background = self._background
         miss.record()
         # This comes first, since operations on such a tensor have effects of their own.
         if reason := miss.unsupported():
@@ -175,7 +182,7 @@ class TracingBackend(Backend, abc.ABC):
             alone = CallExpr(is_alone, label="whether no other thread runs the program's code")
             miss.modes.append(g.GuardNode(g.ValueMatchGuard(False), [alone]))
             raise self._refusal(miss, reason)
-        hits = miss.cache.stats().hits
+        hits = miss.cache.stats().hits + self._background.waits
         self._unused_entries = self._unused_entries + 1 if hits == self._hits else 1
         self._hits = hits
         if self._unused_entries > _MOST_UNUSED_ENTRIES:

@@ -4,8 +4,6 @@ Code can tell that it is being traced (by `type(x)`, say) and take another branc
 faults of its own. Either is only acceptable where nothing that the caller can see differs.
 """
 
-import re
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,18 +11,15 @@ import torch
 from pyhook.backends._tracing.floats import plain_value
 from pyhook.backends._tracing.outputs import is_same_leaf, leaves
 from pyhook.backends._tracing.recorder import DISAGREES, visible
+from pyhook.backends.torch._code_check import CodeCheck
 from pyhook.backends.torch._items import is_item
 from pyhook.backends.torch._kernels import Kernel
-from pyhook.backends.torch._outcomes import Outcome, distance, first_names, magnitude, observed, run
-from pyhook.backends.torch._runtime import Call, overlap
+from pyhook.backends.torch._outcomes import first_names, observed
+from pyhook.backends.torch._runtime import overlap
 from pyhook.backends.torch._samples import Sample
 from pyhook.backends.torch._saved_inputs import SavedInputs
 from pyhook.backends.torch._trace import SYMBOLIC, TracedCall
 from pyhook.compiler import MISSING, Refusal
-
-_SINGLE_TOLERANCE, _HALF_TOLERANCE = 1e-4, 5e-2  # of the largest magnitude in the tensor
-_SINGLE_JITTERS, _HALF_JITTERS = (5e-7, 8e-6, 6e-5), (1e-2, 1e-2, 1e-2)
-_NOISE_FACTOR = 4
 
 
 def _plain(value: Any) -> Any:
@@ -74,18 +69,11 @@ class Agreement:
     """Raises Refusal unless the graph, run one operation at a time, does what the call did."""
 
     def __init__(self, trace: TracedCall, saved: SavedInputs, result: object) -> None:
-        self._trace, self._graph = trace, trace.graph
+        self.check = check = CodeCheck(trace)
         graph, outputs = trace.graph, _real_outputs(trace, result)
         self.attributes = [dict(vars(x)) if type(x) is torch.Tensor else {} for x in outputs]
         """Those that a hit has to put on each output."""
         outputs = [x.detach() if i in graph.spent else x for i, x in enumerate(outputs)]
-        self._uncompiled: Call = lambda inputs: graph.module.forward(*inputs)
-        self._is_half = any(
-            isinstance(x := node.meta.get("val"), torch.Tensor)
-            and x.is_floating_point()
-            and x.itemsize < 4
-            for node in graph.module.graph.nodes
-        )
         reals = {read.name: read.value for read in trace.tensors if read.name in graph.inputs}
         kept = {n: copy for n, x in reals.items() if (copy := saved.before(x)) is not None}
         floats = {n: torch.tensor(f.value, dtype=torch.float64) for n, f in graph.floats.items()}
@@ -102,64 +90,13 @@ class Agreement:
             or overlap(changed, [x for name, x in reals.items() if name not in graph.mutated])
             or saved.generators_before.keys() != saved.generators_after.keys()
         ):  # The recorded run cannot be repeated, so the graph stands for it.
-            self._expected = self._reference(sample, with_gradients=False)
+            self._expected = check.reference(sample, with_gradients=False)
             return
         inputs = {name: x for name, x in reals.items() if name not in sample.large}
         states = saved.generators_after if graph.is_random else {}
         self._expected = observed(outputs, inputs, first_names(reals), states)
-        if part := self._difference(self._uncompiled, sample, self._expected, with_gradients=False):
+        if part := check.difference(check.uncompiled, sample, self._expected, with_gradients=False):
             raise Refusal(f"{DISAGREES}, in {part}")
 
     def fault(self, kernel: Kernel, *, is_new: bool) -> str | None:
-        """What compiled code gets wrong. New code is also tried on other inputs, with gradients."""
-        part = self._difference(kernel.call, self._sample, self._expected, with_gradients=False)
-        if part or not is_new:
-            return part
-        samples = self._sample.variants(self._graph, list(self._trace.sizes), kernel.holds)
-        for sample in [self._sample] * self._graph.is_differentiable + samples:
-            try:
-                expected = self._reference(sample, with_gradients=True)
-            except (RuntimeError, IndexError):  # A matrix may no longer be symmetric, say.
-                continue
-            if part := self._difference(kernel.call, sample, expected, with_gradients=True):
-                return part
-        return None
-
-    def _reference(self, sample: Sample, *, with_gradients: bool) -> Outcome:
-        return run(self._uncompiled, self._graph, sample, with_gradients=with_gradients)
-
-    def _difference(
-        self, call: Call, sample: Sample, expected: Outcome, *, with_gradients: bool
-    ) -> str | None:
-        """The first part of the outcome that differs by more than rounding explains."""
-        actual = run(call, self._graph, sample, with_gradients=with_gradients)
-        tolerance = _HALF_TOLERANCE if self._is_half else _SINGLE_TOLERANCE
-        errors = {
-            part: error
-            for part, value in expected.items()
-            if (error := distance(actual.get(part, "missing"), value))
-            and error > tolerance * magnitude(value)
-        }
-        # Sums that cancel, and ties, make rounding errors large in eager mode too.
-        for seed, amount in enumerate(_HALF_JITTERS if self._is_half else _SINGLE_JITTERS):
-            if errors:
-                noise = self._noise(sample, amount, seed, with_gradients=with_gradients)
-                errors = {p: error for p, error in errors.items() if error > noise(p)}
-        labels = {read.name: read.place.label for read in self._trace.tensors}
-        return re.sub(r"\w+$", lambda name: labels.get(name[0], name[0]), next(iter(errors), ""))
-
-    def _noise(
-        self, sample: Sample, amount: float, seed: int, *, with_gradients: bool
-    ) -> Callable[[str], float]:
-        """How far each part of the outcome moves when the inputs move by `amount`."""
-        exact = self._reference(sample, with_gradients=with_gradients)
-        try:
-            moved = self._reference(sample.jittered(amount, seed), with_gradients=with_gradients)
-        except (RuntimeError, IndexError):
-            moved = exact
-
-        def noise(part: str) -> float:
-            moved_by = distance(moved.get(part), exact.get(part))
-            return _NOISE_FACTOR * moved_by if moved_by < torch.finfo(torch.float32).max else 0
-
-        return noise
+        return self.check.fault(self._sample, self._expected, kernel, is_new=is_new)

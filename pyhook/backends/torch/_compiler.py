@@ -25,6 +25,7 @@ from pyhook.backends.torch._gradients import (
     may_have_gradient,
 )
 from pyhook.backends.torch._inputs import tensor_inputs, why_unsupported
+from pyhook.backends.torch._late import LateKernel
 from pyhook.backends.torch._modes import (
     checkpoint_guards,
     current_device_guards,
@@ -41,6 +42,8 @@ _MOST_FIXED_OPERATIONS = 2000  # Inductor takes about a minute over these.
 
 
 class TorchCompiler(TracingBackend):
+    compiles_in_background = True
+
     def __init__(self) -> None:
         super().__init__(torch.nn.Module)
         self.trains = False  # A call has run autograd's backward pass.
@@ -165,17 +168,32 @@ class _TorchMiss(Miss):
         agreement = Agreement(traced, self._saved, self.real_outcome(traced.writes))
         self.require_few_values([traced.numbers[name] for name in sorted(traced.floats.pinned)])
 
-        kernel, origin = _kernels.obtain(traced.graph, traced.integer_values(), agreement.fault)
-        self.cache.notes["code"] = origin
+        kernel, late = self._kernel(traced, agreement)
         self.cache.notes["operations in the graph"] = len(traced.graph.module.graph.nodes)
-        writer = TargetWriter(traced, self)
+        writer, trains = TargetWriter(traced, self), self._backward is not None
         other_path = backend.other_paths.caller(self.frame, backend.for_other_path)
-        target = writer.write(
-            kernel, other_path, agreement.attributes, trains=self._backward is not None
-        )
+        target = writer.write(kernel, other_path, agreement.attributes, trains=trains)
         note_graph(self, target)
-        conditions = _condition_guards(traced, kernel.conditions)
-        return Entry(target, [*self._guards(traced), *conditions, *on_paths, *writer.guard_nodes])
+        conditions = _condition_guards(traced, kernel.conditions, late)
+        nodes = [*self._guards(traced), *conditions, *on_paths, *writer.guard_nodes]
+        return Entry(target, nodes) if late is None else late.pending.entry(target, nodes)
+
+    def _kernel(
+        self, traced: TracedCall, agreement: Agreement
+    ) -> tuple[_kernels.Kernel, LateKernel | None]:
+        graph, notes = traced.graph, self.cache.notes
+        wanted = graph, traced.integer_values(), agreement.fault
+        found = self.background and _kernels.find(*wanted)
+        if self.background and not found:
+            try:
+                late = LateKernel(graph, self.background, agreement.check)
+            except Exception as error:
+                notes["compiled on the caller's thread, since"] = str(error)
+            else:
+                notes["code"] = "compiled by Inductor in the background"
+                return late.kernel(), late
+        kernel, notes["code"] = found or _kernels.obtain(*wanted)
+        return kernel, None
 
     def _limit_fixed_integers(self, traced: TracedCall) -> None:
         """A loop over time steps is unrolled, and so compiled for each length."""
@@ -216,13 +234,20 @@ class _TorchMiss(Miss):
         return super().refused()
 
 
-def _condition_guards(traced: TracedCall, on_integers: list[str]) -> list[g.GuardNode]:
+def _condition_guards(
+    traced: TracedCall, on_integers: list[str], late: LateKernel | None
+) -> list[g.GuardNode]:
     # Kernels take 64-bit integers, where Python's have no limit.
     bounds = [f"abs({name}) < 2**31" for name, p in traced.numbers.items() if type(p.value) is int]
     sizes = [f"{name} = {read.name}.shape[{dim}]" for name, (read, dim) in traced.sizes.items()]
+    names: dict[str, object] = dict(_kernels.CONDITION_NAMES)
+    if late is not None and traced.graph.integers:
+        names["suits_code"] = late.holds
+        pairs = (f"{name}={name}" for name in traced.graph.integers)
+        bounds.append(f"suits_code({', '.join(pairs)})")
     return condition_guards(
         {read.name: read.place for read, _ in traced.sizes.values()} | traced.numbers,
         [*sizes, *traced.floats.statements],
         [*on_integers, *traced.floats.conditions, *bounds],
-        _kernels.CONDITION_NAMES,
+        names,
     )

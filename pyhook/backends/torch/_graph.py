@@ -150,7 +150,7 @@ def _without_logged_errors() -> Iterator[None]:
 class GraphBuilder:
     """Declare the inputs, run the code inside `tracing()`, then `finish`."""
 
-    def __init__(self, real: RealCall | None) -> None:
+    def __init__(self, real: RealCall | None = None) -> None:
         """With `real`, the trace may assume what that call's data was."""
         self._shape_env = ShapeEnv(
             allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False, duck_shape=False

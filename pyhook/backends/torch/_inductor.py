@@ -14,21 +14,9 @@ from torch._prims_common import is_contiguous_for_memory_format_or_false
 from pyhook.backends.torch._bundle import Backward, Bundle, Code, LiveCode, extract
 from pyhook.backends.torch._copies import RestoreCopies
 from pyhook.backends.torch._graph import Graph
-from pyhook.backends.torch._layouts import allow_for_other_layouts
-from pyhook.backends.torch._products import with_faster_products
+from pyhook.backends.torch._source import Source
 from pyhook.compiler import Refusal
 
-_INDUCTOR_SETTINGS = {
-    "fallback_random": True,  # It draws the numbers that eager mode draws.
-    "freezing": False,  # Weights are inputs.
-    "graph_partition": False,
-    "size_asserts": False,  # The guards have checked already.
-    "alignment_asserts": False,
-}
-_CAUTIOUS_SETTINGS = dict.fromkeys(
-    ("pattern_matcher", "joint_graph_constant_folding", "inplace_buffers", "allow_buffer_reuse"),
-    False,
-)
 _AUTOGRAD_SETTINGS = {
     "donated_buffer": False,  # `retain_graph=True` must work.
     "enable_autograd_cache": False,  # Its hits would hide the metadata read below.
@@ -36,16 +24,6 @@ _AUTOGRAD_SETTINGS = {
     "guess_tangent_strides_as_outputs": False,  # Each then has one of the formats below.
 }
 _FORMATS = ("contiguous_format", "channels_last", "channels_last_3d")
-
-
-def _settings(graph: Graph) -> dict[str, Any]:
-    """Channels-last convolution copies weights on each call, which a small batch never repays."""
-    surplus = 0
-    convolution = torch.ops.aten.convolution.default
-    for node in graph.module.graph.find_nodes(op="call_function", target=convolution):
-        weights, results = node.args[1].meta["val"].numel(), node.meta["val"].numel()
-        surplus += weights - (results if type(results) is int else results.node.hint)
-    return _INDUCTOR_SETTINGS | ({"layout_optimization": False} if surplus > 0 else {})
 
 
 def _needs_no_wrapper(metadata: Any) -> bool:
@@ -118,11 +96,11 @@ class _Passes:
         return Bundle(self._forward, backward, graph.integer_conditions(), is_cautious)
 
 
-def compile_graph(graph: Graph, *, is_cautious: bool) -> Bundle:
+def compile_source(source: Source) -> Bundle:
     """AOTAutograd's own wrapper is never used: its node of autograd's graph is not eager mode's."""
+    graph = source.graph
     context = torch._guards.TracingContext(graph.fake_mode)
-    passes, module = _Passes(context), with_faster_products(graph)
-    allow_for_other_layouts(module, graph)
+    passes = _Passes(context)
     with (
         compile_lock,
         torch._guards.tracing(context),
@@ -132,9 +110,9 @@ def compile_graph(graph: Graph, *, is_cautious: bool) -> Bundle:
         torch.set_grad_enabled(graph.is_differentiable),
     ):
         compile_fx(
-            module,
+            source.module,
             list(graph.inputs.values()),
             inner_compile=lambda *args, **options: passes(*args, **options),
-            config_patches=_settings(graph) | (_CAUTIOUS_SETTINGS if is_cautious else {}),
+            config_patches=source.settings,
         )
-    return passes.bundle(graph, is_cautious=is_cautious)
+    return passes.bundle(graph, is_cautious=source.is_cautious)

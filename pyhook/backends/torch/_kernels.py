@@ -23,6 +23,7 @@ from pyhook.backends.torch._autograd import differentiable
 from pyhook.backends.torch._bundle import FORMAT_VERSION, Bundle
 from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._runtime import Call
+from pyhook.backends.torch._source import source_of
 from pyhook.backends.torch._split import Split
 from pyhook.compiler import Refusal, load_artefact, settings_of, store_artefact
 
@@ -69,7 +70,7 @@ def _signature(value: Any) -> object:
     return [_signature(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
-def _key(graph: Graph) -> str:
+def key_of(graph: Graph) -> str:
     settings = torch._inductor.config.save_config_portable()
     parts = [
         _platform(),
@@ -87,7 +88,7 @@ def _key(graph: Graph) -> str:
     return "torch " + hashlib.sha256(str(parts).encode()).hexdigest()
 
 
-def _loaded(bundle: Bundle, split: Split) -> Kernel:
+def loaded(bundle: Bundle, split: Split) -> Kernel:
     call = bundle.forward.load()
     if bundle.backward is not None:
         call = differentiable(call, bundle.backward, split.core)
@@ -99,36 +100,47 @@ def _from_disk(key: str, graph: Graph) -> Kernel | None:
         return None
     bundle: Bundle = pickle.loads(payload)
     try:
-        return _loaded(bundle, Split(graph, is_cautious=bundle.is_cautious))
+        return loaded(bundle, Split(graph, is_cautious=bundle.is_cautious))
     except (ImportError, OSError):  # A system library that it was linked to has gone.
         return None
 
 
 def _compiled(key: str, graph: Graph, check: Check) -> tuple[Kernel, str]:
-    """Only code that has passed the check is stored."""
     # Importing the compiler takes seconds, which a warm start is spared.
-    from pyhook.backends.torch._inductor import compile_graph
+    from pyhook.backends.torch._inductor import compile_source
 
     origin = "compiled by Inductor"
     for is_cautious in (False, True):
         split = Split(graph, is_cautious=is_cautious)
-        bundle = compile_graph(split.core, is_cautious=is_cautious)
-        kernel = _loaded(bundle, split)
+        bundle = compile_source(source_of(split.core, is_cautious=is_cautious))
+        kernel = loaded(bundle, split)
         if not (fault := check(kernel, is_new=True)):
-            if bundle.is_portable and not graph.has_foreign_operations:
-                store_artefact(key, pickle.dumps(bundle))
+            is_portable = bundle.is_portable and not graph.has_foreign_operations
+            keep(key, kernel, bundle if is_portable else None)
             return kernel, origin
         origin += f" with fewer optimisations, as its first code got {fault} wrong"
     raise Refusal(f"Inductor's code differs from eager mode in {fault}")
 
 
-def obtain(graph: Graph, integers: dict[str, int], check: Check) -> tuple[Kernel, str]:
-    """Code for `graph` that is right for these values of its integers, and where it came from."""
-    key = _key(graph)
+def keep(key: str, kernel: Kernel, bundle: Bundle | None) -> None:
+    """For code that has passed the check."""
+    _in_memory[key] = kernel
+    if bundle is not None:
+        store_artefact(key, pickle.dumps(bundle))
+
+
+def find(graph: Graph, integers: dict[str, int], check: Check) -> tuple[Kernel, str] | None:
+    """Earlier code that is right for these values of the integers, and where it came from."""
+    key = key_of(graph)
     kernel, origin = _in_memory.get(key), "shared with an equal graph"
     if kernel is None or not kernel.holds(integers):
         kernel, origin = _from_disk(key, graph), "loaded from the disk cache"
     if kernel is None or not kernel.holds(integers) or check(kernel, is_new=False):
-        kernel, origin = _compiled(key, graph, check)
-    _in_memory[key] = kernel
+        return None
+    keep(key, kernel, None)
     return kernel, origin
+
+
+def obtain(graph: Graph, integers: dict[str, int], check: Check) -> tuple[Kernel, str]:
+    """The same, or else new code."""
+    return find(graph, integers, check) or _compiled(key_of(graph), graph, check)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 
-from pyhook.backends.torch._generators import States
+from pyhook.backends.torch._generators import States, generator_states
 from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._ranges import CLAMPED
 
@@ -54,6 +54,22 @@ class Sample:
     large: set[str]
     """The tensors, such as weights, that are only read and are too large to copy."""
     generators: States
+
+    @classmethod
+    def of_inputs(cls, graph: Graph, inputs: list[Any]) -> Self:
+        """For the call that is about to give the graph these."""
+        values = dict(zip(graph.inputs, inputs, strict=True))
+        symbols = {graph.inputs[n].node.expr: x for n, x in values.items() if type(x) is int}
+        for name, integer in graph.integers.items():  # A size may be fixed, or tied to another.
+            values.setdefault(name, integer if type(integer) is int else symbols[integer.node.expr])
+        made = graph.constants.keys() | graph.floats.keys() | graph.integers.keys()
+        reals = {name: x for name, x in values.items() if name not in made}
+        generators = generator_states() if graph.is_random else {}
+        return cls(values, reals, cls.large_among(reals, graph), generators)
+
+    @property
+    def integers(self) -> dict[str, int]:
+        return {name: value for name, value in self.values.items() if type(value) is int}
 
     @staticmethod
     def large_among(reals: dict[str, torch.Tensor], graph: Graph) -> set[str]:
@@ -108,7 +124,7 @@ class Sample:
         self, graph: Graph, sizes: list[str], holds: Callable[[Any], bool]
     ) -> dict[str, int] | None:
         """Well above each small size, if memory allows; or else next to it."""
-        own = {name: value for name, value in self.values.items() if type(value) is int}
+        own = self.integers
         varying = [name for name in sizes if isinstance(graph.integers[name], torch.SymInt)]
         values = [node.meta.get("val") for node in graph.module.graph.nodes]
         counts = [x.numel() for x in values if isinstance(x, torch.Tensor)] if varying else []

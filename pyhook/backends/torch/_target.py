@@ -139,7 +139,8 @@ class TargetWriter(BaseTargetWriter):
             self._write_solitude_check(f"it {SHARED_GENERATOR}")
             body.add(f"states = {body.constant(generator_states)}()")
             failure.insert(0, f"{body.constant(set_states)}(states)")
-        body.add("other = None", "try:", f"    {statement}", "except Exception as error:")
+        body.add("other = None", "try:", f"    {statement}")
+        body.add(f"except {body.constant(Fallback)}:", "    raise", "except Exception as error:")
         body.add(*(f"    {line}" for line in failure))
         body.add("if other is not None:", f"    return other({', '.join(body.parameters)})")
 

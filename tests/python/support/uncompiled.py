@@ -12,6 +12,7 @@ def _uncompiled(key, graph, check):
     call = split.joined(lambda inputs: forward(*inputs))
     kernel = _kernels.Kernel(call, graph.integer_conditions())
     assert not check(kernel, is_new=False)
+    _kernels.keep(key, kernel, None)
     return kernel, "not compiled"
 
 

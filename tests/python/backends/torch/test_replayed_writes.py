@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import signal
 import threading
 import types
 
@@ -11,6 +12,7 @@ from torch_checks import accelerated, assert_same, hit, sample
 from uncompiled import without_inductor  # noqa: F401
 
 import pyhook
+from pyhook.backends.torch import _kernels
 
 pytestmark = pytest.mark.usefixtures("without_inductor")
 
@@ -211,7 +213,7 @@ def test_a_failed_trace_leaves_the_real_runs_writes():
     def function(state, x):
         state.count += 1
         state.log.append(x * 2)
-        return x if x.sum() > 0 else -x
+        return x if int(x.sum()) > 0 else -x
 
     fast, state = pyhook.accelerate(function, backend="torch"), make_state()
     for _ in range(6):
@@ -297,3 +299,33 @@ def test_an_outside_tuple_is_stored_as_it_is():
         fast(state, ([1], 2), sample())
     hit(fast, state, pair := ([3], 4), sample())
     assert state.log[-1] is pair
+
+
+@pytest.mark.parametrize("error", [None, TimeoutError])
+def test_a_signal_handler_waits_for_writes_that_are_undone(monkeypatch, error):
+    state, seen = types.SimpleNamespace(last=None), []
+
+    def function(x):
+        state.last = x * 2
+
+    def handler(*_):
+        seen.append(state.last)
+        state.last = "handled"
+        if error:
+            raise error
+
+    def obtain(*arguments, obtain=_kernels.obtain):
+        signal.raise_signal(signal.SIGUSR1)
+        return obtain(*arguments)
+
+    fast = pyhook.accelerate(function)
+    fast(sample())
+    monkeypatch.setattr(_kernels, "obtain", obtain)
+    previous = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(error) if error else contextlib.nullcontext():
+            fast(sample() + 1)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert_same(seen, [(sample() + 1) * 2])
+    assert state.last == "handled"

@@ -172,3 +172,17 @@ def test_an_unrolled_loop_is_compiled_for_few_lengths(monkeypatch):
         assert_same(fast(sample(length, 8)), function(sample(length, 8)))
     assert pyhook.stats(fast).compiles == 5
     assert "x.shape[0] keeps changing" in pyhook.explain(fast).details
+
+
+@pytest.mark.usefixtures("without_inductor")
+def test_a_trace_sees_the_real_float_and_math():
+    def function(x, rate):
+        factor = math.cos(float(rate)) if type(rate) is float else 0
+        return x * factor, float, math
+
+    fast = accelerated(function)
+    for rate in (0.1, 0.2, 0.3, 0.4):
+        result, *others = fast(sample(), rate)
+        assert_same(result, sample() * math.cos(rate))
+        assert others[0] is float and others[1] is math
+    assert pyhook.stats(fast).hits == 2
