@@ -49,6 +49,7 @@ headers = [python.dependency(include_type: 'system'), boost_headers]
 core = static_library(
   'pyhook',
   [
+    'src/cpython/abstract_classes.cpp',
     'src/cpython/attributes.cpp',
     'src/cpython/box.cpp',
     'src/cpython/concurrency.cpp',

@@ -12,20 +12,8 @@ namespace {
 PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDictObject*>(object); }
 
 // The instances of a class share one short table of names.
-PyObject* inline_attribute(PyObject* object, PyDictValues* values, PyObject* name) noexcept {
-  PyDictKeysObject* const keys =
-      reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(object))->ht_cached_keys;
-  const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
-  PyObject* const* const slots = values->values;
-  for (Py_ssize_t index = 0; index < keys->dk_nentries; ++index) {
-    PyObject* const key = entries[index].me_key;
-    const bool both_interned =
-        PyUnicode_CHECK_INTERNED(key) != 0 && PyUnicode_CHECK_INTERNED(name) != 0;
-    if (key == name || (!both_interned && PyUnicode_Compare(key, name) == 0)) {
-      return slots[index];
-    }
-  }
-  return nullptr;
+PyDictKeysObject* shared_keys(PyObject* object) noexcept {
+  return reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(object))->ht_cached_keys;
 }
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -100,12 +88,34 @@ PyObject* instance_dict(PyObject* object) noexcept {
   return word == nullptr || is_tagged ? nullptr : *word;
 }
 
+std::span<PyObject* const> inline_slots(PyObject* object) noexcept {
+  PyDictValues* const values = inline_values(object);
+  if (values == nullptr) {
+    return {};
+  }
+  PyObject* const* const slots = values->values;
+  return {slots, static_cast<std::size_t>(shared_keys(object)->dk_nentries)};
+}
+
+Py_ssize_t inline_index(PyObject* object, PyObject* name) noexcept {
+  const auto count = std::ssize(inline_slots(object));
+  for (Py_ssize_t index = 0; index < count; ++index) {
+    PyObject* const key = DK_UNICODE_ENTRIES(shared_keys(object))[index].me_key;
+    const bool both_interned =
+        PyUnicode_CHECK_INTERNED(key) != 0 && PyUnicode_CHECK_INTERNED(name) != 0;
+    if (key == name || (!both_interned && PyUnicode_Compare(key, name) == 0)) {
+      return index;
+    }
+  }
+  return -1;
+}
+
 PyObject* own_attribute(PyObject* object, PyObject* name) noexcept {
   if (PyObject* const dict = instance_dict(object)) {
     return PyDict_GetItemWithError(dict, name);
   }
-  PyDictValues* const values = inline_values(object);
-  return values != nullptr ? inline_attribute(object, values, name) : nullptr;
+  const Py_ssize_t index = inline_index(object, name);
+  return index >= 0 ? inline_slots(object)[index] : nullptr;
 }
 
 }  // namespace pyhook::cpython

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace pyhook::cpython {
 
@@ -31,6 +32,12 @@ PyObject* const* dict_word(PyObject* object) noexcept;
 
 // Null if there is none yet, as when the attributes are still inline. This creates no dict.
 PyObject* instance_dict(PyObject* object) noexcept;
+
+// The values of the attributes that are still inline, with null for each that the object lacks.
+// While its class is the same and this has the same length, each name keeps its slot.
+std::span<PyObject* const> inline_slots(PyObject* object) noexcept;
+// The index of a name in those slots, or -1.
+Py_ssize_t inline_index(PyObject* object, PyObject* name) noexcept;
 
 // An attribute in the object's own dict or inline values. Null if there is none, or on an error.
 PyObject* own_attribute(PyObject* object, PyObject* name) noexcept;

@@ -18,6 +18,12 @@ bool is_atomic_scalar(PyObject* value) noexcept {
          PyBytes_CheckExact(value) || PyComplex_CheckExact(value);
 }
 
+// Registries have classes for keys, which nearly always hash and compare by their address.
+bool is_plain_class(PyObject* key) noexcept {
+  return PyType_Check(key) && Py_TYPE(key)->tp_hash == PyType_Type.tp_hash &&
+         Py_TYPE(key)->tp_richcompare == PyType_Type.tp_richcompare;
+}
+
 }  // namespace
 
 bool is_atomic(PyObject* value) noexcept {
@@ -38,12 +44,19 @@ bool StampWitness::Table::contents_unchanged() const noexcept {
   return std::cmp_equal(PyDict_GET_SIZE(owner), contents->size()) &&
          std::ranges::all_of(*contents, [&](const Item& item) {
            return PyDict_Next(owner, &position, &key, &value) != 0 && key == item.key &&
+                  (PyUnicode_CheckExact(key) || is_plain_class(key) || is_atomic(key)) &&
                   (!values_matter || item.value.matches(value));
          });
 }
 
 bool StampWitness::Table::unchanged() const noexcept {
   PyObject* const dict = is_dict ? owner : cpython::instance_dict(owner);
+  if (dict == nullptr && cpython::inline_slots(owner).size() == slot_count) {
+    const std::span slots = cpython::inline_slots(owner);
+    return std::ranges::all_of(looked_up, [&](const Item& item) {
+      return item.value.matches(item.slot >= 0 ? slots[item.slot] : nullptr);
+    });
+  }
   if (dict != nullptr && !looked_up.empty() && !cpython::has_only_str_keys(dict)) {
     return false;
   }
@@ -161,7 +174,8 @@ PyObject* StampWitness::note(Table& table, PyObject* key, PyObject* value) {
   constexpr std::size_t kLookBack = 8;  // a repeat that is missed only costs time
   const auto recent = std::span(table.looked_up).last(std::min(table.looked_up.size(), kLookBack));
   if (std::ranges::find(recent, key, &Item::key) == recent.end()) {
-    table.looked_up.push_back({.key = key, .value = SeenValue(value)});
+    const Py_ssize_t slot = table.is_dict ? -1 : cpython::inline_index(table.owner, key);
+    table.looked_up.push_back({.key = key, .value = SeenValue(value), .slot = slot});
   }
   return value;
 }
@@ -170,7 +184,8 @@ StampWitness::Read StampWitness::dict_item(PyObject* dict, PyObject* key) {
   if (PyUnicode_CheckExact(key) && cpython::has_only_str_keys(dict)) {
     return note(table_of(dict, true), key, PyDict_GetItemWithError(dict, key));
   }
-  if (is_atomic(key) && PyDict_GET_SIZE(dict) <= kLargestScannedDict && dict_contents(dict, true)) {
+  const bool is_plain = is_atomic(key) || (is_plain_class(key) && class_contents(type_of(key)));
+  if (is_plain && PyDict_GET_SIZE(dict) <= kLargestScannedDict && dict_contents(dict, true)) {
     return PyDict_GetItemWithError(dict, key);
   }
   return std::nullopt;
@@ -184,7 +199,7 @@ bool StampWitness::dict_contents(PyObject* dict, bool with_values) {
     PyObject* key = nullptr;
     PyObject* value = nullptr;
     while (PyDict_Next(dict, &position, &key, &value) != 0) {
-      if (!keep_if_atomic(key)) {
+      if (!keep_if_atomic(key) && !is_plain_class(key)) {
         return false;
       }
       contents.push_back({.key = key, .value = SeenValue(value)});
@@ -211,7 +226,9 @@ StampWitness::Read StampWitness::own_attribute(PyObject* object, PyObject* name)
     word(static_cast<const void*>(where));
     return dict_item(dict, name);
   }
-  return note(table_of(object, false), name, cpython::own_attribute(object, name));
+  Table& table = table_of(object, false);
+  table.slot_count = cpython::inline_slots(object).size();
+  return note(table, name, cpython::own_attribute(object, name));
 }
 
 }  // namespace pyhook

@@ -74,6 +74,7 @@ class StampWitness final : public Witness {
   struct Item {
     PyObject* key;
     SeenValue value;
+    Py_ssize_t slot = -1;  // of an inline attribute
   };
 
   // What was read from one dict, or from one object's inline attributes. When its stamp moves,
@@ -82,6 +83,7 @@ class StampWitness final : public Witness {
     PyObject* owner = nullptr;
     bool is_dict = true;
     bool values_matter = false;
+    std::size_t slot_count = 0;  // of the inline attributes, when they were read
     cpython::DictVersion version;
     std::vector<Item> looked_up;
     std::optional<std::vector<Item>> contents;

@@ -5,10 +5,14 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "cpython/recorder.h"
+
 namespace pyhook {
 namespace {
 
 using Kind = Expr::Kind;
+
+constexpr int kManyObjects = 4;
 
 // Finds whether an expression reads only what is the same on every call that can match.
 class StateFinder {
@@ -43,6 +47,14 @@ class StateFinder {
       state = is_state(*operand) && state;
     }
     return known_[&expr] = state;
+  }
+
+  // Whether it keeps arguments apart from many objects in state, which a proof need not fetch.
+  bool compares_with_state(const Expr& expr) {
+    return expr.kind() == Kind::call && cpython::is_all_distinct(expr.payload()) &&
+           std::ranges::count_if(expr.operands(), [this](const Gc<Expr>& operand) {
+             return is_state(*operand);
+           }) >= kManyObjects;
   }
 
   [[nodiscard]] PyObject* unknown_name() const noexcept { return unknown_name_; }
@@ -83,7 +95,13 @@ bool Chain::sort_checks() {
   StateFinder finder(checks_, layout_);
   for (const Check& check : checks_) {
     const bool is_state = finder.is_state(*check.expr) && !finder.pins_argument(check);
-    (is_state ? on_state_ : on_arguments_).push_back(&check);
+    const bool is_mixed = !is_state && finder.compares_with_state(*check.expr);
+    (is_state || is_mixed ? on_state_ : on_arguments_).push_back(&check);
+    for (const Gc<Expr>& operand : check.expr->operands()) {
+      if (is_mixed && !finder.is_state(*operand)) {
+        varying_.push_back(&*operand);
+      }
+    }
   }
   if (finder.unknown_name() != nullptr) {
     PyErr_Format(PyExc_ValueError, "guards: %R is not a parameter or free variable of the function",
@@ -129,10 +147,11 @@ PyObject* Chain::on_referent_dead(PyObject* capsule, PyObject* /*weak_reference*
 
 void Chain::prove(const Call& call) noexcept {
   // Most chains are proved once, and keep no history.
-  auto proof = std::make_shared<Proof>(on_state_, layout_, call, proof_ ? &churn_ : nullptr);
+  auto proof =
+      std::make_shared<Proof>(on_state_, varying_, layout_, call, proof_ ? &churn_ : nullptr);
   if (const Check* const failed = proof->failed_check()) {
     // For as long as this check fails, the others do not matter.
-    auto narrow = std::make_shared<Proof>(std::array{failed}, layout_, call);
+    auto narrow = std::make_shared<Proof>(std::array{failed}, varying_, layout_, call);
     if (narrow->failed_check() != nullptr) {
       proof = std::move(narrow);
     }

@@ -68,6 +68,7 @@ class Chain : public Traced {
   bool dead_ = false;
   std::size_t order_ = 0;
   std::vector<const Check*> on_state_;
+  std::vector<const Expr*> varying_;  // the parts of those checks that are not state
   std::shared_ptr<Proof> proof_;
   Churn churn_;
   std::vector<const Check*> on_arguments_;

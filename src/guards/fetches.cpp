@@ -38,6 +38,15 @@ ValueIndex Fetches::add(const Expr& expr, const Layout& layout) {
   return added_[&expr] = source;
 }
 
+void Fetches::add_known(const Expr& expr, PyObject* value) {
+  auto known = std::ranges::find(known_, value, &std::pair<ValueIndex, PyObject*>::second);
+  if (known == known_.end()) {
+    known = known_.emplace(known, static_cast<ValueIndex>(fetches_.size()), value);
+    fetches_.push_back({.expr = &expr, .cell = 0, .inputs = {}});
+  }
+  added_[&expr] = known->first;
+}
+
 void Fetches::seal() noexcept {
   decltype(added_)().swap(added_);
   decltype(by_fingerprint_)().swap(by_fingerprint_);
@@ -60,9 +69,7 @@ PyObject* Arguments::are_distinct(ValueIndex source) const noexcept {
 
 PyObject* Values::fetch(ValueIndex source) noexcept {
   Fetched& held = fetched_[source];
-  if (std::exchange(held.tried, true)) {
-    return held.value.get();
-  }
+  held.tried = true;
   const Fetches::Fetch& fetch = fetches_.fetches_[source];
   boost::container::small_vector<PyObject*, 4> inputs;
   for (const ValueIndex input : fetch.inputs) {

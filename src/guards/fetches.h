@@ -6,6 +6,7 @@
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "guards/expr.h"
@@ -20,6 +21,8 @@ class Fetches {
  public:
   // Every local in the expression has a place in the layout.
   ValueIndex add(const Expr& expr, const Layout& layout);
+  // From now on the expression has this borrowed value. Only `Values::hold_known` reads it.
+  void add_known(const Expr& expr, PyObject* value);
   // Frees what only `add` needs.
   void seal() noexcept;
   // Each is a test that some arguments are distinct objects, which nearly every inferred entry has.
@@ -37,6 +40,7 @@ class Fetches {
 
   bool only_compare_arguments_ = true;
   std::vector<Fetch> fetches_;
+  std::vector<std::pair<ValueIndex, PyObject*>> known_;
   std::unordered_map<const Expr*, ValueIndex> added_;
   std::unordered_multimap<std::uint64_t, ValueIndex> by_fingerprint_;
 };
@@ -47,9 +51,19 @@ class Values {
   Values(const Fetches& fetches, const Call& call)
       : fetches_(fetches), call_(call), fetched_(fetches.fetches_.size()) {}
 
+  // Call it while the known values are sure to be alive, and before `get`.
+  void hold_known() noexcept {
+    for (const auto& [source, value] : fetches_.known_) {
+      fetched_[source] = {.value = Ref::borrow(value), .tried = true};
+    }
+  }
+
   // Null if it cannot be evaluated; an exception may then be set.
   PyObject* get(ValueIndex source) noexcept {
-    return source < 0 ? call_.arguments[-1 - source] : fetch(source);
+    if (source < 0) {
+      return call_.arguments[-1 - source];
+    }
+    return fetched_[source].tried ? fetched_[source].value.get() : fetch(source);
   }
 
  private:
@@ -60,7 +74,7 @@ class Values {
 
   PyObject* fetch(ValueIndex source) noexcept;
 
-  static constexpr std::size_t kInline = 32;
+  static constexpr std::size_t kInline = 64;
   const Fetches& fetches_;
   const Call& call_;
   boost::container::small_vector<Fetched, kInline> fetched_;

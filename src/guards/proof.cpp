@@ -1,7 +1,9 @@
 #include "guards/proof.h"
 
+#include <algorithm>
 #include <unordered_map>
 
+#include "cpython/abstract_classes.h"
 #include "cpython/attributes.h"
 
 namespace pyhook {
@@ -9,6 +11,14 @@ namespace {
 
 using Kind = Expr::Kind;
 using Read = Witness::Read;
+
+// Whether it asks an abstract class about a class, both of which are fixed.
+bool asks_abstract_class(const Expr& expr) {
+  return expr.kind() == Kind::call && cpython::is_subclass_check(expr.payload()) &&
+         std::ranges::all_of(expr.operands(), [](const Gc<Expr>& operand) {
+           return operand->kind() == Kind::object || operand->kind() == Kind::constant;
+         });
+}
 
 // Evaluates expressions under a witness. A null result means that the expression has no value.
 class Prover {
@@ -36,6 +46,26 @@ class Prover {
       churn_->note(expr, *value);
     }
     return read_[&expr] = value;
+  }
+
+  // Neither it nor any part of it may count as known, since it depends on the arguments.
+  void leave_unread(const Expr& expr) {
+    read_[&expr] = std::nullopt;
+    split_.insert(&expr);
+  }
+
+  // Spares a polled expression from fetching those of its parts that stamps can vouch for.
+  void add_known_parts(const Expr& expr, Fetches& fetches) {
+    if (!split_.insert(&expr).second) {
+      return;
+    }
+    for (const Gc<Expr>& operand : expr.operands()) {
+      if (const Read value = read(*operand); value && *value != nullptr) {
+        fetches.add_known(*operand, *value);
+      } else {
+        add_known_parts(*operand, fetches);
+      }
+    }
   }
 
   // Notes that the object lives for as long as the proof is in use.
@@ -147,24 +177,33 @@ class Prover {
   const Call& call_;
   Churn* churn_;  // may be null
   std::unordered_map<const Expr*, Read> read_;
+  std::unordered_set<const Expr*> split_;
   std::unordered_set<PyObject*> lasting_;
 };
 
 }  // namespace
 
-Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call,
-             Churn* churn)
+Proof::Proof(std::span<const Check* const> checks, std::span<const Expr* const> varying,
+             const Layout& layout, const Call& call, Churn* churn)
     : globals_(call.globals), builtins_(call.builtins) {
   const cpython::NoCollection no_collection;
   Prover prover(witness_, layout, call, churn);
   if (layout.one_function) {
     prover.outlives_proof(as_object(call.function));
   }
+  for (const Expr* const expr : varying) {
+    prover.leave_unread(*expr);
+  }
   for (const Check* const check : checks) {
     const Guard& guard = *check->guard;
     const Read value = prover.read(*check->expr);
     if (!value) {
-      on_expressions_.push_back({.guard = &guard, .source = fetches_.add(*check->expr, layout)});
+      const bool lasts = guard.branch_key() && asks_abstract_class(*check->expr);
+      Polls& polls = lasts ? on_subclasses_ : on_expressions_;
+      if (!lasts) {
+        prover.add_known_parts(*check->expr, polls.fetches);
+      }
+      polls.checks.push_back({.guard = &guard, .source = polls.fetches.add(*check->expr, layout)});
       continue;
     }
     const std::optional<bool> passes =
@@ -179,7 +218,31 @@ Proof::Proof(std::span<const Check* const> checks, const Layout& layout, const C
     }
   }
   witness_.seal();
-  fetches_.seal();
+  on_expressions_.fetches.seal();
+  on_subclasses_.fetches.seal();
+}
+
+Verdict Proof::Polls::run(Values& values) const noexcept {
+  for (const OnExpression& polled : checks) {
+    if (const Verdict verdict = run_check(*polled.guard, values.get(polled.source));
+        verdict != Verdict::pass) {
+      return verdict;
+    }
+  }
+  return Verdict::pass;
+}
+
+Verdict Proof::poll_subclasses(const Call& call) const noexcept {
+  const std::optional<std::uint64_t> registrations = cpython::abstract_registrations();
+  if (registrations && registrations == registrations_when_passed_) {
+    return Verdict::pass;
+  }
+  Values values(on_subclasses_.fetches, call);
+  const Verdict verdict = on_subclasses_.run(values);
+  if (verdict == Verdict::pass) {
+    registrations_when_passed_ = registrations;
+  }
+  return verdict;
 }
 
 Verdict Proof::poll(const Call& call) const noexcept {
@@ -190,19 +253,19 @@ Verdict Proof::poll(const Call& call) const noexcept {
   for (const OnKnownValue& polled : on_known_values_) {
     held.push_back(Ref::borrow(polled.value));
   }
+  Values values(on_expressions_.fetches, call);
+  values.hold_known();
   for (const OnKnownValue& polled : on_known_values_) {
     if (const Verdict verdict = run_check(*polled.guard, polled.value); verdict != Verdict::pass) {
       return verdict;
     }
   }
-  Values values(fetches_, call);
-  for (const OnExpression& polled : on_expressions_) {
-    if (const Verdict verdict = run_check(*polled.guard, values.get(polled.source));
-        verdict != Verdict::pass) {
+  if (!on_subclasses_.checks.empty()) {
+    if (const Verdict verdict = poll_subclasses(call); verdict != Verdict::pass) {
       return verdict;
     }
   }
-  return Verdict::pass;
+  return on_expressions_.run(values);
 }
 
 }  // namespace pyhook

@@ -37,8 +37,9 @@ class Churn {
 // Borrows the checks. Making one runs no Python code.
 class Proof {
  public:
-  Proof(std::span<const Check* const> checks, const Layout& layout, const Call& call,
-        Churn* churn = nullptr);
+  // `varying` are the parts of the checks that depend on the arguments.
+  Proof(std::span<const Check* const> checks, std::span<const Expr* const> varying,
+        const Layout& layout, const Call& call, Churn* churn = nullptr);
 
   [[nodiscard]] bool holds(const Call& call) noexcept {
     return call.globals == globals_ && call.builtins == builtins_ && witness_.holds();
@@ -46,7 +47,7 @@ class Proof {
   // The check that failed, if one did.
   [[nodiscard]] const Check* failed_check() const noexcept { return failed_check_; }
   [[nodiscard]] std::size_t polled_count() const noexcept {
-    return on_known_values_.size() + on_expressions_.size();
+    return on_known_values_.size() + on_expressions_.checks.size() + on_subclasses_.checks.size();
   }
   // Runs the checks that could not be proved. Call it only straight after `holds`.
   [[nodiscard]] Verdict poll(const Call& call) const noexcept;
@@ -57,8 +58,7 @@ class Proof {
   };
   // Null unless just one check is polled, and on a known value.
   [[nodiscard]] const OnKnownValue* only_polled() const noexcept {
-    return on_expressions_.empty() && on_known_values_.size() == 1 ? on_known_values_.data()
-                                                                   : nullptr;
+    return polled_count() == 1 && on_known_values_.size() == 1 ? on_known_values_.data() : nullptr;
   }
 
  private:
@@ -67,13 +67,24 @@ class Proof {
     ValueIndex source;
   };
 
+  struct Polls {
+    [[nodiscard]] Verdict run(Values& values) const noexcept;
+
+    std::vector<OnExpression> checks;
+    Fetches fetches;
+  };
+
+  [[nodiscard]] Verdict poll_subclasses(const Call& call) const noexcept;
+
   PyObject* globals_;
   PyObject* builtins_;
   StampWitness witness_;
   const Check* failed_check_ = nullptr;
   std::vector<OnKnownValue> on_known_values_;
-  std::vector<OnExpression> on_expressions_;
-  Fetches fetches_;
+  Polls on_expressions_;
+  // An abstract class keeps its answers until any class is registered, and so does a proof.
+  Polls on_subclasses_;
+  mutable std::optional<std::uint64_t> registrations_when_passed_;
 };
 
 }  // namespace pyhook

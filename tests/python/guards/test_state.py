@@ -154,3 +154,48 @@ def test_a_replaced_builtin_misleads_neither_the_call_nor_pyhook(names, name):
         replaced = [fast(argument), fast(argument)]
     assert (replaced, fast(argument)) == ([7, 7], 1)
     assert counts(fast) == ((3, 2, 0) if name == "abs" else (2, 3, 2))
+
+
+def memoized(source, names):
+    def compiler(frame):
+        run = frame.record()
+        return pyhook.Entry(lambda *_: run.result, run.guards)
+
+    return pyhook.accelerate(eval(source, names), backend=compiler)
+
+
+def test_a_registry_of_classes_is_not_polled(names):
+    exec("REGISTRY = {Base: 1}", names)
+    fast, registry = (
+        memoized("lambda: (REGISTRY[Base], Other in REGISTRY)", names),
+        names["REGISTRY"],
+    )
+    assert [fast(), fast()] == [(1, False)] * 2
+    assert pyhook.explain(fast).entries[0].polled == 0
+    registry[names["Slots"]] = 3
+    assert (fast(), counts(fast)) == ((1, False), (2, 1, 0))
+    registry[names["Base"]] = 2
+    assert fast() == (2, False)
+    registry[names["Other"]] = registry.pop(names["Slots"])
+    assert fast() == (2, True)
+
+
+def test_only_the_registration_that_matters_is_a_miss(names):
+    exec("import abc\nclass Abstract(abc.ABC): pass", names)
+    fast = memoized("lambda: issubclass(Other, Abstract)", names)
+    assert [fast(), fast(), fast()] == [False] * 3
+    names["Abstract"].register(names["Slots"])
+    assert (fast(), counts(fast)) == (False, (3, 1, 0))
+    names["Abstract"].register(names["Other"])
+    assert [fast(), fast()] == [True, True]
+
+
+def test_an_argument_is_kept_apart_from_many_objects_in_state(names):
+    exec("A, B, C, D = ({} for _ in range(4))", names)
+    fast = memoized("lambda x: (x is A, x is B, x is C, x is D).count(True)", names)
+    assert ([fast({}), fast({})], counts(fast)) == ([0, 0], (1, 1, 0))
+    assert fast(names["C"]) == 1
+    for _ in range(8):
+        names["D"] = {}
+        assert [fast({}), fast(names["D"])] == [0, 1]
+    assert counts(fast)[0] >= 9
