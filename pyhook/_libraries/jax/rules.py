@@ -239,6 +239,7 @@ RULES = RuleTable(
     "jax",
     names=_NAMES,
     objects={
+        jax.Array: _OPERATION,  # `vmap` copies a model's annotations, which name it.
         **dict.fromkeys(_methods(_STRUCTURE), _OPERATION),
         **{method: IGNORE for cls in _IMMUTABLE for method in _methods(cls, _OF_VALUES)},
         **dict.fromkeys(_methods(_STRUCTURE, "num_leaves num_nodes"), IGNORE),

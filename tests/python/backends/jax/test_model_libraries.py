@@ -4,7 +4,7 @@ import equinox
 import jax
 import optax
 from flax import linen, nnx
-from jax_checks import accelerated, assert_same, hit, sample
+from jax_checks import accelerated, assert_compiles, assert_same, hit, sample
 
 import pyhook
 
@@ -70,3 +70,8 @@ def test_nnx_is_trained_in_place():
             their_model.eval()
         assert_same(fast(sample(4, 8)), theirs(sample(4, 8)))
         assert_same(our_model.layers[0].kernel[...], their_model.layers[0].kernel[...])
+
+
+def test_vmap_of_a_layer_whose_annotations_name_the_array_class():
+    layer = equinox.nn.Linear(8, 8, key=KEY)
+    assert_compiles(lambda layer, x: jax.vmap(layer)(x), layer, sample(4, 8))
