@@ -175,9 +175,10 @@ def training(report: Report, name: str, eager: Any, x: Any) -> None:
     for seed in range(WARM_UP):
         losses = [(paddle.seed(seed), step())[1] for step in steps.values()]
         np.testing.assert_allclose(*losses, rtol=1e-5)
-    best_ns({"fast": "fast()"}, steps, seconds=2)  # past the trial
+    statements = {label: f"{label}()" for label in steps}
+    best_ns(statements, steps, seconds=4)  # past the trial
     hits = count_hits(fast)
-    ns = best_ns({label: f"{label}()" for label in steps}, steps, seconds=8)
+    ns = best_ns(statements, steps, seconds=8)
     report.row(
         f"a training step under SGD, {name}: eager / accelerate",
         ns["eager"] / ns["fast"],

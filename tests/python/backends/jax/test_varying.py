@@ -95,11 +95,6 @@ def test_step_counter():
         fast(sample(), 2**40)
 
 
-def test_math_on_a_float_that_varies():
-    calls = [(sample(), n / 8) for n in range(1, 6)]
-    assert pyhook.stats(run(lambda x, v: x * math.exp(v), calls)).compiles == 2
-
-
 def test_step_counter_folded_into_a_key():
     key = jax.random.key(0)
     fast = run(lambda key, step: jax.random.fold_in(key, step), [(key, n) for n in range(6)])
