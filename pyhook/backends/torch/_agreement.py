@@ -74,6 +74,8 @@ class Agreement:
         self.attributes = [dict(vars(x)) if type(x) is torch.Tensor else {} for x in outputs]
         """Those that a hit has to put on each output."""
         outputs = [x.detach() if i in graph.spent else x for i, x in enumerate(outputs)]
+        if not graph.is_random and not graph.has_foreign_operations and saved.has_drawn():
+            raise Refusal("draws random numbers when it is run, but not when it is traced")
         reals = {read.name: read.value for read in trace.tensors if read.name in graph.inputs}
         kept = {n: copy for n, x in reals.items() if (copy := saved.before(x)) is not None}
         floats = {n: torch.tensor(f.value, dtype=torch.float64) for n, f in graph.floats.items()}

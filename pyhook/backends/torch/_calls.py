@@ -24,6 +24,7 @@ from pyhook.backends.torch._assumptions import DEPENDS_ON_DATA, Assumptions
 from pyhook.backends.torch._floats import call_with_tensors
 from pyhook.backends.torch._gradients import require_no_python_node
 from pyhook.backends.torch._items import Context, item_of, item_test
+from pyhook.backends.torch._recurrent import call_by_layers
 from pyhook.compiler import Refusal, class_lookup
 
 # What these read or change is neither in the graph nor guarded.
@@ -221,6 +222,8 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         if function is torch.Tensor.backward:
             require_no_python_node(args[0], unless_traced=True)
         result = self._python_value(function, args[0]) if len(args) == 1 else NotImplemented
+        if result is NotImplemented:
+            result = call_by_layers(function, args)
         if result is NotImplemented:
             result = call_with_tensors(function, args, kwargs, self._as_tensor)
         if result is NotImplemented:

@@ -39,6 +39,7 @@ from pyhook.compiler import Effect, Place, Refusal, distinct_guards
 
 _FEW_FIXED_SIZES = 4
 _MOST_FIXED_OPERATIONS = 2000  # Inductor takes about a minute over these.
+_OPERATIONS_OF_FEW_SIZES = 6000
 
 
 class TorchCompiler(TracingBackend):
@@ -201,10 +202,12 @@ class _TorchMiss(Miss):
         numbers = [traced.numbers[name] for name in fixed if name in traced.numbers]
         self.require_few_values([p for p in numbers if self.variation.is_counter(self.paths, p)])
         if sizes := [traced.sizes[name] for name in fixed if name in traced.sizes]:
-            if len(graphs) >= _FEW_FIXED_SIZES and sum(graphs) > _MOST_FIXED_OPERATIONS:
+            length = len(traced.graph.module.graph.nodes)
+            is_many = len(graphs) >= _FEW_FIXED_SIZES and sum(graphs) > _MOST_FIXED_OPERATIONS
+            if is_many or sum(graphs) + length > _OPERATIONS_OF_FEW_SIZES:
                 label = f"{sizes[0][0].place.label}.shape[{sizes[0][1]}]"
                 raise FinalRefusal(f"{label} keeps changing, and can only be a constant")
-            graphs.append(len(traced.graph.module.graph.nodes))
+            graphs.append(length)
 
     def _guards(self, traced: TracedCall) -> list[g.GuardNodeBase]:
         nodes = [*self.recorder.guards(), *self.modes, *current_device_guards(traced.graph.devices)]

@@ -7,6 +7,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 
 from pyhook.backends.torch._draws import Draws, is_draw
+from pyhook.backends.torch._lstm import trainable
 from pyhook.backends.torch._ranges import brought_in_range
 from pyhook.backends.torch._runtime import is_wide_grouped_mm
 from pyhook.compiler import Refusal
@@ -49,6 +50,7 @@ class OperationWriter(ProxyTorchDispatchMode):  # type: ignore[misc]
             raise Refusal(f"calls the higher-order operator {func}")
         if is_wide_grouped_mm(func, args, kwargs):
             func = torch.ops.pyhook.grouped_mm.default
+        func = trainable(func, args)
         if func.namespace != "prim":
             self._note_writes(func, args, kwargs)
             self._write_grad_mode(torch.is_grad_enabled())

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from pyhook import Frame
+from pyhook.backends._tracing.threads import is_alone
 from pyhook.backends.torch._generators import generator_states
 from pyhook.backends.torch._inputs import why_unsupported
 from pyhook.backends.torch._samples import laid_out
@@ -45,6 +46,7 @@ class SavedInputs:
 
     def start(self, frame: Frame) -> None:
         self.generators_before = self.generators_after = generator_states()
+        self._was_alone = is_alone()
         for x in _likely_inputs(frame):
             if type(x) is torch.Tensor:
                 self.add(x)
@@ -56,6 +58,11 @@ class SavedInputs:
 
     def finish(self) -> None:
         self.generators_after, self.is_finished = generator_states(), True
+
+    def has_drawn(self) -> bool:
+        """False also if another thread may have done so."""
+        before, after = self.generators_before, self.generators_after
+        return self._was_alone and not all(torch.equal(x, after[g]) for g, x in before.items())
 
     def before(self, tensor: torch.Tensor) -> torch.Tensor | None:
         """The tensor's contents before the run, with its strides, if they were kept."""
