@@ -129,6 +129,19 @@ class _Thread(threading.local):
     evaluation: HostEvaluation | None = None
 
 
+class _Unfinished:
+    """A profile that is still being taken, which has JAX forget the call.
+
+    JAX would otherwise take its slow path for good, for an operation that left no executable.
+    """
+
+    def is_enabled(self) -> bool:
+        return True
+
+    def is_fdo_consumed(self) -> bool:
+        return False
+
+
 class _Replacement:
     """Stands in for the function that JAX calls on an operation that has no executable yet."""
 
@@ -148,7 +161,7 @@ class _Replacement:
         results = None if evaluation is None else evaluation.run(arguments, params)
         if results is None:
             return self._original(*arguments, **params)
-        return results, None, None, []  # With no executable, JAX caches nothing.
+        return results, None, _Unfinished(), []
 
 
 _thread = _Thread()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax._src import monitoring
+from jax._src import monitoring, pjit
 from jax_checks import accelerated, assert_same, sample
 
 import pyhook
@@ -90,6 +90,19 @@ def test_result_is_placed_as_xla_would_and_owns_its_data():
     assert (loose.committed, committed.committed) == (False, True)
     np.testing.assert_array_equal(loose, np.ones((2, 13)))
     np.testing.assert_array_equal(jax.jit(lambda x: x * 2, donate_argnums=0)(committed), -2)
+
+
+def test_later_operations_get_jaxs_fast_path(monkeypatch):
+    x = sample(31)
+
+    def operate():
+        return jnp.tanh(x), lax.neg(x), jax.grad(lambda v: jnp.sin(v).sum())(x)
+
+    with HostEvaluation().active():
+        operate()
+    operate()
+    monkeypatch.delattr(pjit, "_pjit_call_impl_python")
+    operate()
 
 
 def test_check_for_infinities_still_raises():
