@@ -145,6 +145,7 @@ python.extension_module(
     'src/cpython/running_frame.cpp',
     'src/cpython/stack.cpp',
     'src/cpython/tables.cpp',
+    'src/native/accumulations.cpp',
     'src/native/arrays.cpp',
     'src/native/boxing.cpp',
     'src/native/caches.cpp',

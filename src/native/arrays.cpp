@@ -1,7 +1,6 @@
 // Routines on arrays.
 #include <bit>
 #include <numeric>
-#include <optional>
 
 #include "native/contention.h"
 #include "native/float_errors.h"
@@ -119,18 +118,15 @@ Word call_array_loop(Run* run, GilUse use, PyObject* ufunc, Word index, PyObject
   constexpr Word kLong = 200'000;  // multiplications
   const bool is_long = std::accumulate(words + operands, words + operands + sizes, Word{1},
                                        std::multiplies()) >= kLong;
-  if (is_long && should_make_way(use)) {
+  int raised = 0;
+  if (!run_operation(*run, use, is_long, [&] {
+        clear_raised_errors();
+        head->loops[index](words, words + operands, words + operands + sizes,
+                           head->data != nullptr ? head->data[index] : nullptr);
+        raised = raised_errors();
+      })) {
     return -1;
   }
-  std::optional<LongOperation> operation;
-  if (is_long) {
-    operation.emplace(*run, use);
-  }
-  clear_raised_errors();
-  head->loops[index](words, words + operands, words + operands + sizes,
-                     head->data != nullptr ? head->data[index] : nullptr);
-  const int raised = raised_errors();
-  operation.reset();
   const bool has_failed = PyErr_Occurred() != nullptr;
   PyErr_Clear();
   return static_cast<Word>(!has_failed &&

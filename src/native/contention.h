@@ -4,6 +4,8 @@
 // has had to wait for it, and is then compiled again.
 #pragma once
 
+#include <optional>
+
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -30,5 +32,19 @@ class LongOperation {
   Word threads_;
   bool has_let_go_;
 };
+
+// Calls `work`, unless the code should exit instead.
+template <class Work>
+bool run_operation(Run& run, GilUse use, bool is_long, const Work& work) noexcept {
+  std::optional<LongOperation> operation;
+  if (is_long && should_make_way(use)) {
+    return false;
+  }
+  if (is_long) {
+    operation.emplace(run, use);
+  }
+  work();
+  return true;
+}
 
 }  // namespace pyhook::native

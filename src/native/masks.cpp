@@ -1,4 +1,8 @@
 // Routines that index a dense array with a dense mask of the same shape.
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <bit>
 
 #include "native/objects.h"
@@ -8,21 +12,22 @@ namespace pyhook::native {
 namespace {
 
 constexpr Word kGroup = 64;
-constexpr std::uint64_t kAll = ~std::uint64_t{0};
 
 // A bit for each of up to 64 bytes, which is set if the byte is not zero.
-std::uint64_t bits_of(const char* mask, Word count) noexcept {
-  constexpr std::uint64_t kLow = 0x7f7f7f7f7f7f7f7f;
-  constexpr std::uint64_t kCollect = 0x0102040810204080;
+[[gnu::always_inline]] inline std::uint64_t bits_of(const char* mask, Word count) noexcept {
   std::uint64_t bits = 0;
-  Word index = 0;
-  for (; std::endian::native == std::endian::little && index + 8 <= count; index += 8) {
-    std::uint64_t bytes = 0;
-    std::memcpy(&bytes, mask + index, sizeof bytes);
-    const std::uint64_t ones = ((((bytes & kLow) + kLow) | bytes) & ~kLow) >> 7U;
-    bits |= ones * kCollect >> 56U << static_cast<unsigned>(index);
+#ifdef __SSE2__
+  if (count == kGroup) {
+#pragma GCC unroll 4
+    for (unsigned index = 0; index < kGroup; index += sizeof(__m128i)) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(mask + index));
+      const int zeros = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128()));
+      bits |= static_cast<std::uint64_t>(zeros) << index;
+    }
+    return ~bits;
   }
-  for (; index < count; ++index) {
+#endif
+  for (Word index = 0; index < count; ++index) {
     bits |= static_cast<std::uint64_t>(mask[index] != 0) << static_cast<unsigned>(index);
   }
   return bits;
@@ -35,9 +40,14 @@ void each_selected(const char* mask, Word count, Word most, const Visitor& visit
   Word done = 0;
   for (Word first = 0; first < count; first += kGroup) {
     std::uint64_t bits = bits_of(mask + first, std::min(kGroup, count - first));
-    if (bits == kAll && done + kGroup <= most) {
-      visit(first, std::integral_constant<Word, kGroup>{}, std::exchange(done, done + kGroup));
-      continue;
+    // A mask of regions has few runs in a group, and a mask of noise has unpredictable ones.
+    std::uint64_t starts = bits & ~(bits << 1U);
+    starts &= starts - 1;
+    while ((starts & (starts - 1)) == 0 && bits != 0 && done + kGroup <= most) {
+      const auto start = static_cast<unsigned>(std::countr_zero(bits));
+      const Word length = std::countr_one(bits >> start);
+      visit(first + start, length, std::exchange(done, done + length));
+      bits &= bits + (std::uint64_t{1} << start);
     }
     for (; bits != 0 && done < most; bits &= bits - 1) {
       visit(first + std::countr_zero(bits), std::integral_constant<Word, 1>{}, done++);
@@ -48,7 +58,8 @@ void each_selected(const char* mask, Word count, Word most, const Visitor& visit
 Word count_selected(const char* mask, Word count) noexcept {
   Word selected = 0;
   for (Word first = 0; first < count; first += kGroup) {
-    selected += std::popcount(bits_of(mask + first, std::min(kGroup, count - first)));
+    const std::uint64_t bits = bits_of(mask + first, std::min(kGroup, count - first));
+    selected += bits != 0 ? std::popcount(bits) : 0;
   }
   return selected;
 }
@@ -67,6 +78,10 @@ void put_selected(const char* mask, Word count, char* array, Word size, const ch
                   Word stride, Word selected) noexcept {
   with_size(size, [=](auto item) {
     each_selected(mask, count, selected, [=](Word start, auto length, Word done) {
+      if (stride == sizeof item) {
+        std::memcpy(array + start * sizeof item, items + done * stride, length * sizeof item);
+        return;
+      }
       for (Word index = 0; index < length; ++index) {
         std::memcpy(array + (start + index) * sizeof item, items + (done + index) * stride,
                     sizeof item);

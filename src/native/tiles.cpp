@@ -55,13 +55,12 @@ void copy(Grid to, Grid from, Word rows, Word count, Word size) noexcept {
   });
 }
 
-// Fills a vector for each row with the row's one element.
-void spread(char* to, Grid from, Word rows, Word size) noexcept {
+// Fills that many bytes for each row with the row's one element.
+void spread(char* to, Word width, Grid from, Word rows, Word size) noexcept {
   with_size(size, [=](auto item) {
     for (Word row = 0; row < rows; ++row) {
       std::memcpy(&item, from.data + row * from.row_stride, sizeof item);
-      std::fill_n(reinterpret_cast<decltype(item)*>(to + row * kVector), kVector / sizeof item,
-                  item);
+      std::fill_n(reinterpret_cast<decltype(item)*>(to + row * width), width / sizeof item, item);
     }
   });
 }
@@ -116,7 +115,7 @@ class Folder {
   // A sum of floats comes as a double, and all else as the result's own type.
   void take(char* cells, Word stride, const Word* words, Word count) noexcept {
     if (family_ != 'f') {
-      with_size(size_, [&](auto item) {
+      with_integer(size_, [&](auto item) {
         if (family_ == 'i' && fold_ != Fold::add) {
           fold<std::make_signed_t<decltype(item)>>(cells, stride, words, count);
         } else {
@@ -194,14 +193,14 @@ class Tiling {
     Word repeated = 0;
     bool is_transposed = false;
     for (Word each = 0; each < space.operands - (is_across_ ? 1 : 0); ++each) {
-      const auto [size, may_repeat] = plan.operands[each];
+      const auto [size, repeats] = plan.operands[each];
       const Word stride = inner_.strides[each];
       const bool is_dense = stride == size || inner_.size == 1;
-      ways_[each] = is_dense                         ? Way::direct
-                    : stride == 0 && may_repeat != 0 ? Way::repeated
-                                                     : Way::copied;
+      ways_[each] = is_dense                      ? Way::direct
+                    : stride == 0 && repeats != 0 ? Way::repeated
+                                                  : Way::copied;
       copied += ways_[each] == Way::copied ? size : 0;
-      repeated += ways_[each] == Way::repeated ? kVector : 0;
+      repeated += ways_[each] == Way::repeated ? repeats * kVector : 0;
       is_transposed |= ways_[each] == Way::copied && outer_.strides[each] != 0 &&
                        std::abs(outer_.strides[each]) < std::abs(stride);
     }
@@ -211,8 +210,8 @@ class Tiling {
     }
     constexpr Word kSpare = kVector * kMostOperands;  // for the alignment of each copy
     if (copied != 0) {
-      const Word most = std::min<Word>(is_transposed ? 64 : 512, (kRoom - 2 * kSpare) / copied);
-      columns_ = std::min(columns_, most / kVector * kVector);
+      const Word most = std::min<Word>(is_transposed ? 64 : 512, (kRoom - 3 * kSpare) / copied);
+      columns_ = std::min(columns_, most < kVector ? most : most / kVector * kVector);
     }
     const Word fitting = (kRoom - kSpare) / (copied * columns_ + repeated + 1);
     // The parts of one row reach the folder one after the other.
@@ -274,10 +273,10 @@ class Tiling {
         slots[each] = {place(each).data, outer_.strides[each], -1};
       } else {
         const bool is_repeated = ways_[each] == Way::repeated;
-        const Word width = is_repeated ? kVector : columns * size;
+        const Word width = is_repeated ? plan_.operands[each].repeats * kVector : columns * size;
         slots[each] = {free, own_rows(each) > 1 ? width : 0, is_repeated ? 0 : -1};
         if (is_repeated) {
-          spread(free, place(each), own_rows(each), size);
+          spread(free, width, place(each), own_rows(each), size);
         } else if (each < plan_.inputs || (each == last && plan_.fold != Fold::none)) {
           copy({free, width, size}, place(each), own_rows(each), columns, size);
         }

@@ -27,8 +27,8 @@ enum class Fold : Word { none, add, least, most };  // NOLINT(performance-enum-s
 // What is known of a fused operation when it is compiled.
 struct Plan {
   struct Operand {
-    Word size;        // of an element
-    Word may_repeat;  // whether the loops heed its mask
+    Word size;     // of an element
+    Word repeats;  // the vectors that stand for a row, or zero if the loops ignore its mask
   };
 
   VectorLoop along;   // It stores each element, or folds it into the one that is there.
@@ -83,7 +83,7 @@ struct Extent {
 
 // Calls `visit` with an unsigned integer of that many bytes.
 template <class Visitor>
-void with_size(Word size, const Visitor& visit) noexcept {
+void with_integer(Word size, const Visitor& visit) noexcept {
   switch (size) {
     case 1:
       return visit(std::uint8_t{});
@@ -94,6 +94,16 @@ void with_size(Word size, const Visitor& visit) noexcept {
     default:
       return visit(std::uint64_t{});
   }
+}
+
+// The same for an element of any size, of which only the bytes matter.
+template <class Visitor>
+void with_size(Word size, const Visitor& visit) noexcept {
+  using Wide = std::array<std::uint64_t, 2>;
+  if (size == sizeof(Wide)) {
+    return visit(Wide{});
+  }
+  with_integer(size, visit);
 }
 
 inline constexpr unsigned kDoubt = 1U << 16U;  // beside the flags of <cfenv>

@@ -45,6 +45,8 @@ _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
 
+_URGENT = ("observed", "late float", "late warning", "range", "class", "threads")
+
 
 class Settings(NamedTuple):
     in_background: bool = False
@@ -296,14 +298,7 @@ class Unit:
             self.feedback.class_changes[id(seen[0])] += is_installed
         elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
-        is_urgent = check.reason in (
-            "observed",
-            "late float",
-            "late warning",
-            "range",
-            "class",
-            "threads",
-        )
+        is_urgent = check.reason in _URGENT
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
         is_costly = is_often and waste >= self.settings.warm_up
         if is_installed and (is_urgent or is_costly or (check.hoisted_from and failures > 1)):

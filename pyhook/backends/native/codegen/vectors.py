@@ -9,7 +9,7 @@ import ctypes
 import functools
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..ir.emitter import bits_of
 from ..ir.graph import Function, Op
@@ -126,13 +126,48 @@ class _LoopWriter(Writer):
         name = f"masked.store.{self._suffix(machine)}.p0"
         self._intrinsic(name, "void", value, f"ptr {at}", "i32 1", self._active)
 
+    def _shuffle(self, one: str, other: str, lanes: Sequence[int]) -> str:
+        places = ", ".join(f"i32 {each}" for each in lanes)
+        return self._let(f"shufflevector {one}, {other}, <{len(lanes)} x i32> <{places}>")
+
+    def _pairs(self, slot: int, machine: str) -> tuple[str, str, str]:
+        """For complex elements: their type as a vector of parts, their address, and its suffix."""
+        count = 2 * self._lanes
+        at = self._address(slot, f"[2 x {machine}]")
+        return f"<{count} x {machine}>", at, f"v{count}{SUFFIXES[machine]}.p0"
+
+    def _load_half(self, slot: int, place: int, machine: str) -> str:
+        (kind, at, suffix), count = self._pairs(slot, machine), 2 * self._lanes
+        if not self._active:
+            both = self._let(f"load {kind}, ptr {at}, align 1")
+            return self._shuffle(f"{kind} {both}", f"{kind} poison", range(place, count, 2))
+        rest = "i32 1", f"<{count} x i1> %active_pairs", f"{kind} zeroinitializer"
+        both = self._intrinsic(f"masked.load.{suffix}", kind, f"ptr {at}", *rest)
+        choices = (
+            f"{self._vector(machine)} {self._shuffle(f'{kind} {both}', f'{kind} poison', lanes)}"
+            for lanes in (range(place, count, 2), [place] * self._lanes)
+        )
+        return self._let(f"select {self._active}, {', '.join(choices)}")
+
+    def _store_pairs(self, slot: int, real: Op, imaginary: Op) -> None:
+        (kind, at, suffix), count = self._pairs(slot, real.type), 2 * self._lanes
+        lanes = [each // 2 + each % 2 * self._lanes for each in range(count)]
+        both = f"{kind} {self._shuffle(self._whole(real), self._whole(imaginary), lanes)}"
+        if self._active:
+            rest = "i32 1", f"<{count} x i1> %active_pairs"
+            self._intrinsic(f"masked.store.{suffix}", "void", both, f"ptr {at}", *rest)
+        else:
+            self._lines.append(f"store {both}, ptr {at}, align 1")
+
     def _operation(self, op: Op) -> str:
         """Strict forms raise just the errors that the operation has, as NumPy's loops do."""
         name, kind, typed = op.name, self._vector(op.type), list(map(self._whole, op.args))
         if name == "element":
             return self._load(op.detail, op.type)
+        if name == "half":
+            return self._load_half(op.detail[0], op.detail[1], op.type)
         source, strict = op.args[0].type, "experimental.constrained"
-        if name in ("fadd", "fsub", "fmul", "fdiv") or op.detail == "sqrt":
+        if name in ("fadd", "fsub", "fmul", "fdiv") or op.detail in ("sqrt", "fma"):
             full = f"{strict}.{op.detail or name}.{self._suffix(source)}"
             return self._intrinsic(full, kind, *typed, _ROUNDING, _STRICT)
         if name == "fptrunc":
@@ -244,7 +279,10 @@ class _LoopWriter(Writer):
             if op.name != "number":
                 self._texts[op] = self._operation(op)
         for slot, value in formula.stores:
-            self._store(slot, value.type, self._whole(value))
+            if value.name == "complex":
+                self._store_pairs(slot, *value.args)
+            else:
+                self._store(slot, value.type, self._whole(value))
         doubt = self._let(f"or {self._whole(formula.doubt)}, {doubt}")
         return [doubt, *(self._add_term(totals) if formula.fold else ())]
 
@@ -311,10 +349,13 @@ class _LoopWriter(Writer):
             "%has_rest = icmp ne i64 %full, %count",
         ]
         # LLVM 22 would widen a mask that comes from a comparison with lanes that are set.
-        bit = self._let(f"shl i64 1, {self._let('sub i64 %count, %full')}")
-        bits = self._let(f"sub i64 {bit}, 1")
-        bits = self._let(f"trunc i64 {bits} to i{lanes}") if lanes < 64 else bits
-        self._lines.append(f"%active = bitcast i{lanes} {bits} to {tests}")
+        rest = self._let("sub i64 %count, %full")
+        for name, parts in ("%active", 1), ("%active_pairs", 2):
+            if (count := parts * lanes) <= 64:
+                bit = self._let(f"shl i64 1, {self._let(f'mul i64 {rest}, {parts}')}")
+                bits = self._let(f"sub i64 {bit}, 1")
+                bits = self._let(f"trunc i64 {bits} to i{count}") if count < 64 else bits
+                self._lines.append(f"{name} = bitcast i{count} {bits} to <{count} x i1>")
         for op in formula.ops:
             if op.name == "number":
                 scalar = self._let(f"load {op.type}, ptr {self._at('%numbers', 8 * op.detail)}")

@@ -15,7 +15,10 @@ class Fold(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """Among its operations, "element" reads a slot, and "number" is one of the call's scalars."""
+    """Among its operations, "element" reads a slot, and "number" is one of the call's scalars.
+
+    A "half" reads one part of a slot's complex element.
+    """
 
     ops: list[Op]
     slots: int  # the arrays that it reads, and then those that it writes
@@ -24,3 +27,12 @@ class Formula(NamedTuple):
     doubt: Op  # whether only NumPy can be trusted with this element
     fold: Fold | None = None
     is_whole: bool = False  # The fold is over all axes.
+
+
+def joined(*parts: Op) -> Op:
+    """An element. A complex one is in no block, and only holds its two parts."""
+    return Op("complex", parts[0].type, list(parts)) if parts[1:] else parts[0]
+
+
+def parts_of(element: Op) -> list[Op]:
+    return element.args if element.name == "complex" else [element]

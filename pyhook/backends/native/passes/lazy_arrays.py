@@ -11,7 +11,7 @@ from ..ir.graph import DATA, FRAMES, Block, Op
 
 # These store only into new arrays, or tell the run-time themselves.
 _HARMLESS = (
-    "new_array", "compute_fused", "store_fused", "call_array_loop", "take_selected", "scan_array",
+    "new_array", "compute_fused", "store_fused", "call_array_loop", "take_selected", "accumulate",
 )  # fmt: skip
 
 

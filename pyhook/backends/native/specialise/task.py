@@ -99,6 +99,7 @@ class Task:
         self.is_settled = True  # No type has been widened in this pass.
         self.syncing: set[Any] = set()  # the loops whose own steps need the frames
         self.generic_steps = 0
+        self.array_steps = 0  # among them, with a good guess at the array that they give
         self.walked: set[Script] = set()
         self.makes_calls = False
         self.generic_sites: collections.Counter[tuple[Script, int]] = collections.Counter()

@@ -96,7 +96,8 @@ class Walk:
             self._index = index = -key[1]
             b.site = self._script, index
             joins.merge(b, self._edges.pop(key))
-            if b.task.may_wait and b.size > _WORTH_A_PROFILE and b.task.generic_steps:
+            is_unsure = b.task.generic_steps > b.task.array_steps
+            if b.task.may_wait and b.size > _WORTH_A_PROFILE and is_unsure:
                 raise NeedsProfile
             if b.size > _LARGE and b.inlined and b.task.inlining_budget:
                 raise TooMuchInlined(b.inlined)
@@ -246,6 +247,7 @@ class Walk:
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         b.task.generic_sites[b.site] += 1
         b.task.generic_steps += 1
+        b.task.array_steps += any(each.cls.__name__ == "ndarray" for each in expected)
         b.task.makes_calls = True
         if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
             self._observe()

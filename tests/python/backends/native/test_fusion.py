@@ -1,6 +1,7 @@
 """Whole-array code on arrays too large for plain loops: what is fused, and that it is right."""
 
 import ctypes
+import itertools
 import math
 import os
 import sys
@@ -10,6 +11,7 @@ import warnings
 import numpy as np
 import pytest
 from native_checks import (
+    QUICK,
     assert_agrees,
     assert_exits_agree,
     assert_native,
@@ -18,6 +20,7 @@ from native_checks import (
     generic_lines,
     outcome,
     same,
+    with_settings,
 )
 
 from pyhook.backends.native.codegen import vectors
@@ -104,9 +107,29 @@ def small_systems(a, b):
     return np.linalg.solve(m, v), np.linalg.solve(m, b[:3]), np.linalg.inv(m), np.cross(v, a[1, :3])
 
 
+def running(a, b):
+    totals = np.cumsum(a * b), a.cumsum(0), np.cumsum(a.T.copy(), axis=-1), (a > b).cumsum(axis=1)
+    return totals, np.cumprod(a / 4, 1), np.minimum.accumulate(a), np.maximum.accumulate(a - b, 1)
+
+
+def grids(a, b):
+    y, x = np.mgrid[: len(a), 2 : 2 + a.shape[1]]
+    column, row = np.ogrid[-1:1:19j, 0.5:19:0.5]
+    return a * x - y, b + column * row, np.arange(9, -9, -2), np.mgrid[:1:4j], np.mgrid[3:9]
+
+
+def complex_numbers(a, b):
+    z = a + 1j * b
+    w = np.where(a > b, z**2, -z.conj()) / (z[0] - 0.1)
+    far = abs(w) > 9
+    w[far] = w[far] * z[far]
+    z[~far] = 2j
+    return w, z.real - w.imag, z[:2, :3] @ z[:3, :2], z @ z.T, z.astype(np.complex64) == 2j
+
+
 PROGRAMS = (
     statements, stencil, overlaps, broadcasts, folds, moments, integers, masks, shifts, shapes,
-    products, small_systems,
+    products, small_systems, running, grids, complex_numbers,
 )  # fmt: skip
 
 
@@ -291,6 +314,19 @@ def test_zeros_keep_numpys_signs():
     fast = compiled(function)
     for zeros in ([0.0, -0.0], [-0.0, -0.0]):
         assert_agrees(fast, np.array(zeros * 270))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("formula", ["abs(z)", "z * w", "w / z", "z / w", "np.exp(z)"])
+def test_complex_functions_have_numpys_special_cases(formula, dtype):
+    fast = with_settings(eval(f"lambda z, w: {formula}"), QUICK._replace(warm_up=10**9))
+    usual, huge = np.full(450, 0.3 - 2j, dtype), np.finfo(dtype).max / 1.1
+    assert_native(fast, usual, usual)
+    for parts in itertools.product((0.0, -0.0, 1.5, -INF, NAN, huge), repeat=2):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            z = np.full(450, complex(*parts), dtype)
+            actual, count = fast(z, usual), len(caught)
+            assert same(actual[-3:], fast.__wrapped__(z, usual)[-3:]) and len(caught) == 2 * count
 
 
 def test_a_result_lies_in_memory_as_numpys_does():

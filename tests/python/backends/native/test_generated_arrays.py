@@ -17,7 +17,7 @@ FAILURES = (
     (), ("overlap", "shape", "layout"), ("overlap",), ("overlap", "shape", "late warning"),
     ("threads",),
 )  # fmt: skip
-DTYPES = "f8", "f8", "f8", "f4", "f4", "i8", "i4", "i2", "u1", "?"
+DTYPES = "f8", "f8", "f8", "f4", "f4", "i8", "i4", "i2", "u1", "?", "c16", "c16", "c8"
 EXACT = (
     "({} + {})", "({} - {})", "({} * {})", "({} / {})", "({} * s)", "(2 - {})", "({} ** 2)",
     "abs({})", "np.sqrt(abs({}))", "np.maximum({}, {})", "np.minimum({}, 1)", "helper({}, {})",
@@ -27,6 +27,9 @@ EXACT = (
     "({} - {}.max(axis=-1, keepdims=True))", "({} + np.min({}, axis=0))", "{}[::-1]", "{}.T.T",
     "({} * ({} > 0).sum())", "np.add({}, {})", "({} + a[..., :1])", "({} + a[0])",
     "np.flip({} + a, 0)", "np.roll({} + a, -4, axis=-1)", "r[({} > 0) * -1]", "({} + {}.size)",
+    "np.cumsum({} + a, axis=0)", "({} + a).cumsum(-1)", "np.maximum.accumulate({} + a, axis=-1)",
+    "({} * 1j)", "({} + 0j).imag", "np.conj({} + 1j)", "({} != {})", "(-{})",
+    "({} + np.arange(1, len(r) + 1))", "({} * np.mgrid[2:4, 0:len(r)][1, 0])",
 )  # fmt: skip
 ROUNDED = (
     "{}.sum()", "np.sum({}, axis=0)", "{}.sum(-1)", "{}.mean(axis=-1, keepdims=True)", "{}.mean()",
@@ -37,7 +40,9 @@ ROUNDED = (
     "{}[None] + a[:3, None]", "{}.argmax(axis=0)", "{}.transpose() + 1",
     "np.diff({})", "np.diff({}, axis=0) * 2", "a[{} + b > 1]", "({} + a)[b > 0].sum()",
     "({} * 1.0) @ np.add.outer(r, r[:3] * 1.0)", "np.dot(r * 1.0, ({} + a).T)",
-    "np.flip({})", "r[({} + a).astype(int)]",
+    "np.flip({})", "r[({} + a).astype(int)]", "np.cumsum({})", "np.cumprod({} > 0, axis=-1)",
+    "np.exp({} * 0.1j)", "np.multiply.accumulate({} * 0.5)", "np.mgrid[-s:s:5j, 1:len(r)] * s",
+    "np.ogrid[s:9:0.75, :len(a):2][0] + r",
 )  # fmt: skip
 STATEMENTS = (
     "{t} = {e}", "{t} = {e}", "{t} = {e}", "{v} += {e}", "{v} *= {e}", "{v}[...] = {e}",
@@ -103,17 +108,18 @@ def _arguments(seed, rank, dtypes, most):
     rng, draws = random.Random(seed), np.random.default_rng(seed)
     sizes = (2, 3, 5, 8, 17, most) if seed % 8 < 5 else (0, 1, 1, 2, 4, most)
     shape = [rng.choice(sizes) for _ in range(rank)]
-    while np.prod(shape) > 40 * most:
-        shape[rng.randrange(rank)] = 3
     if seed % 8 == 0:
         shape[rng.randrange(rank)] = most
+    while np.prod(shape) > 40 * most:
+        shape[rng.randrange(rank)] = 3
     layouts = rng.choice(["C", "C", "C", "F", "CF", "S", "CFS"])
 
     def array(shape, dtype):
         values = np.asarray(draws.integers(-6, 9, shape) / 2)
-        if dtype[0] == "f" and values.size and rng.random() < 0.08:
+        values = values + draws.integers(-4, 5, shape) * 0.5j if dtype[0] == "c" else values
+        if dtype[0] in "fc" and values.size and rng.random() < 0.08:
             values.flat[rng.randrange(values.size)] = rng.choice([np.nan, np.inf, -0.0, 3e38])
-        values = values.astype(int) if dtype[0] != "f" else values
+        values = values.astype(int) if dtype[0] not in "fc" else values
         return _laid_out(rng, values.astype(dtype), rng.choice(layouts))
 
     a, b = array(shape, dtypes[0]), array(shape, dtypes[1])
@@ -146,8 +152,9 @@ def _order(array):
 
 def _assert_same(actual, expected):
     for one, other in zip(actual[1], expected[1], strict=True):
-        assert np.array_equal(one, other, equal_nan=True)
-        assert np.array_equal(np.signbit(one) | (one != one), np.signbit(other) | (other != other))
+        for x, y in (np.real(one), np.real(other)), (np.imag(one), np.imag(other)):
+            assert np.array_equal(x, y, equal_nan=True)
+            assert np.array_equal(np.signbit(x) | (x != x), np.signbit(y) | (y != y))
     assert actual[2] == expected[2]
     if isinstance(expected[0], Exception) or isinstance(actual[0], Exception):
         assert repr(actual[0]) == repr(expected[0])
@@ -155,11 +162,12 @@ def _assert_same(actual, expected):
     for one, other in zip(actual[0], expected[0], strict=True):
         assert (type(one), one.dtype, one.shape) == (type(other), other.dtype, other.shape)
         assert _order(one) == _order(other)
-        if other.dtype.kind != "f":
+        if other.dtype.kind not in "fc":
             assert np.array_equal(one, other)
             continue
-        tolerance = 1e-3 if other.dtype.itemsize < 8 else 1e-9
-        scale = np.max(np.abs(other), where=np.isfinite(other), initial=1)
+        tolerance = 1e-3 if other.real.dtype.itemsize < 8 else 1e-9
+        with np.errstate(all="ignore"):
+            scale = np.max(np.abs(other / 2), where=np.isfinite(other), initial=1)
         np.testing.assert_allclose(one, other, rtol=0, atol=tolerance * float(scale))
 
 
@@ -175,7 +183,8 @@ def _case(seed):
         def make(call, rank=rank, dtypes=dtypes, most=most):
             return _arguments(8 * seed + call, rank, dtypes, most)
 
-        if not isinstance(_outcome(space["program"], make(0))[0], Exception):
+        results = _outcome(space["program"], make(0))[0]
+        if not isinstance(results, Exception) and max(x.size for x in results) < 200_000:
             print(source, dtypes, rank)
             return space["program"], make
 

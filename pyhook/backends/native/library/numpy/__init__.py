@@ -1,11 +1,13 @@
 """The rules for NumPy's arrays, scalars and functions."""
 
 from . import (
+    accumulations,
     arrays,
     creation,
     draws,
     elements,
     elementwise,
+    grids,
     indexing,
     products,
     reductions,
@@ -18,11 +20,13 @@ from . import (
 )
 
 __all__ = [
+    "accumulations",
     "arrays",
     "creation",
     "draws",
     "elements",
     "elementwise",
+    "grids",
     "indexing",
     "products",
     "reductions",

@@ -167,7 +167,7 @@ def _is_new_axis(b: Builder, key: Value) -> bool:
     return True
 
 
-def _keys(b: Builder, key: Value) -> list[Value]:
+def keys_of(b: Builder, key: Value) -> list[Value]:
     guess = sole_guess(key)
     if type(known := getattr(key, "constant", None)) is tuple:
         return list(map(b.constant, known))
@@ -193,7 +193,7 @@ def select(b: Builder, array: Array, key: Value) -> tuple[Array, bool]:
     """What an index picks, and whether that is one element."""
     if (known := b.state.memo.get((array.key, key))) is not None:
         return array._replace(**known), False
-    keys = _keys(b, key)
+    keys = keys_of(b, key)
     gaps = [each for each in keys if getattr(each, "constant", None) is ...]
     added = [each for each in keys if _is_new_axis(b, each)]
     skipped = len(array.sizes) - (len(keys) - len(gaps) - len(added))
@@ -296,6 +296,9 @@ def shape_of(b: Builder, shape: Value) -> list[Op]:
     guess = sole_guess(shape)
     if guess is not None and guess.cls is tuple and guess.detail is not None:
         return list(map(b.index, sequences.tuple_items(b, shape, guess.detail)))
+    made = shape.pointer.root if type(shape) is Boxed else None
+    if made is not None and made.detail == "new_list" and made.args[1].known:
+        return list(map(b.index, sequences.tuple_items(b, shape, made.args[1].known)))
     return [b.index(shape)]
 
 

@@ -95,7 +95,7 @@ def _make(b: Builder, element: Number, sizes: Sequence[Op]) -> Value | None:
         b.expected[0].shape = tuple(extents.expected(b, each).size for each in sizes)
     is_zeroed = "zeros" in b.callee.__name__
     is_large = count.is_likely and count.size > _MOST_ZEROED
-    if not sizes or (is_zeroed and (is_large or not b.state.loops)):
+    if not sizes or (is_zeroed and (is_large or not (b.state.loops or count.is_likely))):
         return None
     if is_zeroed:
         b.check(b.binary("icmp ule", product(b, sizes), _MOST_ZEROED), "size")

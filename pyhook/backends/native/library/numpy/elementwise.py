@@ -12,14 +12,16 @@ import numpy as np
 
 from ...codegen.vectors import has_routine, vector_bytes
 from ...ir.graph import Op
-from ...ir.types import Number, number_type
+from ...ir.types import INT, Number, number_type
+from ...ir.vectors import joined, parts_of
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import NULL, Scalar, Value, is_none
 from .. import floats, maths, numbers
-from . import creation, extents, fusion, scalars
+from . import complexes, creation, extents, fusion, scalars
 from .arrays import open_array, product, select, store_element
 from .expressions import (
+    any_expression,
     assign,
     combine,
     converted,
@@ -60,7 +62,22 @@ def _rule(*ufuncs: Any) -> Callable[[Rule], Rule]:
 
 
 def apply(b: Builder, ufunc: Any, *operands: Node) -> Node:
-    return RULES[ufunc](b, ufunc, *operands)
+    rules = complexes.RULES if any(x.element.family == "c" for x in operands) else RULES
+    if ufunc not in rules:
+        raise Unsupported
+    return rules[ufunc](b, ufunc, *operands)
+
+
+def _complex_power(b: Builder, _: Any, base: Node, exponent: Node) -> Node:
+    """NumPy squares only for the operator, and only for this very exponent."""
+    number = exponent.number
+    if not number or (number.type, number.part.known, b.step.name) != (INT, 2, "BINARY_OP"):
+        raise Unsupported
+    return apply(b, np.square, base)
+
+
+complexes.RULES[np.power] = _complex_power
+complexes.RULES[np.exp] = lambda b, _, source: complexes.exponential(b, source, apply)
 
 
 def truth() -> Number:
@@ -299,7 +316,7 @@ def _deliver(b: Builder, result: Node, out: Value | None) -> Value:
     """Stores it as `out=` does. An expression that has no memory yet is just replaced."""
     if out is None or is_none(out):
         return result
-    target = expression(b, out)
+    target = any_expression(b, out)
     if not target.sizes or not np.can_cast(result.element.cls, target.element.cls, "same_kind"):
         raise Unsupported
     if (array := stored(b, target)) is not None:
@@ -335,7 +352,13 @@ def _abs(b: Builder, operand: Value, /) -> Value:
     return apply(b, np.absolute, *operands_of(b, operand))
 
 
-@function(*RULES)
+@function(np.ndarray.conj, np.ndarray.conjugate)
+@takes_deferred
+def _conjugate(b: Builder, operand: Value, /) -> Value:
+    return apply(b, np.conjugate, *operands_of(b, operand))
+
+
+@function(*RULES, np.conjugate)
 @takes_deferred
 def _ufunc(b: Builder, /, *given: Value, out: Value | None = None) -> Value | None:
     ufunc = b.callee
@@ -376,7 +399,11 @@ def _clip(
 
 def choice(b: Builder, to: Number, test: Node, *choices: Node) -> Node:
     pairs = [(test, truth()), *((each, to) for each in choices)]
-    return combine(b, to, pairs, lambda e, _, *parts: e.select(*parts))
+
+    def work(e: Builder, _: Doubts, holds: Op, one: Op, other: Op) -> Op:
+        return joined(*map(functools.partial(e.select, holds), parts_of(one), parts_of(other)))
+
+    return combine(b, to, pairs, work)
 
 
 @function(np.where)
@@ -391,9 +418,7 @@ def _where(b: Builder, condition: Value, one: Value, other: Value, /) -> Value |
 @function(np.ndarray.astype)
 @takes_deferred
 def _astype(b: Builder, operand: Value, /, dtype: Value) -> Value | None:
-    to, source = creation.element_type(b, dtype), expression(b, operand)
-    if to.family == "c":
-        return None
+    to, source = creation.element_type(b, dtype), any_expression(b, operand)
     if source.array:  # Unlike a ufunc, it puts an axis that is broadcast innermost.
         for size, stride in zip(source.sizes, source.array.strides, strict=True):
             if len(source.sizes) > 1 and size.known != 1:
@@ -408,7 +433,7 @@ def _set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | 
     if is_element:
         store_element(b, target, item)
     else:
-        assign(b, target, expression(b, item))
+        assign(b, target, any_expression(b, item))
     return NULL
 
 
@@ -418,7 +443,7 @@ def copy(b: Builder, operand: Value, /, is_flat: bool = False) -> Value | None:
     """In C's order, whatever the operand's."""
     if type(is_flat) is not bool:
         return None
-    source = expression(b, operand)
+    source = any_expression(b, operand)
     is_flat |= b.callee is np.ndarray.flatten
     sizes = source.sizes
     result = creation.allocate(b, source.element, [product(b, sizes)] if is_flat else sizes)

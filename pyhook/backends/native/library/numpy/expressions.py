@@ -10,6 +10,7 @@ import numpy as np
 
 from ...ir.graph import Op
 from ...ir.types import Number, number_type
+from ...ir.vectors import joined, parts_of
 from ...specialise import frames
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.values import Deferred, Scalar, Value, number_guess
@@ -51,6 +52,14 @@ def _with_ones(b: Builder, array: Array) -> Array:
 
 
 def expression(b: Builder, value: Value) -> Node:
+    """As `any_expression`, for a rule that takes no complex numbers."""
+    found = any_expression(b, value)
+    if found.element.family == "c":
+        raise Unsupported
+    return found
+
+
+def any_expression(b: Builder, value: Value) -> Node:
     """A number is an expression with no axes."""
     if isinstance(value, Node) and b.has_failed("warning"):
         fusion.leave_to_numpy(b, value)
@@ -62,21 +71,17 @@ def expression(b: Builder, value: Value) -> Node:
         raise Unsupported
     b.anchor()
     if not is_array(value):
-        found = of_number(b, b.number(value))
-    else:
-        array = open_array(b, value)
-        if not 0 < len(array.sizes) <= plans.MOST_AXES:
-            raise Unsupported
-        found = of_array(b, _with_ones(b, array) if len(array.sizes) > 1 else array)
-    if found.element.family == "c":
+        return of_number(b, b.number(value))
+    array = open_array(b, value)
+    if not 0 < len(array.sizes) <= plans.MOST_AXES:
         raise Unsupported
-    return found
+    return of_array(b, _with_ones(b, array) if len(array.sizes) > 1 else array)
 
 
 def operands_of(b: Builder, *values: Value) -> list[Node]:
     if not any(map(is_array, values)) or not all(is_array(x) or number_guess(x) for x in values):
         raise Unsupported
-    return [expression(b, each) for each in values]
+    return [any_expression(b, each) for each in values]
 
 
 @functools.cache
@@ -101,6 +106,10 @@ def cast(b: Builder, value: Scalar, to: Number, doubts: Doubts) -> Scalar:
     source, part = value.type, value.part
     if to.family == "b":
         return Scalar(to, floats.is_nonzero(b, value))
+    if to.family == "c":
+        half, own = to._replace(family="f"), source._replace(family=source.family.replace("c", "f"))
+        parts = [cast(b, Scalar(own, each), half, doubts).part for each in value.parts]
+        return Scalar(to, parts[0], parts[1] if parts[1:] else b.const(0, to.machine))
     if source[1:3] == to[1:3]:
         return Scalar(to, part)
     if source.family != "f" and to.family == "f":
@@ -124,15 +133,17 @@ def converted(b: Builder, node: Node, to: Number) -> Node:
         return of_number(b, floats.convert(b, node.number, to))
     if source[1:3] == to[1:3]:
         return node
+    if source.family == "c" and to.family not in "bc":
+        raise Unsupported  # NumPy warns of the part that is lost.
 
     def apply(e: Builder, doubts: Doubts, x: Op) -> Op:
-        return cast(e, Scalar(source, x), to, doubts).part
+        return joined(*cast(e, Scalar(source, *parts_of(x)), to, doubts).parts)
 
     result = Expression(b, to, node.sizes, [node], apply)
-    if source.family == "f" == to.family and to.bits < source.bits:
+    if source.family in "fc" and to.family in "fc" and to.bits < source.bits:
         floats.require_lenient_errors(b)
         result.passes_on, result.may_warn = 1, True
-    result.cost += source.family == "f" != to.family
+    result.cost += source.family == "f" and to.family not in "fc"
     fusion.wait(b, result)
     return result
 
@@ -196,7 +207,7 @@ def combine(
     result = Expression(b, to, sizes, nodes, apply)
     result.cost = cost
     result.is_dynamic |= is_dynamic
-    if passes_on is not None and to.family == "f":
+    if passes_on is not None and to.family in "fc":
         floats.require_lenient_errors(b)
         result.passes_on, result.may_warn = passes_on, True
     fusion.wait(b, result)
@@ -224,8 +235,6 @@ def require_fit(b: Builder, source: Node, sizes: Sequence[Op]) -> Node:
 
 
 def assign(b: Builder, target: Array, source: Node) -> None:
-    if target.element.family == "c":
-        raise Unsupported
     source = converted(b, require_fit(b, source, target.sizes), target.element)
     _spare_repeats(b, [source], target.sizes)
     fusion.store(b, target, source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,14 +18,28 @@ class Extent(NamedTuple):
 
 
 UNKNOWN = Extent(100, False)
+_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 
 def expected(b: Builder, size: Op) -> Extent:
     root, distance = _linear(size)
     if root is None:
         return Extent(distance, True)
-    found = b.extents.get(root, UNKNOWN)
+    found = b.extents.get(root) or _of_arithmetic(b, root)
     return Extent(max(found.size + distance, 0), found.is_likely)
+
+
+def _of_arithmetic(b: Builder, op: Op) -> Extent:
+    """Of a sum, a difference or a product of sizes that are likely."""
+    name = op.detail[1:] if op.name == "checked" else op.name
+    if name not in _ARITHMETIC or (op.args[1].known or 0) < 0:
+        return UNKNOWN
+    left = expected(b, op.args[0])
+    right = expected(b, op.args[1]) if left.is_likely else UNKNOWN
+    if not right.is_likely:
+        return UNKNOWN
+    expect(b, op, found := Extent(max(_ARITHMETIC[name](left.size, right.size), 0), True))
+    return found
 
 
 def expected_count(b: Builder, sizes: Sequence[Op]) -> Extent:
@@ -58,6 +73,12 @@ def of_slice(b: Builder, key: Value, size: Op) -> Extent:
             is_bounded = (start[1] or 0) >= 0 <= (stop[1] if stop[1] is not None else -1)
             return Extent(count, whole.is_likely or (is_bounded and count < whole.size))
         return Extent(len(range(start[1] or 0, stop[1] or 0, step[1] or 1)), True)
+    end = stop[0]
+    is_sum = end is not None and (end.name, end.detail) == ("checked", "sadd")
+    if end is not None and is_sum and step == (None, None) and end.args[0].root is start[0]:
+        width = expected(b, end.args[1])  # of a window
+        if width.is_likely:
+            return Extent(max(width.size + (stop[1] or 0) - (start[1] or 0), 0), True)
     return Extent(whole.size, False)
 
 

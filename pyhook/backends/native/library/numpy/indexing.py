@@ -12,7 +12,7 @@ from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import NULL, Value, number_guess
 from . import creation, elementwise, extents, fusion, loops
 from .arrays import Array, array_guess, product
-from .expressions import combine, converted, expression, is_array, of_number
+from .expressions import any_expression, combine, converted, expression, is_array, of_number
 from .nodes import Doubts, Node, stored
 from .plans import VectorBuilder
 from .views import is_dense
@@ -91,7 +91,7 @@ def _get_items(b: Builder, container: Value, key: Value) -> Value | None:
     if (left := rank - axes + 1 if kind.family == "b" else rank + axes - 1) > 0:
         b.expected = [Guess(np.ndarray, (element, left, left == 1))]
     if kind.family == "b":
-        return _select(b, expression(b, container), key)
+        return _select(b, any_expression(b, container), key)
     if rank != 1 or kind[1:3] == ("u", 64):
         return None
     return _gather(b, fusion.materialise(b, expression(b, container)), expression(b, key))
@@ -110,10 +110,10 @@ def _take(b: Builder, container: Value, key: Value, /) -> Value | None:
 def _set_items(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
     if not is_array(container) or not is_array(key) or not (is_array(item) or number_guess(item)):
         return None
-    target, source = expression(b, container), expression(b, item)
+    target, source = any_expression(b, container), any_expression(b, item)
     mask, to = _mask_for(b, target, key), target.element
     is_exact = np.can_cast(source.element.cls, to.cls) or source.element is INT
-    if len(source.sizes) > 1 or not (is_exact or to.family == "f"):
+    if len(source.sizes) > 1 or not (is_exact or to.family in "fc"):
         return None
     source = converted(b, source, to)
     if source.number and not stored(b, target):  # `t[t < 0] = 0`, while `t` has no memory
@@ -126,8 +126,10 @@ def _set_items(b: Builder, item: Value, container: Value, key: Value) -> Value |
     array.require_writable(b)
     count, read = product(b, array.sizes), [chosen]
     if source.number:
-        part = source.number.part
-        items = b.buffer(part), b.const(0), count
+        first, *rest = source.number.parts
+        items = b.buffer(first, *rest), b.const(0), count
+        for part in rest:  # The parts of a narrow one share a word.
+            b.store(part, items[0], to.size // 2, FRAMES)
     else:
         read.append(values := fusion.materialise(b, source))
         b.check(b.binary("icmp eq", values.sizes[0], _count(b, chosen)), "masks")

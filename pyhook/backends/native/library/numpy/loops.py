@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ...ir.graph import Op
+from ...ir.vectors import parts_of
 from ...specialise.builder import Builder
 from ...specialise.values import Scalar
 from .arrays import Array
@@ -49,7 +50,7 @@ def fill(b: Builder, pairs: Sequence[tuple[Node, Array]]) -> None:
     def turn(at: Sequence[Op], doubts: Doubts) -> None:
         evaluator = Evaluator(b, at, doubts)
         for node, array in pairs:
-            array.store(b, at, Scalar(node.element, evaluator.watched(node)))
+            array.store(b, at, Scalar(node.element, *parts_of(evaluator.watched(node))))
 
     scan(b, pairs[0][0].sizes, turn)
 
@@ -99,6 +100,7 @@ def store(b: Builder, target: Array, source: Node) -> None:
     scan(b, target.sizes, lambda at, doubts: Evaluator(b, at, doubts).watched(source))
 
     def turn(at: Sequence[Op], *_: list[Op]) -> list[Op]:
-        return target.store(b, at, Scalar(source.element, Evaluator(b, at, []).read(source)))
+        parts = parts_of(Evaluator(b, at, []).read(source))
+        return target.store(b, at, Scalar(source.element, *parts))
 
     loop(b, target.sizes, (), turn)

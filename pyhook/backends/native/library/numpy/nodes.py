@@ -9,6 +9,7 @@ import numpy as np
 
 from ...ir.graph import Op
 from ...ir.types import Number
+from ...ir.vectors import joined, parts_of
 from ...specialise.builder import Builder
 from ...specialise.guesses import Guess
 from ...specialise.values import Deferred, Scalar
@@ -101,7 +102,8 @@ class Evaluator:
     def load(self, array: Array) -> Op:
         at = self.at[len(self.at) - len(array.sizes) :]
         pairs = zip(at, array.sizes, strict=True)
-        return array.load(self.e, [self.e.const(0) if n.known == 1 else i for i, n in pairs]).part
+        indices = [self.e.const(0) if n.known == 1 else i for i, n in pairs]
+        return joined(*array.load(self.e, indices).parts)
 
     def scalar(self, part: Op) -> Op:
         return part
@@ -111,7 +113,7 @@ class Evaluator:
             if array := stored(self.b, node):
                 part = self.load(array)
             elif node.number:
-                part = self.scalar(node.number.part)
+                part = joined(*map(self.scalar, node.number.parts))
             else:
                 assert node.apply is not None
                 parts = [
@@ -127,5 +129,5 @@ class Evaluator:
         part = self.read(node)
         if node.may_warn and node not in self._watched and not stored(self.b, node):
             self._watched.add(node)
-            self.doubts.append(self.e.negate(floats.finite(self.e, part)))
+            self.doubts += (self.e.negate(floats.finite(self.e, x)) for x in parts_of(part))
         return part

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...codegen.vectors import lanes_of
 from ...ir.graph import DATA, FRAMES, Function, Op
-from ...ir.vectors import Fold, Formula
+from ...ir.vectors import Fold, Formula, joined
 from ...specialise.builder import Builder
 from .. import floats
 from . import contention
@@ -37,10 +37,13 @@ class _FormulaEvaluator(Evaluator):
         super().__init__(b, (), [])
         self.e = VectorBuilder(b.task, Function("formula"))
         self.numbers: dict[Op, Op] = {}
-        self._elements = {
-            each.key: self.e.emit("element", _in_memory(each), detail=slot)
-            for slot, each in enumerate(arrays)
-        }
+        self._elements = {each.key: self._element(slot, each) for slot, each in enumerate(arrays)}
+
+    def _element(self, slot: int, array: Array) -> Op:
+        machine = _in_memory(array)
+        if array.element.family != "c":
+            return self.e.emit("element", machine, detail=slot)
+        return joined(*(self.e.emit("half", machine, detail=(slot, place)) for place in range(2)))
 
     def load(self, array: Array) -> Op:
         part = self._elements[array.key]
@@ -123,7 +126,8 @@ def _prepare(
         needs_care or doubt.known != 0,
         (len(read), len(pairs), reduction) == (1, 1, None) and not operations(b, roots),
     )
-    tail = (x for i, each in enumerate(arrays) for x in (each.element.size, i in repeating))
+    repeats = ((i in repeating) * (1 + (x.element.family == "c")) for i, x in enumerate(arrays))
+    tail = (x for each, n in zip(arrays, repeats, strict=True) for x in (each.element.size, n))
     index = b.task.table.add(object(), None, 0, 0, *map(int, (*head, *tail)))
     b.task.formulas[index] = formula
     words = (x for each, own in zip(arrays, strides, strict=True) for x in (each.data, *own))

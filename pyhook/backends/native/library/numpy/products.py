@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...ir.graph import FRAMES, STRUCTURE, TABLES, Op, named
+from ...ir.vectors import parts_of
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import Boxed, Scalar, Value
 from .. import floats
-from . import contention, creation, elementwise, extents, fusion, loops, reductions
+from . import complexes, contention, creation, elementwise, extents, fusion, loops, reductions
 from .arrays import Array, product
 from .expressions import converted, is_array, of_array, operands_of, result_type
 from .fusion import Way
@@ -59,12 +60,14 @@ def _outer_method(b: Builder, owner: Value, left: Value, right: Value, /) -> Val
 def _multiply_inline(b: Builder, left: Array, right: Array, result: Array) -> None:
     def element(at: Sequence[Op], doubts: Doubts) -> None:
         def term(index: Op, carried: list[Op]) -> list[Op]:
-            x, y = left.load(b, [at[0], index]).part, right.load(b, [index, at[1]]).part
-            return [b.binary("fadd", carried[0], b.binary("fmul", x, y))]
+            parts = *left.load(b, [at[0], index]).parts, *right.load(b, [index, at[1]]).parts
+            whole = complexes.multiply(b, [], *parts) if parts[2:] else b.binary("fmul", *parts)
+            return [b.binary("fadd", x, y) for x, y in zip(carried, parts_of(whole), strict=True)]
 
-        (total,) = b.repeat(left.sizes[1], [b.const(0, result.element.machine)], term)
-        doubts.append(b.negate(floats.finite(b, total)))
-        result.store(b, at, Scalar(result.element, total))
+        zeros = [b.const(0, result.element.machine)] * (1 + (result.element.family == "c"))
+        totals = b.repeat(left.sizes[1], zeros, term)
+        doubts += (b.negate(floats.finite(b, each)) for each in totals)
+        result.store(b, at, Scalar(result.element, *totals))
 
     loops.scan(b, result.sizes, element)
 
@@ -122,7 +125,11 @@ def _product(b: Builder, left: Value, right: Value) -> Value | None:
         return None
     first, second = operands_of(b, left, right)
     to, ranks = result_type(np.multiply, first, second), (len(first.sizes), len(second.sizes))
-    if to.family != "f" or ranks[1] > 2 or (ranks[0] > 2 and ranks[1] != 2):
+    if (
+        to.family not in ("f" if ranks == (1, 1) else "fc")
+        or ranks[1] > 2
+        or (ranks[0] > 2 and ranks[1] != 2)
+    ):
         return None
     floats.require_lenient_errors(b)
     extents.require_equal(b, first.sizes[-1], second.sizes[0])
@@ -134,7 +141,7 @@ def _product(b: Builder, left: Value, right: Value) -> Value | None:
     is_short = (
         ranks == (1, 1) and fusion.way_for(b, first.sizes, [first, second]) is not Way.VECTORS
     )
-    if ranks[1] == 1 and (is_waiting or is_short):
+    if ranks[1] == 1 and to.family == "f" and (is_waiting or is_short):
         terms = elementwise.apply(b, np.multiply, first, second)
         return reductions.as_value(reductions.total(b, terms, [ranks[0] - 1]))
     rows, columns = _with_axes(b, first, 2 - ranks[0], 0), _with_axes(b, second, 0, 2 - ranks[1])
@@ -169,10 +176,12 @@ def _operator(b: Builder, left: Value, right: Value) -> Value | None:
 @instruction("LOAD_METHOD")
 def _method(b: Builder, owner: Value) -> list[Value] | None:
     ufunc = getattr(owner, "constant", None)
-    if type(ufunc) is not np.ufunc or b.step.value != "outer":
+    if type(ufunc) is not np.ufunc or b.step.value not in ("outer", "accumulate"):
         return None
     if (own := getattr(ufunc, "__dict__", None)) is not None:  # It could hide the method.
-        operands = b.name_cache("outer", id(own)), b.object(own)
-        found = b.call("find_item", "ptr", *operands, reads=STRUCTURE | TABLES | named("outer"))
+        operands = b.name_cache(b.step.value, id(own)), b.object(own)
+        found = b.call(
+            "find_item", "ptr", *operands, reads=STRUCTURE | TABLES | named(b.step.value)
+        )
         b.check(b.binary("icmp eq", found, 0), "lookup")
-    return [b.constant(np.ufunc.outer), owner]
+    return [b.constant(getattr(np.ufunc, b.step.value)), owner]

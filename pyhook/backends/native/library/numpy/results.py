@@ -24,6 +24,7 @@ _NAMES = """
     count_nonzero cross cumprod cumsum diff dot empty empty_like eye flatten full full_like identity
     linspace max mean median min ones ones_like outer prod ravel roll searchsorted sort std sum
     transpose var where zeros zeros_like
+    concatenate diag hstack repeat reshape stack tile tril triu vstack
 """
 _FUNCTIONS = {id(np.linalg.norm)} | {
     id(getattr(owner, name))
@@ -53,11 +54,22 @@ def _sample(guess: Guess | None, known: Any = MISSING) -> Any:
     raise Unsupported
 
 
+def _kind(sample: Any) -> str:
+    if isinstance(sample, (type, np.dtype)):
+        return "" if np.dtype(sample).kind == "c" else "type"
+    if isinstance(sample, (tuple, list)):
+        return max(map(_kind, sample), default="")
+    return "complex" * np.iscomplexobj(sample)
+
+
 def _expect(b: Builder, function: Any, given: Any, named: Any) -> None:
     def sample(value: Value) -> Any:
         return _sample(sole_guess(value), getattr(value, "original", MISSING))
 
     samples, keywords = list(map(sample, given)), {key: sample(x) for key, x in named.items()}
+    kinds = {_kind(each) for each in (*samples, *keywords.values())}
+    if kinds >= {"complex", "type"}:
+        return  # A cast might warn of the part that is lost.
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
         guess = guess_of(function(*samples, **keywords)).detached(())
         # A result with an operand's axes is likely to have its sizes too.

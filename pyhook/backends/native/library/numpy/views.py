@@ -8,8 +8,8 @@ from ...ir.graph import Op
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import Value, Virtual, is_none
-from . import contention, creation, elementwise, extents
-from .arrays import Array, open_array, product, shape_of
+from . import complexes, contention, creation, elementwise, extents
+from .arrays import Array, array_guess, open_array, product, shape_of
 from .nodes import Node
 from .reductions import axes_of
 
@@ -55,6 +55,8 @@ def _reshape(b: Builder, operand: Value, first: Value, /, *rest: Value) -> Value
     open_axes = [axis for axis, size in enumerate(sizes) if size.known == -1]
     if not sizes or len(open_axes) > 1 or not array.sizes:
         return None
+    if len(array.sizes) > 1 and any(x.known == array.element.size for x in array.strides[:-1]):
+        return None  # It is transposed, so NumPy is likely to make a copy.
     b.check(is_dense(b, array), "layout")
     count, given = product(b, array.sizes), b.const(1)
     for size in (each for each in sizes if each.known != -1):
@@ -73,7 +75,10 @@ def _reshape(b: Builder, operand: Value, first: Value, /, *rest: Value) -> Value
 
 
 @function(np.ndarray.transpose, np.transpose)
-def _transpose(b: Builder, operand: Value, /, *given: Value) -> Value | None:
+def _transpose(b: Builder, operand: Value, /, *given: Value, **named: Value) -> Value | None:
+    if named and (given or list(named) != ["axes"] or b.callee is not np.transpose):
+        return None
+    given = (*given, *named.values())
     array = open_array(b, operand)
     if not array.sizes or (given[1:] and b.callee is np.transpose):
         raise Unsupported
@@ -84,6 +89,17 @@ def _transpose(b: Builder, operand: Value, /, *given: Value) -> Value | None:
     axes = axes[::-1] if wanted is None or is_none(wanted) else axes
     sizes, strides = (tuple(each[axis] for axis in axes) for each in (array.sizes, array.strides))
     return array._replace(sizes=sizes, strides=strides).as_value()
+
+
+@instruction("LOAD_ATTR")
+def _half(b: Builder, owner: Value) -> Value | None:
+    guess = array_guess(owner)
+    if b.step.value not in ("real", "imag") or not guess or guess.detail[0].family != "c":
+        return None
+    array = open_array(b, owner)
+    half = complexes.real_type(array.element)
+    data = b.offset(array.data, half.size * (b.step.value == "imag"))
+    return array._replace(data=data, element=half).as_value() if array.sizes else None
 
 
 @instruction("LOAD_ATTR")
