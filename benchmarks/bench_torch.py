@@ -96,7 +96,7 @@ def dispatch_overhead(report: Report, model: Any, x: torch.Tensor) -> None:
         fast(x)
     torch.testing.assert_close([fast(x), peer(x)], [expected, expected])
     contenders = {"pyhook": fast, "torch_compile": peer}
-    against_peer(report, "toy BERT, dispatch alone", contenders, (x,), 8)
+    against_peer(report, "toy BERT, dispatch alone", contenders, (x,), 50)
 
 
 def compiles(report: Report, case: str, eager: Any, calls: list[Any], target: int) -> None:

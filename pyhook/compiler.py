@@ -12,7 +12,7 @@ from typing import Any
 from pyhook import _core
 from pyhook._bytecode.decoding import Instruction, instructions, variable_names
 from pyhook._call import positional_copy, split_arguments
-from pyhook._core import MISSING, call_under, class_lookup, own_attribute
+from pyhook._core import MISSING, call_under, class_lookup, own_attribute, referents
 from pyhook._core import set_handler as swap_hook
 from pyhook._diagnostics.counters import Stats
 from pyhook._diagnostics.lines import LineNote
@@ -67,6 +67,7 @@ __all__ = [
     "own_attribute",
     "positional_copy",
     "protected",
+    "referents",
     "settings_of",
     "split_arguments",
     "store_artefact",

@@ -74,6 +74,23 @@ PyObject* all_distinct(PyObject* /*module*/, PyObject* const* arguments,
   return PyBool_FromLong(std::ranges::adjacent_find(objects) == objects.end() ? 1 : 0);
 }
 
+// A list of what each weak reference in a tuple refers to. Any other item stands for itself.
+PyObject* referents(PyObject* /*module*/, PyObject* items) noexcept {
+  if (!PyTuple_Check(items)) {
+    return refuse("referents: expected a tuple");
+  }
+  PyObject* const list = PyList_New(PyTuple_GET_SIZE(items));
+  for (Py_ssize_t index = 0; list != nullptr && index < PyTuple_GET_SIZE(items); ++index) {
+    PyObject* item = PyTuple_GET_ITEM(items, index);
+    if (PyWeakref_CheckRefExact(item)) {
+      item = reinterpret_cast<PyWeakReference*>(item)->wr_object;
+      item = Py_REFCNT(item) > 0 ? item : Py_None;
+    }
+    PyList_SET_ITEM(list, index, Ref::borrow(item).release());
+  }
+  return list;
+}
+
 bool holds_plain_values(PyObject* sequence, int depth) noexcept {
   constexpr int kDeepest = 8;
   for (Py_ssize_t index = 0; index < Py_SIZE(sequence); ++index) {
@@ -134,6 +151,7 @@ PyMethodDef* recorder_functions() noexcept {
       fast("instruction_reached", instruction_reached),
       PyMethodDef{"show_callees", show_callees, METH_NOARGS, nullptr},
       fast("all_distinct", all_distinct),
+      PyMethodDef{"referents", referents, METH_O, nullptr},
       PyMethodDef{"all_plain", all_plain, METH_O, nullptr},
       PyMethodDef{"is_python_class", is_python_class, METH_O, nullptr},
       PyMethodDef{"has_generic_attributes", has_generic_attributes, METH_O, nullptr},

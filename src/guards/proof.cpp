@@ -5,6 +5,7 @@
 
 #include "cpython/abstract_classes.h"
 #include "cpython/attributes.h"
+#include "guards/tensor_guards.h"
 
 namespace pyhook {
 namespace {
@@ -194,6 +195,7 @@ Proof::Proof(std::span<const Check* const> checks, std::span<const Expr* const> 
   for (const Expr* const expr : varying) {
     prover.leave_unread(*expr);
   }
+  std::vector<OnKnownValue> with_memos;
   for (const Check* const check : checks) {
     const Guard& guard = *check->guard;
     const Read value = prover.read(*check->expr);
@@ -209,7 +211,11 @@ Proof::Proof(std::span<const Check* const> checks, std::span<const Expr* const> 
     const std::optional<bool> passes =
         *value != nullptr ? guard.prove(*value, witness_) : std::optional(false);
     if (!passes) {
-      on_known_values_.push_back({.guard = &guard, .value = *value});
+      const std::optional<TorchMemo> memo = memo_if_passes(guard, *value);
+      (memo ? with_memos : on_known_values_).push_back({.guard = &guard, .value = *value});
+      if (memo) {
+        memos_.push_back(*memo);
+      }
     } else if (!*passes) {
       failed_check_ = check;
       break;
@@ -217,6 +223,7 @@ Proof::Proof(std::span<const Check* const> checks, std::span<const Expr* const> 
       prover.outlives_proof(*value);
     }
   }
+  on_known_values_.insert(on_known_values_.end(), with_memos.begin(), with_memos.end());
   witness_.seal();
   on_expressions_.fetches.seal();
   on_subclasses_.fetches.seal();
@@ -246,16 +253,18 @@ Verdict Proof::poll_subclasses(const Call& call) const noexcept {
 }
 
 Verdict Proof::poll(const Call& call) const noexcept {
+  const std::size_t skipped = !memos_.empty() && all_unchanged(memos_) ? memos_.size() : 0;
+  const auto known = std::span(on_known_values_).first(on_known_values_.size() - skipped);
   // All values are held first, since a check may run code that drops the values of later ones.
   constexpr std::size_t kInline = 16;
   boost::container::small_vector<Ref, kInline> held;
-  held.reserve(on_known_values_.size());
-  for (const OnKnownValue& polled : on_known_values_) {
+  held.reserve(known.size());
+  for (const OnKnownValue& polled : known) {
     held.push_back(Ref::borrow(polled.value));
   }
   Values values(on_expressions_.fetches, call);
   values.hold_known();
-  for (const OnKnownValue& polled : on_known_values_) {
+  for (const OnKnownValue& polled : known) {
     if (const Verdict verdict = run_check(*polled.guard, polled.value); verdict != Verdict::pass) {
       return verdict;
     }

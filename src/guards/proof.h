@@ -8,6 +8,7 @@
 #include "cpython/stamps.h"
 #include "guards/check.h"
 #include "guards/fetches.h"
+#include "tensors/torch.h"
 
 namespace pyhook {
 
@@ -81,6 +82,7 @@ class Proof {
   StampWitness witness_;
   const Check* failed_check_ = nullptr;
   std::vector<OnKnownValue> on_known_values_;
+  std::vector<TorchMemo> memos_;  // one for each of the last of those
   Polls on_expressions_;
   // An abstract class keeps its answers until any class is registered, and so does a proof.
   Polls on_subclasses_;

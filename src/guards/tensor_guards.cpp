@@ -1,3 +1,5 @@
+#include "guards/tensor_guards.h"
+
 #include <algorithm>
 #include <array>
 
@@ -152,6 +154,15 @@ class TensorGuard : public Guard {
     visit(dtype_);
   }
 
+  [[nodiscard]] std::optional<TorchMemo> memo_if_passes(PyObject* value) const noexcept {
+    const std::optional<TorchMemo> memo = has_type(value) ? take_torch_memo(value) : std::nullopt;
+    TensorView view;
+    // Comparing two different dtypes could run Python code.
+    const bool passes = memo && reader_->read(value, view) && view.dtype.get() == dtype_.get() &&
+                        check(value) == Verdict::pass;
+    return passes ? memo : std::nullopt;
+  }
+
  protected:
   bool has_type(PyObject* value) const noexcept { return type_.is(as_object(Py_TYPE(value))); }
   [[nodiscard]] std::uint32_t flags() const noexcept { return traits_.flags; }
@@ -288,4 +299,10 @@ const GuardFactory kNoAllocation("no_allocation", construct<NoAllocationGuard>);
 const GuardFactory kTensor("tensor", tensor_guard);
 
 }  // namespace
+
+std::optional<TorchMemo> memo_if_passes(const Guard& guard, PyObject* value) noexcept {
+  const auto* const on_tensor = dynamic_cast<const TensorGuard*>(&guard);
+  return on_tensor != nullptr ? on_tensor->memo_if_passes(value) : std::nullopt;
+}
+
 }  // namespace pyhook

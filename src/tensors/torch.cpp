@@ -1,6 +1,8 @@
 // Reads a plain tensor straight from c10::TensorImpl, at offsets that
 // pyhook._libraries.torch.offsets has found and checked. Python describes each new kind of plain
 // tensor once, and all others.
+#include "tensors/torch.h"
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -89,6 +91,39 @@ class TorchReader final : public TensorReader {
     return read_and_learn(tensor, view);
   }
 
+  std::optional<TorchMemo> take_memo(PyObject* tensor) const noexcept {
+    const void* const impl = plain_impl(tensor);
+    if (impl == nullptr) {
+      return {};
+    }
+    const Geometry& geometry = geometry_of(impl);
+    if (geometry.rank > Geometry::kInlineRank || find(geometry) == nullptr) {
+      return {};
+    }
+    return TorchMemo{.tensor = tensor,
+                     .type = Py_TYPE(tensor),
+                     .rank_and_extents = load<decltype(TorchMemo::rank_and_extents)>(&geometry, 0),
+                     .dtype_and_device = geometry.dtype_and_device(),
+                     .dispatch_keys = geometry.dispatch_keys,
+                     .requires_grad = offsets_.requires_grad(impl)};
+  }
+
+  [[nodiscard]] bool is_unchanged(const TorchMemo& memo) const noexcept {
+    static_assert(sizeof(memo.rank_and_extents) == offsetof(Geometry, offset));
+    const void* const impl = Py_IS_TYPE(memo.tensor, memo.type) ? plain_impl(memo.tensor) : nullptr;
+    if (impl == nullptr) {
+      return false;
+    }
+    const Geometry& geometry = geometry_of(impl);
+    std::uint64_t differences = (geometry.dtype_and_device() ^ memo.dtype_and_device) |
+                                (geometry.dispatch_keys ^ memo.dispatch_keys);
+    for (std::size_t offset = 0; const std::uint64_t word : memo.rank_and_extents) {
+      differences |= load<std::uint64_t>(&geometry, offset) ^ word;
+      offset += sizeof word;
+    }
+    return differences == 0 && offsets_.requires_grad(impl) == memo.requires_grad;
+  }
+
  private:
   // Null for a subclass or wrapper, which may stand for something else than its own memory.
   const void* plain_impl(PyObject* tensor) const noexcept {
@@ -158,10 +193,12 @@ class TorchReader final : public TensorReader {
   LibraryType parameter_{"torch.nn.parameter", "Parameter"};
 };
 
-TensorReader& torch_reader() noexcept {
+TorchReader& the_reader() noexcept {
   static TorchReader reader;
   return reader;
 }
+
+TensorReader& torch_reader() noexcept { return the_reader(); }
 
 // The values of c10::DeviceType that have autocast.
 constexpr std::array<std::int8_t, 10> kAutocastDevices{0, 1, 8, 9, 12, 13, 15, 18, 19, 20};
@@ -328,6 +365,16 @@ constexpr std::array kConstants{
 };
 
 }  // namespace
+
+std::optional<TorchMemo> take_torch_memo(PyObject* value) noexcept {
+  return the_reader().take_memo(value);
+}
+
+bool all_unchanged(std::span<const TorchMemo> memos) noexcept {
+  const TorchReader& reader = the_reader();
+  return std::ranges::all_of(memos,
+                             [&](const TorchMemo& memo) { return reader.is_unchanged(memo); });
+}
 
 extern const TensorLibrary kTorch{.name = "torch",
                                   .reader = torch_reader,

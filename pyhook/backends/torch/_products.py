@@ -8,12 +8,30 @@ import torch
 from pyhook.backends.torch._graph import Graph
 
 _MAX_FUSED_PRODUCTS = 16
-_MAX_FUSED_WEIGHTS = 16_384
+_MAX_FUSED_WEIGHTS = 65_536
 _MIN_ONEDNN_WEIGHTS = 4_000_000
 
 
+def _fused_mm(row: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    return (row * weight.t()).sum(1).unsqueeze(0)
+
+
 def _fused_addmm(bias: torch.Tensor, row: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    return (row * weight.t()).sum(1).unsqueeze(0) + bias
+    return _fused_mm(row, weight) + bias
+
+
+def _fused_attention(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, *_: object, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """For one query. Several of its heads may share a head of the keys."""
+    batch, heads, _length, width = query.shape
+    grouped = query.reshape(batch, keys.shape[1], -1, 1, width)
+    scale = width**-0.5 if options.get("scale") is None else options["scale"]
+    scores = (grouped * keys.unsqueeze(2)).sum(4) * scale
+    if (mask := options.get("attn_mask")) is not None:
+        scores = scores + mask.expand(batch, heads, 1, keys.shape[2]).reshape(scores.shape)
+    weights = torch.ops.aten._safe_softmax(scores, 3)
+    return (weights.unsqueeze(4) * values.unsqueeze(2)).sum(3).reshape(query.shape), None
 
 
 def _onednn_mm(rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -25,10 +43,11 @@ def _onednn_addmm(bias: torch.Tensor, rows: torch.Tensor, weight: torch.Tensor) 
 
 
 def _linear_layer(node: torch.fx.Node) -> tuple[Any, Any] | None:
-    """The rows and the weight, if this is on the CPU and the weight is a `Linear`'s."""
+    """The rows and the weight, if this is on the CPU and the weight is dense and of one size."""
     rows, weight = (operand.meta["val"] for operand in node.args[-2:])
     is_fixed = all(type(extent) is int for extent in (*weight.shape, *weight.stride()))
-    is_plain = is_fixed and weight.stride() == (1, weight.shape[0]) and not node.kwargs
+    is_dense = is_fixed and weight.stride() in ((1, weight.shape[0]), (weight.shape[1], 1))
+    is_plain = is_dense and not node.kwargs
     return (rows, weight) if is_plain and weight.device.type == "cpu" else None
 
 
@@ -42,10 +61,24 @@ def _is_tiny(rows: Any, weight: Any) -> bool:
     )
 
 
+def _is_attention_of_one_query(node: torch.fx.Node) -> bool:
+    if node.target is not torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default:
+        return False
+    query, keys, values = (operand.meta["val"] for operand in node.args[:3])
+    return (
+        all(type(size) is int for size in (*query.shape, keys.shape[0], values.shape[0]))
+        and (query.shape[0], query.shape[2], keys.shape[0], values.shape[0]) == (1, 1, 1, 1)
+        and query.dtype in (torch.float32, torch.float64)
+        and not any(node.args[3:])  # It has no dropout, and is not causal.
+        and all(user.args[1] == 0 or not user.users for user in node.users)
+    )
+
+
 def _suits_onednn(rows: Any, weight: Any) -> bool:
     """On AMD processors, oneDNN takes about half of MKL's time for a very large layer."""
     return (
         weight.dtype == torch.float32
+        and weight.stride(0) == 1
         and weight.numel() >= _MIN_ONEDNN_WEIGHTS
         and (type(rows.shape[0]) is not int or rows.shape[0] > 0)
         and torch.backends.mkl.is_available()
@@ -66,10 +99,13 @@ def with_faster_products(graph: Graph) -> torch.fx.GraphModule:
     for node in products:
         if (layer := _linear_layer(node)) is None:
             continue
-        if are_few and node.target is addmm and _is_tiny(*layer):
-            replacements[node.name] = _fused_addmm
+        if are_few and _is_tiny(*layer):
+            replacements[node.name] = _fused_addmm if node.target is addmm else _fused_mm
         elif _suits_onednn(*layer):
             replacements[node.name] = _onednn_addmm if node.target is addmm else _onednn_mm
+    if products and all(replacements.get(n.name) in (_fused_mm, _fused_addmm) for n in products):
+        attentions = filter(_is_attention_of_one_query, graph.module.graph.nodes)
+        replacements |= {node.name: _fused_attention for node in attentions}
     for node in module.graph.nodes:
         node.target = replacements.get(node.name, node.target)
     module.recompile()

@@ -1,6 +1,7 @@
 """Generates what a hit runs: fetch the inputs, call the kernels, rebuild the result."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -19,8 +20,9 @@ from pyhook.backends.torch._graph import Graph
 from pyhook.backends.torch._items import is_item
 from pyhook.backends.torch._kernels import CONDITION_NAMES, Kernel
 from pyhook.backends.torch._trace import TracedCall
-from pyhook.compiler import Refusal
+from pyhook.compiler import Refusal, referents
 
+_FEW_HELD = 4
 _VALUE_TYPES = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 
 
@@ -105,7 +107,16 @@ class TargetWriter(BaseTargetWriter):
         return name
 
     def _inputs(self, names: list[str]) -> str:
-        return f"[{', '.join(map(self._input, names))}]"
+        """One call into C fetches a model's weights much faster than a statement for each."""
+        body, reads = self._body, map(self._tensors.get, names)
+        held = [weakref.ref(read.value) if read and read.is_held else None for read in reads]
+        if sum(each is not None for each in held) < _FEW_HELD:
+            return f"[{', '.join(map(self._input, names))}]"
+        inputs = body.variable(f"{body.constant(referents)}({body.constant(tuple(held))})")
+        for index, name in enumerate(names):
+            if held[index] is None:
+                body.add(f"{inputs}[{index}] = {self._input(name)}")
+        return inputs
 
     def _write_overlap_check(self) -> None:
         """The graph was traced with each input in memory of its own."""

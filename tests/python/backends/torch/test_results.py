@@ -205,3 +205,22 @@ def test_a_result_that_inductor_would_lay_out_otherwise_can_be_viewed():
 
     grown, doubled = warm(accelerated(function), torch.tensor([]), sample())
     assert_same([grown.view(-1), doubled], [sample().t().flatten(), sample().t().flatten() * 2])
+
+
+def test_a_small_decoding_step_is_fused():
+    def function(layer, x, keys, values, mask):
+        query = layer(x).view(1, 4, 1, 2)
+        options = {"attn_mask": mask, "enable_gqa": True}
+        return torch.nn.functional.scaled_dot_product_attention(query, keys, values, **options)
+
+    fast, layer = accelerated(function), torch.nn.Linear(8, 8, bias=False).requires_grad_(False)
+    mask = sample(1, 4, 1, 5) > 0
+    mask[0, 1] = False  # This head sees nothing.
+    inputs = layer, sample(1, 8), sample(1, 2, 5, 2), sample(1, 2, 5, 2).flip(2), mask
+    with torch.profiler.profile() as eager:
+        expected = function(*inputs)
+    warm(fast, *inputs)
+    with torch.profiler.profile() as compiled:
+        assert_same(hit(fast, *inputs), expected)
+    calls = [{event.name for event in each.events()} for each in (eager, compiled)]
+    assert calls[0] - calls[1] >= {"aten::mm", "aten::_scaled_dot_product_flash_attention_for_cpu"}

@@ -7,6 +7,7 @@ import types
 import pytest
 import torch
 from torch_checks import accelerated, assert_follows, assert_same, hit, sample, warm
+from uncompiled import without_inductor  # noqa: F401
 
 import pyhook
 
@@ -236,3 +237,30 @@ def test_a_method_that_is_set_on_one_tensor_is_seen():
     x.mul = lambda _: x * 3
     assert_same(fast(x), x * 3)
     assert pyhook.stats(fast).misses == misses + 1
+
+
+@pytest.mark.usefixtures("without_inductor")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda weight: setattr(weight, "data", weight.data.t()),
+        lambda weight: setattr(weight, "data", weight.data[:4]),
+        lambda weight: setattr(weight, "data", weight.data.double()),
+        lambda weight: setattr(weight, "data", torch._neg_view(weight.data)),
+        lambda weight: weight.requires_grad_(),
+    ],
+    ids=["strides", "shape", "dtype", "negated", "gradient"],
+)
+def test_the_metadata_of_one_among_many_weights(change):
+    weights = [torch.nn.Parameter(sample(8, 8) + n, requires_grad=False) for n in range(6)]
+
+    def function(x):
+        return [x * weight for weight in weights]
+
+    fast, x = pyhook.accelerate(function, backend="torch"), sample(8)
+    warm(fast, x)
+    weights[3].data = weights[3].data + 1
+    assert_same(hit(fast, x), function(x))
+    change(weights[3])
+    assert_same(fast(x), function(x))
+    assert pyhook.stats(fast).misses == 2
