@@ -41,6 +41,7 @@ class Pending:
                 self.decline()
             return target(*arguments)
 
+        vars(compiled_in_background)["needs_trial"] = getattr(target, "needs_trial", True)
         alive = self.lifetime.guard("its compile in the background")
         in_background(_job_of(weakref.ref(self)), delays_forks=False)
         return Entry(compiled_in_background, [*guards, alive])

@@ -125,6 +125,8 @@ def _may_be_set_up(effects: Iterable[Effect]) -> bool:
 
 
 class TracingBackend(Backend, abc.ABC):
+    compiles_in_background = True
+
     def __init__(self, model_class: type | None = None) -> None:
         self.variation = Variation(model_class)
         self._background = Background()

@@ -16,6 +16,7 @@ from pyhook.backends._tracing.outputs import is_same_leaf, leaves
 from pyhook.backends._tracing.recorder import DISAGREES, visible
 from pyhook.backends.jax._inputs import is_array, is_tracer
 from pyhook.backends.jax._kernel import Kernel
+from pyhook.backends.jax._modes import SETTINGS
 from pyhook.backends.jax._trace import TracedCall
 from pyhook.compiler import Refusal
 
@@ -51,12 +52,14 @@ def _agrees(traced: Any, real: Any) -> bool:
     return traced.sharding.is_equivalent_to(real.sharding, real.ndim) and _close(traced, real)
 
 
-def check_agreement(
+def agreement_check(
     trace: TracedCall, kernel: Kernel, is_leaf: Callable[[object], bool], real_result: object
-) -> None:
-    """Also has XLA compile, so that no later call is timed with that."""
+) -> Callable[[], None]:
+    """It also has XLA compile. It may run on another thread, after the program has gone on."""
     traced_leaves = leaves(visible(trace.result, trace.writes), is_leaf)
     real_leaves = leaves(real_result, is_leaf)
+    inputs = [x.copy() if isinstance(x, numpy.ndarray) else x for x in kernel.inputs.values()]
+    settings = SETTINGS.current()
 
     def agrees(outputs: Any) -> bool:
         outputs = [outputs] if len(trace.outputs) == 1 else outputs
@@ -66,12 +69,16 @@ def check_agreement(
             for traced, real in zip(traced_leaves, real_leaves, strict=True)
         )
 
-    inputs = kernel.inputs.values()
-    if not core.trace_state_clean():  # Running it would add to the caller's own trace.
-        is_same = agrees(trace.outputs[0] if len(trace.outputs) == 1 else trace.outputs)
-    else:
-        # Fused code rounds differently, which shows where terms cancel or values are compared.
-        ways = filter(None, (kernel.call, kernel.step_by_step))
-        is_same = any(agrees(way(*inputs)) for way in ways)
-    if not is_same:
-        raise Refusal(DISAGREES)
+    def check() -> None:
+        if SETTINGS.current() != settings:
+            raise Refusal("another thread has other settings of JAX's")
+        if not core.trace_state_clean():  # Running it would add to the caller's own trace.
+            is_same = agrees(trace.outputs[0] if len(trace.outputs) == 1 else trace.outputs)
+        else:
+            # Fused code rounds differently, which shows where terms cancel or values are compared.
+            ways = filter(None, (kernel.call, kernel.step_by_step))
+            is_same = any(agrees(way(*inputs)) for way in ways)
+        if not is_same:
+            raise Refusal(DISAGREES)
+
+    return check

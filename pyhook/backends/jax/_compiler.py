@@ -2,12 +2,15 @@
 
 import functools
 
+from jax._src import core
+
 from pyhook import Entry, Frame
 from pyhook import guards as g
+from pyhook.backends._tracing.background import Pending
 from pyhook.backends._tracing.driver import Miss, TracingBackend
 from pyhook.backends._tracing.recorder import guard_on
 from pyhook.backends._tracing.target import condition_guards
-from pyhook.backends.jax._agreement import check_agreement
+from pyhook.backends.jax._agreement import agreement_check
 from pyhook.backends.jax._host_evaluation import HostEvaluation
 from pyhook.backends.jax._inputs import ArrayInput, array_inputs
 from pyhook.backends.jax._jaxprs import is_small
@@ -91,18 +94,22 @@ class _JaxMiss(Miss):
             vars(target)["needs_trial"] = False
         self._require_few([trace.numbers[name] for name in sorted(trace.arithmetic.pinned)])
         check = functools.partial(
-            check_agreement, trace, kernel, functools.partial(runner.is_leaf, trace)
+            agreement_check, trace, kernel, functools.partial(runner.is_leaf, trace)
         )
-        outcome = self.real_outcome(trace.writes)
+        against_real, pending = check(self.real_outcome(trace.writes)), None
         try:
-            check(outcome)
+            if self.background and core.trace_state_clean():
+                pending = Pending(self.background, against_real)
+            else:
+                against_real()
         except Refusal:
             if not self._on_host.count:
                 raise
-            check(runner.run_on_arrays())  # NumPy rounds differently, which shows if terms cancel.
+            check(runner.run_on_arrays())()  # NumPy rounds otherwise, which shows if terms cancel.
         self.cache.notes["equations in the jaxpr"] = len(trace.closed.jaxpr.eqns)
         modes = settings_check.guard_nodes() if kernel.checks_settings else self.modes
-        return Entry(target, [*self._guards(trace), *modes, *writer.guard_nodes])
+        nodes = [*self._guards(trace), *modes, *writer.guard_nodes]
+        return Entry(target, nodes) if pending is None else pending.entry(target, nodes)
 
     def _guards(self, trace: TracedCall) -> list[g.GuardNodeBase]:
         recorder, arithmetic = self.recorder, trace.arithmetic

@@ -122,7 +122,7 @@ def _length(tensor: torch.Tensor) -> Any:
 
 def _float(tensor: torch.Tensor) -> Any:
     """`float` must give a plain float, which would need the tensor's data."""
-    return tensor.double().item()
+    return float(tensor) if tensor.is_complex() else tensor.double().item()
 
 
 class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]

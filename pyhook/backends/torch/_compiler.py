@@ -43,8 +43,6 @@ _OPERATIONS_OF_FEW_SIZES = 6000
 
 
 class TorchCompiler(TracingBackend):
-    compiles_in_background = True
-
     def __init__(self) -> None:
         super().__init__(torch.nn.Module)
         self.trains = False  # A call has run autograd's backward pass.
