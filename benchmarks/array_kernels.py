@@ -336,3 +336,58 @@ def low_pass(signal):
     spectrum = np.fft.rfft(signal * np.hanning(len(signal)))
     spectrum[2000:] = 0
     return np.fft.irfft(spectrum)
+
+
+@kernel("images", lambda r: (r.random((700, 900)), 7))
+def box_blur(image, width):
+    """From a table of sums."""
+    sums = image.cumsum(axis=0).cumsum(axis=1)
+    boxes = sums[width:, width:] - sums[width:, :-width] - sums[:-width, width:]
+    return (boxes + sums[:-width, :-width]) / width**2
+
+
+@kernel("images", lambda r: (r.random((700, 900)),))
+def vignette(image):
+    height, width = image.shape
+    y, x = np.mgrid[:height, :width]
+    squares = (x - width / 2) ** 2 + (y - height / 2) ** 2
+    return image * (1 - 2 * squares / (height**2 + width**2))
+
+
+@kernel("finance", lambda r: (r.standard_normal((2000, 250)),))
+def drawdown(shocks):
+    prices = np.cumprod(1 + 0.01 * shocks, axis=1)
+    return (1 - prices / np.maximum.accumulate(prices, axis=1)).max(axis=1)
+
+
+@kernel("signals", lambda r: (r.random(200_000) + 1j * r.random(200_000), r.random(200_000)))
+def demodulate(signal, phase):
+    mixed = signal * np.exp(-2j * np.pi * phase)
+    return abs(mixed[1:] * mixed[:-1].conj() - 1)
+
+
+def escape_times(size, most):
+    turns = np.zeros((size, size), np.int64)
+    for y in range(size):
+        for x in range(size):
+            z, c, count = 0j, complex(3 * x / size - 2, 2 * y / size - 1), 0
+            while count < most and abs(z) < 2:
+                z, count = z * z + c, count + 1
+            turns[y, x] = count
+    return turns
+
+
+def potentials(points, out):
+    for i in range(len(points)):
+        total = 0.0
+        for j in range(len(points)):
+            dx, dy = points[i, 0] - points[j, 0], points[i, 1] - points[j, 1]
+            total += 1 / np.sqrt(dx * dx + dy * dy + 0.01)
+        out[i] = total
+
+
+# These are timed only on two cores against one, since any compiler gains a hundredfold on them.
+LOOPS: dict[str, Maker] = {
+    "escape_times": lambda r: (300, 100),
+    "potentials": lambda r: (r.random((1500, 2)), np.empty(1500)),
+}

@@ -6,6 +6,7 @@ With `--cores` it measures only the gain from a second core, which needs an idle
 """
 
 import argparse
+import concurrent.futures
 import copy
 import importlib.util
 import json
@@ -52,7 +53,8 @@ def fresh_module() -> Any:
 
 
 def arguments_of(name: str) -> tuple[Any, ...]:
-    return array_kernels.KERNELS[name][1](np.random.default_rng(0))
+    make = array_kernels.LOOPS.get(name) or array_kernels.KERNELS[name][1]
+    return make(np.random.default_rng(0))
 
 
 def timed(
@@ -149,7 +151,14 @@ def child(task: str, name: str) -> float:
     ours = pyhook.accelerate(plain)
     if task == "cold":
         return timed(ours, arguments)[0] - timed(plain, arguments)[0]
-    return min(timed(ours, arguments, time.perf_counter)[0] for _ in range(60))
+    if task == "wall":
+        return min(timed(ours, arguments, time.perf_counter)[0] for _ in range(60))
+    with concurrent.futures.ThreadPoolExecutor(int(task.removeprefix("pool of "))) as pool:
+
+        def batch() -> None:
+            list(pool.map(lambda _: ours(*arguments), range(16)))
+
+        return min(timed(batch, (), time.perf_counter)[0] for _ in range(20))
 
 
 def report_kernels(report: Report, names: list[str], has_peers: bool) -> None:
@@ -197,14 +206,20 @@ def report_memory(report: Report) -> None:
 
 
 def report_cores(report: Report) -> None:
-    gains = {
-        name: in_child("wall", name, PYHOOK_THREADS="1")
-        / in_child("wall", name, PYHOOK_THREADS="2")
-        for name in COMPUTE_BOUND
-    }
-    detail = ", ".join(f"{name} {gain:.2f}" for name, gain in gains.items())
-    mean = statistics.geometric_mean(gains.values())
-    report.row("compute-bound kernels on 2 cores, over 1", mean, at_least=1.6, detail=detail)
+    def on_cores(name: str, count: int) -> float:
+        return in_child("wall", name, PYHOOK_THREADS=str(count))
+
+    def in_pool(name: str, count: int) -> float:
+        return in_child(f"pool of {count}", name)
+
+    for label, names, seconds in (
+        ("compute-bound kernels on 2 cores, over 1", COMPUTE_BOUND, on_cores),
+        ("explicit loops on 2 cores, over 1", array_kernels.LOOPS, on_cores),
+        ("the program's own pool of 2 threads, over 1", COMPUTE_BOUND, in_pool),
+    ):
+        gains = {name: seconds(name, 1) / seconds(name, 2) for name in names}
+        detail = ", ".join(f"{name} {gain:.2f}" for name, gain in gains.items())
+        report.row(label, statistics.geometric_mean(gains.values()), at_least=1.6, detail=detail)
 
 
 def main() -> None:

@@ -243,7 +243,7 @@ class Team {
   std::span<Word> variables_;
   std::vector<Footprint> written_;
   std::vector<Piece> pieces_;
-  Word bytes_ = 0;  // that one turn may write
+  Word bytes_ = 1;  // that one turn may write, and never zero
   Word done_ = 0;
   std::atomic<double> busy_ = 0;  // the time of the pieces
 };
