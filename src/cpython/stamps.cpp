@@ -18,6 +18,11 @@ bool is_atomic_scalar(PyObject* value) noexcept {
          PyBytes_CheckExact(value) || PyComplex_CheckExact(value);
 }
 
+// Only instances of heap types, and modules, allow assignment to __class__.
+bool class_may_change(PyObject* object) noexcept {
+  return cpython::has_flag(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) || PyModule_Check(object);
+}
+
 // Registries have classes for keys, which nearly always hash and compare by their address.
 bool is_plain_class(PyObject* key) noexcept {
   return PyType_Check(key) && Py_TYPE(key)->tp_hash == PyType_Type.tp_hash &&
@@ -93,6 +98,25 @@ void StampWitness::word(const void* where) {
   }
 }
 
+void StampWitness::outlives(PyObject* object) {
+  if (!class_may_change(object)) {
+    read_state_->fixed_words.insert(static_cast<const void*>(&object->ob_type));
+  }
+}
+
+void StampWitness::seal() noexcept {
+  std::size_t count = 0;
+  for (std::size_t index = 0; index < stamps_.size(); ++index) {
+    if (!read_state_->fixed_words.contains(stamps_[index].where)) {
+      stamps_[count] = stamps_[index];
+      std::swap(tables_[count++], tables_[index]);
+    }
+  }
+  stamps_.resize(count);
+  tables_.resize(count);
+  read_state_.reset();
+}
+
 bool StampWitness::keep_if_atomic(PyObject* value) {
   if (value == nullptr || !is_atomic(value)) {
     return false;
@@ -113,12 +137,10 @@ PyObject* StampWitness::pointer(PyObject* const* where) {
 }
 
 PyTypeObject* StampWitness::type_of(PyObject* object) {
-  PyTypeObject* const type = Py_TYPE(object);
-  // Only instances of heap types, and modules, allow assignment to __class__.
-  if (cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) || PyModule_Check(object)) {
+  if (class_may_change(object)) {
     word(static_cast<const void*>(&object->ob_type));
   }
-  return type;
+  return Py_TYPE(object);
 }
 
 bool StampWitness::class_contents(PyTypeObject* type) {

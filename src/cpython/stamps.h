@@ -39,8 +39,10 @@ class StampWitness final : public Witness {
     return true;
   }
 
-  // Frees what only reading needs.
-  void seal() noexcept { read_state_.reset(); }
+  // Notes that the object outlives this witness, so that no other can take its address.
+  void outlives(PyObject* object);
+  // Frees what only reading needs, and drops the stamps that cannot move.
+  void seal() noexcept;
   // The number of words that a hit compares.
   [[nodiscard]] std::size_t stamp_count() const noexcept { return stamps_.size(); }
 
@@ -95,6 +97,7 @@ class StampWitness final : public Witness {
 
   struct ReadState {
     std::unordered_set<const void*> words;
+    std::unordered_set<const void*> fixed_words;
     std::unordered_set<PyObject*> kept;
     std::unordered_map<const void*, Table*> tables;
   };

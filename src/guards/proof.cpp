@@ -24,7 +24,7 @@ bool asks_abstract_class(const Expr& expr) {
 // Evaluates expressions under a witness. A null result means that the expression has no value.
 class Prover {
  public:
-  Prover(Witness& witness, const Layout& layout, const Call& call, Churn* churn) noexcept
+  Prover(StampWitness& witness, const Layout& layout, const Call& call, Churn* churn) noexcept
       : witness_(witness), layout_(layout), call_(call), churn_(churn) {}
 
   Read read(const Expr& expr) {
@@ -70,7 +70,10 @@ class Prover {
   }
 
   // Notes that the object lives for as long as the proof is in use.
-  void outlives_proof(PyObject* object) { lasting_.insert(object); }
+  void outlives_proof(PyObject* object) {
+    lasting_.insert(object);
+    witness_.outlives(object);
+  }
 
  private:
   static Read or_missing(Read read) noexcept { return read == nullptr ? missing() : read; }
@@ -173,7 +176,7 @@ class Prover {
     return index >= 0 && index < length ? witness_.item(owner, index) : nullptr;
   }
 
-  Witness& witness_;
+  StampWitness& witness_;
   const Layout& layout_;
   const Call& call_;
   Churn* churn_;  // may be null
