@@ -6,7 +6,7 @@ from torch import nn
 from torch_checks import accelerated, assert_falls_back, assert_same, hit, sample, warm
 
 import pyhook
-from pyhook.backends.torch import _copies, _inductor, _kernels
+from pyhook.backends.torch import _copies, _kernels, _source
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +92,7 @@ def miscompile(monkeypatch, wrong):
         module.recompile()
         return module
 
-    monkeypatch.setattr(_inductor, "with_faster_products", rewritten)
+    monkeypatch.setattr(_source, "with_faster_products", rewritten)
 
 
 def tripled(x, factor):
