@@ -181,6 +181,7 @@ python.extension_module(
     'src/native/profile.cpp',
     'src/native/random.cpp',
     'src/native/relay.cpp',
+    'src/native/selection.cpp',
     'src/native/sets.cpp',
     'src/native/sorting.cpp',
     'src/native/stretches.cpp',

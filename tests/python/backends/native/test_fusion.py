@@ -118,6 +118,16 @@ def grids(a, b):
     return a * x - y, b + column * row, np.arange(9, -9, -2), np.mgrid[:1:4j], np.mgrid[3:9]
 
 
+def ranks(a, b):
+    low, high = np.percentile(a * b, [2, 98])
+    return low, high, np.median(a), np.median(b[:, 1:] / 3), np.quantile(a.T, (0, 0.3, 1))
+
+
+def points(a, b):
+    rows, columns = np.mgrid[:19, :37]
+    return a[(b * 2).astype(int) % 19, columns] + b[rows[:, :1], -columns[0]]
+
+
 def complex_numbers(a, b):
     z = a + 1j * b
     w = np.where(a > b, z**2, -z.conj()) / (z[0] - 0.1)
@@ -129,7 +139,7 @@ def complex_numbers(a, b):
 
 PROGRAMS = (
     statements, stencil, overlaps, broadcasts, folds, moments, integers, masks, shifts, shapes,
-    products, small_systems, running, grids, complex_numbers,
+    products, small_systems, running, ranks, points, grids, complex_numbers,
 )  # fmt: skip
 
 
@@ -327,6 +337,18 @@ def test_complex_functions_have_numpys_special_cases(formula, dtype):
             z = np.full(450, complex(*parts), dtype)
             actual, count = fast(z, usual), len(caught)
             assert same(actual[-3:], fast.__wrapped__(z, usual)[-3:]) and len(caught) == 2 * count
+
+
+def test_quantiles_are_numpys_to_the_last_bit():
+    fast = compiled(lambda a, q: (np.median(a), np.percentile(a, q), np.quantile(a, [q / 100])))
+    noise = RNG.standard_normal(30_001)
+    for a in noise, noise[:2], np.sort(noise[1:]), noise.round() + 0, np.arange(9000.0) // 8999:
+        for q in 0.0, 0.01, 37.7, 50.0, 99.995, 100.0:
+            assert repr(fast(a, q)) == repr(fast.__wrapped__(a, q))
+    assert exits(fast) == "none"
+    for odd in NAN, INF, -0.0:
+        assert_agrees(fast, np.append(noise.round()[:3000] + 0, [odd] * 9), 100.0)
+    assert isinstance(assert_agrees(fast, noise[:999].copy(), 101.0), ValueError)
 
 
 def test_a_result_lies_in_memory_as_numpys_does():

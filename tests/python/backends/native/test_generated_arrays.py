@@ -42,7 +42,8 @@ ROUNDED = (
     "({} * 1.0) @ np.add.outer(r, r[:3] * 1.0)", "np.dot(r * 1.0, ({} + a).T)",
     "np.flip({})", "r[({} + a).astype(int)]", "np.cumsum({})", "np.cumprod({} > 0, axis=-1)",
     "np.exp({} * 0.1j)", "np.multiply.accumulate({} * 0.5)", "np.mgrid[-s:s:5j, 1:len(r)] * s",
-    "np.ogrid[s:9:0.75, :len(a):2][0] + r",
+    "np.ogrid[s:9:0.75, :len(a):2][0] + r", "np.median({})", "np.percentile({} * 1.0, (s, 90))",
+    "a.reshape(len(a), -1)[({} > 0) * -1, (r > 1) * 1]",
 )  # fmt: skip
 STATEMENTS = (
     "{t} = {e}", "{t} = {e}", "{t} = {e}", "{v} += {e}", "{v} *= {e}", "{v}[...] = {e}",

@@ -292,14 +292,19 @@ def _grid(b: Builder, maker: Any, sizes: Row[Op], *arguments: Value) -> Value | 
     return Virtual("grid", b.integer(0), b.integer(total), *arguments, detail=maker)
 
 
-def shape_of(b: Builder, shape: Value) -> list[Op]:
-    guess = sole_guess(shape)
+def items_of(b: Builder, value: Value) -> list[Value] | None:
+    """Of a tuple, or of a list that has just been written out."""
+    guess, made = sole_guess(value), value.pointer.root if type(value) is Boxed else None
     if guess is not None and guess.cls is tuple and guess.detail is not None:
-        return list(map(b.index, sequences.tuple_items(b, shape, guess.detail)))
-    made = shape.pointer.root if type(shape) is Boxed else None
+        return sequences.tuple_items(b, value, guess.detail)
     if made is not None and made.detail == "new_list" and made.args[1].known:
-        return list(map(b.index, sequences.tuple_items(b, shape, made.args[1].known)))
-    return [b.index(shape)]
+        return sequences.tuple_items(b, value, made.args[1].known)
+    return None
+
+
+def shape_of(b: Builder, shape: Value) -> list[Op]:
+    sizes = items_of(b, shape)
+    return list(map(b.index, [shape] if sizes is None else sizes))
 
 
 @function(np.ndindex)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...ir.graph import DATA, FRAMES, Op
@@ -9,36 +11,39 @@ from ...ir.types import INT
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.guesses import Guess
 from ...specialise.registry import function, instruction, takes_deferred
-from ...specialise.values import NULL, Value, number_guess
+from ...specialise.values import NULL, Value, is_virtual, number_guess
 from . import creation, elementwise, extents, fusion, loops
 from .arrays import Array, array_guess, product
 from .expressions import any_expression, combine, converted, expression, is_array, of_number
-from .nodes import Doubts, Node, stored
+from .nodes import Doubts, Node, inputs, stored
 from .plans import VectorBuilder
 from .views import is_dense
 
 _GATHER = 10  # its cost
 
 
-def _gather(b: Builder, table: Array, positions: Node) -> Node:
-    element, (size,), (stride,) = table.element, table.sizes, table.strides
-    b.check(b.binary("icmp ne", size, 0), "size")
+def _gather(b: Builder, table: Array, positions: Sequence[Node]) -> Node:
+    """There are positions for each axis."""
+    element = table.element
+    b.check(b.binary("icmp ne", product(b, table.sizes), 0), "size")
     machine = "i8" if element.family == "b" else element.machine
 
-    def work(e: Builder, doubts: Doubts, index: Op, start: Op, count: Op, step: Op) -> Op:
-        index = e.select(e.binary("icmp slt", index, 0), e.binary("add", index, count), index)
-        is_inside = e.binary("icmp ult", index, count)
-        doubts.append(e.negate(is_inside))
-        at = e.binary("add", start, e.binary("mul", e.select(is_inside, index, 0), step))
+    def work(e: Builder, doubts: Doubts, at: Op, *axes: Op) -> Op:
+        for index, count, step in zip(axes[::3], axes[1::3], axes[2::3], strict=True):
+            place = e.select(e.binary("icmp slt", index, 0), e.binary("add", index, count), index)
+            is_inside = e.binary("icmp ult", place, count)
+            doubts.append(e.negate(is_inside))
+            at = e.binary("add", at, e.binary("mul", e.select(is_inside, place, 0), step))
         if isinstance(e, VectorBuilder):
             part = e.emit("gather", machine, at)
         else:
             part = e.load(machine, e.cast("inttoptr", at, "ptr"), 0, DATA)
         return e.binary("icmp ne", part, 0) if element.family == "b" else part
 
-    words = b.cast("ptrtoint", table.data, "i64"), size, stride
-    operands = positions, *(of_number(b, b.integer(each)) for each in words)
-    node = combine(b, element, [(each, INT) for each in operands], work, _GATHER)
+    operands = [of_number(b, b.integer(b.cast("ptrtoint", table.data, "i64")))]
+    for each, *words in zip(positions, table.sizes, table.strides, strict=True):
+        operands += each, *(of_number(b, b.integer(word)) for word in words)
+    node = combine(b, element, [(each, INT) for each in operands], work, _GATHER * len(positions))
     node.reads_from(table)
     return node
 
@@ -94,7 +99,22 @@ def _get_items(b: Builder, container: Value, key: Value) -> Value | None:
         return _select(b, any_expression(b, container), key)
     if rank != 1 or kind[1:3] == ("u", 64):
         return None
-    return _gather(b, fusion.materialise(b, expression(b, container)), expression(b, key))
+    return _gather(b, fusion.materialise(b, expression(b, container)), [expression(b, key)])
+
+
+@instruction("BINARY_SUBSCR")
+@takes_deferred
+def _get_points(b: Builder, container: Value, key: Value) -> Value | None:
+    """With an array of positions for each of several axes."""
+    whole, keys = array_guess(container), key.children() if is_virtual(key, "tuple") else ()
+    if not whole or not 1 < len(keys) == whole.detail[1] or not all(map(is_array, keys)):
+        return None
+    positions = [expression(b, each) for each in keys]
+    if any(x.element.family not in "iu" or x.element[1:3] == ("u", 64) for x in positions):
+        return None
+    for each in inputs(b, positions):  # NumPy has an order of its own for the result.
+        creation.require_c_order(b, each)
+    return _gather(b, fusion.materialise(b, expression(b, container)), positions)
 
 
 @function(np.take, np.ndarray.take)
