@@ -64,7 +64,7 @@ void walk(const Job& job, Step step) noexcept {
 template <class T>
 bool run(const Job& job, Word operation) noexcept {
   bool is_sure = true;
-  const auto checked = [&is_sure](T total, T term, T result) {
+  const auto checked = [&](T total, T term, T result) {
     if constexpr (std::is_floating_point_v<T>) {
       if (!std::islessgreater(total, term)) [[unlikely]] {
         is_sure = is_sure && total == term && std::signbit(total) == std::signbit(term);

@@ -26,7 +26,7 @@ constexpr double kPerByte = 0.25;  // of a turn's stores. A quicker turn is boun
 
 constexpr Word kPiecesPerThread = 16;                // in one round
 constexpr Word kUsualBackup = 256 * Word{1024};      // bytes for a piece
-constexpr Word kLargestBackup = 64 * Word{1 << 20};  // and for a round
+constexpr Word kLargestBackup = 256 * kUsualBackup;  // and for a round
 constexpr Word kRest = 256;                          // entries
 
 // pyhook/backends/native/parallel_loops.py has these, and makes each site.
@@ -68,7 +68,7 @@ struct Footprint {
 
 // Gives the bounds of one that has none. False if its addresses could wrap around.
 bool complete(Footprint& each, Word count) noexcept {
-  constexpr Word kFar = Word{1} << 60U;
+  constexpr Word kFar = 1ULL << 60U;
   if (each.low == 0 && each.high == 0 && each.array != nullptr) {
     const Extent whole(*each.array);
     each = {each.array, whole.low, whole.high, 0, 0};
