@@ -196,8 +196,8 @@ class Explanation:
 
     def _notes(self, hidden: tuple[str, ...] = ()) -> Iterator[str]:
         for name, note in self.notes.items():
-            if name not in hidden:
-                yield one_line(f"{name}: {_note_text(note)}")
+            if name not in hidden and (text := _note_text(note)):
+                yield one_line(f"{name}: {text}")
 
     def _guards(self) -> list[str]:
         return _section("guards", self.tree.splitlines())

@@ -28,6 +28,7 @@ constexpr Word kPiecesPerThread = 16;                // in one round
 constexpr Word kUsualBackup = 256 * Word{1024};      // bytes for a piece
 constexpr Word kLargestBackup = 256 * kUsualBackup;  // and for a round
 constexpr Word kRest = 256;                          // entries
+constexpr Word kShortRest = 4;
 
 // pyhook/backends/native/parallel_loops.py has these, and makes each site.
 // NOLINTNEXTLINE(performance-enum-size)
@@ -168,6 +169,8 @@ class Team {
       pass_over(site_, done_ < count && is_light() ? Verdict::light : Verdict::brief);
     } else if (*run_.breaker == 0) {
       pass_over(site_, Verdict::failed);
+    } else if (done_ == sampled) {
+      site_.rest = kShortRest;  // Otherwise signals that come often could undo each attempt.
     }
     return done_;
   }

@@ -38,4 +38,4 @@ class LoopSite:
 
 def describe(sites: Iterable[LoopSite]) -> str:
     found = {position(each.site): each.verdict for each in sites if each.verdict != _VERDICTS[0]}
-    return ", ".join(f"{where} ({verdict})" for where, verdict in found.items()) or "none"
+    return ", ".join(f"{where} ({verdict})" for where, verdict in found.items())

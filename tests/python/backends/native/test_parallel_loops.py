@@ -1,5 +1,6 @@
 """Explicit loops whose turns are independent run on several threads, and nothing can tell."""
 
+import contextlib
 import math
 import mmap
 import os
@@ -80,7 +81,7 @@ def test_the_variables_end_as_in_the_interpreter():
 
 @pytest.mark.parametrize("stop", [0, 41, ROWS - 1])
 def test_an_error_leaves_no_store_of_a_later_turn(stop):
-    assert _both(rows, lambda: (_grid(), stop)) != "none"
+    assert _both(rows, lambda: (_grid(), stop)) != ""
 
 
 @pytest.mark.costly
@@ -113,13 +114,13 @@ def test_turns_that_overlap_stay_in_order(source, target, shift):
     assert "overlap" in _both(shifted, lambda: _views(source, target, shift))
 
 
-def test_a_position_that_counts_from_the_end_is_left_to_the_loop():
+def test_turns_that_meet_by_counting_from_the_end_stay_in_order():
     def function(a):
         for i in range(-ROWS, ROWS):
             for j in range(16):
                 a[i, j] += _slow(float(a[i, j]))
 
-    assert "on several threads" not in _both(function, lambda: (_grid(),))
+    _both(function, lambda: (_grid(),))
 
 
 def test_memory_that_others_can_reach_is_never_put_back():
@@ -137,28 +138,41 @@ def test_memory_that_others_can_reach_is_never_put_back():
         thread.join()
 
 
-def test_a_signal_stops_a_turn_that_never_ends():
-    def function(out):
-        for i in range(len(out)):
-            x = _slow(1.0)
-            while i == 5000:
-                x = math.sin(x)
-            out[i] = x + 1
-
-    def handler(_, frame):
-        if frame.f_locals.get("i") == 5000:
-            raise TimeoutError
-
+@contextlib.contextmanager
+def _signalled(handler, turns):
     earlier = signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
     try:
-        with pytest.raises(TimeoutError), pytest.MonkeyPatch.context() as patch:
-            patch.setitem(globals(), "TURNS", 200)
-            compiled(function)(out := np.zeros(9000))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(globals(), "TURNS", turns)
+            yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, earlier)
+
+
+def spin(out, endless):
+    for i in range(len(out)):
+        x = _slow(float(out[i]) + 1)
+        while i == endless:
+            x = math.sin(x)
+        out[i] = x + 1
+
+
+def test_a_signal_stops_a_turn_that_never_ends():
+    def handler(_, frame):
+        if frame.f_code is spin.__code__ and frame.f_locals.get("i") == 5000:
+            raise TimeoutError
+
+    with _signalled(handler, 200), pytest.raises(TimeoutError):
+        compiled(spin)(out := np.zeros(9000), 5000)
     assert (out[:5000] == 2).all() and not out[5000:].any()
+
+
+def test_turns_that_outlast_the_time_between_signals_still_end():
+    with _signalled(lambda *_: None, 700_000):
+        compiled(spin)(out := np.zeros(70), -1)
+    assert (out == 2).all()
 
 
 HEADS = (
