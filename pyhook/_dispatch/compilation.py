@@ -177,7 +177,7 @@ class Compilation:
         claim = Claim.of(owner, checks, is_compiled=target is not None, is_inferred=is_inferred)
         native = _core.make_entry(pack(checks), target)
         if self._options.trial and target is not None and getattr(target, "needs_trial", True):
-            learns = hasattr(type(target), "is_warming_up")
+            learns = hasattr(type(target), "is_warming_up") and getattr(target, "learns", True)
             short = int(1e9 * (_SHORT_NATIVE_CALL if learns else self._site.short_call))
             arguments, recorded = self._call.arguments, self._original.nanoseconds
             _core.put_on_trial(native, short, not learns, arguments, recorded)

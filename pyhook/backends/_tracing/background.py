@@ -35,16 +35,9 @@ class Pending:
 
     def entry(self, target: Callable[..., Any], guards: list[g.GuardNodeBase]) -> Entry:
         """Also starts the job. If that fails, the entry is dropped."""
-
-        def compiled_in_background(*arguments: Any) -> Any:
-            if not self.is_done:
-                self.decline()
-            return target(*arguments)
-
-        vars(compiled_in_background)["needs_trial"] = getattr(target, "needs_trial", True)
         alive = self.lifetime.guard("its compile in the background")
         in_background(_job_of(weakref.ref(self)), delays_forks=False)
-        return Entry(compiled_in_background, [*guards, alive])
+        return Entry(_Gate(self, target), [*guards, alive])
 
     def decline(self, reason: str = _WAITING) -> NoReturn:
         if self._process != os.getpid():  # A fork leaves the job behind.
@@ -63,6 +56,23 @@ class Pending:
             self.result, self.is_done = job(), True
         except Exception as error:
             self.fail(str(error) or type(error).__name__)
+
+
+class _Gate:
+    is_warming_up = True  # The trial must time neither a wait nor a first call's check.
+    learns = False
+
+    def __init__(self, pending: Pending, target: Callable[..., Any]) -> None:
+        self._pending, self._target = pending, target
+        self._has_served = False
+        self.needs_trial = getattr(target, "needs_trial", True)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.is_warming_up:
+            if not self._pending.is_done:
+                self._pending.decline()
+            self.is_warming_up, self._has_served = not self._has_served, True
+        return self._target(*arguments)
 
 
 def _job_of(reference: weakref.ref[Pending]) -> Callable[[], None]:

@@ -33,18 +33,18 @@ def children():
 @torch.no_grad()
 def test_calls_are_interpreted_until_the_code_is_ready():
     model, before = Counting(), children()
-    fast = accelerated(model, background=True)
-    for rows in (4, 5, 6):
+    fast = pyhook.accelerate(model, background=True)
+    for rows in (4, 5, *[6] * 8):
         assert_same(fast.twice(sample(rows, 8)), sample(rows, 8) * model.weight**2)
     assert pyhook.stats(fast).hits == 0
-    assert "being compiled in the background" in pyhook.explain(fast).details
+    assert "being compiled in the background [18 times]" in pyhook.explain(fast).details
     model.weight.mul_(2)
     pyhook.wait()
     assert children() == before
     for rows in (4, 7):
         x = sample(rows, 8)
         assert_same(hit(fast, x, through=lambda fast: fast.twice), x * model.weight**2)
-    assert model.calls == 10
+    assert model.calls == 24
     assert pyhook.stats(fast).compiles == 2
     assert "caller's thread" not in pyhook.explain(fast).details
 
