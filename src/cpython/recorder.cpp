@@ -41,7 +41,7 @@ PyObject* slot_of(Frame* frame, Py_ssize_t index) noexcept {
 
 // It leaves equal slots alone, which include the empty ones.
 void replace_slots(Frame* frame, Py_ssize_t first, PyObject* old, PyObject* values) noexcept {
-  auto** const slots = reinterpret_cast<PyObject**>(+frame->localsplus) + first;
+  auto** const slots = static_cast<PyObject**>(static_cast<void*>(frame->localsplus + first));
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(values); ++index) {
     PyObject* const value = PyTuple_GET_ITEM(values, index);
     if (value != PyTuple_GET_ITEM(old, index)) {

@@ -35,7 +35,7 @@ def _fused_layer(x: torch.Tensor, states: list[Any], weights: Any, train: bool) 
         if not has_biases:
             own += [torch.zeros_like(weight) for weight in own]
         start = [state[index].contiguous() for state in states]
-        options = index == 1, [], _LSTM_MODE, width, 1, has_biases, False, False, train
+        options: Any = index == 1, [], _LSTM_MODE, width, 1, has_biases, False, False, train
         results.append(torch.mkldnn_rnn_layer(x.contiguous(), *own, *start, *options))
     outputs, hidden, cell, _ = zip(*results, strict=True)
     joined = torch.cat(outputs, 2) if directions == 2 else outputs[0]
