@@ -135,6 +135,22 @@ inline void copy_names(PyFunctionObject* function, PyFunctionObject* copy) noexc
   assign(copy->func_builtins, function->func_builtins);
 }
 
+// Gives a new function its closure, its defaults or its annotations, by the bytecode's flag for
+// them. This takes the reference.
+inline void set_function_field(PyFunctionObject* function, std::int64_t flag,
+                               PyObject* value) noexcept {
+#if PY_VERSION_HEX >= 0x030E0000
+  if (flag == 16) {
+    function->func_annotate = value;
+    return;
+  }
+#endif
+  (flag == 1   ? function->func_defaults
+   : flag == 2 ? function->func_kwdefaults
+   : flag == 4 ? function->func_annotations
+               : function->func_closure) = value;
+}
+
 // While it lives, allocating runs no finaliser.
 class NoCollection {
  public:

@@ -65,6 +65,17 @@ Answer ask(PyObject* one, PyObject* other, int relation) noexcept {
   return static_cast<Answer>(found);
 }
 
+// -1 if there is none, or if one of its checks fails.
+std::int64_t ask(Comparer comparer, PyObject* one, PyObject* other) noexcept {
+  if (comparer == nullptr) {
+    return -1;
+  }
+  const Comparers all = std::exchange(comparers, {});  // It expects none in its own routines.
+  const Compared result = comparer(all.run, all.table, 1, nullptr, one, other);
+  comparers = all;
+  return (result.has_returned & 1U) != 0 ? result.value : -1;
+}
+
 template <class T>
 Answer relate(T left, T right, int relation) noexcept {
   return answer(relation == Py_LT   ? left < right
@@ -118,7 +129,8 @@ Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
     return hash_of_tuple(items.size(),
                          [=](std::size_t at) { return plain_hash(items[at], depth + 1); });
   }
-  return has_builtin_hash(type) || is_numpy_number(object) ? type->tp_hash(object) : -1;
+  return has_builtin_hash(type) || is_numpy_number(object) ? type->tp_hash(object)
+                                                           : ask(comparers.hash, object, nullptr);
 }
 
 Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
@@ -135,7 +147,8 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
   const Kind kind = kind_of(one);
   const Kind second = Py_TYPE(one) == Py_TYPE(other) ? kind : kind_of(other);
   if (kind == Kind::other || second == Kind::other) {
-    return are_numpy_numbers(one, other) ? ask(one, other, Py_EQ) : kUnknown;
+    return are_numpy_numbers(one, other) ? ask(one, other, Py_EQ)
+                                         : static_cast<Answer>(ask(comparers.equal, one, other));
   }
   if (kind != second) {
     return (kind == Kind::bytes || second == Kind::bytes) && warns_of_bytes() ? kUnknown : kNo;
@@ -192,7 +205,9 @@ Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noe
   }
   const Kind kind = kind_of(one);
   if (kind >= Kind::set || (Py_TYPE(one) != Py_TYPE(other) && kind != kind_of(other))) {
-    return are_numpy_numbers(one, other) ? ask(one, other, relation) : kUnknown;
+    return are_numpy_numbers(one, other) ? ask(one, other, relation)
+           : relation == Py_LT           ? static_cast<Answer>(ask(comparers.less, one, other))
+                                         : kUnknown;
   }
   if (kind != Kind::tuple && kind != Kind::list) {
     return ask(one, other, relation);

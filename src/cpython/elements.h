@@ -39,6 +39,22 @@ inline bool read_small(PyObject* object, std::int64_t& value) noexcept {
   return is_small;
 }
 
+// Whether the int has just two digits.
+inline bool read_two_digits(PyObject* object, std::int64_t& value) noexcept {
+  const auto* const number = reinterpret_cast<PyLongObject*>(object);
+#if PY_VERSION_HEX < 0x030C0000
+  const Py_ssize_t size = Py_SIZE(object);
+  const digit* const digits = +number->ob_digit;
+#else
+  const std::uintptr_t tag = number->long_value.lv_tag;
+  const auto size = static_cast<Py_ssize_t>((tag >> 3U) * (1 - (tag & 3U)));
+  const digit* const digits = +number->long_value.ob_digit;
+#endif
+  const bool has_two = std::abs(size) == 2;
+  value = has_two ? size / 2 * (digits[0] + std::int64_t{digits[1]} * PyLong_BASE) : 0;
+  return has_two;
+}
+
 inline Py_hash_t hash_of_int(std::int64_t value) noexcept {
   constexpr std::int64_t kModulus = (1ULL << 61U) - 1;
   const std::int64_t rest = value > -kModulus && value < kModulus ? value : value % kModulus;
@@ -63,6 +79,24 @@ Py_hash_t hash_of_tuple(std::size_t count, HashAt hash_at) noexcept {
   state += count ^ (kPrime5 ^ 3527539U);
   return state == UINT64_MAX ? 1546275796 : static_cast<Py_hash_t>(state);
 }
+
+// A special method that has been compiled, and has no effect. It takes the run, the table, the
+// calls that it may nest, a function that it does not use, and its one or two operands.
+struct Compared {
+  std::uint8_t has_returned;  // in its lowest bit
+  std::int64_t value;
+};
+using Comparer = Compared (*)(void*, void*, std::int64_t, PyObject*, PyObject*, PyObject*);
+// These are set for the time of one routine, where compiled code expects such objects.
+struct Comparers {
+  void* run = nullptr;
+  void* table = nullptr;
+  Comparer hash = nullptr;
+  Comparer equal = nullptr;
+  Comparer less = nullptr;
+};
+inline Comparers comparers;
+inline bool has_comparers() noexcept { return comparers.run != nullptr; }
 
 Py_hash_t hash_slowly(PyObject* object, int depth) noexcept;
 Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept;

@@ -90,10 +90,16 @@ void Generator::enter(PyThreadState* thread, PyObject** live) const noexcept {
       std::exchange(thread->exc_info, &generator_->gi_exc_state);
 }
 
-void Generator::suspend(PyObject* const* live, int depth, int offset) const noexcept {
+void Generator::suspend(PyObject** live, int depth, int offset, bool moves) const noexcept {
+  const PyObject* const* const stack = live + code()->co_nlocalsplus;
   set_top(frame_, code()->co_nlocalsplus + depth);
   for (PyObject*& slot : slots()) {
-    slot = to_slot(Ref::borrow(from_slot(*live++)).release());
+    PyObject* const object = from_slot(*live);
+    slot = to_slot(moves ? object : Ref::borrow(object).release());
+    if (moves) {
+      *live = live < stack ? to_slot(nullptr) : nullptr;
+    }
+    ++live;
   }
   if (!is_new() || offset != this->offset()) {
     instruction() = code()->co_code_adaptive + offset + kAhead;

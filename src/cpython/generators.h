@@ -27,8 +27,8 @@ class Generator {
 
   // Marks it as running, and gives its slots to a LiveFrame's.
   void enter(PyThreadState* thread, PyObject** live) const noexcept;
-  // Takes a copy of a LiveFrame's slots. It stays new if it was.
-  void suspend(PyObject* const* live, int depth, int offset) const noexcept;
+  // Takes a LiveFrame's slots, or a copy of them. It stays new if it was.
+  void suspend(PyObject** live, int depth, int offset, bool moves) const noexcept;
   // Follows `enter`. Unless it has been suspended meanwhile, it is finished.
   void leave(PyThreadState* thread) const noexcept;
   // Its slots must be empty.

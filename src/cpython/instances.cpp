@@ -29,6 +29,8 @@ void add_attribute(PyObject* object, std::int64_t index) noexcept {
   _PyDictValues_AddToInsertionOrder(inline_values(object), index);
 }
 
+int& collector_switch(PyThreadState* thread) noexcept { return thread->interp->gc.enabled; }
+
 bool is_collection_overdue(PyThreadState* thread) noexcept {
   constexpr int kMostYoung = 20'000;
   const auto& collector = thread->interp->gc;

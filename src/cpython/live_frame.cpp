@@ -1,6 +1,7 @@
 #include "cpython/internals.h"
 // internals.h goes first.
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <span>
 
@@ -167,7 +168,12 @@ LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObjec
                           int spare) noexcept {
   PyObject** const end = reserve(thread, words + spare) + words + spare;
   auto* const frame = reinterpret_cast<Frame*>(std::exchange(thread->datastack_top, end));
-  std::memset(static_cast<void*>(frame), 0, (kHeaderWords + words) * sizeof(PyObject*));
+  // For so few words, `memset` is slower. `reserve` has left room for one more.
+  std::memset(static_cast<void*>(frame), 0, kHeaderWords * sizeof(PyObject*));
+  for (int index = 0; index < words; index += 2) {
+    std::memset(static_cast<void*>(frame->localsplus + index), 0, 2 * sizeof(PyObject*));
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // or the compiler would make it one call
+  }
   LiveFrame live;
   live.frame_ = frame;
   live.slots_ = reinterpret_cast<PyObject**>(frame->localsplus);

@@ -47,7 +47,6 @@ class LiveFrame {
 
   // Variables, in the form of `to_slot`, and then the value stack, as plain pointers.
   [[nodiscard]] PyObject** slots() const noexcept { return slots_; }
-  static constexpr std::size_t slots_offset() noexcept { return offsetof(LiveFrame, slots_); }
   void locate(int offset) const noexcept { *instruction_ = bytecode_ + offset; }
   [[nodiscard]] int offset() const noexcept { return static_cast<int>(*instruction_ - bytecode_); }
   // Whether Python code has asked for this frame, and so may change or trace it.

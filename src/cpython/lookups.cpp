@@ -2,10 +2,12 @@
 // internals.h goes first.
 #include <structmember.h>
 
+#include "cpython/free_lists.h"
 #include "cpython/inline_values.h"
 #include "cpython/instances.h"
 #include "cpython/live_frame.h"
 #include "cpython/lookups.h"
+#include "cpython/namespaces.h"
 #include "cpython/tables.h"
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -262,6 +264,38 @@ PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
   return in_dict(dict, cache->name).value;
 }
 
+std::int64_t place_in_namespace(PyObject* dict, PyObject* name) noexcept {
+  PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(dict)->ma_keys;
+  const bool is_plain = PyDict_CheckExact(dict) && keys->dk_kind == DICT_KEYS_UNICODE;
+  const Py_ssize_t index = is_plain && PyObject_Hash(name) != -1 ? probe(keys, name) : kUncertain;
+  if (index < 0) {
+    return index == kAbsent ? kNotInNamespace : kNoNamespace;
+  }
+  return reinterpret_cast<char*>(&DK_UNICODE_ENTRIES(keys)[index].me_value) -
+         reinterpret_cast<char*>(keys);
+}
+
+std::uint32_t version_of_keys(PyObject* dict, bool may_give) noexcept {
+  std::uint32_t& version = reinterpret_cast<PyDictObject*>(dict)->ma_keys->dk_version;
+  if (version != 0 || !may_give) {
+    return version;
+  }
+  PyInterpreterState* const interpreter = PyInterpreterState_Get();
+#if PY_VERSION_HEX < 0x030C0000
+  // CPython's own counter is private, and never comes this far. The evaluator could not use so
+  // high a version for the builtins.
+  static constinit std::uint32_t next = 1U << 31U;
+  if (dict == interpreter->builtins) {
+    return 0;
+  }
+#else
+  std::uint32_t& next = interpreter->dict_state.next_keys_version;
+#endif
+  return version = next != 0 ? next++ : 0;
+}
+
+std::size_t offset_of_keys_version() noexcept { return offsetof(PyDictKeysObject, dk_version); }
+
 PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
   auto* const globals = reinterpret_cast<PyDictObject*>(as_function(function)->func_globals);
   PyDictKeysObject* const keys = globals->ma_keys;
@@ -371,6 +405,16 @@ PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept {
 
 bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept {
   const Found found = in_own_dict(*cache, dict);
+  // Otherwise the collector may have to start tracking the dict.
+  const bool is_tracked_enough = !PyType_IS_GC(Py_TYPE(value.get())) || is_tracked(dict);
+  if (found.value != nullptr && is_tracked_enough && note_change(dict)) {
+    const auto* const own = reinterpret_cast<PyDictObject*>(dict);
+    PyObject*& slot = own->ma_values != nullptr
+                          ? (+own->ma_values->values)[cache->dict_index]
+                          : DK_UNICODE_ENTRIES(own->ma_keys)[cache->dict_index].me_value;
+    value = Ref::steal(std::exchange(slot, value.release()));
+    return true;
+  }
   Ref old = Ref::borrow(found.value);
   if (!found.is_certain || PyDict_SetItem(dict, cache->name, value.get()) != 0) {
     PyErr_Clear();

@@ -52,33 +52,6 @@ struct RangeState {
 };
 RangeState range_state(PyObject* iterator) noexcept;
 
-// Gives an int another value, if that fits its digits and is not one of the shared small ones.
-inline bool overwrite_int(PyObject* object, std::int64_t value) noexcept {
-  constexpr std::uint64_t kLargestShared = 1024;
-  const auto size =
-      value < 0 ? -static_cast<std::uint64_t>(value) : static_cast<std::uint64_t>(value);
-  const std::size_t needed = size >> unsigned{PyLong_SHIFT} == 0 ? 1 : 2;
-  auto* const number = reinterpret_cast<PyLongObject*>(object);
-#if PY_VERSION_HEX < 0x030C0000
-  const std::size_t room = std::abs(Py_SIZE(object));
-  digit* const digits = +number->ob_digit;
-#else
-  const std::size_t room = number->long_value.lv_tag >> 3U;
-  digit* const digits = +number->long_value.ob_digit;
-#endif
-  if (size <= kLargestShared || size >> (2U * PyLong_SHIFT) != 0 || needed > room) {
-    return false;
-  }
-  digits[needed - 1] = static_cast<digit>(size >> unsigned{PyLong_SHIFT});
-  digits[0] = static_cast<digit>(size & PyLong_MASK);
-#if PY_VERSION_HEX < 0x030C0000
-  Py_SET_SIZE(number, static_cast<Py_ssize_t>(value < 0 ? -needed : needed));
-#else
-  number->long_value.lv_tag = needed << 3U | (value < 0 ? 2U : 0U);
-#endif
-  return true;
-}
-
 PyObject* join_strings(std::span<PyObject*> parts) noexcept;
 
 // A special method bound to the object, as `with` finds it.

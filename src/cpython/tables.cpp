@@ -1,5 +1,6 @@
 #include "cpython/internals.h"
 // internals.h goes first.
+#include "cpython/free_lists.h"
 #include "cpython/tables.h"
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -84,6 +85,11 @@ template <class Probe>
                [key](PyObject* stored) { return equals_tuple(stored, key); });
 }
 
+// CPython would compare a rival again when it changes the table, and that may run Python.
+[[gnu::always_inline]] inline Answer decisive(Answer same) noexcept {
+  return same == kNo && has_comparers() ? kUnknown : same;
+}
+
 // Each of these two asks `matches` about the keys that have the hash, until it says other than no.
 template <class Matches>
 [[gnu::always_inline]] inline DictEntry probe_dict(PyDictObject* dict, Py_hash_t hash,
@@ -99,7 +105,8 @@ template <class Matches>
     }
     const PyDictKeyEntry entry =
         index >= 0 ? entry_at(keys, index) : PyDictKeyEntry{-1, nullptr, nullptr};
-    if (const Answer same = entry.me_hash == hash ? matches(entry.me_key) : kNo; same != kNo) {
+    if (const Answer same = entry.me_hash == hash ? decisive(matches(entry.me_key)) : kNo;
+        same != kNo) {
       PyObject** const place = value_slot(dict, index);
       return {*place == nullptr && same == kYes ? kNo : same, hash, entry.me_key, *place, place};
     }
@@ -120,7 +127,8 @@ template <class Matches>
       if (entry.key == nullptr) {
         return {kNo};
       }
-      if (const Answer same = entry.hash == hash ? matches(entry.key) : kNo; same != kNo) {
+      if (const Answer same = entry.hash == hash ? decisive(matches(entry.key)) : kNo;
+          same != kNo) {
         return {same, &entry};
       }
     }
@@ -129,10 +137,6 @@ template <class Matches>
 
 PyObject* value_or(const DictEntry& entry, PyObject* otherwise) noexcept {
   return entry.is_found == kYes ? entry.value : entry.is_found == kNo ? otherwise : nullptr;
-}
-
-[[gnu::noinline]] PyObject* value_slowly(PyObject* dict, Key key, PyObject* otherwise) noexcept {
-  return value_or(find_in_dict(dict, key), otherwise);
 }
 
 [[gnu::noinline]] PyObject* value_for_equal(PyObject* dict, PyObject* key, Py_hash_t hash,
@@ -152,14 +156,17 @@ Ref Key::box() const noexcept {
   if (pointer != nullptr && word == 0) {
     return Ref::borrow(static_cast<PyObject*>(pointer));
   }
-  Ref made = Ref::steal(is_tuple() ? PyTuple_New(static_cast<Py_ssize_t>(size()))
-                                   : PyLong_FromLongLong(word));
-  for (std::size_t index = 0; made && is_tuple() && index < size(); ++index) {
-    Ref item = (*this)[index].box();
-    if (!item) {
-      return {};
+  Ref made;
+  if (is_tuple()) {
+    std::array<PyObject*, kLongest> items{};
+    const std::span used = std::span(items).first(size());
+    std::ranges::generate(used, [this, at = 0]() mutable { return (*this)[at++].box().release(); });
+    made = Ref::steal(std::ranges::count(used, nullptr) == 0 ? new_tuple(used) : nullptr);
+    for (PyObject* const item : made ? used.first(0) : used) {
+      const Ref dropped = Ref::steal(item);
     }
-    elements_of(made.get())[index] = item.release();
+  } else {
+    made = Ref::steal(new_int(word));
   }
   if (!made) {
     PyErr_Clear();
@@ -167,10 +174,18 @@ Ref Key::box() const noexcept {
   return made;
 }
 
+Py_hash_t hash_of_key(Key key) noexcept {
+  return by_form(key, [](Py_hash_t hash, auto /*matches*/) { return hash; });
+}
+
 DictEntry find_in_dict(PyObject* dict, Key key) noexcept {
   return by_form(key, [dict](Py_hash_t hash, auto matches) {
     return hash == -1 ? DictEntry{} : probe_dict(as_dict(dict), hash, matches);
   });
+}
+
+[[gnu::noinline]] PyObject* value_for_key(PyObject* dict, Key key, PyObject* otherwise) noexcept {
+  return value_or(find_in_dict(dict, key), otherwise);
 }
 
 // The usual case of these two calls nothing, and so saves no registers.
@@ -186,7 +201,7 @@ PyObject* value_for_int(PyObject* dict, std::int64_t key, PyObject* otherwise) n
       return value_or(entry, otherwise);
     }
   }
-  return value_slowly(dict, {nullptr, key}, otherwise);
+  return value_for_key(dict, {nullptr, key}, otherwise);
 }
 
 PyObject* value_for_hashed(PyObject* dict, PyObject* key, Py_hash_t hash,
@@ -203,7 +218,7 @@ PyObject* value_for_object(PyObject* dict, PyObject* key, PyObject* otherwise) n
   }
   std::int64_t value = 0;
   return read_small(key, value) ? value_for_int(dict, value, otherwise)
-                                : value_slowly(dict, {key, 0}, otherwise);
+                                : value_for_key(dict, {key, 0}, otherwise);
 }
 
 bool note_change(PyObject* dict) noexcept {

@@ -9,6 +9,8 @@ namespace pyhook::cpython {
 // pointer is an object. Otherwise it points to the words of a tuple, whose length is in the word's
 // low byte. Each higher bit says whether an item is an int or an object.
 struct Key {
+  static constexpr std::size_t kLongest = 8;
+
   void* pointer;
   std::int64_t word;
 
@@ -31,9 +33,11 @@ struct DictEntry {
   PyObject* value = nullptr;
   PyObject** slot = nullptr;  // that holds the value
 };
+Py_hash_t hash_of_key(Key key) noexcept;  // or -1, as `plain_hash`
 DictEntry find_in_dict(PyObject* dict, Key key) noexcept;
 // Each of these gives a borrowed value, `otherwise` if the key is missing, or null if that is
 // unknown. The hash is what `plain_hash` has given.
+PyObject* value_for_key(PyObject* dict, Key key, PyObject* otherwise) noexcept;
 PyObject* value_for_int(PyObject* dict, std::int64_t key, PyObject* otherwise) noexcept;
 PyObject* value_for_hashed(PyObject* dict, PyObject* key, Py_hash_t hash,
                            PyObject* otherwise) noexcept;

@@ -31,7 +31,7 @@ PyObject* box_int(Run* run, Word value) noexcept {
   if (static_cast<std::uint64_t>(value) < kBytes.size()) {
     return Ref::borrow(kBytes[value]).release();
   }
-  return or_note_failure(run, PyLong_FromLongLong(value));
+  return or_note_failure(run, cpython::new_int(value));
 }
 
 PyObject* box_long(Run* run, Word low, Word middle, Word high) noexcept {
@@ -39,7 +39,7 @@ PyObject* box_long(Run* run, Word low, Word middle, Word high) noexcept {
 }
 
 PyObject* box_float(Run* run, double value) noexcept {
-  return or_note_failure(run, PyFloat_FromDouble(value));
+  return or_note_failure(run, cpython::new_float(value));
 }
 
 // A variable keeps the object that it has, if that is the same float, since a NaN is found by it.
@@ -78,12 +78,18 @@ PyObject* box_character(Run* run, Word code) noexcept {
 }
 
 PyObject* box_tuple(Run* run, PyObject* const* parts, Word count) noexcept {
+  run->note_allocation();
+  return or_note_failure(run, cpython::new_tuple(std::span(parts, count)));
+}
+
+// Of any subclass of `tuple`.
+PyObject* box_named_tuple(Run* run, PyTypeObject* type, PyObject* const* parts,
+                          Word count) noexcept {
   const Allocating allocating(run);
-  PyObject* const tuple = PyTuple_New(count);
-  if (tuple != nullptr) {
-    std::copy_n(parts, count, PySequence_Fast_ITEMS(tuple));
-  }
-  return or_note_failure(run, tuple);
+  PyObject* const tuple = or_abort(type->tp_alloc(type, count));
+  std::copy_n(parts, count, PySequence_Fast_ITEMS(tuple));
+  cpython::forget_hash(tuple);
+  return tuple;
 }
 
 PyObject* box_slice(Run* run, PyObject* start, PyObject* stop, PyObject* step) noexcept {
@@ -93,22 +99,15 @@ PyObject* box_slice(Run* run, PyObject* start, PyObject* stop, PyObject* step) n
 }
 
 // What follows would write into these three, so there is no going on without them.
-PyObject* or_abort(PyObject* object) noexcept {
-  if (object == nullptr) [[unlikely]] {
-    Py_FatalError("no memory for a small object");
-  }
-  return object;
-}
-
 PyObject* box_cell(Run* run, PyObject* contents) noexcept {
   const Allocating allocating(run);
   return or_abort(PyCell_New(Ref::steal(contents).get()));
 }
 
 // The code and the function that makes it are borrowed.
-PyObject* box_function(Run* run, PyObject* code, PyObject* maker, PyObject* closure) noexcept {
+PyObject* box_function(Run* run, PyObject* code, PyObject* maker) noexcept {
   const Allocating allocating(run);
-  return or_abort(make_function(code, maker, Ref::steal(closure)).release());
+  return or_abort(make_function(code, maker));
 }
 
 PyObject* box_instance(Run* run, PyObject* cls, PyObject* places, PyObject* const* parts) noexcept {
@@ -128,7 +127,7 @@ const Routines kRoutines{
     symbol("box_either", box_either),     symbol("box_character", box_character),
     symbol("box_tuple", box_tuple),       symbol("box_slice", box_slice),
     symbol("box_cell", box_cell),         symbol("box_function", box_function),
-    symbol("box_instance", box_instance), symbol("box", box),
+    symbol("box_instance", box_instance), symbol("box", box), symbol("set_function_field", cpython::set_function_field), symbol("box_named_tuple", box_named_tuple),
 };
 
 }  // namespace

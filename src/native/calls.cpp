@@ -13,44 +13,6 @@ namespace {
 using cpython::as_code;
 using cpython::as_function;
 
-// The Python side answers with a script's address, or with how many calls to wait, negated.
-Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
-  constexpr std::size_t kMostCallees = 4000;
-  auto& callees = *run.kernel->callees;
-  PyObject* const code = as_function(function)->func_code;
-  const auto found = callees.find(code);
-  const bool is_known = found != callees.end();
-  if (is_known) {
-    Callee& callee = found->second;
-    const Word wait = callee.calls_to_wait;
-    callee.calls_to_wait -= static_cast<Word>(wait > 0);
-    if (wait < 0 || (!is_urgent && wait > 0)) {
-      return callee.script;
-    }
-  }
-  const bool may_ask = is_urgent || (callees.size() < kMostCallees && run.may_compile());
-  const Ref answer =
-      may_ask ? run.ask("callee", "Oi", function, static_cast<int>(is_known || is_urgent)) : Ref();
-  if (!answer || as_function(function)->func_code != code) {
-    return nullptr;
-  }
-  const Word number = PyLong_AsLongLong(answer.get());
-  Callee& callee = callees[code];
-  callee = number >= 0 ? Callee{reinterpret_cast<Script*>(number), -1} : Callee{nullptr, -number};
-  return callee.script;
-}
-
-// The function in a decorator that would compile it with this back end too.
-PyObject* unwrap(Run& run, PyObject* decorated) noexcept {
-  auto& wrapped = *run.kernel->wrapped;
-  if (!wrapped.contains(decorated) && run.may_compile()) {
-    const Ref function = run.ask("unwrapped", "(O)", decorated);
-    wrapped[decorated] = function && PyFunction_Check(function.get()) ? function.get() : nullptr;
-  }
-  const auto found = wrapped.find(decorated);
-  return found != wrapped.end() ? found->second : nullptr;
-}
-
 struct Armed {
   std::uint64_t thread = 0;
   PyObject* function = nullptr;
@@ -229,47 +191,48 @@ std::string_view name_of_builtin(PyObject* callable) noexcept {
              : "";
 }
 
-Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
-  const bool is_same = last != nullptr && as_object(last->code) == as_function(function)->func_code;
-  return is_same ? last : last = look_up_script(run, function, is_urgent);
+// The Python side answers with a script's address, or with how many calls to wait, negated.
+Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
+  constexpr std::size_t kMostCallees = 4000;
+  auto& callees = *run.kernel->callees;
+  PyObject* const code = as_function(function)->func_code;
+  const auto found = callees.find(code);
+  const bool is_known = found != callees.end();
+  if (is_known) {
+    Callee& callee = found->second;
+    const Word wait = callee.calls_to_wait;
+    callee.calls_to_wait -= static_cast<Word>(wait > 0);
+    if (wait < 0 || (!is_urgent && wait > 0)) {
+      return callee.script;
+    }
+  }
+  const bool may_ask = is_urgent || (callees.size() < kMostCallees && run.may_compile());
+  const Ref answer =
+      may_ask ? run.ask("callee", "Oi", function, static_cast<int>(is_known || is_urgent)) : Ref();
+  if (!answer || as_function(function)->func_code != code) {
+    return nullptr;
+  }
+  const Word number = PyLong_AsLongLong(answer.get());
+  Callee& callee = callees[code];
+  callee = number >= 0 ? Callee{reinterpret_cast<Script*>(number), -1} : Callee{nullptr, -number};
+  return callee.script;
 }
 
-bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept {
-  PyObject* self = nullptr;
-  function = call.callable;
-  if (PyMethod_Check(function)) {
-    self = PyMethod_GET_SELF(function);
-    function = PyMethod_GET_FUNCTION(function);
+PyObject* unwrap(Run& run, PyObject* decorated) noexcept {
+  auto& wrapped = *run.kernel->wrapped;
+  if (!wrapped.contains(decorated) && run.may_compile()) {
+    const Ref function = run.ask("unwrapped", "(O)", decorated);
+    wrapped[decorated] = function && PyFunction_Check(function.get()) ? function.get() : nullptr;
   }
-  if (as_object(Py_TYPE(function)) == shared.decorator) {
-    function = unwrap(run, function);
-  }
-  // A tracer or a profiler wants to see the call.
-  if (function == nullptr || !PyFunction_Check(function) ||
-      (!is_urgent && (cpython::is_observed(run.thread) ||
-                      cpython::recursion_left(run.thread) < kRecursionMargin))) {
-    return false;
-  }
-  const bool is_generator =
-      cpython::code_has_flag(as_code(as_function(function)->func_code), CO_GENERATOR);
-  script = is_generator ? nullptr : find_script(run, last, function, is_urgent);
-  if (script == nullptr || (!is_urgent && script->variant == nullptr &&
-                            (script->is_interpreted || !run.kernel->compiles))) {
-    return false;
-  }
-  parameters = call.arguments;
-  const bool is_plain = self == nullptr && call.names == nullptr &&
-                        std::cmp_equal(call.count, script->parameters) &&
-                        script->parameters == script->code->co_argcount;
-  return is_plain || bind_in_order(self, call) || bind_slowly(self, call);
+  const auto found = wrapped.find(decorated);
+  return found != wrapped.end() ? found->second : nullptr;
 }
 
 bool Binding::bind_in_order(PyObject* self, const Call& call) noexcept {
   PyObject* const defaults = as_function(function)->func_defaults;
   const Word given = (self != nullptr ? 1 : 0) + static_cast<Word>(call.count);
   const Word missing = script->parameters - given;
-  if (call.names != nullptr || script->parameters != script->code->co_argcount ||
-      script->parameters > std::ssize(room_) || missing < 0 ||
+  if (script->parameters > std::ssize(room_) || missing < 0 ||
       missing > (defaults != nullptr ? Py_SIZE(defaults) : 0)) {
     return false;
   }

@@ -1,6 +1,7 @@
 // Calls of Python functions that stay with the kernel, so that they are profiled and compiled too.
 #pragma once
 
+#include <bit>
 #include <string_view>
 
 #include "native/run.h"
@@ -37,13 +38,51 @@ inline Call::Call(const Step& step, PyObject** top) noexcept
 std::string_view name_of_builtin(PyObject* callable) noexcept;
 
 // Null if the function is left to the evaluator, for now or for good. An error may be set then.
-Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept;
+Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept;
+
+// The same, by way of the kernel's cache. `last` is told what a step has called.
+inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
+  PyObject* const code = cpython::as_function(function)->func_code;
+  auto& recent = run.kernel->recent;
+  const auto address = std::bit_cast<std::uintptr_t>(code);
+  Script*& cached = recent[(address >> 4U ^ address >> 12U) % recent.size()];
+  if (cached != nullptr && as_object(cached->code) == code) [[likely]] {
+    return last = cached;
+  }
+  last = look_up_script(run, function, is_urgent);
+  cached = last != nullptr ? last : cached;
+  return last;
+}
+
+// A builtin that takes an array of arguments is called directly, as the evaluator does.
+[[gnu::always_inline]] inline PyObject* call_builtin_method(PyObject* callable,
+                                                            PyObject* const* arguments,
+                                                            std::size_t count,
+                                                            PyObject* names) noexcept {
+  using Fast = PyObject* (*)(PyObject*, PyObject* const*, std::size_t, PyObject*);
+  using Positional = PyObject* (*)(PyObject*, PyObject* const*, std::size_t);
+  const std::size_t given = PyVectorcall_NARGS(count);
+  if (!Py_IS_TYPE(callable, &PyMethodDescr_Type) || given == 0 ||
+      !Py_IS_TYPE(arguments[0], PyDescr_TYPE(callable))) {
+    return PyObject_Vectorcall(callable, arguments, count, names);
+  }
+  const auto* const descriptor = reinterpret_cast<PyMethodDescrObject*>(callable);
+  auto* const untyped = reinterpret_cast<void*>(descriptor->d_method->ml_meth);
+  if (descriptor->d_method->ml_flags == (METH_FASTCALL | METH_KEYWORDS)) {
+    return reinterpret_cast<Fast>(untyped)(arguments[0], arguments + 1, given - 1, names);
+  }
+  if (descriptor->d_method->ml_flags == METH_FASTCALL && names == nullptr) {
+    return reinterpret_cast<Positional>(untyped)(arguments[0], arguments + 1, given - 1);
+  }
+  return descriptor->vectorcall(callable, arguments, given, names);
+}
 
 // A call's function, its script and its bound parameters.
 class Binding {
  public:
   // False if the evaluator should make the call, as for any mistake. An error may be set then.
-  bool bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept;
+  [[gnu::always_inline]] bool bind(Run& run, Script*& last, const Call& call,
+                                   bool is_urgent) noexcept;
 
   // The same for a builtin, such as `sum`, that is given a generator.
   bool bind_fold(Run& run, Step& step, const Call& call) noexcept;
@@ -63,21 +102,46 @@ class Binding {
   Ref defaults_;
 };
 
-// Runs the function in a driver of its own.
+// The function in a decorator that would compile it with this back end too, or null.
+PyObject* unwrap(Run& run, PyObject* decorated) noexcept;
+
+inline bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept {
+  PyObject* self = nullptr;
+  function = call.callable;
+  if (PyMethod_Check(function)) {
+    self = PyMethod_GET_SELF(function);
+    function = PyMethod_GET_FUNCTION(function);
+  }
+  if (!PyFunction_Check(function)) {
+    function = as_object(Py_TYPE(function)) == shared.decorator ? unwrap(run, function) : nullptr;
+  }
+  // A tracer or a profiler wants to see the call.
+  if (function == nullptr ||
+      (!is_urgent && (cpython::is_observed(run.thread) ||
+                      cpython::recursion_left(run.thread) < kRecursionMargin))) {
+    return false;
+  }
+  PyCodeObject* const code = cpython::as_code(cpython::as_function(function)->func_code);
+  script = cpython::code_has_flag(code, CO_GENERATOR) ? nullptr
+                                                      : find_script(run, last, function, is_urgent);
+  if (script == nullptr || (!is_urgent && script->variant == nullptr &&
+                            (script->is_interpreted || !run.kernel->compiles))) {
+    return false;
+  }
+  if (call.names != nullptr || script->parameters != code->co_argcount) {
+    return bind_slowly(self, call);
+  }
+  parameters = call.arguments;
+  return (self == nullptr && std::cmp_equal(call.count, script->parameters)) ||
+         bind_in_order(self, call);
+}
+
+// Runs the function on frames of its own.
 PyObject* run_nested(Run& caller, PyObject* function, Script& script, PyObject* const* parameters,
                      bool is_from_compiled) noexcept;
 inline PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_compiled) noexcept {
   return run_nested(caller, binding.function, *binding.script, binding.parameters,
                     is_from_compiled);
-}
-
-// Whether a plain function has this script, which is compiled and takes the arguments as they lie.
-inline bool is_ready(const Run& run, const Script* script, const Call& call) noexcept {
-  return script != nullptr && script->variant != nullptr && call.names == nullptr &&
-         as_object(script->code) == cpython::as_function(call.callable)->func_code &&
-         std::cmp_equal(call.count, script->parameters) &&
-         script->parameters == script->code->co_argcount && !cpython::is_observed(run.thread) &&
-         cpython::recursion_left(run.thread) >= kRecursionMargin;
 }
 
 inline bool is_python_iterator(PyObject* object) noexcept {

@@ -42,10 +42,9 @@ inline bool is_deque(PyObject* object) noexcept {
 inline PyObject* viewed(PyObject* view) noexcept { return *reinterpret_cast<PyObject**>(view + 1); }
 
 inline Ref box_key(Run* run, Key key) noexcept {
-  if (!key.is_tuple()) {
-    return key.box();
+  if (key.is_tuple()) {
+    run->note_allocation();
   }
-  const Allocating allocating(run);
   return key.box();
 }
 

@@ -34,7 +34,6 @@ PyObject* next_item(PyObject* generator) noexcept {
   }
   const Ref kept = Ref::borrow(&kernel->head);
   Run run(*kernel, PyThreadState_Get());
-  run.stack_limit = stack_limit(run.thread);
   const cpython::RoomyStack roomy(run.thread);
   Script* last = kernel->script;
   return next_or_stop(run, last, generator);

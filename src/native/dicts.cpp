@@ -1,4 +1,5 @@
 // Routines on dicts. Each takes a key as the two words of a `Key`.
+#include "cpython/namespaces.h"
 #include "native/containers.h"
 
 namespace pyhook::native {
@@ -6,17 +7,12 @@ namespace {
 
 using cpython::DictEntry;
 
-// Gives a borrowed value. `otherwise` may be null.
-PyObject* dict_get(PyObject* dict, void* pointer, Word word, PyObject* otherwise) noexcept {
-  const DictEntry entry = cpython::find_in_dict(dict, {pointer, word});
-  return entry.is_found == kYes ? entry.value : entry.is_found == kNo ? otherwise : nullptr;
-}
-
-Word hash_of(PyObject* key) noexcept { return cpython::plain_hash(key); }
-
 Word insert(Run* run, PyObject* dict, Key key, Py_hash_t hash, PyObject* value) noexcept {
   const Ref boxed = box_key(run, key);
-  return boxed ? succeeded(cpython::store_in_dict(dict, boxed.get(), hash, value)) : 0;
+  // Compiled code takes it that only a string is ever added to a namespace.
+  const bool is_expected = boxed && (PyUnicode_Check(boxed.get()) || PyDict_GET_SIZE(dict) == 0 ||
+                                     cpython::version_of_keys(dict, false) == 0);
+  return is_expected ? succeeded(cpython::store_in_dict(dict, boxed.get(), hash, value)) : 0;
 }
 
 Word store_at(Run* run, PyObject* dict, Key key, const DictEntry& entry, PyObject* value) noexcept {
@@ -24,7 +20,7 @@ Word store_at(Run* run, PyObject* dict, Key key, const DictEntry& entry, PyObjec
     return entry.is_found == kNo ? insert(run, dict, key, entry.hash, value) : 0;
   }
   // Otherwise the collector may have to start tracking the dict.
-  const bool is_tracked_enough = !PyType_IS_GC(Py_TYPE(value)) || PyObject_GC_IsTracked(dict) != 0;
+  const bool is_tracked_enough = !PyType_IS_GC(Py_TYPE(value)) || cpython::is_tracked(dict);
   if (is_tracked_enough && cpython::note_change(dict)) {
     run->drop(std::exchange(*entry.slot, Ref::borrow(value).release()));
     return 1;
@@ -49,7 +45,7 @@ Word dict_store_float(Run* run, PyObject* dict, void* pointer, Word word, double
     reinterpret_cast<PyFloatObject*>(entry.value)->ob_fval = value;
     return 1;
   }
-  const Ref boxed = Ref::steal(or_clear(PyFloat_FromDouble(value)));
+  const Ref boxed = Ref::steal(or_clear(cpython::new_float(value)));
   return boxed ? store_at(run, dict, key, entry, boxed.get()) : 0;
 }
 
@@ -165,8 +161,8 @@ Word dict_clear(Run* run, PyObject* dict) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("dict_get", dict_get),
-    symbol("hash_of", hash_of),
+    symbol("value_for_key", cpython::value_for_key),
+    symbol("hash_of", cpython::hash_of_key),
     symbol("value_for_int", cpython::value_for_int),
     symbol("value_for_hashed", cpython::value_for_hashed),
     symbol("value_for_object", cpython::value_for_object),

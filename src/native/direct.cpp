@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpython/handlers.h"
+#include "native/calls.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -45,14 +46,14 @@ double bits_of(PyObject* number) noexcept {
 
 // NOLINTNEXTLINE(misc-no-recursion)
 bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
-  constexpr double kHugeBits = 8192;
+  constexpr std::size_t kHugeDigits = 8192 / PyLong_SHIFT;
   const PyTypeObject* const type = Py_TYPE(object);
   const auto has = [kinds](Kind kind) { return (kinds & kind) != 0; };
   if (has(kAny) || type == &PyUnicode_Type) {
     return has(kAny) || has(kStr);
   }
   if (type == &PyLong_Type || type == &PyBool_Type) {
-    return has(kHuge) || (has(kInt) && bits_of(object) <= kHugeBits);
+    return has(kHuge) || (has(kInt) && cpython::digit_count(object) <= kHugeDigits);
   }
   if (type == &PyBytes_Type || type == &PyByteArray_Type) {
     return has(kBytes);
@@ -109,8 +110,8 @@ std::string_view ascii_of(PyObject* text) noexcept {
 bool is_builtin_codec(Operands operands) noexcept {
   static constexpr std::array<std::string_view, 8> kCodecs{
       "utf-8", "utf8", "UTF-8", "ascii", "ASCII", "latin-1", "latin1", "iso-8859-1"};
-  static constexpr std::array<std::string_view, 4> kHandlers{"strict", "ignore", "replace",
-                                                             "surrogateescape"};
+  static constexpr std::array<std::string_view, 5> kHandlers{"strict", "ignore", "replace",
+                                                             "surrogateescape", "surrogatepass"};
   const std::string_view codec = operands.size() > 1 ? ascii_of(operands[1]) : kCodecs[0];
   const std::string_view name = operands.size() > 2 ? ascii_of(operands[2]) : kHandlers[0];
   if (std::ranges::count(kCodecs, codec) == 0 || std::ranges::count(kHandlers, name) == 0) {
@@ -178,7 +179,7 @@ PyObject* call_directly(Run* run, PyObject* function, PyObject* const* values, P
   const cpython::HandlersPutOff put_off(run->thread);
   const bool is_safe = terms.condition == Condition::none || holds(terms.condition, operands);
   PyObject* const result =
-      or_clear(is_safe ? PyObject_Vectorcall(function, values, terms.positional, names) : nullptr);
+      or_clear(is_safe ? call_builtin_method(function, values, terms.positional, names) : nullptr);
   if (result != nullptr && PyType_IS_GC(Py_TYPE(result))) {
     run->note_allocation();
   }
@@ -195,6 +196,9 @@ Word call_for_word(Run* run, PyObject* function, PyObject* const* values, PyObje
   }
   if (type != &PyLong_Type) {
     return static_cast<Word>(result.get() == Py_True);
+  }
+  if (Word word = 0; cpython::read_small(result.get(), word)) {
+    return word;
   }
   int overflow = 0;
   const Word word = PyLong_AsLongLongAndOverflow(result.get(), &overflow);

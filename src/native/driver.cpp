@@ -39,20 +39,30 @@ class Marked {
 
 class Driver {
  public:
-  Driver(Kernel& kernel, PyThreadState* thread) noexcept : run_(kernel, thread) {
+  // The run may be a caller's. That leaves nothing in it during a generic form, but its frames.
+  explicit Driver(Run& run) noexcept
+      : run_(run),
+        outer_top_(std::exchange(run.top, nullptr)),
+        outer_generator_(std::exchange(run.generator, nullptr)),
+        outer_base_(run.base) {
     constexpr int kLeftToTheProgram = 600;
-    run_.stack_limit = stack_limit(thread);
-    is_deep_ = reinterpret_cast<Word>(__builtin_frame_address(0)) < run_.stack_limit ||
-               cpython::c_recursion_left(thread) < kLeftToTheProgram;
+    is_deep_ = reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit ||
+               cpython::c_recursion_left(run.thread) < kLeftToTheProgram;
+  }
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  ~Driver() {
+    run_.top = outer_top_;
+    run_.generator = outer_generator_;
+    run_.base = outer_base_;
   }
 
   [[gnu::always_inline]] PyObject* call(PyObject* function, Script& script,
                                         PyObject* const* parameters, bool stands_alone) noexcept {
-    const Outcome outcome = start(function, script, parameters, stands_alone);
-    return outcome == kReturned && run_.top == nullptr ? result_.release() : finish(outcome);
+    return finish_quickly(start(function, script, parameters, stands_alone));
   }
 
-  PyObject* resume(PyObject* object, Script& script, Step& stop) noexcept {
+  PyObject* resume(PyObject* object, Script& script, Step& stop, PyObject* sent) noexcept {
     const cpython::Generator generator(object);
     const bool is_new = generator.is_new();
     Activation& activation = run_.push(generator.function(), script);
@@ -60,15 +70,21 @@ class Driver {
     generator.enter(run_.thread, activation.frame.slots());
     std::transform(activation.frame.slots(), activation.stack(), activation.stored,
                    cpython::from_slot);
-    activation.stack()[stop.depth - stop.pops] = Ref::borrow(Py_None).release();
-    for (Step* step = script.steps.data(); is_new && step <= &stop; ++step) {
-      count_up(step->runs);
-    }
+    activation.stack()[stop.depth - stop.pops] = Ref::borrow(sent).release();
     activation.go_to(&stop + 1);
-    const Activation started = activation;
-    PyObject* const result = finish(kPending);
-    add_heat(*run_.kernel, started.step->heat, started);
-    script.resumed_steps += run_.kernel->clock - started.born;
+    Variant* const variant = activation.step->variant;
+    PyObject* result = nullptr;
+    if (may_enter(variant, activation.function) && *run_.breaker == 0 && !is_due(*variant)) {
+      result = finish_quickly(enter(*variant, 0, activation.stored));
+    } else {
+      for (Step* step = script.steps.data(); is_new && step <= &stop; ++step) {
+        count_up(step->runs);
+      }
+      const Activation started = activation;
+      result = finish(promote(variant) ? kPending : kRaised);
+      add_heat(*run_.kernel, started.step->heat, started);
+      script.resumed_steps += run_.kernel->clock - started.born;
+    }
     generator.leave(run_.thread);
     return result;
   }
@@ -176,7 +192,9 @@ class Driver {
     if (!result_) [[unlikely]] {
       return leave(variant);
     }
-    run_.drain();
+    if (!run_.temporaries.empty() || !run_.spares.empty()) [[unlikely]] {
+      run_.drain();
+    }
     while (run_.depth() > level) {
       run_.pop();
     }
@@ -255,7 +273,13 @@ class Driver {
   Outcome sample_results(Step& step) noexcept {
     Script& script = *run_.top->script;
     PyObject** const results = run_.top->stack() + step.depth - step.pops;
-    return &step == script.steps.data() || sample(run_, script, step, results) ? kNext : kRaised;
+    if (&step == script.steps.data() || sample(run_, script, step, results)) {
+      return kNext;
+    }
+    if (step.form == call_form && step.argument != 0) {  // The signal belongs in the `with` block.
+      run_.top->go_to(&step + 1);
+    }
+    return kRaised;
   }
 
   [[nodiscard]] bool is_for_evaluator(const Activation& activation) const noexcept {
@@ -407,6 +431,10 @@ class Driver {
     return outcome == kNext && !step.samples.empty() ? sample_results(step) : outcome;
   }
 
+  [[gnu::always_inline]] PyObject* finish_quickly(Outcome outcome) noexcept {
+    return outcome == kReturned && run_.top == nullptr ? result_.release() : finish(outcome);
+  }
+
   [[gnu::noinline]] PyObject* finish(Outcome outcome) noexcept {
     const Marked marked(run_.thread, 0);
     for (;;) {
@@ -434,7 +462,10 @@ class Driver {
     }
   }
 
-  Run run_;
+  Run& run_;
+  Activation* outer_top_;
+  PyObject* outer_generator_;
+  Word outer_base_;
   Ref result_;
   bool is_deep_ = false;  // Calls of Python functions must take no more C stack.
   bool must_step_ = false;
@@ -448,11 +479,12 @@ class Driver {
 
 PyObject* run_nested(Run& caller, PyObject* function, Script& script, PyObject* const* parameters,
                      bool is_from_compiled) noexcept {
-  return Driver(*caller.kernel, caller.thread).call(function, script, parameters, is_from_compiled);
+  return Driver(caller).call(function, script, parameters, is_from_compiled);
 }
 
-PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step) noexcept {
-  return Driver(*caller.kernel, caller.thread).resume(generator, script, step);
+PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step,
+                        PyObject* sent) noexcept {
+  return Driver(caller).resume(generator, script, step, sent);
 }
 
 PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,
@@ -464,7 +496,8 @@ PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t co
   }
   PyThreadState* const thread = PyThreadState_Get();
   const auto call = [&] {
-    return Driver(kernel, thread).call(kernel.function, *kernel.script, arguments, true);
+    Run run(kernel, thread);
+    return Driver(run).call(kernel.function, *kernel.script, arguments, true);
   };
   if (kernel.script->variant != nullptr && !kernel.script->variant->makes_calls) {
     return call();
@@ -479,7 +512,8 @@ PyObject* call_offered(PyObject* self, PyObject* const* arguments, std::size_t c
   PyObject* const function = shared.activity->offered_function();
   PyThreadState* const thread = PyThreadState_Get();
   kernel.refresh();
-  Driver driver(kernel, thread);
+  Run run(kernel, thread);
+  Driver driver(run);
   Script* const script = driver.root_script(function);
   if (script == nullptr || PyVectorcall_NARGS(count) != script->parameters) [[unlikely]] {
     return PyErr_Occurred() == nullptr ? PyObject_CallMethod(kernel.unit, "decline", nullptr)
@@ -494,7 +528,8 @@ PyObject* take_over_loop(PyObject* self, PyObject* offset) noexcept {
   PyThreadState* const thread = PyThreadState_Get();
   cpython::RunningFrame running(thread);
   kernel.refresh();
-  Driver driver(kernel, thread);
+  Run run(kernel, thread);
+  Driver driver(run);
   if (Script* const script = driver.root_script(running.function())) {
     const auto header = std::ranges::find(script->steps, PyLong_AsLong(offset), &Step::resume);
     if (header != script->steps.end() && header->is_header && running.can_move(header->depth) &&

@@ -31,19 +31,29 @@ const Routines kRoutines{symbol("catch_raised", catch_raised)};
 
 }  // namespace
 
+void add_to_traceback(PyThreadState* thread) noexcept {
+  const Ref frame = [thread] {
+    const cpython::ErrorSetAside set_aside;
+    return Ref::steal(as_object(PyThreadState_GetFrame(thread)));
+  }();
+  if (frame) {
+    PyTraceBack_Here(reinterpret_cast<PyFrameObject*>(frame.get()));
+  }
+}
+
+Ref start_handling(Ref exception) noexcept {
+  PyObject*& handled = PyThreadState_Get()->exc_info->exc_value;
+  Ref outer = Ref::steal(std::exchange(handled, exception.release()));
+  return outer ? outer : Ref::borrow(Py_None);
+}
+
 bool unwind(Run& run, Outcome outcome) noexcept {
   Activation& activation = *run.top;
   Step& step = *activation.step;
   count_up(step.raises);
   const bool is_visible = step.offset >= 2 * activation.script->code->_co_firsttraceable;
   if (outcome == kRaised && is_visible) {
-    const Ref frame = [&run] {
-      const cpython::ErrorSetAside set_aside;
-      return Ref::steal(as_object(PyThreadState_GetFrame(run.thread)));
-    }();
-    if (frame) {
-      PyTraceBack_Here(reinterpret_cast<PyFrameObject*>(frame.get()));
-    }
+    add_to_traceback(run.thread);
   }
   if (step.handler == nullptr) {
     if ((activation.script->is_fold || !activation.script->stops.empty()) && is_visible) {

@@ -33,6 +33,8 @@ enum class Shape : std::uint8_t {
   cell,
   function,
   generator,
+  raised,
+  handled,
 };
 
 PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
@@ -55,6 +57,8 @@ Shape kind_of(PyObject* shape) noexcept { return static_cast<Shape>(number(shape
 class Boxer {
  public:
   explicit Boxer(const Word* words) noexcept : words_(words) {}
+
+  void begin_frame(const Activation* activation) noexcept { activation_ = activation; }
 
   Ref box(PyObject* shape) noexcept {
     const Shape kind = kind_of(shape);
@@ -125,13 +129,14 @@ class Boxer {
       }
       case Shape::generator:
         return generator(shape);
+      case Shape::raised:
+        return raised(shape);
+      case Shape::handled:
+        return start_handling(box(item(shape, 1)));
       case Shape::cell:
         return Ref::steal(PyCell_New(box(item(shape, 1)).get()));
-      case Shape::function: {
-        const Ref maker = box(item(shape, 2));
-        Ref closure = box(item(shape, 3));
-        return closure ? make_function(item(shape, 1), maker.get(), std::move(closure)) : Ref();
-      }
+      case Shape::function:
+        return function(shape);
       default:
         return view(shape);
     }
@@ -145,6 +150,32 @@ class Boxer {
         return {};
       }
       PyTuple_SET_ITEM(made.get(), index, object.release());
+    }
+    return made;
+  }
+
+  // The class, the word of the offset at which the innermost frame has raised it, and its argument.
+  Ref raised(PyObject* shape) noexcept {
+    const Ref argument = box(item(shape, 3));
+    const Ref made =
+        Ref::steal(argument ? PyObject_CallOneArg(item(shape, 1), argument.get()) : nullptr);
+    if (!made) {
+      return {};
+    }
+    activation_->frame.locate(static_cast<int>(word(shape, 2)));
+    PyErr_SetObject(item(shape, 1), made.get());
+    add_to_traceback(PyThreadState_Get());
+    return cpython::catch_exception();
+  }
+
+  // The code, the flags of its fields, the function that makes it, and the fields.
+  Ref function(PyObject* shape) noexcept {
+    const Ref maker = box(item(shape, 3));
+    Ref made = Ref::steal(maker ? make_function(item(shape, 1), maker.get()) : nullptr);
+    for (Py_ssize_t index = 0; made && index < Py_SIZE(item(shape, 2)); ++index) {
+      cpython::set_function_field(cpython::as_function(made.get()),
+                                  PyBytes_AS_STRING(item(shape, 2))[index],
+                                  box(item(shape, 4 + index)).release());
     }
     return made;
   }
@@ -182,6 +213,7 @@ class Boxer {
   }
 
   const Word* words_;
+  const Activation* activation_ = nullptr;
   std::array<std::byte, 256> room_;  // NOLINT(*-member-init)
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   std::pmr::vector<std::pair<PyObject*, Ref>> made_{&memory_};
@@ -201,6 +233,7 @@ void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
     const cpython::ErrorSetAside earlier_failure;
     activation = &run.push(boxer.box(item(frame, 2)).get(), *script);
   }
+  boxer.begin_frame(activation);
   const Word step = number(frame, 1);
   const std::span<PyObject*> shapes = items(item(frame, 3));
   const Word end = step < 0 ? std::ssize(shapes) : script->variables + script->stack_size;

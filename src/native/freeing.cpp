@@ -1,6 +1,7 @@
 // Frees objects from typed code, which has no frames for a finaliser to run in.
 //
 // A container is taken apart, so that whatever in it has a finaliser can wait for the exit.
+#include <ranges>
 #include <string_view>
 
 #include "native/containers.h"
@@ -33,6 +34,10 @@ constexpr auto is_common_leaf = [](PyObject* object) noexcept {
   return type == &PyFloat_Type || type == &PyLong_Type || type == &PyUnicode_Type ||
          type == &PyBool_Type || object == Py_None || type == &PyBytes_Type;
 };
+
+bool is_sequence(PyObject* object) noexcept {
+  return PyTuple_CheckExact(object) || PyList_CheckExact(object);
+}
 
 // Whether freeing it does no more than let go of what the collector can see in it.
 bool is_quiet(PyObject* object) noexcept {
@@ -78,21 +83,60 @@ int hold(PyObject* part, void* /*unused*/) noexcept {
   return 0;
 }
 
-// The commonest case: a tuple, a list, a dict or a set of numbers and strings.
-bool has_only_leaves(PyObject* object) noexcept {
+// Its items are numbers and strings, so it can be freed in one go.
+bool is_table_of_leaves(PyObject* object) noexcept {
   if (PyDict_CheckExact(object)) {
     return all_in_dict(object, [](PyObject* key, PyObject* value) {
       return is_common_leaf(key) && is_common_leaf(value);
     });
   }
-  if (PyAnySet_CheckExact(object)) {
-    const auto is_leaf = [](PyObject* key, Py_hash_t /*hash*/) { return is_common_leaf(key); };
-    return !has_weak_references(object) && cpython::all_in_set(object, is_leaf);
+  const auto is_leaf = [](PyObject* key, Py_hash_t /*hash*/) { return is_common_leaf(key); };
+  return PyAnySet_CheckExact(object) && !has_weak_references(object) &&
+         cpython::all_in_set(object, is_leaf);
+}
+
+// For any object, however deep its parts nest.
+[[gnu::noinline]] void take_apart(Run& run, PyObject* object) noexcept {
+  std::vector<PyObject*>& rest = pending();
+  for (rest.push_back(object); !rest.empty();) {
+    Ref next = Ref::steal(rest.back());
+    rest.pop_back();
+    const bool is_last = Py_REFCNT(next.get()) == 1;
+    // After one finaliser, all else waits too, so that the order stays.
+    if (run.has_finalisers != 0 || (is_last && !is_quiet(next.get()))) {
+      run.has_finalisers = 1;
+      run.temporaries.push_back(std::move(next));
+    } else if (is_last && PyType_IS_GC(Py_TYPE(next.get())) && !is_table_of_leaves(next.get())) {
+      const auto first = std::ssize(rest);
+      Py_TYPE(next.get())->tp_traverse(next.get(), hold, nullptr);
+      std::reverse(rest.begin() + first, rest.end());
+    }
   }
-  const std::span parts = PyTuple_CheckExact(object) || PyList_CheckExact(object)
-                              ? std::span(PySequence_Fast_ITEMS(object), Py_SIZE(object))
-                              : std::span<PyObject*>();
-  return parts.data() != nullptr && std::ranges::all_of(parts, is_common_leaf);
+}
+
+// The commonest case. As in CPython, the last item goes first.
+// NOLINTNEXTLINE(misc-no-recursion)
+void free_sequence(Run& run, PyObject* sequence, int depth) noexcept {
+  constexpr int kDeepest = 16;
+  for (PyObject*& slot : elements_of(sequence) | std::views::reverse) {
+    PyObject* const item = std::exchange(slot, nullptr);
+    const bool is_last = Py_REFCNT(item) == 1;
+    if (!is_last && run.has_finalisers == 0) {
+      const Ref dropped = Ref::steal(item);
+    } else if (is_last && is_common_leaf(item)) {
+      cpython::free_leaf(item);
+    } else if (is_sequence(item) && run.has_finalisers == 0 && depth < kDeepest) {
+      free_sequence(run, item, depth + 1);
+    } else {
+      take_apart(run, item);
+    }
+  }
+  if (PyTuple_CheckExact(sequence)) {
+    cpython::free_empty_tuple(sequence);
+  } else {
+    Py_SET_SIZE(sequence, 0);
+    const Ref dropped = Ref::steal(sequence);
+  }
 }
 
 // False if a finaliser waits.
@@ -106,24 +150,12 @@ const Routines kRoutines{symbol("destroy", destroy)};
 }  // namespace
 
 void Run::destroy(PyObject* object) noexcept {
-  if (is_common_leaf(object) || has_only_leaves(object)) {
-    const Ref dropped = Ref::steal(object);
-    return;
-  }
-  std::vector<PyObject*>& rest = pending();
-  for (rest.push_back(object); !rest.empty();) {
-    Ref next = Ref::steal(rest.back());
-    rest.pop_back();
-    const bool is_last = Py_REFCNT(next.get()) == 1;
-    // After one finaliser, all else waits too, so that the order stays.
-    if (has_finalisers != 0 || (is_last && !is_quiet(next.get()))) {
-      has_finalisers = 1;
-      temporaries.push_back(std::move(next));
-    } else if (is_last && PyType_IS_GC(Py_TYPE(next.get()))) {
-      const auto first = std::ssize(rest);
-      Py_TYPE(next.get())->tp_traverse(next.get(), hold, nullptr);
-      std::reverse(rest.begin() + first, rest.end());
-    }
+  if (is_common_leaf(object)) {
+    cpython::free_leaf(object);
+  } else if (is_sequence(object) && has_finalisers == 0) {
+    free_sequence(*this, object, 0);
+  } else {
+    take_apart(*this, object);
   }
 }
 

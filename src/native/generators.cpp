@@ -9,13 +9,14 @@ namespace {
 
 using cpython::Generator;
 
-PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject*& result) noexcept {
+PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject* sent,
+                    PyObject*& result) noexcept {
   const Generator generator(object);
   Script* const script =
-      generator.is_resumable() && cpython::recursion_left(run.thread) > kRecursionMargin
+      generator.is_resumable() && (sent == Py_None || !generator.is_new()) && cpython::recursion_left(run.thread) > kRecursionMargin
           ? find_script(run, last, generator.function(), false)
           : nullptr;
-  if (PyErr_Occurred() != nullptr) [[unlikely]] {
+  if (script == nullptr && PyErr_Occurred() != nullptr) {
     return PYGEN_ERROR;
   }
   // Asking for the script may have let other code at the generator.
@@ -24,11 +25,11 @@ PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject*& result
     const auto found = std::ranges::find(script->stops, generator.offset(),
                                          [](const Step* each) { return each->offset; });
     if (found != script->stops.end()) {
-      result = resume_nested(run, object, *script, **found);
+      result = resume_nested(run, object, *script, **found, sent);
       return result == nullptr ? PYGEN_ERROR : generator.is_suspended() ? PYGEN_NEXT : PYGEN_RETURN;
     }
   }
-  return PyIter_Send(object, Py_None, &result);
+  return PyIter_Send(object, sent, &result);
 }
 
 PyObject* raise_given(PyObject* /*unused*/, PyObject* exception) noexcept {
@@ -106,15 +107,14 @@ const Routines kRoutines{symbol("suspend", suspend), symbol("read_map", read_map
 
 // The evaluator passes each item through all the generators in a chain of `yield from`. This goes
 // straight to the innermost.
-PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* returned) noexcept {
+PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* returned,
+                            PyObject* sent) noexcept {
   const bool is_deep = reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit;
-  if (is_deep || cpython::is_observed(run.thread)) {
-    return returned != nullptr ? PyGen_Type.tp_iternext(generator) : PyIter_Next(generator);
-  }
+  const bool is_plain = is_deep || cpython::is_observed(run.thread);
   std::array<PyObject*, 64> outer;  // NOLINT(*-member-init)
   std::size_t count = 0;
   const auto most = std::clamp<Word>(cpython::recursion_left(run.thread) - kRecursionMargin, 0,
-                                     std::ssize(outer));
+                                     is_plain ? 0 : std::ssize(outer));
   for (PyObject* inner = nullptr;
        std::cmp_less(count, most) && (inner = Generator(generator).delegate()) != nullptr;) {
     Generator(generator).link(run.thread);
@@ -122,7 +122,9 @@ PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* r
   }
   for (;;) {
     PyObject* result = nullptr;
-    const PySendResult status = resume(run, last, generator, result);
+    const PySendResult status = 
+        is_plain ? PyIter_Send(generator, sent, &result)
+ : resume(run, last, generator, std::exchange(sent, Py_None), result);
     Ref owned = Ref::steal(result);
     if (status == PYGEN_NEXT || count == 0) {
       while (count > 0) {
@@ -146,13 +148,42 @@ PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* r
   }
 }
 
-PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator) noexcept {
+PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator, PyObject* sent) noexcept {
   Ref returned;
-  PyObject* const item = next_of_generator(run, last, generator, &returned);
+  PyObject* const item = next_of_generator(run, last, generator, &returned, sent);
   if (returned && returned.get() != Py_None) {
     if (const Ref stop = Ref::steal(PyObject_CallOneArg(PyExc_StopIteration, returned.get()))) {
       PyErr_SetObject(PyExc_StopIteration, stop.get());
     }
+  }
+  return item;
+}
+
+bool is_resumption(const Call& call) noexcept {
+  static PyObject* const send = cpython::class_lookup(&PyGen_Type, cpython::intern("send"));
+  static const PyMethodDef* next = nullptr;
+  if (call.names != nullptr || call.count > 2 || !PyGen_CheckExact(call.arguments[0])) {
+    return false;
+  }
+  if (!PyCFunction_CheckExact(call.callable)) {
+    return call.callable == send && call.count == 2;
+  }
+  const PyMethodDef* const definition = reinterpret_cast<PyCFunctionObject*>(call.callable)->m_ml;
+  next = next == nullptr && name_of_builtin(call.callable) == "next" ? definition : next;
+  return definition == next;
+}
+
+PyObject* resume_by_call(Run& run, Script*& last, const Call& call) noexcept {
+  const bool is_next = PyCFunction_CheckExact(call.callable);
+  if (is_next && call.count == 2) {
+    PyObject* const item = next_of_generator(run, last, call.arguments[0]);
+    const bool has_ended = item == nullptr && PyErr_Occurred() == nullptr;
+    return has_ended ? Ref::borrow(call.arguments[1]).release() : item;
+  }
+  PyObject* const sent = is_next ? Py_None : call.arguments[1];
+  PyObject* const item = next_or_stop(run, last, call.arguments[0], sent);
+  if (item == nullptr && PyErr_Occurred() == nullptr) {
+    PyErr_SetNone(PyExc_StopIteration);
   }
   return item;
 }
@@ -168,7 +199,7 @@ PyObject* generator_state(PyObject* /*module*/, PyObject* object) noexcept {
 }
 
 Ref make_generator(const Script& script, const Step& step, PyObject* maker,
-                   PyObject* const* slots) noexcept {
+                   PyObject** slots) noexcept {
   const cpython::NoCollection no_collection;
   Ref made =
       Generator::make(PyThreadState_Get(), script.code, cpython::as_function(maker)->func_globals,
@@ -176,7 +207,7 @@ Ref make_generator(const Script& script, const Step& step, PyObject* maker,
   if (!made) {
     Py_FatalError("no memory for a small object");
   }
-  Generator(made.get()).suspend(slots, step.depth - step.pops, step.offset);
+  Generator(made.get()).suspend(slots, step.depth - step.pops, step.offset, false);
   // A fold starts a new generator's function afresh, and so needs its closure.
   if (const int count = script.code->co_nfreevars; count != 0) {
     PyObject* const closure = PyTuple_New(count);
@@ -195,7 +226,10 @@ Ref make_generator(const Script& script, const Step& step, PyObject* maker,
 Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
   const Activation& activation = *run.top;
   if (activation.caller == nullptr && step.pops != 0) {
-    Generator(run.generator).suspend(activation.frame.slots(), step.depth - 1, step.offset);
+    // A frame that Python code has seen keeps its variables.
+    Generator(run.generator)
+        .suspend(activation.frame.slots(), step.depth - 1, step.offset,
+                 !activation.frame.is_exposed());
     return kReturned;
   }
   const Activation* const caller = activation.caller;

@@ -4,27 +4,32 @@
 // loop has no object, until an exit needs one.
 #pragma once
 
-#include "native/run.h"
+#include "native/calls.h"
 
 namespace pyhook::native {
 
 // As `PyIter_Next`. If it returns, `returned` gets the value. `last` caches its script.
 PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator,
-                            Ref* returned = nullptr) noexcept;
+                            Ref* returned = nullptr, PyObject* sent = Py_None) noexcept;
 // As `tp_iternext`, which raises StopIteration for a value that is returned.
-PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator) noexcept;
+PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator,
+                       PyObject* sent = Py_None) noexcept;
+// Whether the call is `next(generator)`, `next(generator, default)` or `generator.send(value)`.
+bool is_resumption(const Call& call) noexcept;
+PyObject* resume_by_call(Run& run, Script*& last, const Call& call) noexcept;
 
 // For the Python side: its function, its offset and its slots, or None.
 PyObject* generator_state(PyObject* module, PyObject* object) noexcept;
 
 // One that has stopped at this step, with these slots.
 Ref make_generator(const Script& script, const Step& step, PyObject* maker,
-                   PyObject* const* slots) noexcept;
+                   PyObject** slots) noexcept;
 
 // The generic form of a yield, and of a generator's start. It ends the frame.
 Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept;
 
-// Runs it from the step after the one at which it has stopped, in a driver of its own.
-PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step) noexcept;
+// Runs it from the step after the one at which it has stopped, on frames of its own.
+PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step,
+                        PyObject* sent) noexcept;
 
 }  // namespace pyhook::native

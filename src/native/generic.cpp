@@ -210,24 +210,21 @@ Outcome load_special(Run& run, Step& step, Top top) noexcept {
   return replace(top, 1, bound.release());
 }
 
-Outcome before_with(Run& run, Step& step, Top top) noexcept {
+// Gives `__exit__` and then `__enter__`.
+Outcome bind_manager(Run& /*run*/, Step& /*step*/, Top top) noexcept {
   static const std::array kNames{cpython::intern("__enter__"), cpython::intern("__exit__")};
-  // Binding any other method could run Python.
-  const auto is_plain = [top](PyObject* name) {
-    PyObject* const found = cpython::class_lookup(Py_TYPE(top[-1]), name);
-    return found != nullptr && (PyFunction_Check(found) || Py_IS_TYPE(found, &PyMethodDescr_Type));
-  };
-  if (!std::ranges::all_of(kNames, is_plain)) {
-    return stub(run, step, top);
-  }
-  const Ref enter = cpython::bind_special(top[-1], kNames[0]);
+  Ref enter = cpython::bind_special(top[-1], kNames[0]);
   Ref exit = enter ? cpython::bind_special(top[-1], kNames[1]) : Ref();
-  if (!enter || !exit) {
-    return PyErr_Occurred() != nullptr ? kRaised : stub(run, step, top);
+  if (!exit) {
+    if (PyErr_Occurred() == nullptr) {
+      PyErr_Format(PyExc_TypeError,
+                   "'%.200s' object does not support the context manager protocol%s",
+                   Py_TYPE(top[-1])->tp_name, enter ? " (missed __exit__ method)" : "");
+    }
+    return kRaised;
   }
-  replace(top, 1, exit.release());
-  *top = PyObject_CallNoArgs(enter.get());
-  return *top != nullptr ? kNext : kRaised;
+  *top = enter.release();
+  return replace(top, 1, exit.release());
 }
 
 Outcome store_attribute(Run& /*run*/, Step& step, Top top) noexcept {
@@ -448,65 +445,52 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
 Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kReturned; }
 
 // As in the evaluator, a call is where signal handlers and other threads get their turns.
+// The argument marks that of `__enter__`, after which a handler must not skip `__exit__`.
 [[gnu::always_inline]] inline Outcome after_call(Run& run, Step& step, Top top,
                                                  PyObject* result) noexcept {
-  return replace(top, step.pops, result) == kNext && yield_if_asked(run) ? kNext : kRaised;
+  const bool has_returned = replace(top, step.pops, result) == kNext;
+  return has_returned && (step.argument != 0 || yield_if_asked(run)) ? kNext : kRaised;
 }
 
-// A builtin method that takes an array of arguments is called directly, as the evaluator does.
-[[gnu::always_inline]] inline PyObject* call(PyObject* callable, PyObject* const* arguments,
-                                             std::size_t count, PyObject* names) noexcept {
-  using Fast = PyObject* (*)(PyObject*, PyObject* const*, std::size_t, PyObject*);
-  using Positional = PyObject* (*)(PyObject*, PyObject* const*, std::size_t);
-  if (Py_IS_TYPE(callable, &PyMethodDescr_Type) && count > 0 &&
-      Py_IS_TYPE(arguments[0], PyDescr_TYPE(callable))) {
-    const PyMethodDef& method = *reinterpret_cast<PyMethodDescrObject*>(callable)->d_method;
-    auto* const untyped = reinterpret_cast<void*>(method.ml_meth);
-    if (method.ml_flags == (METH_FASTCALL | METH_KEYWORDS)) {
-      return reinterpret_cast<Fast>(untyped)(arguments[0], arguments + 1, count - 1, names);
-    }
-    if (method.ml_flags == METH_FASTCALL && names == nullptr) {
-      return reinterpret_cast<Positional>(untyped)(arguments[0], arguments + 1, count - 1);
-    }
-    return reinterpret_cast<PyMethodDescrObject*>(callable)->vectorcall(callable, arguments, count,
-                                                                        names);
-  }
-  const vectorcallfunc function =
-      PyFunction_Check(callable) ? cpython::as_function(callable)->vectorcall : PyObject_Vectorcall;
-  return function(callable, arguments, count | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
+// The slot under the arguments is the callee's to use.
+[[gnu::always_inline]] inline PyObject* call(const Call& operands) noexcept {
+  return call_builtin_method(operands.callable, operands.arguments,
+                             operands.count | PY_VECTORCALL_ARGUMENTS_OFFSET, operands.names);
 }
 
-// A function written in Python stays with the kernel, which may have compiled it.
-[[gnu::noinline]] Outcome call_any(Run& run, Step& step, Top top) noexcept {
+[[gnu::noinline]] PyObject* call_with_generator(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
-  PyTypeObject* const type = Py_TYPE(operands.callable);
-  Binding binding;
-  if (binding.bind(run, step.callee, operands, false)) {
-    return after_call(run, step, top, run_nested(run, binding, true));
+  if (is_resumption(operands)) {
+    return resume_by_call(run, step.callee, operands);
   }
-  if (type == &PyFunction_Type || type == &PyMethod_Type || PyErr_Occurred() != nullptr) {
-    return PyErr_Occurred() != nullptr ? kRaised : call_form(run, step, top);
-  }
+  const Relay relay(run, step, consumed_slot(operands, top));
+  return call(operands);
+}
+
+[[gnu::noinline]] Outcome call_other(Run& run, Step& step, Top top) noexcept {
   const Interception interception(run, step, top, true);
   return call_form(run, step, top);
 }
 
+// A function written in Python stays with the kernel, which may have compiled it.
 [[gnu::always_inline]] inline Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
-  PyTypeObject* const type = Py_TYPE(operands.callable);
-  const auto may_run_python = [](PyObject* argument) {
-    return PyGen_CheckExact(argument) || may_call_back(argument);
-  };
-  if ((type == &PyMethodDescr_Type || type == &PyCFunction_Type) &&
-      std::ranges::none_of(operands.all(), may_run_python)) {
-    return after_call(run, step, top,
-                      call(operands.callable, operands.arguments, operands.count, operands.names));
+  const PyTypeObject* const type = Py_TYPE(operands.callable);
+  if (type == &PyMethodDescr_Type || type == &PyCFunction_Type) {
+    if (std::ranges::any_of(operands.all(), may_call_back)) {
+      return call_other(run, step, top);
+    }
+    return call_form(run, step, top);
   }
-  if (type == &PyFunction_Type && is_ready(run, step.callee, operands)) {
-    return after_call(run, step, top,
-                      run_nested(run, operands.callable, *step.callee, operands.arguments, true));
+  Binding binding;
+  if (binding.bind(run, step.callee, operands, false)) [[likely]] {
+    return after_call(run, step, top, run_nested(run, binding, true));
   }
-  return call_any(run, step, top);
+  if (PyErr_Occurred() != nullptr) {
+    return kRaised;
+  }
+  const bool is_python = type == &PyFunction_Type || type == &PyMethod_Type;
+  return is_python ? call_form(run, step, top) : call_other(run, step, top);
 }
 
 // For a step that may call a special method, or a function with unpacked arguments.
@@ -520,26 +504,21 @@ Outcome intercepting(Run& run, Step& step, Top top) noexcept {
   return kForm(run, step, top);
 }
 
-Outcome make_function(Run& run, Step& step, Top top) noexcept {
-  PyObject* const globals = cpython::as_function(run.top->function)->func_globals;
-  PyObject* const function = PyFunction_New(top[-1], globals);
-  if (function != nullptr && step.pops == 2) {
-    cpython::as_function(function)->func_closure = take(top[-2]).release();
-  }
-  return replace(top, step.pops, function);
+Outcome make_function_form(Run& run, Step& /*step*/, Top top) noexcept {
+  return replace(top, 1, make_function(top[-1], run.top->function));
 }
 
-Outcome set_closure(Run& /*run*/, Step& /*step*/, Top top) noexcept {
-  cpython::as_function(top[-1])->func_closure = std::exchange(top[-2], top[-1]);
-  top[-1] = nullptr;
+Outcome set_function_field(Run& /*run*/, Step& step, Top top) noexcept {
+  PyObject* const function = take(top[-1]).release();
+  cpython::set_function_field(cpython::as_function(function), step.argument,
+                              std::exchange(top[-2], function));
   return kNext;
 }
 
 // Exceptions
 
-Outcome push_exception(Run& run, Step& /*step*/, Top top) noexcept {
-  PyObject* const outer = std::exchange(run.thread->exc_info->exc_value, share(top[-1]));
-  top[0] = std::exchange(top[-1], outer != nullptr ? outer : share(Py_None));
+Outcome push_exception(Run& /*run*/, Step& /*step*/, Top top) noexcept {
+  top[0] = std::exchange(top[-1], start_handling(Ref::borrow(top[-1])).release());
   return kNext;
 }
 
@@ -631,11 +610,8 @@ Outcome call_form(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   const bool has_generator = (operands.count > 0 && PyGen_CheckExact(operands.arguments[0])) ||
                              (operands.count > 1 && PyGen_CheckExact(operands.arguments[1]));
-  const auto make_call = [&] {
-    const Relay relay(run, step, has_generator ? consumed_slot(operands, top) : nullptr);
-    return call(operands.callable, operands.arguments, operands.count, operands.names);
-  };
-  return after_call(run, step, top, make_call());
+  return after_call(run, step, top,
+                    has_generator ? call_with_generator(run, step, top) : call(operands));
 }
 
 Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
@@ -687,7 +663,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<load_attribute>("LOAD_ATTR"),
       named<load_method>("LOAD_METHOD"),
       named<load_special>("LOAD_SPECIAL"),
-      named<before_with>("BEFORE_WITH"),
+      named<bind_manager>("BIND_MANAGER"),
       named<store_attribute>("STORE_ATTR"),
       named_special<load_item>("BINARY_SUBSCR"),
       named_special<store_item>("STORE_SUBSCR"),
@@ -729,8 +705,8 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<return_value>("RETURN_VALUE"),
       NamedForm{"CALL", call_form, perform<call_from_compiled>},
       named_special<call_unpacked_form>("CALL_FUNCTION_EX"),
-      named<make_function>("MAKE_FUNCTION"),
-      named<set_closure>("SET_CLOSURE"),
+      named<make_function_form>("MAKE_FUNCTION"),
+      named<set_function_field>("SET_FUNCTION_FIELD"),
       named<push_exception>("PUSH_EXC_INFO"),
       named<pop_exception>("POP_EXCEPT"),
       named<match_exception>("CHECK_EXC_MATCH"),

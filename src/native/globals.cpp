@@ -1,9 +1,31 @@
-// Stores into globals, which a loop at a module's top level makes on each turn.
-#include "native/objects.h"
-#include "native/run.h"
+// Routines on globals.
+#include "cpython/namespaces.h"
+#include "native/containers.h"
 
 namespace pyhook::native {
 namespace {
+
+// What compiled code assumes of a namespace, and the version of its keys when that was last true.
+struct NamespaceRecord {
+  Word version;
+  PyObject* dict;
+  PyObject* places;  // a dict from names, which specialise/namespaces.py writes
+  Word renewals;
+};
+
+bool check_namespace_again(NamespaceRecord* record) noexcept {
+  // The evaluator stops specialising once too many versions have been given out.
+  constexpr Word kMostRenewals = 16;
+  const auto holds = [record](PyObject* name, PyObject* place) {
+    return cpython::place_in_namespace(record->dict, name) == PyLong_AsLong(place);
+  };
+  if (!all_in_dict(record->places, holds)) {
+    return false;
+  }
+  const Word version = cpython::version_of_keys(record->dict, ++record->renewals <= kMostRenewals);
+  record->version = version != 0 ? version : -1;
+  return true;
+}
 
 // It fails unless the old value is an atom. One that nothing else refers to is changed in place.
 Word store_integer(PyObject** slot, Word value) noexcept {
@@ -19,7 +41,7 @@ Word store_integer(PyObject** slot, Word value) noexcept {
 }
 
 const Routines kRoutines{symbol("find_global_slot", cpython::find_global_slot),
-                         symbol("store_integer", store_integer)};
+                         symbol("store_integer", store_integer),symbol("check_namespace_again", check_namespace_again)};
 
 }  // namespace
 }  // namespace pyhook::native

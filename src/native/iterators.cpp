@@ -181,12 +181,47 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
          name == "itertools.combinations" || name == "itertools.combinations_with_replacement";
 }
 
+// The next item of one over a list or a tuple, borrowed. Null for another, or at its end.
+PyObject* take_item(PyObject* iterator) noexcept {
+  auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
+  const bool has_more =
+      (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) &&
+      over->sequence != nullptr && over->index >= 0 && over->index < Py_SIZE(over->sequence);
+  return has_more ? elements_of(over->sequence)[over->index++] : nullptr;
+}
+
+// A new tuple, if each of its iterators has an item ready. Otherwise none of them moves.
+PyObject* take_zipped(Run* run, const Zip& zip) noexcept {
+  static auto* const items = new std::vector<PyObject*>;
+  const std::span sources = elements_of(zip.iterators);
+  items->clear();
+  for (PyObject* const source : sources) {
+    if (items->emplace_back(take_item(source)) == nullptr) {
+      for (PyObject* const moved : sources.first(items->size() - 1)) {
+        --reinterpret_cast<SequenceIterator*>(moved)->index;
+      }
+      return nullptr;
+    }
+  }
+  for (PyObject*& item : *items) {
+    item = Ref::borrow(item).release();
+  }
+  run->note_allocation();
+  return items->empty() ? nullptr : or_abort(cpython::new_tuple(*items));
+}
+
 // The next item, or `end` with no reference of its own.
 PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
-  if (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) {
-    auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
-    if (over->sequence != nullptr && over->index >= 0 && over->index < Py_SIZE(over->sequence)) {
-      return Ref::borrow(elements_of(over->sequence)[over->index++]).release();
+  if (PyObject* const item = take_item(iterator)) {
+    return Ref::borrow(item).release();
+  }
+  if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
+    PyObject* const item = PyRangeIter_Type.tp_iternext(iterator);
+    return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+  }
+  if (Py_IS_TYPE(iterator, &PyZip_Type)) {
+    if (PyObject* const items = take_zipped(run, *reinterpret_cast<Zip*>(iterator))) {
+      return items;
     }
   }
   if (Py_IS_TYPE(iterator, &PyDictIterKey_Type) || Py_IS_TYPE(iterator, &PyDictIterValue_Type) ||

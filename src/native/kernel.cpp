@@ -26,6 +26,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
                        .callees = new std::unordered_map<PyObject*, Callee>,
                        .roots = new std::unordered_map<PyObject*, Script*>,
                        .wrapped = new std::unordered_map<PyObject*, PyObject*>,
+                       .recent = {},
                        .warm_up = warm_up,
                        .clock = 0,
                        .epoch = 0,

@@ -9,7 +9,12 @@ Word store_atom(PyObject** slot, PyObject* atom) noexcept {
   if (!is_atom(*slot)) {
     return 0;
   }
-  const Ref old = Ref::steal(std::exchange(*slot, owned.release()));
+  PyObject* const old = std::exchange(*slot, owned.release());
+  if (Py_REFCNT(old) == 1) {
+    cpython::free_leaf(old);
+  } else {
+    const Ref dropped = Ref::steal(old);
+  }
   return 1;
 }
 
@@ -70,15 +75,15 @@ PyObject* new_list(Run* run, Word size) noexcept {
 }
 
 PyObject** copy_items(PyObject** to, PyObject* list, Word start, Word step, Word count) noexcept {
-  PyObject** const from = items_of(list).data();
+  PyObject** const from = cpython::elements_of(list).data();
   for (Word index = 0; index < count; ++index) {
     *to++ = Ref::borrow(from[start + index * step]).release();
   }
   return to;
 }
 
-// A new list of some slices, as many times over as asked. Each is four words: the list, the start,
-// the step and the count.
+// A new list of some slices, as many times over as asked. Each is four words: the list or tuple,
+// the start, the step and the count.
 PyObject* list_slices(Run* run, const Word* slices, Word parts, Word times) noexcept {
   const std::span words(slices, 4 * parts);
   Word count = 0;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpython/instances.h"
+#include "cpython/namespaces.h"
 #include "native/caches.h"
 #include "native/containers.h"
 #include "native/generators.h"
@@ -123,10 +124,23 @@ PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
                                    static_cast<Py_ssize_t>(counts.size() * sizeof(Word)));
 }
 
+// Takes a script and a step's index.
 template <int Step::* kField>
-PyObject* counts(PyObject* /*module*/, PyObject* script) noexcept {
+PyObject* count(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* script = nullptr;
+  Py_ssize_t index = 0;
+  return PyArg_ParseTuple(arguments, "On", &script, &index) != 0
+             ? PyLong_FromLong(at<Script>(script)->steps[index].*kField)
+             : nullptr;
+}
+
+PyObject* raises_often(PyObject* /*module*/, PyObject* script) noexcept {
+  return PyBool_FromLong(static_cast<long>(at<Script>(script)->raises_often));
+}
+
+PyObject* runs(PyObject* /*module*/, PyObject* script) noexcept {
   std::vector<int> all;
-  std::ranges::transform(at<Script>(script)->steps, std::back_inserter(all), kField);
+  std::ranges::transform(at<Script>(script)->steps, std::back_inserter(all), &Step::runs);
   return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(all.data()),
                                    static_cast<Py_ssize_t>(all.size() * sizeof(int)));
 }
@@ -233,6 +247,14 @@ PyObject* attribute_place(PyObject* /*module*/, PyObject* arguments) noexcept {
              : nullptr;
 }
 
+PyObject* place_in_namespace(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* dict = nullptr;
+  PyObject* name = nullptr;
+  return PyArg_ParseTuple(arguments, "O!U", &PyDict_Type, &dict, &name) != 0
+             ? PyLong_FromLongLong(cpython::place_in_namespace(dict, name))
+             : nullptr;
+}
+
 PyObject* has_own_dict(PyObject* /*module*/, PyObject* object) noexcept {
   return PyBool_FromLong(static_cast<long>(cpython::has_own_dict(object)));
 }
@@ -284,7 +306,7 @@ Ref symbols() noexcept {
 }
 
 Ref offsets() noexcept {
-  const std::initializer_list<std::pair<const char*, std::size_t>> fields{
+  const std::initializer_list<std::pair<const char*, Word>> fields{
       {"run.breaker", offsetof(Run, breaker)},
       {"run.alarm", offsetof(Run, alarm)},
       {"run.first_alarm", offsetof(Run, first_alarm)},
@@ -300,7 +322,7 @@ Ref offsets() noexcept {
       {"property.setter", offsetof(Property, setter)},
       {"run.exit", offsetof(Run, exit)},
       {"run.top", offsetof(Run, top)},
-      {"activation.slots", offsetof(Activation, frame) + cpython::LiveFrame::slots_offset()},
+      {"slot.is_pointer", cpython::to_slot(nullptr) == nullptr},
       {"activation.function", offsetof(Activation, function)},
       {"step.often_raised", kOftenRaised},
       {"step.end", sizeof(Step)},
@@ -312,6 +334,11 @@ Ref offsets() noexcept {
       {"type.flags", offsetof(PyTypeObject, tp_flags)},
       {"tuple.items", offsetof(PyTupleObject, ob_item)},
       {"cached.function", offsetof(CachedFunction, function)},
+      {"dict.keys", offsetof(PyDictObject, ma_keys)},
+      {"keys.version", cpython::offset_of_keys_version()},
+      {"namespace.none", cpython::kNoNamespace},
+      {"function.globals", offsetof(PyFunctionObject, func_globals)},
+      {"function.builtins", offsetof(PyFunctionObject, func_builtins)},
       {"dict.end", sizeof(PyDictObject)},
       {"getter.count", offsetof(ItemGetter, count)},
       {"getter.index", offsetof(ItemGetter, index)},
@@ -348,7 +375,7 @@ Ref offsets() noexcept {
   };
   Ref all = Ref::steal(PyDict_New());
   for (const auto& [name, offset] : fields) {
-    put(all.get(), name, Ref::steal(PyLong_FromSize_t(offset)));
+    put(all.get(), name, Ref::steal(PyLong_FromLongLong(offset)));
   }
   return all;
 }
@@ -378,10 +405,12 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"set_waiting", set_waiting, METH_VARARGS, nullptr},
       PyMethodDef{"set_endings", set_endings, METH_VARARGS, nullptr},
       PyMethodDef{"leave_to_interpreter", leave_to_interpreter, METH_O, nullptr},
-      PyMethodDef{"runs", counts<&Step::runs>, METH_O, nullptr},
-      PyMethodDef{"raises", counts<&Step::raises>, METH_O, nullptr},
-      PyMethodDef{"computes", counts<&Step::computes>, METH_O, nullptr},
+      PyMethodDef{"runs", runs, METH_O, nullptr},
+      PyMethodDef{"raises", count<&Step::raises>, METH_VARARGS, nullptr},
+      PyMethodDef{"raises_often", raises_often, METH_O, nullptr},
+      PyMethodDef{"computes", count<&Step::computes>, METH_VARARGS, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
+      PyMethodDef{"place_in_namespace", place_in_namespace, METH_VARARGS, nullptr},
       PyMethodDef{"generator_state", generator_state, METH_O, nullptr},
       PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},

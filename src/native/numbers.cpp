@@ -13,6 +13,9 @@ using Unsigned = std::uint64_t;
 
 // The lowest value stands for any that does not fit.
 Word wide_int(PyObject* object) noexcept {
+  if (Word value = 0; cpython::read_two_digits(object, value)) {
+    return value;
+  }
   int overflow = 0;
   const Word value = PyLong_AsLongLongAndOverflow(object, &overflow);
   return overflow != 0 ? std::numeric_limits<Word>::min() : value;

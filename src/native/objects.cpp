@@ -129,6 +129,12 @@ Answer is_registered(PyTypeObject* type, AbstractState* state, PyObject* get_ver
   return is_current && refers_to(state->others, type) ? kNo : kUnknown;
 }
 
+// Of a function or a bound one. Null for anything else.
+PyObject* code_behind(PyObject* callable) noexcept {
+  PyObject* const function = PyMethod_Check(callable) ? PyMethod_GET_FUNCTION(callable) : callable;
+  return PyFunction_Check(function) ? cpython::as_function(function)->func_code : nullptr;
+}
+
 Word is_iterator(PyObject* object) noexcept { return PyIter_Check(object); }
 
 // After `find_attribute` has found nothing.
@@ -170,8 +176,13 @@ Word truth_of(PyObject* object) noexcept {
   if (object == Py_None || type == &PyBool_Type) {
     return static_cast<Word>(object == Py_True);
   }
-  if (type == &PyList_Type || type == &PyTuple_Type) {
-    return static_cast<Word>(Py_SIZE(object) != 0);
+  // The lengths of strings and dicts are in the same place.
+  if (type == &PyList_Type || type == &PyTuple_Type || type == &PyUnicode_Type ||
+      type == &PyDict_Type || type == &PyBytes_Type) {
+    return static_cast<Word>(reinterpret_cast<PyVarObject*>(object)->ob_size != 0);
+  }
+  if (type == &PyLong_Type) {
+    return static_cast<Word>(cpython::digit_count(object) != 0);
   }
   const auto slots = [](const PyTypeObject* each) {
     return std::tuple(each->tp_as_number != nullptr ? each->tp_as_number->nb_bool : nullptr,
@@ -179,9 +190,12 @@ Word truth_of(PyObject* object) noexcept {
                       each->tp_as_sequence != nullptr ? each->tp_as_sequence->sq_length : nullptr);
   };
   const auto own = slots(type);
-  static const std::array kPlain{
-      &PyBaseObject_Type, &PyList_Type, &PyUnicode_Type, &PyDict_Type,  &PyLong_Type,
-      &PyTuple_Type,      &PySet_Type,  &PyFloat_Type,   &PyBytes_Type, &PyByteArray_Type};
+  if (own == decltype(own){}) {
+    return 1;
+  }
+  static const std::array kPlain{&PyList_Type,  &PyUnicode_Type, &PyDict_Type,
+                                 &PyLong_Type,  &PyTuple_Type,   &PySet_Type,
+                                 &PyFloat_Type, &PyBytes_Type,   &PyByteArray_Type};
   const auto is_same = [&](const PyTypeObject* each) { return slots(each) == own; };
   return std::ranges::any_of(kPlain, is_same) ? PyObject_IsTrue(object) : -1;
 }
@@ -233,6 +247,7 @@ const Routines kRoutines{
     symbol("is_instance", is_instance),
     symbol("is_instance_of_any", is_instance_of_any),
     symbol("is_registered", is_registered),
+    symbol("code_behind", code_behind),
     symbol("is_iterator", is_iterator),
     symbol("get_attribute", get_attribute),
     symbol("fill_slot", fill_slot),

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <span>
 
+#include "cpython/free_lists.h"
+#include "cpython/instances.h"
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -96,20 +98,22 @@ inline PyObject* make_long(std::array<Word, 3> words) noexcept {
 // For a routine that makes containers. The collector waits for the next poll.
 class Allocating {
  public:
-  explicit Allocating(Run* run) noexcept
-      : no_collection_((run->note_allocation(), cpython::NoCollection())) {}
+  explicit Allocating(Run* run) noexcept : is_enabled_(cpython::collector_switch(run->thread)) {
+    run->note_allocation();
+    was_enabled_ = std::exchange(is_enabled_, 0);
+  }
+  Allocating(const Allocating&) = delete;
+  Allocating& operator=(const Allocating&) = delete;
+  ~Allocating() { is_enabled_ = was_enabled_; }
 
  private:
-  cpython::NoCollection no_collection_;
+  int& is_enabled_;
+  int was_enabled_;
 };
 
-// As the function `maker` would make it. An empty closure stands for none.
-inline Ref make_function(PyObject* code, PyObject* maker, Ref closure) noexcept {
-  Ref function = Ref::steal(PyFunction_New(code, cpython::as_function(maker)->func_globals));
-  if (function && Py_SIZE(closure.get()) != 0) {
-    cpython::as_function(function.get())->func_closure = closure.release();
-  }
-  return function;
+// As the function `maker` would make it.
+inline PyObject* make_function(PyObject* code, PyObject* maker) noexcept {
+  return PyFunction_New(code, cpython::as_function(maker)->func_globals);
 }
 
 // A number or None. Freeing one frees nothing else.
@@ -141,7 +145,15 @@ inline Word succeeded(int status) noexcept {
   return static_cast<Word>(status >= 0);
 }
 
-// The same for a new reference.
+// For a small object whose making cannot be undone.
+inline PyObject* or_abort(PyObject* object) noexcept {
+  if (object == nullptr) [[unlikely]] {
+    Py_FatalError("no memory for a small object");
+  }
+  return object;
+}
+
+// As `succeeded`, for a new reference.
 inline PyObject* or_clear(PyObject* object) noexcept {
   if (object == nullptr) {
     PyErr_Clear();

@@ -1,7 +1,7 @@
 // Routines that order items: extremes, sorting, heaps and bisection.
 //
 // Each makes all its comparisons before it moves an item, since any of them may be unknown.
-#include "native/containers.h"
+#include "native/comparers.h"
 
 namespace pyhook::native {
 namespace {
@@ -21,10 +21,33 @@ PyObject* find_extreme(PyObject* source, Word is_greatest) noexcept {
   return all_in(source, is_known) ? best : nullptr;
 }
 
+PyObject* next_key(PyObject* keys, PyObject* /*item*/) noexcept {
+  Ref key = Ref::steal(PyIter_Next(keys));
+  return (cpython::has_comparers() ? stand_in_for(key.get(), -1) : key).release();
+}
+
+// There is one key for each item. After a failure, the list may be in any order.
+bool sort_with(PyObject* list, PyObject* keys, Word is_reversed) noexcept {
+  static PyMethodDef definition{"next_key", next_key, METH_O, nullptr};
+  static PyObject* const names = Py_BuildValue("(ss)", "key", "reverse");
+  static PyObject* const method = cpython::intern("sort");
+  const bool is_safe = cpython::has_comparers() || has_plain_items(keys, Use::order);
+  const Ref rest = Ref::steal(is_safe ? PyObject_GetIter(keys) : nullptr);
+  const Ref key = Ref::steal(rest ? PyCFunction_New(&definition, rest.get()) : nullptr);
+  const std::array arguments{list, key.get(), is_reversed != 0 ? Py_True : Py_False};
+  return static_cast<bool>(Ref::steal(
+      or_clear(key ? PyObject_VectorcallMethod(method, arguments.data(), 1, names) : nullptr)));
+}
+
 PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
   const Allocating allocating(run);
-  Ref list =
-      Ref::steal(has_plain_items(source, Use::order) ? or_clear(PySequence_List(source)) : nullptr);
+  const bool is_safe =
+      cpython::has_comparers() ? is_container(source) : has_plain_items(source, Use::order);
+  Ref list = Ref::steal(is_safe ? or_clear(PySequence_List(source)) : nullptr);
+  if (list && cpython::has_comparers()) {
+    const Ref keys = Ref::steal(or_clear(PySequence_List(list.get())));
+    return keys && sort_with(list.get(), keys.get(), is_reversed) ? list.release() : nullptr;
+  }
   // Equal items keep their order either way.
   const auto turn = [&] { return is_reversed == 0 || PyList_Reverse(list.get()) == 0; };
   return list && turn() && succeeded(PyList_Sort(list.get())) != 0 && turn() ? list.release()
@@ -39,20 +62,10 @@ Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
   return sorted ? 1 : 0;
 }
 
-PyObject* next_key(PyObject* keys, PyObject* /*item*/) noexcept { return PyIter_Next(keys); }
-
-// There is one key for each item.
 Word sort_by_keys(Run* run, PyObject* list, PyObject* keys, Word is_reversed) noexcept {
-  static PyMethodDef definition{"next_key", next_key, METH_O, nullptr};
   const Allocating allocating(run);
-  static PyObject* const names = Py_BuildValue("(ss)", "key", "reverse");
-  static PyObject* const method = cpython::intern("sort");
-  const Ref rest = Ref::steal(has_plain_items(keys, Use::order) ? PyObject_GetIter(keys) : nullptr);
-  const Ref key = Ref::steal(rest ? PyCFunction_New(&definition, rest.get()) : nullptr);
-  const Ref copy = Ref::steal(key ? PySequence_List(list) : nullptr);
-  const std::array arguments{copy.get(), key.get(), is_reversed != 0 ? Py_True : Py_False};
-  if (!copy || !Ref::steal(PyObject_VectorcallMethod(method, arguments.data(), 1, names))) {
-    PyErr_Clear();
+  const Ref copy = Ref::steal(or_clear(PySequence_List(list)));
+  if (!copy || !sort_with(copy.get(), keys, is_reversed)) {
     return 0;
   }
   std::ranges::copy(items_of(copy.get()), items_of(list).begin());

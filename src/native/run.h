@@ -76,6 +76,7 @@ struct Kernel {
   std::unordered_map<PyObject*, Callee>* callees;     // owned; by code object
   std::unordered_map<PyObject*, Script*>* roots;      // owned; those that the sampler has found
   std::unordered_map<PyObject*, PyObject*>* wrapped;  // owned; the functions in decorators
+  std::array<Script*, 256> recent;                    // callees, by a hash of their code
   Word warm_up;                                       // the steps that are worth a compile
   Word clock;                                         // the steps that the driver has run
   Word epoch;                                         // the clock at the last compile
@@ -88,11 +89,24 @@ struct Kernel {
 inline constexpr std::uint8_t kAlwaysSet = 1;  // for a poll that is to fire
 inline bool has_company = false;  // whether several threads have lately let go of the GIL
 struct Stretch;
+
+// Past this, the rest of the C stack belongs to the program's own recursion.
+inline Word stack_limit_of(PyThreadState* thread) noexcept {
+  static constinit std::uint64_t last_thread = 0;
+  static constinit Word limit = 0;
+  if (thread->id != last_thread) [[unlikely]] {
+    static_cast<void>(cpython::stack_left());
+    limit = static_cast<Word>(cpython::stack_bounds.bottom + cpython::stack_bounds.size / 4 * 3);
+    last_thread = thread->id;
+  }
+  return limit;
+}
 struct LazyArrays;
 
 struct Run {
   Run(Kernel& running, PyThreadState* current) noexcept
       : breaker(cpython::eval_breaker(current)),
+        stack_limit(stack_limit_of(current)),
         thread(current),
         tracer(current->c_tracefunc),
         kernel(&running) {}
@@ -148,7 +162,7 @@ struct Run {
   const volatile std::uint8_t* first_alarm = has_company ? &kAlwaysSet : breaker;
   const volatile std::uint8_t* alarm = nullptr;  // what a stretch polls, starting with the above
   Stretch* stretch = nullptr;                    // while the GIL is let go of
-  Word stack_limit = 0;
+  Word stack_limit;
   Word calls_left = 0;
   Word has_finalisers = 0;       // among the temporaries
   PyObject* function = nullptr;  // that a variant is entered for
@@ -201,18 +215,6 @@ inline void Kernel::refresh() noexcept {
     shared.activity->is_waiting = is_waiting;
   }
   compiles = !has_stopped && (!serves_program() || (!is_waiting && shared.activity->may_spend));
-}
-
-// Past this, the rest of the C stack belongs to the program's own recursion.
-inline Word stack_limit(PyThreadState* thread) noexcept {
-  static constinit std::uint64_t last_thread = 0;
-  static constinit Word limit = 0;
-  if (thread->id != last_thread) [[unlikely]] {
-    static_cast<void>(cpython::stack_left());
-    limit = static_cast<Word>(cpython::stack_bounds.bottom + cpython::stack_bounds.size / 4 * 3);
-    last_thread = thread->id;
-  }
-  return limit;
 }
 
 // Runs a stub in a frame that tracebacks and `sys._getframe` skip. Null inputs become None.
@@ -269,6 +271,10 @@ Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
 
+// Adds the current frame to the traceback of the exception that is set.
+void add_to_traceback(PyThreadState* thread) noexcept;
+// Makes it the exception that is being handled, and gives the one before or None.
+Ref start_handling(Ref exception) noexcept;
 // Moves the innermost frame to its handler for the exception that is set. If it has none, pops it.
 bool unwind(Run& run, Outcome outcome) noexcept;
 

@@ -1,5 +1,5 @@
 // Routines on sets. CPython's own code adds the keys, so that their order is its order.
-#include "native/containers.h"
+#include "native/comparers.h"
 
 namespace pyhook::native {
 namespace {
@@ -11,13 +11,27 @@ Answer set_contains(PyObject* set, void* pointer, Word word) noexcept {
   return cpython::find_in_set(set, {pointer, word}).is_found;
 }
 
+// No other key has its hash, so CPython compares nothing when it finds a place for a stand-in.
+Word add_unequalled(PyObject* set, Ref key) noexcept {
+  const Py_hash_t hash = cpython::plain_hash(key.get());
+  const Ref stand_in = hash != -1 ? stand_in_for(key.get(), hash) : Ref();
+  if (succeeded(stand_in ? PySet_Add(set, stand_in.get()) : -1) == 0) {
+    return 0;
+  }
+  setentry* const place = cpython::find_in_set(set, stand_in.get(), hash).place;
+  const Ref replaced = Ref::steal(std::exchange(place->key, key.release()));
+  return 1;
+}
+
 Word set_add(Run* run, PyObject* set, void* pointer, Word word) noexcept {
   const Answer is_found = set_contains(set, pointer, word);
   if (is_found != kNo) {
     return static_cast<Word>(is_found == kYes);
   }
   const Ref key = box_key(run, {pointer, word});
-  return key ? succeeded(PySet_Add(set, key.get())) : 0;
+  return !key                       ? 0
+         : cpython::has_comparers() ? add_unequalled(set, key)
+                                    : succeeded(PySet_Add(set, key.get()));
 }
 
 Word set_discard(Run* run, PyObject* set, void* pointer, Word word, Word may_lack) noexcept {

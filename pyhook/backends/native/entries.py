@@ -13,6 +13,7 @@ from .frontend.script import Script
 from .ir.graph import FRAMES, Function
 from .specialise import helpers, references
 from .specialise.builder import Builder
+from .specialise.frames import NeedsRealErrors
 from .specialise.guesses import Guess, guess_of
 from .specialise.outside import FUNCTION
 from .specialise.state import CURRENT, Frame, State
@@ -31,8 +32,9 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
         start(b)
         try:
             Walk(b).run()
-        except TooMuchInlined as error:
-            task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
+        except (TooMuchInlined, NeedsRealErrors) as error:
+            if type(error) is TooMuchInlined:
+                task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
             task.loops, task.helpers, task.called = {}, {}, 0
             continue
         if (called := helpers.reached(b.calls)) is None:

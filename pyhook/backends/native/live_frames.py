@@ -17,6 +17,8 @@ from .specialise.guesses import Guess, distinct, guess_of
 from .specialise.state import CURRENT, EMPTY
 from .specialise.values import NULL, Boxed, Value, Virtual, is_virtual
 
+_TURNS_PER_YIELD = 12
+
 
 class LiveFrame:
     def __init__(self, script: Script, index: int, values: dict[int, Any]) -> None:
@@ -36,7 +38,8 @@ class LiveFrame:
         frame.slots = [boxing.maybe_null(b, each) for each in found]
         frame.held[:count] = [CURRENT] * count
         b.anchor()
-        frame.slots = [self._typed(b, each, slot) for slot, each in enumerate(found)]
+        takes_over = not self._yields_often()
+        frame.slots = [self._typed(b, each, slot, takes_over) for slot, each in enumerate(found)]
         for slot, value in enumerate(frame.slots):
             if value is NULL or is_virtual(value, "suspended"):
                 frame.held[slot] = EMPTY
@@ -48,10 +51,16 @@ class LiveFrame:
                 )
                 b.state.anchor = None
 
+    def _yields_often(self) -> bool:
+        """If so its iterators stay real, since each yield would have to make them again."""
+        runs, steps = self._script.runs(), self._script.steps
+        turns = sum(count for count, step in zip(runs, steps, strict=True) if step.loop_end >= 0)
+        return turns < _TURNS_PER_YIELD * sum(runs[each] for each in self._script.stops[1:])
+
     def _boxed(self, b: Builder, pointer: Op, slot: int) -> Boxed:
         return b.boxed(pointer, distinct(self._expected[slot]), (self._script, slot))
 
-    def _typed(self, b: Builder, value: Boxed, slot: int) -> Value:
+    def _typed(self, b: Builder, value: Boxed, slot: int, takes_over: bool = True) -> Value:
         script, guess = self._script, self._guesses.get(slot)
         is_free = slot >= script.variables - script.is_fold - len(script.code.co_freevars)
         is_iterator = slot >= script.variables and guess and hasattr(guess.cls, "__next__")
@@ -64,7 +73,7 @@ class LiveFrame:
         b.insists = True
         value.pointer, b.insists = b.present(value.pointer), False
         rule = _TAKE_OVER.get(id(guess.cls), take_over)
-        return (is_iterator and b.attempt(rule, b, value, guess)) or value
+        return (is_iterator and takes_over and b.attempt(rule, b, value, guess)) or value
 
 
 def _optional_number(b: Builder, value: Boxed) -> Value | None:

@@ -18,7 +18,7 @@ from .frontend.script import Script
 from .ir.graph import Check, Function
 from .ir.types import LONG_BITS, numpy
 from .library.calls import is_foreign
-from .specialise.builder import NEVER_MARKED
+from .specialise.builder import CHANGED, NEVER_MARKED
 from .specialise.feedback import Feedback
 from .specialise.guesses import WIDE, distinct, examples_kept, guess_of, is_permanent
 from .specialise.outside import Constants, Outside
@@ -45,7 +45,7 @@ _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
 
-_URGENT = ("observed", "late float", "late warning", "range", "class", "threads")
+_URGENT = ("observed", "late float", "late warning", "range", "threads")
 
 
 class Settings(NamedTuple):
@@ -220,7 +220,7 @@ class Unit:
         feedback = self.feedback
         if check.reason == "digits":
             feedback.failed.add((check.site[0], "digits"))
-        if check.reason in ("class", "digits"):
+        if check.reason in (*CHANGED, "digits"):
             return True
         if any(feedback.learnt.get(origin, 0) > variant.time for origin in check.origins):
             return True
@@ -294,11 +294,11 @@ class Unit:
             if left >= 0:
                 return
         is_installed = self.installed.get(variant.place) is variant
-        if check.reason == "class":
-            self.feedback.class_changes[id(seen[0])] += is_installed
+        if check.reason in CHANGED:
+            self.feedback.changes[id(seen[0])] += is_installed
         elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
-        is_urgent = check.reason in _URGENT
+        is_urgent = check.reason in _URGENT or check.reason in CHANGED
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
         is_costly = is_often and waste >= self.settings.warm_up
         if is_installed and (is_urgent or is_costly or (check.hoisted_from and failures > 1)):

@@ -62,7 +62,8 @@ class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
             self._allocas += [*left, "%left = load i64, ptr %at"]
         else:
             parameters = "".join(f", {self._typed(each)}" for each in function.parameters)
-            head = f"define internal fastcc {self._result} @{function.name}"
+            convention = "ccc" if function.is_comparer else "fastcc"
+            head = f"define internal {convention} {self._result} @{function.name}"
             head += f"(ptr %run, ptr %table, i64 %left{parameters}) nounwind"
         return "\n".join([head + " {", self._lines[0], *self._allocas, *self._lines[1:], "}"])
 
@@ -107,9 +108,8 @@ class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
         self._start("leave")
         if self._may_lack_gil:
             self._external(PREFIX + "retake_gil", "void", "ptr %run", attributes="nounwind cold")
-        self._external(
-            PREFIX + "leave", "void", "ptr %run", "ptr %spill", attributes="nounwind cold"
-        )
+        routine = PREFIX + ("abandon" if self._function.is_comparer else "leave")
+        self._external(routine, "void", "ptr %run", "ptr %spill", attributes="nounwind cold")
         self._lines.append(f"ret {self._result} zeroinitializer")
 
     def _spill_shared(self, states: list[Any], start: int, after: str, pending: list[Any]) -> None:

@@ -125,6 +125,29 @@ class ObjectWriter(Writer):
             f"select i1 {self._let(f'and i1 {tests[0]}, {tests[1]}')}, ptr {values}, ptr null"
         )
 
+    def _store_each(self, op: Op) -> str:
+        pointer, base = map(self._value, op.args)
+        for distance in op.detail:
+            self._lines.append(f"store ptr {pointer}, ptr {self._at(base, distance)}")
+        return ""
+
+    def _namespace_keys(self, op: Op) -> str:
+        """It exits unless all that the record assumes of them holds."""
+        record, space = map(self._value, op.args)
+        keys = self._let(f"load ptr, ptr {self._at(space, 'dict.keys')}")
+        version = self._let(f"load i32, ptr {self._at(keys, 'keys.version')}")
+        actual, known = (
+            self._let(f"zext i32 {version} to i64"),
+            self._let(f"load i64, ptr {record}"),
+        )
+
+        def check_again() -> str:
+            return self._external(PREFIX + "check_namespace_again", "i1", f"ptr {record}")
+
+        is_same = self._let(f"icmp eq i64 {actual}, {known}")
+        self._require(op, self._either(is_same, "i1", lambda: "1", check_again), space)
+        return keys
+
     def _fill(self, op: Op) -> str:
         """Puts None in a slot that is empty."""
         operands = list(map(self._typed, op.args))

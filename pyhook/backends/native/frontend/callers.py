@@ -87,6 +87,18 @@ def add_each(source: Any, target: Any, add: Any) -> None:
         add(target, item)
 
 
+def hash_key(key: Any) -> int:
+    return hash(key)
+
+
+def are_equal(one: Any, other: Any) -> int:
+    return 1 if one == other else 0
+
+
+def is_less(one: Any, other: Any) -> int:
+    return 1 if one < other else 0
+
+
 def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
 

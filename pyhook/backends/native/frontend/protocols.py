@@ -107,6 +107,13 @@ def odd_length(result: Any) -> int:
     return len(type("Sized", (), {"__len__": staticmethod([result].pop)})())
 
 
+def hashed() -> int:
+    result = _method()
+    if type(result) is not int or not -_LONGEST <= result <= _LONGEST:
+        return odd_result(hash, object, result)  # type: ignore[no-any-return]
+    return -2 if result == -1 else result
+
+
 def convert(builtin: Any, wanted: type, cls: type) -> Any:
     result = _method()
     return result if type(result) is wanted else odd_result(builtin, cls, result)

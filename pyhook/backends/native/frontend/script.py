@@ -22,7 +22,7 @@ _KEEP_THEIR_FRAME = frozenset(
 )
 _MOST_STOPS = 4
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
-_NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_CLOSURE")
+_NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_FUNCTION_FIELD")
 _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
     "CALL": ("__call__", 0), "CALL_FUNCTION_EX": ("__call__", 0),
@@ -99,16 +99,15 @@ class Script:
 
     def raises_at(self, index: int) -> bool:
         """Whether an exception has come up at the step more than a few times."""
-        return array.array("i", _runtime.raises(self.address))[index] > _OFTEN_RAISED // 2
+        return _runtime.raises(self.address, index) > _OFTEN_RAISED // 2
 
     def raises_often(self) -> bool:
         """If so, the driver has profiled its cold steps too."""
-        pairs = zip(self.steps, self.runs(), strict=True)
-        return not self.is_module and any(x.is_cold and n > _OFTEN_RAISED for x, n in pairs)
+        return _runtime.raises_often(self.address)
 
-    def computes_attribute(self, index: int) -> bool:
-        """Whether the step's generic form has ever had to do more than find a stored value."""
-        return array.array("i", _runtime.computes(self.address))[index] > 0
+    def computes_attribute(self, index: int) -> int:
+        """How often the step's generic form has had to do more than find a stored value."""
+        return _runtime.computes(self.address, index)
 
     @classmethod
     def of_module(cls, code: CodeType) -> Script:

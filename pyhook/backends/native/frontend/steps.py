@@ -18,8 +18,8 @@ CALLABLE_FIRST = VERSION >= (3, 13)  # Before, a call's empty slot lies under th
 
 class Step:
     __slots__ = (
-        "argument", "depth", "handler", "is_cold", "line", "loop_end", "name", "offset", "pops",
-        "pushes", "rank", "reaches_loop", "reads", "resume", "stub", "target", "value",
+        "argument", "depth", "handler", "is_cold", "kind", "line", "loop_end", "name", "offset",
+        "pops", "pushes", "rank", "reaches_loop", "reads", "resume", "stub", "target", "value",
         "wants_offset",
     )  # fmt: skip
 
@@ -27,6 +27,7 @@ class Step:
         self, name: str, pops: int = 0, pushes: int = 0, argument: int = 0, value: Any = None
     ) -> None:
         self.name, self.pops, self.pushes = name, pops, pushes
+        self.kind = name  # by which it has rules: its name, or the instruction in its stub
         self.argument, self.value = argument, value
         self.reads = pops  # how far down the stack it looks
         self.stub: CodeType | None = None
@@ -76,14 +77,14 @@ _STUBBED = _effects("""
     1 0 DELETE_ATTR PRINT_EXPR
     1 1 CALL_INTRINSIC_1
     1 2 GET_LEN MATCH_MAPPING MATCH_SEQUENCE IMPORT_FROM
-    2 1 IMPORT_NAME PREP_RERAISE_STAR CALL_INTRINSIC_2 BUILD_TEMPLATE SET_FUNCTION_ATTRIBUTE
+    2 1 IMPORT_NAME PREP_RERAISE_STAR CALL_INTRINSIC_2 BUILD_TEMPLATE
     2 2 CHECK_EG_MATCH
     2 3 MATCH_KEYS
     3 1 MATCH_CLASS
 """)
 _CONVERSIONS = ("", "CONVERT_STR", "CONVERT_REPR", "CONVERT_ASCII")
 _BUILDS = ("BUILD_TUPLE", "BUILD_LIST", "BUILD_SET", "BUILD_SLICE", "BUILD_STRING")
-_CLOSURE = 8
+_UNINTERRUPTED = 1  # No signal handler runs between this call and the next step.
 # A module's names are its globals.
 _IN_MODULE = {f"{verb}_NAME": f"{verb}_GLOBAL" for verb in ("LOAD", "STORE", "DELETE")}
 NEEDS_EVALUATOR = "needs the evaluator"  # the value of a step that has no generic form
@@ -91,6 +92,8 @@ NEEDS_EVALUATOR = "needs the evaluator"  # the value of a step that has no gener
 
 def _with_stub(step: Step, name: str, argument: int, *names: str) -> Step:
     step.stub = stub(name, argument, step.reads, step.pushes, *names)
+    if step.name == "STUB":
+        step.kind, step.argument = name, argument
     return step
 
 
@@ -135,7 +138,7 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
             load = Step(name, 1, 1, value=sys.intern(("__enter__", "__exit__")[argument]))
             return _for_call(_with_stub(load, name, argument))
         case "BEFORE_WITH":
-            return [_with_stub(Step(name, 1, 2), name, 0)]
+            return [*_for_call(Step("BIND_MANAGER", 1, 2)), Step("CALL", 2, 1, _UNINTERRUPTED)]
         case "COMPARE_OP":
             compare = Step(name, 2, 1, dis.cmp_op.index(value), value)
             to_bool = VERSION >= (3, 13) and argument & 16
@@ -192,10 +195,10 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
             return [_with_stub(call, name, argument)]
         case "MAKE_FUNCTION":
             flags = argument if VERSION < (3, 13) else 0
-            make = Step("STUB" if flags & ~_CLOSURE else name, 1 + flags.bit_count(), 1)
-            return [_with_stub(make, name, flags)]
-        case "SET_FUNCTION_ATTRIBUTE" if argument == _CLOSURE:
-            return [Step("SET_CLOSURE", 2, 1)]
+            fields = (Step("SET_FUNCTION_FIELD", 2, 1, x) for x in (8, 4, 2, 1) if flags & x)
+            return [Step(name, 1, 1), *fields]
+        case "SET_FUNCTION_ATTRIBUTE":
+            return [Step("SET_FUNCTION_FIELD", 2, 1, argument)]
         case "CALL_INTRINSIC_1" if argument == 6:
             return [Step("LIST_TO_TUPLE", 1, 1)]
         case "RAISE_VARARGS":

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 STRUCTURE, ATOMS, LISTS, DATA, FRAMES, KEYS, VALUES = 1, 2, 4, 8, 16, 32, 64
 TABLES = KEYS | VALUES  # A store into a global's own word changes only the second.
 _FIRST_NAME, _NAME_CLASSES = 7, 24
-NAMES = (1 << _NAME_CLASSES) - 1 << _FIRST_NAME
+NAMESPACES = 1 << _FIRST_NAME + _NAME_CLASSES  # which names the dicts of modules have
+NAMES = (1 << _NAME_CLASSES) - 1 << _FIRST_NAME | NAMESPACES
 EVERYTHING = NAMES | (1 << _FIRST_NAME) - 1
 ARRAY_DATA = "data"  # the detail of the load that gives the address of a NumPy array's elements
 
@@ -119,6 +120,7 @@ class Function:
         self.name = name
         self.start = Block()
         self.parameters: list[Op] = []
+        self.is_comparer = False  # Routines call it, and its exits only give up.
         self.results: list[str] | None = None  # a helper's types; the variant's gives an object
 
     def blocks(self) -> list[Block]:

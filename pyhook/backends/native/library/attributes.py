@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend.steps import CALLABLE_FIRST
-from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op, named
-from ..specialise import boxing, classes, references
+from ..ir.graph import FRAMES, NAMESPACES, STRUCTURE, TABLES, Op, named
+from ..specialise import boxing, classes, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
@@ -21,6 +21,7 @@ from . import calls, methods, owners, slots
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
+_RARE = 20  # runs of a step, for each that exits
 _PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
 
 
@@ -119,14 +120,15 @@ def _class(b: Builder, owner: Value) -> Value | None:
 
 
 @instruction("LOAD_ATTR")
-def _tuple_field(b: Builder, owner: Value) -> Value | None:
-    held = owners.held(owner, b.step.value)
+def _tuple_field(b: Builder, owner: Value, name: str = "") -> Value | None:
+    name = name or b.step.value
+    held = owners.held(owner, name)
     if type(owner) is not Boxed or not owners.are_one(held) or type(held[0]) is not _TUPLE_FIELD:
         return None
     guesses = owners.guesses(owner)
     if not all(issubclass(each.cls, tuple) for each in guesses):
         return None
-    index = owners.descriptors(b, owner, b.step.value)[0].__reduce__()[1][0]
+    index = owners.descriptors(b, owner, name)[0].__reduce__()[1][0]
     pointer = owners.pointer(b, owner)
     at = b.binary("mul", b.position(b.const(index), b.load("i64", pointer, "object.size")), 8)
     expected = distinct(part for each in guesses for part in each.part(index))
@@ -141,7 +143,9 @@ def _lies_ready(descriptor: Any) -> bool:
 
 
 def _has_been_computed(b: Builder) -> bool:
-    return b.frame.script.computes_attribute(b.frame.index)
+    """A rare case, such as a `cached_property`'s first use, is left to an exit."""
+    script, index = b.site
+    return script.computes_attribute(index) * _RARE > b.task.runs(script)[index]
 
 
 def _may_be_computed(owner: Value, name: str) -> bool:
@@ -184,7 +188,9 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
     is_module = guess.cls is types.ModuleType and guess.example is not MISSING
     if type(owner) is Boxed and is_module and expected:
         b.narrow(owner, guess.cls)
-        return outside(b, find(), guess, "attribute", name, expected[0].example)
+        is_fixed = owner.constant is guess.example and class_lookup(guess.cls, name) is MISSING
+        found = is_fixed and b.attempt(namespaces.find, b, name, vars(guess.example))
+        return outside(b, found or b.present(find()), guess, "attribute", name, expected[0].example)
     b.rely_on(guess)
     return b.stored(lambda _: b.present(find()), expected)
 
@@ -198,6 +204,10 @@ def _of_any_class(b: Builder, owner: Value) -> Value | None:
     operands = b.name_cache(name, b.site), owner.pointer
     found = b.call("find_attribute", "ptr", *operands, reads=STRUCTURE | named(name))
     return b.stored(lambda _: b.present(found), ())
+
+
+def stored_in(b: Builder, owner: Value, name: str) -> Value | None:
+    return b.attempt(_in_place, b, owner, name) or _tuple_field(b, owner, name)
 
 
 @instruction("LOAD_METHOD")
@@ -288,7 +298,9 @@ def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Va
         return None
     operands = b.name_cache(name, guesses[0].cls), *boxing.lend(b, owner, value)
     references.before_freeing(b)
-    stored = b.call("store_attribute", "i64", b.run, *operands, writes=named(name) | TABLES)
+    stored = b.call(
+        "store_attribute", "i64", b.run, *operands, writes=named(name) | TABLES | NAMESPACES
+    )
     b.succeeded(stored, "lookup")
     return NULL
 

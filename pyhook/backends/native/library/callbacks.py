@@ -15,6 +15,7 @@ from ..ir.graph import ATOMS, FRAMES, LISTS, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.comparing import takes_methods
 from ..specialise.guesses import CACHED, VALUES, WIDE, Guess
 from ..specialise.registry import CALLABLES, Inline, function
 from ..specialise.values import (
@@ -136,6 +137,7 @@ def _sort(
 
 
 @function(callers.arrange)
+@takes_methods
 def _arrange(b: Builder, items: Value, keys: Value, reverse: Value, /) -> Value | None:
     if not containers.are_plain(containers.items_of(keys), "__lt__", "__eq__"):
         return None

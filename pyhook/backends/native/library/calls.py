@@ -18,7 +18,7 @@ from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import FRAMES, STRUCTURE, TABLES
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.forms import InstanceForm
+from ..specialise.forms import CLOSURE, DEFAULTS, FIELD_PARTS, KEYWORD_DEFAULTS, InstanceForm
 from ..specialise.guesses import Guess, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
@@ -280,6 +280,8 @@ def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
         return False
     if script in task.generic_helpers or b.inlined + size > task.inlining_budget:
         return size <= _SMALL // 4 and task.inlining_budget > 0
+    if b.function.is_comparer:
+        return size <= _WITH_VIRTUAL_ARGUMENTS
     if not task.runs(script)[0]:
         return size <= (MAX_HELPER if b.state.loops or script.steps[0].reaches_loop else _SMALL)
     if has_virtual:
@@ -289,7 +291,8 @@ def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
 
 def _is_called_natively(b: Builder, script: Script) -> bool:
     task, size = b.task, b.task.size_of(script)
-    if (script, "frame") in task.feedback.failed or size > MAX_HELPER or not task.inlining_budget:
+    needs_frame = script in task.framed or script in task.feedback.framed
+    if needs_frame or size > MAX_HELPER or not task.inlining_budget:
         return False
     is_recursive = any(frame.script is script for frame in b.state.frames)
     return script in task.helpers or (
@@ -320,7 +323,8 @@ def inline(
     ):
         is_plain = len(given) == 1 and not named and len(b.state.frames) < MAX_DEPTH - 2
         return Virtual("generator", _checked(b, callee, guess), *given) if is_plain else None
-    if guess.example is not MISSING and is_foreign(guess.example, b.task.package):
+    has_example = guess.example is not MISSING and not b.function.is_comparer
+    if has_example and is_foreign(guess.example, b.task.package):
         script = b.task.known_script(code)
         if script is None or not b.task.runs(script)[0]:
             return None
@@ -374,8 +378,9 @@ def entering(callee: Value, script: Script, arguments: list[Value]) -> Inline:
     """A virtual function's frame needs only its maker's globals, once it has the cells."""
     if type(callee) is Boxed:
         return Inline(callee, script, arguments)
-    maker, closure = callee.children()
-    cells = closure.children()
+    assert type(callee) is Virtual
+    maker, closure = callee.items[0], callee.detail.field(callee, CLOSURE)
+    cells = closure.children() if closure else ()
     assert type(maker) is Boxed
     gap = script.variables - script.is_fold - len(cells) - len(arguments)
     return Inline(maker, script, [*arguments, *[NULL] * gap, *cells], int(bool(cells)))
@@ -408,11 +413,13 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
     if len(given) > count and not has_rest:
         raise Unsupported
 
-    def field(name: str, attribute: str) -> Boxed:
-        if type(function) is not Boxed:
+    def field(name: str, flag: int) -> Value:
+        if type(function) is Boxed:
+            pointer = b.present(b.load("ptr", function.pointer, f"function.{name}", STRUCTURE))
+            return Boxed(pointer, guess.part(FIELD_PARTS[flag]))
+        if type(function) is not Virtual or not (found := function.detail.field(function, flag)):
             raise Unsupported
-        pointer = b.present(b.load("ptr", function.pointer, f"function.{name}", STRUCTURE))
-        return Boxed(pointer, guess.part(attribute))
+        return found  # type: ignore[no-any-return]
 
     bound = given[:count]
     for index in range(len(bound), count + code.co_kwonlyargcount):
@@ -420,11 +427,12 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
         if name in named and index >= code.co_posonlyargcount:
             bound.append(named.pop(name))
         elif index < count:
-            defaults = field("defaults", "__defaults__")
-            size = defaults.guesses[0].detail if defaults.guesses else None
+            defaults = field("defaults", DEFAULTS)
+            size = next((each.detail for each in guesses_for(defaults)), None)
             bound += sequences.tuple_items(b, defaults, size or 0, index - count)
         else:
-            defaults = field("keyword_defaults", "__kwdefaults__")
+            defaults = field("keyword_defaults", KEYWORD_DEFAULTS)
+            assert type(defaults) is Boxed
             guesses = defaults.guesses[0].part((name,)) if defaults.guesses else ()
             memory = STRUCTURE | TABLES
             found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=memory)

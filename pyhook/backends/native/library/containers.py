@@ -11,7 +11,7 @@ from pyhook.compiler import MISSING, class_lookup
 
 from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, TABLES, Op
 from ..ir.types import INT
-from ..specialise import boxing, classes, references
+from ..specialise import boxing, classes, comparing, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, VALUES, Guess, distinct, is_mutable
 from ..specialise.helpers import made_here
@@ -101,6 +101,8 @@ def are_plain(guesses: Iterable[Guess], *names: str, depth: int = 0) -> bool:
     for guess in guesses:
         methods = [class_lookup(guess.cls, name) for name in names]
         if not all(type(each) is types.WrapperDescriptorType for each in methods):
+            if comparing.accepts(guess, names):
+                continue
             return False
         if not all(_is_known(each.__objclass__) for each in methods):
             return False
@@ -142,11 +144,13 @@ def value_for(b: Builder, table: Op, key: Value, otherwise: Op) -> Op:
     (pointer, word), memory = key_words(b, key), STRUCTURE | TABLES
     if pointer.known == 0:
         return b.call("value_for_int", "ptr", table, word, otherwise, reads=memory)
-    if word.known != 0:
-        return b.call("dict_get", "ptr", table, pointer, word, otherwise, reads=memory)
+    if word.known != 0 or comparing.is_needed():
+        return comparing.call(
+            b, "value_for_key", "ptr", table, pointer, word, otherwise, reads=memory
+        )
     if is_exactly(key, str, int):
         return b.call("value_for_object", "ptr", table, pointer, otherwise, reads=memory)
-    hashed = b.call("hash_of", "i64", pointer, reads=STRUCTURE)  # once, for all its lookups
+    hashed = b.call("hash_of", "i64", pointer, word, reads=STRUCTURE)  # once, for all its lookups
     return b.call("value_for_hashed", "ptr", table, pointer, hashed, otherwise, reads=memory)
 
 
@@ -189,7 +193,7 @@ def _effect(b: Builder, routine: str, machine: str, operands: Any, writes: int, 
         references.before_freeing(b)
     b.before_effect()
     b.anchor()
-    result = b.call(routine, machine, *operands, writes=writes)
+    result = comparing.call(b, routine, machine, *operands, writes=writes)
     b.succeeded(result, "element")
     return result
 
@@ -201,7 +205,7 @@ def calling(b: Builder, callee: Any, *pointers: Op) -> tuple[Op | int, ...]:
 
 def make(b: Builder, cls: type, items: Iterable[Guess], routine: str, *operands: Op | int) -> Boxed:
     """A new container of exactly this class, from a routine that has no other effect."""
-    made = b.present(b.call(routine, "ptr", *operands, writes=FRAMES), "element")
+    made = b.present(comparing.call(b, routine, "ptr", *operands, writes=FRAMES), "element")
     return fresh(b, references.adopt(b, made), cls, items)
 
 

@@ -11,13 +11,14 @@ from pyhook.compiler import MISSING, class_lookup
 from ..frontend import callers
 from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
 from ..ir.types import FLOAT
-from ..specialise import boxing, classes
+from ..specialise import boxing, classes, comparing
 from ..specialise.builder import Builder
+from ..specialise.comparing import takes_methods
 from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, options_of
 from . import callbacks, containers
-from .containers import calling, change, key_words, parts_of, pointer_to
+from .containers import calling, change, exact_pointer_to, key_words, parts_of, pointer_to
 
 _COUNTER: Any = collections.Counter
 _MAKE_DEFAULT = class_lookup(collections.defaultdict, "__missing__")
@@ -37,7 +38,7 @@ def _written(b: Builder, key: Value) -> int:
     return TABLES
 
 
-def _values(table: Value, key: Value) -> tuple[Guess, ...]:
+def values_at(table: Value, key: Value) -> tuple[Guess, ...]:
     name = getattr(key, "constant", None)
     return (type(name) is str and parts_of(table, (name,))) or parts_of(table, VALUES)
 
@@ -48,7 +49,7 @@ def _note(table: Value, key: Value, value: Value) -> None:
 
 
 def _get(b: Builder, pointer: Op, table: Value, key: Value, default: Value | None) -> Value:
-    guesses = _values(table, key)
+    guesses = values_at(table, key)
     guesses = distinct(guesses + guesses_for(default)) if guesses and default else guesses
     key, *rest = boxing.storable(b, key, *filter(None, [default]))
     (otherwise,) = boxing.lend(b, *rest) or [b.const(0, "ptr")]
@@ -60,7 +61,7 @@ def _stored_once(b: Builder, routine: str, *operands: Op, writes: int, guesses: 
     """An exit may repeat this effect, since the key is there by then."""
     b.before_effect()
     b.anchor()
-    found = b.call(routine, "ptr", b.run, *operands, writes=writes)
+    found = comparing.call(b, routine, "ptr", b.run, *operands, writes=writes)
     b.succeeded(found, "key")
     return b.stored(lambda _: found, guesses)
 
@@ -70,17 +71,18 @@ def _call_factory(b: Builder, table: Value, key: Value) -> Inline | None:
     factories = parts_of(table, "default_factory")
     if not factories or any(issubclass(each.cls, (type, type(None))) for each in factories):
         return None
-    pointer = containers.exact_pointer_to(b, table, collections.defaultdict)
+    pointer = exact_pointer_to(b, table, collections.defaultdict)
     held = b.present(b.load("ptr", pointer, "dict.end", STRUCTURE | named("default_factory")))
     b.check(b.binary("icmp ne", held, b.object(None)), "lookup")
     (key,) = boxing.storable(b, key)
-    found = callbacks.look_up(b, pointer, key, _values(table, key))
+    found = callbacks.look_up(b, pointer, key, values_at(table, key))
     b.profiled = ()
     factory = b.boxed(held, factories, "factory", is_safe=True)
     return callbacks.enter(b, callers.get_or_make, table, key, factory, *found)
 
 
 @instruction("BINARY_SUBSCR")
+@takes_methods
 def _get_item(b: Builder, table: Value, key: Value) -> Value | Inline:
     pointer = pointer_to(b, table, dict, "__getitem__")
     found = [classes.lookup(b, x.cls, "__missing__") for x in containers.guesses_of(table)]
@@ -95,17 +97,19 @@ def _get_item(b: Builder, table: Value, key: Value) -> Value | Inline:
         pointer, writes = pointer_to(b, table, dict, "__setitem__"), _written(b, key)
         operands = pointer, *key_words(b, key)
         return _stored_once(
-            b, "dict_get_or_make", *operands, writes=writes, guesses=_values(table, key)
+            b, "dict_get_or_make", *operands, writes=writes, guesses=values_at(table, key)
         )
     return _get(b, pointer, table, key, None)
 
 
 @function(dict.get)
+@takes_methods
 def _get_or(b: Builder, table: Value, key: Value, default: Value | None = None, /) -> Value:
     return _get(b, pointer_to(b, table, dict), table, key, default or b.constant(None))
 
 
 @instruction("CONTAINS_OP")
+@takes_methods
 def _contains(b: Builder, key: Value, table: Value) -> Value:
     if is_virtual(table, "entries") and table.detail is dict.keys:  # type: ignore[attr-defined]
         pointer = table.children()[0].pointer  # type: ignore[attr-defined]
@@ -127,6 +131,7 @@ def _get_in_base(b: Builder, table: Value, key: Value, /) -> Value:
 
 
 @instruction("STORE_SUBSCR")
+@takes_methods
 def _set_item(b: Builder, value: Value, table: Value, key: Value) -> Value:
     pointer = pointer_to(b, table, dict, "__setitem__")
     return _store(b, pointer, table, key, value, _written(b, key))
@@ -139,6 +144,7 @@ def _set_in_base(b: Builder, table: Value, key: Value, value: Value, /) -> Value
 
 
 @instruction("MAP_ADD")
+@takes_methods
 def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
     return _store(b, pointer_to(b, table, dict), table, rest[-2], rest[-1], TABLES)
 
@@ -155,20 +161,22 @@ def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writ
 
 
 @function(dict.setdefault)
+@takes_methods
 def _set_default(b: Builder, table: Value, key: Value, value: Value | None = None, /) -> Value:
     pointer, writes, value = pointer_to(b, table, dict), _written(b, key), value or b.constant(None)
     _note(table, key, value)
     key, value = boxing.storable(b, key, value)
     operands = pointer, *key_words(b, key), *boxing.lend(b, value)
     return _stored_once(
-        b, "dict_set_default", *operands, writes=writes, guesses=_values(table, key)
+        b, "dict_set_default", *operands, writes=writes, guesses=values_at(table, key)
     )
 
 
 @function(dict.pop)
+@takes_methods
 def _pop(b: Builder, table: Value, key: Value, default: Value | None = None, /) -> Value:
     pointer, writes = pointer_to(b, table, dict), _written(b, key)
-    guesses = _values(table, key)
+    guesses = values_at(table, key)
     key, *rest = boxing.storable(b, key, *filter(None, [default]))
     operands = pointer, *key_words(b, key), *(boxing.lend(b, *rest) or [b.const(0, "ptr")])
     return containers.take(
@@ -201,6 +209,12 @@ def _clear(b: Builder, table: Value, /) -> Value:
 @function(dict.update)
 def _update(b: Builder, table: Value, source: Value, /) -> Value | None:
     return _merge(b, table, source, TABLES | NAMES)
+
+
+@instruction("DICT_UPDATE")
+def _update_literal(b: Builder, table: Value, *rest: Value) -> Value | None:
+    exact_pointer_to(b, rest[-1], dict)
+    return _merge(b, table, rest[-1], TABLES)
 
 
 def _merge(b: Builder, table: Value, source: Value, writes: int) -> Value | None:
@@ -265,7 +279,7 @@ def from_keys(b: Builder, source: Value, value: Value | None = None, /) -> Value
 
 @function(dict.copy)
 def _copy(b: Builder, table: Value, /) -> Value:
-    pointer = containers.exact_pointer_to(b, table, dict)
+    pointer = exact_pointer_to(b, table, dict)
     containers.require(b, "has_plain_keys", pointer)
     made = containers.make(
         b, dict, parts_of(table), "call_builtin", *calling(b, dict.copy, pointer)
@@ -297,7 +311,7 @@ def _count(b: Builder, source: Value | None = None, /) -> Value | None:
         if not containers.are_keys(containers.items_of(source)):
             return None
         # A mapping would give counts, and not items.
-        pointer = containers.exact_pointer_to(b, source, list, tuple, str, bytes, range)
+        pointer = exact_pointer_to(b, source, list, tuple, str, bytes, range)
         containers.require(b, "has_plain_keys", pointer)
         count = vars(collections)["_count_elements"]
         change(b, "perform_builtin", *calling(b, count, made.pointer, pointer), writes=TABLES)

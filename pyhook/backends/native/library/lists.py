@@ -9,13 +9,14 @@ from typing import Any
 from pyhook.compiler import class_lookup
 
 from ..ir.graph import ATOMS, FRAMES, LISTS, Op
-from ..ir.types import INT
-from ..specialise import boxing, classes
+from ..ir.types import FLOAT, INT
+from ..specialise import boxing, classes, comparing, references
 from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.comparing import takes_methods
 from ..specialise.guesses import is_mutable
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, number_guess
-from . import calls, containers, scans, sequences
+from . import calls, containers, numbers, scans, sequences
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of
 from .sequences import as_list, open_sequence
 
@@ -31,7 +32,7 @@ def _search(b: Builder, routine: str, source: Value, item: Value, *names: str) -
         pointer = containers.pointer_to(b, source, _SEARCHED, "__iter__", "__len__", *names)
     else:
         pointer = exact_pointer_to(b, source, *_SEARCHED)
-    return b.call(routine, "i64", pointer, *boxing.lend(b, item), writes=FRAMES)
+    return comparing.call(b, routine, "i64", pointer, *boxing.lend(b, item), writes=FRAMES)
 
 
 def _found(b: Builder, word: Op) -> Op:
@@ -39,12 +40,14 @@ def _found(b: Builder, word: Op) -> Op:
 
 
 @instruction("CONTAINS_OP")
+@takes_methods
 def _contains(b: Builder, item: Value, source: Value) -> Value:
     position = _search(b, "find_element", source, item, "__contains__")
     return containers.truth_of(b, b.binary("add", position, 1), b.step.argument)
 
 
 @function(list.index, tuple.index, list.count, tuple.count)
+@takes_methods
 def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
     if not containers.is_a(source, b.callee.__objclass__):
         return None
@@ -53,6 +56,7 @@ def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
 
 
 @function(list.remove)
+@takes_methods
 def _remove(b: Builder, target: Value, item: Value, /) -> Value:
     as_list(b, target)
     sequences.pop(b, target, b.integer(_found(b, _search(b, "find_element", target, item))))
@@ -158,6 +162,20 @@ def _equal_items(b: Builder, left: Value, right: Value) -> Op:
     return answer
 
 
+def _order_of_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Value | None:
+    """Of two virtual tuples. The first pair that differs decides."""
+    holds = b.const("=" in symbol, "i1")
+    for pair in reversed(list(zip(left.children(), right.children(), strict=True))):
+        one, other = (b.without_identity(each) for each in pair)
+        if type(one) is not Scalar or type(other) is not Scalar:
+            return None
+        if one.type not in (INT, FLOAT) or other.type is not one.type:
+            return None
+        is_same, own = (numbers.compare(b, each, one, other).part for each in ("==", symbol))
+        holds = b.select(is_same, holds, own)
+    return b.boolean(holds)
+
+
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     symbol, base = b.step.value, tuple if containers.is_a(left, tuple) else list
@@ -170,6 +188,9 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     are_virtual = is_virtual(left, "tuple") and is_virtual(right, "tuple")
     if is_equality and are_virtual and len(left.children()) == len(right.children()):
         return containers.truth_of(b, _equal_items(b, left, right), symbol == "!=")
+    is_as_long = are_virtual and len(left.children()) == len(right.children()) > 0
+    if is_as_long and (order := b.attempt(_order_of_numbers, b, symbol, left, right)):
+        return order  # type: ignore[no-any-return]
     if not containers.are_plain(guesses_for(left) + items_of(left) + items_of(right), "__eq__"):
         return None
     for each in (left, right):
@@ -209,10 +230,17 @@ def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
     cls = b.identify(wanted) if type(wanted) is Boxed else None
     if not isinstance(cls, type) or not is_mutable(cls):
         return None
-    if type(items) is not Boxed and not is_virtual(items, "tuple"):
+    if is_virtual(items, "tuple") and next(x for x in cls.__mro__ if not is_mutable(x)) is tuple:
+        parts = [boxing.own(b, each) for each in boxing.storable(b, *items.children())]
+        words = b.run, b.object(cls), b.buffer(*parts), len(parts)
+        pointer = references.adopt(b, b.call("box_named_tuple", "ptr", *words, writes=FRAMES))
+        b.state.anchor = None if items.pointers else b.state.anchor
+        made = containers.fresh(b, pointer, cls, items_of(items))
+    elif type(items) is Boxed:
+        operands = calling(b, tuple.__new__, b.object(cls), exact_pointer_to(b, items, tuple, list))
+        made = containers.make(b, cls, items_of(items), "call_builtin", *operands)
+    else:
         return None
-    operands = calling(b, tuple.__new__, b.object(cls), exact_pointer_to(b, items, tuple, list))
-    made = containers.make(b, cls, items_of(items), "call_builtin", *operands)
     made.guesses[0].detail = bool(cls.__dictoffset__)
     for place, each in enumerate(items.children()):
         containers.note(made, guesses_for(each), place)

@@ -10,7 +10,7 @@ from pyhook.compiler import class_lookup
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import STRUCTURE, named
 from ..specialise import classes
-from ..specialise.builder import Builder, class_guess
+from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, distinct, guess_of, is_mutable
 from ..specialise.registry import function, instruction
 from ..specialise.values import (
@@ -137,6 +137,24 @@ def _method(b: Builder, owner: Value) -> list[Value] | None:
 @instruction("LOAD_ATTR")
 def _bound_method(b: Builder, owner: Value) -> Value | None:
     return _as_object(_find(b, owner, b.step.value))
+
+
+def _special_method(b: Builder, owner: Value, name: str) -> Value:
+    found = [classes.lookup(b, each.cls, name) for each in owners.guesses(owner)]
+    if not owners.are_one(found) or type(found[0]) is not types.FunctionType:
+        raise Unsupported
+    owners.check_class(b, owner)
+    return Virtual("method", b.constant(found[0]), owner)
+
+
+@instruction("LOAD_SPECIAL")
+def _load_special(b: Builder, owner: Value) -> Value:
+    return _special_method(b, owner, b.step.value)
+
+
+@instruction("BIND_MANAGER")
+def _bind_manager(b: Builder, owner: Value) -> list[Value]:
+    return [_special_method(b, owner, name) for name in ("__exit__", "__enter__")]
 
 
 def _implicit_arguments(b: Builder) -> tuple[Value, ...]:

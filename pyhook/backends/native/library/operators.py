@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from types import WrapperDescriptorType
+from types import FunctionType, WrapperDescriptorType
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup
@@ -16,7 +16,7 @@ from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
 from ..specialise.registry import function, instruction
 from ..specialise.values import Boxed, Scalar, Union, Value, guesses_for, is_virtual, sole_guess
-from . import sequences
+from . import containers, sequences
 from .calls import is_plain_class, special, within
 
 _NUMBERS = (bool, int, float, complex)
@@ -75,7 +75,10 @@ def _binary(b: Builder, left: Value, right: Value) -> Any:
         return None
     symbol, one, other = b.step.value, _exact(b, left), _exact(b, right)
     name = BINARY[symbol.removesuffix("=")]
-    if not all(each in _NUMBERS or is_plain_class(each) for each in (one, other)):
+    # Beside another class, a named tuple could still be joined or repeated as a sequence.
+    others = {one, other}.difference(_NUMBERS)
+    is_tuple = len(others) == 1 and all(is_mutable(x) and issubclass(x, tuple) for x in others)
+    if not is_tuple and not all(map(is_plain_class, others)):
         return None
     if _goes_first(b, other, one):
         return None
@@ -121,6 +124,15 @@ def _absolute(b: Builder, value: Value, /) -> Any:
 @function(len)
 def _length(b: Builder, value: Value, /) -> Any:
     return within(b, protocols.measure, [], special(b, "__len__", value))
+
+
+@function(hash)
+def _hash(b: Builder, value: Value, /) -> Any:
+    if type(class_lookup(class_guess(value) or object, "__hash__")) is FunctionType:
+        return within(b, protocols.hashed, [], special(b, "__hash__", value))
+    word = b.call("hash_of", "i64", *containers.key_words(b, value), reads=STRUCTURE)
+    b.check(b.binary("icmp ne", word, -1), "key")
+    return b.integer(word)
 
 
 @function(int, float, str, repr)
@@ -180,13 +192,13 @@ def _ask_class(b: Builder, actual: Op, cls: Any) -> Op:
     return b.select(b.binary("icmp eq", actual, b.object(cls)), 1, cached)
 
 
-def _is_yes(b: Builder, answer: Op) -> Value:
+def _is_yes(b: Builder, answer: Op) -> Scalar:
     b.check(b.binary("icmp sge", answer, 0), "proxy")
     return b.boolean(b.binary("icmp sgt", answer, 0))
 
 
 @function(isinstance)
-def _is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Value | None:
+def is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Scalar | None:
     if type(value) is Boxed:
         known = b.state.memo.get(value.pointer.root, ((), None))[0]
         cls = b.object(known[0]) if len(known) == 1 else b.type_of(value.pointer, True)

@@ -7,9 +7,10 @@ import heapq
 
 from ..ir.graph import ATOMS, FRAMES, LISTS, Op
 from ..ir.types import BOOL, number_type
-from ..specialise import boxing, references
+from ..specialise import boxing, comparing, references
 from ..specialise.builder import Builder, Unsupported
-from ..specialise.guesses import Guess
+from ..specialise.comparing import takes_methods
+from ..specialise.guesses import ITEMS, Guess
 from ..specialise.registry import function
 from ..specialise.values import Value, guesses_for, is_none, number_guess
 from . import containers, sequences
@@ -19,7 +20,9 @@ _WRITTEN = LISTS | ATOMS
 
 
 def _ordered(*guesses: Guess) -> None:
-    """A tuple's later items are compared only in a tie."""
+    """A tuple's later items are compared only in a tie, so they may be anything."""
+    for later in (x for each in guesses if each.cls is tuple for x in each.part(ITEMS)):
+        comparing.accepts(later, ("__lt__", "__eq__"), is_optional=True)
     first = [x for each in guesses for x in (each.part(0) if each.cls is tuple else [each])]
     if not containers.are_plain(first, "__lt__", "__eq__"):
         raise Unsupported
@@ -70,6 +73,7 @@ def _direction(b: Builder, source: Value, key: Value | None, reverse: Value | No
 
 
 @function(sorted)
+@takes_methods
 def _sorted(
     b: Builder, source: Value, /, *, key: Value | None = None, reverse: Value | None = None
 ) -> Value:
@@ -79,6 +83,7 @@ def _sorted(
 
 
 @function(list.sort)
+@takes_methods
 def _sort(
     b: Builder, target: Value, /, *, key: Value | None = None, reverse: Value | None = None
 ) -> Value:
@@ -94,16 +99,19 @@ def _heap(b: Builder, heap: Value, *added: Value) -> list[Op]:
 
 
 @function(heapq.heappush)
+@takes_methods
 def _push(b: Builder, heap: Value, item: Value, /) -> Value:
     return change(b, "heap_push", *_heap(b, heap, item), writes=_WRITTEN)
 
 
 @function(heapq.heappop)
+@takes_methods
 def _pop(b: Builder, heap: Value, /) -> Value:
     return containers.take(b, "heap_pop", *_heap(b, heap), writes=_WRITTEN, guesses=items_of(heap))
 
 
 @function(heapq.heapreplace, heapq.heappushpop)
+@takes_methods
 def _exchange(b: Builder, heap: Value, item: Value, /) -> Value:
     routine = "heap_replace" if b.callee is heapq.heapreplace else "heap_push_pop"
     return containers.take(
@@ -112,11 +120,13 @@ def _exchange(b: Builder, heap: Value, item: Value, /) -> Value:
 
 
 @function(heapq.heapify)
+@takes_methods
 def _arrange(b: Builder, heap: Value, /) -> Value:
     return change(b, "heap_arrange", *_heap(b, heap), writes=_WRITTEN)
 
 
 @function(bisect.bisect_left, bisect.bisect_right)
+@takes_methods
 def _bisect(
     b: Builder, a: Value, x: Value, lo: Value | None = None, hi: Value | None = None
 ) -> Value:
@@ -124,7 +134,9 @@ def _bisect(
     bounds = b.index(lo) if lo else 0, b.index(hi) if hi and not is_none(hi) else -1
     a, x = boxing.storable(b, a, x)
     operands = exact_pointer_to(b, a, list, tuple), *boxing.lend(b, x), *bounds
-    place = b.call("bisect", "i64", *operands, int("right" in b.callee.__name__), writes=FRAMES)
+    place = comparing.call(
+        b, "bisect", "i64", *operands, int("right" in b.callee.__name__), writes=FRAMES
+    )
     b.check(b.binary("icmp sge", place, 0), "element")
     return b.integer(place)
 

@@ -6,8 +6,9 @@ import operator
 from typing import Any
 
 from ..ir.graph import STRUCTURE, TABLES, Op
-from ..specialise import boxing
+from ..specialise import boxing, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.comparing import takes_methods
 from ..specialise.registry import function, instruction
 from ..specialise.values import Value, guesses_for
 from . import containers
@@ -23,21 +24,24 @@ def _methods(*names: str) -> list[Any]:
     return [getattr(cls, name) for cls in SETS for name in names]
 
 
+def _has(b: Builder, table: Op, key: Value, is_negated: int = 0) -> Value:
+    answer = comparing.call(b, "set_contains", "i64", table, *key_words(b, key), reads=_READ)
+    return containers.truth_of(b, answer, is_negated)
+
+
 @instruction("CONTAINS_OP")
+@takes_methods
 def _contains(b: Builder, key: Value, table: Value) -> Value:
-    operands = pointer_to(b, table, SETS, "__contains__"), *key_words(b, key)
-    return containers.truth_of(
-        b, b.call("set_contains", "i64", *operands, reads=_READ), b.step.argument
-    )
+    return _has(b, pointer_to(b, table, SETS, "__contains__"), key, b.step.argument)
 
 
 @function(*_methods("__contains__"))
 def _has_key(b: Builder, table: Value, key: Value, /) -> Value:
-    operands = pointer_to(b, table, b.callee.__objclass__), *key_words(b, key)
-    return containers.truth_of(b, b.call("set_contains", "i64", *operands, reads=_READ))
+    return _has(b, pointer_to(b, table, b.callee.__objclass__), key)
 
 
 @function(set.add)
+@takes_methods
 def _add(b: Builder, table: Value, key: Value, /) -> Value:
     containers.note(table, guesses_for(key))
     return change(b, "set_add", b.run, pointer_to(b, table, set), *key_words(b, key), writes=TABLES)
@@ -49,6 +53,7 @@ def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
 
 
 @function(set.discard, set.remove)
+@takes_methods
 def _discard(b: Builder, table: Value, key: Value, /) -> Value:
     operands = pointer_to(b, table, set), *key_words(b, key), int(b.callee is set.discard)
     return change(b, "set_discard", b.run, *operands, writes=TABLES, frees=True)

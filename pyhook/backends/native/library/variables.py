@@ -12,11 +12,11 @@ from pyhook.compiler import MISSING
 
 from ..frontend import callers, folds, protocols
 from ..ir.emitter import bits_of
-from ..ir.graph import KEYS, STRUCTURE, TABLES, VALUES, Op, named
+from ..ir.graph import KEYS, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
 from ..ir.types import INT, number_type
-from ..specialise import boxing, helpers, references
+from ..specialise import boxing, helpers, namespaces, references
 from ..specialise.builder import Builder, Unsupported
-from ..specialise.forms import CELL, FunctionForm
+from ..specialise.forms import CELL, CLOSURE, FIELD_PARTS, FunctionForm
 from ..specialise.guesses import ITEMS, Guess, guess_of, is_named, is_permanent
 from ..specialise.registry import instruction
 from ..specialise.values import (
@@ -45,7 +45,7 @@ def outside(b: Builder, pointer: Op, owner: Guess, kind: str, name: str, example
     guess = guess_of(example)
     guess.place = owner, kind, name
     b.profiled = b.profiled if name in b.task.feedback.stored_globals else ()
-    value = b.boxed(b.present(pointer), [guess], is_safe=True)
+    value = b.boxed(pointer, [guess], is_safe=True)
     if value.guesses != (guess,) or name in b.task.feedback.stored_globals or b.has_failed("type"):
         return value
     if is_named(example) or (guess.cls is types.FunctionType and is_permanent(example)):
@@ -93,6 +93,16 @@ def _global_slot(b: Builder, name: str, space: dict[str, Any]) -> Op:
     return b.present(b.call("find_global_slot", "ptr", *operands, reads=STRUCTURE | KEYS), "slot")
 
 
+def _in_namespace(b: Builder, name: str, example: types.FunctionType) -> Op:
+    spaces = {"globals": example.__globals__, "builtins": example.__builtins__}
+    function = b.frame.function.pointer.root
+    if function.name != "object" or function is not b.object(example):
+        fields = (b.load("ptr", function, f"function.{each}") for each in spaces)
+        pairs = zip(fields, map(b.object, spaces.values()), strict=True)
+        b.check(b.all(*(b.binary("icmp eq", *each) for each in pairs)), "globals")
+    return namespaces.find(b, name, *spaces.values())
+
+
 @instruction("LOAD_GLOBAL")
 def _global(b: Builder) -> Value | None:
     function, name, owner = b.frame.function, b.step.value, _defining(b)
@@ -105,8 +115,9 @@ def _global(b: Builder) -> Value | None:
         slot, guess = _global_slot(b, name, space), guess_of(example)
         guess.place = owner, "global", name
         return b.stored(lambda _: b.load("ptr", slot, 0, memory), [guess])
-    cache = b.name_cache(name, id(space))
-    found = b.call("find_global", "ptr", cache, function.pointer.root, reads=memory)
+    if (found := b.attempt(_in_namespace, b, name, owner.example)) is None:
+        cache = b.name_cache(name, id(space))
+        found = b.present(b.call("find_global", "ptr", cache, function.pointer.root, reads=memory))
     return outside(b, found, owner, "global", name, example)
 
 
@@ -126,7 +137,9 @@ def _store_global(b: Builder, value: Value) -> Value:
         return NULL
     operands = b.name_cache(name), b.frame.function.pointer, *boxing.lend(b, value)
     references.before_freeing(b)
-    stored = b.call("store_global", "i64", b.run, *operands, writes=named(name) | TABLES)
+    stored = b.call(
+        "store_global", "i64", b.run, *operands, writes=named(name) | TABLES | NAMESPACES
+    )
     b.succeeded(stored, "store")
     return NULL
 
@@ -147,24 +160,24 @@ def _free_variables(b: Builder) -> Value:
     return NULL
 
 
-@instruction("MAKE_FUNCTION", "SET_CLOSURE")
-def _make_function(b: Builder, *operands: Any) -> Value | None:
-    cells = operands[0] if len(operands) == 2 else Virtual("tuple")
-    if b.step.name == "MAKE_FUNCTION":
-        code = operands[-1].constant
-        guess = b.task.made.setdefault(b.context, Guess(types.FunctionType, code))
-        guess.parts[_CREATOR] = b.frame.function.guesses[:1]
-    elif is_virtual(operands[-1], "function"):
-        (guess,) = guesses_for(operands[-1])
-    else:
+@instruction("MAKE_FUNCTION")
+def _make_function(b: Builder, code: Any) -> Value:
+    guess = b.task.made.setdefault(b.context, Guess(types.FunctionType, code.constant))
+    guess.parts[_CREATOR] = b.frame.function.guesses[:1]
+    return Virtual("function", b.frame.function, detail=FunctionForm(code.constant, guess))
+
+
+@instruction("SET_FUNCTION_FIELD")
+def _set_field(b: Builder, value: Value, made: Value) -> Value | None:
+    field, guess = b.step.argument, sole_guess(made)
+    if guess is None:
         return None
-    guess.parts[ITEMS], b.expected = guesses_for(cells), [guess]
-    if (
-        not is_virtual(cells, "tuple")
-        or type(operands[-1]) is not (Boxed, Virtual)[b.step.name == "SET_CLOSURE"]
-    ):
+    guess.parts[FIELD_PARTS.get(field, "")], b.expected = guesses_for(value), [guess]
+    is_known = is_virtual(value, "tuple") or (field != CLOSURE and type(value) is not Union)
+    if type(made) is not Virtual or not is_known:
         return None
-    return Virtual("function", b.frame.function, cells, detail=FunctionForm(guess.detail, guess))
+    form = made.detail._replace(fields=(*made.detail.fields, field))
+    return Virtual("function", *made.items, value, detail=form)
 
 
 def _contents(b: Builder, cell: Value) -> Op:

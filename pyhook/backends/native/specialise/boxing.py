@@ -80,8 +80,10 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
     if kind == "cell":
         return _make(b, "box_cell", own(b, parts[0]))
     if kind == "function":
-        operands = b.object(value.detail.code), parts[0].pointer, own(b, parts[1])
-        return _make(b, "box_function", *operands)
+        made = _make(b, "box_function", b.object(value.detail.code), parts[0].pointer)
+        for field, each in zip(value.detail.fields, parts[1:], strict=True):
+            b.call("set_function_field", "void", made, field, own(b, each), writes=FRAMES)
+        return made
     if kind not in ("tuple", "instance"):
         return None
     boxes: dict[Value, Op] = {}

@@ -30,7 +30,8 @@ from .values import (
     sole_guess,
 )
 
-NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "class", "refill")
+CHANGED = "class", "namespace"  # The next compile assumes what is true by then.
+NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "refill", *CHANGED)
 
 # Keys of the state's memo: the array expressions that wait, and whether a store has met an error.
 WAITING, LATE_WARNING = object(), object()
@@ -56,6 +57,7 @@ class Builder(Emitter):
         self.walks: list[Any] = []  # one for each frame
         self.inlined = 0  # steps
         self.insists = False  # It is too late for the generic form.
+        self.reason = ""  # for the rest of a rule's checks, in place of their own
         self.extents: dict[Op, Any] = {}  # what the sizes of arrays are expected to be
         self.after_states: dict[Hashable, FrameState] = {}
 
@@ -100,6 +102,7 @@ class Builder(Emitter):
         return state.anchor
 
     def exiting(self, op: Op, reason: str, origins: tuple[Hashable, ...] = ()) -> Op:
+        reason = self.reason if self.reason and reason in ("key", "element") else reason
         if self.has_failed(reason) and not self.insists:
             raise Unsupported
         op.check, op.state = Check(self.site, reason, origins), self.anchor()

@@ -1,12 +1,17 @@
-"""Goes on at a handler, for the generic forms that have been seen to raise."""
+"""Goes on at a handler, for the steps that have been seen to raise.
+
+A typed form's exception is virtual: only an exit makes it, and marks it as being handled. If the
+handler turns out to need it, the step gets its generic form.
+"""
 
 from __future__ import annotations
 
 from ..ir.graph import EVERYTHING, Op
 from . import frames
 from .builder import Builder
+from .registry import Raising
 from .state import CURRENT, EMPTY
-from .values import Boxed
+from .values import Boxed, Raw, Virtual, errors_in
 
 
 def handling_level(b: Builder) -> int:
@@ -47,4 +52,26 @@ def split(b: Builder, outcome: Op, level: int) -> None:
     succeeded, b.block = b.branch(b.binary("icmp sge", outcome, 0))
     b.state = state.copy()
     b.walks[level - 1].go_to(catch(b, level))
+    b.block, b.state, b.site = succeeded, state, site
+
+
+def may_raise_virtually(b: Builder) -> bool:
+    """The traceback must need no frame that is gone, and the context no virtual exception."""
+    step = b.step
+    if step.handler < 0 or step.wants_offset or not b.task.raises_at(b.site):
+        return False
+    is_nested = any(errors_in(value) for _, _, value in b.state)
+    return b.walks[-1].catches and not is_nested and not b.has_failed("real error")
+
+
+def split_typed(b: Builder, raising: Raising) -> None:
+    """As `split`."""
+    state, site, step = b.state, b.site, b.step
+    b.anchor()
+    b.block, succeeded = b.branch(raising.fails)
+    b.state = state.copy()
+    b.state.pop(step.depth - b.frame.script.steps[step.handler].depth + 1)
+    b.state.push(Virtual("raised", Raw(b.const(step.offset)), raising.argument, detail=raising.cls))
+    b.task.virtual_errors.setdefault(b.frame.script, set()).add(site)
+    b.walks[-1].go_to(step.handler)
     b.block, b.state, b.site = succeeded, state, site

@@ -17,7 +17,7 @@ from .builder import Builder, Unsupported
 from .guesses import is_mutable
 
 NO_PLACE, ELSEWHERE = OFFSETS["place.none"], OFFSETS["place.elsewhere"]
-_MOST_CHANGES = 2
+MOST_CHANGES = 2
 
 
 def _assume(b: Builder, cls: type, name: str, held: Any, place: Any, after: Any = None) -> None:
@@ -25,7 +25,7 @@ def _assume(b: Builder, cls: type, name: str, held: Any, place: Any, after: Any 
     task = b.task
     if not is_mutable(cls):
         return
-    if task.feedback.class_changes[id(cls)] > _MOST_CHANGES:
+    if task.feedback.changes[id(cls)] > MOST_CHANGES:
         raise Unsupported
     if id(cls) not in task.facts:
         facts: list[Any] = []

@@ -15,8 +15,10 @@ class Feedback:
         self.seen: dict[Hashable, tuple[Guess, ...]] = {}  # by origin; they replace first guesses
         self.learnt: dict[Hashable, int] = {}  # the time of each origin's last new guess
         self.time = 0
-        self.class_changes: collections.Counter[int] = collections.Counter()  # by identity
+        # Of classes and namespaces, by their identities.
+        self.changes: collections.Counter[int] = collections.Counter()
         self.compiled_apart: set[Any] = set()  # scripts that run long, and whose code is large
+        self.framed: set[Any] = set()  # scripts that need a frame, and so cannot be called natively
         self.stored_globals: set[str] = set()
 
     def learn(self, origins: Iterable[Hashable], value: object, names: Iterable[str]) -> None:

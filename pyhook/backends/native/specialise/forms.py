@@ -7,7 +7,10 @@ import types
 from typing import NamedTuple
 
 from .guesses import ITEMS, Guess
-from .values import Virtual, guesses_for
+from .values import Value, Virtual, guesses_for
+
+DEFAULTS, KEYWORD_DEFAULTS, CLOSURE = 1, 2, 8
+FIELD_PARTS = {DEFAULTS: "__defaults__", KEYWORD_DEFAULTS: "__kwdefaults__", CLOSURE: ITEMS}
 
 
 class InstanceForm(NamedTuple):
@@ -37,10 +40,14 @@ class CellForm:
 
 
 class FunctionForm(NamedTuple):
-    """The items are the function that makes it, and the tuple of its cells."""
+    """The items are the function that makes it, and then the values of its fields."""
 
     code: types.CodeType
     made: Guess
+    fields: tuple[int, ...] = ()  # by CPython's flags for them
+
+    def field(self, function: Virtual, flag: int) -> Value | None:
+        return dict(zip(self.fields, function.items[1:], strict=True)).get(flag)
 
     def guess(self, _: Virtual) -> Guess:
         return self.made

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 
 from pyhook.compiler import MISSING
 
+from .._runtime import OFFSETS
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from ..ir.types import FLOAT
 from . import references
@@ -21,6 +22,7 @@ from .values import (
     Union,
     Value,
     Virtual,
+    errors_in,
     has_iterator,
     is_plain,
     is_virtual,
@@ -32,6 +34,18 @@ _POSTPONED = object()  # a key of the state's memo
 
 class NeedsFrame(Exception):
     """A helper that is called natively can have no frame, and so no generic form."""
+
+
+class NeedsRealErrors(Exception):
+    """A handler does more with a virtual exception than to catch it."""
+
+
+def require_real_errors(b: Builder) -> None:
+    for frame in b.state.frames:
+        if frame.script in b.task.virtual_errors and any(map(errors_in, frame.slots)):
+            sites = b.task.virtual_errors.pop(frame.script)
+            b.task.feedback.failed.update((each, "real error") for each in sites)
+            raise NeedsRealErrors
 
 
 def allocate(b: Builder) -> None:
@@ -55,13 +69,28 @@ def activate(b: Builder, level: int) -> Op:
     return frame.activation
 
 
+def _distance(frame: Frame, index: int) -> int:
+    """An activation lies behind its frame's slots, and what its variables were last set to."""
+    return 8 * (index - len(frame.held) - frame.script.variables)
+
+
 def slot_address(b: Builder, frame: Frame, index: int) -> Op:
     assert frame.activation is not None
-    return b.offset(b.load("ptr", frame.activation, "activation.slots"), 8 * index)
+    return b.offset(frame.activation, _distance(frame, index))
+
+
+def _set_variable(b: Builder, frame: Frame, index: int, owned: Op, held: int) -> None:
+    assert frame.activation is not None
+    if held == EMPTY and OFFSETS["slot.is_pointer"]:
+        places = _distance(frame, index), _distance(frame, len(frame.held) + index)
+        b.emit("store_each", "void", owned, frame.activation, detail=places, writes=FRAMES)
+    else:
+        b.call("set_variable", "void", frame.activation, index, owned, writes=FRAMES)
 
 
 def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     """Makes the frames own all that is borrowed, and hold each variable and these operands."""
+    require_real_errors(b)
     if b.function.results is not None:
         raise NeedsFrame
     state, top = b.state, b.frame
@@ -106,8 +135,7 @@ def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     last = {(state.frames[level], index) for level, index in state.displaced}
     for frame, index, pointer, held in sorted(writes, key=lambda each: each[:2] in last):
         if index < frame.script.variables:
-            assert frame.activation is not None
-            b.call("set_variable", "void", frame.activation, index, pointer, writes=FRAMES)
+            _set_variable(b, frame, index, pointer, held)
         elif held == EMPTY:
             b.store(pointer, slot_address(b, frame, index), 0, FRAMES)
         else:
@@ -216,9 +244,9 @@ def move_top(b: Builder, variable: int) -> None:
     """Gives a variable the reference that the top of the real stack has."""
     frame = b.frame
     value = frame.slots.pop()
-    assert type(value) is Boxed and frame.activation is not None
+    assert type(value) is Boxed
     b.store(b.const(0, "ptr"), slot_address(b, frame, len(frame.slots)), 0, FRAMES)
-    b.call("set_variable", "void", frame.activation, variable, value.pointer, writes=FRAMES)
+    _set_variable(b, frame, variable, value.pointer, frame.held[variable])
     frame.held[len(frame.slots)] = EMPTY
     frame.slots[variable], frame.held[variable], b.state.anchor = value, CURRENT, None
 

@@ -74,9 +74,13 @@ class Guess:
         is_hollow = is_function and self.example is not MISSING and not is_permanent(self.example)
         if is_hollow:
             copy.example = _hollow(self.example)
-        if depth >= (_MAX_DEPTH if names is not None else 2) or number_type(self.cls):
+        compared = _names_in_comparisons(self.cls) if depth < _MAX_DEPTH - 1 else set()
+        is_deep = depth >= (_MAX_DEPTH if names is not None else 2)
+        if (is_deep and not compared) or number_type(self.cls):
             return copy
         keys: Any = [ITEMS, *(range(self.detail or 0) if self.cls is tuple else ())]
+        if compared and issubclass(self.cls, tuple) and self.example is not MISSING:
+            keys += range(min(tuple.__len__(self.example), MAX_TUPLE))
         keys += [VALUES] * issubclass(self.cls, dict) + ["__wrapped__", VALUES] * (
             self.cls is CACHED
         )
@@ -86,7 +90,7 @@ class Guess:
             return copy
         elif names is not None and depth < 2 and (self.cls.__dictoffset__ or is_mutable(self.cls)):
             keys += {*names, *_names_in_methods(self.cls)}
-        for key in [*keys, *_FIELDS.get(self.cls, ())]:
+        for key in [*keys, *compared, *_FIELDS.get(self.cls, ())]:
             copy.parts[key] = tuple(each.detached(names, depth + 1) for each in self.part(key))
         return copy
 
@@ -115,6 +119,15 @@ def _names_in_methods(cls: type) -> set[str]:
     members = (member for base in cls.__mro__[:-1] for member in list(vars(base).values()))
     codes = [each.__code__ for each in members if type(each) is types.FunctionType]
     return {name for code in codes[:_MAX_METHODS] for name in code.co_names}
+
+
+def _names_in_comparisons(cls: type) -> set[str]:
+    """No profile is taken of the methods that a container calls."""
+    names = ("__hash__", "__eq__", "__lt__") if is_mutable(cls) else ()
+    methods = (class_lookup(cls, name) for name in names)
+    return {
+        x for each in methods if type(each) is types.FunctionType for x in each.__code__.co_names
+    }
 
 
 def is_named(value: Any) -> bool:

@@ -11,13 +11,16 @@ from typing import Any
 
 from pyhook.compiler import MISSING, Refusal
 
+from ..frontend.script import Script
 from ..ir.graph import EVERYTHING, FRAMES, STRUCTURE, Check, Function, Op
 from . import boxing, frames, merging, references
 from .builder import Builder, are_numbers
 from .guesses import ITEMS, Guess, distinct
+from .profiles import as_seen
 from .registry import Inline
 from .shapes import snapshot
 from .state import Frame, State
+from .task import Task
 from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, guesses_for
 
 MAX_PASSES = 30
@@ -75,7 +78,7 @@ class Helper:
         self.function: Function | None = None
         self.calls: dict[Helper, int] = {}  # the versions that its function was built for
         self.built_for: Hashable = None  # the parameters' signature
-        self.is_settled = self.is_being_built = False
+        self.is_settled = self.is_being_built = self.is_comparer = False
 
     def widened(self, template: Value | None, value: Value) -> Value:
         wider = value if template is None else merging.join(template, value)
@@ -110,7 +113,7 @@ def _argument(b: Builder, value: Value, seen: tuple[Guess, ...]) -> Value:
     return Boxed(value.pointer, seen, value.origins) if seen else value
 
 
-def _settle(b: Builder, helper: Helper, call: Inline, walk: Any) -> None:
+def settle(b: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     task, was_settled = b.task, b.task.is_settled
     try:
         for _ in range(MAX_PASSES):
@@ -124,6 +127,15 @@ def _settle(b: Builder, helper: Helper, call: Inline, walk: Any) -> None:
         task.is_settled = was_settled
 
 
+def helper_for(task: Task, script: Script, arguments: Value) -> Helper:
+    if script not in task.helpers:
+        task.helpers[script] = Helper(f"helper{len(task.helpers)}", arguments)
+        task.called += task.size_of(script)
+    helper: Helper = task.helpers[script]
+    helper.parameters = helper.widened(helper.parameters, arguments)
+    return helper
+
+
 def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
     """False if the helper turns out to need a frame."""
     task, script = b.task, call.script
@@ -132,15 +144,12 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
         for place, each in enumerate(boxing.escape(b, *call.arguments))
     )
     arguments = Virtual("tuple", call.function, *given)
-    if script not in task.helpers:
-        task.helpers[script] = Helper(f"helper{len(task.helpers)}", arguments)
-        task.called += task.size_of(script)
-    helper = task.helpers[script]
-    helper.parameters = helper.widened(helper.parameters, arguments)
+    helper = helper_for(task, script, arguments)
     try:
-        _settle(b, helper, call, walk)
+        settle(b, helper, call, walk)
     except frames.NeedsFrame:
-        task.feedback.failed.add((script, "frame"))
+        # With a profile, a later compile may do without the frame.
+        (task.feedback.framed if task.runs(script)[0] else task.framed).add(script)
         helper.is_settled = helper.is_being_built = False
         return False
     b.calls.setdefault(helper, helper.version)
@@ -164,13 +173,13 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
     for part, (_, is_reference) in zip(parts, merging.layout(helper.result), strict=True):
         if is_reference:
             references.adopt(b, part, result.pointers.get(part, True))
-    b.state.push(*[result][: b.step.pushes])
+    b.state.push(*[as_seen(b, result)][: b.step.pushes])
     return True
 
 
 def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     function = helper.function = Function(helper.name)
-    function.results = []
+    function.results, function.is_comparer = [], helper.is_comparer
     b = Builder(caller.task, function)
     helper.calls, helper.built_for = b.calls, merging.signature(helper.parameters)
     function.parameters = [
@@ -181,9 +190,11 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
         helper.parameters, iter(function.parameters).__next__
     ).children()
     assert type(callee) is Boxed
+    callee = call.function if helper.is_comparer else callee
     b.state, b.site = State([Frame(call.script, callee, arguments)]), (call.script, 0)
-    b.check(b.emit("poll", "i1", writes=FRAMES), "poll")
-    b.check(b.emit("has_room", "i1", writes=FRAMES), "recursion")
+    if not helper.is_comparer:
+        b.check(b.emit("poll", "i1", writes=FRAMES), "poll")
+        b.check(b.emit("has_room", "i1", writes=FRAMES), "recursion")
     body = walk(b)
     body.run()
     returns = []

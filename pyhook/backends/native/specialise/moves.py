@@ -6,13 +6,14 @@ from ..ir.graph import EVERYTHING
 from . import frames, helpers
 from .builder import WAITING, Builder, class_guess
 from .forms import CELL
-from .splitting import as_seen
+from .profiles import as_seen
 from .state import CURRENT
 from .values import (
     NULL,
     Boxed,
     Union,
     Virtual,
+    errors_in,
     has_iterator,
     is_plain,
 )
@@ -30,11 +31,13 @@ def _load_fast(b: Builder) -> None:
         return
     elif type(value) is Union and NULL in value.options:
         value = b.frame.slots[index] = helpers.bound(b, value)
-    b.state.push(as_seen(b, value) if type(value) is Boxed else value)
+    b.state.push(as_seen(b, value))
 
 
 def _store_fast(b: Builder) -> None:
     frame, index = b.frame, b.step.argument
+    if errors_in(frame.slots[-1]):
+        frames.require_real_errors(b)
     is_moved = frame.script.code.co_varnames[index : index + 1] == (".0",)  # by its one load
     if has_iterator(frame.slots[-1]) and not is_moved:
         frames.sync(b, 1)

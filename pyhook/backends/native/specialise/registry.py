@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from ..frontend.script import Script
+from ..ir.graph import Op
 from .values import Boxed, Value
 
 Rule = Callable[..., Any]
@@ -34,6 +35,15 @@ class Inline(NamedTuple):
     start: int = 0  # the first step
     is_native: bool = False  # It is compiled once, and called.
     inner: Inline | None = None  # the call that it makes at its first step
+
+
+class Raising(NamedTuple):
+    """A rule's answer for a step whose error is often caught."""
+
+    fails: Op
+    cls: type[BaseException]
+    argument: Value
+    result: Callable[[], Value]  # otherwise
 
 
 def instruction(*names: str) -> Callable[[R], R]:

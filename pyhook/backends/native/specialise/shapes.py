@@ -19,8 +19,8 @@ from .values import NULL, Boxed, Scalar, Union, Value, Virtual, has_iterator, is
 Shape = tuple[Any, ...]
 (
     _EMPTY, _CONSTANT, _OBJECT, _INTEGER, _REAL, _COMPLEX, _SCALAR, _CHOICE, _TUPLE, _CALL,
-    _INDEXED, _VIEW, _UNCHANGED, _INSTANCE, _CELL, _FUNCTION, _GENERATOR,
-) = range(17)  # fmt: skip
+    _INDEXED, _VIEW, _UNCHANGED, _INSTANCE, _CELL, _FUNCTION, _GENERATOR, _RAISED, _HANDLED,
+) = range(19)  # fmt: skip
 _PYTHON = {"i": _INTEGER, "l": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _MAKERS = {
     "slice": slice,
@@ -88,7 +88,11 @@ class Describer:
             make = cls.__iter__ if cls in (list, tuple) else iter
             fresh: Shape = _CALL, make if kind == "indexing" else reversed, self.shape(items[0])
             return _INDEXED, fresh, self._word(items[1].part)
+        if kind == "raised":
+            return _RAISED, value.detail, self._word(items[0].part), self.shape(items[1])
         shapes = list(map(self.shape, items))
+        if kind == "handled":
+            return _HANDLED, *shapes
         if kind == "instance":
             return _INSTANCE, value.detail.cls, value.detail.places, *shapes
         if kind == "method":
@@ -106,7 +110,7 @@ class Describer:
         if kind == "cell":
             return _CELL, *shapes
         if kind == "function":
-            return _FUNCTION, value.detail.code, *shapes
+            return _FUNCTION, value.detail.code, bytes(value.detail.fields), *shapes
         if kind == "counting":
             return _CALL, iter, (_CALL, range, *shapes)
         if kind == "stepping":

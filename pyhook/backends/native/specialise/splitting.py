@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from pyhook.compiler import MISSING
 
+from ..ir.graph import STRUCTURE
 from ..ir.types import FLOAT, INT, number_type
 from . import helpers
 from .builder import Builder, are_numbers
-from .guesses import MAX_GUESSES, WIDE, is_mutable, is_named, is_permanent
+from .guesses import WIDE, Guess, is_mutable, is_named, is_permanent
 from .registry import rules_for
 from .state import CURRENT
 from .values import (
@@ -42,6 +43,11 @@ _SPLIT = ON_OBJECTS | {
     "IS_OP",
     "FOR_ITER",
     "CONTAINS_OP",
+    "MATCH_SEQUENCE",
+    "MATCH_MAPPING",
+    "MATCH_CLASS",
+    "GET_LEN",
+    "UNPACK_EX",
 }
 
 
@@ -90,7 +96,7 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
         callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])
         if callee is None or not rules_for(callee.example) or len(operands) > 5:
             return False
-    elif step.name not in _SPLIT:
+    elif step.kind not in _SPLIT:
         return False
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
         if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
@@ -120,11 +126,17 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     return False
 
 
+def _is_unique(callee: Guess) -> bool:
+    """If not, such as for a closure or a bound method, it is known by its code."""
+    is_function = callee.cls is FunctionType and callee.example is not MISSING
+    return is_named(callee.example) or (is_function and is_permanent(callee.example))
+
+
 def by_class(b: Builder, execute: Execute) -> bool:
     """Runs the step once for each class that an object was seen with, or for each callee."""
     step, operands = b.step, b.operands
     is_call = step.name == "CALL"
-    if (not is_call and step.name not in _SPLIT) or b.site in b.task.unsplit:
+    if (not is_call and step.kind not in _SPLIT) or b.site in b.task.unsplit:
         return False
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
         is_callee = is_call and value is operands[operands[0] is NULL]
@@ -132,11 +144,7 @@ def by_class(b: Builder, execute: Execute) -> bool:
         ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
         if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
             continue
-        if is_callee and not all(
-            is_named(x.example)
-            or (x.cls is FunctionType and x.example is not MISSING and is_permanent(x.example))
-            for x in guesses
-        ):
+        if is_callee and not all(_is_unique(x) or type(x.detail) is CodeType for x in guesses):
             return False
         callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
         if not is_callee and (
@@ -157,8 +165,13 @@ def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee
     for guess in value.guesses:
         b.state, b.site = state.copy(), site
         pointer = b.here(value.pointer) if guess is value.guesses[-1] else value.pointer
-        if is_callee:
+        if is_callee and _is_unique(guess):
             test = b.binary("icmp eq", pointer, b.object(guess.example))
+        elif is_callee:
+            code = b.call("code_behind", "ptr", pointer, reads=STRUCTURE)
+            test = b.all(
+                b.has_class(pointer, guess.cls), b.binary("icmp eq", code, b.object(guess.detail))
+            )
         else:
             test = b.has_class(pointer, guess.cls)
         rest = b.block
@@ -167,7 +180,8 @@ def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee
         else:
             b.block, rest = b.branch(test)
         option = Boxed(b.here(value.pointer), (guess,), value.origins, is_safe=value.is_safe)
-        if guess.cls is type(None) or (is_callee and b.frame.held[index] != CURRENT):
+        is_constant = is_callee and _is_unique(guess) and b.frame.held[index] != CURRENT
+        if guess.cls is type(None) or is_constant:
             option = b.constant(guess.example if is_callee else None)  # type: ignore[assignment]
         elif is_mutable(guess.cls):
             b.remember(value.pointer.root, ((guess.cls,), option.pointer))
@@ -178,24 +192,3 @@ def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee
         b.block = rest
     if b.task.generic_sites[site] - generic_before >= len(value.guesses):
         b.task.unsplit.add(site)
-
-
-def as_seen(b: Builder, value: Boxed) -> Boxed:
-    """With only the guesses that fit what is known of it at this step."""
-    seen, (classes, _) = b.profile(), b.state.memo.get(value.pointer.root, ((), None))
-    if value.constant is not MISSING or (value.checked and value.guesses):
-        return value
-    guesses = value.guesses
-    if WIDE in seen or (not guesses and len(seen) <= MAX_GUESSES):
-        guesses = seen
-    elif len(guesses) > 1 and seen:
-        kinds = {id(each.cls) for each in seen}
-        guesses = tuple(each for each in guesses if id(each.cls) in kinds) or guesses
-    known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
-    guesses = known or guesses
-    if guesses == value.guesses:
-        return value
-    narrower = value.expecting(guesses)
-    if len(guesses) < len(value.guesses):  # A check of these must stay in this branch.
-        narrower.pointer = b.here(value.pointer)
-    return narrower

@@ -58,6 +58,8 @@ class Task:
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
+        self.framed: set[Script] = set()  # as the feedback has them, but found with no profile
+        self.virtual_errors: dict[Script, set[tuple[Script, int]]] = {}  # where they are raised
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
@@ -68,6 +70,7 @@ class Task:
         self.open_calls: set[tuple[Script, int]] = set()  # Generic steps may look at the frame.
         self.liveness: dict[Script, list[int]] = {}
         self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
+        self.places: dict[int, tuple[dict[str, int], int]] = {}  # the same for each namespace
         self.inlined_sizes: dict[Script, int] = {}  # in steps, with their own helpers
         self.called = 0  # steps of the helpers
         self.start_pass()

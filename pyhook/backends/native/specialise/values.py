@@ -184,6 +184,10 @@ def is_virtual(value: Value, *kinds: str) -> bool:
     return type(value) is Virtual and value.kind in kinds
 
 
+def errors_in(value: Value) -> bool:
+    return any(is_virtual(each, "raised", "handled") for each in options_of(value))
+
+
 def is_plain(value: Value) -> bool:
     """Whether it borrows nothing, and its box has no finaliser."""
     if type(value) is Boxed:

@@ -12,6 +12,7 @@ from ..ir.graph import EVERYTHING, FRAMES, Op
 from . import boxing, catching, frames, helpers, joins, liveness, references, splitting
 from .builder import Builder
 from .moves import MOVES
+from .profiles import as_seen, is_better_as_exit
 from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline
 from .state import CURRENT, EMPTY, Frame, State
 from .values import (
@@ -43,11 +44,25 @@ _PATIENT = splitting.ARITHMETIC | {
 # And during these, if it lasts.
 _BETWEEN_STATEMENTS = {"STORE_FAST", "POP_TOP", "COPY", "SWAP", "UNPACK_SEQUENCE", "RETURN_VALUE"}
 _LOADS = {"LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL", "BINARY_SUBSCR", "BINARY_OP", "CALL"}
+_OWNERS = {
+    "LOAD_ATTR": -1,
+    "LOAD_METHOD": -1,
+    "STORE_ATTR": -1,
+    "BINARY_SUBSCR": -2,
+    "STORE_SUBSCR": -2,
+}
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
 
 
 def _is_likely_none(value: Value) -> bool:
     return is_none(value) or [each.cls for each in guesses_for(value)] == [type(None)]
+
+
+def _would_fail_on_none(b: Builder, is_split: bool) -> bool:
+    place = _OWNERS.get(b.step.name)
+    suspects = b.operands if is_split else [b.operands[place]] if place else []
+    has_run = b.task.runs(b.site[0])[0] and not b.task.raises_at(b.site)
+    return any(map(_is_likely_none, suspects)) and bool(is_split or has_run)
 
 
 def _suspended(b: Builder) -> Virtual:
@@ -201,8 +216,11 @@ class Walk:
             b.state.pop(step.pops, b.atoms)
             b.state.push(*(result if type(result) is list else [result][: step.pushes]))
             self._next()
-        elif unsplit and any(map(_is_likely_none, b.operands)) and not b.has_failed("None"):
-            b.leave("None")
+        elif _would_fail_on_none(b, bool(unsplit)) and not b.has_failed("None"):
+            self._leave("None")
+        elif is_better_as_exit(b):
+            if not splitting.by_class(b, self._execute):
+                self._leave("seldom")
         elif not splitting.by_class(b, self._execute):
             for index, value in enumerate(unsplit, len(b.frame.slots) - len(unsplit)):
                 if type(value) is Union and not has_iterator(value):  # It may have a box already.
@@ -227,7 +245,7 @@ class Walk:
         return self.b.step.reads > 0 and any(isinstance(x, Deferred) for x in self.b.operands)
 
     def _typed(self) -> Any:
-        b, rules = self.b, INSTRUCTIONS.get(self.b.step.name, ())
+        b, rules = self.b, INSTRUCTIONS.get(self.b.step.kind, ())
         if self._has_deferred():
             for rule in rules:
                 result = b.attempt(rule, b, *self.b.operands) if rule in TAKE_DEFERRED else None
@@ -235,6 +253,10 @@ class Walk:
                     return result
             b.before_effect(0)
         operands = self.b.operands
+        for rule in INSTRUCTIONS.get(f"failing {b.step.kind}", ()):
+            if catching.may_raise_virtually(b) and (raising := b.attempt(rule, b, *operands)):
+                catching.split_typed(b, raising)
+                return b.attempt(raising.result)
         for rule in rules:
             if (result := b.attempt(rule, b, *operands)) is not None:
                 return result
@@ -316,6 +338,8 @@ class Walk:
                 self._execute()
             else:
                 self._pop_frame(*[value][: step.pushes])
+                if step.name in _LOADS and type(value) is Boxed and len(value.guesses) != 1:
+                    b.frame.slots[-1] = as_seen(b, value)
                 self._next()
 
     def _pop_frame(self, *results: Value) -> None:
@@ -347,7 +371,7 @@ class Walk:
             self.go_to(target)
         for b.block, b.state, _ in walk.yields:
             b.state.frames[-2].slots[-1], item = _suspended(b), b.frame.slots[-1]
-            self._pop_frame(splitting.as_seen(b, item) if type(item) is Boxed else item)
+            self._pop_frame(as_seen(b, item))
             self._next()
         return True
 

@@ -1,0 +1,46 @@
+"""What the profile says of the step at hand."""
+
+from __future__ import annotations
+
+from pyhook.compiler import MISSING
+
+from .builder import Builder
+from .guesses import MAX_GUESSES, WIDE
+from .values import Boxed, Value
+
+_SELDOM = 100  # calls or turns, for each run of a step
+
+
+def as_seen(b: Builder, value: Value) -> Value:
+    """With only the guesses that fit what is known of it at this step."""
+    if type(value) is not Boxed or value.constant is not MISSING:
+        return value
+    if value.checked and value.guesses:
+        return value
+    seen, (classes, _) = b.profile(), b.state.memo.get(value.pointer.root, ((), None))
+    guesses, kinds = value.guesses, {id(each.cls) for each in seen}
+    if WIDE in seen:
+        guesses = seen
+    elif seen:
+        others = seen if len(seen) <= MAX_GUESSES and not classes else guesses
+        guesses = tuple(each for each in guesses if id(each.cls) in kinds) or others
+    known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
+    guesses = known or guesses
+    if guesses == value.guesses:
+        return value
+    narrower = value.expecting(guesses)
+    if not set(guesses).issuperset(value.guesses):  # A check of these must stay in this branch.
+        narrower.pointer = b.here(value.pointer)
+    return narrower
+
+
+def is_better_as_exit(b: Builder) -> bool:
+    """Whether a generic form runs so seldom that its helper or its loop had better do without."""
+    script, index = b.site
+    runs, loops = b.task.runs(script), b.state.loops
+    if loops and loops[-1].level == len(b.state.frames):
+        around = runs[loops[-1].index]
+    else:
+        around = runs[0] * (bool(loops) or b.function.results is not None)
+    is_catching = b.task.raises_at(b.site) or not script.is_counted
+    return runs[index] * _SELDOM < around and not is_catching and not b.has_failed("seldom")

@@ -1,0 +1,155 @@
+// Numbers and tuples that have died in typed code are used again. That spares the allocator, and
+// the chain of calls that leads to it.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "cpython/elements.h"
+
+namespace pyhook::cpython {
+
+// Dead objects of one type and size. The GIL protects it.
+class FreeList {
+ public:
+  // False if there is no room.
+  bool push(PyObject* dead) noexcept {
+    if (count_ == objects_.size()) {
+      return false;
+    }
+    objects_[count_++] = dead;
+    return true;
+  }
+  // It still has the one reference with which it died. Null if there is none.
+  PyObject* pop() noexcept { return count_ != 0 ? objects_[--count_] : nullptr; }
+
+ private:
+  std::size_t count_ = 0;
+  std::array<PyObject*, 127> objects_{};
+};
+
+inline FreeList dead_floats;
+inline std::array<FreeList, 2> dead_ints;    // with one digit, and with two
+inline std::array<FreeList, 9> dead_tuples;  // by their length
+
+inline std::size_t digit_count(PyObject* number) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return std::abs(Py_SIZE(number));
+#else
+  return reinterpret_cast<PyLongObject*>(number)->long_value.lv_tag >> 3U;
+#endif
+}
+
+// The int must have room for the one or two digits of this value, which is not zero.
+inline void write_int(PyObject* object, std::int64_t value) noexcept {
+  const auto size = static_cast<std::uint64_t>(std::abs(value));
+  const std::size_t count = size >> unsigned{PyLong_SHIFT} == 0 ? 1 : 2;
+  auto* const number = reinterpret_cast<PyLongObject*>(object);
+#if PY_VERSION_HEX < 0x030C0000
+  digit* const digits = +number->ob_digit;
+  Py_SET_SIZE(number, static_cast<Py_ssize_t>(value < 0 ? -count : count));
+#else
+  digit* const digits = +number->long_value.ob_digit;
+  number->long_value.lv_tag = count << 3U | (value < 0 ? 2U : 0U);
+#endif
+  digits[count - 1] = static_cast<digit>(size >> unsigned{PyLong_SHIFT});
+  digits[0] = static_cast<digit>(size & PyLong_MASK);
+}
+
+// How many digits an int of its own needs for this: zero if CPython shares one, or if it is over
+// two.
+inline std::size_t digits_for(std::int64_t value) noexcept {
+  constexpr std::int64_t kDigit = 1U << unsigned{PyLong_SHIFT};
+  if (value > -kDigit && value < kDigit) {
+    return value >= -5 && value <= 256 ? 0 : 1;
+  }
+  return value > -kDigit * kDigit && value < kDigit * kDigit ? 2 : 0;
+}
+
+// Gives an int another value, if that fits its digits.
+inline bool overwrite_int(PyObject* object, std::int64_t value) noexcept {
+  const std::size_t needed = digits_for(value);
+  const bool fits = needed != 0 && needed <= digit_count(object);
+  if (fits) {
+    write_int(object, value);
+  }
+  return fits;
+}
+
+// These three give a new reference, or null with an error set.
+inline PyObject* new_int(std::int64_t value) noexcept {
+  const std::size_t needed = digits_for(value);
+  PyObject* const object = needed != 0 ? dead_ints[needed - 1].pop() : nullptr;
+  if (object == nullptr) {
+    return PyLong_FromLongLong(value);
+  }
+  write_int(object, value);
+  return object;
+}
+
+inline PyObject* new_float(double value) noexcept {
+  PyObject* const object = dead_floats.pop();
+  if (object == nullptr) {
+    return PyFloat_FromDouble(value);
+  }
+  reinterpret_cast<PyFloatObject*>(object)->ob_fval = value;
+  return object;
+}
+
+// Of an object whose type has the collector's flag, and no `tp_is_gc`.
+inline bool is_tracked(PyObject* object) noexcept {
+  return reinterpret_cast<std::uintptr_t*>(object)[-2] != 0;
+}
+
+inline void forget_hash([[maybe_unused]] PyObject* tuple) noexcept {
+#if PY_VERSION_HEX >= 0x030E0000
+  reinterpret_cast<PyTupleObject*>(tuple)->ob_hash = -1;
+#endif
+}
+
+// Takes the references to the items, unless it fails. The collector would let go of a tuple that
+// can be in no cycle, so it never gets one.
+inline PyObject* new_tuple(std::span<PyObject* const> items) noexcept {
+  PyObject* tuple = items.size() < dead_tuples.size() ? dead_tuples[items.size()].pop() : nullptr;
+  if (tuple == nullptr) {
+    const NoCollection no_collection;
+    tuple = PyTuple_New(std::ssize(items));
+    if (tuple == nullptr || items.empty()) {
+      return tuple;
+    }
+  }
+  bool may_be_in_cycle = false;
+  PyObject** next = +reinterpret_cast<PyTupleObject*>(tuple)->ob_item;
+  for (PyObject* const item : items) {
+    may_be_in_cycle |= PyTuple_CheckExact(item) ? is_tracked(item) : PyType_IS_GC(Py_TYPE(item));
+    *next++ = item;
+  }
+  if (may_be_in_cycle != is_tracked(tuple)) {
+    (may_be_in_cycle ? PyObject_GC_Track : PyObject_GC_UnTrack)(tuple);
+  }
+  return tuple;
+}
+
+// Takes the last reference to an object that refers to no other.
+inline void free_leaf(PyObject* object) noexcept {
+  const bool is_kept = PyLong_CheckExact(object)
+                           ? digit_count(object) - 1 < dead_ints.size() &&
+                                 dead_ints[digit_count(object) - 1].push(object)
+                           : PyFloat_CheckExact(object) && dead_floats.push(object);
+  const Ref dropped = Ref::steal(is_kept ? nullptr : object);
+}
+
+// Takes the last reference to an exact tuple, whose items are all null by now.
+inline void free_empty_tuple(PyObject* tuple) noexcept {
+  const auto size = static_cast<std::size_t>(Py_SIZE(tuple));
+  if (size >= dead_tuples.size() || !dead_tuples[size].push(tuple)) {
+    const Ref dropped = Ref::steal(tuple);
+    return;
+  }
+  if (is_tracked(tuple)) {
+    PyObject_GC_UnTrack(tuple);
+  }
+  forget_hash(tuple);
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,159 @@
+"""A missing key or index that a handler expects makes no exception, unless something looks."""
+
+import sys
+import traceback
+
+import pytest
+from native_checks import assert_agrees, assert_typed, each_exit, generic_lines, profiled
+
+NUMBERS = [n * n % 23 for n in range(60)]
+
+
+def count(items):
+    counts = {}
+    for item in items:
+        try:
+            counts[item] += 1
+        except KeyError:
+            counts[item] = 1
+    return counts
+
+
+def _at(table, one, other):
+    try:
+        return table[one % 4][one, other]
+    except (TypeError, LookupError):
+        return -1
+
+
+def nested(items):
+    table = {0: {(4, 1): 7, (8, 1): 9}, 1: {}, 2: {(2, 1): 3}}
+    return [_at(table, item, 1) for item in items]
+
+
+def neighbours(items):
+    total = 0
+    for item in items:
+        try:
+            total += items[item * 7 - 80] + len("abcdefghij"[item - 11])
+        except ValueError:
+            total = 0
+        except IndexError:
+            continue
+        finally:
+            total += 1
+    return total
+
+
+@pytest.mark.parametrize("function", [count, nested, neighbours])
+def test_is_typed(function):
+    assert_typed(function, NUMBERS, tracked=(KeyError, IndexError, NUMBERS))
+
+
+def _seen():
+    error = sys.exc_info()[1]
+    lines = [(each.name, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+    return repr(error), lines, repr(error.__context__)
+
+
+def looks_once(items, special):
+    table, seen = {1: 1}, ()
+    for item in items:
+        try:
+            table[item, "a"]
+        except KeyError:
+            if item == special:
+                seen = _seen()
+    return seen
+
+
+def test_an_exit_in_the_handler_finds_the_exception():
+    fast = profiled(looks_once, NUMBERS, -1)
+    assert generic_lines(fast) == "none"
+    try:
+        raise ValueError("outer")
+    except ValueError:
+        assert fast(NUMBERS, 4) == looks_once(NUMBERS, 4)
+        assert fast(NUMBERS, 4)[::2] == ("KeyError((4, 'a'))", "ValueError('outer')")
+
+
+def test_each_exit_leaves_no_exception_behind():
+    fast = profiled(looks_once, NUMBERS, -1, forces_exits=True)
+    assert set(each_exit(lambda: fast([3, 4], -1))) == {()}
+    assert sys.exc_info()[1] is None
+
+
+def keeps(items):
+    errors = []
+    for item in items:
+        try:
+            {}[item]
+        except KeyError as error:
+            errors.append((error.args, error.__traceback__.tb_lineno))
+    return errors
+
+
+def always_looks(items):
+    seen = []
+    for item in items[:20]:
+        try:
+            items[item + 50]
+        except IndexError:
+            seen.append(_seen())
+    return seen
+
+
+def twice(items):
+    total = 0
+    for item in items:
+        try:
+            total += {1: 2}[item]
+        except KeyError:
+            try:
+                total += items[10 * item]
+            except IndexError:
+                total += len(_seen()[2]) if item == 22 else 1
+    return total
+
+
+@pytest.mark.parametrize("function", [keeps, always_looks, twice])
+def test_a_handler_that_looks_gets_a_real_exception(function):
+    assert_agrees(profiled(function, NUMBERS), [*NUMBERS, 22], is_exact=True)
+
+
+def test_an_error_in_the_handler_has_its_context():
+    def divide(items, divisor):
+        total = 0
+        for item in items:
+            try:
+                total += {1: 2}[item]
+            except KeyError:
+                total += item // divisor
+        return total
+
+    fast = profiled(divide, NUMBERS, 1)
+    assert generic_lines(fast) == "none"
+    with pytest.raises(ZeroDivisionError) as caught:
+        fast([5], 0)
+    assert repr(caught.value.__context__) == "KeyError(5)"
+
+
+def test_a_missing_method_and_another_class_in_the_handler_are_seen(monkeypatch):
+    class Table(dict):
+        pass
+
+    def total(table, items):
+        found = 0
+        for item in items:
+            try:
+                found += table[item]
+            except KeyError:
+                found -= 1
+        return found
+
+    fast = profiled(total, Table({1: 5}), NUMBERS)
+    assert generic_lines(fast) == "none"
+    monkeypatch.setitem(globals(), "KeyError", ValueError)
+    assert isinstance(assert_agrees(fast, Table(), NUMBERS), LookupError)
+    Table.__missing__ = lambda self, key: 100
+    assert assert_agrees(fast, Table(), [1, 2]) == 200

@@ -1,0 +1,246 @@
+"""Typed forms of `match`, `with`, stars and nested functions, and calls of what varies."""
+
+import _thread
+import functools
+import gc
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pytest
+from native_checks import (
+    QUICK,
+    assert_agrees,
+    assert_typed,
+    exits,
+    generic_lines,
+    profiled,
+    settle,
+    with_settings,
+)
+
+NUMBERS = list(range(1, 30))
+
+
+@dataclass
+class Leaf:
+    value: int
+
+
+@dataclass
+class Pair:
+    left: object
+    right: object
+
+
+class Vector(NamedTuple):
+    x: float
+    y: float
+
+    def __add__(self, other):
+        return Vector(self.x + other.x, self.y + other.y)
+
+    def __mul__(self, factor):
+        return Vector(self.x * factor, self.y * factor) if factor else NotImplemented
+
+
+def evaluate(term):
+    match term:
+        case int():
+            return term
+        case str(name):
+            return len(name)
+        case Leaf(value):
+            return value
+        case Pair(left, right=right):
+            return evaluate(left) - evaluate(right)
+        case ("+", left, right):
+            return evaluate(left) + evaluate(right)
+    return 0
+
+
+TERM = Pair(("+", 1, "ab"), Pair(Leaf(4), ("+", Leaf(2), 7)))
+
+
+def matches(numbers):
+    return [evaluate(TERM) + n for n in numbers]
+
+
+class Depth:
+    def __init__(self):
+        self.now = 0
+
+    def __enter__(self):
+        self.now += 1
+        return self.now
+
+    def __exit__(self, cls, error, _):
+        self.now -= 1
+        return cls is ZeroDivisionError
+
+
+def managed(numbers):
+    depth, total = Depth(), 0
+    for n in numbers:
+        with depth as outer, depth:
+            total += outer + depth.now + 60 // n
+    return total, depth.now
+
+
+def stars(numbers):
+    out = []
+    for n in numbers:
+        first, *middle, last = numbers[: n % 5 + 2]
+        *rest, end = (n, "a", 2.5)
+        out.append((first, middle, last, rest, end, {**{"a": n}, "b": last}))
+    return out
+
+
+def definitions(numbers):
+    made, total = [], 0
+    for n in numbers:
+
+        def scale(x: int, by=n, *, more=3) -> int:
+            return x * by + more + len(numbers)
+
+        total += scale(2) + (lambda x, y=[n]: x + y[0])(1)
+        if n % 9 == 0:
+            made.append(scale)
+    return total, len(made)
+
+
+def vectors(numbers):
+    total = Vector(0.0, 0.0)
+    for n in numbers:
+        total += Vector(n / 2, 1.0) * n
+    return total
+
+
+def _constant(value):
+    return lambda x: value
+
+
+def _sum(left, right):
+    return lambda x: left(x) + right(x)
+
+
+class Scaled:
+    def __init__(self, by):
+        self.by = by
+
+    def times(self, x):
+        return self.by * x
+
+
+FORMULA = _sum(_sum(_constant(2), Scaled(3).times), _sum(Scaled(5).times, _constant(7)))
+
+
+def closures(numbers):
+    return [FORMULA(n) for n in numbers]
+
+
+@pytest.mark.parametrize("function", [matches, managed, stars, definitions, vectors, closures])
+def test_is_typed(function):
+    assert_typed(function, NUMBERS, tracked=(TERM, FORMULA, Vector))
+
+
+@pytest.mark.parametrize(
+    "term", [True, 2.5, ["+", 1, 2], ("+", 1), Leaf("a"), Pair(None, 1), b"ab"]
+)
+def test_other_subjects(term):
+    assert_agrees(profiled(evaluate, TERM), term)
+
+
+@pytest.mark.parametrize("names", [("right", "left"), ("right",), (), ["left"], ("gone",)])
+def test_changed_match_args(monkeypatch, names):
+    fast = profiled(matches, NUMBERS)
+    monkeypatch.setattr(Pair, "__match_args__", names)
+    before = exits(fast)
+    assert_agrees(fast, NUMBERS)
+    assert exits(fast) != before
+
+
+@pytest.mark.parametrize("function", [managed, stars, vectors])
+@pytest.mark.parametrize("numbers", [[3, 0, 2], [4], [1, "a"]])
+def test_errors(function, numbers):
+    assert_agrees(profiled(function, NUMBERS), numbers, is_exact=True)
+
+
+@pytest.mark.parametrize("name", ["__enter__", "__exit__"])
+def test_a_manager_that_loses_a_method(monkeypatch, name):
+    fast = profiled(managed, NUMBERS)
+    monkeypatch.delattr(Depth, name)
+    assert isinstance(assert_agrees(fast, NUMBERS), TypeError)
+
+
+def test_no_signal_handler_runs_between_enter_and_the_block():
+    class Manager:
+        __enter__ = staticmethod(int)
+        exits = 0
+
+        def __exit__(self, *_):
+            Manager.exits += 1
+
+    def run():
+        with Manager():
+            for _ in range(3):
+                pass
+
+    def outcome(function):
+        before = Manager.exits
+        with pytest.raises(KeyboardInterrupt):
+            function()
+        return Manager.exits - before
+
+    fast = profiled(run)
+    Manager.__enter__ = staticmethod(_thread.interrupt_main)
+    assert outcome(fast) == outcome(run) == 1
+
+
+def test_a_function_that_escapes_has_all_its_fields():
+    def make(n):
+        def inner(x: int, by=n, *, more=3) -> str:
+            return x * by + more + n
+
+        return inner
+
+    def fields(count):
+        made = [make(n) for n in range(count)][-1]
+        return made.__defaults__, made.__kwdefaults__, made.__annotations__, made(2)
+
+    assert profiled(fields, 20)(5) == ((4,), {"more": 3}, {"x": int, "return": str}, 15)
+
+
+def test_a_cached_property_is_read_in_place():
+    class Box:
+        def __init__(self, n):
+            self.n = n
+
+        @functools.cached_property
+        def double(self):
+            return 2 * self.n
+
+    boxes = [Box(1), Box(2)]
+
+    def total(count):
+        found = 0
+        for _ in range(count):
+            for box in boxes:
+                found += box.double
+        return found
+
+    fast = with_settings(total, QUICK._replace(profiles_first=True))
+    assert fast(300) == 1800  # The profile sees it computed.
+    settle(fast, 300)
+    assert generic_lines(fast) == "none"
+
+
+def test_a_tuple_that_may_be_in_a_cycle_is_tracked():
+    def pairs(count):
+        slot = [None]
+        for n in range(count):
+            slot[0] = n, n + 1000  # It dies, and the next one takes its memory.
+            slot[0] = (n, []), n
+        return slot[0]
+
+    made = profiled(pairs, 20)(20)
+    assert gc.is_tracked(made) and gc.is_tracked(made[0])
