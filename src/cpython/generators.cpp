@@ -43,6 +43,21 @@ void Generator::name_after(PyObject* function) const noexcept {
   }
 }
 
+bool Generator::mark() const noexcept {
+  PyObject*& name = generator_->gi_name;
+  const Py_ssize_t length = PyUnicode_GET_LENGTH(name);
+  Ref copy = Ref::steal(PyUnicode_New(length, PyUnicode_MAX_CHAR_VALUE(name)));
+  if (!copy || PyUnicode_CopyCharacters(copy.get(), 0, name, 0, length) < 0) {
+    return false;
+  }
+  const Ref old = Ref::steal(std::exchange(name, copy.release()));
+  return true;
+}
+
+bool Generator::is_marked(PyObject* object) noexcept {
+  return PyUnicode_CHECK_INTERNED(reinterpret_cast<PyGenObject*>(object)->gi_name) == 0;
+}
+
 char*& Generator::instruction() const noexcept {
 #if PY_VERSION_HEX < 0x030D0000
   void* const field = &frame_->prev_instr;

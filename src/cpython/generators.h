@@ -14,6 +14,9 @@ class Generator {
   static Ref make(PyThreadState* thread, PyCodeObject* code, PyObject* globals, int start) noexcept;
 
   void name_after(PyObject* function) const noexcept;
+  // It has no field to spare, so the mark is a copy of its name that is not interned.
+  [[nodiscard]] bool mark() const noexcept;
+  [[nodiscard]] static bool is_marked(PyObject* object) noexcept;
 
   // Whether it is new or at a plain `yield`, and no Python code has seen its frame.
   [[nodiscard]] bool is_resumable() const noexcept;

@@ -27,10 +27,12 @@ Kernel* kernel_for(const cpython::Generator& generator) noexcept {
   return unit != Py_None ? found->second.kernel : nullptr;
 }
 
-PyObject* next_item(PyObject* generator) noexcept {
+iternextfunc usual_next = nullptr;
+
+[[gnu::noinline]] PyObject* next_of_marked(PyObject* generator) noexcept {
   Kernel* const kernel = kernel_for(cpython::Generator(generator));
   if (kernel == nullptr || kernel->script->is_interpreted) {
-    return PyGen_Type.tp_iternext(generator);
+    return usual_next(generator);
   }
   const Ref kept = Ref::borrow(&kernel->head);
   Run run(*kernel, PyThreadState_Get());
@@ -39,23 +41,15 @@ PyObject* next_item(PyObject* generator) noexcept {
   return next_or_stop(run, last, generator);
 }
 
-PyTypeObject* subclass() noexcept {
-  static PyTypeObject type = [] {
-    PyTypeObject described = cpython::blank_type();
-    described.tp_name = PyGen_Type.tp_name;
-    described.tp_base = &PyGen_Type;
-    described.tp_flags = Py_TPFLAGS_DISALLOW_INSTANTIATION;
-    described.tp_iternext = next_item;
-    return described;
-  }();
-  return PyType_Ready(&type) == 0 ? &type : nullptr;
+PyObject* next_item(PyObject* generator) noexcept {
+  return cpython::Generator::is_marked(generator) ? next_of_marked(generator)
+                                                  : usual_next(generator);
 }
 
 }  // namespace
 
 PyObject* adopt_generator(Kernel& kernel, Ref generator) noexcept {
-  PyTypeObject* const type = generator ? subclass() : nullptr;
-  if (type == nullptr) {
+  if (!generator) {
     return nullptr;
   }
   cpython::Generator(generator.get()).name_after(kernel.function);
@@ -70,8 +64,10 @@ PyObject* adopt_generator(Kernel& kernel, Ref generator) noexcept {
     }
     owners()[kernel.script->code] = {&kernel, std::move(unit)};
   }
-  Py_SET_TYPE(generator.get(), type);
-  return generator.release();
+  if (usual_next == nullptr) {
+    usual_next = std::exchange(PyGen_Type.tp_iternext, next_item);
+  }
+  return cpython::Generator(generator.get()).mark() ? generator.release() : nullptr;
 }
 
 void release_generators(const Kernel& kernel) noexcept {

@@ -1,6 +1,7 @@
 // The generators that a decorated generator function gives.
 //
-// Each is a real generator, of a subclass that differs only in who runs `next`.
+// Each is a plain generator with a mark. Once there is one, the generators' type looks for the mark
+// on each `next`.
 #pragma once
 
 #include "native/run.h"

@@ -46,6 +46,7 @@ _REASONS = {
     "key": "a key is missing, or Python code hashes or compares it",
     "element": "an element is missing, or Python code hashes or compares it",
     "method": "a key or an element is missing, or its special methods need the interpreter",
+    "uncached": "a bounded `lru_cache` misses",
     "changed": "a dict or a set changes while it is iterated over",
     "iterator": "an iterator runs Python code, or raises",
     "empty": "an iterator has no more items",

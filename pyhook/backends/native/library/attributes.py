@@ -144,7 +144,7 @@ def _lies_ready(descriptor: Any) -> bool:
 
 def _has_been_computed(b: Builder) -> bool:
     """A rare case, such as a `cached_property`'s first use, is left to an exit."""
-    script, index = b.site
+    script, index = b.frame.script, b.frame.index
     return script.computes_attribute(index) * _RARE > b.task.runs(script)[index]
 
 
@@ -196,9 +196,9 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
 
 
 @instruction("LOAD_ATTR")
-def _of_any_class(b: Builder, owner: Value) -> Value | None:
+def _of_any_class(b: Builder, owner: Value, name: str = "") -> Value | None:
     """Where the profile has always found it stored."""
-    name = b.step.value
+    name = name or b.step.value
     if type(owner) is not Boxed or not b.profiled or _has_been_computed(b):
         return None
     operands = b.name_cache(name, b.site), owner.pointer
@@ -207,7 +207,8 @@ def _of_any_class(b: Builder, owner: Value) -> Value | None:
 
 
 def stored_in(b: Builder, owner: Value, name: str) -> Value | None:
-    return b.attempt(_in_place, b, owner, name) or _tuple_field(b, owner, name)
+    rules = _in_place, _tuple_field, _of_any_class
+    return next(filter(None, (b.attempt(each, b, owner, name) for each in rules)), None)
 
 
 @instruction("LOAD_METHOD")

@@ -176,23 +176,26 @@ def _get_item(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
     return enter(b, callers.get_item, *given, index)
 
 
-def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Inline | None:
+def _hit(b: Builder, wrapper: Op, cache: Op, key: Value) -> Value:
+    """A miss exits, so a cache that often misses gets the generic form."""
+    link = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
+    return containers.take(b, "use_link", wrapper, link, writes=FRAMES, guesses=())
+
+
+def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Value | Inline | None:
     guess, first = sole_guess(wrapper), class_guess(given[0]) if len(given) == 1 else tuple
-    if (
-        guess is None
-        or guess.detail != "unbounded"
-        or first in (None, WIDE.cls)
-        or any(map(has_iterator, given))
-    ):
+    if guess is None or first in (None, WIDE.cls) or any(map(has_iterator, given)):
         return None
     pointer = b.narrow(wrapper, CACHED)
-    cache = b.present(b.call("unbounded_cache", "ptr", pointer), "element")
+    cache = b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
     if len(given) == 1 and type(given[0]) is Boxed:
         b.narrow(given[0], first)
     elif len(given) == 1 and len(guesses_for(given[0])) > 1:
         return None
     (arguments,) = boxing.storable(b, Virtual("tuple", *given))
     key = arguments.children()[0] if first in (int, str) else arguments
+    if guess.detail == "bounded":
+        return _hit(b, pointer, cache, key)
     callee = Boxed(
         b.load("ptr", pointer, "cached.function"), guess.part("__wrapped__"), is_safe=True
     )

@@ -48,7 +48,7 @@ def _positional_names(b: Builder, cls: type, count: int) -> tuple[Any, ...]:
         count and classes.lookup(b, type(cls), "__match_args__") is not MISSING
     ):
         raise Unsupported
-    return names[:count]  # type: ignore[no-any-return]
+    return names[:count]
 
 
 @instruction("MATCH_CLASS")
@@ -77,9 +77,10 @@ def _match_class(b: Builder, subject: Value, wanted: Value, keywords: Any) -> Va
         parts = []
         for place, name in enumerate(names):
             b.profiled = script.profile.get((unpack, len(names) - 1 - place), ())
-            parts.append(owner if name is MISSING else attributes.stored_in(b, owner, name))
-        if None in parts or boxing.identities_in(Virtual("tuple", *parts)):
-            raise Unsupported
+            part = owner if name is MISSING else attributes.stored_in(b, owner, name)
+            if part is None or boxing.identities_in(part):
+                raise Unsupported
+            parts.append(part)
         return Virtual("tuple", *parts)
 
     if [each.cls for each in b.profile()] == [type(None)]:  # It has never matched.

@@ -181,7 +181,7 @@ def guess_of(value: Any) -> Guess:
     elif cls is types.FunctionType:
         detail = value.__code__
     elif cls is CACHED:
-        detail = "unbounded" if cls.cache_info(value).maxsize is None else None
+        detail = "unbounded" if cls.cache_info(value).maxsize is None else "bounded"
     elif is_named(value):
         detail = id(value)
     elif cls is types.BuiltinFunctionType:

@@ -89,7 +89,7 @@ def test_it_looks_like_the_interpreters():
         first = next(generator)
         names = generator.__name__, generator.__qualname__, generator.gi_code
         variables = dict(inspect.getgeneratorlocals(generator))
-        return inspect.isgenerator(generator), first, names, variables
+        return type(generator), first, names, variables
 
     assert look(compiled(outer(2))(3)) == look(outer(2)(3))
 
@@ -137,4 +137,4 @@ def test_one_that_does_little_for_each_item_is_left_to_the_interpreter():
 
     fast = pyhook.accelerate(count)
     assert sum(fast(500_000)) == sum(range(500_000))
-    assert type(fast(1)) is type(count(1))
+    assert pyhook.explain(fast).notes["generic operations"] == "all, for a profile"
