@@ -193,9 +193,9 @@ Word truth_of(PyObject* object) noexcept {
   if (own == decltype(own){}) {
     return 1;
   }
-  static const std::array kPlain{&PyList_Type,  &PyUnicode_Type, &PyDict_Type,
-                                 &PyLong_Type,  &PyTuple_Type,   &PySet_Type,
-                                 &PyFloat_Type, &PyBytes_Type,   &PyByteArray_Type};
+  static const std::array kPlain{&PyList_Type,      &PyUnicode_Type, &PyDict_Type,  &PyLong_Type,
+                                 &PyTuple_Type,     &PySet_Type,     &PyFloat_Type, &PyBytes_Type,
+                                 &PyByteArray_Type, &PyRange_Type};
   const auto is_same = [&](const PyTypeObject* each) { return slots(each) == own; };
   return std::ranges::any_of(kPlain, is_same) ? PyObject_IsTrue(object) : -1;
 }

@@ -20,7 +20,21 @@ from . import containers, sequences
 from .calls import is_plain_class, special, within
 
 _NUMBERS = (bool, int, float, complex)
-_SIZED = (type(None), bool, int, float, str, bytes, bytearray, list, tuple, dict, set, frozenset)
+_SIZED = (
+    type(None),
+    bool,
+    int,
+    float,
+    str,
+    bytes,
+    bytearray,
+    list,
+    tuple,
+    dict,
+    set,
+    frozenset,
+    range,
+)
 _ASK_ABC = class_lookup(abc.ABCMeta, "__instancecheck__")
 _ABC_STATE = type(class_lookup(abc.ABC, "_abc_impl"))
 _REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
@@ -232,7 +246,7 @@ def _truth_by_method(b: Builder, value: Value) -> Any:
 
 
 @instruction("TO_BOOL")
-def _truth_of_any(b: Builder, value: Value) -> Value | None:
+def truth_of_any(b: Builder, value: Value) -> Value | None:
     """For a value of several builtin classes, or of one with no say in it."""
     if is_virtual(value, "function", "method"):
         return b.boolean(True)
@@ -243,7 +257,9 @@ def _truth_of_any(b: Builder, value: Value) -> Value | None:
         each is MISSING or (type(each) is WrapperDescriptorType and each.__objclass__ in _SIZED)
         for each in methods
     )
-    if type(value) is not Boxed or not methods or not is_plain:
+    # A site that has seen too many classes has no guess.
+    has_run = bool(b.task.runs(b.frame.script)[b.frame.index])
+    if type(value) is not Boxed or not (methods or has_run) or not is_plain:
         return None
     answer = b.call("truth_of", "i64", value.pointer, reads=STRUCTURE | LISTS | TABLES)
     b.check(b.binary("icmp sge", answer, 0), "truth")

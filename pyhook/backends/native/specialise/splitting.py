@@ -127,7 +127,7 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
 
 
 def _is_unique(callee: Guess) -> bool:
-    """If not, such as for a closure or a bound method, it is known by its code."""
+    """If not, such as for a closure or a bound method, it is known by its code or its class."""
     is_function = callee.cls is FunctionType and callee.example is not MISSING
     return is_named(callee.example) or (is_function and is_permanent(callee.example))
 
@@ -144,7 +144,9 @@ def by_class(b: Builder, execute: Execute) -> bool:
         ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
         if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
             continue
-        if is_callee and not all(_is_unique(x) or type(x.detail) is CodeType for x in guesses):
+        if is_callee and not all(
+            _is_unique(x) or type(x.detail) is CodeType or type(x.detail) is bool for x in guesses
+        ):
             return False
         callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
         if not is_callee and (
@@ -167,7 +169,7 @@ def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee
         pointer = b.here(value.pointer) if guess is value.guesses[-1] else value.pointer
         if is_callee and _is_unique(guess):
             test = b.binary("icmp eq", pointer, b.object(guess.example))
-        elif is_callee:
+        elif is_callee and type(guess.detail) is CodeType:
             code = b.call("code_behind", "ptr", pointer, reads=STRUCTURE)
             test = b.all(
                 b.has_class(pointer, guess.cls), b.binary("icmp eq", code, b.object(guess.detail))

@@ -130,8 +130,11 @@ class Scaled:
     def times(self, x):
         return self.by * x
 
+    def __call__(self, x):
+        return x if not range(x % 2) else self.by
 
-FORMULA = _sum(_sum(_constant(2), Scaled(3).times), _sum(Scaled(5).times, _constant(7)))
+
+FORMULA = _sum(_sum(_constant(2), Scaled(3).times), _sum(Scaled(5), _constant(7)))
 
 
 def closures(numbers):
