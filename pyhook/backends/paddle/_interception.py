@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import GetSetDescriptorType, MethodDescriptorType
+from types import BuiltinFunctionType, GetSetDescriptorType, MethodDescriptorType
 from typing import Any, Protocol
 
 import paddle
@@ -77,7 +77,8 @@ class _Flags:
 @functools.cache
 def _operation_names() -> list[tuple[dict[str, Any], str, object, object]]:
     """Each global of Paddle's that holds an operation, with that operation and its stand-in."""
-    stand_ins = {id(op): _operation(op) for op in vars(_C_ops).values() if callable(op)}
+    operations = (op for op in vars(_C_ops).values() if isinstance(op, BuiltinFunctionType))
+    stand_ins = {id(op): _operation(op) for op in operations}
     return [
         (vars(module), name, value, stand_ins[id(value)])
         for module_name, module in list(sys.modules.items())

@@ -17,6 +17,7 @@ from paddle.framework import core
 
 from pyhook.backends.paddle import _interception
 from pyhook.backends.paddle._layers import hidden_from_sot, is_library_file
+from pyhook.backends.paddle._sources import Sources
 from pyhook.backends.paddle._steps import Step, Symbol, slice_parts, symbols
 
 _SCALARS = (bool, int, float, complex, str, NoneType, type(...), np.number, np.bool_, np.dtype)
@@ -54,9 +55,14 @@ def _is_pure(builtin: Any) -> bool:
 class Lowering:
     """Stands in for the callee of one step, in one run."""
 
-    def __init__(self, step: Step, weights: list[Any], *, sizes_vary: bool) -> None:
+    def __init__(
+        self, step: Step, weights: list[Any], sources: Sources, *, sizes_vary: bool
+    ) -> None:
         """`weights` are the tensors that the step's layer holds."""
         self._step = step
+        self._sources = sources
+        self.codes: set[int] = set()
+        """The ids of Paddle's code objects that it ran."""
         self._sizes_vary = sizes_vary
         self._weights = {id(weight) for weight in weights}
         # Each tensor is kept beside its operand, so that no other gets its id.
@@ -80,6 +86,7 @@ class Lowering:
             known, _ = self._known.setdefault(id(value), (operand, value))
             is_tensor = type(known) is Symbol and isinstance(value, paddle.Tensor)
             self.is_complete &= is_tensor and known.name == operand.name
+        self._sources.note_callee(step.callee)
         _interception.observe(self)
         sys.setprofile(self._on_event)
         try:
@@ -126,6 +133,8 @@ class Lowering:
         code = frame.f_code
         if self._is_busy or code.co_filename in _OWN_FILES:
             return
+        if event in ("call", "return") and self._sources.note(frame, argument):
+            self.codes.add(id(code))
         if event == "c_call":
             self.is_complete &= _is_pure(argument)
         elif event == "call":

@@ -5,8 +5,10 @@ its own, and gives zeros to inputs that a backward pass does not reach. Nor can 
 place: Paddle crashes on a second pass through one, and on `paddle.grad` within `paddle.grad`.
 """
 
+import gc
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,8 +18,11 @@ from pyhook.backends.paddle._interception import intercepting
 from pyhook.backends.paddle._isolation import translation_lock
 from pyhook.backends.paddle._lowering import Lowering
 from pyhook.backends.paddle._sot import interpreter, utils, variables
+from pyhook.backends.paddle._sources import Sources
 from pyhook.backends.paddle._steps import Integer, Step, Symbol, straight_line
 from pyhook.compiler import Interpreting
+
+_set_paddles_hook = paddle.framework.core.set_eval_frame  # `install()` replaces that name.
 
 
 class Replay:
@@ -34,6 +39,21 @@ class Replay:
         self._as_written: Callable[..., list[Any]] | None = None
         self._lowered: Callable[..., list[Any]] | None = None
         self._settings: list[tuple[Callable[[], object], object]] = []  # that it was lowered under
+        self._check: Callable[[], int | None] | None = None
+        self.has_users_code = False
+        self.is_guarded = False
+        """Whether `is_current` covers all the Python of the watched run."""
+
+    def is_current(self) -> bool:
+        """Whether all that the watched run's Python read is as it was."""
+        if self._check is None:
+            return True
+        callback = _set_paddles_hook(None)  # It would translate the lookup's own Python.
+        try:
+            return self._check() is not None
+        finally:
+            if callback is not None:
+                _set_paddles_hook(callback)
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Calls each layer and function, as the program does. It needs `unhooked`."""
@@ -57,20 +77,39 @@ class Replay:
             translation_lock.release()
 
     def _lower(self, inputs: Sequence[Any], sizes_vary: bool) -> list[Any]:
+        sources = Sources()
         lowerings = [
-            Lowering(step, held, sizes_vary=sizes_vary)
+            Lowering(step, held, sources, sizes_vary=sizes_vary)
             for step, held in zip(self._steps, self._held, strict=True)
         ]
         pairs = zip(self._steps, lowerings, strict=True)
         watched = self._write([step._replace(callee=lowering) for step, lowering in pairs])
-        with intercepting():
+        with intercepting(), _no_collection():
             outputs = watched(*inputs)
+        self._check, self.has_users_code = sources.check(), sources.has_users_code
+        # The user's code may give another shape or dtype next time, which later steps must see.
+        covered = [not sources.has_users_code and sources.covers(each.codes) for each in lowerings]
+        self.is_guarded = all(covered)
+        for lowering, is_covered in zip(lowerings, covered, strict=True):
+            lowering.is_complete &= is_covered
         complete = [each for each in lowerings if each.is_complete]
         settings = {key: read for each in complete for key, read in each.settings.items()}
         self._settings = list(settings.values())
         lowered = self._write([step for each in lowerings for step in each.steps])
         self._lowered = lowered if len(complete) == len(lowerings) else partial(unhooked, lowered)
         return outputs
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A finalizer would pass for code that the watched step calls."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def unhooked(function: Callable[..., list[Any]], *args: Any) -> list[Any]:
@@ -102,8 +141,10 @@ def _step(statement: Any, layers: Mapping[int, Any]) -> Step:
 
 
 def _callee(statement: Any, layers: Mapping[int, Any]) -> Callable[..., Any]:
+    method = statement.method if statement.type == "method" else ""
+
     def call_method(receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(receiver, statement.method)(*args, **kwargs)
+        return getattr(receiver, method)(*args, **kwargs)
 
     def call_in_context(*args: Any, **kwargs: Any) -> Any:
         with interpreter.create_context_guard(statement.contexts)():

@@ -113,6 +113,7 @@ def _translate(
         result.code, result.reason = None, unusual
     if result.code is not None and result.guards is not None:
         result.guards += [keeping_alive(program, "its graph") for program in codegen.programs]
+        result.guards += [program.validity_guard() for program in codegen.programs]
         if check is not None:
             check.follow(graph, frame)
     return result

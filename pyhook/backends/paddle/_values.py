@@ -1,6 +1,7 @@
 """Guards for real values: tensors, plain data and Paddle's own layers."""
 
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 
 import paddle
@@ -82,6 +83,10 @@ def require_layer(paths: Paths, place: Place) -> None:
         method = paths.function_in(paths.read(place, name))
         if isinstance(method.value, FunctionType):
             paths.read(method, "__code__")
+    for cls in takewhile(lambda cls: cls is not paddle.nn.Layer, type(place.value).__mro__):
+        for name, member in vars(cls).items():
+            if isinstance(member, FunctionType) and not name.startswith("__"):
+                paths.step(place, "attribute", name)  # The layer's own would hide the method.
     for name in vars(place.value):
         if name in ("_parameters", "_buffers"):
             # These are read by name. An OrderedDict's order would have to be checked on each hit.

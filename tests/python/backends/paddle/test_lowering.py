@@ -1,6 +1,7 @@
 """Calls that record gradients make Paddle's C++ calls directly, and still follow eager mode."""
 
 import copy
+import inspect
 import sys
 import threading
 
@@ -140,3 +141,96 @@ def test_another_threads_operations_are_not_taken_in():
     pair.hits(x)
     assert counter.item() == reached
     assert "linear" not in python_run_by(pair.fast, x)
+
+
+def doubled(function):
+    return lambda *args, **kwargs: function(*args, **kwargs) * 2
+
+
+def patch_function(patch, _):
+    patch.setattr(nn.functional, "linear", doubled(nn.functional.linear))
+
+
+def patch_with_paddles_own(patch, _):
+    patch.setattr(nn.functional, "relu", nn.functional.sigmoid)
+
+
+def patch_operation(patch, _):
+    patch.setattr(paddle._C_ops, "relu", paddle._C_ops.tanh)
+
+
+def patch_code(patch, _):
+    patch.setattr(inspect.unwrap(nn.functional.relu), "__code__", (lambda x, *_, **__: -x).__code__)
+
+
+def patch_defaults(patch, _):
+    softmax = inspect.unwrap(nn.functional.softmax)
+    patch.setattr(softmax, "__defaults__", (0, *softmax.__defaults__[1:]))
+
+
+def patch_method(patch, block):
+    cls = type(block)
+    patch.setattr(cls, "compute_kv", lambda self, k, v, kv=cls.compute_kv: kv(self, k, v * 2))
+
+
+def patch_instance(patch, block):
+    compute_kv = block.compute_kv
+    patch.setitem(vars(block), "compute_kv", lambda k, v: compute_kv(k, v * 2))
+
+
+def patch_operator(patch, _):
+    patch.setattr(paddle.Tensor, "__mul__", paddle.Tensor.__add__)
+
+
+def warmed(function, x):
+    pair = Pair(function)
+    pair.misses(x)
+    assert "linear" not in python_run_by(pair.fast, x)
+    return pair
+
+
+@pytest.mark.parametrize(
+    ("apply", "grad"),
+    [
+        (patch_function, True),
+        (patch_function, False),
+        (patch_with_paddles_own, False),
+        (patch_operation, True),
+        (patch_code, True),
+        (patch_defaults, True),
+        (patch_method, False),
+        (patch_instance, True),
+        (patch_operator, True),
+    ],
+)
+def test_patch_of_what_paddle_calls_is_seen(apply, grad):
+    block, x = nn.MultiHeadAttention(4, 2), tensor(2, 3, 4)
+    is_small = apply in (patch_function, patch_with_paddles_own, patch_operation, patch_code)
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU()) if is_small else nn.Sequential(block)
+    with paddle.set_grad_enabled(grad):
+        pair, before = warmed(model, x), model(x).numpy()
+        with pytest.MonkeyPatch.context() as patch:
+            apply(patch, block)
+            assert not np.allclose(model(x).numpy(), before)
+            pair.agrees(x)
+
+
+@pytest.mark.parametrize("grad", [True, False])
+def test_patch_runs_on_each_call_until_it_is_undone(grad):
+    linear, widths = nn.functional.linear, [2]
+    layer, x = nn.Linear(3, 4), tensor(2, 3)
+
+    def function(x):
+        y = layer(x)
+        return y / y.shape[1]
+
+    with paddle.set_grad_enabled(grad):
+        pair = warmed(function, x)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(nn.functional, "linear", lambda **named: linear(**named)[:, : widths[0]])
+            for widths[0] in (2, 2, 3, 1):
+                pair.agrees(x)
+            assert pair.stats.compiles == 2
+        pair.agrees(x)
+        pair.misses(x)
+        assert "linear" not in python_run_by(pair.fast, x)
