@@ -121,13 +121,22 @@ PyObject* box(Run* run, PyObject* shape, const Word* words) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("box_int", box_int),           symbol("box_long", box_long),
-    symbol("box_float", box_float),       symbol("box_float_variable", box_float_variable),
-    symbol("box_scalar", box_scalar),     symbol("box_number", box_number),
-    symbol("box_either", box_either),     symbol("box_character", box_character),
-    symbol("box_tuple", box_tuple),       symbol("box_slice", box_slice),
-    symbol("box_cell", box_cell),         symbol("box_function", box_function),
-    symbol("box_instance", box_instance), symbol("box", box), symbol("set_function_field", cpython::set_function_field), symbol("box_named_tuple", box_named_tuple),
+    symbol("box_int", box_int),
+    symbol("box_long", box_long),
+    symbol("box_float", box_float),
+    symbol("box_float_variable", box_float_variable),
+    symbol("box_scalar", box_scalar),
+    symbol("box_number", box_number),
+    symbol("box_either", box_either),
+    symbol("box_character", box_character),
+    symbol("box_tuple", box_tuple),
+    symbol("box_slice", box_slice),
+    symbol("box_cell", box_cell),
+    symbol("box_function", box_function),
+    symbol("box_instance", box_instance),
+    symbol("box", box),
+    symbol("set_function_field", cpython::set_function_field),
+    symbol("box_named_tuple", box_named_tuple),
 };
 
 }  // namespace

@@ -12,10 +12,10 @@ using cpython::Generator;
 PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject* sent,
                     PyObject*& result) noexcept {
   const Generator generator(object);
-  Script* const script =
-      generator.is_resumable() && (sent == Py_None || !generator.is_new()) && cpython::recursion_left(run.thread) > kRecursionMargin
-          ? find_script(run, last, generator.function(), false)
-          : nullptr;
+  Script* const script = generator.is_resumable() && (sent == Py_None || !generator.is_new()) &&
+                                 cpython::recursion_left(run.thread) > kRecursionMargin
+                             ? find_script(run, last, generator.function(), false)
+                             : nullptr;
   if (script == nullptr && PyErr_Occurred() != nullptr) {
     return PYGEN_ERROR;
   }
@@ -122,9 +122,9 @@ PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* r
   }
   for (;;) {
     PyObject* result = nullptr;
-    const PySendResult status = 
+    const PySendResult status =
         is_plain ? PyIter_Send(generator, sent, &result)
- : resume(run, last, generator, std::exchange(sent, Py_None), result);
+                 : resume(run, last, generator, std::exchange(sent, Py_None), result);
     Ref owned = Ref::steal(result);
     if (status == PYGEN_NEXT || count == 0) {
       while (count > 0) {

@@ -9,8 +9,8 @@
 namespace pyhook::native {
 
 // As `PyIter_Next`. If it returns, `returned` gets the value. `last` caches its script.
-PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator,
-                            Ref* returned = nullptr, PyObject* sent = Py_None) noexcept;
+PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* returned = nullptr,
+                            PyObject* sent = Py_None) noexcept;
 // As `tp_iternext`, which raises StopIteration for a value that is returned.
 PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator,
                        PyObject* sent = Py_None) noexcept;

@@ -41,7 +41,8 @@ Word store_integer(PyObject** slot, Word value) noexcept {
 }
 
 const Routines kRoutines{symbol("find_global_slot", cpython::find_global_slot),
-                         symbol("store_integer", store_integer),symbol("check_namespace_again", check_namespace_again)};
+                         symbol("store_integer", store_integer),
+                         symbol("check_namespace_again", check_namespace_again)};
 
 }  // namespace
 }  // namespace pyhook::native

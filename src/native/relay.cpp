@@ -60,8 +60,8 @@ int consumed_place(const Call& call) noexcept {
     return 0;
   }
   const std::string_view name = name_of_builtin(call.callable);
-  const bool is_first = is_among(name, {"sum", "any", "all", "sorted", "list", "tuple",
-                                        "set", "dict", "frozenset", "collections.deque"}) ||
+  const bool is_first = is_among(name, {"sum", "any", "all", "sorted", "list", "tuple", "set",
+                                        "dict", "frozenset", "collections.deque"}) ||
                         (call.count == 1 && is_among(name, {"min", "max"}));
   return is_first ? 0 : name == "array.array" ? 1 : -1;
 }

@@ -122,7 +122,7 @@ def truth(b: Builder, value: Value, /) -> Any:
 
 @instruction("UNARY_NOT")
 def _not(b: Builder, value: Value) -> Value | None:
-    found = b.attempt(truth, b, value) or operators.truth_of_any(b, value)
+    found: Any = b.attempt(truth, b, value) or operators.truth_of_any(b, value)
     return found and b.boolean(b.negate(found.part))
 
 
