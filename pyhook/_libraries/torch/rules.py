@@ -157,7 +157,6 @@ RULES = RuleTable(
         **_TRACING,
         **each(effect("uses a random generator's state"), "torch._C", "Generator"),
         **each(_within_trace, "torch._ops", "profiler"),
-        **each(_SAVING, "torch.utils.checkpoint", "_checkpoint_hook _recomputation_hook"),
     },
     functions={
         **_OPERATIONS,
@@ -165,6 +164,12 @@ RULES = RuleTable(
         **_BOOKKEEPING,
         **_EFFECTS,
         **_CALLING_BACK,
+        **methods(
+            _SAVING,
+            "torch.utils.checkpoint",
+            "_checkpoint_hook _recomputation_hook",
+            "__init__ __init__.<locals>.pack_hook __init__.<locals>.unpack_hook",
+        ),
         **each(PURE, "torch", "device finfo iinfo dtype.to_real dtype.to_complex"),
         **methods(PURE, "torch", "Size", "numel __new__ __add__ __mul__ __getitem__ __reduce__"),
         **each(PURE, "torch._C", "_is_autocast_available _get_privateuse1_backend_name"),
