@@ -133,6 +133,7 @@ extension = python.extension_module(
 python.extension_module(
   '_runtime',
   [
+    'src/cpython/collector.cpp',
     'src/cpython/elements.cpp',
     'src/cpython/generators.cpp',
     'src/cpython/gil.cpp',
@@ -173,6 +174,7 @@ python.extension_module(
     'src/native/lists.cpp',
     'src/native/loader.cpp',
     'src/native/masks.cpp',
+    'src/native/matches.cpp',
     'src/native/module.cpp',
     'src/native/numbers.cpp',
     'src/native/objects.cpp',
@@ -181,6 +183,8 @@ python.extension_module(
     'src/native/pins.cpp',
     'src/native/profile.cpp',
     'src/native/random.cpp',
+    'src/native/regex.cpp',
+    'src/native/regex_programs.cpp',
     'src/native/relay.cpp',
     'src/native/selection.cpp',
     'src/native/sets.cpp',

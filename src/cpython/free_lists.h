@@ -101,6 +101,10 @@ inline bool is_tracked(PyObject* object) noexcept {
   return reinterpret_cast<std::uintptr_t*>(object)[-2] != 0;
 }
 
+inline bool may_be_in_cycle(PyObject* object) noexcept {
+  return PyTuple_CheckExact(object) ? is_tracked(object) : PyType_IS_GC(Py_TYPE(object));
+}
+
 inline void forget_hash([[maybe_unused]] PyObject* tuple) noexcept {
 #if PY_VERSION_HEX >= 0x030E0000
   reinterpret_cast<PyTupleObject*>(tuple)->ob_hash = -1;
@@ -118,14 +122,14 @@ inline PyObject* new_tuple(std::span<PyObject* const> items) noexcept {
       return tuple;
     }
   }
-  bool may_be_in_cycle = false;
+  bool is_for_collector = false;
   PyObject** next = +reinterpret_cast<PyTupleObject*>(tuple)->ob_item;
   for (PyObject* const item : items) {
-    may_be_in_cycle |= PyTuple_CheckExact(item) ? is_tracked(item) : PyType_IS_GC(Py_TYPE(item));
+    is_for_collector |= may_be_in_cycle(item);
     *next++ = item;
   }
-  if (may_be_in_cycle != is_tracked(tuple)) {
-    (may_be_in_cycle ? PyObject_GC_Track : PyObject_GC_UnTrack)(tuple);
+  if (is_for_collector != is_tracked(tuple)) {
+    (is_for_collector ? PyObject_GC_Track : PyObject_GC_UnTrack)(tuple);
   }
   return tuple;
 }

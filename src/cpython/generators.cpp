@@ -14,6 +14,8 @@ constexpr auto kDelegating = FRAME_SUSPENDED;
 constexpr int kAhead = 2;  // A suspended frame points at its next instruction.
 constexpr auto kDelegating = FRAME_SUSPENDED_YIELD_FROM;
 #endif
+// Before 3.13, `gi_yieldfrom` takes a frame that stands at its yield for a suspended one.
+constexpr int kBackToSend = 2 - kAhead;
 
 }  // namespace
 
@@ -70,8 +72,10 @@ char*& Generator::instruction() const noexcept {
 bool Generator::is_new() const noexcept { return generator_->gi_frame_state == FRAME_CREATED; }
 
 bool Generator::is_suspended() const noexcept {
-  return generator_->gi_frame_state == FRAME_SUSPENDED;
+  return generator_->gi_frame_state == FRAME_SUSPENDED || generator_->gi_frame_state == kDelegating;
 }
+
+void Generator::mark_delegating() const noexcept { generator_->gi_frame_state = kDelegating; }
 
 bool Generator::is_resumable() const noexcept {
   return (is_new() || is_suspended()) && frame_->frame_obj == nullptr &&
@@ -100,6 +104,7 @@ void Generator::enter(PyThreadState* thread, PyObject** live) const noexcept {
     ++index;
   }
   set_top(frame_, variables);
+  instruction() -= is_delegating() ? kBackToSend : 0;
   generator_->gi_frame_state = FRAME_EXECUTING;
   generator_->gi_exc_state.previous_item =
       std::exchange(thread->exc_info, &generator_->gi_exc_state);
@@ -147,12 +152,15 @@ void Generator::finish() const noexcept {
 #endif
 }
 
+// The argument of the RESUME that comes next says what kind of yield it was.
+bool Generator::is_delegating() const noexcept {
+  return generator_->gi_frame_state == kDelegating &&
+         (kAhead != 0 || static_cast<unsigned char>(instruction()[3]) >= 2);
+}
+
 PyObject* Generator::delegate() const noexcept {
-  // The argument of the RESUME that comes next says what kind of yield it was.
-  const bool is_delegating = generator_->gi_frame_state == kDelegating &&
-                             (kAhead != 0 || static_cast<unsigned char>(instruction()[3]) >= 2);
   const PyObject* const handled = generator_->gi_exc_state.exc_value;
-  PyObject* const inner = is_delegating && (handled == nullptr || handled == Py_None)
+  PyObject* const inner = is_delegating() && (handled == nullptr || handled == Py_None)
                               ? from_slot(slots().back())
                               : nullptr;
   return inner != nullptr && PyGen_CheckExact(inner) ? inner : nullptr;
@@ -165,12 +173,14 @@ void Generator::set_delegate(Ref iterator) const noexcept {
 
 void Generator::link(PyThreadState* thread) const noexcept {
   generator_->gi_frame_state = FRAME_EXECUTING;
+  instruction() -= kBackToSend;
   frame_->previous = std::exchange(current_frame(thread), frame_);
   --calls_left(thread);
 }
 
 void Generator::unlink(PyThreadState* thread) const noexcept {
   generator_->gi_frame_state = kDelegating;
+  instruction() += kBackToSend;
   current_frame(thread) = std::exchange(frame_->previous, nullptr);
   ++calls_left(thread);
 }

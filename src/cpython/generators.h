@@ -18,7 +18,7 @@ class Generator {
   [[nodiscard]] bool mark() const noexcept;
   [[nodiscard]] static bool is_marked(PyObject* object) noexcept;
 
-  // Whether it is new or at a plain `yield`, and no Python code has seen its frame.
+  // Whether it is new or suspended, and no Python code has seen its frame.
   [[nodiscard]] bool is_resumable() const noexcept;
   [[nodiscard]] bool is_new() const noexcept;
   [[nodiscard]] bool is_suspended() const noexcept;
@@ -34,6 +34,8 @@ class Generator {
   void suspend(PyObject** live, int depth, int offset, bool moves) const noexcept;
   // Follows `enter`. Unless it has been suspended meanwhile, it is finished.
   void leave(PyThreadState* thread) const noexcept;
+  // Follows `suspend`, at the yield of a `yield from`.
+  void mark_delegating() const noexcept;
   // Its slots must be empty.
   void finish() const noexcept;
 
@@ -46,6 +48,7 @@ class Generator {
 
  private:
   [[nodiscard]] char*& instruction() const noexcept;
+  [[nodiscard]] bool is_delegating() const noexcept;
 
   PyGenObject* generator_;
   _PyInterpreterFrame* frame_;

@@ -29,25 +29,4 @@ void add_attribute(PyObject* object, std::int64_t index) noexcept {
   _PyDictValues_AddToInsertionOrder(inline_values(object), index);
 }
 
-int& collector_switch(PyThreadState* thread) noexcept { return thread->interp->gc.enabled; }
-
-bool is_collection_overdue(PyThreadState* thread) noexcept {
-  constexpr int kMostYoung = 20'000;
-  const auto& collector = thread->interp->gc;
-#if PY_VERSION_HEX < 0x030E0000
-  const auto& young = collector.generations[0];
-#else
-  const auto& young = [](const auto& state) -> const auto& {
-    // The first releases of 3.14 have an incremental collector.
-    if constexpr (requires { state.young; }) {
-      return state.young;
-    } else {
-      return state.generations[0];
-    }
-  }(collector);
-#endif
-  return young.count > kMostYoung && young.count > young.threshold && young.threshold != 0 &&
-         collector.collecting == 0 && collector.enabled != 0;
-}
-
 }  // namespace pyhook::cpython

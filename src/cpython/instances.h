@@ -22,9 +22,4 @@ Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) 
 // Enters an empty inline value in the order of the object's attributes.
 void add_attribute(PyObject* object, std::int64_t index) noexcept;
 
-// What `gc.enable` and `gc.disable` set.
-int& collector_switch(PyThreadState* thread) noexcept;
-// Whether far more objects have been made since the last collection than would start one.
-bool is_collection_overdue(PyThreadState* thread) noexcept;
-
 }  // namespace pyhook::cpython

@@ -53,6 +53,16 @@ PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDic
                                    : static_cast<const std::int64_t*>(indices)[slot];
 }
 
+void set_index(PyDictKeysObject* keys, std::size_t slot, Py_ssize_t index) noexcept {
+  const auto store = [keys, slot](auto narrow) {
+    static_cast<decltype(narrow)*>(static_cast<void*>(keys->dk_indices))[slot] = narrow;
+  };
+  keys->dk_log2_size < 8    ? store(static_cast<std::int8_t>(index))
+  : keys->dk_log2_size < 16 ? store(static_cast<std::int16_t>(index))
+  : keys->dk_log2_size < 32 ? store(static_cast<std::int32_t>(index))
+                            : store(index);
+}
+
 [[gnu::always_inline]] inline PyDictKeyEntry entry_at(PyDictKeysObject* keys,
                                                       Py_ssize_t index) noexcept {
   if (!DK_IS_UNICODE(keys)) {
@@ -237,6 +247,35 @@ bool note_change(PyObject* dict) noexcept {
   version = last_version | (version & kFlags);
   return true;
 #endif
+}
+
+bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept {
+  PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
+  const bool takes_key = keys->dk_kind == DICT_KEYS_GENERAL ||
+                         (keys->dk_kind == DICT_KEYS_UNICODE && PyUnicode_CheckExact(key));
+  const bool is_tracked_enough =
+      is_tracked(dict) || !(may_be_in_cycle(key) || may_be_in_cycle(value));
+  if (keys->dk_usable <= 0 || !takes_key || !is_tracked_enough || !note_change(dict)) {
+    return false;
+  }
+  const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
+  auto perturb = static_cast<std::size_t>(hash);
+  std::size_t slot = perturb & mask;
+  while (index_at(keys, slot) >= 0) {
+    perturb >>= kPerturbShift;
+    slot = (slot * 5 + perturb + 1) & mask;
+  }
+  const Py_ssize_t index = keys->dk_nentries++;
+  set_index(keys, slot, index);
+  if (DK_IS_UNICODE(keys)) {
+    DK_UNICODE_ENTRIES(keys)[index] = {Ref::borrow(key).release(), Ref::borrow(value).release()};
+  } else {
+    DK_ENTRIES(keys)[index] = {hash, Ref::borrow(key).release(), Ref::borrow(value).release()};
+  }
+  keys->dk_version = 0;
+  --keys->dk_usable;
+  ++as_dict(dict)->ma_used;
+  return true;
 }
 
 int store_in_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept {

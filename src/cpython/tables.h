@@ -50,6 +50,8 @@ inline DictEntry find_to_change(PyObject* dict, Key key) noexcept {
   const bool is_split = reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr;
   return is_split ? DictEntry{} : find_in_dict(dict, key);
 }
+// For a key that the dict lacks. False if it has no room for one of this kind, or has watchers.
+bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept;
 // These two give CPython's status.
 int store_in_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept;
 int remove_from_dict(PyObject* dict, const DictEntry& entry) noexcept;

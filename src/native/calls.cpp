@@ -80,13 +80,6 @@ PyObject* behind(PyObject* callable) noexcept {
              : callable;
 }
 
-// The function that a `map` or a `filter` calls, or null.
-PyObject* called_for_items(PyObject* iterator) noexcept {
-  return Py_IS_TYPE(iterator, &PyMap_Type)      ? behind(reinterpret_cast<Map*>(iterator)->function)
-         : Py_IS_TYPE(iterator, &PyFilter_Type) ? behind(first_field(iterator))
-                                                : nullptr;
-}
-
 bool takes_callback(PyObject* callable) noexcept {
   static constexpr std::array<std::string_view, 7> kNames{"sorted", "sort", "min", "max",
                                                           "reduce", "sub",  "subn"};
@@ -100,6 +93,27 @@ bool takes_callback(PyObject* callable) noexcept {
 
 PyObject* held_by(PyTypeObject* type, PyObject* name) noexcept {
   return cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) ? cpython::class_lookup(type, name) : nullptr;
+}
+
+// A class's `__new__` if that is written in Python, or else its `__init__`.
+PyObject* constructor_of(PyObject* cls) noexcept {
+  static PyObject* const init = cpython::intern("__init__");
+  static PyObject* const create = cpython::intern("__new__");
+  PyObject* const maker = held_by(cpython::as_type(cls), create);
+  return maker != nullptr && Py_IS_TYPE(maker, &PyStaticMethod_Type)
+             ? first_field(maker)
+             : held_by(cpython::as_type(cls), init);
+}
+
+// The function that a `map` or a `filter` calls, or null.
+PyObject* called_for_items(PyObject* iterator) noexcept {
+  PyObject* const callable = Py_IS_TYPE(iterator, &PyMap_Type)
+                                 ? reinterpret_cast<Map*>(iterator)->function
+                             : Py_IS_TYPE(iterator, &PyFilter_Type) ? first_field(iterator)
+                                                                    : nullptr;
+  return callable == nullptr      ? nullptr
+         : PyType_Check(callable) ? constructor_of(callable)
+                                  : behind(callable);
 }
 
 // The special method of its one argument that a builtin calls, or null.
@@ -134,8 +148,6 @@ PyObject* callback_of(const Call& call) noexcept {
 
 // What the step is likely to call.
 PyObject* special_method(const Step& step, PyObject** top) noexcept {
-  static PyObject* const init = cpython::intern("__init__");
-  static PyObject* const create = cpython::intern("__new__");
   static PyObject* const get = cpython::intern("__get__");
   static PyObject* const truth = cpython::intern("__bool__");
   static PyObject* const length = cpython::intern("__len__");
@@ -155,10 +167,7 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
     }
   }
   if (is_call && PyType_Check(object)) {
-    PyObject* const maker = held_by(cpython::as_type(object), create);
-    return maker != nullptr && Py_IS_TYPE(maker, &PyStaticMethod_Type)
-               ? first_field(maker)
-               : held_by(cpython::as_type(object), init);
+    return constructor_of(object);
   }
   PyObject* const found = held_by(Py_TYPE(object), step.special);
   if (found == nullptr && step.special == truth) {

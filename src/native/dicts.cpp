@@ -12,7 +12,10 @@ Word insert(Run* run, PyObject* dict, Key key, Py_hash_t hash, PyObject* value) 
   // Compiled code takes it that only a string is ever added to a namespace.
   const bool is_expected = boxed && (PyUnicode_Check(boxed.get()) || PyDict_GET_SIZE(dict) == 0 ||
                                      cpython::version_of_keys(dict, false) == 0);
-  return is_expected ? succeeded(cpython::store_in_dict(dict, boxed.get(), hash, value)) : 0;
+  if (!is_expected || cpython::append_to_dict(dict, boxed.get(), hash, value)) {
+    return static_cast<Word>(is_expected);
+  }
+  return succeeded(cpython::store_in_dict(dict, boxed.get(), hash, value));
 }
 
 Word store_at(Run* run, PyObject* dict, Key key, const DictEntry& entry, PyObject* value) noexcept {

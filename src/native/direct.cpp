@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpython/handlers.h"
+#include "cpython/sre.h"
 #include "native/calls.h"
 #include "native/objects.h"
 
@@ -140,10 +141,6 @@ bool is_short_join(Operands operands) noexcept {
 }
 
 bool holds(Condition condition, Operands operands) noexcept {
-  struct Match {
-    PyVarObject head;
-    PyObject* subject;
-  };
   switch (condition) {
     case Condition::product:
       return is_brief(bits_of(operands.front()), bits_of(operands.back()));
@@ -159,7 +156,7 @@ bool holds(Condition condition, Operands operands) noexcept {
     case Condition::join:
       return is_short_join(operands);
     case Condition::match:
-      return is_of(reinterpret_cast<Match*>(operands.front())->subject, kStr | kBytes);
+      return is_of(reinterpret_cast<cpython::Match*>(operands.front())->subject, kStr | kBytes);
     default:
       return true;
   }

@@ -50,9 +50,9 @@ bool Run::may_compile() const noexcept {
            (cpython::traces_memory() || cpython::is_importing_library()));
 }
 
-void Run::note_allocation() noexcept {
+void Run::note_many_objects() noexcept {
   static constexpr std::uint8_t kDue = 1;
-  if (cpython::is_collection_overdue(thread)) [[unlikely]] {
+  if (cpython::is_collection_overdue(thread)) {
     breaker = &kDue;
   }
 }

@@ -230,6 +230,9 @@ Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
     Generator(run.generator)
         .suspend(activation.frame.slots(), step.depth - 1, step.offset,
                  !activation.frame.is_exposed());
+    if (step.argument != 0) {
+      Generator(run.generator).mark_delegating();
+    }
     return kReturned;
   }
   const Activation* const caller = activation.caller;

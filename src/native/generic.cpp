@@ -5,6 +5,7 @@
 #include "native/calls.h"
 #include "native/generators.h"
 #include "native/objects.h"
+#include "native/regex.h"
 #include "native/relay.h"
 #include "native/run.h"
 
@@ -442,6 +443,27 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
   return item != nullptr ? Py_BuildValue("nN", numbered->index++, item) : nullptr;
 }
 
+Outcome get_delegate(Run& run, Step& step, Top top) noexcept {
+  if (PyCoro_CheckExact(top[-1])) {
+    return stub(run, step, top);
+  }
+  return PyGen_CheckExact(top[-1]) ? kNext : replace(top, 1, PyObject_GetIter(top[-1]));
+}
+
+// It jumps once the delegate has returned.
+Outcome send(Run& run, Step& step, Top top) noexcept {
+  PyObject* item = nullptr;
+  Ref returned;
+  if (PyGen_CheckExact(top[-2])) {
+    item = next_of_generator(run, step.callee, top[-2], &returned, top[-1]);
+  } else if (PyIter_Send(top[-2], top[-1], &item) == PYGEN_RETURN) {
+    returned = Ref::steal(std::exchange(item, nullptr));
+  }
+  const bool has_returned = static_cast<bool>(returned);
+  const Outcome outcome = replace(top, 1, has_returned ? returned.release() : item);
+  return has_returned ? kJumped : outcome;
+}
+
 Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kReturned; }
 
 // As in the evaluator, a call is where signal handlers and other threads get their turns.
@@ -476,7 +498,7 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
 [[gnu::always_inline]] inline Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   const PyTypeObject* const type = Py_TYPE(operands.callable);
-  if (type == &PyMethodDescr_Type || type == &PyCFunction_Type) {
+  if (type == &PyMethodDescr_Type || type == &PyCFunction_Type || type == &PyCMethod_Type) {
     if (std::ranges::any_of(operands.all(), may_call_back)) {
       return call_other(run, step, top);
     }
@@ -584,6 +606,9 @@ Word perform(Run* run, Step* step, Top top) noexcept {
     run->outcome = kRaised;
     return -1;
   }
+  if (shared.young->is_nearly_full()) [[unlikely]] {
+    cpython::put_off_collection(run->thread);
+  }
   const Outcome outcome = kForm(*run, *step, top);
   const bool is_alone = activation.level == run->base && !activation.frame.is_exposed();
   if (outcome >= 0 && !run->has_new_tracer() && (is_alone || !is_disturbed(*run))) [[likely]] {
@@ -608,6 +633,9 @@ constexpr NamedForm named_special(const char* name) noexcept {
 
 Outcome call_form(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
+  if (regex::is_method(operands.callable)) {
+    return after_call(run, step, top, regex::call_method(run, step, operands));
+  }
   const bool has_generator = (operands.count > 0 && PyGen_CheckExact(operands.arguments[0])) ||
                              (operands.count > 1 && PyGen_CheckExact(operands.arguments[1]));
   return after_call(run, step, top,
@@ -700,6 +728,8 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<jump_if>("JUMP_IF"),
       named<jump_if_none>("JUMP_IF_NONE"),
       named<for_iter_form>("FOR_ITER"),
+      named<get_delegate>("GET_YIELD_FROM_ITER"),
+      named<send>("SEND"),
       named<suspend_form>("YIELD_VALUE"),
       named<suspend_form>("RETURN_GENERATOR"),
       named<return_value>("RETURN_VALUE"),

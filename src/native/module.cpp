@@ -12,6 +12,8 @@
 #include "native/generators.h"
 #include "native/loader.h"
 #include "native/objects.h"
+#include "native/regex.h"
+#include "native/regex_programs.h"
 #include "native/sorting.h"
 #include "native/workers.h"
 
@@ -324,6 +326,7 @@ Ref offsets() noexcept {
       {"run.top", offsetof(Run, top)},
       {"slot.is_pointer", cpython::to_slot(nullptr) == nullptr},
       {"activation.function", offsetof(Activation, function)},
+      {"regex.most_marks", regex::kMostMarks},
       {"step.often_raised", kOftenRaised},
       {"step.end", sizeof(Step)},
       {"name_cache.end", sizeof(cpython::NameCache)},
@@ -413,6 +416,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"place_in_namespace", place_in_namespace, METH_VARARGS, nullptr},
       PyMethodDef{"generator_state", generator_state, METH_O, nullptr},
       PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},
+      PyMethodDef{"pattern_code", regex::pattern_code, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
       PyMethodDef{"thread_limit", get_thread_limit, METH_NOARGS, nullptr},
@@ -422,9 +426,12 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   static PyModuleDef definition{
       PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, methods.data(), {}, {}, {}, {}};
   shared.hook = cpython::frame_hook_slot(PyThreadState_Get());
+  shared.young = &cpython::young_generation(PyThreadState_Get());
+  shared.collector_switch = &cpython::collector_switch(PyThreadState_Get());
   shared.activity = static_cast<Activity*>(PyCapsule_Import(Activity::kCapsule, 0));
   shared.warnings = shared.activity != nullptr ? PyImport_ImportModule("warnings") : nullptr;
-  Ref module = Ref::steal(shared.warnings != nullptr ? PyModule_Create(&definition) : nullptr);
+  const bool is_ready = shared.warnings != nullptr && regex::import_types();
+  Ref module = Ref::steal(is_ready ? PyModule_Create(&definition) : nullptr);
   if (!module) {
     return nullptr;
   }

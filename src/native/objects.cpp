@@ -170,6 +170,12 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
   return lacks_attribute(object, name) ? Ref::borrow(otherwise).release() : nullptr;
 }
 
+// Through a descriptor that runs no Python.
+PyObject* read_field(Run* run, PyObject* descriptor, PyObject* object) noexcept {
+  const Allocating allocating(run);
+  return or_clear(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, nullptr));
+}
+
 // -1 where Python code would have to say.
 Word truth_of(PyObject* object) noexcept {
   const PyTypeObject* type = Py_TYPE(object);
@@ -244,6 +250,7 @@ PyObject* new_container(Run* run, PyTypeObject* type) noexcept {
 const Routines kRoutines{
     symbol("class_holds", class_holds),
     symbol("truth_of", truth_of),
+    symbol("read_field", read_field),
     symbol("is_instance", is_instance),
     symbol("is_instance_of_any", is_instance_of_any),
     symbol("is_registered", is_registered),

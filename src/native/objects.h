@@ -98,7 +98,7 @@ inline PyObject* make_long(std::array<Word, 3> words) noexcept {
 // For a routine that makes containers. The collector waits for the next poll.
 class Allocating {
  public:
-  explicit Allocating(Run* run) noexcept : is_enabled_(cpython::collector_switch(run->thread)) {
+  explicit Allocating(Run* run) noexcept : is_enabled_(*shared.collector_switch) {
     run->note_allocation();
     was_enabled_ = std::exchange(is_enabled_, 0);
   }

@@ -10,6 +10,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "cpython/collector.h"
 #include "cpython/debugger.h"
 #include "cpython/live_frame.h"
 #include "cpython/stack.h"
@@ -141,6 +142,7 @@ struct Run {
   void keep_spare(Ref& dead) noexcept;
   // Has the next poll exit, if the collector is due. It cannot run in typed code.
   void note_allocation() noexcept;
+  void note_many_objects() noexcept;
   // Not near the end of the stack, nor at exit: the program must not see an error of ours.
   [[nodiscard]] bool may_compile() const noexcept;
   // Calls a method of the kernel's Python side.
@@ -199,6 +201,8 @@ struct Shared {
   PyCodeObject* return_stub = nullptr;     // These two end a frame with the value on its stack.
   PyCodeObject* raise_stub = nullptr;
   Activity* activity = nullptr;
+  const cpython::Young* young = nullptr;
+  int* collector_switch = nullptr;
   const _PyFrameEvalFunction* hook = nullptr;
   Word exit_countdown = -1;  // code compiled for testing exits when this reaches zero
 };
@@ -207,6 +211,12 @@ inline Shared shared;
 inline bool Run::has_other_hook() const noexcept {
   return *shared.hook != nullptr && *shared.hook != shared.activity->hook &&
          kernel->serves_program();
+}
+
+inline void Run::note_allocation() noexcept {
+  if (shared.young->count > cpython::kMostYoung) [[unlikely]] {
+    note_many_objects();
+  }
 }
 
 inline void Kernel::refresh() noexcept {

@@ -74,7 +74,7 @@ struct Step {
   bool is_cold = false;  // Every way on from it raises.
   int runs = 0;          // in the driver
   int raises = 0;
-  int computes = 0;            // an attribute that it reads, or runs Python to find it
+  int computes = 0;  // how often it has had to compute an attribute, or to leave a match to `re`
   Variant* variant = nullptr;  // enters the loop
   PyObject* value = nullptr;
   PyObject* stub = nullptr;     // code that has the evaluator run this one instruction

@@ -170,6 +170,8 @@ class _Survey:
             for index, step in enumerate(script.steps):
                 if step.name == "CHECK_EXC_MATCH" and (count := runs[index + 2]) >= HOT_EXIT:
                     site = script, _raiser(script, index)
+                    if any(site in each.virtual_errors for each in self._latest):
+                        continue
                     exits = [each for each in exits if each[0] != site]
                     yield (
                         site,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import collections
 import contextlib
+import re
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FunctionType
@@ -258,7 +259,9 @@ class Unit:
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
     ) -> None:
-        is_light = script.stops and economy.is_light(script, script is self.script)
+        # Once a part is compiled, the profile no longer has all that it does for an item.
+        is_new = script.stops and not any(each.place[0] is script for each in self.variants)
+        is_light = is_new and economy.is_light(script, script is self.script)
         if is_light and not self.settings.is_strict:
             self._give_up(script, "it is a generator that does little for each item")
             return
@@ -346,6 +349,13 @@ class Unit:
         is_plain = consumer is sorted or not caller.steps[index].value
         script = self.script_of(code, name, (caller, index)) if name and is_plain else None
         return (consumer, script.address, gathers) if script else (None, 0, False)
+
+    @faults.contained()
+    def regex(self, pattern: re.Pattern[Any]) -> object:
+        with protected():
+            from .frontend import regexes
+
+            return regexes.translate(pattern)
 
     def unwrapped(self, decorated: Any) -> Any:
         self._kept.append(decorated)

@@ -59,6 +59,7 @@ class Variant:
         forces_exits: bool,
     ) -> None:
         self.place, self.time = place, task.feedback.time
+        self.virtual_errors = {site for sites in task.virtual_errors.values() for site in sites}
         self._catching, self._raising = task.catching, task.raising
         self.weights = economy.weigh(task, functions)
         self.parallel_loops: list[LoopSite] = []

@@ -84,3 +84,14 @@ def bound_at(steps: list[Step], goal: int, parameters: int) -> int:
                 bound[after] = bound.get(after, bits) & bits
                 pending.append(after)
     return bound.get(goal, 0)
+
+
+def compared_by_identity(steps: list[Step]) -> set[int]:
+    """The variables that stand beside an `is`, unless a constant or a global is on its right."""
+    found = set()
+    for index, step in enumerate(steps):
+        if step.name == "IS_OP" and steps[index - 1].name not in ("LOAD_CONST", "LOAD_GLOBAL"):
+            left = (x for x in reversed(steps[:index]) if x.depth == step.depth - 2)
+            operands = next(left, step), steps[index - 1]
+            found |= {each.argument for each in operands if each.name == "LOAD_FAST"}
+    return found

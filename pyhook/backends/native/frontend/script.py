@@ -75,6 +75,7 @@ class Script:
         # The guesses at each step's results, by its index and their place. At index -1, those of
         # the parameters.
         self.profile: dict[tuple[int, int], tuple[Any, ...]] = {}
+        self.compared = flow.compared_by_identity(steps)
         self.stops = [
             i for i, s in enumerate(steps) if s.name in ("RETURN_GENERATOR", "YIELD_VALUE")
         ]
@@ -105,8 +106,8 @@ class Script:
         """If so, the driver has profiled its cold steps too."""
         return _runtime.raises_often(self.address)
 
-    def computes_attribute(self, index: int) -> int:
-        """How often the step's generic form has had to do more than find a stored value."""
+    def computes(self, index: int) -> int:
+        """How often the step has had to compute an attribute, or to leave a match to `re`."""
         return _runtime.computes(self.address, index)
 
     @classmethod
@@ -137,4 +138,5 @@ class Script:
         handlers = {self.steps[index].handler for index in self.stops} - {-1}
         # From 3.12, the handler that turns StopIteration into RuntimeError covers all.
         is_plain = all(self.steps[each].name == "STUB" for each in handlers)
-        return is_plain and 1 < len(self.stops) <= _MOST_STOPS
+        delegates = any(self.steps[index].argument for index in self.stops)
+        return is_plain and not delegates and 1 < len(self.stops) <= _MOST_STOPS

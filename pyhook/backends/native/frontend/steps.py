@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import itertools
 import sys
 from collections.abc import Iterator
 from types import CodeType
@@ -81,6 +82,7 @@ _STUBBED = _effects("""
     2 2 CHECK_EG_MATCH
     2 3 MATCH_KEYS
     3 1 MATCH_CLASS
+    3 2 CLEANUP_THROW
 """)
 _CONVERSIONS = ("", "CONVERT_STR", "CONVERT_REPR", "CONVERT_ASCII")
 _BUILDS = ("BUILD_TUPLE", "BUILD_LIST", "BUILD_SET", "BUILD_SLICE", "BUILD_STRING")
@@ -105,6 +107,10 @@ def _for_call(step: Step) -> list[Step]:
     return [step, null, Step("SWAP", argument=2)] if step.pops else [null, step]
 
 
+def _end_send() -> list[Step]:
+    return [Step("SWAP", argument=2), Step("POP_TOP", 1)]
+
+
 def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]:
     argument, value = instruction.argument, instruction.value
     if type(value) is str and name != "LOAD_CONST":
@@ -121,8 +127,12 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
             return [Step("LOAD_CONST", 0, 1, value=value), Step("RETURN_VALUE", 1)]
         case "YIELD_VALUE" | "RETURN_GENERATOR":  # Each pushes what the generator is sent.
             return [Step(name, int(name == "YIELD_VALUE"), 1)]
-        case "SEND" | "GET_YIELD_FROM_ITER":
-            raise Refusal("a generator with `yield from` is not compiled", guards=[])
+        case "SEND":  # Either way, it leaves the delegate under what that has given.
+            return [Step(name, 1, 1).reading(2).jumping(value)]
+        case "END_SEND":
+            return _end_send()
+        case "JUMP_BACKWARD_NO_INTERRUPT" if VERSION < (3, 12):  # Only `yield from` has it.
+            return [Step("JUMP").jumping(value), *_end_send()]
         case "COPY" | "SWAP":
             return [Step(name, 0, int(name == "COPY"), argument)]
         case "LOAD_GLOBAL":
@@ -204,6 +214,8 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
         case "RAISE_VARARGS":
             raises = Step("RAISE" if argument else "RAISE_AGAIN", argument)
             return [_with_stub(raises, name, argument)]
+        case "GET_YIELD_FROM_ITER":
+            return [_with_stub(Step(name, 1, 1), name, 0)]
         case "CHECK_EXC_MATCH":
             return [_with_stub(Step(name, 1, 1).reading(2), name, 0)]
         case "WITH_EXCEPT_START":
@@ -251,11 +263,18 @@ def decode(code: CodeType) -> tuple[list[Step], dict[int, int]]:
             if by_offset.setdefault(start, len(steps)) == len(steps):
                 step.resume = start
             steps.append(step)
+    for before, step in itertools.pairwise(steps):
+        if before.name == "SEND":
+            step.argument = 1  # This yield leaves the generator delegating.
     entries = iter(dis.Bytecode(code).exception_entries)  # type: ignore[attr-defined]
     entry, depths = next(entries, None), {}
     for step in steps:
         if step.target >= 0:
             step.target = by_offset[step.target]
+        if step.name == "SEND" and VERSION < (3, 12):
+            step.target -= len(_end_send())
+            if steps[step.target - 1].name != "JUMP":
+                raise Refusal("its `yield from` has an unusual form", guards=[])
         while entry is not None and entry.end <= step.offset:
             entry = next(entries, None)
         if entry is not None and entry.start <= step.offset:

@@ -15,14 +15,28 @@ from ..specialise import boxing, classes, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
+from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_virtual
 from . import calls, methods, owners, slots
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
-_RARE = 20  # runs of a step, for each that exits
 _PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
+_PLAIN_GETTERS = {
+    (module, name)
+    for module, names in {
+        "builtins": "BaseException complex float int range slice",
+        "array": "array",
+        "collections": "deque defaultdict",
+        "datetime": "date datetime time timedelta",
+        "functools": "partial",
+        "re": "Match Pattern",
+        "xml.etree.ElementTree": "Element",
+    }.items()
+    for name in names.split()
+}
+_FUNCTION_TEXTS = "__name__", "__qualname__", "__doc__", "__module__"
 
 
 class _Slot(NamedTuple):
@@ -142,12 +156,6 @@ def _lies_ready(descriptor: Any) -> bool:
     return type(descriptor) is functools.cached_property
 
 
-def _has_been_computed(b: Builder) -> bool:
-    """A rare case, such as a `cached_property`'s first use, is left to an exit."""
-    script, index = b.frame.script, b.frame.index
-    return script.computes_attribute(index) * _RARE > b.task.runs(script)[index]
-
-
 def _may_be_computed(owner: Value, name: str) -> bool:
     """Whether a descriptor or `__getattr__` is likely to give the value."""
     guesses = owners.guesses(owner)
@@ -172,7 +180,7 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
     guess, expected = owners.guesses(owner)[0], _expected(owner, name)
     if not expected and (not b.profiled or _may_be_computed(owner, name)):
         return None
-    if _has_been_computed(b):
+    if is_often_computed(b):
         return None
     if type(owner) is Boxed:
         routine, pointer = "find_attribute", owner.pointer
@@ -199,11 +207,33 @@ def _by_name(b: Builder, owner: Value) -> Value | None:
 def _of_any_class(b: Builder, owner: Value, name: str = "") -> Value | None:
     """Where the profile has always found it stored."""
     name = name or b.step.value
-    if type(owner) is not Boxed or not b.profiled or _has_been_computed(b):
+    if type(owner) is not Boxed or not b.profiled or is_often_computed(b):
         return None
     operands = b.name_cache(name, b.site), owner.pointer
     found = b.call("find_attribute", "ptr", *operands, reads=STRUCTURE | named(name))
     return b.stored(lambda _: b.present(found), ())
+
+
+@instruction("LOAD_ATTR")
+def _builtin_field(b: Builder, owner: Value) -> Value | None:
+    held = owners.held(owner, b.step.value)
+    if type(owner) is not Boxed or not owners.are_one(held) or not _is_plain_getter(held[0]):
+        return None
+    owners.check_class(b, owner)
+    descriptor = b.object(owners.descriptors(b, owner, b.step.value)[0])
+    found = b.call("read_field", "ptr", b.run, descriptor, owner.pointer, writes=FRAMES)
+    return b.boxed(references.adopt(b, b.present(found, "field")), ())
+
+
+def _is_plain_getter(descriptor: Any) -> bool:
+    """Whether it is written in C and runs no Python."""
+    if type(descriptor) not in (types.MemberDescriptorType, types.GetSetDescriptorType):
+        return False
+    cls = descriptor.__objclass__
+    if cls is types.MethodType:  # Its `__doc__` asks its function.
+        return type(descriptor) is types.MemberDescriptorType
+    is_listed = not is_mutable(cls) and (cls.__module__, cls.__name__) in _PLAIN_GETTERS
+    return is_listed or (cls is types.FunctionType and descriptor.__name__ in _FUNCTION_TEXTS)
 
 
 def stored_in(b: Builder, owner: Value, name: str) -> Value | None:

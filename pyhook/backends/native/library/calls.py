@@ -81,16 +81,29 @@ def _merge_nothing(b: Builder, *operands: Value) -> Value:
     return NULL
 
 
+def _required_count(callee: Value) -> int | None:
+    """The arguments that have no default are the likeliest to be given."""
+    guess = sole_guess(callee)
+    if guess is None or type(guess.detail) is not types.CodeType:
+        return None
+    if guess.detail.co_flags & inspect.CO_VARARGS:
+        return None
+    function = (*guess.part("__func__"), guess)[0]
+    defaults = sum(each.detail or 0 for each in function.part("__defaults__"))
+    return max(guess.detail.co_argcount - defaults - (guess.cls is types.MethodType), 0)  # type: ignore[no-any-return]
+
+
 @instruction("CALL_FUNCTION_EX")
 def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest: Value) -> Any:
-    guess = sole_guess(packed)
-    if not guess or guess.cls is not tuple or guess.detail is None:
+    callee, guess = first if CALLABLE_FIRST else second, sole_guess(packed)
+    if not guess or guess.cls not in (tuple, list):
+        return None
+    if (count := _required_count(callee) if guess.detail is None else guess.detail) is None:
         return None
     for keywords in rest:
         if keywords is not NULL:
             _require_empty(b, keywords)
-    given = sequences.tuple_items(b, packed, guess.detail)
-    return dispatch(b, first if CALLABLE_FIRST else second, given, {})
+    return dispatch(b, callee, sequences.tuple_items(b, packed, count), {})
 
 
 def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:

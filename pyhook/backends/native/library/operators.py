@@ -193,10 +193,17 @@ def _wanted_classes(b: Builder, wanted: Value) -> list[Any]:
     return [cls]
 
 
-def _ask_class(b: Builder, actual: Op, cls: Any) -> Op:
+def _is_honest(b: Builder, cls: type) -> bool:
+    """Whether its instances cannot claim another class, as a proxy does."""
+    return is_plain_class(cls) and classes.inherits(b, cls, object, "__class__", "__getattribute__")
+
+
+def _ask_class(b: Builder, actual: Op, known: Any, cls: Any) -> Op:
     """Negative where only Python code could tell."""
     method = classes.lookup(b, type(cls), "__instancecheck__")
     if method is class_lookup(type, "__instancecheck__"):
+        if any(known is each for each in _SIZED) or (known is not None and _is_honest(b, known)):
+            return b.const(int(classes.is_subclass(b, known, cls)))
         return b.call("is_instance", "i64", actual, b.object(cls), reads=STRUCTURE)
     state = classes.lookup(b, cls, "_abc_impl")
     if method is not _ASK_ABC or type(state) is not _ABC_STATE:
@@ -214,15 +221,16 @@ def _is_yes(b: Builder, answer: Op) -> Scalar:
 @function(isinstance)
 def is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Scalar | None:
     if type(value) is Boxed:
-        known = b.state.memo.get(value.pointer.root, ((), None))[0]
-        cls = b.object(known[0]) if len(known) == 1 else b.type_of(value.pointer, True)
+        narrowed = b.state.memo.get(value.pointer.root, ((), None))[0]
+        known = narrowed[0] if len(narrowed) == 1 else value.checked
+        cls = b.object(known) if known else b.type_of(value.pointer, True)
     elif type(value) is Scalar or is_virtual(value, "instance", "tuple", "character"):
-        cls = b.object(class_guess(value))
+        cls = b.object(known := class_guess(value))
     else:
         return None
     answer = b.const(0)
     for each in reversed(_wanted_classes(b, wanted)):  # The first that does not say no decides.
-        own = _ask_class(b, cls, each)
+        own = _ask_class(b, cls, known, each)
         answer = b.select(b.binary("icmp ne", own, 0), own, answer)
     return _is_yes(b, answer)
 

@@ -122,8 +122,7 @@ allow(min, Terms(STR, STR))
 allow(max, Terms(STR, STR))
 allow_methods(re.Match, "group", Terms(ANY, INT | STR, None, Condition.MATCH))
 allow_methods(re.Match, "groups", Terms(ANY, STR | NONE, tuple, Condition.MATCH))
-allow_methods(re.Match, "start end", Terms(ANY, INT | STR, int))
-allow_methods(re.Match, "span", Terms(ANY, INT | STR, tuple, item=int))
+allow_methods(re.Match, "groupdict", Terms(ANY, STR | NONE, dict, Condition.MATCH))
 
 # The module keeps its formats in a dict, where bytes may meet a string.
 for _owner, _first in (struct, _QUIET_BYTES and STR | BYTES), (struct.Struct, ANY):

@@ -441,7 +441,7 @@ def has_items(b: Builder, value: Value) -> Value | None:
     if len(guesses_for(value)) == 1:
         value = as_builtin(b, value, "__bool__", "__len__")
     if (
-        class_guess(value) not in (list, tuple, str, bytes, bytearray)
+        class_guess(value) not in (list, tuple, str, bytes, bytearray, range)
         or len(guesses_for(value)) > 1
     ):
         return None

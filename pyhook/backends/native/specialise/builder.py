@@ -54,7 +54,7 @@ class Builder(Emitter):
         self.profiled: Sequence[Guess] = ()  # what the result that is being made was seen to be
         self.atoms: list[Value] = []  # the operands that have been found to be numbers
         self.calls: dict[Any, int] = {}  # the helpers that it calls natively, and their versions
-        self.walks: list[Any] = []  # one for each frame
+        self.walks: list[Any] = []  # one for each frame, and then some that have ended
         self.inlined = 0  # steps
         self.insists = False  # It is too late for the generic form.
         self.reason = ""  # for the rest of a rule's checks, in place of their own
@@ -64,6 +64,10 @@ class Builder(Emitter):
     @property
     def frame(self) -> Frame:
         return self.state.frames[-1]
+
+    @property
+    def walk(self) -> Any:
+        return self.walks[len(self.state.frames) - 1]
 
     @property
     def step(self) -> Step:

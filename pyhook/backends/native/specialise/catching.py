@@ -61,7 +61,7 @@ def may_raise_virtually(b: Builder) -> bool:
     if step.handler < 0 or step.wants_offset or not b.task.raises_at(b.site):
         return False
     is_nested = any(errors_in(value) for _, _, value in b.state)
-    return b.walks[-1].catches and not is_nested and not b.has_failed("real error")
+    return b.walk.catches and not is_nested and not b.has_failed("real error")
 
 
 def split_typed(b: Builder, raising: Raising) -> None:
@@ -73,5 +73,5 @@ def split_typed(b: Builder, raising: Raising) -> None:
     b.state.pop(step.depth - b.frame.script.steps[step.handler].depth + 1)
     b.state.push(Virtual("raised", Raw(b.const(step.offset)), raising.argument, detail=raising.cls))
     b.task.virtual_errors.setdefault(b.frame.script, set()).add(site)
-    b.walks[-1].go_to(step.handler)
+    b.walk.go_to(step.handler)
     b.block, b.state, b.site = succeeded, state, site

@@ -186,6 +186,8 @@ def guess_of(value: Any) -> Guess:
         detail = id(value)
     elif cls is types.BuiltinFunctionType:
         detail = type(value.__self__), value.__name__
+    elif issubclass(cls, types.BuiltinFunctionType):  # A method that is told its class.
+        detail = type(value.__self__)
     elif cls is types.MethodType and type(value.__func__) is types.FunctionType:
         detail = value.__func__.__code__
     elif is_mutable(cls):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ..ir.graph import EVERYTHING
-from . import frames, helpers
+from . import boxing, frames, helpers
 from .builder import WAITING, Builder, class_guess
 from .forms import CELL
 from .profiles import as_seen
-from .state import CURRENT
+from .state import CURRENT, UNSURE
 from .values import (
+    MUTABLE,
     NULL,
     Boxed,
     Union,
@@ -16,13 +17,30 @@ from .values import (
     errors_in,
     has_iterator,
     is_plain,
+    is_virtual,
+    options_of,
 )
 
+_IMMUTABLE = "tuple", "range", "slice", "method"
 _MOST_KEPT = 4  # arrays that may be garbage, while expressions wait
+
+
+def _keep_identity(b: Builder, index: int) -> None:
+    """Otherwise a tuple in two variables could be allocated once for each."""
+    value = b.frame.slots[index]
+    is_compared = b.step.argument in b.frame.script.compared and not has_iterator(value)
+    if not is_compared or not any(is_virtual(x, *_IMMUTABLE) for x in options_of(value)):
+        return
+    earlier = list(b.state)
+    boxing.escape(b, value, kinds=(*_IMMUTABLE, "view", *MUTABLE))
+    for frame, place, each in earlier:
+        if frame.slots[place] is not each:  # The real frame may have another box of it.
+            frame.held[place] = min(frame.held[place], UNSURE)
 
 
 def _load_fast(b: Builder) -> None:
     index = b.step.argument
+    _keep_identity(b, index)
     value = b.frame.slots[index]
     if b.step.name == "LOAD_FAST_AND_CLEAR":
         b.state.assign(index, NULL)
@@ -38,6 +56,7 @@ def _store_fast(b: Builder) -> None:
     frame, index = b.frame, b.step.argument
     if errors_in(frame.slots[-1]):
         frames.require_real_errors(b)
+    _keep_identity(b, -1)
     is_moved = frame.script.code.co_varnames[index : index + 1] == (".0",)  # by its one load
     if has_iterator(frame.slots[-1]) and not is_moved:
         frames.sync(b, 1)

@@ -9,6 +9,7 @@ from .guesses import MAX_GUESSES, WIDE
 from .values import Boxed, Value
 
 _SELDOM = 100  # calls or turns, for each run of a step
+_RARE = 20  # runs of a step, for each that exits
 
 
 def as_seen(b: Builder, value: Value) -> Value:
@@ -44,3 +45,9 @@ def is_better_as_exit(b: Builder) -> bool:
         around = runs[0] * (bool(loops) or b.function.results is not None)
     is_catching = b.task.raises_at(b.site) or not script.is_counted
     return runs[index] * _SELDOM < around and not is_catching and not b.has_failed("seldom")
+
+
+def is_often_computed(b: Builder) -> bool:
+    """A rare case, such as a `cached_property`'s first use, is left to an exit."""
+    script, index = b.frame.script, b.frame.index
+    return script.computes(index) * _RARE > b.task.runs(script)[index]

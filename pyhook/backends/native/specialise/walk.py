@@ -445,6 +445,9 @@ class Walk:
 
     jump_if_none = jump_if
 
+    def send(self) -> bool:
+        return self._fork_generically()
+
     def for_iter(self) -> bool:
         b = self.b
         top = b.frame.slots[-1]

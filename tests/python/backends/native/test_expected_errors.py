@@ -45,7 +45,33 @@ def neighbours(items):
     return total
 
 
-@pytest.mark.parametrize("function", [count, nested, neighbours])
+def _halved(item):
+    return item // 2
+
+
+def _long_helper(item):
+    for factor in (3, 5, 7):
+        if item % factor == 0:
+            item = item // factor + 1 if item > factor else item * factor - 2
+        item = max(item - 1, 0) if item % 2 else min(item + 4, 30)
+    return item
+
+
+def after_helpers(items):
+    table, total = {0: 5, 4: 7}, 0
+    for item in items:
+        try:
+            total += table[_halved(item)]
+        except KeyError:
+            total -= 1
+        try:
+            total += table[_long_helper(item)]
+        except KeyError:
+            total *= -1
+    return total
+
+
+@pytest.mark.parametrize("function", [count, nested, neighbours, after_helpers])
 def test_is_typed(function):
     assert_typed(function, NUMBERS, tracked=(KeyError, IndexError, NUMBERS))
 

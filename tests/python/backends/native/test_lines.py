@@ -2,7 +2,6 @@
 
 import json
 import linecache
-import re
 import runpy
 from decimal import Decimal
 
@@ -59,23 +58,29 @@ def test_calls_exceptions_and_objects_are_blamed():
     def tally(words):
         counts, matches, money = {}, 0, Decimal(0)
         for word in words:
-            if re.match("w1", word):
+            if json.loads(word[1:]):
                 matches += 1
             money += 1
             try:
                 counts[word] += 1
+            except KeyError as error:
+                counts[error.args[0]] = 1
+            try:
+                matches += counts[word, 0]
             except KeyError:
-                counts[word] = 1
+                matches -= 1
         return len(counts), matches, money
 
     fast = run(tally, [f"w{n % 20_000}" for n in range(40_000)])
     found = notes(fast)
-    assert found['if re.match("w1", word):'].reason == "calls re.match, which stays a Python call"
+    call = found["if json.loads(word[1:]):"]
+    assert call.reason == "calls json.loads, which stays a Python call"
+    assert found["matches += counts[word, 0]"].kind == "native"
     assert found["counts[word] += 1"].reason == "raises and catches KeyError often"
     assert found["counts[word] += 1"].kind == "exit"
     assert "Decimal" in found["money += 1"].reason
     assert found["matches += 1"].kind == "native"
-    assert "calls re.match" in str(pyhook.explain(fast))
+    assert "calls json.loads" in str(pyhook.explain(fast))
 
 
 def test_a_line_of_a_package_is_blamed_on_the_line_that_leads_there():

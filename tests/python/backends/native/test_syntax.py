@@ -10,7 +10,9 @@ import pytest
 from native_checks import (
     QUICK,
     assert_agrees,
+    assert_exits_agree,
     assert_typed,
+    compiled,
     exits,
     generic_lines,
     profiled,
@@ -261,3 +263,30 @@ def test_a_bounded_cache_keeps_its_order_and_its_counts():
         return function([1, 2, 3, 4, 1, 2, 5, 3, 1, 4, 2, 1]), square.cache_info()
 
     assert outcome(lambda total: assert_typed(total, [1, 2, 3] * 9)) == outcome(lambda total: total)
+
+
+def _replaced_at_all(items, limit):
+    first = latest = items[0], items[1]
+    for item in items:
+        if item > limit:
+            latest = first[0], first[1]
+    return latest is not first
+
+
+def _passed_on(count, *given):
+    kept = given
+    for index in range(count):
+        print(end="")
+        kept = (index, 2) if index > 5 else kept
+    return kept is given
+
+
+def compare_tuples(items):
+    return [(_replaced_at_all(items, n), _passed_on(n, 7, 2)) for n in range(9)]
+
+
+def test_a_tuple_in_two_variables_is_one_object():
+    items = [1, 2, 3, 4]
+    assert_agrees(compiled(compare_tuples), items)
+    assert_exits_agree(compare_tuples, items, tracked=(items,))
+    assert_agrees(profiled(compare_tuples, items), items)

@@ -1,0 +1,83 @@
+"""The methods of compiled regular expressions and of their matches."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..ir.graph import FRAMES, Op
+from ..specialise import boxing, references
+from ..specialise.builder import Builder, Unsupported
+from ..specialise.guesses import ITEMS, Guess
+from ..specialise.profiles import is_often_computed
+from ..specialise.registry import CALLABLES, function, instruction
+from ..specialise.values import Boxed, Value, Virtual, sole_guess
+from . import containers
+
+_MATCHING = re.Pattern.match, re.Pattern.search, re.Pattern.fullmatch
+_LISTING = re.Pattern.findall, re.Pattern.split
+_BOUND_METHOD = type(re.compile("").match)
+
+
+def _call(b: Builder, callee: Op, given: Any, named: dict[str, Value], expected: Any) -> Value:
+    if is_often_computed(b):
+        raise Unsupported
+    names = b.object(tuple(named)) if named else b.const(0, "ptr")
+    operands = b.buffer(*boxing.lend(b, *given, *named.values())), len(given), names
+    made = b.call("call_pattern", "ptr", b.run, callee, *operands, writes=FRAMES)
+    return b.boxed(references.adopt(b, b.present(made, "regex")), expected)
+
+
+@function(*_MATCHING, *_LISTING, re.Pattern.sub)
+def _call_method(b: Builder, /, *given: Value, **named: Value) -> Value:
+    if b.callee in _MATCHING:
+        expected = [Guess(re.Match), Guess(type(None))]
+    else:
+        expected = [Guess(list if b.callee in _LISTING else str)]
+        expected[0].parts[ITEMS] = (Guess(str),)
+    return _call(b, b.object(b.callee), given, named, expected)
+
+
+def _call_bound(b: Builder, callee: Boxed, given: list[Value]) -> Value | None:
+    guess = sole_guess(callee)
+    return _call(b, callee.pointer, given, {}, ()) if guess and guess.detail is re.Pattern else None
+
+
+CALLABLES[_BOUND_METHOD] = _call_bound
+
+
+def _match_and_key(b: Builder, match: Value, key: Value | None) -> list[Op]:
+    return [containers.exact_pointer_to(b, match, re.Match), *boxing.lend(b, key or b.constant(0))]
+
+
+@instruction("BINARY_SUBSCR")
+@function(re.Match.group)
+def _group(b: Builder, match: Value, key: Value | None = None, /) -> Value:
+    made = b.call("match_group", "ptr", *_match_and_key(b, match, key), writes=FRAMES)
+    return b.boxed(references.adopt(b, b.present(made, "group")), [Guess(str)])
+
+
+@function(re.Match.start, re.Match.end, re.Match.span)
+def _position(b: Builder, match: Value, key: Value | None = None, /) -> Value:
+    operands = _match_and_key(b, match, key)
+
+    def mark(side: int) -> Value:
+        word = b.call("match_mark", "i64", *operands, side, writes=FRAMES)
+        b.check(b.binary("icmp sge", word, -1), "group")
+        return b.integer(word)
+
+    if b.callee is re.Match.span:
+        return Virtual("tuple", mark(0), mark(1))
+    return mark(int(b.callee is re.Match.end))
+
+
+@instruction("LOAD_ATTR")
+def _last_group(b: Builder, match: Value) -> Value | None:
+    if b.step.value not in ("lastgroup", "lastindex"):
+        return None
+    pointer = containers.exact_pointer_to(b, match, re.Match)
+    if b.step.value == "lastgroup":
+        return b.boxed(b.call("last_group_name", "ptr", pointer, writes=FRAMES), [Guess(str)])
+    index = b.call("last_group_index", "i64", pointer, writes=FRAMES)
+    b.check(b.binary("icmp sge", index, 0), "group")
+    return b.integer(index)

@@ -1,0 +1,79 @@
+#include "cpython/internals.h"
+// internals.h goes first.
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "cpython/collector.h"
+
+namespace pyhook::cpython {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// A few objects in cycles may hold much memory, but only so much can be filled in this time.
+constexpr auto kLongestDelay = std::chrono::milliseconds(10);
+
+// The first releases of 3.14 have an incremental collector.
+template <class State>
+constexpr bool kIsIncremental = requires(State state) { state.young; };
+
+template <class State>
+auto& youngest(State& collector) noexcept {
+  if constexpr (kIsIncremental<State>) {
+    return collector.young;
+  } else {
+    return collector.generations[0];
+  }
+}
+
+// Full collections stay as frequent as they would have been.
+template <class State>
+void count_as_collected(State& collector, int objects) noexcept {
+  if constexpr (!kIsIncremental<State>) {
+    auto& generations = collector.generations;
+    const int due = objects / generations[0].threshold / std::max(generations[1].threshold, 1);
+    generations[2].count += generations[2].count <= generations[2].threshold ? due : 0;
+  }
+}
+
+}  // namespace
+
+Young& young_generation(PyThreadState* thread) noexcept {
+  return reinterpret_cast<Young&>(youngest(thread->interp->gc).threshold);
+}
+
+int& collector_switch(PyThreadState* thread) noexcept { return thread->interp->gc.enabled; }
+
+bool is_collection_overdue(PyThreadState* thread) noexcept {
+  const auto& collector = thread->interp->gc;
+  const Young& young = young_generation(thread);
+  return young.count > kMostYoung && young.count > young.threshold && young.threshold != 0 &&
+         collector.collecting == 0 && collector.enabled != 0;
+}
+
+void put_off_collection(PyThreadState* thread) noexcept {
+  static Clock::time_point last_allowed;
+  static int skipped = 0;
+  static Py_ssize_t awaited = 0;  // the count of collections, once the one that was allowed has run
+  constexpr int kLeastThreshold = 100;  // A program that sets less wants to see collections.
+  auto& collector = thread->interp->gc;
+  Young& young = young_generation(thread);
+  Py_ssize_t collections = 0;
+  for (const auto& each : collector.generation_stats) {
+    collections += each.collections;
+  }
+  if (collections < awaited || collector.enabled == 0 || collector.collecting != 0 ||
+      young.threshold < kLeastThreshold) {
+    return;
+  }
+  skipped += std::exchange(young.count, 0);
+  if (const auto now = Clock::now(); skipped > kMostYoung || now - last_allowed > kLongestDelay) {
+    count_as_collected(collector, skipped);
+    young.count = std::exchange(skipped, 0);
+    last_allowed = now;
+    awaited = collections + 1;
+  }
+}
+
+}  // namespace pyhook::cpython

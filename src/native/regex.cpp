@@ -1,0 +1,290 @@
+#include "native/regex.h"
+
+#include <cstring>
+#include <string>
+
+#include "cpython/sre.h"
+#include "native/objects.h"
+#include "native/regex_programs.h"
+
+namespace pyhook::native::regex {
+namespace {
+
+using cpython::part_of_text;
+
+enum class Method : std::uint8_t { match, search, fullmatch, findall, split, sub };
+
+struct Signature {
+  const char* name;
+  std::array<std::string_view, 3> parameters;
+  const PyMethodDef* definition = nullptr;
+};
+std::array signatures{
+    Signature{"match", {"string", "pos", "endpos"}},
+    Signature{"search", {"string", "pos", "endpos"}},
+    Signature{"fullmatch", {"string", "pos", "endpos"}},
+    Signature{"findall", {"string", "pos", "endpos"}},
+    Signature{"split", {"string", "maxsplit"}},
+    Signature{"sub", {"repl", "string", "count"}},
+};
+PyTypeObject* match_type = nullptr;
+
+struct Request {
+  Method method{};
+  PyObject* pattern = nullptr;
+  PyObject* subject = nullptr;
+  PyObject* replacement = nullptr;
+  Word from = 0;
+  Word to = PY_SSIZE_T_MAX;
+  Word most = 0;  // matches, unless it is zero
+};
+
+bool read_number(PyObject* object, Word& value) noexcept {
+  return cpython::read_small(object, value) ||
+         (PyLong_CheckExact(object) && cpython::read_two_digits(object, value));
+}
+
+// Keywords have to come in the order of the parameters.
+bool are_in_order(PyObject* names, std::span<const std::string_view> last) noexcept {
+  return std::ranges::equal(cpython::elements_of(names), last, [](PyObject* name, auto wanted) {
+    // NOLINTNEXTLINE(*-stringview-data-usage): it is a whole string.
+    return PyUnicode_CompareWithASCIIString(name, wanted.data()) == 0;
+  });
+}
+
+// Only a replacement with no backslash is taken as it is.
+bool is_literal(PyObject* replacement, PyObject* subject) noexcept {
+  if (Py_TYPE(replacement) != Py_TYPE(subject)) {
+    return false;
+  }
+  return PyUnicode_CheckExact(replacement)
+             ? PyUnicode_FindChar(replacement, '\\', 0, PY_SSIZE_T_MAX, 1) == -1
+             : std::memchr(PyBytes_AS_STRING(replacement), '\\', Py_SIZE(replacement)) == nullptr;
+}
+
+[[gnu::always_inline]] inline bool parse(const Call& call, Request& request) noexcept {
+  std::span given = call.all();
+  const PyMethodDef* definition = nullptr;
+  if (Py_IS_TYPE(call.callable, &PyCMethod_Type)) {
+    definition = reinterpret_cast<PyCFunctionObject*>(call.callable)->m_ml;
+    request.pattern = reinterpret_cast<PyCFunctionObject*>(call.callable)->m_self;
+  } else if (call.count != 0 && Py_IS_TYPE(given[0], pattern_type)) {
+    definition = reinterpret_cast<PyMethodDescrObject*>(call.callable)->d_method;
+    request.pattern = given[0];
+    given = given.subspan(1);
+  }
+  const auto* const found = std::ranges::find(signatures, definition, &Signature::definition);
+  if (found == signatures.end()) {
+    return false;
+  }
+  request.method = static_cast<Method>(found - signatures.begin());
+  const std::size_t place = request.method == Method::sub ? 1 : 0;  // of the subject
+  const std::span parameters = std::span(found->parameters);
+  if (given.size() <= place || given.size() > (request.method == Method::split ? 2 : 3) ||
+      (call.names != nullptr &&
+       !are_in_order(call.names, parameters.first(given.size()).last(Py_SIZE(call.names))))) {
+    return false;
+  }
+  request.subject = given[place];
+  request.replacement = given[0];
+  const bool counts = request.method >= Method::split;
+  const std::span numbers = given.subspan(place + 1);
+  return (PyUnicode_CheckExact(request.subject) ? PyUnicode_IS_COMPACT(request.subject) != 0
+                                                : PyBytes_CheckExact(request.subject) != 0) &&
+         (numbers.empty() || read_number(numbers[0], counts ? request.most : request.from)) &&
+         (numbers.size() < 2 || read_number(numbers[1], request.to)) && request.most >= 0 &&
+         (place == 0 || is_literal(request.replacement, request.subject));
+}
+
+// A backtracking matcher can leave a group's start after its end, for which `re` raises.
+bool are_ordered(std::span<const Word> marks) noexcept {
+  for (std::size_t index = 2; index < marks.size(); index += 2) {
+    if (marks[index] > marks[index + 1] || (marks[index] < 0) != (marks[index + 1] < 0)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+PyObject* make_match(const Request& request, std::span<const Word> marks, Word last) noexcept {
+  auto* const match = PyObject_GC_NewVar(cpython::Match, match_type, std::ssize(marks));
+  if (match != nullptr) {
+    *match = {
+        match->head,  Ref::borrow(request.subject).release(),
+        nullptr,      reinterpret_cast<cpython::Pattern*>(Ref::borrow(request.pattern).release()),
+        request.from, request.to,
+        last,         std::ssize(marks) / 2};
+    std::ranges::copy(marks, match->marks().begin());
+    PyObject_GC_Track(match);
+  }
+  return reinterpret_cast<PyObject*>(match);
+}
+
+bool append(PyObject* list, PyObject* owned) noexcept {
+  const Ref item = Ref::steal(owned);
+  return item && PyList_Append(list, item.get()) == 0;
+}
+
+// What `findall` lists for a match. A group that is not in it is empty.
+PyObject* found_item(PyObject* subject, std::span<const Word> marks) noexcept {
+  const auto part = [&](std::size_t mark) {
+    return part_of_text(subject, std::max<Word>(marks[mark], 0),
+                        std::max<Word>(marks[mark + 1], 0));
+  };
+  if (marks.size() <= 4) {
+    return part(marks.size() - 2);
+  }
+  Ref tuple = Ref::steal(PyTuple_New(std::ssize(marks) / 2 - 1));
+  for (std::size_t mark = 2; tuple && mark < marks.size(); mark += 2) {
+    PyObject* const item = cpython::elements_of(tuple.get())[mark / 2 - 1] = part(mark);
+    tuple = item != nullptr ? tuple : Ref();
+  }
+  return tuple.release();
+}
+
+// Adds what the method makes of a match, and of the text from `rest` up to it.
+bool add_parts(const Request& request, PyObject* list, Word rest,
+               std::span<const Word> marks) noexcept {
+  if (request.method == Method::findall) {
+    return append(list, found_item(request.subject, marks));
+  }
+  bool is_added = append(list, part_of_text(request.subject, rest, marks[0]));
+  if (request.method == Method::sub) {
+    return is_added && PyList_Append(list, request.replacement) == 0;
+  }
+  for (std::size_t mark = 2; is_added && mark < marks.size(); mark += 2) {
+    is_added =
+        append(list, marks[mark] < 0 ? Ref::borrow(Py_None).release()
+                                     : part_of_text(request.subject, marks[mark], marks[mark + 1]));
+  }
+  return is_added;
+}
+
+// Unlike `bytes.join`, this never lets go of the GIL.
+PyObject* join(PyObject* list) noexcept {
+  const std::span parts = items_of(list);
+  if (PyUnicode_CheckExact(parts[0])) {
+    return cpython::join_strings(parts);
+  }
+  std::string whole;
+  for (PyObject* const part : parts) {
+    whole.append(PyBytes_AS_STRING(part), Py_SIZE(part));
+  }
+  return PyBytes_FromStringAndSize(whole.data(), std::ssize(whole));
+}
+
+template <class Char>
+PyObject* for_all_matches(const Request& request, const Program& program, Matcher<Char>& matcher,
+                          std::span<const Word> marks) noexcept {
+  Ref list = Ref::steal(PyList_New(0));
+  Word rest = request.from;
+  Word count = 0;
+  for (Goal goal; list && (request.most == 0 || count < request.most) &&
+                  matcher.search(program.entry, program.first, rest, goal);
+       ++count) {
+    list = are_ordered(marks) && add_parts(request, list.get(), rest, marks) ? list : Ref();
+    rest = marks[1];
+    goal.not_empty_at = marks[0] == rest ? rest : -1;
+  }
+  if (!list || matcher.has_given_up() ||
+      (request.method != Method::findall &&
+       !append(list.get(), part_of_text(request.subject, rest, request.to)))) {
+    return nullptr;
+  }
+  return request.method != Method::sub ? list.release()
+         : count == 0                  ? Ref::borrow(request.subject).release()
+                                       : join(list.get());
+}
+
+template <class Char>
+PyObject* answer_on(Run& run, const Request& request, const Program& program,
+                    const void* text) noexcept {
+  // No Python runs while these are in use. Pages of them that are never touched cost nothing.
+  constexpr std::size_t kMostRetries = 1U << 16U;
+  static std::array<Retry, kMostRetries> stack;
+  static std::array<Word, kMostMarks> all_marks;
+  const Word groups = reinterpret_cast<cpython::Pattern*>(request.pattern)->groups + 1;
+  const std::span marks = std::span(all_marks).first(2 * groups);
+  Matcher<Char> matcher({static_cast<const Char*>(text), static_cast<std::size_t>(request.to)},
+                        marks, stack, cpython::eval_breaker(run.thread));
+  if (request.method >= Method::findall) {
+    const Allocating allocating(&run);
+    return or_clear(for_all_matches(request, program, matcher, marks));
+  }
+  const bool is_found =
+      request.method == Method::search
+          ? matcher.search(program.entry, program.first, request.from, {})
+          : matcher.match(program.entry, request.from, {request.method == Method::fullmatch});
+  if (!is_found) {
+    return matcher.has_given_up() ? nullptr : Ref::borrow(Py_None).release();
+  }
+  const Allocating allocating(&run);
+  return are_ordered(marks) ? or_clear(make_match(request, marks, matcher.last_group())) : nullptr;
+}
+
+// Null, with no error, for what is left to `re`.
+PyObject* answer(Run& run, Request& request, const Program& program) noexcept {
+  PyObject* const subject = request.subject;
+  const bool is_bytes = PyBytes_CheckExact(subject);
+  const Word size = is_bytes ? Py_SIZE(subject) : PyUnicode_GET_LENGTH(subject);
+  request.from = std::clamp<Word>(request.from, 0, size);
+  request.to = std::clamp<Word>(request.to, 0, size);
+  if (program.entry == nullptr || is_bytes != program.is_for_bytes || request.from > request.to) {
+    return nullptr;
+  }
+  const void* const text = is_bytes ? PyBytes_AS_STRING(subject) : PyUnicode_DATA(subject);
+  const int width = is_bytes ? 1 : PyUnicode_KIND(subject);
+  return width == 1   ? answer_on<Py_UCS1>(run, request, program, text)
+         : width == 2 ? answer_on<Py_UCS2>(run, request, program, text)
+                      : answer_on<Py_UCS4>(run, request, program, text);
+}
+
+PyObject* call_pattern(Run* run, PyObject* callable, PyObject* const* arguments, Word count,
+                       PyObject* names) noexcept {
+  Request request;
+  const bool is_parsed =
+      is_method(callable) &&
+      parse({callable, arguments, static_cast<std::size_t>(count), names}, request);
+  const Program* const program = is_parsed ? find_program(request.pattern) : nullptr;
+  return program != nullptr ? answer(*run, request, *program) : nullptr;
+}
+
+const Routines kRoutines{symbol("call_pattern", call_pattern)};
+
+}  // namespace
+
+bool import_types() noexcept {
+  const Ref module = Ref::steal(PyImport_ImportModule("re"));
+  const auto type = [&module](const char* name) {
+    return cpython::as_type(module ? PyObject_GetAttrString(module.get(), name) : nullptr);
+  };
+  pattern_type = type("Pattern");
+  match_type = pattern_type != nullptr ? type("Match") : nullptr;
+  for (Signature& each : signatures) {
+    PyObject* const method = match_type != nullptr
+                                 ? cpython::class_lookup(pattern_type, cpython::intern(each.name))
+                                 : nullptr;
+    if (method == nullptr) {
+      return false;
+    }
+    each.definition = reinterpret_cast<PyMethodDescrObject*>(method)->d_method;
+  }
+  return true;
+}
+
+PyObject* call_method(Run& run, Step& step, const Call& call) noexcept {
+  Request request;
+  const bool is_parsed = parse(call, request);
+  const Program* const program = is_parsed ? find_program(request.pattern) : nullptr;
+  if (PyObject* const result = program != nullptr ? answer(run, request, *program) : nullptr) {
+    return result;
+  }
+  if (!is_parsed || program != nullptr) {
+    count_up(step.computes);
+  } else if (!note_pattern(run, request.pattern)) {
+    return nullptr;
+  }
+  return PyObject_Vectorcall(call.callable, call.arguments, call.count, call.names);
+}
+
+}  // namespace pyhook::native::regex

@@ -1,0 +1,23 @@
+// The methods of compiled regular expressions, on a matcher that runs no Python.
+#pragma once
+
+#include "native/calls.h"
+
+namespace pyhook::native::regex {
+
+inline PyTypeObject* pattern_type = nullptr;
+
+// False with an error set.
+bool import_types() noexcept;
+
+inline bool is_method(PyObject* callable) noexcept {
+  return Py_IS_TYPE(callable, &PyMethodDescr_Type)
+             ? PyDescr_TYPE(callable) == pattern_type
+             : Py_IS_TYPE(callable, &PyCMethod_Type) &&
+                   Py_IS_TYPE(reinterpret_cast<PyCFunctionObject*>(callable)->m_self, pattern_type);
+}
+
+// For a generic form. What the matcher cannot do, `re` does, and the step counts that.
+PyObject* call_method(Run& run, Step& step, const Call& call) noexcept;
+
+}  // namespace pyhook::native::regex

@@ -1,0 +1,178 @@
+"""Regular expressions run on pyhook's own matcher, and give what `re` gives."""
+
+import os
+import random
+import re
+import signal
+import warnings
+
+import pytest
+from native_checks import (
+    assert_agrees,
+    assert_typed,
+    compiled,
+    exits,
+    generic_lines,
+    profiled,
+)
+
+from pyhook.backends.native.frontend.regexes import translate
+
+SEEDS = range(int(os.environ.get("PYHOOK_TEST_SEEDS", "6")))
+TOKEN = re.compile(r"\s*(?:(?P<number>\d+(?:\.\d*)?)|(?P<name>[a-z]\w*)|(?P<sign>[-+*/()]))", re.I)
+LINE = "width * (Height_2 + 3.25) - 17 / x"
+
+
+def tokens(text):
+    found, at, match = [], 0, TOKEN.match
+    while each := match(text, at):
+        found.append((each.lastgroup, each.group(each.lastindex), each.span("name"), each[0]))
+        at = each.end()
+    return found
+
+
+def pieces(text):
+    word = TOKEN.search(text, pos=6)
+    return TOKEN.findall(text), TOKEN.split(text, 3), TOKEN.sub("_", text), word.groupdict()
+
+
+def by_module(text):
+    return [re.fullmatch(r"[a-z]+", each) is None for each in re.split(r"\s+", text)]
+
+
+@pytest.mark.parametrize("function", [tokens, pieces, by_module])
+def test_is_typed(function):
+    assert_typed(function, LINE, tracked=(LINE,))
+
+
+def _seen(match):
+    return match and (match.regs, match.groups(), match.lastindex, match.pos, match.endpos)
+
+
+def all_methods(pattern, text, start, end, filler):
+    return (
+        _seen(pattern.match(text, start, end)),
+        _seen(pattern.search(text, start, end)),
+        _seen(pattern.fullmatch(text, start, end)),
+        pattern.findall(text, start, end),
+        pattern.split(text, abs(start)),
+        pattern.sub(filler, text, abs(start)),
+    )
+
+
+ATOMS = [
+    "a", "b", "c", "A", ".", "é", "K", "ab", r"\n", r"\w", r"\W", r"\d", r"\s", "[ab]", "[^a]",
+    "[a-cé]", r"[^\n]", r"\u2019",
+]  # fmt: skip
+PLACES = [r"^", r"$", r"\A", r"\Z", r"\b", r"\B"]
+REPEATS = ["*", "+", "?", "{2}", "{1,3}", "{,2}", "{2,}", "{0}"]
+GROUPS = ["(", "(", "(", "(?:", "(?:", "(?=", "(?!", "(?i:", "(?s:", "(?a:", "(?>"]
+
+
+def random_pattern(draw, depth=0):
+    def item():
+        roll = draw.random()
+        if roll < 0.1:
+            return draw.choice(PLACES)
+        if roll < 0.15:
+            return draw.choice([r"(?<=a)", r"(?<![ab])", r"(?<=\w\w)", r"\1", r"\2"])
+        is_group = roll < 0.5 and depth < 3
+        text = draw.choice(ATOMS)
+        text = f"{draw.choice(GROUPS)}{random_pattern(draw, depth + 1)})" if is_group else text
+        repeat = draw.choice(REPEATS) + draw.choice(["", "", "", "?", "?", "+"][: 6 - is_group])
+        return text + repeat * (draw.random() < 0.45)
+
+    ways = draw.choice([1, 1, 2, 3])
+    return "|".join("".join(item() for _ in range(draw.randint(ways < 2, 3))) for _ in range(ways))
+
+
+def random_patterns(draw, count):
+    while count:
+        source, flags = random_pattern(draw), draw.choice([0, 0, re.I, re.M, re.S | re.A])
+        try:
+            with warnings.catch_warnings(action="error"):
+                pattern = re.compile(source.encode("latin-1") if count % 5 == 0 else source, flags)
+        except (re.error, Warning):
+            continue
+        yield pattern
+        count -= 1
+
+
+@pytest.fixture(scope="module")
+def fast_methods():
+    return compiled(all_methods)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_patterns(seed, fast_methods):
+    draw, translated = random.Random(seed), 0
+    for pattern in random_patterns(draw, 150):
+        translated += translate(pattern) is not None
+        for _ in range(14):
+            letters = draw.choice(["ab", "aabbc", "abcA \n1é", "ab\u2019", "abK\u212a\U0001f600"])
+            text, filler = "".join(draw.choices(letters, k=draw.randint(0, 9))), "-"
+            if type(pattern.pattern) is bytes:
+                text, filler = text.encode(), b"-"
+            ends = draw.choice([0, 0, 0, 1, 2, -1]), draw.choice([99, 99, 99, 4, 1])
+            arguments = pattern, text, *ends, filler
+            assert fast_methods(*arguments) == all_methods(*arguments), arguments
+    assert translated > 75
+
+
+def test_plain_patterns_never_reach_re():
+    pattern = re.compile(r"(a|ab)(c|bcd)?(?:(d)|e)*?\b")
+    fast = profiled(all_methods, pattern, "abcd abcde ad", 0, 99, "-")
+    before = exits(fast)
+    assert_agrees(fast, pattern, "a abcdde acd", 2, 11, "+")
+    assert (generic_lines(fast), exits(fast)) == ("none", before)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (TOKEN, "a \u0663 b", 0, 99, "-"),
+        (TOKEN, b"a b", 0, 99, b"-"),
+        (TOKEN, None, 0, 99, "-"),
+        (TOKEN, LINE, 5, 2, "-"),
+        (TOKEN, LINE, 0, 2**70, "-"),
+        (TOKEN, LINE, 0, 99, r"<\g<name>>"),
+        (TOKEN, LINE, 0, 99, re.Match.group),
+        (re.compile(rb"\w+"), bytearray(b"ab cd"), 0, 99, b"-"),
+        (re.compile(r"(a*)*b|(?=(c))"), "aabc", 0, 99, "-"),
+        (re.compile(r"(?:a|ab)*"), "a" * 70_000, 0, 10**6, "-"),
+    ],
+    ids=range(10),
+)
+def test_the_rest_is_left_to_re(arguments):
+    fast = profiled(all_methods, TOKEN, LINE, 0, 99, "-")
+    before = exits(fast)
+    assert_agrees(fast, *arguments)
+    assert exits(fast) != before
+
+
+@pytest.mark.parametrize("key", [-1, 4, "other", None, 1.0, True, 2**70])
+def test_odd_groups(key):
+    def read(text, key):
+        match = TOKEN.match(text)
+        return match.group(key), match.start(key)
+
+    assert_agrees(profiled(read, LINE, 2), LINE, key)
+
+
+def test_endless_backtracking_can_be_interrupted():
+    pattern = re.compile(r"(?:a|aa)+b")
+
+    def matches(text):
+        return pattern.match(text) is not None
+
+    def interrupt(*_):
+        raise TimeoutError
+
+    fast, previous = profiled(matches, "aaab"), signal.signal(signal.SIGALRM, interrupt)
+    assert generic_lines(fast) == "none"
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    try:
+        with pytest.raises(TimeoutError):
+            fast("a" * 200)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
