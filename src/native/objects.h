@@ -29,6 +29,13 @@ struct Map {
   PyObject* function;
 };
 
+struct Partial {
+  PyObject head;
+  PyObject* function;
+  PyObject* arguments;
+  PyObject* keywords;
+};
+
 struct Property {
   PyObject head;
   PyObject* getter;

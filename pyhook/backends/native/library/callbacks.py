@@ -11,7 +11,7 @@ from pyhook.compiler import MISSING
 
 from .._runtime import count_cached_call
 from ..frontend import callers, folds
-from ..ir.graph import ATOMS, FRAMES, LISTS, Op
+from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -211,4 +211,27 @@ def _count(b: Builder, wrapper: Value, is_hit: Value, /) -> Value:
     return containers.change(b, "count_call", *operands, writes=FRAMES)
 
 
-CALLABLES.update({operator.itemgetter: _get_item, CACHED: _call_cached})
+def _call_partial(b: Builder, partial: Boxed, given: list[Value]) -> Any:
+    pointer = b.narrow(partial, functools.partial)
+
+    def field(name: str) -> Boxed:
+        held = b.load("ptr", pointer, f"partial.{name}", STRUCTURE)
+        return Boxed(held, containers.parts_of(partial, name), ((b.context, name),), is_safe=True)
+
+    bound, profiled = field("args"), b.profiled
+    if (guess := sole_guess(bound)) is None or guess.detail is None:
+        return None
+    calls.require_empty(b, field("keywords"))
+    b.profiled = ()
+    first = sequences.tuple_items(b, bound, guess.detail)
+    for each in first if hasattr(functools, "Placeholder") else ():
+        if type(each) is Boxed:
+            is_given = b.binary("icmp ne", each.pointer, b.object(vars(functools)["Placeholder"]))
+            b.check(is_given, "element")
+    b.profiled = profiled
+    return calls.dispatch(b, field("func"), [*first, *given], {})
+
+
+CALLABLES.update(
+    {operator.itemgetter: _get_item, CACHED: _call_cached, functools.partial: _call_partial}
+)

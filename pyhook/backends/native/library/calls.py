@@ -67,7 +67,7 @@ def _call(b: Builder, first: Value, second: Value, *arguments: Value) -> Any:
     return dispatch(b, callee, given, dict(zip(names, arguments[count:], strict=True)))
 
 
-def _require_empty(b: Builder, keywords: Value) -> None:
+def require_empty(b: Builder, keywords: Value) -> None:
     """Most wrappers that pass on `**kwargs` are given none."""
     if type(keywords) is not Boxed or class_guess(keywords) is not dict:
         raise Unsupported
@@ -77,20 +77,22 @@ def _require_empty(b: Builder, keywords: Value) -> None:
 
 @instruction("DICT_MERGE")
 def _merge_nothing(b: Builder, *operands: Value) -> Value:
-    _require_empty(b, operands[-1])
+    require_empty(b, operands[-1])
     return NULL
 
 
 def _required_count(callee: Value) -> int | None:
     """The arguments that have no default are the likeliest to be given."""
-    guess = sole_guess(callee)
+    is_bound = is_virtual(callee, "method")
+    guess = sole_guess(callee.children()[0] if is_bound else callee)
     if guess is None or type(guess.detail) is not types.CodeType:
         return None
     if guess.detail.co_flags & inspect.CO_VARARGS:
         return None
     function = (*guess.part("__func__"), guess)[0]
     defaults = sum(each.detail or 0 for each in function.part("__defaults__"))
-    return max(guess.detail.co_argcount - defaults - (guess.cls is types.MethodType), 0)  # type: ignore[no-any-return]
+    count: int = guess.detail.co_argcount - (is_bound or guess.cls is types.MethodType)
+    return max(count - defaults, 0)
 
 
 @instruction("CALL_FUNCTION_EX")
@@ -102,7 +104,7 @@ def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest
         return None
     for keywords in rest:
         if keywords is not NULL:
-            _require_empty(b, keywords)
+            require_empty(b, keywords)
     return dispatch(b, callee, sequences.tuple_items(b, packed, count), {})
 
 

@@ -285,4 +285,5 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     types.BuiltinFunctionType: ("__self__",),
     collections.defaultdict: ("default_factory",),
     types.MethodType: ("__self__", "__func__"),
+    functools.partial: ("func", "args", "keywords"),
 }

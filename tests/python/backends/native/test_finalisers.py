@@ -4,6 +4,7 @@ import collections
 import gc
 import sys
 import threading
+import time
 import weakref
 
 import pytest
@@ -225,6 +226,37 @@ def test_the_cycles_that_a_long_loop_makes_are_collected_as_it_runs():
     finally:
         gc.callbacks.remove(note)
     assert max(*most, sys.getrefcount(Node)) < 100_000
+
+
+def _collections_during(function, *arguments):
+    """How many objects of the class were alive at each."""
+    alive = []
+
+    def note(phase, _):
+        alive.extend([sys.getrefcount(Node)] * (phase == "start"))
+
+    gc.collect()
+    gc.callbacks.append(note)
+    try:
+        function(*arguments)
+    finally:
+        gc.callbacks.remove(note)
+    return alive
+
+
+def test_generic_forms_put_off_collections_only_while_objects_come_fast():
+    def work(rounds, pause):
+        for _ in range(rounds):
+            time.sleep(pause)
+            for _ in range(500):
+                node = type.__call__(Node, None)
+                node.link = node
+
+    fast = profiled(work, 1, 0)
+    assert generic_lines(fast) != "none"
+    plain, ours = (_collections_during(each, 200, 0) for each in (work, fast))
+    assert 2 < len(ours) < len(plain) and max(ours) < max(plain) + 30_000
+    assert max(_collections_during(fast, 8, 0.02)) < max(plain) + 1500
 
 
 def test_the_collector_frees_nothing_that_only_typed_code_holds():

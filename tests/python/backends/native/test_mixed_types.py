@@ -152,14 +152,15 @@ def test_a_float_in_a_dict_is_not_changed_for_its_other_holders():
     assert repr(shared) == "2.5"
 
 
-def test_a_dict_that_comes_to_hold_a_cycle_is_collected():
-    def link(table, value):
+@pytest.mark.parametrize("key", [0, 1], ids=["present", "new"])
+def test_a_dict_that_comes_to_hold_a_cycle_is_collected(key):
+    def link(table, key, value):
         for _ in range(40):
-            table[0] = value
+            table[key] = value
 
-    fast = profiled(link, {0: 1}, [])
+    fast = profiled(link, {0: 1}, key, [])
     table, witness = {0: 1}, KINDS[0]()
-    fast(table, [table, witness])
+    fast(table, key, [table, witness])
     alive = weakref.ref(witness)
     del table, witness
     gc.collect()

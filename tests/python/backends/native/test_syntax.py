@@ -1,8 +1,11 @@
 """Typed forms of `match`, `with`, stars and nested functions, and calls of what varies."""
 
 import _thread
+import collections
+import datetime
 import functools
 import gc
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -143,7 +146,79 @@ def closures(numbers):
     return [FORMULA(n) for n in numbers]
 
 
-@pytest.mark.parametrize("function", [matches, managed, stars, definitions, vectors, closures])
+def _area(width, height, scale=1):
+    return width * height * scale
+
+
+def spread_lists(numbers):
+    return [_area(*[n, n + 1]) + Scaled(n).times(*numbers[:1]) for n in numbers]
+
+
+TRIPLED = functools.partial(_area, 3)
+
+
+def partly_applied(numbers):
+    return [TRIPLED(n) + TRIPLED(n, 2) for n in numbers]
+
+
+def test_a_partial_that_is_changed_in_place(monkeypatch):
+    monkeypatch.setitem(globals(), "TRIPLED", functools.partial(_area, 3))
+    fast = profiled(partly_applied, [1, 2])
+    assert generic_lines(fast) == "none"
+    TRIPLED.__setstate__((max, (5,), {}, None))
+    assert assert_agrees(fast, [7]) == [14]
+    TRIPLED.keywords["key"] = operator.neg
+    assert assert_agrees(fast, [7]) == [7]
+
+
+def fields_of(numbers, day, recent):
+    return [(day.month * n, recent.maxlen, _area.__name__) for n in numbers]
+
+
+def test_fields_of_builtins_are_typed():
+    day, recent = datetime.date(2000, 2, 3), collections.deque(maxlen=4)
+    assert_typed(fields_of, NUMBERS, day, recent, tracked=(_area,))
+
+
+def test_a_list_of_another_length_is_spread_too():
+    def spread(rows):
+        return [_area(*row) for row in rows]
+
+    fast = assert_typed(spread, [[1, 2], [3, 4]])
+    assert assert_agrees(fast, [[1, 2, 3]]) == [6]
+    assert type(assert_agrees(fast, [[1]])) is TypeError
+
+
+@pytest.mark.parametrize("change", ["__bases__", "__class__"])
+def test_isinstance_of_a_known_class_follows_changes_to_it(change):
+    class Root:
+        pass
+
+    class Wanted(Root):
+        pass
+
+    class Other(Root):
+        size = 1
+
+    items = [Other()]
+
+    def count():
+        item = items[0]
+        return sum(item.size + isinstance(item, Wanted) for _ in range(20))
+
+    fast = profiled(count)
+    assert assert_agrees(fast) == 20
+    if change == "__bases__":
+        Other.__bases__ = (Wanted,)
+    else:
+        Root.__getattribute__ = lambda _, name: Wanted if name == "__class__" else 1
+    assert fast() == count() == 40
+
+
+@pytest.mark.parametrize(
+    "function",
+    [matches, managed, stars, definitions, vectors, closures, spread_lists, partly_applied],
+)
 def test_is_typed(function):
     assert_typed(function, NUMBERS, tracked=(TERM, FORMULA, Vector))
 
