@@ -281,6 +281,12 @@ PyObject* set_numpy(PyObject* /*module*/, PyObject* capsule) noexcept {
   return shared.numpy != nullptr ? Ref::borrow(Py_None).release() : nullptr;
 }
 
+// Sets the count that starts a collection, and gives the old one.
+PyObject* exchange_young_count(PyObject* /*module*/, PyObject* count) noexcept {
+  int& young = cpython::young_generation(PyThreadState_Get()).count;
+  return PyLong_FromLong(std::exchange(young, static_cast<int>(PyLong_AsLong(count))));
+}
+
 PyObject* get_thread_limit(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
   return PyLong_FromLongLong(thread_limit());
 }
@@ -422,6 +428,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"pattern_code", regex::pattern_code, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
+      PyMethodDef{"exchange_young_count", exchange_young_count, METH_O, nullptr},
       PyMethodDef{"thread_limit", get_thread_limit, METH_NOARGS, nullptr},
       PyMethodDef{"force_exit", force_exit, METH_O, nullptr},
       PyMethodDef{},

@@ -29,6 +29,7 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
     for _ in range(helpers.MAX_PASSES):
         task.start_pass()
         b = Builder(task, Function("entry"))
+        task.builders.append(b)
         start(b)
         try:
             Walk(b).run()

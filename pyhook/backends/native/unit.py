@@ -16,6 +16,7 @@ from pyhook.compiler import Refusal, in_background, is_native, protected, unwrap
 from . import _runtime, economy, entries, faults, reasons
 from .frontend import folds
 from .frontend.script import Script
+from .garbage import collector_held_off
 from .ir.graph import Check, Function
 from .ir.types import LONG_BITS, numpy
 from .library.calls import is_foreign
@@ -116,11 +117,14 @@ class Unit:
         guesses = list(map(guess_of, arguments))
         for guess, name in zip(guesses, self.script.code.co_varnames, strict=False):
             guess.place = name
-        try:
-            functions = entries.at_start(task, self.script, self.function, [(g,) for g in guesses])
-        except NeedsProfile:
-            return None
-        return self._install(task, functions, (self.script, -1), self.function)
+        with collector_held_off():
+            try:
+                rows = [(each,) for each in guesses]
+                functions = entries.at_start(task, self.script, self.function, rows)
+            except NeedsProfile:
+                task.drop_graphs()
+                return None
+            return self._install(task, functions, (self.script, -1), self.function)
 
     def _install(
         self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
@@ -192,7 +196,7 @@ class Unit:
             try:
                 for variant in list(self.installed.values()):
                     self._absorb(variant)
-                with self._compiling(script), protected(script.code):
+                with self._compiling(script), protected(script.code), collector_held_off():
                     with examples_kept():
                         task = self.task()
                         functions = build(task)

@@ -75,6 +75,7 @@ class Variant:
         module = Module(functions, forces_exits)
         self.lines = module.text.count("\n")
         level = 0 if forces_exits else _level(task, functions, self.lines, self.weights)
+        task.drop_graphs()  # LLVM can then use their memory.
         self.code = MachineCode(module.text, level)
         self.checks, self.generic_sites = module.checks, task.generic_sites
         self._kept = task.table.kept, tuple(module.exits), function

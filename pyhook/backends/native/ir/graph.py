@@ -123,6 +123,13 @@ class Function:
         self.is_comparer = False  # Routines call it, and its exits only give up.
         self.results: list[str] | None = None  # a helper's types; the variant's gives an object
 
+    def dismantle(self) -> None:
+        """Breaks its cycles, so that it is freed at once."""
+        for block in self.blocks():
+            for phi in block.phis:
+                phi.args = []
+            Block.__init__(block)
+
     def blocks(self) -> list[Block]:
         """In reverse postorder, so that each comes after its dominators."""
         order, seen, path = [], {self.start}, [(self.start, reversed(self.start.successors))]

@@ -60,6 +60,12 @@ class Builder(Emitter):
         self.reason = ""  # for the rest of a rule's checks, in place of their own
         self.extents: dict[Op, Any] = {}  # what the sizes of arrays are expected to be
         self.after_states: dict[Hashable, FrameState] = {}
+        self.loops: list[Any] = []  # all that it has entered
+
+    def dismantle(self) -> None:
+        self.function.dismantle()
+        for each in (*self.loops, self):
+            vars(each).clear()
 
     @property
     def frame(self) -> Frame:

@@ -181,6 +181,7 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     function = helper.function = Function(helper.name)
     function.results, function.is_comparer = [], helper.is_comparer
     b = Builder(caller.task, function)
+    b.task.builders.append(b)
     helper.calls, helper.built_for = b.calls, merging.signature(helper.parameters)
     function.parameters = [
         b.leaf("parameter", word[0], place)

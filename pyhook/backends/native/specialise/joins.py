@@ -165,6 +165,7 @@ class OpenLoop:
         """Enters the loop, at whose header the builder stands."""
         self.types, self.level, self.index = types, len(b.state.frames), b.frame.index
         self.end = b.step.loop_end
+        b.loops.append(self)
         if not types.templates:
             self._guess_changing(b)
         if types.syncs:

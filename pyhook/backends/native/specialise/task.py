@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -73,6 +73,7 @@ class Task:
         self.places: dict[int, tuple[dict[str, int], int]] = {}  # the same for each namespace
         self.inlined_sizes: dict[Script, int] = {}  # in steps, with their own helpers
         self.called = 0  # steps of the helpers
+        self.builders: list[Any] = []  # whose graphs are still whole
         self.start_pass()
 
     def runs(self, script: Script) -> Sequence[int]:
@@ -98,7 +99,16 @@ class Task:
         runs = self.runs(script)
         return len(runs) - runs.count(0) if runs[0] else len(runs)
 
+    def drop_graphs(self, kept: Container[object] = ()) -> None:
+        builders, self.builders = self.builders, []
+        for each in builders:
+            if each.function in kept:
+                self.builders.append(each)
+            else:
+                each.dismantle()
+
     def start_pass(self) -> None:
+        self.drop_graphs({each.function for each in self.helpers.values()})
         self.is_settled = True  # No type has been widened in this pass.
         self.syncing: set[Any] = set()  # the loops whose own steps need the frames
         self.generic_steps = 0

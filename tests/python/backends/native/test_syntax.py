@@ -6,6 +6,7 @@ import datetime
 import functools
 import gc
 import operator
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -273,7 +274,7 @@ def test_no_signal_handler_runs_between_enter_and_the_block():
 
     fast = profiled(run)
     Manager.__enter__ = staticmethod(_thread.interrupt_main)
-    assert outcome(fast) == outcome(run) == 1
+    assert outcome(fast) == outcome(run) == (sys.version_info < (3, 14))  # From then, one may.
 
 
 def test_a_function_that_escapes_has_all_its_fields():
