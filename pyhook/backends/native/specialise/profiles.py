@@ -23,7 +23,8 @@ def as_seen(b: Builder, value: Value) -> Value:
     if WIDE in seen:
         guesses = seen
     elif seen:
-        others = seen if len(seen) <= MAX_GUESSES and not classes else guesses
+        possible = tuple(x for x in seen if not classes or any(x.cls is cls for cls in classes))
+        others = possible if 0 < len(possible) <= MAX_GUESSES else guesses
         guesses = tuple(each for each in guesses if id(each.cls) in kinds) or others
     known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
     guesses = known or guesses
