@@ -1,6 +1,7 @@
 #include "native/decorated.h"
 
 #include "cpython/generators.h"
+#include "native/calls.h"
 #include "native/generators.h"
 
 namespace pyhook::native {
@@ -9,6 +10,7 @@ namespace {
 // A generator has no room for a reference, and any kernel for its code will do.
 struct Owner {
   Kernel* kernel = nullptr;
+  Script* script = nullptr;
   Ref unit;  // A weak reference, which the collector clears before it frees the kernel's scripts.
 };
 
@@ -17,27 +19,27 @@ std::unordered_map<const PyCodeObject*, Owner>& owners() noexcept {
   return *all;
 }
 
-Kernel* kernel_for(const cpython::Generator& generator) noexcept {
+const Owner* owner_of(const cpython::Generator& generator) noexcept {
   const auto found = generator.is_resumable() ? owners().find(generator.code()) : owners().end();
   if (found == owners().end()) {
     return nullptr;
   }
   const PyObject* const unit =
       reinterpret_cast<PyWeakReference*>(found->second.unit.get())->wr_object;
-  return unit != Py_None ? found->second.kernel : nullptr;
+  return unit != Py_None ? &found->second : nullptr;
 }
 
 iternextfunc usual_next = nullptr;
 
 [[gnu::noinline]] PyObject* next_of_marked(PyObject* generator) noexcept {
-  Kernel* const kernel = kernel_for(cpython::Generator(generator));
-  if (kernel == nullptr || kernel->script->is_interpreted) {
+  const Owner* const owner = owner_of(cpython::Generator(generator));
+  if (owner == nullptr || owner->script->is_interpreted) {
     return usual_next(generator);
   }
-  const Ref kept = Ref::borrow(&kernel->head);
-  Run run(*kernel, PyThreadState_Get());
+  const Ref kept = Ref::borrow(&owner->kernel->head);
+  Run run(*owner->kernel, PyThreadState_Get());
   const cpython::RoomyStack roomy(run.thread);
-  Script* last = kernel->script;
+  Script* last = owner->script;
   return next_or_stop(run, last, generator);
 }
 
@@ -48,26 +50,31 @@ PyObject* next_item(PyObject* generator) noexcept {
 
 }  // namespace
 
-PyObject* adopt_generator(Kernel& kernel, Ref generator) noexcept {
-  if (!generator) {
-    return nullptr;
+PyObject* adopt_generator(Run& run, Ref generator) noexcept {
+  const cpython::Generator made(generator.get());
+  Kernel& kernel = *run.kernel;
+  Script* script = kernel.script;
+  if (!script->stops.empty()) {
+    made.name_after(kernel.function);
+  } else if (Py_REFCNT(generator.get()) != 1 || !made.is_new() || !made.is_resumable() ||
+             find_script(run, script, made.function(), run.may_compile()) == nullptr) {
+    return PyErr_Occurred() == nullptr ? generator.release() : nullptr;
   }
-  cpython::Generator(generator.get()).name_after(kernel.function);
-  if (kernel.script->is_interpreted) {
+  if (script->is_interpreted) {
     return generator.release();
   }
-  if (const auto found = owners().find(kernel.script->code);
+  if (const auto found = owners().find(script->code);
       found == owners().end() || found->second.kernel != &kernel) {
     Ref unit = Ref::steal(PyWeakref_NewRef(kernel.unit, nullptr));
-    if (!unit) {
+    if (!unit || (run.may_compile() && !run.ask("adopted", "(O)", script->owner))) {
       return nullptr;
     }
-    owners()[kernel.script->code] = {&kernel, std::move(unit)};
+    owners()[script->code] = {&kernel, script, std::move(unit)};
   }
   if (usual_next == nullptr) {
     usual_next = std::exchange(PyGen_Type.tp_iternext, next_item);
   }
-  return cpython::Generator(generator.get()).mark() ? generator.release() : nullptr;
+  return made.mark() ? generator.release() : nullptr;
 }
 
 void release_generators(const Kernel& kernel) noexcept {

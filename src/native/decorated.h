@@ -1,4 +1,4 @@
-// The generators that a decorated generator function gives.
+// The generators that a decorated function gives.
 //
 // Each is a plain generator with a mark. Once there is one, the generators' type looks for the mark
 // on each `next`.
@@ -8,8 +8,8 @@
 
 namespace pyhook::native {
 
-// Takes a new generator of the kernel's function. Gives it back, or null on an error.
-PyObject* adopt_generator(Kernel& kernel, Ref generator) noexcept;
+// Takes a generator that the kernel's function has given. Gives it back, or null on an error.
+PyObject* adopt_generator(Run& run, Ref generator) noexcept;
 // Its generators go on in the interpreter.
 void release_generators(const Kernel& kernel) noexcept;
 

@@ -497,13 +497,15 @@ PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t co
   PyThreadState* const thread = PyThreadState_Get();
   const auto call = [&] {
     Run run(kernel, thread);
-    return Driver(run).call(kernel.function, *kernel.script, arguments, true);
+    PyObject* const result = Driver(run).call(kernel.function, *kernel.script, arguments, true);
+    return result != nullptr && PyGen_CheckExact(result) ? adopt_generator(run, Ref::steal(result))
+                                                         : result;
   };
   if (kernel.script->variant != nullptr && !kernel.script->variant->makes_calls) {
     return call();
   }
   const cpython::RoomyStack roomy(thread);
-  return kernel.script->stops.empty() ? call() : adopt_generator(kernel, Ref::steal(call()));
+  return call();
 }
 
 PyObject* call_offered(PyObject* self, PyObject* const* arguments, std::size_t count,

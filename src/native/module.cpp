@@ -151,14 +151,16 @@ PyObject* resumed_steps(PyObject* /*module*/, PyObject* script) noexcept {
   return PyLong_FromLongLong(at<Script>(script)->resumed_steps);
 }
 
-// The indices of the steps that have been seen to call a function written in Python.
+// By the index of each step that has called or resumed Python code, the script of the last.
 PyObject* python_calls(PyObject* /*module*/, PyObject* script) noexcept {
   const std::vector<Step>& steps = at<Script>(script)->steps;
-  Ref found = Ref::steal(PySet_New(nullptr));
+  Ref found = Ref::steal(PyDict_New());
   for (std::size_t index = 0; found && index < steps.size(); ++index) {
     if (steps[index].callee != nullptr) {
       const Ref number = Ref::steal(PyLong_FromSize_t(index));
-      found = number && PySet_Add(found.get(), number.get()) == 0 ? found : Ref();
+      found = number && PyDict_SetItem(found.get(), number.get(), steps[index].callee->owner) == 0
+                  ? found
+                  : Ref();
     }
   }
   return found.release();

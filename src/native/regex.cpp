@@ -40,8 +40,11 @@ struct Request {
 };
 
 bool read_number(PyObject* object, Word& value) noexcept {
-  return cpython::read_small(object, value) ||
-         (PyLong_CheckExact(object) && cpython::read_two_digits(object, value));
+  int overflow = 0;
+  if (!cpython::read_small(object, value) && PyLong_Check(object)) {
+    value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  }
+  return PyLong_Check(object) && overflow == 0;
 }
 
 // Keywords have to come in the order of the parameters.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import NamedTuple
 
 from . import _runtime
@@ -67,14 +67,28 @@ def runs_long(script: Script) -> bool:
     return sum(runs) > _LONG_CALL * runs[0] > 0
 
 
-def is_light(generator: Script, is_decorated: bool) -> bool:
+def _entries(script: Script) -> int:
+    """How often it was called, or has given an item."""
+    runs = script.runs()
+    return sum(runs[index + 1] for index in script.stops) if script.stops else runs[0]
+
+
+def _work(script: Script, interpreted: Container[Script], depth: int = 3) -> float:
+    """The steps of its profile, with those of the callees that could be compiled under it."""
+    runs = script.runs()
+    pairs = zip(runs, script.steps, strict=True)
+    work: float = sum(n * (10 if step.name == "CALL" else 1) for n, step in pairs)
+    for index, callee in _runtime.python_calls(script.address).items() if depth else ():
+        if callee is not script and callee not in interpreted:
+            work += runs[index] * _work(callee, interpreted, depth - 1) / max(_entries(callee), 1)
+    return work
+
+
+def is_light(generator: Script, is_decorated: bool, interpreted: Container[Script]) -> bool:
     """Whether the evaluator resumes it faster. A decorated one is also slower to make."""
-    runs = generator.runs()
-    pairs = zip(runs, generator.steps, strict=True)
-    own = sum(n * (10 if step.name == "CALL" else 1) for n, step in pairs)
-    work = max(own, _runtime.resumed_steps(generator.address))
-    items = sum(runs[index + 1] for index in generator.stops)
-    return work < max(_HEAVY_GENERATOR * items, _LONG_CALL * runs[0] * is_decorated)
+    work = max(_work(generator, interpreted), _runtime.resumed_steps(generator.address))
+    making = _LONG_CALL * generator.runs()[0] * is_decorated
+    return work < max(_HEAVY_GENERATOR * _entries(generator), making)
 
 
 def mostly_calls(task: Task) -> bool:

@@ -81,6 +81,7 @@ class Unit:
         self._was_stepped = self._has_stopped = False
         self._budget = economy.Budget()
         self.given_up: dict[Script, str] = {}  # with the reasons
+        self._given_out = {self.script} if self.script.stops else set()  # as generators
         self.kernel = self._make_kernel()
 
     def _make_kernel(self) -> _runtime.Kernel:
@@ -265,7 +266,7 @@ class Unit:
     ) -> None:
         # Once a part is compiled, the profile no longer has all that it does for an item.
         is_new = script.stops and not any(each.place[0] is script for each in self.variants)
-        is_light = is_new and economy.is_light(script, script is self.script)
+        is_light = is_new and economy.is_light(script, script in self._given_out, self.given_up)
         if is_light and not self.settings.is_strict:
             self._give_up(script, "it is a generator that does little for each item")
             return
@@ -361,14 +362,19 @@ class Unit:
 
             return regexes.translate(pattern)
 
+    def adopted(self, generator: Script) -> None:
+        self._given_out.add(generator)
+
     def unwrapped(self, decorated: Any) -> Any:
         self._kept.append(decorated)
         return unwrap(decorated) if is_native(decorated) else None
 
     def is_warming_up(self, clock: int, epoch: int) -> bool:
         """Whether the last call was mostly stepped, or soon will be, with a compile in sight."""
-        if self.script.stops:  # The trial would time only the making of the generator.
-            return self.script not in self.given_up
+        if any(each not in self.given_up for each in list(self._given_out)):
+            return True  # The trial would time only the making of the generator.
+        if self.script.stops:
+            return False
         steps, self._clock = clock - self._clock, clock
         self._calls += 1
         self._was_stepped = steps > _MANY_STEPS or self._has_stopped

@@ -55,6 +55,20 @@ def test_its_loops_are_compiled():
     assert 0 < steps(fast) - before < 30 * count
 
 
+def test_one_that_a_plain_function_returns_is_compiled_too():
+    def checked(limit):
+        return primes(max(limit, 0), start=3)
+
+    fast = compiled(checked)
+    for _ in range(5):
+        assert drain(fast(300)) == drain(checked(300))
+    before, generator = steps(fast), fast(300)
+    assert (generator.__name__, generator.gi_code) == ("primes", primes.__code__)
+    assert 0 < len(list(generator)) * 30 > steps(fast) - before
+    units = [unit for backend in fast.backends for unit in backend.units]
+    assert any(script.code is primes.__code__ for unit in units for script, _ in unit.installed)
+
+
 def test_each_exit_goes_on_with_the_same_items():
     fast = with_settings(primes, QUICK._replace(forces_exits=True))
     drain(fast(300))
