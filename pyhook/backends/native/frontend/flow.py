@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from .steps import Step
 
 
@@ -53,9 +55,11 @@ def analyse(steps: list[Step], handlers: dict[int, int]) -> None:
             step.resume = -1  # The offset on a handler's stack has a form of its own in 3.14.
         for after in successors(step, index) if step.depth >= 0 else ():
             predecessors[after].append(index)
-            # A handler at the end of the code jumps back without making a loop.
+            # A handler at the end of the code makes a loop only by a jump to what it protects.
             if after <= index and in_handler[after] == in_handler[index]:
-                steps[after].loop_end = index
+                steps[after].loop_end = max(steps[after].loop_end, index)
+            elif after <= index and steps[after].rank <= step.rank:
+                steps[after].loop_end = max(steps[after].loop_end, math.ceil(step.rank))
     headers = [index for index, step in enumerate(steps) if step.loop_end >= 0]
     for header in reversed(headers):  # `continue` in a `while` makes two loops that overlap.
         end = steps[header].loop_end

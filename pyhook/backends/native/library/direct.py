@@ -63,7 +63,8 @@ def _fits(guesses: Sequence[Guess], kinds: int, depth: int = 2) -> bool:
     for guess in guesses:
         if not kinds & (INT if guess is WIDE else _KINDS.get(guess.cls, 0)):
             return False
-        has_items = depth and guess.cls in (tuple, list)
+        # A list that is joined is often one of several that look alike.
+        has_items = depth and guess.cls in (tuple, list) and kinds != STR | TUPLE | LIST
         if has_items and not _fits(guess.part(ITEMS), kinds, depth - 1):
             return False
     return True

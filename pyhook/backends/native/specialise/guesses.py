@@ -133,7 +133,7 @@ def _names_in_comparisons(cls: type) -> set[str]:
 def is_named(value: Any) -> bool:
     """Whether code is specialised on its identity."""
     cls = type(value)
-    if cls is types.BuiltinFunctionType and value.__self__ is not None:
+    if issubclass(cls, types.BuiltinFunctionType) and value.__self__ is not None:
         # The draws of a hidden generator are used as a module's functions are.
         owner = type(value.__self__)
         return issubclass(owner, (type, types.ModuleType)) or owner.__module__ in _GENERATORS

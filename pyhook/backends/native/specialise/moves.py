@@ -6,6 +6,7 @@ from ..ir.graph import EVERYTHING
 from . import boxing, frames, helpers
 from .builder import WAITING, Builder, class_guess
 from .forms import CELL
+from .guesses import MAX_GUESSES, WIDE
 from .profiles import as_seen
 from .state import CURRENT, UNSURE
 from .values import (
@@ -13,8 +14,10 @@ from .values import (
     NULL,
     Boxed,
     Union,
+    Value,
     Virtual,
     errors_in,
+    guesses_for,
     has_iterator,
     is_plain,
     is_virtual,
@@ -49,7 +52,27 @@ def _load_fast(b: Builder) -> None:
         return
     elif type(value) is Union and NULL in value.options:
         value = b.frame.slots[index] = helpers.bound(b, value)
+    if type(value) is Union and (option := b.attempt(_seen_option, b, value)):
+        value = b.frame.slots[index] = option
     b.state.push(as_seen(b, value))
+
+
+def _seen_option(b: Builder, value: Union) -> Value | None:
+    """A variable that is used again for something else would hold up each use of it."""
+    seen = b.profile()
+    classes = {id(each.cls) for each in seen}
+    classes |= {id(WIDE.cls)} if id(int) in classes else set()
+
+    def is_possible(option: Value) -> bool:
+        guesses = guesses_for(option)
+        return not guesses or any(id(each.cls) in classes for each in guesses)
+
+    possible = list(filter(is_possible, value.options))
+    is_plain_use = b.step.name == "LOAD_FAST" and not boxing.identities_in(value)
+    if len(possible) != 1 or not 0 < len(seen) <= MAX_GUESSES or WIDE in seen or not is_plain_use:
+        return None
+    tag = value.options.index(possible[0])
+    return helpers.fenced(b, possible[0], b.check(b.binary("icmp eq", value.tag, tag), "type"))
 
 
 def _store_fast(b: Builder) -> None:

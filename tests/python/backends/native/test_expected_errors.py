@@ -4,7 +4,14 @@ import sys
 import traceback
 
 import pytest
-from native_checks import assert_agrees, assert_typed, each_exit, generic_lines, profiled
+from native_checks import (
+    assert_agrees,
+    assert_stays_compiled,
+    assert_typed,
+    each_exit,
+    generic_lines,
+    profiled,
+)
 
 NUMBERS = [n * n % 23 for n in range(60)]
 
@@ -71,7 +78,33 @@ def after_helpers(items):
     return total
 
 
-@pytest.mark.parametrize("function", [count, nested, neighbours, after_helpers])
+def _first_of(tables, key):
+    for table in tables:
+        try:
+            return table[key]
+        except KeyError:
+            pass
+    return -1
+
+
+def retried(items):
+    tables, total = [{0: 1}, {4: 2, 0: 3}, {9: 5}], 0
+    for item in items:
+        total += _first_of(tables, item)
+        while True:
+            try:
+                total += tables[1][item]
+                break
+            except KeyError:
+                item -= 1
+    return total
+
+
+def test_a_loop_that_goes_through_a_handler_stays_compiled():
+    assert_stays_compiled(profiled(retried, NUMBERS), NUMBERS)
+
+
+@pytest.mark.parametrize("function", [count, nested, neighbours, after_helpers, retried])
 def test_is_typed(function):
     assert_typed(function, NUMBERS, tracked=(KeyError, IndexError, NUMBERS))
 

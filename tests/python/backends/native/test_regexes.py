@@ -36,11 +36,18 @@ def pieces(text):
     return TOKEN.findall(text), TOKEN.split(text, 3), TOKEN.sub("_", text), word.groupdict()
 
 
+IS_NUMBER = re.compile(r"\d+$").match
+
+
+def by_bound_method(text):
+    return [IS_NUMBER(each) is None for each in text.split()]
+
+
 def by_module(text):
     return [re.fullmatch(r"[a-z]+", each) is None for each in re.split(r"\s+", text)]
 
 
-@pytest.mark.parametrize("function", [tokens, pieces, by_module])
+@pytest.mark.parametrize("function", [tokens, pieces, by_bound_method, by_module])
 def test_is_typed(function):
     assert_typed(function, LINE, tracked=(LINE,))
 

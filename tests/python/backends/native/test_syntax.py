@@ -172,6 +172,19 @@ def test_a_partial_that_is_changed_in_place(monkeypatch):
     assert assert_agrees(fast, [7]) == [7]
 
 
+def reused(numbers, is_swapped=False):
+    total, value = 0, {"size": 2}
+    for n in numbers:
+        value = n if n % 2 else {"size": n}
+        total += value["size"] if n % 2 == is_swapped else value
+    return total
+
+
+def test_a_variable_of_two_types_is_typed_by_each_use():
+    fast = assert_typed(reused, NUMBERS)
+    assert type(assert_agrees(fast, NUMBERS, True)) is TypeError
+
+
 def fields_of(numbers, day, recent):
     return [(day.month * n, recent.maxlen, _area.__name__) for n in numbers]
 
