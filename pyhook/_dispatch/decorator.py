@@ -11,10 +11,10 @@ from pyhook import _core
 from pyhook._dispatch import backends
 from pyhook._dispatch.compilers import Compiler
 from pyhook._dispatch.functions import AcceleratedFunction
-from pyhook._dispatch.methods import Forward
 from pyhook._dispatch.models import Accelerated
 from pyhook._dispatch.options import Options
 from pyhook._dispatch.site import Site
+from pyhook._dispatch.submodules import ModelForward
 from pyhook._errors import type_name
 from pyhook._process.environment import switched_on
 
@@ -110,9 +110,9 @@ def _decorate(fn: Any, decorator: functools.partial[Any]) -> Any:
     call = _core.class_lookup(type(fn), "__call__")
     if isinstance(call, FunctionType):
         dispatcher = _dispatcher(call, decorator, type_name(fn))
-        name, site = f"{type_name(fn)}.forward", dispatcher._site
-        part = functools.partial(_dispatcher, decorator=decorator, name=name, parent=site)
-        return Accelerated.around(fn, dispatcher, fn, call, Forward(fn, part))
+        site = dispatcher._site
+        forward = ModelForward(fn, lambda part, name: _dispatcher(part, decorator, name, site))
+        return Accelerated.around(fn, dispatcher, fn, call, forward)
     return Accelerated.around(fn, _dispatcher(_caller_of(fn), decorator), fn, None)
 
 

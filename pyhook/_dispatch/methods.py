@@ -10,7 +10,10 @@ from typing import Any
 
 from pyhook import _core
 from pyhook._dispatch.functions import AcceleratedFunction
+from pyhook._errors import type_name
 from pyhook._libraries import library_among
+
+Accelerate = Callable[[FunctionType, str], AcceleratedFunction]  # It also takes a name.
 
 
 class Forward:
@@ -19,55 +22,61 @@ class Forward:
     The method keeps its real `self`, so `type(self)`, `super()` and identity mean what they did.
     """
 
-    def __init__(self, model: Any, accelerate: Callable[[FunctionType], AcceleratedFunction]):
-        self._model = model
-        self._accelerate = accelerate
+    def __init__(self, model: Any, accelerate: Accelerate) -> None:
+        self.model = model
+        self.accelerate = accelerate
         self._dispatcher: Any = None
 
     @functools.cached_property
-    def _package(self) -> str | None:
-        return library_among([self._model])
+    def package(self) -> str | None:
+        return library_among([self.model])
 
     def may_be_called_by(self, name: str) -> bool:
         """The library's own methods, such as `to` and `state_dict`, never call the model."""
-        if _is_being_recorded():
+        if is_being_recorded():
             return False
-        classes = type(self._model).__mro__
-        own = (cls for cls in classes if cls.__module__.startswith(f"{self._package}."))
-        return self._package is not None and not any(name in vars(cls) for cls in own)
+        classes = type(self.model).__mro__
+        own = (cls for cls in classes if cls.__module__.startswith(f"{self.package}."))
+        return self.package is not None and not any(name in vars(cls) for cls in own)
+
+    def function(self) -> FunctionType | None:
+        """None if the model's class has no plain `forward`, or the model has one of its own."""
+        function = _core.class_lookup(type(self.model), "forward")
+        attributes = getattr(self.model, "__dict__", ["forward"])
+        return function if type(function) is FunctionType and "forward" not in attributes else None
+
+    def dispatcher(self, function: FunctionType) -> Any:
+        if self._dispatcher is None or self._dispatcher._function is not function:
+            self._dispatcher = self.accelerate(function, f"{type_name(self.model)}.forward")
+        return self._dispatcher
 
     def bound(self) -> MethodType | None:
-        """None if the model's class has no plain `forward`, or the model has one of its own."""
-        function = _core.class_lookup(type(self._model), "forward")
-        attributes = getattr(self._model, "__dict__", ["forward"])
-        if self._package is None or type(function) is not FunctionType or "forward" in attributes:
+        function = self.function()
+        if self.package is None or function is None or is_being_recorded():
             return None
-        if _is_being_recorded():
-            return None
-        if self._dispatcher is None or self._dispatcher._function is not function:
-            self._dispatcher = self._accelerate(function)
-        return MethodType(self._dispatcher, self._model)
-
-    @contextlib.contextmanager
-    def installed(self) -> Iterator[None]:
-        if (forward := self.bound()) is None:
-            yield
-            return
-        attributes = vars(self._model)
-        shadows: dict[str, Any] = {"forward": forward}
-        shadows["__getstate__"] = functools.partial(_state_without, self._model, shadows)
-        try:
-            for name, shadow in shadows.items():
-                attributes.setdefault(name, shadow)
-            yield
-        finally:
-            for name, shadow in shadows.items():
-                if attributes.get(name) is shadow:
-                    del attributes[name]
-            shadows.clear()
+        return MethodType(self.dispatcher(function), self.model)
 
 
-def _is_being_recorded() -> bool:
+@contextlib.contextmanager
+def shadowing(model: Any, forward: MethodType | None) -> Iterator[None]:
+    if forward is None:
+        yield
+        return
+    attributes = vars(model)
+    shadows: dict[str, Any] = {"forward": forward}
+    shadows["__getstate__"] = functools.partial(_state_without, model, shadows)
+    try:
+        for name, shadow in shadows.items():
+            attributes.setdefault(name, shadow)
+        yield
+    finally:
+        for name, shadow in shadows.items():
+            if attributes.get(name) is shadow:
+                del attributes[name]
+        shadows.clear()
+
+
+def is_being_recorded() -> bool:
     """An accelerated caller compiles the whole call, and has to see the model as it is."""
     was_interpreting = _core.set_interpreting(True)
     _core.set_interpreting(was_interpreting)

@@ -11,7 +11,7 @@ from typing import Any
 
 from pyhook import _core
 from pyhook._dispatch.functions import AcceleratedFunction
-from pyhook._dispatch.methods import Forward
+from pyhook._dispatch.submodules import ModelForward
 
 _OWN = frozenset(
     {
@@ -38,7 +38,7 @@ class Accelerated(_core.BoundDispatcher):
 
     __wrapped__: Any
     _pyhook_dispatcher: AcceleratedFunction
-    _pyhook_forward: Forward | None
+    _pyhook_forward: ModelForward | None
 
     @classmethod
     def around(
@@ -47,7 +47,7 @@ class Accelerated(_core.BoundDispatcher):
         dispatcher: AcceleratedFunction,
         receiver: object,
         call: object,
-        forward: Forward | None = None,
+        forward: ModelForward | None = None,
     ) -> Accelerated:
         made = cls(dispatcher, receiver, call)
         object.__setattr__(made, "__wrapped__", wrapped)
@@ -64,12 +64,11 @@ class Accelerated(_core.BoundDispatcher):
         forward = self._pyhook_forward
         if forward and name == "forward":
             return forward.bound() or value
-        reaches_model = forward and forward.may_be_called_by(name)
-        around = forward.installed if forward and reaches_model else contextlib.nullcontext
+        reached = forward if forward and forward.may_be_called_by(name) else None
 
         @functools.wraps(value)
         def chained(*args: object, **kwargs: object) -> object:
-            with around():
+            with reached.during(name) if reached else contextlib.nullcontext():
                 result = value(*args, **kwargs)
             return self if result is wrapped else result  # so that `model.eval()` stays fast
 

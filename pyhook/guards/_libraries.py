@@ -13,6 +13,7 @@ class Library(NamedTuple):
     canonical_dtype: Callable[[Any], object] | None = None  # if a dtype has several spellings
     printable_classes: tuple[str, ...] = ()  # whose `str` runs none of the program's code
     member_dicts: tuple[str, ...] = ()  # in which a model keeps what it shows as attributes
+    submodule_dict: str = ""  # the one of those with the submodules that a method may reach
     # How a program reads each flag of a view. A leading "not " means that it reads the opposite.
     flag_attributes: Mapping[str, str] = {}
 

@@ -230,7 +230,9 @@ RULES = RuleTable(
         **each(pure(patterns.NOTHING), "weakref.ReferenceType", "__new__ __init__"),
         "_weakref._remove_dead_weakref": changes(patterns.HASH),
         # A model's methods give the same with or without these, and a recording goes without.
-        **each(IGNORE, "pyhook._dispatch.methods.Forward", "bound installed may_be_called_by"),
+        **each(IGNORE, "pyhook._dispatch.methods.Forward", "bound may_be_called_by"),
+        **each(IGNORE, "pyhook._dispatch.methods", "is_being_recorded"),
+        **each(IGNORE, "pyhook._dispatch.submodules.ModelForward", "during"),
         # These run wherever an object happens to die.
         **each(IGNORE, "weakref.WeakValueDictionary.__init__.<locals>", "remove"),
         **each(IGNORE, "weakref.WeakKeyDictionary.__init__.<locals>", "remove"),

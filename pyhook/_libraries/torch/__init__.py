@@ -8,6 +8,7 @@ LIBRARY = Library(
     dtype_prefixes=("torch.",),
     printable_classes=("dtype", "device", "layout", "Size"),
     member_dicts=("_modules", "_parameters", "_buffers"),
+    submodule_dict="_modules",
     flag_attributes={
         "conjugate": "is_conj()",
         "negative": "is_neg()",

@@ -71,6 +71,75 @@ def test_a_models_own_forward_is_kept():
     assert model.forward is torch.neg
 
 
+class Translator(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.parts = torch.nn.ModuleDict({"encoder": torch.nn.Sequential(Encoder())})
+        self.last = torch.nn.ReLU()
+
+    def forward(self, x):
+        return self.parts.encoder(x) + 1
+
+    def embed(self, x):
+        return self.last(self.parts.encoder(x))
+
+    def translate(self, x):
+        return self(self.parts.encoder(x))
+
+    def through(self, function, x):
+        return function(self.parts.encoder, x)
+
+    def with_copy(self):
+        return copy.deepcopy(self)
+
+
+def assert_hits(fast, method, calls):
+    before = pyhook.stats(fast)
+    assert_same(getattr(fast, method)(sample()), getattr(fast.__wrapped__, method)(sample()))
+    assert pyhook.stats(fast)[:2] == (before.hits + calls, before.misses)
+
+
+def test_a_submodule_that_a_method_calls_hits():
+    model = Translator()
+    fast, names = accelerated(model), [list(vars(each)) for each in model.modules()]
+    for method, calls in (("embed", 1), ("translate", 2)):
+        getattr(fast, method)(sample())
+        assert_hits(fast, method, calls)
+    assert pyhook.stats(fast).compiles == 2
+    with pytest.raises(TypeError):
+        fast.through(None, sample())
+    clone = fast.with_copy()
+    for each in (model, clone):
+        assert [list(vars(module)) for module in each.modules()] == names
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda parts: setattr(parts.encoder[0], "scale", 3),
+        lambda parts: parts.update({"encoder": torch.nn.Sequential(torch.nn.Tanh())}),
+        lambda parts: parts.encoder[0].register_forward_hook(lambda _m, _x, y: -y),
+    ],
+    ids=["an attribute", "replaced", "a hook"],
+)
+def test_a_submodule_that_a_method_calls_is_guarded(change):
+    model = Translator()
+    fast = accelerated(model)
+    fast.translate(sample())
+    assert_hits(fast, "translate", 2)
+    change(model.parts)
+    assert_same(fast.translate(sample()), model.translate(sample()))
+    assert pyhook.stats(fast).misses == 4
+    assert_hits(fast, "translate", 2)
+
+
+def test_a_method_may_hand_a_submodule_to_an_accelerated_function():
+    fast, function = accelerated(Translator()), accelerated(lambda module, x: module(x))
+    for _ in range(3):
+        assert_same(fast.through(function, sample()), sample() * 2)
+    assert pyhook.stats(function).hits > 0
+
+
 SIZES = {"vocab_size": 64, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 T5 = transformers.T5Config(
     vocab_size=64, d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2, decoder_start_token_id=0
@@ -101,7 +170,8 @@ def test_generate(config, way):
     for length in (3, 4, 5):
         before = pyhook.stats(fast)
         assert torch.equal(tokens(fast, length), tokens(model, length))
-    assert pyhook.stats(fast).hits == before.hits + 8, pyhook.explain(fast)
+    calls = 8 + config.is_encoder_decoder
+    assert pyhook.stats(fast).hits == before.hits + calls, pyhook.explain(fast)
     assert pyhook.stats(fast).compiles <= 6
 
 
