@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import torch
 
 from pyhook.backends.torch._runtime import Call
+from pyhook.backends.torch._scratch import keep_scratch
 
 FORMAT_VERSION = 2
 _DEFAULTS = {("addmm", "alpha=1"), ("addmm", "beta=1")}
@@ -28,6 +29,7 @@ class Code(NamedTuple):
 
     def load(self) -> Call:
         namespace = {name: _load_kernel(*kernel) for name, kernel in self.kernels.items()}
+        namespace["spare_scratch"] = []
         exec(compile(self.source, "<pyhook inductor>", "exec"), namespace)
         call: Call = namespace.pop("call")
         return call
@@ -115,12 +117,15 @@ def _defined_names(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _library_of(value: object) -> tuple[str, bytes] | None:
+def _is_kernel(value: object) -> bool:
+    return isinstance(value, BuiltinFunctionType) and hasattr(value.__self__, "key")
+
+
+def _library_of(value: Any) -> tuple[str, bytes] | None:
     """The shared library that Inductor built for this function, if it built one."""
-    module: Any = value.__self__ if isinstance(value, BuiltinFunctionType) else None
-    if not hasattr(module, "key"):
+    if not _is_kernel(value):
         return None
-    spec = module.__spec__
+    spec = value.__self__.__spec__
     _loaded.setdefault(spec.name, value)
     return spec.name, Path(spec.origin).read_bytes()
 
@@ -135,6 +140,8 @@ def extract(source: str, namespace: dict[str, Any]) -> Code:
             if library := _library_of(namespace.get(name)):
                 kernels[name] = library
             elif statement not in kept:
+                if name == "call" and isinstance(statement, ast.FunctionDef):
+                    keep_scratch(statement, lambda callee: _is_kernel(namespace.get(callee)))
                 kept.append(_DirectCalls(namespace).visit(statement))
                 needed |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
     return Code("\n".join(map(ast.unparse, reversed(kept))), kernels)

@@ -224,3 +224,16 @@ def test_a_small_decoding_step_is_fused():
         assert_same(hit(fast, *inputs), expected)
     calls = [{event.name for event in each.events()} for each in (eager, compiled)]
     assert calls[0] - calls[1] >= {"aten::mm", "aten::_scaled_dot_product_flash_attention_for_cpu"}
+
+
+def test_a_later_call_leaves_a_result_alone():
+    """Small buffers are kept between calls, and none of them may be part of a result."""
+
+    def function(x):
+        centred = x - x.mean()
+        return centred.softmax(1).t(), centred.amax(1)
+
+    fast = accelerated(function)
+    first = warm(fast, sample())
+    assert_same(hit(fast, sample() * 3), function(sample() * 3))
+    assert_same(first, function(sample()))
