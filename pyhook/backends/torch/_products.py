@@ -9,7 +9,8 @@ from pyhook.backends.torch._graph import Graph
 
 _MAX_FUSED_PRODUCTS = 16
 _MAX_FUSED_WEIGHTS = 65_536
-_MIN_ONEDNN_WEIGHTS = 4_000_000
+_MAX_STREAMED_ROWS = 4
+_MIN_ONEDNN_WEIGHTS = 131_072
 
 
 def _fused_mm(row: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -32,6 +33,17 @@ def _fused_attention(
         scores = scores + mask.expand(batch, heads, 1, keys.shape[2]).reshape(scores.shape)
     weights = torch.ops.aten._safe_softmax(scores, 3)
     return (weights.unsqueeze(4) * values.unsqueeze(2)).sum(3).reshape(query.shape), None
+
+
+def _streamed_mm(rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    is_by_outputs = not weight.is_contiguous()
+    return torch.ops.pyhook.row_product(
+        rows, weight.t() if is_by_outputs else weight, is_by_outputs
+    )
+
+
+def _streamed_addmm(bias: torch.Tensor, rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    return _streamed_mm(rows, weight) + bias
 
 
 def _onednn_mm(rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -74,16 +86,30 @@ def _is_attention_of_one_query(node: torch.fx.Node) -> bool:
     )
 
 
+def _is_mkl_on_amd() -> bool:
+    name = torch.cpu.get_capabilities().get("cpu_name", "")
+    return torch.backends.mkl.is_available() and "AMD" in name
+
+
+def _suits_streaming(rows: Any, weight: Any) -> bool:
+    """For a few rows, MKL reads weights at under half the speed of an AMD processor's memory."""
+    return (
+        all(type(size) is int for size in rows.shape)
+        and 0 < rows.shape[0] <= _MAX_STREAMED_ROWS
+        and rows.dtype == weight.dtype == torch.float32
+        and weight.numel() > 0
+        and _is_mkl_on_amd()
+    )
+
+
 def _suits_onednn(rows: Any, weight: Any) -> bool:
-    """On AMD processors, oneDNN takes about half of MKL's time for a very large layer."""
+    """On AMD processors, oneDNN takes a half to three quarters of MKL's time for a large layer."""
     return (
         weight.dtype == torch.float32
-        and weight.stride(0) == 1
         and weight.numel() >= _MIN_ONEDNN_WEIGHTS
         and (type(rows.shape[0]) is not int or rows.shape[0] > 0)
-        and torch.backends.mkl.is_available()
         and torch.backends.mkldnn.is_available()
-        and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+        and _is_mkl_on_amd()
     )
 
 
@@ -101,9 +127,12 @@ def with_faster_products(graph: Graph) -> torch.fx.GraphModule:
             continue
         if are_few and _is_tiny(*layer):
             replacements[node.name] = _fused_addmm if node.target is addmm else _fused_mm
+        elif _suits_streaming(*layer):
+            replacements[node.name] = _streamed_addmm if node.target is addmm else _streamed_mm
         elif _suits_onednn(*layer):
             replacements[node.name] = _onednn_addmm if node.target is addmm else _onednn_mm
-    if products and all(replacements.get(n.name) in (_fused_mm, _fused_addmm) for n in products):
+    without_blas = _fused_mm, _fused_addmm, _streamed_mm, _streamed_addmm
+    if products and all(replacements.get(node.name) in without_blas for node in products):
         attentions = filter(_is_attention_of_one_query, graph.module.graph.nodes)
         replacements |= {node.name: _fused_attention for node in attentions}
     for node in module.graph.nodes:
