@@ -11,7 +11,7 @@ from pyhook.compiler import MISSING, class_lookup
 from ..frontend import callers
 from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
 from ..ir.types import FLOAT
-from ..specialise import boxing, classes, comparing
+from ..specialise import boxing, classes, comparing, identity
 from ..specialise.builder import Builder
 from ..specialise.comparing import takes_methods
 from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct
@@ -151,6 +151,8 @@ def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
 
 def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writes: int) -> Value:
     _note(table, key, value)
+    if not boxing.identities_in(key):  # It could share a part with the value.
+        value = identity.for_storing(b, value)
     key, value = boxing.storable(b, key, value)
     operands = b.run, pointer, *key_words(b, key)
     if type(value) is Scalar and value.type is FLOAT and value.original is MISSING:

@@ -11,7 +11,7 @@ from pyhook.compiler import MISSING
 
 from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL, FLOAT, INT, Number
-from ..specialise import boxing, classes, references
+from ..specialise import boxing, classes, identity, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct, is_mutable
 from ..specialise.helpers import made_here, note_item
@@ -392,7 +392,7 @@ def insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | N
 
 
 def _add(b: Builder, routine: str, *where: Op, item: Value) -> Value:
-    (item,) = boxing.storable(b, item)
+    (item,) = boxing.storable(b, identity.for_storing(b, item))
     b.before_effect()
     b.anchor()
     b.succeeded(b.call(routine, "i64", b.run, *where, boxing.own(b, item), writes=LISTS), "memory")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..ir.graph import FRAMES, Op
 from ..ir.types import FLOAT
-from ..specialise import boxing, references
+from ..specialise import boxing, identity, references
 from ..specialise.builder import Builder
 from ..specialise.values import Scalar, Value, options_of
 
@@ -19,7 +19,7 @@ def store(
 ) -> None:
     """A slot that may be empty comes with its owner, and its inline index or -1."""
     is_atom = all(type(each) is Scalar for each in options_of(value)) and not b.has_failed("store")
-    (value,) = boxing.storable(b, value)
+    (value,) = boxing.storable(b, identity.for_storing(b, value))
     b.before_effect()
     if is_atom:
         references.secure_atoms(b)

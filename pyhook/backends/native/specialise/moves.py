@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from ..ir.graph import EVERYTHING
-from . import boxing, frames, helpers
+from . import boxing, frames, helpers, identity
 from .builder import WAITING, Builder, class_guess
 from .forms import CELL
 from .guesses import MAX_GUESSES, WIDE
 from .profiles import as_seen
-from .state import CURRENT, UNSURE
+from .state import CURRENT
 from .values import (
-    MUTABLE,
     NULL,
     Boxed,
     Union,
@@ -20,25 +19,15 @@ from .values import (
     guesses_for,
     has_iterator,
     is_plain,
-    is_virtual,
-    options_of,
 )
 
-_IMMUTABLE = "tuple", "range", "slice", "method"
 _MOST_KEPT = 4  # arrays that may be garbage, while expressions wait
 
 
 def _keep_identity(b: Builder, index: int) -> None:
     """Otherwise a tuple in two variables could be allocated once for each."""
-    value = b.frame.slots[index]
-    is_compared = b.step.argument in b.frame.script.compared and not has_iterator(value)
-    if not is_compared or not any(is_virtual(x, *_IMMUTABLE) for x in options_of(value)):
-        return
-    earlier = list(b.state)
-    boxing.escape(b, value, kinds=(*_IMMUTABLE, "view", *MUTABLE))
-    for frame, place, each in earlier:
-        if frame.slots[place] is not each:  # The real frame may have another box of it.
-            frame.held[place] = min(frame.held[place], UNSURE)
+    if b.step.argument in b.frame.script.compared:
+        identity.make_real(b, b.frame.slots[index])
 
 
 def _load_fast(b: Builder) -> None:

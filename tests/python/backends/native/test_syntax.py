@@ -17,12 +17,15 @@ from native_checks import (
     assert_exits_agree,
     assert_typed,
     compiled,
+    each_exit,
     exits,
     generic_lines,
     profiled,
     settle,
     with_settings,
 )
+
+import pyhook
 
 NUMBERS = list(range(1, 30))
 
@@ -379,3 +382,32 @@ def test_a_tuple_in_two_variables_is_one_object():
     assert_agrees(compiled(compare_tuples), items)
     assert_exits_agree(compare_tuples, items, tracked=(items,))
     assert_agrees(profiled(compare_tuples, items), items)
+
+
+class Link:
+    def __init__(self):
+        self.back = None
+
+
+def cycles(count):
+    found = []
+    for n in range(count):
+        in_list, in_dict, in_object = ([], n), ({}, n), (Link(), n)
+        if n % 2:
+            print(end="")
+        in_list[0].append(in_list)
+        in_dict[0][n] = in_dict
+        in_object[0].back = in_object
+        found += in_list, in_dict, in_object
+    return found
+
+
+def test_a_tuple_that_is_stored_in_its_own_item_stays_one_object():
+    forced = profiled(lambda: len(cycles(4)), forces_exits=True)
+    assert all(each == 12 for each in each_exit(forced))
+    for fast in compiled(cycles), pyhook.accelerate(cycles, fallback=False):
+        for _ in range(30):
+            found = fast(40)
+        assert all(each[0][0] is each for each in found[::3])
+        assert all(each[0][each[1]] is each for each in found[1::3])
+        assert all(each[0].back is each for each in found[2::3])
