@@ -6,7 +6,7 @@ says which characters a set has.
 
 from __future__ import annotations
 
-import _sre
+import _sre  # type: ignore[import-not-found]
 import array
 import dataclasses
 import enum

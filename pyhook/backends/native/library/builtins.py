@@ -110,7 +110,7 @@ def _none_is_false(b: Builder, value: Value) -> Value | None:
     b.expected = [Guess(bool)]
     is_seen = b.task.runs(b.site[0])[b.site[1]] > 0
     if type(value) is Boxed and is_seen and [x.cls for x in value.guesses] == [type(None)]:
-        return b.attempt(b.narrow, value, type(None)) and b.boolean(False)  # type: ignore[no-any-return]
+        return b.attempt(b.narrow, value, type(None)) and b.boolean(False)
     return b.boolean(False) if is_none(value) else None
 
 
