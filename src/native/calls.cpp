@@ -10,7 +10,6 @@
 namespace pyhook::native {
 namespace {
 
-using cpython::as_code;
 using cpython::as_function;
 
 struct Armed {
