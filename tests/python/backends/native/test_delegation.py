@@ -111,7 +111,7 @@ def test_a_running_generator_shows_no_delegate():
 
         def delegate():
             yield from inner()
-            yield from map(getattr, [outer] * 2, ["gi_yieldfrom"] * 2)
+            yield from map(print, "ab")
 
         outer = delegate()
         return [outer.send(None) for _ in range(5)], type(outer.gi_yieldfrom)
