@@ -83,7 +83,6 @@ class Driver {
       const Activation started = activation;
       result = finish(promote(variant) ? kPending : kRaised);
       add_heat(*run_.kernel, started.step->heat, started);
-      script.resumed_steps += run_.kernel->clock - started.born;
     }
     generator.leave(run_.thread);
     return result;

@@ -147,10 +147,6 @@ PyObject* runs(PyObject* /*module*/, PyObject* script) noexcept {
                                    static_cast<Py_ssize_t>(all.size() * sizeof(int)));
 }
 
-PyObject* resumed_steps(PyObject* /*module*/, PyObject* script) noexcept {
-  return PyLong_FromLongLong(at<Script>(script)->resumed_steps);
-}
-
 // By the index of each step that has called or resumed Python code, the script of the last.
 PyObject* python_calls(PyObject* /*module*/, PyObject* script) noexcept {
   const std::vector<Step>& steps = at<Script>(script)->steps;
@@ -412,7 +408,6 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"load", load, METH_O, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
-      PyMethodDef{"resumed_steps", resumed_steps, METH_O, nullptr},
       PyMethodDef{"set_code", set_code, METH_VARARGS, nullptr},
       PyMethodDef{"set_price", set_price, METH_VARARGS, nullptr},
       PyMethodDef{"set_stopped", set_stopped, METH_VARARGS, nullptr},

@@ -99,7 +99,6 @@ struct Script {
   Variant* variant = nullptr;   // enters the function
   Heat heat;
   Backlog backlog;
-  Word resumed_steps = 0;  // of a generator, with those of its callees
   Word price = 0;  // the further steps that another compile has to be worth, after a large one
   bool raises_often = false;
   bool is_counted = true;  // towards the limit on recursion

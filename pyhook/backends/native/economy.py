@@ -80,15 +80,16 @@ def _work(script: Script, interpreted: Container[Script], depth: int = 3) -> flo
     work: float = sum(n * (10 if step.name == "CALL" else 1) for n, step in pairs)
     for index, callee in _runtime.python_calls(script.address).items() if depth else ():
         if callee is not script and callee not in interpreted:
-            work += runs[index] * _work(callee, interpreted, depth - 1) / max(_entries(callee), 1)
+            each = _work(callee, interpreted, depth - 1) / max(_entries(callee), 1)
+            is_left_out = callee.stops and each < _HEAVY_GENERATOR
+            work += 0 if is_left_out else runs[index] * each
     return work
 
 
 def is_light(generator: Script, is_decorated: bool, interpreted: Container[Script]) -> bool:
     """Whether the evaluator resumes it faster. A decorated one is also slower to make."""
-    work = max(_work(generator, interpreted), _runtime.resumed_steps(generator.address))
     making = _LONG_CALL * generator.runs()[0] * is_decorated
-    return work < max(_HEAVY_GENERATOR * _entries(generator), making)
+    return _work(generator, interpreted) < max(_HEAVY_GENERATOR * _entries(generator), making)
 
 
 def mostly_calls(task: Task) -> bool:
