@@ -81,8 +81,7 @@ def _work(script: Script, interpreted: Container[Script], depth: int = 3) -> flo
     for index, callee in _runtime.python_calls(script.address).items() if depth else ():
         if callee is not script and callee not in interpreted:
             each = _work(callee, interpreted, depth - 1) / max(_entries(callee), 1)
-            is_left_out = callee.stops and each < _HEAVY_GENERATOR
-            work += 0 if is_left_out else runs[index] * each
+            work += runs[index] * each
     return work
 
 

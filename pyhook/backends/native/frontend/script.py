@@ -21,6 +21,7 @@ _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
 _MOST_STOPS = 4
+SHORT_GENERATOR = 80  # steps. If it delegates too, even its profile costs more than it could gain.
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
 _NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_FUNCTION_FIELD")
 _MOST_SAMPLED = 32  # results of one step
@@ -129,6 +130,8 @@ class Script:
         if code.co_flags & inspect.CO_GENERATOR:
             if _KEEP_THEIR_FRAME.intersection(code.co_names):
                 raise Refusal("a generator that looks at its frame is not compiled", guards=[])
+            if len(steps) < SHORT_GENERATOR and any(step.name == "SEND" for step in steps):
+                raise Refusal("a short generator with `yield from` is not compiled", guards=[])
             for step in steps:
                 step.resume = -1  # The evaluator would take the copy for the generator's frame.
         return cls(code, steps, handlers)

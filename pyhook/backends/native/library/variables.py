@@ -93,7 +93,7 @@ def _global_slot(b: Builder, name: str, space: dict[str, Any]) -> Op:
     return b.present(b.call("find_global_slot", "ptr", *operands, reads=STRUCTURE | KEYS), "slot")
 
 
-def _in_namespace(b: Builder, name: str, example: types.FunctionType) -> Op:
+def _in_namespace(b: Builder, name: str, example: Any) -> Op:
     spaces = {"globals": example.__globals__, "builtins": example.__builtins__}
     function = b.frame.function.pointer.root
     if function.name != "object" or function is not b.object(example):

@@ -5,6 +5,15 @@ import traceback
 import pytest
 from native_checks import assert_agrees, assert_exits_agree, assert_stays_compiled, profiled
 
+from pyhook.backends.native.frontend import script
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_generators_too():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(script, "SHORT_GENERATOR", 0)
+        yield
+
 
 def pieces(text, log):
     try:
