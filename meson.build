@@ -192,6 +192,7 @@ python.extension_module(
     'src/native/stretches.cpp',
     'src/native/strings.cpp',
     'src/native/tiles.cpp',
+    'src/native/vector_math.cpp',
     'src/native/workers.cpp',
   ],
   include_directories: includes,

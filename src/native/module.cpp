@@ -15,6 +15,7 @@
 #include "native/regex.h"
 #include "native/regex_programs.h"
 #include "native/sorting.h"
+#include "native/vector_math.h"
 #include "native/workers.h"
 
 namespace pyhook::native {
@@ -426,6 +427,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
       PyMethodDef{"exchange_young_count", exchange_young_count, METH_O, nullptr},
+      PyMethodDef{"find_vector_math", find_vector_math, METH_O, nullptr},
       PyMethodDef{"thread_limit", get_thread_limit, METH_NOARGS, nullptr},
       PyMethodDef{"force_exit", force_exit, METH_O, nullptr},
       PyMethodDef{},

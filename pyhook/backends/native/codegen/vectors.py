@@ -11,6 +11,7 @@ import os
 import platform
 from collections.abc import Callable, Sequence
 
+from .. import _runtime
 from ..ir.emitter import bits_of
 from ..ir.graph import Function, Op
 from ..ir.types import numpy
@@ -30,6 +31,19 @@ def vector_bytes() -> int:
     if all(has(f"AVX512{each}") for each in ("F", "BW", "DQ", "VL")):
         return 64
     return 32 if has("AVX2") and has("FMA3") else 16
+
+
+@functools.cache
+def _has_numpys_routines() -> bool:
+    return _runtime.find_vector_math(os.fsencode(numpy()._core._multiarray_umath.__file__))
+
+
+def _fastest_routine(name: str, machine: str, operands: int, lanes: int) -> str:
+    """For these two, libmvec gathers from tables, which is slow on AMD processors."""
+    is_numpys = name in ("exp", "pow") and (machine, lanes) == ("double", 8)
+    if is_numpys and _has_numpys_routines():
+        return f"{PREFIX}numpy_{name}"
+    return _routine(name, machine, operands, lanes)
 
 
 def _routine(name: str, machine: str, operands: int, lanes: int) -> str:
@@ -182,7 +196,7 @@ class _LoopWriter(Writer):
         if name == "finite":
             return self._intrinsic(f"is.fpclass.{self._suffix(source)}", kind, *typed, "i32 504")
         if name == "call":
-            routine = _routine(op.detail, source, len(typed), self._lanes)
+            routine = _fastest_routine(op.detail, source, len(typed), self._lanes)
             declaration = f"declare {kind} @{routine}({', '.join([kind] * len(typed))})"
             self._module.declarations[routine] = f"{declaration} nounwind nonlazybind"
             return self._let(f"call {kind} @{routine}({', '.join(typed)})")
