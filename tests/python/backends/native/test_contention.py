@@ -57,14 +57,15 @@ def _beside(work):
         sys.setswitchinterval(interval)
 
 
-@pytest.mark.parametrize("program", [new_array, store, product])
-def test_another_thread_runs_during_a_call_that_stays_in_compiled_code(program):
+@pytest.mark.parametrize(("program", "tiles"), [(new_array, 3), (store, 3), (product, 1)])
+def test_another_thread_runs_during_a_call_that_stays_in_compiled_code(program, tiles):
     fast, flags, seen = compiled(program), [0], []
+    large = np.tile(BIG, (tiles, tiles))  # The other thread may take half a millisecond to ask.
     with _beside(lambda: flags[0] and seen.append(1)):
         for _ in range(3000):
             (unit,) = [unit for backend in fast.backends for unit in backend.units] or [None]
             steps, count = unit and unit.kernel.clock, len(seen)
-            fast(BIG.copy(), flags)
+            fast(large.copy(), flags)
             if unit and unit.kernel.clock == steps and len(seen) > count:
                 break
         else:
