@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kMostSizes = 512;
 // Running calls the slower way, to time them, takes at most one part in this many of a run.
+// An entry that shows no loss also has about one in this many of its calls interpreted, at most.
 constexpr std::int64_t kShare = 50;
 constexpr Nanoseconds kBetweenWatches = 20 * kMillisecond;
 // Interpreting some sizes alone means finding the size of each call, which takes about this long.
@@ -75,6 +76,8 @@ bool Trial::rests_after_call(Nanoseconds now) noexcept {
 }
 
 void Trial::note_hit(Calls& calls, int weight) noexcept {
+  debt_.calls -= weight;
+  debt_.time -= calls.latest * weight;
   if (calls.is_current) {
     saved_ = saved_.value_or(0) + (calls.gain * weight);
   }
@@ -104,7 +107,7 @@ void Trial::note_compiled(Calls& calls, Nanoseconds time, Nanoseconds now) noexc
   if (calls.compiled_times.count() < Times::kFull) {
     return;
   }
-  const Nanoseconds compiled = calls.compiled_times.typical();
+  const Nanoseconds compiled = calls.latest = calls.compiled_times.typical();
   calls.is_current = compiled < 2 * calls.compiled && calls.compiled < 2 * compiled;
   calls.gain = calls.interpreted - compiled;
   if (is_worth_comparing(calls, now)) {
@@ -125,13 +128,31 @@ bool Trial::is_worth_comparing(const Calls& calls, Nanoseconds now) const noexce
   // A long call is interpreted only if the recorded one was about as fast, despite its recording.
   const bool is_cheap = calls.short_calls_wanted == 0 ||
                         (calls.recorded > 0 && calls.recorded < compiled + (compiled / 4));
-  return is_in_doubt && is_cheap && calls.rounds_to_skip == 0 && now >= next_comparison_;
+  const bool is_due = calls.rounds_to_skip == 0 && now >= next_comparison_ &&
+                      (is_suspect(calls) || debt_.calls <= 0 || debt_.time <= 0);
+  return is_in_doubt && is_cheap && is_due;
+}
+
+bool Trial::is_suspect(const Calls& calls) const noexcept {
+  return has_lost() || (calls.is_doubted && !calls.is_current);
+}
+
+void Trial::incur_debt(Nanoseconds interpreted) noexcept {
+  debt_ = {.calls = kShare * Times::kFull, .time = kShare * Times::kFull * interpreted};
+  // A size that was about to be compared has to wait too.
+  for (auto& [size, calls] : sizes_) {
+    if (calls.way == Way::timed_interpreted && calls.interpreted_times.count() == 0 &&
+        !is_suspect(calls)) {
+      end_round(calls);
+    }
+  }
 }
 
 std::optional<Trial::News> Trial::note_interpreted(Calls& calls, Nanoseconds time,
                                                    Nanoseconds now) noexcept {
   Times& times = calls.interpreted_times;
   times.add(time);
+  incur_debt(times.least());
   const Nanoseconds compiled = calls.compiled_times.typical();
   if (times.count() < Times::kFull && !is_clear_win(times, compiled)) {
     return std::nullopt;
@@ -141,11 +162,14 @@ std::optional<Trial::News> Trial::note_interpreted(Calls& calls, Nanoseconds tim
   calls.gain = calls.interpreted - compiled;
   calls.is_current = true;
   next_comparison_ = now + (kShare * times.count() * std::max<Nanoseconds>(calls.gain, 0));
+  const bool seems_slower = -calls.gain > (calls.interpreted / 20) + kSortingCost;
   // The means must agree, since the few long calls that are not typical may be what gains most.
   const std::optional<News> news =
-      set_verdict(calls, -calls.gain > (calls.interpreted / 20) + kSortingCost &&
-                             calls.compiled_times.mean() > times.mean());
+      set_verdict(calls, seems_slower && calls.compiled_times.mean() > times.mean());
   note_hit(calls, Times::kFull);
+  if (seems_slower) {
+    debt_ = {};
+  }
   end_round(calls);
   return news;
 }

@@ -50,6 +50,7 @@ class Trial {
     int rounds_to_skip = 0;
     int short_calls_wanted = Times::kFull;
     Nanoseconds recorded = 0;     // an eager call, slowed by its recording
+    Nanoseconds latest = 0;       // a compiled call, in the last round
     Nanoseconds compiled = 0;     // as last compared
     Nanoseconds interpreted = 0;  // zero until then
     Nanoseconds gain = 0;         // for each call
@@ -93,15 +94,25 @@ class Trial {
  private:
   static constexpr int kWatchedInARow = 1024;
 
+  // Compiled work that has to follow a comparison, unless that finds a loss. Either amount will do.
+  struct Debt {
+    std::int64_t calls = 0;
+    Nanoseconds time = 0;
+  };
+
   void note_compiled(Calls& calls, Nanoseconds time, Nanoseconds now) noexcept;
   std::optional<News> note_interpreted(Calls& calls, Nanoseconds time, Nanoseconds now) noexcept;
   std::optional<News> note_lost(Calls& calls, Nanoseconds time) noexcept;
   [[nodiscard]] bool is_worth_comparing(const Calls& calls, Nanoseconds now) const noexcept;
+  // Whether there is a reason to expect a loss, so that a comparison should not wait.
+  [[nodiscard]] bool is_suspect(const Calls& calls) const noexcept;
+  void incur_debt(Nanoseconds interpreted) noexcept;
   std::optional<News> set_verdict(Calls& calls, bool is_lost) noexcept;
   void end_round(Calls& calls) noexcept;
 
   Nanoseconds short_call_;
   Nanoseconds next_comparison_ = 0;
+  Debt debt_;
   Nanoseconds next_watch_ = 0;
   int calls_to_watch_ = kWatchedInARow;
   int lost_sizes_ = 0;

@@ -96,6 +96,26 @@ BOOST_FIXTURE_TEST_CASE(a_verdict_follows_the_times_both_ways, Run) {
   BOOST_TEST(!trial.has_lost());
 }
 
+BOOST_FIXTURE_TEST_CASE(a_tie_is_seldom_timed_again, Run) {
+  const Costs tie{.compiled = 100 * kMicrosecond, .interpreted = 101 * kMicrosecond};
+  BOOST_TEST(call(400, tie) == 8);
+  BOOST_TEST(call(10'000, tie) < 200);
+}
+
+BOOST_FIXTURE_TEST_CASE(sizes_that_win_take_turns_to_be_compared, Run) {
+  int interpreted = 0;
+  for (int index = 0; index < 1000; ++index) {
+    now += kMillisecond;  // The rest of the program takes most of the time.
+    interpreted += call(1, {.compiled = 500, .interpreted = 1000}, index % 20);
+  }
+  BOOST_TEST(interpreted <= 24);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_size_of_longer_calls_does_not_wait_long_for_its_turn, Run) {
+  call(20, kWins, 1);
+  BOOST_TEST(call(100, {.compiled = 300 * kMicrosecond, .interpreted = kMicrosecond}, 2) > 50);
+}
+
 BOOST_FIXTURE_TEST_CASE(one_long_call_ends_a_loss, Run) {
   call(100, kLoses);
   BOOST_TEST(call(100, kLong) == 1);
