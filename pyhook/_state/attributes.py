@@ -21,6 +21,7 @@ BACK_DOORS = frozenset(
 )
 ALL_ATTRIBUTES = "*"  # It is among the written names once the call has changed `__dict__` itself.
 _ANNOTATES_LAZILY = hasattr(types.FunctionType, "__annotate__")
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _FORWARDING_VALUES = (types.GenericAlias, types.UnionType)
 
 
@@ -79,16 +80,12 @@ def read_natively(builder: GuardBuilder, implementer: type, owner: Any, name: st
     return Lookup()
 
 
-def thread_attributes(local: object) -> dict[str, object]:
-    attributes: dict[str, object] = _thread._local.__getattribute__(local, "__dict__")  # type: ignore[arg-type]
-    return attributes
-
-
 def thread_dict(builder: GuardBuilder, place: Place) -> dict[str, object]:
     """The current thread's attributes of a `threading.local`."""
-    attributes = thread_attributes(place.value)
+    read = _thread._local.__getattribute__
+    attributes: dict[str, object] = read(place.value, "__dict__")
     if ("computed", "__dict__") not in place.children:
-        expr = CallExpr(thread_attributes, place.expr)
+        expr = CallExpr(read, place.expr, g.ConstantExprNode("__dict__"))
         builder.track(attributes, place.at("computed", "__dict__", expr))
     return attributes
 
@@ -223,6 +220,8 @@ def read_field(builder: GuardBuilder, descriptor: Any, owner: Any, name: str) ->
         builder.add_effect(EffectKind.READ, f"{place.label}.__annotations__")
         return MISSING
     value = field_value(descriptor, owner)
+    if type(owner) is types.CodeType and name == "co_varnames" and place.pinned:
+        return value  # It never changes, and each read would make a new tuple.
     if name == "__dict__":
         builder.dict_owners[id(value)] = place
     if ("field", name) in place.children:
@@ -235,7 +234,10 @@ def read_field(builder: GuardBuilder, descriptor: Any, owner: Any, name: str) ->
     ordinary = type(getter) is types.WrapperDescriptorType
     expr = None
     if value is MISSING or not ordinary or class_lookup(type(owner), name) is not descriptor:
-        expr = CallExpr(field_value, g.ConstantExprNode(descriptor), place.expr)
+        # Stamps can vouch for the descriptor's own getter, which raises if there is no value.
+        is_plain = value is not MISSING and type(descriptor) in _FIELDS
+        read = type(descriptor).__get__ if is_plain else field_value
+        expr = CallExpr(read, g.ConstantExprNode(descriptor), place.expr)
     builder.track(value, place.at("field", name, expr))
     return value
 

@@ -63,6 +63,11 @@ Read read_getset(PyObject* object, PyObject* descriptor, Witness& witness) {
   }
   if (PyFunction_Check(object)) {
     PyFunctionObject* const function = as_function(object);
+    // The getter makes the dict on its first call.
+    if (is_named(name, "__annotations__") && function->func_annotations != nullptr &&
+        PyDict_CheckExact(function->func_annotations)) {
+      return witness.pointer(&function->func_annotations);
+    }
     for (const auto& [text, field] : {std::pair{"__code__", &function->func_code},
                                       {"__defaults__", &function->func_defaults},
                                       {"__kwdefaults__", &function->func_kwdefaults},
@@ -103,6 +108,18 @@ Read read_from_class(PyTypeObject* type, PyObject* name, Witness& witness) {
 }
 
 }  // namespace
+
+bool is_field_getter(PyObject* function) noexcept {
+  static PyObject* const name = intern("__get__");
+  return function == class_lookup(&PyGetSetDescr_Type, name) ||
+         function == class_lookup(&PyMemberDescr_Type, name);
+}
+
+Read witness_field(PyObject* object, PyObject* descriptor, Witness& witness) {
+  return witness.class_contents(witness.type_of(object))
+             ? read_data_descriptor(object, descriptor, witness)
+             : std::nullopt;
+}
 
 Read witness_attribute(PyObject* object, PyObject* name, Witness& witness) {
   PyTypeObject* const type = witness.type_of(object);

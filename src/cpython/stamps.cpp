@@ -56,11 +56,12 @@ bool StampWitness::Table::contents_unchanged() const noexcept {
 
 bool StampWitness::Table::unchanged() const noexcept {
   PyObject* const dict = is_dict ? owner : cpython::instance_dict(owner);
-  if (dict == nullptr && cpython::inline_slots(owner).size() == slot_count) {
-    const std::span slots = cpython::inline_slots(owner);
-    return std::ranges::all_of(looked_up, [&](const Item& item) {
-      return item.value.matches(item.slot >= 0 ? slots[item.slot] : nullptr);
-    });
+  if (dict == nullptr) {
+    if (const std::span slots = cpython::inline_slots(owner); slots.size() == slot_count) {
+      return std::ranges::all_of(looked_up, [&](const Item& item) {
+        return item.value.matches(item.slot >= 0 ? slots[item.slot] : nullptr);
+      });
+    }
   }
   if (dict != nullptr && !looked_up.empty() && !cpython::has_only_str_keys(dict)) {
     return false;
@@ -247,6 +248,10 @@ StampWitness::Read StampWitness::own_attribute(PyObject* object, PyObject* name)
   if (PyObject* const dict = cpython::instance_dict(object)) {
     word(static_cast<const void*>(where));
     return dict_item(dict, name);
+  }
+  if (!cpython::has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)) {
+    word(static_cast<const void*>(where));  // It has no inline attributes, and as yet no dict.
+    return nullptr;
   }
   Table& table = table_of(object, false);
   table.slot_count = cpython::inline_slots(object).size();

@@ -1,6 +1,7 @@
 #include "guards/proof.h"
 
 #include <algorithm>
+#include <string_view>
 #include <unordered_map>
 
 #include "cpython/abstract_classes.h"
@@ -19,6 +20,17 @@ bool asks_abstract_class(const Expr& expr) {
          std::ranges::all_of(expr.operands(), [](const Gc<Expr>& operand) {
            return operand->kind() == Kind::object || operand->kind() == Kind::constant;
          });
+}
+
+bool is_operator(PyObject* function, std::string_view name) noexcept {
+  if (!PyCFunction_CheckExact(function)) {
+    return false;
+  }
+  const auto* const builtin = reinterpret_cast<PyCFunctionObject*>(function);
+  const bool has_module = builtin->m_self != nullptr && PyModule_Check(builtin->m_self);
+  const PyModuleDef* const module = has_module ? PyModule_GetDef(builtin->m_self) : nullptr;
+  return module != nullptr && std::string_view(module->m_name) == "_operator" &&
+         builtin->m_ml->ml_name == name;
 }
 
 // Evaluates expressions under a witness. A null result means that the expression has no value.
@@ -119,9 +131,20 @@ class Prover {
         return or_missing(read_global_of(owner, expr.payload()));
       case Kind::cell:
         return or_missing(read_cell(owner, PyLong_AsSsize_t(expr.payload())));
+      case Kind::call:
+        return expr.operands().size() == 2 ? read_call(expr.payload(), owner, key) : std::nullopt;
       default:
         return std::nullopt;
     }
+  }
+
+  Read read_call(PyObject* function, PyObject* first, PyObject* second) {
+    if (const bool is = is_operator(function, "is_"); is || is_operator(function, "is_not")) {
+      return (first == second) == is ? Py_True : Py_False;
+    }
+    return cpython::is_field_getter(function) && Py_IS_TYPE(first, PyDescr_TYPE(function))
+               ? cpython::witness_field(second, first, witness_)
+               : std::nullopt;
   }
 
   Read read_class(PyObject* owner, PyObject* name) {
@@ -163,11 +186,17 @@ class Prover {
     return lasting_.contains(owner) ? *field : witness_.pointer(field);
   }
 
+  // A namedtuple is, for as long as its class has no __getitem__ of its own.
+  bool is_indexed_as_tuple(PyObject* owner) {
+    return PyTuple_Check(owner) && witness_.class_contents(witness_.type_of(owner)) &&
+           Py_TYPE(owner)->tp_as_mapping->mp_subscript == PyTuple_Type.tp_as_mapping->mp_subscript;
+  }
+
   Read read_item(PyObject* owner, PyObject* key) {
     if (PyDict_CheckExact(owner) || PyODict_CheckExact(owner)) {
       return witness_.dict_item(owner, key);
     }
-    if (!(PyList_CheckExact(owner) || PyTuple_CheckExact(owner)) || !PyLong_CheckExact(key)) {
+    if (!PyLong_CheckExact(key) || !(PyList_CheckExact(owner) || is_indexed_as_tuple(owner))) {
       return std::nullopt;
     }
     const Py_ssize_t length = witness_.length(owner);
@@ -217,7 +246,7 @@ Proof::Proof(std::span<const Check* const> checks, std::span<const Expr* const> 
       const std::optional<TorchMemo> memo = memo_if_passes(guard, *value);
       (memo ? with_memos : on_known_values_).push_back({.guard = &guard, .value = *value});
       if (memo) {
-        memos_.push_back(*memo);
+        memos_.add(*value, *memo);
       }
     } else if (!*passes) {
       failed_check_ = check;
@@ -226,6 +255,7 @@ Proof::Proof(std::span<const Check* const> checks, std::span<const Expr* const> 
       prover.outlives_proof(*value);
     }
   }
+  memo_count_ = with_memos.size();
   on_known_values_.insert(on_known_values_.end(), with_memos.begin(), with_memos.end());
   witness_.seal();
   on_expressions_.fetches.seal();
@@ -256,7 +286,7 @@ Verdict Proof::poll_subclasses(const Call& call) const noexcept {
 }
 
 Verdict Proof::poll(const Call& call) const noexcept {
-  const std::size_t skipped = !memos_.empty() && all_unchanged(memos_) ? memos_.size() : 0;
+  const std::size_t skipped = memo_count_ > 0 && memos_.all_unchanged() ? memo_count_ : 0;
   const auto known = std::span(on_known_values_).first(on_known_values_.size() - skipped);
   // All values are held first, since a check may run code that drops the values of later ones.
   constexpr std::size_t kInline = 16;

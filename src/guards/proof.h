@@ -82,7 +82,8 @@ class Proof {
   StampWitness witness_;
   const Check* failed_check_ = nullptr;
   std::vector<OnKnownValue> on_known_values_;
-  std::vector<TorchMemo> memos_;  // one for each of the last of those
+  std::size_t memo_count_ = 0;  // The last of those have memos.
+  TorchMemos memos_;
   Polls on_expressions_;
   // An abstract class keeps its answers until any class is registered, and so does a proof.
   Polls on_subclasses_;

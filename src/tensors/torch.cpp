@@ -29,11 +29,13 @@ struct Offsets {
   bool (*requires_grad)(const void* impl);
   std::size_t impl_at;
   std::size_t rank_at;
+  std::size_t autograd_at;
+  std::size_t leaf_flag_at;  // within autograd's own structure
 };
 
 // The fields of c10::TensorImpl from its rank on.
 struct Geometry {
-  static constexpr std::size_t kInlineRank = 5;
+  static constexpr std::size_t kInlineRank = TorchMemo::kMostExtents;
 
   [[nodiscard]] Extents shape() const noexcept { return {sizes(), rank}; }
   [[nodiscard]] Extents strides() const noexcept {
@@ -71,6 +73,10 @@ bool has_data(const void* impl) noexcept {
   return storage != nullptr && load<const void*>(storage, kFirstField) != nullptr;
 }
 
+std::uint64_t bits_apart(std::int64_t one, std::int64_t other) noexcept {
+  return static_cast<std::uint64_t>(one) ^ static_cast<std::uint64_t>(other);
+}
+
 class TorchReader final : public TensorReader {
  public:
   bool handles(PyTypeObject* type) noexcept override { return tensor_.is_base_of(type); }
@@ -80,8 +86,8 @@ class TorchReader final : public TensorReader {
       const Geometry& geometry = geometry_of(impl);
       if (const SharedFields* const shared = find(geometry)) [[likely]] {
         view.dtype = Ref::borrow(shared->dtype);
-        view.flags = shared->flags |
-                     (offsets_.requires_grad(impl) ? unsigned{TensorView::requires_grad} : 0U);
+        view.flags =
+            shared->flags | (requires_grad(impl) ? unsigned{TensorView::requires_grad} : 0U);
         view.device = shared->device;
         view.shape = geometry.shape();
         view.strides = geometry.strides();
@@ -100,38 +106,51 @@ class TorchReader final : public TensorReader {
     if (geometry.rank > Geometry::kInlineRank || find(geometry) == nullptr) {
       return {};
     }
-    return TorchMemo{.tensor = tensor,
-                     .type = Py_TYPE(tensor),
-                     .rank_and_extents = load<decltype(TorchMemo::rank_and_extents)>(&geometry, 0),
-                     .dtype_and_device = geometry.dtype_and_device(),
-                     .dispatch_keys = geometry.dispatch_keys,
-                     .requires_grad = offsets_.requires_grad(impl)};
+    TorchMemo memo{.rank = geometry.rank,
+                   .sizes = {},
+                   .strides = {},
+                   .dtype_and_device = geometry.dtype_and_device(),
+                   .dispatch_keys = geometry.dispatch_keys,
+                   .type = Py_TYPE(tensor),
+                   .requires_grad = requires_grad(impl)};
+    std::ranges::copy(geometry.shape(), memo.sizes.begin());
+    std::ranges::copy(geometry.strides(), memo.strides.begin());
+    return memo;
   }
 
-  [[nodiscard]] bool is_unchanged(const TorchMemo& memo) const noexcept {
-    static_assert(sizeof(memo.rank_and_extents) == offsetof(Geometry, offset));
-    const void* const impl = Py_IS_TYPE(memo.tensor, memo.type) ? plain_impl(memo.tensor) : nullptr;
-    if (impl == nullptr) {
+  [[nodiscard]] bool matches(PyObject* tensor, const TorchMemo& memo) const noexcept {
+    const void* const impl = Py_IS_TYPE(tensor, memo.type) ? dense_impl(tensor) : nullptr;
+    if (impl == nullptr) [[unlikely]] {
       return false;
     }
     const Geometry& geometry = geometry_of(impl);
-    std::uint64_t differences = (geometry.dtype_and_device() ^ memo.dtype_and_device) |
-                                (geometry.dispatch_keys ^ memo.dispatch_keys);
-    for (std::size_t offset = 0; const std::uint64_t word : memo.rank_and_extents) {
-      differences |= load<std::uint64_t>(&geometry, offset) ^ word;
-      offset += sizeof word;
+    std::uint64_t differences = (geometry.rank ^ memo.rank) |
+                                (geometry.dispatch_keys ^ memo.dispatch_keys) |
+                                (geometry.dtype_and_device() ^ memo.dtype_and_device);
+    for (std::size_t dim = 0; dim < memo.rank; ++dim) {
+      differences |= bits_apart(geometry.extents[dim], memo.sizes[dim]) |
+                     bits_apart(geometry.extents[Geometry::kInlineRank + dim], memo.strides[dim]);
     }
-    return differences == 0 && offsets_.requires_grad(impl) == memo.requires_grad;
+    return differences == 0 && requires_grad(impl) == memo.requires_grad;
+  }
+
+  const void* dense_impl(PyObject* tensor) const noexcept {
+    const auto* const impl = load<const void*>(tensor, offsets_.impl_at);
+    return load<const void*>(impl, 0) == offsets_.plain_vtable && has_data(impl) ? impl : nullptr;
   }
 
  private:
   // Null for a subclass or wrapper, which may stand for something else than its own memory.
   const void* plain_impl(PyObject* tensor) const noexcept {
-    if (!Py_IS_TYPE(tensor, parameter_type_) && !Py_IS_TYPE(tensor, tensor_type_)) {
-      return nullptr;
-    }
-    const auto* const impl = load<const void*>(tensor, offsets_.impl_at);
-    return load<const void*>(impl, 0) == offsets_.plain_vtable && has_data(impl) ? impl : nullptr;
+    const bool is_plain = Py_IS_TYPE(tensor, parameter_type_) || Py_IS_TYPE(tensor, tensor_type_);
+    return is_plain ? dense_impl(tensor) : nullptr;
+  }
+
+  // Only a tensor that is known to autograd, and is no leaf that needs a gradient, takes a call.
+  bool requires_grad(const void* impl) const noexcept {
+    const auto* const autograd = load<const void*>(impl, offsets_.autograd_at);
+    return autograd != nullptr &&
+           (load<bool>(autograd, offsets_.leaf_flag_at) || offsets_.requires_grad(impl));
   }
 
   const Geometry& geometry_of(const void* impl) const noexcept {
@@ -176,7 +195,9 @@ class TorchReader final : public TensorReader {
     if (!read_address(found.get(), "plain_vtable", offsets_.plain_vtable) ||
         !read_address(found.get(), "requires_grad", offsets_.requires_grad) ||
         !read_address(found.get(), "impl_at", offsets_.impl_at) ||
-        !read_address(found.get(), "rank_at", offsets_.rank_at)) {
+        !read_address(found.get(), "rank_at", offsets_.rank_at) ||
+        !read_address(found.get(), "autograd_at", offsets_.autograd_at) ||
+        !read_address(found.get(), "leaf_flag_at", offsets_.leaf_flag_at)) {
       return false;
     }
     tensor_type_ = tensor_.get();
@@ -370,10 +391,17 @@ std::optional<TorchMemo> take_torch_memo(PyObject* value) noexcept {
   return the_reader().take_memo(value);
 }
 
-bool all_unchanged(std::span<const TorchMemo> memos) noexcept {
+void TorchMemos::add(PyObject* tensor, const TorchMemo& memo) {
+  const void* const impl = the_reader().dense_impl(tensor);
+  tensors_.insert(std::ranges::upper_bound(tensors_, impl, {}, &Watched::impl),
+                  {.impl = impl, .tensor = tensor, .memo = &*memos_.insert(memo).first});
+}
+
+bool TorchMemos::all_unchanged() const noexcept {
   const TorchReader& reader = the_reader();
-  return std::ranges::all_of(memos,
-                             [&](const TorchMemo& memo) { return reader.is_unchanged(memo); });
+  return std::ranges::all_of(tensors_, [&](const Watched& watched) {
+    return reader.matches(watched.tensor, *watched.memo);
+  });
 }
 
 extern const TensorLibrary kTorch{.name = "torch",

@@ -17,6 +17,7 @@ from pyhook import _core
 # The offsets among these count from the rank's field in c10::TensorImpl, except `first_field_at`.
 NATIVE = SimpleNamespace(**_core.LIBRARY_CONSTANTS["torch"])
 _WORD = 8
+_MOST_AUTOGRAD_BYTES = 192
 _CPU, _META = 0, 14
 _REQUIRES_GRAD = "_ZNK3c1010TensorImpl13requires_gradEv"
 
@@ -28,6 +29,8 @@ class Offsets(NamedTuple):
     requires_grad: int
     impl_at: int
     rank_at: int
+    autograd_at: int
+    leaf_flag_at: int
 
 
 def _word(address: int) -> int:
@@ -64,6 +67,23 @@ def _agrees(offsets: Offsets, tensor: torch.Tensor) -> bool:
     )
 
 
+def _autograd_offsets(rank_at: int) -> tuple[int, int]:
+    """Where a tensor points to autograd's structure, and where that says `requires_grad_()`."""
+    with torch.inference_mode(False):
+        leaf = torch.empty(1, dtype=torch.float32, device="cpu")
+        before = words(leaf._cdata, rank_at // _WORD)
+        after = words(leaf.requires_grad_()._cdata, len(before))
+        (index,) = (index for index, word in enumerate(before) if word != after[index])
+        if before[index]:
+            raise ValueError("a new tensor already has autograd's structure")
+
+        def follows(at: int) -> bool:
+            byte = ctypes.c_uint8.from_address(after[index] + at)
+            return all(leaf.requires_grad_(on).requires_grad == byte.value for on in (False, True))
+
+        return index * _WORD, next(filter(follows, range(_MOST_AUTOGRAD_BYTES)))
+
+
 def _search() -> Offsets | None:
     sample = torch.empty(3, 7, 11, dtype=torch.float32, device="cpu")[1:]
     impl = sample._cdata
@@ -71,7 +91,8 @@ def _search() -> Offsets | None:
     rank_at = next(
         at for at in range(0, 16 * _WORD, _WORD) if words(impl + at, 4) == (3, *sample.shape)
     )
-    offsets = Offsets(_word(impl), exported("libc10", _REQUIRES_GRAD), impl_at, rank_at)
+    requires_grad = exported("libc10", _REQUIRES_GRAD)
+    offsets = Offsets(_word(impl), requires_grad, impl_at, rank_at, *_autograd_offsets(rank_at))
     samples = [
         sample,
         torch.empty(2, 3, dtype=torch.int16, device="cpu").t(),

@@ -27,6 +27,20 @@ owns.rate = slots.rate = module.rate = 1
 def store(owner, value):
     owner.rate = value
 """
+LESS_COMMON = """
+Pair = collections.namedtuple("Pair", "first second")
+class Swapped(Pair):
+    __slots__ = ()
+    def __getitem__(self, index):
+        return [2]
+class Veiled:
+    __slots__ = ("slot", "__dict__")
+    def __getattribute__(self, name):
+        raise AttributeError(name)
+def typed(k: 1): pass
+pair, veiled = Pair([1], 0), Veiled()
+veiled.rate = veiled.slot = 1
+"""
 
 
 def freeze(expression, names):
@@ -178,6 +192,52 @@ def test_a_registry_of_classes_is_not_polled(names):
     assert fast() == (2, False)
     registry[names["Other"]] = registry.pop(names["Slots"])
     assert fast() == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("pair[0][0]", "pair[0][0] = 2"),
+        ("pair[0][0]", "pair = Pair([2], 0)"),
+        ("pair[0][0]", "Pair.__getitem__ = lambda self, index: [2]"),
+        ("pair[0][0]", "pair.__class__ = Swapped"),
+        ("getattr(typed, 'rate', 1)", "typed.rate = 2"),
+        ("'k' in typed.__code__.co_varnames", "typed.__code__ = store.__code__"),
+        ("object.__getattribute__(veiled, '__dict__')['rate']", "veiled.rate = 2"),
+        ("object.__getattribute__(veiled, '__dict__')['rate']", "veiled.__dict__ = {'rate': 2}"),
+        ("object.__getattribute__(veiled, 'slot')", "veiled.slot = 2"),
+    ],
+)
+def test_less_common_state_is_watched_and_not_polled(names, expression, change):
+    exec(LESS_COMMON, names)
+    fast = memoized(f"lambda: {expression}", names)
+    assert ([fast(), fast()], counts(fast)) == ([1, 1], (1, 1, 0))
+    assert pyhook.explain(fast).entries[0].polled == 0
+    exec(change, names)
+    assert fast() == fast.__wrapped__() != 1
+
+
+@pytest.mark.parametrize("operator", ["is", "is not"])
+def test_whether_two_objects_in_state_are_one_is_not_polled(names, operator):
+    names["A"], names["B"] = [], []
+    expression = f"A {operator} B"
+    fast = freeze(expression, names)
+    old = fast()
+    assert (fast(), counts(fast), pyhook.explain(fast).entries[0].polled) == (old, (1, 1, 0), 0)
+    names["B"] = names["A"]
+    assert fast() == repr(eval(expression, names)) != old
+
+
+@pytest.mark.skipif(hasattr(types.FunctionType, "__annotate__"), reason="they are computed lazily")
+def test_annotations_are_watched(names):
+    exec(LESS_COMMON, names)
+    fast = freeze("typed.__annotations__", names)
+    assert [fast(), fast()] == ["{'k': 1}"] * 2
+    assert (counts(fast), pyhook.explain(fast).entries[0].polled) == ((1, 1, 0), 0)
+    names["typed"].__annotations__["k"] = 2
+    assert fast() == "{'k': 2}"
+    names["typed"].__annotations__ = {}
+    assert fast() == "{}"
 
 
 def test_only_the_registration_that_matters_is_a_miss(names):

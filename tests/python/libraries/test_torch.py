@@ -150,6 +150,14 @@ def test_native_reads_agree_with_torchs_own_answers():
         assert view_of(tensor) == describe(tensor)
 
 
+def test_native_reads_see_each_way_of_needing_a_gradient():
+    base, frozen = dense(), dense().requires_grad_().requires_grad_(False)
+    view = base[0]
+    base.add_(dense().requires_grad_())
+    for tensor in (base, view, frozen, base.detach(), base * 2):
+        assert view_of(tensor) == describe(tensor)
+
+
 def test_native_mode_agrees_with_torchs_own_answers():
     class Passing(TorchDispatchMode):
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):

@@ -247,9 +247,10 @@ def test_a_method_that_is_set_on_one_tensor_is_seen():
         lambda weight: setattr(weight, "data", weight.data[:4]),
         lambda weight: setattr(weight, "data", weight.data.double()),
         lambda weight: setattr(weight, "data", torch._neg_view(weight.data)),
+        lambda weight: setattr(weight, "data", weight.data[..., None]),
         lambda weight: weight.requires_grad_(),
     ],
-    ids=["strides", "shape", "dtype", "negated", "gradient"],
+    ids=["strides", "shape", "dtype", "negated", "rank", "gradient"],
 )
 def test_the_metadata_of_one_among_many_weights(change):
     weights = [torch.nn.Parameter(sample(8, 8) + n, requires_grad=False) for n in range(6)]
