@@ -19,6 +19,7 @@ class FunctionWriter:
         self._namespace: dict[str, object] = dict(names or {})
         self._constant_names: dict[int, str] = {}
         self._variables = 0
+        self._shared: dict[str, str] = {}
 
     def constant(self, value: object) -> str:
         """A name for `value`, which the function then keeps alive."""
@@ -35,6 +36,12 @@ class FunctionWriter:
         self._variables += 1
         self.add(f"{name} = {expression}")
         return name
+
+    def shared(self, expression: str) -> str:
+        """The same, but an expression that was shared before is not evaluated again."""
+        if expression not in self._shared:
+            self._shared[expression] = self.variable(expression)
+        return self._shared[expression]
 
     def add(self, *lines: str) -> None:
         self._lines.extend(lines)

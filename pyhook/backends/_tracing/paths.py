@@ -34,6 +34,7 @@ class CallPaths:
         kind, key = path[0]
         text = f"a{self._names.index(key)}" if kind == "argument" else body.constant(value)
         for step in steps:
+            text = body.shared(text)  # Many paths start alike.
             if step.kind == "item" and type(value) in (dict, list, tuple):
                 text = f"{text}[{body.constant(step.key)}]"
             else:
