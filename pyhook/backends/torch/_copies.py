@@ -9,7 +9,7 @@ import torch
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch._inductor.fx_passes.post_grad import same_meta
 
-from pyhook.backends.torch import _aliases, _row_product
+from pyhook.backends.torch import _aliases
 from pyhook.backends.torch._aliases import Node, lineage
 
 _aten = torch.ops.aten
@@ -50,9 +50,7 @@ class RestoreCopies(CustomGraphPass):  # type: ignore[misc]
         self._results = results
 
     def uuid(self) -> object:
-        """Inductor's cache has no other way to see a change in pyhook's own kernel."""
-        files = __file__, _aliases.__file__, _row_product.__file__
-        return get_hash_for_files(files, extra=str(self._results))
+        return get_hash_for_files((__file__, _aliases.__file__), extra=str(self._results))
 
     def __call__(self, graph: torch.fx.Graph) -> None:
         writes = graph.find_nodes(op="call_function", target=_aten.copy_.default)

@@ -8,9 +8,14 @@ from torch._dynamo.convert_frame import compile_lock
 from torch._functorch import config as autograd_config
 from torch._inductor import config as inductor_config
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
-from torch._inductor.custom_graph_pass import get_custom_graph_passes
+from torch._inductor.custom_graph_pass import (
+    CustomGraphPass,
+    get_custom_graph_passes,
+    get_hash_for_files,
+)
 from torch._prims_common import is_contiguous_for_memory_format_or_false
 
+from pyhook.backends.torch import _own_kernels, _row_product, _scalars, _small_product
 from pyhook.backends.torch._bundle import Backward, Bundle, Code, LiveCode, extract
 from pyhook.backends.torch._copies import RestoreCopies
 from pyhook.backends.torch._graph import Graph
@@ -52,6 +57,16 @@ def _memory_format(tensor: torch.Tensor) -> str | None:
     return next((n for n in _FORMATS if fits(tensor, memory_format=getattr(torch, n))), None)
 
 
+class _Tuning(CustomGraphPass):  # type: ignore[misc]
+    def uuid(self) -> object:
+        """Inductor's cache has no other way to see a change in pyhook's own kernels."""
+        modules = _scalars, _own_kernels, _row_product, _small_product
+        return get_hash_for_files(tuple(module.__file__ for module in modules))
+
+    def __call__(self, graph: torch.fx.Graph) -> None:
+        _scalars.store_costly_scalars(graph)
+
+
 class _Passes:
     """Compiles each pass that AOTAutograd asks for, and keeps what a bundle needs of it."""
 
@@ -74,7 +89,7 @@ class _Passes:
             self._metadata = self._context.fw_metadata
         restore = RestoreCopies(0 if options.get("is_backward") else self._metadata.num_outputs)
         users_own = get_custom_graph_passes(inductor_config.post_grad_custom_post_pass)
-        with inductor_config.patch(post_grad_custom_post_pass=[*users_own, restore]):
+        with inductor_config.patch(post_grad_custom_post_pass=[*users_own, restore, _Tuning()]):
             compiled = compile_fx_inner(module, examples, **options)
         if options.get("is_backward"):
             self._backward = _code(compiled)

@@ -1,4 +1,4 @@
-"""Replaces the matrix products of an inference graph for which BLAS is not the fastest way."""
+"""Replaces the matrix products for which BLAS is not the fastest way."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,10 @@ _MAX_FUSED_PRODUCTS = 16
 _MAX_FUSED_WEIGHTS = 65_536
 _MAX_STREAMED_ROWS = 4
 _MIN_ONEDNN_WEIGHTS = 131_072
+_MAX_SMALL_MULTIPLICATIONS = 2**24
+_MAX_SMALL_MULTIPLICATIONS_WITH_THREADS = 2**19  # BLAS shares a larger product among them.
+_MIN_SMALL_SIDE = 8
+_MAX_TINY_SIDE = 32
 
 
 def _fused_mm(row: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -52,6 +56,14 @@ def _onednn_mm(rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 def _onednn_addmm(bias: torch.Tensor, rows: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return _onednn_mm(rows, weight) + bias
+
+
+def _small_mm(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    return torch.ops.pyhook.small_product(left, right)
+
+
+def _small_addmm(bias: torch.Tensor, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    return _small_mm(left, right) + bias
 
 
 def _linear_layer(node: torch.fx.Node) -> tuple[Any, Any] | None:
@@ -113,6 +125,27 @@ def _suits_onednn(rows: Any, weight: Any) -> bool:
     )
 
 
+def _is_mkl_on_amd_with_avx512() -> bool:
+    return _is_mkl_on_amd() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _is_small(node: torch.fx.Node) -> bool:
+    """MKL leaves an AMD processor's longest vectors unused, but is better at a thin matrix."""
+    left, right = (operand.meta["val"] for operand in node.args[-2:])
+    if node.kwargs or not all(type(size) is int for size in (*left.shape, *right.shape)):
+        return False
+    sides = *left.shape[-2:], right.shape[-1]
+    is_alone = torch.get_num_threads() == 1
+    most = _MAX_SMALL_MULTIPLICATIONS if is_alone else _MAX_SMALL_MULTIPLICATIONS_WITH_THREADS
+    return (
+        0 < left.numel() * right.shape[-1] <= most
+        and (min(sides) >= _MIN_SMALL_SIDE or max(sides) <= _MAX_TINY_SIDE)
+        and left.dtype == right.dtype == torch.float32
+        and left.is_cpu
+        and _is_mkl_on_amd_with_avx512()
+    )
+
+
 def with_faster_products(graph: Graph) -> torch.fx.GraphModule:
     """A copy of the graph's module."""
     module = graph.copy_of_module()
@@ -135,6 +168,9 @@ def with_faster_products(graph: Graph) -> torch.fx.GraphModule:
     if products and all(replacements.get(node.name) in without_blas for node in products):
         attentions = filter(_is_attention_of_one_query, graph.module.graph.nodes)
         replacements |= {node.name: _fused_attention for node in attentions}
+    for node in graph.module.graph.nodes:
+        if node.target in (addmm, mm, torch.ops.aten.bmm.default) and _is_small(node):
+            replacements.setdefault(node.name, _small_addmm if node.target is addmm else _small_mm)
     for node in module.graph.nodes:
         node.target = replacements.get(node.name, node.target)
     module.recompile()

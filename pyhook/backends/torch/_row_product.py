@@ -12,6 +12,7 @@ from torch._inductor.lowering import register_lowering
 from torch._inductor.utils import parallel_num_threads
 
 from pyhook.backends.torch import _runtime  # noqa: F401  It defines the operator.
+from pyhook.backends.torch._own_kernels import launch
 
 _WEIGHTS_OF_A_THREAD = 65_536
 _PARAMETERS = ["const float*", "const float*", "float*", "int64_t", "int64_t", "int64_t"]
@@ -119,13 +120,7 @@ class _RowProduct(ir.ExternKernelOut):  # type: ignore[misc]
         self._source = _COMMON % count + (_BY_OUTPUTS if is_by_outputs else _BY_INPUTS) + _ENTRY
 
     def codegen(self, wrapper: Any) -> None:
-        name = self.python_kernel_name
-        if self._source not in wrapper.src_to_kernel:
-            wrapper.src_to_kernel[self._source] = name
-            definition = f"async_compile.cpp_pybinding({_PARAMETERS}, r'''{self._source}''')"
-            wrapper.define_kernel(name, definition, gpu=False)
-        tensors = [each.codegen_reference() for each in (*self.inputs, self)]
-        wrapper.writeline(f"{name}({', '.join([*tensors, *map(str, self.constant_args)])})")
+        launch(self, wrapper, self._source, _PARAMETERS, self.constant_args)
 
 
 def _lower(rows: Any, weight: Any, is_by_outputs: bool) -> Any:

@@ -18,14 +18,20 @@ def _row_product(rows: torch.Tensor, weight: torch.Tensor, is_by_outputs: bool) 
     return rows @ (weight.t() if is_by_outputs else weight)
 
 
+def _small_product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    return torch.mm(left, right) if left.dim() == 2 else torch.bmm(left, right)
+
+
 # Inductor accepts oneDNN's own operator only for weights that are frozen.
 _operators = torch.library.Library("pyhook", "FRAGMENT")
 _operators.define("onednn_linear(Tensor rows, Tensor weight) -> Tensor")
 _operators.impl("onednn_linear", _onednn_linear, "CPU")
 _operators.impl("onednn_linear", lambda rows, weight: rows @ weight.t(), "Meta")
-# Inductor compiles this one to a kernel of pyhook's own.
+# Inductor compiles these two to kernels of pyhook's own.
 _operators.define("row_product(Tensor rows, Tensor weight, bool is_by_outputs) -> Tensor")
 _operators.impl("row_product", _row_product, "CompositeExplicitAutograd")
+_operators.define("small_product(Tensor left, Tensor right) -> Tensor")
+_operators.impl("small_product", _small_product, "CompositeExplicitAutograd")
 # torch's fake version of this product, which mixtures of experts use, takes only bfloat16.
 _operators.define("grouped_mm(Tensor rows, Tensor weights, Tensor ends) -> Tensor")
 _operators.impl("grouped_mm", lambda *operands: torch._grouped_mm(*operands).contiguous(), "CPU")

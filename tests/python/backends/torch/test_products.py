@@ -13,6 +13,7 @@ CLOSE = {"rtol": 1e-4, "atol": 1e-3}
 @pytest.fixture(autouse=True)
 def _on_amd_with_two_threads(monkeypatch):
     monkeypatch.setattr(_products, "_is_mkl_on_amd", lambda: True)
+    monkeypatch.setattr(_products, "_is_mkl_on_amd_with_avx512", lambda: True)
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
     yield
@@ -47,3 +48,24 @@ def test_products_follow_their_weights(rows, by_onednn):
         weight.neg_()
         weight[2, 0], weight[-1, -1] = torch.nan, torch.inf
     assert_same(hit(fast, *inputs), products(*inputs), **CLOSE)
+
+
+def small_products(left, right, bias):
+    """The sizes leave a rest of rows, of columns and of depth, and each operand has each layout."""
+    return (
+        torch.addmm(bias, left[0], right[0]),
+        right[1].t() @ left[1].t(),
+        left[0, :, ::2] @ right[0, ::2, 1::3],
+        (left[0, :, :1] + 1).expand(-1, 9) @ right[0, :9],
+        left @ right,
+        left[:, :2, :3] @ right[:, :3, :1],
+    )
+
+
+def test_small_products_take_operands_of_any_layout():
+    inputs = sample(2, 19, 135), sample(2, 135, 85), sample(85)
+    fast = accelerated(small_products)
+    assert_same(warm(fast, *inputs), small_products(*inputs), **CLOSE)
+    assert not {"aten::mm", "aten::addmm", "aten::bmm"} & set(operations(hit, fast, *inputs))
+    inputs[0][0, 2, 0], inputs[1][1, -1, -1] = torch.nan, torch.inf
+    assert_same(hit(fast, *inputs), small_products(*inputs), **CLOSE)
