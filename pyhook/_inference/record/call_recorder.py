@@ -142,9 +142,19 @@ class CallRecorder(Recorder):
             is_library_code = is_installed(code.co_filename)
             if caller is None and is_library_code and id(code) not in self.consumed:
                 return None  # The rule of the library function that called it covers it.
+            if is_library_code and self._wraps_bookkeeping(function):
+                return None
             activation = self._enter_outside(function, code, parameters)
         monitoring.show_instructions(code)
         return activation, activation.plan
+
+    def _wraps_bookkeeping(self, function: types.FunctionType) -> bool:
+        """A library may make such a hook for each call, so a guard on it would soon die."""
+        wrapped = _core.own_attribute(function, "__wrapped__")
+        if id(function) in self.tracked or type(wrapped) is not types.FunctionType:
+            return False
+        rule = self.rule(wrapped)[0]
+        return rule.kind is RuleKind.IGNORE and rule.calls_back
 
     def _enter_root(self) -> Activation:
         code = self._root.__code__

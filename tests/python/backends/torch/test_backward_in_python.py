@@ -1,5 +1,6 @@
 """Training steps in which autograd calls back into Python, and steps that use other libraries."""
 
+import gc
 import types
 
 import einops
@@ -128,6 +129,14 @@ def test_compiles_and_follows_eager_mode(loss):
 def test_a_checkpoint_repeats_its_dropout_in_compiled_code():
     ours, theirs = trainer(checkpointed), trainer(checkpointed)
     assert train(accelerated(step), ours, theirs, BATCHES * 2) >= 8
+
+
+@tracing_only
+def test_an_entry_outlives_the_hooks_that_a_checkpoint_made():
+    fast, ours, theirs = accelerated(step), trainer(checkpointed), trainer(checkpointed)
+    assert train(fast, ours, theirs, BATCHES) >= 3
+    gc.collect()
+    assert train(fast, ours, theirs, BATCHES[:2]) == 2
 
 
 @tracing_only
