@@ -22,6 +22,7 @@ from pyhook.backends._tracing.floats import TracedFloat, pin
 from pyhook.backends._tracing.lines import is_users, last_users_line
 from pyhook.backends.torch._assumptions import DEPENDS_ON_DATA, Assumptions
 from pyhook.backends.torch._floats import call_with_tensors
+from pyhook.backends.torch._foreach import call_for_each
 from pyhook.backends.torch._gradients import require_no_python_node
 from pyhook.backends.torch._items import Context, item_of, item_test
 from pyhook.backends.torch._recurrent import call_by_layers
@@ -193,6 +194,11 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
             return not tensor.requires_grad
         return name == "grad" and id(tensor) in self.leaves
 
+    def _is_tracked_already(self, args: Any, kwargs: dict[str, Any]) -> bool:
+        """For `requires_grad_`, which does nothing when it is turned on for a computed tensor."""
+        turns_on = all(each is True for each in (*args[1:], *kwargs.values()))
+        return turns_on and self._fake(args[0]).grad_fn is not None
+
     def _fake(self, value: Any) -> Any:
         if not isinstance(value, torch.Tensor) or isinstance(value, fake_tensor.FakeTensor):
             return value
@@ -208,8 +214,12 @@ class CallInterceptor(TorchFunctionMode):  # type: ignore[misc]
         if _is_profiling(function):  # An optimizer marks its step, which hits then do not.
             with _disable_current_modes():
                 return function(*args, **kwargs)
+        if function is torch.Tensor.requires_grad_ and self._is_tracked_already(args, kwargs):
+            return args[0]
         if not self._is_training(function, args, kwargs):
             _check(function, args, kwargs)
+        if (result := call_for_each(function, args, kwargs, self._call)) is not NotImplemented:
+            return result
         reals: dict[int, torch.Tensor] = {}
 
         def fake(value: Any) -> Any:

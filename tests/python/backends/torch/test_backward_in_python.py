@@ -64,6 +64,11 @@ def checkpointed(t, x):
     return (hidden * torch.rand(8)).square().mean()
 
 
+def marked(t, x):
+    """transformers marks the embeddings so when checkpointing is on."""
+    return checkpoint(t.model, t.model(x).requires_grad_(True), use_reentrant=False).square().mean()
+
+
 def nested(t, x):
     def outer(x):
         return t.model(checkpoint(t.model, x, use_reentrant=False))
@@ -121,7 +126,7 @@ BATCHES = [sample() + index for index in range(6)]
 
 
 @tracing_only
-@pytest.mark.parametrize("loss", [scaled, nested, rearranged, variational])
+@pytest.mark.parametrize("loss", [scaled, marked, nested, rearranged, variational])
 def test_compiles_and_follows_eager_mode(loss):
     assert train(accelerated(step), trainer(loss), trainer(loss), BATCHES) >= 3
 
@@ -137,6 +142,19 @@ def test_an_entry_outlives_the_hooks_that_a_checkpoint_made():
     assert train(fast, ours, theirs, BATCHES) >= 3
     gc.collect()
     assert train(fast, ours, theirs, BATCHES[:2]) == 2
+
+
+@tracing_only
+def test_marking_a_tensor_falls_back_once_that_changes_it():
+    def loss(t, x):
+        return t.model[0](x).requires_grad_().square().mean()
+
+    fast, ours, theirs = pyhook.accelerate(step), trainer(loss), trainer(loss)
+    assert train(fast, ours, theirs, BATCHES) >= 3
+    for t in (ours, theirs):
+        t.model.requires_grad_(False)
+    train(fast, ours, theirs, BATCHES[:3])
+    assert "requires_grad_ depends on" in str(pyhook.explain(fast).details)
 
 
 @tracing_only

@@ -89,6 +89,10 @@ def test_adamw_with_a_schedule_follows_eager_mode_and_resumes_in_it():
     train(step, step, resumed, theirs, 3)
 
 
+def decaying(optimizer):
+    return lr_scheduler.ExponentialLR(optimizer, 0.9)
+
+
 def warm_up_then_decay(index):
     return float(index) / 4 if index < 4 else math.exp(-index / 10)
 
@@ -100,8 +104,10 @@ def warm_up_then_decay(index):
         (step, {"momentum": 0.9, "scheduler": lambda made: lr_scheduler.StepLR(made, 3)}),
         (step, {"scheduler": lambda made: lr_scheduler.LambdaLR(made, warm_up_then_decay)}),
         (accumulating, {"optimizer": Adam}),
+        (step, {"optimizer": AdamW, "foreach": True, "scheduler": decaying}),
+        (step, {"momentum": 0.9, "foreach": True, "scheduler": decaying}),
     ],
-    ids=["momentum", "warm-up", "accumulation"],
+    ids=["momentum", "warm-up", "accumulation", "AdamW on lists", "SGD on lists"],
 )
 def test_follows_eager_mode(function, options):
     fast = accelerated(function)
