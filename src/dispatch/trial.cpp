@@ -114,6 +114,7 @@ void Trial::note_compiled(Calls& calls, Nanoseconds time, Nanoseconds now) noexc
     calls.way = Way::timed_interpreted;
     return;
   }
+  calls.awaits_confirmation = false;
   calls.rounds_to_skip = std::max(calls.rounds_to_skip - 1, 0);
   note_hit(calls, Times::kFull);
   end_round(calls);
@@ -134,7 +135,7 @@ bool Trial::is_worth_comparing(const Calls& calls, Nanoseconds now) const noexce
 }
 
 bool Trial::is_suspect(const Calls& calls) const noexcept {
-  return has_lost() || (calls.is_doubted && !calls.is_current);
+  return has_lost() || calls.awaits_confirmation || (calls.is_doubted && !calls.is_current);
 }
 
 void Trial::incur_debt(Nanoseconds interpreted) noexcept {
@@ -164,9 +165,15 @@ std::optional<Trial::News> Trial::note_interpreted(Calls& calls, Nanoseconds tim
   next_comparison_ = now + (kShare * times.count() * std::max<Nanoseconds>(calls.gain, 0));
   const bool seems_slower = -calls.gain > (calls.interpreted / 20) + kSortingCost;
   // The means must agree, since the few long calls that are not typical may be what gains most.
-  const std::optional<News> news =
-      set_verdict(calls, seems_slower && calls.compiled_times.mean() > times.mean());
-  note_hit(calls, Times::kFull);
+  const bool is_slower = seems_slower && calls.compiled_times.mean() > times.mean();
+  // A change in the machine's load can feign a narrow loss, so the next round has to confirm one.
+  calls.awaits_confirmation =
+      is_slower && !calls.is_lost && !calls.awaits_confirmation && compiled < 2 * calls.interpreted;
+  std::optional<News> news;
+  if (!calls.awaits_confirmation) {
+    news = set_verdict(calls, is_slower);
+    note_hit(calls, Times::kFull);
+  }
   if (seems_slower) {
     debt_ = {};
   }
@@ -220,7 +227,8 @@ void Trial::end_round(Calls& calls) noexcept {
         2 * kMillisecond,
         calls.compiled_times.count() > 0 ? calls.compiled_times.least() : calls.compiled, 32, 4096);
     // Long calls are all timed, which costs them nothing.
-    calls.way = calls.short_calls_wanted > 0 ? Way::timed_compiled : Way::compiled;
+    const bool goes_on = calls.short_calls_wanted > 0 || calls.awaits_confirmation;
+    calls.way = goes_on ? Way::timed_compiled : Way::compiled;
   }
   calls.compiled_times = calls.interpreted_times = {};
 }

@@ -44,9 +44,10 @@ class Trial {
     bool is_lost = false;
     bool is_doubted = false;  // by the target itself, so the interpreter cannot be far slower
     bool is_current = false;  // The compiled calls still take what they did when compared.
-    int rest = 0;             // calls until the next round
-    int streak = 0;           // of equal verdicts
-    int surprises = 0;        // times that its interpreted calls took far longer than expected
+    bool awaits_confirmation = false;  // of a narrow loss
+    int rest = 0;                      // calls until the next round
+    int streak = 0;                    // of equal verdicts
+    int surprises = 0;  // times that its interpreted calls took far longer than expected
     int rounds_to_skip = 0;
     int short_calls_wanted = Times::kFull;
     Nanoseconds recorded = 0;     // an eager call, slowed by its recording

@@ -116,6 +116,19 @@ BOOST_FIXTURE_TEST_CASE(a_size_of_longer_calls_does_not_wait_long_for_its_turn, 
   BOOST_TEST(call(100, {.compiled = 300 * kMicrosecond, .interpreted = kMicrosecond}, 2) > 50);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_narrow_loss_counts_once_the_next_round_confirms_it, Run) {
+  const Costs narrow{.compiled = 130 * kMicrosecond, .interpreted = 100 * kMicrosecond};
+  call(16, narrow);
+  BOOST_TEST(!trial.has_lost());
+  call(16, narrow);
+  BOOST_TEST(trial.has_lost());
+}
+
+BOOST_FIXTURE_TEST_CASE(a_busy_moment_does_not_cost_a_small_win, Run) {
+  call(8, {.compiled = 130 * kMicrosecond, .interpreted = 0});
+  BOOST_TEST(call(300, {.compiled = 90 * kMicrosecond, .interpreted = 100 * kMicrosecond}) <= 16);
+}
+
 BOOST_FIXTURE_TEST_CASE(one_long_call_ends_a_loss, Run) {
   call(100, kLoses);
   BOOST_TEST(call(100, kLong) == 1);
