@@ -29,6 +29,15 @@ bool is_plain_class(PyObject* key) noexcept {
          Py_TYPE(key)->tp_richcompare == PyType_Type.tp_richcompare;
 }
 
+bool has_version_tag(PyTypeObject* type) noexcept {
+  // The tag is 32 bits wide, and padding fills the rest of its word.
+  static_assert(offsetof(PyTypeObject, tp_finalize) - offsetof(PyTypeObject, tp_version_tag) == 8);
+  // A lookup that misses the method cache is what gives a class its tag.
+  static PyObject* const any_name = cpython::intern("__doc__");
+  cpython::class_lookup(type, any_name);
+  return type->tp_version_tag != 0;
+}
+
 }  // namespace
 
 bool is_atomic(PyObject* value) noexcept {
@@ -55,6 +64,13 @@ bool StampWitness::Table::contents_unchanged() const noexcept {
 }
 
 bool StampWitness::Table::unchanged() const noexcept {
+  if (holder == Holder::type) {
+    PyTypeObject* const type = cpython::as_type(owner);
+    return has_version_tag(type) && std::ranges::all_of(looked_up, [&](const Item& item) {
+             return item.value.matches(cpython::class_lookup(type, item.key));
+           });
+  }
+  const bool is_dict = holder == Holder::dict;
   PyObject* const dict = is_dict ? owner : cpython::instance_dict(owner);
   if (dict == nullptr) {
     if (const std::span slots = cpython::inline_slots(owner); slots.size() == slot_count) {
@@ -74,7 +90,11 @@ bool StampWitness::Table::unchanged() const noexcept {
 
 StampWitness::Stamp StampWitness::Table::stamp() {
   static constexpr std::uint64_t kZero = 0;
-  if (is_dict) {
+  if (holder == Holder::type) {
+    const void* const tag = &cpython::as_type(owner)->tp_version_tag;
+    return {.where = tag, .expected = load(tag)};
+  }
+  if (holder == Holder::dict) {
     // The version is fetched again, since this may be a new, unwatched dict at the same address.
     version = cpython::DictVersion(owner);
   }
@@ -148,16 +168,21 @@ bool StampWitness::class_contents(PyTypeObject* type) {
   if (!cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)) {
     return true;
   }
-  // A lookup that misses the method cache is what gives a class its tag.
-  static PyObject* const any_name = cpython::intern("__doc__");
-  cpython::class_lookup(type, any_name);
-  if (type->tp_version_tag == 0) {
+  if (!has_version_tag(type)) {
     return false;
   }
-  // The tag is 32 bits wide, and padding fills the rest of its word.
-  static_assert(offsetof(PyTypeObject, tp_finalize) - offsetof(PyTypeObject, tp_version_tag) == 8);
   word(&type->tp_version_tag);
   return true;
+}
+
+StampWitness::Read StampWitness::class_attribute(PyTypeObject* type, PyObject* name) {
+  if (!cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE)) {
+    return cpython::class_lookup(type, name);
+  }
+  if (!has_version_tag(type)) {
+    return std::nullopt;
+  }
+  return note(table_of(as_object(type), Holder::type), name, cpython::class_lookup(type, name));
 }
 
 Py_ssize_t StampWitness::length(PyObject* sequence) {
@@ -179,13 +204,13 @@ PyObject* StampWitness::item(PyObject* sequence, Py_ssize_t index) {
   return pointer(items + index);
 }
 
-StampWitness::Table& StampWitness::table_of(PyObject* owner, bool is_dict) {
+StampWitness::Table& StampWitness::table_of(PyObject* owner, Holder holder) {
   // An instance of a dict subclass can have a table of items and one of attributes.
-  Table*& table = read_state_->tables[reinterpret_cast<char*>(owner) + (is_dict ? 0 : 1)];
+  Table*& table = read_state_->tables[reinterpret_cast<char*>(owner) + static_cast<int>(holder)];
   if (table == nullptr) {
     table = tables_.emplace_back(std::make_unique<Table>()).get();
     table->owner = owner;
-    table->is_dict = is_dict;
+    table->holder = holder;
     stamps_.push_back(table->stamp());
   }
   return *table;
@@ -197,7 +222,8 @@ PyObject* StampWitness::note(Table& table, PyObject* key, PyObject* value) {
   constexpr std::size_t kLookBack = 8;  // a repeat that is missed only costs time
   const auto recent = std::span(table.looked_up).last(std::min(table.looked_up.size(), kLookBack));
   if (std::ranges::find(recent, key, &Item::key) == recent.end()) {
-    const Py_ssize_t slot = table.is_dict ? -1 : cpython::inline_index(table.owner, key);
+    const Py_ssize_t slot =
+        table.holder == Holder::inline_attributes ? cpython::inline_index(table.owner, key) : -1;
     table.looked_up.push_back({.key = key, .value = SeenValue(value), .slot = slot});
   }
   return value;
@@ -205,7 +231,7 @@ PyObject* StampWitness::note(Table& table, PyObject* key, PyObject* value) {
 
 StampWitness::Read StampWitness::dict_item(PyObject* dict, PyObject* key) {
   if (PyUnicode_CheckExact(key) && cpython::has_only_str_keys(dict)) {
-    return note(table_of(dict, true), key, PyDict_GetItemWithError(dict, key));
+    return note(table_of(dict, Holder::dict), key, PyDict_GetItemWithError(dict, key));
   }
   const bool is_plain = is_atomic(key) || (is_plain_class(key) && class_contents(type_of(key)));
   if (is_plain && PyDict_GET_SIZE(dict) <= kLargestScannedDict && dict_contents(dict, true)) {
@@ -215,7 +241,7 @@ StampWitness::Read StampWitness::dict_item(PyObject* dict, PyObject* key) {
 }
 
 bool StampWitness::dict_contents(PyObject* dict, bool with_values) {
-  Table& table = table_of(dict, true);
+  Table& table = table_of(dict, Holder::dict);
   if (!table.contents) {
     std::vector<Item> contents;
     Py_ssize_t position = 0;
@@ -253,7 +279,7 @@ StampWitness::Read StampWitness::own_attribute(PyObject* object, PyObject* name)
     word(static_cast<const void*>(where));  // It has no inline attributes, and as yet no dict.
     return nullptr;
   }
-  Table& table = table_of(object, false);
+  Table& table = table_of(object, Holder::inline_attributes);
   table.slot_count = cpython::inline_slots(object).size();
   return note(table, name, cpython::own_attribute(object, name));
 }

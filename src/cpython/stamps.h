@@ -46,6 +46,9 @@ class StampWitness final : public Witness {
   // The number of words that a hit compares.
   [[nodiscard]] std::size_t stamp_count() const noexcept { return stamps_.size(); }
 
+  // Looks through the class's MRO. Unlike `class_contents`, it outlasts a change to another name.
+  [[nodiscard]] Read class_attribute(PyTypeObject* type, PyObject* name);
+
   void word(const void* where) override;
   PyObject* pointer(PyObject* const* where) override;
   PyTypeObject* type_of(PyObject* object) override;
@@ -79,11 +82,13 @@ class StampWitness final : public Witness {
     Py_ssize_t slot = -1;  // of an inline attribute
   };
 
-  // What was read from one dict, or from one object's inline attributes. When its stamp moves,
+  enum class Holder : std::uint8_t { dict, inline_attributes, type };
+
+  // What was read from one dict, class or object's inline attributes. When its stamp moves,
   // only these are read again, so a change to another key costs next to nothing.
   struct Table {
     PyObject* owner = nullptr;
-    bool is_dict = true;
+    Holder holder = Holder::dict;
     bool values_matter = false;
     std::size_t slot_count = 0;  // of the inline attributes, when they were read
     cpython::DictVersion version;
@@ -109,7 +114,7 @@ class StampWitness final : public Witness {
   }
 
   bool renew(Stamp& stamp) noexcept;
-  Table& table_of(PyObject* owner, bool is_dict);
+  Table& table_of(PyObject* owner, Holder holder);
   bool keep_if_atomic(PyObject* value);
   PyObject* note(Table& table, PyObject* key, PyObject* value);
 

@@ -148,10 +148,8 @@ class Prover {
   }
 
   Read read_class(PyObject* owner, PyObject* name) {
-    if (!PyType_Check(owner) || !witness_.class_contents(cpython::as_type(owner))) {
-      return std::nullopt;
-    }
-    return cpython::class_lookup(cpython::as_type(owner), name);
+    return PyType_Check(owner) ? witness_.class_attribute(cpython::as_type(owner), name)
+                               : std::nullopt;
   }
 
   Read read_global(PyObject* globals, PyObject* builtins, PyObject* name) {

@@ -240,6 +240,19 @@ def test_annotations_are_watched(names):
     assert fast() == "{}"
 
 
+@pytest.mark.parametrize(
+    "change", ["Base.rate = 2", "Settings.rate = 2", "Settings.__bases__ = (Other,)"]
+)
+def test_a_class_attribute_is_followed_while_another_keeps_changing(names, change):
+    fast = memoized("lambda: Settings.rate", names)
+    for count in range(10):
+        names["Base"].count = count
+        assert fast() == 1
+    assert (counts(fast), pyhook.explain(fast).entries[0].polled) == ((9, 1, 0), 0)
+    exec(change, names)
+    assert ([fast(), fast()], counts(fast)) == ([2, 2], (10, 2, 0))
+
+
 def test_only_the_registration_that_matters_is_a_miss(names):
     exec("import abc\nclass Abstract(abc.ABC): pass", names)
     fast = memoized("lambda: issubclass(Other, Abstract)", names)
