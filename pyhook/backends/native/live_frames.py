@@ -66,7 +66,8 @@ class LiveFrame:
         is_iterator = slot >= script.variables and guess and hasattr(guess.cls, "__next__")
         is_bound = is_free or self._bound >> slot & 1
         if not is_iterator and (b.has_failed("lookup") or not is_bound):
-            return b.attempt(_optional_number, b, value) or boxing.maybe_null(b, value)
+            number = slot not in script.opaque.variables and b.attempt(_optional_number, b, value)
+            return number or boxing.maybe_null(b, value)
         if guess is None:
             b.check(b.binary("icmp eq", value.pointer, 0), "lookup")
             return NULL

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from .steps import Step
+
+_READS = ("LOAD_FAST", "LOAD_FAST_AND_CLEAR", "DELETE_FAST", "MAKE_CELL")
+_ALL = -1
 
 
 def successors(step: Step, index: int) -> list[int]:
@@ -90,12 +94,21 @@ def bound_at(steps: list[Step], goal: int, parameters: int) -> int:
     return bound.get(goal, 0)
 
 
-def compared_by_identity(steps: list[Step]) -> set[int]:
-    """The variables that stand beside an `is`, unless a constant or a global is on its right."""
-    found = set()
-    for index, step in enumerate(steps):
-        if step.name == "IS_OP" and steps[index - 1].name not in ("LOAD_CONST", "LOAD_GLOBAL"):
-            left = (x for x in reversed(steps[:index]) if x.depth == step.depth - 2)
-            operands = next(left, step), steps[index - 1]
-            found |= {each.argument for each in operands if each.name == "LOAD_FAST"}
-    return found
+def live_variables(steps: list[Step], sees_all: Callable[[int], bool]) -> list[int]:
+    """For each step, the variables that are live before it, as a set of bits."""
+    live, has_changed = [0] * len(steps), True
+    while has_changed:
+        has_changed = False
+        for index, step in reversed(list(enumerate(steps))):
+            bits = 0
+            for after in successors(step, index) if step.depth >= 0 else ():
+                bits |= live[after]
+            if step.name == "STORE_FAST":
+                bits &= ~(1 << step.argument)
+            bits |= 1 << step.argument if step.name in _READS else 0
+            bits |= live[step.handler] if step.handler >= 0 else 0
+            if sees_all(index):
+                bits = _ALL
+            has_changed |= bits != live[index]
+            live[index] = bits
+    return live

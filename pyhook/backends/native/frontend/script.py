@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import inspect
 import sys
 from types import CodeType
@@ -11,7 +12,7 @@ from typing import Any
 from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
-from . import callers, flow, protocols
+from . import callers, flow, protocols, uses
 from .steps import NEEDS_EVALUATOR, Step, decode
 
 MAX_BYTES = 40_000
@@ -76,7 +77,6 @@ class Script:
         # The guesses at each step's results, by its index and their place. At index -1, those of
         # the parameters.
         self.profile: dict[tuple[int, int], tuple[Any, ...]] = {}
-        self.compared = flow.compared_by_identity(steps)
         self.stops = [
             i for i, s in enumerate(steps) if s.name in ("RETURN_GENERATOR", "YIELD_VALUE")
         ]
@@ -94,6 +94,18 @@ class Script:
         self._owner, self.address = _runtime.make_script(
             self, code, *sizes, is_fold, self.is_counted, self._fields
         )
+
+    @functools.cached_property
+    def opaque(self) -> uses.Opaque:
+        return uses.opaque_values(self.steps)
+
+    @functools.cached_property
+    def _live(self) -> list[int]:
+        return flow.live_variables(self.steps, lambda _: False)
+
+    def passes_on(self, variable: int, index: int) -> bool:
+        """Whether the variable is opaque, and may still be read from this step on."""
+        return variable in self.opaque.variables and bool(self._live[index] >> variable & 1)
 
     def runs(self) -> array.array[int]:
         """How often the driver has come to each step."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import DATA, FRAMES, STRUCTURE
-from ..specialise import boxing
+from ..specialise import boxing, identity
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import WIDE
 from ..specialise.registry import FINDERS, function, instruction
@@ -183,7 +183,8 @@ def _is_callable(b: Builder, value: Value, /) -> Value | None:
 
 @function(id)
 def _identity(b: Builder, value: Value, /) -> Value | None:
-    if type(value) is not Boxed or number_guess(value):
+    (value,) = boxing.escape(b, identity.make_real(b, value))
+    if type(value) is not Boxed:
         return None
     b.check(b.binary("icmp eq", b.call("is_audited", "i64", b.run, writes=FRAMES), 0), "audit")
     return b.integer(b.cast("ptrtoint", value.pointer, "i64"))

@@ -392,7 +392,7 @@ def insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | N
 
 
 def _add(b: Builder, routine: str, *where: Op, item: Value) -> Value:
-    (item,) = boxing.storable(b, identity.for_storing(b, item))
+    item = identity.for_storing(b, item)
     b.before_effect()
     b.anchor()
     b.succeeded(b.call(routine, "i64", b.run, *where, boxing.own(b, item), writes=LISTS), "memory")

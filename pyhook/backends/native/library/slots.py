@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..ir.graph import FRAMES, Op
 from ..ir.types import FLOAT
 from ..specialise import boxing, identity, references
-from ..specialise.builder import Builder
-from ..specialise.values import Scalar, Value, options_of
+from ..specialise.builder import Builder, are_numbers
+from ..specialise.values import Scalar, Value, guesses_for, options_of
 
 
 def store(
@@ -18,8 +18,9 @@ def store(
     owner: tuple[Op, Op | int] | None = None,
 ) -> None:
     """A slot that may be empty comes with its owner, and its inline index or -1."""
-    is_atom = all(type(each) is Scalar for each in options_of(value)) and not b.has_failed("store")
-    (value,) = boxing.storable(b, identity.for_storing(b, value))
+    are_atoms = all(type(each) is Scalar or are_numbers(each) for each in options_of(value))
+    is_atom = are_atoms and not b.has_failed("store")
+    value = identity.for_storing(b, value)
     b.before_effect()
     if is_atom:
         references.secure_atoms(b)
@@ -38,7 +39,12 @@ def store(
 def _store_number(b: Builder, slot: Op, value: Value, memory: int) -> Op:
     """It fails unless the old value is an atom, so nothing else is freed."""
     if type(value) is not Scalar:
-        return b.call("store_atom", "i64", slot, boxing.own(b, value), writes=memory)
+        # The state keeps its own references, since an exit may still need the object.
+        owned, b.state.owned = b.state.owned, {}
+        box, b.state.owned = boxing.own(b, value), owned
+        return b.emit(
+            "store_shared", "i64", slot, box, b.object(guesses_for(value)[0].cls), writes=memory
+        )
     if value.type is FLOAT:
         return b.emit("store_float", "i64", slot, value.part, b.object(float), writes=memory)
     operands = slot, boxing.own(b, value), b.object(value.type.cls)

@@ -13,7 +13,7 @@ from ..ir.types import FLOAT, INT, LONG
 from . import references
 from .builder import Builder, Unsupported
 from .shapes import Describer
-from .state import State
+from .state import STALE, UNSURE, State
 from .values import (
     ITERATORS,
     MUTABLE,
@@ -25,6 +25,7 @@ from .values import (
     Virtual,
     guesses_for,
     has_iterator,
+    is_plain,
     is_virtual,
     options_of,
 )
@@ -152,11 +153,54 @@ def replace(b: Builder, old: Value, new: Value) -> Callable[[Value], Value]:
     return change
 
 
+def is_unboxed(value: Value) -> bool:
+    """Whether each box of it could be another object."""
+    return any(
+        type(each) is Scalar and each.original is MISSING and each.type.family != "b"
+        for each in options_of(value)
+    )
+
+
+def box_number(b: Builder, value: Value) -> Value:
+    """Puts the one box in each variable and operand that has the number."""
+    if identities_in(value) or has_iterator(value) or NULL in options_of(value):
+        return value
+    boxed = Boxed(references.adopt(b, own(b, value)), guesses_for(value))
+    boxed.checked = value.type.cls if type(value) is Scalar else None
+    for frame, index, each in list(b.state):
+        if each is value:
+            frame.slots = [*frame.slots[:index], boxed, *frame.slots[index + 1 :]]
+            frame.held[index] = min(frame.held[index], STALE if is_plain(value) else UNSURE)
+    return boxed
+
+
+def shared_number(b: Builder, value: Value) -> Value:
+    """A number that is about to be stored needs one box, if a variable may pass it on again."""
+    is_needed = is_unboxed(value) and any(
+        each is value and frame.script.passes_on(index, frame.index)
+        for frame, index, each in b.state
+    )
+    return box_number(b, value) if is_needed else value
+
+
+def _with_shared_numbers(b: Builder, value: Value) -> Value:
+    """The same for the items of a tuple or an instance. The result is only to be allocated."""
+    if type(value) is not Virtual or value.kind not in ("tuple", "instance"):
+        return shared_number(b, value)
+    items = {each: _with_shared_numbers(b, each) for each in value.items}
+    is_same = all(old is new for old, new in items.items())
+    return (
+        value
+        if is_same
+        else Virtual(value.kind, *map(items.__getitem__, value.items), detail=value.detail)
+    )
+
+
 def materialise(b: Builder, value: Value) -> Callable[[Value], Value]:
     """Makes the real object, whose own parts must be real already."""
     may_be_null = NULL in options_of(value)
     guesses = guesses_for(value)
-    boxed = Boxed(references.adopt(b, own(b, value), may_be_null), guesses)
+    boxed = Boxed(references.adopt(b, own(b, _with_shared_numbers(b, value)), may_be_null), guesses)
     boxed.is_safe = type(value) is Virtual
     if is_virtual(value, "cell", "function"):
         boxed.checked = guesses[0].cls
@@ -188,7 +232,7 @@ def storable(b: Builder, *values: Value) -> list[Value]:
 
     for each in values:
         check(each)
-    return escape(b, *values)
+    return [_with_shared_numbers(b, each) for each in escape(b, *values)]
 
 
 def lend(b: Builder, *values: Value) -> list[Op]:

@@ -416,7 +416,7 @@ class Builder(Emitter):
     ) -> Value:
         """A value in a container, an attribute or a cell. `read` takes ATOMS if it may be one.
 
-        A number is unboxed at once, so that no store of an atom can free a borrowed one.
+        A number is unboxed at once unless it is opaque, so stores of atoms seldom count references.
         """
         unknown = self.const(0, "ptr")
         # The profile of its uses will say more than one example of the container does.
@@ -427,6 +427,8 @@ class Builder(Emitter):
             value.guesses = (WIDE,) * (is_huge and (WIDE in value.guesses or are_numbers(value)))
         if are_numbers(value):
             value.pointer = read(ATOMS)
+            if self.frame.index in self.frame.script.opaque.steps:
+                return value
             return self.without_identity(self.any_number(value))
         is_known = len(value.guesses) == 1 and WIDE not in value.guesses
         cls = value.guesses[0].cls if is_known else type(None)

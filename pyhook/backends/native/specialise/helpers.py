@@ -102,12 +102,15 @@ def reached(calls: dict[Helper, int]) -> list[Helper] | None:
     return list(found)
 
 
-def _argument(b: Builder, value: Value, seen: tuple[Guess, ...]) -> Value:
+def _argument(b: Builder, value: Value, seen: tuple[Guess, ...], is_opaque: bool) -> Value:
     """With the profile's guesses, so that another call seldom widens the parameter."""
+    value = boxing.shared_number(b, value) if is_opaque else value
     if type(value) is not Boxed:
         return value
-    if are_numbers(value) and (
-        number := b.attempt(lambda: b.without_identity(b.any_number(value)))
+    if (
+        not is_opaque
+        and are_numbers(value)
+        and (number := b.attempt(lambda: b.without_identity(b.any_number(value))))
     ):
         return number  # type: ignore[no-any-return]
     return Boxed(value.pointer, seen, value.origins) if seen else value
@@ -140,7 +143,7 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
     """False if the helper turns out to need a frame."""
     task, script = b.task, call.script
     given = (
-        _argument(b, each, script.profile.get((-1, place), ()))
+        _argument(b, each, script.profile.get((-1, place), ()), place in script.opaque.variables)
         for place, each in enumerate(boxing.escape(b, *call.arguments))
     )
     arguments = Virtual("tuple", call.function, *given)

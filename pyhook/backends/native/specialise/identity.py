@@ -23,6 +23,8 @@ _IMMUTABLE = "tuple", "range", "slice", "method"
 
 def make_real(b: Builder, value: Value) -> Value:
     """Puts the one object in each place that has the value."""
+    if boxing.is_unboxed(value):
+        return boxing.box_number(b, value)
     if has_iterator(value) or not any(is_virtual(x, *_IMMUTABLE) for x in options_of(value)):
         return value
     earlier, home = list(b.state), None
@@ -49,7 +51,7 @@ def _is_leaf(value: Value) -> bool:
 
 def for_storing(b: Builder, value: Value) -> Value:
     """A tuple of objects may end up in a cycle, which `copy` and `pickle` follow by identity."""
-    if not is_virtual(value, "tuple") or all(map(_is_leaf, walk(value))):
-        return value
     is_named = any(x is value and i < frame.script.variables for frame, i, x in b.state)
-    return make_real(b, *boxing.storable(b, value)) if is_named else value
+    if not is_named or not is_virtual(value, "tuple") or all(map(_is_leaf, walk(value))):
+        return boxing.storable(b, value)[0]
+    return make_real(b, *boxing.storable(b, value))

@@ -35,6 +35,8 @@ def _prepare(
     state = b.state
     for level, index in unbox:
         value = state.frames[level].slots[index]
+        if are_numbers(value) and index in state.frames[level].script.opaque.variables:
+            continue
         if are_numbers(value) and not b.has_failed("type"):
             unboxed = b.attempt(lambda each: b.without_identity(b.any_number(each)), value)
             state.frames[level].slots[index] = unboxed or value

@@ -2,44 +2,21 @@
 
 from __future__ import annotations
 
-from ..frontend.flow import successors
-from ..frontend.script import Script
+from ..frontend.flow import live_variables
 from .builder import Builder
 from .state import EMPTY, Frame
 from .values import NULL, options_of
 
-_READS = ("LOAD_FAST", "LOAD_FAST_AND_CLEAR", "DELETE_FAST", "MAKE_CELL")
 _CANNOT_FAIL = ("NOP", "LOAD_CONST", "POP_TOP", "BUILD_TUPLE")
-_ALL = -1
-
-
-def _solve(b: Builder, script: Script) -> list[int]:
-    """For each step, the variables that are live before it, as a set of bits."""
-    steps = script.steps
-    live, has_changed = [0] * len(steps), True
-    while has_changed:
-        has_changed = False
-        for index, step in reversed(list(enumerate(steps))):
-            bits = 0
-            for after in successors(step, index) if step.depth >= 0 else ():
-                bits |= live[after]
-            if step.name == "STORE_FAST":
-                bits &= ~(1 << step.argument)
-            bits |= 1 << step.argument if step.name in _READS else 0
-            bits |= live[step.handler] if step.handler >= 0 else 0
-            if (script, index) in b.task.open_calls:
-                bits = _ALL
-            has_changed |= bits != live[index]
-            live[index] = bits
-    return live
 
 
 def is_live(b: Builder, frame: Frame, index: int) -> bool:
     if index >= frame.script.variables:
         return True
-    if frame.script not in b.task.liveness:
-        b.task.liveness[frame.script] = _solve(b, frame.script)
-    return bool(b.task.liveness[frame.script][frame.index] >> index & 1)
+    if (script := frame.script) not in b.task.liveness:
+        calls = b.task.open_calls
+        b.task.liveness[script] = live_variables(script.steps, lambda at: (script, at) in calls)
+    return bool(b.task.liveness[script][frame.index] >> index & 1)
 
 
 def ends_unseen(b: Builder, frame: Frame, is_store: bool) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ..ir.graph import EVERYTHING
 from . import boxing, frames, helpers, identity
-from .builder import WAITING, Builder, class_guess
+from .builder import WAITING, Builder, are_numbers, class_guess
 from .forms import CELL
 from .guesses import MAX_GUESSES, WIDE
 from .profiles import as_seen
-from .state import CURRENT
+from .state import CURRENT, EMPTY
 from .values import (
     NULL,
     Boxed,
@@ -25,9 +25,20 @@ _MOST_KEPT = 4  # arrays that may be garbage, while expressions wait
 
 
 def _keep_identity(b: Builder, index: int) -> None:
-    """Otherwise a tuple in two variables could be allocated once for each."""
-    if b.step.argument in b.frame.script.compared:
+    """Otherwise a number or a tuple in two variables could be allocated once for each."""
+    if b.step.argument in b.frame.script.opaque.identified:
         identity.make_real(b, b.frame.slots[index])
+
+
+def _unbox_unless_opaque(b: Builder) -> None:
+    """It may have kept its box for the sake of another variable."""
+    frame, value = b.frame, b.frame.slots[-1]
+    is_loose = (
+        type(value) is Boxed and not value.is_safe and frame.held[len(frame.slots) - 1] == EMPTY
+    )
+    if is_loose and are_numbers(value) and b.step.argument not in frame.script.opaque.variables:
+        number = b.attempt(lambda: b.without_identity(b.any_number(value)))
+        b.frame.slots[-1] = number or value
 
 
 def _load_fast(b: Builder) -> None:
@@ -69,6 +80,7 @@ def _store_fast(b: Builder) -> None:
     if errors_in(frame.slots[-1]):
         frames.require_real_errors(b)
     _keep_identity(b, -1)
+    _unbox_unless_opaque(b)
     is_moved = frame.script.code.co_varnames[index : index + 1] == (".0",)  # by its one load
     if has_iterator(frame.slots[-1]) and not is_moved:
         frames.sync(b, 1)

@@ -9,7 +9,7 @@ from pyhook.compiler import MISSING
 
 from ..ir.graph import STRUCTURE
 from ..ir.types import FLOAT, INT, number_type
-from . import helpers
+from . import boxing, helpers
 from .builder import Builder, are_numbers
 from .guesses import WIDE, Guess, is_mutable, is_named, is_permanent
 from .registry import rules_for
@@ -99,7 +99,10 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     elif step.kind not in _SPLIT:
         return False
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
-        if type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
+        if step.name == "CALL" or (step.name == "STORE_SUBSCR" and value is operands[0]):
+            # It may be stored, so a box stays. If no rule takes that, `by_class` has its turn.
+            value = boxing.shared_number(b, value) if type(value) is Union else value
+        elif type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
             value = b.attempt(b.any_number, value)
         if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
             continue

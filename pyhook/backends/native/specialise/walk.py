@@ -266,6 +266,8 @@ class Walk:
         b, step, frame = self.b, self.b.step, self.b.frame
         expected = b.expected
         liveness.note_generic_step(b)
+        for place in range(step.pops):
+            boxing.shared_number(b, frame.slots[~place])
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         b.task.generic_sites[b.site] += 1
         b.task.generic_steps += 1

@@ -1,0 +1,107 @@
+"""A number that the program only passes on stays one object, which `id` and `is` can tell."""
+
+import collections
+import heapq
+
+import pytest
+from native_checks import compiled, each_exit, profiled
+
+
+class Node:
+    def __init__(self, item):
+        self.item = item
+
+
+class Tree:
+    """As in a spatial index, an item lands in several leaves and is reported once."""
+
+    def __init__(self, depth):
+        self.nodes, self.children = [], [Tree(depth - 1) for _ in range(2 * (depth > 0))]
+
+    def insert(self, item):
+        for child in self.children:
+            child.insert(item)
+        if not self.children:
+            self.nodes.append(Node(item))
+
+    def find(self, seen):
+        for child in self.children:
+            child.find(seen)
+        for node in self.nodes:
+            seen.setdefault(id(node.item), node.item)
+        return seen
+
+
+def in_a_tree(start):
+    tree = Tree(2)
+    for i in range(6):
+        tree.insert(start + i)
+    return len(tree.find({}))
+
+
+def distinct(items):
+    return len({id(item) for item in items})
+
+
+def store_everywhere(item, out):
+    out.append(item)
+    out.append(Node(item).item)
+    out.insert(0, [item][0])
+    for holder in [{0: item}.values(), collections.deque([item]), (item, None)[:1]]:
+        out.extend(holder)
+    heap, queue = [], collections.deque()
+    heapq.heappush(heap, item)
+    queue.append(item)
+    out.append(heap[0])
+    out.append(queue[0])
+
+
+def in_containers(start):
+    out = []
+    for i in range(5):
+        store_everywhere(start + i, out)
+    return distinct(out)
+
+
+def copied_and_swapped(start):
+    items = [start + i for i in range(6)]
+    copies, nodes = [0] * 6, [Node(0) for _ in items]
+    for i, item in enumerate(items):
+        copies[i] = item
+    for i in range(5):
+        copies[i], copies[i + 1] = copies[i + 1], copies[i]
+        nodes[i].item = copies[i]
+    return distinct(items + copies + [node.item for node in nodes[:5]])
+
+
+def in_some_branches(start):
+    out, plain = [], [0]
+    for i in range(6):
+        item = start + i
+        if i % 2:
+            out.append((item, i))
+        for _ in range(i % 3):
+            out.append((item, i))
+            plain.append(item)
+        plain[0] = item
+    return distinct([pair[0] for pair in out] + plain)
+
+
+def compared(start):
+    items, count = [start + i for i in range(6)], 0
+    for one in items:
+        for other in items:
+            count += one + 1 > start and one is other
+    return count
+
+
+CASES = [in_a_tree, in_containers, copied_and_swapped, in_some_branches, compared]
+
+
+@pytest.mark.parametrize("start", [1000, 0.5])
+@pytest.mark.parametrize("function", CASES)
+def test_a_number_that_is_passed_on_is_one_object(function, start):
+    expected = function(start)
+    assert compiled(function)(start) == expected
+    fast = profiled(function, start, forces_exits=True)
+    assert all(each == expected for each in each_exit(lambda: fast(start), most=150))
