@@ -193,6 +193,7 @@ python.extension_module(
     'src/native/strings.cpp',
     'src/native/tiles.cpp',
     'src/native/vector_math.cpp',
+    'src/native/wide_ints.cpp',
     'src/native/workers.cpp',
   ],
   include_directories: includes,

@@ -1,5 +1,5 @@
-// Numbers and tuples that have died in typed code are used again. That spares the allocator, and
-// the chain of calls that leads to it.
+// Numbers, short strings, tuples and lists that have died in typed code are used again. That spares
+// the allocator, and the chain of calls that leads to it.
 #pragma once
 
 #include <array>
@@ -29,8 +29,20 @@ class FreeList {
 };
 
 inline FreeList dead_floats;
-inline std::array<FreeList, 2> dead_ints;    // with one digit, and with two
+inline std::array<FreeList, 5> dead_ints;    // with one digit, with two, and so on
 inline std::array<FreeList, 9> dead_tuples;  // by their length
+inline std::array<FreeList, 9> dead_lists;   // by the room that they have
+inline std::array<FreeList, 24> dead_texts;  // of ASCII, by their length
+
+// CPython keeps one static object for each of these.
+template <auto kMake>
+std::array<PyObject*, 256> first_objects() noexcept {
+  std::array<PyObject*, 256> all{};
+  std::ranges::generate(all, [next = 0]() mutable { return kMake(next++); });
+  return all;
+}
+inline const auto kBytes = first_objects<PyLong_FromLong>();
+inline const auto kCharacters = first_objects<PyUnicode_FromOrdinal>();
 
 inline std::size_t digit_count(PyObject* number) noexcept {
 #if PY_VERSION_HEX < 0x030C0000
@@ -40,20 +52,40 @@ inline std::size_t digit_count(PyObject* number) noexcept {
 #endif
 }
 
+inline digit* digits_of(PyObject* number) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return +reinterpret_cast<PyLongObject*>(number)->ob_digit;
+#else
+  return +reinterpret_cast<PyLongObject*>(number)->long_value.ob_digit;
+#endif
+}
+
+inline bool is_negative(PyObject* number) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  return Py_SIZE(number) < 0;
+#else
+  return (reinterpret_cast<PyLongObject*>(number)->long_value.lv_tag & 3U) == 2;
+#endif
+}
+
+// The count is not zero.
+inline void set_digit_count(PyObject* number, std::size_t count, bool is_below_zero) noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  reinterpret_cast<PyVarObject*>(number)->ob_size =
+      static_cast<Py_ssize_t>(is_below_zero ? -count : count);
+#else
+  reinterpret_cast<PyLongObject*>(number)->long_value.lv_tag =
+      count << 3U | (is_below_zero ? 2U : 0U);
+#endif
+}
+
 // The int must have room for the one or two digits of this value, which is not zero.
 inline void write_int(PyObject* object, std::int64_t value) noexcept {
   const auto size = static_cast<std::uint64_t>(std::abs(value));
   const std::size_t count = size >> unsigned{PyLong_SHIFT} == 0 ? 1 : 2;
-  auto* const number = reinterpret_cast<PyLongObject*>(object);
-#if PY_VERSION_HEX < 0x030C0000
-  digit* const digits = +number->ob_digit;
-  Py_SET_SIZE(number, static_cast<Py_ssize_t>(value < 0 ? -count : count));
-#else
-  digit* const digits = +number->long_value.ob_digit;
-  number->long_value.lv_tag = count << 3U | (value < 0 ? 2U : 0U);
-#endif
-  digits[count - 1] = static_cast<digit>(size >> unsigned{PyLong_SHIFT});
-  digits[0] = static_cast<digit>(size & PyLong_MASK);
+  set_digit_count(object, count, value < 0);
+  digits_of(object)[count - 1] = static_cast<digit>(size >> unsigned{PyLong_SHIFT});
+  digits_of(object)[0] = static_cast<digit>(size & PyLong_MASK);
 }
 
 // How many digits an int of its own needs for this: zero if CPython shares one, or if it is over
@@ -77,7 +109,16 @@ inline bool overwrite_int(PyObject* object, std::int64_t value) noexcept {
 }
 
 // These three give a new reference, or null with an error set.
+inline PyObject* new_character(std::int64_t code) noexcept {
+  return static_cast<std::uint64_t>(code) < kCharacters.size()
+             ? Ref::borrow(kCharacters[code]).release()
+             : PyUnicode_FromOrdinal(static_cast<int>(code));
+}
+
 inline PyObject* new_int(std::int64_t value) noexcept {
+  if (static_cast<std::uint64_t>(value) < kBytes.size()) {
+    return Ref::borrow(kBytes[value]).release();
+  }
   const std::size_t needed = digits_for(value);
   PyObject* const object = needed != 0 ? dead_ints[needed - 1].pop() : nullptr;
   if (object == nullptr) {
@@ -94,6 +135,32 @@ inline PyObject* new_float(double value) noexcept {
   }
   reinterpret_cast<PyFloatObject*>(object)->ob_fval = value;
   return object;
+}
+
+inline bool is_ascii(PyObject* text) noexcept { return PyUnicode_IS_COMPACT_ASCII(text) != 0; }
+
+inline char* ascii_in(PyObject* text) noexcept {
+  return reinterpret_cast<char*>(reinterpret_cast<PyASCIIObject*>(text) + 1);
+}
+
+// Its characters are still to be written. CPython shares the strings that have fewer than two.
+inline PyObject* new_ascii(std::size_t size) noexcept {
+  constexpr Py_UCS4 kLast = 127;
+  PyObject* const text = size < dead_texts.size() ? dead_texts[size].pop() : nullptr;
+  return text != nullptr ? text : PyUnicode_New(static_cast<Py_ssize_t>(size), kLast);
+}
+
+inline bool keep_text(PyObject* text) noexcept {
+  auto* const head = reinterpret_cast<PyASCIIObject*>(text);
+#if PY_VERSION_HEX < 0x030C0000
+  const bool is_bare = head->state.interned == 0 && head->wstr == nullptr;
+#else
+  const bool is_bare = head->state.interned == 0;
+#endif
+  const bool is_kept = is_ascii(text) && is_bare && head->length > 1 &&
+                       head->length < std::ssize(dead_texts) && dead_texts[head->length].push(text);
+  head->hash = is_kept ? -1 : head->hash;
+  return is_kept;
 }
 
 // Of an object whose type has the collector's flag, and no `tp_is_gc`.
@@ -136,10 +203,11 @@ inline PyObject* new_tuple(std::span<PyObject* const> items) noexcept {
 
 // Takes the last reference to an object that refers to no other.
 inline void free_leaf(PyObject* object) noexcept {
-  const bool is_kept = PyLong_CheckExact(object)
-                           ? digit_count(object) - 1 < dead_ints.size() &&
-                                 dead_ints[digit_count(object) - 1].push(object)
-                           : PyFloat_CheckExact(object) && dead_floats.push(object);
+  const bool is_kept =
+      PyLong_CheckExact(object)    ? digit_count(object) - 1 < dead_ints.size() &&
+                                         dead_ints[digit_count(object) - 1].push(object)
+      : PyFloat_CheckExact(object) ? dead_floats.push(object)
+                                   : PyUnicode_CheckExact(object) && keep_text(object);
   const Ref dropped = Ref::steal(is_kept ? nullptr : object);
 }
 
@@ -154,6 +222,41 @@ inline void free_empty_tuple(PyObject* tuple) noexcept {
     PyObject_GC_UnTrack(tuple);
   }
   forget_hash(tuple);
+}
+
+// Its items are null. Null if no list with just this room has died.
+inline PyObject* reuse_list(std::size_t size) noexcept {
+  PyObject* const list = size < dead_lists.size() ? dead_lists[size].pop() : nullptr;
+  if (list != nullptr) {
+    Py_SET_SIZE(list, static_cast<Py_ssize_t>(size));
+    for (PyObject*& item : elements_of(list)) {
+      item = nullptr;
+    }
+    PyObject_GC_Track(list);
+  }
+  return list;
+}
+
+// Gives a list that has no room what `append` would, from a dead one. False if there is none.
+inline bool reuse_first_room(PyObject* object) noexcept {
+  constexpr std::size_t kFirstRoom = 4;
+  auto* const list = reinterpret_cast<PyListObject*>(object);
+  PyObject* const dead = list->allocated == 0 ? dead_lists[kFirstRoom].pop() : nullptr;
+  if (dead != nullptr) {
+    std::swap(list->ob_item, reinterpret_cast<PyListObject*>(dead)->ob_item);
+    std::swap(list->allocated, reinterpret_cast<PyListObject*>(dead)->allocated);
+    const Ref dropped = Ref::steal(dead_lists[0].push(dead) ? nullptr : dead);
+  }
+  return dead != nullptr;
+}
+
+// Takes the last reference to an exact list, which has let go of its items.
+inline void free_empty_list(PyObject* list) noexcept {
+  const auto room = static_cast<std::size_t>(reinterpret_cast<PyListObject*>(list)->allocated);
+  Py_SET_SIZE(list, 0);
+  PyObject_GC_UnTrack(list);
+  const bool is_kept = room < dead_lists.size() && dead_lists[room].push(list);
+  const Ref dropped = Ref::steal(is_kept ? nullptr : list);
 }
 
 }  // namespace pyhook::cpython

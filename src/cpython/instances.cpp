@@ -2,15 +2,132 @@
 // internals.h goes first.
 #include <algorithm>
 #include <span>
+#include <utility>
 
+#include "cpython/free_lists.h"
 #include "cpython/inline_values.h"
 #include "cpython/instances.h"
 
 namespace pyhook::cpython {
+namespace {
+
+// Dead instances of one class, which they do not keep alive. No two classes have the same version.
+struct Pool {
+  unsigned version = 0;
+  bool is_plain = false;
+  bool has_values = false;
+  bool has_preheader = false;  // two more words before those of the collector
+  FreeList dead;
+};
+std::array<Pool, 32> pools;
+
+Pool& pool_for(const PyTypeObject* type) noexcept {
+  return pools[type->tp_version_tag % pools.size()];
+}
+
+bool has_version(PyTypeObject* type) noexcept {
+  return type->tp_version_tag != 0 &&
+         (PY_VERSION_HEX >= 0x030D0000 || has_flag(type, Py_TPFLAGS_VALID_VERSION_TAG));
+}
+
+// The class may be gone, so nothing here may look at it.
+void release_memory(PyObject* dead, const Pool& pool) noexcept {
+  auto** const words = reinterpret_cast<std::uint8_t**>(dead);
+#if PY_VERSION_HEX < 0x030D0000
+  if (pool.has_values) {
+    std::uint8_t* const values =
+        PY_VERSION_HEX < 0x030C0000 ? words[kManagedDictOffset - 1] : words[kManagedDictOffset] + 1;
+    PyMem_Free(values - values[-1]);
+  }
+#endif
+  PyObject_Free(static_cast<void*>(words - (pool.has_preheader ? 4 : 2)));
+}
+
+[[gnu::noinline]] void give_to(Pool& pool, PyTypeObject* type, destructor usual) noexcept {
+  while (PyObject* const dead = pool.dead.pop()) {
+    release_memory(dead, pool);
+  }
+  pool.version = type->tp_version_tag;
+  pool.has_values = has_flag(type, Py_TPFLAGS_MANAGED_DICT);
+#if PY_VERSION_HEX < 0x030C0000
+  pool.has_preheader = pool.has_values;
+#else
+  pool.has_preheader = has_flag(type, Py_TPFLAGS_PREHEADER);
+#endif
+  // A class written in C may have the usual destructor too, but then has words that are no slots.
+  const PyTypeObject* base = type;
+  Py_ssize_t words = type->tp_weaklistoffset > 0 ? 1 : 0;
+  for (; base->tp_dealloc == usual; base = base->tp_base) {
+    PyObject* const slots = reinterpret_cast<const PyHeapTypeObject*>(base)->ht_slots;
+    words += slots != nullptr ? Py_SIZE(slots) : 0;
+  }
+  const bool has_only_slots =
+      std::cmp_equal(type->tp_basicsize, sizeof(PyObject) + words * sizeof(PyObject*));
+  pool.is_plain = base == &PyBaseObject_Type && has_only_slots && type->tp_itemsize == 0 &&
+                  PyType_IS_GC(type) && type->tp_free == PyObject_GC_Del &&
+                  type->tp_finalize == nullptr && type->tp_del == nullptr;
+}
+
+Ref reuse_instance(PyTypeObject* type) noexcept {
+  Pool& pool = pool_for(type);
+  PyObject* const object = pool.version == type->tp_version_tag ? pool.dead.pop() : nullptr;
+  if (object != nullptr) {
+    Py_SET_TYPE(object, as_type(Ref::borrow(as_object(type)).release()));
+    PyObject_GC_Track(object);
+  }
+  return Ref::steal(object);
+}
+
+}  // namespace
+
+bool find_fields(PyObject* object, destructor usual, Fields& fields) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  if (type->tp_dealloc != usual || !has_version(type) || Py_REFCNT(as_object(type)) == 1) {
+    return false;
+  }
+  Pool& pool = pool_for(type);
+  if (pool.version != type->tp_version_tag) [[unlikely]] {
+    give_to(pool, type, usual);
+  }
+  if (!pool.is_plain || (pool.has_values && has_own_dict(object))) {
+    return false;
+  }
+  const auto slots =
+      (static_cast<std::size_t>(type->tp_basicsize) - sizeof(PyObject)) / sizeof(PyObject*);
+  fields = {std::span(reinterpret_cast<PyObject**>(object + 1), slots), std::span<PyObject*>()};
+  if (pool.has_values) {
+    const auto* const keys = reinterpret_cast<PyHeapTypeObject*>(type)->ht_cached_keys;
+    fields[1] = {+inline_values(object)->values, static_cast<std::size_t>(keys->dk_nentries)};
+  }
+  return true;
+}
+
+void free_empty_instance(PyObject* object) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  if (PyDictValues* const values = inline_values(object)) {
+#if PY_VERSION_HEX < 0x030D0000
+    reinterpret_cast<std::uint8_t*>(values)[-2] = 0;  // how many are in order
+#else
+    values->size = 0;
+#endif
+  }
+  // Freeing its fields may have given the pool to another class.
+  Pool& pool = pool_for(type);
+  if (pool.version != type->tp_version_tag || PyObject_GC_IsFinalized(object) != 0 ||
+      !pool.dead.push(object)) {
+    const Ref dropped = Ref::steal(object);
+    return;
+  }
+  PyObject_GC_UnTrack(object);
+  const Ref dropped = Ref::steal(as_object(type));
+}
 
 Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) noexcept {
   static PyObject* const no_arguments = PyTuple_New(0);
-  Ref made = Ref::steal(PyBaseObject_Type.tp_new(type, no_arguments, nullptr));
+  Ref made = reuse_instance(type);
+  if (!made) {
+    made = Ref::steal(PyBaseObject_Type.tp_new(type, no_arguments, nullptr));
+  }
   PyDictValues* const values = made ? inline_values(made.get()) : nullptr;
   const std::span all(reinterpret_cast<const std::int16_t*>(PyBytes_AS_STRING(places)),
                       PyBytes_GET_SIZE(places) / sizeof(std::int16_t));

@@ -1,7 +1,9 @@
 // Where the instances of a class keep their attributes, and how one is made.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <span>
 
 #include "cpython/compat.h"
 
@@ -19,6 +21,12 @@ bool has_own_dict(PyObject* object) noexcept;
 // As `object.__new__` makes it. `places` is bytes that hold a 16-bit place for each of the parts,
 // whose references this takes.
 Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) noexcept;
+// The words in which an instance holds objects, if letting go of those is all that its death takes
+// and its memory can be used again. `usual` is what frees an instance of a class written in Python.
+using Fields = std::array<std::span<PyObject*>, 2>;
+bool find_fields(PyObject* object, destructor usual, Fields& fields) noexcept;
+// Takes the last reference to such an instance, whose fields are all null by now.
+void free_empty_instance(PyObject* object) noexcept;
 // Enters an empty inline value in the order of the object's attributes.
 void add_attribute(PyObject* object, std::int64_t index) noexcept;
 

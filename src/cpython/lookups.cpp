@@ -464,9 +464,10 @@ RangeState range_state(PyObject* iterator) noexcept {
 #endif
 }
 
-PyObject* join_strings(std::span<PyObject*> parts) noexcept {
+PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator) noexcept {
   static PyObject* const empty = intern("");
-  return _PyUnicode_JoinArray(empty, parts.data(), std::ssize(parts));
+  return _PyUnicode_JoinArray(separator != nullptr ? separator : empty, parts.data(),
+                              std::ssize(parts));
 }
 
 Ref bind_special(PyObject* object, PyObject* name) noexcept {

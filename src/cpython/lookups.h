@@ -52,7 +52,7 @@ struct RangeState {
 };
 RangeState range_state(PyObject* iterator) noexcept;
 
-PyObject* join_strings(std::span<PyObject*> parts) noexcept;
+PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator = nullptr) noexcept;
 
 // A special method bound to the object, as `with` finds it.
 Ref bind_special(PyObject* object, PyObject* name) noexcept;

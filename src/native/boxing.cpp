@@ -7,16 +7,6 @@
 namespace pyhook::native {
 namespace {
 
-// CPython keeps one static object for each of these.
-template <auto kMake>
-std::array<PyObject*, 256> first_objects() noexcept {
-  std::array<PyObject*, 256> all{};
-  std::ranges::generate(all, [next = 0]() mutable { return kMake(next++); });
-  return all;
-}
-const auto kBytes = first_objects<PyLong_FromLong>();
-const auto kCharacters = first_objects<PyUnicode_FromOrdinal>();
-
 // The next generic form raises the MemoryError, so that boxing needs no check of its own.
 PyObject* or_note_failure(Run* run, PyObject* object) noexcept {
   if (object == nullptr && PyErr_Occurred() != nullptr) [[unlikely]] {
@@ -28,9 +18,6 @@ PyObject* or_note_failure(Run* run, PyObject* object) noexcept {
 }
 
 PyObject* box_int(Run* run, Word value) noexcept {
-  if (static_cast<std::uint64_t>(value) < kBytes.size()) {
-    return Ref::borrow(kBytes[value]).release();
-  }
   return or_note_failure(run, cpython::new_int(value));
 }
 
@@ -71,10 +58,7 @@ PyObject* box_either(Run* run, Word is_number, PyObject* type, Word bits,
 }
 
 PyObject* box_character(Run* run, Word code) noexcept {
-  if (static_cast<std::uint64_t>(code) < kCharacters.size()) {
-    return Ref::borrow(kCharacters[code]).release();
-  }
-  return or_note_failure(run, PyUnicode_FromOrdinal(static_cast<int>(code)));
+  return or_note_failure(run, cpython::new_character(code));
 }
 
 PyObject* box_tuple(Run* run, PyObject* const* parts, Word count) noexcept {
@@ -96,6 +80,11 @@ PyObject* box_slice(Run* run, PyObject* start, PyObject* stop, PyObject* step) n
   const Allocating allocating(run);
   const std::array parts{Ref::steal(start), Ref::steal(stop), Ref::steal(step)};
   return or_note_failure(run, PySlice_New(start, stop, step));
+}
+
+PyObject* box_method(Run* run, PyObject* function, PyObject* owner) noexcept {
+  const Allocating allocating(run);
+  return or_note_failure(run, PyMethod_New(Ref::steal(function).get(), Ref::steal(owner).get()));
 }
 
 // What follows would write into these three, so there is no going on without them.
@@ -131,6 +120,7 @@ const Routines kRoutines{
     symbol("box_character", box_character),
     symbol("box_tuple", box_tuple),
     symbol("box_slice", box_slice),
+    symbol("box_method", box_method),
     symbol("box_cell", box_cell),
     symbol("box_function", box_function),
     symbol("box_instance", box_instance),

@@ -52,6 +52,18 @@ Word dict_store_float(Run* run, PyObject* dict, void* pointer, Word word, double
   return boxed ? store_at(run, dict, key, entry, boxed.get()) : 0;
 }
 
+// The same for an int.
+Word dict_store_int(Run* run, PyObject* dict, void* pointer, Word word, Word value) noexcept {
+  const Key key{pointer, word};
+  const DictEntry entry = cpython::find_to_change(dict, key);
+  if (entry.is_found == kYes && PyLong_CheckExact(entry.value) && Py_REFCNT(entry.value) == 1 &&
+      cpython::note_change(dict) && cpython::overwrite_int(entry.value, value)) {
+    return 1;
+  }
+  const Ref boxed = Ref::steal(or_clear(cpython::new_int(value)));
+  return boxed ? store_at(run, dict, key, entry, boxed.get()) : 0;
+}
+
 // Gives a borrowed value.
 PyObject* dict_set_default(Run* run, PyObject* dict, void* pointer, Word word,
                            PyObject* value) noexcept {
@@ -170,6 +182,7 @@ const Routines kRoutines{
     symbol("value_for_hashed", cpython::value_for_hashed),
     symbol("value_for_object", cpython::value_for_object),
     symbol("dict_store_float", dict_store_float),
+    symbol("dict_store_int", dict_store_int),
     symbol("dict_store", dict_store),
     symbol("dict_set_default", dict_set_default),
     symbol("dict_get_or_make", dict_get_or_make),

@@ -40,14 +40,21 @@ struct Terms {
 
 using Operands = std::span<PyObject* const>;
 
+constexpr std::size_t kHugeDigits = 8192 / PyLong_SHIFT;
+
 // As a float, so that products cannot overflow.
 double bits_of(PyObject* number) noexcept {
   return PyLong_Check(number) ? static_cast<double>(_PyLong_NumBits(number)) : 0;
 }
 
+// The same, rounded up to whole digits.
+double width_of(PyObject* number) noexcept {
+  return PyLong_Check(number) ? static_cast<double>(cpython::digit_count(number) * PyLong_SHIFT)
+                              : 0;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
-  constexpr std::size_t kHugeDigits = 8192 / PyLong_SHIFT;
   const PyTypeObject* const type = Py_TYPE(object);
   const auto has = [kinds](Kind kind) { return (kinds & kind) != 0; };
   if (has(kAny) || type == &PyUnicode_Type) {
@@ -143,10 +150,10 @@ bool is_short_join(Operands operands) noexcept {
 bool holds(Condition condition, Operands operands) noexcept {
   switch (condition) {
     case Condition::product:
-      return is_brief(bits_of(operands.front()), bits_of(operands.back()));
+      return is_brief(width_of(operands.front()), width_of(operands.back()));
     case Condition::quotient:
-      return is_brief(bits_of(operands.front()) - bits_of(operands.back()),
-                      bits_of(operands.back()));
+      return is_brief(width_of(operands.front()) - width_of(operands.back()),
+                      width_of(operands.back()));
     case Condition::power:
       return is_brief_power(operands);
     case Condition::digits:
@@ -162,21 +169,50 @@ bool holds(Condition condition, Operands operands) noexcept {
   }
 }
 
+// Zero where `is_of` has to look.
+unsigned usual_kind(PyObject* object) noexcept {
+  if (PyLong_CheckExact(object)) {
+    return cpython::digit_count(object) <= kHugeDigits ? kInt | kHuge : kHuge;
+  }
+  return PyUnicode_CheckExact(object) ? kStr : PyBytes_CheckExact(object) ? kBytes : 0;
+}
+
+// These functions do not recurse, so none needs CPython's checks around a call.
+PyObject* call_c_function(PyObject* callable, Operands positional, PyObject* names) noexcept {
+  using Positional = PyObject* (*)(PyObject*, PyObject* const*, std::size_t);
+  const bool is_method = Py_IS_TYPE(callable, &PyMethodDescr_Type) && !positional.empty() &&
+                         Py_IS_TYPE(positional.front(), PyDescr_TYPE(callable));
+  if (names == nullptr && (is_method || PyCFunction_CheckExact(callable))) {
+    const PyMethodDef* const method =
+        is_method ? reinterpret_cast<PyMethodDescrObject*>(callable)->d_method
+                  : reinterpret_cast<PyCFunctionObject*>(callable)->m_ml;
+    PyObject* const self = is_method ? positional.front() : PyCFunction_GET_SELF(callable);
+    const Operands given = positional.subspan(is_method ? 1 : 0);
+    if (method->ml_flags == METH_FASTCALL) {
+      return reinterpret_cast<Positional>(reinterpret_cast<void*>(method->ml_meth))(
+          self, given.data(), given.size());
+    }
+    if (given.size() < 2 && method->ml_flags == (given.empty() ? METH_NOARGS : METH_O)) {
+      return method->ml_meth(self, given.empty() ? nullptr : given.front());
+    }
+  }
+  return call_builtin_method(callable, positional.data(), positional.size(), names);
+}
+
 PyObject* call_directly(Run* run, PyObject* function, PyObject* const* values, PyObject* names,
                         Word packed_terms) noexcept {
   const auto terms = std::bit_cast<Terms>(packed_terms);
   const Operands operands(values, terms.count);
   for (std::size_t index = 0; index < operands.size(); ++index) {
     const unsigned kinds = index == 0 ? terms.first : terms.rest;
-    const bool is_usual = PyUnicode_CheckExact(operands[index]) && (kinds & kStr) != 0;
-    if (!is_usual && !is_of(operands[index], kinds)) {
+    if ((kinds & (kAny | usual_kind(operands[index]))) == 0 && !is_of(operands[index], kinds)) {
       return nullptr;
     }
   }
   const cpython::HandlersPutOff put_off(run->thread);
   const bool is_safe = terms.condition == Condition::none || holds(terms.condition, operands);
-  PyObject* const result =
-      or_clear(is_safe ? call_builtin_method(function, values, terms.positional, names) : nullptr);
+  PyObject* const result = or_clear(
+      is_safe ? call_c_function(function, operands.first(terms.positional), names) : nullptr);
   if (result != nullptr && PyType_IS_GC(Py_TYPE(result))) {
     run->note_allocation();
   }

@@ -2,7 +2,7 @@
 //
 // pyhook/backends/native/specialise/shapes.py writes the descriptions that are read here.
 #include <bit>
-#include <memory_resource>
+#include <boost/container/small_vector.hpp>
 #include <optional>
 
 #include "cpython/elements.h"
@@ -36,6 +36,8 @@ enum class Shape : std::uint8_t {
   raised,
   handled,
 };
+
+using References = boost::container::small_vector<Ref, 16>;
 
 PyObject* item(PyObject* tuple, Py_ssize_t index) noexcept {
   return PyTuple_GET_ITEM(tuple, index);
@@ -74,7 +76,6 @@ class Boxer {
       }
     }
     Ref object = make(kind, shape);
-    made_.reserve(8);
     made_.emplace_back(shape, object);
     return object;
   }
@@ -94,10 +95,10 @@ class Boxer {
     switch (kind) {
       case Shape::integer:
         return Ref::steal(PyTuple_GET_SIZE(shape) == 2
-                              ? PyLong_FromLongLong(word(shape, 1))
+                              ? cpython::new_int(word(shape, 1))
                               : make_long({word(shape, 1), word(shape, 2), word(shape, 3)}));
       case Shape::real:
-        return Ref::steal(PyFloat_FromDouble(real(shape, 1)));
+        return Ref::steal(cpython::new_float(real(shape, 1)));
       case Shape::complex:
         return Ref::steal(PyComplex_FromDoubles(real(shape, 1), real(shape, 2)));
       case Shape::scalar:
@@ -106,11 +107,8 @@ class Boxer {
         return box(item(shape, 2 + word(shape, 1)));
       case Shape::tuple:
         return tuple(items(shape, 1));
-      case Shape::call: {
-        const Ref arguments = tuple(items(shape, 2));
-        return arguments ? Ref::steal(PyObject_Call(item(shape, 1), arguments.get(), nullptr))
-                         : Ref();
-      }
+      case Shape::call:
+        return call(item(shape, 1), items(shape, 2));
       case Shape::indexed: {
         Ref iterator = box(item(shape, 1));
         if (iterator) {
@@ -152,6 +150,17 @@ class Boxer {
       PyTuple_SET_ITEM(made.get(), index, object.release());
     }
     return made;
+  }
+
+  Ref call(PyObject* callable, std::span<PyObject*> shapes) noexcept {
+    // `box` keeps what it makes, and the rest is borrowed from the frames.
+    boost::container::small_vector<PyObject*, 8> arguments;
+    for (PyObject* const shape : shapes) {
+      if (arguments.emplace_back(box(shape).get()) == nullptr) {
+        return {};
+      }
+    }
+    return Ref::steal(PyObject_Vectorcall(callable, arguments.data(), arguments.size(), nullptr));
   }
 
   // The class, the word of the offset at which the innermost frame has raised it, and its argument.
@@ -214,15 +223,13 @@ class Boxer {
 
   const Word* words_;
   const Activation* activation_ = nullptr;
-  std::array<std::byte, 256> room_;  // NOLINT(*-member-init)
-  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
-  std::pmr::vector<std::pair<PyObject*, Ref>> made_{&memory_};
+  boost::container::small_vector<std::pair<PyObject*, Ref>, 8> made_;
 };
 
 // A frame is (script, step or -1, function, slots). Without a step, it has just run a generic
 // form, whose results stay.
 void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
-                   std::pmr::vector<Ref>& displaced) noexcept {
+                   References& displaced) noexcept {
   auto* const script = static_cast<Script*>(PyLong_AsVoidPtr(item(frame, 0)));
   Activation* activation = run.top;
   if (level < run.depth()) {
@@ -275,10 +282,8 @@ Ref box_shape(PyObject* shape, const Word* words) noexcept {
 }
 
 Outcome restore_frames(Run& run, Variant& variant) noexcept {
-  std::array<std::byte, 256> room;  // NOLINT(*-member-init)
-  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   // Nothing is freed, and so no Python runs, until the frames own all that was borrowed.
-  std::pmr::vector<Ref> displaced(&memory);
+  References displaced;
   std::optional<cpython::ErrorSetAside> earlier_error;
   if (run.outcome < 0) {
     earlier_error.emplace();

@@ -114,30 +114,43 @@ bool is_table_of_leaves(PyObject* object) noexcept {
   }
 }
 
-// The commonest case. As in CPython, the last item goes first.
-// NOLINTNEXTLINE(misc-no-recursion)
-void free_sequence(Run& run, PyObject* sequence, int depth) noexcept {
-  constexpr int kDeepest = 16;
-  for (PyObject*& slot : elements_of(sequence) | std::views::reverse) {
-    PyObject* const item = std::exchange(slot, nullptr);
-    const bool is_last = Py_REFCNT(item) == 1;
-    if (!is_last && run.has_finalisers == 0) {
-      const Ref dropped = Ref::steal(item);
-    } else if (is_last && is_common_leaf(item)) {
-      cpython::free_leaf(item);
-    } else if (is_sequence(item) && run.has_finalisers == 0 && depth < kDeepest) {
-      free_sequence(run, item, depth + 1);
-    } else {
-      take_apart(run, item);
-    }
-  }
-  if (PyTuple_CheckExact(sequence)) {
-    cpython::free_empty_tuple(sequence);
+// The commonest cases. As in CPython, a sequence's last item goes first.
+// NOLINTBEGIN(misc-no-recursion)
+void free_object(Run& run, PyObject* object, int depth) noexcept;
+
+[[gnu::always_inline]] inline void empty(Run& run, PyObject*& slot, int depth) noexcept {
+  PyObject* const item = std::exchange(slot, nullptr);
+  if (Py_REFCNT(item) != 1 && run.has_finalisers == 0) {
+    const Ref dropped = Ref::steal(item);
   } else {
-    Py_SET_SIZE(sequence, 0);
-    const Ref dropped = Ref::steal(sequence);
+    free_object(run, item, depth + 1);
   }
 }
+
+void free_object(Run& run, PyObject* object, int depth) noexcept {
+  constexpr int kDeepest = 32;
+  const bool may_nest = run.has_finalisers == 0 && depth < kDeepest;
+  if (is_common_leaf(object) && Py_REFCNT(object) == 1) {
+    cpython::free_leaf(object);
+  } else if (may_nest && is_sequence(object)) {
+    for (PyObject*& slot : elements_of(object) | std::views::reverse) {
+      empty(run, slot, depth);
+    }
+    (PyTuple_CheckExact(object) ? cpython::free_empty_tuple : cpython::free_empty_list)(object);
+  } else if (cpython::Fields fields; may_nest &&
+                                     cpython::find_fields(object, shared.free_instance, fields) &&
+                                     !has_weak_references(object)) {
+    for (PyObject*& slot : fields | std::views::join) {
+      if (slot != nullptr) {
+        empty(run, slot, depth);
+      }
+    }
+    cpython::free_empty_instance(object);
+  } else {
+    take_apart(run, object);
+  }
+}
+// NOLINTEND(misc-no-recursion)
 
 // False if a finaliser waits.
 bool destroy(Run* run, PyObject* object) noexcept {
@@ -149,14 +162,6 @@ const Routines kRoutines{symbol("destroy", destroy)};
 
 }  // namespace
 
-void Run::destroy(PyObject* object) noexcept {
-  if (is_common_leaf(object)) {
-    cpython::free_leaf(object);
-  } else if (is_sequence(object) && has_finalisers == 0) {
-    free_sequence(*this, object, 0);
-  } else {
-    take_apart(*this, object);
-  }
-}
+void Run::destroy(PyObject* object) noexcept { free_object(*this, object, 0); }
 
 }  // namespace pyhook::native

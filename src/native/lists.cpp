@@ -18,6 +18,15 @@ Word store_atom(PyObject** slot, PyObject* atom) noexcept {
   return 1;
 }
 
+// An int that only the slot refers to is changed in place.
+Word store_int(PyObject** slot, Word value) noexcept {
+  if (PyLong_CheckExact(*slot) && Py_REFCNT(*slot) == 1 && cpython::overwrite_int(*slot, value)) {
+    return 1;
+  }
+  PyObject* const boxed = or_clear(cpython::new_int(value));
+  return boxed != nullptr ? store_atom(slot, boxed) : 0;
+}
+
 // The item may be borrowed elsewhere, so it has to outlive a failure.
 Word added(Run* run, PyObject* item, int status) noexcept {
   Ref owned = Ref::steal(item);
@@ -32,7 +41,7 @@ bool has_room(PyObject* list, Word more) noexcept {
 }
 
 Word list_append(Run* run, PyObject* list, PyObject* item) noexcept {
-  if (!has_room(list, 1)) [[unlikely]] {
+  if (!has_room(list, 1) && !cpython::reuse_first_room(list)) [[unlikely]] {
     return added(run, item, PyList_Append(list, item));
   }
   Py_SET_SIZE(list, Py_SIZE(list) + 1);
@@ -70,6 +79,9 @@ PyObject* list_take(PyObject* list, Word index) noexcept {
 }
 
 PyObject* new_list(Run* run, Word size) noexcept {
+  if (PyObject* const list = cpython::reuse_list(size)) {
+    return list;
+  }
   const Allocating allocating(run);
   return or_clear(PyList_New(size));
 }
@@ -170,7 +182,7 @@ const Routines kRoutines{
     symbol("store_atom", store_atom),   symbol("list_append", list_append),
     symbol("list_insert", list_insert), symbol("list_take", list_take),
     symbol("new_list", new_list),       symbol("list_slices", list_slices),
-    symbol("list_assign", list_assign),
+    symbol("list_assign", list_assign), symbol("store_int", store_int),
 };
 
 }  // namespace

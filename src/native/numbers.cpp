@@ -8,7 +8,7 @@
 namespace pyhook::native {
 namespace {
 
-__extension__ using DoubleWord = unsigned __int128;
+using DoubleWord = cpython::UnsignedWide;
 using Unsigned = std::uint64_t;
 
 // The lowest value stands for any that does not fit.
@@ -23,18 +23,9 @@ Word wide_int(PyObject* object) noexcept {
 
 // In two's complement. The lowest value stands for any of more than 126 bits.
 DoubleWord unbox_long(PyObject* object) noexcept {
-  const auto bits = static_cast<std::size_t>(_PyLong_NumBits(object));
-  if (bits > 126) {
-    return DoubleWord{1} << 127U;
-  }
-  const auto* const digits = reinterpret_cast<digit*>(reinterpret_cast<PyVarObject*>(object) + 1);
-  DoubleWord size = 0;
-  for (std::size_t place = 0; place * PyLong_SHIFT < bits; ++place) {
-    size |= DoubleWord{digits[place]} << place * PyLong_SHIFT;
-  }
-  int overflow = 0;
-  const Word value = PyLong_AsLongLongAndOverflow(object, &overflow);
-  return (overflow != 0 ? overflow : value) < 0 ? -size : size;
+  const bool fits =
+      cpython::digit_count(object) <= cpython::kWideDigits || _PyLong_NumBits(object) <= 126;
+  return fits ? cpython::read_wide(object) : DoubleWord{1} << 127U;
 }
 
 // Of an integer in three words, as Python's `%` gives it.

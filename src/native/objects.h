@@ -6,6 +6,7 @@
 
 #include "cpython/free_lists.h"
 #include "cpython/instances.h"
+#include "cpython/wide_ints.h"
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -96,8 +97,8 @@ inline Ref make_scalar(PyObject* cls, std::span<const Word> bits) noexcept {
 
 // An int from three words, the lowest first.
 inline PyObject* make_long(std::array<Word, 3> words) noexcept {
-  if (words[1] == 0 && words[2] == 0) {
-    return PyLong_FromUnsignedLongLong(static_cast<std::uint64_t>(words[0]));
+  if (words[2] == (words[1] < 0 ? -1 : 0)) {
+    return cpython::new_wide(std::bit_cast<cpython::Wide>(std::array{words[0], words[1]}));
   }
   return _PyLong_FromByteArray(reinterpret_cast<unsigned char*>(words.data()), sizeof words, 1, 1);
 }

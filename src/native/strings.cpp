@@ -1,11 +1,80 @@
 // Routines on strings, bytes and bytearrays.
 #include <charconv>
+#include <string_view>
 
 #include "cpython/lookups.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
 namespace {
+
+using cpython::ascii_in;
+using cpython::is_ascii;
+using Parts = std::span<PyObject* const>;
+
+std::string_view view_of(PyObject* ascii) noexcept {
+  return {ascii_in(ascii), static_cast<std::size_t>(PyUnicode_GET_LENGTH(ascii))};
+}
+
+// For a few bytes, a call of `memcpy` or `memcmp` takes longer than the work.
+constexpr std::size_t kFew = 4;
+
+[[gnu::always_inline]] inline char* copy_to(char* to, std::string_view text) noexcept {
+  if (text.size() > kFew) {
+    return std::ranges::copy(text, to).out;
+  }
+  if (!text.empty()) {
+    for (const std::size_t at :
+         {std::size_t{0}, (text.size() - 1) / 2, text.size() / 2, text.size() - 1}) {
+      to[at] = text[at];
+    }
+  }
+  return to + text.size();
+}
+
+// The two have this size, which is not zero.
+[[gnu::always_inline]] inline bool are_same(const char* one, const char* other,
+                                            std::size_t size) noexcept {
+  return one[0] == other[0] && one[size - 1] == other[size - 1] &&
+         (size <= 2 || std::memcmp(one, other, size) == 0);
+}
+
+PyObject* text_of(std::string_view ascii) noexcept {
+  if (ascii.size() == 1) {
+    return cpython::new_character(ascii.front());
+  }
+  PyObject* const text = or_clear(cpython::new_ascii(ascii.size()));
+  if (text != nullptr) {
+    copy_to(ascii_in(text), ascii);
+  }
+  return text;
+}
+
+// Null unless all are exact strings.
+[[gnu::always_inline]] inline PyObject* joined(PyObject* separator, Parts parts) noexcept {
+  const std::string_view between =
+      separator != nullptr && is_ascii(separator) ? view_of(separator) : "";
+  bool are_ascii = separator == nullptr || is_ascii(separator);
+  std::size_t size = 0;
+  for (PyObject* const part : parts) {
+    if (!PyUnicode_CheckExact(part)) {
+      return nullptr;
+    }
+    are_ascii &= is_ascii(part);
+    size += between.size() + PyUnicode_GET_LENGTH(part);
+  }
+  if (!are_ascii || parts.size() < 2 || size < between.size() + 2) {
+    return or_clear(cpython::join_strings(parts, separator));
+  }
+  PyObject* const text = or_clear(cpython::new_ascii(size - between.size()));
+  if (text != nullptr) {
+    char* next = copy_to(ascii_in(text), view_of(parts.front()));
+    for (PyObject* const part : parts.subspan(1)) {
+      next = copy_to(copy_to(next, between), view_of(part));
+    }
+  }
+  return text;
+}
 
 Word text_character(PyObject* text, Word index) noexcept {
   return PyUnicode_READ_CHAR(text, index);
@@ -20,20 +89,32 @@ bool text_equal(PyObject* left, PyObject* right) noexcept {
   const std::size_t kind = PyUnicode_KIND(left);
   const std::size_t size = kind * PyUnicode_GET_LENGTH(left);
   return kind == PyUnicode_KIND(right) &&
-         std::memcmp(PyUnicode_DATA(left), PyUnicode_DATA(right), size) == 0;
+         (size == 0 || are_same(static_cast<char*>(PyUnicode_DATA(left)),
+                                static_cast<char*>(PyUnicode_DATA(right)), size));
 }
 
 Word text_contains(PyObject* text, Word character) noexcept {
+  if (is_ascii(text)) {
+    return static_cast<Word>(character <= INT8_MAX && view_of(text).find(static_cast<char>(
+                                                          character)) != std::string_view::npos);
+  }
   return static_cast<Word>(
       PyUnicode_FindChar(text, static_cast<Py_UCS4>(character), 0, PY_SSIZE_T_MAX, 1) >= 0);
 }
 
 Word text_has_part(PyObject* text, PyObject* part) noexcept {
-  return PyUnicode_Contains(text, part);
+  return PyUnicode_GET_LENGTH(part) == 1 ? text_contains(text, PyUnicode_READ_CHAR(part, 0))
+                                         : PyUnicode_Contains(text, part);
 }
 
 // The side is -1 for the start, and 1 for the end.
 Word text_has_affix(PyObject* text, PyObject* affix, Word start, Word side) noexcept {
+  const Word size = PyUnicode_GET_LENGTH(affix);
+  if (is_ascii(text) && is_ascii(affix) && size != 0 && start >= 0) {
+    const Word last = PyUnicode_GET_LENGTH(text) - size;
+    return static_cast<Word>(start <= last && are_same(ascii_in(text) + (side < 0 ? start : last),
+                                                       ascii_in(affix), size));
+  }
   return PyUnicode_Tailmatch(text, affix, start, PY_SSIZE_T_MAX, static_cast<int>(side));
 }
 
@@ -63,36 +144,46 @@ Word character_is(Word code, Word test) noexcept {
 
 PyObject* text_of_int(Word number) noexcept {
   std::array<char, sizeof "-9223372036854775808"> digits{};
-  const Word size = std::to_chars(digits.begin(), digits.end(), number).ptr - digits.data();
-  PyObject* const text = or_clear(PyUnicode_New(size, '9'));
-  if (text != nullptr) {
-    std::memcpy(PyUnicode_DATA(text), digits.data(), size);
-  }
-  return text;
+  return text_of({digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr});
 }
 
 PyObject* text_join(PyObject** parts, Word count) noexcept {
-  return or_clear(cpython::join_strings(std::span(parts, count)));
+  const Parts all(parts, count);
+  PyObject* const text = joined(nullptr, all);
+  return text != nullptr ? text : or_clear(cpython::join_strings(all));  // Some may be subclasses.
+}
+
+// Of a list or a tuple.
+PyObject* text_join_items(PyObject* separator, PyObject* items) noexcept {
+  return joined(separator, cpython::elements_of(items));
 }
 
 PyObject* text_concatenate(PyObject* left, PyObject* right) noexcept {
-  return or_clear(PyUnicode_Concat(left, right));
+  const bool has_both = PyUnicode_GET_LENGTH(left) != 0 && PyUnicode_GET_LENGTH(right) != 0;
+  return has_both && is_ascii(left) && is_ascii(right) ? joined(nullptr, std::array{left, right})
+                                                       : or_clear(PyUnicode_Concat(left, right));
 }
 
 // Takes the reference to the text, unless it fails. If that is the only one, the text grows.
-PyObject* text_append(PyObject* text, PyObject* more) noexcept {
+PyObject* text_append(Run* run, PyObject* text, PyObject* more) noexcept {
   const Word size = PyUnicode_GET_LENGTH(text);
   const Word extra = PyUnicode_GET_LENGTH(more);
-  if (size == 0 || extra == 0 || Py_REFCNT(text) != 1 ||
-      PyUnicode_MAX_CHAR_VALUE(more) > PyUnicode_MAX_CHAR_VALUE(text)) {
-    PyObject* const joined = text_concatenate(text, more);
-    const Ref taken = Ref::steal(joined != nullptr ? text : nullptr);
-    return joined;
+  if (size + extra < std::ssize(cpython::dead_texts) || size == 0 || extra == 0 ||
+      Py_REFCNT(text) != 1 || PyUnicode_MAX_CHAR_VALUE(more) > PyUnicode_MAX_CHAR_VALUE(text)) {
+    PyObject* const longer = text_concatenate(text, more);
+    if (longer != nullptr) {
+      run->drop(text);
+    }
+    return longer;
   }
   if (succeeded(PyUnicode_Resize(&text, size + extra)) == 0) {
     return nullptr;
   }
-  PyUnicode_CopyCharacters(text, size, more, 0, extra);
+  if (is_ascii(text) && is_ascii(more)) {
+    copy_to(ascii_in(text) + size, view_of(more));
+  } else {
+    PyUnicode_CopyCharacters(text, size, more, 0, extra);
+  }
   return text;
 }
 
@@ -109,6 +200,9 @@ PyObject* text_slice(PyObject* text, Word start, Word stop) noexcept {
   }
   if (count == size) {
     return Ref::borrow(text).release();
+  }
+  if (PyUnicode_CheckExact(text) && is_ascii(text)) {
+    return text_of({ascii_in(text) + first, static_cast<std::size_t>(count)});
   }
   return or_clear(PyBytes_CheckExact(text)
                       ? PyBytes_FromStringAndSize(PyBytes_AS_STRING(text) + first, count)
@@ -166,6 +260,7 @@ const Routines kRoutines{
     symbol("character_is", character_is),
     symbol("text_of_int", text_of_int),
     symbol("text_join", text_join),
+    symbol("text_join_items", text_join_items),
     symbol("text_concatenate", text_concatenate),
     symbol("text_append", text_append),
     symbol("text_slice", text_slice),

@@ -14,6 +14,7 @@ from .specialise.builder import NEVER_MARKED
 _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
     "long": "an integer is too large even for the typed forms that hashes need",
+    "ints": "an operator on large integers raises, takes long, or gets no integer",
     "digits": "an integer is larger than before",
     "keywords": "`**` passes on some keywords",
     "type": "a value has another type than before",

@@ -113,6 +113,10 @@ def get_or_make(table: Any, key: Any, factory: Any, is_found: bool, found: Any) 
     return value
 
 
+def get_or_ask(table: Any, key: Any, missing: Any, is_found: bool, found: Any) -> Any:
+    return found if is_found else missing(table, key)
+
+
 def call_cached(
     wrapper: Any, cache: Any, function: Any, key: Any, given: Any, is_found: bool, found: Any
 ) -> Any:

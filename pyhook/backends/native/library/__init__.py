@@ -12,7 +12,7 @@ _MODULES = (
     "numbers", "sequences", "iterators", "ordering", "builtins", "integers", "maths", "characters",
     "strings", "variables", "calls", "methods", "attributes", "operators", "dicts", "sets", "lists",
     "deques", "callbacks", "mapping", "buffers", "patterns", "exceptions",
-    "regexes", "pure",
+    "regexes", "wide_ints", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend import callers
 from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
-from ..ir.types import FLOAT
+from ..ir.types import FLOAT, INT
 from ..specialise import boxing, classes, comparing, identity
 from ..specialise.builder import Builder
 from ..specialise.comparing import takes_methods
@@ -83,7 +84,7 @@ def _call_factory(b: Builder, table: Value, key: Value) -> Inline | None:
 
 @instruction("BINARY_SUBSCR")
 @takes_methods
-def _get_item(b: Builder, table: Value, key: Value) -> Value | Inline:
+def _get_item(b: Builder, table: Value, key: Value) -> Value | Inline | None:
     pointer = pointer_to(b, table, dict, "__getitem__")
     found = [classes.lookup(b, x.cls, "__missing__") for x in containers.guesses_of(table)]
     if all(each is _COUNTER_METHODS["__missing__"] for each in found):
@@ -99,6 +100,10 @@ def _get_item(b: Builder, table: Value, key: Value) -> Value | Inline:
         return _stored_once(
             b, "dict_get_or_make", *operands, writes=writes, guesses=values_at(table, key)
         )
+    if all(each is found[0] for each in found) and type(found[0]) is FunctionType:
+        table, key = boxing.storable(b, table, key)
+        answer = callbacks.look_up(b, pointer, key, values_at(table, key))
+        return callbacks.enter(b, callers.get_or_ask, table, key, b.constant(found[0]), *answer)
     return _get(b, pointer, table, key, None)
 
 
@@ -155,8 +160,15 @@ def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writ
         value = identity.for_storing(b, value)
     key, value = boxing.storable(b, key, value)
     operands = b.run, pointer, *key_words(b, key)
-    if type(value) is Scalar and value.type is FLOAT and value.original is MISSING:
-        change(b, "dict_store_float", *operands, value.part, writes=writes, frees=True)
+    if type(value) is Scalar and value.type in (FLOAT, INT) and value.original is MISSING:
+        change(
+            b,
+            f"dict_store_{value.type.cls.__name__}",
+            *operands,
+            value.part,
+            writes=writes,
+            frees=True,
+        )
     else:
         change(b, "dict_store", *operands, *boxing.lend(b, value), writes=writes, frees=True)
     return NULL

@@ -39,6 +39,7 @@ from .direct import (
     allow_methods,
 )
 from .numbers import OPERATORS, RELATIONS
+from .wide_ints import are_wide
 
 # Under `-b`, bytes warn when they are compared with other things.
 _QUIET_BYTES = 0 if sys.flags.bytes_warning else BYTES
@@ -214,12 +215,6 @@ def _will_be_split(b: Builder, *values: Value) -> bool:
     return is_mixed and not b.has_failed("type") and b.site not in b.task.unsplit
 
 
-def _are_wide(b: Builder, *values: Value) -> bool:
-    """Other numbers that have no typed form are about to raise."""
-    has_overflowed = b.has_failed("long") or b.has_failed("overflow")
-    return has_overflowed or WIDE in b.profiled or any(map(direct.is_huge, values))
-
-
 def _operate(b: Builder, callee: Any, choices: Any, *operands: Value) -> Any:
     return None if _will_be_split(b, *operands) else direct.rule_for(callee, *choices)(b, *operands)
 
@@ -232,7 +227,7 @@ def _binary(b: Builder, left: Value, right: Value) -> Any:
         b.narrow(left, bytes)
     elif symbol != b.step.value:  # A bytearray would change in place.
         choices = [each for each in choices if each.first != BYTES]
-    if symbol in OPERATORS and _are_wide(b, left, right):
+    if symbol in OPERATORS and are_wide(b, left, right):
         limit = _LIMITS.get(symbol, Condition.NONE)
         choices = [*choices, Terms(_ANY_NUMBER, _ANY_NUMBER, None, limit)]
     return _operate(b, OPERATORS.get(symbol), choices, left, right)
@@ -240,7 +235,7 @@ def _binary(b: Builder, left: Value, right: Value) -> Any:
 
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Any:
-    if number_guess(left) and number_guess(right) and not _are_wide(b, left, right):
+    if number_guess(left) and number_guess(right) and not are_wide(b, left, right):
         return None
     compare = getattr(operator, RELATIONS[b.step.value])
     return _operate(b, compare, [Terms(_COMPARED, _COMPARED, bool)], left, right)
@@ -275,7 +270,7 @@ def _slice(b: Builder, text: Value, key: Value) -> Any:
 @instruction(*_UNARY)
 def _unary(b: Builder, value: Value) -> Value | None:
     callee = _UNARY.get(b.step.name, operator.truth)  # A jump uses the rules of TO_BOOL.
-    if type(value) is not Boxed or not _are_wide(b, value):
+    if type(value) is not Boxed or not are_wide(b, value):
         return None
     result = bool if callee in (operator.truth, operator.not_) else None
     b.narrow(value, int)  # To invert a bool warns.
@@ -302,4 +297,4 @@ _ON_WIDE_INTS: dict[Any, Terms] = {
 @function(*_ON_WIDE_INTS)
 def _on_wide_ints(b: Builder, /, *given: Value) -> Value | None:
     terms = _ON_WIDE_INTS[b.callee]
-    return direct.call(b, b.callee, terms, given) if _are_wide(b, *given) else None
+    return direct.call(b, b.callee, terms, given) if are_wide(b, *given) else None

@@ -359,6 +359,12 @@ def _build_slice(b: Builder, start: Value, stop: Value, step: Value | None = Non
     return Virtual("slice", *(as_atom(b, each) for each in bounds))
 
 
+@function(slice)
+def _slice(b: Builder, first: Value, /, *others: Value) -> Value | None:
+    bounds = (first, *others) if others else (b.constant(None), first)
+    return _build_slice(b, *bounds) if len(bounds) <= 3 else None
+
+
 @instruction("BUILD_LIST")
 def _build_list(b: Builder, *items: Value) -> Value | None:
     guess = made_here(b, list)

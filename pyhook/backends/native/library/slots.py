@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from pyhook.compiler import MISSING
+
 from ..ir.graph import FRAMES, Op
-from ..ir.types import FLOAT
+from ..ir.types import FLOAT, INT
 from ..specialise import boxing, identity, references
 from ..specialise.builder import Builder, are_numbers
 from ..specialise.values import Scalar, Value, guesses_for, options_of
@@ -47,5 +49,7 @@ def _store_number(b: Builder, slot: Op, value: Value, memory: int) -> Op:
         )
     if value.type is FLOAT:
         return b.emit("store_float", "i64", slot, value.part, b.object(float), writes=memory)
+    if value.type is INT and value.original is MISSING:
+        return b.call("store_int", "i64", slot, value.part, writes=memory)
     operands = slot, boxing.own(b, value), b.object(value.type.cls)
     return b.emit("store_shared", "i64", *operands, writes=memory)

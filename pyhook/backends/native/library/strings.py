@@ -22,6 +22,7 @@ from ..specialise.values import (
     number_guess,
     options_of,
 )
+from . import containers
 from .characters import code_point, is_among, is_character, is_text
 from .numbers import RELATIONS
 
@@ -97,11 +98,14 @@ def _contains(b: Builder, item: Value, container: Value) -> Value | None:
 
 @function(str.startswith, str.endswith)
 def _has_affix(b: Builder, text: Value, affix: Value, start: Value | None = None, /) -> Any:
-    if not is_text(text, affix):
+    known = getattr(affix, "constant", None)
+    affixes = list(map(b.constant, known)) if type(known) is tuple else [affix]
+    if not 0 < len(affixes) <= _MOST_MEMBERS or not is_text(text, *affixes):
         return None
+    pointer = _pointer(b, text)
     place = b.index(start) if start else 0, -1 if b.callee is str.startswith else 1
-    answer = b.call("text_has_affix", "i64", _pointer(b, text), _pointer(b, affix), *place)
-    return b.boolean(b.binary("icmp ne", answer, 0))
+    answers = [b.call("text_has_affix", "i64", pointer, _pointer(b, x), *place) for x in affixes]
+    return b.boolean(b.any(*(b.binary("icmp ne", each, 0) for each in answers)))
 
 
 @instruction("BINARY_SUBSCR")
@@ -141,6 +145,14 @@ def _build(b: Builder, *parts: Value) -> Value:
     return _make(b, "text_join", b.buffer(*boxing.lend(b, *parts)), len(parts))
 
 
+@function(str.join)
+def _join(b: Builder, separator: Value, items: Value, /) -> Value | None:
+    if not is_text(separator) or not containers.is_exactly(items, list, tuple):
+        return None
+    operands = _pointer(b, separator), containers.exact_pointer_to(b, items, list, tuple)
+    return _make(b, "text_join_items", *operands)
+
+
 @instruction("BINARY_OP")
 def _concatenate(b: Builder, left: Value, right: Value) -> Value | None:
     if b.step.value not in ("+", "+=") or not is_text(left, right) or b.has_failed("memory"):
@@ -151,7 +163,7 @@ def _concatenate(b: Builder, left: Value, right: Value) -> Value | None:
         return _make(b, "text_concatenate", text, more)
     _take_from_frame(b, text.root, variable)
     b.anchor()
-    longer = _make(b, "text_append", text, more)
+    longer = _make(b, "text_append", b.run, text, more)
     b.state.owned = {k: v for k, v in b.state.owned.items() if k is not text.root}
     b.frame.slots[variable], b.state.anchor = NULL, None
     return longer

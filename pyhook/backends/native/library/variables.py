@@ -13,7 +13,7 @@ from pyhook.compiler import MISSING
 from ..frontend import callers, folds, protocols
 from ..ir.emitter import bits_of
 from ..ir.graph import KEYS, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
-from ..ir.types import INT, number_type
+from ..ir.types import number_type
 from ..specialise import boxing, helpers, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.forms import CELL, CLOSURE, FIELD_PARTS, FunctionForm
@@ -22,7 +22,6 @@ from ..specialise.registry import instruction
 from ..specialise.values import (
     NULL,
     Boxed,
-    Scalar,
     Union,
     Value,
     Virtual,
@@ -129,11 +128,7 @@ def _store_global(b: Builder, value: Value) -> Value:
         slot, memory = _global_slot(b, name, space), named(name) | VALUES
         b.before_effect()
         references.secure(b)  # Other lookups take it that no store of an atom frees their value.
-        if type(value) is Scalar and value.type is INT and not b.has_failed("store"):
-            b.anchor()
-            b.succeeded(b.call("store_integer", "i64", slot, value.part, writes=memory), "store")
-        else:
-            slots.store(b, slot, value, memory, memory)
+        slots.store(b, slot, value, memory, memory)
         return NULL
     operands = b.name_cache(name), b.frame.function.pointer, *boxing.lend(b, value)
     references.before_freeing(b)

@@ -9,34 +9,26 @@ from . import float_checks, power_sums
 
 _STRIP = 1 << 16  # turns
 _SHORT = 64
-_SLOW = (
-    "list_slices",
-    "list_assign",
-    "sweep",
-    "list_insert",
-    "list_take",
-    "text_compare",
-    "text_contains",
-    "text_has_part",
-    "text_has_affix",
-    "text_join",
-    "text_concatenate",
-    "text_append",
-    "text_slice",
-    "call_directly",
-    "call_for_word",
-    "unbounded",
-)
+# The routines that are given objects, and still take a short time.
+_QUICK = {
+    "box_float", "box_int", "box_number", "box_scalar", "box_either", "box_tuple", "box_character",
+    "store_atom", "store_int", "list_append", "bytearray_append", "text_character", "unbox_long",
+    "class_holds", "find_attribute", "find_global", "find_global_slot", "value_for_int",
+    "call_math", "call_loop", "call_numpy_loop", "float_errors", "has_lenient_errors",
+    "twister_draw", "twister_bits", "legacy_standard_normal", "legacy_normal", "legacy_lognormal",
+    "legacy_standard_exponential", "legacy_exponential",
+}  # fmt: skip
+
+
+def _may_take_long(op: Op) -> bool:
+    if op.name == "call":
+        return op.detail not in _QUICK and any(each.type == "ptr" for each in op.args)
+    return op.name in ("invoke", "same_text") or (op.name, op.detail) == ("call_at", "unbounded")
 
 
 def _is_bounded(loop: Loop) -> bool:
     """Whether a turn takes a time that does not depend on the data."""
-    ops = (op for block in loop.blocks for op in block.ops)
-    return not any(
-        op.name in ("invoke", "same_text")
-        or (op.name in ("call", "call_at") and op.detail in _SLOW)
-        for op in ops
-    )
+    return not any(_may_take_long(op) for block in loop.blocks for op in block.ops)
 
 
 def is_short(loop: Loop) -> bool:

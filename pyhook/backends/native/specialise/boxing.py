@@ -78,6 +78,8 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
         return _make(b, "box_slice", *(own(b, each) for each in parts))
     if kind == "character":
         return _make(b, "box_character", parts[0].part)
+    if kind == "method" and value.detail is None:
+        return _make(b, "box_method", *(own(b, each) for each in parts))
     if kind == "cell":
         return _make(b, "box_cell", own(b, parts[0]))
     if kind == "function":

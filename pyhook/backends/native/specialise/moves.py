@@ -33,10 +33,9 @@ def _keep_identity(b: Builder, index: int) -> None:
 def _unbox_unless_opaque(b: Builder) -> None:
     """It may have kept its box for the sake of another variable."""
     frame, value = b.frame, b.frame.slots[-1]
-    is_loose = (
-        type(value) is Boxed and not value.is_safe and frame.held[len(frame.slots) - 1] == EMPTY
-    )
-    if is_loose and are_numbers(value) and b.step.argument not in frame.script.opaque.variables:
+    if type(value) is not Boxed or value.is_safe or frame.held[len(frame.slots) - 1] != EMPTY:
+        return
+    if are_numbers(value) and b.step.argument not in frame.script.opaque.variables:
         number = b.attempt(lambda: b.without_identity(b.any_number(value)))
         b.frame.slots[-1] = number or value
 

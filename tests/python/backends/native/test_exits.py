@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 import pytest
-from native_checks import QUICK, assert_agrees, assert_native, check, compiled, exits
+from native_checks import QUICK, assert_agrees, assert_native, check, compiled, exits, profiled
 
 import pyhook
 from pyhook.backends.native import NativeBackend
@@ -199,3 +199,25 @@ threading.Thread(target=work, args=(np.ones(2000), 10**12), daemon=True).start()
 time.sleep(0.05)
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("work", ["-1 in items", "sorted(items)", "items == other", "set(items)"])
+def test_a_signal_is_handled_after_one_slow_turn(work):
+    namespace, seen = {}, []
+    source = f"def f(items, other, turns):\n for turn in range(turns):\n  last = {work}\n"
+    exec(source, namespace)
+
+    def interrupt(_, frame):
+        seen.append(frame.f_locals.get("turn", 0))
+        raise KeyboardInterrupt
+
+    items = list(range(100_000))
+    fast = profiled(namespace["f"], items[:5], items[:5], 50)
+    old = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            fast(items, items[:], 30_000)
+    finally:
+        signal.signal(signal.SIGVTALRM, old)
+    assert seen[0] < 29_999

@@ -28,7 +28,20 @@ def appended(items):
     return [made.append(each) or made[-1] + len(made) for each in items]
 
 
+class Doubles(dict):
+    def __missing__(self, key):
+        self[key] = made = key * 2
+        return made
+
+
+def looked_up(items):
+    table = Doubles()
+    return [table[each] for each in items + items], len(table)
+
+
 TYPED = {
+    "missing": looked_up,
+    "slice": lambda xs: (xs[slice(1)], xs[slice(xs[0], None)], xs[slice(None, None, -xs[0])]),
     "is": lambda xs: [(x + 1 is UNSET, (x, 1) is xs, x + 0.5 is xs[0]) for x in xs],
     "none": lambda xs: (xs == None, None != xs),  # noqa: E711, SIM300
     "operator": lambda xs: [(operator.floordiv(7, x), operator.le(x, 2)) for x in xs],

@@ -6,7 +6,14 @@ import random
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, assert_exits_agree, assert_native, compiled, exits
+from native_checks import (
+    assert_agrees,
+    assert_exits_agree,
+    assert_native,
+    assert_typed,
+    compiled,
+    exits,
+)
 
 import pyhook
 
@@ -140,3 +147,29 @@ def test_an_integer_that_keeps_growing_is_not_tried_as_a_long_at_each_step():
         assert fast(150) == grow(150)
     before = exits(fast)
     assert fast(150) == grow(150) and exits(fast) == before and "too large" not in before
+
+
+BOXED = "+", "-", "&", "|", "^", "*", "//", "%", "<", "==", ">="
+
+
+def test_operators_on_boxed_integers_of_any_size():
+    forms = [f"x {each} y" for each in BOXED] + ["x << n", "x >> n", "-x", "~x", "not x"]
+    forms += ["divmod(x, y)", "x * n", "n - x", "x % (n + 1)", "x > n"]
+    namespace = {}
+    exec(f"def f(x, y, n): return [{', '.join(forms)}]", namespace)
+    fast, rng = assert_typed(namespace["f"], 7**200, -(3**150), 9), random.Random(0)
+    widths = 1, 8, 29, 30, 31, 59, 60, 61, 63, 64, 89, 90, 119, 120, 121, 127, 128, 150, 400
+
+    def draw():
+        width = rng.choice(widths)
+        size = rng.choice([2**width, 2**width - 1, rng.getrandbits(width) + 1])
+        return size * rng.choice([1, -1])
+
+    before = exits(fast)
+    for _ in range(3000):
+        x = rng.choice([draw(), draw(), draw(), 0])
+        y = rng.choice([draw(), draw(), x + 1, x, -x]) or 1
+        assert_agrees(fast, x, y, rng.choice([*widths, 0, 126]), is_exact=True)
+    assert exits(fast) == before
+    for odd in (1, 0, 1), (2**200, 3, -1), (True, 2**200, 1), (2**200, 0.5, 1):
+        assert_agrees(fast, *odd, is_exact=True)

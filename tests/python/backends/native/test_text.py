@@ -94,6 +94,9 @@ def test_random_operands_agree():
     expressions = (
         "s[i:j]", "s[i]", "s == t", "s <= t", "t in s", "s[i] == t", "s[i] in t", "s + t",
         "s.endswith(t, i)", "s in ('a', 'é', 'ab', '')", "s[i] in 'a1 _\\x7f?@é'", "int(s[i])",
+        "s.startswith(t, i)", "s.startswith(('a', 'b1', 'é'))", "s.endswith(('', 'Z'), j)",
+        "t.join([s, t, s[i:]])", "s.join((t, t))", "''.join([s[:1], t[:1]])", "t.join([])",
+        "t.join([s, i])", "f'{s}{t}{s}'", "(s + t) * 2 == (t + s) * 2", "{s + t: 1}.get(t + s)",
         "s[i].upper() + s[j].lower()", "ord(t)", "str(i * 10**18 // 5)", "s.index(t)",
         "[s[i].isalnum(), s[i].isalpha(), s[i].isdecimal(), s[i].isdigit()]",
         "[s[i].islower(), s[i].isnumeric(), s[i].isspace(), s[i].isupper()]",
@@ -102,8 +105,9 @@ def test_random_operands_agree():
     namespace = {}
     exec(f"def f(case, s, t, i, j):\n{cases}", namespace)
     fast = compiled(namespace["f"])
-    for _ in range(2500):
-        letters = rng.sample("ab1 _AZz@[`{?\x7f\0\x1cßéÉ²½٣\u2003ǅ\ud800\U0001d7d8", 3)
+    for _ in range(4000):
+        alphabet = "ab1 _AZz@[`{?\x7f\0\x1c" + "ßéÉ²½٣\u2003ǅ\ud800\U0001d7d8" * rng.randrange(2)
+        letters = rng.sample(alphabet, 3)
         s, t = ("".join(rng.choices(letters, k=rng.randrange(most))) for most in (6, 3))
         numbers = rng.randrange(-3, 4), rng.randrange(-3, 4)
         assert_agrees(fast, rng.randrange(len(expressions)), s, t, *numbers, is_exact=True)

@@ -1,0 +1,47 @@
+// Reads and makes the ints that fit in two words.
+#pragma once
+
+#include "cpython/free_lists.h"
+
+namespace pyhook::cpython {
+
+__extension__ using Wide = __int128;
+__extension__ using UnsignedWide = unsigned __int128;
+
+inline constexpr std::size_t kWideDigits = 4;
+
+// The int has at most `kWideDigits` digits, or one more that is small enough.
+inline Wide read_wide(PyObject* number) noexcept {
+  UnsignedWide size = 0;
+  for (std::size_t place = digit_count(number); place > 0; --place) {
+    size = size << unsigned{PyLong_SHIFT} | digits_of(number)[place - 1];
+  }
+  return static_cast<Wide>(is_negative(number) ? -size : size);
+}
+
+// A new reference, or null with an error set.
+inline PyObject* new_wide(Wide value) noexcept {
+  const auto word = static_cast<std::int64_t>(value);
+  if (word == value && (digits_for(word) != 0 || (word >= -5 && word <= 256))) {
+    return new_int(word);
+  }
+  std::array<digit, kWideDigits + 1> digits{};
+  std::size_t count = 0;
+  const auto bits = static_cast<UnsignedWide>(value);
+  for (UnsignedWide size = value < 0 ? -bits : bits; size != 0; size >>= unsigned{PyLong_SHIFT}) {
+    digits[count++] = static_cast<digit>(size & PyLong_MASK);
+  }
+  PyObject* number = dead_ints[count - 1].pop();
+  if (number == nullptr) {
+    number = as_object(_PyObject_NewVar(&PyLong_Type, static_cast<Py_ssize_t>(count)));
+  }
+  for (std::size_t place = 0; number != nullptr && place < count; ++place) {
+    digits_of(number)[place] = digits[place];
+  }
+  if (number != nullptr) {
+    set_digit_count(number, count, value < 0);
+  }
+  return number;
+}
+
+}  // namespace pyhook::cpython

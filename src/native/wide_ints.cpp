@@ -1,0 +1,151 @@
+// Arithmetic on ints of any size. Most of those that pass one word still fit in two.
+#include <optional>
+
+#include "cpython/handlers.h"
+#include "native/objects.h"
+
+namespace pyhook::native {
+namespace {
+
+using cpython::UnsignedWide;
+using cpython::Wide;
+
+// In the order of library/wide_ints.py.
+enum Operator : std::uint8_t {
+  kAdd,
+  kSubtract,
+  kAnd,
+  kOr,
+  kXor,
+  kLeft,
+  kRight,
+  kMultiply,
+  kDivide,
+  kRemainder
+};
+
+// An object, or with no pointer a word.
+struct Operand {
+  PyObject* object;
+  Word word;
+
+  [[nodiscard]] bool is_int() const noexcept {
+    return object == nullptr || PyLong_CheckExact(object);
+  }
+  [[nodiscard]] std::size_t digits() const noexcept {
+    return object != nullptr ? cpython::digit_count(object) : 3;
+  }
+  [[nodiscard]] bool fits() const noexcept { return digits() <= cpython::kWideDigits; }
+  [[nodiscard]] Wide value() const noexcept {
+    return object != nullptr ? cpython::read_wide(object) : word;
+  }
+  [[nodiscard]] Ref box() const noexcept {
+    return object != nullptr ? Ref::borrow(object) : Ref::steal(cpython::new_int(word));
+  }
+};
+
+// The operands have at most 120 bits. There is no result if it does not fit, or is an error.
+std::optional<Wide> work_out(Operator which, Wide left, Wide right) noexcept {
+  constexpr Wide kMostShift = 126;
+  Wide product = 0;
+  // NOLINTBEGIN(*-signed-bitwise): Python's ints act as if they were in two's complement.
+  switch (which) {
+    case kAdd:
+      return left + right;
+    case kSubtract:
+      return left - right;
+    case kAnd:
+      return left & right;
+    case kOr:
+      return left | right;
+    case kXor:
+      return left ^ right;
+    case kRight:
+      return right >= 0 ? std::optional(left >> std::min(right, kMostShift)) : std::nullopt;
+    case kLeft:
+      if (right < 0 || right > kMostShift) {
+        return {};
+      }
+      right = Wide{1} << right;
+      [[fallthrough]];
+    case kMultiply:
+      return __builtin_mul_overflow(left, right, &product) ? std::nullopt : std::optional(product);
+    default:
+      if (right == 0) {
+        return {};
+      }
+      product = left / right;
+      product -= static_cast<Wide>(product * right != left && (left < 0) != (right < 0));
+      return which == kDivide ? product : left - product * right;
+  }
+  // NOLINTEND(*-signed-bitwise)
+}
+
+// Longer work has to be interruptible, and from 3.12 some of it is done in Python.
+bool is_brief(Operator which, std::size_t left, std::size_t right) noexcept {
+  constexpr std::size_t kFewDigits = 8;
+  constexpr std::size_t kMostPairs = 33'000;
+  const std::size_t other = which == kMultiply ? left : left - std::min(left, right);
+  return std::min(other, right) <= kFewDigits || other * right <= kMostPairs;
+}
+
+[[gnu::noinline]] PyObject* ask_cpython(Run* run, Operator which, Operand left,
+                                        Operand right) noexcept {
+  using Methods = PyNumberMethods;
+  static constexpr std::array kSlots{
+      &Methods::nb_add,          &Methods::nb_subtract, &Methods::nb_and,    &Methods::nb_or,
+      &Methods::nb_xor,          &Methods::nb_lshift,   &Methods::nb_rshift, &Methods::nb_multiply,
+      &Methods::nb_floor_divide, &Methods::nb_remainder};
+  const Ref one = left.box();
+  const Ref other = right.box();
+  std::optional<cpython::HandlersPutOff> put_off;
+  if (which >= kMultiply) {  // Only these look for signals.
+    put_off.emplace(run->thread);
+  }
+  const bool is_safe =
+      one && other && (which < kMultiply || is_brief(which, left.digits(), right.digits()));
+  return is_safe ? (PyLong_Type.tp_as_number->*kSlots[which])(one.get(), other.get()) : nullptr;
+}
+
+PyObject* operate_on_ints(Run* run, Word number, PyObject* one, Word first, PyObject* other,
+                          Word second) noexcept {
+  const Operand left{one, first};
+  const Operand right{other, second};
+  const auto which = static_cast<Operator>(number);
+  if (!left.is_int() || !right.is_int()) {
+    return nullptr;
+  }
+  const auto result =
+      left.fits() && right.fits() ? work_out(which, left.value(), right.value()) : std::nullopt;
+  return or_clear(result ? cpython::new_wide(*result) : ask_cpython(run, which, left, right));
+}
+
+// -1, 0 or 1, as the first is less, equal or greater. 2 if one of them is no int.
+Word compare_ints(PyObject* one, Word first, PyObject* other, Word second) noexcept {
+  const Operand left{one, first};
+  const Operand right{other, second};
+  const auto order = [](auto x, auto y) {
+    return static_cast<Word>(x > y) - static_cast<Word>(x < y);
+  };
+  if (!left.is_int() || !right.is_int()) {
+    return 2;
+  }
+  if (left.fits() && right.fits()) {
+    return order(left.value(), right.value());
+  }
+  const Word sign = cpython::is_negative(left.digits() >= right.digits() ? one : other) ? -1 : 1;
+  if (left.digits() != right.digits() || cpython::is_negative(one) != cpython::is_negative(other)) {
+    return left.digits() >= right.digits() ? sign : -sign;
+  }
+  std::size_t place = left.digits() - 1;
+  while (place > 0 && cpython::digits_of(one)[place] == cpython::digits_of(other)[place]) {
+    --place;
+  }
+  return sign * order(cpython::digits_of(one)[place], cpython::digits_of(other)[place]);
+}
+
+const Routines kRoutines{symbol("operate_on_ints", operate_on_ints),
+                         symbol("compare_ints", compare_ints)};
+
+}  // namespace
+}  // namespace pyhook::native
