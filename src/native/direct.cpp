@@ -8,7 +8,7 @@
 #include "cpython/handlers.h"
 #include "cpython/sre.h"
 #include "native/calls.h"
-#include "native/objects.h"
+#include "native/containers.h"
 
 namespace pyhook::native {
 namespace {
@@ -26,9 +26,20 @@ enum Kind : std::uint16_t {
   kList = 1U << 8U,
   kClass = 1U << 9U,
   kAny = 1U << 10U,
+  kTable = 1U << 11U,  // a short dict, whose keys and values are of the same kinds
 };
 
-enum class Condition : std::uint8_t { none, product, quotient, power, digits, codec, join, match };
+enum class Condition : std::uint8_t {
+  none,
+  product,
+  quotient,
+  power,
+  digits,
+  codec,
+  join,
+  match,
+  count
+};
 
 struct Terms {
   std::uint16_t first;  // the kinds of the first operand
@@ -40,6 +51,7 @@ struct Terms {
 
 using Operands = std::span<PyObject* const>;
 
+constexpr Py_ssize_t kShortTable = 64;  // since each call has to look at all of it
 constexpr std::size_t kHugeDigits = 8192 / PyLong_SHIFT;
 
 // As a float, so that products cannot overflow.
@@ -73,6 +85,12 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
       }
     }
     return true;
+  }
+  if (type == &PyDict_Type && has(kTable)) {
+    const auto is_fit = [kinds](PyObject* key, PyObject* value) {
+      return is_of(key, kinds & kInt) && is_of(value, kinds & ~unsigned{kTable});
+    };
+    return PyDict_GET_SIZE(object) <= kShortTable && all_in_dict(object, is_fit);
   }
   if (type == &PySlice_Type && has(kSlice)) {
     const auto* const slice = reinterpret_cast<PySliceObject*>(object);
@@ -148,6 +166,7 @@ bool is_short_join(Operands operands) noexcept {
 }
 
 bool holds(Condition condition, Operands operands) noexcept {
+  constexpr double kSmallCountBits = 10;
   switch (condition) {
     case Condition::product:
       return is_brief(width_of(operands.front()), width_of(operands.back()));
@@ -164,6 +183,8 @@ bool holds(Condition condition, Operands operands) noexcept {
       return is_short_join(operands);
     case Condition::match:
       return is_of(reinterpret_cast<cpython::Match*>(operands.front())->subject, kStr | kBytes);
+    case Condition::count:
+      return bits_of(operands.front()) <= kSmallCountBits;
     default:
       return true;
   }

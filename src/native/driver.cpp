@@ -255,6 +255,9 @@ class Driver {
       return kRaised;
     }
     Ref result = std::move(result_);
+    if (result.get() == shared.skipped && step.form == for_iter_form) {
+      return kPending;
+    }
     if (step.form ==
         for_iter_form) {  // Only a fused generator that has ended leaves its slot empty.
       PyObject** const top = run_.top->stack() + step.depth;
@@ -265,8 +268,8 @@ class Driver {
     if (step.pushes != 0 || step.target != nullptr) {
       run_.top->stack()[step.depth - step.pops] = result.release();
     }
-    // A conditional jump is run again, on the truth that the call has given.
-    return step.target != nullptr ? kPending : sample_results(step);
+    // These two are run again, on the truth or the list that the call has given.
+    return step.target != nullptr || step.form == unpack_form ? kPending : sample_results(step);
   }
 
   Outcome sample_results(Step& step) noexcept {

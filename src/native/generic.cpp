@@ -405,18 +405,6 @@ Outcome dict_merge(Run& run, Step& step, Top top) noexcept {
   return consume(top, 1, PyDict_Update(merged, top[-1]));
 }
 
-Outcome unpack(Run& run, Step& step, Top top) noexcept {
-  if ((!PyTuple_CheckExact(top[-1]) && !PyList_CheckExact(top[-1])) ||
-      Py_SIZE(top[-1]) != step.pushes) {
-    return stub(run, step, top);
-  }
-  const Ref sequence = take(top[-1]);
-  for (int index = 0; index < step.pushes; ++index) {
-    top[step.pushes - 2 - index] = share(PySequence_Fast_ITEMS(sequence.get())[index]);
-  }
-  return kNext;
-}
-
 // Control
 
 Outcome jump(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kJumped; }
@@ -440,7 +428,11 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
     return PyIter_Next(object);
   }
   PyObject* const item = next_of_generator(run, step.callee, numbered->iterator);
-  return item != nullptr ? Py_BuildValue("nN", numbered->index++, item) : nullptr;
+  if (item == nullptr) {
+    return nullptr;
+  }
+  return or_abort(
+      cpython::new_tuple(std::array{or_abort(cpython::new_int(numbered->index++)), item}));
 }
 
 Outcome get_delegate(Run& run, Step& step, Top top) noexcept {
@@ -656,6 +648,18 @@ Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
                     arguments ? PyObject_Call(callable, arguments.get(), first[3]) : nullptr);
 }
 
+Outcome unpack_form(Run& run, Step& step, Top top) noexcept {
+  if ((!PyTuple_CheckExact(top[-1]) && !PyList_CheckExact(top[-1])) ||
+      Py_SIZE(top[-1]) != step.pushes) {
+    return stub(run, step, top);
+  }
+  const Ref sequence = take(top[-1]);
+  for (int index = 0; index < step.pushes; ++index) {
+    top[step.pushes - 2 - index] = share(PySequence_Fast_ITEMS(sequence.get())[index]);
+  }
+  return kNext;
+}
+
 Outcome for_iter_form(Run& run, Step& step, Top top) noexcept {
   *top = PyGen_CheckExact(top[-1])           ? next_of_generator(run, step.callee, top[-1])
          : Py_IS_TYPE(top[-1], &PyEnum_Type) ? next_numbered(run, step, top[-1])
@@ -723,7 +727,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<stub>("SET_UPDATE"),
       named<list_extend>("LIST_EXTEND"),
       named<dict_merge>("DICT_MERGE"),
-      named<unpack>("UNPACK_SEQUENCE"),
+      named<unpack_form>("UNPACK_SEQUENCE"),
       named<jump>("JUMP"),
       named<jump_if>("JUMP_IF"),
       named<jump_if_none>("JUMP_IF_NONE"),

@@ -4,7 +4,6 @@
 namespace pyhook::native {
 namespace {
 
-using cpython::is_builtin;
 using cpython::TableIterator;
 
 struct Zip {
@@ -64,6 +63,11 @@ bool is_in_step(TableIterator* iterator, Word turns) noexcept {
   return PyDict_GET_SIZE(table) == iterator->size && left >= 0;
 }
 
+// `itertools.product` and its kin, once they have been met. They copy their items, and keep them.
+std::array<PyTypeObject*, 4> combining{};
+
+bool is_combining(PyTypeObject* type) noexcept { return std::ranges::count(combining, type) != 0; }
+
 bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth = 0) noexcept;
 
 // It takes its iterables from a list or a tuple, and passes over those that are empty.
@@ -107,7 +111,7 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     auto* const over = reinterpret_cast<TableIterator*>(iterator);
     return is_in_step(over, turns) && pin_items(over->pair(), pins) && pins.add(over->table);
   }
-  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type) {
+  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type || is_combining(type)) {
     return true;
   }
   if (type == &PyEnum_Type) {
@@ -128,14 +132,13 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
              PyBytes_CheckExact(sequence)) &&
             pins.add(sequence));
   }
-  if (type == &PyUnicodeIter_Type || type == &PyBytesIter_Type ||
-      is_builtin(type, "str_ascii_iterator")) {
-    return pins.add(reinterpret_cast<SequenceIterator*>(iterator)->sequence);
-  }
   if (!cpython::has_flag(type, Py_TPFLAGS_IMMUTABLETYPE)) {
     return false;
   }
   const std::string_view name = type->tp_name;
+  if (type == &PyUnicodeIter_Type || type == &PyBytesIter_Type || name == "str_ascii_iterator") {
+    return pins.add(reinterpret_cast<SequenceIterator*>(iterator)->sequence);
+  }
   if (name.ends_with("collections._deque_iterator") ||
       name.ends_with("collections._deque_reverse_iterator")) {
     const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
@@ -176,9 +179,14 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     return all_in(sources, [&](PyObject* each) { return is_dropped_safely(each, taken); }) &&
            pin_items(field(iterator, 3), pins);
   }
-  // These have copied their items, and keep them.
-  return name == "itertools.product" || name == "itertools.permutations" ||
-         name == "itertools.combinations" || name == "itertools.combinations_with_replacement";
+  const bool combines = name == "itertools.product" || name == "itertools.permutations" ||
+                        name == "itertools.combinations" ||
+                        name == "itertools.combinations_with_replacement";
+  if (auto* const room = std::ranges::find(combining, nullptr);
+      combines && room != combining.end()) {
+    *room = cpython::as_type(Ref::borrow(as_object(type)).release());
+  }
+  return combines;
 }
 
 // The next item of one over a list or a tuple, borrowed. Null for another, or at its end.
@@ -233,7 +241,7 @@ PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
     }
   }
   Pins pins(run);
-  if (!may_advance(iterator, pins, 1)) {
+  if (!is_combining(Py_TYPE(iterator)) && !may_advance(iterator, pins, 1)) {
     return nullptr;
   }
   const Allocating allocating(run);
@@ -253,8 +261,28 @@ PyObject* iterator_next_or(Run* run, PyObject* iterator, PyObject* otherwise) no
   return item != &end ? item : Ref::borrow(otherwise).release();
 }
 
-const Routines kRoutines{symbol("iterator_next", iterator_next),
-                         symbol("iterator_next_or", iterator_next_or)};
+// For the tuple that an iterator fills again and again, once typed code has taken that over.
+// Otherwise its last items would live until the loop ends.
+void empty_result(PyObject* tuple) noexcept {
+  for (PyObject*& item : Py_REFCNT(tuple) == 1 ? elements_of(tuple) : std::span<PyObject*>()) {
+    if (Py_REFCNT(item) > 1) {
+      const Ref dropped = Ref::steal(std::exchange(item, Ref::borrow(Py_None).release()));
+    }
+  }
+}
+
+// `maker(*sources)`, for one of the builtin iterators that take any number of containers.
+PyObject* iterate_over_all(Run* run, PyObject* maker, PyObject* sources) noexcept {
+  const Allocating allocating(run);
+  const std::span all = elements_of(sources);
+  return std::ranges::all_of(all, is_container)
+             ? or_clear(PyObject_Vectorcall(maker, all.data(), all.size(), nullptr))
+             : nullptr;
+}
+
+const Routines kRoutines{
+    symbol("empty_result", empty_result), symbol("iterate_over_all", iterate_over_all),
+    symbol("iterator_next", iterator_next), symbol("iterator_next_or", iterator_next_or)};
 
 }  // namespace
 

@@ -107,6 +107,12 @@ PyObject* list_slices(Run* run, const Word* slices, Word parts, Word times) noex
                              ? nullptr
                              : new_list(run, size);
   PyObject** next = made != nullptr ? items_of(made).data() : nullptr;
+  if (made != nullptr && parts == 1 && count == 1) {  // Such as `[0] * size`.
+    PyObject* const item = cpython::elements_of(reinterpret_cast<PyObject*>(words[0]))[words[1]];
+    std::fill_n(next, size, item);
+    Py_SET_REFCNT(item, Py_REFCNT(item) + size);
+    return made;
+  }
   for (Word done = 0; made != nullptr && done < size; done += count) {
     for (std::size_t at = 0; at < words.size(); at += 4) {
       next = copy_items(next, reinterpret_cast<PyObject*>(words[at]), words[at + 1], words[at + 2],

@@ -446,6 +446,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   }
   PyObject* const names = PyModule_GetDict(module.get());
   put(names, "Kernel", Ref::borrow(as_object(kernel_type())));
+  shared.skipped = PyObject_CallNoArgs(as_object(&PyBaseObject_Type));
+  put(names, "SKIPPED", Ref::borrow(shared.skipped));
   put(names, "SYMBOLS", symbols());
   put(names, "OFFSETS", offsets());
   return PyErr_Occurred() == nullptr ? module.release() : nullptr;

@@ -191,10 +191,11 @@ struct Run {
 
 // Objects that the Python side hands over once.
 struct Shared {
-  PyObject* yield_stub = nullptr;          // code that does no more than let the evaluator look up
-  PyObject* warnings = nullptr;            // the module
-  PyObject* each = nullptr;                // a generator expression that passes on its items
-  PyObject* decorator = nullptr;           // the type of a decorated function
+  PyObject* yield_stub = nullptr;  // code that does no more than let the evaluator look up
+  PyObject* warnings = nullptr;    // the module
+  PyObject* each = nullptr;        // a generator expression that passes on its items
+  PyObject* skipped = nullptr;     // what a filter's stand-in gives for an item that is left out
+  PyObject* decorator = nullptr;   // the type of a decorated function
   vectorcallfunc call_function = nullptr;  // what every plain function is called through
   destructor free_instance = nullptr;      // what frees an instance of any class written in Python
   void** numpy = nullptr;                  // NumPy's table of C functions
@@ -278,6 +279,7 @@ struct NamedForm {
 };
 std::span<const NamedForm> generic_forms() noexcept;
 Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
+Outcome unpack_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
 

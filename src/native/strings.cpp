@@ -1,5 +1,6 @@
 // Routines on strings, bytes and bytearrays.
 #include <charconv>
+#include <limits>
 #include <string_view>
 
 #include "cpython/lookups.h"
@@ -209,6 +210,16 @@ PyObject* text_slice(PyObject* text, Word start, Word stop) noexcept {
                       : PyUnicode_Substring(text, first, first + count));
 }
 
+// Of up to 18 ASCII digits, with or without a minus. The lowest value stands for anything else.
+Word int_of_text(PyObject* text) noexcept {
+  constexpr std::size_t kMostDigits = 18;
+  const std::string_view digits = is_ascii(text) ? view_of(text) : "";
+  Word value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  const bool is_whole = error == std::errc() && end == digits.end() && digits.size() <= kMostDigits;
+  return is_whole ? value : std::numeric_limits<Word>::min();
+}
+
 Word bytearray_append(PyObject* object, Word byte) noexcept {
   auto* const array = reinterpret_cast<PyByteArrayObject*>(object);
   const Word size = Py_SIZE(object);
@@ -258,6 +269,7 @@ const Routines kRoutines{
     symbol("text_has_part", text_has_part),
     symbol("text_has_affix", text_has_affix),
     symbol("character_is", character_is),
+    symbol("int_of_text", int_of_text),
     symbol("text_of_int", text_of_int),
     symbol("text_join", text_join),
     symbol("text_join_items", text_join_items),

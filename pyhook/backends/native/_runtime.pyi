@@ -4,6 +4,7 @@ from typing import Any
 
 OFFSETS: dict[str, int]
 SYMBOLS: dict[str, int]
+SKIPPED: object
 
 class Kernel:
     def __new__(

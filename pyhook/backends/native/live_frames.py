@@ -117,7 +117,7 @@ def _take_over_map(b: Builder, value: Boxed, guess: Guess) -> Value:
     inner = (
         take_over(b, Boxed(x, (each,)), each) for x, each in zip(iterators, sources, strict=True)
     )
-    return Virtual("map", b.boxed(function, [callee], "mapped"), *inner)
+    return Virtual("map", b.boxed(function, [callee], "mapped"), *inner, detail=map)
 
 
 def _read(b: Builder, room: Op, count: int) -> list[Op]:

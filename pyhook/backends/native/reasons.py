@@ -15,6 +15,7 @@ _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
     "long": "an integer is too large even for the typed forms that hashes need",
     "ints": "an operator on large integers raises, takes long, or gets no integer",
+    "numeral": "a string is not just a few digits",
     "digits": "an integer is larger than before",
     "keywords": "`**` passes on some keywords",
     "type": "a value has another type than before",

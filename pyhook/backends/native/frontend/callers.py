@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import collections
 import functools
+from types import FunctionType
 from typing import Any
 
-from .._runtime import begin_sort, count_cached_call, end_sort
-from .stubs import hide_functions
+from .._runtime import SKIPPED, begin_sort, count_cached_call, end_sort
+from .stubs import hide_functions, stub
 
 # Releases differ in what a `defaultdict` does when its factory has stored the key meanwhile.
 _probe: Any = collections.defaultdict(lambda: not _probe.setdefault(0, True))
 _KEEPS_FIRST = _probe[0]
+_count_elements = vars(collections)["_count_elements"]
 
 
 def find_extreme(source: Any, key: Any, has_key: bool, builtin: Any, default: Any) -> Any:
@@ -87,6 +89,66 @@ def add_each(source: Any, target: Any, add: Any) -> None:
         add(target, item)
 
 
+def fill(source: Any, target: Any, add: Any) -> Any:
+    for item in source:
+        add(target, item)
+    return target
+
+
+def count_item(counts: Any, item: Any) -> None:
+    _count_elements(counts, (item,))
+
+
+def add_pairs(source: Any, target: Any, result: Any) -> Any:
+    index = 0
+    for item in source:
+        if type(item) is not tuple:
+            item = _as_list(item)
+        if item is None or len(item) != 2:
+            raise dict([(0, 0)] * index + [item])  # type: ignore[misc]
+        target[item[0]] = item[1]
+        index += 1  # noqa: SIM113 (`enumerate` would keep a generator from being fused.)
+    return result
+
+
+def _as_list(item: Any) -> list[Any] | None:
+    try:
+        return list(item)
+    except TypeError:
+        return None
+
+
+def unpack(source: Any, count: int) -> list[Any]:
+    """It takes no more items than the instruction would."""
+    items = []
+    for item in source:
+        items.append(item)
+        if len(items) > count:
+            break
+    if len(items) != count:
+        code = stub("UNPACK_SEQUENCE", count, 1, count).replace(co_argcount=1)
+        raise FunctionType(code, {})(iter(items))
+    return items
+
+
+def keep_true(item: Any) -> Any:
+    if item:
+        return item
+    return SKIPPED
+
+
+def keep_if(function: Any, item: Any) -> Any:
+    if function(item):
+        return item
+    return SKIPPED
+
+
+def keep_unless(function: Any, item: Any) -> Any:
+    if function(item):
+        return SKIPPED
+    return item
+
+
 def hash_key(key: Any) -> int:
     return hash(key)
 
@@ -130,6 +192,16 @@ def call_cached(
 
 hide_functions(globals())
 # Under this name, the argument is moved as a comprehension's iterator is, and may stay virtual.
-for _function in find_extreme, find_first, accumulate, reduce, sort_copy, add_each:
+for _function in (
+    find_extreme,
+    find_first,
+    accumulate,
+    reduce,
+    sort_copy,
+    add_each,
+    fill,
+    add_pairs,
+    unpack,
+):
     _code = _function.__code__
     _function.__code__ = _code.replace(co_varnames=(".0", *_code.co_varnames[1:]))

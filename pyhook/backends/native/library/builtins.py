@@ -123,6 +123,9 @@ def truth(b: Builder, value: Value, /) -> Any:
     return known or containers.has_items(b, value) or operators.truth(b, value)
 
 
+instruction("TO_BOOL")(operators.truth_of_any)  # It is the slower, so it comes second.
+
+
 @instruction("UNARY_NOT")
 def _not(b: Builder, value: Value) -> Value | None:
     found: Any = b.attempt(truth, b, value) or operators.truth_of_any(b, value)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from pyhook.compiler import MISSING
+from pyhook.compiler import MISSING, class_lookup, unwrap
 
-from .._runtime import count_cached_call
+from .._runtime import begin_sort, count_cached_call, end_sort
 from ..frontend import callers, folds
 from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
-from ..specialise.guesses import CACHED, VALUES, WIDE, Guess
-from ..specialise.registry import CALLABLES, Inline, function
+from ..specialise.guesses import CACHED, VALUES, WIDE, Guess, is_mutable
+from ..specialise.registry import CALLABLES, Inline, function, rules_for
 from ..specialise.values import (
     Boxed,
     Scalar,
@@ -48,6 +49,17 @@ def look_up(b: Builder, table: Op, key: Value, guesses: Sequence[Guess]) -> tupl
     return b.boolean(b.binary("icmp ne", found, b.object(MISSING))), b.boxed(found, guesses)
 
 
+def _may_be_typed(callee: Guess) -> bool:
+    is_bound = callee.cls is BuiltinFunctionType and type(callee.detail) is tuple
+    target = class_lookup(*callee.detail) if is_bound else callee.example
+    is_python = callee.cls in (FunctionType, MethodType) or is_mutable(callee.cls)
+    is_class = issubclass(type(target), type) and is_mutable(target)
+    is_decorated = unwrap(target) is not target
+    return (
+        is_python or is_class or is_decorated or callee.cls in CALLABLES or bool(rules_for(target))
+    )
+
+
 def _options(b: Builder, key: Value, reverse: Value | None = None) -> tuple[Value, Value]:
     if (
         is_none(key)
@@ -55,6 +67,10 @@ def _options(b: Builder, key: Value, reverse: Value | None = None) -> tuple[Valu
         or has_iterator(key)
         or (reverse and number_guess(reverse) is not BOOL)
     ):
+        raise Unsupported
+    if not all(
+        map(_may_be_typed, containers.guesses_of(key))
+    ):  # The builtin makes its calls faster then.
         raise Unsupported
     if type(key) is Boxed:  # None would stand for the items themselves.
         b.check(b.binary("icmp ne", key.pointer, b.object(None)), "element")
@@ -136,6 +152,22 @@ def _sort(
     return enter(b, callers.sort_in_place, target, *_options(b, key, reverse))
 
 
+@function(begin_sort)
+def _begin_sort(b: Builder, target: Value, /) -> Value:
+    operands = containers.calling(b, begin_sort, sequences.as_list(b, target))
+    return containers.take(
+        b, "call_builtin", *operands, writes=LISTS | ATOMS, guesses=[Guess(list)]
+    )
+
+
+@function(end_sort)
+def _end_sort(b: Builder, target: Value, saved: Value, /) -> Value:
+    operands = containers.calling(b, end_sort, *(sequences.as_list(b, x) for x in (target, saved)))
+    return containers.take(
+        b, "call_builtin", *operands, writes=LISTS | ATOMS, guesses=[Guess(bool)]
+    )
+
+
 @function(callers.arrange)
 @takes_methods
 def _arrange(b: Builder, items: Value, keys: Value, reverse: Value, /) -> Value | None:
@@ -144,17 +176,6 @@ def _arrange(b: Builder, items: Value, keys: Value, reverse: Value, /) -> Value 
     lists = (sequences.as_list(b, each) for each in (items, keys))
     direction = b.cast("zext", b.number(reverse).part, "i64")
     return containers.change(b, "sort_by_keys", b.run, *lists, direction, writes=LISTS | ATOMS)
-
-
-@function(list.extend, set.update)
-def _add_generated(b: Builder, target: Value, source: Value, /) -> Inline | None:
-    if not is_virtual(source, "generator", "suspended", "map"):
-        return None
-    cls = b.callee.__objclass__
-    containers.pointer_to(b, target, cls)
-    return enter(
-        b, callers.add_each, source, target, b.constant(set.add if cls is set else list.append)
-    )
 
 
 @function(operator.itemgetter)

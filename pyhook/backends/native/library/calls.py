@@ -43,7 +43,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import containers, owners, sequences
+from . import containers, owners, scans, sequences
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -97,14 +97,18 @@ def _required_count(callee: Value) -> int | None:
 
 @instruction("CALL_FUNCTION_EX")
 def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest: Value) -> Any:
-    callee, guess = first if CALLABLE_FIRST else second, sole_guess(packed)
-    if not guess or guess.cls not in (tuple, list):
-        return None
-    if (count := _required_count(callee) if guess.detail is None else guess.detail) is None:
-        return None
     for keywords in rest:
         if keywords is not NULL:
             require_empty(b, keywords)
+    return spread(b, first if CALLABLE_FIRST else second, packed)
+
+
+def spread(b: Builder, callee: Value, packed: Value) -> Any:
+    """`callee(*packed)`"""
+    if (guess := sole_guess(packed)) is None or guess.cls not in (tuple, list):
+        return None
+    if (count := _required_count(callee) if guess.detail is None else guess.detail) is None:
+        return scans.over_all(b, callee, packed)
     return dispatch(b, callee, sequences.tuple_items(b, packed, count), {})
 
 

@@ -222,15 +222,17 @@ def fresh(b: Builder, pointer: Op, cls: type, items: Iterable[Guess]) -> Boxed:
     return Boxed(pointer, (guess,), ((b.context, None),), checked, is_safe=True)
 
 
+def holds_its_items(guess: Guess) -> bool:
+    is_tuple = (
+        issubclass(guess.cls, tuple) and class_lookup(guess.cls, "__iter__") is tuple.__iter__
+    )
+    return is_tuple or guess.cls in _HOLDERS or guess.cls in _MADE_ITEMS
+
+
 def is_container(value: Value) -> bool:
     """Whether it is likely to be a builtin that iterating over does not change."""
     guesses = guesses_of(value)
-    return bool(guesses) and all(
-        each.cls in _HOLDERS
-        or each.cls in _MADE_ITEMS
-        or (issubclass(each.cls, tuple) and class_lookup(each.cls, "__iter__") is tuple.__iter__)
-        for each in guesses
-    )
+    return bool(guesses) and all(map(holds_its_items, guesses))
 
 
 def is_private_iterator(value: Value) -> bool:

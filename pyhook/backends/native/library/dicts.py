@@ -22,6 +22,7 @@ from . import callbacks, containers
 from .containers import calling, change, exact_pointer_to, key_words, parts_of, pointer_to
 
 _COUNTER: Any = collections.Counter
+_COUNT_ELEMENTS = vars(collections)["_count_elements"]
 _MAKE_DEFAULT = class_lookup(collections.defaultdict, "__missing__")
 _COUNTER_METHODS = {name: vars(_COUNTER)[name] for name in ("__init__", "update", "__missing__")}
 
@@ -235,11 +236,7 @@ def _merge(b: Builder, table: Value, source: Value, writes: int) -> Value | None
     is_mapping = containers.is_exactly(source, dict, collections.defaultdict)
     if is_mapping and not containers.are_keys(parts_of(source)):
         return None
-    if not (
-        is_mapping
-        or containers.is_exactly(source, list, tuple, type({}.items()))
-        or containers.is_private_iterator(source)
-    ):
+    if not is_mapping and not containers.is_exactly(source, list, tuple, type({}.items())):
         return None
     for part in (ITEMS, VALUES) if is_mapping else ():
         containers.note(table, parts_of(source, part), part)
@@ -268,7 +265,7 @@ def _from_parts(b: Builder, parts: Sequence[Value]) -> Value:
 
 
 @function(dict)
-def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
+def construct(b: Builder, source: Value | None = None, /) -> Value | None:
     made = containers.make(b, dict, (), "new_dict", b.run, b.buffer(), 0)
     return made if source is None or _merge(b, made, source, TABLES) else None
 
@@ -313,7 +310,7 @@ def _construct_with_default(b: Builder, factory: Value, /) -> Value:
 
 
 @function(_COUNTER)
-def _count(b: Builder, source: Value | None = None, /) -> Value | None:
+def count(b: Builder, source: Value | None = None, /) -> Value | None:
     """As long as the class is as the library wrote it."""
     is_original = all(classes.lookup(b, _COUNTER, x) is y for x, y in _COUNTER_METHODS.items())
     if not is_original or not classes.inherits(b, _COUNTER, dict, "__new__", "get", "__setitem__"):
@@ -327,6 +324,21 @@ def _count(b: Builder, source: Value | None = None, /) -> Value | None:
         # A mapping would give counts, and not items.
         pointer = exact_pointer_to(b, source, list, tuple, str, bytes, range)
         containers.require(b, "has_plain_keys", pointer)
-        count = vars(collections)["_count_elements"]
-        change(b, "perform_builtin", *calling(b, count, made.pointer, pointer), writes=TABLES)
+        change(
+            b, "perform_builtin", *calling(b, _COUNT_ELEMENTS, made.pointer, pointer), writes=TABLES
+        )
     return made
+
+
+@function(_COUNT_ELEMENTS)
+def _count_one(b: Builder, table: Value, source: Value, /) -> Value | None:
+    if not is_virtual(source, "tuple") or len(source.children()) != 1:
+        return None
+    pointer = pointer_to(b, table, dict, "get", "__setitem__")
+    (key,) = boxing.storable(b, *source.children())
+    b.profiled = ()
+    so_far = b.number(_get(b, pointer, table, key, b.constant(0)))
+    if so_far.type is not INT:
+        return None
+    _store(b, pointer, table, key, b.integer(b.checked("add", so_far.part, 1)), _written(b, key))
+    return b.constant(None)

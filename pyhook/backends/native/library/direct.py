@@ -22,10 +22,12 @@ from ..specialise.guesses import ITEMS, WIDE, Guess
 from ..specialise.registry import function
 from ..specialise.values import Boxed, Value, guesses_for
 
-STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY = (1 << i for i in range(11))
+STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY, TABLE = (
+    1 << i for i in range(12)
+)
 _KINDS: dict[Any, int] = {
     str: STR, bytes: BYTES, bytearray: BYTES, int: INT, bool: INT, float: FLOAT, type(None): NONE,
-    slice: SLICE, tuple: TUPLE, list: LIST, type: CLASS,
+    slice: SLICE, tuple: TUPLE, list: LIST, type: CLASS, dict: TABLE,
 }  # fmt: skip
 _MOST_OPERANDS = 64
 _FAILURE = -(2**63)
@@ -42,6 +44,7 @@ class Condition(enum.IntEnum):
     CODEC = 5
     JOIN = 6
     MATCH = 7
+    COUNT = 8
 
 
 class Terms(NamedTuple):

@@ -18,9 +18,11 @@ from ..specialise.guesses import (
     ITEMS,
     LIST_ITERATOR,
     RANGE_ITERATOR,
+    REVERSE_ITERATOR,
     TEXT_ITERATORS,
     TUPLE_ITERATOR,
     Guess,
+    guess_of,
     is_mutable,
 )
 from ..specialise.registry import FINDERS, function, instruction
@@ -42,7 +44,7 @@ from .sequences import OPENERS, Sequence, as_builtin, count_steps, open_sequence
 
 GRIDS: dict[Any, Callable[..., Value]] = {}  # for each of NumPy's iterators, its item at a count
 _TAME = 2**61
-_SCANS: dict[type, Any] = {type(iter(each({}))): each for each in (dict.keys, dict.values)}
+_SCANS: dict[type, Any] = {type(iter(each({}))): each for each in containers.VIEWS.values()}
 _SCANS[type(iter(set()))] = None
 
 
@@ -277,7 +279,15 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
     """The virtual form of a real iterator that nothing else refers to."""
     np = numpy()
     is_array = np is not None and guess.cls is type(iter(np.empty(0)))
-    known = RANGE_ITERATOR, LIST_ITERATOR, TUPLE_ITERATOR, *TEXT_ITERATORS, enumerate
+    known = (
+        RANGE_ITERATOR,
+        LIST_ITERATOR,
+        TUPLE_ITERATOR,
+        REVERSE_ITERATOR,
+        *TEXT_ITERATORS,
+        enumerate,
+        zip,
+    )
     if guess.cls not in (*known, *_SCANS) and not is_array:
         raise Unsupported
     pointer = b.narrow(value, guess.cls)
@@ -290,7 +300,23 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
         view = _SCANS[guess.cls]
         table = Boxed(b.present(field("ptr", 16)), (Guess(dict if view else set),), is_safe=True)
         words = (b.integer(field("i64", each)) for each in (24, 32, 48 if view else 40))
+        if view is dict.items:
+            b.call("empty_result", "void", field("ptr", 40), writes=FRAMES)
         return Virtual("scanning", table, *words, detail=view)
+    if guess.cls is zip:  # `Zip` in src/native/iterators.cpp has the fields.
+        sources = list(map(guess_of, guess.example.__reduce__()[1]))
+        is_as_wide = b.binary("icmp eq", field("i64", 16), len(sources))
+        check = b.check(b.all(is_as_wide, b.binary("icmp eq", field("i32", 40), 0)), "shared")
+        first = b.offset(b.after(check, field("ptr", 24)), "tuple.items")
+        found = (
+            b.emit("load", "ptr", b.offset(first, 8 * i), writes=FRAMES)
+            for i in range(len(sources))
+        )
+        taken = [
+            take_over(b, Boxed(x, (each,)), each) for x, each in zip(found, sources, strict=True)
+        ]
+        b.call("empty_result", "void", field("ptr", 32), writes=FRAMES)
+        return Virtual("zip", *taken) if taken else value
     if guess.cls is RANGE_ITERATOR:
         start, step, count = (
             b.call("range_field", "i64", pointer, i, writes=FRAMES) for i in range(3)
@@ -307,7 +333,9 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
     )
     if len(inner.guesses) != 1:
         raise Unsupported
-    b.check(within(b, index, 0, _TAME), "overflow")
+    is_reversed = guess.cls is REVERSE_ITERATOR
+    b.check(within(b, index, -is_reversed, _TAME), "overflow")
     if guess.cls is enumerate:
         return Virtual("enumerate", take_over(b, inner, inner.guesses[0]), b.integer(index))
-    return Virtual("indexing", iterate(b, inner).children()[0], b.integer(index))
+    kind = "reversing" if is_reversed else "indexing"
+    return Virtual(kind, iterate(b, inner).children()[0], b.integer(index))

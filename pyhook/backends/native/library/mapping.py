@@ -1,20 +1,26 @@
-"""Iterators whose items come from a call: `map`, and instances with a `__next__`."""
+"""Iterators whose items come from a call: `map` and its kin, and instances with a `__next__`."""
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
+from ..frontend import callers
 from ..specialise import boxing
 from ..specialise.builder import Builder
 from ..specialise.registry import function, instruction
-from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_virtual
-from . import calls, iterators, scans
+from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_none, is_virtual
+from . import callbacks, calls, iterators, scans
+
+_CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE"
 
 
-@function(map)
+@function(map, filter, itertools.filterfalse, itertools.starmap)
 def _map(b: Builder, callee: Value, first: Value, /, *others: Value) -> Value | None:
-    is_consumed = b.frame.script.steps[b.frame.index + 1].name in ("GET_ITER", "CALL")
+    is_consumed = b.frame.script.steps[b.frame.index + 1].name in _CONSUMERS
     if not is_consumed or not (type(callee) is Boxed or is_virtual(callee, "function", "method")):
+        return None
+    if (maker := b.callee) is not map and others:
         return None
     # Without this, each turn of a loop would have to keep the cells apart from their variables.
     callee, *sources = boxing.escape(b, callee, first, *others, kinds=("instance", "cell"))
@@ -25,15 +31,26 @@ def _map(b: Builder, callee: Value, first: Value, /, *others: Value) -> Value | 
     )
     is_plain = is_plain and not any(map(scans.has_real, inner))
     return (
-        Virtual("map", callee, *inner)
+        Virtual("map", callee, *inner, detail=maker)
         if is_plain and not boxing.identities_in(Virtual("tuple", *inner), MUTABLE)
         else None
     )
 
 
 @instruction("mapped item")
-def _mapped_item(b: Builder, callee: Value, *arguments: Value) -> Any:
-    return calls.dispatch(b, callee, list(arguments), {})
+def _mapped_item(b: Builder, maker: Any, callee: Value, *arguments: Value) -> Any:
+    if maker is map:
+        return calls.dispatch(b, callee, list(arguments), {})
+    if maker is itertools.starmap:
+        return calls.spread(b, callee, *arguments)
+    if b.step.loop_end < 0:  # An item that is left out goes back to the loop's header.
+        return None
+    if is_none(callee):
+        return callbacks.enter(b, callers.keep_true, *arguments) if maker is filter else None
+    if type(callee) is Boxed:  # None would stand for the items themselves.
+        b.check(b.binary("icmp ne", callee.pointer, b.object(None)), "element")
+    keep = callers.keep_if if maker is filter else callers.keep_unless
+    return callbacks.enter(b, keep, callee, *arguments)
 
 
 @instruction("next item")

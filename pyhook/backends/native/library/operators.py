@@ -253,7 +253,6 @@ def _truth_by_method(b: Builder, value: Value) -> Any:
     return within(b, protocols.has_length, [], special(b, "__len__", value))
 
 
-@instruction("TO_BOOL")
 def truth_of_any(b: Builder, value: Value) -> Value | None:
     """For a value of several builtin classes, or of one with no say in it."""
     if is_virtual(value, "function", "method"):

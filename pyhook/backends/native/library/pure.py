@@ -32,6 +32,7 @@ from .direct import (
     NONE,
     SLICE,
     STR,
+    TABLE,
     TUPLE,
     Condition,
     Terms,
@@ -80,6 +81,7 @@ allow_methods(str, "isdecimal isidentifier isnumeric isprintable", Terms(STR, 0,
 allow(str.casefold, Terms(STR, 0, str))
 allow(str.encode, Terms(STR, STR, bytes, Condition.CODEC))
 allow(str.format, Terms(STR, _PRINTED, str))
+allow(str.translate, Terms(STR, TABLE | STR | INT | NONE, str))
 allow(str.join, Terms(STR, STR | TUPLE | LIST, str))
 allow(bytearray.copy, Terms(BYTES, 0, bytearray))
 
@@ -118,6 +120,10 @@ allow_methods(math, "frexp modf", Terms(_NUMBER, 0, tuple))
 allow_methods(math, "nextafter remainder ulp", Terms(_NUMBER, _NUMBER, float))
 allow(float.as_integer_ratio, Terms(FLOAT, 0, tuple, item=int))
 allow_methods(binascii, "a2b_hex b2a_hex hexlify unhexlify", Terms(STR | BYTES, 0, bytes))
+allow_methods(math, "hypot", Terms(_NUMBER, _NUMBER, float))
+allow_methods(math, "gcd lcm", Terms(INT, INT, int))
+allow_methods(math, "comb factorial perm", Terms(INT, INT, int, Condition.COUNT))
+allow_methods(time, "monotonic_ns perf_counter_ns time_ns", Terms(0, 0, int))
 allow(math.isclose, Terms(_NUMBER, _NUMBER, bool))
 allow(min, Terms(STR, STR))
 allow(max, Terms(STR, STR))

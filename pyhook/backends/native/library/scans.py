@@ -19,6 +19,7 @@ from .containers import DEQUE, SETS, VIEWS, is_a, parts_of, pointer_to
 Turn = tuple[Op, Callable[[], list[Value]]]  # whether there is more; the next iterator and item
 _MEMORY = STRUCTURE | TABLES
 _END = object()
+_MOST_REPEATS = 8
 _COMBINING = (
     itertools.product, itertools.permutations, itertools.combinations,
     itertools.combinations_with_replacement,
@@ -179,8 +180,12 @@ def checked_iterable(b: Builder, value: Value) -> Op:
 
 def _real(b: Builder, maker: Any, *pointers: Op, cls: type | None = None) -> Value:
     made = b.call("call_builtin", "ptr", *containers.calling(b, maker, *pointers), writes=FRAMES)
+    return _adopted(b, made, cls or maker)
+
+
+def _adopted(b: Builder, made: Op, cls: Any) -> Value:
     pointer = references.adopt(b, b.present(made, "element"))
-    return Boxed(pointer, (Guess(cls or maker),), ((b.context, None),), is_safe=True)
+    return Boxed(pointer, (Guess(cls),), ((b.context, None),), is_safe=True)
 
 
 def make_real(b: Builder, maker: Any, *sources: Value) -> Value:
@@ -190,6 +195,17 @@ def make_real(b: Builder, maker: Any, *sources: Value) -> Value:
     if maker is not zip and not examples:
         raise Unsupported
     return _real(b, maker, *pointers, cls=zip if maker is zip else type(maker(examples[0])))
+
+
+def over_all(b: Builder, callee: Value, sources: Value) -> Value | None:
+    """Such as `zip(*rows)`."""
+    maker = b.identify(callee) if type(callee) is Boxed else None
+    if not any(maker is each for each in (zip, itertools.chain, itertools.product)):
+        return None
+    if not all(map(containers.holds_its_items, parts_of(sources))):
+        return None
+    operands = b.object(maker), containers.exact_pointer_to(b, sources, list, tuple)
+    return _adopted(b, b.call("iterate_over_all", "ptr", b.run, *operands, writes=FRAMES), maker)
 
 
 def consume(b: Builder, method: Any, target: Op, source: Value, writes: int) -> Value | None:
@@ -265,8 +281,17 @@ def _slice(b: Builder, source: Value, /, *bounds: Value) -> Value:
 
 
 @function(*_COMBINING)
-def _combine(b: Builder, /, *given: Value) -> Value | None:
+def _combine(b: Builder, /, *given: Value, repeat: Value | None = None) -> Value | None:
     """These copy their items at once."""
+    if repeat is not None:
+        times = getattr(repeat, "original", None)
+        if (
+            b.callee is not itertools.product
+            or type(times) is not int
+            or not 0 <= times <= _MOST_REPEATS
+        ):
+            return None
+        given *= times
     count = len(given) if b.callee is itertools.product else 1
     if not all(map(containers.is_container, given[:count])):
         return None

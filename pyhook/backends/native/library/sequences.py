@@ -278,6 +278,11 @@ def _set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value |
     return NULL
 
 
+@function(list.__getitem__)
+def _get_by_method(b: Builder, container: Value, key: Value, /) -> Value | None:
+    return _get_item(b, container, key) if class_guess(container) is list else None
+
+
 @instruction("BINARY_SUBSCR")
 def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
     if not is_virtual(key, "slice"):
@@ -331,7 +336,7 @@ def tuple_items(b: Builder, value: Value, count: int, only: int | None = None) -
 
 
 @instruction("STORE_SUBSCR")
-def _set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+def set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
     sequence = open_sequence(b, container)
     if sequence.put is None:
         return None

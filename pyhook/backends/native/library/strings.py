@@ -140,6 +140,15 @@ def _as_text(b: Builder, value: Value, /, *others: Value) -> Value | None:
     return _make(b, "text_of_int", b.number(value).part) if is_word else None
 
 
+@function(int)
+def _as_int(b: Builder, text: Value, /) -> Value | None:
+    if type(text) is not Boxed or not is_text(text):
+        return None
+    word = b.call("int_of_text", "i64", b.narrow(text, str))
+    b.check(b.binary("icmp ne", word, -(2**63)), "numeral")
+    return b.integer(word)
+
+
 @instruction("BUILD_STRING")
 def _build(b: Builder, *parts: Value) -> Value:
     return _make(b, "text_join", b.buffer(*boxing.lend(b, *parts)), len(parts))

@@ -29,6 +29,7 @@ _SAMPLES = 8
 _compile = threading.local()
 _MAX_METHODS = 40
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
+REVERSE_ITERATOR = type(reversed([0]))
 TEXT_ITERATORS = tuple(type(iter(x)) for x in ("a", "é", b"a", bytearray(1)))
 CACHED = type(functools.cache(len))
 NAMED_TYPES = (
@@ -264,7 +265,7 @@ _SAMPLED: tuple[tuple[type, Any, Any], ...] = (
     *((each, ITEMS, each.__iter__) for each in (dict, set, frozenset, collections.deque)),
 )
 _ITERATORS = {(name, 0) for name in ("list_iterator", "tuple_iterator", "iterator")}
-_ITERATORS |= {(each.__name__, 0) for each in TEXT_ITERATORS}
+_ITERATORS |= {(each.__name__, 0) for each in (*TEXT_ITERATORS, REVERSE_ITERATOR)}
 
 
 def _attribute(value: Any, name: str) -> list[Any]:

@@ -35,7 +35,9 @@ def _unbox_unless_opaque(b: Builder) -> None:
     frame, value = b.frame, b.frame.slots[-1]
     if type(value) is not Boxed or value.is_safe or frame.held[len(frame.slots) - 1] != EMPTY:
         return
-    if are_numbers(value) and b.step.argument not in frame.script.opaque.variables:
+    may_be_wide = (frame.script, "digits") in b.task.feedback.failed
+    is_opaque = b.step.argument in frame.script.opaque.variables
+    if are_numbers(value) and not is_opaque and not may_be_wide:
         number = b.attempt(lambda: b.without_identity(b.any_number(value)))
         b.frame.slots[-1] = number or value
 

@@ -30,7 +30,6 @@ _MAKERS = {
     "zip": zip,
     "generator": operator.call,
     "super": super,
-    "map": map,
 }
 
 
@@ -103,7 +102,7 @@ class Describer:
             return _CALL, types.MethodType, *shapes
         if kind == "suspended":
             return _GENERATOR, value.detail[0].address, value.detail[1], *shapes
-        if kind == "entries":
+        if kind in ("entries", "map"):
             return _CALL, value.detail, *shapes
         if kind == "scanning":
             return _CALL, resume_iterator, (_CONSTANT, value.detail), *shapes

@@ -8,6 +8,7 @@ from typing import Any
 
 from pyhook.compiler import Refusal
 
+from .._runtime import SKIPPED
 from ..ir.graph import EVERYTHING, FRAMES, Op
 from . import boxing, catching, frames, helpers, joins, liveness, references, splitting
 from .builder import Builder
@@ -51,6 +52,8 @@ _OWNERS = {
     "BINARY_SUBSCR": -2,
     "STORE_SUBSCR": -2,
 }
+# These are run again, on the truth or the list that a call in their place has given.
+_REPEATED = "JUMP_IF", "UNPACK_SEQUENCE"
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
 
 
@@ -334,10 +337,13 @@ class Walk:
         if is_generic and not call.script.steps[0].reaches_loop:
             b.task.generic_helpers.add(call.script)
         for b.block, b.state, value in walk.returns:
-            if step.name == "JUMP_IF":  # It is run again, on the truth that the call has given.
+            if step.name in _REPEATED:
                 self._pop_frame(value)
                 frames.settle(b)
                 self._execute()
+            elif step.name == "FOR_ITER" and getattr(value, "constant", None) is SKIPPED:
+                self._pop_frame()
+                self.go_to(index)
             else:
                 self._pop_frame(*[value][: step.pushes])
                 if step.name in _LOADS and type(value) is Boxed and len(value.guesses) != 1:
@@ -495,11 +501,11 @@ class Walk:
         def call() -> Any:
             anchor, b.profiled = b.anchor(), ()
             advanced, arguments = take()
-            b.frame.slots[-1] = Virtual("map", callee, *advanced.items)
+            b.frame.slots[-1] = Virtual("map", callee, *advanced.items, detail=iterator.detail)
             if b.state.anchor is None or b.state.anchor.frames[1:] != anchor.frames[1:]:
                 return None
             b.profiled = b.profile()
-            return INSTRUCTIONS["mapped item"][0](b, callee, *arguments.items)
+            return INSTRUCTIONS["mapped item"][0](b, iterator.detail, callee, *arguments.items)
 
         def advance() -> bool:
             result = b.attempt(call)

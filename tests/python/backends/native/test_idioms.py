@@ -1,12 +1,14 @@
 """Common ways of writing things, on builtins that take functions, iterators and defaults."""
 
 import array
+import collections
 import enum
 import functools
 import gc
 import itertools
 import math
 import operator
+import random
 import re
 
 import pytest
@@ -50,6 +52,7 @@ TYPED = {
     "sum from": lambda xs: (sum((x / 10 for x in xs), 0.1), sum(xs, start=2)),
     "default": lambda xs: (max(xs, default=None), min((x for x in xs if x > 1), default=-1)),
     "key": lambda xs: (max((x for x in xs), key=lambda x: -x), min(xs[0], -2, key=abs)),
+    "item as key": lambda xs: min(range(len(xs)), key=xs.__getitem__),
     "pairs": lambda xs: max((xs[0], 1), (xs[-1], 0)),
     "next": lambda xs: (next((x for x in xs if x > 9), None), next(x for x in xs if x > 1)),
     "keys": lambda xs: (dict.fromkeys(xs), dict.fromkeys(reversed(xs), xs), dict(a=xs, b=1)),  # noqa: C408
@@ -59,6 +62,8 @@ TYPED = {
     "longest": lambda xs: [(b, a) for a, b in itertools.zip_longest(xs, xs[1:])],
     "pairwise": lambda xs: [a - b for a, b in itertools.pairwise(xs)],
     "chain": lambda xs: list(itertools.chain.from_iterable([xs, (), xs])),
+    "counts": lambda xs: (math.comb(9, xs[0]), math.factorial(xs[0]), math.gcd(xs[0], 6, 9)),
+    "repeat": lambda xs: [a - b for a, b in itertools.product(xs, repeat=2)],
     "math": lambda xs: (math.dist(xs, xs[::-1]), math.fsum(xs), math.log(xs[0], 2)),
 }
 OTHERS = [], [0], [1], [2.5, 1], [300, 2**70], [3, "a"], [3, None], [[1]], None
@@ -155,3 +160,102 @@ def test_decorated_special_methods_are_profiled_with_their_caller():
 
     assert_typed(f, [1.5, 2.5, 3.5])
     assert Row([7])[0] == 7
+
+
+def noted(log, items):
+    for each in items:
+        log.append(each)
+        yield each
+
+
+def stop_at_three(item):
+    if item == 3:
+        raise StopIteration
+    return item
+
+
+def unpacked(items, log):
+    first, second, third = (log.append(each) or each for each in items)
+    return third, second, first
+
+
+def from_map(items, log):
+    first, second, third = map(abs, items)
+    return first, third - second
+
+
+def from_set(items, log):
+    first, second, third = set(items)
+    return first + second + third
+
+
+def sorted_in_place(items, log):
+    items.sort(key=lambda each: log.append(len(items)) or -each)
+    return items
+
+
+CONSUMED = {
+    "unpack": unpacked,
+    "unpack a map": from_map,
+    "unpack a set": from_set,
+    "sort": sorted_in_place,
+    "filter": lambda xs, log: [x * 2 for x in filter(lambda x: log.append(x) or x % 2, xs)],
+    "filter by truth": lambda xs, log: list(filter(None, [*xs, 0])),
+    "filterfalse": lambda xs, log: sum(itertools.filterfalse(lambda x: x > 2, xs)),
+    "starmap": lambda xs, log: list(itertools.starmap(operator.sub, enumerate(xs))),
+    "dict": lambda xs, log: dict((x, log.append(x)) for x in xs),  # noqa: C402
+    "dict of pairs": lambda xs, log: (dict(enumerate(xs)), dict(zip(xs, xs[::-1], strict=False))),
+    "counter": lambda xs, log: collections.Counter(x % 2 for x in noted(log, xs)),
+    "deque": lambda xs, log: collections.deque(-x for x in noted(log, xs)),
+    "product": lambda xs, log: (math.prod(x + 1 for x in xs), math.prod(xs)),
+}
+
+
+@pytest.mark.parametrize("name", CONSUMED)
+def test_a_consumer_takes_the_items_that_the_interpreter_would(name):
+    fast = assert_typed(CONSUMED[name], [1, 3, 2], [])
+    for other in (*OTHERS, [1, 2, 3, 4, 5, 6], [0, 0, 0], ["a", "bc", ""]):
+        assert_agrees(fast, other, [], is_exact=True)
+
+
+def test_a_filter_ends_when_its_function_raises_stop_iteration():
+    fast = assert_typed(lambda xs: [x + 1 for x in filter(stop_at_three, xs)], [1, 0, 2])
+    assert assert_agrees(fast, [1, 0, 3, 4]) == [2]
+
+
+@pytest.mark.parametrize("odd", ["ab", [5, 6], (1, 2, 3), 7, "abc", None, ([], 1)])
+def test_a_dict_takes_or_refuses_an_odd_pair(odd):
+    fast = assert_typed(lambda pairs: dict(each for each in pairs), [(1, 2), (3, 4)])
+    assert_agrees(fast, [(1, 2), (3, 4), odd, (9, 9)], is_exact=True)
+
+
+@pytest.mark.parametrize("maker", [zip, itertools.chain, itertools.product])
+def test_an_iterator_over_any_number_of_containers(maker):
+    fast = assert_typed(lambda rows: list(maker(*rows)), [[1, 2], (3, 4), "ab"])
+    for rows in [], [[1]], [[1], 2], [range(2), {3: 4}], ([1], [2]):
+        assert_agrees(fast, rows, is_exact=True)
+
+
+def test_sorting_numbers_is_stable():
+    def orders(items):
+        keyed = sorted(range(len(items)), key=lambda i: items[i], reverse=True)
+        return sorted(items), sorted(items, reverse=True), keyed
+
+    fast, rng = assert_typed(orders, [2, 1.5, 1]), random.Random(0)
+    values = [0, 0.0, -0.0, 1, 1.0, -3, 2.5, 2**29, math.inf]
+    for _ in range(300):
+        odd = rng.choice([[], [], [], [math.nan], [2**53 + 1, 2.0**53], [True]])
+        items = rng.choices(values + odd, k=rng.choice([0, 1, 5, 16, 17, 90]))
+        assert_agrees(fast, items, is_exact=True)
+
+
+def test_an_error_under_a_counter_has_the_interpreters_traceback():
+    def count(items):
+        return collections.Counter(1 // each for each in items)
+
+    def lines(function):
+        with pytest.raises(ZeroDivisionError) as caught:
+            function([1, 2, 0])
+        return [(each.name, each.lineno) for each in caught.traceback[1:]]
+
+    assert lines(assert_typed(count, [1, 2, 3])) == lines(count)

@@ -4,13 +4,18 @@ import random
 import threading
 
 import numpy as np
+import pytest
 from native_checks import (
+    QUICK,
     assert_agrees,
     assert_native,
     check,
     compiled,
+    each_exit,
     exits,
     outcome,
+    steps,
+    with_settings,
 )
 
 import pyhook
@@ -147,3 +152,19 @@ def test_a_replaced_method_is_the_one_that_is_called():
     fast(rng)
     rng.random = lambda: 0.5
     assert fast(rng) == 0.5
+
+
+@pytest.mark.parametrize(
+    "source", ["zip(xs, reversed(xs))", "dict.fromkeys(xs, 2).items()", "enumerate(zip(xs, xs))"]
+)
+def test_a_running_loop_is_taken_over_with_its_iterator(source):
+    namespace = {}
+    body = f" seen = []\n for a, b in {source}:\n  seen.append((b, a))\n return seen"
+    exec(f"def f(xs):\n{body}", namespace)
+    items = list(range(1000, 1200))
+    fast = with_settings(
+        namespace["f"], QUICK._replace(warm_up=100, profiles_first=True, forces_exits=True)
+    )
+    expected = namespace["f"](items)
+    assert all(each == expected for each in each_exit(lambda: fast(items), most=40))
+    assert steps(fast) < 40 * 200 * 5

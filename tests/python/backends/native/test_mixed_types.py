@@ -2,6 +2,7 @@
 
 import binascii
 import collections
+import enum
 import gc
 import math
 import weakref
@@ -226,3 +227,24 @@ def test_a_flat_profile_is_compiled_within_about_a_warm_up_for_each_function():
     fast = with_settings(run, QUICK._replace(profiles_first=True))
     assert_stays_compiled(fast, 3)
     assert steps(fast) < 2 * len(parts) * QUICK.warm_up
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+def test_an_int_subclass_acts_as_an_int_until_it_has_methods_of_its_own(monkeypatch):
+    class Count(int):
+        pass
+
+    def f(level, count, items):
+        items[level] = count
+        return level + 0.5, 2 * count, count - level, level < count, 1 == level, items[level]  # noqa: SIM300
+
+    fast = assert_typed(f, Level.LOW, Count(7), [0, 0, 0])
+    for level, count in (Level.HIGH, Count(-3)), (Level.LOW, Count(2**70)), (1, 2):
+        assert_agrees(fast, level, count, [0, 0], is_exact=True)
+    monkeypatch.setattr(Count, "__rmul__", lambda *_: "own", raising=False)
+    monkeypatch.setattr(Count, "__gt__", lambda *_: "too", raising=False)
+    assert assert_agrees(fast, Level.LOW, Count(7), [0, 0])[1] == "own"

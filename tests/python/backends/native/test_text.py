@@ -97,7 +97,9 @@ def test_random_operands_agree():
         "s.startswith(t, i)", "s.startswith(('a', 'b1', 'é'))", "s.endswith(('', 'Z'), j)",
         "t.join([s, t, s[i:]])", "s.join((t, t))", "''.join([s[:1], t[:1]])", "t.join([])",
         "t.join([s, i])", "f'{s}{t}{s}'", "(s + t) * 2 == (t + s) * 2", "{s + t: 1}.get(t + s)",
-        "s[i].upper() + s[j].lower()", "ord(t)", "str(i * 10**18 // 5)", "s.index(t)",
+        "s[i].upper() + s[j].lower()", "ord(t)", "int(s + t)",
+        "int(f'{i}{t}')", "s.translate({97: t, 98: None, 49: 50})",
+        "str(i * 10**18 // 5)", "s.index(t)",
         "[s[i].isalnum(), s[i].isalpha(), s[i].isdecimal(), s[i].isdigit()]",
         "[s[i].islower(), s[i].isnumeric(), s[i].isspace(), s[i].isupper()]",
     )  # fmt: skip

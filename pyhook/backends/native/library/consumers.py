@@ -1,0 +1,108 @@
+"""The builtins that run through an iterator, as loops into which that is compiled."""
+
+from __future__ import annotations
+
+import collections
+import math
+import operator
+from typing import Any
+
+from ..frontend import callers, protocols
+from ..specialise import classes
+from ..specialise.builder import Builder, class_guess
+from ..specialise.guesses import MAX_TUPLE
+from ..specialise.registry import Inline, function, instruction
+from ..specialise.values import Boxed, Value, is_virtual
+from ..specialise.walk import MAX_DEPTH
+from . import calls, containers, dicts, iterators
+from .callbacks import enter
+from .containers import DEQUE
+
+_ADDERS: dict[Any, Any] = {
+    list.extend: list.append,
+    set.update: set.add,
+    DEQUE.extend: DEQUE.append,
+}
+
+
+def _is_lazy(source: Value) -> bool:
+    return is_virtual(source, "generator", "suspended", "map")
+
+
+@function(*_ADDERS)
+def _add_each(b: Builder, target: Value, source: Value, /) -> Inline | None:
+    if not _is_lazy(source):
+        return None
+    containers.pointer_to(b, target, b.callee.__objclass__)
+    return enter(b, callers.add_each, source, target, b.constant(_ADDERS[b.callee]))
+
+
+@function(DEQUE)
+def _new_deque(b: Builder, source: Value, /) -> Inline | None:
+    if not _is_lazy(source):
+        return None
+    made = containers.make(b, DEQUE, (), "call_builtin", *containers.calling(b, DEQUE))
+    return enter(b, callers.fill, source, made, b.constant(DEQUE.append))
+
+
+def _in_method(b: Builder, name: str, called: str, counts: Value, inner: Inline | None) -> Any:
+    """One of `Counter`'s methods, from its first call of another, since tracebacks show it."""
+    method = classes.lookup(b, collections.Counter, name)
+    script, callee = b.task.script_of(method.__code__, ""), b.constant(method)
+    if inner is None or script is None or type(callee) is not Boxed:
+        return None
+    steps = list(enumerate(script.steps))
+    load = next(
+        (i for i, step in steps if step.name != "LOAD_CONST" and step.value == called), None
+    )
+    start = load and next(i for i, step in steps[load:] if step.name.startswith("CALL"))
+    arguments = [counts, b.constant(None), b.constant(None)]
+    return start and Inline(callee, script, arguments, start, inner=inner)
+
+
+@function(collections.Counter)
+def _new_counter(b: Builder, source: Value, /) -> Inline | None:
+    has_room = len(b.state.frames) < MAX_DEPTH - 8
+    if not _is_lazy(source) or not has_room or (made := dicts.count(b)) is None:
+        return None
+    call = enter(b, callers.add_each, source, made, b.constant(callers.count_item))
+    call = _in_method(b, "update", "_count_elements", made, call)
+    return calls.within(
+        b, protocols.construct, [made], _in_method(b, "__init__", "update", made, call)
+    )
+
+
+def _gives_pairs(source: Value) -> bool:
+    return _is_lazy(source) or containers.is_private_iterator(source)
+
+
+@function(dict)
+def _new_dict(b: Builder, source: Value, /) -> Any:
+    made = dicts.construct(b) if _gives_pairs(source) else None
+    return made and enter(b, callers.add_pairs, source, made, made)
+
+
+@function(dict.update)
+def _update(b: Builder, target: Value, source: Value, /) -> Inline | None:
+    if not _gives_pairs(source):
+        return None
+    containers.exact_pointer_to(b, target, dict)
+    return enter(b, callers.add_pairs, source, target, b.constant(None))
+
+
+@function(math.prod)
+def _product(b: Builder, source: Value, /) -> Inline | None:
+    if not _is_lazy(source):
+        source = iterators.iterate(b, source)
+    operands = map(b.constant, (operator.mul, 1, None))
+    return enter(b, callers.accumulate, source, *operands)
+
+
+@instruction("UNPACK_SEQUENCE")
+def _unpack(b: Builder, source: Value) -> Any:
+    # From 3.14, the error for one of these three tells its length.
+    if not 0 < b.step.pushes <= MAX_TUPLE or class_guess(source) in (list, tuple, dict):
+        return None
+    if not _is_lazy(source):
+        source = iterators.iterate(b, source)
+    return enter(b, callers.unpack, source, b.constant(b.step.pushes))
