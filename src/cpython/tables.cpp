@@ -253,10 +253,11 @@ bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* val
   PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
   const bool takes_key = keys->dk_kind == DICT_KEYS_GENERAL ||
                          (keys->dk_kind == DICT_KEYS_UNICODE && PyUnicode_CheckExact(key));
-  const bool is_tracked_enough =
-      is_tracked(dict) || !(may_be_in_cycle(key) || may_be_in_cycle(value));
-  if (keys->dk_usable <= 0 || !takes_key || !is_tracked_enough || !note_change(dict)) {
+  if (keys->dk_usable <= 0 || !takes_key || !note_change(dict)) {
     return false;
+  }
+  if (!is_tracked(dict) && (may_be_in_cycle(key) || may_be_in_cycle(value))) {
+    PyObject_GC_Track(dict);
   }
   const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
   auto perturb = static_cast<std::size_t>(hash);

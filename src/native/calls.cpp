@@ -94,10 +94,14 @@ PyObject* held_by(PyTypeObject* type, PyObject* name) noexcept {
   return cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) ? cpython::class_lookup(type, name) : nullptr;
 }
 
-// A class's `__new__` if that is written in Python, or else its `__init__`.
+// The first that is written in Python of a metaclass's `__call__`, `__new__` and `__init__`.
 PyObject* constructor_of(PyObject* cls) noexcept {
   static PyObject* const init = cpython::intern("__init__");
   static PyObject* const create = cpython::intern("__new__");
+  static PyObject* const call = cpython::intern("__call__");
+  if (PyObject* const own = held_by(Py_TYPE(cls), call); own != nullptr && PyFunction_Check(own)) {
+    return own;
+  }
   PyObject* const maker = held_by(cpython::as_type(cls), create);
   return maker != nullptr && Py_IS_TYPE(maker, &PyStaticMethod_Type)
              ? first_field(maker)

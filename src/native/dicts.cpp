@@ -1,5 +1,6 @@
 // Routines on dicts. Each takes a key as the two words of a `Key`.
 #include "cpython/namespaces.h"
+#include "cpython/small_dicts.h"
 #include "native/containers.h"
 
 namespace pyhook::native {
@@ -12,6 +13,9 @@ Word insert(Run* run, PyObject* dict, Key key, Py_hash_t hash, PyObject* value) 
   // Compiled code takes it that only a string is ever added to a namespace.
   const bool is_expected = boxed && (PyUnicode_Check(boxed.get()) || PyDict_GET_SIZE(dict) == 0 ||
                                      cpython::version_of_keys(dict, false) == 0);
+  if (is_expected && PyDict_GET_SIZE(dict) == 0) {
+    cpython::reuse_first_table(dict, boxed.get());
+  }
   if (!is_expected || cpython::append_to_dict(dict, boxed.get(), hash, value)) {
     return static_cast<Word>(is_expected);
   }
@@ -114,7 +118,7 @@ PyObject* dict_pop(Run* run, PyObject* dict, void* pointer, Word word,
 // From keys and values in turn. It fails where a key comes twice, so that nothing is freed.
 PyObject* new_dict(Run* run, PyObject* const* parts, Word count) noexcept {
   const Allocating allocating(run);
-  Ref dict = Ref::steal(or_clear(PyDict_New()));
+  Ref dict = Ref::steal(or_clear(cpython::new_dict(count != 0 ? parts[0] : nullptr)));
   for (Word at = 0; dict && at < count; at += 2) {
     const DictEntry entry = cpython::find_in_dict(dict.get(), {parts[at], 0});
     if (entry.is_found != kNo ||
@@ -143,8 +147,24 @@ bool all_pairs_in(PyObject* source, Visit visit) noexcept {
          });
 }
 
+// Adds strings to strings, where the result has the smallest table however it is built.
+bool update_small(Run* run, PyObject* dict, PyObject* source) noexcept {
+  constexpr Py_ssize_t kRoom = 5;
+  const auto has_strings = [](PyObject* each) { return cpython::small_entries(each).stride == 2; };
+  if (!PyDict_CheckExact(source) || PyDict_GET_SIZE(dict) + PyDict_GET_SIZE(source) > kRoom ||
+      !has_strings(source) || (PyDict_GET_SIZE(dict) != 0 && !has_strings(dict))) {
+    return false;
+  }
+  return all_in_dict(source, [&](PyObject* key, PyObject* value) {
+    return dict_store(run, dict, key, 0, value) != 0;
+  });
+}
+
 // The source keeps each value that it gives alive, so only the dict's own need pins.
 Word dict_update(Run* run, PyObject* dict, PyObject* source) noexcept {
+  if (update_small(run, dict, source)) {
+    return 1;
+  }
   Pins pins(run);
   const bool is_empty = PyDict_GET_SIZE(dict) == 0;
   const auto is_safe = [&](PyObject* key, PyObject* /*value*/) {

@@ -258,9 +258,12 @@ class Driver {
     if (result.get() == shared.skipped && step.form == for_iter_form) {
       return kPending;
     }
-    if (step.form ==
-        for_iter_form) {  // Only a fused generator that has ended leaves its slot empty.
+    if (step.form == for_iter_form) {
       PyObject** const top = run_.top->stack() + step.depth;
+      // Only a fused generator that has ended leaves its slot empty, or a count in it.
+      if (top[-1] != nullptr && PyLong_CheckExact(top[-1])) {
+        run_.top->clear_stack(step.depth - 1);
+      }
       *top = top[-1] != nullptr ? result.release() : nullptr;
       return *top != nullptr ? sample_results(step) : kJumped;
     }

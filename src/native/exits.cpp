@@ -163,11 +163,9 @@ class Boxer {
     return Ref::steal(PyObject_Vectorcall(callable, arguments.data(), arguments.size(), nullptr));
   }
 
-  // The class, the word of the offset at which the innermost frame has raised it, and its argument.
+  // The class, the word of the offset at which the innermost frame has raised it, and the object.
   Ref raised(PyObject* shape) noexcept {
-    const Ref argument = box(item(shape, 3));
-    const Ref made =
-        Ref::steal(argument ? PyObject_CallOneArg(item(shape, 1), argument.get()) : nullptr);
+    const Ref made = box(item(shape, 3));
     if (!made) {
       return {};
     }

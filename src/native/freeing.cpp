@@ -4,6 +4,7 @@
 #include <ranges>
 #include <string_view>
 
+#include "cpython/small_dicts.h"
 #include "native/containers.h"
 
 namespace pyhook::native {
@@ -137,6 +138,17 @@ void free_object(Run& run, PyObject* object, int depth) noexcept {
       empty(run, slot, depth);
     }
     (PyTuple_CheckExact(object) ? cpython::free_empty_tuple : cpython::free_empty_list)(object);
+  } else if (const auto [words, stride] = may_nest && PyDict_CheckExact(object)
+                                              ? cpython::small_entries(object)
+                                              : cpython::Entries{};
+             stride != 0) {
+    for (std::size_t end = stride; end <= words.size(); end += stride) {
+      if (words[end - 1] != nullptr) {
+        empty(run, words[end - 2], depth);
+        empty(run, words[end - 1], depth);
+      }
+    }
+    cpython::free_empty_dict(object);
   } else if (cpython::Fields fields; may_nest &&
                                      cpython::find_fields(object, shared.free_instance, fields) &&
                                      !has_weak_references(object)) {

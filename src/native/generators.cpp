@@ -80,19 +80,31 @@ Word read_map(Map* map, Word count, PyObject** room) noexcept {
   return 1;
 }
 
-// Frees one that is fused from here on. All that goes with it is iterators and numbers.
-void discard_generator(PyObject** slot) noexcept {
-  const Ref object = Ref::steal(std::exchange(*slot, nullptr));
+// Whether nothing else refers to this generator, or to this `enumerate` and its generator.
+bool is_fused(PyObject* object) noexcept {
+  if (Py_IS_TYPE(object, &PyEnum_Type) && Py_REFCNT(object) == 1) {
+    object = reinterpret_cast<Enumerate*>(object)->iterator;
+  }
+  return PyGen_CheckExact(object) && Py_REFCNT(object) == 1;
+}
+
+// Frees one that is fused from here on. All that goes with it is iterators, numbers, and the last
+// pair that an `enumerate` around it has given.
+void discard_generator(Run* run, PyObject** slot) noexcept {
+  Ref object = Ref::steal(std::exchange(*slot, nullptr));
+  if (Py_IS_TYPE(object.get(), &PyEnum_Type)) {
+    auto* const numbering = reinterpret_cast<Enumerate*>(object.get());
+    run->drop(std::exchange(numbering->result, nullptr));
+    object = Ref::borrow(numbering->iterator);
+  }
   const Generator generator(object.get());
   std::vector<PyObject*> slots(generator.slots().size());
   generator.enter(PyThreadState_Get(), slots.data());
   for (PyObject*& each : slots) {
     each = cpython::from_slot(each);
-    const bool is_fused_too = each != nullptr &&
-                              &each - slots.data() >= generator.code()->co_nlocalsplus &&
-                              PyGen_CheckExact(each) && Py_REFCNT(each) == 1;
-    if (is_fused_too) {
-      discard_generator(&each);
+    if (each != nullptr && &each - slots.data() >= generator.code()->co_nlocalsplus &&
+        is_fused(each)) {
+      discard_generator(run, &each);
     }
     const Ref dropped = Ref::steal(each);
   }
@@ -237,8 +249,16 @@ Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
   }
   const Activation* const caller = activation.caller;
   PyObject*& slot = step.pops != 0 ? caller->stack()[caller->step->depth - 1] : *top;
-  slot = make_generator(*activation.script, step, activation.function, activation.frame.slots())
-             .release();
+  const Ref count = Ref::steal(step.pops != 0 ? slot : nullptr);
+  Ref made =
+      make_generator(*activation.script, step, activation.function, activation.frame.slots());
+  if (count) {
+    const cpython::NoCollection no_collection;
+    made = Ref::steal(or_abort(PyObject_CallFunction(as_object(&PyEnum_Type), "On", made.get(),
+                                                     PyLong_AsSsize_t(count.get()) + 1)));
+    top[-1] = or_abort(PyTuple_Pack(2, count.get(), Ref::steal(top[-1]).get()));
+  }
+  slot = made.release();
   return kReturned;
 }
 

@@ -15,6 +15,7 @@
 #include "native/regex.h"
 #include "native/regex_programs.h"
 #include "native/sorting.h"
+#include "native/stand_ins.h"
 #include "native/vector_math.h"
 #include "native/workers.h"
 
@@ -403,6 +404,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"count_cached_call", count_cached_call, METH_VARARGS, nullptr},
       PyMethodDef{"begin_sort", begin_sort, METH_O, nullptr},
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
+      PyMethodDef{"freeze", freeze, METH_O, nullptr},
+      PyMethodDef{"refusal_of", refusal_of, METH_VARARGS, nullptr},
       PyMethodDef{"python_calls", python_calls, METH_O, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
@@ -448,6 +451,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   put(names, "Kernel", Ref::borrow(as_object(kernel_type())));
   shared.skipped = PyObject_CallNoArgs(as_object(&PyBaseObject_Type));
   put(names, "SKIPPED", Ref::borrow(shared.skipped));
+  put(names, "MODULES", Ref::borrow(PyImport_GetModuleDict()));
   put(names, "SYMBOLS", symbols());
   put(names, "OFFSETS", offsets());
   return PyErr_Occurred() == nullptr ? module.release() : nullptr;

@@ -139,6 +139,10 @@ Word is_iterator(PyObject* object) noexcept { return PyIter_Check(object); }
 
 // After `find_attribute` has found nothing.
 bool lacks_attribute(PyObject* object, PyObject* name) noexcept {
+  if (Py_TYPE(object)->tp_getattro == PyType_Type.tp_getattro && PyType_Check(object)) {
+    return cpython::class_lookup(Py_TYPE(object), name) == nullptr &&
+           cpython::class_lookup(cpython::as_type(object), name) == nullptr;
+  }
   if (Py_TYPE(object)->tp_getattro != PyObject_GenericGetAttr ||
       cpython::class_lookup(Py_TYPE(object), name) != nullptr) {
     return false;

@@ -22,6 +22,7 @@ struct Enumerate {
   PyObject head;
   Py_ssize_t index;
   PyObject* iterator;
+  PyObject* result;
 };
 
 struct Map {

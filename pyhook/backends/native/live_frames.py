@@ -10,10 +10,10 @@ from . import _runtime
 from .frontend import flow
 from .frontend.script import Script
 from .ir.graph import FRAMES, Op
-from .library.iterators import take_over
+from .library.iterators import numbered, take_over
 from .specialise import boxing, frames, references
 from .specialise.builder import Builder, Unsupported, are_numbers
-from .specialise.guesses import Guess, distinct, guess_of
+from .specialise.guesses import ITEMS, Guess, distinct, guess_of
 from .specialise.state import CURRENT, EMPTY
 from .specialise.values import NULL, Boxed, Value, Virtual, is_virtual
 
@@ -41,14 +41,13 @@ class LiveFrame:
         takes_over = not self._yields_often()
         frame.slots = [self._typed(b, each, slot, takes_over) for slot, each in enumerate(found)]
         for slot, value in enumerate(frame.slots):
-            if value is NULL or is_virtual(value, "suspended"):
+            if value is NULL or _is_fused(value):
                 frame.held[slot] = EMPTY
         for slot, value in enumerate(frame.slots):
-            if is_virtual(value, "suspended"):
-                references.secure(b)
-                b.call(
-                    "discard_generator", "void", frames.slot_address(b, frame, slot), writes=FRAMES
-                )
+            if _is_fused(value):
+                references.before_freeing(b)
+                address = frames.slot_address(b, frame, slot)
+                b.call("discard_generator", "void", b.run, address, writes=FRAMES)
                 b.state.anchor = None
 
     def _yields_often(self) -> bool:
@@ -75,6 +74,10 @@ class LiveFrame:
         value.pointer, b.insists = b.present(value.pointer), False
         rule = _TAKE_OVER.get(id(guess.cls), take_over)
         return (is_iterator and takes_over and b.attempt(rule, b, value, guess)) or value
+
+
+def _is_fused(value: Value) -> bool:
+    return is_virtual(value.children()[0] if is_virtual(value, "enumerate") else value, "suspended")
 
 
 def _optional_number(b: Builder, value: Boxed) -> Value | None:
@@ -108,6 +111,21 @@ def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
     return Virtual("suspended", own, *slots, detail=(script, stop))
 
 
+def _take_over_enumerate(b: Builder, value: Boxed, guess: Guess) -> Value:
+    if [each.cls for each in guess.part(ITEMS)] != [GeneratorType]:
+        return take_over(b, value, guess)
+    pointer = b.narrow(value, enumerate)
+    holders, source, count = (
+        b.emit("load", machine, b.offset(pointer, name), writes=FRAMES)
+        for machine, name in (
+            ("i32", "object.count"), ("ptr", "enumerate.iterator"), ("i64", "iterator.index"),
+        )
+    )  # fmt: skip
+    b.check(b.binary("icmp eq", holders, 1), "shared")
+    generator = _take_over_generator(b, Boxed(source, guess.part(ITEMS)), *guess.part(ITEMS))
+    return numbered(b, generator, count)
+
+
 def _take_over_map(b: Builder, value: Boxed, guess: Guess) -> Value:
     callee, *sources = map(guess_of, guess.example.__reduce__()[1])
     room = b.emit("buffer", "ptr", detail=len(sources) + 1, writes=FRAMES)
@@ -126,4 +144,8 @@ def _read(b: Builder, room: Op, count: int) -> list[Op]:
     ]
 
 
-_TAKE_OVER = {id(GeneratorType): _take_over_generator, id(map): _take_over_map}
+_TAKE_OVER = {
+    id(GeneratorType): _take_over_generator,
+    id(enumerate): _take_over_enumerate,
+    id(map): _take_over_map,
+}

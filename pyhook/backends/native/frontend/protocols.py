@@ -11,6 +11,7 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup
 
+from .._runtime import freeze
 from .stubs import hide_functions
 
 BINARY = {
@@ -135,6 +136,16 @@ def as_iterator(result: Any) -> Any:
     return result if is_one else odd_result(iter, object, result)
 
 
+def number(start: int) -> Any:
+    generator = _method()
+    return enumerate(generator, start)
+
+
+def to_frozenset() -> Any:
+    items = _method()
+    return freeze(items)
+
+
 def to_tuple() -> Any:
     items = _method()
     return tuple(items)
@@ -161,4 +172,6 @@ def lack() -> bool:
 
 
 hide_functions(globals())
-iterate.__code__ = iterate.__code__.replace(co_varnames=(".0",))  # so that it may stay virtual
+# Under this name, an iterator may stay virtual.
+iterate.__code__ = iterate.__code__.replace(co_varnames=(".0",))
+number.__code__ = number.__code__.replace(co_varnames=("start", ".0"))

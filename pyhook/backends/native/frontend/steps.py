@@ -230,7 +230,8 @@ def _translate(instruction: Instruction, name: str, keywords: Any) -> list[Step]
     if name not in _STUBBED:
         raise Refusal(f"it has the instruction {name}, which no plain function has", guards=[])
     names = [value] if type(value) is str else []
-    return [_with_stub(Step("STUB", *_STUBBED[name]), name, 0 if names else argument, *names)]
+    step = Step("STUB", *_STUBBED[name], value=value if names else None)
+    return [_with_stub(step, name, 0 if names else argument, *names)]
 
 
 def _fused(code: CodeType) -> Iterator[tuple[Instruction, int, Any]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import sys
 import types
 from typing import Any, NamedTuple
 
@@ -170,7 +171,7 @@ def _may_be_computed(owner: Value, name: str) -> bool:
 
 
 @instruction("LOAD_ATTR")
-def _by_name(b: Builder, owner: Value) -> Value | None:
+def by_name(b: Builder, owner: Value) -> Value | None:
     """In a module, a class, or an instance's own dict."""
     name, is_instance = b.step.value, is_virtual(owner, "instance")
     if not (type(owner) is Boxed or is_instance):
@@ -225,6 +226,21 @@ def _builtin_field(b: Builder, owner: Value) -> Value | None:
     return b.boxed(references.adopt(b, b.present(found, "field")), ())
 
 
+@instruction("LOAD_ATTR")
+def _name_of_class(b: Builder, owner: Value) -> Value | None:
+    name, metaclasses = b.step.value, {id(x.cls): x.cls for x in owners.guesses(owner)}.values()
+    if name not in ("__name__", "__qualname__") or type(owner) is not Boxed or not metaclasses:
+        return None
+    if not all(classes.inherits(b, each, type, "__getattribute__", name) for each in metaclasses):
+        return None
+    if type(owner.constant) is type and not is_mutable(owner.constant):
+        return b.constant(sys.intern(getattr(owner.constant, name)))
+    pointer = b.narrow_to_any(owner, list(metaclasses))
+    descriptor = b.object(class_lookup(type, name))
+    found = b.call("read_field", "ptr", b.run, descriptor, pointer, writes=FRAMES)
+    return b.boxed(references.adopt(b, b.present(found, "field")), [Guess(str)])
+
+
 def _is_plain_getter(descriptor: Any) -> bool:
     """Whether it is written in C and runs no Python."""
     if type(descriptor) not in (types.MemberDescriptorType, types.GetSetDescriptorType):
@@ -245,7 +261,7 @@ def stored_in(b: Builder, owner: Value, name: str) -> Value | None:
 def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
     if not b.profile(int(CALLABLE_FIRST)):  # The call's other slot has always been empty.
         b.profiled = b.profile(int(not CALLABLE_FIRST))
-    rules = _in_place, _class, _tuple_field, _by_name
+    rules = _in_place, _class, _tuple_field, by_name
     value = next(filter(None, (b.attempt(each, b, owner) for each in rules)), None)
     b.profiled = ()
     return methods.call_slots(value) if value else None

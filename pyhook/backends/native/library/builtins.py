@@ -298,6 +298,11 @@ def _gather(b: Builder, source: Value, /) -> Inline | None:
     return calls.within(b, protocols.to_tuple, [], _folded(b, source, "list"))
 
 
+@function(frozenset)
+def _gather_and_freeze(b: Builder, source: Value, /) -> Inline | None:
+    return calls.within(b, protocols.to_frozenset, [], _folded(b, source, "set"))
+
+
 @function(str.join)
 def _gather_and_join(b: Builder, separator: Value, source: Value, /) -> Inline | None:
     if type(separator) is not Boxed:

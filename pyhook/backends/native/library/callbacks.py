@@ -32,7 +32,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import calls, containers, iterators, scans, sequences
+from . import calls, containers, iterators, keywords, scans, sequences
 
 
 def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
@@ -232,7 +232,7 @@ def _count(b: Builder, wrapper: Value, is_hit: Value, /) -> Value:
     return containers.change(b, "count_call", *operands, writes=FRAMES)
 
 
-def _call_partial(b: Builder, partial: Boxed, given: list[Value]) -> Any:
+def _call_partial(b: Builder, partial: Boxed, given: list[Value], /, **named: Value) -> Any:
     pointer = b.narrow(partial, functools.partial)
 
     def field(name: str) -> Boxed:
@@ -242,7 +242,7 @@ def _call_partial(b: Builder, partial: Boxed, given: list[Value]) -> Any:
     bound, profiled = field("args"), b.profiled
     if (guess := sole_guess(bound)) is None or guess.detail is None:
         return None
-    calls.require_empty(b, field("keywords"))
+    named = keywords.read(b, field("keywords")) | named
     b.profiled = ()
     first = sequences.tuple_items(b, bound, guess.detail)
     for each in first if hasattr(functools, "Placeholder") else ():
@@ -250,7 +250,7 @@ def _call_partial(b: Builder, partial: Boxed, given: list[Value]) -> Any:
             is_given = b.binary("icmp ne", each.pointer, b.object(vars(functools)["Placeholder"]))
             b.check(is_given, "element")
     b.profiled = profiled
-    return calls.dispatch(b, field("func"), [*first, *given], {})
+    return calls.dispatch(b, field("func"), [*first, *given], named)
 
 
 CALLABLES.update(

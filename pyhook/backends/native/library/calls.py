@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import abc
 import functools
 import inspect
 import sysconfig
 import types
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, unwrap
@@ -43,7 +42,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import containers, owners, scans, sequences
+from . import containers, keywords, owners, scans, sequences
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -55,33 +54,26 @@ _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENE
 _signature = functools.lru_cache(256)(inspect.signature)
 
 
-@instruction("CALL")
-@takes_deferred
-def _call(b: Builder, first: Value, second: Value, *arguments: Value) -> Any:
+def split_operands(
+    b: Builder, first: Value, second: Value, *arguments: Value
+) -> tuple[Value, list[Value], dict[str, Value]]:
+    """Those of a call, into the callee and the two kinds of arguments."""
     callee, owner = (first, second) if CALLABLE_FIRST or first is not NULL else (second, NULL)
     if type(owner) is Union and NULL in owner.options:
-        return None
+        raise Unsupported
     names = b.step.value or ()
     count = len(arguments) - len(names)
     given = [owner] * (owner is not NULL) + list(arguments[:count])
-    return dispatch(b, callee, given, dict(zip(names, arguments[count:], strict=True)))
+    return callee, given, dict(zip(names, arguments[count:], strict=True))
 
 
-def require_empty(b: Builder, keywords: Value) -> None:
-    """Most wrappers that pass on `**kwargs` are given none."""
-    if type(keywords) is not Boxed or class_guess(keywords) is not dict:
-        raise Unsupported
-    size = b.load("i64", b.narrow(keywords, dict), "object.size", STRUCTURE | TABLES)
-    b.check(b.binary("icmp eq", size, 0), "keywords")
+@instruction("CALL")
+@takes_deferred
+def _call(b: Builder, *operands: Value) -> Any:
+    return dispatch(b, *split_operands(b, *operands))
 
 
-@instruction("DICT_MERGE")
-def _merge_nothing(b: Builder, *operands: Value) -> Value:
-    require_empty(b, operands[-1])
-    return NULL
-
-
-def _required_count(callee: Value) -> int | None:
+def _required_count(callee: Value, named: Collection[str]) -> int | None:
     """The arguments that have no default are the likeliest to be given."""
     is_bound = is_virtual(callee, "method")
     guess = sole_guess(callee.children()[0] if is_bound else callee)
@@ -92,24 +84,24 @@ def _required_count(callee: Value) -> int | None:
     function = (*guess.part("__func__"), guess)[0]
     defaults = sum(each.detail or 0 for each in function.part("__defaults__"))
     count: int = guess.detail.co_argcount - (is_bound or guess.cls is types.MethodType)
-    return max(count - defaults, 0)
+    skipped = guess.detail.co_argcount - count
+    names = guess.detail.co_varnames[skipped : skipped + max(count - defaults, 0)]
+    return next((index for index, name in enumerate(names) if name in named), len(names))
 
 
 @instruction("CALL_FUNCTION_EX")
 def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest: Value) -> Any:
-    for keywords in rest:
-        if keywords is not NULL:
-            require_empty(b, keywords)
-    return spread(b, first if CALLABLE_FIRST else second, packed)
+    named = keywords.read(b, rest[0]) if rest and rest[0] is not NULL else {}
+    return spread(b, first if CALLABLE_FIRST else second, packed, named)
 
 
-def spread(b: Builder, callee: Value, packed: Value) -> Any:
-    """`callee(*packed)`"""
+def spread(b: Builder, callee: Value, packed: Value, named: dict[str, Value]) -> Any:
+    """`callee(*packed, **named)`"""
     if (guess := sole_guess(packed)) is None or guess.cls not in (tuple, list):
         return None
-    if (count := _required_count(callee) if guess.detail is None else guess.detail) is None:
-        return scans.over_all(b, callee, packed)
-    return dispatch(b, callee, sequences.tuple_items(b, packed, count), {})
+    if (count := _required_count(callee, named) if guess.detail is None else guess.detail) is None:
+        return None if named else scans.over_all(b, callee, packed)
+    return dispatch(b, callee, sequences.tuple_items(b, packed, count), named)
 
 
 def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:
@@ -133,7 +125,8 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
     if guess.cls is types.BuiltinFunctionType and type(guess.detail) is tuple:
         return _bound_builtin(b, callee, guess, given, named)
     if guess.cls in CALLABLES:
-        return None if named or has_deferred else CALLABLES[guess.cls](b, callee, given)
+        is_fit = not has_deferred and (not named or guess.cls is functools.partial)
+        return CALLABLES[guess.cls](b, callee, given, **named) if is_fit else None
     rules = rules_for(guess.example) if guess.example is not MISSING else []
     if rules:
         b.callee = b.identify(callee)
@@ -172,12 +165,12 @@ def is_plain_class(cls: type) -> bool:
 
 def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, Value]) -> Any:
     cls = b.identify(callee)
-    if not is_mutable(cls) or type(cls) not in (type, abc.ABCMeta) or inspect.isabstract(cls):
+    if not is_mutable(cls) or inspect.isabstract(cls):
         return None
     if type(cls) is not type:
         b.narrow(callee, type(cls))
         if not classes.inherits(b, type(cls), type, "__call__"):
-            return None
+            return None if named else special(b, "__call__", callee, *given)
     if type(class_lookup(cls, "__new__")) is staticmethod:
         new = owners.function_in(b, classes.lookup(b, cls, "__new__"))
         kept = Virtual("tuple", *given, *named.values())
@@ -334,7 +327,9 @@ def inline(
         return None
     if code.co_flags & inspect.CO_GENERATOR:
         b.expected = [Guess(types.GeneratorType)]
-    consumer = b.frame.script.steps[b.frame.index + 1].name
+    following = b.frame.script.steps[b.frame.index + 1 : b.frame.index + 3]
+    is_numbered = [each.name for each in following] == ["LOAD_CONST", "CALL"]  # by `enumerate`
+    consumer = following[is_numbered].name
     if (
         code.co_name == "<genexpr>"
         and code.co_flags & inspect.CO_GENERATOR
@@ -466,4 +461,5 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
         raise Unsupported
     parts = [each for name, value in named.items() for each in (b.constant(name), value)]
     operands = b.run, b.buffer(*boxing.lend(b, *parts)), len(parts)
-    return [*bound, containers.make(b, dict, (), "new_dict", *operands)]
+    made = containers.make(b, dict, (), "new_dict", *operands)
+    return [*bound, made.expecting((containers.with_keys(named),)) if named else made]

@@ -37,6 +37,13 @@ def _add_each(b: Builder, target: Value, source: Value, /) -> Inline | None:
     return enter(b, callers.add_each, source, target, b.constant(_ADDERS[b.callee]))
 
 
+@instruction("LIST_EXTEND")
+def _spread(b: Builder, target: Value, *rest: Value) -> Inline | None:
+    if not _is_lazy(rest[-1]):
+        return None
+    return enter(b, callers.add_each, rest[-1], target, b.constant(list.append))
+
+
 @function(DEQUE)
 def _new_deque(b: Builder, source: Value, /) -> Inline | None:
     if not _is_lazy(source):

@@ -96,6 +96,16 @@ def note(container: Value, guesses: Iterable[Guess], key: Any = ITEMS) -> None:
             guess.parts[key] = distinct([*guess.part(key), *guesses])
 
 
+def with_keys(items: dict[str, Value]) -> Guess:
+    """For a dict that has just these items."""
+    guess = Guess(dict)
+    guess.keys = tuple(items)
+    guess.parts = {(name,): guesses_for(value) for name, value in items.items()}
+    guess.parts[VALUES] = distinct(each for part in guess.parts.values() for each in part)
+    guess.parts[ITEMS] = (Guess(str),)
+    return guess
+
+
 def are_plain(guesses: Iterable[Guess], *names: str, depth: int = 0) -> bool:
     """Whether these special methods are likely to run no Python. The routines make sure."""
     for guess in guesses:

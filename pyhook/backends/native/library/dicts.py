@@ -232,6 +232,18 @@ def _update_literal(b: Builder, table: Value, *rest: Value) -> Value | None:
     return _merge(b, table, rest[-1], TABLES)
 
 
+@instruction("BINARY_OP")
+def _union(b: Builder, left: Value, right: Value) -> Value | None:
+    if b.step.value not in ("|", "|="):
+        return None
+    for each in left, right:
+        exact_pointer_to(b, each, dict)
+    if b.step.value == "|=":
+        return _merge(b, left, right, TABLES | NAMES) and left
+    made = _copy(b, left)
+    return _merge(b, made, right, TABLES) and made
+
+
 def _merge(b: Builder, table: Value, source: Value, writes: int) -> Value | None:
     is_mapping = containers.is_exactly(source, dict, collections.defaultdict)
     if is_mapping and not containers.are_keys(parts_of(source)):
@@ -261,6 +273,8 @@ def _from_parts(b: Builder, parts: Sequence[Value]) -> Value:
         _note(made, key, value)
         if type(name := getattr(key, "constant", None)) is str:
             containers.note(made, guesses_for(value), (name,))
+    names: Any = tuple(getattr(each, "constant", None) for each in parts[::2])
+    made.guesses[0].keys = names if all(type(each) is str for each in names) else ()
     return made
 
 

@@ -1,17 +1,28 @@
-"""Missing keys and indices that a handler expects. specialise/catching.py has the rest."""
+"""The errors of builtins that a handler expects. specialise/catching.py has the rest."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from pyhook.compiler import MISSING
 
+from .._runtime import refusal_of
+from ..ir.graph import STRUCTURE, TABLES
 from ..specialise import boxing, classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.comparing import takes_methods
 from ..specialise.registry import Raising, instruction
-from ..specialise.values import NULL, Boxed, Value, Virtual, is_virtual, number_guess
-from . import containers, dicts, sequences
+from ..specialise.values import NULL, Boxed, Value, Virtual, is_virtual, number_guess, sole_guess
+from . import calls, containers, dicts, scans, sequences
+from .containers import DEQUE
 
 _INDEXED = {list: "list", tuple: "tuple", str: "string"}
+_TAKING: dict[Any, tuple[type, str]] = {
+    list.pop: (list, "pop from empty list"),
+    DEQUE.pop: (DEQUE, "pop from an empty deque"),
+    DEQUE.popleft: (DEQUE, "pop from an empty deque"),
+}
 
 
 @instruction("failing BINARY_SUBSCR")
@@ -26,7 +37,7 @@ def _missing_key(b: Builder, table: Value, key: Value) -> Raising | None:
     return Raising(
         b.binary("icmp eq", found, b.object(MISSING)),
         KeyError,
-        key,
+        [key],
         lambda: b.stored(lambda _: b.here(found), dicts.values_at(table, key)),
     )
 
@@ -41,9 +52,59 @@ def _missing_index(b: Builder, source: Value, key: Value) -> Raising | None:
     return Raising(
         b.binary("icmp uge", place, sequence.size),
         IndexError,
-        b.constant(f"{name} index out of range"),
+        [b.constant(f"{name} index out of range")],
         lambda: sequence.get(b.here(place)),
     )
+
+
+@instruction("failing CALL")
+def _failing_call(b: Builder, *operands: Value) -> Raising | None:
+    callee, given, named = calls.split_operands(b, *operands)
+    guess = sole_guess(callee)
+    rule = _FAILING.get(id(guess.example)) if guess else None
+    if rule is None or named or type(callee) is not Boxed or len(given) != 1:
+        return None
+    return rule(b, b.identify(callee), *given)
+
+
+def _no_numeral(b: Builder, convert: type, text: Value) -> Raising | None:
+    if type(text) is not Boxed or class_guess(text) is not str:
+        return None
+    answer = b.call("is_no_numeral", "i64", b.narrow(text, str), int(convert is float))
+    return Raising(
+        b.binary("icmp ne", answer, 0),
+        ValueError,
+        [b.constant(convert), text],
+        lambda: calls.dispatch(b, b.constant(convert), [text], {}),
+        refusal_of,
+    )
+
+
+def _exhausted(b: Builder, _: Any, iterator: Value) -> Raising | None:
+    if type(iterator) is not Boxed or class_guess(iterator) not in scans.OVER_CONTAINERS:
+        return None  # An exit may ask it again, and another one could then take items.
+    b.narrow(iterator, class_guess(iterator))
+    has_more, take = scans.advance_real(b, iterator)
+    return Raising(b.negate(has_more), StopIteration, [], lambda: take()[1])
+
+
+def _empty(b: Builder, method: Any, source: Value) -> Raising | None:
+    cls, message = _TAKING[method]
+    size = b.load("i64", containers.pointer_to(b, source, cls), "object.size", STRUCTURE | TABLES)
+    return Raising(
+        b.binary("icmp eq", size, 0),
+        IndexError,
+        [b.constant(message)],
+        lambda: calls.dispatch(b, b.constant(method), [source], {}),
+    )
+
+
+_FAILING: dict[int, Callable[..., Raising | None]] = {
+    id(int): _no_numeral,
+    id(float): _no_numeral,
+    id(next): _exhausted,
+    **dict.fromkeys(map(id, _TAKING), _empty),
+}
 
 
 @instruction("PUSH_EXC_INFO")

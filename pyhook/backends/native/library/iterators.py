@@ -202,23 +202,30 @@ def _inner(b: Builder, value: Value) -> Value:
 
 
 @function(enumerate)
-def _enumerate(b: Builder, iterable: Value, start: Value | None = None) -> Value:
+def _enumerate(b: Builder, iterable: Value, start: Value | None = None) -> Any:
     first = b.index(start) if start else b.const(0)
+    if is_virtual(iterable, "generator"):
+        started = calls.start_generator(b, iterable)
+        return calls.within(b, protocols.number, [b.integer(first)], started)
+    return numbered(
+        b, iterable if is_virtual(iterable, "suspended") else _inner(b, iterable), first
+    )
+
+
+def numbered(b: Builder, iterator: Value, first: Op) -> Value:
     b.check(within(b, first, -_TAME, _TAME), "overflow")
-    return Virtual("enumerate", _inner(b, iterable), b.integer(first))
+    return Virtual("enumerate", iterator, b.integer(first))
 
 
 @function(zip)
 def _zip(b: Builder, first: Value, /, *others: Value, strict: Any = None) -> Value | None:
-    if strict is not None and getattr(strict, "original", None) is not False:
+    if type(is_strict := getattr(strict, "original", strict is not None and MISSING)) is not bool:
         return None
     inner = [_inner(b, x) for x in boxing.escape(b, first, *others, kinds=MUTABLE)]
     # A real iterator cannot give its item back, if the next one has to exit.
-    return (
-        scans.make_real(b, zip, *inner)
-        if any(map(scans.has_real, inner))
-        else Virtual("zip", *inner)
-    )
+    if any(map(scans.has_real, inner)):
+        return None if is_strict else scans.make_real(b, zip, *inner)
+    return Virtual("zip", *inner, detail=is_strict or None)
 
 
 @instruction("FOR_ITER")
@@ -245,7 +252,10 @@ def _turn(b: Builder, iterator: Any) -> Turn:
             iterators, values = zip(*(take() for _, take in turns), strict=True)
             return [advanced(*iterators), Virtual("tuple", *values)]
 
-        return b.all(*(has_more for has_more, _ in turns)), take_all
+        flags = [has_more for has_more, _ in turns]
+        if iterator.detail:  # It is strict.
+            b.check(b.all(*(b.binary("icmp eq", flags[0], each) for each in flags[1:])), "raise")
+        return b.all(*flags), take_all
     if kind == "enumerate":
         has_more, take_inner = _turn(b, items[0])
 
@@ -304,9 +314,11 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
             b.call("empty_result", "void", field("ptr", 40), writes=FRAMES)
         return Virtual("scanning", table, *words, detail=view)
     if guess.cls is zip:  # `Zip` in src/native/iterators.cpp has the fields.
-        sources = list(map(guess_of, guess.example.__reduce__()[1]))
+        _, examples, *strictness = guess.example.__reduce__()
+        sources = list(map(guess_of, examples))
         is_as_wide = b.binary("icmp eq", field("i64", 16), len(sources))
-        check = b.check(b.all(is_as_wide, b.binary("icmp eq", field("i32", 40), 0)), "shared")
+        is_as_strict = b.binary("icmp eq", field("i32", 40), len(strictness))
+        check = b.check(b.all(is_as_wide, is_as_strict), "shared")
         first = b.offset(b.after(check, field("ptr", 24)), "tuple.items")
         found = (
             b.emit("load", "ptr", b.offset(first, 8 * i), writes=FRAMES)
@@ -316,7 +328,7 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
             take_over(b, Boxed(x, (each,)), each) for x, each in zip(found, sources, strict=True)
         ]
         b.call("empty_result", "void", field("ptr", 32), writes=FRAMES)
-        return Virtual("zip", *taken) if taken else value
+        return Virtual("zip", *taken, detail=bool(strictness) or None) if taken else value
     if guess.cls is RANGE_ITERATOR:
         start, step, count = (
             b.call("range_field", "i64", pointer, i, writes=FRAMES) for i in range(3)

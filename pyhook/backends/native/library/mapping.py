@@ -12,7 +12,7 @@ from ..specialise.registry import function, instruction
 from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_none, is_virtual
 from . import callbacks, calls, iterators, scans
 
-_CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE"
+_CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE", "LIST_EXTEND"
 
 
 @function(map, filter, itertools.filterfalse, itertools.starmap)
@@ -42,7 +42,7 @@ def _mapped_item(b: Builder, maker: Any, callee: Value, *arguments: Value) -> An
     if maker is map:
         return calls.dispatch(b, callee, list(arguments), {})
     if maker is itertools.starmap:
-        return calls.spread(b, callee, *arguments)
+        return calls.spread(b, callee, arguments[0], {})
     if b.step.loop_end < 0:  # An item that is left out goes back to the loop's header.
         return None
     if is_none(callee):

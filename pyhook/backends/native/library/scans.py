@@ -36,9 +36,10 @@ _SOURCES: tuple[Any, ...] = (
     DEQUE(),
     *(f({}) for f in VIEWS.values()),
 )
+OVER_CONTAINERS = {type(iter(each)) for each in _SOURCES}
 # src/native/iterators.cpp has the same list.
 _REAL: set[type] = {
-    *(type(iter(each)) for each in _SOURCES), type(reversed([])), type(reversed(DEQUE())), reversed,
+    *OVER_CONTAINERS, type(reversed([])), type(reversed(DEQUE())), reversed,
     enumerate, zip, itertools.chain, itertools.islice, *_COMBINING, itertools.count,
     itertools.repeat, itertools.cycle, itertools.zip_longest, itertools.pairwise,
 }  # fmt: skip
@@ -140,10 +141,14 @@ def is_builtin_iterable(value: Value) -> bool:
 
 
 def turn_of_real(b: Builder, iterator: Boxed) -> Turn:
-    """The item is taken at once, so nothing may exit until it is on the stack."""
     ways = b.frame.index + 1, b.step.target
     if not is_real(iterator) or any(b.task.is_cold(b.frame.script, each) for each in ways):
         raise Unsupported
+    return advance_real(b, iterator)
+
+
+def advance_real(b: Builder, iterator: Boxed) -> Turn:
+    """The item is taken at once, so nothing may exit until it is on the stack."""
     references.before_freeing(b)
     b.anchor()
     item = b.call("iterator_next", "ptr", b.run, iterator.pointer, b.object(_END), writes=FRAMES)

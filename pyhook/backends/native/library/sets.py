@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from .._runtime import freeze
 from ..ir.graph import STRUCTURE, TABLES, Op
 from ..specialise import boxing, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -101,6 +102,14 @@ def _construct(b: Builder, source: Value | None = None, /) -> Value:
     return containers.make(
         b, b.callee, items_of(source), "call_builtin", *calling(b, b.callee, pointer)
     )
+
+
+@function(freeze)
+def _freeze(b: Builder, made: Value, /) -> Value:
+    """Nothing looks at the set again, so no check on its class goes stale."""
+    operands = calling(b, freeze, *boxing.lend(b, made))
+    frozen: Any = containers.take(b, "call_builtin", *operands, writes=TABLES, guesses=())
+    return containers.fresh(b, frozen.pointer, frozenset, items_of(made))
 
 
 @function(*_methods("copy"))

@@ -92,14 +92,20 @@ def _global_slot(b: Builder, name: str, space: dict[str, Any]) -> Op:
     return b.present(b.call("find_global_slot", "ptr", *operands, reads=STRUCTURE | KEYS), "slot")
 
 
-def _in_namespace(b: Builder, name: str, example: Any) -> Op:
+def checked_spaces(b: Builder) -> list[dict[str, Any]]:
+    """The frame's globals and builtins."""
+    example = _defining(b).example
     spaces = {"globals": example.__globals__, "builtins": example.__builtins__}
     function = b.frame.function.pointer.root
     if function.name != "object" or function is not b.object(example):
         fields = (b.load("ptr", function, f"function.{each}") for each in spaces)
         pairs = zip(fields, map(b.object, spaces.values()), strict=True)
         b.check(b.all(*(b.binary("icmp eq", *each) for each in pairs)), "globals")
-    return namespaces.find(b, name, *spaces.values())
+    return list(spaces.values())
+
+
+def _in_namespace(b: Builder, name: str) -> Op:
+    return namespaces.find(b, name, *checked_spaces(b))
 
 
 @instruction("LOAD_GLOBAL")
@@ -114,7 +120,7 @@ def _global(b: Builder) -> Value | None:
         slot, guess = _global_slot(b, name, space), guess_of(example)
         guess.place = owner, "global", name
         return b.stored(lambda _: b.load("ptr", slot, 0, memory), [guess])
-    if (found := b.attempt(_in_namespace, b, name, owner.example)) is None:
+    if (found := b.attempt(_in_namespace, b, name)) is None:
         cache = b.name_cache(name, id(space))
         found = b.present(b.call("find_global", "ptr", cache, function.pointer.root, reads=memory))
     return outside(b, found, owner, "global", name, example)

@@ -14,7 +14,16 @@ from ..ir.emitter import Emitter, Operand
 from ..ir.graph import ATOMS, STRUCTURE, Block, Check, FrameState, Function, Op
 from ..ir.types import BOOL, FLOAT, INT, LONG, LONG_BITS, Number, number_type
 from . import merging
-from .guesses import HEAP_TYPE, MAX_GUESSES, WIDE, Guess, distinct, guess_of, is_mutable, refined
+from .guesses import (
+    HEAP_TYPE,
+    MAX_GUESSES,
+    WIDE,
+    Guess,
+    distinct,
+    guess_of,
+    may_be_swapped,
+    refined,
+)
 from .shapes import owning, snapshot
 from .state import Frame, State
 from .task import Task
@@ -247,8 +256,9 @@ class Builder(Emitter):
         if type(value) is slice:
             return Virtual("slice", *map(self.constant, (value.start, value.stop, value.step)))
         guesses = () if is_wide else (guess_of(value),)
-        cls = None if type(value).__flags__ & HEAP_TYPE else type(value)
-        boxed = Boxed(self.object(value), guesses, checked=cls, is_safe=True)
+        cls = type(value)
+        checked = None if cls.__flags__ & HEAP_TYPE or may_be_swapped(cls) else cls
+        boxed = Boxed(self.object(value), guesses, checked=checked, is_safe=True)
         boxed.constant = value
         return boxed
 
@@ -282,7 +292,7 @@ class Builder(Emitter):
         return self.load("ptr", pointer, "object.type", STRUCTURE * may_change)
 
     def has_class(self, pointer: Op, cls: type) -> Op:
-        actual = self.type_of(pointer, is_mutable(cls))
+        actual = self.type_of(pointer, may_be_swapped(cls))
         return self.binary("icmp eq", actual, self.object(cls))
 
     def narrow(self, value: Boxed, cls: type) -> Op:
@@ -434,7 +444,7 @@ class Builder(Emitter):
         cls = value.guesses[0].cls if is_known else type(None)
         if cls is type(None):
             value.pointer = read(ATOMS)
-        elif is_mutable(cls):
+        elif may_be_swapped(cls):
             value.pointer, value.is_safe = read(0), True
             value.pointer = self.narrow(value, cls)
         else:

@@ -71,7 +71,8 @@ def split_typed(b: Builder, raising: Raising) -> None:
     b.block, succeeded = b.branch(raising.fails)
     b.state = state.copy()
     b.state.pop(step.depth - b.frame.script.steps[step.handler].depth + 1)
-    b.state.push(Virtual("raised", Raw(b.const(step.offset)), raising.argument, detail=raising.cls))
+    call = b.constant(raising.make or raising.cls), *raising.arguments
+    b.state.push(Virtual("raised", Raw(b.const(step.offset)), *call, detail=raising.cls))
     b.task.virtual_errors.setdefault(b.frame.script, set()).add(site)
     b.walk.go_to(step.handler)
     b.block, b.state, b.site = succeeded, state, site

@@ -28,6 +28,7 @@ _MAX_DEPTH = 5
 _SAMPLES = 8
 _compile = threading.local()
 _MAX_METHODS = 40
+_MAX_KEYWORDS = 8
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
 REVERSE_ITERATOR = type(reversed([0]))
 TEXT_ITERATORS = tuple(type(iter(x)) for x in ("a", "é", b"a", bytearray(1)))
@@ -42,7 +43,7 @@ _GENERATORS = ("random", "numpy.random.mtrand", "numpy.random._generator")
 class Guess:
     """It may refer to the example that it was made from, but only while a compile lasts."""
 
-    __slots__ = ("cls", "detail", "example", "parts", "place", "shape")
+    __slots__ = ("cls", "detail", "example", "keys", "parts", "place", "shape")
 
     def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
         self.cls = cls
@@ -53,6 +54,7 @@ class Guess:
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
         self.shape: tuple[int, ...] = ()  # of an array, if it has been seen
+        self.keys: tuple[str, ...] = ()  # of a dict that could be a call's keywords
         self.place: Any = None  # where a guard can find the example
 
     @property
@@ -71,7 +73,7 @@ class Guess:
         is_function = self.cls is types.FunctionType
         is_kept = is_named(self.example) or is_function
         copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
-        copy.shape = self.shape
+        copy.shape, copy.keys = self.shape, self.keys
         is_hollow = is_function and self.example is not MISSING and not is_permanent(self.example)
         if is_hollow:
             copy.example = _hollow(self.example)
@@ -101,6 +103,11 @@ WIDE = Guess(object)  # an integer that is too large to unbox
 
 def is_mutable(cls: type) -> bool:
     return cls.__flags__ & (HEAP_TYPE | IMMUTABLE_TYPE) == HEAP_TYPE
+
+
+def may_be_swapped(cls: type) -> bool:
+    """Whether an instance's `__class__` can be assigned."""
+    return is_mutable(cls) or cls is types.ModuleType
 
 
 def is_permanent(function: types.FunctionType) -> bool:
@@ -197,6 +204,9 @@ def guess_of(value: Any) -> Guess:
     if (made := getattr(_compile, "guesses", None)) is not None:
         made.append(guess)
     guess.shape = value.shape if np is not None and cls is np.ndarray else ()
+    if cls is dict and len(value) <= _MAX_KEYWORDS:
+        keys = tuple(value)
+        guess.keys = keys if all(type(x) is str and x.isidentifier() for x in keys) else ()
     return guess
 
 

@@ -21,12 +21,23 @@ def find(b: Builder, name: str, *spaces: dict[str, Any]) -> Op:
     name = sys.intern(name)
     for space in spaces:
         place = place_in_namespace(space, name)
-        if place == OFFSETS["namespace.none"] or b.task.feedback.changes[id(space)] > MOST_CHANGES:
+        if not _is_steady(b, space, place):
             break
         keys = _checked_keys(b, space, name, place)
         if place >= 0:
             return b.load("ptr", keys, place, STRUCTURE | named(name))
     raise Unsupported
+
+
+def require_absent(b: Builder, name: str, space: dict[str, Any]) -> None:
+    place = place_in_namespace(space, name := sys.intern(name))
+    if place >= 0 or not _is_steady(b, space, place):
+        raise Unsupported
+    _checked_keys(b, space, name, place)
+
+
+def _is_steady(b: Builder, space: dict[str, Any], place: int) -> bool:
+    return place != OFFSETS["namespace.none"] and b.task.feedback.changes[id(space)] <= MOST_CHANGES
 
 
 def _checked_keys(b: Builder, space: dict[str, Any], name: str, place: int) -> Op:

@@ -42,8 +42,9 @@ class Raising(NamedTuple):
 
     fails: Op
     cls: type[BaseException]
-    argument: Value
-    result: Callable[[], Value]  # otherwise
+    arguments: list[Value]
+    result: Callable[[], Value | None]  # otherwise
+    make: Any = None  # what takes the arguments, if not the class
 
 
 def instruction(*names: str) -> Callable[[R], R]:

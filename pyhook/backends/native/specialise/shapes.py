@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import types
@@ -31,6 +32,7 @@ _MAKERS = {
     "generator": operator.call,
     "super": super,
 }
+_STRICT_ZIP = functools.partial(zip, strict=True)
 
 
 class Describer:
@@ -88,7 +90,8 @@ class Describer:
             fresh: Shape = _CALL, make if kind == "indexing" else reversed, self.shape(items[0])
             return _INDEXED, fresh, self._word(items[1].part)
         if kind == "raised":
-            return _RAISED, value.detail, self._word(items[0].part), self.shape(items[1])
+            made = _CALL, operator.call, *map(self.shape, items[1:])
+            return _RAISED, value.detail, self._word(items[0].part), made
         shapes = list(map(self.shape, items))
         if kind == "handled":
             return _HANDLED, *shapes
@@ -102,6 +105,8 @@ class Describer:
             return _CALL, types.MethodType, *shapes
         if kind == "suspended":
             return _GENERATOR, value.detail[0].address, value.detail[1], *shapes
+        if kind == "zip" and value.detail:
+            return _CALL, _STRICT_ZIP, *shapes
         if kind in ("entries", "map"):
             return _CALL, value.detail, *shapes
         if kind == "scanning":

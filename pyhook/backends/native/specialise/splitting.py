@@ -11,7 +11,7 @@ from ..ir.graph import STRUCTURE
 from ..ir.types import FLOAT, INT, number_type
 from . import boxing, helpers
 from .builder import Builder, are_numbers
-from .guesses import WIDE, Guess, is_mutable, is_named, is_permanent
+from .guesses import WIDE, Guess, is_named, is_permanent, may_be_swapped
 from .registry import rules_for
 from .state import CURRENT
 from .values import (
@@ -188,7 +188,7 @@ def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee
         is_constant = is_callee and _is_unique(guess) and b.frame.held[index] != CURRENT
         if guess.cls is type(None) or is_constant:
             option = b.constant(guess.example if is_callee else None)  # type: ignore[assignment]
-        elif is_mutable(guess.cls):
+        elif may_be_swapped(guess.cls):
             b.remember(value.pointer.root, ((guess.cls,), option.pointer))
         else:
             option.checked = guess.cls

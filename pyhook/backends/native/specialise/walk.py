@@ -362,11 +362,14 @@ class Walk:
             b.call("pop_from", "void", b.run, self._level, writes=EVERYTHING)
             frames.forget_world(b)
 
-    def _resume(self, generator: Virtual) -> bool:
-        """Runs a fused generator to each yield that can come next."""
+    def _resume(self, generator: Virtual, count: Any = NULL) -> bool:
+        """Runs a fused generator to each yield that can come next.
+
+        Meanwhile its slot has the count of an `enumerate` around it, or nothing.
+        """
         b, target, (script, stop) = self.b, self.b.step.target, generator.detail
         b.anchor()
-        b.state.assign(len(b.frame.slots) - 1, NULL)
+        b.state.assign(len(b.frame.slots) - 1, count)
         function, *slots = generator.items
         b.state.frames.append(Frame(script, function, [*slots, b.constant(None)]))
         b.frame.index = stop + 1
@@ -378,8 +381,14 @@ class Walk:
             b.state.pop(1)
             self.go_to(target)
         for b.block, b.state, _ in walk.yields:
-            b.state.frames[-2].slots[-1], item = _suspended(b), b.frame.slots[-1]
-            self._pop_frame(as_seen(b, item))
+            iterator, item = _suspended(b), as_seen(b, b.frame.slots[-1])
+            if count is not NULL:
+                number: Any = b.state.frames[-2].slots[-1]
+                following = b.integer(b.emit("add", "i64", number.part, 1, detail="nsw"))
+                iterator = Virtual("enumerate", iterator, following)
+                item = Virtual("tuple", number, item)
+            b.state.frames[-2].slots[-1] = iterator
+            self._pop_frame(item)
             self._next()
         return True
 
@@ -459,8 +468,9 @@ class Walk:
     def for_iter(self) -> bool:
         b = self.b
         top = b.frame.slots[-1]
-        if type(top) is Virtual and top.kind == "suspended" and len(b.state.frames) < MAX_DEPTH:
-            return self._resume(top)
+        parts: Any = top.children() if is_virtual(top, "enumerate") else [top]
+        if is_virtual(parts[0], "suspended") and len(b.state.frames) < MAX_DEPTH:
+            return self._resume(*parts)
         if type(top) is Virtual and top.kind == "map" and self._map(top):
             return True
         (rule,) = INSTRUCTIONS["FOR_ITER"]

@@ -1,5 +1,7 @@
-"""A missing key or index that a handler expects makes no exception, unless something looks."""
+"""A builtin's error that a handler expects makes no exception, unless something looks."""
 
+import collections
+import random
 import sys
 import traceback
 
@@ -100,11 +102,65 @@ def retried(items):
     return total
 
 
+def drained(items):
+    total = 0
+    for item in items:
+        pending, stack, queue = iter(items[: item % 3]), [item], collections.deque([item])
+        try:
+            while True:
+                total += next(pending)
+        except StopIteration:
+            total += 1
+        for _ in range(2):
+            try:
+                total += stack.pop()
+            except IndexError:
+                total -= 2
+            try:
+                total -= queue.popleft()
+            except IndexError:
+                total *= -1
+    return total
+
+
+def atom(token):
+    try:
+        return int(token)
+    except ValueError:
+        try:
+            return float(token)
+        except ValueError:
+            return token
+
+
+def numerals(tokens):
+    found = []
+    for token in tokens:
+        try:
+            found.append(int(token))
+        except ValueError:
+            found.append(None)
+        try:
+            found.append(float(token))
+        except ValueError:
+            found.append(token)
+    return found
+
+
+def test_only_what_is_no_numeral_goes_to_the_handler():
+    usual, rng = ["12", "x", "-3", "1.5", "+", "2e3"] * 9, random.Random(0)
+    pieces = [*"0123456789+-_.eE x\t\n\x1c\0j\u0663\xa0", "inf", "NaN", "Infinity"]
+    tokens = ["".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(3000)]
+    for fast in assert_typed(numerals, usual), profiled(lambda xs: list(map(atom, xs)), usual):
+        assert_agrees(fast, tokens, is_exact=True)
+        assert_agrees(fast, [b"1", None, 2.5])
+
+
 def test_a_loop_that_goes_through_a_handler_stays_compiled():
     assert_stays_compiled(profiled(retried, NUMBERS), NUMBERS)
 
 
-@pytest.mark.parametrize("function", [count, nested, neighbours, after_helpers, retried])
+@pytest.mark.parametrize("function", [count, nested, neighbours, after_helpers, retried, drained])
 def test_is_typed(function):
     assert_typed(function, NUMBERS, tracked=(KeyError, IndexError, NUMBERS))
 
@@ -216,3 +272,23 @@ def test_a_missing_method_and_another_class_in_the_handler_are_seen(monkeypatch)
     assert isinstance(assert_agrees(fast, Table(), NUMBERS), LookupError)
     Table.__missing__ = lambda self, key: 100
     assert assert_agrees(fast, Table(), [1, 2]) == 200
+
+
+@pytest.mark.parametrize(
+    "take",
+    ["int(str(item) + 'x')", "next(iter(items[:0]))", "items[:0].pop()", "queue.popleft()"],
+)
+def test_an_exit_in_a_handler_finds_the_builtins_own_error(take):
+    source = f"""
+def look(items, special):
+    seen, queue = (), collections.deque()
+    for item in items:
+        try:
+            {take}
+        except (ValueError, StopIteration, IndexError):
+            if item == special:
+                seen = _seen()
+    return seen
+"""
+    exec(source, globals(), space := {})
+    assert assert_agrees(profiled(space["look"], NUMBERS, -1), NUMBERS, 4)

@@ -139,3 +139,27 @@ def test_an_int_is_changed_in_place_only_if_nothing_else_has_it():
         return kept
 
     assert_typed(count, [1000], {"n": 2000})
+
+
+def records(seed):
+    made, tables = [], [{}] * 3
+    for i in range(60):
+        seed = (seed * 1103515245 + 12345) % 2**31
+        kind, key = seed >> 8 & 7, seed >> 12 & 7
+        table = {"a": i, "b": [i]} if kind == 0 else {key: i} if kind == 1 else {}
+        for extra in range(kind - 2):
+            table[str(key + extra) if seed & 1 << 20 else key + extra] = i
+        table.pop("a", None)
+        tables[i % 3] = table
+        made.append((list(table.items()), "a" in table, 1 in table))
+    return made, tables
+
+
+def test_a_dict_has_only_its_own_items():
+    def look(function, seed):
+        made, tables = function(seed)
+        return made, [(each, sys.getsizeof(each), gc.is_tracked(each)) for each in tables]
+
+    fast = assert_typed(records, 1)
+    for seed in range(60):
+        assert look(fast, seed) == look(records, seed)

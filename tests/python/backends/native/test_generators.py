@@ -7,7 +7,16 @@ import sys
 import traceback
 
 import pytest
-from native_checks import assert_agrees, assert_exits_agree, assert_typed, compiled, profiled
+from native_checks import (
+    QUICK,
+    assert_agrees,
+    assert_exits_agree,
+    assert_typed,
+    compiled,
+    profiled,
+    steps,
+    with_settings,
+)
 
 ROWS = [[1, 2], [], [3, 4, 5]]
 
@@ -65,7 +74,20 @@ def expression(n):
     return total
 
 
-FUSED = [one_loop, several_yields, nested, folded, expression]
+def _ranked(n):
+    for rank, x in enumerate(evens(n), 1):
+        yield rank - x
+
+
+def numbered(n):
+    total = 0
+    for i, x in enumerate(framed(ROWS)):
+        total += i * x
+    pairs = [pair for pair in enumerate((x + n for x in _ranked(n)), n)]  # noqa: C416
+    return total, pairs, sum(i * x for i, x in enumerate(_ranked(n)))
+
+
+FUSED = [one_loop, several_yields, nested, folded, expression, numbered]
 
 
 @pytest.mark.costly
@@ -123,12 +145,49 @@ def consume(source, n):
     return out
 
 
+def consume_numbered(source, n):
+    out = []
+    try:
+        for index, item in enumerate(source(n)):
+            out.append((index, item, sys.exc_info()[0]))
+    except Exception as error:
+        lines = [(x.name, x.lineno) for x in traceback.extract_tb(error.__traceback__)]
+        out.append((repr(error), repr(error.__cause__), lines))
+    return out
+
+
 @pytest.mark.costly
+@pytest.mark.parametrize("consumer", [consume, consume_numbered])
 @pytest.mark.parametrize("source", [asking, dividing, stopping, handling])
-def test_frames_errors_and_handlers_are_the_interpreters(source):
-    assert_exits_agree(consume, source, 3)
-    forced = profiled(consume, source, 30, forces_exits=True)
-    assert_exits_agree(consume, source, 3, fast=forced)
+def test_frames_errors_and_handlers_are_the_interpreters(source, consumer):
+    assert_exits_agree(consumer, source, 3)
+    forced = profiled(consumer, source, 30, forces_exits=True)
+    assert_exits_agree(consumer, source, 3, fast=forced)
+
+
+def test_a_numbered_generator_is_taken_over_in_mid_loop():
+    class Noted:
+        def __init__(self, log):
+            self.log = log
+
+        def __del__(self):
+            self.log.append(0)
+
+    def made(n, log):
+        for i in range(n):
+            yield i, Noted(log) if i % 500 == 0 else None
+
+    def run(n):
+        total, log = 0, []
+        for index, (x, _) in enumerate(made(n, log)):
+            total += index * x
+        for index, x in enumerate(_ranked(n)):
+            total += index * x
+        return total, len(log)
+
+    fast = with_settings(run, QUICK._replace(warm_up=200, profiles_first=True))
+    assert_agrees(fast, 200_000)
+    assert steps(fast) < 200_000
 
 
 def test_a_generator_that_is_left_is_closed_at_once():

@@ -41,6 +41,31 @@ def looked_up(items):
     return [table[each] for each in items + items], len(table)
 
 
+def united(items):
+    table = alias = {"a": 1}
+    table |= {"b": len(items), "a": 2}
+    table |= table
+    return alias, table is alias
+
+
+class Marker(type):
+    pass
+
+
+class Pool(type):
+    def __call__(cls, value):
+        return Tagged(value * 2)
+
+
+class Tagged(metaclass=Marker):
+    def __init__(self, value):
+        self.value = value
+
+
+class Pooled(metaclass=Pool):
+    pass
+
+
 TYPED = {
     "missing": looked_up,
     "slice": lambda xs: (xs[slice(1)], xs[slice(xs[0], None)], xs[slice(None, None, -xs[0])]),
@@ -64,6 +89,12 @@ TYPED = {
     "chain": lambda xs: list(itertools.chain.from_iterable([xs, (), xs])),
     "counts": lambda xs: (math.comb(9, xs[0]), math.factorial(xs[0]), math.gcd(xs[0], 6, 9)),
     "repeat": lambda xs: [a - b for a, b in itertools.product(xs, repeat=2)],
+    "strict": lambda xs: [a - b for a, b in zip(xs, [4, 5, 6], strict=True)],
+    "union": lambda xs: ({"a": xs, "b": 1} | {"c": 2, "a": 3}, {xs[0]: 1} | {1.0: xs}),
+    "union in place": united,
+    "class names": lambda xs: [type(x).__name__ + type(x).__qualname__ for x in (xs, Colour.RED)],
+    "not in a class": lambda xs: (hasattr(type(xs), "absent"), getattr(Tagged, "absent", 1)),
+    "metaclass": lambda xs: [Tagged(x).value + Pooled(x).value for x in xs],
     "math": lambda xs: (math.dist(xs, xs[::-1]), math.fsum(xs), math.log(xs[0], 2)),
 }
 OTHERS = [], [0], [1], [2.5, 1], [300, 2**70], [3, "a"], [3, None], [[1]], None
@@ -205,6 +236,8 @@ CONSUMED = {
     "starmap": lambda xs, log: list(itertools.starmap(operator.sub, enumerate(xs))),
     "dict": lambda xs, log: dict((x, log.append(x)) for x in xs),  # noqa: C402
     "dict of pairs": lambda xs, log: (dict(enumerate(xs)), dict(zip(xs, xs[::-1], strict=False))),
+    "frozenset": lambda xs, log: list(frozenset(x * 8 for x in noted(log, xs * 3))),
+    "spread": lambda xs, log: [0, *(x + 1 for x in noted(log, xs)), *map(abs, xs)],
     "counter": lambda xs, log: collections.Counter(x % 2 for x in noted(log, xs)),
     "deque": lambda xs, log: collections.deque(-x for x in noted(log, xs)),
     "product": lambda xs, log: (math.prod(x + 1 for x in xs), math.prod(xs)),
@@ -259,3 +292,26 @@ def test_an_error_under_a_counter_has_the_interpreters_traceback():
         return [(each.name, each.lineno) for each in caught.traceback[1:]]
 
     assert lines(assert_typed(count, [1, 2, 3])) == lines(count)
+
+
+def test_a_change_to_a_class_or_its_metaclass_is_seen(monkeypatch):
+    def describe(value):
+        return type(made).__name__, hasattr(type(made), "extra"), Tagged(value).value
+
+    made = Tagged(0)
+    fast = assert_typed(describe, 1)
+    monkeypatch.setattr(Marker, "extra", 1, raising=False)
+    assert fast(1) == ("Tagged", True, 1)
+    Tagged.__name__ = "Renamed"
+    try:
+        assert fast(1)[0] == "Renamed"
+    finally:
+        Tagged.__name__ = "Tagged"
+    monkeypatch.setattr(Marker, "__call__", lambda *_: made, raising=False)
+    assert fast(1)[2] == 0
+
+
+def test_an_enum_is_called_with_a_value():
+    fast = profiled(lambda values: [Colour(each).name for each in values], [1, "b"] * 30)
+    assert assert_agrees(fast, ["b", Colour.RED]) == ["BLUE", "RED"]
+    assert type(assert_agrees(fast, [1, 2])) is ValueError

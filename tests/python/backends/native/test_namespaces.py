@@ -69,3 +69,27 @@ def test_typed_code_that_adds_numbers_to_its_own_globals():
         return function(space), function(space)
 
     assert outcome(lambda f: profiled(f, {})) == outcome(lambda f: f)
+
+
+SETTINGS = types.ModuleType("settings")
+SETTINGS.rate = 2
+
+
+@pytest.mark.parametrize("when", [-1, 5])
+def test_a_module_that_gets_another_class(when):
+    class Computed(types.ModuleType):
+        rate = property(lambda _: 7)
+
+    def total(change_at):
+        found = []
+        for turn in range(9):
+            if turn == change_at:
+                SETTINGS.__class__ = Computed
+            found.append((SETTINGS.rate, type(SETTINGS) is Computed))
+        SETTINGS.__class__ = types.ModuleType
+        return found
+
+    fast = profiled(total, when)
+    assert fast(3) == [(2, False)] * 3 + [(7, True)] * 6
+    SETTINGS.__class__ = Computed
+    assert fast(-1) == [(7, True)] * 9

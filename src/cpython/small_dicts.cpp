@@ -1,0 +1,83 @@
+#include "cpython/internals.h"
+// internals.h goes first.
+#include <algorithm>
+#include <utility>
+
+#include "cpython/free_lists.h"
+#include "cpython/small_dicts.h"
+#include "cpython/tables.h"
+
+namespace pyhook::cpython {
+namespace {
+
+constexpr int kLog2Size = 3;
+constexpr Py_ssize_t kRoom = 5;
+
+// None of them is tracked by the collector.
+FreeList dead_for_strings;
+FreeList dead_for_others;
+FreeList dead_without_table;
+
+PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDictObject*>(object); }
+
+FreeList& dead_for(PyObject* key) noexcept {
+  return PyUnicode_CheckExact(key) ? dead_for_strings : dead_for_others;
+}
+
+// Watchers want to hear of its end, and the optimiser counts the changes to globals.
+bool has_flags([[maybe_unused]] const PyDictObject* dict) noexcept {
+#if PY_VERSION_HEX >= 0x030E0000
+  return dict->_ma_watcher_tag != 0;
+#else
+  return PY_VERSION_HEX >= 0x030C0000 && (dict->ma_version_tag & 0xFFFU) != 0;
+#endif
+}
+
+}  // namespace
+
+Entries small_entries(PyObject* dict) noexcept {
+  PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
+  if (keys->dk_log2_size != kLog2Size || keys->dk_kind == DICT_KEYS_SPLIT || keys->dk_refcnt != 1 ||
+      has_flags(as_dict(dict))) {
+    return {};
+  }
+  const std::size_t stride = DK_IS_UNICODE(keys) ? 2 : 3;
+  auto** const first = reinterpret_cast<PyObject**>(keys->dk_indices + (1U << unsigned{kLog2Size}));
+  return {{first, stride * keys->dk_nentries}, stride};
+}
+
+void free_empty_dict(PyObject* dict) noexcept {
+  PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
+  std::fill_n(+keys->dk_indices, 1U << unsigned{kLog2Size}, DKIX_EMPTY);
+  keys->dk_usable = kRoom;
+  keys->dk_nentries = as_dict(dict)->ma_used = 0;
+  keys->dk_version = 0;
+  if (is_tracked(dict)) {
+    PyObject_GC_UnTrack(dict);
+  }
+  const bool is_kept = (DK_IS_UNICODE(keys) ? dead_for_strings : dead_for_others).push(dict);
+  const Ref dropped = Ref::steal(is_kept ? nullptr : dict);
+}
+
+PyObject* new_dict(PyObject* first_key) noexcept {
+  PyObject* const dict = (first_key != nullptr ? dead_for(first_key) : dead_without_table).pop();
+  if (dict == nullptr) {
+    return PyDict_New();
+  }
+  note_change(dict);
+  if (PY_VERSION_HEX >= 0x030E0000) {  // Earlier versions wait for an item that needs it.
+    PyObject_GC_Track(dict);
+  }
+  return dict;
+}
+
+void reuse_first_table(PyObject* dict, PyObject* key) noexcept {
+  PyDictKeysObject*& keys = as_dict(dict)->ma_keys;
+  const bool has_none = keys->dk_log2_size == 0 && as_dict(dict)->ma_values == nullptr;
+  if (PyObject* const dead = has_none ? dead_for(key).pop() : nullptr) {
+    std::swap(keys, as_dict(dead)->ma_keys);
+    const Ref dropped = Ref::steal(dead_without_table.push(dead) ? nullptr : dead);
+  }
+}
+
+}  // namespace pyhook::cpython

@@ -1,0 +1,53 @@
+#include "native/stand_ins.h"
+
+#include <string_view>
+
+namespace pyhook::native {
+namespace {
+
+// False where that is not obvious.
+Word is_no_numeral(PyObject* text, Word is_float) noexcept {
+  if (!cpython::is_ascii(text)) {
+    return 0;
+  }
+  const std::string_view view(cpython::ascii_in(text), PyUnicode_GET_LENGTH(text));
+  const auto is_digit = [](char each) { return each >= '0' && each <= '9'; };
+  if (std::ranges::none_of(view, is_digit)) {
+    const auto has = [view](std::string_view word) {
+      return !std::ranges::search(view, word, {}, [](char each) {
+                return Py_TOLOWER(each);
+              }).empty();
+    };
+    return static_cast<Word>(is_float == 0 || !(has("inf") || has("nan")));
+  }
+  const std::string_view signs = is_float != 0 ? "+-_.eE" : "+-_";
+  return static_cast<Word>(std::ranges::any_of(view, [&](char each) {
+    return each > ' ' && !is_digit(each) && signs.find(each) == std::string_view::npos;
+  }));
+}
+
+const Routines kRoutines{symbol("is_no_numeral", is_no_numeral)};
+
+}  // namespace
+
+PyObject* freeze(PyObject* /*module*/, PyObject* set) noexcept {
+  if (!PyAnySet_CheckExact(set)) {
+    return PyErr_Format(PyExc_TypeError, "expected a set, got %s", Py_TYPE(set)->tp_name);
+  }
+  Py_SET_TYPE(set, &PyFrozenSet_Type);
+  return Ref::borrow(set).release();
+}
+
+PyObject* refusal_of(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* convert = nullptr;
+  PyObject* text = nullptr;
+  if (PyArg_ParseTuple(arguments, "OU", &convert, &text) == 0) {
+    return nullptr;
+  }
+  if (Ref::steal(PyObject_CallOneArg(convert, text))) {
+    return PyErr_Format(PyExc_SystemError, "%R is a numeral", text);
+  }
+  return cpython::catch_exception().release();
+}
+
+}  // namespace pyhook::native

@@ -1,0 +1,14 @@
+// What the Python code that stands in for builtins needs, and could not do itself.
+#pragma once
+
+#include "native/objects.h"
+
+namespace pyhook::native {
+
+// Makes a frozen set of a new set, in place, since a copy could have another order.
+PyObject* freeze(PyObject* module, PyObject* set) noexcept;
+
+// Takes `int` or `float`, and a string that it is sure to refuse. Returns the exception.
+PyObject* refusal_of(PyObject* module, PyObject* arguments) noexcept;
+
+}  // namespace pyhook::native

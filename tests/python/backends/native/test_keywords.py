@@ -1,0 +1,72 @@
+"""Keywords that are passed on with `**`."""
+
+import functools
+import random
+
+import pytest
+from native_checks import assert_agrees, assert_typed
+
+
+def scale(x, by=1, *, plus=0):
+    return x * by + plus
+
+
+def listed(*given, **named):
+    return given, list(named.items())
+
+
+def forwarding(function):
+    def wrapper(*given, **named):
+        return function(*given, **named)
+
+    return wrapper
+
+
+class Point:
+    def __init__(self, by=0, plus=0):
+        self.total = by - plus
+
+
+WRAPPED = forwarding(scale)
+BOUND = functools.partial(scale, by=3)
+CALLS = {
+    "spread": lambda options: scale(2, **options),
+    "in order": lambda options: listed(1, **options),
+    "merged": lambda options: listed(first=1, **options, **{"last": 2}),
+    "forwarded": lambda options: WRAPPED(2, **options) + WRAPPED(3, plus=4) + WRAPPED(x=5),
+    "constructor": lambda options: Point(**options).total,
+    "partial": lambda options: BOUND(2) + BOUND(2, **options),
+}
+
+
+class Name(str):
+    pass
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("name", CALLS)
+def test_any_keywords_give_the_interpreters_call(name):
+    fast, rng = assert_typed(CALLS[name], {"by": 5, "plus": 1}), random.Random(0)
+    keys = ["by", "plus", "x", "first", "last", Name("by"), "".join(["pl", "us"]), 7]
+    for _ in range(150):
+        options = {key: rng.choice([2, 0.5, "a"]) for key in rng.sample(keys, rng.randrange(4))}
+        assert_agrees(fast, options, is_exact=True)
+    assert_agrees(fast, {"plus": 1, "by": 5}, is_exact=True)
+    assert_agrees(fast, None)
+
+
+def test_the_callee_gets_a_dict_of_its_own():
+    def take(**named):
+        return named.pop("by"), named
+
+    fast = assert_typed(lambda options: (take(**options), options), {"by": 5, "plus": 1})
+    assert fast({"by": 2, "plus": 3}) == ((2, {"plus": 3}), {"by": 2, "plus": 3})
+
+
+def test_a_change_to_a_partials_keywords_is_seen():
+    bound = functools.partial(scale, by=3)
+    fast = assert_typed(lambda x: bound(x), 2)
+    bound.keywords["by"] = 4
+    assert fast(2) == 8
+    bound.keywords["plus"] = 1
+    assert fast(2) == 9
