@@ -334,6 +334,10 @@ PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept {
                                                        : nullptr;
 }
 
+PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept {
+  return in_class(*cache, type);
+}
+
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {
   PyObject* const found = in_class(*cache, type);
   return found != nullptr && Py_TYPE(found)->tp_descr_get == nullptr ? found : nullptr;
@@ -395,6 +399,41 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
     slot = has_dict ? nullptr : inline_slot(*cache, object, values);
   }
   return slot != nullptr && *slot != nullptr ? slot : nullptr;
+}
+
+bool stores_plainly(NameCache* cache, PyTypeObject* type) noexcept {
+  PyObject* const shared = in_class(*cache, type);
+  return type->tp_setattro == PyObject_GenericSetAttr &&
+         (!is_data_descriptor(shared) || object_member(shared, type, cache->name) != nullptr);
+}
+
+bool add_first_value(NameCache* cache, PyObject* object, PyObject* value) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  if (!stores_plainly(cache, type)) {
+    return false;
+  }
+  PyObject* const shared = in_class(*cache, type);
+  PyObject** slot = nullptr;
+  if (is_data_descriptor(shared)) {
+    slot = member_slot(object, *object_member(shared, type, cache->name));
+  } else if (own_dict(object) != nullptr ||
+             (shared != nullptr && Py_TYPE(shared)->tp_descr_get != nullptr)) {
+    return false;  // Compiled code may be relying on a method that this would hide.
+  } else if (PyDictValues* const values = inline_values(object)) {
+    slot = inline_slot(*cache, object, values);
+    if (slot != nullptr && *slot == nullptr) {
+      add_attribute(object, cache->shared_index);
+    }
+  } else if (type->tp_dictoffset > 0 || has_flag(type, Py_TPFLAGS_MANAGED_DICT)) {
+    const bool is_stored = PyObject_GenericSetAttr(object, cache->name, value) == 0;
+    PyErr_Clear();
+    return is_stored;
+  }
+  if (slot == nullptr || *slot != nullptr) {
+    return false;
+  }
+  *slot = Ref::borrow(value).release();
+  return true;
 }
 
 PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept {

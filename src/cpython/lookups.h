@@ -29,6 +29,7 @@ PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
 // The word that holds a global, if it may be overwritten until Python code next runs. The dict
 // counts as changed from now on.
 PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept;
+PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept;
 // What the class holds, unless that is a descriptor.
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;
 // The value of `object.name`, where that is stored and not computed.
@@ -39,9 +40,14 @@ PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
+// Stores where the object has no such attribute and no dict yet, if nothing intervenes and the
+// name needs no new place in its class. This may allocate.
+bool add_first_value(NameCache* cache, PyObject* object, PyObject* value) noexcept;
+// Whether a store under this name can run no Python.
+bool stores_plainly(NameCache* cache, PyTypeObject* type) noexcept;
 // The dict that `object.name = value` would store in, where nothing else would change.
 PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept;
-// Stores under the name, and leaves the old value or null in `value`. This alone may allocate.
+// Stores under the name, and leaves the old value or null in `value`. This may allocate.
 bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept;
 
 // What is left of an iterator over a range of machine integers.

@@ -233,6 +233,9 @@ Outcome store_attribute(Run& /*run*/, Step& step, Top top) noexcept {
     std::swap(*slot, top[-2]);
     return consume(top, 2, 0);
   }
+  if (!cpython::stores_plainly(&step.cache, Py_TYPE(top[-1]))) {
+    count_up(step.computes);
+  }
   return consume(top, 2, PyObject_SetAttr(top[-1], step.value, top[-2]));
 }
 

@@ -84,6 +84,10 @@ Answer is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
   return PyType_IsSubtype(type, wanted) != 0 ? kYes : is_honest(type) ? kNo : kUnknown;
 }
 
+Word is_plain_instance(PyObject* object, PyTypeObject* wanted) noexcept {
+  return static_cast<Word>(!PyType_Check(object) && PyType_IsSubtype(Py_TYPE(object), wanted) != 0);
+}
+
 // For a class, or a tuple of them, that is known only now.
 Answer is_instance_of_any(PyTypeObject* type, PyObject* wanted) noexcept {
   const std::span all = PyTuple_CheckExact(wanted) ? elements_of(wanted) : std::span(&wanted, 1);
@@ -241,7 +245,11 @@ Word store_attribute(Run* run, cpython::NameCache* cache, PyObject* object,
     run->drop(std::exchange(*slot, Ref::borrow(value).release()));
     return 1;
   }
-  return store_item(run, cache, find_attribute_dict(cache, object), value);
+  if (PyObject* const dict = find_attribute_dict(cache, object)) {
+    return store_item(run, cache, dict, value);
+  }
+  const Allocating allocating(run);
+  return static_cast<Word>(add_first_value(cache, object, value));
 }
 
 // An empty instance of a subclass of `list`, `dict` or `set`.
@@ -257,6 +265,8 @@ const Routines kRoutines{
     symbol("read_field", read_field),
     symbol("is_instance", is_instance),
     symbol("is_instance_of_any", is_instance_of_any),
+    symbol("is_plain_instance", is_plain_instance),
+    symbol("lookup_after", lookup_after),
     symbol("is_registered", is_registered),
     symbol("code_behind", code_behind),
     symbol("is_iterator", is_iterator),
@@ -268,6 +278,7 @@ const Routines kRoutines{
 
     symbol("find_item", cpython::find_item),
     symbol("find_global", cpython::find_global),
+    symbol("held_by_class", cpython::held_by_class),
     symbol("find_in_class", cpython::find_in_class),
     symbol("find_attribute", cpython::find_attribute),
     symbol("find_descriptor", cpython::find_descriptor),

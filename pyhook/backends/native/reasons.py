@@ -58,6 +58,7 @@ _REASONS = {
     "unseen": "a line runs that had not run before",
     "seldom": "a line runs that seldom does, and that has no typed form",
     "class": "a class has changed",
+    "override": "a class or an instance overrides what the others inherit",
     "namespace": "a global has been deleted, or hides a builtin",
     "globals": "a function has other globals than before",
     "operands": "a builtin raises, or has operands for which it may run Python or take long",

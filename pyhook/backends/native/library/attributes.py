@@ -19,7 +19,7 @@ from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_virtual
-from . import calls, methods, owners, slots
+from . import calls, inherited, methods, owners, slots
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
@@ -105,6 +105,14 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
 @instruction("LOAD_ATTR")
 def _property(b: Builder, owner: Value) -> Any:
     return _through_property(b, "fget", "__getattr__", owner)
+
+
+@instruction("LOAD_ATTR")
+def _inherited_property(b: Builder, owner: Value) -> Any:
+    if owners.guesses(owner):
+        return None
+    found = inherited.plain_property(b, owner, b.step.value)
+    return calls.inline(b, owners.function_in(b, found, "fget"), [owner])
 
 
 @instruction("LOAD_ATTR")
@@ -343,7 +351,20 @@ def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Va
     has_dict = any(each.detail or each.cls is types.SimpleNamespace for each in guesses)
     if not has_dict and not b.has_failed("layout"):
         return None
-    operands = b.name_cache(name, guesses[0].cls), *boxing.lend(b, owner, value)
+    return _store_by_routine(b, b.name_cache(name, guesses[0].cls), name, owner, value)
+
+
+@instruction("STORE_ATTR")
+def _store_in_any_class(b: Builder, value: Value, owner: Value) -> Value | None:
+    """Where the profile has always found that nothing intervenes."""
+    has_run = b.task.runs(b.frame.script)[b.frame.index]
+    if type(owner) is not Boxed or owner.guesses or not has_run or is_often_computed(b):
+        return None
+    return _store_by_routine(b, b.name_cache(b.step.value, b.site), b.step.value, owner, value)
+
+
+def _store_by_routine(b: Builder, cache: Op, name: str, owner: Value, value: Value) -> Value:
+    operands = cache, *boxing.lend(b, owner, value)
     references.before_freeing(b)
     stored = b.call(
         "store_attribute", "i64", b.run, *operands, writes=named(name) | TABLES | NAMESPACES

@@ -42,7 +42,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import containers, keywords, owners, scans, sequences
+from . import containers, inherited, keywords, owners, scans, sequences
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -411,6 +411,8 @@ def start_generator(b: Builder, source: Value) -> Inline | None:
 
 def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Any:
     cls = class_guess(owner)
+    if cls is None and (method := b.attempt(inherited.special_method, b, owner, name)):
+        return inline(b, method, [owner, *arguments])
     if cls is None or not is_mutable(cls) or type(owner) not in (Boxed, Virtual):
         return None
     if type(unwrap(class_lookup(cls, name))) is not types.FunctionType:

@@ -23,7 +23,7 @@ from ..specialise.values import (
     is_virtual,
     sole_guess,
 )
-from . import owners
+from . import inherited, owners
 
 _METHOD_DESCRIPTOR = 1 << 17
 _BUILTIN_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
@@ -76,6 +76,9 @@ def _of_super(b: Builder, proxy: Value, name: str) -> Method | None:
         if held is class_lookup(object, "__new__") or held is class_lookup(tuple, "__new__"):
             return b.constant(held), NULL
         return _bound(b, held, NULL, instance.constant) if _is_wrapper(held) else None
+    if type(instance) is Boxed and not guesses:
+        held = inherited.lookup_after(b, instance, after.constant, name)
+        return (b.constant(held), instance) if _takes_owner(held) else None
     found = [classes.lookup_after(b, each.cls, after.constant, name) for each in guesses]
     if not owners.are_one(found) or name == "__class__":
         return None
@@ -134,6 +137,12 @@ def _method(b: Builder, owner: Value) -> list[Value] | None:
     return found and call_slots(*found)
 
 
+@instruction("LOAD_METHOD")
+def _method_of_any_class(b: Builder, owner: Value) -> list[Value] | None:
+    found = inherited.method(b, owner, b.step.value)
+    return call_slots(found, owner) if found else None
+
+
 @instruction("LOAD_ATTR")
 def _bound_method(b: Builder, owner: Value) -> Value | None:
     return _as_object(_find(b, owner, b.step.value))
@@ -168,7 +177,10 @@ def _implicit_arguments(b: Builder) -> tuple[Value, ...]:
         return ()
     pointer = b.narrow(cell, types.CellType)
     contents = b.load("ptr", pointer, "cell.contents", STRUCTURE | named(""))
-    return Boxed(b.present(contents), guess.part(ITEMS)), frame.slots[0]
+    first, seen = frame.slots[0], frame.script.profile.get((-1, 0), ())
+    if type(first) is Boxed and not first.guesses:
+        first.samples = first.samples or seen
+    return Boxed(b.present(contents), guess.part(ITEMS)), first
 
 
 @function(super)
@@ -181,6 +193,11 @@ def _super(b: Builder, *given: Value) -> Value | None:
         cls = b.identify(instance)
         is_own = is_mutable(cls) and classes.is_subclass(b, cls, after)
         return Virtual("super", b.constant(after), b.constant(cls)) if is_own else None
+    if type(instance) is Boxed and not instance.guesses and inherited.classes_of(instance):
+        if not issubclass(type(after), type):
+            return None
+        inherited.require_instance(b, instance, after)
+        return Virtual("super", b.constant(after), instance)
     # A site that calls several methods gives each of them the guesses for all.
     guesses = tuple(each for each in owners.guesses(instance) if classes.derives(each.cls, after))
     if not guesses or any(issubclass(x.cls, type) or not is_mutable(x.cls) for x in guesses):

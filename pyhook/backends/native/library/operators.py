@@ -16,7 +16,7 @@ from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
 from ..specialise.registry import function, instruction
 from ..specialise.values import Boxed, Scalar, Union, Value, guesses_for, is_virtual, sole_guess
-from . import containers, sequences
+from . import containers, inherited, sequences
 from .calls import is_plain_class, special, within
 
 _NUMBERS = (bool, int, float, complex)
@@ -153,7 +153,7 @@ def _hash(b: Builder, value: Value, /) -> Any:
 def _convert(b: Builder, value: Value, /) -> Any:
     builtin = b.callee
     known = builtin, str if builtin is repr else builtin, class_guess(value)
-    inner = special(b, f"__{builtin.__name__}__", value)
+    inner = special(b, f"__{builtin.__name__}__", value) if class_guess(value) else None
     return inner and within(b, protocols.convert, list(map(b.constant, known)), inner)
 
 
@@ -246,9 +246,13 @@ def _is_an_instance_of_any(b: Builder, value: Value, wanted: Value, /) -> Value 
 
 @instruction("TO_BOOL")
 def _truth_by_method(b: Builder, value: Value) -> Any:
-    if not _is_instance(value):
+    if inherited.classes_of(value):
+        method = inherited.lookup(b, value, "__bool__")
+    elif _is_instance(value):
+        method = classes.lookup(b, _exact(b, value), "__bool__")
+    else:
         return None
-    if classes.lookup(b, _exact(b, value), "__bool__") is not MISSING:
+    if method is not MISSING:
         return within(b, protocols.decide, [], special(b, "__bool__", value))
     return within(b, protocols.has_length, [], special(b, "__len__", value))
 
@@ -257,9 +261,8 @@ def truth_of_any(b: Builder, value: Value) -> Value | None:
     """For a value of several builtin classes, or of one with no say in it."""
     if is_virtual(value, "function", "method"):
         return b.boolean(True)
-    methods = [
-        class_lookup(x.cls, name) for x in guesses_for(value) for name in ("__bool__", "__len__")
-    ]
+    seen = guesses_for(value) or getattr(value, "samples", ())
+    methods = [class_lookup(x.cls, name) for x in seen for name in ("__bool__", "__len__")]
     is_plain = all(
         each is MISSING or (type(each) is WrapperDescriptorType and each.__objclass__ in _SIZED)
         for each in methods

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import binascii
+import contextvars
 import itertools
 import math
 import operator
+import os
 import re
 import struct
 import sys
@@ -124,6 +126,8 @@ allow_methods(math, "hypot", Terms(_NUMBER, _NUMBER, float))
 allow_methods(math, "gcd lcm", Terms(INT, INT, int))
 allow_methods(math, "comb factorial perm", Terms(INT, INT, int, Condition.COUNT))
 allow_methods(time, "monotonic_ns perf_counter_ns time_ns", Terms(0, 0, int))
+allow(os.fspath, Terms(STR, 0, str))
+allow(contextvars.ContextVar.get, Terms(ANY))
 allow(math.isclose, Terms(_NUMBER, _NUMBER, bool))
 allow(min, Terms(STR, STR))
 allow(max, Terms(STR, STR))

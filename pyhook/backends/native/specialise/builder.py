@@ -281,8 +281,10 @@ class Builder(Emitter):
             # With no guess at all, the profile of its uses says more than one exit does.
             is_profiled = self.task.runs(self.site[0])[0]
             guesses = guesses and distinct([*guesses, *learnt]) if is_profiled else learnt
-        too_many = len(guesses) > MAX_GUESSES
-        return Boxed(pointer, () if too_many else tuple(guesses), (origin,), is_safe=is_safe)
+        value = Boxed(pointer, tuple(guesses), (origin,), is_safe=is_safe)
+        if len(guesses) > MAX_GUESSES:
+            value.guesses, value.samples = (), value.guesses
+        return value
 
     def rely_on(self, guess: Guess, by_value: bool = False) -> None:
         where = self.frame.script.code.co_filename, self.step.line

@@ -62,12 +62,16 @@ def _order(cls: type) -> tuple[type, ...]:
     return type.__dict__["__mro__"].__get__(cls)  # type: ignore[no-any-return]
 
 
-def lookup_after(b: Builder, cls: type, after: type, name: str) -> Any:
-    """The same for `super`."""
+def find_after(cls: type, after: type, name: str) -> Any:
     order = _order(cls)
     start = next((i for i, each in enumerate(order) if each is after), len(order)) + 1
     spaces = (type.__dict__["__dict__"].__get__(each) for each in order[start:])
-    found = next((each[name] for each in spaces if name in each), MISSING)
+    return next((each[name] for each in spaces if name in each), MISSING)
+
+
+def lookup_after(b: Builder, cls: type, after: type, name: str) -> Any:
+    """As `lookup`, for `super`."""
+    found = find_after(cls, after, name)
     _assume(b, cls, name, _held(found), None, after)
     return found
 

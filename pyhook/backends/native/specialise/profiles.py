@@ -28,6 +28,8 @@ def as_seen(b: Builder, value: Value) -> Value:
         guesses = tuple(each for each in guesses if id(each.cls) in kinds) or others
     known = tuple(each for each in guesses if any(each.cls is cls for cls in classes))
     guesses = known or guesses
+    if not guesses and seen:
+        value.samples = seen
     if guesses == value.guesses:
         return value
     narrower = value.expecting(guesses)

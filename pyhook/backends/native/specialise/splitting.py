@@ -25,7 +25,7 @@ from .values import (
 )
 
 Execute = Callable[[Sequence[Value]], None]
-_MAX_OPTIONS = 4
+MAX_OPTIONS = 4
 ARITHMETIC = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_INVERT", "UNARY_POSITIVE"}
 ON_OBJECTS = ARITHMETIC | {
     "BINARY_SUBSCR",
@@ -104,7 +104,7 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
             value = boxing.shared_number(b, value) if type(value) is Union else value
         elif type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
             value = b.attempt(b.any_number, value)
-        if type(value) is not Union or len(value.options) > _MAX_OPTIONS or NULL in value.options:
+        if type(value) is not Union or len(value.options) > MAX_OPTIONS or NULL in value.options:
             continue
         if step.name in ("BINARY_OP", "COMPARE_OP") and (same := _as_numpy_float(value, operands)):
             b.frame.slots[index] = same
@@ -153,7 +153,7 @@ def by_class(b: Builder, execute: Execute) -> bool:
             return False
         callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
         if not is_callee and (
-            ways > _MAX_OPTIONS or (is_call and not (callee and rules_for(callee.example)))
+            ways > MAX_OPTIONS or (is_call and not (callee and rules_for(callee.example)))
         ):
             continue
         assert type(value) is Boxed

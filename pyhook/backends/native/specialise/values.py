@@ -81,7 +81,7 @@ class Raw(Value):
 class Boxed(Value):
     """A reference, which is borrowed unless the state owns it."""
 
-    __slots__ = ("checked", "constant", "guesses", "is_safe", "origins", "pointer")
+    __slots__ = ("checked", "constant", "guesses", "is_safe", "origins", "pointer", "samples")
 
     def __init__(
         self,
@@ -96,6 +96,7 @@ class Boxed(Value):
         self.checked = checked  # its exact class, if that is certain and cannot be assigned
         self.is_safe = is_safe  # No store of an atom can free it.
         self.constant: Any = MISSING
+        self.samples: tuple[Guess, ...] = ()  # some of what it was, if that is too much to guess
 
     @property
     def pointers(self) -> dict[Op, bool]:
