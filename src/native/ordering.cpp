@@ -2,6 +2,7 @@
 //
 // Each makes all its comparisons before it moves an item, since any of them may be unknown.
 #include <boost/container/small_vector.hpp>
+#include <boost/move/algo/adaptive_sort.hpp>
 #include <cmath>
 
 #include "native/comparers.h"
@@ -56,7 +57,9 @@ bool sort_by_numbers(std::span<PyObject*> items, std::span<PyObject*> keys,
       }
     }
   } else if (std::min(descents, all.size() - descents) > all.size() / kShort) {
-    std::ranges::stable_sort(all, {}, &Ranked::first);
+    std::vector<Ranked> room((all.size() + 1) / 2);
+    const auto is_less = [](const Ranked& a, const Ranked& b) { return a.first < b.first; };
+    boost::movelib::adaptive_sort(all.begin(), all.end(), is_less, room.data(), room.size());
   } else {
     return false;
   }
