@@ -45,7 +45,7 @@ def values_at(table: Value, key: Value) -> tuple[Guess, ...]:
     return (type(name) is str and parts_of(table, (name,))) or parts_of(table, VALUES)
 
 
-def _note(table: Value, key: Value, value: Value) -> None:
+def note(table: Value, key: Value, value: Value) -> None:
     containers.note(table, guesses_for(key))
     containers.note(table, guesses_for(value), VALUES)
 
@@ -156,7 +156,7 @@ def _add_in_comprehension(b: Builder, table: Value, *rest: Value) -> Value:
 
 
 def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writes: int) -> Value:
-    _note(table, key, value)
+    note(table, key, value)
     if not boxing.identities_in(key):  # It could share a part with the value.
         value = identity.for_storing(b, value)
     key, value = boxing.storable(b, key, value)
@@ -179,7 +179,7 @@ def _store(b: Builder, pointer: Op, table: Value, key: Value, value: Value, writ
 @takes_methods
 def _set_default(b: Builder, table: Value, key: Value, value: Value | None = None, /) -> Value:
     pointer, writes, value = pointer_to(b, table, dict), _written(b, key), value or b.constant(None)
-    _note(table, key, value)
+    note(table, key, value)
     key, value = boxing.storable(b, key, value)
     operands = pointer, *key_words(b, key), *boxing.lend(b, value)
     return _stored_once(
@@ -270,7 +270,7 @@ def _from_parts(b: Builder, parts: Sequence[Value]) -> Value:
         b, dict, (), "new_dict", b.run, b.buffer(*boxing.lend(b, *parts)), len(parts)
     )
     for key, value in zip(parts[::2], parts[1::2], strict=True):
-        _note(made, key, value)
+        note(made, key, value)
         if type(name := getattr(key, "constant", None)) is str:
             containers.note(made, guesses_for(value), (name,))
     names: Any = tuple(getattr(each, "constant", None) for each in parts[::2])
