@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -22,8 +23,9 @@ inline std::span<PyObject*> elements_of(PyObject* sequence) noexcept {
 }
 
 // For the types of extension modules, which have no symbol.
-inline bool is_builtin(PyTypeObject* type, std::string_view name) noexcept {
-  return has_flag(type, Py_TPFLAGS_IMMUTABLETYPE) && type->tp_name == name;
+inline bool is_builtin(PyTypeObject* type, const char* name) noexcept {
+  return has_flag(type, Py_TPFLAGS_IMMUTABLETYPE) && *type->tp_name == *name &&
+         std::strcmp(type->tp_name, name) == 0;
 }
 
 // Whether it is an exact int of at most one digit.

@@ -141,8 +141,12 @@ bool is_data_descriptor(PyObject* found) noexcept {
 // A class with `__getattr__` finds what is there in the usual way.
 [[gnu::noinline]] bool inherits_lookup(PyTypeObject* type) noexcept {
   static PyObject* const name = intern("__getattribute__");
-  return has_flag(type, Py_TPFLAGS_HEAPTYPE) &&
-         class_lookup(type, name) == class_lookup(&PyBaseObject_Type, name);
+  PyObject* const found = has_flag(type, Py_TPFLAGS_HEAPTYPE) ? class_lookup(type, name) : nullptr;
+  return found != nullptr && Py_IS_TYPE(found, &PyWrapperDescr_Type) &&
+         reinterpret_cast<PyWrapperDescrObject*>(found)->d_wrapped ==
+             reinterpret_cast<void*>(PyObject_GenericGetAttr) &&
+         (PyDescr_TYPE(found) == &PyBaseObject_Type ||
+          PyType_IsSubtype(type, PyDescr_TYPE(found)) != 0);
 }
 
 [[gnu::always_inline]] inline bool looks_up_plainly(PyTypeObject* type) noexcept {
@@ -367,6 +371,14 @@ PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
   }
   const Found own = is_data_descriptor(shared) ? Found{} : in_instance(*cache, object);
   return own.value == nullptr && own.is_certain ? shared : nullptr;
+}
+
+std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept {
+  if (!looks_up_plainly(Py_TYPE(object)) || in_class(*cache, Py_TYPE(object)) != nullptr) {
+    return 0;
+  }
+  const Found own = in_instance(*cache, object);
+  return static_cast<std::int64_t>(own.is_certain && own.value == nullptr);
 }
 
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept {

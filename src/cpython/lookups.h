@@ -36,6 +36,8 @@ PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 // What `object.name` finds in the class, if that is a descriptor and the object does not hide it.
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
+// Whether only a `__getattr__` could give it.
+std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept;
 // For where `find_attribute` has failed. This may run Python, and gives a new reference or raises.
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.

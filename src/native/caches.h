@@ -15,6 +15,8 @@ struct CachedFunction {
   PyObject* function;
   Py_ssize_t most;  // or -1
   Py_ssize_t misses;
+  PyObject* keyword_mark;
+  PyTypeObject* link_type;
 };
 
 struct ItemGetter {
@@ -25,5 +27,10 @@ struct ItemGetter {
 
 // Takes such a function, and whether the call is a hit.
 PyObject* count_cached_call(PyObject* module, PyObject* arguments) noexcept;
+
+// The two halves of a call of a bounded cache. Each takes it and a key. The first counts the call,
+// and gives its third argument for a miss. The second takes the result then.
+PyObject* recall_result(PyObject* module, PyObject* arguments) noexcept;
+PyObject* keep_result(PyObject* module, PyObject* arguments) noexcept;
 
 }  // namespace pyhook::native

@@ -154,6 +154,8 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   static PyObject* const get = cpython::intern("__get__");
   static PyObject* const truth = cpython::intern("__bool__");
   static PyObject* const length = cpython::intern("__len__");
+  static PyObject* const get_missing = cpython::intern("__getattr__");
+  static PyObject* const set_any = cpython::intern("__setattr__");
   if (step.special == Py_None) {
     return nullptr;
   }
@@ -175,6 +177,12 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   PyObject* const found = held_by(Py_TYPE(object), step.special);
   if (found == nullptr && step.special == truth) {
     return held_by(Py_TYPE(object), length);
+  }
+  if (step.special == step.value) {  // It is the name of an attribute.
+    PyObject* const hook = held_by(Py_TYPE(object), step.pushes != 0 ? get_missing : set_any);
+    if (hook != nullptr && PyFunction_Check(hook) && (found == nullptr || step.pushes == 0)) {
+      return hook;
+    }
   }
   if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && step.pushes != 0 &&
       as_object(Py_TYPE(found)) != shared.decorator) {

@@ -16,7 +16,12 @@ PyObject* call_builtin(Run* run, PyObject* callee, PyObject* const* arguments,
   return or_clear(PyObject_Vectorcall(callee, arguments, count, nullptr));
 }
 
-// The same for a call that lets go of items of its first argument.
+Word builtin_is_true(Run* run, PyObject* callee, PyObject* const* arguments, Word count) noexcept {
+  return static_cast<Word>(Ref::steal(call_builtin(run, callee, arguments, count)).get() ==
+                           Py_True);
+}
+
+// As `call_builtin`, for a call that lets go of items of its first argument.
 PyObject* call_dropping(Run* run, PyObject* callee, PyObject* const* arguments,
                         Word count) noexcept {
   Pins pins(run);
@@ -117,6 +122,7 @@ Word deque_is_unbounded(PyObject* deque) noexcept {
 
 const Routines kRoutines{
     symbol("call_builtin", call_builtin),
+    symbol("builtin_is_true", builtin_is_true),
     symbol("perform_builtin", perform<call_builtin>),
     symbol("perform_dropping", perform<call_dropping>),
     symbol("call_consuming", call_consuming),

@@ -27,6 +27,7 @@ enum Kind : std::uint16_t {
   kClass = 1U << 9U,
   kAny = 1U << 10U,
   kTable = 1U << 11U,  // a short dict, whose keys and values are of the same kinds
+  kComplex = 1U << 12U,
 };
 
 enum class Condition : std::uint8_t {
@@ -98,7 +99,7 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
     return is_of(slice->start, kBound) && is_of(slice->stop, kBound) && is_of(slice->step, kBound);
   }
   return (type == &PyFloat_Type && has(kFloat)) || (object == Py_None && has(kNone)) ||
-         (type == &PyType_Type && has(kClass));
+         (type == &PyType_Type && has(kClass)) || (type == &PyComplex_Type && has(kComplex));
 }
 
 // Longer work has to be interruptible, and from 3.12 some of it is done in Python.

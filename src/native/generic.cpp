@@ -239,6 +239,10 @@ Outcome store_attribute(Run& /*run*/, Step& step, Top top) noexcept {
   return consume(top, 2, PyObject_SetAttr(top[-1], step.value, top[-2]));
 }
 
+Outcome delete_attribute(Run& /*run*/, Step& step, Top top) noexcept {
+  return consume(top, 1, PyObject_SetAttr(top[-1], step.value, nullptr));
+}
+
 Outcome load_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
   const PyMappingMethods* const mapping = Py_TYPE(top[-2])->tp_as_mapping;
   if (mapping != nullptr && mapping->mp_subscript != nullptr) {
@@ -489,12 +493,24 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
   return call_form(run, step, top);
 }
 
+// The wrappers that may call Python, such as a `partial`, are of heap types.
+[[gnu::always_inline]] inline bool is_written_in_c(PyObject* callable) noexcept {
+  PyTypeObject* const type = Py_TYPE(callable);
+  if (type == &PyType_Type) {
+    return cpython::has_flag(cpython::as_type(callable), Py_TPFLAGS_IMMUTABLETYPE);
+  }
+  return type != &PyFunction_Type && type != &PyMethod_Type &&
+         !cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) && as_object(type) != shared.decorator;
+}
+
 // A function written in Python stays with the kernel, which may have compiled it.
 [[gnu::always_inline]] inline Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   const PyTypeObject* const type = Py_TYPE(operands.callable);
-  if (type == &PyMethodDescr_Type || type == &PyCFunction_Type || type == &PyCMethod_Type) {
-    if (std::ranges::any_of(operands.all(), may_call_back)) {
+  if (is_written_in_c(operands.callable)) {
+    const bool may_convert = type == &PyType_Type && operands.count == 1 &&
+                             Py_TYPE(operands.arguments[0])->tp_dealloc == shared.free_instance;
+    if (may_convert || std::ranges::any_of(operands.all(), may_call_back)) {
       return call_other(run, step, top);
     }
     return call_form(run, step, top);
@@ -700,6 +716,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<load_special>("LOAD_SPECIAL"),
       named<bind_manager>("BIND_MANAGER"),
       named<store_attribute>("STORE_ATTR"),
+      named<delete_attribute>("DELETE_ATTR"),
       named_special<load_item>("BINARY_SUBSCR"),
       named_special<store_item>("STORE_SUBSCR"),
       named<delete_item>("DELETE_SUBSCR"),

@@ -402,6 +402,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"make_script", make_script, METH_VARARGS, nullptr},
       PyMethodDef{"resume_iterator", resume_iterator, METH_VARARGS, nullptr},
       PyMethodDef{"count_cached_call", count_cached_call, METH_VARARGS, nullptr},
+      PyMethodDef{"recall_result", recall_result, METH_VARARGS, nullptr},
+      PyMethodDef{"keep_result", keep_result, METH_VARARGS, nullptr},
       PyMethodDef{"begin_sort", begin_sort, METH_O, nullptr},
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
       PyMethodDef{"freeze", freeze, METH_O, nullptr},

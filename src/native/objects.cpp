@@ -281,6 +281,7 @@ const Routines kRoutines{
     symbol("held_by_class", cpython::held_by_class),
     symbol("find_in_class", cpython::find_in_class),
     symbol("find_attribute", cpython::find_attribute),
+    symbol("is_missing", cpython::is_missing),
     symbol("find_descriptor", cpython::find_descriptor),
     symbol("range_field", range_field),
 };

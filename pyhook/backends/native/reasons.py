@@ -57,6 +57,7 @@ _REASONS = {
     "observed": "types have become known",
     "unseen": "a line runs that had not run before",
     "seldom": "a line runs that seldom does, and that has no typed form",
+    "locked": "a lock is held",
     "class": "a class has changed",
     "override": "a class or an instance overrides what the others inherit",
     "namespace": "a global has been deleted, or hides a builtin",

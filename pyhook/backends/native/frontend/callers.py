@@ -10,7 +10,7 @@ import functools
 from types import FunctionType
 from typing import Any
 
-from .._runtime import SKIPPED, begin_sort, count_cached_call, end_sort
+from .._runtime import SKIPPED, begin_sort, count_cached_call, end_sort, keep_result, recall_result
 from .stubs import hide_functions, stub
 
 # Releases differ in what a `defaultdict` does when its factory has stored the key meanwhile.
@@ -187,6 +187,15 @@ def call_cached(
         return found
     count_cached_call(wrapper, False)
     result = cache[key] = function(*given)
+    return result
+
+
+def call_bounded(wrapper: Any, function: Any, key: Any, given: Any) -> Any:
+    found = recall_result(wrapper, key, SKIPPED)
+    if found is not SKIPPED:
+        return found
+    result = function(*given)
+    keep_result(wrapper, key, result)
     return result
 
 

@@ -136,6 +136,15 @@ def as_iterator(result: Any) -> Any:
     return result if is_one else odd_result(iter, object, result)
 
 
+def get_missing(owner: Any, name: str) -> Any:
+    try:
+        return _method()
+    except AttributeError as error:
+        if error.name is None and error.obj is None:
+            error.name, error.obj = name, owner
+        raise
+
+
 def number(start: int) -> Any:
     generator = _method()
     return enumerate(generator, start)

@@ -12,7 +12,8 @@ _MODULES = (
     "numbers", "sequences", "iterators", "ordering", "builtins", "integers", "maths", "characters",
     "strings", "variables", "calls", "methods", "attributes", "operators", "dicts", "sets", "lists",
     "deques", "callbacks", "consumers", "mapping", "buffers", "patterns", "exceptions", "regexes",
-    "imports", "keywords", "ordered_dicts", "int_subclasses", "wide_ints", "pure",
+    "caches", "imports", "keywords", "locks", "ordered_dicts", "int_subclasses", "wide_ints",
+    "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

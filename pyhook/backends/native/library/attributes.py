@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pyhook.compiler import MISSING, class_lookup
 
+from ..frontend import protocols
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import FRAMES, NAMESPACES, STRUCTURE, TABLES, Op, named
 from ..specialise import boxing, classes, namespaces, references
@@ -224,6 +225,22 @@ def _of_any_class(b: Builder, owner: Value, name: str = "") -> Value | None:
 
 
 @instruction("LOAD_ATTR")
+def _missing(b: Builder, owner: Value) -> Any:
+    """Where the profile has always come to `__getattr__`."""
+    name, guesses, script = b.step.value, owners.guesses(owner), b.frame.script
+    if type(owner) is not Boxed or len(guesses) != 1 or owners.held(owner, name)[0] is not MISSING:
+        return None
+    is_usual = script.computes(b.frame.index) >= b.task.runs(script)[b.frame.index] > 0
+    if not is_usual or issubclass(cls := guesses[0].cls, (type, types.ModuleType)):
+        return None
+    operands = b.name_cache(name, cls), owners.pointer(b, owner)
+    is_missing = b.call("is_missing", "i64", *operands, reads=STRUCTURE | named(name))
+    b.check(b.binary("icmp ne", is_missing, 0), "override")
+    call = calls.special(b, "__getattr__", owner, b.constant(name))
+    return calls.within(b, protocols.get_missing, [owner, b.constant(name)], call)
+
+
+@instruction("LOAD_ATTR")
 def _builtin_field(b: Builder, owner: Value) -> Value | None:
     held = owners.held(owner, b.step.value)
     if type(owner) is not Boxed or not owners.are_one(held) or not _is_plain_getter(held[0]):
@@ -339,6 +356,11 @@ def _store_in_place(b: Builder, value: Value, owner: Value) -> Value | None:
 @instruction("STORE_ATTR")
 def _set_property(b: Builder, value: Value, owner: Value) -> Any:
     return _through_property(b, "fset", "__setattr__", owner, value)
+
+
+@instruction("STORE_ATTR")
+def _store_by_hook(b: Builder, value: Value, owner: Value) -> Any:
+    return calls.special(b, "__setattr__", owner, b.constant(b.step.value), value)
 
 
 @instruction("STORE_ATTR")

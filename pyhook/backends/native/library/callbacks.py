@@ -10,14 +10,14 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, unwrap
 
-from .._runtime import begin_sort, count_cached_call, end_sort
+from .._runtime import begin_sort, end_sort
 from ..frontend import callers, folds
-from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, Op
+from ..ir.graph import ATOMS, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
-from ..specialise.guesses import CACHED, VALUES, WIDE, Guess, is_mutable
+from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import CALLABLES, Inline, function, rules_for
 from ..specialise.values import (
     Boxed,
@@ -197,41 +197,6 @@ def _get_item(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
     return enter(b, callers.get_item, *given, index)
 
 
-def _hit(b: Builder, wrapper: Op, cache: Op, key: Value) -> Value:
-    """A miss exits, so a cache that often misses gets the generic form."""
-    link = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
-    return containers.take(b, "use_link", wrapper, link, writes=FRAMES, guesses=())
-
-
-def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Value | Inline | None:
-    guess, first = sole_guess(wrapper), class_guess(given[0]) if len(given) == 1 else tuple
-    if guess is None or first in (None, WIDE.cls) or any(map(has_iterator, given)):
-        return None
-    pointer = b.narrow(wrapper, CACHED)
-    cache = b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
-    if len(given) == 1 and type(given[0]) is Boxed:
-        b.narrow(given[0], first)
-    elif len(given) == 1 and len(guesses_for(given[0])) > 1:
-        return None
-    (arguments,) = boxing.storable(b, Virtual("tuple", *given))
-    key = arguments.children()[0] if first in (int, str) else arguments
-    if guess.detail == "bounded":
-        return _hit(b, pointer, cache, key)
-    callee = Boxed(
-        b.load("ptr", pointer, "cached.function"), guess.part("__wrapped__"), is_safe=True
-    )
-    # The cache may still be empty, with no profile to go by.
-    found = look_up(b, cache, key, guess.part(VALUES) or [Guess(int)])
-    table = Boxed(cache, (Guess(dict),), checked=dict, is_safe=True)
-    return enter(b, callers.call_cached, wrapper, table, callee, key, arguments, *found)
-
-
-@function(count_cached_call)
-def _count(b: Builder, wrapper: Value, is_hit: Value, /) -> Value:
-    operands = *boxing.lend(b, wrapper), b.cast("zext", b.number(is_hit).part, "i64")
-    return containers.change(b, "count_call", *operands, writes=FRAMES)
-
-
 def _call_partial(b: Builder, partial: Boxed, given: list[Value], /, **named: Value) -> Any:
     pointer = b.narrow(partial, functools.partial)
 
@@ -253,6 +218,4 @@ def _call_partial(b: Builder, partial: Boxed, given: list[Value], /, **named: Va
     return calls.dispatch(b, field("func"), [*first, *given], named)
 
 
-CALLABLES.update(
-    {operator.itemgetter: _get_item, CACHED: _call_cached, functools.partial: _call_partial}
-)
+CALLABLES.update({operator.itemgetter: _get_item, functools.partial: _call_partial})

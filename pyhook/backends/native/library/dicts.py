@@ -289,6 +289,12 @@ def _from_keywords(b: Builder, /, **named: Value) -> Value:
     return _from_parts(b, [x for name, value in named.items() for x in (b.constant(name), value)])
 
 
+@function(dict)
+def _extended(b: Builder, source: Value, /, **named: Value) -> Value | None:
+    made = construct(b, source)
+    return made and _merge(b, made, _from_keywords(b, **named), TABLES) and made
+
+
 def from_keys(b: Builder, source: Value, value: Value | None = None, /) -> Value | None:
     keys, callee, value = containers.items_of(source), b.callee, value or b.constant(None)
     if not containers.are_keys(keys):

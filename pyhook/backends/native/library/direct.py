@@ -22,12 +22,12 @@ from ..specialise.guesses import ITEMS, WIDE, Guess
 from ..specialise.registry import function
 from ..specialise.values import Boxed, Value, guesses_for
 
-STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY, TABLE = (
-    1 << i for i in range(12)
+STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY, TABLE, COMPLEX = (
+    1 << i for i in range(13)
 )
 _KINDS: dict[Any, int] = {
     str: STR, bytes: BYTES, bytearray: BYTES, int: INT, bool: INT, float: FLOAT, type(None): NONE,
-    slice: SLICE, tuple: TUPLE, list: LIST, type: CLASS, dict: TABLE,
+    slice: SLICE, tuple: TUPLE, list: LIST, type: CLASS, dict: TABLE, complex: COMPLEX,
 }  # fmt: skip
 _MOST_OPERANDS = 64
 _FAILURE = -(2**63)

@@ -17,7 +17,7 @@ from ..specialise.guesses import is_mutable
 from ..specialise.splitting import MAX_OPTIONS
 from ..specialise.values import Boxed, Value
 
-_PLAIN_LOOKUPS = [class_lookup(each, "__getattribute__") for each in (object, list, dict, tuple)]
+_PLAIN_LOOKUPS = {id(class_lookup(x, "__getattribute__")) for x in (object, list, dict, tuple)}
 
 
 def classes_of(owner: Value) -> list[type]:
@@ -80,7 +80,7 @@ def plain_property(b: Builder, owner: Value, name: str) -> property:
     held = expected(owner, name)
     if type(held) is not property or lookup(b, owner, "__getattr__") is not MISSING:
         raise Unsupported
-    if lookup(b, owner, "__getattribute__") not in _PLAIN_LOOKUPS:
+    if id(lookup(b, owner, "__getattribute__")) not in _PLAIN_LOOKUPS:
         raise Unsupported
     assert type(owner) is Boxed
     _require(b, _descriptor(b, owner, name), held)

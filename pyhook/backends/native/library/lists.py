@@ -68,6 +68,16 @@ def _cut(b: Builder, pointer: Op, start: Op | int, count: Op) -> Value:
     return change(b, "list_assign", b.run, *operands, writes=_WRITTEN, frees=True)
 
 
+@instruction("STORE_SUBSCR")
+def _fill_slice(b: Builder, source: Value, target: Value, key: Value) -> Value | None:
+    """Such as from `reversed`. CPython too makes a list of the items first."""
+    is_plain = containers.is_private_iterator(source) or containers.is_exactly(source, tuple)
+    if not is_virtual(key, "slice") or not is_plain:
+        return None
+    items = scans.collect(b, list, source)
+    return items and sequences.set_slice(b, items, target, key)
+
+
 @instruction("DELETE_SUBSCR")
 def _delete(b: Builder, target: Value, key: Value) -> Value | None:
     pointer = exact_pointer_to(b, target, list)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import cmath
 import contextvars
 import itertools
 import math
@@ -27,6 +28,7 @@ from .direct import (
     ANY,
     BYTES,
     CLASS,
+    COMPLEX,
     FLOAT,
     HUGE,
     INT,
@@ -126,6 +128,13 @@ allow_methods(math, "hypot", Terms(_NUMBER, _NUMBER, float))
 allow_methods(math, "gcd lcm", Terms(INT, INT, int))
 allow_methods(math, "comb factorial perm", Terms(INT, INT, int, Condition.COUNT))
 allow_methods(time, "monotonic_ns perf_counter_ns time_ns", Terms(0, 0, int))
+for _result, _names in {
+    complex: "acos acosh asin asinh atan atanh cos cosh exp log log10 rect sin sinh sqrt tan tanh",
+    float: "phase",
+    tuple: "polar",
+    bool: "isclose isfinite isinf isnan",
+}.items():
+    allow_methods(cmath, _names, Terms(_NUMBER | COMPLEX, _NUMBER | COMPLEX, _result))
 allow(os.fspath, Terms(STR, 0, str))
 allow(contextvars.ContextVar.get, Terms(ANY))
 allow(math.isclose, Terms(_NUMBER, _NUMBER, bool))

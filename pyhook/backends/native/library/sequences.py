@@ -263,7 +263,7 @@ def copy_list(
 
 @instruction("STORE_SUBSCR")
 @takes_deferred
-def _set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+def set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
     is_list = type(container) is Boxed and class_guess(container) is list
     source = copy_list(b, item) if is_list and is_virtual(key, "slice") else None
     if source is None or type(container) is not Boxed:

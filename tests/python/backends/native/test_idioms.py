@@ -1,6 +1,7 @@
 """Common ways of writing things, on builtins that take functions, iterators and defaults."""
 
 import array
+import cmath
 import collections
 import enum
 import functools
@@ -46,6 +47,13 @@ def united(items):
     table |= {"b": len(items), "a": 2}
     table |= table
     return alias, table is alias
+
+
+def reversed_in_place(items):
+    items[1:] = reversed(items[:2])
+    items[:1] = len(items), 7
+    items[1:2] = reversed(items)
+    return items
 
 
 class Marker(type):
@@ -95,6 +103,9 @@ TYPED = {
     "class names": lambda xs: [type(x).__name__ + type(x).__qualname__ for x in (xs, Colour.RED)],
     "not in a class": lambda xs: (hasattr(type(xs), "absent"), getattr(Tagged, "absent", 1)),
     "metaclass": lambda xs: [Tagged(x).value + Pooled(x).value for x in xs],
+    "extended": lambda xs: dict({"a": 1, "b": len(xs)}, b=xs, c=2),
+    "reversed in place": reversed_in_place,
+    "cmath": lambda xs: [(cmath.exp(1j * x), cmath.polar(x), cmath.log(x - 0.5)) for x in xs],
     "math": lambda xs: (math.dist(xs, xs[::-1]), math.fsum(xs), math.log(xs[0], 2)),
 }
 OTHERS = [], [0], [1], [2.5, 1], [300, 2**70], [3, "a"], [3, None], [[1]], None

@@ -309,3 +309,42 @@ def test_a_subclass_stores_through_its_base():
         return table[1]
 
     assert_typed(store, Counting())
+
+
+class Options(dict):
+    def __getattr__(self, name):
+        if name in self:
+            return self[name]
+        raise AttributeError(name)
+
+
+class Forwarding:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+    def __setattr__(self, name, value):
+        super().__setattr__(name, value * 2 if name == "count" else value)
+
+
+def test_the_hooks_for_attributes_are_compiled_in(monkeypatch):
+    def read(count):
+        outer.count = count
+        return outer.count + outer.real + options.rate
+
+    outer, options = Forwarding(types.SimpleNamespace(real=5)), Options(rate=2)
+    fast = assert_typed(read, 3)
+    assert fast(1) == 9
+    object.__setattr__(outer, "real", 100)
+    options.rate = 1000
+    assert fast(1) == 1102
+    del outer.real, options.rate, options["rate"]
+    with pytest.raises(AttributeError) as caught:
+        fast(1)
+    assert (caught.value.name, caught.value.obj) == ("rate", options)
+    assert [each.name for each in caught.traceback[1:]] == ["read", "__getattr__"]
+    monkeypatch.setattr(Options, "rate", 7, raising=False)
+    monkeypatch.delattr(Forwarding, "__setattr__")
+    assert fast(1) == 13

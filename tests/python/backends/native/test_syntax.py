@@ -343,20 +343,6 @@ def test_a_tuple_that_may_be_in_a_cycle_is_tracked():
     assert gc.is_tracked(made) and gc.is_tracked(made[0])
 
 
-def test_a_bounded_cache_keeps_its_order_and_its_counts():
-    def outcome(prepare):
-        square = functools.lru_cache(4)(lambda n: n * n)
-
-        def total(numbers):
-            return sum([square(n) for n in numbers])
-
-        function = prepare(total)
-        square.cache_clear()
-        return function([1, 2, 3, 4, 1, 2, 5, 3, 1, 4, 2, 1]), square.cache_info()
-
-    assert outcome(lambda total: assert_typed(total, [1, 2, 3] * 9)) == outcome(lambda total: total)
-
-
 def _replaced_at_all(items, limit):
     first = latest = items[0], items[1]
     for item in items:

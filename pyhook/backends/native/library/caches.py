@@ -1,0 +1,70 @@
+"""Calls of the functions that `functools.lru_cache` makes."""
+
+from __future__ import annotations
+
+from pyhook.compiler import MISSING
+
+from .._runtime import count_cached_call, keep_result, recall_result
+from ..frontend import callers
+from ..ir.graph import FRAMES, TABLES, Op
+from ..specialise import boxing, identity
+from ..specialise.builder import Builder, class_guess
+from ..specialise.guesses import CACHED, VALUES, WIDE, Guess
+from ..specialise.registry import CALLABLES, Inline, function
+from ..specialise.values import Boxed, Value, Virtual, guesses_for, has_iterator, sole_guess
+from . import containers
+from .callbacks import enter, look_up
+
+
+def _hit(b: Builder, wrapper: Op, cache: Op, key: Value) -> Value:
+    """A miss exits, which spares compiling the function for a cache that seldom misses."""
+    link = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
+    return containers.take(b, "use_link", wrapper, link, writes=FRAMES, guesses=())
+
+
+def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Value | Inline | None:
+    guess, first = sole_guess(wrapper), class_guess(given[0]) if len(given) == 1 else tuple
+    if guess is None or first in (None, WIDE.cls) or any(map(has_iterator, given)):
+        return None
+    pointer = b.narrow(wrapper, CACHED)
+    cache = b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
+    if len(given) == 1 and type(given[0]) is Boxed:
+        b.narrow(given[0], first)
+    elif len(given) == 1 and len(guesses_for(given[0])) > 1:
+        return None
+    (arguments,) = boxing.storable(b, Virtual("tuple", *given))
+    key = arguments.children()[0] if first in (int, str) else arguments
+    if guess.detail == "bounded" and not b.has_failed("uncached"):
+        return _hit(b, pointer, cache, key)
+    callee = Boxed(
+        b.load("ptr", pointer, "cached.function"), guess.part("__wrapped__"), is_safe=True
+    )
+    if guess.detail == "bounded":
+        # The key is hashed twice, which must not show.
+        b.present(containers.value_for(b, cache, key, b.object(MISSING)), "element")
+        return enter(b, callers.call_bounded, wrapper, callee, key, arguments)
+    # The cache may still be empty, with no profile to go by.
+    found = look_up(b, cache, key, guess.part(VALUES) or [Guess(int)])
+    table = Boxed(cache, (Guess(dict),), checked=dict, is_safe=True)
+    return enter(b, callers.call_cached, wrapper, table, callee, key, arguments, *found)
+
+
+@function(count_cached_call)
+def _count(b: Builder, wrapper: Value, is_hit: Value, /) -> Value:
+    operands = *boxing.lend(b, wrapper), b.cast("zext", b.number(is_hit).part, "i64")
+    return containers.change(b, "count_call", *operands, writes=FRAMES)
+
+
+@function(recall_result)
+def _recall(b: Builder, wrapper: Value, key: Value, otherwise: Value, /) -> Value:
+    pointers = *boxing.lend(b, wrapper), *containers.key_words(b, key), *boxing.lend(b, otherwise)
+    return containers.take(b, "recall_plainly", *pointers, writes=FRAMES, guesses=())
+
+
+@function(keep_result)
+def _keep(b: Builder, wrapper: Value, key: Value, result: Value, /) -> Value:
+    operands = boxing.lend(b, wrapper, key, identity.for_storing(b, result))
+    return containers.change(b, "keep_plainly", b.run, *operands, writes=TABLES, frees=True)
+
+
+CALLABLES[CACHED] = _call_cached
