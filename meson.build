@@ -186,6 +186,7 @@ python.extension_module(
     'src/native/pins.cpp',
     'src/native/profile.cpp',
     'src/native/random.cpp',
+    'src/native/ranked_sort.cpp',
     'src/native/regex.cpp',
     'src/native/regex_programs.cpp',
     'src/native/relay.cpp',

@@ -29,6 +29,10 @@ PyObject* box_float(Run* run, double value) noexcept {
   return or_note_failure(run, cpython::new_float(value));
 }
 
+PyObject* box_complex(Run* run, double real, double imaginary) noexcept {
+  return or_note_failure(run, PyComplex_FromDoubles(real, imaginary));
+}
+
 // A variable keeps the object that it has, if that is the same float, since a NaN is found by it.
 PyObject* box_float_variable(Run* run, Activation* activation, Word index, double value) noexcept {
   PyObject* const old = activation->variable(index);
@@ -113,6 +117,7 @@ const Routines kRoutines{
     symbol("box_int", box_int),
     symbol("box_long", box_long),
     symbol("box_float", box_float),
+    symbol("box_complex", box_complex),
     symbol("box_float_variable", box_float_variable),
     symbol("box_scalar", box_scalar),
     symbol("box_number", box_number),

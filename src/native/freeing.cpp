@@ -33,7 +33,8 @@ bool is_plain_array(PyObject* object) noexcept {
 constexpr auto is_common_leaf = [](PyObject* object) noexcept {
   const PyTypeObject* const type = Py_TYPE(object);
   return type == &PyFloat_Type || type == &PyLong_Type || type == &PyUnicode_Type ||
-         type == &PyBool_Type || object == Py_None || type == &PyBytes_Type;
+         type == &PyBool_Type || object == Py_None || type == &PyBytes_Type ||
+         type == &PyComplex_Type;
 };
 
 bool is_sequence(PyObject* object) noexcept {

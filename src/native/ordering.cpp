@@ -1,11 +1,8 @@
 // Routines that order items: extremes, sorting, heaps and bisection.
 //
 // Each makes all its comparisons before it moves an item, since any of them may be unknown.
-#include <boost/container/small_vector.hpp>
-#include <boost/move/algo/adaptive_sort.hpp>
-#include <cmath>
-
 #include "native/comparers.h"
+#include "native/ranked_sort.h"
 
 namespace pyhook::native {
 namespace {
@@ -30,43 +27,6 @@ PyObject* next_key(PyObject* keys, PyObject* /*item*/) noexcept {
   return (cpython::has_comparers() ? stand_in_for(key.get(), -1) : key).release();
 }
 
-// Sorts by keys that are all small ints or floats but NaN, which have just one stable order. False
-// for other keys, and for a long list that is nearly in order, where CPython's own sort is faster.
-bool sort_by_numbers(std::span<PyObject*> items, std::span<PyObject*> keys,
-                     Word is_reversed) noexcept {
-  using Ranked = std::pair<double, PyObject*>;
-  constexpr std::size_t kShort = 16;
-  boost::container::small_vector<Ranked, kShort> all;
-  std::size_t descents = 0;
-  for (PyObject* const key : keys) {
-    Word whole = 0;
-    const double number = cpython::read_small(key, whole) ? static_cast<double>(whole)
-                          : PyFloat_CheckExact(key)       ? PyFloat_AS_DOUBLE(key)
-                                                          : NAN;
-    if (std::isnan(number)) {
-      return false;
-    }
-    const double rank = is_reversed != 0 ? -number : number;
-    descents += static_cast<std::size_t>(!all.empty() && rank < all.back().first);
-    all.emplace_back(rank, items[all.size()]);
-  }
-  if (all.size() <= kShort) {
-    for (auto next = all.begin(); next != all.end(); ++next) {
-      for (auto at = next; at != all.begin() && at->first < at[-1].first; --at) {
-        std::swap(*at, at[-1]);
-      }
-    }
-  } else if (std::min(descents, all.size() - descents) > all.size() / kShort) {
-    std::vector<Ranked> room((all.size() + 1) / 2);
-    const auto is_less = [](const Ranked& a, const Ranked& b) { return a.first < b.first; };
-    boost::movelib::adaptive_sort(all.begin(), all.end(), is_less, room.data(), room.size());
-  } else {
-    return false;
-  }
-  std::ranges::transform(all, items.begin(), &Ranked::second);
-  return true;
-}
-
 // There is one key for each item. After a failure, the list may be in any order.
 bool sort_with(PyObject* list, PyObject* keys, Word is_reversed) noexcept {
   static PyMethodDef definition{"next_key", next_key, METH_O, nullptr};
@@ -89,7 +49,7 @@ PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
     const Ref keys = Ref::steal(or_clear(PySequence_List(list.get())));
     return keys && sort_with(list.get(), keys.get(), is_reversed) ? list.release() : nullptr;
   }
-  if (list && sort_by_numbers(items_of(list.get()), items_of(list.get()), is_reversed)) {
+  if (list && sort_by_ranks(items_of(list.get()), items_of(list.get()), is_reversed != 0)) {
     return list.release();
   }
   // Equal items keep their order either way.
@@ -99,7 +59,7 @@ PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
 }
 
 Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
-  if (sort_by_numbers(items_of(list), items_of(list), is_reversed)) {
+  if (sort_by_ranks(items_of(list), items_of(list), is_reversed != 0)) {
     return 1;
   }
   const Ref sorted = Ref::steal(sorted_items(run, list, is_reversed));
@@ -111,7 +71,7 @@ Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
 
 Word sort_by_keys(Run* run, PyObject* list, PyObject* keys, Word is_reversed) noexcept {
   if (Py_SIZE(keys) == Py_SIZE(list) &&
-      sort_by_numbers(items_of(list), items_of(keys), is_reversed)) {
+      sort_by_ranks(items_of(list), items_of(keys), is_reversed != 0)) {
     return 1;
   }
   const Allocating allocating(run);

@@ -57,6 +57,8 @@ def own(b: Builder, value: Value) -> Op:
         if number in (INT, FLOAT):
             return _make(b, "box_int" if number is INT else "box_float", part)
         return _make(b, "box_scalar", b.object(number.cls), _bits(b, part))
+    if type(value) is Scalar and value.type.cls is complex and value.original is MISSING:
+        return _make(b, "box_complex", *value.parts)
     if type(value) is Virtual and (made := _own_virtual(b, value)) is not None:
         return made
     if type(value) is Union and (made := _own_union(b, value)) is not None:

@@ -293,6 +293,37 @@ def test_sorting_numbers_is_stable():
         assert_agrees(fast, items, is_exact=True)
 
 
+def test_sorting_strings_and_tuples():
+    def orders(items):
+        keyed = sorted(range(len(items)), key=lambda i: items[i], reverse=True)
+        return sorted(items), sorted(items, reverse=True), keyed
+
+    def text():
+        return "".join(
+            rng.choices("\0ab\xfe\xff\u0100\U00010000", [1, 9, 3, 1, 1, 1, 1], k=rng.randrange(9))
+        )
+
+    def number():
+        return rng.choice([0, -0.0, 1, 1.0, 2.5, math.inf])
+
+    def odd():
+        return (
+            rng.choice([text(), number(), None, math.nan, True, (1,), 2**70])
+            if rng.random() < 0.1
+            else 1
+        )
+
+    rng = random.Random(0)
+    on_text, on_tuples = (
+        assert_typed(lambda x: orders(x), x) for x in (["b", "a"], [(1, "b"), (1, "a")])
+    )
+    for _ in range(600):
+        count, columns = rng.choice([2, 5, 16, 17, 60]), rng.choices([text, number, odd], k=3)
+        rows = [tuple(each() for each in columns[: rng.choice([1, 3, 3])]) for _ in range(count)]
+        assert_agrees(on_tuples, rows, is_exact=True)
+        assert_agrees(on_text, [each[0] for each in rows], is_exact=True)
+
+
 def test_an_error_under_a_counter_has_the_interpreters_traceback():
     def count(items):
         return collections.Counter(1 // each for each in items)

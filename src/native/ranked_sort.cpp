@@ -1,0 +1,130 @@
+#include "native/ranked_sort.h"
+
+#include <boost/container/small_vector.hpp>
+#include <boost/move/algo/adaptive_sort.hpp>
+#include <cmath>
+
+#include "cpython/elements.h"
+
+namespace pyhook::native {
+namespace {
+
+constexpr std::size_t kShort = 16;
+
+struct Ranked {
+  double rank;
+  PyObject* key;
+  PyObject* item;
+};
+using Table = boost::container::small_vector<Ranked, kShort>;
+
+// NaN for anything else.
+double number_in(PyObject* object) noexcept {
+  Word whole = 0;
+  return cpython::read_small(object, whole) ? static_cast<double>(whole)
+         : PyFloat_CheckExact(object)       ? PyFloat_AS_DOUBLE(object)
+                                            : NAN;
+}
+
+// Its first characters as the digits of a number, up to one that is too large for a digit.
+double rank_of_text(PyObject* text) noexcept {
+  constexpr Py_ssize_t kDigits = 6;
+  constexpr Py_UCS4 kLargest = 255;
+  std::uint64_t rank = 0;
+  Py_UCS4 digit = 0;
+  for (Py_ssize_t at = 0; at < kDigits; ++at) {
+    if (digit != kLargest) {
+      digit =
+          at < PyUnicode_GET_LENGTH(text) ? std::min(PyUnicode_READ_CHAR(text, at), kLargest) : 0;
+    }
+    rank = rank * (kLargest + 1) + digit;
+  }
+  return static_cast<double>(rank);
+}
+
+// Negative, zero or positive. NaN where Python would have to say.
+double compare_items(PyObject* left, PyObject* right) noexcept {
+  if (PyUnicode_CheckExact(left) && PyUnicode_CheckExact(right)) {
+    return PyUnicode_Compare(left, right);
+  }
+  const double one = number_in(left);
+  const double other = number_in(right);
+  return one == other ? 0 : one < other ? -1 : one > other ? 1 : NAN;
+}
+
+double compare_keys(PyObject* left, PyObject* right) noexcept {
+  if (!PyTuple_CheckExact(left)) {
+    return compare_items(left, right);
+  }
+  for (Py_ssize_t at = 0; at < std::min(Py_SIZE(left), Py_SIZE(right)); ++at) {
+    PyObject* const one = PyTuple_GET_ITEM(left, at);
+    PyObject* const other = PyTuple_GET_ITEM(right, at);
+    if (const double order = one == other ? 0 : compare_items(one, other); order != 0) {
+      return order;
+    }
+  }
+  return static_cast<double>(Py_SIZE(left) - Py_SIZE(right));
+}
+
+template <class Less>
+void sort_stably(Table& all, Less is_less) noexcept {
+  if (all.size() > kShort) {
+    std::vector<Ranked> room((all.size() + 1) / 2);
+    boost::movelib::adaptive_sort(all.begin(), all.end(), is_less, room.data(), room.size());
+    return;
+  }
+  for (auto next = all.begin(); next != all.end(); ++next) {
+    for (auto at = next; at != all.begin() && is_less(*at, at[-1]); --at) {
+      std::swap(*at, at[-1]);
+    }
+  }
+}
+
+}  // namespace
+
+bool sort_by_ranks(std::span<PyObject*> items, std::span<PyObject*> keys,
+                   bool is_reversed) noexcept {
+  Table all;
+  std::size_t descents = 0;
+  std::size_t tuples = 0;
+  std::size_t texts = 0;
+  for (PyObject* const key : keys) {
+    const bool is_tuple = PyTuple_CheckExact(key) && Py_SIZE(key) != 0;
+    PyObject* const first = is_tuple ? PyTuple_GET_ITEM(key, 0) : key;
+    const double number = PyUnicode_CheckExact(first) ? rank_of_text(first) : number_in(first);
+    if (std::isnan(number)) {
+      return false;
+    }
+    const double rank = is_reversed ? -number : number;
+    tuples += static_cast<std::size_t>(is_tuple);
+    texts += static_cast<std::size_t>(PyUnicode_CheckExact(first));
+    descents += static_cast<std::size_t>(!all.empty() && rank < all.back().rank);
+    all.push_back({rank, key, items[all.size()]});
+  }
+  const std::size_t size = all.size();
+  if ((tuples != 0 && tuples != size) || (texts != 0 && texts != size) ||
+      (size > kShort && std::min(descents, size - descents) <= size / kShort)) {
+    return false;
+  }
+  // Any sort compares each key with its neighbours in the result. So if no comparison is in doubt,
+  // none of CPython's would be.
+  bool is_in_doubt = false;
+  if (tuples == 0 && texts == 0) {
+    sort_stably(all, [](const Ranked& one, const Ranked& other) { return one.rank < other.rank; });
+  } else {
+    sort_stably(all, [&](const Ranked& one, const Ranked& other) {
+      if (one.rank != other.rank) {
+        return one.rank < other.rank;
+      }
+      const double order = compare_keys(one.key, other.key);
+      is_in_doubt = is_in_doubt || std::isnan(order);
+      return is_reversed ? order > 0 : order < 0;
+    });
+  }
+  if (!is_in_doubt) {
+    std::ranges::transform(all, items.begin(), &Ranked::item);
+  }
+  return !is_in_doubt;
+}
+
+}  // namespace pyhook::native
