@@ -1,4 +1,4 @@
-"""Attributes. An instance's has a fixed place, under a check on its class."""
+"""Loads of attributes. An instance's has a fixed place, under a check on its class."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend import protocols
 from ..frontend.steps import CALLABLE_FIRST
-from ..ir.graph import FRAMES, NAMESPACES, STRUCTURE, TABLES, Op, named
+from ..ir.graph import FRAMES, STRUCTURE, Op, named
 from ..specialise import boxing, classes, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
-from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_virtual
-from . import calls, inherited, methods, owners, slots
+from ..specialise.values import Boxed, Value, Virtual, is_virtual
+from . import calls, inherited, methods, owners
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
-_PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
+PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
 _PLAIN_GETTERS = {
     (module, name)
     for module, names in {
@@ -47,7 +47,7 @@ class _Slot(NamedTuple):
     inline_index: Op  # or -1
 
 
-def _slot(b: Builder, owner: Boxed, name: str, access: str) -> _Slot | None:
+def find_slot(b: Builder, owner: Boxed, name: str, access: str) -> _Slot | None:
     places = [classes.place_of(b, each.cls, name, access) for each in owners.guesses(owner)]
     if not places or {NO_PLACE, ELSEWHERE} & set(places) or min(places) < 0 <= max(places):
         return None
@@ -62,14 +62,14 @@ def _expected(owner: Value, name: str) -> tuple[Guess, ...]:
     return distinct(part for each in owners.guesses(owner) for part in each.part(name))
 
 
-def _all_use(owner: Value, access: str, *bases: type) -> bool:
+def all_use(owner: Value, access: str, *bases: type) -> bool:
     """Whether each of its classes has this special method from one of these builtins."""
     plain = {id(class_lookup(each, access)) for each in bases}
     found = owners.held(owner, access)
     return bool(found) and plain.issuperset(map(id, found))
 
 
-def _through_property(b: Builder, accessor: str, hook: str, owner: Value, *value: Value) -> Any:
+def through_property(b: Builder, accessor: str, hook: str, owner: Value, *value: Value) -> Any:
     """The getter's or the setter's call, unless a class has the `hook` that could intervene."""
     name, guesses = b.step.value, owners.guesses(owner)
     held = owners.held(owner, name)
@@ -85,9 +85,6 @@ def _through_property(b: Builder, accessor: str, hook: str, owner: Value, *value
     return calls.inline(b, callee, [owner, *value])
 
 
-# Loads
-
-
 @instruction("LOAD_ATTR")
 def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
     name = name or b.step.value
@@ -95,7 +92,7 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
         form = owner.detail
         is_set = name in form.names and classes.place_of(b, form.cls, name) != ELSEWHERE
         return owner.children()[form.names.index(name)] if is_set else None
-    if type(owner) is not Boxed or not (slot := _slot(b, owner, name, "__getattribute__")):
+    if type(owner) is not Boxed or not (slot := find_slot(b, owner, name, "__getattribute__")):
         return None
     address, memory = slot.address, STRUCTURE | named(name)
     return b.stored(
@@ -105,7 +102,7 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
 
 @instruction("LOAD_ATTR")
 def _property(b: Builder, owner: Value) -> Any:
-    return _through_property(b, "fget", "__getattr__", owner)
+    return through_property(b, "fget", "__getattr__", owner)
 
 
 @instruction("LOAD_ATTR")
@@ -185,7 +182,7 @@ def by_name(b: Builder, owner: Value) -> Value | None:
     name, is_instance = b.step.value, is_virtual(owner, "instance")
     if not (type(owner) is Boxed or is_instance):
         return None
-    if not _all_use(owner, "__getattribute__", *_PLAIN, type, list, dict, set, tuple):
+    if not all_use(owner, "__getattribute__", *PLAIN, type, list, dict, set, tuple):
         return None
     guess, expected = owners.guesses(owner)[0], _expected(owner, name)
     if not expected and (not b.profiled or _may_be_computed(owner, name)):
@@ -292,13 +289,13 @@ def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
     return methods.call_slots(value) if value else None
 
 
-def _text(name: Value) -> str:
+def text_of(name: Value) -> str:
     text = getattr(name, "constant", None)
     return text if type(text) is str else ""
 
 
 def _look_up(b: Builder, owner: Value, name: Value, default: Value | None) -> Op:
-    text = _text(name)
+    text = text_of(name)
     if any(type(each) is property for each in (owners.held(owner, text) if text else ())):
         raise Unsupported
     cache = b.name_cache(text, b.site) if text else b.const(0, "ptr")
@@ -309,7 +306,7 @@ def _look_up(b: Builder, owner: Value, name: Value, default: Value | None) -> Op
 
 @function(getattr)
 def _get_in_place(b: Builder, owner: Value, name: Value, _: Value | None = None, /) -> Any:
-    return _in_place(b, owner, _text(name)) if _text(name) else None
+    return _in_place(b, owner, text_of(name)) if text_of(name) else None
 
 
 @function(getattr)
@@ -321,93 +318,3 @@ def _get_attribute(b: Builder, owner: Value, name: Value, default: Value | None 
 def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
     found = _look_up(b, owner, name, b.constant(MISSING))
     return b.boolean(b.binary("icmp ne", found, b.object(MISSING)))
-
-
-# Stores
-
-
-def _store(b: Builder, owner: Value, name: str, value: Value, access: str) -> Value | None:
-    if has_iterator(value):
-        return None
-    if type(owner) is Virtual and owner.kind == "instance":
-        form, items = owner.detail, list(owner.items)
-        place = classes.place_of(b, form.cls, name, access)
-        if place in (NO_PLACE, ELSEWHERE):
-            return None
-        if owner not in boxing.identities_in(value):
-            form = form if name in form.names else form.extended(name, place)
-            index = form.names.index(name)
-            items[index : index + 1] = [value]
-            boxing.replace(b, owner, Virtual("instance", *items, detail=form))
-            return NULL
-        owner, value = boxing.escape(b, owner, value)  # A virtual object cannot hold itself.
-    if type(owner) is not Boxed or not (slot := _slot(b, owner, name, access)):
-        return None
-    memory = named(name)
-    slots.store(b, slot.address, value, memory, memory, (slot.owner, slot.inline_index))
-    return NULL
-
-
-@instruction("STORE_ATTR")
-def _store_in_place(b: Builder, value: Value, owner: Value) -> Value | None:
-    return _store(b, owner, b.step.value, value, "__setattr__")
-
-
-@instruction("STORE_ATTR")
-def _set_property(b: Builder, value: Value, owner: Value) -> Any:
-    return _through_property(b, "fset", "__setattr__", owner, value)
-
-
-@instruction("STORE_ATTR")
-def _store_by_hook(b: Builder, value: Value, owner: Value) -> Any:
-    return calls.special(b, "__setattr__", owner, b.constant(b.step.value), value)
-
-
-@instruction("STORE_ATTR")
-def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Value | None:
-    guesses, name = owners.guesses(owner), name or b.step.value
-    if type(owner) is not Boxed or not _all_use(owner, "__setattr__", *_PLAIN):
-        return None
-    if any(owners.has_special(each, "__set__") for each in owners.held(owner, name)):
-        return None
-    has_dict = any(each.detail or each.cls is types.SimpleNamespace for each in guesses)
-    if not has_dict and not b.has_failed("layout"):
-        return None
-    return _store_by_routine(b, b.name_cache(name, guesses[0].cls), name, owner, value)
-
-
-@instruction("STORE_ATTR")
-def _store_in_any_class(b: Builder, value: Value, owner: Value) -> Value | None:
-    """Where the profile has always found that nothing intervenes."""
-    has_run = b.task.runs(b.frame.script)[b.frame.index]
-    if type(owner) is not Boxed or owner.guesses or not has_run or is_often_computed(b):
-        return None
-    return _store_by_routine(b, b.name_cache(b.step.value, b.site), b.step.value, owner, value)
-
-
-def _store_by_routine(b: Builder, cache: Op, name: str, owner: Value, value: Value) -> Value:
-    operands = cache, *boxing.lend(b, owner, value)
-    references.before_freeing(b)
-    stored = b.call(
-        "store_attribute", "i64", b.run, *operands, writes=named(name) | TABLES | NAMESPACES
-    )
-    b.succeeded(stored, "lookup")
-    return NULL
-
-
-@function(object.__setattr__)
-def _set_attribute(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
-    """As a frozen dataclass does."""
-    text = getattr(name, "constant", None)
-    is_plain = all(calls.is_plain_class(each.cls) for each in owners.guesses(owner))
-    if type(text) is not str or not is_plain:
-        return None
-    return _store(b, owner, text, value, "__getattribute__") and b.constant(None)
-
-
-@function(setattr)
-def _set_by_builtin(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
-    if not (text := _text(name)):
-        return None
-    stored = b.attempt(_store, b, owner, text, value, "__setattr__")
-    return (stored or _store_by_name(b, value, owner, text)) and b.constant(None)

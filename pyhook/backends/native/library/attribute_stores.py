@@ -1,0 +1,103 @@
+"""Stores of attributes."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from ..ir.graph import NAMESPACES, TABLES, Op, named
+from ..specialise import boxing, classes, references
+from ..specialise.builder import Builder
+from ..specialise.classes import ELSEWHERE, NO_PLACE
+from ..specialise.profiles import is_often_computed
+from ..specialise.registry import function, instruction
+from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator
+from . import calls, owners, slots
+from .attributes import PLAIN, all_use, find_slot, text_of, through_property
+
+
+def _store(b: Builder, owner: Value, name: str, value: Value, access: str) -> Value | None:
+    if has_iterator(value):
+        return None
+    if type(owner) is Virtual and owner.kind == "instance":
+        form, items = owner.detail, list(owner.items)
+        place = classes.place_of(b, form.cls, name, access)
+        if place in (NO_PLACE, ELSEWHERE):
+            return None
+        if owner not in boxing.identities_in(value):
+            form = form if name in form.names else form.extended(name, place)
+            index = form.names.index(name)
+            items[index : index + 1] = [value]
+            boxing.replace(b, owner, Virtual("instance", *items, detail=form))
+            return NULL
+        owner, value = boxing.escape(b, owner, value)  # A virtual object cannot hold itself.
+    if type(owner) is not Boxed or not (slot := find_slot(b, owner, name, access)):
+        return None
+    memory = named(name)
+    slots.store(b, slot.address, value, memory, memory, (slot.owner, slot.inline_index))
+    return NULL
+
+
+@instruction("STORE_ATTR")
+def _store_in_place(b: Builder, value: Value, owner: Value) -> Value | None:
+    return _store(b, owner, b.step.value, value, "__setattr__")
+
+
+@instruction("STORE_ATTR")
+def _set_property(b: Builder, value: Value, owner: Value) -> Any:
+    return through_property(b, "fset", "__setattr__", owner, value)
+
+
+@instruction("STORE_ATTR")
+def _store_by_hook(b: Builder, value: Value, owner: Value) -> Any:
+    return calls.special(b, "__setattr__", owner, b.constant(b.step.value), value)
+
+
+@instruction("STORE_ATTR")
+def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Value | None:
+    guesses, name = owners.guesses(owner), name or b.step.value
+    if type(owner) is not Boxed or not all_use(owner, "__setattr__", *PLAIN):
+        return None
+    if any(owners.has_special(each, "__set__") for each in owners.held(owner, name)):
+        return None
+    has_dict = any(each.detail or each.cls is types.SimpleNamespace for each in guesses)
+    if not has_dict and not b.has_failed("layout"):
+        return None
+    return _store_by_routine(b, b.name_cache(name, guesses[0].cls), name, owner, value)
+
+
+@instruction("STORE_ATTR")
+def _store_in_any_class(b: Builder, value: Value, owner: Value) -> Value | None:
+    """Where the profile has always found that nothing intervenes."""
+    has_run = b.task.runs(b.frame.script)[b.frame.index]
+    if type(owner) is not Boxed or owner.guesses or not has_run or is_often_computed(b):
+        return None
+    return _store_by_routine(b, b.name_cache(b.step.value, b.site), b.step.value, owner, value)
+
+
+def _store_by_routine(b: Builder, cache: Op, name: str, owner: Value, value: Value) -> Value:
+    operands = cache, *boxing.lend(b, owner, value)
+    references.before_freeing(b)
+    stored = b.call(
+        "store_attribute", "i64", b.run, *operands, writes=named(name) | TABLES | NAMESPACES
+    )
+    b.succeeded(stored, "lookup")
+    return NULL
+
+
+@function(object.__setattr__)
+def _set_attribute(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
+    """As a frozen dataclass does."""
+    text = getattr(name, "constant", None)
+    is_plain = all(calls.is_plain_class(each.cls) for each in owners.guesses(owner))
+    if type(text) is not str or not is_plain:
+        return None
+    return _store(b, owner, text, value, "__getattribute__") and b.constant(None)
+
+
+@function(setattr)
+def _set_by_builtin(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
+    if not (text := text_of(name)):
+        return None
+    stored = b.attempt(_store, b, owner, text, value, "__setattr__")
+    return (stored or _store_by_name(b, value, owner, text)) and b.constant(None)
