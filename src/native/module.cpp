@@ -1,4 +1,6 @@
 // The module `pyhook.backends.native._runtime`. Scripts and variants go by their addresses.
+#include <malloc.h>
+
 #include <array>
 #include <bit>
 #include <cstring>
@@ -120,6 +122,13 @@ PyObject* load(PyObject* /*module*/, PyObject* code) noexcept {
   LoadedCode* const loaded =
       LoadedCode::load(std::span(PyBytes_AS_STRING(code), PyBytes_GET_SIZE(code))).release();
   return loaded != nullptr ? give(loaded, loaded->entry()) : Ref::borrow(Py_None).release();
+}
+
+PyObject* trim_heap(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  Py_RETURN_NONE;
 }
 
 PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
@@ -412,6 +421,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
       PyMethodDef{"load", load, METH_O, nullptr},
+      PyMethodDef{"trim_heap", trim_heap, METH_NOARGS, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"set_code", set_code, METH_VARARGS, nullptr},

@@ -15,6 +15,7 @@ from pyhook.compiler import load_artefact, store_artefact
 from .. import _runtime
 
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
+_LONG_TEXT = 100_000  # characters, for which LLVM takes a few megabytes
 
 
 @functools.cache
@@ -50,6 +51,8 @@ class MachineCode:
 
             code = llvm.assemble(text, level)
             store_artefact(key, code)
+            if len(text) > _LONG_TEXT:
+                _runtime.trim_heap()  # Otherwise the process keeps all that LLVM has just freed.
         loaded = _runtime.load(code)
         if loaded is None:
             from . import llvm
