@@ -30,6 +30,9 @@ double number_in(PyObject* object) noexcept {
 double rank_of_text(PyObject* text) noexcept {
   constexpr Py_ssize_t kDigits = 6;
   constexpr Py_UCS4 kLargest = 255;
+  if (PyUnicode_IS_COMPACT(text) == 0) {  // Before 3.12, it may not have its characters yet.
+    return NAN;
+  }
   std::uint64_t rank = 0;
   Py_UCS4 digit = 0;
   for (Py_ssize_t at = 0; at < kDigits; ++at) {
