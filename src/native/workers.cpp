@@ -8,6 +8,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <cfenv>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -25,7 +26,7 @@ void throw_exception(const std::exception& error, const source_location& /*where
 namespace pyhook::native {
 namespace {
 
-// Its idle threads sleep, and so leave the cores to the BLAS and to other processes.
+// Its idle threads soon sleep, and so leave the cores to the BLAS and to other processes.
 struct Pool {
   // The pool would end the process if it could not start a thread, so it is lent these.
   Word grow(Word wanted) noexcept {
@@ -77,6 +78,18 @@ void in_child() noexcept {
 
 const bool kSurvivesFork = pthread_atfork(before_fork, after_fork, in_child) == 0;
 
+std::atomic<std::uint64_t> jobs_posted;
+
+// To fall asleep and be woken takes about as long. Any other thread that is ready gets the core.
+template <class Condition>
+void wait_briefly(Condition is_over) noexcept {
+  using Clock = std::chrono::steady_clock;
+  const auto end = Clock::now() + std::chrono::microseconds(150);
+  while (!is_over() && Clock::now() < end) {
+    sched_yield();
+  }
+}
+
 // A thread that wakes late finds no piece left, so the caller never waits for one to start.
 struct Job {
   void take_pieces() noexcept {
@@ -122,14 +135,20 @@ unsigned run_pieces(Word pieces, Word threads, const std::function<unsigned(Word
     std::fegetenv(&job->environment);
     const std::lock_guard lock(in_use);
     pool = pool != nullptr ? pool : new Pool;
+    const std::uint64_t number = jobs_posted + 1;
     for (Word count = pool->grow(std::min(threads, pieces) - 1); count > 0; --count) {
-      boost::asio::post(pool->queue, [job] {
+      boost::asio::post(pool->queue, [job, number] {
         std::fesetenv(&job->environment);
         job->take_pieces();
+        wait_briefly([number] { return jobs_posted > number; });
       });
     }
+    jobs_posted = number;
   }
   job->take_pieces();
+  if (job->done != pieces) {
+    wait_briefly([&] { return job->done == pieces; });
+  }
   for (int done = job->done; done != pieces; done = job->done) {
     job->done.wait(done);
   }
