@@ -229,6 +229,7 @@ class Unit:
         if check.reason in (*CHANGED, "digits"):
             return True
         if any(feedback.learnt.get(origin, 0) > variant.time for origin in check.origins):
+            feedback.failed.add((check.site[0], "mixed"))
             return True
         if check.hoisted_from is not None:
             feedback.failed.add((check.site, "hoisted"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyhook.compiler import MISSING
 
 from .builder import Builder
-from .guesses import MAX_GUESSES, WIDE
+from .guesses import MAX_GUESSES, WIDE, distinct
 from .values import Boxed, Value
 
 _SELDOM = 100  # calls or turns, for each run of a step
@@ -20,6 +20,11 @@ def as_seen(b: Builder, value: Value) -> Value:
         return value
     seen, (classes, _) = b.profile(), b.state.memo.get(value.pointer.root, ((), None))
     guesses, kinds = value.guesses, {id(each.cls) for each in seen}
+    if guesses and (b.frame.script, "mixed") in b.task.feedback.failed:
+        # Otherwise each of its numbers could cost another compile.
+        wider = distinct([*guesses, *seen])
+        are_numbers = all(each.cls is int or each.cls is float for each in wider)
+        guesses = wider if are_numbers else guesses
     if WIDE in seen:
         guesses = seen
     elif seen:
