@@ -69,6 +69,9 @@ def _compute(patch):
     class Computed(types.ModuleType):
         twice = property(lambda _: lambda x: -x)
 
+        def __getattr__(self, name):  # Without it, CPython 3.14's own warm code misses the change.
+            raise AttributeError(name)
+
     patch.setattr(sys.modules["shop.units"], "__class__", Computed)
 
 

@@ -80,6 +80,9 @@ def test_a_module_that_gets_another_class(when):
     class Computed(types.ModuleType):
         rate = property(lambda _: 7)
 
+        def __getattr__(self, name):  # Without it, CPython 3.14's own warm code misses the change.
+            raise AttributeError(name)
+
     def total(change_at):
         found = []
         for turn in range(9):
