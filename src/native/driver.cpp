@@ -189,7 +189,7 @@ class Driver {
       result_ = Ref::steal(variant.code(&run_, variant.table.data(), inputs));
     }
     if (!result_) [[unlikely]] {
-      return leave(variant);
+      return leave();
     }
     if (!run_.temporaries.empty() || !run_.spares.empty()) [[unlikely]] {
       run_.drain();
@@ -203,16 +203,17 @@ class Driver {
     return kReturned;
   }
 
-  [[gnu::noinline]] Outcome leave(Variant& variant) noexcept {
+  [[gnu::noinline]] Outcome leave() noexcept {
     const Word* end = run_.spilled.data() + run_.spilled.size();
-    while (end - 2 - end[-2] != run_.spilled.data()) {
-      end -= 2 + end[-2];  // to the innermost function, whose check has failed
+    while (Spill(end).words != run_.spilled.data()) {
+      end = Spill(end).words;  // to the innermost function, whose check has failed
     }
-    const Word check = end[-1];
+    Variant& variant = Spill(end).variant;
+    const Word check = Spill(end).check;
     Ref witness = Ref::borrow(std::exchange(run_.witness, nullptr));
     const int float_errors = run_.float_errors;
     const bool was_yielding = *run_.breaker != 0;
-    const Outcome outcome = restore_frames(run_, variant);
+    const Outcome outcome = restore_frames(run_);
     const Word failures = ++variant.failures[check];
     constexpr Word kStepsPerExit = 30;
     left_ = &variant;
@@ -221,8 +222,9 @@ class Driver {
     const bool is_news = std::has_single_bit(static_cast<std::uint64_t>(failures));
     const auto report = [&] {
       const Ref seen = Ref::steal(witness ? PyTuple_Pack(1, witness.get()) : PyTuple_New(0));
-      return seen && run_.ask("exited", "OnnnOi", variant.owner, check, failures, variant.waste,
-                              seen.get(), float_errors);
+      return seen && run_.ask("exited", "OnnnOii", variant.owner, check, failures, variant.waste,
+                              seen.get(), float_errors,
+                              static_cast<int>(run_.kernel->compiles && !run_.kernel->is_waiting));
     };
     if (outcome < 0 && is_news && failures > kOftenRaised && run_.may_compile()) {
       Ref raised = cpython::catch_exception();

@@ -279,7 +279,7 @@ Ref box_shape(PyObject* shape, const Word* words) noexcept {
   }
 }
 
-Outcome restore_frames(Run& run, Variant& variant) noexcept {
+Outcome restore_frames(Run& run) noexcept {
   // Nothing is freed, and so no Python runs, until the frames own all that was borrowed.
   References displaced;
   std::optional<cpython::ErrorSetAside> earlier_error;
@@ -290,8 +290,9 @@ Outcome restore_frames(Run& run, Variant& variant) noexcept {
     const cpython::NoCollection no_collection;
     Word level = run.base;
     for (const Word* end = run.spilled.data() + run.spilled.size(); end != run.spilled.data();) {
-      PyObject* const frames = item(variant.exits, end[-1]);
-      end -= 2 + end[-2];
+      const Spill spill(end);
+      PyObject* const frames = item(spill.variant.exits, spill.check);
+      end = spill.words;
       Boxer boxer(end);
       for (PyObject* const frame : items(frames, 1)) {
         restore_frame(run, level++, frame, boxer, displaced);

@@ -1,4 +1,5 @@
 // What compiled code calls to keep the interpreter's frames up to date.
+#include <bit>
 #include <new>
 
 #include "cpython/imports.h"
@@ -184,14 +185,13 @@ void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
   all.erase(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(old_size));
 }
 
-void leave(Run* run, const Word* words) noexcept {
+void leave(Run* run, const Word* words, const Word* table) noexcept {
   constexpr Word kUnit = 1ULL << 32U;
   const Word count = run->exit / kUnit;
   const Word check = run->exit % kUnit;
   run->spilled.reserve(64);
   run->spilled.insert(run->spilled.end(), words, words + count);
-  run->spilled.push_back(count);
-  run->spilled.push_back(check);
+  run->spilled.insert(run->spilled.end(), {count, check, std::bit_cast<Word>(table)});
 }
 
 // Counts the runs of a generic form that was compiled with no profile. True when one would pay.

@@ -115,7 +115,16 @@ PyObject* make_variant(PyObject* /*module*/, PyObject* arguments) noexcept {
   for (PyObject* const word : std::span(PySequence_Fast_ITEMS(table), PyList_GET_SIZE(table))) {
     variant.table.push_back(PyLong_AsLongLong(word));
   }
-  return PyErr_Occurred() == nullptr ? give(new Variant(std::move(variant))) : nullptr;
+  if (PyErr_Occurred() != nullptr) {
+    return nullptr;
+  }
+  auto* const made = new Variant(std::move(variant));
+  made->table.front() = std::bit_cast<Word>(made);
+  return give(made);
+}
+
+PyObject* table_of(PyObject* /*module*/, PyObject* variant) noexcept {
+  return PyLong_FromVoidPtr(at<Variant>(variant)->table.data());
 }
 
 PyObject* load(PyObject* /*module*/, PyObject* code) noexcept {
@@ -425,6 +434,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"set_code", set_code, METH_VARARGS, nullptr},
+      PyMethodDef{"table_of", table_of, METH_O, nullptr},
       PyMethodDef{"set_price", set_price, METH_VARARGS, nullptr},
       PyMethodDef{"set_stopped", set_stopped, METH_VARARGS, nullptr},
       PyMethodDef{"set_waiting", set_waiting, METH_VARARGS, nullptr},

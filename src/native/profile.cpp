@@ -1,6 +1,7 @@
 #include "native/profile.h"
 
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "cpython/instances.h"
@@ -18,6 +19,9 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   if (type == &PyLong_Type) {
     const auto bits = static_cast<std::size_t>(_PyLong_NumBits(value));
     return std::ranges::count_if(kBits, [bits](std::size_t most) { return bits > most; });
+  }
+  if (type == &PyFloat_Type) {
+    return static_cast<std::uintptr_t>(std::isnan(PyFloat_AS_DOUBLE(value)));
   }
   if (type == &PyTuple_Type) {
     return std::min(Py_SIZE(value), kLongTuple);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <span>
 #include <unordered_map>
@@ -104,6 +105,18 @@ inline Word stack_limit_of(PyThreadState* thread) noexcept {
 }
 struct LazyArrays;
 
+// What one native function has left behind at an exit.
+struct Spill {
+  explicit Spill(const Word* end) noexcept
+      : variant(*std::bit_cast<Variant*>(*std::bit_cast<const Word*>(end[-1]))),
+        check(end[-2]),
+        words(end - 3 - end[-3]) {}
+
+  Variant& variant;
+  Word check;
+  const Word* words;  // They start where the callee's spill ends.
+};
+
 struct Run {
   Run(Kernel& running, PyThreadState* current) noexcept
       : breaker(cpython::eval_breaker(current)),
@@ -184,8 +197,7 @@ struct Run {
   std::vector<Ref> spares;  // large arrays that have died since the temporaries were last drained
   Ref scratch;              // an array of bytes, which whole-array stores use again and again
   std::vector<std::shared_ptr<LazyArrays>> lazy_arrays;
-  // For each native function that is being left, innermost first: its words, their count, its
-  // check.
+  // For each native function that is being left, innermost first: its words, and then a `Spill`.
   std::vector<Word> spilled;
 };
 
@@ -240,7 +252,7 @@ Ref slots_by_index(std::span<PyObject* const> slots) noexcept;
 // Builds the object that `shape` describes from spilled words.
 Ref box_shape(PyObject* shape, const Word* words) noexcept;
 // Fills in the frames after an exit, and says how the innermost one goes on.
-Outcome restore_frames(Run& run, Variant& variant) noexcept;
+Outcome restore_frames(Run& run) noexcept;
 
 PyTypeObject* kernel_type() noexcept;
 PyObject* call_kernel(PyObject* self, PyObject* const* arguments, std::size_t count,

@@ -107,7 +107,7 @@ struct Script {
   std::vector<Step*> stops;  // of a generator: its start, and then its yields
 };
 
-// One piece of machine code, for a function's start or for a loop's header.
+// One piece of machine code: for a function's start, for a loop's header, or for a helper.
 struct Variant {
   // Gives the result, or null after an exit.
   using Code = PyObject* (*)(Run* run, Word* table, PyObject* const* inputs);
@@ -117,10 +117,10 @@ struct Variant {
   PyObject* exits = nullptr;     // a tuple, with a description for each check
   PyObject* function = nullptr;  // the only one that it is for, if any
   bool makes_calls = false;
-  std::uintptr_t marker = 0;  // what `Activity::compiled` is while it runs
-  Word entries_left = 0;      // At one, it is worth better machine code.
-  Word waste = 0;             // the steps that its exits have cost
-  std::vector<Word> table;
+  std::uintptr_t marker = 0;   // what `Activity::compiled` is while it runs
+  Word entries_left = 0;       // At one, it is worth better machine code.
+  Word waste = 0;              // the steps that its exits have cost
+  std::vector<Word> table;     // Its first word is the variant's own address.
   std::vector<Word> failures;  // for each check
 };
 

@@ -7,9 +7,11 @@ from collections.abc import Collection, Container
 from typing import NamedTuple
 
 from . import _runtime
+from .entries import Part
 from .frontend.script import Script
 from .ir.analysis import Flow, Loop
-from .ir.graph import STRUCTURE, Function
+from .ir.graph import STRUCTURE
+from .specialise import links
 from .specialise.task import Task
 
 MANY_VARIANTS = 16  # With fewer, a long compile is likely to be repaid.
@@ -47,18 +49,31 @@ class Weights(NamedTuple):
     has_tight_loop: bool  # Such a loop may be hundreds of times faster than the interpreter.
 
 
-def weigh(task: Task, functions: list[Function]) -> Weights:
+def _covered(parts: list[Part]) -> set[Script]:
+    called = links.reached(link for part in parts for link in part.calls)
+    return set().union(*(each.scripts for each in parts), *(each.scripts for each in called))
+
+
+def weigh(task: Task, parts: list[Part], part: Part) -> Weights:
+    """A helper's steps count for the way in that calls it."""
+
     def is_busy(loop: Loop) -> bool:
         checks = (op.check for block in loop.blocks for op in block.ops)
         sites = [each.site for each in checks if each and each.site]
         turns = max((task.runs(script)[max(index, 0)] for script, index in sites), default=0)
         return not 0 < turns < _MANY_TURNS
 
-    loops = [loop for each in functions for loop in Flow(each).loops]
+    def has_tight_loop(each: Part) -> bool:
+        return any(_is_tight(loop) and is_busy(loop) for loop in Flow(each.function).loops)
+
+    if part.function.results is not None:
+        return Weights(0, 0, has_tight_loop(part))
+    called = links.reached(link for each in parts for link in each.calls)
     return Weights(
-        sum(sum(task.runs(script)) for script in task.walked),
+        sum(sum(task.runs(script)) for script in _covered(parts)),
         sum(task.runs(script)[index] for script, index in task.generic_sites),
-        any(_is_tight(loop) and is_busy(loop) for loop in loops),
+        any(map(has_tight_loop, parts))
+        or any(each.variant and each.variant.weights.has_tight_loop for each in called),
     )
 
 
@@ -91,11 +106,11 @@ def is_light(generator: Script, is_decorated: bool, interpreted: Container[Scrip
     return _work(generator, interpreted) < max(_HEAVY_GENERATOR * _entries(generator), making)
 
 
-def mostly_calls(task: Task) -> bool:
+def mostly_calls(task: Task, parts: list[Part]) -> bool:
     """A generic call of a Python function loses more than some dozens of typed steps gain."""
-    calls = {script: _runtime.python_calls(script.address) for script in task.walked}
+    calls = {script: _runtime.python_calls(script.address) for script in _covered(parts)}
     made = sum(task.runs(x)[i] for x, i in task.generic_sites if i in calls.get(x, ()))
-    return made > _CALL_SHARE * sum(sum(task.runs(script)) for script in task.walked)
+    return made > _CALL_SHARE * sum(sum(task.runs(script)) for script in calls)
 
 
 def _is_tight(loop: Loop) -> bool:

@@ -1,7 +1,8 @@
-"""Builds the SSA form for a function's start, or for a loop's header in a running frame."""
+"""Builds the SSA form for a function's start, a loop's header in a running frame, or a helper."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -13,16 +14,56 @@ from .frontend.script import Script
 from .ir.graph import FRAMES, Function
 from .specialise import helpers, references
 from .specialise.builder import Builder
-from .specialise.frames import NeedsRealErrors
+from .specialise.frames import NeedsFrame, NeedsRealErrors
 from .specialise.guesses import Guess, guess_of
+from .specialise.helpers import Helper
+from .specialise.links import Interface, Link
 from .specialise.outside import FUNCTION
+from .specialise.registry import Inline
 from .specialise.state import CURRENT, Frame, State
 from .specialise.task import Task
 from .specialise.values import Boxed, Value
 from .specialise.walk import TooMuchInlined, Walk
 
+_WORTH_SHARING = 500  # lines of LLVM's text
 
-def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
+
+@dataclasses.dataclass(eq=False)
+class Part:
+    """One function of a compile."""
+
+    function: Function
+    scripts: set[Script]  # its own, and those that are inlined into it
+    calls: list[Link] = dataclasses.field(default_factory=list)
+    link: Link | None = None  # These two are a helper's.
+    interface: Interface | None = None
+    word: int = 0  # of the table, which is to hold a comparer's code
+
+
+def _part_of(task: Task, helper: Helper) -> Part:
+    assert helper.function is not None and helper.result is not None
+    part = Part(helper.function, helper.scripts, word=helper.word)
+    if not helper.is_comparer:
+        part.interface = Interface.of(helper.parameters, helper.result)
+        earlier = helper.earlier
+        is_same = earlier is not None and earlier.interface.promises == part.interface.promises
+        part.link = earlier if earlier and is_same else Link(helper.script, part.interface)
+        task.table.words[helper.word] = part.link.address
+    return part
+
+
+def _parts(task: Task, b: Builder, called: list[Helper]) -> list[Part]:
+    """A helper that always exits is never called."""
+    made = {each: _part_of(task, each) for each in called if each.result is not None}
+    entry = Part(b.function, b.scripts)
+    sources: list[tuple[Builder | Helper, Part]] = [(b, entry), *made.items()]
+    for source, part in sources:
+        own = (made[each].link for each in source.calls if each in made)
+        part.calls = [*source.links, *filter(None, own)]
+    return [entry, *made.values()]
+
+
+def _build(task: Task, walk: Callable[[Builder], None]) -> list[Part]:
     """Walks the script until the types at the headers of its loops stop changing."""
     library.load()
     has_restarted = False
@@ -30,9 +71,8 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
         task.start_pass()
         b = Builder(task, Function("entry"))
         task.builders.append(b)
-        start(b)
         try:
-            Walk(b).run()
+            walk(b)
         except (TooMuchInlined, NeedsRealErrors) as error:
             if type(error) is TooMuchInlined:
                 task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
@@ -46,7 +86,7 @@ def _build(task: Task, start: Callable[[Builder], None]) -> list[Function]:
             task.loops = {key: each for key, each in task.loops.items() if key[0] != "entry"}
             has_restarted = True
         elif task.is_settled:
-            return [b.function, *(each.function for each in called if each.function)]
+            return _parts(task, b, called)
     raise Refusal("the types of its variables keep changing", guards=[])
 
 
@@ -56,7 +96,7 @@ def at_start(
     function: FunctionType,
     guesses: Sequence[tuple[Guess, ...]],
     is_fixed: bool = True,
-) -> list[Function]:
+) -> list[Part]:
     """Unless it `is_fixed`, the code serves each function that has this script."""
     own = guess_of(function)
     own.place, own.detail = FUNCTION, script.code
@@ -69,13 +109,17 @@ def at_start(
         ]
         pointer = b.object(function) if is_fixed else references.kept(b, b.run, "run.function")
         b.state = State([Frame(script, Boxed(pointer, (own,), checked=FunctionType), arguments)])
+        link = task.feedback.links.get(script)
+        is_large = link is not None and link.variant.lines > _WORTH_SHARING
+        if not (link and is_large and b.attempt(helpers.forward, b, link)):
+            Walk(b).run()
 
     return _build(task, start)
 
 
 def at_loop(
     task: Task, script: Script, index: int, function: FunctionType, values: dict[int, Any]
-) -> list[Function]:
+) -> list[Part]:
     running, own = live_frames.LiveFrame(script, index, values), guess_of(function)
 
     def start(b: Builder) -> None:
@@ -88,5 +132,23 @@ def at_loop(
         frame.index, frame.pushed, frame.activation = index, CURRENT, activation
         b.state = State([frame])
         running.enter(b)
+        Walk(b).run()
 
     return _build(task, start)
+
+
+def for_link(task: Task, link: Link) -> list[Part]:
+    """A helper once more. Empty if it has come to need a frame."""
+
+    def start(b: Builder) -> None:
+        parameters = link.interface.parameters
+        helper = helpers.helper_for(task, link.script, parameters, link)
+        function: Any = parameters.children()[0]
+        helpers.settle(b, helper, Inline(function, link.script, []), Walk)
+        b.calls[helper] = helper.version
+
+    try:
+        return _build(task, start)[1:]
+    except NeedsFrame:
+        task.feedback.framed.add(link.script)
+        return []

@@ -52,7 +52,7 @@ class _Survey:
     def __init__(self, unit: Unit) -> None:
         self._package = _package_of(unit.script.code.co_filename)
         self._scripts = [each for _, each in list(unit._scripts.values()) if each is not None]
-        self._installed = list(unit.installed.values())
+        self._installed = unit.running()
         # One that is no longer installed still tells what was wrong, until a newer one is.
         newest_first = unit.variants[::-1]
         since = itertools.takewhile(lambda each: each not in self._installed, newest_first)

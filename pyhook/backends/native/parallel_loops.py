@@ -26,7 +26,7 @@ _VERDICT, _WORDS = 1, 5
 
 class LoopSite:
     def __init__(self, site: Any, function: Function) -> None:
-        self.site, self._code = site, MachineCode(Module([function], False).text, 2)
+        self.site, self._code = site, MachineCode(Module(function, False).text, 2)
         self._words = array.array("q", [self._code.address] + [0] * (_WORDS - 1))
         self.address = self._words.buffer_info()[0]
 

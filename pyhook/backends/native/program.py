@@ -9,9 +9,9 @@ from pyhook import Fallback
 from pyhook.compiler import LineNote, Refusal
 
 from . import _runtime, economy, faults
+from .entries import Part
 from .frontend.script import Script
 from .frontend.stubs import ending
-from .ir.graph import Function
 from .library.calls import is_foreign
 from .lines import lines_of
 from .specialise.outside import Constants
@@ -41,18 +41,18 @@ class ProgramUnit(Unit):
         return _runtime.Kernel(self, None, 0, self.settings.warm_up)
 
     def _install(
-        self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
+        self, task: Task, parts: list[Part], place: Place, function: FunctionType | None
     ) -> Variant | None:
         """The hook finds the hot callees of code that is left to the interpreter."""
-        is_futile = self.settings.has_budget and economy.mostly_calls(task)
-        if is_futile and not economy.weigh(task, functions).has_tight_loop:
+        is_futile = self.settings.has_budget and economy.mostly_calls(task, parts)
+        if is_futile and not economy.weigh(task, parts, parts[0]).has_tight_loop:
             raise Refusal("it does little between its calls of Python functions", guards=[])
-        return super()._install(task, functions, place, function)
+        return super()._install(task, parts, place, function)
 
     def _may_go_on(self, seconds: float) -> bool:
         """The sampler keeps the budget."""
-        _runtime.set_stopped(self.kernel, len(self.variants) >= self.max_compiles)
-        return len(self.variants) < self.max_compiles
+        _runtime.set_stopped(self.kernel, self._compiles >= self.max_compiles)
+        return self._compiles < self.max_compiles
 
     def _link(self, variant: Variant) -> None:
         super()._link(variant)

@@ -7,26 +7,28 @@ import collections
 import contextlib
 import re
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from pyhook.compiler import Refusal, in_background, is_native, protected, unwrap
 
 from . import _runtime, economy, entries, faults, reasons
+from .entries import Part
 from .frontend import folds
 from .frontend.script import Script
 from .garbage import collector_held_off
-from .ir.graph import Check, Function
+from .ir.graph import Check
 from .ir.types import LONG_BITS, numpy
 from .library.calls import is_foreign
+from .specialise import links
 from .specialise.builder import CHANGED, NEVER_MARKED
 from .specialise.feedback import Feedback
 from .specialise.guesses import WIDE, distinct, examples_kept, guess_of, is_permanent
 from .specialise.outside import Constants, Outside
 from .specialise.task import Task
 from .specialise.walk import NeedsProfile
-from .variant import Place, Variant
+from .variant import HELPER, Place, Variant, generate
 
 WARM_UP = 400_000  # the steps that are worth a compile
 HOT_EXIT = 64  # failures of one check
@@ -75,6 +77,7 @@ class Unit:
         self._kept: list[object] = []  # what the run-time knows by its address
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
         self.installed: dict[Place, Variant] = {}
+        self._compiles = 0
         self._lock = _thread.allocate_lock()
         self._foreign = 0
         self._clock = self._calls = 0  # as the trial last saw them
@@ -121,23 +124,29 @@ class Unit:
         with collector_held_off():
             try:
                 rows = [(each,) for each in guesses]
-                functions = entries.at_start(task, self.script, self.function, rows)
+                parts = entries.at_start(task, self.script, self.function, rows)
             except NeedsProfile:
                 task.drop_graphs()
                 return None
-            return self._install(task, functions, (self.script, -1), self.function)
+            return self._install(task, parts, (self.script, -1), self.function)
 
     def _install(
-        self, task: Task, functions: list[Function], place: Place, function: FunctionType | None
+        self, task: Task, parts: list[Part], place: Place, function: FunctionType | None
     ) -> Variant | None:
         """What is left reads no live object, and the code checks all that it assumes."""
-        moment = self.feedback.time
 
         def install() -> Variant:
-            variant = Variant(task, functions, place, function, self.settings.forces_exits)
-            variant.time = moment
-            self._link(variant)
-            return variant
+            made = generate(task, parts, place, function, self.settings.forces_exits)
+            self._compiles += 1
+            self.variants += made
+            for each in made:
+                if each.link is not None:
+                    each.connect()
+                    if task.runs(each.link.script)[0]:  # Others rest on one call's arguments.
+                        self.feedback.links[each.link.script] = each.link
+            if place[1] != HELPER:
+                self._link(made[0])
+            return made[0]
 
         def job() -> None:
             try:
@@ -157,13 +166,37 @@ class Unit:
 
     def _link(self, variant: Variant) -> None:
         script, index = variant.place
-        self.variants.append(variant)
         self.installed[variant.place] = variant
         _runtime.install(script.address, index, variant.address)
         price = self.settings.warm_up * variant.lines // economy.LARGE
         _runtime.set_price(script.address, price)
         if variant.lines > economy.LARGE and economy.runs_long(script):
             self.feedback.compiled_apart.add(script)
+
+    def _retire(self, variant: Variant) -> None:
+        """A helper takes with it all that leads to it."""
+        lost = variant.link
+        for each in self.live():
+            if each is variant or (lost is not None and lost in links.reached(each.calls)):
+                if each.link is None:
+                    del self.installed[each.place]
+                    _runtime.install(each.place[0].address, each.place[1], 0)
+                    _runtime.set_price(each.place[0].address, 0)
+                elif self.feedback.links.get(each.place[0]) is each.link:
+                    del self.feedback.links[each.place[0]]
+
+    def _reached(self, others: Iterable[links.Link] = ()) -> list[Variant]:
+        installed = list(self.installed.values())
+        called = links.reached([*others, *(link for each in installed for link in each.calls)])
+        return [*installed, *(each.variant for each in called)]
+
+    def running(self) -> list[Variant]:
+        """Those that are installed, and the helpers that they call."""
+        return self._reached()
+
+    def live(self) -> list[Variant]:
+        """With the helpers that a later compile may call."""
+        return self._reached(list(self.feedback.links.values()))
 
     def _give_up(self, script: Script, reason: str) -> None:
         self.given_up[script] = reason
@@ -184,33 +217,50 @@ class Unit:
                 raise
             faults.log(error)
 
+    def _is_worn_out(self, place: Place) -> bool:
+        return sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE
+
     def _compile(
-        self, place: Place, function: FunctionType | None, build: Callable[[Task], list[Function]]
-    ) -> None:
-        script = place[0]
+        self, place: Place, function: FunctionType | None, build: Callable[[Task], list[Part]]
+    ) -> Part | None:
+        """Gives the part for the place, if that has new code or soon will."""
+        script, made = place[0], None
         if not self._may_go_on(0):
-            return
-        if sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE:
+            return None
+        if self._is_worn_out(place):
             self._give_up(script, f"it was compiled {MAX_COMPILES_OF_ONE_PLACE} times")
         elif self._lock.acquire(False):
             start = time.thread_time()
             try:
-                for variant in list(self.installed.values()):
+                for variant in self.live():
                     self._absorb(variant)
                 with self._compiling(script), protected(script.code), collector_held_off():
                     with examples_kept():
                         task = self.task()
-                        functions = build(task)
-                    self._install(task, functions, place, function)
+                        parts = build(task)
+                    if parts:
+                        self._install(task, parts, place, function)
+                        made = parts[0]
+                    else:
+                        task.drop_graphs()
             finally:
                 self._budget.compile_seconds += time.thread_time() - start
                 self._lock.release()
+        return made
+
+    def _replace(self, helper: Variant) -> bool:
+        """Compiles it again on its own. False unless its callers can use what it has become."""
+        link, place = helper.link, helper.place
+        if link is None or not link.script.runs()[0] or self._is_worn_out(place):
+            return False
+        made = self._compile(place, None, lambda task: entries.for_link(task, link))
+        return made is not None and made.link is link
 
     def _may_go_on(self, seconds: float) -> bool:
         """While it may not, the interpreter gets all that has no compiled code."""
-        is_flat = self.settings.has_budget and len(self.variants) >= economy.MANY_VARIANTS
+        is_flat = self.settings.has_budget and self._compiles >= economy.MANY_VARIANTS
         is_spent = is_flat and self._budget.left(self.kernel.clock) < seconds
-        self._has_stopped = is_spent or len(self.variants) >= self.max_compiles
+        self._has_stopped = is_spent or self._compiles >= self.max_compiles
         _runtime.set_stopped(self.kernel, self._has_stopped)
         return not self._has_stopped
 
@@ -218,14 +268,15 @@ class Unit:
         """A check before a loop fails only once, however long the loop then runs."""
         for check, count in variant.failures():
             is_early = check.reason in ("range", "float", "errstate", "value", "size", "large")
-            if is_early or check.hoisted_from or count >= HOT_EXIT:
-                self._mark(variant, check)
+            is_due = is_early or check.hoisted_from or count >= HOT_EXIT
+            if is_due and self._mark(variant, check) and variant.link is not None:
+                variant.link.is_stale = True
 
     def _mark(self, variant: Variant, check: Check) -> bool:
         """Whether another compile can do better."""
         feedback = self.feedback
-        if check.reason == "digits":
-            feedback.failed.add((check.site[0], "digits"))
+        if check.reason in ("digits", "NaN"):
+            feedback.failed.add((check.site[0], check.reason))
         if check.reason in (*CHANGED, "digits"):
             return True
         if any(feedback.learnt.get(origin, 0) > variant.time for origin in check.origins):
@@ -296,26 +347,25 @@ class Unit:
         waste: int,
         seen: tuple[Any, ...],
         errors: int,
+        may_compile: bool,
     ) -> None:
         check = variant.checks[number]
         if self.settings.forces_exits:
             _runtime.force_exit(left := _runtime.force_exit(-1))
             if left >= 0:
                 return
-        is_installed = self.installed.get(variant.place) is variant
         if check.reason in CHANGED:
-            self.feedback.changes[id(seen[0])] += is_installed
+            self.feedback.note_change(seen[0], variant.time)
         elif seen:
             self.feedback.learn(check.origins, seen[0], self._names())
         is_urgent = check.reason in _URGENT or check.reason in CHANGED
         is_often = failures >= (2 if waste > WARM_UP else HOT_EXIT)
         is_costly = is_often and waste >= self.settings.warm_up
-        if is_installed and (is_urgent or is_costly or (check.hoisted_from and failures > 1)):
+        is_due = is_urgent or is_costly or (check.hoisted_from and failures > 1)
+        if is_due and variant in self.live():
             self._absorb(variant)
-            if self._mark(variant, check):
-                del self.installed[variant.place]
-                _runtime.install(variant.place[0].address, variant.place[1], 0)
-                _runtime.set_price(variant.place[0].address, 0)
+            if self._mark(variant, check) and not (may_compile and self._replace(variant)):
+                self._retire(variant)
         if check.reason in ("late float", "late warning"):
             reasons.warn_late(check, errors)
 
@@ -325,6 +375,8 @@ class Unit:
         key, bits = (index or -1, place), value.bit_length() if type(value) is int else 0
         guess = WIDE if bits > LONG_BITS else guess_of(value).detached()
         earlier = script.profile.get(key, ())
+        if type(value) is float and value != value and index:
+            self.feedback.failed |= {(script, "NaN"), ((script, index), "NaN")}
         if bits > _DIGIT:
             self.feedback.failed.add((script, "digits"))
         for reason, most in ("overflow", 63), ("long", _WIDEST_RESULT):

@@ -26,10 +26,11 @@ _METADATA = """
 
 
 class Module(Shared):
-    def __init__(self, functions: list[Function], forces_exits: bool) -> None:
+    def __init__(self, function: Function, forces_exits: bool) -> None:
         super().__init__(forces_exits)
-        bodies = [_FunctionWriter(self, each).write() for each in functions]
-        self.text = "\n".join([*bodies, *self.declarations.values(), _METADATA])
+        body = _FunctionWriter(self, function).write()
+        self.text = "\n".join([body, *self.declarations.values(), _METADATA])
+        self.lines = self.text.count("\n")
 
 
 class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
@@ -63,7 +64,7 @@ class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
         else:
             parameters = "".join(f", {self._typed(each)}" for each in function.parameters)
             convention = "ccc" if function.is_comparer else "fastcc"
-            head = f"define internal {convention} {self._result} @{function.name}"
+            head = f"define {convention} {self._result} @{ENTRY}"
             head += f"(ptr %run, ptr %table, i64 %left{parameters}) nounwind"
         return "\n".join([head + " {", self._lines[0], *self._allocas, *self._lines[1:], "}"])
 
@@ -109,7 +110,8 @@ class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
         if self._may_lack_gil:
             self._external(PREFIX + "retake_gil", "void", "ptr %run", attributes="nounwind cold")
         routine = PREFIX + ("abandon" if self._function.is_comparer else "leave")
-        self._external(routine, "void", "ptr %run", "ptr %spill", attributes="nounwind cold")
+        arguments = ["ptr %run", "ptr %spill"] + ["ptr %table"] * (not self._function.is_comparer)
+        self._external(routine, "void", *arguments, attributes="nounwind cold")
         self._lines.append(f"ret {self._result} zeroinitializer")
 
     def _spill_shared(self, states: list[Any], start: int, after: str, pending: list[Any]) -> None:
@@ -147,18 +149,22 @@ class _FunctionWriter(NumberWriter, StretchWriter, StringWriter):
         return self._let(f"and i1 {', '.join(tests)}")
 
     def _invoke(self, op: Op) -> str:
-        name, machines, depth = op.detail
+        (link, *words), (machines, depth) = op.args, op.detail
+        code, table = f"@{ENTRY}", "%table"
+        if link.known != 0:  # Otherwise it calls itself.
+            address = self._value(link)
+            code, table = (self._let(f"load ptr, ptr {self._at(address, x)}") for x in (0, 8))
         left = self._let(f"sub i64 %left, {depth}")
-        arguments = "".join(f", {self._typed(each)}" for each in op.args)
+        arguments = "".join(f", {self._typed(each)}" for each in words)
         whole = struct_of(machines)
         results = self._let(
-            f"call fastcc {whole} @{name}(ptr %run, ptr %table, i64 {left}{arguments})"
+            f"call fastcc {whole} {code}(ptr %run, ptr {table}, i64 {left}{arguments})"
         )
         self._require(op, self._let(f"extractvalue {whole} {results}, 0"))
         return results
 
     def _part(self, op: Op) -> str:
-        whole = f"{struct_of(op.args[0].detail[1])} {op.args[0].text}"
+        whole = f"{struct_of(op.args[0].detail[0])} {op.args[0].text}"
         return self._let(f"extractvalue {whole}, {op.detail + 1}")
 
     def _buffer(self, op: Op) -> str:

@@ -73,8 +73,6 @@ class Writer:
             return "null" if op.type == "ptr" else str(op.detail)
         if op.name == "parameter":
             return f"%p{op.detail}"
-        if op.name == "helper":
-            return f"@{op.detail}"
         if op.name in ("run", "inputs"):
             return f"%{op.name}"
         index, offset = op.detail if op.name == "step" else (op.detail, 0)

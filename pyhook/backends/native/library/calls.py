@@ -307,9 +307,9 @@ def _is_called_natively(b: Builder, script: Script) -> bool:
     if needs_frame or size > MAX_HELPER or not task.inlining_budget:
         return False
     is_recursive = any(frame.script is script for frame in b.state.frames)
-    return script in task.helpers or (
-        (is_recursive or task.runs(script)[0] > 0) and task.called + size <= _MOST_CALLED
-    )
+    is_made = script in task.helpers or script in task.feedback.links
+    is_wanted = is_recursive or task.runs(script)[0] > 0
+    return is_made or (is_wanted and task.called + size <= _MOST_CALLED)
 
 
 def inline(

@@ -63,6 +63,8 @@ class Builder(Emitter):
         self.profiled: Sequence[Guess] = ()  # what the result that is being made was seen to be
         self.atoms: list[Value] = []  # the operands that have been found to be numbers
         self.calls: dict[Any, int] = {}  # the helpers that it calls natively, and their versions
+        self.links: dict[Any, None] = {}  # the same, of those that earlier compiles have made
+        self.scripts: set[Any] = set()  # that it has walked
         self.walks: list[Any] = []  # one for each frame, and then some that have ended
         self.inlined = 0  # steps
         self.insists = False  # It is too late for the generic form.
@@ -86,7 +88,8 @@ class Builder(Emitter):
 
     @property
     def step(self) -> Step:
-        return self.frame.script.steps[self.frame.index]
+        frame = self.state.frames[-1]
+        return frame.script.steps[frame.index]
 
     @property
     def operands(self) -> list[Value]:
@@ -342,8 +345,7 @@ class Builder(Emitter):
 
     def needs_long(self) -> bool:
         """Whether an int here has outgrown 64 bits, in code where none has outgrown a LONG."""
-        failed = self.task.feedback.failed
-        return self.has_failed("overflow") and all(reason != "long" for _, reason in failed)
+        return self.has_failed("overflow") and not self.task.has_huge_ints
 
     def unboxed(self, value: Value, number: Number | None = None) -> Scalar:
         """As `number`, but an int may be a LONG."""
@@ -407,6 +409,12 @@ class Builder(Emitter):
                     holds = self.any(holds, self.binary("icmp ne", number.tag, tag))
                 self.check(holds, "NaN")
         return number
+
+    def plain_number(self, value: Boxed) -> Value | None:
+        """It without its box, unless the function has met a NaN, which may come here too."""
+        if (self.site[0], "NaN") in self.task.feedback.failed:
+            return None
+        return self.attempt(lambda: self.without_identity(self.any_number(value)))  # type: ignore[no-any-return]
 
     def index(self, value: Value) -> Op:
         """An integer of any type but bool, as a machine word."""

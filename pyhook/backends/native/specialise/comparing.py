@@ -121,7 +121,7 @@ def _address(b: Builder, name: str, guesses: Sequence[Guess]) -> Op:
         raise Unsupported
     _forget_frames(blocks)
     b.calls.setdefault(helper, helper.version)
-    return b.leaf("helper", "ptr", helper.name)
+    return b.leaf("object", "ptr", helper.word)
 
 
 def _has_effect(op: Op) -> bool:

@@ -17,9 +17,18 @@ class Feedback:
         self.time = 0
         # Of classes and namespaces, by their identities.
         self.changes: collections.Counter[int] = collections.Counter()
+        self._changed_at: dict[int, int] = {}
         self.compiled_apart: set[Any] = set()  # scripts that run long, and whose code is large
         self.framed: set[Any] = set()  # scripts that need a frame, and so cannot be called natively
+        self.links: dict[Any, Any] = {}  # by script, the newest of each compiled helper
         self.stored_globals: set[str] = set()
+
+    def note_change(self, changed: object, compiled_at: int) -> None:
+        """One change counts once, however many variants it stops."""
+        if compiled_at >= self._changed_at.get(id(changed), 0):
+            self.time += 1
+            self._changed_at[id(changed)] = self.time
+            self.changes[id(changed)] += 1
 
     def learn(self, origins: Iterable[Hashable], value: object, names: Iterable[str]) -> None:
         guess = guess_of(value).detached(names)

@@ -264,7 +264,7 @@ def settle(b: Builder) -> None:
     if (is_late := state.memo.get(LATE_WARNING)) is not None:
         state.memo = {k: v for k, v in state.memo.items() if k is not LATE_WARNING}
         b.check(b.negate(is_late), "late warning")
-    has_dead = state.owned and not state.owned.keys() <= state.pointers().keys()
+    has_dead = state.has_dead()
     if not (has_dead or state.displaced or state.has_freed):
         return
     may_wait = WAITING in state.memo and not (has_dead or state.has_freed)

@@ -16,6 +16,7 @@ from ..ir.graph import EVERYTHING, FRAMES, STRUCTURE, Check, Function, Op
 from . import boxing, frames, merging, references
 from .builder import Builder, are_numbers
 from .guesses import ITEMS, Guess, distinct
+from .links import Link
 from .profiles import as_seen
 from .registry import Inline
 from .shapes import snapshot
@@ -70,13 +71,18 @@ def fenced(b: Builder, option: Value, check: Op | None = None) -> Value:
 
 
 class Helper:
-    def __init__(self, name: str, parameters: Value) -> None:
-        self.name = name
-        self.parameters = parameters  # a template of the function and its arguments
-        self.result: Value | None = None
+    def __init__(self, task: Task, script: Script, parameters: Value, earlier: Link | None) -> None:
+        """It starts from an earlier one's templates, so that it may take that one's place."""
+        self.name, self.script, self.earlier = f"helper{len(task.helpers)}", script, earlier
+        self.word = task.table.add(self, None, 0)  # for its link, or a comparer's code
+        # A template of the function and its arguments.
+        self.parameters = _as_learnt(task, earlier.interface.parameters if earlier else parameters)
+        self.result = earlier.interface.result if earlier else None
         self.version = 0  # of those two
         self.function: Function | None = None
         self.calls: dict[Helper, int] = {}  # the versions that its function was built for
+        self.links: dict[Link, None] = {}
+        self.scripts: set[Script] = set()
         self.built_for: Hashable = None  # the parameters' signature
         self.is_settled = self.is_being_built = self.is_comparer = False
 
@@ -85,6 +91,18 @@ class Helper:
         if template is None or merging.signature(wider) != merging.signature(template):
             self.version += 1
         return wider
+
+
+def _as_learnt(task: Task, template: Value) -> Value:
+    """A helper's own checks tell what else its callers give it."""
+    if type(template) is Boxed:
+        learnt = (x for origin in template.origins for x in task.feedback.seen.get(origin, ()))
+        guesses = template.guesses and distinct([*template.guesses, *learnt])
+        return template.expecting(guesses)
+    children = [_as_learnt(task, each) for each in template.children()]
+    if type(template) is Virtual:
+        return Virtual(template.kind, *children, detail=template.detail)
+    return Union(template.tag, tuple(children)) if type(template) is Union else template
 
 
 def reached(calls: dict[Helper, int]) -> list[Helper] | None:
@@ -107,12 +125,8 @@ def _argument(b: Builder, value: Value, seen: tuple[Guess, ...], is_opaque: bool
     value = boxing.shared_number(b, value) if is_opaque else value
     if type(value) is not Boxed:
         return value
-    if (
-        not is_opaque
-        and are_numbers(value)
-        and (number := b.attempt(lambda: b.without_identity(b.any_number(value))))
-    ):
-        return number  # type: ignore[no-any-return]
+    if not is_opaque and are_numbers(value) and (number := b.plain_number(value)):
+        return number
     return Boxed(value.pointer, seen, value.origins) if seen else value
 
 
@@ -130,53 +144,113 @@ def settle(b: Builder, helper: Helper, call: Inline, walk: Any) -> None:
         task.is_settled = was_settled
 
 
-def helper_for(task: Task, script: Script, arguments: Value) -> Helper:
+def helper_for(task: Task, script: Script, arguments: Value, earlier: Link | None = None) -> Helper:
     if script not in task.helpers:
-        task.helpers[script] = Helper(f"helper{len(task.helpers)}", arguments)
+        task.helpers[script] = Helper(task, script, arguments, earlier)
         task.called += task.size_of(script)
     helper: Helper = task.helpers[script]
     helper.parameters = helper.widened(helper.parameters, arguments)
     return helper
 
 
-def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
-    """False if the helper turns out to need a frame."""
+def _conformed(b: Builder, value: Value, template: Value) -> Value:
+    if type(template) is not Boxed:
+        return value
+    if type(value) is Scalar and value.original is not MISSING:
+        return Boxed(b.object(value.original), guesses_for(value), (), value.type.cls, True)
+    if type(value) is Boxed and [each.cls for each in value.guesses] == [template.checked]:
+        cls = value.guesses[0].cls
+        return Boxed(b.narrow(value, cls), value.guesses, value.origins, cls, value.is_safe)
+    return value
+
+
+def _words_for(b: Builder, link: Link, arguments: Value) -> list[Op] | None:
+    """None unless the code that is there takes these arguments."""
+    parameters = link.interface.parameters
+    pairs = zip(arguments.children(), parameters.children(), strict=True)
+    arguments = Virtual("tuple", *(_conformed(b, value, wanted) for value, wanted in pairs))
+    return merging.flatten(b, arguments, parameters) if link.takes(arguments) else None
+
+
+def _use(b: Builder, link: Link) -> Op:
+    b.links[link] = None
+    return b.leaf("object", "ptr", b.task.table.add(link, None, link.address))
+
+
+def _find(
+    b: Builder, call: Inline, arguments: Value, walk: Any
+) -> tuple[Op, list[Op], Value | None]:
+    """The address of the helper's link, the words of its arguments, and its result's template."""
     task, script = b.task, call.script
-    given = (
-        _argument(b, each, script.profile.get((-1, place), ()), place in script.opaque.variables)
-        for place, each in enumerate(boxing.escape(b, *call.arguments))
-    )
-    arguments = Virtual("tuple", call.function, *given)
-    helper = helper_for(task, script, arguments)
+    link: Link | None = task.feedback.links.get(script)
+    if link and script not in task.helpers and (words := b.attempt(_words_for, b, link, arguments)):
+        return _use(b, link), words, link.interface.result
+    helper = helper_for(task, script, arguments, link)
     try:
         settle(b, helper, call, walk)
     except frames.NeedsFrame:
         # With a profile, a later compile may do without the frame.
         (task.feedback.framed if task.runs(script)[0] else task.framed).add(script)
         helper.is_settled = helper.is_being_built = False
-        return False
+        raise
     b.calls.setdefault(helper, helper.version)
-    if helper.result is None:
+    is_itself = helper.function is b.function
+    address = b.const(0, "ptr") if is_itself else b.leaf("object", "ptr", helper.word)
+    return address, merging.flatten(b, arguments, helper.parameters), helper.result
+
+
+def _arguments(b: Builder, script: Script, function: Value, values: list[Value]) -> Virtual:
+    given = (
+        _argument(b, each, script.profile.get((-1, place), ()), place in script.opaque.variables)
+        for place, each in enumerate(boxing.escape(b, *values))
+    )
+    return Virtual("tuple", function, *given)
+
+
+def _invoke(b: Builder, link: Op, words: list[Op], template: Value) -> Value:
+    # The real frame may hold the operands for the whole call, and lets go of them afterwards.
+    displaced, b.state.displaced = b.state.displaced, []
+    layout = merging.layout(template)
+    detail = [word[0] for word in layout], sum(each.script.is_counted for each in b.state.frames)
+    invoke = b.emit("invoke", "void", link, *words, detail=detail, writes=EVERYTHING & ~STRUCTURE)
+    invoke.check, invoke.state = Check(b.site, "after"), snapshot(b.state)
+    b.state.anchor, b.state.displaced = None, displaced
+    parts = [b.emit("part", word[0], invoke, detail=place) for place, word in enumerate(layout)]
+    result = merging.rebuild(template, iter(parts).__next__)
+    for part, (_, is_reference) in zip(parts, layout, strict=True):
+        if is_reference:
+            references.adopt(b, part, result.pointers.get(part, True))
+    return result
+
+
+def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
+    """False if the helper turns out to need a frame."""
+    arguments = _arguments(b, call.script, call.function, call.arguments)
+    try:
+        link, words, template = _find(b, call, arguments, walk)
+    except frames.NeedsFrame:
+        return False
+    if template is None:
         b.leave("leave")
         return True
-    words = merging.flatten(b, arguments, helper.parameters)
     references.before_freeing(b)
     references.secure(b, [arguments])
     b.state.pop(b.step.pops)
-    # The real frame may hold the operands for the whole call, and lets go of them afterwards.
-    displaced, b.state.displaced = b.state.displaced, []
-    machines = [word[0] for word in merging.layout(helper.result)]
-    depth = sum(each.script.is_counted for each in b.state.frames)
-    detail = helper.name, machines, depth
-    invoke = b.emit("invoke", "void", *words, detail=detail, writes=EVERYTHING & ~STRUCTURE)
-    invoke.check, invoke.state = Check(b.site, "after"), snapshot(b.state)
-    b.state.anchor, b.state.displaced = None, displaced
-    parts = [b.emit("part", each, invoke, detail=place) for place, each in enumerate(machines)]
-    result = merging.rebuild(helper.result, iter(parts).__next__)
-    for part, (_, is_reference) in zip(parts, merging.layout(helper.result), strict=True):
-        if is_reference:
-            references.adopt(b, part, result.pointers.get(part, True))
+    result = _invoke(b, link, words, template)
     b.state.push(*[as_seen(b, result)][: b.step.pushes])
+    return True
+
+
+def forward(b: Builder, link: Link) -> bool | None:
+    """Makes a function's start no more than a call of the code that it has as a helper."""
+    frame = b.frame
+    arguments = _arguments(b, link.script, frame.function, frame.slots[: link.script.parameters])
+    if (words := _words_for(b, link, arguments)) is None:
+        return None
+    b.state.frames = []  # At an exit, the helper's frame is the outermost.
+    result = boxing.own(b, _invoke(b, _use(b, link), words, link.interface.result))
+    references.release(b, b.state.owned)
+    b.block.close(Op("return", "void", [result]))
     return True
 
 
@@ -185,7 +259,8 @@ def _build(caller: Builder, helper: Helper, call: Inline, walk: Any) -> None:
     function.results, function.is_comparer = [], helper.is_comparer
     b = Builder(caller.task, function)
     b.task.builders.append(b)
-    helper.calls, helper.built_for = b.calls, merging.signature(helper.parameters)
+    helper.calls, helper.links, helper.scripts = b.calls, b.links, b.scripts
+    helper.built_for = merging.signature(helper.parameters)
     function.parameters = [
         b.leaf("parameter", word[0], place)
         for place, word in enumerate(merging.layout(helper.parameters))

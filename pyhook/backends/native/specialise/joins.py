@@ -37,9 +37,8 @@ def _prepare(
         value = state.frames[level].slots[index]
         if are_numbers(value) and index in state.frames[level].script.opaque.variables:
             continue
-        if are_numbers(value) and not b.has_failed("type"):
-            unboxed = b.attempt(lambda each: b.without_identity(b.any_number(each)), value)
-            state.frames[level].slots[index] = unboxed or value
+        if type(value) is Boxed and are_numbers(value) and not b.has_failed("type"):
+            state.frames[level].slots[index] = b.plain_number(value) or value
         elif type(value) is Boxed and value.checked is None and len(value.guesses) == 1:
             # The loop's stores would have to count references to one that might be an atom.
             cls = value.guesses[0].cls

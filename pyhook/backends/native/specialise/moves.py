@@ -38,8 +38,7 @@ def _unbox_unless_opaque(b: Builder) -> None:
     may_be_wide = (frame.script, "digits") in b.task.feedback.failed
     is_opaque = b.step.argument in frame.script.opaque.variables
     if are_numbers(value) and not is_opaque and not may_be_wide:
-        number = b.attempt(lambda: b.without_identity(b.any_number(value)))
-        b.frame.slots[-1] = number or value
+        b.frame.slots[-1] = b.plain_number(value) or value
 
 
 def _load_fast(b: Builder) -> None:

@@ -27,6 +27,9 @@ def as_seen(b: Builder, value: Value) -> Value:
         guesses = wider if are_numbers else guesses
     if WIDE in seen:
         guesses = seen
+    elif any(each.cls is int and each.example is not MISSING for each in seen):
+        # It has passed 64 bits. Otherwise each of its uses could cost another compile.
+        guesses = (*seen, WIDE) if b.task.has_huge_ints else seen
     elif seen:
         possible = tuple(x for x in seen if not classes or any(x.cls is cls for cls in classes))
         others = possible if 0 < len(possible) <= MAX_GUESSES else guesses

@@ -115,6 +115,19 @@ class State:
                     found.update(value.pointers)
         return found
 
+    def has_dead(self) -> bool:
+        """Whether it owns a reference that no variable or operand has."""
+        if not self.owned:
+            return False
+        unfound = set(self.owned)
+        for frame in reversed(self.frames):
+            for value in (*reversed(frame.slots), frame.function):
+                if not unfound:
+                    return False
+                if value is not NULL and type(value) is not Scalar:
+                    unfound.difference_update(value.pointers)
+        return bool(unfound)
+
     def rewrite(self, change: Callable[[Value], Value]) -> None:
         """Puts other forms of the same objects in their place."""
         for frame in self.frames:

@@ -18,7 +18,7 @@ class Table:
     """Machine code holds no addresses, so that another process can use it."""
 
     def __init__(self) -> None:
-        self.words: list[int] = []
+        self.words = [0]  # The run-time puts the variant here.
         self.kept: list[Any] = []
         self._indices: dict[Hashable, int] = {}
 
@@ -51,7 +51,8 @@ class Task:
         package: str,
     ) -> None:
         self.script_of, self.feedback, self.outside = script_of, feedback, outside
-        self.known_script = known_script
+        self.known_script, self.time = known_script, feedback.time
+        self.has_huge_ints = any(reason == "long" for _, reason in list(feedback.failed))
         self.package = package  # Its helpers are inlined even if it is installed.
         self.loops: dict[tuple[str, Hashable], Any] = {}
         self.helpers: dict[Script, Any] = {}  # those that are called natively
@@ -113,6 +114,5 @@ class Task:
         self.syncing: set[Any] = set()  # the loops whose own steps need the frames
         self.generic_steps = 0
         self.array_steps = 0  # among them, with a good guess at the array that they give
-        self.walked: set[Script] = set()
         self.makes_calls = False
         self.generic_sites: collections.Counter[tuple[Script, int]] = collections.Counter()

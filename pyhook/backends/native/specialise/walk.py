@@ -91,7 +91,7 @@ class Walk:
     def __init__(self, b: Builder, path: tuple[Hashable, ...] = ()) -> None:
         self.b, self._path = b, path
         self._script, self._level = b.frame.script, len(b.state.frames)
-        b.task.walked.add(self._script)
+        b.scripts.add(self._script)
         b.walks[self._level - 1 :] = [self]
         # One that begins in a handler takes the steps as they lie, and catches nothing.
         self.catches = b.step.rank == b.frame.index

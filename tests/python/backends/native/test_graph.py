@@ -19,8 +19,8 @@ def _blur(a, out):
 
 def _graph(source=_blur):
     unit, guesses = Unit(source, Constants(), Settings()), [(guess_of(np.ones(3)),)] * 2
-    (function,) = entries.at_start(unit.task(), unit.script, source, guesses)
-    return function
+    (part,) = entries.at_start(unit.task(), unit.script, source, guesses)
+    return part.function
 
 
 def test_the_passes_leave_no_check_in_a_stencils_loop():
@@ -65,5 +65,5 @@ def test_a_tree_of_generic_helpers_is_not_inlined_without_end():
         exec(f"def h{k}(x): return [h{k - 1}(x), h{k - 1}(-x), h{k - 1}(x + 1), str(x)]", namespace)
     top = namespace["h6"]
     unit = Unit(top, Constants(), Settings())
-    (function,) = entries.at_start(unit.task(), unit.script, top, [(guess_of(1),)])
-    assert sum(len(block.ops) for block in function.blocks()) < 6000
+    (part,) = entries.at_start(unit.task(), unit.script, top, [(guess_of(1),)])
+    assert sum(len(block.ops) for block in part.function.blocks()) < 6000
