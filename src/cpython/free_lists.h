@@ -4,6 +4,7 @@
 
 #include <array>
 #include <span>
+#include <string_view>
 
 #include "cpython/elements.h"
 
@@ -141,6 +142,10 @@ inline bool is_ascii(PyObject* text) noexcept { return PyUnicode_IS_COMPACT_ASCI
 
 inline char* ascii_in(PyObject* text) noexcept {
   return reinterpret_cast<char*>(reinterpret_cast<PyASCIIObject*>(text) + 1);
+}
+
+inline std::string_view view_of(PyObject* ascii) noexcept {
+  return {ascii_in(ascii), static_cast<std::size_t>(PyUnicode_GET_LENGTH(ascii))};
 }
 
 // Its characters are still to be written. CPython shares the strings that have fewer than two.

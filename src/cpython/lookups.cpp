@@ -89,7 +89,8 @@ struct Found {
   if (type->tp_version_tag != cache.version || cache.version == 0) [[unlikely]] {
     cache.in_class = class_lookup(type, cache.name);
     cache.version = type->tp_version_tag;
-    cache.shared_count = -1;
+    cache.shared_count = cache.shared_index = -1;
+    cache.plain_version = 0;
   }
   return cache.in_class;
 }
@@ -237,7 +238,7 @@ PyDictKeysObject* shared_keys(PyTypeObject* type) noexcept {
 }
 
 // Null if it has none, as when its values are inline.
-PyObject* own_dict(PyObject* object) noexcept {
+[[gnu::always_inline]] inline PyObject* own_dict(PyObject* object) noexcept {
   const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
   const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
   if ((!is_managed && offset <= 0) ||
@@ -246,6 +247,96 @@ PyObject* own_dict(PyObject* object) noexcept {
   }
   return reinterpret_cast<PyObject**>(
       object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
+}
+
+// The class must look names up plainly.
+void note_if_plain(NameCache& cache) noexcept {
+  // The class of a descriptor that is written in Python may yet gain a `__set__`.
+  const bool is_plain =
+      cache.in_class == nullptr || (!is_data_descriptor(cache.in_class) &&
+                                    !has_flag(Py_TYPE(cache.in_class), Py_TPFLAGS_HEAPTYPE));
+  cache.plain_version = is_plain && cache.version != 0 ? cache.version + 1ULL : 0;
+}
+
+[[gnu::always_inline]] inline bool is_known_plain(const NameCache& cache,
+                                                  PyObject* object) noexcept {
+  return Py_TYPE(object)->tp_version_tag + 1ULL == cache.plain_version;
+}
+
+// The word in which the object has the attribute, if it is where the last one had it.
+[[gnu::always_inline]] inline PyObject** usual_slot(const NameCache& cache, PyObject* object,
+                                                    PyObject*& dict) noexcept {
+  if (PyDictValues* const values = inline_values(object)) {
+    return cache.shared_index >= 0 ? +values->values + cache.shared_index : nullptr;
+  }
+  dict = own_dict(object);
+  if (dict == nullptr || !PyDict_CheckExact(dict)) {
+    return nullptr;
+  }
+  const auto* const own = reinterpret_cast<PyDictObject*>(dict);
+  PyDictKeysObject* const keys = own->ma_keys;
+  if (!DK_IS_UNICODE(keys) || cache.dict_index >= keys->dk_nentries) {
+    return nullptr;
+  }
+  PyDictUnicodeEntry& entry = DK_UNICODE_ENTRIES(keys)[cache.dict_index];
+  return entry.me_key != cache.name  ? nullptr
+         : own->ma_values != nullptr ? +own->ma_values->values + cache.dict_index
+                                     : &entry.me_value;
+}
+
+// Whether a look at one place shows that the object has no attribute of its own by this name.
+[[gnu::always_inline]] inline bool surely_lacks(const NameCache& cache, PyObject* object) noexcept {
+  if (inline_values(object) != nullptr) {
+    const auto* const type = reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(object));
+    return cache.shared_index == kAbsent && type->ht_cached_keys->dk_nentries == cache.shared_count;
+  }
+  PyObject* const dict = own_dict(object);
+  if (dict == nullptr || !PyDict_CheckExact(dict)) {
+    return dict == nullptr && (has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT) ||
+                               Py_TYPE(object)->tp_dictoffset >= 0);
+  }
+  PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(dict)->ma_keys;
+  const auto hash = static_cast<std::size_t>(hash_of(cache.name));
+  const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
+  std::size_t slot = hash & mask;
+  for (std::size_t perturb = hash; DK_IS_UNICODE(keys) && keys->dk_log2_size < 32;
+       perturb >>= 5U, slot = (slot * 5 + perturb + 1) & mask) {
+    const Py_ssize_t index = index_at(keys, slot);
+    if (index < 0 || hash_of(DK_UNICODE_ENTRIES(keys)[index].me_key) == hash_of(cache.name)) {
+      return index == DKIX_EMPTY;
+    }
+  }
+  return false;
+}
+
+[[gnu::noinline]] PyObject* search_attribute(NameCache& cache, PyObject* object) noexcept {
+  if (!looks_up_plainly(Py_TYPE(object))) {
+    return PyType_Check(object) ? of_class(cache, object) : nullptr;
+  }
+  PyObject* const shared = in_class(cache, Py_TYPE(object));
+  if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr) {
+    const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache.name);
+    return member != nullptr ? *member_slot(object, *member) : class_of(shared, object);
+  }
+  note_if_plain(cache);
+  const Found own = in_instance(cache, object);
+  if (own.value != nullptr || !own.is_certain) {
+    return own.value;
+  }
+  return shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr ? shared : nullptr;
+}
+
+[[gnu::noinline]] PyObject* search_descriptor(NameCache& cache, PyObject* object) noexcept {
+  if (!looks_up_plainly(Py_TYPE(object))) {
+    return nullptr;
+  }
+  PyObject* const shared = in_class(cache, Py_TYPE(object));
+  if (shared == nullptr || Py_TYPE(shared)->tp_descr_get == nullptr) {
+    return nullptr;
+  }
+  note_if_plain(cache);
+  const Found own = is_data_descriptor(shared) ? Found{} : in_instance(cache, object);
+  return own.value == nullptr && own.is_certain ? shared : nullptr;
 }
 
 // As `PyObject_GetAttr` does, for the suggestions in a traceback. Always null.
@@ -333,9 +424,13 @@ PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept {
       PyObject_GC_IsTracked(as_object(globals)) == 0) {
     return nullptr;
   }
-  const Py_ssize_t index = probe(keys, cache->name);
-  return index >= 0 && note_change(as_object(globals)) ? &DK_UNICODE_ENTRIES(keys)[index].me_value
-                                                       : nullptr;
+  PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
+  Py_ssize_t index = cache->global_index;
+  if (index >= keys->dk_nentries || entries[index].me_key != cache->name) [[unlikely]] {
+    index = probe(keys, cache->name);
+    cache->global_index = std::max<Py_ssize_t>(index, 0);
+  }
+  return index >= 0 && note_change(as_object(globals)) ? &entries[index].me_value : nullptr;
 }
 
 PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept {
@@ -347,30 +442,19 @@ PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {
   return found != nullptr && Py_TYPE(found)->tp_descr_get == nullptr ? found : nullptr;
 }
 
+// The usual case of these two calls nothing, and so saves no registers.
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
-  if (!looks_up_plainly(Py_TYPE(object))) {
-    return PyType_Check(object) ? of_class(*cache, object) : nullptr;
-  }
-  PyObject* const shared = in_class(*cache, Py_TYPE(object));
-  if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr) {
-    const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache->name);
-    return member != nullptr ? *member_slot(object, *member) : class_of(shared, object);
-  }
-  const Found own = in_instance(*cache, object);
-  if (own.value != nullptr || !own.is_certain) {
-    return own.value;
-  }
-  return shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr ? shared : nullptr;
+  PyObject* dict = nullptr;
+  PyObject* const* const slot =
+      is_known_plain(*cache, object) ? usual_slot(*cache, object, dict) : nullptr;
+  return slot != nullptr && *slot != nullptr ? *slot : search_attribute(*cache, object);
 }
 
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
-  PyObject* const shared =
-      looks_up_plainly(Py_TYPE(object)) ? in_class(*cache, Py_TYPE(object)) : nullptr;
-  if (shared == nullptr || Py_TYPE(shared)->tp_descr_get == nullptr) {
-    return nullptr;
-  }
-  const Found own = is_data_descriptor(shared) ? Found{} : in_instance(*cache, object);
-  return own.value == nullptr && own.is_certain ? shared : nullptr;
+  PyObject* const shared = is_known_plain(*cache, object) ? cache->in_class : nullptr;
+  const bool is_found =
+      shared != nullptr && Py_TYPE(shared)->tp_descr_get != nullptr && surely_lacks(*cache, object);
+  return is_found ? shared : search_descriptor(*cache, object);
 }
 
 std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept {
@@ -400,6 +484,9 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
     return nullptr;
   }
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
+  if (Py_TYPE(object)->tp_getattro == PyObject_GenericGetAttr) {
+    note_if_plain(*cache);
+  }
   PyObject** slot = nullptr;
   if (is_data_descriptor(shared)) {
     const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache->name);
@@ -411,6 +498,23 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
     slot = has_dict ? nullptr : inline_slot(*cache, object, values);
   }
   return slot != nullptr && *slot != nullptr ? slot : nullptr;
+}
+
+PyObject** find_usual_slot(NameCache* cache, PyObject* object, PyObject* value) noexcept {
+  if (!is_known_plain(*cache, object) || Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr) {
+    return nullptr;
+  }
+  PyObject* dict = nullptr;
+  PyObject** const slot = usual_slot(*cache, object, dict);
+  if (slot == nullptr || *slot == nullptr) {
+    return nullptr;
+  }
+  if (dict == nullptr) {  // A dict over the same values would have its watchers to tell.
+    return own_dict(object) == nullptr ? slot : nullptr;
+  }
+  // Otherwise the collector may have to start tracking the dict.
+  const bool is_tracked_enough = !PyType_IS_GC(Py_TYPE(value)) || is_tracked(dict);
+  return is_tracked_enough && note_change(dict) ? slot : nullptr;
 }
 
 bool stores_plainly(NameCache* cache, PyTypeObject* type) noexcept {

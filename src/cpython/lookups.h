@@ -16,6 +16,9 @@ struct NameCache {
   std::uint32_t version = 0;
   std::int32_t shared_index = -1;  // among the names that the class's instances share
   std::int64_t shared_count = -1;
+  // One more than `version`, if that class finds the name plainly and has no data descriptor for
+  // it.
+  std::uint64_t plain_version = 0;
   PyObject* own = nullptr;  // what the object holds for it, where that is a class
   std::uint64_t own_version = 0;
   std::int64_t dict_index = 0;    // where an instance's own dict last had it
@@ -42,6 +45,9 @@ std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept;
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
+// As `find_attribute_slot`, but also in the object's own dict, which then counts as changed. It
+// takes only the commonest cases, and must be followed by the store of this value.
+PyObject** find_usual_slot(NameCache* cache, PyObject* object, PyObject* value) noexcept;
 // Stores where the object has no such attribute and no dict yet, if nothing intervenes and the
 // name needs no new place in its class. This may allocate.
 bool add_first_value(NameCache* cache, PyObject* object, PyObject* value) noexcept;

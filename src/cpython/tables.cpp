@@ -30,7 +30,9 @@ PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDic
     return plain_equal(stored, static_cast<PyObject*>(key.pointer));
   }
   std::int64_t value = 0;
-  return read_small(stored, value) ? answer(value == key.word) : equals_boxed(stored, key);
+  const bool is_read =
+      read_small(stored, value) || (PyLong_CheckExact(stored) && read_two_digits(stored, value));
+  return is_read ? answer(value == key.word) : equals_boxed(stored, key);
 }
 
 [[gnu::always_inline]] inline Answer equals_tuple(PyObject* stored, Key key) noexcept {
@@ -155,6 +157,43 @@ PyObject* value_or(const DictEntry& entry, PyObject* otherwise) noexcept {
   return hash != -1 ? value_or(probe_dict(as_dict(dict), hash, matches), otherwise) : nullptr;
 }
 
+// CPython keeps no object for it, or has not yet hashed that.
+[[gnu::noinline]] Ref rare_character(std::int64_t code) noexcept {
+  Ref made = Ref::steal(new_character(code));
+  if (!made) {
+    PyErr_Clear();
+  }
+  return made;
+}
+
+[[gnu::noinline]] PyObject* value_for_rare(PyObject* dict, std::int64_t code,
+                                           PyObject* otherwise) noexcept {
+  const Ref key = rare_character(code);
+  return key ? value_for_key(dict, {key.get(), 0}, otherwise) : nullptr;
+}
+
+[[gnu::noinline]] Answer set_has_rare(PyObject* set, std::int64_t code) noexcept {
+  const Ref key = rare_character(code);
+  return key ? find_in_set(set, {key.get(), 0}).is_found : kUnknown;
+}
+
+// -1 for a rare one.
+Py_hash_t hash_of_character(std::int64_t code) noexcept {
+  return static_cast<std::uint64_t>(code) < kCharacters.size()
+             ? reinterpret_cast<PyASCIIObject*>(kCharacters[code])->hash
+             : -1;
+}
+
+[[gnu::noinline]] PyObject* value_for_moved(PyObject* dict, PyObject* name, std::int64_t& hint,
+                                            PyObject* otherwise) noexcept {
+  const DictEntry entry = find_in_dict(dict, {name, 0});
+  PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
+  if (entry.is_found == kYes && keys->dk_kind == DICT_KEYS_UNICODE) {
+    hint = (entry.slot - &DK_UNICODE_ENTRIES(keys)->me_value) / 2;
+  }
+  return value_or(entry, otherwise);
+}
+
 template <auto kField>
 [[gnu::noinline]] PyObject* part_of_split(PyObject* dict, Py_ssize_t position) noexcept {
   return next_in_dict(dict, position).*kField;
@@ -229,6 +268,21 @@ PyObject* value_for_object(PyObject* dict, PyObject* key, PyObject* otherwise) n
   std::int64_t value = 0;
   return read_small(key, value) ? value_for_int(dict, value, otherwise)
                                 : value_for_key(dict, {key, 0}, otherwise);
+}
+
+PyObject* value_for_character(PyObject* dict, std::int64_t code, PyObject* otherwise) noexcept {
+  const Py_hash_t hash = hash_of_character(code);
+  return hash != -1 ? value_for_hashed(dict, kCharacters[code], hash, otherwise)
+                    : value_for_rare(dict, code, otherwise);
+}
+
+PyObject* value_for_name(PyObject* dict, PyObject* name, std::int64_t* hint,
+                         PyObject* otherwise) noexcept {
+  PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
+  const bool is_there = keys->dk_kind == DICT_KEYS_UNICODE && *hint < keys->dk_nentries &&
+                        DK_UNICODE_ENTRIES(keys)[*hint].me_key == name;
+  return is_there ? DK_UNICODE_ENTRIES(keys)[*hint].me_value
+                  : value_for_moved(dict, name, *hint, otherwise);
 }
 
 bool note_change(PyObject* dict) noexcept {
@@ -333,6 +387,15 @@ SetEntry find_in_set(PyObject* set, Key key) noexcept {
 
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept {
   return probe_set(set, hash, [key](PyObject* stored) { return plain_equal(stored, key); });
+}
+
+Answer set_has_character(PyObject* set, std::int64_t code) noexcept {
+  const Py_hash_t hash = hash_of_character(code);
+  const auto is_same = [code](PyObject* stored) {
+    return stored == kCharacters[code] ? kYes : kUnknown;
+  };
+  const Answer is_found = hash != -1 ? probe_set(set, hash, is_same).is_found : kUnknown;
+  return is_found != kUnknown ? is_found : set_has_rare(set, code);
 }
 
 Answer set_is_within(PyObject* part, PyObject* whole) noexcept {

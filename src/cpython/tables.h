@@ -42,6 +42,10 @@ PyObject* value_for_int(PyObject* dict, std::int64_t key, PyObject* otherwise) n
 PyObject* value_for_hashed(PyObject* dict, PyObject* key, Py_hash_t hash,
                            PyObject* otherwise) noexcept;
 PyObject* value_for_object(PyObject* dict, PyObject* key, PyObject* otherwise) noexcept;
+PyObject* value_for_character(PyObject* dict, std::int64_t code, PyObject* otherwise) noexcept;
+// For a constant string. Dicts that were filled alike have it at the same index, which is the hint.
+PyObject* value_for_name(PyObject* dict, PyObject* name, std::int64_t* hint,
+                         PyObject* otherwise) noexcept;
 // Comes before a value is overwritten in its slot. False if the dict has watchers, which want to
 // hear of each store.
 bool note_change(PyObject* dict) noexcept;
@@ -73,6 +77,7 @@ struct SetEntry {
 };
 SetEntry find_in_set(PyObject* set, Key key) noexcept;
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept;
+Answer set_has_character(PyObject* set, std::int64_t code) noexcept;
 Answer set_is_within(PyObject* part, PyObject* whole) noexcept;
 // Gives the key that the set had.
 Ref remove_from_set(PyObject* set, setentry* place) noexcept;

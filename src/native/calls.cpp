@@ -1,10 +1,12 @@
 #include "native/calls.h"
 
 #include <optional>
-#include "cpython/generators.h"
+#include <string>
 
 #include "cpython/elements.h"
+#include "cpython/generators.h"
 #include "native/caches.h"
+#include "native/decorated.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -19,6 +21,7 @@ struct Armed {
   Script* last = nullptr;
   Word serial = 0;  // if it is for each call, and not only the next
   bool is_from_compiled = false;
+  Step* builtins_call = nullptr;  // the step, if it calls a builtin or advances an iterator
 };
 Armed armed;
 
@@ -49,6 +52,7 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
   }
   Armed own = std::exchange(armed, {});
   Run run(*own.kernel, thread);
+  const Word start = own.kernel->clock;
   Binding binding;
   const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
   const bool is_bound =
@@ -61,7 +65,17 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
     armed = own;
     entry = intercepted;
   }
-  return result;
+  if (own.builtins_call == nullptr || result == nullptr) {
+    return result;
+  }
+  // To intercept one call costs about as much as the evaluator takes for this many steps.
+  constexpr Word kWorthwhile = 60;
+  const bool is_long =
+      own.kernel->clock - start > kWorthwhile ||
+      (binding.script != nullptr && std::ssize(binding.script->steps) > kWorthwhile);
+  own.builtins_call->is_intercepted |= is_long || PyGen_CheckExact(result);
+  Ref owned = Ref::steal(result);
+  return follow_generator(run, result) ? owned.release() : nullptr;
 }
 
 PyObject* first_field(PyObject* object) noexcept {
@@ -108,8 +122,20 @@ PyObject* constructor_of(PyObject* cls) noexcept {
              : held_by(cpython::as_type(cls), init);
 }
 
-// The function that a `map` or a `filter` calls, or null.
+// The function that a builtin iterator calls for each item, or null.
 PyObject* called_for_items(PyObject* iterator) noexcept {
+  static PyObject* const get_item = cpython::intern("__getitem__");
+  static PyObject* const next = cpython::intern("__next__");
+  if (Py_IS_TYPE(iterator, &PyEnum_Type)) {
+    iterator = reinterpret_cast<Enumerate*>(iterator)->iterator;
+    if (is_python_iterator(iterator)) {
+      return held_by(Py_TYPE(iterator), next);
+    }
+  }
+  if (Py_IS_TYPE(iterator, &PySeqIter_Type) || Py_IS_TYPE(iterator, &PyReversed_Type)) {
+    PyObject* const sequence = reinterpret_cast<SequenceIterator*>(iterator)->sequence;
+    return sequence != nullptr ? held_by(Py_TYPE(sequence), get_item) : nullptr;
+  }
   PyObject* const callable = Py_IS_TYPE(iterator, &PyMap_Type)
                                  ? reinterpret_cast<Map*>(iterator)->function
                              : Py_IS_TYPE(iterator, &PyFilter_Type) ? first_field(iterator)
@@ -119,15 +145,41 @@ PyObject* called_for_items(PyObject* iterator) noexcept {
                                   : behind(callable);
 }
 
-// The special method of its one argument that a builtin calls, or null.
+// The special method of its first argument that a builtin calls, or null.
 PyObject* name_called_by(PyObject* builtin) noexcept {
-  using Entry = std::pair<std::string_view, PyObject*>;
-  static const std::array kNames{
-      Entry{"len", cpython::intern("__len__")},     Entry{"int", cpython::intern("__int__")},
-      Entry{"float", cpython::intern("__float__")}, Entry{"str", cpython::intern("__str__")},
-      Entry{"repr", cpython::intern("__repr__")},   Entry{"abs", cpython::intern("__abs__")}};
-  const auto found = std::ranges::find(kNames, name_of_builtin(builtin), &Entry::first);
-  return found != kNames.end() ? found->second : nullptr;
+  static const auto* const names = [] {
+    auto* const all = new std::unordered_map<std::string_view, PyObject*>;
+    for (const char* const name : {"len", "int", "float", "str", "repr", "abs", "iter", "next",
+                                   "hash", "bool", "round", "reversed"}) {
+      (*all)[name] = cpython::intern(("__" + std::string(name) + "__").c_str());
+    }
+    for (const char* const name : {"list", "tuple", "set", "frozenset", "sorted", "sum", "min",
+                                   "max", "any", "all", "enumerate", "zip"}) {
+      (*all)[name] = all->at("iter");
+    }
+    return all;
+  }();
+  const auto found = names->find(name_of_builtin(builtin));
+  return found != names->end() ? found->second : nullptr;
+}
+
+// The `__lt__` of the items that a sort without a key is given, or null.
+PyObject* comparison_of(const Call& call) noexcept {
+  static PyObject* const less = cpython::intern("__lt__");
+  PyObject* const items = call.count == 1 ? call.arguments[0] : Py_None;
+  PyObject* first = nullptr;
+  if (PyList_CheckExact(items) && Py_SIZE(items) > 1) {
+    first = items_of(items).front();
+  } else if (PyAnySet_CheckExact(items)) {
+    cpython::all_in_set(items, [&first](PyObject* key, Py_hash_t /*hash*/) {
+      first = key;
+      return false;
+    });
+  }
+  const bool is_instance = first != nullptr && Py_TYPE(first)->tp_dealloc == shared.free_instance;
+  PyObject* const found =
+      is_instance && takes_callback(call.callable) ? held_by(Py_TYPE(first), less) : nullptr;
+  return found != nullptr && PyFunction_Check(found) ? found : nullptr;
 }
 
 // What a builtin is likely to call once for each item, or null.
@@ -146,7 +198,7 @@ PyObject* callback_of(const Call& call) noexcept {
       return found;
     }
   }
-  return nullptr;
+  return comparison_of(call);
 }
 
 // What the step is likely to call.
@@ -165,7 +217,7 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
       function != nullptr && PyFunction_Check(function)) {
     return function;
   }
-  if (step.form == call_form && Call(step, top).count == 1 &&
+  if (step.form == call_form && Call(step, top).count != 0 &&
       Py_TYPE(Call(step, top).arguments[0])->tp_dealloc == shared.free_instance) {
     if (PyObject* const name = name_called_by(object)) {
       return held_by(Py_TYPE(Call(step, top).arguments[0]), name);
@@ -388,8 +440,7 @@ bool Binding::bind_keywords(const Call& call, PyObject* rest) noexcept {
   return true;
 }
 
-Interception::Interception(Run& run, const Step& step, PyObject** top,
-                           bool is_from_compiled) noexcept {
+Interception::Interception(Run& run, Step& step, PyObject** top, bool is_from_compiled) noexcept {
   static Word count = 0;
   PyObject* const repeated = step.form == call_form       ? callback_of(Call(step, top))
                              : step.form == for_iter_form ? called_for_items(top[-1])
@@ -407,7 +458,10 @@ Interception::Interception(Run& run, const Step& step, PyObject** top,
   }
   function_ = Ref::borrow(function);
   serial_ = repeated != nullptr ? unended().emplace_back(++count) : 0;
-  armed = {run.thread->id, function, run.kernel, nullptr, serial_, is_from_compiled};
+  const bool is_builtins = step.form == call_form && is_written_in_c(Call(step, top).callable);
+  step.is_intercepted |= is_builtins && repeated != nullptr;
+  Step* const own = is_builtins || step.form == for_iter_form ? &step : nullptr;
+  armed = {run.thread->id, function, run.kernel, nullptr, serial_, is_from_compiled, own};
   entry_of(function) = intercepted;
 }
 

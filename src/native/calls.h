@@ -144,6 +144,16 @@ inline PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_co
                     is_from_compiled);
 }
 
+// The wrappers that may call Python, such as a `partial`, are of heap types.
+[[gnu::always_inline]] inline bool is_written_in_c(PyObject* callable) noexcept {
+  PyTypeObject* const type = Py_TYPE(callable);
+  if (type == &PyType_Type) {
+    return cpython::has_flag(cpython::as_type(callable), Py_TPFLAGS_IMMUTABLETYPE);
+  }
+  return type != &PyFunction_Type && type != &PyMethod_Type &&
+         !cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) && as_object(type) != shared.decorator;
+}
+
 inline bool is_python_iterator(PyObject* object) noexcept {
   return Py_TYPE(object)->tp_dealloc == shared.free_instance && PyIter_Check(object) != 0;
 }
@@ -160,7 +170,7 @@ inline constexpr auto may_call_back = [](PyObject* argument) noexcept {
 // own.
 class Interception {
  public:
-  Interception(Run& run, const Step& step, PyObject** top, bool is_from_compiled) noexcept;
+  Interception(Run& run, Step& step, PyObject** top, bool is_from_compiled) noexcept;
   Interception(const Interception&) = delete;
   Interception& operator=(const Interception&) = delete;
   ~Interception();

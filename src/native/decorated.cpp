@@ -48,6 +48,25 @@ PyObject* next_item(PyObject* generator) noexcept {
                                                   : usual_next(generator);
 }
 
+bool is_owner(const Kernel& kernel, const Script& script) noexcept {
+  const auto found = owners().find(script.code);
+  return found != owners().end() && found->second.kernel == &kernel;
+}
+
+bool mark(Kernel& kernel, Script& script, const cpython::Generator& generator) noexcept {
+  if (!is_owner(kernel, script)) {
+    Ref unit = Ref::steal(PyWeakref_NewRef(kernel.unit, nullptr));
+    if (!unit) {
+      return false;
+    }
+    owners()[script.code] = {&kernel, &script, std::move(unit)};
+  }
+  if (usual_next == nullptr) {
+    usual_next = std::exchange(PyGen_Type.tp_iternext, next_item);
+  }
+  return generator.mark();
+}
+
 }  // namespace
 
 PyObject* adopt_generator(Run& run, Ref generator) noexcept {
@@ -63,18 +82,22 @@ PyObject* adopt_generator(Run& run, Ref generator) noexcept {
   if (script->is_interpreted) {
     return generator.release();
   }
-  if (const auto found = owners().find(script->code);
-      found == owners().end() || found->second.kernel != &kernel) {
-    Ref unit = Ref::steal(PyWeakref_NewRef(kernel.unit, nullptr));
-    if (!unit || (run.may_compile() && !run.ask("adopted", "(O)", script->owner))) {
-      return nullptr;
-    }
-    owners()[script->code] = {&kernel, script, std::move(unit)};
+  const bool is_told =
+      is_owner(kernel, *script) || !run.may_compile() || run.ask("adopted", "(O)", script->owner);
+  return is_told && mark(kernel, *script, made) ? generator.release() : nullptr;
+}
+
+bool follow_generator(Run& run, PyObject* object) noexcept {
+  if (!PyGen_CheckExact(object) || run.kernel->serves_program() || !run.kernel->compiles) {
+    return true;
   }
-  if (usual_next == nullptr) {
-    usual_next = std::exchange(PyGen_Type.tp_iternext, next_item);
+  const cpython::Generator made(object);
+  Script* script = nullptr;
+  if (!made.is_new() || !made.is_resumable() ||
+      find_script(run, script, made.function(), false) == nullptr) {
+    return PyErr_Occurred() == nullptr;
   }
-  return made.mark() ? generator.release() : nullptr;
+  return script->is_interpreted || mark(*run.kernel, *script, made);
 }
 
 void release_generators(const Kernel& kernel) noexcept {

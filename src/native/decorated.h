@@ -1,4 +1,4 @@
-// The generators that a decorated function gives.
+// The generators that a decorated function gives, to its caller or to a builtin.
 //
 // Each is a plain generator with a mark. Once there is one, the generators' type looks for the mark
 // on each `next`.
@@ -10,6 +10,9 @@ namespace pyhook::native {
 
 // Takes a generator that the kernel's function has given. Gives it back, or null on an error.
 PyObject* adopt_generator(Run& run, Ref generator) noexcept;
+// If the object is a new generator, it stays with the kernel though a builtin runs it. False on an
+// error.
+bool follow_generator(Run& run, PyObject* object) noexcept;
 // Its generators go on in the interpreter.
 void release_generators(const Kernel& kernel) noexcept;
 

@@ -201,6 +201,8 @@ const Routines kRoutines{
     symbol("value_for_int", cpython::value_for_int),
     symbol("value_for_hashed", cpython::value_for_hashed),
     symbol("value_for_object", cpython::value_for_object),
+    symbol("value_for_character", cpython::value_for_character),
+    symbol("value_for_name", cpython::value_for_name),
     symbol("dict_store_float", dict_store_float),
     symbol("dict_store_int", dict_store_int),
     symbol("dict_store", dict_store),

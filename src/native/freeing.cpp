@@ -129,6 +129,54 @@ void free_object(Run& run, PyObject* object, int depth) noexcept;
   }
 }
 
+// These are all its parts whose freeing could run Python, in the order in which it lets go of them.
+template <class... Parts>
+void free_with_parts(Run& run, PyObject* object, int depth, Parts... given) noexcept {
+  std::array parts{Ref::borrow(given).release()...};
+  Ref::steal(object) = {};
+  for (PyObject*& part : parts) {
+    if (part != nullptr) {
+      empty(run, part, depth);
+    }
+  }
+}
+
+// Whether it has only a closure and defaults of its own, as one that compiled code has made.
+bool is_bare(const PyFunctionObject& function) noexcept {
+  const auto is_shared = [](PyObject* part) { return part == nullptr || Py_REFCNT(part) > 2; };
+  return function.func_dict == nullptr && function.func_kwdefaults == nullptr &&
+         function.func_annotations == nullptr && function.func_weakreflist == nullptr &&
+#if PY_VERSION_HEX >= 0x030C0000
+         function.func_typeparams == nullptr &&
+#endif
+#if PY_VERSION_HEX >= 0x030E0000
+         function.func_annotate == nullptr &&
+#endif
+         is_shared(function.func_globals) && is_shared(function.func_builtins) &&
+         Py_REFCNT(function.func_code) > 1 && PyUnicode_CheckExact(function.func_name) &&
+         PyUnicode_CheckExact(function.func_qualname) &&
+         (function.func_doc == nullptr || is_common_leaf(function.func_doc)) &&
+         (function.func_module == nullptr || is_common_leaf(function.func_module));
+}
+
+// False for another than these, which hold only a few references.
+bool free_holder(Run& run, PyObject* object, int depth) noexcept {
+  const PyTypeObject* const type = Py_TYPE(object);
+  if (type == &PyMethod_Type && !has_weak_references(object)) {
+    free_with_parts(run, object, depth, PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object));
+  } else if (type == &PyCell_Type) {
+    free_with_parts(run, object, depth, reinterpret_cast<PyCellObject*>(object)->ob_ref);
+  } else if (type == &PyListIter_Type || type == &PyTupleIter_Type) {
+    free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
+  } else if (const auto* const function = cpython::as_function(object);
+             type == &PyFunction_Type && is_bare(*function)) {
+    free_with_parts(run, object, depth, function->func_defaults, function->func_closure);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void free_object(Run& run, PyObject* object, int depth) noexcept {
   constexpr int kDeepest = 32;
   const bool may_nest = run.has_finalisers == 0 && depth < kDeepest;
@@ -159,7 +207,7 @@ void free_object(Run& run, PyObject* object, int depth) noexcept {
       }
     }
     cpython::free_empty_instance(object);
-  } else {
+  } else if (!may_nest || !free_holder(run, object, depth)) {
     take_apart(run, object);
   }
 }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "native/calls.h"
+#include "native/decorated.h"
 #include "native/generators.h"
 #include "native/objects.h"
 #include "native/regex.h"
@@ -484,23 +485,19 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
   if (is_resumption(operands)) {
     return resume_by_call(run, step.callee, operands);
   }
-  const Relay relay(run, step, consumed_slot(operands, top));
+  PyObject** const consumed = consumed_slot(operands, top);
+  const auto follows = [&run](PyObject* each) { return follow_generator(run, each); };
+  if (consumed == nullptr && is_written_in_c(operands.callable) &&
+      !std::ranges::all_of(operands.all(), follows)) {
+    return nullptr;
+  }
+  const Relay relay(run, step, consumed);
   return call(operands);
 }
 
 [[gnu::noinline]] Outcome call_other(Run& run, Step& step, Top top) noexcept {
   const Interception interception(run, step, top, true);
   return call_form(run, step, top);
-}
-
-// The wrappers that may call Python, such as a `partial`, are of heap types.
-[[gnu::always_inline]] inline bool is_written_in_c(PyObject* callable) noexcept {
-  PyTypeObject* const type = Py_TYPE(callable);
-  if (type == &PyType_Type) {
-    return cpython::has_flag(cpython::as_type(callable), Py_TPFLAGS_IMMUTABLETYPE);
-  }
-  return type != &PyFunction_Type && type != &PyMethod_Type &&
-         !cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) && as_object(type) != shared.decorator;
 }
 
 // A function written in Python stays with the kernel, which may have compiled it.
@@ -510,7 +507,7 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
   if (is_written_in_c(operands.callable)) {
     const bool may_convert = type == &PyType_Type && operands.count == 1 &&
                              Py_TYPE(operands.arguments[0])->tp_dealloc == shared.free_instance;
-    if (may_convert || std::ranges::any_of(operands.all(), may_call_back)) {
+    if (may_convert || step.is_intercepted || std::ranges::any_of(operands.all(), may_call_back)) {
       return call_other(run, step, top);
     }
     return call_form(run, step, top);
@@ -529,7 +526,7 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
 // For a step that may call a special method, or a function with unpacked arguments.
 template <GenericForm kForm>
 Outcome intercepting(Run& run, Step& step, Top top) noexcept {
-  if (kForm != call_unpacked_form &&
+  if (kForm != call_unpacked_form && kForm != for_iter_form &&
       Py_TYPE(top[-step.special_depth])->tp_dealloc != shared.free_instance) [[likely]] {
     return kForm(run, step, top);
   }
@@ -630,6 +627,26 @@ Word perform(Run* run, Step* step, Top top) noexcept {
   return -1;
 }
 
+// These two can run Python only if they free something.
+Word perform_store(Run* run, Step* step, Top top) noexcept {
+  PyObject* const old = run->top->variable(step->argument);
+  if (old != nullptr && Py_REFCNT(old) == 1 && !PyUnicode_CheckExact(old) &&
+      !PyLong_CheckExact(old)) {
+    return perform<store_fast>(run, step, top);
+  }
+  return store_fast(*run, *step, top);
+}
+
+Word perform_pop(Run* run, Step* step, Top top) noexcept {
+  const bool may_free = top[-1] != nullptr && Py_REFCNT(top[-1]) == 1;
+  return may_free ? perform<pop_top>(run, step, top) : Word{pop_top(*run, *step, top)};
+}
+
+Outcome for_iter_from_compiled(Run& run, Step& step, Top top) noexcept {
+  return step.is_intercepted ? intercepting<for_iter_form>(run, step, top)
+                             : for_iter_form(run, step, top);
+}
+
 template <GenericForm kForm>
 constexpr NamedForm named(const char* name) noexcept {
   return {name, kForm, perform<kForm>};
@@ -698,10 +715,10 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<poll>("POLL"),
       named<load_fast>("LOAD_FAST"),
       named<take_fast>("LOAD_FAST_AND_CLEAR"),
-      named<store_fast>("STORE_FAST"),
+      NamedForm{"STORE_FAST", store_fast, perform_store},
       named<delete_fast>("DELETE_FAST"),
       named<load_const>("LOAD_CONST"),
-      named<pop_top>("POP_TOP"),
+      NamedForm{"POP_TOP", pop_top, perform_pop},
       named<copy>("COPY"),
       named<swap>("SWAP"),
       named<make_cell>("MAKE_CELL"),
@@ -751,7 +768,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<jump>("JUMP"),
       named<jump_if>("JUMP_IF"),
       named<jump_if_none>("JUMP_IF_NONE"),
-      named<for_iter_form>("FOR_ITER"),
+      NamedForm{"FOR_ITER", for_iter_form, perform<for_iter_from_compiled>},
       named<get_delegate>("GET_YIELD_FROM_ITER"),
       named<send>("SEND"),
       named<suspend_form>("YIELD_VALUE"),

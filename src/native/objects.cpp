@@ -13,12 +13,13 @@ Word range_field(PyObject* iterator, Word field) noexcept {
 }
 
 // What compiled code assumes of a class, and the state of the class when that was last true.
+// codegen/objects.py reads it too.
 struct ClassRecord {
   PyTypeObject* type;
   PyObject* facts;  // a list, which specialise/classes.py writes
   Word version;
   Word names;
-  const Py_ssize_t* count_of_names;  // once the version has been set
+  const Py_ssize_t* count_of_names;  // of any word, until the version has been set
 };
 
 // What `super(after, instance).name` finds.
@@ -55,22 +56,17 @@ bool is_true(const ClassRecord& record, PyObject* fact) noexcept {
                       cpython::attribute_place(record.type, parts[0]) == PyLong_AsLong(parts[2]));
 }
 
-[[gnu::noinline]] Word check_class_again(ClassRecord* record) noexcept {
+// Compiled code has found that the class is not as the record has it.
+bool check_class_again(ClassRecord* record) noexcept {
   const auto holds = [record](PyObject* fact) { return is_true(*record, fact); };
   if (!std::ranges::all_of(items_of(record->facts), holds)) {
-    return 0;
+    return false;
   }
   const Word version = record->type->tp_version_tag;
   record->version = version != 0 ? version : -1;
   record->count_of_names = cpython::count_of_shared_names(record->type);
   record->names = *record->count_of_names;
-  return 1;
-}
-
-Word class_holds(ClassRecord* record) noexcept {
-  const bool is_same =
-      record->type->tp_version_tag == record->version && *record->count_of_names == record->names;
-  return is_same ? 1 : check_class_again(record);
+  return true;
 }
 
 // False where an instance may claim another class, as a proxy does.
@@ -241,7 +237,9 @@ Word store_global(Run* run, cpython::NameCache* cache, PyObject* function,
 
 Word store_attribute(Run* run, cpython::NameCache* cache, PyObject* object,
                      PyObject* value) noexcept {
-  if (PyObject** const slot = find_attribute_slot(cache, object)) {
+  PyObject** slot = find_usual_slot(cache, object, value);
+  slot = slot != nullptr ? slot : find_attribute_slot(cache, object);
+  if (slot != nullptr) {
     run->drop(std::exchange(*slot, Ref::borrow(value).release()));
     return 1;
   }
@@ -252,6 +250,19 @@ Word store_attribute(Run* run, cpython::NameCache* cache, PyObject* object,
   return static_cast<Word>(add_first_value(cache, object, value));
 }
 
+// For a name that is known only now.
+Word set_attribute(Run* run, PyObject* object, PyObject* name, PyObject* value) noexcept {
+  if (!PyUnicode_CheckExact(name) || PyUnicode_CHECK_INTERNED(name) == 0) {
+    return 0;
+  }
+  cpython::NameCache cache{.name = name};
+  // Compiled code may be relying on a method that this would hide.
+  PyObject* const shared = held_by_class(&cache, Py_TYPE(object));
+  const bool may_hide = shared != nullptr && Py_TYPE(shared)->tp_descr_get != nullptr &&
+                        Py_TYPE(shared)->tp_descr_set == nullptr;
+  return may_hide ? 0 : store_attribute(run, &cache, object, value);
+}
+
 // An empty instance of a subclass of `list`, `dict` or `set`.
 PyObject* new_container(Run* run, PyTypeObject* type) noexcept {
   static PyObject* const no_arguments = PyTuple_New(0);
@@ -260,7 +271,7 @@ PyObject* new_container(Run* run, PyTypeObject* type) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("class_holds", class_holds),
+    symbol("check_class_again", check_class_again),
     symbol("truth_of", truth_of),
     symbol("read_field", read_field),
     symbol("is_instance", is_instance),
@@ -274,6 +285,7 @@ const Routines kRoutines{
     symbol("fill_slot", fill_slot),
     symbol("store_global", store_global),
     symbol("store_attribute", store_attribute),
+    symbol("set_attribute", set_attribute),
     symbol("new_container", new_container),
 
     symbol("find_item", cpython::find_item),

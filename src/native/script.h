@@ -83,6 +83,7 @@ struct Step {
   Script* callee = nullptr;     // of the last call
   PyObject* folder = nullptr;   // the builtin that was first given a generator expression here
   Script* fold = nullptr;       // joins the two
+  bool is_intercepted = false;  // The builtin or iterator here calls Python that does much work.
   bool gathers = false;         // The fold only makes a list for the builtin.
   cpython::NameCache cache;
   Heat heat;

@@ -128,11 +128,17 @@ PyObject* set_key_before(PyObject* set, Word after) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("set_contains", set_contains),     symbol("set_add", set_add),
-    symbol("set_discard", set_discard),       symbol("new_set", new_set),
-    symbol("set_takes", set_takes),           symbol("sets_meet", sets_meet),
-    symbol("set_subtracts", set_subtracts),   symbol("set_intersection", set_intersection),
-    symbol("set_compare", set_compare),       symbol("set_advance", set_advance),
+    symbol("set_contains", set_contains),
+    symbol("set_has_character", cpython::set_has_character),
+    symbol("set_add", set_add),
+    symbol("set_discard", set_discard),
+    symbol("new_set", new_set),
+    symbol("set_takes", set_takes),
+    symbol("sets_meet", sets_meet),
+    symbol("set_subtracts", set_subtracts),
+    symbol("set_intersection", set_intersection),
+    symbol("set_compare", set_compare),
+    symbol("set_advance", set_advance),
     symbol("set_key_before", set_key_before),
 };
 

@@ -10,7 +10,7 @@ Word is_no_numeral(PyObject* text, Word is_float) noexcept {
   if (!cpython::is_ascii(text)) {
     return 0;
   }
-  const std::string_view view(cpython::ascii_in(text), PyUnicode_GET_LENGTH(text));
+  const std::string_view view = cpython::view_of(text);
   const auto is_digit = [](char each) { return each >= '0' && each <= '9'; };
   if (std::ranges::none_of(view, is_digit)) {
     const auto has = [view](std::string_view word) {

@@ -1,5 +1,6 @@
 // Routines on strings, bytes and bytearrays.
 #include <charconv>
+#include <cstring>
 #include <limits>
 #include <string_view>
 
@@ -11,11 +12,8 @@ namespace {
 
 using cpython::ascii_in;
 using cpython::is_ascii;
+using cpython::view_of;
 using Parts = std::span<PyObject* const>;
-
-std::string_view view_of(PyObject* ascii) noexcept {
-  return {ascii_in(ascii), static_cast<std::size_t>(PyUnicode_GET_LENGTH(ascii))};
-}
 
 // For a few bytes, a call of `memcpy` or `memcmp` takes longer than the work.
 constexpr std::size_t kFew = 4;
@@ -119,6 +117,44 @@ Word text_has_affix(PyObject* text, PyObject* affix, Word start, Word side) noex
   return PyUnicode_Tailmatch(text, affix, start, PY_SSIZE_T_MAX, static_cast<int>(side));
 }
 
+// In a string: the first place or the last, for a way of 1 or -1, or else the count. In bytes: the
+// first place. -1 if there is none, and -2 if there is no memory.
+Word text_search(PyObject* text, PyObject* part, Word start, Word stop, Word way) noexcept {
+  if (PyUnicode_CheckExact(text)) {
+    const Word found = way != 0 ? PyUnicode_Find(text, part, start, stop, static_cast<int>(way))
+                                : PyUnicode_Count(text, part, start, stop);
+    if (found < (way != 0 ? -1 : 0)) [[unlikely]] {
+      PyErr_Clear();
+      return -2;
+    }
+    return found;
+  }
+  const Word size = Py_SIZE(text);
+  const Word first = std::max<Word>(start < 0 ? start + size : start, 0);
+  const Word end = std::clamp<Word>(stop < 0 ? stop + size : stop, 0, size);
+  const char* const bytes = PyBytes_AS_STRING(text);
+  const void* const found =
+      first <= end ? memmem(bytes + first, end - first, PyBytes_AS_STRING(part), Py_SIZE(part))
+                   : nullptr;
+  return found != nullptr ? static_cast<const char*>(found) - bytes : -1;
+}
+
+// These two give null unless all is ASCII, on which the usual codecs agree.
+PyObject* text_decode(PyObject* bytes) noexcept {
+  const std::string_view view(PyBytes_AS_STRING(bytes), Py_SIZE(bytes));
+  unsigned all = 0;
+  for (const char each : view) {
+    all |= static_cast<unsigned char>(each);
+  }
+  return all <= INT8_MAX ? text_of(view) : nullptr;
+}
+
+PyObject* text_encode(PyObject* text) noexcept {
+  return is_ascii(text)
+             ? or_clear(PyBytes_FromStringAndSize(ascii_in(text), PyUnicode_GET_LENGTH(text)))
+             : nullptr;
+}
+
 // In the order of library/characters.py.
 Word character_is(Word code, Word test) noexcept {
   enum Test : std::uint8_t { kAlnum, kAlpha, kDecimal, kDigit, kLower, kNumeric, kSpace };
@@ -213,7 +249,10 @@ PyObject* text_slice(PyObject* text, Word start, Word stop) noexcept {
 // Of up to 18 ASCII digits, with or without a minus. The lowest value stands for anything else.
 Word int_of_text(PyObject* text) noexcept {
   constexpr std::size_t kMostDigits = 18;
-  const std::string_view digits = is_ascii(text) ? view_of(text) : "";
+  const std::string_view digits = PyBytes_CheckExact(text)
+                                      ? std::string_view(PyBytes_AS_STRING(text), Py_SIZE(text))
+                                  : is_ascii(text) ? view_of(text)
+                                                   : "";
   Word value = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
   const bool is_whole = error == std::errc() && end == digits.end() && digits.size() <= kMostDigits;
@@ -268,6 +307,9 @@ const Routines kRoutines{
     symbol("text_contains", text_contains),
     symbol("text_has_part", text_has_part),
     symbol("text_has_affix", text_has_affix),
+    symbol("text_search", text_search),
+    symbol("text_decode", text_decode),
+    symbol("text_encode", text_encode),
     symbol("character_is", character_is),
     symbol("int_of_text", int_of_text),
     symbol("text_of_int", text_of_int),

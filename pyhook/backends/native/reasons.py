@@ -16,6 +16,8 @@ _REASONS = {
     "long": "an integer is too large even for the typed forms that hashes need",
     "ints": "an operator on large integers raises, takes long, or gets no integer",
     "numeral": "a string is not just a few digits",
+    "ascii": "a text is not all ASCII",
+    "NaN": "a float is a NaN, which has to keep its identity",
     "digits": "an integer is larger than before",
     "keywords": "`**` passes on other keywords than before",
     "own keywords": "a dict has changed before `**` passes it on",

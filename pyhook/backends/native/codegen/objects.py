@@ -148,6 +148,27 @@ class ObjectWriter(Writer):
         self._require(op, self._either(is_same, "i1", lambda: "1", check_again), space)
         return keys
 
+    def _class_holds(self, op: Op) -> str:
+        """It exits unless all the facts hold. The record is a `ClassRecord`."""
+        record = self._value(op.args[0])
+        cls, version, names, place = (
+            self._let(f"load {machine}, ptr {self._at(record, 8 * index)}")
+            for machine, index in (("ptr", 0), ("i64", 2), ("i64", 3), ("ptr", 4))
+        )
+        tag = self._let(f"load i32, ptr {self._at(cls, 'type.version')}")
+        changes = (
+            self._let(f"xor i64 {version}, {self._let(f'zext i32 {tag} to i64')}"),
+            self._let(f"xor i64 {names}, {self._let(f'load i64, ptr {place}')}"),
+        )
+        is_same = self._let(f"icmp eq i64 {self._let(f'or i64 {changes[0]}, {changes[1]}')}, 0")
+
+        def check_again() -> str:
+            arguments = PREFIX + "check_class_again", "i1", f"ptr {record}"
+            return self._external(*arguments, attributes="nounwind cold")
+
+        self._require(op, self._either(is_same, "i1", lambda: "1", check_again), cls)
+        return ""
+
     def _fill(self, op: Op) -> str:
         """Puts None in a slot that is empty."""
         operands = list(map(self._typed, op.args))

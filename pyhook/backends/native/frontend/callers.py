@@ -16,16 +16,17 @@ from .stubs import hide_functions, stub
 # Releases differ in what a `defaultdict` does when its factory has stored the key meanwhile.
 _probe: Any = collections.defaultdict(lambda: not _probe.setdefault(0, True))
 _KEEPS_FIRST = _probe[0]
-_count_elements = vars(collections)["_count_elements"]
+COUNT_ELEMENTS = vars(collections)["_count_elements"]
 
 
 def find_extreme(source: Any, key: Any, has_key: bool, builtin: Any, default: Any) -> Any:
     """The default is in a tuple, if there is one."""
-    best = best_rank = None
+    best: Any  # These two start unbound, since None would be one more type to compile for.
+    best_rank: Any
     is_first = True
     for item in source:
         rank = key(item) if has_key else item
-        if is_first or (rank < best_rank if builtin is min else rank > best_rank):
+        if is_first or (rank < best_rank if builtin is min else rank > best_rank):  # noqa: F821
             best, best_rank, is_first = item, rank, False
     if not is_first:
         return best
@@ -49,9 +50,10 @@ def accumulate(source: Any, function: Any, state: Any, finish: Any) -> Any:
 
 
 def reduce(source: Any, function: Any) -> Any:
-    state, is_first = None, True
+    state: Any
+    is_first = True
     for item in source:
-        state, is_first = item if is_first else function(state, item), False
+        state, is_first = item if is_first else function(state, item), False  # noqa: F821
     if is_first:
         raise functools.reduce(function, ())
     return state
@@ -95,8 +97,15 @@ def fill(source: Any, target: Any, add: Any) -> Any:
     return target
 
 
+def find_truth(source: Any, wanted: bool) -> bool:
+    for item in source:
+        if (not item) is not wanted:
+            return wanted
+    return not wanted
+
+
 def count_item(counts: Any, item: Any) -> None:
-    _count_elements(counts, (item,))
+    COUNT_ELEMENTS(counts, (item,))
 
 
 def add_pairs(source: Any, target: Any, result: Any) -> Any:
@@ -107,7 +116,7 @@ def add_pairs(source: Any, target: Any, result: Any) -> Any:
         if item is None or len(item) != 2:
             raise dict([(0, 0)] * index + [item])  # type: ignore[misc]
         target[item[0]] = item[1]
-        index += 1  # noqa: SIM113 (`enumerate` would keep a generator from being fused.)
+        index += 1  # noqa: SIM113 (`enumerate` would need one more inlined frame.)
     return result
 
 

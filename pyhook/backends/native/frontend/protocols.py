@@ -136,7 +136,7 @@ def as_iterator(result: Any) -> Any:
     return result if is_one else odd_result(iter, object, result)
 
 
-def get_missing(owner: Any, name: str) -> Any:
+def get_attribute(owner: Any, name: str) -> Any:
     try:
         return _method()
     except AttributeError as error:

@@ -29,6 +29,8 @@ _MOST_SAMPLED = 32  # results of one step
 _SPECIAL = {
     "CALL": ("__call__", 0), "CALL_FUNCTION_EX": ("__call__", 0),
     "BINARY_SUBSCR": ("__getitem__", 2), "STORE_SUBSCR": ("__setitem__", 2),
+    "DELETE_SUBSCR": ("__delitem__", 2), "UNPACK_SEQUENCE": ("__iter__", 1),
+    "FORMAT": ("__str__", 1), "CONVERT_STR": ("__str__", 1), "CONVERT_REPR": ("__repr__", 1),
     "FOR_ITER": ("__next__", 1), "CONTAINS_OP": ("__contains__", 1),
     "GET_ITER": ("__iter__", 1), "JUMP_IF": ("__bool__", 1), "TO_BOOL": ("__bool__", 1),
     **{k: (v, 1) for k, v in protocols.UNARY.items()},

@@ -5,14 +5,14 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from ..ir.graph import NAMESPACES, TABLES, Op, named
+from ..ir.graph import NAMES, NAMESPACES, TABLES, Op, named
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator
-from . import calls, owners, slots
+from . import calls, containers, owners, slots
 from .attributes import PLAIN, all_use, find_slot, text_of, through_property
 
 
@@ -88,9 +88,8 @@ def _store_by_routine(b: Builder, cache: Op, name: str, owner: Value, value: Val
 @function(object.__setattr__)
 def _set_attribute(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
     """As a frozen dataclass does."""
-    text = getattr(name, "constant", None)
     is_plain = all(calls.is_plain_class(each.cls) for each in owners.guesses(owner))
-    if type(text) is not str or not is_plain:
+    if not (text := text_of(name)) or not is_plain:
         return None
     return _store(b, owner, text, value, "__getattribute__") and b.constant(None)
 
@@ -101,3 +100,14 @@ def _set_by_builtin(b: Builder, owner: Value, name: Value, value: Value, /) -> V
         return None
     stored = b.attempt(_store, b, owner, text, value, "__setattr__")
     return (stored or _store_by_name(b, value, owner, text)) and b.constant(None)
+
+
+@function(setattr)
+def _set_by_any_name(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
+    is_plain = all_use(owner, "__setattr__", *PLAIN) and containers.is_exactly(name, str)
+    if text_of(name) or not is_plain:
+        return None
+    operands = boxing.lend(b, owner, name, value)
+    references.before_freeing(b)
+    b.succeeded(b.call("set_attribute", "i64", b.run, *operands, writes=NAMES | TABLES), "lookup")
+    return b.constant(None)

@@ -18,9 +18,9 @@ from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.profiles import is_often_computed
-from ..specialise.registry import function, instruction
+from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import Boxed, Value, Virtual, is_virtual
-from . import calls, inherited, methods, owners
+from . import calls, containers, inherited, methods, owners
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
@@ -38,6 +38,7 @@ _PLAIN_GETTERS = {
     }.items()
     for name in names.split()
 }
+_ONLY_READ = "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_ATTR", "RETURN_VALUE"
 _FUNCTION_TEXTS = "__name__", "__qualname__", "__doc__", "__module__"
 
 
@@ -85,6 +86,13 @@ def through_property(b: Builder, accessor: str, hook: str, owner: Value, *value:
     return calls.inline(b, callee, [owner, *value])
 
 
+def _named(b: Builder, owner: Value, getter: Inline | None) -> Inline | None:
+    """An `AttributeError` that leaves the getter is told the object and the name."""
+    if getter is None or all(step.name in _ONLY_READ for step in getter.script.steps):
+        return getter
+    return calls.within(b, protocols.get_attribute, [owner, b.constant(b.step.value)], getter)
+
+
 @instruction("LOAD_ATTR")
 def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
     name = name or b.step.value
@@ -102,7 +110,7 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
 
 @instruction("LOAD_ATTR")
 def _property(b: Builder, owner: Value) -> Any:
-    return through_property(b, "fget", "__getattr__", owner)
+    return _named(b, owner, through_property(b, "fget", "__getattr__", owner))
 
 
 @instruction("LOAD_ATTR")
@@ -110,7 +118,7 @@ def _inherited_property(b: Builder, owner: Value) -> Any:
     if owners.guesses(owner):
         return None
     found = inherited.plain_property(b, owner, b.step.value)
-    return calls.inline(b, owners.function_in(b, found, "fget"), [owner])
+    return _named(b, owner, calls.inline(b, owners.function_in(b, found, "fget"), [owner]))
 
 
 @instruction("LOAD_ATTR")
@@ -127,7 +135,7 @@ def _through_descriptor(b: Builder, owner: Value) -> Any:
         return None
     owners.check_class(b, owner)
     classes.lookup(b, cls, name)
-    return calls.special(b, "__get__", descriptor, owner, b.constant(cls))
+    return _named(b, owner, calls.special(b, "__get__", descriptor, owner, b.constant(cls)))
 
 
 @instruction("LOAD_ATTR")
@@ -233,8 +241,7 @@ def _missing(b: Builder, owner: Value) -> Any:
     operands = b.name_cache(name, cls), owners.pointer(b, owner)
     is_missing = b.call("is_missing", "i64", *operands, reads=STRUCTURE | named(name))
     b.check(b.binary("icmp ne", is_missing, 0), "override")
-    call = calls.special(b, "__getattr__", owner, b.constant(name))
-    return calls.within(b, protocols.get_missing, [owner, b.constant(name)], call)
+    return _named(b, owner, calls.special(b, "__getattr__", owner, b.constant(name)))
 
 
 @instruction("LOAD_ATTR")
@@ -316,5 +323,5 @@ def _get_attribute(b: Builder, owner: Value, name: Value, default: Value | None 
 
 @function(hasattr)
 def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
-    found = _look_up(b, owner, name, b.constant(MISSING))
-    return b.boolean(b.binary("icmp ne", found, b.object(MISSING)))
+    found = _look_up(b, owner, name, b.constant(containers.ABSENT))
+    return b.boolean(b.binary("icmp ne", found, b.object(containers.ABSENT)))

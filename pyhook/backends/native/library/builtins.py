@@ -22,6 +22,7 @@ from ..specialise.values import (
     Value,
     Virtual,
     guesses_for,
+    is_lazy,
     is_none,
     is_virtual,
     number_guess,
@@ -335,7 +336,7 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
     name, guess = b.callee.__name__, sole_guess(source)
     if name == "list" and guess and guess.cls is list:
         return sequences.copy_list(b, source)
-    if is_virtual(source, "generator", "suspended", "map"):
+    if is_lazy(source):
         return None
     if name == "list":  # The builtin sizes its list exactly.
         np_items = guess and type(guess.detail) is tuple and guess.detail[1] == 1

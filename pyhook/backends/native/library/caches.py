@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pyhook.compiler import MISSING
-
 from .._runtime import count_cached_call, keep_result, recall_result
 from ..frontend import callers
 from ..ir.graph import FRAMES, TABLES, Op
@@ -41,7 +39,7 @@ def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Value | Inli
     )
     if guess.detail == "bounded":
         # The key is hashed twice, which must not show.
-        b.present(containers.value_for(b, cache, key, b.object(MISSING)), "element")
+        b.present(containers.value_for(b, cache, key, b.object(containers.ABSENT)), "element")
         return enter(b, callers.call_bounded, wrapper, callee, key, arguments)
     # The cache may still be empty, with no profile to go by.
     found = look_up(b, cache, key, guess.part(VALUES) or [Guess(int)])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from pyhook.compiler import MISSING, class_lookup, unwrap
+from pyhook.compiler import class_lookup, unwrap
 
 from .._runtime import begin_sort, end_sort
 from ..frontend import callers, folds
@@ -45,8 +45,8 @@ def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
 
 def look_up(b: Builder, table: Op, key: Value, guesses: Sequence[Guess]) -> tuple[Scalar, Value]:
     """Whether the dict has the key, and the value, which may be used only if it has."""
-    found = b.present(containers.value_for(b, table, key, b.object(MISSING)), "element")
-    return b.boolean(b.binary("icmp ne", found, b.object(MISSING))), b.boxed(found, guesses)
+    is_there, found = containers.find(b, table, key)
+    return b.boolean(is_there), b.boxed(found, guesses)
 
 
 def _may_be_typed(callee: Guess) -> bool:

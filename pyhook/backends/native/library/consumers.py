@@ -5,16 +5,19 @@ from __future__ import annotations
 import collections
 import math
 import operator
+from types import FunctionType
 from typing import Any
 
-from ..frontend import callers, protocols
+from pyhook.compiler import MISSING
+
+from ..frontend import callers, folds, protocols
 from ..specialise import classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import Boxed, Value, is_virtual
+from ..specialise.values import Boxed, Value, Virtual, is_lazy
 from ..specialise.walk import MAX_DEPTH
-from . import calls, containers, dicts, iterators
+from . import calls, containers, dicts, iterators, owners
 from .callbacks import enter
 from .containers import DEQUE
 
@@ -25,13 +28,49 @@ _ADDERS: dict[Any, Any] = {
 }
 
 
-def _is_lazy(source: Value) -> bool:
-    return is_virtual(source, "generator", "suspended", "map")
+def _is_iterable(b: Builder, source: Value, *unasked: str) -> bool:
+    """Whether its class has an `__iter__` in Python, and none of the methods that go unasked."""
+    cls = class_guess(source)
+    if cls is None or type(source) not in (Boxed, Virtual) or not calls.is_plain_class(cls):
+        return False
+    owners.check_class(b, source)
+    is_python = type(classes.lookup(b, cls, "__iter__")) is FunctionType
+    return is_python and all(classes.lookup(b, cls, each) is MISSING for each in unasked)
+
+
+@function(list, set)
+def _collect(b: Builder, source: Value, /) -> Inline | None:
+    """A list would first ask how long it is."""
+    cls = b.callee
+    if not _is_iterable(b, source, *("__len__", "__length_hint__") * (cls is list)):
+        return None
+    made = containers.make(b, cls, (), "call_builtin", *containers.calling(b, cls))
+    return enter(b, callers.fill, source, made, b.constant(list.append if cls is list else set.add))
+
+
+@function(any, all)
+def _test_each(b: Builder, source: Value, /) -> Inline | None:
+    wanted = b.constant(b.callee is any)
+    return enter(b, callers.find_truth, source, wanted) if _is_iterable(b, source) else None
+
+
+@function(min, max)
+def _extreme(b: Builder, source: Value, /) -> Inline | None:
+    options = *map(b.constant, (None, False, b.callee)), Virtual("tuple")
+    return enter(b, callers.find_extreme, source, *options) if _is_iterable(b, source) else None
+
+
+@function(sum)
+def _sum(b: Builder, source: Value, /) -> Inline | None:
+    fold = folds.FOLDS["sum"]
+    start = Virtual("tuple", *map(b.constant, fold.start)) if fold.finish else b.constant(0)
+    operands = b.constant(fold.add), start, b.constant(fold.finish)
+    return enter(b, callers.accumulate, source, *operands) if _is_iterable(b, source) else None
 
 
 @function(*_ADDERS)
 def _add_each(b: Builder, target: Value, source: Value, /) -> Inline | None:
-    if not _is_lazy(source):
+    if not is_lazy(source):
         return None
     containers.pointer_to(b, target, b.callee.__objclass__)
     return enter(b, callers.add_each, source, target, b.constant(_ADDERS[b.callee]))
@@ -39,14 +78,14 @@ def _add_each(b: Builder, target: Value, source: Value, /) -> Inline | None:
 
 @instruction("LIST_EXTEND")
 def _spread(b: Builder, target: Value, *rest: Value) -> Inline | None:
-    if not _is_lazy(rest[-1]):
+    if not is_lazy(rest[-1]):
         return None
     return enter(b, callers.add_each, rest[-1], target, b.constant(list.append))
 
 
 @function(DEQUE)
 def _new_deque(b: Builder, source: Value, /) -> Inline | None:
-    if not _is_lazy(source):
+    if not is_lazy(source):
         return None
     made = containers.make(b, DEQUE, (), "call_builtin", *containers.calling(b, DEQUE))
     return enter(b, callers.fill, source, made, b.constant(DEQUE.append))
@@ -70,7 +109,7 @@ def _in_method(b: Builder, name: str, called: str, counts: Value, inner: Inline 
 @function(collections.Counter)
 def _new_counter(b: Builder, source: Value, /) -> Inline | None:
     has_room = len(b.state.frames) < MAX_DEPTH - 8
-    if not _is_lazy(source) or not has_room or (made := dicts.count(b)) is None:
+    if not is_lazy(source) or not has_room or (made := dicts.count(b)) is None:
         return None
     call = enter(b, callers.add_each, source, made, b.constant(callers.count_item))
     call = _in_method(b, "update", "_count_elements", made, call)
@@ -80,7 +119,7 @@ def _new_counter(b: Builder, source: Value, /) -> Inline | None:
 
 
 def _gives_pairs(source: Value) -> bool:
-    return _is_lazy(source) or containers.is_private_iterator(source)
+    return is_lazy(source) or containers.is_private_iterator(source)
 
 
 @function(dict)
@@ -99,7 +138,7 @@ def _update(b: Builder, target: Value, source: Value, /) -> Inline | None:
 
 @function(math.prod)
 def _product(b: Builder, source: Value, /) -> Inline | None:
-    if not _is_lazy(source):
+    if not is_lazy(source):
         source = iterators.iterate(b, source)
     operands = map(b.constant, (operator.mul, 1, None))
     return enter(b, callers.accumulate, source, *operands)
@@ -110,6 +149,6 @@ def _unpack(b: Builder, source: Value) -> Any:
     # From 3.14, the error for one of these three tells its length.
     if not 0 < b.step.pushes <= MAX_TUPLE or class_guess(source) in (list, tuple, dict):
         return None
-    if not _is_lazy(source):
+    if not is_lazy(source) and not _is_iterable(b, source):
         source = iterators.iterate(b, source)
     return enter(b, callers.unpack, source, b.constant(b.step.pushes))

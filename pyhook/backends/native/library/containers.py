@@ -36,6 +36,7 @@ _HOLDERS = list, tuple, dict, *SETS, DEQUE, collections.defaultdict, collections
 _MADE_ITEMS = {range: int, str: str, bytes: int, bytearray: int}
 _NOT_BUILTIN = "generator", "suspended", "map", "grid"  # These virtual iterators may run Python.
 _LONGEST_KEY = 8
+ABSENT = object()  # Unlike MISSING, this is in no program's dict.
 
 
 def guesses_of(value: Value) -> list[Guess]:
@@ -151,7 +152,14 @@ def key_words(b: Builder, key: Value) -> tuple[Op, Op]:
 
 def value_for(b: Builder, table: Op, key: Value, otherwise: Op) -> Op:
     """What a dict holds, borrowed. Null where that is unknown."""
-    (pointer, word), memory = key_words(b, key), STRUCTURE | TABLES
+    memory, name = STRUCTURE | TABLES, getattr(key, "constant", None)
+    if is_virtual(key, "character"):
+        code = b.index(key.children()[0])
+        return b.call("value_for_character", "ptr", table, code, otherwise, reads=memory)
+    if type(name) is str:
+        hint = b.leaf("table", "ptr", b.task.table.add((name, "hint"), None, 0))
+        return b.call("value_for_name", "ptr", table, b.object(name), hint, otherwise, reads=memory)
+    pointer, word = key_words(b, key)
     if pointer.known == 0:
         return b.call("value_for_int", "ptr", table, word, otherwise, reads=memory)
     if word.known != 0 or comparing.is_needed():
@@ -162,6 +170,12 @@ def value_for(b: Builder, table: Op, key: Value, otherwise: Op) -> Op:
         return b.call("value_for_object", "ptr", table, pointer, otherwise, reads=memory)
     hashed = b.call("hash_of", "i64", pointer, word, reads=STRUCTURE)  # once, for all its lookups
     return b.call("value_for_hashed", "ptr", table, pointer, hashed, otherwise, reads=memory)
+
+
+def find(b: Builder, table: Op, key: Value, reason: str = "element") -> tuple[Op, Op]:
+    """Whether a dict has the key, and if so its value. `d[k]` after `k in d` is the same lookup."""
+    found = b.present(value_for(b, table, key, b.object(ABSENT)), reason)
+    return b.binary("icmp ne", found, b.object(ABSENT)), found
 
 
 def truth_of(b: Builder, answer: Op, is_negated: Any = False) -> Scalar:

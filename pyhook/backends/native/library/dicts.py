@@ -22,7 +22,6 @@ from . import callbacks, containers
 from .containers import calling, change, exact_pointer_to, key_words, parts_of, pointer_to
 
 _COUNTER: Any = collections.Counter
-_COUNT_ELEMENTS = vars(collections)["_count_elements"]
 _MAKE_DEFAULT = class_lookup(collections.defaultdict, "__missing__")
 _COUNTER_METHODS = {name: vars(_COUNTER)[name] for name in ("__init__", "update", "__missing__")}
 
@@ -54,8 +53,11 @@ def _get(b: Builder, pointer: Op, table: Value, key: Value, default: Value | Non
     guesses = values_at(table, key)
     guesses = distinct(guesses + guesses_for(default)) if guesses and default else guesses
     key, *rest = boxing.storable(b, key, *filter(None, [default]))
-    (otherwise,) = boxing.lend(b, *rest) or [b.const(0, "ptr")]
-    found = b.present(containers.value_for(b, pointer, key, otherwise), "key")
+    if rest:
+        found = b.present(containers.value_for(b, pointer, key, *boxing.lend(b, *rest)), "key")
+    else:
+        is_there, found = containers.find(b, pointer, key, "key")
+        found = b.after(b.check(is_there, "key"), found)
     return b.stored(lambda _: found, guesses)
 
 
@@ -345,12 +347,15 @@ def count(b: Builder, source: Value | None = None, /) -> Value | None:
         pointer = exact_pointer_to(b, source, list, tuple, str, bytes, range)
         containers.require(b, "has_plain_keys", pointer)
         change(
-            b, "perform_builtin", *calling(b, _COUNT_ELEMENTS, made.pointer, pointer), writes=TABLES
+            b,
+            "perform_builtin",
+            *calling(b, callers.COUNT_ELEMENTS, made.pointer, pointer),
+            writes=TABLES,
         )
     return made
 
 
-@function(_COUNT_ELEMENTS)
+@function(callers.COUNT_ELEMENTS)
 def _count_one(b: Builder, table: Value, source: Value, /) -> Value | None:
     if not is_virtual(source, "tuple") or len(source.children()) != 1:
         return None

@@ -33,9 +33,9 @@ def _missing_key(b: Builder, table: Value, key: Value) -> Raising | None:
     if any(each is not MISSING for each in hooks):
         return None
     (key,) = boxing.storable(b, key)
-    found = b.present(containers.value_for(b, pointer, key, b.object(MISSING)), "element")
+    is_there, found = containers.find(b, pointer, key)
     return Raising(
-        b.binary("icmp eq", found, b.object(MISSING)),
+        b.negate(is_there),
         KeyError,
         [key],
         lambda: b.stored(lambda _: b.here(found), dicts.values_at(table, key)),

@@ -16,6 +16,7 @@ from ..specialise.builder import Builder, Unsupported
 from ..specialise.guesses import is_mutable
 from ..specialise.splitting import MAX_OPTIONS
 from ..specialise.values import Boxed, Value
+from . import owners
 
 _PLAIN_LOOKUPS = {id(class_lookup(x, "__getattribute__")) for x in (object, list, dict, tuple)}
 
@@ -31,7 +32,7 @@ def classes_of(owner: Value) -> list[type]:
 def expected(owner: Value, name: str) -> Any:
     """What all of those hold under the name, or MISSING."""
     held = [class_lookup(each, name) for each in classes_of(owner)]
-    if len(set(map(id, held))) != 1:
+    if not owners.are_one(held):
         raise Unsupported
     return held[0]
 

@@ -33,6 +33,7 @@ from ..specialise.values import (
     Union,
     Value,
     Virtual,
+    is_lazy,
     is_none,
     is_virtual,
     number_guess,
@@ -164,6 +165,11 @@ def _iter(b: Builder, value: Value, /) -> Value:
     return (is_stored and b.attempt(scans.make_real, b, iter, value)) or iterate(b, value)
 
 
+@function(iter)
+def _iter_by_python(b: Builder, value: Value, /) -> Any:
+    return calls.within(b, protocols.iterate, [], calls.special(b, "__iter__", value))
+
+
 @function(next)
 def _next(b: Builder, iterator: Value, default: Value | None = None, /) -> Value | None:
     if type(iterator) is Boxed:
@@ -196,7 +202,7 @@ def _reversed(b: Builder, value: Value, /) -> Value | None:
 
 
 def _inner(b: Builder, value: Value) -> Value:
-    if is_virtual(value, "generator", "suspended", "map"):
+    if is_lazy(value):
         raise Unsupported
     return iterate(b, value)
 
@@ -234,7 +240,7 @@ def _turn(b: Builder, iterator: Any) -> Turn:
         return scans.turn_of_real(b, iterator)
     if is_virtual(iterator, "scanning"):
         return scans.turn(b, iterator)
-    if not is_virtual(iterator, *ITERATORS) or iterator.kind in ("generator", "suspended", "map"):
+    if not is_virtual(iterator, *ITERATORS) or is_lazy(iterator):
         raise Unsupported
     kind, items = iterator.kind, iterator.items
 

@@ -9,7 +9,16 @@ from ..frontend import callers
 from ..specialise import boxing
 from ..specialise.builder import Builder
 from ..specialise.registry import function, instruction
-from ..specialise.values import ITERATORS, MUTABLE, Boxed, Value, Virtual, is_none, is_virtual
+from ..specialise.values import (
+    ITERATORS,
+    MUTABLE,
+    Boxed,
+    Value,
+    Virtual,
+    is_lazy,
+    is_none,
+    is_virtual,
+)
 from . import callbacks, calls, iterators, scans
 
 _CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE", "LIST_EXTEND"
@@ -25,10 +34,7 @@ def _map(b: Builder, callee: Value, first: Value, /, *others: Value) -> Value | 
     # Without this, each turn of a loop would have to keep the cells apart from their variables.
     callee, *sources = boxing.escape(b, callee, first, *others, kinds=("instance", "cell"))
     inner = [iterators.iterate(b, each) for each in sources]
-    is_plain = all(
-        is_virtual(each, *ITERATORS) and not is_virtual(each, "generator", "suspended", "map")
-        for each in inner
-    )
+    is_plain = all(is_virtual(each, *ITERATORS) and not is_lazy(each) for each in inner)
     is_plain = is_plain and not any(map(scans.has_real, inner))
     return (
         Virtual("map", callee, *inner, detail=maker)

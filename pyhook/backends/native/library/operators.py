@@ -151,7 +151,20 @@ def _hash(b: Builder, value: Value, /) -> Any:
 
 @function(int, float, str, repr)
 def _convert(b: Builder, value: Value, /) -> Any:
-    builtin = b.callee
+    return _converted(b, b.callee, value)
+
+
+@instruction("FORMAT", "CONVERT_STR", "CONVERT_REPR")
+def _in_text(b: Builder, value: Value, *layout: Value) -> Any:
+    cls = class_guess(value)
+    if layout or cls is None or not is_plain_class(cls):
+        return None
+    if b.step.name == "FORMAT" and not classes.inherits(b, cls, object, "__format__"):
+        return None
+    return _converted(b, repr if b.step.name == "CONVERT_REPR" else str, value)
+
+
+def _converted(b: Builder, builtin: Any, value: Value) -> Any:
     known = builtin, str if builtin is repr else builtin, class_guess(value)
     inner = special(b, f"__{builtin.__name__}__", value) if class_guess(value) else None
     return inner and within(b, protocols.convert, list(map(b.constant, known)), inner)
@@ -166,6 +179,11 @@ def _contains(b: Builder, item: Value, container: Value) -> Any:
 @instruction("BINARY_SUBSCR")
 def _get_item(b: Builder, owner: Value, key: Value) -> Any:
     return special(b, "__getitem__", owner, key)
+
+
+@instruction("DELETE_SUBSCR")
+def _delete_item(b: Builder, owner: Value, key: Value) -> Any:
+    return special(b, "__delitem__", owner, key)
 
 
 @instruction("STORE_SUBSCR")

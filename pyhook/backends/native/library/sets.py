@@ -11,7 +11,7 @@ from ..specialise import boxing, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
 from ..specialise.registry import function, instruction
-from ..specialise.values import Value, guesses_for
+from ..specialise.values import Value, guesses_for, is_virtual
 from . import containers
 from .containers import SETS, calling, change, exact_pointer_to, items_of, key_words, pointer_to
 
@@ -26,7 +26,10 @@ def _methods(*names: str) -> list[Any]:
 
 
 def _has(b: Builder, table: Op, key: Value, is_negated: int = 0) -> Value:
-    answer = comparing.call(b, "set_contains", "i64", table, *key_words(b, key), reads=_READ)
+    if is_virtual(key, "character"):
+        answer = b.call("set_has_character", "i64", table, b.index(key.children()[0]), reads=_READ)
+    else:
+        answer = comparing.call(b, "set_contains", "i64", table, *key_words(b, key), reads=_READ)
     return containers.truth_of(b, answer, is_negated)
 
 

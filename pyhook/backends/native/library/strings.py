@@ -27,14 +27,21 @@ from .characters import code_point, is_among, is_character, is_text
 from .numbers import RELATIONS
 
 _MOST_MEMBERS = 8
+_SEARCHES: dict[Any, int] = {
+    str.find: 1, str.index: 1, str.rfind: -1, str.rindex: -1, str.count: 0,
+    bytes.find: 1, bytes.index: 1,
+}  # fmt: skip
+_KEEP_ASCII = "utf-8", "utf8", "UTF-8", "ascii", "latin-1", "latin1"  # CPython looks none up.
 
 
 def _pointer(b: Builder, text: Value) -> Op:
     return b.narrow(text, str) if type(text) is Boxed else boxing.lend(b, text)[0]
 
 
-def _make(b: Builder, routine: str, *operands: Op | int, cls: type = str) -> Boxed:
-    made = b.present(b.call(routine, "ptr", *operands, writes=FRAMES), "memory")
+def _make(
+    b: Builder, routine: str, *operands: Op | int, cls: type = str, reason: str = "memory"
+) -> Boxed:
+    made = b.present(b.call(routine, "ptr", *operands, writes=FRAMES), reason)
     return Boxed(references.adopt(b, made), (Guess(cls),), checked=cls)
 
 
@@ -108,6 +115,39 @@ def _has_affix(b: Builder, text: Value, affix: Value, start: Value | None = None
     return b.boolean(b.any(*(b.binary("icmp ne", each, 0) for each in answers)))
 
 
+def _is_bytes(value: Value) -> bool:
+    return type(value) is Boxed and [each.cls for each in value.guesses] == [bytes]
+
+
+@function(*_SEARCHES)
+def _search(b: Builder, text: Value, part: Value, /, *bounds: Value) -> Value | None:
+    method = b.callee
+    if len(bounds) > 2:
+        return None
+    if method.__objclass__ is str and is_text(text, part):
+        pointers = [_pointer(b, text), _pointer(b, part)]
+    elif method.__objclass__ is bytes and _is_bytes(text) and _is_bytes(part):
+        pointers = [containers.pointer_to(b, each, bytes) for each in (text, part)]
+    else:
+        return None
+    words: list[Any] = [*map(b.index, bounds), *(0, sys.maxsize)[len(bounds) :]]
+    found = b.call("text_search", "i64", *pointers, *words, _SEARCHES[method])
+    b.check(b.binary("icmp sge", found, 0 if method.__name__.endswith("index") else -1), "element")
+    return b.integer(found)
+
+
+@function(bytes.decode, str.encode)
+def _recode(b: Builder, text: Value, codec: Value | None = None, /) -> Value | None:
+    name = getattr(codec, "constant", None) if codec else "utf-8"
+    if type(name) is not str or name not in _KEEP_ASCII or sys.flags.dev_mode:
+        return None
+    if b.callee is str.encode and is_text(text):
+        return _make(b, "text_encode", _pointer(b, text), cls=bytes, reason="ascii")
+    if b.callee is bytes.decode and _is_bytes(text):
+        return _make(b, "text_decode", containers.pointer_to(b, text, bytes), reason="ascii")
+    return None
+
+
 @instruction("BINARY_SUBSCR")
 def _slice(b: Builder, text: Value, key: Value) -> Value | None:
     cls = class_guess(text)
@@ -142,9 +182,9 @@ def _as_text(b: Builder, value: Value, /, *others: Value) -> Value | None:
 
 @function(int)
 def _as_int(b: Builder, text: Value, /) -> Value | None:
-    if type(text) is not Boxed or not is_text(text):
+    if type(text) is not Boxed or not (is_text(text) or _is_bytes(text)):
         return None
-    word = b.call("int_of_text", "i64", b.narrow(text, str))
+    word = b.call("int_of_text", "i64", b.narrow(text, class_guess(text)))
     b.check(b.binary("icmp ne", word, -(2**63)), "numeral")
     return b.integer(word)
 

@@ -29,15 +29,16 @@ def _assume(b: Builder, cls: type, name: str, held: Any, place: Any, after: Any 
         raise Unsupported
     if id(cls) not in task.facts:
         facts: list[Any] = []
-        record = task.table.add(("class", id(cls)), (cls, facts), id(cls), id(facts), -1, 0, 0)
+        record = task.table.add(
+            ("class", id(cls)), (cls, facts), id(cls), id(facts), -1, 0, id(cls)
+        )
         task.facts[id(cls)] = facts, record
     facts, record = task.facts[id(cls)]
     fact = sys.intern(name), held, place, after
     if not any(each[0] is fact[0] and all(map(_is, each, fact)) for each in facts):
         facts.append(fact)
     if ("class", record) not in b.state.memo:
-        holds = b.call("class_holds", "i64", b.leaf("table", "ptr", record), reads=STRUCTURE)
-        check = b.emit("check", "void", b.binary("icmp ne", holds, 0), b.object(cls))
+        check = b.emit("class_holds", "void", b.leaf("table", "ptr", record), reads=STRUCTURE)
         b.remember(("class", record), b.exiting(check, "class"))
 
 

@@ -22,7 +22,7 @@ from .registry import Inline
 from .shapes import snapshot
 from .state import Frame, State
 from .task import Task
-from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, guesses_for
+from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, guesses_for, options_of
 
 MAX_PASSES = 30
 
@@ -120,8 +120,13 @@ def reached(calls: dict[Helper, int]) -> list[Helper] | None:
     return list(found)
 
 
-def _argument(b: Builder, value: Value, seen: tuple[Guess, ...], is_opaque: bool) -> Value:
+def _argument(b: Builder, value: Value, script: Script, place: int) -> Value:
     """With the profile's guesses, so that another call seldom widens the parameter."""
+    seen, is_opaque = script.profile.get((-1, place), ()), place in script.opaque.variables
+    if place in script.opaque.identified and any(
+        type(each) is Scalar for each in options_of(value)
+    ):
+        value = boxing.box_number(b, value)
     value = boxing.shared_number(b, value) if is_opaque else value
     if type(value) is not Boxed:
         return value
@@ -200,10 +205,7 @@ def _find(
 
 
 def _arguments(b: Builder, script: Script, function: Value, values: list[Value]) -> Virtual:
-    given = (
-        _argument(b, each, script.profile.get((-1, place), ()), place in script.opaque.variables)
-        for place, each in enumerate(boxing.escape(b, *values))
-    )
+    given = (_argument(b, x, script, place) for place, x in enumerate(boxing.escape(b, *values)))
     return Virtual("tuple", function, *given)
 
 

@@ -50,10 +50,11 @@ def is_better_as_exit(b: Builder) -> bool:
     """Whether a generic form runs so seldom that its helper or its loop had better do without."""
     script, index = b.site
     runs, loops = b.task.runs(script), b.state.loops
-    if loops and loops[-1].level == len(b.state.frames):
-        around = runs[loops[-1].index]
-    else:
-        around = runs[0] * (bool(loops) or b.function.results is not None)
+    # The step's count is that of all its callers, so its share here is no larger.
+    level = loops[-1].level if loops else int(b.function.results is not None)
+    counts = [b.task.runs(each.script) for each in b.state.frames[level - 1 :]] if level else []
+    starts = [each[0] for each in counts[bool(loops) :]]
+    around = max([*starts, counts[0][loops[-1].index] if loops else 0])
     is_catching = b.task.raises_at(b.site) or not script.is_counted
     return runs[index] * _SELDOM < around and not is_catching and not b.has_failed("seldom")
 

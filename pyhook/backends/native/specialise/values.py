@@ -185,6 +185,11 @@ def is_virtual(value: Value, *kinds: str) -> bool:
     return type(value) is Virtual and value.kind in kinds
 
 
+def is_lazy(value: Value) -> bool:
+    """Whether it is a virtual iterator whose items come from Python code."""
+    return is_virtual(value, "generator", "suspended", "map")
+
+
 def errors_in(value: Value) -> bool:
     return any(is_virtual(each, "raised", "handled") for each in options_of(value))
 

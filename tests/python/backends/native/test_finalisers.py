@@ -40,6 +40,7 @@ def watched(name, cls):
     return item
 
 def cell_of(item): return lambda: item
+def with_default(item, other): return lambda given=other: item
 def take(box):
     item, box.item = box.item, None
     return item
@@ -102,6 +103,7 @@ MAKERS = [
     "started(waiting(name))",
     "[Noisy(name), (Noisy(1), Noisy(2)), Slots(Noisy(3), Noisy(4)), Box(Noisy(5), Noisy(6))]",
     "{'a': Noisy(name), 'b': collections.deque([Noisy(1), Noisy(2)]), 'c': cell_of(Noisy(3))}",
+    "[Box(Noisy(name)).__init__, iter([Noisy(1)]), with_default(Noisy(2), Noisy(3))]",
 ]
 
 

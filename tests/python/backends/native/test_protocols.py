@@ -348,3 +348,42 @@ def test_the_hooks_for_attributes_are_compiled_in(monkeypatch):
     monkeypatch.setattr(Options, "rate", 7, raising=False)
     monkeypatch.delattr(Forwarding, "__setattr__")
     assert fast(1) == 13
+
+
+def in_text(value):
+    return f"{value}|{value!s}|{value!r}"
+
+
+def test_an_instance_in_an_f_string(monkeypatch):
+    fast = assert_typed(in_text, Convertible((1, 2.0, "a")))
+    assert_agrees(fast, Convertible((1, 2.0, None)))
+    monkeypatch.setattr(Convertible, "__format__", lambda *_: "b", raising=False)
+    assert assert_agrees(fast, Convertible((1, 2.0, "a"))) == "b|a|a"
+
+
+class Shrinking(Box):
+    def __delitem__(self, index):
+        return self.held.pop(index)
+
+
+def test_an_item_of_an_instance_is_deleted():
+    def remove(box, index):
+        del box[index]
+        return box.held
+
+    assert_agrees(assert_typed(remove, Shrinking([1, 2]), 0), Shrinking([1, 2]), 2)
+
+
+class Refusing(Box):
+    @property
+    def value(self):
+        if self.held < 0:
+            raise AttributeError("it is negative")
+        return self.held
+
+
+def test_an_attribute_error_from_a_property_names_its_place():
+    fast, box = assert_typed(lambda box: box.value + 1, Refusing(1)), Refusing(-1)
+    with pytest.raises(AttributeError) as caught:
+        fast(box)
+    assert caught.value.name == "value" and caught.value.obj is box

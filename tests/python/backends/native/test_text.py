@@ -67,6 +67,11 @@ TYPED = {
         "b''.join([b, b])", "bytearray(b).find(b'x')", "struct.pack('<hd', n, 0.5)", "b.hex()",
         "RECORD.unpack_from(b, 1)", "str(b, 'latin-1')", "b'%d' % n",
     ),
+    "ASCII": (
+        "s, b", ("a,b,c", b"12,-345"),
+        "s.rfind(',', 0, -2)", "s.count(',')", "s.encode('ascii')", "b.decode('utf-8')",
+        "b.index(b',', 1)", "int(b[3:])",
+    ),
     "characters": (
         "s", ("7aZ²é",),
         "int(s[0])", "s[1].upper()", "s[2].lower()", "s[3].isdigit()", "s[4].isalpha()",
@@ -99,7 +104,9 @@ def test_random_operands_agree():
         "t.join([s, i])", "f'{s}{t}{s}'", "(s + t) * 2 == (t + s) * 2", "{s + t: 1}.get(t + s)",
         "s[i].upper() + s[j].lower()", "ord(t)", "int(s + t)",
         "int(f'{i}{t}')", "s.translate({97: t, 98: None, 49: 50})",
-        "str(i * 10**18 // 5)", "s.index(t)",
+        "str(i * 10**18 // 5)", "s.index(t)", "s.find(t, i)", "s.rfind(t, i, j)", "s.rindex(t, j)",
+        "s.count(t, i, j)", "s.count(s[i])", "s.encode('latin-1').decode()", "int(s.encode())",
+        "s.encode().find(t.encode(), i, j)", "s.encode('utf-8').index(t.encode('ascii'), j)",
         "[s[i].isalnum(), s[i].isalpha(), s[i].isdecimal(), s[i].isdigit()]",
         "[s[i].islower(), s[i].isnumeric(), s[i].isspace(), s[i].isupper()]",
     )  # fmt: skip

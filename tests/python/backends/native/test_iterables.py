@@ -1,0 +1,143 @@
+"""Builtins that are given an instance with an `__iter__`, or a generator."""
+
+import itertools
+import sys
+import traceback
+
+import pytest
+from native_checks import QUICK, assert_agrees, assert_typed, profiled, with_settings
+
+
+class Bag:
+    def __init__(self, held):
+        self.held, self.asked = held, 0
+
+    def __iter__(self):
+        self.asked += 1
+        return iter(self.held)
+
+    def __eq__(self, other):
+        return (self.held, self.asked) == (other.held, other.asked)
+
+
+class Yielding(Bag):
+    def __iter__(self):
+        for each in self.held:
+            self.asked += 1
+            yield each
+
+
+class Sized(Bag):
+    def __len__(self):
+        self.asked += 100
+        return 0
+
+
+class Broken(Bag):
+    def __iter__(self):
+        return self.held
+
+
+def first_and_last(bag):
+    first, _, last = bag
+    return first, last
+
+
+USES = {
+    "list": lambda bag: list(bag),
+    "set": lambda bag: set(bag),
+    "sum": lambda bag: sum(bag),
+    "min": lambda bag: min(bag),
+    "max": lambda bag: max(bag),
+    "any": lambda bag: any(bag),
+    "all": lambda bag: all(bag),
+    "unpacking": first_and_last,
+}
+
+
+@pytest.mark.parametrize("cls", [Bag, Yielding])
+@pytest.mark.parametrize("name", USES)
+def test_each_is_typed_and_agrees(name, cls):
+    fast = assert_typed(USES[name], cls([0, 2, 1]))
+    for held in [], [0, 0, 0], [1, 2.5, 2**70], [1, "a", None], [[1], [2], []], [1, 2, 3, 4], None:
+        for other in cls, Sized, Broken:
+            assert_agrees(fast, other(held), is_exact=True)
+
+
+def test_a_list_still_asks_for_the_length():
+    fast = profiled(USES["list"], Sized([1, 2]))
+    fast(bag := Sized([1, 2]))
+    assert bag.asked > 100
+
+
+def test_iter_gives_the_instances_own_iterator():
+    fast = assert_typed(lambda bag: next(iter(bag)), Bag([5]))
+    for bag in Bag([]), Broken([1]), Yielding([3]):
+        assert_agrees(fast, bag)
+
+
+def primes(limit):
+    for n in range(2, limit):
+        for divisor in range(2, n):
+            if n % divisor == 0:
+                break
+        else:
+            yield n
+    if limit % 2:
+        raise ValueError("it is odd")
+
+
+class Primes:
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __len__(self):
+        return 0
+
+    def __iter__(self):
+        return primes(self.limit)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n: list(Primes(n)),
+        lambda n: sorted(Primes(n)),
+        lambda n: list(itertools.islice(primes(n), 1, None)),
+        lambda n: list(zip(primes(n), itertools.count())),
+    ],
+)
+def test_a_generator_that_a_builtin_runs_is_compiled(function):
+    fast = with_settings(function, QUICK._replace(profiles_first=True))
+    for _ in range(20):
+        assert fast(200) == function(200)
+    units = [unit for backend in fast.backends for unit in backend.units]
+    assert any(script.code is primes.__code__ for unit in units for script, _ in unit.installed)
+    places = []
+    for each in function, fast:
+        with pytest.raises(ValueError, match="odd") as caught:
+            each(201)
+        places.append([(x.name, x.lineno) for x in traceback.extract_tb(caught.tb)])
+    assert places[0] == places[1]
+
+
+class Rank:
+    def __init__(self, value):
+        self.value = value
+
+    def __lt__(self, other):
+        other.seen = sys._getframe(1).f_code.co_name  # This effect rules a comparer out.
+        return self.value < other.value
+
+
+def test_a_comparison_that_a_sort_calls_is_compiled():
+    def arrange(items):
+        return sorted(items)
+
+    items = [Rank(n * 37 % 101) for n in range(101)]
+    fast = with_settings(arrange, QUICK._replace(profiles_first=True))
+    for _ in range(20):
+        assert fast(items) == arrange(items) == fast(set(items))
+    assert items[50].seen == "arrange"
+    units = [unit for backend in fast.backends for unit in backend.units]
+    assert any(x.code is Rank.__lt__.__code__ for unit in units for x, _ in unit.installed)
