@@ -2,6 +2,8 @@
 // internals.h goes first.
 #include <structmember.h>
 
+#include <cstring>
+
 #include "cpython/free_lists.h"
 #include "cpython/inline_values.h"
 #include "cpython/instances.h"
@@ -463,6 +465,20 @@ std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept {
   }
   const Found own = in_instance(*cache, object);
   return static_cast<std::int64_t>(own.is_certain && own.value == nullptr);
+}
+
+std::int64_t lacks_attribute(NameCache* cache, PyObject* object) noexcept {
+  constexpr std::size_t kLongestName = 50;  // Releases cut a longer one at different lengths.
+  const PyTypeObject* const type = Py_TYPE(object);
+  return static_cast<std::int64_t>(type->tp_getattro == PyObject_GenericGetAttr &&
+                                   is_missing(cache, object) != 0 &&
+                                   std::strlen(type->tp_name) <= kLongestName);
+}
+
+void set_missing_attribute(PyObject* object, PyObject* name) noexcept {
+  PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '%U'", Py_TYPE(object)->tp_name,
+               name);
+  name_failed_lookup(object, name);
 }
 
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept {

@@ -41,6 +41,9 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
 // Whether only a `__getattr__` could give it.
 std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept;
+// Whether the lookup is sure to fail, with the error that `set_missing_attribute` sets.
+std::int64_t lacks_attribute(NameCache* cache, PyObject* object) noexcept;
+void set_missing_attribute(PyObject* object, PyObject* name) noexcept;
 // For where `find_attribute` has failed. This may run Python, and gives a new reference or raises.
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.

@@ -3,8 +3,9 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
-#include "cpython/compat.h"
+#include "cpython/elements.h"
 
 namespace pyhook::cpython {
 
@@ -42,9 +43,60 @@ struct Match {
   }
 };
 
-// Of an exact string or bytes. All of it is the object itself.
+// What `finditer` keeps between matches. More fields follow.
+struct Scanner {
+  PyObject head;
+  Pattern* pattern;
+  const char* reached;
+  const char* text;
+  const char* next;  // null once there are no more matches
+  const char* end;
+  PyObject* subject;
+  Py_buffer buffer;
+  Py_ssize_t from;
+  Py_ssize_t to;
+  int is_bytes;
+  int width;  // of a character
+  int is_whole;
+  int must_advance;
+
+  // A signal handler may be called in the middle of a search. This is the last field.
+  [[nodiscard]] bool is_running() const noexcept {
+    const char* const after = reinterpret_cast<const char*>(this) + head.ob_type->tp_basicsize;
+    return *reinterpret_cast<const int*>(after - sizeof(void*)) != 0;
+  }
+};
+
+// Null for any other object, and for one whose text could have a finaliser or change.
+inline Scanner* as_scanner(PyObject* object) noexcept {
+  auto* const scanner = reinterpret_cast<Scanner*>(object);
+  return is_builtin(Py_TYPE(object), "_sre.SRE_Scanner") &&
+                 (PyUnicode_CheckExact(scanner->subject) || PyBytes_CheckExact(scanner->subject))
+             ? scanner
+             : nullptr;
+}
+
+// The one whose `search` this iterator calls until that gives None, or null.
+inline Scanner* scanner_behind(PyObject* iterator) noexcept {
+  const std::span fields(reinterpret_cast<PyObject**>(iterator + 1), 2);
+  if (!Py_IS_TYPE(iterator, &PyCallIter_Type) || fields[1] != Py_None || fields[0] == nullptr ||
+      !Py_IS_TYPE(fields[0], &PyCMethod_Type)) {
+    return nullptr;
+  }
+  const auto* const method = reinterpret_cast<PyCFunctionObject*>(fields[0]);
+  const bool searches = std::string_view(method->m_ml->ml_name) == "search" &&
+                        method->m_self != nullptr && method->m_weakreflist == nullptr;
+  return searches ? as_scanner(method->m_self) : nullptr;
+}
+
+// Whether `re` reads it in place, and cuts plain strings or bytes from it.
+inline bool is_text(PyObject* object) noexcept {
+  return PyUnicode_Check(object) ? PyUnicode_KIND(object) != 0 : PyBytes_CheckExact(object) != 0;
+}
+
+// All of an exact string or bytes is the object itself.
 inline PyObject* part_of_text(PyObject* text, Py_ssize_t start, Py_ssize_t end) noexcept {
-  if (PyUnicode_CheckExact(text)) {
+  if (PyUnicode_Check(text)) {
     return PyUnicode_Substring(text, start, end);
   }
   return end - start == Py_SIZE(text)

@@ -183,7 +183,7 @@ bool holds(Condition condition, Operands operands) noexcept {
     case Condition::join:
       return is_short_join(operands);
     case Condition::match:
-      return is_of(reinterpret_cast<cpython::Match*>(operands.front())->subject, kStr | kBytes);
+      return cpython::is_text(reinterpret_cast<cpython::Match*>(operands.front())->subject);
     case Condition::count:
       return bits_of(operands.front()) <= kSmallCountBits;
     default:

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cpython/small_dicts.h"
+#include "cpython/sre.h"
 #include "native/containers.h"
 
 namespace pyhook::native {
@@ -53,6 +54,7 @@ bool is_quiet(PyObject* object) noexcept {
       &PyFilter_Type,       &PyReversed_Type,      &PyListRevIter_Type, &PySeqIter_Type,
       &PyUnicodeIter_Type,  &PySlice_Type,         &PyByteArray_Type,   &PyLong_Type,
       &PyFloat_Type,        &PyUnicode_Type,       &PySuper_Type,       &PyODict_Type,
+      &PyCallIter_Type,     &PyCMethod_Type,
   };
   const PyTypeObject* type = Py_TYPE(object);
   if (type->tp_finalize != nullptr || type->tp_del != nullptr || has_weak_references(object)) {
@@ -68,7 +70,8 @@ bool is_quiet(PyObject* object) noexcept {
   const std::string_view name = type->tp_name;
   return name.starts_with("collections.") || name.starts_with("_collections.") ||
          name.starts_with("itertools.") || name == "array.array" || name == "re.Match" ||
-         name == "str_ascii_iterator" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type;
+         name == "str_ascii_iterator" || type == &PyBytesIter_Type ||
+         type == &PyByteArrayIter_Type || cpython::as_scanner(object) != nullptr;
 }
 
 // The references that are still to be let go of, the next one last. No Python runs while it is

@@ -2,6 +2,7 @@
 // evaluator itself run the rest, so that the errors are its own.
 #include <array>
 
+#include "cpython/elements.h"
 #include "native/calls.h"
 #include "native/decorated.h"
 #include "native/generators.h"
@@ -443,6 +444,12 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
       cpython::new_tuple(std::array{or_abort(cpython::new_int(numbered->index++)), item}));
 }
 
+// Of an iterator that calls a function, as `finditer`'s does.
+PyObject* next_called(Run& run, PyObject* iterator) noexcept {
+  Ref match = Ref::steal(regex::next_match(run, iterator));
+  return match && match.get() != Py_None ? match.release() : PyIter_Next(iterator);
+}
+
 Outcome get_delegate(Run& run, Step& step, Top top) noexcept {
   if (PyCoro_CheckExact(top[-1])) {
     return stub(run, step, top);
@@ -532,6 +539,25 @@ Outcome intercepting(Run& run, Step& step, Top top) noexcept {
   }
   const Interception interception(run, step, top, true);
   return kForm(run, step, top);
+}
+
+// A wrapper seldom has keywords to pass on, and its tuple is then an array of arguments.
+Outcome call_unpacked_from_compiled(Run& run, Step& step, Top top) noexcept {
+  PyObject** const first = top - step.pops;
+  PyObject* const named = first[3];
+  if (PyTuple_CheckExact(first[2]) &&
+      (named == nullptr || (PyDict_CheckExact(named) && PyDict_GET_SIZE(named) == 0))) {
+    const auto items = cpython::elements_of(first[2]);
+    const Call operands(first[kCallableFirst ? 0 : 1], items.data(), items.size(), nullptr);
+    Binding binding;
+    if (binding.bind(run, step.callee, operands, false)) {
+      return after_call(run, step, top, run_nested(run, binding, true));
+    }
+    if (PyErr_Occurred() != nullptr) {
+      return kRaised;
+    }
+  }
+  return intercepting<call_unpacked_form>(run, step, top);
 }
 
 Outcome make_function_form(Run& run, Step& /*step*/, Top top) noexcept {
@@ -697,9 +723,10 @@ Outcome unpack_form(Run& run, Step& step, Top top) noexcept {
 }
 
 Outcome for_iter_form(Run& run, Step& step, Top top) noexcept {
-  *top = PyGen_CheckExact(top[-1])           ? next_of_generator(run, step.callee, top[-1])
-         : Py_IS_TYPE(top[-1], &PyEnum_Type) ? next_numbered(run, step, top[-1])
-                                             : PyIter_Next(top[-1]);
+  *top = PyGen_CheckExact(top[-1])               ? next_of_generator(run, step.callee, top[-1])
+         : Py_IS_TYPE(top[-1], &PyEnum_Type)     ? next_numbered(run, step, top[-1])
+         : Py_IS_TYPE(top[-1], &PyCallIter_Type) ? next_called(run, top[-1])
+                                                 : PyIter_Next(top[-1]);
   if (*top != nullptr) {
     return kNext;
   }
@@ -775,7 +802,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<suspend_form>("RETURN_GENERATOR"),
       named<return_value>("RETURN_VALUE"),
       NamedForm{"CALL", call_form, perform<call_from_compiled>},
-      named_special<call_unpacked_form>("CALL_FUNCTION_EX"),
+      NamedForm{"CALL_FUNCTION_EX", call_unpacked_form, perform<call_unpacked_from_compiled>},
       named<make_function_form>("MAKE_FUNCTION"),
       named<set_function_field>("SET_FUNCTION_FIELD"),
       named<push_exception>("PUSH_EXC_INFO"),

@@ -1,5 +1,6 @@
 // Routines on real iterators: those of builtin containers, and builtin ones over such iterators.
 #include "native/containers.h"
+#include "native/regex.h"
 
 namespace pyhook::native {
 namespace {
@@ -239,6 +240,10 @@ PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
       PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
       return item != nullptr ? item : end;
     }
+  }
+  if (Py_IS_TYPE(iterator, &PyCallIter_Type)) {
+    Ref match = Ref::steal(regex::next_match(*run, iterator));
+    return match.get() != Py_None ? match.release() : end;
   }
   Pins pins(run);
   if (!is_combining(Py_TYPE(iterator)) && !may_advance(iterator, pins, 1)) {

@@ -25,7 +25,7 @@ Word match_mark(Match* match, PyObject* key, Word side) noexcept {
 
 PyObject* match_group(Match* match, PyObject* key) noexcept {
   const Word index = group_index(match, key);
-  if (index < 0 || !(PyUnicode_CheckExact(match->subject) || PyBytes_CheckExact(match->subject))) {
+  if (index < 0 || !cpython::is_text(match->subject)) {
     return nullptr;
   }
   const std::span ends = match->marks().subspan(2 * index, 2);

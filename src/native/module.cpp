@@ -427,6 +427,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
       PyMethodDef{"freeze", freeze, METH_O, nullptr},
       PyMethodDef{"refusal_of", refusal_of, METH_VARARGS, nullptr},
+      PyMethodDef{"missing_attribute", missing_attribute, METH_VARARGS, nullptr},
       PyMethodDef{"python_calls", python_calls, METH_O, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},

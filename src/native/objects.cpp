@@ -294,6 +294,7 @@ const Routines kRoutines{
     symbol("find_in_class", cpython::find_in_class),
     symbol("find_attribute", cpython::find_attribute),
     symbol("is_missing", cpython::is_missing),
+    symbol("lacks_attribute", cpython::lacks_attribute),
     symbol("find_descriptor", cpython::find_descriptor),
     symbol("range_field", range_field),
 };

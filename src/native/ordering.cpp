@@ -40,33 +40,64 @@ bool sort_with(PyObject* list, PyObject* keys, Word is_reversed) noexcept {
       or_clear(key ? PyObject_VectorcallMethod(method, arguments.data(), 1, names) : nullptr)));
 }
 
-PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
-  const Allocating allocating(run);
-  const bool is_safe =
-      cpython::has_comparers() ? is_container(source) : has_plain_items(source, Use::order);
-  Ref list = Ref::steal(is_safe ? or_clear(PySequence_List(source)) : nullptr);
-  if (list && cpython::has_comparers()) {
-    const Ref keys = Ref::steal(or_clear(PySequence_List(list.get())));
-    return keys && sort_with(list.get(), keys.get(), is_reversed) ? list.release() : nullptr;
+// For tuples whose first items all differ, as a dict's do. Their other items are never compared.
+// After a failure, the list may be in any order.
+bool sort_by_first_items(PyObject* list, Word is_reversed) noexcept {
+  const auto first = [](PyObject* item) { return PyTuple_GET_ITEM(item, 0); };
+  const auto is_fit = [first](PyObject* item) {
+    return PyTuple_CheckExact(item) && Py_SIZE(item) != 0 &&
+           (PyUnicode_CheckExact(first(item)) || PyLong_CheckExact(first(item)) ||
+            PyFloat_CheckExact(first(item)));
+  };
+  const std::span items = items_of(list);
+  const Ref keys = Ref::steal(
+      std::ranges::all_of(items, is_fit) ? or_clear(PyList_New(Py_SIZE(list))) : nullptr);
+  if (!keys) {
+    return false;
   }
-  if (list && sort_by_ranks(items_of(list.get()), items_of(list.get()), is_reversed != 0)) {
-    return list.release();
+  std::ranges::transform(items, items_of(keys.get()).begin(),
+                         [first](PyObject* item) { return Ref::borrow(first(item)).release(); });
+  const auto is_tie = [&](PyObject* one, PyObject* next) {
+    return (is_reversed != 0 ? plain_less(next, one) : plain_less(one, next)) != kYes;
+  };
+  return sort_with(list, keys.get(), is_reversed) &&
+         std::ranges::adjacent_find(items_of(list), is_tie, first) == items_of(list).end();
+}
+
+// The list is the routine's own, since a failure may leave it in any order.
+bool sort_slowly(PyObject* list, Word is_reversed) noexcept {
+  if (cpython::has_comparers()) {
+    const Ref keys = Ref::steal(or_clear(PySequence_List(list)));
+    return keys && sort_with(list, keys.get(), is_reversed);
+  }
+  if (!has_plain_items(list, Use::order)) {
+    return sort_by_first_items(list, is_reversed);
   }
   // Equal items keep their order either way.
-  const auto turn = [&] { return is_reversed == 0 || PyList_Reverse(list.get()) == 0; };
-  return list && turn() && succeeded(PyList_Sort(list.get())) != 0 && turn() ? list.release()
-                                                                             : nullptr;
+  const auto turn = [&] { return is_reversed == 0 || PyList_Reverse(list) == 0; };
+  return turn() && succeeded(PyList_Sort(list)) != 0 && turn();
+}
+
+PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
+  const Allocating allocating(run);
+  Ref list = Ref::steal(is_container(source) ? or_clear(PySequence_List(source)) : nullptr);
+  const bool is_sorted =
+      list && (sort_by_ranks(items_of(list.get()), items_of(list.get()), is_reversed != 0) ||
+               sort_slowly(list.get(), is_reversed));
+  return is_sorted ? list.release() : nullptr;
 }
 
 Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
   if (sort_by_ranks(items_of(list), items_of(list), is_reversed != 0)) {
     return 1;
   }
-  const Ref sorted = Ref::steal(sorted_items(run, list, is_reversed));
-  if (sorted) {
-    std::ranges::copy(items_of(sorted.get()), items_of(list).begin());
+  const Allocating allocating(run);
+  const Ref copy = Ref::steal(or_clear(PySequence_List(list)));
+  if (!copy || !sort_slowly(copy.get(), is_reversed)) {
+    return 0;
   }
-  return sorted ? 1 : 0;
+  std::ranges::copy(items_of(copy.get()), items_of(list).begin());
+  return 1;
 }
 
 Word sort_by_keys(Run* run, PyObject* list, PyObject* keys, Word is_reversed) noexcept {

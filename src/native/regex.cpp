@@ -12,7 +12,7 @@ namespace {
 
 using cpython::part_of_text;
 
-enum class Method : std::uint8_t { match, search, fullmatch, findall, split, sub };
+enum class Method : std::uint8_t { match, search, fullmatch, finditer, findall, split, sub };
 
 struct Signature {
   const char* name;
@@ -23,6 +23,7 @@ std::array signatures{
     Signature{"match", {"string", "pos", "endpos"}},
     Signature{"search", {"string", "pos", "endpos"}},
     Signature{"fullmatch", {"string", "pos", "endpos"}},
+    Signature{"finditer", {"string", "pos", "endpos"}},
     Signature{"findall", {"string", "pos", "endpos"}},
     Signature{"split", {"string", "maxsplit"}},
     Signature{"sub", {"repl", "string", "count"}},
@@ -35,6 +36,8 @@ struct Request {
   PyObject* subject = nullptr;
   PyObject* replacement = nullptr;
   Word from = 0;
+  Word passed = 0;  // A search starts here, if that is later.
+  bool must_advance = false;
   Word to = PY_SSIZE_T_MAX;
   Word most = 0;  // matches, unless it is zero
 };
@@ -57,12 +60,17 @@ bool are_in_order(PyObject* names, std::span<const std::string_view> last) noexc
 
 // Only a replacement with no backslash is taken as it is.
 bool is_literal(PyObject* replacement, PyObject* subject) noexcept {
-  if (Py_TYPE(replacement) != Py_TYPE(subject)) {
+  if (Py_TYPE(replacement) != (PyUnicode_Check(subject) ? &PyUnicode_Type : &PyBytes_Type)) {
     return false;
   }
   return PyUnicode_CheckExact(replacement)
              ? PyUnicode_FindChar(replacement, '\\', 0, PY_SSIZE_T_MAX, 1) == -1
              : std::memchr(PyBytes_AS_STRING(replacement), '\\', Py_SIZE(replacement)) == nullptr;
+}
+
+// The matcher cannot call it, and so answers only if nothing matches.
+bool is_callback(PyObject* replacement) noexcept {
+  return PyFunction_Check(replacement) || PyMethod_Check(replacement);
 }
 
 [[gnu::always_inline]] inline bool parse(const Call& call, Request& request) noexcept {
@@ -92,11 +100,11 @@ bool is_literal(PyObject* replacement, PyObject* subject) noexcept {
   request.replacement = given[0];
   const bool counts = request.method >= Method::split;
   const std::span numbers = given.subspan(place + 1);
-  return (PyUnicode_CheckExact(request.subject) ? PyUnicode_IS_COMPACT(request.subject) != 0
-                                                : PyBytes_CheckExact(request.subject) != 0) &&
+  return cpython::is_text(request.subject) &&
          (numbers.empty() || read_number(numbers[0], counts ? request.most : request.from)) &&
          (numbers.size() < 2 || read_number(numbers[1], request.to)) && request.most >= 0 &&
-         (place == 0 || is_literal(request.replacement, request.subject));
+         (place == 0 || is_callback(request.replacement) ||
+          is_literal(request.replacement, request.subject));
 }
 
 // A backtracking matcher can leave a group's start after its end, for which `re` raises.
@@ -153,7 +161,8 @@ bool add_parts(const Request& request, PyObject* list, Word rest,
   }
   bool is_added = append(list, part_of_text(request.subject, rest, marks[0]));
   if (request.method == Method::sub) {
-    return is_added && PyList_Append(list, request.replacement) == 0;
+    return is_added && !is_callback(request.replacement) &&
+           PyList_Append(list, request.replacement) == 0;
   }
   for (std::size_t mark = 2; is_added && mark < marks.size(); mark += 2) {
     is_added =
@@ -195,7 +204,7 @@ PyObject* for_all_matches(const Request& request, const Program& program, Matche
     return nullptr;
   }
   return request.method != Method::sub ? list.release()
-         : count == 0                  ? Ref::borrow(request.subject).release()
+         : count == 0                  ? Ref::borrow(items_of(list.get()).front()).release()
                                        : join(list.get());
 }
 
@@ -214,9 +223,11 @@ PyObject* answer_on(Run& run, const Request& request, const Program& program,
     const Allocating allocating(&run);
     return or_clear(for_all_matches(request, program, matcher, marks));
   }
+  const Word start = std::max(request.from, request.passed);
   const bool is_found =
       request.method == Method::search
-          ? matcher.search(program.entry, program.first, request.from, {})
+          ? matcher.search(program.entry, program.first, start,
+                           {.not_empty_at = request.must_advance ? start : -1})
           : matcher.match(program.entry, request.from, {request.method == Method::fullmatch});
   if (!is_found) {
     return matcher.has_given_up() ? nullptr : Ref::borrow(Py_None).release();
@@ -242,14 +253,24 @@ PyObject* answer(Run& run, Request& request, const Program& program) noexcept {
                       : answer_on<Py_UCS4>(run, request, program, text);
 }
 
+// `finditer` gives `re`'s own iterator, so that an exit can go on with it.
+PyObject* answer(Run& run, const Call& call, Request& request, const Program& program) noexcept {
+  if (request.method != Method::finditer) [[likely]] {
+    return answer(run, request, program);
+  }
+  const Allocating allocating(&run);
+  return program.entry != nullptr
+             ? or_clear(PyObject_Vectorcall(call.callable, call.arguments, call.count, call.names))
+             : nullptr;
+}
+
 PyObject* call_pattern(Run* run, PyObject* callable, PyObject* const* arguments, Word count,
                        PyObject* names) noexcept {
   Request request;
-  const bool is_parsed =
-      is_method(callable) &&
-      parse({callable, arguments, static_cast<std::size_t>(count), names}, request);
+  const Call call(callable, arguments, static_cast<std::size_t>(count), names);
+  const bool is_parsed = is_method(callable) && parse(call, request);
   const Program* const program = is_parsed ? find_program(request.pattern) : nullptr;
-  return program != nullptr ? answer(*run, request, *program) : nullptr;
+  return program != nullptr ? answer(*run, call, request, *program) : nullptr;
 }
 
 const Routines kRoutines{symbol("call_pattern", call_pattern)};
@@ -275,11 +296,40 @@ bool import_types() noexcept {
   return true;
 }
 
+PyObject* next_match(Run& run, PyObject* iterator) noexcept {
+  cpython::Scanner* const scanner = cpython::scanner_behind(iterator);
+  const Program* const program =
+      scanner != nullptr ? find_program(as_object(scanner->pattern)) : nullptr;
+  if (program == nullptr || scanner->is_running()) {
+    return nullptr;
+  }
+  if (scanner->next == nullptr) {
+    return Ref::borrow(Py_None).release();
+  }
+  Request request{.method = Method::search,
+                  .pattern = as_object(scanner->pattern),
+                  .subject = scanner->subject,
+                  .from = scanner->from,
+                  .passed = (scanner->next - scanner->text) / scanner->width,
+                  .must_advance = scanner->must_advance != 0,
+                  .to = scanner->to};
+  PyObject* const found = answer(run, request, *program);
+  if (found == Py_None) {
+    scanner->next = nullptr;
+  } else if (found != nullptr) {
+    const std::span marks = reinterpret_cast<cpython::Match*>(found)->marks();
+    scanner->next = scanner->text + marks[1] * scanner->width;
+    scanner->must_advance = static_cast<int>(marks[0] == marks[1]);
+  }
+  return found;
+}
+
 PyObject* call_method(Run& run, Step& step, const Call& call) noexcept {
   Request request;
   const bool is_parsed = parse(call, request);
   const Program* const program = is_parsed ? find_program(request.pattern) : nullptr;
-  if (PyObject* const result = program != nullptr ? answer(run, request, *program) : nullptr) {
+  if (PyObject* const result =
+          program != nullptr ? answer(run, call, request, *program) : nullptr) {
     return result;
   }
   if (!is_parsed || program != nullptr) {

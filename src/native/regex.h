@@ -17,6 +17,10 @@ inline bool is_method(PyObject* callable) noexcept {
                    Py_IS_TYPE(reinterpret_cast<PyCFunctionObject*>(callable)->m_self, pattern_type);
 }
 
+// Advances an iterator that `finditer` has made. None at its end, and null, with nothing changed,
+// for any other iterator or a search that is left to `re`.
+PyObject* next_match(Run& run, PyObject* iterator) noexcept;
+
 // For a generic form. What the matcher cannot do, `re` does, and the step counts that.
 PyObject* call_method(Run& run, Step& step, const Call& call) noexcept;
 

@@ -32,6 +32,7 @@ enum class Kind : std::uint8_t {
   at_line_end,
   at_boundary,
   off_boundary,
+  unsupported,
   assertion_holds,
   matched,
 };
@@ -58,7 +59,8 @@ struct Goal {
   Word not_empty_at = -1;  // A match may not end here.
 };
 
-// It gives up on a character that the tables lack, and on long work once the evaluator is wanted.
+// It gives up on a character that the tables lack, on an unsupported operation, and on long work
+// once the evaluator is wanted.
 template <class Char>
 class Matcher {
  public:
@@ -248,6 +250,10 @@ class Matcher {
         case Kind::at_boundary:
         case Kind::off_boundary:
           holds = is_at_boundary(node, at) == (node->kind == Kind::at_boundary);
+          break;
+        case Kind::unsupported:
+          has_given_up_ = true;
+          holds = false;
           break;
         case Kind::matched:
           holds = (at == end_ || !goal_.is_whole) && at != goal_.not_empty_at;

@@ -38,6 +38,16 @@ PyObject* freeze(PyObject* /*module*/, PyObject* set) noexcept {
   return Ref::borrow(set).release();
 }
 
+PyObject* missing_attribute(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* owner = nullptr;
+  PyObject* name = nullptr;
+  if (PyArg_ParseTuple(arguments, "OU", &owner, &name) == 0) {
+    return nullptr;
+  }
+  cpython::set_missing_attribute(owner, name);
+  return cpython::catch_exception().release();
+}
+
 PyObject* refusal_of(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* convert = nullptr;
   PyObject* text = nullptr;

@@ -35,6 +35,10 @@ def _generic_lines(units: list[Unit]) -> str:
     return (", ".join(lines[:_MOST_SHOWN]) or "none") + more if variants else "all, for a profile"
 
 
+def _pause(units: list[Unit]) -> str:
+    return next(filter(None, (unit.pause for unit in units)), "")
+
+
 def _parallel_loops(units: list[Unit]) -> str:
     variants = [variant for unit in units for variant in unit.variants]
     return parallel_loops.describe(x for variant in variants for x in variant.parallel_loops)
@@ -74,5 +78,6 @@ class NativeBackend(Backend):
         notes["exits to the interpreter"] = lambda: _exits(self.units)
         if _runtime.thread_limit() > 1:
             notes["parallel loops"] = lambda: _parallel_loops(self.units)
+        notes["compiling"] = lambda: _pause(self.units)
         notes["lines"] = lambda: lines_of(self.units)
         return Entry(unit.kernel, builder.nodes)

@@ -20,6 +20,7 @@ _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
 _LONG_CALL = 1000  # steps, beside which the cost of the call itself is small
 _STEP_SECONDS, _WHOLE_STEP_SECONDS = 10e-9, 40e-9  # the second with its samples and calls
 _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
+_TYPED_ALLOWANCE = 15.0  # Such code ends up several times faster, and half of it gains nothing.
 _MANY_TURNS = 5000
 _GENERIC_SHARE, _CALL_SHARE = 0.02, 0.015
 
@@ -36,8 +37,10 @@ class Budget:
         earlier, self._last_call = self._last_call, time.monotonic()
         self.is_mostly_stepped = steps * _STEP_SECONDS > _SHARE * (self._last_call - earlier)
 
-    def left(self, steps: int) -> float:
-        allowed = _ALLOWANCE + _SHARE * (time.monotonic() - self._start)
+    def left(self, steps: int, variants: Collection[Weights]) -> float:
+        is_typed = sum(each.total for each in variants) > 0 and not _is_generic(variants)
+        allowance = _TYPED_ALLOWANCE if is_typed else _ALLOWANCE
+        allowed = allowance + _SHARE * (time.monotonic() - self._start)
         return allowed - self.compile_seconds - steps * _WHOLE_STEP_SECONDS
 
 
@@ -118,10 +121,13 @@ def _is_tight(loop: Loop) -> bool:
     return not loop.writes & STRUCTURE and not any(op.reads & STRUCTURE for op in calls)
 
 
+def _is_generic(variants: Collection[Weights], share: float = _GENERIC_SHARE) -> bool:
+    return sum(each.generic for each in variants) > share * sum(each.total for each in variants)
+
+
 def gains_little(
     variants: Collection[Weights], is_stepped: bool, share: float = _GENERIC_SHARE
 ) -> bool:
     """If so, the interpreter cannot take many times as long."""
-    generic, total = sum(each.generic for each in variants), sum(each.total for each in variants)
-    is_slowed = is_stepped or generic > share * total
+    is_slowed = is_stepped or _is_generic(variants, share)
     return is_slowed and not any(each.has_tight_loop for each in variants)

@@ -65,6 +65,7 @@ _REASONS = {
     "namespace": "a global has been deleted, or hides a builtin",
     "globals": "a function has other globals than before",
     "operands": "a builtin raises, or has operands for which it may run Python or take long",
+    "count": "`sub` is given a function and a count",
     "regex": "a pattern is new, or `re` has to match it",
     "field": "an attribute of a builtin cannot be read",
     "group": "a match has no such group",

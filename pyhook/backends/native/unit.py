@@ -256,13 +256,24 @@ class Unit:
         made = self._compile(place, None, lambda task: entries.for_link(task, link))
         return made is not None and made.link is link
 
+    def _weights(self) -> list[economy.Weights]:
+        return [each.weights for each in list(self.installed.values())]
+
     def _may_go_on(self, seconds: float) -> bool:
         """While it may not, the interpreter gets all that has no compiled code."""
         is_flat = self.settings.has_budget and self._compiles >= economy.MANY_VARIANTS
-        is_spent = is_flat and self._budget.left(self.kernel.clock) < seconds
+        is_spent = is_flat and self._budget.left(self.kernel.clock, self._weights()) < seconds
         self._has_stopped = is_spent or self._compiles >= self.max_compiles
         _runtime.set_stopped(self.kernel, self._has_stopped)
         return not self._has_stopped
+
+    @property
+    def pause(self) -> str:
+        """Why it compiles nothing for now, if that is so."""
+        if self._compiles >= self.max_compiles:
+            return f"stopped after {self._compiles} compiles, so the rest is interpreted"
+        spent = f"{self._budget.compile_seconds:.1f} s"
+        return f"paused after {spent}, so the rest is interpreted for now" * self._has_stopped
 
     def _absorb(self, variant: Variant) -> None:
         """A check before a loop fails only once, however long the loop then runs."""
@@ -441,5 +452,5 @@ class Unit:
         return is_stepped and clock - epoch < 5 * self.settings.warm_up
 
     def may_be_slower(self) -> bool:
-        weights = [each.weights for each in list(self.installed.values())]
-        return self._budget.is_mostly_stepped or economy.gains_little(weights, self._was_stepped)
+        gains_little = economy.gains_little(self._weights(), self._was_stepped)
+        return self._budget.is_mostly_stepped or gains_little

@@ -140,6 +140,20 @@ def unpack(source: Any, count: int) -> list[Any]:
     return items
 
 
+def substitute(pattern: Any, function: Any, text: str) -> str:
+    parts, rest = [], 0
+    for match in pattern.finditer(text):
+        start, end = match.span()
+        if rest < start:
+            parts.append(text[rest:start])
+        if (part := function(match)) is not None:
+            parts.append(part)
+        rest = end
+    if rest < len(text):
+        parts.append(text[rest:])
+    return "".join(parts)
+
+
 def keep_true(item: Any) -> Any:
     if item:
         return item

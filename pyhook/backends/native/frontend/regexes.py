@@ -50,6 +50,7 @@ class Kind(enum.IntEnum):
     AT_LINE_END = enum.auto()
     AT_BOUNDARY = enum.auto()
     OFF_BOUNDARY = enum.auto()
+    UNSUPPORTED = enum.auto()
     ASSERTION_HOLDS = enum.auto()
     MATCHED = enum.auto()
 
@@ -88,8 +89,12 @@ class Program(NamedTuple):
     is_for_bytes: bool
 
 
-class _LeftToRe(Exception):
+class _TooLarge(Exception):
     pass
+
+
+class _Unsupported(Exception):
+    """A match that comes to this operation is left to `re`."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -131,7 +136,7 @@ class _Translator:
 
     def add(self, kind: Kind, after: int = 0, **fields: int) -> int:
         if len(self.nodes) == _MOST_NODES:
-            raise _LeftToRe
+            raise _TooLarge
         self.nodes.append(_Node(kind, after, **fields))
         return len(self.nodes) - 1
 
@@ -140,10 +145,15 @@ class _Translator:
 
     def sequence(self, start: int, end: int, depth: int = 0) -> _Part:
         if depth > _DEEPEST:
-            raise _LeftToRe
+            raise _TooLarge
         parts = []
         while start < end:
-            part, start = self._operation(start, depth + 1)
+            try:
+                part, start = self._operation(start, depth + 1)
+            except _Unsupported:
+                if self._assertions:  # The look-ahead tables may skip what `re` would run there.
+                    raise
+                part, start = self._single(Kind.UNSUPPORTED, False), end
             parts.append(part)
 
         def make(after: int) -> int:
@@ -157,7 +167,7 @@ class _Translator:
         """Its members, and where it ends."""
         op = self._code[at]
         if op not in _SET_SIZES and op not in _LISTED_SETS:
-            raise _LeftToRe
+            raise _Unsupported
         end = at + _SET_SIZES.get(op, 1 + self._code[at + 1])
         return _members(*self._code[at:end]), end
 
@@ -205,7 +215,7 @@ class _Translator:
 
     def _repeat(self, body: _Part, low: int, high: int, is_greedy: bool) -> _Part:
         if body.may_be_empty and high > 1:  # `re` has rules of its own for a turn that is empty.
-            raise _LeftToRe
+            raise _Unsupported
 
         def link(choice: int, again: int, onward: int) -> int:
             node = self.nodes[choice]
@@ -227,14 +237,16 @@ class _Translator:
 
     def _assertion(self, at: int, end: int, depth: int) -> _Part:
         self._assertions += 1
-        asserted = self.sequence(at + 3, end - 1, depth).make(self.add(Kind.ASSERTION_HOLDS))
-        self._assertions -= 1
+        try:
+            asserted = self.sequence(at + 3, end - 1, depth).make(self.add(Kind.ASSERTION_HOLDS))
+        finally:
+            self._assertions -= 1
         return self._single(_ASSERTIONS[self._code[at]], other=asserted, low=self._code[at + 2])
 
 
 def _ahead(node: _Node, nodes: list[_Node]) -> int:
     kind, onward = node.kind, nodes[node.next].ahead
-    if kind in (Kind.REFERENCE, Kind.ASSERTION_HOLDS, Kind.MATCHED):
+    if kind in (Kind.REFERENCE, Kind.UNSUPPORTED, Kind.ASSERTION_HOLDS, Kind.MATCHED):
         return _ANYTHING
     if kind is Kind.CHARACTER:
         return node.set
@@ -277,7 +289,7 @@ def translate(pattern: re.Pattern[Any]) -> Program | None:
     translator, start = _Translator(code), 1 + code[1]
     try:
         entry = translator.sequence(start, len(code) - 1).make(translator.add(Kind.MATCHED))
-    except _LeftToRe:
+    except _TooLarge:
         return None
     nodes = translator.nodes
     _look_ahead(nodes)

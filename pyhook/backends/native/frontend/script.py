@@ -22,7 +22,7 @@ _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
 _MOST_STOPS = 4
-SHORT_GENERATOR = 80  # steps. If it delegates too, even its profile costs more than it could gain.
+SHORT_GENERATOR = 80  # steps. If it only delegates, even its profile costs more than it could gain.
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
 _NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_FUNCTION_FIELD")
 _MOST_SAMPLED = 32  # results of one step
@@ -113,9 +113,12 @@ class Script:
         """How often the driver has come to each step."""
         return array.array("i", _runtime.runs(self.address))
 
+    def raises(self, index: int) -> int:
+        return _runtime.raises(self.address, index)
+
     def raises_at(self, index: int) -> bool:
         """Whether an exception has come up at the step more than a few times."""
-        return _runtime.raises(self.address, index) > _OFTEN_RAISED // 2
+        return self.raises(index) > _OFTEN_RAISED // 2
 
     def raises_often(self) -> bool:
         """If so, the driver has profiled its cold steps too."""
@@ -144,8 +147,9 @@ class Script:
         if code.co_flags & inspect.CO_GENERATOR:
             if _KEEP_THEIR_FRAME.intersection(code.co_names):
                 raise Refusal("a generator that looks at its frame is not compiled", guards=[])
-            if len(steps) < SHORT_GENERATOR and any(step.name == "SEND" for step in steps):
-                raise Refusal("a short generator with `yield from` is not compiled", guards=[])
+            names = {step.name for step in steps}
+            if len(steps) < SHORT_GENERATOR and "SEND" in names and "CALL" not in names:
+                raise Refusal("a generator that only delegates is not compiled", guards=[])
             for step in steps:
                 step.resume = -1  # The evaluator would take the copy for the generator's frame.
         return cls(code, steps, handlers)

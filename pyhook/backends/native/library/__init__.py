@@ -13,7 +13,7 @@ _MODULES = (
     "strings", "variables", "calls", "methods", "attributes", "attribute_stores", "operators",
     "dicts", "sets", "lists", "deques", "callbacks", "consumers", "mapping", "buffers", "patterns",
     "exceptions", "regexes", "caches", "imports", "keywords", "locks", "ordered_dicts",
-    "int_subclasses", "wide_ints", "pure",
+    "subclasses", "int_subclasses", "wide_ints", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

@@ -5,16 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pyhook.compiler import MISSING
+from pyhook.compiler import MISSING, class_lookup
 
-from .._runtime import refusal_of
-from ..ir.graph import STRUCTURE, TABLES
+from .._runtime import missing_attribute, refusal_of
+from ..ir.graph import STRUCTURE, TABLES, named
 from ..specialise import boxing, classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.comparing import takes_methods
-from ..specialise.registry import Raising, instruction
-from ..specialise.values import NULL, Boxed, Value, Virtual, is_virtual, number_guess, sole_guess
-from . import calls, containers, dicts, scans, sequences
+from ..specialise.registry import INSTRUCTIONS, LEAVE, Raising, instruction
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Scalar,
+    Value,
+    Virtual,
+    guesses_for,
+    is_virtual,
+    number_guess,
+    sole_guess,
+)
+from . import calls, containers, dicts, owners, scans, sequences
 from .containers import DEQUE
 
 _INDEXED = {list: "list", tuple: "tuple", str: "string"}
@@ -55,6 +65,37 @@ def _missing_index(b: Builder, source: Value, key: Value) -> Raising | None:
         [b.constant(f"{name} index out of range")],
         lambda: sequence.get(b.here(place)),
     )
+
+
+@instruction("failing LOAD_ATTR", "failing LOAD_METHOD")
+def _missing_attribute(b: Builder, owner: Value) -> Raising | None:
+    name, held = b.step.value, owners.held(owner, b.step.value)
+    if type(owner) is not Boxed and (owner.pointers or type(owner) not in (Scalar, Virtual)):
+        return None
+    if is_virtual(owner, "instance") or (held and all(each is not MISSING for each in held)):
+        return None
+    operands = b.name_cache(name, b.site), *boxing.lend(b, owner)
+    lacks = b.call("lacks_attribute", "i64", *operands, reads=STRUCTURE | named(name))
+    arguments = [owner, b.constant(name)]
+    is_lacking = b.binary("icmp ne", lacks, 0)
+    return Raising(
+        is_lacking, AttributeError, arguments, lambda: _found(b, owner), missing_attribute
+    )
+
+
+def _found(b: Builder, owner: Value) -> Any:
+    """The step, for those of its classes that could have the attribute."""
+    guesses = tuple(
+        each
+        for each in guesses_for(owner)
+        if each.cls.__dictoffset__ or class_lookup(each.cls, b.step.value) is not MISSING
+    )
+    has_passed = b.task.runs(b.frame.script)[b.frame.index + 1]
+    if not (has_passed and (guesses or not guesses_for(owner))) or type(owner) is not Boxed:
+        return None if b.has_failed("rare") else LEAVE
+    owner = Boxed(b.here(owner.pointer), guesses, owner.origins, is_safe=owner.is_safe)
+    results = (b.attempt(rule, b, owner) for rule in INSTRUCTIONS[b.step.kind])
+    return next((each for each in results if each is not None), None)
 
 
 @instruction("failing CALL")

@@ -240,6 +240,8 @@ def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
     cls = b.identify(wanted) if type(wanted) is Boxed else None
     if not isinstance(cls, type) or not is_mutable(cls):
         return None
+    if not classes.inherits(b, cls, object, "__del__"):  # An exit may make it again.
+        return None
     if is_virtual(items, "tuple") and next(x for x in cls.__mro__ if not is_mutable(x)) is tuple:
         parts = [boxing.own(b, each) for each in boxing.storable(b, *items.children())]
         words = b.run, b.object(cls), b.buffer(*parts), len(parts)

@@ -63,12 +63,10 @@ def _sum(b: Builder, source: Value, /) -> Value | None:
 
 def _direction(b: Builder, source: Value, key: Value | None, reverse: Value | None) -> Op:
     is_flag = reverse is None or number_guess(reverse) is BOOL
-    if (
-        (key and not is_none(key))
-        or not is_flag
-        or not containers.are_plain(items_of(source), "__lt__", "__eq__")
-    ):
+    if (key and not is_none(key)) or not is_flag:
         raise Unsupported
+    if not containers.are_plain(items_of(source), "__lt__", "__eq__"):
+        _ordered(*items_of(source))
     return b.cast("zext", b.number(reverse).part, "i64") if reverse else b.const(0)
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from types import FunctionType, MethodType
 from typing import Any
 
+from ..frontend import callers
 from ..ir.graph import FRAMES, Op
 from ..specialise import boxing, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.guesses import ITEMS, Guess
 from ..specialise.profiles import is_often_computed
-from ..specialise.registry import CALLABLES, function, instruction
+from ..specialise.registry import CALLABLES, Inline, function, instruction
 from ..specialise.values import Boxed, Value, Virtual, sole_guess
-from . import containers
+from . import callbacks, containers, scans
 
 _MATCHING = re.Pattern.match, re.Pattern.search, re.Pattern.fullmatch
 _LISTING = re.Pattern.findall, re.Pattern.split
@@ -28,14 +30,33 @@ def _call(b: Builder, callee: Op, given: Any, named: dict[str, Value], expected:
     return b.boxed(references.adopt(b, b.present(made, "regex")), expected)
 
 
-@function(*_MATCHING, *_LISTING, re.Pattern.sub)
+@function(*_MATCHING, *_LISTING, re.Pattern.sub, re.Pattern.finditer)
 def _call_method(b: Builder, /, *given: Value, **named: Value) -> Value:
     if b.callee in _MATCHING:
         expected = [Guess(re.Match), Guess(type(None))]
+    elif b.callee is re.Pattern.finditer:
+        expected = [Guess(scans.CALLING)]
     else:
         expected = [Guess(list if b.callee in _LISTING else str)]
         expected[0].parts[ITEMS] = (Guess(str),)
     return _call(b, b.object(b.callee), given, named, expected)
+
+
+@function(re.Pattern.sub)
+def _substitute(
+    b: Builder, pattern: Value, replace: Value, text: Value, count: Value | None = None, /
+) -> Inline | None:
+    """With a function, where the profile has had matches."""
+    callee = sole_guess(replace)
+    if callee is None or callee.cls not in (FunctionType, MethodType) or b.has_failed("count"):
+        return None
+    if count is not None:
+        b.check(b.binary("icmp eq", b.index(count), 0), "count")
+    containers.exact_pointer_to(b, pattern, re.Pattern)
+    containers.exact_pointer_to(b, text, str)
+    if type(replace) is Boxed:
+        b.narrow(replace, callee.cls)
+    return callbacks.enter(b, callers.substitute, pattern, replace, text)
 
 
 def _call_bound(b: Builder, callee: Boxed, given: list[Value]) -> Value | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -37,8 +38,10 @@ _SOURCES: tuple[Any, ...] = (
     *(f({}) for f in VIEWS.values()),
 )
 OVER_CONTAINERS = {type(iter(each)) for each in _SOURCES}
+CALLING = type(iter(int, 0))  # Of these, only `finditer`'s can be advanced.
 # src/native/iterators.cpp has the same list.
 _REAL: set[type] = {
+    CALLING,
     *OVER_CONTAINERS, type(reversed([])), type(reversed(DEQUE())), reversed,
     enumerate, zip, itertools.chain, itertools.islice, *_COMBINING, itertools.count,
     itertools.repeat, itertools.cycle, itertools.zip_longest, itertools.pairwise,
@@ -158,6 +161,7 @@ def advance_real(b: Builder, iterator: Boxed) -> Turn:
         b.state.anchor = None
         sources = (each for each in parts_of(iterator) if each.cls in (list, tuple))
         guesses = [each for source in sources for each in source.part(ITEMS)]
+        guesses += [Guess(re.Match)] * (class_guess(iterator) is CALLING)
         return [iterator, b.boxed(references.adopt(b, item), guesses)]
 
     return b.binary("icmp ne", item, b.object(_END)), take

@@ -62,4 +62,5 @@ def is_better_as_exit(b: Builder) -> bool:
 def is_often_computed(b: Builder) -> bool:
     """A rare case, such as a `cached_property`'s first use, is left to an exit."""
     script, index = b.frame.script, b.frame.index
-    return script.computes(index) * _RARE > b.task.runs(script)[index]
+    caught = script.raises(index) if script.steps[index].handler >= 0 else 0
+    return (script.computes(index) - caught) * _RARE > b.task.runs(script)[index]

@@ -8,7 +8,7 @@ import operator
 from collections import Counter, defaultdict, deque, namedtuple
 
 import pytest
-from native_checks import assert_typed
+from native_checks import assert_agrees, assert_typed
 
 Point = namedtuple("Point", "x y", defaults=[7])
 
@@ -242,3 +242,17 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0].__name__)
 def test_containers_are_typed(case):
     assert_typed(*case, tracked=(ONE, TWO))
+
+
+@pytest.mark.parametrize("keys", [range(200), range(7, 0, -1), "sorted", [0.5, -1, 2**70]])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_pairs_with_different_keys_are_sorted_whatever_their_values(keys, reverse):
+    def in_order(pairs, reverse):
+        copy = list(pairs)
+        copy.sort(reverse=reverse)
+        return sorted(dict(pairs).items(), reverse=reverse), copy
+
+    pairs = [(key, {"key": key}) for key in keys]
+    fast = assert_typed(in_order, pairs, reverse)
+    assert isinstance(assert_agrees(fast, [*pairs, (pairs[0][0], {})], reverse), TypeError)
+    assert_agrees(fast, [(float("nan"), {}), *pairs], reverse)

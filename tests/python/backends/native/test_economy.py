@@ -2,6 +2,7 @@
 
 import decimal
 
+import pytest
 from native_checks import QUICK
 
 import pyhook
@@ -52,8 +53,16 @@ def test_compiling_pauses_while_the_budget_is_spent(monkeypatch):
     steps = unit.kernel.clock
     assert fast(numbers) == negated(numbers)
     assert not unit.variants and unit.kernel.clock - steps < 100
+    assert "compiling: paused after" in str(pyhook.explain(fast))
 
     monkeypatch.setattr(economy, "_ALLOWANCE", 1000)
     for _ in range(3):
         assert fast(numbers) == negated(numbers)
-    assert unit.variants
+    assert unit.variants and "paused" not in str(pyhook.explain(fast))
+
+
+@pytest.mark.parametrize(("generic", "goes_on"), [(1, True), (5, False)])
+def test_only_code_that_is_mostly_typed_gets_the_larger_budget(generic, goes_on):
+    budget = economy.Budget()
+    budget.compile_seconds = 9.0
+    assert (budget.left(0, [economy.Weights(100, generic, False)]) > 0) is goes_on

@@ -7,12 +7,14 @@ import traceback
 
 import pytest
 from native_checks import (
+    QUICK,
     assert_agrees,
     assert_stays_compiled,
     assert_typed,
     each_exit,
     generic_lines,
     profiled,
+    with_settings,
 )
 
 NUMBERS = [n * n % 23 for n in range(60)]
@@ -292,3 +294,84 @@ def look(items, special):
 """
     exec(source, globals(), space := {})
     assert assert_agrees(profiled(space["look"], NUMBERS, -1), NUMBERS, 4)
+
+
+class Shape:
+    def __init__(self, size):
+        if size % 3:
+            self.size = size
+
+    def __eq__(self, other):
+        return vars(self) == vars(other)
+
+
+def sizes(shapes):
+    total = 0
+    for shape in shapes:
+        try:
+            total += shape.size
+        except AttributeError:
+            total -= 1
+    return total
+
+
+def decoded(items):
+    found = []
+    for item in items:
+        try:
+            item = item.decode()
+        except AttributeError:
+            item = str(item)
+        found.append(item)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("function", "items"),
+    [
+        (sizes, list(map(Shape, NUMBERS))),
+        (sizes, [Shape(1), "text", None, 2.5] * 15),
+        (decoded, list(map(str, NUMBERS))),
+        (decoded, [b"a", "b", 3] * 20),
+    ],
+)
+def test_a_missing_attribute_is_typed(function, items):
+    assert_typed(function, items)
+
+
+def test_an_attribute_that_appears_is_seen():
+    class Bare:
+        def __eq__(self, _):
+            return True
+
+    items = [Bare() for _ in range(40)]
+    fast = profiled(sizes, items)
+    assert generic_lines(fast) == "none" and assert_agrees(fast, items) == -40
+    items[0].size = 41
+    assert assert_agrees(fast, items) == 2
+    Bare.__getattr__ = lambda self, name: (
+        0 if name == "size" else object.__getattribute__(self, name)
+    )
+    assert assert_agrees(fast, items) == 41
+    Bare.size = 1
+    assert assert_agrees(fast, items) == 80
+
+
+@pytest.mark.parametrize("use", ["item.size", "item.size()"])
+@pytest.mark.parametrize("item", [Shape(0), "text", 3, type("Long" * 20, (), {})()])
+def test_an_exit_in_a_handler_finds_the_missing_attributes_own_error(use, item):
+    source = f"""
+def look(item, special):
+    for turn in range(40):
+        try:
+            {use}
+        except AttributeError:
+            if turn == special:
+                error = sys.exception()
+                return error.args, error.name, error.obj is item, error.__traceback__.tb_lineno
+"""
+    exec(source, globals(), space := {})
+    fast = with_settings(space["look"], QUICK._replace(warm_up=200, profiles_first=True))
+    for _ in range(40):
+        fast(item, -1)
+    assert fast(item, 30) == space["look"](item, 30)

@@ -4,7 +4,7 @@ import functools
 import random
 
 import pytest
-from native_checks import assert_agrees, assert_typed
+from native_checks import assert_agrees, assert_typed, generic_lines, profiled
 
 
 def scale(x, by=1, *, plus=0):
@@ -70,3 +70,20 @@ def test_a_change_to_a_partials_keywords_is_seen():
     assert fast(2) == 8
     bound.keywords["plus"] = 1
     assert fast(2) == 9
+
+
+def test_a_wrapper_of_many_functions_passes_on_what_it_is_given():
+    def forward(functions, given, named):
+        return [each(*given, **named) for each in functions]
+
+    class Owner:
+        def method(self, first, second=5):
+            return first - second
+
+    functions = [eval(f"lambda first, second={n}, *rest: first * second") for n in range(9)]
+    functions += [Owner().method, lambda *given, **_: given, max]
+    fast = profiled(forward, [*functions[:-3], max], (3, 4), {})
+    assert generic_lines(fast) != "none"
+    for given, named in ((3, 4), {}), ([3, 4], {}), ((3,), {}), ((3,), {"second": 2}):
+        assert fast(functions[:-1], given, named) == forward(functions[:-1], given, named)
+    assert isinstance(assert_agrees(fast, functions[:9], (), {}), TypeError)

@@ -8,12 +8,14 @@ import warnings
 
 import pytest
 from native_checks import (
+    QUICK,
     assert_agrees,
     assert_typed,
     compiled,
     exits,
     generic_lines,
     profiled,
+    with_settings,
 )
 
 from pyhook.backends.native.frontend.regexes import translate
@@ -47,9 +49,40 @@ def by_module(text):
     return [re.fullmatch(r"[a-z]+", each) is None for each in re.split(r"\s+", text)]
 
 
-@pytest.mark.parametrize("function", [tokens, pieces, by_bound_method, by_module])
+def scanned(text):
+    found = []
+    for match in TOKEN.finditer(text, 2):
+        found.append((match.lastgroup, match.span(), match.pos))
+    return found, [each.end() for each in re.finditer(r"\d*", text)]
+
+
+def _doubled(match):
+    return match["number"] and match[0] * 2
+
+
+def replaced(text):
+    return TOKEN.sub(_doubled, text), re.sub(r"\b", lambda match: str(match.start()), text)
+
+
+def not_replaced(text):
+    return re.sub("never", _doubled, text) is text
+
+
+@pytest.mark.parametrize(
+    "function", [tokens, pieces, by_bound_method, by_module, scanned, replaced, not_replaced]
+)
 def test_is_typed(function):
     assert_typed(function, LINE, tracked=(LINE,))
+
+
+class Word(str):
+    __slots__ = ()
+
+
+@pytest.mark.parametrize("function", [tokens, pieces, not_replaced])
+def test_a_subclass_of_str_gives_plain_strings(function):
+    assert_typed(function, Word(LINE))
+    assert_typed(function, Word("x" * 9))
 
 
 def _seen(match):
@@ -64,6 +97,7 @@ def all_methods(pattern, text, start, end, filler):
         pattern.findall(text, start, end),
         pattern.split(text, abs(start)),
         pattern.sub(filler, text, abs(start)),
+        [_seen(each) for each in pattern.finditer(text, start, end)],
     )
 
 
@@ -134,6 +168,45 @@ def test_plain_patterns_never_reach_re():
     assert (generic_lines(fast), exits(fast)) == ("none", before)
 
 
+def test_only_a_match_that_comes_to_an_unsupported_part_is_left_to_re():
+    pattern = re.compile(r"\w+|<(?=(\d))\w+>| ")
+    fast = profiled(all_methods, pattern, "ab cd", 0, 99, "-")
+    before = exits(fast)
+    assert_agrees(fast, pattern, "a > b", 0, 99, "-")
+    assert (generic_lines(fast), exits(fast)) == ("none", before)
+    assert_agrees(fast, pattern, "a <1b>", 0, 99, "-")
+    assert exits(fast) != before
+
+
+def test_an_iterator_goes_on_in_re_where_compiled_code_has_left_it():
+    def first_two(matches):
+        return next(matches).span(), next(matches).span()
+
+    def started(text):
+        matches = pattern.finditer(text)
+        return first_two(matches), matches
+
+    pattern = re.compile(r"a*")
+    fast = with_settings(started, QUICK._replace(warm_up=200, profiles_first=True))
+    for text in [*["baab", "aab", "b"] * 100, "a\u2019a", "aabb\u2019"]:
+        ours, theirs = fast(text), started(text)
+        assert ours[0] == theirs[0]
+        assert list(map(_seen, ours[1])) == list(map(_seen, theirs[1]))
+    assert generic_lines(fast) == "none"
+
+
+@pytest.mark.parametrize("result", [None, "", 1, b"", Word("x")])
+@pytest.mark.parametrize("count", [0, 1])
+def test_odd_results_of_a_replacing_function(result, count):
+    def replace(text, result, count):
+        return TOKEN.sub(lambda _: result, text, count)
+
+    fast = profiled(replace, LINE, "-", 0)
+    assert generic_lines(fast) == "none"
+    for text in LINE, "? x", "x", "", Word("x y"), "\u2019 x":
+        assert_agrees(fast, text, result, count, is_exact=True)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -147,8 +220,9 @@ def test_plain_patterns_never_reach_re():
         (re.compile(rb"\w+"), bytearray(b"ab cd"), 0, 99, b"-"),
         (re.compile(r"(a*)*b|(?=(c))"), "aabc", 0, 99, "-"),
         (re.compile(r"(?:a|ab)*"), "a" * 70_000, 0, 10**6, "-"),
+        (re.compile(r"(<)?a(?(1)>|b)"), "<a> ab", 0, 99, "-"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_the_rest_is_left_to_re(arguments):
     fast = profiled(all_methods, TOKEN, LINE, 0, 99, "-")

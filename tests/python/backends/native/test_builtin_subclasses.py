@@ -1,0 +1,62 @@
+"""Instances of a program's subclasses of builtins are made in typed code."""
+
+import pytest
+from native_checks import assert_agrees, assert_typed, each_exit, exits, profiled
+
+
+class Token(str):
+    def __new__(cls, text, kind):
+        self = super().__new__(cls, text)
+        self.kind = kind
+        return self
+
+
+def tokens(words):
+    made = [Token(word, len(word)) for word in words]
+    return made, [each.kind for each in made]
+
+
+def test_a_subclass_of_str():
+    fast = assert_typed(tokens, ["a", "bc", "", "\u2019"] * 5)
+    assert assert_agrees(fast, [b"a"])[0] == ["b'a'"]
+
+
+@pytest.mark.parametrize("base", [list, dict, set])
+def test_a_container_that_calls_its_bases_init(base):
+    class Tagged(base):
+        def __init__(self, tag, *rest, **named):
+            super().__init__(*rest, **named)
+            self.tag = tag
+
+    def tags(count):
+        return [Tagged(each).tag for each in range(count)]
+
+    def again(made):
+        for each in made:
+            base.__init__(each)
+        return made
+
+    assert_typed(tags, 20)
+    fast = assert_typed(again, [base() for _ in range(20)])
+    before = exits(fast)
+    assert_agrees(fast, [base([(1, 2)])])
+    assert exits(fast) != before
+
+
+@pytest.mark.parametrize("base", [str, tuple])
+def test_an_exit_makes_no_second_instance_for_a_finaliser_to_see(base):
+    freed = []
+
+    class Noted(base):
+        def __del__(self):
+            freed.append(None)
+
+    def make(parts):
+        return len([(base.__new__(Noted, part), part[0] + part[1]) for part in parts])
+
+    parts = [base("ab")] * 5
+    fast = profiled(make, parts, forces_exits=True)
+    freed.clear()
+    for _ in each_exit(lambda: fast(parts)):
+        assert len(freed) == len(parts)
+        freed.clear()
