@@ -28,6 +28,7 @@ enum Kind : std::uint16_t {
   kAny = 1U << 10U,
   kTable = 1U << 11U,  // a short dict, whose keys and values are of the same kinds
   kComplex = 1U << 12U,
+  kSubStr = 1U << 13U,  // any subclass of `str`, for a method that only reads its characters
 };
 
 enum class Condition : std::uint8_t {
@@ -99,7 +100,8 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
     return is_of(slice->start, kBound) && is_of(slice->stop, kBound) && is_of(slice->step, kBound);
   }
   return (type == &PyFloat_Type && has(kFloat)) || (object == Py_None && has(kNone)) ||
-         (type == &PyType_Type && has(kClass)) || (type == &PyComplex_Type && has(kComplex));
+         (type == &PyType_Type && has(kClass)) || (type == &PyComplex_Type && has(kComplex)) ||
+         (PyUnicode_Check(object) && has(kSubStr));
 }
 
 // Longer work has to be interruptible, and from 3.12 some of it is done in Python.

@@ -76,7 +76,7 @@ bool is_callback(PyObject* replacement) noexcept {
 [[gnu::always_inline]] inline bool parse(const Call& call, Request& request) noexcept {
   std::span given = call.all();
   const PyMethodDef* definition = nullptr;
-  if (Py_IS_TYPE(call.callable, &PyCMethod_Type)) {
+  if (!Py_IS_TYPE(call.callable, &PyMethodDescr_Type)) {
     definition = reinterpret_cast<PyCFunctionObject*>(call.callable)->m_ml;
     request.pattern = reinterpret_cast<PyCFunctionObject*>(call.callable)->m_self;
   } else if (call.count != 0 && Py_IS_TYPE(given[0], pattern_type)) {

@@ -11,10 +11,13 @@ inline PyTypeObject* pattern_type = nullptr;
 bool import_types() noexcept;
 
 inline bool is_method(PyObject* callable) noexcept {
-  return Py_IS_TYPE(callable, &PyMethodDescr_Type)
-             ? PyDescr_TYPE(callable) == pattern_type
-             : Py_IS_TYPE(callable, &PyCMethod_Type) &&
-                   Py_IS_TYPE(reinterpret_cast<PyCFunctionObject*>(callable)->m_self, pattern_type);
+  if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
+    return PyDescr_TYPE(callable) == pattern_type;
+  }
+  PyObject* const owner = PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable)
+                              ? reinterpret_cast<PyCFunctionObject*>(callable)->m_self
+                              : nullptr;
+  return owner != nullptr && Py_IS_TYPE(owner, pattern_type);
 }
 
 // Advances an iterator that `finditer` has made. None at its end, and null, with nothing changed,

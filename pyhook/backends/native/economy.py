@@ -20,7 +20,8 @@ _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
 _LONG_CALL = 1000  # steps, beside which the cost of the call itself is small
 _STEP_SECONDS, _WHOLE_STEP_SECONDS = 10e-9, 40e-9  # the second with its samples and calls
 _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
-_TYPED_ALLOWANCE = 15.0  # Such code ends up several times faster, and half of it gains nothing.
+# Code with few generic steps ends up much faster, but gains nothing until most is compiled.
+_TYPED_ALLOWANCE, _MOST_GENERIC = 15.0, 0.04
 _MANY_TURNS = 5000
 _GENERIC_SHARE, _CALL_SHARE = 0.02, 0.015
 
@@ -38,7 +39,9 @@ class Budget:
         self.is_mostly_stepped = steps * _STEP_SECONDS > _SHARE * (self._last_call - earlier)
 
     def left(self, steps: int, variants: Collection[Weights]) -> float:
-        is_typed = sum(each.total for each in variants) > 0 and not _is_generic(variants)
+        is_typed = sum(each.total for each in variants) > 0 and not _is_generic(
+            variants, _MOST_GENERIC
+        )
         allowance = _TYPED_ALLOWANCE if is_typed else _ALLOWANCE
         allowed = allowance + _SHARE * (time.monotonic() - self._start)
         return allowed - self.compile_seconds - steps * _WHOLE_STEP_SECONDS
@@ -121,7 +124,7 @@ def _is_tight(loop: Loop) -> bool:
     return not loop.writes & STRUCTURE and not any(op.reads & STRUCTURE for op in calls)
 
 
-def _is_generic(variants: Collection[Weights], share: float = _GENERIC_SHARE) -> bool:
+def _is_generic(variants: Collection[Weights], share: float) -> bool:
     return sum(each.generic for each in variants) > share * sum(each.total for each in variants)
 
 

@@ -145,6 +145,14 @@ def get_attribute(owner: Any, name: str) -> Any:
         raise
 
 
+def get_or_ask(owner: Any, name: str, missing: Any) -> Any:
+    try:
+        return _method()
+    except AttributeError:
+        pass
+    return missing(owner, name)
+
+
 def number(start: int) -> Any:
     generator = _method()
     return enumerate(generator, start)

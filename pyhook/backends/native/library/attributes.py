@@ -114,6 +114,19 @@ def _property(b: Builder, owner: Value) -> Any:
 
 
 @instruction("LOAD_ATTR")
+def _property_or_missing(b: Builder, owner: Value) -> Any:
+    """If the getter raises `AttributeError`, `__getattr__` is asked."""
+    hooks = owners.held(owner, "__getattr__")
+    if not owners.are_one(hooks) or type(hooks[0]) is not types.FunctionType:
+        return None
+    for each in owners.guesses(owner):
+        classes.lookup(b, each.cls, "__getattr__")
+    getter = through_property(b, "fget", "__getattribute__", owner)
+    arguments = [owner, b.constant(b.step.value), b.constant(hooks[0])]
+    return _named(b, owner, calls.within(b, protocols.get_or_ask, arguments, getter))
+
+
+@instruction("LOAD_ATTR")
 def _inherited_property(b: Builder, owner: Value) -> Any:
     if owners.guesses(owner):
         return None

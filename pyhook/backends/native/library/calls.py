@@ -42,7 +42,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import containers, inherited, keywords, owners, scans, sequences
+from . import containers, inherited, keywords, owners, scans, sequences, subclasses
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -180,6 +180,8 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
             else inline(b, new, [b.constant(cls), *given], named)
         )
         return within(b, protocols.create, [b.constant(cls), kept, b.constant(tuple(named))], inner)
+    if not named and (made := subclasses.construct(b, cls, given)):
+        return made
     base = next(each for each in cls.__mro__ if not is_mutable(each))
     if base not in (object, list, dict, set) or not classes.inherits(
         b, cls, base, "__new__", "__del__"

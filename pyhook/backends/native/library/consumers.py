@@ -17,7 +17,7 @@ from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import Boxed, Value, Virtual, is_lazy
 from ..specialise.walk import MAX_DEPTH
-from . import calls, containers, dicts, iterators, owners
+from . import calls, containers, dicts, iterators, owners, scans
 from .callbacks import enter
 from .containers import DEQUE
 
@@ -42,7 +42,9 @@ def _is_iterable(b: Builder, source: Value, *unasked: str) -> bool:
 def _collect(b: Builder, source: Value, /) -> Inline | None:
     """A list would first ask how long it is."""
     cls = b.callee
-    if not _is_iterable(b, source, *("__len__", "__length_hint__") * (cls is list)):
+    if type(source) is Boxed and class_guess(source) is scans.CALLING:
+        b.narrow(source, scans.CALLING)
+    elif not _is_iterable(b, source, *("__len__", "__length_hint__") * (cls is list)):
         return None
     made = containers.make(b, cls, (), "call_builtin", *containers.calling(b, cls))
     return enter(b, callers.fill, source, made, b.constant(list.append if cls is list else set.add))

@@ -138,7 +138,8 @@ def key_words(b: Builder, key: Value) -> tuple[Op, Op]:
     def is_word(value: Value) -> bool:
         return type(value) is Scalar and value.type is INT
 
-    if not are_keys(guesses_for(key)):
+    # An unhashable guess is that of another call of the helper that has given the key.
+    if not are_keys(x for x in guesses_for(key) if class_lookup(x.cls, "__hash__") is not None):
         raise Unsupported
     if type(key) is Scalar and is_word(key):
         return b.const(0, "ptr"), key.part

@@ -22,8 +22,8 @@ from ..specialise.guesses import ITEMS, WIDE, Guess
 from ..specialise.registry import function
 from ..specialise.values import Boxed, Value, guesses_for
 
-STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY, TABLE, COMPLEX = (
-    1 << i for i in range(13)
+STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY, TABLE, COMPLEX, SUBSTR = (
+    1 << i for i in range(14)
 )
 _KINDS: dict[Any, int] = {
     str: STR, bytes: BYTES, bytearray: BYTES, int: INT, bool: INT, float: FLOAT, type(None): NONE,
@@ -64,7 +64,8 @@ def is_huge(value: Value) -> bool:
 
 def _fits(guesses: Sequence[Guess], kinds: int, depth: int = 2) -> bool:
     for guess in guesses:
-        if not kinds & (INT if guess is WIDE else _KINDS.get(guess.cls, 0)):
+        other = SUBSTR * issubclass(guess.cls, str)
+        if not kinds & (INT if guess is WIDE else _KINDS.get(guess.cls, other)):
             return False
         # A list that is joined is often one of several that look alike.
         has_items = depth and guess.cls in (tuple, list) and kinds != STR | TUPLE | LIST

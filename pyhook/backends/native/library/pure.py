@@ -36,6 +36,7 @@ from .direct import (
     NONE,
     SLICE,
     STR,
+    SUBSTR,
     TABLE,
     TUPLE,
     Condition,
@@ -60,7 +61,7 @@ _MOST_SPLIT = 4
 
 def _allow_text(cls: Any, kind: int) -> None:
     def terms(result: Any, item: Any = None) -> Terms:
-        return Terms(kind, kind | INT | NONE | TUPLE, result, item=item)
+        return Terms(kind | SUBSTR * (cls is str), kind | INT | NONE | TUPLE, result, item=item)
 
     changing = """capitalize center expandtabs ljust lower lstrip removeprefix removesuffix replace
         rjust rstrip strip swapcase title upper zfill"""
@@ -83,7 +84,7 @@ _allow_text(bytes, BYTES)
 _allow_text(bytearray, BYTES)
 allow_methods(str, "isdecimal isidentifier isnumeric isprintable", Terms(STR, 0, bool))
 allow(str.casefold, Terms(STR, 0, str))
-allow(str.encode, Terms(STR, STR, bytes, Condition.CODEC))
+allow(str.encode, Terms(STR | SUBSTR, STR, bytes, Condition.CODEC))
 allow(str.format, Terms(STR, _PRINTED, str))
 allow(str.translate, Terms(STR, TABLE | STR | INT | NONE, str))
 allow(str.join, Terms(STR, STR | TUPLE | LIST, str))

@@ -140,6 +140,8 @@ def has_real(iterator: Value) -> bool:
 def is_builtin_iterable(value: Value) -> bool:
     if is_virtual(value, "enumerate"):
         return is_builtin_iterable(value.children()[0])
+    if class_guess(value) is CALLING:  # Nothing can tell beforehand that `re` will not be needed.
+        return False
     return containers.is_container(value) or containers.is_private_iterator(value) or is_real(value)
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
+from ..ir.graph import Op
 from ..specialise import classes
 from ..specialise.builder import Builder
-from ..specialise.guesses import is_mutable
+from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import function
 from ..specialise.values import Boxed, Value
 from . import containers
@@ -19,6 +23,12 @@ def _initialise_empty(b: Builder, container: Value, /) -> Value:
     return b.constant(None)
 
 
+def _make(b: Builder, cls: type, items: Iterable[Guess], maker: Any, *operands: Op) -> Value:
+    made = containers.make(b, cls, items, "call_builtin", *containers.calling(b, maker, *operands))
+    made.guesses[0].detail = bool(cls.__dictoffset__)
+    return made
+
+
 @function(str.__new__)
 def _new_string(b: Builder, wanted: Value, text: Value, /) -> Value | None:
     cls = b.identify(wanted) if type(wanted) is Boxed else None
@@ -26,7 +36,16 @@ def _new_string(b: Builder, wanted: Value, text: Value, /) -> Value | None:
         return None
     if not classes.inherits(b, cls, object, "__del__"):  # An exit may make it again.
         return None
-    operands = b.object(cls), containers.exact_pointer_to(b, text, str)
-    made = containers.make(b, cls, (), "call_builtin", *containers.calling(b, b.callee, *operands))
-    made.guesses[0].detail = bool(cls.__dictoffset__)
-    return made
+    return _make(b, cls, (), str.__new__, b.object(cls), containers.exact_pointer_to(b, text, str))
+
+
+def construct(b: Builder, cls: type, given: list[Value]) -> Value | None:
+    """For a subclass of `str` or `list` that has no constructor of its own."""
+    if len(given) != 1 or not issubclass(cls, (str, list)):
+        return None
+    base = str if issubclass(cls, str) else list
+    if not classes.inherits(b, cls, base, "__new__", "__init__", "__del__"):
+        return None
+    sources = (str,) if base is str else (list, tuple)
+    pointer = containers.exact_pointer_to(b, given[0], *sources)
+    return _make(b, cls, containers.items_of(given[0]) * (base is list), cls, pointer)

@@ -60,3 +60,39 @@ def test_an_exit_makes_no_second_instance_for_a_finaliser_to_see(base):
     for _ in each_exit(lambda: fast(parts)):
         assert len(freed) == len(parts)
         freed.clear()
+
+
+class Plain(str):
+    pass
+
+
+class Row(list):
+    pass
+
+
+def wrapped(words):
+    return [(Plain(each), Row([each, 1]), Row(())) for each in words]
+
+
+def test_a_subclass_with_no_constructor_of_its_own(monkeypatch):
+    fast = assert_typed(wrapped, ["a", "", "\u2019"] * 7)
+    monkeypatch.setattr(Row, "__init__", lambda self, items: self.append(len(items)), raising=False)
+    assert assert_agrees(fast, ["a"]) == [("a", [2], [0])]
+
+
+CHANGING = "capitalize expandtabs lower lstrip rstrip strip swapcase title upper encode split"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"{name}()" for name in CHANGING.split()),
+        *(f"{name}(2)" for name in ("center", "ljust", "rjust", "zfill")),
+        *(f"{name}('a')" for name in ("removeprefix", "removesuffix", "partition", "find")),
+        "replace('a', 'b')",
+        "splitlines()",
+    ],
+)
+def test_a_method_of_str_gives_what_it_would_for_a_subclass(call):
+    function = eval(f"lambda words: [(x := each.{call}, type(x)) for each in words]")
+    assert_typed(function, list(map(Plain, ["", "a", "12", "B a\t", "\u2019"] * 4)))

@@ -7,6 +7,7 @@ import collections.abc
 import dataclasses
 import functools
 import numbers
+import sys
 import types
 
 import pytest
@@ -387,3 +388,28 @@ def test_an_attribute_error_from_a_property_names_its_place():
     with pytest.raises(AttributeError) as caught:
         fast(box)
     assert caught.value.name == "value" and caught.value.obj is box
+
+
+def test_a_property_that_fails_leaves_the_attribute_to_getattr():
+    class Lenient:
+        def __init__(self, base):
+            self.base = base
+
+        @property
+        def next(self):
+            return self.base.real + 1
+
+        def __getattr__(self, name):
+            if name != "next" or self.base is None:
+                raise AttributeError("none")
+            return name, sys.exception()
+
+    def read(bases):
+        try:
+            return [Lenient(each).next for each in bases]
+        except AttributeError as error:
+            return error.args, error.name, type(error.obj).__name__, error.__context__
+
+    fast = assert_typed(read, list(range(20)))
+    assert assert_agrees(fast, [1, "a"]) == [2, ("next", None)]
+    assert assert_agrees(fast, [1, None]) == (("none",), "next", "Lenient", None)

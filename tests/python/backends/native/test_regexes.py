@@ -45,6 +45,10 @@ def by_bound_method(text):
     return [IS_NUMBER(each) is None for each in text.split()]
 
 
+def by_bound_listing(text, find=re.compile(r"[^ ]+").findall):
+    return find(text), list(TOKEN.finditer(text))[-1].span()
+
+
 def by_module(text):
     return [re.fullmatch(r"[a-z]+", each) is None for each in re.split(r"\s+", text)]
 
@@ -69,7 +73,8 @@ def not_replaced(text):
 
 
 @pytest.mark.parametrize(
-    "function", [tokens, pieces, by_bound_method, by_module, scanned, replaced, not_replaced]
+    "function",
+    [tokens, pieces, by_bound_method, by_bound_listing, by_module, scanned, replaced, not_replaced],
 )
 def test_is_typed(function):
     assert_typed(function, LINE, tracked=(LINE,))
