@@ -57,8 +57,12 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
   const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
   const bool is_bound =
       binding.bind(run, own.last, Call(function, arguments, positional, names), false);
+  const auto call_as_usual = [&] {
+    const TimedCall timed(run, binding.script == nullptr ? function : nullptr);
+    return usual(function, arguments, count, names);
+  };
   PyObject* const result = is_bound ? run_nested(run, binding, own.is_from_compiled)
-                           : PyErr_Occurred() == nullptr ? usual(function, arguments, count, names)
+                           : PyErr_Occurred() == nullptr ? call_as_usual()
                                                          : nullptr;
   if (own.serial != 0 && (is_bound || binding.script == nullptr) && entry == usual &&
       std::ranges::count(unended(), own.serial) != 0) {
@@ -263,7 +267,8 @@ std::string_view name_of_builtin(PyObject* callable) noexcept {
              : "";
 }
 
-// The Python side answers with a script's address, or with how many calls to wait, negated.
+// The Python side answers with a script's address, or with how many calls to wait, negated, and
+// with whether those are timed.
 Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
   constexpr std::size_t kMostCallees = 4000;
   auto& callees = *run.kernel->callees;
@@ -284,10 +289,30 @@ Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
   if (!answer || as_function(function)->func_code != code) {
     return nullptr;
   }
-  const Word number = PyLong_AsLongLong(answer.get());
+  const Word number = PyLong_AsLongLong(PyTuple_GET_ITEM(answer.get(), 0));
   Callee& callee = callees[code];
-  callee = number >= 0 ? Callee{reinterpret_cast<Script*>(number), -1} : Callee{nullptr, -number};
+  callee = number >= 0 ? Callee{reinterpret_cast<Script*>(number), -1}
+                       : Callee{nullptr, -number, PyTuple_GET_ITEM(answer.get(), 1) == Py_True};
   return callee.script;
+}
+
+TimedCall::TimedCall(Run& run, PyObject* function) noexcept {
+  if (function == nullptr || !PyFunction_Check(function)) {
+    return;
+  }
+  const auto found = run.kernel->callees->find(as_function(function)->func_code);
+  if (found != run.kernel->callees->end() && found->second.is_timed) {
+    callee_ = &found->second;
+    start_ = std::chrono::steady_clock::now();
+  }
+}
+
+TimedCall::~TimedCall() {
+  constexpr std::chrono::microseconds kOneCall{50};
+  if (callee_ != nullptr && callee_->calls_to_wait > 0) {
+    const Word calls = (std::chrono::steady_clock::now() - start_) / kOneCall;
+    callee_->calls_to_wait = std::max<Word>(callee_->calls_to_wait - calls, 0);
+  }
 }
 
 PyObject* unwrap(Run& run, PyObject* decorated) noexcept {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <chrono>
 #include <string_view>
 
 #include "native/run.h"
@@ -40,7 +41,21 @@ std::string_view name_of_builtin(PyObject* callable) noexcept;
 // Null if the function is left to the evaluator, for now or for good. An error may be set then.
 Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept;
 
-// The same, by way of the kernel's cache. `last` is told what a step has called.
+// While it lives, a call of a function that waits for its script is timed. One that does all of a
+// program's work may be called only a few times.
+class TimedCall {
+ public:
+  TimedCall(Run& run, PyObject* function) noexcept;
+  TimedCall(const TimedCall&) = delete;
+  TimedCall& operator=(const TimedCall&) = delete;
+  ~TimedCall();
+
+ private:
+  Callee* callee_ = nullptr;
+  std::chrono::steady_clock::time_point start_;
+};
+
+// As `look_up_script`, by way of the kernel's cache. `last` is told what a step has called.
 inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
   PyObject* const code = cpython::as_function(function)->func_code;
   auto& recent = run.kernel->recent;

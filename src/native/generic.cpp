@@ -507,6 +507,12 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
   return call_form(run, step, top);
 }
 
+[[gnu::noinline]] Outcome call_in_evaluator(Run& run, Step& step, Top top,
+                                            const Binding& binding) noexcept {
+  const TimedCall timed(run, binding.script == nullptr ? binding.function : nullptr);
+  return call_form(run, step, top);
+}
+
 // A function written in Python stays with the kernel, which may have compiled it.
 [[gnu::always_inline]] inline Outcome call_from_compiled(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
@@ -527,7 +533,7 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
     return kRaised;
   }
   const bool is_python = type == &PyFunction_Type || type == &PyMethod_Type;
-  return is_python ? call_form(run, step, top) : call_other(run, step, top);
+  return is_python ? call_in_evaluator(run, step, top, binding) : call_other(run, step, top);
 }
 
 // For a step that may call a special method, or a function with unpacked arguments.

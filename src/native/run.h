@@ -62,6 +62,7 @@ struct Activation {
 struct Callee {
   Script* script = nullptr;
   Word calls_to_wait = 0;  // before the Python side is asked for the script, if not negative
+  bool is_timed = false;   // A long call counts for many.
 };
 
 // It serves one decorated function, or all the hot code of the program.

@@ -82,10 +82,10 @@ class ProgramUnit(Unit):
             self._kept.append(script)
         return script.address
 
-    def callee(self, function: FunctionType, is_hot: bool) -> int:
+    def callee(self, function: FunctionType, is_hot: bool) -> tuple[int, bool]:
         if not is_hot and is_foreign(function, "") and not self._known_script(function.__code__):
             self._kept.append(function.__code__)
-            return -_CALLS_TO_WAIT
+            return -_CALLS_TO_WAIT, False
         return super().callee(function, True)
 
     def decline(self) -> NoReturn:

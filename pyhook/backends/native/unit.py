@@ -397,17 +397,20 @@ class Unit:
             guess.example, earlier = value, (guess, *earlier)
         script.profile[key] = distinct([*earlier, guess])
 
-    @faults.contained(0)
-    def callee(self, function: FunctionType, is_hot: bool) -> int:
-        """The address of its script, zero if it has none, or minus the calls to wait for."""
+    @faults.contained((0, False))
+    def callee(self, function: FunctionType, is_hot: bool) -> tuple[int, bool]:
+        """The address of its script, zero if it has none, or minus the calls to wait for.
+
+        The second item says whether a long call counts for many.
+        """
         self._kept.append(function.__code__)
         if not is_hot and not self.settings.is_strict and is_foreign(function, self._package):
             package = str(function.__globals__.get("__name__")).partition(".")[0]
             if package in _SELDOM_LOOP or self._foreign == _MOST_EAGER:
-                return -_FOREIGN_CALLS
+                return -_FOREIGN_CALLS, package not in _SELDOM_LOOP
             self._foreign += 1
         script = self.script_of(function.__code__)
-        return script.address if script else 0
+        return script.address if script else 0, False
 
     @faults.contained((None, 0, False))
     def fold(

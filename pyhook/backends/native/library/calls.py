@@ -220,7 +220,9 @@ def _allocate(b: Builder, wanted: Value, /) -> Value | None:
 @function(protocols.initialise)
 def _initialise(b: Builder, made: Value, wanted: Any, given: Value, names: Any, /) -> Any:
     cls = class_guess(made)
-    if cls is not wanted.constant or type(made) is Union or not is_virtual(given, "tuple"):
+    if cls is None or type(made) is Union or not is_virtual(given, "tuple"):
+        return None
+    if cls is not wanted.constant and not classes.is_subclass(b, cls, wanted.constant):
         return None
     owners.check_class(b, made)
     init = classes.lookup(b, cls, "__init__")

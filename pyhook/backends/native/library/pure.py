@@ -136,6 +136,7 @@ for _result, _names in {
     bool: "isclose isfinite isinf isnan",
 }.items():
     allow_methods(cmath, _names, Terms(_NUMBER | COMPLEX, _NUMBER | COMPLEX, _result))
+allow(sys.intern, Terms(STR, 0, str))
 allow(os.fspath, Terms(STR, 0, str))
 allow(contextvars.ContextVar.get, Terms(ANY))
 allow(math.isclose, Terms(_NUMBER, _NUMBER, bool))

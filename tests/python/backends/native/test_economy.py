@@ -1,6 +1,7 @@
 """When a kernel doubts its gain, and when it stops spending on compiles."""
 
 import decimal
+import textwrap
 
 import pytest
 from native_checks import QUICK
@@ -66,3 +67,16 @@ def test_only_code_that_is_mostly_typed_gets_the_larger_budget(generic, goes_on)
     budget = economy.Budget()
     budget.compile_seconds = 9.0
     assert (budget.left(0, [economy.Weights(100, generic, False)]) > 0) is goes_on
+
+
+def test_a_long_call_of_another_package_is_looked_into_without_many_calls(monkeypatch):
+    def measure(text):
+        return len(textwrap.wrap(text, 9))
+
+    monkeypatch.setattr("pyhook.backends.native.unit._MOST_EAGER", 0)
+    text = "some words to wrap " * 10_000
+    fast, unit = unit_of(measure, "", profiles_first=True, is_strict=False)
+    assert unit._known_script(textwrap.wrap.__code__) is None
+    for _ in range(3):
+        assert fast(text) == measure(text)
+    assert unit._known_script(textwrap.wrap.__code__) is not None

@@ -413,3 +413,19 @@ def test_a_property_that_fails_leaves_the_attribute_to_getattr():
     fast = assert_typed(read, list(range(20)))
     assert assert_agrees(fast, [1, "a"]) == [2, ("next", None)]
     assert assert_agrees(fast, [1, None]) == (("none",), "next", "Lenient", None)
+
+
+def test_a_new_that_gives_a_subclasses_instance_has_that_initialised():
+    class Path:
+        def __new__(cls, size):
+            return object.__new__(Local) if size >= 0 else size
+
+    class Local(Path):
+        def __init__(self, size):
+            self.real = size + 1
+
+    def sizes(items):
+        return [Path(each).real for each in items]
+
+    fast = assert_typed(sizes, list(range(20)))
+    assert assert_agrees(fast, [1, -5]) == [2, -5]
