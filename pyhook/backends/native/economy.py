@@ -88,7 +88,7 @@ def runs_long(script: Script) -> bool:
     return sum(runs) > _LONG_CALL * runs[0] > 0
 
 
-def _entries(script: Script) -> int:
+def entries_of(script: Script) -> int:
     """How often it was called, or has given an item."""
     runs = script.runs()
     return sum(runs[index + 1] for index in script.stops) if script.stops else runs[0]
@@ -101,7 +101,7 @@ def _work(script: Script, interpreted: Container[Script], depth: int = 3) -> flo
     work: float = sum(n * (10 if step.name == "CALL" else 1) for n, step in pairs)
     for index, callee in _runtime.python_calls(script.address).items() if depth else ():
         if callee is not script and callee not in interpreted:
-            each = _work(callee, interpreted, depth - 1) / max(_entries(callee), 1)
+            each = _work(callee, interpreted, depth - 1) / max(entries_of(callee), 1)
             work += runs[index] * each
     return work
 
@@ -109,7 +109,7 @@ def _work(script: Script, interpreted: Container[Script], depth: int = 3) -> flo
 def is_light(generator: Script, is_decorated: bool, interpreted: Container[Script]) -> bool:
     """Whether the evaluator resumes it faster. A decorated one is also slower to make."""
     making = _LONG_CALL * generator.runs()[0] * is_decorated
-    return _work(generator, interpreted) < max(_HEAVY_GENERATOR * _entries(generator), making)
+    return _work(generator, interpreted) < max(_HEAVY_GENERATOR * entries_of(generator), making)
 
 
 def mostly_calls(task: Task, parts: list[Part]) -> bool:

@@ -26,20 +26,24 @@ HELPER = -2
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 _GENERIC_SHARE = 0.01
 _STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
-_MANY_CALLS = 10
+_MANY_CALLS, _MANY_STOPS = 10, 4
 
 
-def _calls_before_promotion(task: Task, script: Script, lines: int, weights: Weights) -> int:
-    return _STEPS_PER_LINE * lines * max(task.runs(script)[0], 1) // max(weights.total, 1) + 2
+def _calls_before_promotion(script: Script, lines: int, weights: Weights) -> int:
+    return _STEPS_PER_LINE * lines * max(economy.entries_of(script), 1) // max(weights.total, 1) + 2
 
 
 def _is_made_quickly(task: Task, part: Part, place: Place, lines: int, weights: Weights) -> bool:
     """That takes a seventh of the time, and the code up to half as much more."""
     if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
         return True
-    # Large code is often for what a program does only now and then.
-    is_large = place[1] < 0 and lines > economy.LARGE and not weights.has_tight_loop
-    may_wait = is_large and _calls_before_promotion(task, place[0], lines, weights) > _MANY_CALLS
+    # Large code is often for what a program does only now and then. A generator has a copy of its
+    # loop for each `yield`.
+    is_resumed = place[1] - 1 in place[0].stops[1:] and len(place[0].stops) > _MANY_STOPS
+    is_large = lines > economy.LARGE and (
+        is_resumed or (place[1] < 0 and not weights.has_tight_loop)
+    )
+    may_wait = is_large and _calls_before_promotion(place[0], lines, weights) > _MANY_CALLS
     is_straight = not part.calls and not Flow(part.function).loops
     if weights.total and (may_wait or is_straight):
         return True
@@ -100,7 +104,7 @@ def generate(
         variants.append(made := Variant(task, part, modules[part], code, *where))
         made.weights, made.parallel_loops = weights[part], loops[part]
     if is_quick and weights[first].total:
-        calls = _calls_before_promotion(task, place[0], *sizes)
+        calls = _calls_before_promotion(place[0], *sizes)
         variants[0].await_promotion(modules[first].text, calls)
     return variants
 

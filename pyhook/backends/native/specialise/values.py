@@ -135,7 +135,8 @@ class Virtual(Value):
         # An iterator's rule has to know the form of what it iterates over.
         is_exact = self.kind in ITERATORS and self.kind != "suspended"
         inner = tuple(each.family for each in self.items) if is_exact else len(self.items)
-        return self.kind, self.detail, inner
+        cls = getattr(self.items[0], "checked", None) if self.kind == "indexing" else None
+        return self.kind, self.detail, inner, cls
 
     def children(self) -> tuple[Value, ...]:
         return self.items

@@ -141,3 +141,21 @@ def test_a_comparison_that_a_sort_calls_is_compiled():
     assert items[50].seen == "arrange"
     units = [unit for backend in fast.backends for unit in backend.units]
     assert any(x.code is Rank.__lt__.__code__ for unit in units for x, _ in unit.installed)
+
+
+class Nodes(list):
+    pass
+
+
+@pytest.mark.parametrize("other", [tuple, Nodes, "".join])
+def test_a_loop_over_sequences_of_several_classes(other):
+    def lengths(rows):
+        found = []
+        for row in rows:
+            for place, item in enumerate(row):
+                found.append(item * place)
+            for item in row:
+                found.append(len(item))
+        return found
+
+    assert_typed(lengths, [["a", "bc"], other(["d", "e", "f"]), [], other([])] * 5)
