@@ -180,8 +180,8 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
             else inline(b, new, [b.constant(cls), *given], named)
         )
         return within(b, protocols.create, [b.constant(cls), kept, b.constant(tuple(named))], inner)
-    if not named and (made := subclasses.construct(b, cls, given)):
-        return made
+    if not named and (filled := subclasses.construct(b, cls, given)):
+        return filled
     base = next(each for each in cls.__mro__ if not is_mutable(each))
     if base not in (object, list, dict, set) or not classes.inherits(
         b, cls, base, "__new__", "__del__"
