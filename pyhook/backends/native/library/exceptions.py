@@ -74,6 +74,7 @@ def _missing_attribute(b: Builder, owner: Value) -> Raising | None:
         return None
     if is_virtual(owner, "instance") or (held and all(each is not MISSING for each in held)):
         return None
+    (owner,) = boxing.storable(b, owner)
     operands = b.name_cache(name, b.site), *boxing.lend(b, owner)
     lacks = b.call("lacks_attribute", "i64", *operands, reads=STRUCTURE | named(name))
     arguments = [owner, b.constant(name)]

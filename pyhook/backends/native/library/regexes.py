@@ -44,7 +44,7 @@ def _call_method(b: Builder, /, *given: Value, **named: Value) -> Value:
 
 @function(re.Pattern.sub)
 def _substitute(
-    b: Builder, pattern: Value, replace: Value, text: Value, count: Value | None = None, /
+    b: Builder, pattern: Value, replace: Value, text: Value, /, count: Value | None = None
 ) -> Inline | None:
     """With a function, where the profile has had matches."""
     callee = sole_guess(replace)
