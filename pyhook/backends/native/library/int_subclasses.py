@@ -19,7 +19,7 @@ def _is_one(value: Value) -> bool:
     )
 
 
-def _as_number(b: Builder, value: Value, *methods: str) -> Scalar:
+def as_number(b: Builder, value: Value, *methods: str) -> Scalar:
     if number_guess(value) in (BOOL, INT, FLOAT):
         return b.number(value)
     if not _is_one(value) or not classes.inherits(b, class_guess(value), int, *methods):
@@ -34,7 +34,7 @@ def _binary(b: Builder, left: Value, right: Value) -> Value | None:
         return None
     symbol = b.step.value.removesuffix("=")
     methods = [f"__{kind}{BINARY[symbol]}__" for kind in ("", "r", "i")]
-    return numbers.arithmetic(b, symbol, *(_as_number(b, each, *methods) for each in (left, right)))
+    return numbers.arithmetic(b, symbol, *(as_number(b, each, *methods) for each in (left, right)))
 
 
 @instruction("COMPARE_OP")
@@ -42,7 +42,7 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     if not _is_one(left) and not _is_one(right):
         return None
     methods = [f"__{name}__" for name in COMPARISONS.values()]
-    return numbers.compare(b, b.step.value, *(_as_number(b, x, *methods) for x in (left, right)))
+    return numbers.compare(b, b.step.value, *(as_number(b, x, *methods) for x in (left, right)))
 
 
 @instruction("BINARY_SUBSCR")
@@ -50,10 +50,10 @@ def _get_item(b: Builder, source: Value, index: Value) -> Value | None:
     if not _is_one(index) or not containers.is_exactly(source, list, tuple, str, bytes):
         return None
     sequence = sequences.open_sequence(b, source)
-    return sequence.get(sequences.position_in(b, _as_number(b, index), sequence.size))
+    return sequence.get(sequences.position_in(b, as_number(b, index), sequence.size))
 
 
 @instruction("STORE_SUBSCR")
 def _set_item(b: Builder, item: Value, target: Value, index: Value) -> Value | None:
     is_fit = _is_one(index) and containers.is_exactly(target, list)
-    return sequences.set_item(b, item, target, _as_number(b, index)) if is_fit else None
+    return sequences.set_item(b, item, target, as_number(b, index)) if is_fit else None

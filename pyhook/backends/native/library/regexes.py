@@ -14,7 +14,7 @@ from ..specialise.guesses import ITEMS, Guess
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import CALLABLES, Inline, function, instruction
 from ..specialise.values import Boxed, Value, Virtual, sole_guess
-from . import callbacks, containers, scans
+from . import callbacks, containers, int_subclasses, scans
 
 _MATCHING = re.Pattern.match, re.Pattern.search, re.Pattern.fullmatch
 _LISTING = re.Pattern.findall, re.Pattern.split
@@ -50,8 +50,8 @@ def _substitute(
     callee = sole_guess(replace)
     if callee is None or callee.cls not in (FunctionType, MethodType) or b.has_failed("count"):
         return None
-    if count is not None:
-        b.check(b.binary("icmp eq", b.index(count), 0), "count")
+    if count is not None:  # From 3.13, the module's function passes on a subclass of `int`.
+        b.check(b.binary("icmp eq", b.index(int_subclasses.as_number(b, count)), 0), "count")
     containers.exact_pointer_to(b, pattern, re.Pattern)
     containers.exact_pointer_to(b, text, str)
     if type(replace) is Boxed:

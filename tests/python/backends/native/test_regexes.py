@@ -68,6 +68,14 @@ def replaced(text):
     return TOKEN.sub(_doubled, text), re.sub(r"\b", lambda match: str(match.start()), text)
 
 
+class Count(int):
+    pass
+
+
+def replaced_with_count(text, count=Count()):  # noqa: B008
+    return TOKEN.sub(_doubled, text, count=count)
+
+
 def not_replaced(text):
     return re.sub("never", _doubled, text) is text
 
@@ -88,6 +96,11 @@ class Word(str):
 def test_a_subclass_of_str_gives_plain_strings(function):
     assert_typed(function, Word(LINE))
     assert_typed(function, Word("x" * 9))
+
+
+def test_a_count_may_be_a_keyword_and_of_a_subclass():
+    fast = assert_typed(replaced_with_count, LINE)
+    assert_agrees(fast, LINE, Count(2))
 
 
 def _seen(match):
