@@ -92,7 +92,7 @@ WORD, STEP = re.compile(r"[a-z]+"), decimal.Decimal("1.5")
 
 
 def weigh_words(lines: list[str]) -> list[decimal.Decimal]:
-    """Its calls are cheap, and have no typed forms."""
+    """Its calls are cheap, and those on decimals have no typed forms."""
     weights = collections.OrderedDict[str, decimal.Decimal]()
     for line in lines:
         for match in WORD.finditer(line):
@@ -107,7 +107,11 @@ def generic_code(report: Report) -> None:
     space: dict[str, Any] = {"fast": compiled(weigh_words), "plain": weigh_words, "lines": lines}
     assert all(space["fast"](lines) == weigh_words(lines) for _ in range(400))
     ns = best_ns({name: f"{name}(lines)" for name in ("fast", "plain")}, space)
-    report.row("all generic operations: speed-up", ns["plain"] / ns["fast"], at_least=0.95)
+    report.row(
+        "cheap calls, with generic ones in each turn: speed-up",
+        ns["plain"] / ns["fast"],
+        at_least=0.95,
+    )
 
 
 def halve(x: float, y: int) -> float:

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <span>
-#include <string_view>
 
 #include "cpython/elements.h"
 
@@ -84,7 +84,7 @@ inline Scanner* scanner_behind(PyObject* iterator) noexcept {
     return nullptr;
   }
   const auto* const method = reinterpret_cast<PyCFunctionObject*>(fields[0]);
-  const bool searches = std::string_view(method->m_ml->ml_name) == "search" &&
+  const bool searches = std::strcmp(method->m_ml->ml_name, "search") == 0 &&
                         method->m_self != nullptr && method->m_weakreflist == nullptr;
   return searches ? as_scanner(method->m_self) : nullptr;
 }

@@ -7,6 +7,7 @@
 #include "cpython/small_dicts.h"
 #include "cpython/sre.h"
 #include "native/containers.h"
+#include "native/regex.h"
 
 namespace pyhook::native {
 namespace {
@@ -171,6 +172,11 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
     free_with_parts(run, object, depth, reinterpret_cast<PyCellObject*>(object)->ob_ref);
   } else if (type == &PyListIter_Type || type == &PyTupleIter_Type) {
     free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
+  } else if (type == regex::match_type) {
+    const auto* const match = reinterpret_cast<cpython::Match*>(object);
+    free_with_parts(run, object, depth, match->subject, as_object(match->pattern));
+  } else if (const cpython::Scanner* const scanner = cpython::scanner_behind(object)) {
+    free_with_parts(run, object, depth, as_object(scanner->pattern));
   } else if (const auto* const function = cpython::as_function(object);
              type == &PyFunction_Type && is_bare(*function)) {
     free_with_parts(run, object, depth, function->func_defaults, function->func_closure);

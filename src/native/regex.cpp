@@ -28,7 +28,6 @@ std::array signatures{
     Signature{"split", {"string", "maxsplit"}},
     Signature{"sub", {"repl", "string", "count"}},
 };
-PyTypeObject* match_type = nullptr;
 
 struct Request {
   Method method{};

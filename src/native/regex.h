@@ -6,6 +6,7 @@
 namespace pyhook::native::regex {
 
 inline PyTypeObject* pattern_type = nullptr;
+inline PyTypeObject* match_type = nullptr;
 
 // False with an error set.
 bool import_types() noexcept;

@@ -275,3 +275,24 @@ def test_endless_backtracking_can_be_interrupted():
             fast("a" * 200)
     finally:
         signal.signal(signal.SIGALRM, previous)
+
+
+def test_the_text_of_a_match_is_finalised_on_time():
+    log = []
+
+    class Noted(str):
+        def __del__(self):
+            log.append("freed")
+
+    def ends(texts):
+        log.clear()
+        while texts:
+            match = TOKEN.search(texts.pop())
+            log.append(match.end())
+            match = None
+            log.append("after")
+        return list(log)
+
+    fast = with_settings(ends, QUICK._replace(warm_up=200, profiles_first=True))
+    for _ in range(30):
+        assert fast([Noted("ab") for _ in range(5)]) == [2, "freed", "after"] * 5
