@@ -16,7 +16,7 @@ from ..specialise.comparing import takes_methods
 from ..specialise.guesses import is_mutable
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, number_guess
-from . import calls, containers, numbers, scans, sequences
+from . import calls, containers, numbers, scans, sequences, subclasses
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of
 from .sequences import as_list, open_sequence
 
@@ -237,10 +237,7 @@ def _construct_named(b: Builder, /, *given: Value, **named: Value) -> Any:
 
 @function(tuple.__new__)
 def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
-    cls = b.identify(wanted) if type(wanted) is Boxed else None
-    if not isinstance(cls, type) or not is_mutable(cls):
-        return None
-    if not classes.inherits(b, cls, object, "__del__"):  # An exit may make it again.
+    if (cls := subclasses.class_for_new(b, wanted)) is None:
         return None
     if is_virtual(items, "tuple") and next(x for x in cls.__mro__ if not is_mutable(x)) is tuple:
         parts = [boxing.own(b, each) for each in boxing.storable(b, *items.children())]

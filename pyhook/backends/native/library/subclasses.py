@@ -29,12 +29,17 @@ def _make(b: Builder, cls: type, items: Iterable[Guess], maker: Any, *operands: 
     return made
 
 
-@function(str.__new__)
-def _new_string(b: Builder, wanted: Value, text: Value, /) -> Value | None:
+def class_for_new(b: Builder, wanted: Value) -> type | None:
+    """The program's class, unless it has a finaliser, since an exit may make an instance again."""
     cls = b.identify(wanted) if type(wanted) is Boxed else None
     if not isinstance(cls, type) or not is_mutable(cls):
         return None
-    if not classes.inherits(b, cls, object, "__del__"):  # An exit may make it again.
+    return cls if classes.inherits(b, cls, object, "__del__") else None
+
+
+@function(str.__new__)
+def _new_string(b: Builder, wanted: Value, text: Value, /) -> Value | None:
+    if (cls := class_for_new(b, wanted)) is None:
         return None
     return _make(b, cls, (), str.__new__, b.object(cls), containers.exact_pointer_to(b, text, str))
 
