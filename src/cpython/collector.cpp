@@ -40,15 +40,14 @@ void count_as_collected(State& collector, int objects) noexcept {
 }  // namespace
 
 Young& young_generation(PyThreadState* thread) noexcept {
-  return reinterpret_cast<Young&>(youngest(thread->interp->gc).threshold);
+  return reinterpret_cast<Young&>(youngest(thread->interp->gc));
 }
 
 int& collector_switch(PyThreadState* thread) noexcept { return thread->interp->gc.enabled; }
 
 bool is_collection_overdue(PyThreadState* thread) noexcept {
   const auto& collector = thread->interp->gc;
-  const Young& young = young_generation(thread);
-  return young.count > kMostYoung && young.count > young.threshold && young.threshold != 0 &&
+  return young->count > kMostYoung && young->count > young->threshold && young->threshold != 0 &&
          collector.collecting == 0 && collector.enabled != 0;
 }
 
@@ -58,19 +57,18 @@ void put_off_collection(PyThreadState* thread) noexcept {
   static Py_ssize_t awaited = 0;  // the count of collections, once the one that was allowed has run
   constexpr int kLeastThreshold = 100;  // A program that sets less wants to see collections.
   auto& collector = thread->interp->gc;
-  Young& young = young_generation(thread);
   Py_ssize_t collections = 0;
   for (const auto& each : collector.generation_stats) {
     collections += each.collections;
   }
   if (collections < awaited || collector.enabled == 0 || collector.collecting != 0 ||
-      young.threshold < kLeastThreshold) {
+      young->threshold < kLeastThreshold) {
     return;
   }
-  skipped += std::exchange(young.count, 0);
+  skipped += std::exchange(young->count, 0);
   if (const auto now = Clock::now(); skipped > kMostYoung || now - last_allowed > kLongestDelay) {
     count_as_collected(collector, skipped);
-    young.count = std::exchange(skipped, 0);
+    young->count = std::exchange(skipped, 0);
     last_allowed = now;
     awaited = collections + 1;
   }

@@ -7,14 +7,25 @@ namespace pyhook::cpython {
 
 inline constexpr int kMostYoung = 20'000;  // objects, after which compiled code lets it run
 
-// The end of the youngest generation's record.
+// The two words before an object that the collector knows.
+struct Links {
+  static constexpr std::uintptr_t kFinalised = 1;
+  static constexpr std::uintptr_t kFlags = 3;  // in the low bits of `previous`
+
+  Links* next;
+  std::uintptr_t previous;
+};
+
+// The youngest generation's record.
 struct Young {
+  Links head;
   int threshold;
   int count;  // of the objects that were made since the last collection
 
   [[nodiscard]] bool is_nearly_full() const noexcept { return count > threshold - threshold / 4; }
 };
 Young& young_generation(PyThreadState* thread) noexcept;
+inline Young* young = nullptr;  // The run-time sets it when it is imported.
 
 // What `gc.enable` and `gc.disable` set.
 int& collector_switch(PyThreadState* thread) noexcept;

@@ -25,7 +25,7 @@ int untrack_block(unsigned domain, std::uintptr_t address) noexcept asm("PyTrace
 inline bool traces_memory() noexcept { return untrack_block(0, 0) != -2; }
 
 // Where the PEP 523 hook is kept, or null while there is none.
-const _PyFrameEvalFunction* frame_hook_slot(PyThreadState* thread) noexcept;
+_PyFrameEvalFunction* frame_hook_slot(PyThreadState* thread) noexcept;
 
 // While it lives, no trace or profile function sees this thread.
 class Untraced {

@@ -5,6 +5,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "cpython/dates.h"
+#include "cpython/sre.h"
+
 namespace pyhook::cpython {
 namespace {
 
@@ -55,6 +58,10 @@ bool are_numpy_numbers(PyObject* one, PyObject* other) noexcept {
     return read_small(object, value) || PyFloat_CheckExact(object) || is_numpy_number(object);
   };
   return is_tame(one) && is_tame(other);
+}
+
+bool are_dates(PyObject* one, PyObject* other) noexcept {
+  return Py_TYPE(one) == Py_TYPE(other) && is_plain_date(one) && is_plain_date(other);
 }
 
 Answer ask(PyObject* one, PyObject* other, int relation) noexcept {
@@ -114,6 +121,14 @@ bool warns_of_bytes() noexcept {
   return warns;
 }
 
+Py_hash_t hash_in_c(PyObject* object) noexcept {
+  const Py_hash_t hash = Py_TYPE(object)->tp_hash(object);
+  if (hash == -1) {
+    PyErr_Clear();
+  }
+  return hash;
+}
+
 bool has_builtin_hash(PyTypeObject* type) noexcept {
   const std::array bases{&PyBaseObject_Type, &PyUnicode_Type,   &PyLong_Type,    &PyFloat_Type,
                          &PyBytes_Type,      &PyFrozenSet_Type, Py_TYPE(Py_None)};
@@ -129,8 +144,15 @@ Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
     return hash_of_tuple(items.size(),
                          [=](std::size_t at) { return plain_hash(items[at], depth + 1); });
   }
-  return has_builtin_hash(type) || is_numpy_number(object) ? type->tp_hash(object)
-                                                           : ask(comparers.hash, object, nullptr);
+  const auto is_plain_pattern = [=] {
+    PyObject* const source =
+        is_builtin(type, "re.Pattern") ? reinterpret_cast<Pattern*>(object)->source : Py_None;
+    return PyUnicode_CheckExact(source) || PyBytes_CheckExact(source);
+  };
+  return has_builtin_hash(type) || is_numpy_number(object) || is_plain_pattern() ||
+                 is_plain_date(object)
+             ? hash_in_c(object)
+             : ask(comparers.hash, object, nullptr);
 }
 
 Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
@@ -147,8 +169,9 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
   const Kind kind = kind_of(one);
   const Kind second = Py_TYPE(one) == Py_TYPE(other) ? kind : kind_of(other);
   if (kind == Kind::other || second == Kind::other) {
-    return are_numpy_numbers(one, other) ? ask(one, other, Py_EQ)
-                                         : static_cast<Answer>(ask(comparers.equal, one, other));
+    return are_numpy_numbers(one, other) || are_dates(one, other)
+               ? ask(one, other, Py_EQ)
+               : static_cast<Answer>(ask(comparers.equal, one, other));
   }
   if (kind != second) {
     return (kind == Kind::bytes || second == Kind::bytes) && warns_of_bytes() ? kUnknown : kNo;
@@ -205,9 +228,9 @@ Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noe
   }
   const Kind kind = kind_of(one);
   if (kind >= Kind::set || (Py_TYPE(one) != Py_TYPE(other) && kind != kind_of(other))) {
-    return are_numpy_numbers(one, other) ? ask(one, other, relation)
-           : relation == Py_LT           ? static_cast<Answer>(ask(comparers.less, one, other))
-                                         : kUnknown;
+    return are_numpy_numbers(one, other) || are_dates(one, other) ? ask(one, other, relation)
+           : relation == Py_LT ? static_cast<Answer>(ask(comparers.less, one, other))
+                               : kUnknown;
   }
   if (kind != Kind::tuple && kind != Kind::list) {
     return ask(one, other, relation);

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "cpython/allocation.h"
 #include "cpython/elements.h"
 
 namespace pyhook::cpython {
@@ -26,13 +27,13 @@ class FreeList {
 
  private:
   std::size_t count_ = 0;
-  std::array<PyObject*, 127> objects_{};
+  std::array<PyObject*, 255> objects_{};
 };
 
 inline FreeList dead_floats;
 inline std::array<FreeList, 5> dead_ints;    // with one digit, with two, and so on
 inline std::array<FreeList, 9> dead_tuples;  // by their length
-inline std::array<FreeList, 9> dead_lists;   // by the room that they have
+inline std::array<FreeList, 17> dead_lists;  // by the room that they have
 inline std::array<FreeList, 24> dead_texts;  // of ASCII, by their length
 
 // CPython keeps one static object for each of these.
@@ -44,6 +45,8 @@ std::array<PyObject*, 256> first_objects() noexcept {
 }
 inline const auto kBytes = first_objects<PyLong_FromLong>();
 inline const auto kCharacters = first_objects<PyUnicode_FromOrdinal>();
+// No program sees it, so it has no hash and is not interned.
+inline PyObject* const kFreshText = PyUnicode_FromString("--");
 
 inline std::size_t digit_count(PyObject* number) noexcept {
 #if PY_VERSION_HEX < 0x030C0000
@@ -109,6 +112,13 @@ inline bool overwrite_int(PyObject* object, std::int64_t value) noexcept {
   return fits;
 }
 
+// Its digits and their count are still to be written. Null with an error set.
+inline PyObject* new_digits(std::size_t count) noexcept {
+  PyObject* const dead = count <= dead_ints.size() ? dead_ints[count - 1].pop() : nullptr;
+  return dead != nullptr ? dead
+                         : allocate(&PyLong_Type, sizeof(PyVarObject) + count * sizeof(digit));
+}
+
 // These three give a new reference, or null with an error set.
 inline PyObject* new_character(std::int64_t code) noexcept {
   return static_cast<std::uint64_t>(code) < kCharacters.size()
@@ -121,11 +131,13 @@ inline PyObject* new_int(std::int64_t value) noexcept {
     return Ref::borrow(kBytes[value]).release();
   }
   const std::size_t needed = digits_for(value);
-  PyObject* const object = needed != 0 ? dead_ints[needed - 1].pop() : nullptr;
-  if (object == nullptr) {
+  if (needed == 0) {
     return PyLong_FromLongLong(value);
   }
-  write_int(object, value);
+  PyObject* const object = new_digits(needed);
+  if (object != nullptr) {
+    write_int(object, value);
+  }
   return object;
 }
 
@@ -150,9 +162,28 @@ inline std::string_view view_of(PyObject* ascii) noexcept {
 
 // Its characters are still to be written. CPython shares the strings that have fewer than two.
 inline PyObject* new_ascii(std::size_t size) noexcept {
-  constexpr Py_UCS4 kLast = 127;
-  PyObject* const text = size < dead_texts.size() ? dead_texts[size].pop() : nullptr;
-  return text != nullptr ? text : PyUnicode_New(static_cast<Py_ssize_t>(size), kLast);
+  if (PyObject* const dead = size < dead_texts.size() ? dead_texts[size].pop() : nullptr) {
+    return dead;
+  }
+  PyObject* const text =
+      size == 0 ? PyUnicode_New(0, 0) : allocate(&PyUnicode_Type, sizeof(PyASCIIObject) + size + 1);
+  if (text != nullptr && size != 0) {
+    std::memcpy(text + 1, kFreshText + 1, sizeof(PyASCIIObject) - sizeof(PyObject));
+    reinterpret_cast<PyASCIIObject*>(text)->length = static_cast<Py_ssize_t>(size);
+    ascii_in(text)[size] = 0;
+  }
+  return text;
+}
+
+// The same for bytes, of which there are at least two.
+inline PyObject* new_bytes(std::size_t size) noexcept {
+  PyObject* const bytes = allocate(&PyBytes_Type, offsetof(PyBytesObject, ob_sval) + size + 1);
+  if (bytes != nullptr) {
+    reinterpret_cast<PyVarObject*>(bytes)->ob_size = static_cast<Py_ssize_t>(size);
+    *reinterpret_cast<Py_hash_t*>(reinterpret_cast<PyVarObject*>(bytes) + 1) = -1;
+    PyBytes_AS_STRING(bytes)[size] = 0;
+  }
+  return bytes;
 }
 
 inline bool keep_text(PyObject* text) noexcept {
@@ -166,11 +197,6 @@ inline bool keep_text(PyObject* text) noexcept {
                        head->length < std::ssize(dead_texts) && dead_texts[head->length].push(text);
   head->hash = is_kept ? -1 : head->hash;
   return is_kept;
-}
-
-// Of an object whose type has the collector's flag, and no `tp_is_gc`.
-inline bool is_tracked(PyObject* object) noexcept {
-  return reinterpret_cast<std::uintptr_t*>(object)[-2] != 0;
 }
 
 inline bool may_be_in_cycle(PyObject* object) noexcept {
@@ -188,11 +214,14 @@ inline void forget_hash([[maybe_unused]] PyObject* tuple) noexcept {
 inline PyObject* new_tuple(std::span<PyObject* const> items) noexcept {
   PyObject* tuple = items.size() < dead_tuples.size() ? dead_tuples[items.size()].pop() : nullptr;
   if (tuple == nullptr) {
-    const NoCollection no_collection;
-    tuple = PyTuple_New(std::ssize(items));
+    tuple = items.empty() ? PyTuple_New(0)
+                          : allocate_container(&PyTuple_Type, offsetof(PyTupleObject, ob_item) +
+                                                                  items.size_bytes());
     if (tuple == nullptr || items.empty()) {
       return tuple;
     }
+    reinterpret_cast<PyVarObject*>(tuple)->ob_size = std::ssize(items);
+    forget_hash(tuple);
   }
   bool is_for_collector = false;
   PyObject** next = +reinterpret_cast<PyTupleObject*>(tuple)->ob_item;
@@ -200,68 +229,116 @@ inline PyObject* new_tuple(std::span<PyObject* const> items) noexcept {
     is_for_collector |= may_be_in_cycle(item);
     *next++ = item;
   }
-  if (is_for_collector != is_tracked(tuple)) {
-    (is_for_collector ? PyObject_GC_Track : PyObject_GC_UnTrack)(tuple);
+  if (is_for_collector) {
+    track(tuple);
   }
   return tuple;
 }
 
 // Takes the last reference to an object that refers to no other.
 inline void free_leaf(PyObject* object) noexcept {
-  const bool is_kept =
-      PyLong_CheckExact(object)    ? digit_count(object) - 1 < dead_ints.size() &&
-                                         dead_ints[digit_count(object) - 1].push(object)
-      : PyFloat_CheckExact(object) ? dead_floats.push(object)
-                                   : PyUnicode_CheckExact(object) && keep_text(object);
+  if (PyLong_CheckExact(object)) {
+    const std::size_t place = digit_count(object) - 1;
+    if (place >= dead_ints.size() || !dead_ints[place].push(object)) {
+      PyObject_Free(object);
+    }
+    return;
+  }
+  const bool is_kept = PyFloat_CheckExact(object)
+                           ? dead_floats.push(object)
+                           : PyUnicode_CheckExact(object) && keep_text(object);
   const Ref dropped = Ref::steal(is_kept ? nullptr : object);
 }
 
 // Takes the last reference to an exact tuple, whose items are all null by now.
 inline void free_empty_tuple(PyObject* tuple) noexcept {
   const auto size = static_cast<std::size_t>(Py_SIZE(tuple));
-  if (size >= dead_tuples.size() || !dead_tuples[size].push(tuple)) {
-    const Ref dropped = Ref::steal(tuple);
-    return;
-  }
-  if (is_tracked(tuple)) {
-    PyObject_GC_UnTrack(tuple);
-  }
+  untrack(tuple);
   forget_hash(tuple);
+  if (size >= dead_tuples.size() || !dead_tuples[size].push(tuple)) {
+    free_container(tuple);
+  }
 }
 
-// Its items are null. Null if no list with just this room has died.
-inline PyObject* reuse_list(std::size_t size) noexcept {
-  PyObject* const list = size < dead_lists.size() ? dead_lists[size].pop() : nullptr;
-  if (list != nullptr) {
-    Py_SET_SIZE(list, static_cast<Py_ssize_t>(size));
-    for (PyObject*& item : elements_of(list)) {
-      item = nullptr;
+// Its items are still to be written, before any Python runs. Null with an error set.
+inline PyObject* new_list(std::size_t size) noexcept {
+  PyObject* list = size < dead_lists.size() ? dead_lists[size].pop() : nullptr;
+  if (list == nullptr) {
+    PyObject** const items = size != 0 ? PyMem_New(PyObject*, size) : nullptr;
+    list = items != nullptr || size == 0 ? allocate_container(&PyList_Type, sizeof(PyListObject))
+                                         : PyErr_NoMemory();
+    if (list == nullptr) {
+      PyMem_Free(static_cast<void*>(items));
+      return nullptr;
     }
-    PyObject_GC_Track(list);
+    reinterpret_cast<PyListObject*>(list)->ob_item = items;
+    reinterpret_cast<PyListObject*>(list)->allocated = static_cast<Py_ssize_t>(size);
   }
+  reinterpret_cast<PyVarObject*>(list)->ob_size = static_cast<Py_ssize_t>(size);
+  track(list);
   return list;
 }
 
-// Gives a list that has no room what `append` would, from a dead one. False if there is none.
-inline bool reuse_first_room(PyObject* object) noexcept {
-  constexpr std::size_t kFirstRoom = 4;
-  auto* const list = reinterpret_cast<PyListObject*>(object);
-  PyObject* const dead = list->allocated == 0 ? dead_lists[kFirstRoom].pop() : nullptr;
-  if (dead != nullptr) {
-    std::swap(list->ob_item, reinterpret_cast<PyListObject*>(dead)->ob_item);
-    std::swap(list->allocated, reinterpret_cast<PyListObject*>(dead)->allocated);
-    const Ref dropped = Ref::steal(dead_lists[0].push(dead) ? nullptr : dead);
+// It is dead, and not tracked.
+inline void keep_list(PyObject* object) noexcept {
+  const auto* const list = reinterpret_cast<PyListObject*>(object);
+  const auto room = static_cast<std::size_t>(list->allocated);
+  if (room >= dead_lists.size() || !dead_lists[room].push(object)) {
+    PyMem_Free(static_cast<void*>(list->ob_item));
+    free_container(object);
   }
-  return dead != nullptr;
 }
 
 // Takes the last reference to an exact list, which has let go of its items.
 inline void free_empty_list(PyObject* list) noexcept {
-  const auto room = static_cast<std::size_t>(reinterpret_cast<PyListObject*>(list)->allocated);
-  Py_SET_SIZE(list, 0);
-  PyObject_GC_UnTrack(list);
-  const bool is_kept = room < dead_lists.size() && dead_lists[room].push(list);
-  const Ref dropped = Ref::steal(is_kept ? nullptr : list);
+  untrack(list);
+  keep_list(list);
+}
+
+// Gives a full list the room that `append` would. False if there is no memory.
+inline bool grow_list(PyObject* object) noexcept {
+  auto* const list = reinterpret_cast<PyListObject*>(object);
+  const auto size = static_cast<std::size_t>(Py_SIZE(object)) + 1;
+  const std::size_t room = (size + size / 8 + 6) & ~std::size_t{3};
+  if (PyObject* const dead = room < dead_lists.size() ? dead_lists[room].pop() : nullptr) {
+    auto* const other = reinterpret_cast<PyListObject*>(dead);
+    for (std::size_t index = 0; index + 1 < size; ++index) {
+      other->ob_item[index] = list->ob_item[index];
+    }
+    std::swap(list->ob_item, other->ob_item);
+    std::swap(list->allocated, other->allocated);
+    keep_list(dead);
+    return true;
+  }
+  void* const items = PyMem_Realloc(static_cast<void*>(list->ob_item), room * sizeof(PyObject*));
+  if (items != nullptr) {
+    list->ob_item = static_cast<PyObject**>(items);
+    list->allocated = static_cast<Py_ssize_t>(room);
+  }
+  return items != nullptr;
+}
+
+// An empty set or frozen set. Null with an error set.
+inline PyObject* new_set(PyTypeObject* type) noexcept {
+  PyObject* const object = allocate_container(type, sizeof(PySetObject));
+  if (auto* const set = reinterpret_cast<PySetObject*>(object)) {
+    std::memset(static_cast<void*>(object + 1), 0, sizeof(PySetObject) - sizeof(PyObject));
+    set->mask = PySet_MINSIZE - 1;
+    set->table = +set->smalltable;
+    set->hash = -1;
+    track(object);
+  }
+  return object;
+}
+
+// Takes the last reference to an exact set or frozen set, which has let go of its keys.
+inline void free_empty_set(PyObject* object) noexcept {
+  const auto* const set = reinterpret_cast<PySetObject*>(object);
+  untrack(object);
+  if (set->table != +set->smalltable) {
+    PyMem_Free(set->table);
+  }
+  free_container(object);
 }
 
 }  // namespace pyhook::cpython

@@ -37,6 +37,16 @@ Ref Generator::make(PyThreadState* thread, PyCodeObject* code, PyObject* globals
   return made;
 }
 
+Ref Generator::make(PyThreadState* thread, PyObject* function,
+                    std::span<PyObject* const> parameters) noexcept {
+  PyCodeObject* const code = as_code(as_function(function)->func_code);
+  const LiveFrame frame =
+      LiveFrame::push(thread, function, code, code->co_nlocalsplus + code->co_stacksize);
+  std::ranges::transform(parameters, frame.slots(),
+                         [](PyObject* each) { return to_slot(Ref::borrow(each).release()); });
+  return Ref::steal(frame.resume(thread, 0, 0));
+}
+
 void Generator::name_after(PyObject* function) const noexcept {
   for (const auto& [field, name] :
        {std::pair(&generator_->gi_name, as_function(function)->func_name),
@@ -75,6 +85,14 @@ bool Generator::is_suspended() const noexcept {
   return generator_->gi_frame_state == FRAME_SUSPENDED || generator_->gi_frame_state == kDelegating;
 }
 
+bool Generator::is_bare() const noexcept {
+  const PyObject* const handled = generator_->gi_exc_state.exc_value;
+  return (handled == nullptr || handled == Py_None) && PyUnicode_CheckExact(generator_->gi_name) &&
+         PyUnicode_CheckExact(generator_->gi_qualname) && Py_REFCNT(as_object(code())) > 1;
+}
+
+bool Generator::has_ended() const noexcept { return generator_->gi_frame_state == FRAME_CLEARED; }
+
 void Generator::mark_delegating() const noexcept { generator_->gi_frame_state = kDelegating; }
 
 bool Generator::is_resumable() const noexcept {
@@ -95,17 +113,22 @@ std::span<PyObject*> Generator::slots() const noexcept {
           static_cast<std::size_t>(top_of(frame_))};
 }
 
-void Generator::enter(PyThreadState* thread, PyObject** live) const noexcept {
-  const int variables = code()->co_nlocalsplus;
-  int index = 0;
+bool Generator::is_running() const noexcept {
+  return generator_->gi_frame_state == FRAME_EXECUTING;
+}
+
+void Generator::move_out(PyObject** room) const noexcept {
   for (PyObject*& slot : slots()) {
-    PyObject* const object = take_slot(slot).release();
-    live[index] = index < variables ? to_slot(object) : object;
-    ++index;
+    *room++ = take_slot(slot).release();
   }
-  set_top(frame_, variables);
+  set_top(frame_, code()->co_nlocalsplus);
   instruction() -= is_delegating() ? kBackToSend : 0;
   generator_->gi_frame_state = FRAME_EXECUTING;
+}
+
+void Generator::enter(PyThreadState* thread, PyObject** live) const noexcept {
+  move_out(live);
+  std::transform(live, live + code()->co_nlocalsplus, live, to_slot);
   generator_->gi_exc_state.previous_item =
       std::exchange(thread->exc_info, &generator_->gi_exc_state);
 }

@@ -13,6 +13,10 @@ class Generator {
   // One with no variables yet. `start` is the offset of its RETURN_GENERATOR.
   static Ref make(PyThreadState* thread, PyCodeObject* code, PyObject* globals, int start) noexcept;
 
+  // As a call of the function with these parameters, but no frame hook sees it.
+  static Ref make(PyThreadState* thread, PyObject* function,
+                  std::span<PyObject* const> parameters) noexcept;
+
   void name_after(PyObject* function) const noexcept;
   // It has no field to spare, so the mark is a copy of its name that is not interned.
   [[nodiscard]] bool mark() const noexcept;
@@ -22,12 +26,18 @@ class Generator {
   [[nodiscard]] bool is_resumable() const noexcept;
   [[nodiscard]] bool is_new() const noexcept;
   [[nodiscard]] bool is_suspended() const noexcept;
+  [[nodiscard]] bool has_ended() const noexcept;  // and has let go of its frame
+  // Whether it holds nothing beside its frame whose freeing could run Python.
+  [[nodiscard]] bool is_bare() const noexcept;
   [[nodiscard]] PyObject* function() const noexcept;
   [[nodiscard]] PyCodeObject* code() const noexcept;
   [[nodiscard]] int offset() const noexcept;  // of the instruction at which it has stopped
   // Its variables and then its stack, in the form of `to_slot`.
   [[nodiscard]] std::span<PyObject*> slots() const noexcept;
 
+  [[nodiscard]] bool is_running() const noexcept;
+  // Marks it as running, and moves its slots out as plain pointers. `suspend` or `finish` follows.
+  void move_out(PyObject** room) const noexcept;
   // Marks it as running, and gives its slots to a LiveFrame's.
   void enter(PyThreadState* thread, PyObject** live) const noexcept;
   // Takes a LiveFrame's slots, or a copy of them. It stays new if it was.

@@ -73,7 +73,7 @@ Ref reuse_instance(PyTypeObject* type) noexcept {
   PyObject* const object = pool.version == type->tp_version_tag ? pool.dead.pop() : nullptr;
   if (object != nullptr) {
     Py_SET_TYPE(object, as_type(Ref::borrow(as_object(type)).release()));
-    PyObject_GC_Track(object);
+    track(object);
   }
   return Ref::steal(object);
 }
@@ -113,12 +113,12 @@ void free_empty_instance(PyObject* object) noexcept {
   }
   // Freeing its fields may have given the pool to another class.
   Pool& pool = pool_for(type);
-  if (pool.version != type->tp_version_tag || PyObject_GC_IsFinalized(object) != 0 ||
-      !pool.dead.push(object)) {
+  if (pool.version != type->tp_version_tag ||
+      (links_of(object)->previous & Links::kFinalised) != 0 || !pool.dead.push(object)) {
     const Ref dropped = Ref::steal(object);
     return;
   }
-  PyObject_GC_UnTrack(object);
+  untrack(object);
   const Ref dropped = Ref::steal(as_object(type));
 }
 

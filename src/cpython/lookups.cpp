@@ -108,18 +108,31 @@ PyObject** inline_slot(NameCache& cache, PyObject* object, PyDictValues* values)
   return cache.shared_index >= 0 ? +values->values + cache.shared_index : nullptr;
 }
 
+// Before 3.12, that of a tuple or an int lies after its items.
+[[gnu::noinline]] PyObject* dict_at_end(PyObject* object) noexcept {
+  return *_PyObject_GetDictPtr(object);
+}
+
+// Null if it has none, as when its values are inline.
+[[gnu::always_inline]] inline PyObject* own_dict(PyObject* object) noexcept {
+  const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
+  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
+  if (!is_managed && offset <= 0) {
+    return offset != 0 ? dict_at_end(object) : nullptr;
+  }
+  if (PY_VERSION_HEX < 0x030D0000 && inline_values(object) != nullptr) {
+    return nullptr;
+  }
+  return reinterpret_cast<PyObject**>(
+      object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
+}
+
 [[gnu::always_inline]] inline Found in_instance(NameCache& cache, PyObject* object) noexcept {
   if (PyDictValues* const values = inline_values(object)) {
     PyObject** const slot = inline_slot(cache, object, values);
     return {slot != nullptr ? *slot : nullptr};
   }
-  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
-  const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
-  if (!is_managed && offset <= 0) {
-    return {.is_certain = offset == 0};
-  }
-  PyObject* const dict = reinterpret_cast<PyObject**>(
-      object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
+  PyObject* const dict = own_dict(object);
   return dict != nullptr ? in_own_dict(cache, dict) : Found{};
 }
 
@@ -239,18 +252,6 @@ PyDictKeysObject* shared_keys(PyTypeObject* type) noexcept {
              : nullptr;
 }
 
-// Null if it has none, as when its values are inline.
-[[gnu::always_inline]] inline PyObject* own_dict(PyObject* object) noexcept {
-  const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
-  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
-  if ((!is_managed && offset <= 0) ||
-      (PY_VERSION_HEX < 0x030D0000 && inline_values(object) != nullptr)) {
-    return nullptr;
-  }
-  return reinterpret_cast<PyObject**>(
-      object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
-}
-
 // The class must look names up plainly.
 void note_if_plain(NameCache& cache) noexcept {
   // The class of a descriptor that is written in Python may yet gain a `__set__`.
@@ -286,29 +287,15 @@ void note_if_plain(NameCache& cache) noexcept {
                                      : &entry.me_value;
 }
 
-// Whether a look at one place shows that the object has no attribute of its own by this name.
+// Whether the cache or a probe shows that the object has no attribute of its own by this name.
 [[gnu::always_inline]] inline bool surely_lacks(const NameCache& cache, PyObject* object) noexcept {
   if (inline_values(object) != nullptr) {
     const auto* const type = reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(object));
     return cache.shared_index == kAbsent && type->ht_cached_keys->dk_nentries == cache.shared_count;
   }
   PyObject* const dict = own_dict(object);
-  if (dict == nullptr || !PyDict_CheckExact(dict)) {
-    return dict == nullptr && (has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT) ||
-                               Py_TYPE(object)->tp_dictoffset >= 0);
-  }
-  PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(dict)->ma_keys;
-  const auto hash = static_cast<std::size_t>(hash_of(cache.name));
-  const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
-  std::size_t slot = hash & mask;
-  for (std::size_t perturb = hash; DK_IS_UNICODE(keys) && keys->dk_log2_size < 32;
-       perturb >>= 5U, slot = (slot * 5 + perturb + 1) & mask) {
-    const Py_ssize_t index = index_at(keys, slot);
-    if (index < 0 || hash_of(DK_UNICODE_ENTRIES(keys)[index].me_key) == hash_of(cache.name)) {
-      return index == DKIX_EMPTY;
-    }
-  }
-  return false;
+  return dict == nullptr ||
+         (PyDict_CheckExact(dict) && probe(as_dict(dict)->ma_keys, cache.name) == kAbsent);
 }
 
 [[gnu::noinline]] PyObject* search_attribute(NameCache& cache, PyObject* object) noexcept {
@@ -449,7 +436,13 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
   PyObject* dict = nullptr;
   PyObject* const* const slot =
       is_known_plain(*cache, object) ? usual_slot(*cache, object, dict) : nullptr;
-  return slot != nullptr && *slot != nullptr ? *slot : search_attribute(*cache, object);
+  if (slot != nullptr && *slot != nullptr) [[likely]] {
+    return *slot;
+  }
+  PyObject* const shared = is_known_plain(*cache, object) ? cache->in_class : nullptr;
+  const bool is_classes =
+      shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr && surely_lacks(*cache, object);
+  return is_classes ? shared : search_attribute(*cache, object);
 }
 
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
@@ -556,7 +549,7 @@ bool add_first_value(NameCache* cache, PyObject* object, PyObject* value) noexce
     if (slot != nullptr && *slot == nullptr) {
       add_attribute(object, cache->shared_index);
     }
-  } else if (type->tp_dictoffset > 0 || has_flag(type, Py_TPFLAGS_MANAGED_DICT)) {
+  } else if (type->tp_dictoffset != 0 || has_flag(type, Py_TPFLAGS_MANAGED_DICT)) {
     const bool is_stored = PyObject_GenericSetAttr(object, cache->name, value) == 0;
     PyErr_Clear();
     return is_stored;
@@ -633,6 +626,18 @@ RangeState range_state(PyObject* iterator) noexcept {
 #else
   return {words[0], words[1], words[2]};
 #endif
+}
+
+PyObject* new_range_iterator(RangeState state) noexcept {
+  PyObject* const iterator = allocate(&PyRangeIter_Type, PyRangeIter_Type.tp_basicsize);
+  if (iterator != nullptr) {
+    auto* words = reinterpret_cast<std::int64_t*>(iterator + 1);
+    if (PY_VERSION_HEX < 0x030C0000) {
+      *words++ = 0;  // how many it has given
+    }
+    std::memcpy(words, &state, sizeof state);
+  }
+  return iterator;
 }
 
 PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator) noexcept {

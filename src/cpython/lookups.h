@@ -68,6 +68,7 @@ struct RangeState {
   std::int64_t length;
 };
 RangeState range_state(PyObject* iterator) noexcept;
+PyObject* new_range_iterator(RangeState state) noexcept;  // null with an error set
 
 PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator = nullptr) noexcept;
 

@@ -14,7 +14,7 @@ bool is_observed(PyThreadState* thread) noexcept {
 #endif
 }
 
-const _PyFrameEvalFunction* frame_hook_slot(PyThreadState* thread) noexcept {
+_PyFrameEvalFunction* frame_hook_slot(PyThreadState* thread) noexcept {
   return &thread->interp->eval_frame;
 }
 

@@ -11,14 +11,11 @@ namespace pyhook::cpython {
 namespace {
 
 constexpr int kLog2Size = 3;
-constexpr Py_ssize_t kRoom = 5;
 
 // None of them is tracked by the collector.
 FreeList dead_for_strings;
 FreeList dead_for_others;
 FreeList dead_without_table;
-
-PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDictObject*>(object); }
 
 FreeList& dead_for(PyObject* key) noexcept {
   return PyUnicode_CheckExact(key) ? dead_for_strings : dead_for_others;
@@ -35,26 +32,30 @@ bool has_flags([[maybe_unused]] const PyDictObject* dict) noexcept {
 
 }  // namespace
 
-Entries small_entries(PyObject* dict) noexcept {
+bool is_small(PyObject* dict) noexcept { return as_dict(dict)->ma_keys->dk_log2_size == kLog2Size; }
+
+Entries own_entries(PyObject* dict) noexcept {
   PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
-  if (keys->dk_log2_size != kLog2Size || keys->dk_kind == DICT_KEYS_SPLIT || keys->dk_refcnt != 1 ||
-      has_flags(as_dict(dict))) {
+  if (keys->dk_kind == DICT_KEYS_SPLIT || keys->dk_refcnt != 1 || has_flags(as_dict(dict))) {
     return {};
   }
   const std::size_t stride = DK_IS_UNICODE(keys) ? 2 : 3;
-  auto** const first = reinterpret_cast<PyObject**>(keys->dk_indices + (1U << unsigned{kLog2Size}));
+  auto** const first = reinterpret_cast<PyObject**>(keys->dk_indices +
+                                                    (std::size_t{1} << keys->dk_log2_index_bytes));
   return {{first, stride * keys->dk_nentries}, stride};
 }
 
 void free_empty_dict(PyObject* dict) noexcept {
   PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
-  std::fill_n(+keys->dk_indices, 1U << unsigned{kLog2Size}, DKIX_EMPTY);
-  keys->dk_usable = kRoom;
   keys->dk_nentries = as_dict(dict)->ma_used = 0;
-  keys->dk_version = 0;
-  if (is_tracked(dict)) {
-    PyObject_GC_UnTrack(dict);
+  if (!is_small(dict)) {
+    const Ref dropped = Ref::steal(dict);
+    return;
   }
+  std::fill_n(+keys->dk_indices, 1U << unsigned{kLog2Size}, DKIX_EMPTY);
+  keys->dk_usable = kSmallRoom;
+  keys->dk_version = 0;
+  untrack(dict);
   const bool is_kept = (DK_IS_UNICODE(keys) ? dead_for_strings : dead_for_others).push(dict);
   const Ref dropped = Ref::steal(is_kept ? nullptr : dict);
 }
@@ -66,7 +67,7 @@ PyObject* new_dict(PyObject* first_key) noexcept {
   }
   note_change(dict);
   if (PY_VERSION_HEX >= 0x030E0000) {  // Earlier versions wait for an item that needs it.
-    PyObject_GC_Track(dict);
+    track(dict);
   }
   return dict;
 }

@@ -12,8 +12,10 @@ struct Entries {
   std::span<PyObject*> words;
   std::size_t stride = 0;
 };
-// With no stride, unless this exact dict can be used again.
-Entries small_entries(PyObject* dict) noexcept;
+inline constexpr Py_ssize_t kSmallRoom = 5;  // entries
+bool is_small(PyObject* dict) noexcept;
+// With no stride, unless this exact dict has a table of its own, and no watchers.
+Entries own_entries(PyObject* dict) noexcept;
 // Takes the last reference to such a dict, whose keys and values are all null by now.
 void free_empty_dict(PyObject* dict) noexcept;
 

@@ -12,8 +12,6 @@ namespace {
 
 constexpr unsigned kPerturbShift = 5;
 
-PyDictObject* as_dict(PyObject* object) noexcept { return reinterpret_cast<PyDictObject*>(object); }
-
 [[gnu::always_inline]] inline Py_hash_t hash_of_item(Key key) noexcept {
   return key.pointer == nullptr ? hash_of_int(key.word)
                                 : plain_hash(static_cast<PyObject*>(key.pointer));
@@ -137,7 +135,7 @@ template <class Matches>
     for (setentry& entry :
          std::span(set->table + slot, slot + kLinearProbes <= mask ? kLinearProbes + 1 : 1)) {
       if (entry.key == nullptr) {
-        return {kNo};
+        return {kNo, &entry, hash};
       }
       if (const Answer same = entry.hash == hash ? decisive(matches(entry.key)) : kNo;
           same != kNo) {
@@ -175,6 +173,10 @@ PyObject* value_or(const DictEntry& entry, PyObject* otherwise) noexcept {
 [[gnu::noinline]] Answer set_has_rare(PyObject* set, std::int64_t code) noexcept {
   const Ref key = rare_character(code);
   return key ? find_in_set(set, {key.get(), 0}).is_found : kUnknown;
+}
+
+[[gnu::noinline]] Answer set_has_slowly(PyObject* set, Key key) noexcept {
+  return find_in_set(set, key).is_found;
 }
 
 // -1 for a rare one.
@@ -311,7 +313,7 @@ bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* val
     return false;
   }
   if (!is_tracked(dict) && (may_be_in_cycle(key) || may_be_in_cycle(value))) {
-    PyObject_GC_Track(dict);
+    track(dict);
   }
   const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
   auto perturb = static_cast<std::size_t>(hash);
@@ -387,6 +389,25 @@ SetEntry find_in_set(PyObject* set, Key key) noexcept {
 
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept {
   return probe_set(set, hash, [key](PyObject* stored) { return plain_equal(stored, key); });
+}
+
+// The usual cases call nothing, and so save no registers.
+Answer set_has(PyObject* set, Key key) noexcept {
+  constexpr std::int64_t kSmall = 1U << unsigned{PyLong_SHIFT};
+  auto* const object = key.word == 0 ? static_cast<PyObject*>(key.pointer) : nullptr;
+  std::int64_t number = key.word;
+  const bool is_int = key.pointer == nullptr || (object != nullptr && read_small(object, number));
+  const Py_hash_t hash = is_int ? (number >= 0 && number < kSmall ? number : -1)
+                         : object != nullptr && PyUnicode_CheckExact(object)
+                             ? reinterpret_cast<PyASCIIObject*>(object)->hash
+                             : -1;
+  // A small int with the hash of a small one that is not negative is that one.
+  const auto is_same = [=](PyObject* stored) {
+    std::int64_t value = 0;
+    return stored == object || (is_int && read_small(stored, value)) ? kYes : kUnknown;
+  };
+  const Answer is_found = hash != -1 ? probe_set(set, hash, is_same).is_found : kUnknown;
+  return is_found != kUnknown ? is_found : set_has_slowly(set, key);
 }
 
 Answer set_has_character(PyObject* set, std::int64_t code) noexcept {

@@ -5,6 +5,10 @@
 
 namespace pyhook::cpython {
 
+inline PyDictObject* as_dict(PyObject* object) noexcept {
+  return reinterpret_cast<PyDictObject*>(object);
+}
+
 // A key that need not be allocated. With no pointer, the word is an int. With a word of zero, the
 // pointer is an object. Otherwise it points to the words of a tuple, whose length is in the word's
 // low byte. Each higher bit says whether an item is an int or an object.
@@ -73,10 +77,22 @@ PyObject* dict_value_before(PyObject* dict, Py_ssize_t after) noexcept;
 
 struct SetEntry {
   Answer is_found = kUnknown;
-  setentry* place = nullptr;
+  setentry* place = nullptr;  // of the key, or else the empty one at which the search has ended
+  Py_hash_t hash = -1;        // of a key that is missing
 };
+// Adds a missing key where CPython would. False if that would have to search or grow the table.
+inline bool add_in_place(PyObject* object, const SetEntry& entry, PyObject* key) noexcept {
+  auto* const set = reinterpret_cast<PySetObject*>(object);
+  const bool fits = set->fill == set->used && (set->fill + 1) * 5 < set->mask * 3;
+  if (fits) {
+    *entry.place = {Ref::borrow(key).release(), entry.hash};
+    set->used = ++set->fill;
+  }
+  return fits;
+}
 SetEntry find_in_set(PyObject* set, Key key) noexcept;
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept;
+Answer set_has(PyObject* set, Key key) noexcept;
 Answer set_has_character(PyObject* set, std::int64_t code) noexcept;
 Answer set_is_within(PyObject* part, PyObject* whole) noexcept;
 // Gives the key that the set had.

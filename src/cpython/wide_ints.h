@@ -31,10 +31,7 @@ inline PyObject* new_wide(Wide value) noexcept {
   for (UnsignedWide size = value < 0 ? -bits : bits; size != 0; size >>= unsigned{PyLong_SHIFT}) {
     digits[count++] = static_cast<digit>(size & PyLong_MASK);
   }
-  PyObject* number = dead_ints[count - 1].pop();
-  if (number == nullptr) {
-    number = as_object(_PyObject_NewVar(&PyLong_Type, static_cast<Py_ssize_t>(count)));
-  }
+  PyObject* const number = new_digits(count);
   for (std::size_t place = 0; number != nullptr && place < count; ++place) {
     digits_of(number)[place] = digits[place];
   }

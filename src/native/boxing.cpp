@@ -1,6 +1,7 @@
 // Routines that make objects. They take the references to the parts, and give a new one.
 #include <bit>
 
+#include "cpython/generators.h"
 #include "cpython/instances.h"
 #include "native/objects.h"
 
@@ -49,11 +50,10 @@ PyObject* box_number(Run* run, Word is_float, Word integer, double real) noexcep
   return is_float != 0 ? box_float(run, real) : box_int(run, integer);
 }
 
-// A number of this class, or else a borrowed object or null.
-PyObject* box_either(Run* run, Word is_number, PyObject* type, Word bits,
-                     PyObject* other) noexcept {
-  if (is_number == 0) {
-    return Ref::borrow(other).release();
+// A number of this class. With no class, the bits are a borrowed object or null.
+PyObject* box_either(Run* run, PyObject* type, Word bits) noexcept {
+  if (type == nullptr) {
+    return Ref::borrow(std::bit_cast<PyObject*>(bits)).release();
   }
   if (type == as_object(&PyFloat_Type)) {
     return box_float(run, std::bit_cast<double>(bits));
@@ -91,6 +91,14 @@ PyObject* box_method(Run* run, PyObject* function, PyObject* owner) noexcept {
   return or_note_failure(run, PyMethod_New(Ref::steal(function).get(), Ref::steal(owner).get()));
 }
 
+// The descriptor is borrowed.
+PyObject* box_builtin_method(Run* run, PyObject* descriptor, PyObject* owner) noexcept {
+  const Allocating allocating(run);
+  const Ref owned = Ref::steal(owner);
+  return or_note_failure(
+      run, Py_TYPE(descriptor)->tp_descr_get(descriptor, owner, as_object(Py_TYPE(owner))));
+}
+
 // What follows would write into these three, so there is no going on without them.
 PyObject* box_cell(Run* run, PyObject* contents) noexcept {
   const Allocating allocating(run);
@@ -106,6 +114,42 @@ PyObject* box_function(Run* run, PyObject* code, PyObject* maker) noexcept {
 PyObject* box_instance(Run* run, PyObject* cls, PyObject* places, PyObject* const* parts) noexcept {
   const Allocating allocating(run);
   return or_abort(cpython::make_instance(cpython::as_type(cls), places, parts).release());
+}
+
+// Of a generator expression.
+PyObject* box_generator(Run* run, PyObject* function, PyObject* iterator) noexcept {
+  const Allocating allocating(run);
+  Ref made = cpython::Generator::make(run->thread, function, std::span(&iterator, 1));
+  run->drop(function);
+  run->drop(iterator);
+  return or_note_failure(run, made.release());
+}
+
+// The class is borrowed. It is a builtin, whatever the sequence's own is by now.
+PyObject* box_indexing(Run* run, PyTypeObject* cls, PyObject* sequence, Word index) noexcept {
+  const Allocating allocating(run);
+  PyObject* const iterator = or_abort(cls->tp_iter(Ref::steal(sequence).get()));
+  reinterpret_cast<SequenceIterator*>(iterator)->index = index;
+  return iterator;
+}
+
+PyObject* box_range(Run* run, Word start, Word stop, Word step) noexcept {
+  const std::array bounds{Ref::steal(or_abort(cpython::new_int(start))),
+                          Ref::steal(or_abort(cpython::new_int(stop))),
+                          Ref::steal(or_abort(cpython::new_int(step)))};
+  const std::array operands{bounds[0].get(), bounds[1].get(), bounds[2].get()};
+  return or_note_failure(run, PyObject_Vectorcall(as_object(&PyRange_Type), operands.data(),
+                                                  operands.size(), nullptr));
+}
+
+// An iterator over a range with a step of one.
+PyObject* box_counting(Run* run, Word start, Word stop) noexcept {
+  constexpr Word kTame = 1ULL << 61U;
+  if (std::max(start, stop) < kTame && std::min(start, stop) > -kTame) {
+    return or_note_failure(
+        run, cpython::new_range_iterator({start, 1, std::max<Word>(stop - start, 0)}));
+  }
+  return or_note_failure(run, PyObject_GetIter(Ref::steal(box_range(run, start, stop, 1)).get()));
 }
 
 PyObject* box(Run* run, PyObject* shape, const Word* words) noexcept {
@@ -126,6 +170,11 @@ const Routines kRoutines{
     symbol("box_tuple", box_tuple),
     symbol("box_slice", box_slice),
     symbol("box_method", box_method),
+    symbol("box_generator", box_generator),
+    symbol("box_indexing", box_indexing),
+    symbol("box_range", box_range),
+    symbol("box_counting", box_counting),
+    symbol("box_builtin_method", box_builtin_method),
     symbol("box_cell", box_cell),
     symbol("box_function", box_function),
     symbol("box_instance", box_instance),

@@ -72,12 +72,8 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
   if (own.builtins_call == nullptr || result == nullptr) {
     return result;
   }
-  // To intercept one call costs about as much as the evaluator takes for this many steps.
-  constexpr Word kWorthwhile = 60;
-  const bool is_long =
-      own.kernel->clock - start > kWorthwhile ||
-      (binding.script != nullptr && std::ssize(binding.script->steps) > kWorthwhile);
-  own.builtins_call->is_intercepted |= is_long || PyGen_CheckExact(result);
+  own.builtins_call->is_intercepted |=
+      is_long_call(binding.script, own.kernel->clock - start) || PyGen_CheckExact(result);
   Ref owned = Ref::steal(result);
   return follow_generator(run, result) ? owned.release() : nullptr;
 }

@@ -50,10 +50,18 @@ class TimedCall {
   TimedCall& operator=(const TimedCall&) = delete;
   ~TimedCall();
 
+  [[nodiscard]] bool is_timed() const noexcept { return callee_ != nullptr; }
+
  private:
   Callee* callee_ = nullptr;
   std::chrono::steady_clock::time_point start_;
 };
+
+// Null unless the kernel has come to this code before.
+inline Script* known_script(const Kernel& kernel, PyObject* code) noexcept {
+  const auto found = kernel.callees->find(code);
+  return found != kernel.callees->end() ? found->second.script : nullptr;
+}
 
 // As `look_up_script`, by way of the kernel's cache. `last` is told what a step has called.
 inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
@@ -67,6 +75,16 @@ inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_
   last = look_up_script(run, function, is_urgent);
   cached = last != nullptr ? last : cached;
   return last;
+}
+
+inline bool is_runnable(const Kernel& kernel, const Script& script) noexcept {
+  return script.variant != nullptr || (!script.is_interpreted && kernel.compiles);
+}
+
+// To catch a call that C code makes costs about as much as the evaluator takes for 60 steps.
+inline bool is_long_call(const Script* script, Word steps) noexcept {
+  constexpr Word kWorthwhile = 60;
+  return steps > kWorthwhile || (script != nullptr && std::ssize(script->steps) > kWorthwhile);
 }
 
 // A builtin that takes an array of arguments is called directly, as the evaluator does.
@@ -95,6 +113,8 @@ inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_
 // A call's function, its script and its bound parameters.
 class Binding {
  public:
+  static constexpr std::size_t kMostParameters = 24;
+
   // False if the evaluator should make the call, as for any mistake. An error may be set then.
   [[gnu::always_inline]] bool bind(Run& run, Script*& last, const Call& call,
                                    bool is_urgent) noexcept;
@@ -112,7 +132,7 @@ class Binding {
   bool bind_keywords(const Call& call, PyObject* rest) noexcept;
   PyObject* hold(PyObject* owned) noexcept { return held_.emplace_back(Ref::steal(owned)).get(); }
 
-  std::array<PyObject*, 24> room_;  // NOLINT(*-member-init)
+  std::array<PyObject*, kMostParameters> room_;  // NOLINT(*-member-init)
   std::vector<Ref> held_;
   Ref defaults_;
 };
@@ -139,8 +159,7 @@ inline bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urg
   PyCodeObject* const code = cpython::as_code(cpython::as_function(function)->func_code);
   script = cpython::code_has_flag(code, CO_GENERATOR) ? nullptr
                                                       : find_script(run, last, function, is_urgent);
-  if (script == nullptr || (!is_urgent && script->variant == nullptr &&
-                            (script->is_interpreted || !run.kernel->compiles))) {
+  if (script == nullptr || (!is_urgent && !is_runnable(*run.kernel, *script))) {
     return false;
   }
   if (call.names != nullptr || script->parameters != code->co_argcount) {

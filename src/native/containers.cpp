@@ -1,6 +1,8 @@
 // Routines on containers of any kind, and those on deques.
 #include "native/containers.h"
 
+#include "native/texts.h"
+
 namespace pyhook::native {
 namespace {
 
@@ -32,6 +34,19 @@ PyObject* call_dropping(Run* run, PyObject* callee, PyObject* const* arguments,
 // The same for one that runs through its last argument, which may be an iterator.
 PyObject* call_consuming(Run* run, PyObject* callee, PyObject* const* arguments,
                          Word count) noexcept {
+  if (callee == as_object(&PyList_Type)) {
+    run->note_allocation();
+    if (PyObject* const list = list_of(*arguments)) {
+      return list;
+    }
+  } else if (callee == as_object(&PyTuple_Type) && PyList_CheckExact(*arguments)) {
+    run->note_allocation();
+    PyObject* const tuple = or_clear(cpython::new_tuple(items_of(*arguments)));
+    for (PyObject* const item : tuple != nullptr ? items_of(*arguments) : std::span<PyObject*>()) {
+      std::ignore = Ref::borrow(item).release();
+    }
+    return tuple;
+  }
   Pins pins(run);
   return may_run_through(arguments[count - 1], pins) ? call_builtin(run, callee, arguments, count)
                                                      : nullptr;
@@ -53,6 +68,20 @@ Word has_plain_terms(PyObject* source) noexcept {
 
 // The position of the first equal item, -1 if there is none, and -2 if that is unknown.
 Word find_element(PyObject* source, PyObject* wanted) noexcept {
+  if (PyUnicode_CheckExact(wanted) && (PyList_CheckExact(source) || PyTuple_CheckExact(source))) {
+    const std::span items = elements_of(source);
+    // Most strings that differ do so in their length or their first character.
+    for (PyObject* const& item : items) {
+      const bool is_other = PyUnicode_CheckExact(item) && cpython::is_ascii(item) &&
+                            cpython::is_ascii(wanted) &&
+                            (Py_SIZE(item) != Py_SIZE(wanted) ||
+                             *cpython::ascii_in(item) != *cpython::ascii_in(wanted));
+      if (const Answer same = is_other ? kNo : cpython::plain_equal(item, wanted); same != kNo) {
+        return same == kYes ? &item - items.data() : -2;
+      }
+    }
+    return -1;
+  }
   Word position = -1;
   Answer same = kUnknown;
   const auto differs = [&](PyObject* item) {
@@ -142,11 +171,43 @@ const Routines kRoutines{
 
 }  // namespace
 
+PyObject* list_of(PyObject* source) noexcept {
+  const bool is_text = PyUnicode_CheckExact(source) && cpython::is_ascii(source);
+  const bool is_view =
+      Py_IS_TYPE(source, &PyDictKeys_Type) || Py_IS_TYPE(source, &PyDictValues_Type);
+  const bool is_sized = is_text || PyList_CheckExact(source) || PyTuple_CheckExact(source) ||
+                        PyBytes_CheckExact(source);
+  const Py_ssize_t size = is_sized                      ? Py_SIZE(source)
+                          : PyAnySet_CheckExact(source) ? PySet_GET_SIZE(source)
+                          : PyDict_CheckExact(source)   ? PyDict_GET_SIZE(source)
+                          : is_view                     ? PyDict_GET_SIZE(viewed(source))
+                                                        : -1;
+  PyObject* const list = size >= 0 ? or_clear(cpython::new_list(size)) : nullptr;
+  if (list == nullptr) {
+    return nullptr;
+  }
+  auto add = [next = items_of(list).data()](PyObject* item) mutable {
+    *next++ = Ref::borrow(item).release();
+    return true;
+  };
+  if (is_text || PyBytes_CheckExact(source)) {
+    const auto& objects = is_text ? cpython::kCharacters : cpython::kBytes;
+    for (const unsigned char code : is_text ? cpython::view_of(source) : bytes_in(source)) {
+      add(objects[code]);
+    }
+  } else {
+    all_in(source, add);
+  }
+  return list;
+}
+
 bool is_container(PyObject* source) noexcept {
+  if (PyList_CheckExact(source) || PyTuple_CheckExact(source) || makes_its_items(source)) {
+    return true;
+  }
   bool has_items = false;
   const auto stop = [&](PyObject* /*item*/) { return !(has_items = true); };
-  return all_in(source, stop) || has_items || makes_its_items(source) ||
-         Py_IS_TYPE(source, &PyDictItems_Type);
+  return all_in(source, stop) || has_items || Py_IS_TYPE(source, &PyDictItems_Type);
 }
 
 bool has_plain_items(PyObject* source, Use use) noexcept {

@@ -132,6 +132,8 @@ bool all_in(PyObject* source, Visit visit) noexcept {
   return true;
 }
 
+// Of the commonest containers. Null for another, with no error set.
+PyObject* list_of(PyObject* source) noexcept;
 // Whether it is a builtin container, which iterating over does not change.
 bool is_container(PyObject* source) noexcept;
 // Whether it is one, and all that it gives is plain.

@@ -149,9 +149,11 @@ bool all_pairs_in(PyObject* source, Visit visit) noexcept {
 
 // Adds strings to strings, where the result has the smallest table however it is built.
 bool update_small(Run* run, PyObject* dict, PyObject* source) noexcept {
-  constexpr Py_ssize_t kRoom = 5;
-  const auto has_strings = [](PyObject* each) { return cpython::small_entries(each).stride == 2; };
-  if (!PyDict_CheckExact(source) || PyDict_GET_SIZE(dict) + PyDict_GET_SIZE(source) > kRoom ||
+  const auto has_strings = [](PyObject* each) {
+    return cpython::is_small(each) && cpython::own_entries(each).stride == 2;
+  };
+  if (!PyDict_CheckExact(source) ||
+      PyDict_GET_SIZE(dict) + PyDict_GET_SIZE(source) > cpython::kSmallRoom ||
       !has_strings(source) || (PyDict_GET_SIZE(dict) != 0 && !has_strings(dict))) {
     return false;
   }
@@ -184,6 +186,29 @@ Word dict_update(Run* run, PyObject* dict, PyObject* source) noexcept {
                                         : PyDict_MergeFromSeq2(dict, source, 1));
 }
 
+bool has_only_names(PyObject* dict) noexcept {
+  return all_in_dict(dict,
+                     [](PyObject* key, PyObject* /*value*/) { return PyUnicode_CheckExact(key); });
+}
+
+// Whether all its keys are strings, and none is in the tuple.
+Word has_other_names(PyObject* dict, PyObject* names) noexcept {
+  const auto lacks = [dict](PyObject* name) {
+    return cpython::find_in_dict(dict, {name, 0}).is_found == kNo;
+  };
+  return static_cast<Word>(
+      PyDict_GET_SIZE(dict) == 0 ||
+      (has_only_names(dict) && std::ranges::all_of(elements_of(names), lacks)));
+}
+
+// Whether all the source's keys are strings that the dict lacks.
+Word adds_only_names(PyObject* dict, PyObject* source) noexcept {
+  return static_cast<Word>(all_in_dict(source, [dict](PyObject* key, PyObject* /*value*/) {
+    return PyUnicode_CheckExact(key) &&
+           (PyDict_GET_SIZE(dict) == 0 || cpython::find_in_dict(dict, {key, 0}).is_found == kNo);
+  }));
+}
+
 Word dict_clear(Run* run, PyObject* dict) noexcept {
   if (reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr) {
     return 0;
@@ -211,6 +236,8 @@ const Routines kRoutines{
     symbol("dict_pop", dict_pop),
     symbol("new_dict", new_dict),
     symbol("dict_update", dict_update),
+    symbol("has_other_names", has_other_names),
+    symbol("adds_only_names", adds_only_names),
     symbol("dict_clear", dict_clear),
     symbol("dict_advance", cpython::dict_advance),
     symbol("dict_key_before", cpython::dict_key_before),

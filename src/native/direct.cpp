@@ -5,6 +5,7 @@
 #include <limits>
 #include <string_view>
 
+#include "cpython/dates.h"
 #include "cpython/handlers.h"
 #include "cpython/sre.h"
 #include "native/calls.h"
@@ -29,6 +30,8 @@ enum Kind : std::uint16_t {
   kTable = 1U << 11U,  // a short dict, whose keys and values are of the same kinds
   kComplex = 1U << 12U,
   kSubStr = 1U << 13U,  // any subclass of `str`, for a method that only reads its characters
+  kDate = 1U << 14U,
+  kDecimal = 1U << 15U,
 };
 
 enum class Condition : std::uint8_t {
@@ -101,7 +104,9 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
   }
   return (type == &PyFloat_Type && has(kFloat)) || (object == Py_None && has(kNone)) ||
          (type == &PyType_Type && has(kClass)) || (type == &PyComplex_Type && has(kComplex)) ||
-         (PyUnicode_Check(object) && has(kSubStr));
+         (PyUnicode_Check(object) && has(kSubStr)) ||
+         (has(kDecimal) && cpython::is_decimal(object)) ||
+         (has(kDate) && cpython::is_plain_date(object));
 }
 
 // Longer work has to be interruptible, and from 3.12 some of it is done in Python.

@@ -247,6 +247,11 @@ class Driver {
   // Hands `result_` to the step that made the call.
   Outcome deliver() noexcept {
     Step& step = *run_.top->step;
+    if (PyObject* const ended = running_generator(*run_.top)) {
+      cpython::Generator(ended).finish();
+      run_.top->clear_stack(step.depth - 1);
+      return std::exchange(result_, {}) ? kJumped : kRaised;
+    }
     if (!result_ && step.form == for_iter_form &&
         PyErr_ExceptionMatches(PyExc_StopIteration) != 0) {
       PyErr_Clear();
@@ -259,6 +264,10 @@ class Driver {
     Ref result = std::move(result_);
     if (result.get() == shared.skipped && step.form == for_iter_form) {
       return kPending;
+    }
+    if (result.get() == shared.ended && step.form == for_iter_form) {
+      run_.top->clear_stack(step.depth - 1);
+      return kJumped;
     }
     if (step.form == for_iter_form) {
       PyObject** const top = run_.top->stack() + step.depth;
@@ -426,6 +435,7 @@ class Driver {
     if (step.special == Py_None || is_deep_ || is_hooked) {
       outcome = step.form(run_, step, top);
     } else {
+      const HookedStep hook(run_, step);
       const Interception interception(run_, step, top, false);
       outcome = step.form(run_, step, top);
     }
@@ -469,6 +479,7 @@ class Driver {
     }
   }
 
+  HookPause pause_;
   Run& run_;
   Activation* outer_top_;
   PyObject* outer_generator_;

@@ -274,6 +274,11 @@ Ref box_shape(PyObject* shape, const Word* words) noexcept {
       return Ref::borrow(item(shape, 1));
     case Shape::object:
       return Ref::borrow(std::bit_cast<PyObject*>(words[number(shape, 1)]));
+    case Shape::integer:
+      return Py_SIZE(shape) == 2 ? Ref::steal(cpython::new_int(words[number(shape, 1)]))
+                                 : Boxer(words).box(shape);
+    case Shape::real:
+      return Ref::steal(cpython::new_float(std::bit_cast<double>(words[number(shape, 1)])));
     default:
       return Boxer(words).box(shape);
   }

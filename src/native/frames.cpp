@@ -59,6 +59,7 @@ void Run::note_many_objects() noexcept {
 }
 
 bool yield_now(Run& run) noexcept {
+  const HookPause pause;
   if (run.breaker != cpython::eval_breaker(run.thread)) {
     run.breaker = cpython::eval_breaker(run.thread);
     // Any allocation starts the collector. This type has no free list to take one from.

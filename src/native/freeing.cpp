@@ -1,12 +1,16 @@
 // Frees objects from typed code, which has no frames for a finaliser to run in.
 //
 // A container is taken apart, so that whatever in it has a finaliser can wait for the exit.
+#include <boost/container/small_vector.hpp>
 #include <ranges>
 #include <string_view>
 
+#include "cpython/dates.h"
+#include "cpython/generators.h"
 #include "cpython/small_dicts.h"
 #include "cpython/sre.h"
 #include "native/containers.h"
+#include "native/generators.h"
 #include "native/regex.h"
 
 namespace pyhook::native {
@@ -39,6 +43,10 @@ constexpr auto is_common_leaf = [](PyObject* object) noexcept {
          type == &PyComplex_Type;
 };
 
+bool is_value(PyObject* object) noexcept {
+  return cpython::is_decimal(object) || cpython::is_plain_date(object);
+}
+
 bool is_sequence(PyObject* object) noexcept {
   return PyTuple_CheckExact(object) || PyList_CheckExact(object);
 }
@@ -46,17 +54,26 @@ bool is_sequence(PyObject* object) noexcept {
 // Whether freeing it does no more than let go of what the collector can see in it.
 bool is_quiet(PyObject* object) noexcept {
   static const std::array kTypes{
-      &PyBaseObject_Type,   &PyTuple_Type,         &PyList_Type,        &PyDict_Type,
-      &PySet_Type,          &PyFrozenSet_Type,     &PyCell_Type,        &PyFunction_Type,
-      &PyMethod_Type,       &PyCFunction_Type,     &PyListIter_Type,    &PyTupleIter_Type,
-      &PyRange_Type,        &PyRangeIter_Type,     &PySetIter_Type,     &PyDictIterKey_Type,
-      &PyDictIterItem_Type, &PyDictIterValue_Type, &PyDictKeys_Type,    &PyDictItems_Type,
-      &PyDictValues_Type,   &PyEnum_Type,          &PyZip_Type,         &PyMap_Type,
-      &PyFilter_Type,       &PyReversed_Type,      &PyListRevIter_Type, &PySeqIter_Type,
-      &PyUnicodeIter_Type,  &PySlice_Type,         &PyByteArray_Type,   &PyLong_Type,
-      &PyFloat_Type,        &PyUnicode_Type,       &PySuper_Type,       &PyODict_Type,
-      &PyCallIter_Type,     &PyCMethod_Type,
+      &PyBaseObject_Type,  &PyTuple_Type,        &PyList_Type,
+      &PyDict_Type,        &PySet_Type,          &PyFrozenSet_Type,
+      &PyCell_Type,        &PyFunction_Type,     &PyMethod_Type,
+      &PyCFunction_Type,   &PyListIter_Type,     &PyTupleIter_Type,
+      &PyRange_Type,       &PyRangeIter_Type,    &PySetIter_Type,
+      &PyDictIterKey_Type, &PyDictIterItem_Type, &PyDictIterValue_Type,
+      &PyDictKeys_Type,    &PyDictItems_Type,    &PyDictValues_Type,
+      &PyEnum_Type,        &PyZip_Type,          &PyMap_Type,
+      &PyFilter_Type,      &PyReversed_Type,     &PyListRevIter_Type,
+      &PySeqIter_Type,     &PyUnicodeIter_Type,  &PySlice_Type,
+      &PyByteArray_Type,   &PyLong_Type,         &PyFloat_Type,
+      &PyUnicode_Type,     &PySuper_Type,        &PyODict_Type,
+      &PyCallIter_Type,    &PyCMethod_Type,      &_PyMethodWrapper_Type,
+      &PyODictIter_Type,   &PyODictKeys_Type,    &PyODictValues_Type,
+      &PyODictItems_Type,
   };
+  if (PyGen_CheckExact(object)) {
+    const cpython::Generator generator(object);
+    return generator.has_ended() && generator.is_bare() && !has_weak_references(object);
+  }
   const PyTypeObject* type = Py_TYPE(object);
   if (type->tp_finalize != nullptr || type->tp_del != nullptr || has_weak_references(object)) {
     return false;
@@ -65,7 +82,7 @@ bool is_quiet(PyObject* object) noexcept {
     type = type->tp_base;
   }
   if (std::ranges::find(kTypes, type) != kTypes.end() || is_atom(object) ||
-      is_plain_array(object)) {
+      is_plain_array(object) || is_value(object)) {
     return true;
   }
   const std::string_view name = type->tp_name;
@@ -89,18 +106,6 @@ int hold(PyObject* part, void* /*unused*/) noexcept {
   return 0;
 }
 
-// Its items are numbers and strings, so it can be freed in one go.
-bool is_table_of_leaves(PyObject* object) noexcept {
-  if (PyDict_CheckExact(object)) {
-    return all_in_dict(object, [](PyObject* key, PyObject* value) {
-      return is_common_leaf(key) && is_common_leaf(value);
-    });
-  }
-  const auto is_leaf = [](PyObject* key, Py_hash_t /*hash*/) { return is_common_leaf(key); };
-  return PyAnySet_CheckExact(object) && !has_weak_references(object) &&
-         cpython::all_in_set(object, is_leaf);
-}
-
 // For any object, however deep its parts nest.
 [[gnu::noinline]] void take_apart(Run& run, PyObject* object) noexcept {
   std::vector<PyObject*>& rest = pending();
@@ -112,7 +117,7 @@ bool is_table_of_leaves(PyObject* object) noexcept {
     if (run.has_finalisers != 0 || (is_last && !is_quiet(next.get()))) {
       run.has_finalisers = 1;
       run.temporaries.push_back(std::move(next));
-    } else if (is_last && PyType_IS_GC(Py_TYPE(next.get())) && !is_table_of_leaves(next.get())) {
+    } else if (is_last && PyType_IS_GC(Py_TYPE(next.get()))) {
       const auto first = std::ssize(rest);
       Py_TYPE(next.get())->tp_traverse(next.get(), hold, nullptr);
       std::reverse(rest.begin() + first, rest.end());
@@ -172,6 +177,16 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
     free_with_parts(run, object, depth, reinterpret_cast<PyCellObject*>(object)->ob_ref);
   } else if (type == &PyListIter_Type || type == &PyTupleIter_Type) {
     free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
+  } else if (type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
+             type == &PySetIter_Type) {
+    free_with_parts(run, object, depth, reinterpret_cast<cpython::TableIterator*>(object)->table);
+  } else if (type == &PyMap_Type || type == &PyFilter_Type) {
+    const auto* const parts =
+        reinterpret_cast<Map*>(object);  // A filter's are the other way round.
+    free_with_parts(run, object, depth, parts->iterators, parts->function);
+  } else if (type == &PyZip_Type || type == &PyEnum_Type) {
+    const auto* const parts = reinterpret_cast<Enumerate*>(object);  // A zip is laid out alike.
+    free_with_parts(run, object, depth, parts->iterator, parts->result);
   } else if (type == regex::match_type) {
     const auto* const match = reinterpret_cast<cpython::Match*>(object);
     free_with_parts(run, object, depth, match->subject, as_object(match->pattern));
@@ -180,44 +195,115 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
   } else if (const auto* const function = cpython::as_function(object);
              type == &PyFunction_Type && is_bare(*function)) {
     free_with_parts(run, object, depth, function->func_defaults, function->func_closure);
+  } else if (type == &PyRangeIter_Type || type == &PyByteArray_Type || is_value(object)) {
+    const Ref dropped = Ref::steal(object);
   } else {
     return false;
   }
   return true;
 }
 
-void free_object(Run& run, PyObject* object, int depth) noexcept {
-  constexpr int kDeepest = 32;
-  const bool may_nest = run.has_finalisers == 0 && depth < kDeepest;
-  if (is_common_leaf(object) && Py_REFCNT(object) == 1) {
-    cpython::free_leaf(object);
-  } else if (may_nest && is_sequence(object)) {
-    for (PyObject*& slot : elements_of(object) | std::views::reverse) {
-      empty(run, slot, depth);
+// These give false if it has to be taken apart in the general way.
+bool free_dict(Run& run, PyObject* dict, int depth) noexcept {
+  const auto [words, stride] = cpython::own_entries(dict);
+  if (stride == 0) {
+    return false;
+  }
+  for (std::size_t end = stride; end <= words.size(); end += stride) {
+    if (words[end - 1] != nullptr) {
+      empty(run, words[end - 2], depth);
+      empty(run, words[end - 1], depth);
     }
-    (PyTuple_CheckExact(object) ? cpython::free_empty_tuple : cpython::free_empty_list)(object);
-  } else if (const auto [words, stride] = may_nest && PyDict_CheckExact(object)
-                                              ? cpython::small_entries(object)
-                                              : cpython::Entries{};
-             stride != 0) {
-    for (std::size_t end = stride; end <= words.size(); end += stride) {
-      if (words[end - 1] != nullptr) {
-        empty(run, words[end - 2], depth);
-        empty(run, words[end - 1], depth);
-      }
-    }
-    cpython::free_empty_dict(object);
-  } else if (cpython::Fields fields; may_nest &&
-                                     cpython::find_fields(object, shared.free_instance, fields) &&
-                                     !has_weak_references(object)) {
-    for (PyObject*& slot : fields | std::views::join) {
+  }
+  cpython::free_empty_dict(dict);
+  return true;
+}
+
+bool free_set(Run& run, PyObject* set, int depth) noexcept {
+  if (has_weak_references(set)) {
+    return false;
+  }
+  cpython::all_in_set(set, [&](PyObject* key, Py_hash_t /*hash*/) {
+    empty(run, key, depth);
+    return true;
+  });
+  cpython::free_empty_set(set);
+  return true;
+}
+
+bool free_instance(Run& run, PyObject* object, int depth) noexcept {
+  cpython::Fields fields;
+  if (!cpython::find_fields(object, shared.free_instance, fields) || has_weak_references(object)) {
+    return false;
+  }
+  for (const std::span part : fields) {
+    for (PyObject*& slot : part) {
       if (slot != nullptr) {
         empty(run, slot, depth);
       }
     }
-    cpython::free_empty_instance(object);
-  } else if (!may_nest || !free_holder(run, object, depth)) {
+  }
+  cpython::free_empty_instance(object);
+  return true;
+}
+
+bool free_generator(Run& run, PyObject* object, int depth) noexcept {
+  const cpython::Generator generator(object);
+  if (has_weak_references(object) || !generator.is_bare()) {
+    return false;
+  }
+  if (!generator.has_ended()) {
+    if (!closes_quietly(run, object)) {
+      return false;
+    }
+    boost::container::small_vector<PyObject*, 16> parts(generator.slots().size());
+    generator.move_out(parts.data());
+    // As an exception does, this clears the stack before the variables.
+    const auto stack = parts.begin() + generator.code()->co_nlocalsplus;
+    std::reverse(stack, parts.end());
+    std::rotate(parts.begin(), stack, parts.end());
+    parts.push_back(Ref::borrow(generator.function()).release());
+    generator.finish();
+    for (PyObject*& part : parts) {
+      if (part != nullptr) {
+        empty(run, part, depth);
+      }
+    }
+  }
+  const Ref dropped = Ref::steal(object);
+  return true;
+}
+
+[[gnu::noinline]] void free_other(Run& run, PyObject* object, int depth) noexcept {
+  const bool is_freed = Py_TYPE(object)->tp_dealloc == shared.free_instance
+                            ? free_instance(run, object, depth)
+                        : PyDict_CheckExact(object)   ? free_dict(run, object, depth)
+                        : PyAnySet_CheckExact(object) ? free_set(run, object, depth)
+                        : PyGen_CheckExact(object)    ? free_generator(run, object, depth)
+                                                      : free_holder(run, object, depth);
+  if (!is_freed) {
     take_apart(run, object);
+  }
+}
+
+[[gnu::noinline]] void free_sequence(Run& run, PyObject* object, int depth) noexcept {
+  for (PyObject*& slot : elements_of(object) | std::views::reverse) {
+    empty(run, slot, depth);
+  }
+  PyTuple_CheckExact(object) ? cpython::free_empty_tuple(object) : cpython::free_empty_list(object);
+}
+
+// It only chooses, so that it saves no registers.
+void free_object(Run& run, PyObject* object, int depth) noexcept {
+  constexpr int kDeepest = 32;
+  if (is_common_leaf(object) && Py_REFCNT(object) == 1) {
+    cpython::free_leaf(object);
+  } else if (run.has_finalisers != 0 || depth >= kDeepest) {
+    take_apart(run, object);
+  } else if (is_sequence(object)) {
+    free_sequence(run, object, depth);
+  } else {
+    free_other(run, object, depth);
   }
 }
 // NOLINTEND(misc-no-recursion)

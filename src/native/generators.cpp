@@ -9,6 +9,11 @@ namespace {
 
 using cpython::Generator;
 
+Step* stop_of(const Script& script, const Generator& generator) noexcept {
+  const auto found = std::ranges::find(script.stops, generator.offset(), &Step::offset);
+  return found != script.stops.end() ? *found : nullptr;
+}
+
 PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject* sent,
                     PyObject*& result) noexcept {
   const Generator generator(object);
@@ -22,10 +27,8 @@ PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject* sent,
   // Asking for the script may have let other code at the generator.
   if (script != nullptr && !script->is_interpreted && run.kernel->compiles &&
       generator.is_resumable()) {
-    const auto found = std::ranges::find(script->stops, generator.offset(),
-                                         [](const Step* each) { return each->offset; });
-    if (found != script->stops.end()) {
-      result = resume_nested(run, object, *script, **found, sent);
+    if (Step* const stop = stop_of(*script, generator)) {
+      result = resume_nested(run, object, *script, *stop, sent);
       return result == nullptr ? PYGEN_ERROR : generator.is_suspended() ? PYGEN_NEXT : PYGEN_RETURN;
     }
   }
@@ -111,7 +114,45 @@ void discard_generator(Run* run, PyObject** slot) noexcept {
   generator.leave(PyThreadState_Get());
 }
 
-const Routines kRoutines{symbol("suspend", suspend), symbol("read_map", read_map),
+PyObject* new_generator(Run* run, PyObject* function, PyObject* const* parameters,
+                        Word count) noexcept {
+  const Allocating allocating(run);
+  return or_clear(Generator::make(run->thread, function, std::span(parameters, count)).release());
+}
+
+// The next four are for a generator whose steps are compiled into its consumer.
+// Where it has stopped, or -1 unless it has this code and can go on.
+Word generator_offset(PyObject* object, PyCodeObject* code) noexcept {
+  const Generator generator(object);
+  return generator.is_resumable() && generator.code() == code ? generator.offset() : -1;
+}
+
+// Lends its function, and gives its slots.
+void enter_generator(PyObject* object, PyObject** room) noexcept {
+  *room = Generator(object).function();
+  Generator(object).move_out(room + 1);
+}
+
+void suspend_generator(PyObject* object, PyObject** slots, const Step* step) noexcept {
+  Generator(object).suspend(slots, step->depth - 1, step->offset, true);
+  if (step->argument != 0) {
+    Generator(object).mark_delegating();
+  }
+}
+
+void finish_generator(Run* run, PyObject* object) noexcept {
+  Ref function = Ref::borrow(Generator(object).function());
+  Generator(object).finish();
+  run->drop(function.release());
+}
+
+const Routines kRoutines{symbol("suspend", suspend),
+                         symbol("new_generator", new_generator),
+                         symbol("generator_offset", generator_offset),
+                         symbol("enter_generator", enter_generator),
+                         symbol("suspend_generator", suspend_generator),
+                         symbol("finish_generator", finish_generator),
+                         symbol("read_map", read_map),
                          symbol("read_generator", read_generator),
                          symbol("discard_generator", discard_generator)};
 
@@ -235,19 +276,37 @@ Ref make_generator(const Script& script, const Step& step, PyObject* maker,
   return made;
 }
 
+PyObject* running_generator(const Activation& consumer) noexcept {
+  const Step& step = *consumer.step;
+  PyObject* const top = step.form == for_iter_form ? consumer.stack()[step.depth - 1] : nullptr;
+  return top != nullptr && PyGen_CheckExact(top) && Generator(top).is_running() ? top : nullptr;
+}
+
+bool closes_quietly(const Run& run, PyObject* object) noexcept {
+  const Generator generator(object);
+  if (!generator.is_resumable()) {
+    return false;
+  }
+  const Script* const script = known_script(*run.kernel, as_object(generator.code()));
+  const Step* const stop = script != nullptr ? stop_of(*script, generator) : nullptr;
+  // From 3.12, a stub that turns StopIteration into RuntimeError covers all.
+  return stop != nullptr && stop->argument == 0 &&
+         (stop->handler == nullptr || stop->handler->stub != Py_None);
+}
+
 Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
   const Activation& activation = *run.top;
-  if (activation.caller == nullptr && step.pops != 0) {
+  const Activation* const caller = activation.caller;
+  PyObject* const real = caller == nullptr ? run.generator : running_generator(*caller);
+  if (step.pops != 0 && real != nullptr) {
     // A frame that Python code has seen keeps its variables.
-    Generator(run.generator)
-        .suspend(activation.frame.slots(), step.depth - 1, step.offset,
-                 !activation.frame.is_exposed());
+    Generator(real).suspend(activation.frame.slots(), step.depth - 1, step.offset,
+                            !activation.frame.is_exposed());
     if (step.argument != 0) {
-      Generator(run.generator).mark_delegating();
+      Generator(real).mark_delegating();
     }
     return kReturned;
   }
-  const Activation* const caller = activation.caller;
   PyObject*& slot = step.pops != 0 ? caller->stack()[caller->step->depth - 1] : *top;
   const Ref count = Ref::steal(step.pops != 0 ? slot : nullptr);
   Ref made =

@@ -636,6 +636,11 @@ Outcome exit_with_exception(Run& /*run*/, Step& step, Top top) noexcept {
   return *top != nullptr ? kNext : kRaised;
 }
 
+[[gnu::noinline]] Outcome hooked(GenericForm form, Run& run, Step& step, Top top) noexcept {
+  const HookedStep hook(run, step);
+  return form(run, step, top);
+}
+
 template <GenericForm kForm>
 Word perform(Run* run, Step* step, Top top) noexcept {
   Activation& activation = *run->top;
@@ -646,10 +651,12 @@ Word perform(Run* run, Step* step, Top top) noexcept {
     run->outcome = kRaised;
     return -1;
   }
-  if (shared.young->is_nearly_full()) [[unlikely]] {
+  if (cpython::young->is_nearly_full()) [[unlikely]] {
     cpython::put_off_collection(run->thread);
   }
-  const Outcome outcome = kForm(*run, *step, top);
+  const Outcome outcome = __builtin_expect(step->hooks_left, 0) != 0
+                              ? hooked(kForm, *run, *step, top)
+                              : kForm(*run, *step, top);
   const bool is_alone = activation.level == run->base && !activation.frame.is_exposed();
   if (outcome >= 0 && !run->has_new_tracer() && (is_alone || !is_disturbed(*run))) [[likely]] {
     return outcome;

@@ -1,4 +1,5 @@
 // Routines on real iterators: those of builtin containers, and builtin ones over such iterators.
+#include "cpython/ordered_dicts.h"
 #include "native/containers.h"
 #include "native/regex.h"
 
@@ -34,6 +35,8 @@ struct DequeIterator {
 };
 
 constexpr Word kAll = 1ULL << 48U;  // turns
+const PyTypeObject* const kOverAscii =
+    Py_TYPE(Ref::steal(PyObject_GetIter(cpython::kFreshText)).get());
 
 Word times(Word turns, Word factor) noexcept {
   return turns < kAll / std::max<Word>(factor, 1) ? turns * factor : kAll;
@@ -66,6 +69,7 @@ bool is_in_step(TableIterator* iterator, Word turns) noexcept {
 
 // `itertools.product` and its kin, once they have been met. They copy their items, and keep them.
 std::array<PyTypeObject*, 4> combining{};
+PyTypeObject* over_deque = nullptr;  // The same for a deque's iterator.
 
 bool is_combining(PyTypeObject* type) noexcept { return std::ranges::count(combining, type) != 0; }
 
@@ -143,6 +147,8 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
   if (name.ends_with("collections._deque_iterator") ||
       name.ends_with("collections._deque_reverse_iterator")) {
     const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
+    over_deque = over_deque != nullptr ? over_deque
+                                       : cpython::as_type(Ref::borrow(as_object(type)).release());
     return as_deque(over->deque)->changes == over->changes;
   }
   if (name == "itertools.islice") {
@@ -219,14 +225,55 @@ PyObject* take_zipped(Run* run, const Zip& zip) noexcept {
   return items->empty() ? nullptr : or_abort(cpython::new_tuple(*items));
 }
 
-// The next item, or `end` with no reference of its own.
-PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
-  if (PyObject* const item = take_item(iterator)) {
-    return Ref::borrow(item).release();
+PyObject* ask_for_item(Run* run, PyObject* iterator, PyObject* end) noexcept {
+  const Allocating allocating(run);
+  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
+  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+}
+
+// Whether it is one over a deque that has not changed.
+bool is_in_deque(PyObject* iterator) noexcept {
+  const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
+  return Py_TYPE(iterator) == over_deque && as_deque(over->deque)->changes == over->changes;
+}
+
+// Whether it is one over an exact string or bytes, whose freeing runs no Python.
+bool is_in_text(PyObject* iterator) noexcept {
+  if (Py_TYPE(iterator) != kOverAscii && !Py_IS_TYPE(iterator, &PyBytesIter_Type)) {
+    return false;
+  }
+  PyObject* const text = reinterpret_cast<SequenceIterator*>(iterator)->sequence;
+  return text == nullptr || PyUnicode_CheckExact(text) || PyBytes_CheckExact(text);
+}
+
+PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept {
+  const auto [key, value, has_ended, dropped] = cpython::next_in_order(iterator);
+  if (dropped != nullptr) {
+    run->drop(dropped);
+  }
+  if (key == nullptr || value == nullptr) {
+    return has_ended ? end : Ref::borrow(key != nullptr ? key : value).release();
+  }
+  run->note_allocation();
+  return or_abort(
+      cpython::new_tuple(std::array{Ref::borrow(key).release(), Ref::borrow(value).release()}));
+}
+
+[[gnu::noinline]] PyObject* next_of_other(Run* run, PyObject* iterator, PyObject* end) noexcept {
+  if (auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
+      (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) &&
+      PY_VERSION_HEX < 0x030E0000) {  // It has come to its end.
+    if (PyObject* const sequence = std::exchange(over->sequence, nullptr)) {
+      run->drop(sequence);
+    }
+    return end;
   }
   if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
     PyObject* const item = PyRangeIter_Type.tp_iternext(iterator);
     return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+  }
+  if (Py_IS_TYPE(iterator, &PyODictIter_Type)) {
+    return next_of_ordered(run, iterator, end);
   }
   if (Py_IS_TYPE(iterator, &PyZip_Type)) {
     if (PyObject* const items = take_zipped(run, *reinterpret_cast<Zip*>(iterator))) {
@@ -245,13 +292,25 @@ PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
     Ref match = Ref::steal(regex::next_match(*run, iterator));
     return match.get() != Py_None ? match.release() : end;
   }
-  Pins pins(run);
-  if (!is_combining(Py_TYPE(iterator)) && !may_advance(iterator, pins, 1)) {
-    return nullptr;
+  if (is_combining(Py_TYPE(iterator)) || is_in_deque(iterator) || is_in_text(iterator)) {
+    return ask_for_item(run, iterator, end);
   }
-  const Allocating allocating(run);
-  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
-  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+  if (auto* const numbered = reinterpret_cast<Enumerate*>(iterator);
+      Py_IS_TYPE(iterator, &PyEnum_Type) && numbered->index < kAll) {
+    if (PyObject* const item = take_item(numbered->iterator)) {
+      run->note_allocation();
+      return or_abort(cpython::new_tuple(
+          std::array{or_abort(cpython::new_int(numbered->index++)), Ref::borrow(item).release()}));
+    }
+  }
+  Pins pins(run);
+  return may_advance(iterator, pins, 1) ? ask_for_item(run, iterator, end) : nullptr;
+}
+
+// The next item, or `end` with no reference of its own.
+PyObject* iterator_next(Run* run, PyObject* iterator, PyObject* end) noexcept {
+  PyObject* const item = take_item(iterator);
+  return item != nullptr ? Ref::borrow(item).release() : next_of_other(run, iterator, end);
 }
 
 // A new reference in either case. `otherwise` may be null.
@@ -285,8 +344,41 @@ PyObject* iterate_over_all(Run* run, PyObject* maker, PyObject* sources) noexcep
              : nullptr;
 }
 
+// Lends the iterator of a `map`, a `filter` or an `enumerate`, and then any function, or else the
+// two of a `zip`. Zero for one that has others, is strict, or has counted very far.
+Word read_parts(PyObject* object, PyObject** room) noexcept {
+  if (Py_IS_TYPE(object, &PyEnum_Type)) {
+    room[0] = reinterpret_cast<Enumerate*>(object)->iterator;
+    return static_cast<Word>(reinterpret_cast<Enumerate*>(object)->index < kAll);
+  }
+  if (Py_IS_TYPE(object, &PyFilter_Type)) {
+    std::ranges::copy(std::array{field(object, 1), field(object, 0)}, room);
+    return 1;
+  }
+  if (const auto* const map = reinterpret_cast<Map*>(object); Py_IS_TYPE(object, &PyMap_Type)) {
+    std::ranges::copy(std::array{PyTuple_GET_ITEM(map->iterators, 0), map->function}, room);
+    return static_cast<Word>(Py_SIZE(map->iterators) == 1);
+  }
+  const auto* const zip = reinterpret_cast<Zip*>(object);
+  if (zip->count != 2 || zip->is_strict != 0) {
+    return 0;
+  }
+  std::ranges::copy(elements_of(zip->iterators), room);
+  return 1;
+}
+
+// The iterator of a method wrapper that is its own type's `__next__`, borrowed.
+PyObject* behind_next(PyObject* wrapper) noexcept {
+  const auto* const descriptor = reinterpret_cast<PyWrapperDescrObject*>(field(wrapper, 0));
+  PyObject* const iterator = field(wrapper, 1);
+  const bool is_next =
+      descriptor->d_wrapped == reinterpret_cast<void*>(Py_TYPE(iterator)->tp_iternext);
+  return is_next ? iterator : nullptr;
+}
+
 const Routines kRoutines{
-    symbol("empty_result", empty_result), symbol("iterate_over_all", iterate_over_all),
+    symbol("read_parts", read_parts),       symbol("behind_next", behind_next),
+    symbol("empty_result", empty_result),   symbol("iterate_over_all", iterate_over_all),
     symbol("iterator_next", iterator_next), symbol("iterator_next_or", iterator_next_or)};
 
 }  // namespace

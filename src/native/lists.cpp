@@ -40,13 +40,21 @@ bool has_room(PyObject* list, Word more) noexcept {
   return reinterpret_cast<PyListObject*>(list)->allocated - Py_SIZE(list) >= more;
 }
 
-Word list_append(Run* run, PyObject* list, PyObject* item) noexcept {
-  if (!has_room(list, 1) && !cpython::reuse_first_room(list)) [[unlikely]] {
-    return added(run, item, PyList_Append(list, item));
-  }
+Word append_in_room(PyObject* list, PyObject* item) noexcept {
   Py_SET_SIZE(list, Py_SIZE(list) + 1);
   items_of(list).back() = item;
   return 1;
+}
+
+[[gnu::noinline]] Word append_to_full(Run* run, PyObject* list, PyObject* item) noexcept {
+  // A list that is being sorted has a room of -1.
+  return has_room(list, 0) && cpython::grow_list(list)
+             ? append_in_room(list, item)
+             : added(run, item, PyList_Append(list, item));
+}
+
+Word list_append(Run* run, PyObject* list, PyObject* item) noexcept {
+  return has_room(list, 1) ? append_in_room(list, item) : append_to_full(run, list, item);
 }
 
 Word list_insert(Run* run, PyObject* list, Word index, PyObject* item) noexcept {
@@ -79,11 +87,8 @@ PyObject* list_take(PyObject* list, Word index) noexcept {
 }
 
 PyObject* new_list(Run* run, Word size) noexcept {
-  if (PyObject* const list = cpython::reuse_list(size)) {
-    return list;
-  }
-  const Allocating allocating(run);
-  return or_clear(PyList_New(size));
+  run->note_allocation();
+  return or_clear(cpython::new_list(size));
 }
 
 PyObject** copy_items(PyObject** to, PyObject* list, Word start, Word step, Word count) noexcept {

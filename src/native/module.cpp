@@ -425,6 +425,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"keep_result", keep_result, METH_VARARGS, nullptr},
       PyMethodDef{"begin_sort", begin_sort, METH_O, nullptr},
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
+      PyMethodDef{"take_number", take_number, METH_O, nullptr},
       PyMethodDef{"freeze", freeze, METH_O, nullptr},
       PyMethodDef{"refusal_of", refusal_of, METH_VARARGS, nullptr},
       PyMethodDef{"missing_attribute", missing_attribute, METH_VARARGS, nullptr},
@@ -462,7 +463,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   static PyModuleDef definition{
       PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, methods.data(), {}, {}, {}, {}};
   shared.hook = cpython::frame_hook_slot(PyThreadState_Get());
-  shared.young = &cpython::young_generation(PyThreadState_Get());
+  cpython::young = &cpython::young_generation(PyThreadState_Get());
   shared.collector_switch = &cpython::collector_switch(PyThreadState_Get());
   shared.activity = static_cast<Activity*>(PyCapsule_Import(Activity::kCapsule, 0));
   shared.warnings = shared.activity != nullptr ? PyImport_ImportModule("warnings") : nullptr;
@@ -475,6 +476,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   put(names, "Kernel", Ref::borrow(as_object(kernel_type())));
   shared.skipped = PyObject_CallNoArgs(as_object(&PyBaseObject_Type));
   put(names, "SKIPPED", Ref::borrow(shared.skipped));
+  shared.ended = PyObject_CallNoArgs(as_object(&PyBaseObject_Type));
+  put(names, "ENDED", Ref::borrow(shared.ended));
   put(names, "MODULES", Ref::borrow(PyImport_GetModuleDict()));
   put(names, "SYMBOLS", symbols());
   put(names, "OFFSETS", offsets());

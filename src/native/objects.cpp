@@ -114,13 +114,16 @@ bool refers_to(PyObject* set, PyTypeObject* type) noexcept {
 }
 
 // `isinstance` for an abstract base class, if that has been asked about the type before.
-Answer is_registered(PyTypeObject* type, AbstractState* state, PyObject* get_version) noexcept {
+// It never notes a class that is in its registry, but asks its hook first, which may have no say.
+Answer is_registered(PyTypeObject* type, AbstractState* state, PyObject* get_version,
+                     Word has_no_hook) noexcept {
   const PyTypeObject* const metaclass = Py_TYPE(type);
   if (!is_honest(type) || metaclass->tp_hash != PyType_Type.tp_hash ||
       metaclass->tp_richcompare != PyType_Type.tp_richcompare) {
     return kUnknown;
   }
-  if (refers_to(state->subclasses, type)) {
+  if (refers_to(state->subclasses, type) ||
+      (has_no_hook != 0 && refers_to(state->registry, type))) {
     return kYes;
   }
   const Ref version = Ref::steal(

@@ -80,38 +80,40 @@ bool sort_slowly(PyObject* list, Word is_reversed) noexcept {
 
 PyObject* sorted_items(Run* run, PyObject* source, Word is_reversed) noexcept {
   const Allocating allocating(run);
-  Ref list = Ref::steal(is_container(source) ? or_clear(PySequence_List(source)) : nullptr);
+  Ref list = Ref::steal(list_of(source));
+  if (!list && is_container(source)) {
+    list = Ref::steal(or_clear(PySequence_List(source)));
+  }
   const bool is_sorted =
       list && (sort_by_ranks(items_of(list.get()), items_of(list.get()), is_reversed != 0) ||
                sort_slowly(list.get(), is_reversed));
   return is_sorted ? list.release() : nullptr;
 }
 
-Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
-  if (sort_by_ranks(items_of(list), items_of(list), is_reversed != 0)) {
-    return 1;
-  }
+// The list keeps its order unless `sort` succeeds on a copy.
+template <class Sort>
+Word sort_copy(Run* run, PyObject* list, Sort sort) noexcept {
   const Allocating allocating(run);
   const Ref copy = Ref::steal(or_clear(PySequence_List(list)));
-  if (!copy || !sort_slowly(copy.get(), is_reversed)) {
+  if (!copy || !sort(copy.get())) {
     return 0;
   }
   std::ranges::copy(items_of(copy.get()), items_of(list).begin());
   return 1;
 }
 
+Word list_sort(Run* run, PyObject* list, Word is_reversed) noexcept {
+  const auto sort = [=](PyObject* copy) { return sort_slowly(copy, is_reversed); };
+  return sort_by_ranks(items_of(list), items_of(list), is_reversed != 0)
+             ? 1
+             : sort_copy(run, list, sort);
+}
+
 Word sort_by_keys(Run* run, PyObject* list, PyObject* keys, Word is_reversed) noexcept {
-  if (Py_SIZE(keys) == Py_SIZE(list) &&
-      sort_by_ranks(items_of(list), items_of(keys), is_reversed != 0)) {
-    return 1;
-  }
-  const Allocating allocating(run);
-  const Ref copy = Ref::steal(or_clear(PySequence_List(list)));
-  if (!copy || !sort_with(copy.get(), keys, is_reversed)) {
-    return 0;
-  }
-  std::ranges::copy(items_of(copy.get()), items_of(list).begin());
-  return 1;
+  const auto sort = [=](PyObject* copy) { return sort_with(copy, keys, is_reversed); };
+  const bool is_sorted = Py_SIZE(keys) == Py_SIZE(list) &&
+                         sort_by_ranks(items_of(list), items_of(keys), is_reversed != 0);
+  return is_sorted ? 1 : sort_copy(run, list, sort);
 }
 
 Word parent_of(Word place) noexcept { return (place - 1) / 2; }

@@ -48,7 +48,7 @@ double rank_of_text(PyObject* text) noexcept {
 // Negative, zero or positive. NaN where Python would have to say.
 double compare_items(PyObject* left, PyObject* right) noexcept {
   if (PyUnicode_CheckExact(left) && PyUnicode_CheckExact(right)) {
-    return PyUnicode_Compare(left, right);
+    return left == right ? 0 : PyUnicode_Compare(left, right);
   }
   const double one = number_in(left);
   const double other = number_in(right);
@@ -77,9 +77,12 @@ void sort_stably(Table& all, Less is_less) noexcept {
     return;
   }
   for (auto next = all.begin(); next != all.end(); ++next) {
-    for (auto at = next; at != all.begin() && is_less(*at, at[-1]); --at) {
-      std::swap(*at, at[-1]);
+    const Ranked own = *next;
+    auto at = next;
+    for (; at != all.begin() && is_less(own, at[-1]); --at) {
+      *at = at[-1];
     }
+    *at = own;
   }
 }
 

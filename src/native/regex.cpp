@@ -217,7 +217,7 @@ PyObject* answer_on(Run& run, const Request& request, const Program& program,
   const Word groups = reinterpret_cast<cpython::Pattern*>(request.pattern)->groups + 1;
   const std::span marks = std::span(all_marks).first(2 * groups);
   Matcher<Char> matcher({static_cast<const Char*>(text), static_cast<std::size_t>(request.to)},
-                        marks, stack, cpython::eval_breaker(run.thread));
+                        marks, stack, cpython::eval_breaker(run.thread), program.is_ascii);
   if (request.method >= Method::findall) {
     const Allocating allocating(&run);
     return or_clear(for_all_matches(request, program, matcher, marks));

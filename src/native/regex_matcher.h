@@ -65,13 +65,14 @@ template <class Char>
 class Matcher {
  public:
   Matcher(std::span<const Char> text, std::span<Word> marks, std::span<Retry> stack,
-          const volatile std::uint8_t* breaker) noexcept
+          const volatile std::uint8_t* breaker, bool is_ascii_pattern) noexcept
       : text_(text.data()),
         end_(std::ssize(text)),
         marks_(marks),
         top_(stack.data()),
         ceiling_(stack.data() + stack.size()),
-        breaker_(breaker) {}
+        breaker_(breaker),
+        is_ascii_pattern_(is_ascii_pattern) {}
 
   // The first two marks get the span of the match.
   bool match(const Node* entry, Word at, Goal goal) noexcept {
@@ -104,11 +105,23 @@ class Matcher {
     if (at == end_) {
       return kEnd;
     }
-    if (sizeof(Char) > 1 && text_[at] >= kEnd) [[unlikely]] {
+    return sizeof(Char) > 1 && text_[at] >= kEnd ? stand_in_for(text_[at]) : text_[at];
+  }
+
+  // A pattern that names no character past ASCII tells the others apart only by their categories.
+  unsigned stand_in_for(Py_UCS4 wide) noexcept {
+    constexpr unsigned kSpace = 0xA0;
+    constexpr unsigned kLetter = 0xE9;
+    constexpr unsigned kSign = 0xA1;
+    // The other case of each of these is in ASCII.
+    constexpr std::array<Py_UCS4, 4> kFolded{0x130, 0x131, 0x17F, 0x212A};
+    const bool is_letter = is_ascii_pattern_ && Py_UNICODE_ISALPHA(wide) != 0;
+    if (!is_ascii_pattern_ ||
+        (is_letter ? std::ranges::count(kFolded, wide) != 0 : Py_UNICODE_ISALNUM(wide))) {
       has_given_up_ = true;
       return kEnd;
     }
-    return text_[at];
+    return is_letter ? kLetter : Py_UNICODE_ISSPACE(wide) != 0 ? kSpace : kSign;
   }
 
   [[gnu::always_inline]] bool push(const Node* node, Word at, Word limit) noexcept {
@@ -300,6 +313,7 @@ class Matcher {
   Retry* top_;
   Retry* ceiling_;
   const volatile std::uint8_t* breaker_;
+  bool is_ascii_pattern_;
   Goal goal_;
   Word last_group_ = -1;
   Word patience_ = kPatience;

@@ -24,7 +24,7 @@ std::size_t slot_of(const PyObject* pattern) noexcept {
   return (address >> 4U ^ address >> 14U) % kSlots;
 }
 
-// Takes the fields of the nodes, the tables, the entry, the table for a search, and `is_for_bytes`.
+// Takes the fields of the nodes, the tables, the entry, the table for a search, and the two flags.
 void load(Program& program, PyObject* const* parts) noexcept {
   std::vector<std::array<Word, 7>> rows(Py_SIZE(parts[0]) / sizeof(rows[0]));
   std::memcpy(rows.data(), PyBytes_AS_STRING(parts[0]), Py_SIZE(parts[0]));
@@ -42,6 +42,7 @@ void load(Program& program, PyObject* const* parts) noexcept {
   program.entry = nodes + PyLong_AsLong(parts[2]);
   program.first = table(PyLong_AsLong(parts[3]));
   program.is_for_bytes = parts[4] == Py_True;
+  program.is_ascii = parts[5] == Py_True;
 }
 
 }  // namespace

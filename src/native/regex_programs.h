@@ -15,6 +15,7 @@ struct Program {
   const Node* entry = nullptr;          // null if the pattern is left to `re`
   const std::uint8_t* first = nullptr;  // the characters at which a search tries it
   bool is_for_bytes = false;
+  bool is_ascii = false;  // It names no other character.
 };
 
 // Null if it has not been translated.

@@ -16,6 +16,7 @@
 #include "cpython/live_frame.h"
 #include "cpython/stack.h"
 #include "native/script.h"
+#include "native/unforeseen.h"
 #include "sampling/activity.h"
 
 namespace pyhook::native {
@@ -163,6 +164,7 @@ struct Run {
   template <class... Arguments>
   Ref ask(const char* method, const char* format, Arguments... arguments) const noexcept {
     const cpython::Untraced untraced;
+    const HookPause pause;
     return Ref::steal(PyObject_CallMethod(kernel->unit, method, format, arguments...));
   }
   // It has to see the calls from here on, so no code may run that has them compiled in.
@@ -208,6 +210,7 @@ struct Shared {
   PyObject* warnings = nullptr;    // the module
   PyObject* each = nullptr;        // a generator expression that passes on its items
   PyObject* skipped = nullptr;     // what a filter's stand-in gives for an item that is left out
+  PyObject* ended = nullptr;       // what an iterator's stand-in gives at its end
   PyObject* decorator = nullptr;   // the type of a decorated function
   vectorcallfunc call_function = nullptr;  // what every plain function is called through
   destructor free_instance = nullptr;      // what frees an instance of any class written in Python
@@ -215,9 +218,8 @@ struct Shared {
   PyCodeObject* return_stub = nullptr;     // These two end a frame with the value on its stack.
   PyCodeObject* raise_stub = nullptr;
   Activity* activity = nullptr;
-  const cpython::Young* young = nullptr;
   int* collector_switch = nullptr;
-  const _PyFrameEvalFunction* hook = nullptr;
+  _PyFrameEvalFunction* hook = nullptr;
   Word exit_countdown = -1;  // code compiled for testing exits when this reaches zero
 };
 inline Shared shared;
@@ -228,7 +230,7 @@ inline bool Run::has_other_hook() const noexcept {
 }
 
 inline void Run::note_allocation() noexcept {
-  if (shared.young->count > cpython::kMostYoung) [[unlikely]] {
+  if (cpython::young->count > cpython::kMostYoung) [[unlikely]] {
     note_many_objects();
   }
 }

@@ -84,7 +84,9 @@ struct Step {
   PyObject* folder = nullptr;   // the builtin that was first given a generator expression here
   Script* fold = nullptr;       // joins the two
   bool is_intercepted = false;  // The builtin or iterator here calls Python that does much work.
-  bool gathers = false;         // The fold only makes a list for the builtin.
+  // How often compiled code is still to run it under the frame hook. If negative, always.
+  std::int8_t hooks_left = 2;
+  bool gathers = false;  // The fold only makes a list for the builtin.
   cpython::NameCache cache;
   Heat heat;
   std::vector<Samples> samples;  // The first step has those of the parameters.

@@ -7,10 +7,6 @@ namespace {
 using cpython::set_is_within;
 using cpython::SetEntry;
 
-Answer set_contains(PyObject* set, void* pointer, Word word) noexcept {
-  return cpython::find_in_set(set, {pointer, word}).is_found;
-}
-
 // No other key has its hash, so CPython compares nothing when it finds a place for a stand-in.
 Word add_unequalled(PyObject* set, Ref key) noexcept {
   const Py_hash_t hash = cpython::plain_hash(key.get());
@@ -24,14 +20,15 @@ Word add_unequalled(PyObject* set, Ref key) noexcept {
 }
 
 Word set_add(Run* run, PyObject* set, void* pointer, Word word) noexcept {
-  const Answer is_found = set_contains(set, pointer, word);
-  if (is_found != kNo) {
-    return static_cast<Word>(is_found == kYes);
+  const SetEntry entry = cpython::find_in_set(set, {pointer, word});
+  if (entry.is_found != kNo) {
+    return static_cast<Word>(entry.is_found == kYes);
   }
   const Ref key = box_key(run, {pointer, word});
-  return !key                       ? 0
-         : cpython::has_comparers() ? add_unequalled(set, key)
-                                    : succeeded(PySet_Add(set, key.get()));
+  return !key                                           ? 0
+         : cpython::add_in_place(set, entry, key.get()) ? 1
+         : cpython::has_comparers()                     ? add_unequalled(set, key)
+                                                        : succeeded(PySet_Add(set, key.get()));
 }
 
 Word set_discard(Run* run, PyObject* set, void* pointer, Word word, Word may_lack) noexcept {
@@ -45,7 +42,7 @@ Word set_discard(Run* run, PyObject* set, void* pointer, Word word, Word may_lac
 
 PyObject* new_set(Run* run, PyObject* const* keys, Word count) noexcept {
   const Allocating allocating(run);
-  Ref set = Ref::steal(or_clear(PySet_New(nullptr)));
+  Ref set = Ref::steal(or_clear(cpython::new_set(&PySet_Type)));
   const auto add = [&](PyObject* key) { return set_add(run, set.get(), key, 0) != 0; };
   return set && std::ranges::all_of(std::span(keys, count), add) ? set.release() : nullptr;
 }
@@ -74,29 +71,60 @@ Word sets_meet(PyObject* one, PyObject* other) noexcept {
                                                      : set_takes(one, other);
 }
 
-// The same for `one - other`. CPython copies a set that is much the larger, and removes from that.
-Word set_subtracts(PyObject* one, PyObject* other) noexcept {
-  return PySet_GET_SIZE(one) / 4 > PySet_GET_SIZE(other) ? set_takes(one, other)
-                                                         : set_takes(other, one);
+// Those keys of the source for which the other set gives this answer.
+PyObject* set_of_some(Run* run, PyTypeObject* type, PyObject* source, PyObject* other,
+                      Answer wanted) noexcept {
+  Ref made = Ref::steal(or_clear(cpython::new_set(type)));
+  const auto add_if_wanted = [&](PyObject* key, Py_hash_t hash) {
+    const Answer is_common = cpython::find_in_set(other, key, hash).is_found;
+    if (is_common != wanted) {
+      return is_common != kUnknown;
+    }
+    const SetEntry entry = cpython::find_in_set(made.get(), key, hash);
+    return entry.is_found == kNo &&
+           (cpython::add_in_place(made.get(), entry, key) ||
+            (cpython::plain_hash(key) == hash && set_add(run, made.get(), key, 0) != 0));
+  };
+  return made && cpython::all_in_set(source, add_if_wanted) ? made.release() : nullptr;
 }
 
 // `one & other`, by the same steps as CPython's.
 PyObject* set_intersection(Run* run, PyObject* one, PyObject* other) noexcept {
   const Allocating allocating(run);
-  const auto make = PyFrozenSet_CheckExact(one) ? PyFrozenSet_New : PySet_New;
-  Ref made = Ref::steal(or_clear(make(one == other ? one : nullptr)));
-  if (!made || one == other) {
-    return made.release();
+  if (one == other) {
+    return or_clear((PyFrozenSet_CheckExact(one) ? PyFrozenSet_New : PySet_New)(one));
   }
-  if (PySet_GET_SIZE(other) > PySet_GET_SIZE(one)) {
-    std::swap(one, other);
+  const bool is_larger = PySet_GET_SIZE(other) > PySet_GET_SIZE(one);
+  return set_of_some(run, Py_TYPE(one), is_larger ? one : other, is_larger ? other : one, kYes);
+}
+
+// `one - other`, by the same steps as CPython's. It is given the operator for its other way.
+PyObject* set_difference(Run* run, PyObject* subtract, PyObject* one, PyObject* other) noexcept {
+  const Allocating allocating(run);
+  if (PySet_GET_SIZE(one) / 4 > PySet_GET_SIZE(other)) {
+    const std::array operands{one, other};
+    return set_takes(one, other) != 0
+               ? or_clear(PyObject_Vectorcall(subtract, operands.data(), 2, nullptr))
+               : nullptr;
   }
-  const auto add_if_common = [&](PyObject* key, Py_hash_t hash) {
-    const Answer is_common = cpython::find_in_set(one, key, hash).is_found;
-    return is_common == kNo || (is_common == kYes && cpython::plain_hash(key) == hash &&
-                                set_add(run, made.get(), key, 0) != 0);
-  };
-  return cpython::all_in_set(other, add_if_common) ? made.release() : nullptr;
+  return set_of_some(run, Py_TYPE(one), one, other, kNo);
+}
+
+// Of a container that is no set or dict, whose items CPython adds one by one.
+PyObject* set_of_items(Run* run, PyTypeObject* type, PyObject* source) noexcept {
+  const Allocating allocating(run);
+  const bool is_sequence = PyList_CheckExact(source) || PyTuple_CheckExact(source);
+  Ref items = is_sequence ? Ref::borrow(source) : Ref::steal(list_of(source));
+  if (!items) {
+    items = Ref::steal(or_clear(PySequence_List(source)));
+  }
+  Ref set = Ref::steal(items ? or_clear(cpython::new_set(type)) : nullptr);
+  const auto add = [&](PyObject* key) { return set_add(run, set.get(), key, 0) != 0; };
+  const bool is_made = set && std::ranges::all_of(elements_of(items.get()), add);
+  if (items) {
+    run->drop(items.release());
+  }
+  return is_made ? set.release() : nullptr;
 }
 
 Answer set_compare(PyObject* left, PyObject* right, Word relation) noexcept {
@@ -115,9 +143,18 @@ Answer set_compare(PyObject* left, PyObject* right, Word relation) noexcept {
 // As `dict_advance` and `dict_key_before`.
 Word set_advance(PyObject* object, Word position) noexcept {
   const auto* const set = reinterpret_cast<PySetObject*>(object);
-  for (; position <= set->mask; ++position) {
-    if (set->table[position].key != nullptr && set->table[position].hash != -1) {
-      return position + 1;
+  const auto is_taken = [set](Word at) {
+    return static_cast<unsigned>(set->table[at].key != nullptr) &
+           static_cast<unsigned>(set->table[at].hash != -1);
+  };
+  // A branch for each entry would be mispredicted all the time.
+  constexpr Word kStretch = 4;
+  for (Word first = position / kStretch * kStretch; first <= set->mask;
+       position = first += kStretch) {
+    const unsigned taken = is_taken(first) + 2 * is_taken(first + 1) + 4 * is_taken(first + 2) +
+                           8 * is_taken(first + 3);
+    if (const unsigned ahead = taken >> static_cast<unsigned>(position - first)) {
+      return position + std::countr_zero(ahead) + 1;
     }
   }
   return 0;
@@ -128,14 +165,15 @@ PyObject* set_key_before(PyObject* set, Word after) noexcept {
 }
 
 const Routines kRoutines{
-    symbol("set_contains", set_contains),
+    symbol("set_contains", cpython::set_has),
     symbol("set_has_character", cpython::set_has_character),
     symbol("set_add", set_add),
     symbol("set_discard", set_discard),
     symbol("new_set", new_set),
     symbol("set_takes", set_takes),
     symbol("sets_meet", sets_meet),
-    symbol("set_subtracts", set_subtracts),
+    symbol("set_difference", set_difference),
+    symbol("set_of_items", set_of_items),
     symbol("set_intersection", set_intersection),
     symbol("set_compare", set_compare),
     symbol("set_advance", set_advance),

@@ -48,6 +48,13 @@ PyObject* missing_attribute(PyObject* /*module*/, PyObject* arguments) noexcept 
   return cpython::catch_exception().release();
 }
 
+PyObject* take_number(PyObject* /*module*/, PyObject* numbering) noexcept {
+  if (!Py_IS_TYPE(numbering, &PyEnum_Type)) {
+    return PyErr_Format(PyExc_TypeError, "numbering must be an enumerate, not %R", numbering);
+  }
+  return PyLong_FromSsize_t(reinterpret_cast<Enumerate*>(numbering)->index++);
+}
+
 PyObject* refusal_of(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* convert = nullptr;
   PyObject* text = nullptr;

@@ -7,6 +7,8 @@ namespace pyhook::native {
 
 // Makes a frozen set of a new set, in place, since a copy could have another order.
 PyObject* freeze(PyObject* module, PyObject* set) noexcept;
+// Gives the next number of an `enumerate`, which then counts on.
+PyObject* take_number(PyObject* module, PyObject* numbering) noexcept;
 
 // Takes `int` or `float`, and a string that it is sure to refuse. Returns the exception.
 PyObject* refusal_of(PyObject* module, PyObject* arguments) noexcept;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "cpython/lookups.h"
-#include "native/objects.h"
+#include "native/texts.h"
 
 namespace pyhook::native {
 namespace {
@@ -15,38 +15,11 @@ using cpython::is_ascii;
 using cpython::view_of;
 using Parts = std::span<PyObject* const>;
 
-// For a few bytes, a call of `memcpy` or `memcmp` takes longer than the work.
-constexpr std::size_t kFew = 4;
-
-[[gnu::always_inline]] inline char* copy_to(char* to, std::string_view text) noexcept {
-  if (text.size() > kFew) {
-    return std::ranges::copy(text, to).out;
-  }
-  if (!text.empty()) {
-    for (const std::size_t at :
-         {std::size_t{0}, (text.size() - 1) / 2, text.size() / 2, text.size() - 1}) {
-      to[at] = text[at];
-    }
-  }
-  return to + text.size();
-}
-
 // The two have this size, which is not zero.
 [[gnu::always_inline]] inline bool are_same(const char* one, const char* other,
                                             std::size_t size) noexcept {
   return one[0] == other[0] && one[size - 1] == other[size - 1] &&
          (size <= 2 || std::memcmp(one, other, size) == 0);
-}
-
-PyObject* text_of(std::string_view ascii) noexcept {
-  if (ascii.size() == 1) {
-    return cpython::new_character(ascii.front());
-  }
-  PyObject* const text = or_clear(cpython::new_ascii(ascii.size()));
-  if (text != nullptr) {
-    copy_to(ascii_in(text), ascii);
-  }
-  return text;
 }
 
 // Null unless all are exact strings.
@@ -102,8 +75,20 @@ Word text_contains(PyObject* text, Word character) noexcept {
 }
 
 Word text_has_part(PyObject* text, PyObject* part) noexcept {
-  return PyUnicode_GET_LENGTH(part) == 1 ? text_contains(text, PyUnicode_READ_CHAR(part, 0))
-                                         : PyUnicode_Contains(text, part);
+  constexpr Py_ssize_t kShort = 64;
+  const Py_ssize_t size = PyUnicode_GET_LENGTH(part);
+  if (size == 1) {
+    return text_contains(text, PyUnicode_READ_CHAR(part, 0));
+  }
+  if (size == 0 || PyUnicode_GET_LENGTH(text) > kShort || !is_ascii(text) || !is_ascii(part)) {
+    return PyUnicode_Contains(text, part);
+  }
+  for (Py_ssize_t at = 0; at + size <= PyUnicode_GET_LENGTH(text); ++at) {
+    if (are_same(ascii_in(text) + at, ascii_in(part), size)) {
+      return 1;
+    }
+  }
+  return 0;
 }
 
 // The side is -1 for the start, and 1 for the end.
@@ -115,6 +100,17 @@ Word text_has_affix(PyObject* text, PyObject* affix, Word start, Word side) noex
                                                        ascii_in(affix), size));
   }
   return PyUnicode_Tailmatch(text, affix, start, PY_SSIZE_T_MAX, static_cast<int>(side));
+}
+
+// Of a tuple. Negative if an item that it comes to is no exact string.
+Word text_has_any_affix(PyObject* text, PyObject* affixes, Word start, Word side) noexcept {
+  for (PyObject* const affix : cpython::elements_of(affixes)) {
+    if (const Word found =
+            PyUnicode_CheckExact(affix) ? text_has_affix(text, affix, start, side) : -1) {
+      return found;
+    }
+  }
+  return 0;
 }
 
 // In a string: the first place or the last, for a way of 1 or -1, or else the count. In bytes: the
@@ -150,9 +146,7 @@ PyObject* text_decode(PyObject* bytes) noexcept {
 }
 
 PyObject* text_encode(PyObject* text) noexcept {
-  return is_ascii(text)
-             ? or_clear(PyBytes_FromStringAndSize(ascii_in(text), PyUnicode_GET_LENGTH(text)))
-             : nullptr;
+  return is_ascii(text) ? bytes_of(view_of(text)) : nullptr;
 }
 
 // In the order of library/characters.py.
@@ -241,20 +235,33 @@ PyObject* text_slice(PyObject* text, Word start, Word stop) noexcept {
   if (PyUnicode_CheckExact(text) && is_ascii(text)) {
     return text_of({ascii_in(text) + first, static_cast<std::size_t>(count)});
   }
-  return or_clear(PyBytes_CheckExact(text)
-                      ? PyBytes_FromStringAndSize(PyBytes_AS_STRING(text) + first, count)
-                      : PyUnicode_Substring(text, first, first + count));
+  return PyBytes_CheckExact(text) ? bytes_of(bytes_in(text).substr(first, count))
+                                  : or_clear(PyUnicode_Substring(text, first, first + count));
 }
 
-// Of up to 18 ASCII digits, with or without a minus. The lowest value stands for anything else.
-Word int_of_text(PyObject* text) noexcept {
-  constexpr std::size_t kMostDigits = 18;
+PyObject* bytes_concatenate(PyObject* left, PyObject* right) noexcept {
+  return Py_SIZE(left) == 0 || Py_SIZE(right) == 0
+             ? Ref::borrow(Py_SIZE(left) == 0 ? right : left).release()
+             : bytes_of(bytes_in(left), bytes_in(right));
+}
+
+Word bytes_equal(PyObject* left, PyObject* right) noexcept {
+  const auto size = static_cast<std::size_t>(Py_SIZE(left));
+  return static_cast<Word>(
+      Py_SIZE(left) == Py_SIZE(right) &&
+      (size == 0 || are_same(PyBytes_AS_STRING(left), PyBytes_AS_STRING(right), size)));
+}
+
+// Of ASCII digits, with or without a minus. The lowest value stands for anything else.
+Word int_of_text(PyObject* text, Word base) noexcept {
+  constexpr std::size_t kMostDigits = 64;
   const std::string_view digits = PyBytes_CheckExact(text)
                                       ? std::string_view(PyBytes_AS_STRING(text), Py_SIZE(text))
                                   : is_ascii(text) ? view_of(text)
                                                    : "";
   Word value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  const auto [end, error] =
+      std::from_chars(digits.begin(), digits.end(), value, static_cast<int>(base));
   const bool is_whole = error == std::errc() && end == digits.end() && digits.size() <= kMostDigits;
   return is_whole ? value : std::numeric_limits<Word>::min();
 }
@@ -307,6 +314,7 @@ const Routines kRoutines{
     symbol("text_contains", text_contains),
     symbol("text_has_part", text_has_part),
     symbol("text_has_affix", text_has_affix),
+    symbol("text_has_any_affix", text_has_any_affix),
     symbol("text_search", text_search),
     symbol("text_decode", text_decode),
     symbol("text_encode", text_encode),
@@ -318,6 +326,8 @@ const Routines kRoutines{
     symbol("text_concatenate", text_concatenate),
     symbol("text_append", text_append),
     symbol("text_slice", text_slice),
+    symbol("bytes_concatenate", bytes_concatenate),
+    symbol("bytes_equal", bytes_equal),
     symbol("bytearray_append", bytearray_append),
     symbol("buffered_bytes", buffered_bytes),
 };

@@ -2,11 +2,13 @@
 #include <optional>
 
 #include "cpython/handlers.h"
+#include "cpython/limbs.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
 namespace {
 
+using cpython::Limbs;
 using cpython::UnsignedWide;
 using cpython::Wide;
 
@@ -38,6 +40,13 @@ struct Operand {
   [[nodiscard]] bool fits() const noexcept { return digits() <= cpython::kWideDigits; }
   [[nodiscard]] Wide value() const noexcept {
     return object != nullptr ? cpython::read_wide(object) : word;
+  }
+  [[nodiscard]] bool is_negative() const noexcept {
+    return object != nullptr ? cpython::is_negative(object) : word < 0;
+  }
+  [[nodiscard]] Limbs magnitude() const noexcept {
+    const auto bits = static_cast<std::uint64_t>(word);
+    return object != nullptr ? Limbs(object) : Limbs(word < 0 ? -bits : bits);
   }
   [[nodiscard]] Ref box() const noexcept {
     return object != nullptr ? Ref::borrow(object) : Ref::steal(cpython::new_int(word));
@@ -107,6 +116,33 @@ bool is_brief(Operator which, std::size_t left, std::size_t right) noexcept {
   return is_safe ? (PyLong_Type.tp_as_number->*kSlots[which])(one.get(), other.get()) : nullptr;
 }
 
+bool divides_in_limbs(Operand left, Operand right) noexcept {
+  return left.digits() <= 2 * Limbs::kMostDigits && right.digits() <= Limbs::kMostDigits &&
+         !left.is_negative() && !right.is_negative() && !(right.fits() && right.value() == 0);
+}
+
+[[gnu::noinline]] PyObject* operate_on_large(Run* run, Operator which, Operand left,
+                                             Operand right) noexcept {
+  const auto [least, most] = std::minmax({left.digits(), right.digits()});
+  Limbs result;
+  if (which == kMultiply && least >= cpython::kWideDigits && most <= Limbs::kMostDigits) {
+    result.set_product(left.magnitude(), right.magnitude());
+    return result.box(left.is_negative() != right.is_negative());
+  }
+  if (which < kDivide || !divides_in_limbs(left, right)) {
+    return ask_cpython(run, which, left, right);
+  }
+  if (!left.fits() && right.fits() && right.value() <= INT64_MAX) {
+    Ref quotient;
+    const Word rest = cpython::divide_by_word(left.object, static_cast<Word>(right.value()),
+                                              which == kDivide ? &quotient : nullptr);
+    return which == kDivide ? quotient.release() : cpython::new_int(rest);
+  }
+  Limbs rest = left.magnitude();
+  rest.divide(right.magnitude(), result);
+  return (which == kDivide ? result : rest).box();
+}
+
 PyObject* operate_on_ints(Run* run, Word number, PyObject* one, Word first, PyObject* other,
                           Word second) noexcept {
   const Operand left{one, first};
@@ -117,7 +153,48 @@ PyObject* operate_on_ints(Run* run, Word number, PyObject* one, Word first, PyOb
   }
   const auto result =
       left.fits() && right.fits() ? work_out(which, left.value(), right.value()) : std::nullopt;
-  return or_clear(result ? cpython::new_wide(*result) : ask_cpython(run, which, left, right));
+  return or_clear(result ? cpython::new_wide(*result) : operate_on_large(run, which, left, right));
+}
+
+// Gives the quotient, and leaves the remainder in its place.
+PyObject* divide_ints(Run* run, PyObject** place, PyObject* one, Word first, PyObject* other,
+                      Word second) noexcept {
+  const Operand left{one, first};
+  const Operand right{other, second};
+  Ref quotient;
+  const bool is_large =
+      left.is_int() && right.is_int() && !left.fits() && divides_in_limbs(left, right);
+  if (is_large && right.fits() && right.value() <= INT64_MAX) {
+    const Word rest = cpython::divide_by_word(one, static_cast<Word>(right.value()), &quotient);
+    *place = or_clear(quotient ? cpython::new_int(rest) : nullptr);
+  } else if (is_large) {
+    Limbs rest = left.magnitude();
+    Limbs whole;
+    rest.divide(right.magnitude(), whole);
+    quotient = Ref::steal(or_clear(whole.box()));
+    *place = quotient ? or_clear(rest.box()) : nullptr;
+  } else {
+    quotient = Ref::steal(operate_on_ints(run, kDivide, one, first, other, second));
+    *place = quotient ? operate_on_ints(run, kRemainder, one, first, other, second) : nullptr;
+  }
+  return *place != nullptr ? quotient.release() : nullptr;
+}
+
+PyObject* power_of_ints(PyObject* base, PyObject* exponent, PyObject* modulus) noexcept {
+  const auto is_fit = [](PyObject* each) {
+    return PyLong_CheckExact(each) && !cpython::is_negative(each) &&
+           cpython::digit_count(each) <= Limbs::kMostDigits;
+  };
+  if (!is_fit(base) || !is_fit(exponent) || !is_fit(modulus) ||
+      cpython::digit_count(modulus) == 0) {
+    return nullptr;
+  }
+  const Limbs divisor(modulus);
+  Limbs reduced(base);
+  Limbs result;
+  reduced.divide(divisor, result);
+  result.set_power(reduced, Limbs(exponent), divisor);
+  return or_clear(result.box());
 }
 
 // -1, 0 or 1, as the first is less, equal or greater. 2 if one of them is no int.
@@ -145,6 +222,7 @@ Word compare_ints(PyObject* one, Word first, PyObject* other, Word second) noexc
 }
 
 const Routines kRoutines{symbol("operate_on_ints", operate_on_ints),
+                         symbol("divide_ints", divide_ints), symbol("power_of_ints", power_of_ints),
                          symbol("compare_ints", compare_ints)};
 
 }  // namespace

@@ -20,7 +20,7 @@ from .frontend.script import Script
 from .garbage import collector_held_off
 from .ir.graph import Check
 from .ir.types import LONG_BITS, numpy
-from .library.calls import is_foreign
+from .library.calls import is_compilers, is_foreign, package_of
 from .specialise import links
 from .specialise.builder import CHANGED, NEVER_MARKED
 from .specialise.feedback import Feedback
@@ -41,7 +41,6 @@ _SELDOM_LOOP = (
     "_frozen_importlib_external",
     "logging",
     "numpy",
-    "pyhook",
     "warnings",
 )
 _CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
@@ -67,7 +66,7 @@ class Unit:
 
     def __init__(self, function: FunctionType, constants: Constants, settings: Settings) -> None:
         self.function, self._constants, self.settings = function, constants, settings
-        self._package = str(function.__globals__.get("__name__")).partition(".")[0]
+        self._package = package_of(function)
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
         self.feedback.stored_globals |= self.script.stored_globals
@@ -404,8 +403,10 @@ class Unit:
         The second item says whether a long call counts for many.
         """
         self._kept.append(function.__code__)
+        if is_compilers(function):
+            return 0, False
         if not is_hot and not self.settings.is_strict and is_foreign(function, self._package):
-            package = str(function.__globals__.get("__name__")).partition(".")[0]
+            package = package_of(function)
             if package in _SELDOM_LOOP or self._foreign == _MOST_EAGER:
                 return -_FOREIGN_CALLS, package not in _SELDOM_LOOP
             self._foreign += 1

@@ -10,7 +10,16 @@ import functools
 from types import FunctionType
 from typing import Any
 
-from .._runtime import SKIPPED, begin_sort, count_cached_call, end_sort, keep_result, recall_result
+from .._runtime import (
+    ENDED,
+    SKIPPED,
+    begin_sort,
+    count_cached_call,
+    end_sort,
+    keep_result,
+    recall_result,
+    take_number,
+)
 from .stubs import hide_functions, stub
 
 # Releases differ in what a `defaultdict` does when its factory has stored the key meanwhile.
@@ -152,6 +161,33 @@ def substitute(pattern: Any, function: Any, text: str) -> str:
     if rest < len(text):
         parts.append(text[rest:])
     return "".join(parts)
+
+
+def next_mapped(source: Any, function: Any) -> Any:
+    for item in source:
+        return function(item)
+    return ENDED
+
+
+def next_kept(source: Any, function: Any, has_function: bool) -> Any:
+    for item in source:
+        if function(item) if has_function else item:
+            return item
+    return ENDED
+
+
+def next_numbered(source: Any, numbering: Any) -> Any:
+    for item in source:
+        return take_number(numbering), item
+    return ENDED
+
+
+def next_pair(first: Any, second: Any) -> Any:
+    for one in first:
+        for other in second:
+            return one, other
+        break
+    return ENDED
 
 
 def keep_true(item: Any) -> Any:

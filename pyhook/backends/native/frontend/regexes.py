@@ -28,6 +28,7 @@ _SET_SIZES = {sre.ANY: 1, sre.ANY_ALL: 1} | {
     getattr(sre, name + case): 2 for name in ("LITERAL", "NOT_LITERAL") for case in _CASES
 }
 _LISTED_SETS = {getattr(sre, "IN" + case) for case in _CASES}
+_WIDE_ESCAPE = re.compile(r"\\([uUN]|x[^0-7]|[23][0-7]{2})")
 _SCOPED_LOCALE = re.compile(rb"\(\?[a-z]*L")
 
 
@@ -87,6 +88,7 @@ class Program(NamedTuple):
     entry: int
     first: int  # the table of the characters at which a search tries it
     is_for_bytes: bool
+    is_ascii: bool  # It names no other character.
 
 
 class _TooLarge(Exception):
@@ -301,4 +303,6 @@ def translate(pattern: re.Pattern[Any]) -> Program | None:
     rows = ((x.kind, x.next, x.other, index[x.set], index[x.ahead], x.low, x.high) for x in nodes)
     words = array.array("q", (word for row in rows for word in row))
     tables = b"".join(map(_table, sets))
-    return Program(words.tobytes(), tables, entry, index[first], type(pattern.pattern) is bytes)
+    is_for_bytes = type(source := pattern.pattern) is bytes
+    is_ascii = not is_for_bytes and source.isascii() and not _WIDE_ESCAPE.search(source)
+    return Program(words.tobytes(), tables, entry, index[first], is_for_bytes, is_ascii)

@@ -19,12 +19,13 @@ from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import Boxed, Value, Virtual, is_virtual
+from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual
 from . import calls, containers, inherited, methods, owners
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
-PLAIN = object, types.SimpleNamespace, types.ModuleType  # Their attributes are in a dict.
+# Their attributes are in a dict.
+PLAIN = object, types.SimpleNamespace, types.ModuleType, BaseException
 _PLAIN_GETTERS = {
     (module, name)
     for module, names in {
@@ -153,6 +154,8 @@ def _through_descriptor(b: Builder, owner: Value) -> Any:
 
 @instruction("LOAD_ATTR")
 def _class(b: Builder, owner: Value) -> Value | None:
+    if b.step.value == "__class__" and type(owner) is Scalar and not owner.type.is_numpy:
+        return b.constant(owner.type.cls)
     held = owners.held(owner, b.step.value)
     if len(held) != 1 or held[0] is not class_lookup(object, "__class__"):
         return None

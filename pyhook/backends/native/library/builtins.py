@@ -29,7 +29,7 @@ from ..specialise.values import (
     options_of,
     sole_guess,
 )
-from . import calls, containers, floats, iterators, numbers, operators, sequences
+from . import calls, containers, floats, iterators, numbers, operators, real_iterators, sequences
 from .floats import convert
 
 
@@ -277,12 +277,13 @@ def _folded(b: Builder, source: Value, name: str) -> Inline | None:
     """For a generator or a map."""
     if is_virtual(source, "generator"):
         function, iterator = source.children()
-    elif is_virtual(source, "suspended", "map") or (
-        type(source) is Boxed and class_guess(source) is GeneratorType
+    elif is_virtual(source, "suspended", "map"):
+        function, iterator = b.constant(folds.EACH), source
+    elif type(source) is Boxed and (
+        containers.is_exactly(source, GeneratorType) or real_iterators.is_followed(source)
     ):
         function, iterator = b.constant(folds.EACH), source
-        if type(source) is Boxed:
-            b.narrow(source, GeneratorType)
+        b.narrow_to_any(source, [each.cls for each in containers.guesses_of(source)])
     else:
         return None
     script = b.task.script_of(guesses_for(function)[0].detail, name, b.site)

@@ -14,7 +14,7 @@ from .._runtime import begin_sort, end_sort
 from ..frontend import callers, folds
 from ..ir.graph import ATOMS, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL
-from ..specialise import boxing
+from ..specialise import boxing, generators
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
 from ..specialise.guesses import Guess, is_mutable
@@ -105,8 +105,10 @@ def _extreme(
 
 @function(next)
 def _first(b: Builder, source: Value, default: Value | None = None, /) -> Inline | None:
-    is_expression = is_virtual(source, "generator")
-    return enter(b, callers.find_first, source, _optional(default)) if is_expression else None
+    is_real = generators.find_stops(b, source)
+    if not is_real and not is_virtual(source, "generator"):
+        return None
+    return enter(b, callers.find_first, source, _optional(default))
 
 
 @function(functools.reduce)

@@ -15,10 +15,10 @@ from ..frontend import callers, folds, protocols
 from ..frontend.script import Script
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import FRAMES, STRUCTURE, TABLES
-from ..specialise import boxing, classes, references
+from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.forms import CLOSURE, DEFAULTS, FIELD_PARTS, KEYWORD_DEFAULTS, InstanceForm
-from ..specialise.guesses import Guess, is_mutable, is_named
+from ..specialise.guesses import Guess, generator_of, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
     LEAVE,
@@ -48,7 +48,6 @@ MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
 _SMALL = 60
 _WITH_VIRTUAL_ARGUMENTS = 200
-_MOST_FUSED = 900  # steps of a generator, times the places from which it goes on
 _MOST_CALLED = 2500  # steps of all the helpers that are called natively
 _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 _signature = functools.lru_cache(256)(inspect.signature)
@@ -91,7 +90,10 @@ def _required_count(callee: Value, named: Collection[str]) -> int | None:
 
 @instruction("CALL_FUNCTION_EX")
 def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest: Value) -> Any:
-    named = keywords.read(b, rest[0]) if rest and rest[0] is not NULL else {}
+    named = {}
+    if rest and rest[0] is not NULL:
+        named = b.attempt(keywords.read, b, rest[0])
+        named = {keywords.OTHERS: rest[0]} if named is None else named
     return spread(b, first if CALLABLE_FIRST else second, packed, named)
 
 
@@ -115,13 +117,15 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
     has_deferred = any(isinstance(each, Deferred) for each in (*given, *named.values()))
     if type(callee) is not Boxed:
         is_function = is_virtual(callee, "function")
-        if has_deferred or (named and not is_function):
+        if has_deferred:
             return None
-        return (
-            inline(b, callee, given, named)
-            if is_function
-            else special(b, "__call__", callee, *given)
-        )
+        if is_function:
+            return inline(b, callee, given, named)
+        return special(b, "__call__", callee, *given, named=named)
+    is_python = guess.cls in (types.FunctionType, types.MethodType) or is_mutable(guess.cls)
+    is_python = is_python or (guess.cls is type and is_mutable(guess.example))
+    if keywords.OTHERS in named and (not is_python or rules_for(guess.example)):
+        return None
     if guess.cls is types.BuiltinFunctionType and type(guess.detail) is tuple:
         return _bound_builtin(b, callee, guess, given, named)
     if guess.cls in CALLABLES:
@@ -130,6 +134,7 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
     rules = rules_for(guess.example) if guess.example is not MISSING else []
     if rules:
         b.callee = b.identify(callee)
+        given = _with_fitting_owner(b.callee, given)
     for rule in rules:
         try:
             _signature(rule).bind(b, *given, **named)
@@ -155,7 +160,18 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
         return _construct(b, callee, given, named)
     if guess.cls is types.FunctionType or is_named(guess.example):
         return inline(b, callee, given, named)
-    return None if named else special(b, "__call__", callee, *given)
+    return special(b, "__call__", callee, *given, named=named)
+
+
+def _with_fitting_owner(callee: Any, given: list[Value]) -> list[Value]:
+    """A site that calls several methods gives each of them the guesses for all."""
+    owner = given[0] if given and type(callee) is types.MethodDescriptorType else None
+    if type(owner) is not Boxed or len(owner.guesses) < 2:
+        return given
+    fitting = tuple(
+        each for each in owner.guesses if classes.derives(each.cls, callee.__objclass__)
+    )
+    return [owner.expecting(fitting), *given[1:]] if fitting else given
 
 
 def is_plain_class(cls: type) -> bool:
@@ -170,8 +186,10 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
     if type(cls) is not type:
         b.narrow(callee, type(cls))
         if not classes.inherits(b, type(cls), type, "__call__"):
-            return None if named else special(b, "__call__", callee, *given)
+            return special(b, "__call__", callee, *given, named=named)
     if type(class_lookup(cls, "__new__")) is staticmethod:
+        if keywords.OTHERS in named:
+            return None
         new = owners.function_in(b, classes.lookup(b, cls, "__new__"))
         kept = Virtual("tuple", *given, *named.values())
         inner = (
@@ -279,11 +297,22 @@ def _installed() -> tuple[str, ...]:
     return "<frozen ", *(paths[name] for name in ("stdlib", "purelib", "platlib"))
 
 
+def package_of(function: types.FunctionType) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
+def _is_stand_in(function: types.FunctionType) -> bool:
+    return any(function.__globals__ is vars(each) for each in (callers, folds, protocols))
+
+
+def is_compilers(function: types.FunctionType) -> bool:
+    """Such as what a decorated callee runs when it misses."""
+    return package_of(function) == "pyhook" and not _is_stand_in(function)
+
+
 def is_foreign(function: types.FunctionType, package: str) -> bool:
     """Another package's code, such as `logging`'s, is compiled only once it has run often."""
-    if any(function.__globals__ is vars(each) for each in (callers, folds, protocols)):
-        return False
-    is_own = str(function.__globals__.get("__name__")).partition(".")[0] == package
+    is_own = package_of(function) == package or _is_stand_in(function)
     return not is_own and function.__code__.co_filename.startswith(_installed())
 
 
@@ -328,39 +357,16 @@ def inline(
     code, values = guess.detail, [*given, *named.values()]
     is_comprehension = code.co_varnames[:1] == (".0",)
     if not is_comprehension and any(map(has_iterator, values)):
-        return None
+        if b.is_unseen or not b.task.runs(b.frame.script)[0]:
+            return None
+        callee, *values = boxing.with_real_iterators(b, callee, *values)
+        given, named = values[: len(given)], dict(zip(named, values[len(given) :], strict=True))
     if code.co_flags & inspect.CO_GENERATOR:
-        b.expected = [Guess(types.GeneratorType)]
-    following = b.frame.script.steps[b.frame.index + 1 : b.frame.index + 3]
-    is_numbered = [each.name for each in following] == ["LOAD_CONST", "CALL"]  # by `enumerate`
-    consumer = following[is_numbered].name
-    if (
-        code.co_name == "<genexpr>"
-        and code.co_flags & inspect.CO_GENERATOR
-        and consumer != "GET_ITER"
-    ):
-        is_plain = len(given) == 1 and not named and len(b.state.frames) < MAX_DEPTH - 2
-        return Virtual("generator", _checked(b, callee, guess), *given) if is_plain else None
-    has_example = guess.example is not MISSING and not b.function.is_comparer
-    if has_example and is_foreign(guess.example, b.task.package):
-        script = b.task.known_script(code)
-        if script is None or not b.task.runs(script)[0]:
-            return None
-    script = b.task.script_of(code, "")
-    if script is None:
+        b.expected = [generator_of(guess)]
+        fused = b.attempt(_fuse, b, callee, guess, given, dict(named))
+        return fused or _make_generator(b, callee, guess, given, named)
+    if (script := _script_for(b, guess)) is None:
         return None
-    if script.stops:
-        is_small = b.task.size_of(script) * len(script.stops) <= _MOST_FUSED
-        is_recursive = any(frame.script is script for frame in b.state.frames)
-        is_consumed = b.step.name == "GET_ITER" or (
-            consumer in ("GET_ITER", "CALL") and b.step.name == "CALL"
-        )
-        if is_recursive or not (is_small and is_consumed and script.is_fusible()):
-            return None
-        if len(b.state.frames) >= MAX_DEPTH - 2 or b.inlined > b.task.inlining_budget:
-            return None
-        callee = _checked(b, callee, guess)
-        return entering(callee, script, _bind(b, callee, list(given), named))
     if script in b.task.feedback.compiled_apart and not is_comprehension and b.site[0].is_counted:
         return None
     has_virtual = any(boxing.identities_in(each) for each in (callee, *values))
@@ -377,6 +383,68 @@ def inline(
     callee = _checked(b, callee, guess)
     assert type(callee) is Boxed
     return Inline(callee, script, _bind(b, callee, list(given), named), is_native=True)
+
+
+def _script_for(b: Builder, function: Guess) -> Script | None:
+    has_example = function.example is not MISSING and not b.function.is_comparer
+    if has_example and is_foreign(function.example, b.task.package):
+        script = b.task.known_script(function.detail)
+        if script is None or not b.task.runs(script)[0]:
+            return None
+    return b.task.script_of(function.detail, "")
+
+
+def _is_consumed(b: Builder) -> bool:
+    """Whether a loop or a builtin is about to take the call's result."""
+    following = b.frame.script.steps[b.frame.index + 1 : b.frame.index + 3]
+    is_numbered = [each.name for each in following] == ["LOAD_CONST", "CALL"]  # by `enumerate`
+    consumer = following[is_numbered]
+    if b.step.name != "CALL" or consumer.name != "CALL":
+        return "GET_ITER" in (b.step.name, consumer.name) and b.step.name in ("GET_ITER", "CALL")
+    first = b.frame.script.variables + consumer.depth - consumer.pops
+    callees = b.frame.slots[first : first + 1 + (b.frame.slots[first] is NULL)]
+    return not any(_keeps_iterator(x) for each in callees for x in guesses_for(each))
+
+
+def _keeps_iterator(callee: Guess) -> bool:
+    cls = callee.example if callee.cls is type and not is_mutable(callee.example) else type
+    return (
+        callee.cls is types.FunctionType
+        or cls in (zip, map, filter)
+        or cls.__module__ == "itertools"
+    )
+
+
+def _fuse(
+    b: Builder, callee: Value, guess: Guess, given: Sequence[Value], named: dict[str, Value]
+) -> Any:
+    if len(b.state.frames) >= MAX_DEPTH - 2:
+        return None
+    is_looped_over = b.frame.script.steps[b.frame.index + 1].name == "GET_ITER"
+    if guess.detail.co_name == "<genexpr>" and not is_looped_over:
+        is_plain = len(given) == 1 and not named
+        return Virtual("generator", _checked(b, callee, guess), *given) if is_plain else None
+    script = _script_for(b, guess)
+    if script is None or not (script.is_fusible() and _is_consumed(b)):
+        return None
+    is_small = b.task.size_of(script) * len(script.stops) <= generators.MOST_STEPS
+    is_recursive = any(frame.script is script for frame in b.state.frames)
+    if is_recursive or not is_small or b.inlined > b.task.inlining_budget:
+        return None
+    callee = _checked(b, callee, guess)
+    return entering(callee, script, _bind(b, callee, list(given), named))
+
+
+def _make_generator(
+    b: Builder, callee: Value, guess: Guess, given: Sequence[Value], named: dict[str, Value]
+) -> Value:
+    callee = _checked(b, callee, guess)
+    values = boxing.with_real_iterators(b, callee, *_bind(b, callee, list(given), named))
+    function, *parameters = boxing.lend(b, *values)
+    operands = b.run, function, b.buffer(*parameters), len(parameters)
+    made = b.present(b.call("new_generator", "ptr", *operands, writes=FRAMES), "memory")
+    guesses = (generator_of(guess),)
+    return Boxed(references.adopt(b, made), guesses, (), types.GeneratorType, is_safe=True)
 
 
 def _checked(b: Builder, callee: Value, guess: Guess) -> Value:
@@ -413,17 +481,19 @@ def start_generator(b: Builder, source: Value) -> Inline | None:
     return entering(callee, script, [iterator]) if script and script.is_fusible() else None
 
 
-def special(b: Builder, name: str, owner: Value, *arguments: Value) -> Any:
+def special(
+    b: Builder, name: str, owner: Value, *arguments: Value, named: dict[str, Value] | None = None
+) -> Any:
     cls = class_guess(owner)
     if cls is None and (method := b.attempt(inherited.special_method, b, owner, name)):
-        return inline(b, method, [owner, *arguments])
+        return inline(b, method, [owner, *arguments], named)
     if cls is None or not is_mutable(cls) or type(owner) not in (Boxed, Virtual):
         return None
     if type(unwrap(class_lookup(cls, name))) is not types.FunctionType:
         return None
     if type(owner) is Boxed:
         b.narrow(owner, cls)
-    return inline(b, b.constant(classes.lookup(b, cls, name)), [owner, *arguments])
+    return inline(b, b.constant(classes.lookup(b, cls, name)), [owner, *arguments], named)
 
 
 def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Value]) -> list[Value]:
@@ -463,6 +533,8 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
             raise Unsupported
         return bound
     own_names = code.co_varnames[code.co_posonlyargcount : count + code.co_kwonlyargcount]
+    if keywords.OTHERS in named:
+        return [*bound, keywords.pass_on(b, named[keywords.OTHERS], own_names)]
     if any(name in own_names or boxing.identities_in(value) for name, value in named.items()):
         raise Unsupported
     parts = [each for name, value in named.items() for each in (b.constant(name), value)]

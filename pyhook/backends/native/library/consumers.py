@@ -15,7 +15,7 @@ from ..specialise import classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import Boxed, Value, Virtual, is_lazy
+from ..specialise.values import Boxed, Value, Virtual, is_lazy, is_virtual, walk
 from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, dicts, iterators, owners, scans
 from .callbacks import enter
@@ -42,12 +42,21 @@ def _is_iterable(b: Builder, source: Value, *unasked: str) -> bool:
 def _collect(b: Builder, source: Value, /) -> Inline | None:
     """A list would first ask how long it is."""
     cls = b.callee
-    if type(source) is Boxed and class_guess(source) is scans.CALLING:
-        b.narrow(source, scans.CALLING)
+    if type(source) is Boxed and class_guess(source) in scans.STEPWISE:
+        b.narrow(source, class_guess(source))
     elif not _is_iterable(b, source, *("__len__", "__length_hint__") * (cls is list)):
         return None
     made = containers.make(b, cls, (), "call_builtin", *containers.calling(b, cls))
     return enter(b, callers.fill, source, made, b.constant(list.append if cls is list else set.add))
+
+
+def collect_pairs(b: Builder, source: Value, /) -> Inline | None:
+    """Their tuples are made faster in a loop than by a real iterator."""
+    is_items = type(source) is Virtual and source.kind == "entries" and source.detail is dict.items
+    if not (is_items or is_virtual(source, "zip", "enumerate")) or any(map(is_lazy, walk(source))):
+        return None
+    made = containers.make(b, list, (), "new_list", b.run, 0)
+    return enter(b, callers.fill, iterators.iterate(b, source), made, b.constant(list.append))
 
 
 @function(any, all)

@@ -35,6 +35,11 @@ RELATIONS = "<", "<=", "==", "!=", ">", ">="  # in CPython's order
 _HOLDERS = list, tuple, dict, *SETS, DEQUE, collections.defaultdict, collections.Counter, *VIEWS
 _MADE_ITEMS = {range: int, str: str, bytes: int, bytearray: int}
 _NOT_BUILTIN = "generator", "suspended", "map", "grid"  # These virtual iterators may run Python.
+_KNOWN_BY_NAME = {
+    "numpy": ("int64", "float64"),
+    "re": ("Pattern",),
+    "datetime": ("date", "datetime", "timedelta"),
+}
 _LONGEST_KEY = 8
 ABSENT = object()  # Unlike MISSING, this is in no program's dict.
 
@@ -125,7 +130,7 @@ def are_plain(guesses: Iterable[Guess], *names: str, depth: int = 0) -> bool:
 
 def _is_known(cls: type) -> bool:
     plain = object, int, float, str, bytes, tuple, list, *SETS, type(None)
-    return cls in plain or (cls.__module__ == "numpy" and cls.__name__ in ("int64", "float64"))
+    return cls in plain or cls.__name__ in _KNOWN_BY_NAME.get(cls.__module__, ())
 
 
 def are_keys(guesses: Iterable[Guess]) -> bool:

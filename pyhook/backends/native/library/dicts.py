@@ -228,6 +228,23 @@ def _update(b: Builder, table: Value, source: Value, /) -> Value | None:
     return _merge(b, table, source, TABLES | NAMES)
 
 
+@function(dict.update)
+def _update_by_keywords(b: Builder, table: Value, /, **named: Value) -> Value | None:
+    return _merge(b, table, _from_keywords(b, **named), TABLES | NAMES)
+
+
+@instruction("COMPARE_OP")
+def _compare(b: Builder, left: Value, right: Value) -> Value | None:
+    """For dicts whose sizes tell, such as in `options == {}`."""
+    if b.step.value not in ("==", "!="):
+        return None
+    pointers = (exact_pointer_to(b, each, dict) for each in (left, right))
+    one, other = (b.load("i64", each, "object.size", STRUCTURE | TABLES) for each in pointers)
+    is_same = b.binary("icmp eq", one, other)
+    b.check(b.any(b.negate(is_same), b.binary("icmp eq", one, 0)), "element")
+    return b.boolean(is_same if b.step.value == "==" else b.negate(is_same))
+
+
 @instruction("DICT_UPDATE")
 def _update_literal(b: Builder, table: Value, *rest: Value) -> Value | None:
     exact_pointer_to(b, rest[-1], dict)

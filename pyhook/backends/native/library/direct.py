@@ -18,17 +18,22 @@ from pyhook.compiler import MISSING
 from ..ir.graph import FRAMES
 from ..specialise import boxing, references
 from ..specialise.builder import Builder, class_guess
-from ..specialise.guesses import ITEMS, WIDE, Guess
+from ..specialise.guesses import ITEMS, WIDE, Guess, is_mutable
 from ..specialise.registry import function
 from ..specialise.values import Boxed, Value, guesses_for
 
 STR, BYTES, INT, HUGE, FLOAT, NONE, SLICE, TUPLE, LIST, CLASS, ANY, TABLE, COMPLEX, SUBSTR = (
     1 << i for i in range(14)
 )
+DATE, DECIMAL = 1 << 14, 1 << 15
 _KINDS: dict[Any, int] = {
     str: STR, bytes: BYTES, bytearray: BYTES, int: INT, bool: INT, float: FLOAT, type(None): NONE,
     slice: SLICE, tuple: TUPLE, list: LIST, type: CLASS, dict: TABLE, complex: COMPLEX,
 }  # fmt: skip
+_NAMED_KINDS = {
+    ("decimal", "Decimal"): DECIMAL,
+    **{("datetime", each): DATE for each in ("date", "datetime", "time", "timedelta", "timezone")},
+}
 _MOST_OPERANDS = 64
 _FAILURE = -(2**63)
 
@@ -62,10 +67,16 @@ def is_huge(value: Value) -> bool:
     return WIDE in guesses_for(value) or type(getattr(value, "constant", None)) is int
 
 
+def kind_of(cls: type) -> int:
+    if is_mutable(cls):
+        return SUBSTR * issubclass(cls, str)
+    named = _NAMED_KINDS.get((cls.__module__, cls.__name__), SUBSTR * issubclass(cls, str))
+    return _KINDS.get(cls, named)
+
+
 def _fits(guesses: Sequence[Guess], kinds: int, depth: int = 2) -> bool:
     for guess in guesses:
-        other = SUBSTR * issubclass(guess.cls, str)
-        if not kinds & (INT if guess is WIDE else _KINDS.get(guess.cls, other)):
+        if not kinds & (INT if guess is WIDE else kind_of(guess.cls)):
             return False
         # A list that is joined is often one of several that look alike.
         has_items = depth and guess.cls in (tuple, list) and kinds != STR | TUPLE | LIST
@@ -80,7 +91,8 @@ def _suits(value: Value, kinds: int) -> bool:
 
 
 def _applies(terms: Terms, operands: Sequence[Value], names: tuple[str, ...]) -> bool:
-    if not len(names) < len(operands) <= _MOST_OPERANDS:
+    is_alike = terms.first == terms.rest and bool(operands)  # Then the first may be named too.
+    if not len(names) - is_alike < len(operands) <= _MOST_OPERANDS:
         return not operands and terms.condition is Condition.NONE and terms.first != ANY
     if terms.condition is Condition.CODEC:
         in_order = ("encoding", "errors")[len(operands) - len(names) - 1 :][: len(names)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MethodWrapperType
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup
@@ -24,7 +25,7 @@ from ..specialise.values import (
     number_guess,
     sole_guess,
 )
-from . import calls, containers, dicts, owners, scans, sequences
+from . import calls, containers, dicts, owners, real_iterators, scans, sequences
 from .containers import DEQUE
 
 _INDEXED = {list: "list", tuple: "tuple", str: "string"}
@@ -103,6 +104,8 @@ def _found(b: Builder, owner: Value) -> Any:
 def _failing_call(b: Builder, *operands: Value) -> Raising | None:
     callee, given, named = calls.split_operands(b, *operands)
     guess = sole_guess(callee)
+    if guess is not None and guess.cls is MethodWrapperType and not given and not named:
+        return _exhausted(b, next, real_iterators.behind_next(b, callee))
     rule = _FAILING.get(id(guess.example)) if guess else None
     if rule is None or named or type(callee) is not Boxed or len(given) != 1:
         return None

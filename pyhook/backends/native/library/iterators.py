@@ -119,7 +119,7 @@ def _is_in_range(b: Builder, item: Value, span: Value) -> Value | None:
 
 @instruction("GET_ITER")
 def _by_python(b: Builder, value: Value) -> Any:
-    if type(value) is Boxed and class_guess(value) is GeneratorType:
+    if type(value) is Boxed and containers.is_exactly(value, GeneratorType):
         b.narrow(value, GeneratorType)
         return value
     return calls.start_generator(b, value) or calls.within(
@@ -289,6 +289,23 @@ def _turn(b: Builder, iterator: Any) -> Turn:
         return b.integer(b.binary("add", items[2].part, b.binary("mul", count, step)))
 
     return b.binary("icmp slt", count, items[1].part), lambda: [advanced(plus(count)), item()]
+
+
+@instruction("GET_YIELD_FROM_ITER")
+def _delegate(b: Builder, value: Value) -> Value | None:
+    if type(value) is Boxed and containers.is_exactly(value, GeneratorType):
+        b.narrow(value, GeneratorType)
+        return value
+    return None if is_lazy(value) else iterate(b, value)
+
+
+@instruction("SEND")
+def _send(b: Builder, delegate: Value, sent: Value) -> Turn:
+    """To an iterator that is no generator, sending None is a turn."""
+    if type(sent) is not Boxed or not (type(delegate) is Virtual or scans.is_real(delegate)):
+        raise Unsupported
+    b.narrow(sent, type(None))
+    return _turn(b, delegate)
 
 
 def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:

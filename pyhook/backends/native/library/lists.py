@@ -16,7 +16,7 @@ from ..specialise.comparing import takes_methods
 from ..specialise.guesses import is_mutable
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, number_guess
-from . import calls, containers, numbers, scans, sequences, subclasses
+from . import calls, consumers, containers, numbers, scans, sequences, subclasses
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of
 from .sequences import as_list, open_sequence
 
@@ -113,7 +113,14 @@ def _extend_literal(b: Builder, target: Value, *rest: Value) -> Value | None:
 @function(list, tuple)
 def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
     if source is None:
-        return containers.make(b, b.callee, (), "call_builtin", *calling(b, b.callee))
+        is_list = b.callee is list
+        return containers.make(b, list, (), "new_list", b.run, 0) if is_list else b.constant(())
+    if (
+        b.callee is list
+        and b.task.runs(b.frame.script)[0]
+        and (loop := b.attempt(consumers.collect_pairs, b, source))
+    ):
+        return loop  # type: ignore[no-any-return]
     return (
         source
         if b.callee is tuple and is_virtual(source, "tuple")

@@ -21,7 +21,7 @@ from ..specialise.values import (
 )
 from . import callbacks, calls, iterators, scans
 
-_CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE", "LIST_EXTEND"
+_CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE", "LIST_EXTEND", "STORE_FAST"
 
 
 @function(map, filter, itertools.filterfalse, itertools.starmap)

@@ -73,7 +73,7 @@ def _of_super(b: Builder, proxy: Value, name: str) -> Method | None:
     assert type(after) is Boxed
     if type(instance) is Boxed and issubclass(type(instance.constant), type):
         held = classes.lookup_after(b, instance.constant, after.constant, name)
-        if any(held is class_lookup(each, "__new__") for each in (object, tuple, str)):
+        if any(held is class_lookup(each, "__new__") for each in (object, tuple, str, int, float)):
             return b.constant(held), NULL
         return _bound(b, held, NULL, instance.constant) if _is_wrapper(held) else None
     if type(instance) is Boxed and not guesses:

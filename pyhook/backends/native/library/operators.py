@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _collections_abc
 import abc
 from types import FunctionType, WrapperDescriptorType
 from typing import Any
@@ -36,6 +37,7 @@ _SIZED = (
     range,
 )
 _ASK_ABC = class_lookup(abc.ABCMeta, "__instancecheck__")
+_ASK_ABC_OF_CLASS = class_lookup(abc.ABCMeta, "__subclasscheck__")
 _ABC_STATE = type(class_lookup(abc.ABC, "_abc_impl"))
 _REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 
@@ -216,6 +218,17 @@ def _is_honest(b: Builder, cls: type) -> bool:
     return is_plain_class(cls) and classes.inherits(b, cls, object, "__class__", "__getattribute__")
 
 
+def _has_no_hook(b: Builder, cls: type) -> bool:
+    """Those of `collections.abc` answer only for the class that defines them."""
+    if classes.lookup(b, type(cls), "__subclasscheck__") is not _ASK_ABC_OF_CLASS:
+        return False
+    hook = classes.lookup(b, cls, "__subclasshook__")
+    function = hook.__func__ if type(hook) is classmethod else None
+    is_standard = type(function) is FunctionType and function.__globals__ is vars(_collections_abc)
+    is_inherited = is_standard and "__subclasshook__" not in vars(cls)
+    return is_inherited or hook is class_lookup(object, "__subclasshook__")
+
+
 def _ask_class(b: Builder, actual: Op, known: Any, cls: Any) -> Op:
     """Negative where only Python code could tell."""
     method = classes.lookup(b, type(cls), "__instancecheck__")
@@ -226,7 +239,7 @@ def _ask_class(b: Builder, actual: Op, known: Any, cls: Any) -> Op:
     state = classes.lookup(b, cls, "_abc_impl")
     if method is not _ASK_ABC or type(state) is not _ABC_STATE:
         raise Unsupported
-    operands = actual, b.object(state), b.object(abc.get_cache_token)
+    operands = actual, b.object(state), b.object(abc.get_cache_token), int(_has_no_hook(b, cls))
     cached = b.call("is_registered", "i64", *operands, reads=STRUCTURE)
     return b.select(b.binary("icmp eq", actual, b.object(cls)), 1, cached)
 

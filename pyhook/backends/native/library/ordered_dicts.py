@@ -1,21 +1,26 @@
-"""Changes to an `OrderedDict`. It is read as any dict is."""
+"""Changes to an `OrderedDict`, and loops over one. Its keys are looked up as any dict's are."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Sequence
 
+from ..frontend import callers
 from ..ir.graph import NAMES, TABLES, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.guesses import Guess
-from ..specialise.registry import function, instruction
+from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Scalar, Value, guesses_for, number_guess
-from . import containers, dicts
+from . import callbacks, containers, dicts, scans
 from .containers import pointer_to
 
 _MEMORY = TABLES | NAMES  # It could be an instance's dict.
+_VIEWS: dict[object, type] = {
+    each: type(each(OrderedDict()))
+    for each in (OrderedDict.keys, OrderedDict.values, OrderedDict.items)
+}
 
 
 def _operands(b: Builder, table: Value, key: Value, rest: Sequence[Value], *names: str) -> list[Op]:
@@ -74,3 +79,24 @@ def _pop_item(b: Builder, table: Value, /, last: Value | None = None) -> Value |
     return containers.take(
         b, "ordered_pop_item", *operands, writes=_MEMORY, guesses=[Guess(tuple, 2)], frees=True
     )
+
+
+@function(*_VIEWS)
+def _view(b: Builder, table: Value, /) -> Value:
+    return scans.new_real(b, b.callee, pointer_to(b, table, OrderedDict), cls=_VIEWS[b.callee])
+
+
+@instruction("GET_ITER")
+@function(iter)
+def _iterate(b: Builder, source: Value, /) -> Value | None:
+    if not containers.are_keys(containers.parts_of(source)):
+        return None
+    pointer = pointer_to(b, source, (OrderedDict, *_VIEWS.values()), "__iter__")
+    return scans.new_real(b, iter, pointer, cls=scans.ORDERED)
+
+
+@function(list)
+def _collect(b: Builder, source: Value, /) -> Inline | None:
+    containers.exact_pointer_to(b, source, OrderedDict, *_VIEWS.values())
+    made = containers.make(b, list, (), "new_list", b.run, 0)
+    return callbacks.enter(b, callers.fill, source, made, b.constant(list.append))

@@ -23,7 +23,7 @@ from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import WIDE
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, number_guess
-from . import containers, dicts, direct, scans
+from . import containers, dicts, direct, packing, scans
 from .direct import (
     ANY,
     BYTES,
@@ -103,6 +103,16 @@ _CLASS_METHODS: dict[Any, Any] = {
         (bytearray.fromhex, Terms(STR, 0, bytearray)),
     )
 }
+_any_from_bytes = _CLASS_METHODS[int.from_bytes]
+
+
+def _from_bytes(b: Builder, /, *given: Value, **named: Value) -> Any:
+    is_plain = named.keys() <= {"byteorder"} and len(given) == 2 - len(named)
+    word = is_plain and b.attempt(packing.from_bytes, b, *given, **named)
+    return word or _any_from_bytes(b, *given, **named)
+
+
+_CLASS_METHODS[int.from_bytes] = _from_bytes
 _CLASS_METHODS[dict.fromkeys] = dicts.from_keys
 _CLASS_METHODS[itertools.chain.from_iterable] = scans.chain_items
 allow(str, _TO_TEXT, Terms(_QUIET_BYTES, STR, str, Condition.CODEC))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import re
 from collections.abc import Callable
@@ -11,9 +12,17 @@ from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op
 from ..ir.types import INT
 from ..specialise import boxing, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import ITEMS, VALUES, Guess, is_mutable
+from ..specialise.guesses import ITEMS, SECOND, SOURCE, VALUES, Guess, is_mutable
 from ..specialise.registry import function
-from ..specialise.values import Boxed, Value, Virtual, is_none, is_virtual, number_guess
+from ..specialise.values import (
+    Boxed,
+    Value,
+    Virtual,
+    guesses_for,
+    is_none,
+    is_virtual,
+    number_guess,
+)
 from . import containers
 from .containers import DEQUE, SETS, VIEWS, is_a, parts_of, pointer_to
 
@@ -39,13 +48,17 @@ _SOURCES: tuple[Any, ...] = (
 )
 OVER_CONTAINERS = {type(iter(each)) for each in _SOURCES}
 CALLING = type(iter(int, 0))  # Of these, only `finditer`'s can be advanced.
+ORDERED: type = type(iter(collections.OrderedDict()))
+# Nothing can tell beforehand that all their turns will do without the interpreter.
+STEPWISE = CALLING, ORDERED
 # src/native/iterators.cpp has the same list.
 _REAL: set[type] = {
-    CALLING,
+    *STEPWISE,
     *OVER_CONTAINERS, type(reversed([])), type(reversed(DEQUE())), reversed,
     enumerate, zip, itertools.chain, itertools.islice, *_COMBINING, itertools.count,
     itertools.repeat, itertools.cycle, itertools.zip_longest, itertools.pairwise,
 }  # fmt: skip
+_INNER: dict[type, tuple[Any, ...]] = {enumerate: (ITEMS,), zip: (SOURCE, SECOND)}
 
 
 def _table(b: Builder, value: Value, bases: Any, *names: str) -> Boxed:
@@ -119,14 +132,22 @@ def turn(b: Builder, iterator: Virtual) -> Turn:
 # Real iterators
 
 
-def _are_real(guesses: tuple[Guess, ...]) -> bool:
+def are_real(guesses: tuple[Guess, ...]) -> bool:
     return all(
-        x.cls in _REAL and (x.cls is not enumerate or _are_real(x.part(ITEMS))) for x in guesses
+        each.cls in _REAL and all(are_real(each.part(key)) for key in _INNER.get(each.cls, ()))
+        for each in guesses
     )
 
 
+def iterator_over(value: Value) -> tuple[Guess, ...]:
+    """The guess at what `iter` gives for a builtin."""
+    if is_real(value):
+        return guesses_for(value)
+    return tuple(Guess(type(iter(x))) for x in _SOURCES if type(x) is class_guess(value))[:1]
+
+
 def is_real(value: Value) -> bool:
-    return type(value) is Boxed and bool(value.guesses) and _are_real(value.guesses)
+    return type(value) is Boxed and bool(value.guesses) and are_real(value.guesses)
 
 
 def has_real(iterator: Value) -> bool:
@@ -140,7 +161,7 @@ def has_real(iterator: Value) -> bool:
 def is_builtin_iterable(value: Value) -> bool:
     if is_virtual(value, "enumerate"):
         return is_builtin_iterable(value.children()[0])
-    if class_guess(value) is CALLING:  # Nothing can tell beforehand that `re` will not be needed.
+    if class_guess(value) in STEPWISE:
         return False
     return containers.is_container(value) or containers.is_private_iterator(value) or is_real(value)
 
@@ -189,12 +210,12 @@ def checked_iterable(b: Builder, value: Value) -> Op:
     return containers.lend_iterable(b, value)
 
 
-def _real(b: Builder, maker: Any, *pointers: Op, cls: type | None = None) -> Value:
+def new_real(b: Builder, maker: Any, *pointers: Op, cls: type | None = None) -> Value:
     made = b.call("call_builtin", "ptr", *containers.calling(b, maker, *pointers), writes=FRAMES)
-    return _adopted(b, made, cls or maker)
+    return adopted(b, made, cls or maker)
 
 
-def _adopted(b: Builder, made: Op, cls: Any) -> Value:
+def adopted(b: Builder, made: Op, cls: Any) -> Value:
     pointer = references.adopt(b, b.present(made, "element"))
     return Boxed(pointer, (Guess(cls),), ((b.context, None),), is_safe=True)
 
@@ -205,7 +226,7 @@ def make_real(b: Builder, maker: Any, *sources: Value) -> Value:
     examples: list[Any] = [each for each in _SOURCES if type(each) is class_guess(sources[0])]
     if maker is not zip and not examples:
         raise Unsupported
-    return _real(b, maker, *pointers, cls=zip if maker is zip else type(maker(examples[0])))
+    return new_real(b, maker, *pointers, cls=zip if maker is zip else type(maker(examples[0])))
 
 
 def over_all(b: Builder, callee: Value, sources: Value) -> Value | None:
@@ -216,7 +237,7 @@ def over_all(b: Builder, callee: Value, sources: Value) -> Value | None:
     if not all(map(containers.holds_its_items, parts_of(sources))):
         return None
     operands = b.object(maker), containers.exact_pointer_to(b, sources, list, tuple)
-    return _adopted(b, b.call("iterate_over_all", "ptr", b.run, *operands, writes=FRAMES), maker)
+    return adopted(b, b.call("iterate_over_all", "ptr", b.run, *operands, writes=FRAMES), maker)
 
 
 def consume(b: Builder, method: Any, target: Op, source: Value, writes: int) -> Value | None:
@@ -254,23 +275,23 @@ def _may_free(b: Builder, source: Value) -> bool:
 def _chain(b: Builder, first: Value, /, *others: Value) -> Value | None:
     if not all(map(containers.is_container, (first, *others))):
         return None
-    return _real(b, b.callee, *boxing.lend(b, first, *others))
+    return new_real(b, b.callee, *boxing.lend(b, first, *others))
 
 
 def chain_items(b: Builder, source: Value, /) -> Value | None:
     if not containers.is_exactly(source, list, tuple):
         return None
-    return _real(b, b.callee, checked_iterable(b, source), cls=itertools.chain)
+    return new_real(b, b.callee, checked_iterable(b, source), cls=itertools.chain)
 
 
 @function(itertools.count)
 def _count(b: Builder, /, *given: Value) -> Value | None:
-    return _real(b, b.callee, *boxing.lend(b, *(_plain_int(b, each) for each in given)))
+    return new_real(b, b.callee, *boxing.lend(b, *(_plain_int(b, each) for each in given)))
 
 
 @function(itertools.repeat)
 def _repeat(b: Builder, item: Value, /, *times: Value) -> Value:
-    return _real(b, b.callee, *boxing.lend(b, item, *(_plain_int(b, each) for each in times)))
+    return new_real(b, b.callee, *boxing.lend(b, item, *(_plain_int(b, each) for each in times)))
 
 
 def _plain_int(b: Builder, value: Value) -> Value:
@@ -282,13 +303,13 @@ def _plain_int(b: Builder, value: Value) -> Value:
 @function(itertools.cycle, itertools.pairwise, itertools.zip_longest)
 def _wrap(b: Builder, /, *sources: Value) -> Value:
     callee = b.callee
-    return _real(b, callee, *(checked_iterable(b, x) for x in boxing.escape(b, *sources)))
+    return new_real(b, callee, *(checked_iterable(b, x) for x in boxing.escape(b, *sources)))
 
 
 @function(itertools.islice)
 def _slice(b: Builder, source: Value, /, *bounds: Value) -> Value:
     numbers = (x if is_none(x) else b.integer(b.index(x)) for x in bounds)
-    return _real(b, b.callee, checked_iterable(b, source), *boxing.lend(b, *numbers))
+    return new_real(b, b.callee, checked_iterable(b, source), *boxing.lend(b, *numbers))
 
 
 @function(*_COMBINING)
@@ -307,6 +328,6 @@ def _combine(b: Builder, /, *given: Value, repeat: Value | None = None) -> Value
     if not all(map(containers.is_container, given[:count])):
         return None
     pools = [checked_iterable(b, each) for each in given[:count]]
-    return _real(
+    return new_real(
         b, b.callee, *pools, *boxing.lend(b, *(b.integer(b.index(x)) for x in given[count:]))
     )

@@ -331,7 +331,12 @@ def tuple_items(b: Builder, value: Value, count: int, only: int | None = None) -
     for index in indices:
         if b.step.name == "UNPACK_SEQUENCE":
             b.profiled = b.frame.script.profile.get((b.frame.index, count - 1 - index), ())
-        items.append(sequence.get(b.after(check, b.const(index))))
+        item = sequence.get(b.after(check, b.const(index)))
+        # The tuple may have been made where nothing was known of it, as by `enumerate`.
+        is_unknown = type(value) is Virtual and type(item) is Boxed and not item.guesses
+        if is_unknown and b.step.name == "UNPACK_SEQUENCE" and item.constant is MISSING:  # type: ignore[attr-defined]
+            item = b.boxed(item.pointer, (), index, item.is_safe)  # type: ignore[attr-defined]
+        items.append(item)
     return items
 
 
@@ -435,8 +440,8 @@ def _join(b: Builder, left: Value, right: Value) -> Value | None:
     if class_guess(left) in (list, str, array.array) and symbol[0] in "+*":
         b.expected = guesses_for(left)
     for sequence, count in ((left, right), (right, left)):
-        if symbol == "*" and class_guess(sequence) is list and number_guess(count) is INT:
-            return copy_list(b, sequence, None, b.index(count))
+        if symbol == "*" and class_guess(sequence) is list and number_guess(count) in (INT, BOOL):
+            return copy_list(b, sequence, None, convert(b, b.number(count), INT).part)
     first = copy_list(b, left) if symbol == "+" and class_guess(right) is list else None
     second = first and copy_list(b, right)
     return ListCopy(b, first.words + second.words, first.guess()) if first and second else None

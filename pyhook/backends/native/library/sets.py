@@ -96,9 +96,14 @@ def _source(b: Builder, value: Value) -> Op:
 
 
 @function(*SETS)
-def _construct(b: Builder, source: Value | None = None, /) -> Value:
+def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
+    if source is None and b.callee is set:
+        return _build(b)
     if source is None:
         return containers.make(b, b.callee, (), "call_builtin", *calling(b, b.callee))
+    if containers.is_exactly(source, list, tuple, str) and containers.are_keys(items_of(source)):
+        operands = b.run, b.object(b.callee), exact_pointer_to(b, source, list, tuple, str)
+        return containers.make(b, b.callee, items_of(source), "set_of_items", *operands)
     pointer = _source(b, source)
     if not containers.is_a(source, *SETS):  # A copy compares nothing.
         containers.require(b, "has_plain_keys", pointer)
@@ -130,8 +135,6 @@ def _operands(b: Builder, name: str, cls: type, left: Value, right: Value) -> tu
     are_sets = containers.is_a(right, *SETS)
     if are_sets and name in ("intersection_update", "difference_update", *_TESTS):
         containers.require(b, "sets_meet", one, other)
-    elif are_sets and name == "difference":
-        containers.require(b, "set_subtracts", one, other)
     elif name.endswith("difference"):
         containers.require(b, "has_plain_keys", one)
         containers.require(b, "has_plain_keys", other)
@@ -142,9 +145,11 @@ def _operands(b: Builder, name: str, cls: type, left: Value, right: Value) -> tu
 
 def _combine(b: Builder, name: str, callee: Any, cls: type, left: Value, right: Value) -> Value:
     items = items_of(left) or items_of(right)
-    if name == "intersection" and containers.is_a(right, *SETS):
-        pointers = exact_pointer_to(b, left, cls), _source(b, right)
-        return containers.make(b, cls, items, "set_intersection", b.run, *pointers)
+    are_sets = containers.is_a(right, *SETS) and containers.are_keys(items_of(left))
+    if are_sets and name in ("intersection", "difference"):
+        method = [b.object(callee)] * (name == "difference")
+        pointers = *method, exact_pointer_to(b, left, cls), _source(b, right)
+        return containers.make(b, cls, items, f"set_{name}", b.run, *pointers)
     operands = calling(b, callee, *_operands(b, name, cls, left, right))
     return containers.make(b, cls, items, "call_builtin", *operands)
 

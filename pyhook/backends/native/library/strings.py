@@ -8,7 +8,7 @@ from typing import Any
 from ..ir.graph import FRAMES, Op
 from ..ir.types import INT
 from ..specialise import boxing, references
-from ..specialise.builder import Builder, class_guess
+from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import Guess
 from ..specialise.registry import function, instruction
 from ..specialise.state import EMPTY, UNSURE
@@ -31,6 +31,7 @@ _SEARCHES: dict[Any, int] = {
     str.find: 1, str.index: 1, str.rfind: -1, str.rindex: -1, str.count: 0,
     bytes.find: 1, bytes.index: 1,
 }  # fmt: skip
+_SIDES: dict[Any, int] = {str.lstrip: 1, str.rstrip: 2, str.strip: 3}
 _KEEP_ASCII = "utf-8", "utf8", "UTF-8", "ascii", "latin-1", "latin1"  # CPython looks none up.
 
 
@@ -38,7 +39,7 @@ def _pointer(b: Builder, text: Value) -> Op:
     return b.narrow(text, str) if type(text) is Boxed else boxing.lend(b, text)[0]
 
 
-def _make(
+def make(
     b: Builder, routine: str, *operands: Op | int, cls: type = str, reason: str = "memory"
 ) -> Boxed:
     made = b.present(b.call(routine, "ptr", *operands, writes=FRAMES), reason)
@@ -106,17 +107,74 @@ def _contains(b: Builder, item: Value, container: Value) -> Value | None:
 @function(str.startswith, str.endswith)
 def _has_affix(b: Builder, text: Value, affix: Value, start: Value | None = None, /) -> Any:
     known = getattr(affix, "constant", None)
+    place = b.index(start) if start else 0, -1 if b.callee is str.startswith else 1
+    is_many = type(known) is not tuple or len(known) > _MOST_MEMBERS
+    if is_many and type(affix) is Boxed and containers.is_exactly(affix, tuple) and is_text(text):
+        operands = _pointer(b, text), containers.pointer_to(b, affix, tuple), *place
+        return containers.truth_of(b, b.call("text_has_any_affix", "i64", *operands))
     affixes = list(map(b.constant, known)) if type(known) is tuple else [affix]
     if not 0 < len(affixes) <= _MOST_MEMBERS or not is_text(text, *affixes):
         return None
     pointer = _pointer(b, text)
-    place = b.index(start) if start else 0, -1 if b.callee is str.startswith else 1
     answers = [b.call("text_has_affix", "i64", pointer, _pointer(b, x), *place) for x in affixes]
     return b.boolean(b.any(*(b.binary("icmp ne", each, 0) for each in answers)))
 
 
+def _with_method(b: Builder, text: Value, *arguments: Value | None) -> list[Op]:
+    """The operands of a routine in src/native/text_methods.cpp."""
+    given = [each for each in arguments if each and not is_none(each)]
+    if not is_text(text, *given):
+        raise Unsupported
+    rest = (_pointer(b, each) if each in given else b.const(0, "ptr") for each in arguments)
+    return [b.object(b.callee), _pointer(b, text), *rest]
+
+
+@function(str.lower, str.upper)
+def _change_case(b: Builder, text: Value, /) -> Value:
+    first = ord("A" if b.callee is str.lower else "a")
+    return make(b, "text_change_case", *_with_method(b, text), first)
+
+
+@function(*_SIDES)
+def _strip(b: Builder, text: Value, characters: Value | None = None, /) -> Value:
+    return make(b, "text_strip", *_with_method(b, text, characters), _SIDES[b.callee])
+
+
+@function(str.translate)
+def _translate(b: Builder, text: Value, table: Value, /) -> Value | None:
+    if not is_text(text):
+        return None
+    operands = _pointer(b, text), containers.exact_pointer_to(b, table, dict)
+    return make(b, "text_translate", *operands, reason="ascii")
+
+
+@function(str.split)
+def _split(b: Builder, text: Value, /, sep: Value | None = None) -> Value:
+    return containers.make(b, list, [Guess(str)], "text_split", b.run, *_with_method(b, text, sep))
+
+
+@function(str.isalnum, str.isalpha, str.isdecimal, str.isdigit, str.isnumeric, str.isspace)
+def _test_each(b: Builder, text: Value, /) -> Value:
+    members = sum(b.callee(chr(code)) << code for code in range(128))
+    words = members % 2**64, members >> 64
+    answer = b.call("text_is_within", "i64", *_with_method(b, text), *words, writes=FRAMES)
+    return b.boolean(b.binary("icmp ne", answer, 0))
+
+
 def _is_bytes(value: Value) -> bool:
     return type(value) is Boxed and [each.cls for each in value.guesses] == [bytes]
+
+
+@instruction("BINARY_OP", "COMPARE_OP")
+def _on_bytes(b: Builder, left: Value, right: Value) -> Value | None:
+    symbol = b.step.value
+    if symbol not in ("+", "+=", "==", "!=") or not (_is_bytes(left) and _is_bytes(right)):
+        return None
+    pointers = [containers.pointer_to(b, each, bytes) for each in (left, right)]
+    if symbol.startswith("+"):
+        return make(b, "bytes_concatenate", *pointers, cls=bytes)
+    same = b.call("bytes_equal", "i64", *pointers)
+    return b.boolean(b.binary("icmp ne" if symbol == "==" else "icmp eq", same, 0))
 
 
 @function(*_SEARCHES)
@@ -142,9 +200,9 @@ def _recode(b: Builder, text: Value, codec: Value | None = None, /) -> Value | N
     if type(name) is not str or name not in _KEEP_ASCII or sys.flags.dev_mode:
         return None
     if b.callee is str.encode and is_text(text):
-        return _make(b, "text_encode", _pointer(b, text), cls=bytes, reason="ascii")
+        return make(b, "text_encode", _pointer(b, text), cls=bytes, reason="ascii")
     if b.callee is bytes.decode and _is_bytes(text):
-        return _make(b, "text_decode", containers.pointer_to(b, text, bytes), reason="ascii")
+        return make(b, "text_decode", containers.pointer_to(b, text, bytes), reason="ascii")
     return None
 
 
@@ -158,18 +216,21 @@ def _slice(b: Builder, text: Value, key: Value) -> Value | None:
     ):
         return None
     start, stop, step = key.children()
+    is_backwards = type(step) is Scalar and step.type is INT and step.part.known == -1
+    if cls is str and is_backwards and is_none(start) and is_none(stop):
+        return make(b, "text_reversed", b.narrow(text, cls))
     if not is_none(step):
         return None
     bounds = (
         0 if is_none(start) else b.index(start),
         sys.maxsize if is_none(stop) else b.index(stop),
     )
-    return _make(b, "text_slice", b.narrow(text, cls), *bounds, cls=cls)
+    return make(b, "text_slice", b.narrow(text, cls), *bounds, cls=cls)
 
 
 @instruction("FORMAT", "CONVERT_STR")
 @function(str)
-def _as_text(b: Builder, value: Value, /, *others: Value) -> Value | None:
+def as_text(b: Builder, value: Value, /, *others: Value) -> Value | None:
     if others or not (is_text(value) or number_guess(value) is INT):
         return None
     if type(value) is Boxed and is_text(value):
@@ -177,21 +238,24 @@ def _as_text(b: Builder, value: Value, /, *others: Value) -> Value | None:
     if is_text(value):
         return value
     is_word = value.type is INT if type(value) is Scalar else not b.has_failed("overflow")
-    return _make(b, "text_of_int", b.number(value).part) if is_word else None
+    return make(b, "text_of_int", b.number(value).part) if is_word else None
 
 
 @function(int)
-def _as_int(b: Builder, text: Value, /) -> Value | None:
+def _as_int(b: Builder, text: Value, /, base: Value | None = None) -> Value | None:
+    radix = getattr(base, "original", None) if base else 10
+    if type(radix) is not int or not 2 <= radix <= 36:
+        return None
     if type(text) is not Boxed or not (is_text(text) or _is_bytes(text)):
         return None
-    word = b.call("int_of_text", "i64", b.narrow(text, class_guess(text)))
+    word = b.call("int_of_text", "i64", b.narrow(text, class_guess(text)), radix)
     b.check(b.binary("icmp ne", word, -(2**63)), "numeral")
     return b.integer(word)
 
 
 @instruction("BUILD_STRING")
-def _build(b: Builder, *parts: Value) -> Value:
-    return _make(b, "text_join", b.buffer(*boxing.lend(b, *parts)), len(parts))
+def build(b: Builder, *parts: Value) -> Value:
+    return make(b, "text_join", b.buffer(*boxing.lend(b, *parts)), len(parts))
 
 
 @function(str.join)
@@ -199,7 +263,7 @@ def _join(b: Builder, separator: Value, items: Value, /) -> Value | None:
     if not is_text(separator) or not containers.is_exactly(items, list, tuple):
         return None
     operands = _pointer(b, separator), containers.exact_pointer_to(b, items, list, tuple)
-    return _make(b, "text_join_items", *operands)
+    return make(b, "text_join_items", *operands)
 
 
 @instruction("BINARY_OP")
@@ -209,10 +273,10 @@ def _concatenate(b: Builder, left: Value, right: Value) -> Value | None:
     text, more = _pointer(b, left), _pointer(b, right)
     variable = _sole_holder(b, left)
     if variable is None:
-        return _make(b, "text_concatenate", text, more)
+        return make(b, "text_concatenate", text, more)
     _take_from_frame(b, text.root, variable)
     b.anchor()
-    longer = _make(b, "text_append", b.run, text, more)
+    longer = make(b, "text_append", b.run, text, more)
     b.state.owned = {k: v for k, v in b.state.owned.items() if k is not text.root}
     b.frame.slots[variable], b.state.anchor = NULL, None
     return longer

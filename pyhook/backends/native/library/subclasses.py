@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..ir.graph import Op
-from ..specialise import classes
+from ..specialise import boxing, classes
 from ..specialise.builder import Builder
 from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import function
-from ..specialise.values import Boxed, Value
+from ..specialise.values import Boxed, Scalar, Value
 from . import containers
 
 
@@ -37,20 +37,26 @@ def class_for_new(b: Builder, wanted: Value) -> type | None:
     return cls if classes.inherits(b, cls, object, "__del__") else None
 
 
-@function(str.__new__)
-def _new_string(b: Builder, wanted: Value, text: Value, /) -> Value | None:
+@function(str.__new__, int.__new__, float.__new__)
+def _new_from_base(b: Builder, wanted: Value, value: Value, /) -> Value | None:
+    new = b.callee
     if (cls := class_for_new(b, wanted)) is None:
         return None
-    return _make(b, cls, (), str.__new__, b.object(cls), containers.exact_pointer_to(b, text, str))
+    return _make(b, cls, (), new, b.object(cls), _exactly(b, value, new.__self__))
+
+
+def _exactly(b: Builder, value: Value, *wanted: type) -> Op:
+    if type(value) is Scalar and value.type.cls in wanted:
+        return boxing.lend(b, value)[0]
+    return containers.exact_pointer_to(b, value, *wanted)
 
 
 def construct(b: Builder, cls: type, given: list[Value]) -> Value | None:
-    """For a subclass of `str` or `list` that has no constructor of its own."""
-    if len(given) != 1 or not issubclass(cls, (str, list)):
+    """For a subclass of `str`, `int`, `float` or `list` that has no constructor of its own."""
+    base = next((each for each in (str, int, float, list) if issubclass(cls, each)), None)
+    if len(given) != 1 or base is None:
         return None
-    base = str if issubclass(cls, str) else list
     if not classes.inherits(b, cls, base, "__new__", "__init__", "__del__"):
         return None
-    sources = (str,) if base is str else (list, tuple)
-    pointer = containers.exact_pointer_to(b, given[0], *sources)
+    pointer = _exactly(b, given[0], *((list, tuple) if base is list else (base,)))
     return _make(b, cls, containers.items_of(given[0]) * (base is list), cls, pointer)

@@ -23,12 +23,16 @@ def are_wide(b: Builder, *values: Value) -> bool:
     return has_overflowed or WIDE in b.profiled or any(map(is_huge, values))
 
 
-def _words(b: Builder, *values: Value) -> list[Op]:
-    """For each, an object and zero, or null and a word."""
+def _require_wide(b: Builder, *values: Value) -> None:
     rows = [guesses_for(each) or [WIDE] * is_huge(each) for each in values]
     are_ints = all(row and all(x is WIDE or x.cls is int for x in row) for row in rows)
     if not are_ints or not are_wide(b, *values):
         raise Unsupported
+
+
+def _words(b: Builder, *values: Value) -> list[Op]:
+    """For each, an object and zero, or null and a word."""
+    _require_wide(b, *values)
     words: list[Op] = []
     for each in values:
         is_word = type(each) is Scalar and each.type is INT
@@ -40,7 +44,11 @@ def _words(b: Builder, *values: Value) -> list[Op]:
 
 def _operate(b: Builder, symbol: str, words: list[Op]) -> Boxed:
     made = b.call("operate_on_ints", "ptr", b.run, _OPERATORS.index(symbol), *words, writes=FRAMES)
-    pointer = references.adopt(b, b.present(made, "ints"))
+    return _result(b, b.present(made, "ints"))
+
+
+def _result(b: Builder, made: Op) -> Boxed:
+    pointer = references.adopt(b, made)
     return b.boxed(pointer, () if b.profiled else (Guess(int), WIDE))
 
 
@@ -58,7 +66,17 @@ def _unary(b: Builder, value: Value) -> Value:
 @function(divmod)
 def _divmod(b: Builder, left: Value, right: Value, /) -> Value:
     words, b.profiled = _words(b, left, right), ()
-    return Virtual("tuple", _operate(b, "//", words), _operate(b, "%", words))
+    room = b.emit("buffer", "ptr", detail=1, writes=FRAMES)
+    quotient = b.present(b.call("divide_ints", "ptr", b.run, room, *words, writes=FRAMES), "ints")
+    rest = b.emit("load", "ptr", room, writes=FRAMES)
+    return Virtual("tuple", _result(b, quotient), _result(b, rest))
+
+
+@function(pow)
+def _modular_power(b: Builder, base: Value, exp: Value, mod: Value) -> Value:
+    _require_wide(b, base, exp, mod)
+    made = b.call("power_of_ints", "ptr", *boxing.lend(b, base, exp, mod), writes=FRAMES)
+    return _result(b, b.present(made, "power"))
 
 
 def _relate(b: Builder, relation: str, left: Value, right: Value) -> Scalar:

@@ -82,6 +82,8 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
         return _make(b, "box_character", parts[0].part)
     if kind == "method" and value.detail is None:
         return _make(b, "box_method", *(own(b, each) for each in parts))
+    if kind == "method":
+        return _make(b, "box_builtin_method", b.object(value.detail), own(b, parts[1]))
     if kind == "cell":
         return _make(b, "box_cell", own(b, parts[0]))
     if kind == "function":
@@ -89,6 +91,12 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
         for field, each in zip(value.detail.fields, parts[1:], strict=True):
             b.call("set_function_field", "void", made, field, own(b, each), writes=FRAMES)
         return made
+    if kind == "generator":
+        return _make(b, "box_generator", *(own(b, each) for each in parts))
+    if kind == "indexing" and getattr(parts[0], "checked", None) in (list, tuple, str, bytes):
+        return _make(b, "box_indexing", b.object(parts[0].checked), own(b, parts[0]), parts[1].part)
+    if kind in ("counting", "range"):
+        return _make(b, f"box_{kind}", *(each.part for each in parts))
     if kind not in ("tuple", "instance"):
         return None
     boxes: dict[Value, Op] = {}
@@ -104,25 +112,40 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
     return _make(b, "box_instance", b.object(layout.cls), b.object(layout.places), items)
 
 
-def _own_union(b: Builder, value: Union) -> Op | None:
-    """Two options that take no branch."""
-    if len(value.options) != 2:
+def _as_option(b: Builder, value: Value) -> tuple[Op, Op] | None:
+    """A number's class and bits, or else null and a borrowed object or null."""
+    null = b.const(0, "ptr")
+    if value is NULL:
+        return null, b.const(0)
+    if type(value) is Boxed:
+        return null, b.cast("ptrtoint", value.pointer, "i64")
+    if type(value) is not Scalar or value.type.family not in "biuf":
         return None
+    if value.type.family != "b":
+        return b.object(value.type.cls), _bits(b, value.part)
+    truth = b.select(value.part, *(b.object(value.type.cls(each)) for each in (1, 0)))
+    return null, b.cast("ptrtoint", truth, "i64")
+
+
+def _own_union(b: Builder, value: Union) -> Op | None:
+    """Options that take no branch."""
     numbers = {each.type: each.part for each in value.options if type(each) is Scalar}
-    is_second = b.binary("icmp ne", value.tag, 0)
-    if set(numbers) == {INT, FLOAT}:
-        is_float = is_second if next(iter(numbers)) is INT else b.negate(is_second)
+    if len(value.options) == 2 and set(numbers) == {INT, FLOAT}:
+        is_float = b.binary("icmp eq", value.tag, list(numbers).index(FLOAT))
         return _make(b, "box_number", b.cast("zext", is_float, "i64"), numbers[INT], numbers[FLOAT])
-    for tag, (one, other) in enumerate((value.options, value.options[::-1])):
-        is_one = is_second if tag else b.negate(is_second)
-        if other is NULL and type(one) is Boxed:
+    if len(value.options) == 2 and NULL in value.options and not numbers:
+        one = value.options[value.options[0] is NULL]
+        if type(one) is Boxed:
+            is_one = b.binary("icmp eq", value.tag, value.options.index(one))
             return references.share(b, b.select(is_one, one.pointer, 0), may_be_null=True)
-        is_word = type(one) is Scalar and one.type.family in "iuf"
-        if is_word and type(one) is Scalar and (other is NULL or type(other) is Boxed):
-            otherwise = other.pointer if type(other) is Boxed else b.const(0, "ptr")
-            words = b.cast("zext", is_one, "i64"), b.object(one.type.cls), _bits(b, one.part)
-            return _make(b, "box_either", *words, otherwise)
-    return None
+    options = [_as_option(b, each) for each in value.options]
+    if None in options:
+        return None
+    cls, bits = options[0]  # type: ignore[misc]
+    for tag, option in enumerate(filter(None, options[1:]), 1):
+        is_this = b.binary("icmp eq", value.tag, tag)
+        cls, bits = b.select(is_this, option[0], cls), b.select(is_this, option[1], bits)
+    return _make(b, "box_either", cls, bits)
 
 
 def identities_in(value: Value, kinds: tuple[str, ...] = ("view", *MUTABLE)) -> list[Value]:
@@ -206,7 +229,7 @@ def materialise(b: Builder, value: Value) -> Callable[[Value], Value]:
     guesses = guesses_for(value)
     boxed = Boxed(references.adopt(b, own(b, _with_shared_numbers(b, value)), may_be_null), guesses)
     boxed.is_safe = type(value) is Virtual
-    if is_virtual(value, "cell", "function"):
+    if is_virtual(value, "cell", "function", "generator"):
         boxed.checked = guesses[0].cls
     return replace(b, value, maybe_null(b, boxed) if may_be_null else boxed)
 
@@ -217,6 +240,18 @@ def escape(b: Builder, *values: Value, kinds: tuple[str, ...] = ("view", *MUTABL
     for index in range(len(current)):
         while parts := identities_in(current[index], kinds):
             current = list(map(materialise(b, parts[0]), current))
+    return current
+
+
+def with_real_iterators(b: Builder, *values: Value) -> list[Value]:
+    """As `escape`. A virtual iterator can be in only one place, so these are made real too."""
+    current = escape(b, *values)
+    for index in range(len(current)):
+        if has_iterator(current[index]):
+            for frame, place, each in b.state:
+                if each is current[index]:  # The real frame has at most its sequences.
+                    frame.held[place] = min(frame.held[place], UNSURE)
+            current = list(map(materialise(b, current[index]), current))
     return current
 
 

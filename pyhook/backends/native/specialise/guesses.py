@@ -16,11 +16,13 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
 
-from .._runtime import has_own_dict
+from .._runtime import generator_state, has_own_dict
 from ..ir.types import layout_of, number_type, numpy
 
 ITEMS = ...  # the key of a list's items, a cell's contents and an iterator's sequence
 VALUES = None  # the key of a dict's values; its ITEMS are its keys
+FUNCTION = "<function>"  # the key of what has made a generator, or of what a `map` calls
+SOURCE, SECOND = "<source>", "<second>"  # the keys of the iterators in a `map`, `filter` or `zip`
 MAX_GUESSES = 6
 HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 MAX_TUPLE = 32
@@ -48,13 +50,13 @@ class Guess:
     def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
         self.cls = cls
         # An array's number type, rank and density; a type code; a tuple's length; a function's
-        # code; the identity of a module, class or library function; or whether an instance has a
-        # dict of its own.
+        # or a generator's code; a method wrapper's name; the identity of a module, class or library
+        # function; or whether an instance has a dict of its own.
         self.detail: Any = detail
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
         self.shape: tuple[int, ...] = ()  # of an array, if it has been seen
-        self.keys: tuple[str, ...] = ()  # of a dict that could be a call's keywords
+        self.keys: tuple[str, ...] | None = ()  # of a dict of keywords; None if they vary
         self.place: Any = None  # where a guard can find the example
 
     @property
@@ -188,6 +190,10 @@ def guess_of(value: Any) -> Guess:
         detail = len(value) if len(value) <= MAX_TUPLE else None
     elif cls is types.FunctionType:
         detail = value.__code__
+    elif cls is types.GeneratorType:
+        detail = value.gi_code
+    elif cls is types.MethodWrapperType:
+        detail = value.__name__
     elif cls is CACHED:
         detail = "unbounded" if cls.cache_info(value).maxsize is None else "bounded"
     elif is_named(value):
@@ -207,6 +213,12 @@ def guess_of(value: Any) -> Guess:
     if cls is dict and len(value) <= _MAX_KEYWORDS:
         keys = tuple(value)
         guess.keys = keys if all(type(x) is str and x.isidentifier() for x in keys) else ()
+    return guess
+
+
+def generator_of(function: Guess) -> Guess:
+    guess = Guess(types.GeneratorType, function.detail)
+    guess.parts[FUNCTION] = (function,)
     return guess
 
 
@@ -237,6 +249,11 @@ def refined(guesses: Iterable[Guess], seen: Iterable[Guess]) -> tuple[Guess, ...
 def _read(value: Any, key: Any) -> list[Any]:
     """Runs none of the program's code."""
     cls = type(value)
+    if cls is types.GeneratorType and key == FUNCTION:
+        return list((generator_state(value) or ())[:1])
+    if cls in (map, filter, zip) and key in _FIELDS[cls]:
+        parts = value.__reduce__()[1]
+        return [parts[_FIELDS[cls].index(key)]] if len(parts) == 2 else []
     if type(key) is str:
         return _attribute(value, key)
     for base, part, iterate in _SAMPLED:
@@ -294,6 +311,11 @@ def _attribute(value: Any, name: str) -> list[Any]:
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__"),
     types.BuiltinFunctionType: ("__self__",),
+    types.GeneratorType: (FUNCTION,),
+    map: (FUNCTION, SOURCE),
+    filter: (FUNCTION, SOURCE),
+    zip: (SOURCE, SECOND),
+    types.MethodWrapperType: ("__self__",),
     collections.defaultdict: ("default_factory",),
     types.MethodType: ("__self__", "__func__"),
     functools.partial: ("func", "args", "keywords"),

@@ -83,8 +83,7 @@ def _store_fast(b: Builder) -> None:
     _unbox_unless_opaque(b)
     is_moved = frame.script.code.co_varnames[index : index + 1] == (".0",)  # by its one load
     if has_iterator(frame.slots[-1]) and not is_moved:
-        frames.sync(b, 1)
-        b.emit("barrier", "void", writes=EVERYTHING)
+        boxing.with_real_iterators(b, frame.slots[-1])
     value, old = frame.slots[-1], frame.slots[index]
     if frame.held[len(frame.slots) - 1] == CURRENT and not is_plain(value):
         if type(value) is Boxed and frames.can_move_top(b, index):

@@ -42,6 +42,8 @@ _SPLIT = ON_OBJECTS | {
     "UNARY_NOT",
     "IS_OP",
     "FOR_ITER",
+    "GET_YIELD_FROM_ITER",
+    "SEND",
     "CONTAINS_OP",
     "MATCH_SEQUENCE",
     "MATCH_MAPPING",

@@ -9,7 +9,7 @@ from pyhook.compiler import MISSING
 
 from ..ir.graph import Op
 from ..ir.types import Number, number_type
-from .guesses import ITEMS, Guess, distinct
+from .guesses import ITEMS, Guess, distinct, generator_of
 
 ITERATORS = (
     "counting",
@@ -234,6 +234,8 @@ def guesses_for(value: Value) -> tuple[Guess, ...]:
         return (value.detail.guess(value),)
     if value.kind == "entries":
         return (Guess(type(value.detail({}))),)
+    if value.kind == "generator":
+        return (generator_of(guesses_for(value.items[0])[0]),)
     if value.kind not in _CLASSES:
         return ()
     guess = Guess(_CLASSES[value.kind])

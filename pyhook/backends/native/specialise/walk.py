@@ -8,9 +8,9 @@ from typing import Any
 
 from pyhook.compiler import Refusal
 
-from .._runtime import SKIPPED
+from .._runtime import ENDED, SKIPPED
 from ..ir.graph import EVERYTHING, FRAMES, Op
-from . import boxing, catching, frames, helpers, joins, liveness, references, splitting
+from . import boxing, catching, frames, generators, helpers, joins, liveness, references, splitting
 from .builder import Builder
 from .moves import MOVES
 from .profiles import as_seen, is_better_as_exit
@@ -344,6 +344,10 @@ class Walk:
             elif step.name == "FOR_ITER" and getattr(value, "constant", None) is SKIPPED:
                 self._pop_frame()
                 self.go_to(index)
+            elif step.name == "FOR_ITER" and getattr(value, "constant", None) is ENDED:
+                self._pop_frame()
+                b.state.pop(1)
+                self.go_to(step.target)
             else:
                 self._pop_frame(*[value][: step.pushes])
                 if step.name in _LOADS and type(value) is Boxed and len(value.guesses) != 1:
@@ -390,6 +394,21 @@ class Walk:
             b.state.frames[-2].slots[-1] = iterator
             self._pop_frame(item)
             self._next()
+        return True
+
+    def _resume_real(self, stops: list[generators.Stop]) -> bool:
+        b, target = self.b, self.b.step.target
+        for stop in generators.enter_each(b, stops):
+            walk = Walk(b, (*self._path, self._index, stop.script, stop.step))
+            walk.run()
+            for b.block, b.state, _ in walk.returns:
+                generators.finish(b)
+                self._pop_frame()
+                b.state.pop(1)
+                self.go_to(target)
+            for b.block, b.state, _ in walk.yields:
+                self._pop_frame(generators.suspend(b))
+                self._next()
         return True
 
     def _fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
@@ -463,7 +482,22 @@ class Walk:
     jump_if_none = jump_if
 
     def send(self) -> bool:
-        return self._fork_generically()
+        b = self.b
+        found = None if b.is_unseen else b.attempt(*INSTRUCTIONS["SEND"], b, *b.operands)
+        if found is None:
+            return self._fork_generically()
+        has_more, take = found
+
+        def advance() -> bool:
+            b.state.push(b.constant(None))  # An exit finds the step's operands.
+            b.profiled = b.profile()
+            if (taken := b.attempt(take)) is None:
+                b.leave("iteration")
+                return False
+            b.frame.slots[-2:] = taken
+            return True
+
+        return self._fork(b.negate(has_more), lambda: b.state.push(b.constant(None)), advance)
 
     def for_iter(self) -> bool:
         b = self.b
@@ -473,12 +507,16 @@ class Walk:
             return self._resume(*parts)
         if type(top) is Virtual and top.kind == "map" and self._map(top):
             return True
+        has_room = len(b.state.frames) < MAX_DEPTH - 2 and not b.is_unseen
+        if has_room and (stops := b.attempt(generators.find_stops, b, top)):
+            return self._resume_real(stops)
         (rule,) = INSTRUCTIONS["FOR_ITER"]
         found = b.attempt(rule, b, top)
         if found is None:
-            if not b.is_unseen and (call := b.attempt(*INSTRUCTIONS["next item"], b, top)):
-                self._inline(call)
-                return True
+            for rule in () if b.is_unseen else INSTRUCTIONS["next item"]:
+                if call := b.attempt(rule, b, top):
+                    self._inline(call)
+                    return True
 
             def drop() -> None:
                 b.frame.slots.pop()

@@ -27,7 +27,7 @@ def unit_of(function, *arguments, **settings):
 
 
 def negated(numbers):
-    return [each.copy_negate() for each in numbers]
+    return [each.next_plus() for each in numbers]
 
 
 def negated_and_summed(numbers):

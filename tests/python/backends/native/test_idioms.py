@@ -8,9 +8,11 @@ import functools
 import gc
 import itertools
 import math
+import numbers
 import operator
 import random
 import re
+from collections.abc import MutableSequence
 
 import pytest
 from native_checks import assert_agrees, assert_typed, profiled
@@ -357,3 +359,67 @@ def test_an_enum_is_called_with_a_value():
     fast = profiled(lambda values: [Colour(each).name for each in values], [1, "b"] * 30)
     assert assert_agrees(fast, ["b", Colour.RED]) == ["BLUE", "RED"]
     assert type(assert_agrees(fast, [1, 2])) is ValueError
+
+
+class _Token(tuple):
+    def kind(self):
+        return self[0]
+
+
+class _Level(int):
+    pass
+
+
+class _Empty(int):
+    def get(self, _):
+        return 0
+
+
+class _Failure(Exception):
+    def __init__(self, place):
+        self.place = place
+
+
+_FAILURE, _WORD = _Failure(0), re.compile("[a-z]+")
+
+
+def _on_subclasses(token, n):
+    _FAILURE.place = n
+    return token.kind(), _Level(n) + 1, _FAILURE.place, n.__class__
+
+
+def _on_mixed_tables(tables, n):
+    found = [each.get(n) for each in tables]
+    return found, [n] * (n > 2), tables[0] == {}, re.match(_WORD, "ab")[0]
+
+
+def _on_registered_classes(items):
+    return [isinstance(items[0], numbers.Integral), isinstance(items[1], MutableSequence)]
+
+
+def test_subclasses_of_builtins_and_mixed_owners():
+    fast = assert_typed(_on_subclasses, _Token("ab"), 3)
+    hiding = _Token("cd")
+    hiding.kind = int
+    assert fast(hiding, 4)[0] == 0
+    assert_agrees(assert_typed(_on_mixed_tables, [{3: 1}, _Empty()], 3), [{}, {1: 2}], 1)
+
+
+def test_classes_that_an_abstract_one_has_in_its_registry():
+    fast = assert_typed(_on_registered_classes, [1, [], 1, []])
+    assert_agrees(fast, [True, 1.5, bytearray(), ()])
+
+
+def _on_sets(one, other, items):
+    return [list(each) for each in (one - other, one & other, set(items), frozenset(items))]
+
+
+def test_sets_have_cpythons_order():
+    fast, draw = assert_typed(_on_sets, {1, 2, 3}, {2}, [5, 1]), random.Random(1)
+    for _ in range(300):
+        one, other, items = (
+            [draw.randrange(-9, 200) for _ in range(draw.randrange(60))] for _ in "123"
+        )
+        one = set(one)
+        one.difference_update(items[:9])  # This leaves gaps in its table.
+        assert fast(one, set(other), items) == _on_sets(one, set(other), items)

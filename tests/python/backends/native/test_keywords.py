@@ -87,3 +87,18 @@ def test_a_wrapper_of_many_functions_passes_on_what_it_is_given():
     for given, named in ((3, 4), {}), ([3, 4], {}), ((3,), {}), ((3,), {"second": 2}):
         assert fast(functions[:-1], given, named) == forward(functions[:-1], given, named)
     assert isinstance(assert_agrees(fast, functions[:9], (), {}), TypeError)
+
+
+def _inner(item, scale=1, **options):
+    options["seen"] = item * scale
+    return options
+
+
+def _pass_on(all_options):
+    return [_inner(index, **options) for index, options in enumerate(all_options)]
+
+
+def test_keys_that_vary_are_passed_on_as_a_copy():
+    fast = assert_typed(_pass_on, [{}, {"a": 1}, {"b": 2, "c": 3}] * 3)
+    for odd in {"scale": 5}, {"item": 1}, {1: 2}, [("a", 1)]:
+        assert_agrees(fast, [{"z": 1}, odd], is_exact=True)

@@ -60,7 +60,7 @@ def test_calls_exceptions_and_objects_are_blamed():
         for word in words:
             if json.loads(word[1:]):
                 matches += 1
-            money += 1
+            money **= 1
             try:
                 counts[word] += 1
             except KeyError as error:
@@ -78,7 +78,7 @@ def test_calls_exceptions_and_objects_are_blamed():
     assert found["matches += counts[word, 0]"].kind == "native"
     assert found["counts[word] += 1"].reason == "raises and catches KeyError often"
     assert found["counts[word] += 1"].kind == "exit"
-    assert "Decimal" in found["money += 1"].reason
+    assert "Decimal" in found["money **= 1"].reason
     assert found["matches += 1"].kind == "native"
     assert "calls json.loads" in str(pyhook.explain(fast))
 

@@ -71,3 +71,32 @@ def test_keys_that_are_compared_as_it_grows_and_finalisers_find_the_frame():
 
     callers = []
     assert callers_of(profiled(fill, OrderedDict())) == callers_of(fill) != []
+
+
+def _read_in_order(table):
+    pairs = [(key, value) for key, value in table.items()]
+    return pairs, [key for key in table], list(table.values())  # noqa: C416
+
+
+def test_loops_follow_the_order():
+    table = OrderedDict((str(i), i) for i in range(9))
+    fast, draw = assert_typed(_read_in_order, table), random.Random(1)
+    for step in range(200):
+        key = draw.choice([str(draw.randrange(20)), draw.randrange(5), (step % 3, "a")])
+        if key not in table:
+            table[key] = step
+        elif step % 3:
+            table.move_to_end(key, step % 2 == 0)
+        else:
+            del table[key]
+        assert fast(table) == _read_in_order(table)
+
+
+def test_a_change_during_a_loop_raises():
+    def moving(table, moved):
+        for key in table:
+            if key == moved:
+                table.move_to_end(key)
+
+    fast = assert_typed(moving, OrderedDict.fromkeys("abc"), "c")
+    assert isinstance(assert_agrees(fast, OrderedDict.fromkeys("abc"), "a"), RuntimeError)

@@ -168,7 +168,16 @@ def test_random_patterns(seed, fast_methods):
     for pattern in random_patterns(draw, 150):
         translated += translate(pattern) is not None
         for _ in range(14):
-            letters = draw.choice(["ab", "aabbc", "abcA \n1é", "ab\u2019", "abK\u212a\U0001f600"])
+            letters = draw.choice(
+                [
+                    "ab",
+                    "aabbc",
+                    "abcA \n1é",
+                    "ab\u2019",
+                    "abK\u212a\U0001f600",
+                    "aя\u2003\u2167\u0663",
+                ]
+            )
             text, filler = "".join(draw.choices(letters, k=draw.randint(0, 9))), "-"
             if type(pattern.pattern) is bytes:
                 text, filler = text.encode(), b"-"
@@ -184,6 +193,16 @@ def test_plain_patterns_never_reach_re():
     before = exits(fast)
     assert_agrees(fast, pattern, "a abcdde acd", 2, 11, "+")
     assert (generic_lines(fast), exits(fast)) == ("none", before)
+
+
+def test_an_ascii_pattern_takes_other_characters_by_their_categories():
+    fast = profiled(all_methods, re.compile(r"(\w+)\s|\W\b"), "мир, 世界\u2003\u2019да", 0, 99, "-")
+    assert generic_lines(fast) == "none"
+    every = "".join(map(chr, range(0x100, 0x3100, 7))) + "\u0130\u0131\u017f\u212a"
+    for source in r"\w", r"\s", r"\d", r"(?i)[a-z]", r"(?a)\W", r"[^a]\b", r"[\x00-\xff]", r"\351":
+        pattern = re.compile(source)
+        for each in every:
+            assert fast(pattern, each, 0, 9, "") == all_methods(pattern, each, 0, 9, ""), each
 
 
 def test_only_a_match_that_comes_to_an_unsupported_part_is_left_to_re():

@@ -1,0 +1,98 @@
+"""`datetime` and `decimal`, whose own C code is called directly."""
+
+from __future__ import annotations
+
+import operator
+import types
+from typing import Any
+
+from ..specialise.builder import Builder
+from ..specialise.registry import FINDERS, function, instruction
+from ..specialise.values import Value, guesses_for
+from . import direct
+from .direct import DATE, DECIMAL, FLOAT, INT, NONE, STR, Terms
+from .numbers import OPERATORS, RELATIONS
+
+_PARTS = DATE | INT | FLOAT | NONE
+_DECIMALS = DECIMAL | INT
+_METHODS = {
+    DATE: [
+        "date",
+        "isoformat",
+        "isoweekday",
+        "replace",
+        "time",
+        "toordinal",
+        "total_seconds",
+        "utcoffset",
+        "weekday",
+    ],
+    DECIMAL: [
+        "adjusted",
+        "compare",
+        "copy_abs",
+        "copy_negate",
+        "copy_sign",
+        "is_finite",
+        "is_infinite",
+        "is_nan",
+        "is_signed",
+        "is_zero",
+        "normalize",
+        "quantize",
+        "remainder_near",
+        "scaleb",
+        "sqrt",
+        "to_integral_value",
+    ],
+}
+_UNARY = {"UNARY_NEGATIVE": operator.neg, "TO_BOOL": operator.truth}
+
+
+def _kind_among(*values: Value) -> int:
+    """DATE or DECIMAL, if one of them is sure to be guessed as that."""
+    rows = [{direct.kind_of(each.cls) for each in guesses_for(value)} for value in values]
+    return next((each for each in (DATE, DECIMAL) if {each} in rows), 0)
+
+
+def _call(b: Builder, callee: Any, result: Any, *operands: Value) -> Value | None:
+    kind = _kind_among(*operands)
+    kinds = _DECIMALS if kind == DECIMAL else DATE | INT | FLOAT
+    return direct.call(b, callee, Terms(kinds, kinds, result), operands) if kind else None
+
+
+@FINDERS.append
+def _constructor_or_method(callee: Any) -> Any:
+    is_method = type(callee) is types.MethodDescriptorType
+    cls = callee.__objclass__ if is_method else callee
+    kind = direct.kind_of(cls) if type(cls) is type else 0
+    if kind not in _METHODS or (is_method and callee.__name__ not in _METHODS[kind]):
+        return None
+    if is_method:
+        return direct.rule_for(callee, Terms(kind, _PARTS if kind == DATE else _DECIMALS | STR))
+    parts = _PARTS if kind == DATE else _DECIMALS | FLOAT | STR
+    return direct.rule_for(callee, Terms(parts, parts & ~STR, cls))
+
+
+@instruction("BINARY_OP")
+def _binary(b: Builder, left: Value, right: Value) -> Value | None:
+    symbol = b.step.value.removesuffix("=")
+    is_quick = symbol in ("+", "-", "*", "/", "//", "%")
+    return _call(b, OPERATORS[symbol], None, left, right) if is_quick else None
+
+
+@instruction("COMPARE_OP")
+def _compare(b: Builder, left: Value, right: Value) -> Value | None:
+    return _call(b, getattr(operator, RELATIONS[b.step.value]), bool, left, right)
+
+
+@instruction(*_UNARY)
+def _unary(b: Builder, value: Value) -> Value | None:
+    callee = _UNARY.get(b.step.name, operator.truth)  # A jump uses the rules of TO_BOOL.
+    b.profiled = b.profile()
+    return _call(b, callee, bool if callee is operator.truth else None, value)
+
+
+@function(abs, float, int, str)
+def _convert(b: Builder, value: Value, /) -> Value | None:
+    return _call(b, b.callee, None if b.callee is abs else b.callee, value)

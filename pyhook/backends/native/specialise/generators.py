@@ -1,0 +1,181 @@
+"""Real generators, whose way to the next `yield` is compiled into the loop that consumes them.
+
+The state takes the generator's slots, and gives them back at the `yield`. Meanwhile the generator
+counts as running, and stays on its consumer's stack, where the driver finds it after an exit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import CellType, FunctionType, GeneratorType
+from typing import Any, NamedTuple
+
+from pyhook.compiler import variable_names
+
+from ..frontend import flow
+from ..frontend.script import Script
+from ..ir.graph import FRAMES, Op
+from . import boxing, references
+from .builder import Builder, Unsupported
+from .guesses import FUNCTION, Guess
+from .profiles import as_seen
+from .state import Frame
+from .values import NULL, Boxed, Value
+
+MOST_STEPS = 900  # of a generator, times the places from which it goes on
+_MOST_KINDS = 3
+
+
+class Stop(NamedTuple):
+    script: Script
+    step: int
+    function: Guess
+    is_at_hand: Op
+
+
+def _loops_around(script: Script, stop: int) -> list[int] | None:
+    """The step that gives each iterator on its stack. None if anything else lies there."""
+    steps = script.steps
+    sources = {
+        step.depth - 1: index - 1
+        for index, step in enumerate(steps[:stop])
+        if step.name == "FOR_ITER" and stop < step.target
+    }
+    depth = steps[stop].depth - steps[stop].pops
+    if steps[stop].argument:  # Its delegate comes from the last of these steps.
+        sources[depth - 1] = max(i for i in range(stop) if steps[i].name == "GET_YIELD_FROM_ITER")
+    is_plain = sorted(sources) == list(range(depth))
+    return list(map(sources.__getitem__, range(depth))) if is_plain else None
+
+
+def _returns_none(script: Script) -> bool:
+    """A consumer that gets the result has to have a real `StopIteration`."""
+    steps = script.steps
+    targets = {step.target for step in steps}
+    return all(
+        steps[index - 1].name == "LOAD_CONST"
+        and steps[index - 1].value is None
+        and index not in targets
+        for index, step in enumerate(steps)
+        if step.name == "RETURN_VALUE"
+    )
+
+
+def _can_take_over(script: Script, stop: int) -> bool:
+    """The run-time passes by a generator that delegates to another."""
+    sources = _loops_around(script, stop)
+    if sources is None or not script.steps[stop].argument:
+        return sources is not None
+    return all(each.cls is not GeneratorType for each in script.profile.get((sources[-1], 0), ()))
+
+
+def _usual_stops(b: Builder, guess: Guess) -> tuple[Script, list[int]]:
+    script = b.task.known_script(guess.detail)
+    if script is None or not guess.part(FUNCTION) or script in b.task.feedback.compiled_apart:
+        raise Unsupported
+    runs, steps = b.task.runs(script), script.steps
+    stops = [each for each in script.stops if runs[each + 1]]
+    is_recursive = any(frame.script is script for frame in b.state.frames)
+    is_small = b.task.size_of(script) * len(stops) <= MOST_STEPS
+    is_plain = all(_can_take_over(script, each) for each in stops)
+    # In a handler, it would have to keep the exception for itself.
+    is_plain = is_plain and all(steps[each].rank == each for each in script.stops)
+    if is_recursive or not (stops and is_small and is_plain and _returns_none(script)):
+        raise Unsupported
+    return script, stops
+
+
+def find_stops(b: Builder, generator: Value) -> list[Stop] | None:
+    """After a check that it waits at one of them."""
+    if type(generator) is not Boxed or b.inlined > b.task.inlining_budget:
+        return None
+    guesses = [each for each in generator.guesses if each.cls is GeneratorType and each.detail]
+    if not 0 < len(guesses) <= _MOST_KINDS or any(
+        each.cls is not GeneratorType for each in generator.guesses
+    ):
+        return None
+    pointer, found = b.narrow(generator, GeneratorType), []
+    for guess in guesses:
+        script, stops = _usual_stops(b, guess)
+        offset = b.call("generator_offset", "i64", pointer, b.object(script.code), writes=FRAMES)
+        for stop in stops:
+            is_at_hand = b.binary("icmp eq", offset, script.steps[stop].offset)
+            found.append(Stop(script, stop, guess.part(FUNCTION)[0], is_at_hand))
+    b.check(b.any(*(each.is_at_hand for each in found)), "generator", generator)
+    return found
+
+
+def _bound_variables(script: Script, stop: int) -> int:
+    """As a set of bits. A handler may delete any but a cell."""
+    code = script.code
+    is_plain = script.is_fusible() and not any(x.name == "PUSH_EXC_INFO" for x in script.steps)
+    is_new = stop == script.stops[0]
+    bound = flow.bound_at(script.steps, stop, script.parameters) if is_plain or is_new else 0
+    cells = {*code.co_cellvars, *code.co_freevars}
+    return bound | sum(1 << i for i, name in enumerate(variable_names(code)) if name in cells)
+
+
+def _take_slots(b: Builder, generator: Op, stop: Stop) -> Frame:
+    script, code = stop.script, stop.script.code
+    sources = _loops_around(script, stop.step) or []
+    room = b.emit("buffer", "ptr", detail=1 + script.variables + len(sources), writes=FRAMES)
+    b.call("enter_generator", "void", generator, room, writes=FRAMES)
+
+    def read(place: int) -> Op:
+        return b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
+
+    def take(index: int, guesses: Any, is_bound: bool = True) -> Value:
+        pointer = references.adopt(b, read(1 + index), not is_bound)
+        value = Boxed(pointer, guesses, ((script, index),))
+        return value if is_bound else boxing.maybe_null(b, value)
+
+    bound, slots = _bound_variables(script, stop.step), []
+    for index, name in enumerate(variable_names(code)):
+        is_cell, is_bound = name in code.co_cellvars + code.co_freevars, bool(bound >> index & 1)
+        is_unset = stop.step == script.stops[0] and not is_bound
+        slots.append(NULL if is_unset else take(index, (Guess(CellType),) * is_cell, is_bound))
+    for index, source in enumerate(sources, script.variables):
+        slots.append(take(index, script.profile.get((source, 0), ())))
+    frame = Frame(script, Boxed(read(0), (stop.function,), checked=FunctionType), [])
+    frame.slots, frame.index = [*slots, b.constant(None)], stop.step + 1
+    return frame
+
+
+def enter_each(b: Builder, stops: list[Stop]) -> Iterator[Stop]:
+    """Gives each once the builder stands after it, with the generator's frame on top."""
+    state, site = b.state, b.site
+    generator: Any = b.frame.slots[-1]
+    for stop in stops:
+        rest = b.block
+        if stop is not stops[-1]:
+            b.block, rest = b.branch(stop.is_at_hand)
+        b.state, b.site = state.copy(), site
+        b.state.frames.append(_take_slots(b, generator.pointer, stop))
+        b.state.anchor = None
+        b.inlined += b.task.size_of(stop.script)
+        yield stop
+        b.block = rest
+
+
+def _running(b: Builder) -> Op:
+    generator = b.state.frames[-2].slots[-1]
+    assert type(generator) is Boxed
+    return generator.pointer
+
+
+def suspend(b: Builder) -> Value:
+    """At a `yield`. Gives the item."""
+    for index in range(len(b.frame.slots) - 1):
+        boxing.shared_number(b, *boxing.with_real_iterators(b, b.frame.slots[index]))
+    *slots, item = b.frame.slots
+    room = b.buffer(*[boxing.own(b, each) for each in slots])
+    b.call("suspend_generator", "void", _running(b), room, b.step_address(b.frame), writes=FRAMES)
+    b.state.anchor = None
+    return as_seen(b, item)
+
+
+def finish(b: Builder) -> None:
+    """At its return."""
+    references.before_freeing(b)
+    b.call("finish_generator", "void", b.run, _running(b), writes=FRAMES)
+    b.state.anchor = None

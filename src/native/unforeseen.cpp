@@ -1,0 +1,112 @@
+#include "native/unforeseen.h"
+
+#include "cpython/frames.h"
+#include "native/calls.h"
+
+namespace pyhook::native {
+namespace {
+
+// The steps that have set the hook and have not ended. With greenlets, they need not nest.
+std::vector<HookState>& unended() noexcept {
+  static auto* const all = new std::vector<HookState>;
+  return *all;
+}
+
+PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept;
+
+void set_hook(const HookState& state) noexcept {
+  hook_state = state;
+  *shared.hook = hook;
+}
+
+void remove_hook() noexcept {
+  hook_state = {};
+  *shared.hook = *shared.hook == hook ? nullptr : *shared.hook;
+}
+
+void keep_hooking(Step& step, bool pays) noexcept {
+  step.hooks_left = pays ? std::int8_t{-1} : step.hooks_left;
+}
+
+// Null if the frame is left to the evaluator. An error may be set then.
+Script* script_for(Run& run, cpython::Frame* frame) noexcept {
+  if (!cpython::is_function_entry(frame) ||
+      cpython::code_has_flag(cpython::code_of(frame), CO_GENERATOR) ||
+      cpython::is_observed(run.thread) || cpython::recursion_left(run.thread) < kRecursionMargin) {
+    return nullptr;
+  }
+  Script* script = nullptr;
+  find_script(run, script, as_object(cpython::function_of(frame)), false);
+  // The frame has been bound for the code that the function had before any other Python ran.
+  const bool is_same = script != nullptr && script->code == cpython::code_of(frame) &&
+                       as_object(script->code) == cpython::function_of(frame)->func_code;
+  return is_same && is_runnable(*run.kernel, *script) ? script : nullptr;
+}
+
+PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept {
+  const HookState own = hook_state;
+  if (own.serial == 0 || own.thread != thread->id) {
+    remove_hook();
+    return cpython::default_evaluator()(thread, frame, is_throwing);
+  }
+  const HookPause pause;
+  const Ref kept = Ref::borrow(&own.kernel->head);
+  Run run(*own.kernel, thread);
+  PyObject* const function = as_object(cpython::function_of(frame));
+  std::array<PyObject*, Binding::kMostParameters> parameters;  // NOLINT(*-member-init)
+  const bool may_start = is_throwing == 0 && PyErr_Occurred() == nullptr;
+  Script* const script = may_start ? script_for(run, frame) : nullptr;
+  if (script == nullptr || script->parameters > std::ssize(parameters)) {
+    if (may_start && PyErr_Occurred() != nullptr) {
+      cpython::discard(thread, frame);
+      return nullptr;
+    }
+    const TimedCall timed(run, cpython::is_function_entry(frame) ? function : nullptr);
+    keep_hooking(*own.step, timed.is_timed());
+    return cpython::default_evaluator()(thread, frame, is_throwing);
+  }
+  const Word start = run.kernel->clock;
+  cpython::read_parameters(frame, std::span(parameters).first(script->parameters));
+  PyObject* const result = run_nested(run, function, *script, parameters.data(), true);
+  keep_hooking(*own.step, is_long_call(script, run.kernel->clock - start));
+  cpython::discard(thread, frame);
+  return result;
+}
+
+}  // namespace
+
+HookedStep::HookedStep(Run& run, Step& step) noexcept {
+  static Word count = 0;
+  step.hooks_left = static_cast<std::int8_t>(step.hooks_left - (step.hooks_left > 0 ? 1 : 0));
+  // The sampler finds what is hot in a whole program, and takes any other hook for a compiler's.
+  if (*shared.hook == nullptr && step.special != Py_None && !run.kernel->serves_program()) {
+    serial_ = ++count;
+    set_hook(unended().emplace_back(HookState{run.thread->id, serial_, run.kernel, &step}));
+  }
+}
+
+HookedStep::~HookedStep() {
+  if (serial_ == 0) {
+    return;
+  }
+  std::vector<HookState>& all = unended();
+  all.erase(std::ranges::find(all.rbegin(), all.rend(), serial_, &HookState::serial).base() - 1);
+  if (hook_state.serial == serial_) {
+    remove_hook();
+  }
+}
+
+void HookPause::begin() noexcept {
+  serial_ = hook_state.serial;
+  remove_hook();
+}
+
+void HookPause::end() const noexcept {
+  const std::vector<HookState>& all = unended();
+  const auto found = std::ranges::find(all.rbegin(), all.rend(), serial_, &HookState::serial);
+  if (found != all.rend() && *shared.hook == nullptr) {
+    set_hook(*found);
+  }
+}
+
+}  // namespace pyhook::native

@@ -1,0 +1,63 @@
+"""`datetime` and `decimal`, whose C code is called with no frames."""
+
+import decimal
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+
+import pytest
+from native_checks import assert_agrees, assert_typed, profiled
+
+
+class Zone(tzinfo):
+    asked = 0
+
+    def utcoffset(self, _):
+        Zone.asked += 1
+        return timedelta(hours=1)
+
+
+def schedule(start, count):
+    days, last = {}, start
+    for i in range(count):
+        moment = start + timedelta(days=i, hours=1.5) * 2
+        days[moment.date()] = moment.weekday(), (moment - last).total_seconds(), last < moment
+        last = moment.replace(minute=i)
+    return days, date(2020, 1, count).toordinal(), last.year
+
+
+def interest(amount, rate):
+    for _ in range(5):
+        amount += (amount * rate / 12).quantize(Decimal("0.01"))
+    return str(amount), float(-amount), amount > 100
+
+
+def test_dates():
+    fast = assert_typed(schedule, datetime(2020, 2, 27), 5)
+    for start in datetime(9999, 12, 30), datetime(2020, 1, 1, tzinfo=UTC), date(2020, 1, 1):
+        assert_agrees(fast, start, 5, is_exact=True)
+    assert_agrees(fast, datetime(2020, 1, 1), 40)
+
+
+def test_a_zone_in_python_is_asked_as_often():
+    fast, counts = (
+        profiled(lambda x, y: [x - y for _ in "a"], datetime(2020, 2, 2), datetime(2020, 1, 1)),
+        [],
+    )
+    for function in fast, fast.__wrapped__:
+        Zone.asked = 0
+        function(datetime(2020, 1, 1, tzinfo=Zone()), datetime(2020, 1, 1, tzinfo=UTC))
+        counts.append(Zone.asked)
+    assert counts == [1, 1]
+
+
+def test_decimals_follow_the_context():
+    fast = assert_typed(interest, Decimal(100), Decimal("0.07"))
+    with decimal.localcontext(prec=5, rounding=decimal.ROUND_UP) as context:
+        assert_agrees(fast, Decimal(100), Decimal("0.07"), is_exact=True)
+        context.clear_flags()
+        fast(Decimal(100), Decimal("0.07"))
+        assert context.flags[decimal.Inexact]
+        context.traps[decimal.Inexact] = True
+        with pytest.raises(decimal.Inexact):
+            fast(Decimal(100), Decimal("0.07"))
+    assert_agrees(fast, Decimal(100), 0.07)

@@ -1,0 +1,206 @@
+"""Generators that are real objects, whose steps are compiled into what consumes them."""
+
+import gc
+import inspect
+import traceback
+import weakref
+
+import pytest
+from native_checks import assert_agrees, assert_typed, exits, profiled
+
+ROWS = [[1, 2], [], [3, 4, 5], [6]]
+
+
+def squares(n):
+    for i in range(n):
+        yield i * i
+
+
+def guarded(log, n):
+    try:
+        for i in range(n):
+            yield i + 0.5
+    finally:
+        log.append("closed")
+
+
+def flattened(rows):
+    yield -1
+    for row in rows:
+        yield from row
+    yield from range(7, 9)
+
+
+def scaled(source, factor):
+    return (item * factor for item in source)
+
+
+def total_of(source):
+    total = 0
+    for item in source:
+        total += item
+    return total
+
+
+def in_a_variable(n):
+    doubled = (2 * i for i in range(n))
+    return sum(doubled), list(doubled)
+
+
+def as_an_argument(n):
+    return total_of(squares(n))
+
+
+def returned(n):
+    return list(scaled(squares(n), 1.5))
+
+
+def by_next(n):
+    source = squares(n)
+    first, second = next(source), next(source, None)
+    return first, second, total_of(source)
+
+
+def with_a_handler(n):
+    log = []
+    return total_of(guarded(log, n)), log
+
+
+def delegating(n):
+    return total_of(flattened(ROWS)) + n
+
+
+def left_early(n):
+    source = squares(n)
+    for item in source:
+        if item > 9:
+            break
+    return item
+
+
+def under_builtins(n):
+    numbered = enumerate(scaled(ROWS[2], 2), 5)
+    pairs = zip(squares(n), ROWS[2])  # noqa: B905
+    odd = filter(None, squares(n))
+    return [x for x in numbered], [x for x in pairs], total_of(map(abs, odd))  # noqa: C416
+
+
+def in_turns(n):
+    one, other, out = squares(n), squares(n), []
+    for item in one:
+        out.append(item - next(other) * 2)
+    return out
+
+
+def by_its_method(n):
+    take, out = next_method(list(range(n))), []
+    while True:
+        try:
+            out.append(take())
+        except StopIteration:
+            return out
+
+
+def next_method(items):
+    return iter(items).__next__
+
+
+@pytest.mark.parametrize(
+    "function",
+    [as_an_argument, returned, by_next, with_a_handler, delegating, left_early, under_builtins],
+)
+def test_it_is_typed_and_each_exit_leaves_the_generator_right(function):
+    assert_typed(function, 7, tracked=[ROWS[2]])
+
+
+@pytest.mark.parametrize("function", [in_a_variable, in_turns, by_its_method])
+def test_it_agrees_at_any_length(function):
+    fast = profiled(function, 9)
+    for n in 0, 1, 30:
+        assert_agrees(fast, n, is_exact=True)
+
+
+def take(source, count):
+    out = []
+    for item in source:
+        out.append(item)
+        if len(out) == count:
+            break
+    return out
+
+
+def warm(make, count=4):
+    fast = profiled(lambda source=None: take(source or make(), count))
+    before = exits(fast)
+    assert fast() == take(make(), count) and exits(fast) == before
+    return fast
+
+
+def test_the_interpreter_goes_on_where_compiled_code_has_stopped():
+    fast, source = warm(lambda: squares(9)), squares(9)
+    assert fast(source) == [0, 1, 4, 9]
+    assert inspect.getgeneratorlocals(source) == {"n": 9, "i": 3}
+    assert next(source) == 16 and fast(source) == [25, 36, 49, 64]
+    assert fast(source) == [] and inspect.getgeneratorstate(source) == "GEN_CLOSED"
+
+
+def test_it_stays_in_a_yield_from():
+    fast, source = warm(lambda: flattened(ROWS)), flattened(ROWS)
+    assert fast(source) == [-1, 1, 2, 3]
+    assert list(source.gi_yieldfrom) == [4, 5] and list(source) == [6, 7, 8]
+
+
+def test_closing_it_later_runs_its_handler():
+    fast, log = warm(lambda: guarded([], 3)), []
+    source = guarded(log, 9)
+    assert fast(source) == [0.5, 1.5, 2.5, 3.5] and not log
+    source.close()
+    assert log == ["closed"]
+
+
+def test_another_generator_exits():
+    fast = warm(lambda: squares(9))
+    assert fast(x for x in "abcde") == list("abcd")
+    assert "a generator is another" in exits(fast)
+
+
+def test_an_error_ends_it_and_shows_its_frame():
+    fast, source = warm(lambda: scaled([1, 2, 3, 4, 5], 2)), scaled([1, 2, None, 4], 2)
+    with pytest.raises(TypeError) as raised:
+        fast(source)
+    assert [x.name for x in traceback.extract_tb(raised.tb)][-2:] == ["take", "<genexpr>"]
+    assert list(source) == []
+
+
+def test_it_cannot_be_resumed_while_it_runs():
+    def asking(box):
+        for i in range(9):
+            yield next(box[0]) if box[1] else i
+
+    def make():
+        box = [None, False]
+        box[0] = asking(box)
+        return box[0], box
+
+    fast, (source, box) = warm(lambda: make()[0]), make()
+    box[1] = True
+    with pytest.raises(ValueError, match="already executing"):
+        fast(source)
+
+
+def test_what_it_holds_is_freed_with_it():
+    class Item:
+        pass
+
+    def first_of(items):
+        source = (each for each in items.pop())
+        return next(source) is None
+
+    fast, items = profiled(lambda: first_of([[Item(), Item()]])), [[Item(), Item()]]
+    watch = weakref.ref(items[0][1])
+    assert fast() is False
+    gc.disable()
+    try:
+        assert profiled(first_of, [[1, 2]])(items) is False and watch() is None
+    finally:
+        gc.enable()
