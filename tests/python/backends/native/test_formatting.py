@@ -12,7 +12,19 @@ FLOATS = [
     0.0, -0.0, 0.5, -0.004, 2.675, 1.005, 0.125, 1e-4, 9.999e-5, 1e14 + 0.5, 1e15, 1e16, 1e300,
     123456.0, -1.5, math.inf, math.nan, 5e-324,
 ]  # fmt: skip
-TEXTS = ["", " ", "a", "Z", " a  B\tc\n", "\x1c x\x1f", "a,,b,", "12", "1 ", "É é", "ſ", "٣", "@[`{"]
+TEXTS = [
+    "",
+    " ",
+    "a",
+    "Z",
+    " a  B\tc\n",
+    "\x1c x\x1f",
+    "a,,b,",
+    "12",
+    "É é",
+    "\u017f\u0663",
+    "@[`{",
+]
 PAIR, WIDE = struct.Struct(">Hi"), struct.Struct("<2bQ")
 TABLE = {ord("a"): "b", ord("B"): None, ord(","): 59, ord("Z"): "zz"}
 

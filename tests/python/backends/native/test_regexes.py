@@ -196,7 +196,9 @@ def test_plain_patterns_never_reach_re():
 
 
 def test_an_ascii_pattern_takes_other_characters_by_their_categories():
-    fast = profiled(all_methods, re.compile(r"(\w+)\s|\W\b"), "мир, 世界\u2003\u2019да", 0, 99, "-")
+    fast = profiled(
+        all_methods, re.compile(r"(\w+)\s|\W\b"), "мир, 世界\u2003\u2019 жил", 0, 99, "-"
+    )
     assert generic_lines(fast) == "none"
     every = "".join(map(chr, range(0x100, 0x3100, 7))) + "\u0130\u0131\u017f\u212a"
     for source in r"\w", r"\s", r"\d", r"(?i)[a-z]", r"(?a)\W", r"[^a]\b", r"[\x00-\xff]", r"\351":
