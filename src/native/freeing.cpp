@@ -54,21 +54,17 @@ bool is_sequence(PyObject* object) noexcept {
 // Whether freeing it does no more than let go of what the collector can see in it.
 bool is_quiet(PyObject* object) noexcept {
   static const std::array kTypes{
-      &PyBaseObject_Type,  &PyTuple_Type,        &PyList_Type,
-      &PyDict_Type,        &PySet_Type,          &PyFrozenSet_Type,
-      &PyCell_Type,        &PyFunction_Type,     &PyMethod_Type,
-      &PyCFunction_Type,   &PyListIter_Type,     &PyTupleIter_Type,
-      &PyRange_Type,       &PyRangeIter_Type,    &PySetIter_Type,
-      &PyDictIterKey_Type, &PyDictIterItem_Type, &PyDictIterValue_Type,
-      &PyDictKeys_Type,    &PyDictItems_Type,    &PyDictValues_Type,
-      &PyEnum_Type,        &PyZip_Type,          &PyMap_Type,
-      &PyFilter_Type,      &PyReversed_Type,     &PyListRevIter_Type,
-      &PySeqIter_Type,     &PyUnicodeIter_Type,  &PySlice_Type,
-      &PyByteArray_Type,   &PyLong_Type,         &PyFloat_Type,
-      &PyUnicode_Type,     &PySuper_Type,        &PyODict_Type,
-      &PyCallIter_Type,    &PyCMethod_Type,      &_PyMethodWrapper_Type,
-      &PyODictIter_Type,   &PyODictKeys_Type,    &PyODictValues_Type,
-      &PyODictItems_Type,
+      &PyBaseObject_Type,   &PyTuple_Type,         &PyList_Type,        &PyDict_Type,
+      &PySet_Type,          &PyFrozenSet_Type,     &PyCell_Type,        &PyFunction_Type,
+      &PyMethod_Type,       &PyCFunction_Type,     &PyListIter_Type,    &PyTupleIter_Type,
+      &PyRange_Type,        &PyRangeIter_Type,     &PySetIter_Type,     &PyDictIterKey_Type,
+      &PyDictIterItem_Type, &PyDictIterValue_Type, &PyDictKeys_Type,    &PyDictItems_Type,
+      &PyDictValues_Type,   &PyEnum_Type,          &PyZip_Type,         &PyMap_Type,
+      &PyFilter_Type,       &PyReversed_Type,      &PyListRevIter_Type, &PySeqIter_Type,
+      &PyUnicodeIter_Type,  &PySlice_Type,         &PyByteArray_Type,   &PyLong_Type,
+      &PyFloat_Type,        &PyUnicode_Type,       &PySuper_Type,       &PyODict_Type,
+      &PyCallIter_Type,     &PyCMethod_Type,       &PyODictIter_Type,   &PyODictKeys_Type,
+      &PyODictValues_Type,  &PyODictItems_Type,
   };
   if (PyGen_CheckExact(object)) {
     const cpython::Generator generator(object);
@@ -88,7 +84,7 @@ bool is_quiet(PyObject* object) noexcept {
   const std::string_view name = type->tp_name;
   return name.starts_with("collections.") || name.starts_with("_collections.") ||
          name.starts_with("itertools.") || name == "array.array" || name == "re.Match" ||
-         name == "str_ascii_iterator" || type == &PyBytesIter_Type ||
+         name == "str_ascii_iterator" || name == "method-wrapper" || type == &PyBytesIter_Type ||
          type == &PyByteArrayIter_Type || cpython::as_scanner(object) != nullptr;
 }
 
