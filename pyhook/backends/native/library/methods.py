@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from pyhook.compiler import class_lookup
+from pyhook.compiler import class_lookup, unwrap
 
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import STRUCTURE, named
@@ -125,7 +125,10 @@ def _as_object(method: Method | None) -> Value | None:
         owning = builtin.__objclass__
         is_bound = all(classes.derives(each.cls, owning) for each in guesses_for(first))
     else:
-        is_bound = all(each.cls is types.FunctionType for each in guesses_for(callee))
+        is_decorated = unwrap(known) is not known
+        is_bound = is_decorated or all(
+            each.cls is types.FunctionType for each in guesses_for(callee)
+        )
     if not is_bound or has_iterator(first):
         return None
     return Virtual("method", callee, first, detail=builtin)

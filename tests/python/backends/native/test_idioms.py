@@ -206,6 +206,19 @@ def test_decorated_special_methods_are_profiled_with_their_caller():
     assert Row([7])[0] == 7
 
 
+def test_a_decorated_method_is_given_unpacked_arguments():
+    class Scale:
+        @pyhook.accelerate
+        def of(self, first, second):
+            return first * second
+
+    def f(pairs):
+        scale = Scale()
+        return [scale.of(*(each[0], each[1])) for each in pairs]
+
+    assert_agrees(assert_typed(f, [(1, 2), (3, 4)]), [(1, 2), ("a", 2), (0.5, 4)])
+
+
 def noted(log, items):
     for each in items:
         log.append(each)
