@@ -1,5 +1,7 @@
 #include "cpython/internals.h"
 // internals.h goes first.
+#include <algorithm>
+
 #include "cpython/generators.h"
 #include "cpython/interpreter_frame.h"
 #include "cpython/live_frame.h"

@@ -48,7 +48,8 @@ Py_ssize_t index_of(OrderedDict& own, PyObject* key) noexcept {
   if (words.stride == 0 || !is_plain(key, Use::key)) {
     return -1;
   }
-  if (++last >= own.dict.ma_keys->dk_nentries || key_at(last) != key) {
+  ++last;
+  if (last >= own.dict.ma_keys->dk_nentries || key_at(last) != key) {
     const DictEntry entry = find_in_dict(as_object(&own.dict), {key, 0});
     last = entry.key == key
                ? (entry.slot - words.words.data()) / static_cast<Py_ssize_t>(words.stride)

@@ -122,7 +122,7 @@ Word unpack_words(PyObject* format, PyObject* data, Word start, Word is_whole, W
 
 // Negative if it does not fit.
 Word word_of_bytes(PyObject* data, Word is_big) noexcept {
-  const std::string_view bytes = bytes_in(data);
+  const std::span<const char> bytes = bytes_in(data);
   return std::ssize(bytes) <= kWordBytes
              ? Field{std::ssize(bytes), false, is_big != 0}.read(bytes.data())
              : -1;

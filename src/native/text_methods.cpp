@@ -131,8 +131,11 @@ PyObject* text_translate(PyObject* text, PyObject* table) noexcept {
                                                    boost::container::default_init);
   char* next = result.data();
   for (const unsigned char code : view_of(text)) {
-    if (known[code] == kUnknown && (known[code] = look_up(code)) == kUnknown) {
-      return nullptr;
+    if (known[code] == kUnknown) {
+      known[code] = look_up(code);
+      if (known[code] == kUnknown) {
+        return nullptr;
+      }
     }
     *next = known[code];
     next += static_cast<int>(known[code] != kDeleted);

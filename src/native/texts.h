@@ -43,8 +43,8 @@ inline std::string_view bytes_in(PyObject* data) noexcept {
 inline PyObject* bytes_of(std::string_view first, std::string_view second = {}) noexcept {
   const std::size_t size = first.size() + second.size();
   if (size < 2) {  // CPython shares these.
-    return or_clear(PyBytes_FromStringAndSize((first.empty() ? second : first).data(),
-                                              static_cast<Py_ssize_t>(size)));
+    const std::string_view only = first.empty() ? second : first;
+    return or_clear(PyBytes_FromStringAndSize(only.data(), static_cast<Py_ssize_t>(only.size())));
   }
   PyObject* const made = or_clear(cpython::new_bytes(size));
   if (made != nullptr) {
