@@ -265,7 +265,7 @@ std::string_view name_of_builtin(PyObject* callable) noexcept {
 
 // The Python side answers with a script's address, or with how many calls to wait, negated, and
 // with whether those are timed.
-Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
+Script* look_up_script(Run& run, PyObject* function, bool is_urgent, bool is_unforeseen) noexcept {
   constexpr std::size_t kMostCallees = 4000;
   auto& callees = *run.kernel->callees;
   PyObject* const code = as_function(function)->func_code;
@@ -280,8 +280,9 @@ Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept {
     }
   }
   const bool may_ask = is_urgent || (callees.size() < kMostCallees && run.may_compile());
+  const char* const question = is_unforeseen ? "unforeseen_callee" : "callee";
   const Ref answer =
-      may_ask ? run.ask("callee", "Oi", function, static_cast<int>(is_known || is_urgent)) : Ref();
+      may_ask ? run.ask(question, "Oi", function, static_cast<int>(is_known || is_urgent)) : Ref();
   if (!answer || as_function(function)->func_code != code) {
     return nullptr;
   }

@@ -39,7 +39,8 @@ inline Call::Call(const Step& step, PyObject** top) noexcept
 std::string_view name_of_builtin(PyObject* callable) noexcept;
 
 // Null if the function is left to the evaluator, for now or for good. An error may be set then.
-Script* look_up_script(Run& run, PyObject* function, bool is_urgent) noexcept;
+Script* look_up_script(Run& run, PyObject* function, bool is_urgent,
+                       bool is_unforeseen = false) noexcept;
 
 // While it lives, a call of a function that waits for its script is timed. One that does all of a
 // program's work may be called only a few times.

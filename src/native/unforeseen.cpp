@@ -35,8 +35,7 @@ Script* script_for(Run& run, cpython::Frame* frame) noexcept {
       cpython::is_observed(run.thread) || cpython::recursion_left(run.thread) < kRecursionMargin) {
     return nullptr;
   }
-  Script* script = nullptr;
-  find_script(run, script, as_object(cpython::function_of(frame)), false);
+  Script* const script = look_up_script(run, as_object(cpython::function_of(frame)), false, true);
   // The frame has been bound for the code that the function had before any other Python ran.
   const bool is_same = script != nullptr && script->code == cpython::code_of(frame) &&
                        as_object(script->code) == cpython::function_of(frame)->func_code;

@@ -413,6 +413,14 @@ class Unit:
         script = self.script_of(function.__code__)
         return script.address if script else 0, False
 
+    @faults.contained((0, False))
+    def unforeseen_callee(self, function: FunctionType, is_hot: bool) -> tuple[int, bool]:
+        """A package's C code calls back for long work that it does once, such as a compile."""
+        if is_hot or not is_foreign(function, self._package) or is_compilers(function):
+            return self.callee(function, is_hot)
+        self._kept.append(function.__code__)
+        return -_FOREIGN_CALLS, False
+
     @faults.contained((None, 0, False))
     def fold(
         self, consumer: object, code: CodeType, caller: Script, index: int

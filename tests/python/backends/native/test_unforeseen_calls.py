@@ -3,12 +3,13 @@
 import collections
 import functools
 import itertools
+import posixpath
 import sys
 import threading
 import traceback
 
 import pytest
-from native_checks import assert_agrees, assert_stays_compiled, profiled
+from native_checks import assert_agrees, assert_stays_compiled, compiled, profiled
 
 import pyhook
 from pyhook import _core
@@ -50,6 +51,19 @@ def test_the_callee_is_compiled(function):
     assert_stays_compiled(fast, list(range(1, 20)))
     assert compiled_names(fast) & {"work", "__call__"}
     assert not _core.hook_is_installed()
+
+
+@pytest.mark.parametrize(("count", "is_compiled"), [(3, False), (5000, True)])
+def test_another_packages_callee_has_to_be_called_often(count, is_compiled):
+    def f(paths):
+        return list(itertools.takewhile(posixpath.relpath, paths))
+
+    fast = compiled(f)
+    for _ in range(10):
+        assert_agrees(fast, ["a/b/../c"] * count)
+    units = [unit for backend in fast.backends for unit in backend.units]
+    looked_into = {code.co_name for unit in units for code, _ in unit._scripts.values()}
+    assert ("relpath" in looked_into) == is_compiled
 
 
 def test_an_error_has_the_interpreters_traceback():
