@@ -263,6 +263,7 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
   if (auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
       (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) &&
       PY_VERSION_HEX < 0x030E0000) {  // It has come to its end.
+    over->index = -1;                 // That is all that a list's iterator looks at in 3.13.
     if (PyObject* const sequence = std::exchange(over->sequence, nullptr)) {
       run->drop(sequence);
     }

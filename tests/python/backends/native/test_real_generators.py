@@ -2,6 +2,8 @@
 
 import gc
 import inspect
+import itertools
+import operator
 import traceback
 import weakref
 
@@ -99,6 +101,16 @@ def by_its_method(n):
             out.append(take())
         except StopIteration:
             return out
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_an_exhausted_iterator_stays_so_for_other_code(kind):
+    def f(items):
+        rest = iter(items)
+        total = total_of(rest)
+        return total, operator.length_hint(rest), [*itertools.islice(rest, 2)], rest.__reduce__()
+
+    assert_agrees(profiled(f, kind(range(9))), kind(range(9)))
 
 
 def next_method(items):
