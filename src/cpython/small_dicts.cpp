@@ -25,8 +25,10 @@ FreeList& dead_for(PyObject* key) noexcept {
 bool has_flags([[maybe_unused]] const PyDictObject* dict) noexcept {
 #if PY_VERSION_HEX >= 0x030E0000
   return dict->_ma_watcher_tag != 0;
+#elif PY_VERSION_HEX >= 0x030C0000
+  return dict->ma_version_tag % DICT_VERSION_INCREMENT != 0;
 #else
-  return PY_VERSION_HEX >= 0x030C0000 && (dict->ma_version_tag & 0xFFFU) != 0;
+  return false;
 #endif
 }
 
