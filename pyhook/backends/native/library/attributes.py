@@ -87,9 +87,9 @@ def through_property(b: Builder, accessor: str, hook: str, owner: Value, *value:
     return calls.inline(b, callee, [owner, *value])
 
 
-def _named(b: Builder, owner: Value, getter: Inline | None) -> Inline | None:
+def _named(b: Builder, owner: Value, getter: Inline | Value | None) -> Any:
     """An `AttributeError` that leaves the getter is told the object and the name."""
-    if getter is None or all(step.name in _ONLY_READ for step in getter.script.steps):
+    if type(getter) is not Inline or all(step.name in _ONLY_READ for step in getter.script.steps):
         return getter
     return calls.within(b, protocols.get_attribute, [owner, b.constant(b.step.value)], getter)
 

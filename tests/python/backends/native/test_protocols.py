@@ -11,7 +11,7 @@ import sys
 import types
 
 import pytest
-from native_checks import assert_agrees, assert_typed, profiled
+from native_checks import assert_agrees, assert_typed, compiled, profiled
 
 
 class Box:
@@ -429,3 +429,72 @@ def test_a_new_that_gives_a_subclasses_instance_has_that_initialised():
 
     fast = assert_typed(sizes, list(range(20)))
     assert assert_agrees(fast, [1, -5]) == [2, -5]
+
+
+def _yields(*_):
+    yield 1
+
+
+def _yields_much(*_):
+    """It cannot be fused with its consumer."""
+    try:
+        yield 1
+    finally:
+        yield from ()
+
+
+def _store(x):
+    x[0] = x.y = 1
+
+
+def _unpack(x):
+    (a,) = x
+    return a
+
+
+USES_OF_GENERATOR_METHODS = {
+    "__iter__": [
+        lambda x: [each for each in x],  # noqa: C416
+        lambda x: list(iter(x)),
+        lambda x: list(_delegate(x)),
+        lambda x: sum(x),
+        lambda x: list(enumerate(x)),
+        _unpack,
+    ],
+    "__next__": [lambda x: list(next(x))],
+    "__add__": [lambda x: list(x + x)],
+    "__neg__": [lambda x: list(-x)],
+    "__lt__": [lambda x: list(x < x), lambda x: len(sorted([x, x]))],
+    "__eq__": [lambda x: list(x == x), lambda x: x != x, lambda x: [x].index(1)],
+    "__hash__": [lambda x: hash(x), lambda x: len({x})],
+    "__len__": [lambda x: len(x), lambda x: 1 if x else 0],
+    "__bool__": [lambda x: 1 if x else 0, lambda x: not x],
+    "__contains__": [lambda x: 1 in x, lambda x: 1 not in x],
+    "__getitem__": [lambda x: list(x[0])],
+    "__setitem__": [_store],
+    "__setattr__": [_store],
+    "__getattr__": [lambda x: list(x.missing)],
+    "__call__": [lambda x: list(x())],
+    "__str__": [lambda x: str(x), lambda x: f"{x}"],
+    "__init__": [lambda x: type(x)()],
+    "__new__": [lambda x: list(type(x)())],
+    "items": [lambda x: list(x.items), lambda x: [each for each in x.items]],  # noqa: C416
+}
+
+
+def _delegate(x):
+    yield from x
+
+
+@pytest.mark.parametrize("method", [_yields, _yields_much])
+@pytest.mark.parametrize("name", USES_OF_GENERATOR_METHODS)
+def test_a_special_method_may_be_a_generator_function(name, method):
+    cls = type("Lazy", (), {name: property(method) if name == "items" else method})
+    instance = object.__new__(cls)
+    for use in USES_OF_GENERATOR_METHODS[name]:
+
+        def run(use=use):
+            return use(instance)
+
+        assert_agrees(compiled(run))
+        assert_agrees(profiled(run))
