@@ -177,6 +177,7 @@ python.extension_module(
     'src/native/iterators.cpp',
     'src/native/kernel.cpp',
     'src/native/lazy_arrays.cpp',
+    'src/native/lazy_frames.cpp',
     'src/native/lists.cpp',
     'src/native/loader.cpp',
     'src/native/masks.cpp',

@@ -55,6 +55,8 @@ class LiveFrame {
   [[nodiscard]] bool is_held() const noexcept {
     return is_exposed() && Py_REFCNT(reinterpret_cast<PyObject*>(*object_)) > 1;
   }
+  // Whether it is held, or has been given something that another frame object would lack.
+  [[nodiscard]] bool is_in_use() const noexcept;
   [[nodiscard]] bool is_traced(PyThreadState* thread) const noexcept;
 
  private:

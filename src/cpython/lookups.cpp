@@ -2,7 +2,10 @@
 // internals.h goes first.
 #include <structmember.h>
 
+#include <array>
+#include <bit>
 #include <cstring>
+#include <string_view>
 
 #include "cpython/free_lists.h"
 #include "cpython/inline_values.h"
@@ -252,23 +255,53 @@ PyDictKeysObject* shared_keys(PyTypeObject* type) noexcept {
              : nullptr;
 }
 
-// The class must look names up plainly.
-void note_if_plain(NameCache& cache) noexcept {
-  // The class of a descriptor that is written in Python may yet gain a `__set__`.
-  const bool is_plain =
-      cache.in_class == nullptr || (!is_data_descriptor(cache.in_class) &&
-                                    !has_flag(Py_TYPE(cache.in_class), Py_TPFLAGS_HEAPTYPE));
-  cache.plain_version = is_plain && cache.version != 0 ? cache.version + 1ULL : 0;
+// What sites have found out, for those that see many classes. Each entry owns its name.
+NameCache& shared_entry(const PyObject* name, std::uint64_t plain_version) noexcept {
+  static constinit std::array<NameCache, 1024> entries{};
+  return entries[(plain_version + (std::bit_cast<std::uintptr_t>(name) >> 4U) * 37) %
+                 entries.size()];
 }
 
-[[gnu::always_inline]] inline bool is_known_plain(const NameCache& cache,
-                                                  PyObject* object) noexcept {
-  return Py_TYPE(object)->tp_version_tag + 1ULL == cache.plain_version;
+void share(const NameCache& cache) noexcept {
+  if (cache.plain_version != 0) {
+    NameCache& entry = shared_entry(cache.name, cache.plain_version);
+    const Ref old = Ref::steal(entry.name);
+    entry = cache;
+    entry.name = Ref::borrow(cache.name).release();
+  }
+}
+
+// The class must look names up plainly.
+void note_if_plain(NameCache& cache, PyTypeObject* type) noexcept {
+  PyObject* const held = cache.in_class;
+  const PyMemberDef* const member =
+      held != nullptr ? object_member(held, type, cache.name) : nullptr;
+  // The class of a descriptor that is written in Python may yet gain a `__set__`.
+  const bool is_plain =
+      held == nullptr || member != nullptr ||
+      (!is_data_descriptor(held) && !has_flag(Py_TYPE(held), Py_TPFLAGS_HEAPTYPE));
+  cache.plain_version = is_plain && cache.version != 0 ? cache.version + 1ULL : 0;
+  cache.slot_offset = member != nullptr ? member->offset : 0;
+}
+
+// The site's cache or a shared one, if either knows that the object's class is plain.
+[[gnu::always_inline]] inline const NameCache* known_plain(const NameCache& cache,
+                                                           PyObject* object) noexcept {
+  const std::uint64_t version = Py_TYPE(object)->tp_version_tag + 1ULL;
+  if (version == cache.plain_version) [[likely]] {
+    return &cache;
+  }
+  const NameCache& entry = shared_entry(cache.name, version);
+  const bool is_found = entry.plain_version == version && entry.name == cache.name;
+  return is_found && cache.plain_version != 0 ? &entry : nullptr;  // An empty one is to be filled.
 }
 
 // The word in which the object has the attribute, if it is where the last one had it.
 [[gnu::always_inline]] inline PyObject** usual_slot(const NameCache& cache, PyObject* object,
                                                     PyObject*& dict) noexcept {
+  if (cache.slot_offset != 0) {
+    return reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + cache.slot_offset);
+  }
   if (PyDictValues* const values = inline_values(object)) {
     return cache.shared_index >= 0 ? +values->values + cache.shared_index : nullptr;
   }
@@ -303,12 +336,14 @@ void note_if_plain(NameCache& cache) noexcept {
     return PyType_Check(object) ? of_class(cache, object) : nullptr;
   }
   PyObject* const shared = in_class(cache, Py_TYPE(object));
+  note_if_plain(cache, Py_TYPE(object));
   if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr) {
-    const PyMemberDef* const member = object_member(shared, Py_TYPE(object), cache.name);
-    return member != nullptr ? *member_slot(object, *member) : class_of(shared, object);
+    PyObject* unused = nullptr;
+    share(cache);
+    return cache.slot_offset != 0 ? *usual_slot(cache, object, unused) : class_of(shared, object);
   }
-  note_if_plain(cache);
   const Found own = in_instance(cache, object);
+  share(cache);
   if (own.value != nullptr || !own.is_certain) {
     return own.value;
   }
@@ -323,8 +358,9 @@ void note_if_plain(NameCache& cache) noexcept {
   if (shared == nullptr || Py_TYPE(shared)->tp_descr_get == nullptr) {
     return nullptr;
   }
-  note_if_plain(cache);
+  note_if_plain(cache, Py_TYPE(object));
   const Found own = is_data_descriptor(shared) ? Found{} : in_instance(cache, object);
+  share(cache);
   return own.value == nullptr && own.is_certain ? shared : nullptr;
 }
 
@@ -343,6 +379,22 @@ void note_if_plain(NameCache& cache) noexcept {
 }
 
 }  // namespace
+
+PyObject* usual_name(PyObject* text) noexcept {
+  constexpr std::size_t kLongest = 64;
+  static constinit std::array<PyObject*, 512> names{};
+  const auto view = [](PyObject* each) {
+    return std::string_view(static_cast<char*>(PyUnicode_DATA(each)), PyUnicode_GET_LENGTH(each));
+  };
+  if (PyUnicode_CHECK_INTERNED(text) != 0 || !is_ascii(text) || view(text).size() > kLongest) {
+    return text;
+  }
+  PyObject*& kept = names[std::hash<std::string_view>{}(view(text)) % names.size()];
+  if (kept == nullptr || view(kept) != view(text)) {
+    const Ref old = Ref::steal(std::exchange(kept, Ref::borrow(text).release()));
+  }
+  return kept;
+}
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
   return in_dict(dict, cache->name).value;
@@ -433,22 +485,23 @@ PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept {
 
 // The usual case of these two calls nothing, and so saves no registers.
 PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
+  const NameCache* const known = known_plain(*cache, object);
   PyObject* dict = nullptr;
-  PyObject* const* const slot =
-      is_known_plain(*cache, object) ? usual_slot(*cache, object, dict) : nullptr;
+  PyObject* const* const slot = known != nullptr ? usual_slot(*known, object, dict) : nullptr;
   if (slot != nullptr && *slot != nullptr) [[likely]] {
     return *slot;
   }
-  PyObject* const shared = is_known_plain(*cache, object) ? cache->in_class : nullptr;
+  PyObject* const shared = known != nullptr ? known->in_class : nullptr;
   const bool is_classes =
-      shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr && surely_lacks(*cache, object);
+      shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr && surely_lacks(*known, object);
   return is_classes ? shared : search_attribute(*cache, object);
 }
 
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {
-  PyObject* const shared = is_known_plain(*cache, object) ? cache->in_class : nullptr;
+  const NameCache* const known = known_plain(*cache, object);
+  PyObject* const shared = known != nullptr ? known->in_class : nullptr;
   const bool is_found =
-      shared != nullptr && Py_TYPE(shared)->tp_descr_get != nullptr && surely_lacks(*cache, object);
+      shared != nullptr && Py_TYPE(shared)->tp_descr_get != nullptr && surely_lacks(*known, object);
   return is_found ? shared : search_descriptor(*cache, object);
 }
 
@@ -494,7 +547,7 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
   }
   PyObject* const shared = in_class(*cache, Py_TYPE(object));
   if (Py_TYPE(object)->tp_getattro == PyObject_GenericGetAttr) {
-    note_if_plain(*cache);
+    note_if_plain(*cache, Py_TYPE(object));
   }
   PyObject** slot = nullptr;
   if (is_data_descriptor(shared)) {
@@ -506,15 +559,19 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
                           reinterpret_cast<PyObject**>(object)[kManagedDictOffset] != nullptr;
     slot = has_dict ? nullptr : inline_slot(*cache, object, values);
   }
+  if (slot != nullptr && *slot != nullptr) {
+    share(*cache);
+  }
   return slot != nullptr && *slot != nullptr ? slot : nullptr;
 }
 
 PyObject** find_usual_slot(NameCache* cache, PyObject* object, PyObject* value) noexcept {
-  if (!is_known_plain(*cache, object) || Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr) {
+  const NameCache* const known = known_plain(*cache, object);
+  if (known == nullptr || Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr) {
     return nullptr;
   }
   PyObject* dict = nullptr;
-  PyObject** const slot = usual_slot(*cache, object, dict);
+  PyObject** const slot = usual_slot(*known, object, dict);
   if (slot == nullptr || *slot == nullptr) {
     return nullptr;
   }

@@ -16,9 +16,10 @@ struct NameCache {
   std::uint32_t version = 0;
   std::int32_t shared_index = -1;  // among the names that the class's instances share
   std::int64_t shared_count = -1;
-  // One more than `version`, if that class finds the name plainly and has no data descriptor for
-  // it.
+  // One more than `version`, if that class finds the name plainly, and has no data descriptor for
+  // it but a slot.
   std::uint64_t plain_version = 0;
+  std::int64_t slot_offset = 0;
   PyObject* own = nullptr;  // what the object holds for it, where that is a class
   std::uint64_t own_version = 0;
   std::int64_t dict_index = 0;    // where an instance's own dict last had it
@@ -26,6 +27,15 @@ struct NameCache {
   std::int64_t builtin_index = 0;
   std::uint64_t lacking_version = 0;  // of a dict of globals that does not have it
 };
+
+// For one lookup, which can use what others have found out.
+inline NameCache single_use_cache(PyObject* name) noexcept {
+  return {.name = name, .plain_version = UINT64_MAX};
+}
+
+// An equal string that has been used as a name before, or else this one. The lookups that follow
+// know it by its address. It lasts until the next call.
+PyObject* usual_name(PyObject* text) noexcept;
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
 PyObject* find_global(NameCache* cache, PyObject* function) noexcept;

@@ -55,8 +55,7 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
   const Word start = own.kernel->clock;
   Binding binding;
   const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
-  const bool is_bound =
-      binding.bind(run, own.last, Call(function, arguments, positional, names), false);
+  const bool is_bound = binding.bind(run, own.last, Call(function, arguments, positional, names));
   const auto call_as_usual = [&] {
     const TimedCall timed(run, binding.script == nullptr ? function : nullptr);
     return usual(function, arguments, count, names);
@@ -312,9 +311,9 @@ TimedCall::~TimedCall() {
   }
 }
 
-PyObject* unwrap(Run& run, PyObject* decorated) noexcept {
+PyObject* unwrap(Run& run, PyObject* decorated, bool may_ask) noexcept {
   auto& wrapped = *run.kernel->wrapped;
-  if (!wrapped.contains(decorated) && run.may_compile()) {
+  if (may_ask && !wrapped.contains(decorated) && run.may_compile()) {
     const Ref function = run.ask("unwrapped", "(O)", decorated);
     wrapped[decorated] = function && PyFunction_Check(function.get()) ? function.get() : nullptr;
   }

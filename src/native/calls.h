@@ -3,8 +3,10 @@
 
 #include <bit>
 #include <chrono>
+#include <optional>
 #include <string_view>
 
+#include "cpython/elements.h"
 #include "native/run.h"
 
 namespace pyhook::native {
@@ -14,6 +16,10 @@ struct Call {
   Call(const Step& step, PyObject** top) noexcept;
   Call(PyObject* callee, PyObject* const* first, std::size_t positional, PyObject* tuple) noexcept
       : callable(callee), arguments(first), count(positional), names(tuple) {}
+
+  // Those of either kind of call, unless they have to be unpacked first. A wrapper seldom has
+  // keywords to pass on, and its tuple is then an array of arguments.
+  static std::optional<Call> plain(const Step& step, PyObject** top) noexcept;
 
   // The arguments, with those that have keywords.
   [[nodiscard]] std::span<PyObject* const> all() const noexcept {
@@ -33,6 +39,20 @@ inline Call::Call(const Step& step, PyObject** top) noexcept
   callable = first[has_self || cpython::kCallableFirst ? 0 : 1];
   arguments = first + (has_self ? 1 : 2);
   count = static_cast<std::size_t>(top - arguments - (names != nullptr ? Py_SIZE(names) : 0));
+}
+
+inline std::optional<Call> Call::plain(const Step& step, PyObject** top) noexcept {
+  if (step.form == call_form) {
+    return Call(step, top);
+  }
+  PyObject** const first = top - step.pops;
+  PyObject* const named = first[3];
+  if (!PyTuple_CheckExact(first[2]) ||
+      (named != nullptr && (!PyDict_CheckExact(named) || PyDict_GET_SIZE(named) != 0))) {
+    return {};
+  }
+  const auto items = cpython::elements_of(first[2]);
+  return Call(first[cpython::kCallableFirst ? 0 : 1], items.data(), items.size(), nullptr);
 }
 
 // Of a class written in C, or of a function of the module `builtins`. Otherwise it is empty.
@@ -65,16 +85,21 @@ inline Script* known_script(const Kernel& kernel, PyObject* code) noexcept {
 }
 
 // As `look_up_script`, by way of the kernel's cache. `last` is told what a step has called.
+template <bool kMayAsk = true>
 inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
+  constexpr std::uintptr_t kMixer = 0x9E3779B97F4A7C15;
   PyObject* const code = cpython::as_function(function)->func_code;
   auto& recent = run.kernel->recent;
-  const auto address = std::bit_cast<std::uintptr_t>(code);
-  Script*& cached = recent[(address >> 4U ^ address >> 12U) % recent.size()];
-  if (cached != nullptr && as_object(cached->code) == code) [[likely]] {
-    return last = cached;
+  auto& pair = recent[(std::bit_cast<std::uintptr_t>(code) * kMixer >> 48U) % recent.size()];
+  for (const auto& [known, script] : pair) {
+    if (known == code) [[likely]] {
+      return last = script;
+    }
   }
-  last = look_up_script(run, function, is_urgent);
-  cached = last != nullptr ? last : cached;
+  last = kMayAsk ? look_up_script(run, function, is_urgent) : known_script(*run.kernel, code);
+  if (last != nullptr) {
+    pair[1] = std::exchange(pair[0], {code, last});
+  }
   return last;
 }
 
@@ -116,9 +141,22 @@ class Binding {
  public:
   static constexpr std::size_t kMostParameters = 24;
 
+  enum class Need : std::uint8_t {
+    urgent,    // Any script will do.
+    runnable,  // It has to be worth running.
+    variant,   // It has to be compiled, and no Python may run meanwhile.
+  };
+
   // False if the evaluator should make the call, as for any mistake. An error may be set then.
-  [[gnu::always_inline]] bool bind(Run& run, Script*& last, const Call& call,
-                                   bool is_urgent) noexcept;
+  template <Need kNeed = Need::runnable>
+  [[gnu::always_inline]] bool bind(Run& run, Script*& last, const Call& call) noexcept;
+
+  // Lets go of the tuple and the dict for further arguments, as typed code would.
+  void release(Run& run) noexcept {
+    for (Ref& each : held_) {
+      run.drop(each.release());
+    }
+  }
 
   // The same for a builtin, such as `sum`, that is given a generator.
   bool bind_fold(Run& run, Step& step, const Call& call) noexcept;
@@ -139,9 +177,12 @@ class Binding {
 };
 
 // The function in a decorator that would compile it with this back end too, or null.
-PyObject* unwrap(Run& run, PyObject* decorated) noexcept;
+PyObject* unwrap(Run& run, PyObject* decorated, bool may_ask = true) noexcept;
 
-inline bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urgent) noexcept {
+template <Binding::Need kNeed>
+inline bool Binding::bind(Run& run, Script*& last, const Call& call) noexcept {
+  constexpr bool kIsUrgent = kNeed == Need::urgent;
+  constexpr bool kMayAsk = kNeed != Need::variant;
   PyObject* self = nullptr;
   function = call.callable;
   if (PyMethod_Check(function)) {
@@ -149,18 +190,21 @@ inline bool Binding::bind(Run& run, Script*& last, const Call& call, bool is_urg
     function = PyMethod_GET_FUNCTION(function);
   }
   if (!PyFunction_Check(function)) {
-    function = as_object(Py_TYPE(function)) == shared.decorator ? unwrap(run, function) : nullptr;
+    function =
+        as_object(Py_TYPE(function)) == shared.decorator ? unwrap(run, function, kMayAsk) : nullptr;
   }
   // A tracer or a profiler wants to see the call.
   if (function == nullptr ||
-      (!is_urgent && (cpython::is_observed(run.thread) ||
+      (!kIsUrgent && (cpython::is_observed(run.thread) ||
                       cpython::recursion_left(run.thread) < kRecursionMargin))) {
     return false;
   }
   PyCodeObject* const code = cpython::as_code(cpython::as_function(function)->func_code);
-  script = cpython::code_has_flag(code, CO_GENERATOR) ? nullptr
-                                                      : find_script(run, last, function, is_urgent);
-  if (script == nullptr || (!is_urgent && !is_runnable(*run.kernel, *script))) {
+  script = cpython::code_has_flag(code, CO_GENERATOR)
+               ? nullptr
+               : find_script<kMayAsk>(run, last, function, kIsUrgent);
+  if (script == nullptr ||
+      !(kMayAsk ? kIsUrgent || is_runnable(*run.kernel, *script) : script->variant != nullptr)) {
     return false;
   }
   if (call.names != nullptr || script->parameters != code->co_argcount) {
@@ -178,6 +222,9 @@ inline PyObject* run_nested(Run& caller, const Binding& binding, bool is_from_co
   return run_nested(caller, binding.function, *binding.script, binding.parameters,
                     is_from_compiled);
 }
+
+// Goes on with the call whose variant has just exited, and whose frames start at level zero.
+PyObject* finish_after_exit(Run& run) noexcept;
 
 // The wrappers that may call Python, such as a `partial`, are of heap types.
 [[gnu::always_inline]] inline bool is_written_in_c(PyObject* callable) noexcept {

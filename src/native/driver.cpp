@@ -74,7 +74,7 @@ class Driver {
     activation.go_to(&stop + 1);
     Variant* const variant = activation.step->variant;
     PyObject* result = nullptr;
-    if (may_enter(variant, activation.function) && *run_.breaker == 0 && !is_due(*variant)) {
+    if (may_enter(variant, activation.function) && *run_.breaker == 0 && variant->count_entry()) {
       result = finish_quickly(enter(*variant, 0, activation.stored));
     } else {
       for (Step* step = script.steps.data(); is_new && step <= &stop; ++step) {
@@ -86,6 +86,11 @@ class Driver {
     }
     generator.leave(run_.thread);
     return result;
+  }
+
+  PyObject* finish_after_exit(Activation* top) noexcept {
+    run_.top = top;
+    return finish(leave());
   }
 
   // The script of a function that the sampler has found hot. Null if there is none, or on an error.
@@ -130,22 +135,22 @@ class Driver {
            (variant->function == function || variant->function == nullptr);
   }
 
-  static bool is_due(Variant& variant) noexcept { return --variant.entries_left == 1; }
-
   // False if a signal handler raises meanwhile.
   bool promote(Variant* variant) noexcept {
-    if (variant == nullptr || variant->entries_left != 1 || !run_.may_compile()) {
+    if (variant == nullptr || variant->entries_left != 1) {
       return true;
     }
-    variant->entries_left = 0;
-    return static_cast<bool>(run_.ask("promote", "(O)", variant->owner));
+    constexpr Word kEntriesToRetry = 1000;
+    variant->entries_left = run_.may_compile() ? 0 : kEntriesToRetry;
+    return variant->entries_left != 0 ||
+           static_cast<bool>(run_.ask("promote", "(O)", variant->owner));
   }
 
   // After kReturned, the function's frame is gone and `result_` is set.
   [[gnu::always_inline]] Outcome start(PyObject* function, Script& script,
                                        PyObject* const* parameters, bool stands_alone) noexcept {
     run_.function = function;
-    if (may_enter(script.variant, function) && !is_due(*script.variant)) [[likely]] {
+    if (may_enter(script.variant, function) && script.variant->count_entry()) [[likely]] {
       return enter(*script.variant, run_.depth(), parameters);
     }
     return start_slowly(function, script, parameters, stands_alone);
@@ -184,22 +189,14 @@ class Driver {
                                        PyObject* const* inputs) noexcept {
     charge_exit();
     run_.base = level;
-    {
+    PyObject* const result = [&] {
       const Marked marked(run_.thread, variant.marker);
-      result_ = Ref::steal(variant.code(&run_, variant.table.data(), inputs));
-    }
-    if (!result_) [[unlikely]] {
+      return variant.code(&run_, variant.table.data(), inputs);
+    }();
+    if (result == nullptr) [[unlikely]] {
       return leave();
     }
-    if (!run_.temporaries.empty() || !run_.spares.empty()) [[unlikely]] {
-      run_.drain();
-    }
-    while (run_.depth() > level) {
-      run_.pop();
-    }
-    if (std::exchange(run_.out_of_memory, false)) [[unlikely]] {
-      result_ = Ref::steal(PyErr_NoMemory());
-    }
+    result_ = Ref::steal(run_.end_variant(level, result));
     return kReturned;
   }
 
@@ -213,6 +210,7 @@ class Driver {
     Ref witness = Ref::borrow(std::exchange(run_.witness, nullptr));
     const int float_errors = run_.float_errors;
     const bool was_yielding = *run_.breaker != 0;
+    Ref returned = std::move(run_.returned);
     const Outcome outcome = restore_frames(run_);
     const Word failures = ++variant.failures[check];
     constexpr Word kStepsPerExit = 30;
@@ -233,7 +231,11 @@ class Driver {
       }
       cpython::restore_exception(std::move(raised));
     }
+    if (outcome == kReturned && is_news && run_.may_compile() && !report()) {
+      return kRaised;
+    }
     if (outcome != kPending) {
+      result_ = outcome == kReturned ? std::move(returned) : Ref();
       return outcome;
     }
     if (!yield_if_asked(run_)) {
@@ -357,7 +359,7 @@ class Driver {
         return kRaised;
       }
     }
-    if (header.variant != nullptr && is_due(*header.variant) && !promote(header.variant)) {
+    if (header.variant != nullptr && !header.variant->count_entry() && !promote(header.variant)) {
       return kRaised;
     }
     entered =
@@ -385,8 +387,9 @@ class Driver {
     const bool is_builtin = PyCFunction_Check(call.callable) || PyType_Check(call.callable) ||
                             Py_IS_TYPE(call.callable, &PyMethodDescr_Type);
     if (cpython::recursion_left(run_.thread) < kRecursionMargin ||
-        !(is_builtin ? binding.bind_fold(run_, step, call)
-                     : binding.bind(run_, step.callee, call, is_urgent))) {
+        !(is_builtin  ? binding.bind_fold(run_, step, call)
+          : is_urgent ? binding.bind<Binding::Need::urgent>(run_, step.callee, call)
+                      : binding.bind(run_, step.callee, call))) {
       outcome = kRaised;
       return PyErr_Occurred() != nullptr;
     }
@@ -498,6 +501,11 @@ class Driver {
 PyObject* run_nested(Run& caller, PyObject* function, Script& script, PyObject* const* parameters,
                      bool is_from_compiled) noexcept {
   return Driver(caller).call(function, script, parameters, is_from_compiled);
+}
+
+PyObject* finish_after_exit(Run& run) noexcept {
+  Activation* const top = std::exchange(run.top, nullptr);
+  return Driver(run).finish_after_exit(top);
 }
 
 PyObject* resume_nested(Run& caller, PyObject* generator, Script& script, Step& step,

@@ -9,6 +9,7 @@
 #include "cpython/instances.h"
 #include "native/generators.h"
 #include "native/lazy_arrays.h"
+#include "native/lazy_frames.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -224,26 +225,38 @@ class Boxer {
   boost::container::small_vector<std::pair<PyObject*, Ref>, 8> made_;
 };
 
-// A frame is (script, step or -1, function, slots). Without a step, it has just run a generic
-// form, whose results stay.
+// A frame is (script, step or -1, function, slots). This pushes it unless it is there.
+template <class Box>
+Activation* activation_for(Run& run, Word level, PyObject* frame, Box box) noexcept {
+  if (level >= run.depth()) {
+    return &run.push(box(item(frame, 2)).get(),
+                     *static_cast<Script*>(PyLong_AsVoidPtr(item(frame, 0))));
+  }
+  Activation* found = run.top;
+  while (found->level != level) {
+    found = found->caller;
+  }
+  return found;
+}
+
+// Without a step, it has just run a generic form, whose results stay.
 void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
                    References& displaced) noexcept {
-  auto* const script = static_cast<Script*>(PyLong_AsVoidPtr(item(frame, 0)));
-  Activation* activation = run.top;
-  if (level < run.depth()) {
-    while (activation->level != level) {
-      activation = activation->caller;
-    }
-  } else {
+  Activation* const activation = activation_for(run, level, frame, [&boxer](PyObject* shape) {
     const cpython::ErrorSetAside earlier_failure;
-    activation = &run.push(boxer.box(item(frame, 2)).get(), *script);
-  }
+    return boxer.box(shape);
+  });
+  Script* const script = activation->script;
   boxer.begin_frame(activation);
   const Word step = number(frame, 1);
   const std::span<PyObject*> shapes = items(item(frame, 3));
   const Word end = step < 0 ? std::ssize(shapes) : script->variables + script->stack_size;
   for (Word index = 0; index < end; ++index) {
     const bool is_described = index < std::ssize(shapes);
+    if (index < script->variables && activation->is_changed(index)) {
+      activation->stored[index] = activation->variable(index);  // A callee has set it.
+      continue;
+    }
     if (is_described && kind_of(shapes[index]) == Shape::unchanged) {
       continue;
     }
@@ -281,6 +294,40 @@ Ref box_shape(PyObject* shape, const Word* words) noexcept {
       return Ref::steal(cpython::new_float(std::bit_cast<double>(words[number(shape, 1)])));
     default:
       return Boxer(words).box(shape);
+  }
+}
+
+void show_variables(Run& run, const LazyFrames& frames) noexcept {
+  const auto box = [&](PyObject* shape) {
+    Ref made = box_shape(shape, frames.words);
+    if (!made && PyErr_Occurred() != nullptr) {
+      Py_FatalError("no memory for a small object");
+    }
+    return made;
+  };
+  Word level = frames.base;
+  for (PyObject* const frame : items(frames.description)) {
+    Activation& activation = *activation_for(run, level++, frame, box);
+    for (Word index = 0; PyObject* const shape : items(item(frame, 3))) {
+      if (kind_of(shape) != Shape::unchanged) {
+        activation.exchange(index, box(shape));
+      }
+      ++index;
+    }
+    activation.go_to(&activation.script->steps[number(frame, 1)]);
+  }
+}
+
+void hide_variables(const LazyFrames& frames) noexcept {
+  for (const Activation* each = frames.top; each != nullptr && each->level >= frames.base;
+       each = each->caller) {
+    PyObject* const frame = item(frames.description, each->level - frames.base);
+    for (Word index = 0; PyObject* const shape : items(item(frame, 3))) {
+      if (kind_of(shape) != Shape::unchanged) {
+        each->exchange(index, {});
+      }
+      ++index;
+    }
   }
 }
 

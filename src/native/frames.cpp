@@ -6,6 +6,7 @@
 #include "cpython/instances.h"
 #include "cpython/stack.h"
 #include "native/lazy_arrays.h"
+#include "native/lazy_frames.h"
 #include "native/objects.h"
 #include "native/profile.h"
 #include "native/run.h"
@@ -99,14 +100,7 @@ Ref slots_by_index(std::span<PyObject* const> slots) noexcept {
 bool is_disturbed(Run& run) noexcept {
   for (Activation* each = run.top; each != nullptr && each->level >= run.base;
        each = each->caller) {
-    if (!each->frame.is_exposed()) {
-      continue;
-    }
-    bool changed = each->frame.is_traced(run.thread);
-    for (int index = 0; index < each->script->variables; ++index) {
-      changed |= std::exchange(each->stored[index], each->variable(index)) != each->variable(index);
-    }
-    if (changed) {
+    if (each->frame.is_exposed() && each->is_disturbed(run.thread)) {
       return true;
     }
   }
@@ -127,6 +121,8 @@ Activation* enter(Run* run, Word level, PyObject* function, Script* script, Step
   }
   if (call != nullptr) {
     run->top->go_to(call);
+  } else if (run->lazy_frames != nullptr) {
+    push_lazy_frames(*run);
   }
   return &run->push(function, *script);
 }

@@ -526,7 +526,7 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
     return call_form(run, step, top);
   }
   Binding binding;
-  if (binding.bind(run, step.callee, operands, false)) [[likely]] {
+  if (binding.bind(run, step.callee, operands)) [[likely]] {
     return after_call(run, step, top, run_nested(run, binding, true));
   }
   if (PyErr_Occurred() != nullptr) {
@@ -547,16 +547,10 @@ Outcome intercepting(Run& run, Step& step, Top top) noexcept {
   return kForm(run, step, top);
 }
 
-// A wrapper seldom has keywords to pass on, and its tuple is then an array of arguments.
 Outcome call_unpacked_from_compiled(Run& run, Step& step, Top top) noexcept {
-  PyObject** const first = top - step.pops;
-  PyObject* const named = first[3];
-  if (PyTuple_CheckExact(first[2]) &&
-      (named == nullptr || (PyDict_CheckExact(named) && PyDict_GET_SIZE(named) == 0))) {
-    const auto items = cpython::elements_of(first[2]);
-    const Call operands(first[kCallableFirst ? 0 : 1], items.data(), items.size(), nullptr);
+  if (const std::optional<Call> operands = Call::plain(step, top)) {
     Binding binding;
-    if (binding.bind(run, step.callee, operands, false)) {
+    if (binding.bind(run, step.callee, *operands)) {
       return after_call(run, step, top, run_nested(run, binding, true));
     }
     if (PyErr_Occurred() != nullptr) {
@@ -642,21 +636,23 @@ Outcome exit_with_exception(Run& /*run*/, Step& step, Top top) noexcept {
 }
 
 template <GenericForm kForm>
+[[gnu::always_inline]] inline Outcome from_compiled(Run& run, Step& step, Top top) noexcept {
+  if (std::exchange(run.out_of_memory, false)) [[unlikely]] {
+    PyErr_NoMemory();
+    return kRaised;
+  }
+  if (cpython::young->is_nearly_full()) [[unlikely]] {
+    cpython::put_off_collection(run.thread);
+  }
+  return __builtin_expect(step.hooks_left, 0) != 0 ? hooked(kForm, run, step, top)
+                                                   : kForm(run, step, top);
+}
+
+template <GenericForm kForm>
 Word perform(Run* run, Step* step, Top top) noexcept {
   Activation& activation = *run->top;
   activation.go_to(step);
-  if (run->out_of_memory) [[unlikely]] {
-    run->out_of_memory = false;
-    PyErr_NoMemory();
-    run->outcome = kRaised;
-    return -1;
-  }
-  if (cpython::young->is_nearly_full()) [[unlikely]] {
-    cpython::put_off_collection(run->thread);
-  }
-  const Outcome outcome = __builtin_expect(step->hooks_left, 0) != 0
-                              ? hooked(kForm, *run, *step, top)
-                              : kForm(*run, *step, top);
+  const Outcome outcome = from_compiled<kForm>(*run, *step, top);
   const bool is_alone = activation.level == run->base && !activation.frame.is_exposed();
   if (outcome >= 0 && !run->has_new_tracer() && (is_alone || !is_disturbed(*run))) [[likely]] {
     return outcome;
@@ -721,6 +717,11 @@ Outcome call_unpacked_form(Run& run, Step& step, Top top) noexcept {
   }();
   return after_call(run, step, top,
                     arguments ? PyObject_Call(callable, arguments.get(), first[3]) : nullptr);
+}
+
+Outcome perform_call(Run& run, Step& step, Top top) noexcept {
+  return step.form == call_form ? from_compiled<call_from_compiled>(run, step, top)
+                                : from_compiled<call_unpacked_from_compiled>(run, step, top);
 }
 
 Outcome unpack_form(Run& run, Step& step, Top top) noexcept {

@@ -157,13 +157,21 @@ bool lacks_attribute(PyObject* object, PyObject* name) noexcept {
   return dict && cpython::find_in_dict(dict.get(), {name, 0}).is_found == kNo;
 }
 
+// Through a descriptor that runs no Python.
+PyObject* read_field(Run* run, PyObject* descriptor, PyObject* object) noexcept {
+  const Allocating allocating(run);
+  return or_clear(
+      Py_TYPE(descriptor)->tp_descr_get(descriptor, object, as_object(Py_TYPE(object))));
+}
+
 // `getattr`, as a new reference. The cache and `otherwise` may be null.
 PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, PyObject* name,
                         PyObject* otherwise) noexcept {
+  name = cache == nullptr && PyUnicode_CheckExact(name) ? cpython::usual_name(name) : name;
   if (!PyUnicode_CheckExact(name) || cpython::plain_hash(name) == -1) {
     return nullptr;
   }
-  cpython::NameCache own{.name = name};
+  cpython::NameCache own = cpython::single_use_cache(name);
   cache = cache != nullptr ? cache : &own;
   if (PyObject* const found = find_attribute(cache, object)) {
     return Ref::borrow(found).release();
@@ -172,15 +180,12 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
   if (PyObject* const method = find_descriptor(cache, object)) {
     const bool is_plain = PyFunction_Check(method) || Py_IS_TYPE(method, &PyMethodDescr_Type) ||
                           Py_IS_TYPE(method, &PyWrapperDescr_Type);
-    return is_plain ? or_clear(PyObject_GenericGetAttr(object, name)) : nullptr;
+    // To a descriptor, None would stand for no instance.
+    return !is_plain           ? nullptr
+           : object == Py_None ? or_clear(PyObject_GenericGetAttr(object, name))
+                               : read_field(run, method, object);
   }
   return lacks_attribute(object, name) ? Ref::borrow(otherwise).release() : nullptr;
-}
-
-// Through a descriptor that runs no Python.
-PyObject* read_field(Run* run, PyObject* descriptor, PyObject* object) noexcept {
-  const Allocating allocating(run);
-  return or_clear(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, nullptr));
 }
 
 // -1 where Python code would have to say.

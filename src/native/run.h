@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <unordered_map>
 
@@ -49,6 +50,15 @@ struct Activation {
     step = next;
     frame.locate(next->offset);
   }
+  [[nodiscard]] bool is_changed(Word index) const noexcept {
+    return stored[index] != variable(index);
+  }
+  // Whether it is traced, or has had a variable changed from outside.
+  [[nodiscard]] bool is_disturbed(PyThreadState* thread) const noexcept {
+    return frame.is_traced(thread) ||
+           std::ranges::any_of(std::views::iota(0, script->variables),
+                               [this](Word index) { return is_changed(index); });
+  }
   void clear_stack(Word depth) const noexcept {
     PyObject** const first = stack() + depth;
     for (PyObject** slot = stack() + script->stack_size - 1; slot >= first; --slot) {
@@ -66,6 +76,11 @@ struct Callee {
   bool is_timed = false;   // A long call counts for many.
 };
 
+struct RecentCallee {
+  const PyObject* code;
+  Script* script;
+};
+
 // It serves one decorated function, or all the hot code of the program.
 struct Kernel {
   [[nodiscard]] bool serves_program() const noexcept { return script == nullptr; }
@@ -77,14 +92,14 @@ struct Kernel {
   PyObject* unit;  // owned: the Python side, which compiles and keeps all else alive
   PyObject* function;
   Script* script;
-  std::unordered_map<PyObject*, Callee>* callees;     // owned; by code object
-  std::unordered_map<PyObject*, Script*>* roots;      // owned; those that the sampler has found
-  std::unordered_map<PyObject*, PyObject*>* wrapped;  // owned; the functions in decorators
-  std::array<Script*, 256> recent;                    // callees, by a hash of their code
-  Word warm_up;                                       // the steps that are worth a compile
-  Word clock;                                         // the steps that the driver has run
-  Word epoch;                                         // the clock at the last compile
-  Word reported;                                      // the clock when the sampler was last told
+  std::unordered_map<PyObject*, Callee>* callees;       // owned; by code object
+  std::unordered_map<PyObject*, Script*>* roots;        // owned; those that the sampler has found
+  std::unordered_map<PyObject*, PyObject*>* wrapped;    // owned; the functions in decorators
+  std::array<std::array<RecentCallee, 2>, 128> recent;  // callees, by a hash of their code
+  Word warm_up;                                         // the steps that are worth a compile
+  Word clock;                                           // the steps that the driver has run
+  Word epoch;                                           // the clock at the last compile
+  Word reported;                                        // the clock when the sampler was last told
   bool compiles;     // If not, the evaluator gets all that has no compiled code.
   bool has_stopped;  // It has been compiled too often, or for too long.
   bool is_waiting;   // for a compile in the background
@@ -106,6 +121,7 @@ inline Word stack_limit_of(PyThreadState* thread) noexcept {
   return limit;
 }
 struct LazyArrays;
+struct LazyFrames;
 
 // What one native function has left behind at an exit.
 struct Spill {
@@ -153,6 +169,20 @@ struct Run {
     temporaries.clear();
     spares.clear();
   }
+  // After a variant that began at this level has given its result.
+  PyObject* end_variant(Word level, PyObject* result) noexcept {
+    if (!temporaries.empty() || !spares.empty()) [[unlikely]] {
+      drain();
+    }
+    while (depth() > level) {
+      pop();
+    }
+    if (std::exchange(out_of_memory, false)) [[unlikely]] {
+      const Ref dropped = Ref::steal(result);
+      return PyErr_NoMemory();
+    }
+    return result;
+  }
   // Takes a temporary that is about to be freed, if it is an array that is worth using again.
   void keep_spare(Ref& dead) noexcept;
   // Has the next poll exit, if the collector is due. It cannot run in typed code.
@@ -192,9 +222,11 @@ struct Run {
   Kernel* kernel;
   PyObject* generator = nullptr;  // whose frame is the outermost, if any
   Activation* top = nullptr;
-  Word base = 0;               // the level of the running variant's outermost frame
-  Outcome outcome = kPending;  // of the generic form after which compiled code left
-  int float_errors = 0;        // overflow, invalid and division by zero, from the lowest bit
+  LazyFrames* lazy_frames = nullptr;  // of the innermost caller, while they are not pushed
+  Word base = 0;                      // the level of the running variant's outermost frame
+  Outcome outcome = kPending;         // of the generic form after which compiled code left
+  Ref returned;          // by the call after which it left, if that outcome is kReturned
+  int float_errors = 0;  // overflow, invalid and division by zero, from the lowest bit
   bool out_of_memory = false;
   std::vector<Ref> temporaries;
   std::vector<Ref> spares;  // large arrays that have died since the temporaries were last drained
@@ -297,6 +329,8 @@ Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome unpack_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
+// Either kind of call, as compiled code makes it.
+Outcome perform_call(Run& run, Step& step, PyObject** top) noexcept;
 
 // Adds the current frame to the traceback of the exception that is set.
 void add_to_traceback(PyThreadState* thread) noexcept;

@@ -113,7 +113,14 @@ struct Script {
 // One piece of machine code: for a function's start, for a loop's header, or for a helper.
 struct Variant {
   // Gives the result, or null after an exit.
-  using Code = PyObject* (*)(Run* run, Word* table, PyObject* const* inputs);
+  using Code = PyObject* (*)(Run* run, const Word* table, PyObject* const* inputs);
+
+  // False, with nothing counted, if this entry makes it worth better machine code.
+  bool count_entry() noexcept {
+    const bool is_due = entries_left == 1;
+    entries_left -= static_cast<Word>(!is_due);
+    return !is_due;
+  }
 
   PyObject* owner = nullptr;
   Code code = nullptr;

@@ -60,6 +60,10 @@ def _covered(parts: list[Part]) -> set[Script]:
     return set().union(*(each.scripts for each in parts), *(each.scripts for each in called))
 
 
+def _framed_sites(task: Task) -> set[tuple[Script, int]]:
+    return task.generic_sites.keys() - task.lazy_sites
+
+
 def weigh(task: Task, parts: list[Part], part: Part) -> Weights:
     """A helper's steps count for the way in that calls it."""
 
@@ -77,7 +81,7 @@ def weigh(task: Task, parts: list[Part], part: Part) -> Weights:
     called = links.reached(link for each in parts for link in each.calls)
     return Weights(
         sum(sum(task.runs(script)) for script in _covered(parts)),
-        sum(task.runs(script)[index] for script, index in task.generic_sites),
+        sum(task.runs(script)[index] for script, index in _framed_sites(task)),
         any(map(has_tight_loop, parts))
         or any(each.variant and each.variant.weights.has_tight_loop for each in called),
     )
@@ -114,9 +118,8 @@ def is_light(generator: Script, is_decorated: bool, interpreted: Container[Scrip
 
 def mostly_calls(task: Task, parts: list[Part]) -> bool:
     """A generic call of a Python function loses more than some dozens of typed steps gain."""
-    calls = {script: _runtime.python_calls(script.address) for script in _covered(parts)}
-    made = sum(task.runs(x)[i] for x, i in task.generic_sites if i in calls.get(x, ()))
-    return made > _CALL_SHARE * sum(sum(task.runs(script)) for script in calls)
+    made = sum(task.runs(x)[i] for x, i in _framed_sites(task) if task.calls_python((x, i)))
+    return made > _CALL_SHARE * sum(sum(task.runs(script)) for script in _covered(parts))
 
 
 def _is_tight(loop: Loop) -> bool:

@@ -31,6 +31,7 @@ _REASONS = {
     "raise": "an exception is raised",
     "poll": "a signal handler, another thread or the collector runs",
     "threads": "another thread has waited for a long operation on arrays",
+    "frames": "a callee raises, or looks at its caller's frame",
     "recursion": "the recursion is deep",
     "finaliser": "an object that may have a finaliser is freed",
     "lookup": "a name or an attribute is missing, or computed",

@@ -319,6 +319,12 @@ def is_foreign(function: types.FunctionType, package: str) -> bool:
     return not is_own and function.__code__.co_filename.startswith(_installed())
 
 
+def _dispatches(script: Script) -> bool:
+    """Whether one of its steps has found three or more functions to call."""
+    kinds = types.FunctionType, types.MethodType
+    return any(len(seen) > 2 and seen[0].cls in kinds for seen in list(script.profile.values()))
+
+
 def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
     task, size = b.task, b.task.size_of(script)
     if (
@@ -334,6 +340,8 @@ def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
         return size <= (MAX_HELPER if b.state.loops or script.steps[0].reaches_loop else _SMALL)
     if has_virtual:
         return size <= _WITH_VIRTUAL_ARGUMENTS
+    if _dispatches(script) and _dispatches(b.frame.script):  # The copies would multiply.
+        return False
     return size <= _SMALL and task.inlined_sizes.get(script, 0) <= 2 * _SMALL
 
 

@@ -274,14 +274,15 @@ def storable(b: Builder, *values: Value) -> list[Value]:
     return [_with_shared_numbers(b, each) for each in escape(b, *values)]
 
 
+def pointer_to(b: Builder, value: Value, may_be_null: bool = False) -> Op:
+    """For a routine to borrow. A box that this takes lasts until the step ends."""
+    if type(value) is Boxed:
+        return value.pointer
+    if type(value) is Scalar and value.original is not MISSING:
+        return b.object(value.original)
+    return references.adopt(b, own(b, value), may_be_null)
+
+
 def lend(b: Builder, *values: Value) -> list[Op]:
-    """Pointers for a routine to borrow. The boxes that this takes last until the step ends."""
-
-    def pointer(value: Value) -> Op:
-        if type(value) is Boxed:
-            return value.pointer
-        if type(value) is Scalar and value.original is not MISSING:
-            return b.object(value.original)
-        return references.adopt(b, own(b, value))
-
-    return list(map(pointer, storable(b, *values)))
+    """The same, once they are fit for a container."""
+    return [pointer_to(b, each) for each in storable(b, *values)]

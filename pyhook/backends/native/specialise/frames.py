@@ -48,6 +48,12 @@ def require_real_errors(b: Builder) -> None:
             raise NeedsRealErrors
 
 
+def require_frames(b: Builder) -> None:
+    require_real_errors(b)
+    if b.function.results is not None:
+        raise NeedsFrame
+
+
 def allocate(b: Builder) -> None:
     """Notes that the call's temporaries are about to grow."""
     if b.function.results is not None:
@@ -90,9 +96,7 @@ def _set_variable(b: Builder, frame: Frame, index: int, owned: Op, held: int) ->
 
 def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     """Makes the frames own all that is borrowed, and hold each variable and these operands."""
-    require_real_errors(b)
-    if b.function.results is not None:
-        raise NeedsFrame
+    require_frames(b)
     state, top = b.state, b.frame
     b.before_effect(0)
     first_operand = len(top.slots) - operands
@@ -147,10 +151,10 @@ def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     forget_world(b)
 
 
-def forget_world(b: Builder) -> None:
+def forget_world(b: Builder, syncs: bool = True) -> None:
     b.state.anchor, b.state.memo = None, {}
     for loop in b.state.loops:
-        loop.note(b, syncs=True)
+        loop.note(b, syncs=syncs, runs_python=True)
 
 
 def _box(b: Builder, frame: Frame, index: int, value: Value, boxes: dict[Value, Op]) -> Op:

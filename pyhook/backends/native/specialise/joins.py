@@ -156,6 +156,7 @@ class LoopTypes:
         self.templates: dict[Slot, Value] = {}
         self.held: dict[Slot, int] = {}
         self.syncs = False
+        self.runs_python = False
         self.allocates = False
         self.owns = False  # At its header, nothing is borrowed.
         self.real: dict[Slot, None] = {}  # These hold no virtual object that has an identity.
@@ -175,6 +176,8 @@ class OpenLoop:
             b.task.syncing = syncing
             b.emit("barrier", "void", writes=EVERYTHING)
         self._prepare_entry(b)
+        if types.runs_python:
+            b.state.memo = {}
         state, preheader, self.header = b.state, Block(), Block()
         b.jump(preheader)
         b.block, entry = preheader, snapshot(state)
@@ -251,12 +254,16 @@ class OpenLoop:
                 _prepare(b, (), [(level, index)], ())
             self.types.templates[level, index] = frame.slots[index]
 
-    def note(self, b: Builder, syncs: bool = False, allocates: bool = False) -> None:
+    def note(
+        self, b: Builder, syncs: bool = False, runs_python: bool = False, allocates: bool = False
+    ) -> None:
+        types = self.types
         if syncs:
-            b.task.syncing.add(self.types)
-        if syncs > self.types.syncs or allocates > self.types.allocates:
-            self.types.syncs |= syncs
-            self.types.allocates |= allocates
+            b.task.syncing.add(types)
+        if syncs > types.syncs or runs_python > types.runs_python or allocates > types.allocates:
+            types.syncs |= syncs
+            types.runs_python |= runs_python
+            types.allocates |= allocates
             b.task.is_settled = False
 
     def _tell_outer_loops(self, b: Builder, slot: Slot, value: Value) -> None:

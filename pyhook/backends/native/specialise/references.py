@@ -42,9 +42,14 @@ def _increase(b: Builder, pointer: Op, may_be_null: bool) -> Op:
     return b.emit("incref", "ptr", pointer, detail=may_be_null or None, writes=FRAMES)
 
 
+def borrowed(values: Iterable[Value]) -> dict[Op, bool]:
+    """Their references that the caller does not keep alive."""
+    return {k: v for each in values for k, v in each.pointers.items() if k.detail is not _KEPT}
+
+
 def unkept(state: State, values: Iterable[Value]) -> dict[Op, bool]:
-    """Their references that neither a real frame nor the caller keeps alive."""
-    found = {k: v for each in values for k, v in each.pointers.items() if k.detail is not _KEPT}
+    """Those that no real frame keeps alive either."""
+    found = borrowed(values)
     for frame in state.frames if found else ():
         if frame.pushed == CURRENT:
             pairs = zip(frame.slots, frame.held, strict=False)
@@ -66,9 +71,9 @@ def secure(b: Builder, values: Iterable[Value] | None = None) -> None:
     hold(b, unkept(state, values_in(state) if values is None else values))
 
 
-def hold(b: Builder, borrowed: dict[Op, bool]) -> None:
+def hold(b: Builder, pointers: dict[Op, bool]) -> None:
     state = b.state
-    fresh = {k: v for k, v in borrowed.items() if k not in state.owned}
+    fresh = {k: v for k, v in pointers.items() if k not in state.owned}
     for pointer, may_be_null in fresh.items():
         _increase(b, pointer, may_be_null)
     if fresh:

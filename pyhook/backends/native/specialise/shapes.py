@@ -150,6 +150,21 @@ def snapshot(state: State, after_generic: bool = False) -> FrameState:
     return owning(FrameState(((), *frames), list(describer.words)), state.owned)
 
 
+def visible_variables(state: State) -> tuple[Shape, list[Op]]:
+    """As much of the frames as a callee could see, and the words for that."""
+    describer, frames = Describer(), []
+    for frame in state.frames:
+        shapes = [
+            (_UNCHANGED,)
+            if frame.holding(index) == CURRENT or has_iterator(value)
+            else describer.shape(value)
+            for index, value in enumerate(frame.slots[: frame.script.variables])
+        ]
+        function = (_EMPTY,) if frame.pushed == CURRENT else describer.shape(frame.function)
+        frames.append((frame.script.address, frame.index, function, tuple(shapes)))
+    return tuple(frames), list(describer.words)
+
+
 def owning(base: FrameState, owned: Collection[Op]) -> FrameState:
     """The same frames, for an exit that has these references to let go of."""
     args = base.args[:]

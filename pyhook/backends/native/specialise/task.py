@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from types import CodeType
 from typing import Any
 
-from .._runtime import OFFSETS, first_step
+from .._runtime import OFFSETS, first_step, python_calls
 from ..frontend.script import Script
 from .feedback import Feedback
 from .guesses import Guess
@@ -64,6 +64,7 @@ class Task:
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
+        self._callees: dict[Script, dict[int, Script]] = {}
         self.catching: dict[tuple[Script, int], bool] = {}  # for generic forms under a handler
         self.raising: dict[Script, bool] = {}  # for scripts with cold steps
         self.table = Table()
@@ -81,6 +82,13 @@ class Task:
         if script not in self._runs:
             self._runs[script] = script.runs()
         return self._runs[script]
+
+    def calls_python(self, site: tuple[Script, int]) -> bool:
+        """Whether the step's last callee had a script."""
+        script, index = site
+        if script not in self._callees:
+            self._callees[script] = python_calls(script.address)
+        return index in self._callees[script]
 
     def raises_at(self, site: tuple[Script, int]) -> bool:
         if site not in self.catching:
@@ -115,4 +123,5 @@ class Task:
         self.generic_steps = 0
         self.array_steps = 0  # among them, with a good guess at the array that they give
         self.makes_calls = False
+        self.lazy_sites: set[tuple[Script, int]] = set()  # generic, and yet with no frames
         self.generic_sites: collections.Counter[tuple[Script, int]] = collections.Counter()

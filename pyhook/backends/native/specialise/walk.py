@@ -10,7 +10,18 @@ from pyhook.compiler import Refusal
 
 from .._runtime import ENDED, SKIPPED
 from ..ir.graph import EVERYTHING, FRAMES, Op
-from . import boxing, catching, frames, generators, helpers, joins, liveness, references, splitting
+from . import (
+    boxing,
+    catching,
+    frames,
+    generators,
+    helpers,
+    joins,
+    lazy_frames,
+    liveness,
+    references,
+    splitting,
+)
 from .builder import Builder
 from .moves import MOVES
 from .profiles import as_seen, is_better_as_exit
@@ -271,11 +282,16 @@ class Walk:
         liveness.note_generic_step(b)
         for place in range(step.pops):
             boxing.shared_number(b, frame.slots[~place])
-        frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         b.task.generic_sites[b.site] += 1
         b.task.generic_steps += 1
         b.task.array_steps += any(each.cls.__name__ == "ndarray" for each in expected)
         b.task.makes_calls = True
+        if lazy_frames.are_enough(b):
+            b.task.lazy_sites.add(b.site)
+            result, b.profiled = lazy_frames.call(b), b.profile()
+            b.state.push(b.boxed(result, expected, 0))
+            return result
+        frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
             self._observe()
         if (level := catching.handling_level(b)) and b.walks[level - 1].catches:

@@ -1,0 +1,129 @@
+#include "native/lazy_frames.h"
+
+#include "native/calls.h"
+
+namespace pyhook::native {
+namespace {
+
+// Null unless the function has code that can be entered with no word to the Python side.
+[[gnu::always_inline]] inline Variant* variant_for(Run& run, Step& step, PyObject** top,
+                                                   Binding& binding) noexcept {
+  if (run.calls_left <= 0 || *run.breaker != 0 || run.out_of_memory ||
+      reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit) {
+    return nullptr;
+  }
+  const std::optional<Call> call = Call::plain(step, top);
+  if (!call || !binding.bind<Binding::Need::variant>(run, step.callee, *call)) {
+    return nullptr;
+  }
+  Variant& variant = *binding.script->variant;
+  const bool fits = variant.function == binding.function || variant.function == nullptr;
+  return fits && variant.count_entry() ? &variant : nullptr;
+}
+
+// As the generic form makes it, on the caller's own stack.
+[[gnu::noinline]] PyObject* call_with_frames(Run& run, Step& step, PyObject* const* operands,
+                                             const LazyFrames& frames) noexcept {
+  PyErr_Clear();  // The generic form will run out of memory too.
+  push_lazy_frames(run);
+  run.top = frames.pushed;
+  run.base = frames.base;
+  run.top->clear_stack(step.depth - step.pops);
+  PyObject** const first = run.top->stack() + step.depth - step.pops;
+  std::transform(operands, operands + step.pops, first,
+                 [](PyObject* each) { return Ref::borrow(each).release(); });
+  const bool has_returned = perform_call(run, step, first + step.pops) == kNext;
+  return has_returned ? std::exchange(*first, nullptr) : nullptr;
+}
+
+[[gnu::always_inline]] inline PyObject* call(Run& run, Step& step, PyObject** operands,
+                                             const LazyFrames& frames) noexcept {
+  Binding binding;
+  const Variant* const variant = variant_for(run, step, operands + step.pops, binding);
+  if (variant == nullptr) [[unlikely]] {
+    return call_with_frames(run, step, operands, frames);
+  }
+  run.function = binding.function;
+  PyObject* const result = variant->code(&run, variant->table.data(), binding.parameters);
+  if (result == nullptr) [[unlikely]] {
+    push_lazy_frames(run);
+    return finish_after_exit(run);
+  }
+  binding.release(run);
+  if (run.has_finalisers != 0) [[unlikely]] {
+    push_lazy_frames(run);
+  }
+  return run.end_variant(0, result);
+}
+
+// Whether the call has to go on with these very frames.
+bool are_in_use(const Run& run, const LazyFrames& frames) noexcept {
+  bool is_new = true;
+  for (const Activation* each = frames.pushed; each != nullptr && each->level >= frames.base;
+       each = each->caller) {
+    is_new = is_new && each != frames.top;
+    if (each->frame.is_exposed() &&
+        ((is_new && each->frame.is_in_use()) || each->is_disturbed(run.thread))) {
+      return true;
+    }
+  }
+  return run.has_new_tracer();
+}
+
+[[gnu::noinline]] PyObject* end_slowly(Run& run, const LazyFrames& frames,
+                                       PyObject* result) noexcept {
+  run.top = frames.pushed != nullptr ? frames.pushed : frames.top;
+  run.lazy_frames = frames.pushed != nullptr ? nullptr : frames.outer;
+  if (result == nullptr || are_in_use(run, frames)) {
+    run.outcome = result == nullptr ? kRaised : kReturned;
+    run.returned = Ref::steal(result);
+    return nullptr;
+  }
+  while (run.top != frames.top) {
+    run.pop();
+  }
+  hide_variables(frames);
+  return result;
+}
+
+// Borrows the operands. Gives the result, or null if the caller has to exit.
+PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, PyObject* description,
+                                const Word* words) noexcept {
+  const Word count =
+      Py_SIZE(description) + (run->lazy_frames != nullptr ? run->lazy_frames->count : 0);
+  LazyFrames frames{run->lazy_frames, description, words, run->top, run->base, count};
+  run->lazy_frames = &frames;
+  run->top = nullptr;
+  run->base = 0;
+  run->calls_left = cpython::recursion_left(run->thread) - kRecursionMargin - count;
+  PyObject* const result = call(*run, *step, operands, frames);
+  run->base = frames.base;
+  if (result == nullptr || frames.pushed != nullptr) {
+    return end_slowly(*run, frames, result);
+  }
+  run->lazy_frames = frames.outer;
+  run->top = frames.top;
+  return result;
+}
+
+const Routines kRoutines{symbol("call_with_lazy_frames", call_with_lazy_frames)};
+
+}  // namespace
+
+void push_lazy_frames(Run& run) noexcept {
+  if (run.lazy_frames == nullptr) {
+    return;
+  }
+  LazyFrames* next = nullptr;  // The list is turned round, since the outermost go first.
+  for (LazyFrames* each = std::exchange(run.lazy_frames, nullptr); each != nullptr;) {
+    next = std::exchange(each, std::exchange(each->outer, next));
+  }
+  const cpython::NoCollection no_collection;
+  for (; next != nullptr; next = next->outer) {
+    run.top = next->top;
+    show_variables(run, *next);
+    next->pushed = std::exchange(run.top, nullptr);
+  }
+}
+
+}  // namespace pyhook::native
