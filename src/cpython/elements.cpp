@@ -64,6 +64,23 @@ bool are_dates(PyObject* one, PyObject* other) noexcept {
   return Py_TYPE(one) == Py_TYPE(other) && is_plain_date(one) && is_plain_date(other);
 }
 
+// The object of a live weak reference. Anything else stands for itself.
+PyObject* referent(PyObject* object) noexcept {
+  PyObject* const found = PyWeakref_CheckRefExact(object)
+                              ? reinterpret_cast<PyWeakReference*>(object)->wr_object
+                              : Py_None;
+  return found != Py_None && Py_REFCNT(found) > 0 ? found : object;
+}
+
+// Where one is an exact dict, and the sizes or the classes tell.
+Answer equal_to_dict(PyObject* dict, PyObject* other) noexcept {
+  if (!PyDict_CheckExact(other)) {
+    return kind_of(other) != Kind::other && !PyDict_Check(other) ? kNo : kUnknown;
+  }
+  const Py_ssize_t size = PyDict_GET_SIZE(dict);
+  return size != PyDict_GET_SIZE(other) ? kNo : size == 0 ? kYes : kUnknown;
+}
+
 Answer ask(PyObject* one, PyObject* other, int relation) noexcept {
   const int found = PyObject_RichCompareBool(one, other, relation);
   if (found < 0) {
@@ -139,6 +156,9 @@ bool has_builtin_hash(PyTypeObject* type) noexcept {
 
 Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
   PyTypeObject* const type = Py_TYPE(object);
+  if (PyWeakref_CheckRefExact(object)) {
+    return has_builtin_hash(Py_TYPE(referent(object))) ? hash_in_c(object) : -1;
+  }
   if (type->tp_hash == PyTuple_Type.tp_hash && depth < kDeepest) {
     const std::span items = elements_of(object);
     return hash_of_tuple(items.size(),
@@ -165,6 +185,13 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
   }
   if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
     return answer(PyFloat_AS_DOUBLE(one) == PyFloat_AS_DOUBLE(other));
+  }
+  if (PyDict_CheckExact(one) || PyDict_CheckExact(other)) {
+    return PyDict_CheckExact(one) ? equal_to_dict(one, other) : equal_to_dict(other, one);
+  }
+  if (referent(one) != one && referent(one) == referent(other) && PyWeakref_CheckRefExact(other) &&
+      kind_of(referent(one)) == Kind::identity) {
+    return kYes;
   }
   const Kind kind = kind_of(one);
   const Kind second = Py_TYPE(one) == Py_TYPE(other) ? kind : kind_of(other);
@@ -207,7 +234,7 @@ Answer operator_equal(PyObject* one, PyObject* other) noexcept {
   const auto is_builtins = [](PyObject* object) {
     const PyTypeObject* const type = Py_TYPE(object);
     return type == &PyUnicode_Type || type == &PyLong_Type || object == Py_None ||
-           type->tp_richcompare == PyBaseObject_Type.tp_richcompare ||
+           type == &PyDict_Type || type->tp_richcompare == PyBaseObject_Type.tp_richcompare ||
            kind_of(object) < Kind::identity;
   };
   if (!is_builtins(one) || !is_builtins(other)) {

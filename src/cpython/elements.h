@@ -63,6 +63,11 @@ inline Py_hash_t hash_of_int(std::int64_t value) noexcept {
   return rest == -1 ? -2 : rest;
 }
 
+// An object is aligned, so this is never -1.
+inline Py_hash_t hash_of_address(const PyObject* object) noexcept {
+  return static_cast<Py_hash_t>(std::rotr(std::bit_cast<std::uintptr_t>(object), 4));
+}
+
 // A tuple's hash, from those of its items. It is -1 if one of them is.
 template <class HashAt>
 Py_hash_t hash_of_tuple(std::size_t count, HashAt hash_at) noexcept {
@@ -108,6 +113,9 @@ Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noe
 inline Py_hash_t plain_hash(PyObject* object, int depth = 0) noexcept {
   if (PyUnicode_CheckExact(object) && reinterpret_cast<PyASCIIObject*>(object)->hash != -1) {
     return reinterpret_cast<PyASCIIObject*>(object)->hash;
+  }
+  if (Py_TYPE(object)->tp_hash == PyBaseObject_Type.tp_hash) {
+    return hash_of_address(object);
   }
   std::int64_t value = 0;
   return read_small(object, value) ? hash_of_int(value) : hash_slowly(object, depth);

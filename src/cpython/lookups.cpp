@@ -190,9 +190,14 @@ PyObject* field_of_class(PyObject* descriptor, PyTypeObject* type) noexcept {
   return descriptor == order ? type->tp_mro : nullptr;
 }
 
-[[gnu::noinline]] PyObject* class_of(PyObject* descriptor, PyObject* object) noexcept {
+constexpr std::int64_t kClassOffset = offsetof(PyObject, ob_type);
+
+// Zero unless the descriptor only reads a word of the object.
+std::int64_t slot_offset_of(PyObject* descriptor, PyTypeObject* type, PyObject* name) noexcept {
   static PyObject* const plain = class_lookup(&PyBaseObject_Type, intern("__class__"));
-  return descriptor == plain ? as_object(Py_TYPE(object)) : nullptr;
+  const PyMemberDef* const member =
+      descriptor != nullptr ? object_member(descriptor, type, name) : nullptr;
+  return member != nullptr ? member->offset : descriptor == plain ? kClassOffset : 0;
 }
 
 PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
@@ -274,14 +279,12 @@ void share(const NameCache& cache) noexcept {
 // The class must look names up plainly.
 void note_if_plain(NameCache& cache, PyTypeObject* type) noexcept {
   PyObject* const held = cache.in_class;
-  const PyMemberDef* const member =
-      held != nullptr ? object_member(held, type, cache.name) : nullptr;
+  cache.slot_offset = slot_offset_of(held, type, cache.name);
   // The class of a descriptor that is written in Python may yet gain a `__set__`.
   const bool is_plain =
-      held == nullptr || member != nullptr ||
+      held == nullptr || cache.slot_offset != 0 ||
       (!is_data_descriptor(held) && !has_flag(Py_TYPE(held), Py_TPFLAGS_HEAPTYPE));
   cache.plain_version = is_plain && cache.version != 0 ? cache.version + 1ULL : 0;
-  cache.slot_offset = member != nullptr ? member->offset : 0;
 }
 
 // The site's cache or a shared one, if either knows that the object's class is plain.
@@ -340,7 +343,7 @@ void note_if_plain(NameCache& cache, PyTypeObject* type) noexcept {
   if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr) {
     PyObject* unused = nullptr;
     share(cache);
-    return cache.slot_offset != 0 ? *usual_slot(cache, object, unused) : class_of(shared, object);
+    return cache.slot_offset != 0 ? *usual_slot(cache, object, unused) : nullptr;
   }
   const Found own = in_instance(cache, object);
   share(cache);
@@ -567,7 +570,8 @@ PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept {
 
 PyObject** find_usual_slot(NameCache* cache, PyObject* object, PyObject* value) noexcept {
   const NameCache* const known = known_plain(*cache, object);
-  if (known == nullptr || Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr) {
+  if (known == nullptr || known->slot_offset == kClassOffset ||
+      Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr) {
     return nullptr;
   }
   PyObject* dict = nullptr;

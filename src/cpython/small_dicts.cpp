@@ -32,6 +32,10 @@ bool has_flags([[maybe_unused]] const PyDictObject* dict) noexcept {
 #endif
 }
 
+bool has_table(PyObject* dict) noexcept {
+  return as_dict(dict)->ma_keys->dk_log2_size != 0 || as_dict(dict)->ma_values != nullptr;
+}
+
 }  // namespace
 
 bool is_small(PyObject* dict) noexcept { return as_dict(dict)->ma_keys->dk_log2_size == kLog2Size; }
@@ -62,6 +66,15 @@ void free_empty_dict(PyObject* dict) noexcept {
   const Ref dropped = Ref::steal(is_kept ? nullptr : dict);
 }
 
+bool free_dict_without_table(PyObject* dict) noexcept {
+  if (has_table(dict) || has_flags(as_dict(dict))) {
+    return false;
+  }
+  untrack(dict);
+  const Ref dropped = Ref::steal(dead_without_table.push(dict) ? nullptr : dict);
+  return true;
+}
+
 PyObject* new_dict(PyObject* first_key) noexcept {
   PyObject* const dict = (first_key != nullptr ? dead_for(first_key) : dead_without_table).pop();
   if (dict == nullptr) {
@@ -76,8 +89,7 @@ PyObject* new_dict(PyObject* first_key) noexcept {
 
 void reuse_first_table(PyObject* dict, PyObject* key) noexcept {
   PyDictKeysObject*& keys = as_dict(dict)->ma_keys;
-  const bool has_none = keys->dk_log2_size == 0 && as_dict(dict)->ma_values == nullptr;
-  if (PyObject* const dead = has_none ? dead_for(key).pop() : nullptr) {
+  if (PyObject* const dead = has_table(dict) ? nullptr : dead_for(key).pop()) {
     std::swap(keys, as_dict(dead)->ma_keys);
     const Ref dropped = Ref::steal(dead_without_table.push(dead) ? nullptr : dead);
   }

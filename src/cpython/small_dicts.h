@@ -19,6 +19,9 @@ Entries own_entries(PyObject* dict) noexcept;
 // Takes the last reference to such a dict, whose keys and values are all null by now.
 void free_empty_dict(PyObject* dict) noexcept;
 
+// The same for one that has never had a table. False for any other.
+bool free_dict_without_table(PyObject* dict) noexcept;
+
 // An empty dict. It has room if the key that it will get first is given. Null with an error set.
 PyObject* new_dict(PyObject* first_key) noexcept;
 // Gives a dict that has no table the one that this key would, from a dead dict if there is one.

@@ -419,6 +419,13 @@ Answer set_has_character(PyObject* set, std::int64_t code) noexcept {
   return is_found != kUnknown ? is_found : set_has_rare(set, code);
 }
 
+bool set_refers_to(PyObject* set, const PyObject* object) noexcept {
+  const auto refers = [object](PyObject* stored) {
+    return answer(reinterpret_cast<PyWeakReference*>(stored)->wr_object == object);
+  };
+  return probe_set(set, hash_of_address(object), refers).is_found == kYes;
+}
+
 Answer set_is_within(PyObject* part, PyObject* whole) noexcept {
   Answer is_within = answer(PySet_GET_SIZE(part) <= PySet_GET_SIZE(whole));
   const auto is_found = [&](PyObject* key, Py_hash_t hash) {

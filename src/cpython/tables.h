@@ -94,6 +94,8 @@ SetEntry find_in_set(PyObject* set, Key key) noexcept;
 SetEntry find_in_set(PyObject* set, PyObject* key, Py_hash_t hash) noexcept;
 Answer set_has(PyObject* set, Key key) noexcept;
 Answer set_has_character(PyObject* set, std::int64_t code) noexcept;
+// For a set of weak references, and an object that is hashed by its address.
+bool set_refers_to(PyObject* set, const PyObject* object) noexcept;
 Answer set_is_within(PyObject* part, PyObject* whole) noexcept;
 // Gives the key that the set had.
 Ref remove_from_set(PyObject* set, setentry* place) noexcept;

@@ -5,7 +5,9 @@
 
 #include "cpython/elements.h"
 #include "cpython/generators.h"
+#include "cpython/small_dicts.h"
 #include "native/caches.h"
+#include "native/containers.h"
 #include "native/decorated.h"
 #include "native/objects.h"
 
@@ -18,10 +20,10 @@ struct Armed {
   std::uint64_t thread = 0;
   PyObject* function = nullptr;
   Kernel* kernel = nullptr;
-  Script* last = nullptr;
+  Step* step = nullptr;
   Word serial = 0;  // if it is for each call, and not only the next
   bool is_from_compiled = false;
-  Step* builtins_call = nullptr;  // the step, if it calls a builtin or advances an iterator
+  bool is_builtins = false;  // The step calls a builtin or advances an iterator.
 };
 Armed armed;
 
@@ -55,7 +57,8 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
   const Word start = own.kernel->clock;
   Binding binding;
   const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
-  const bool is_bound = binding.bind(run, own.last, Call(function, arguments, positional, names));
+  const bool is_bound =
+      binding.bind(run, own.step->reached, Call(function, arguments, positional, names));
   const auto call_as_usual = [&] {
     const TimedCall timed(run, binding.script == nullptr ? function : nullptr);
     return usual(function, arguments, count, names);
@@ -68,10 +71,10 @@ PyObject* intercepted(PyObject* function, PyObject* const* arguments, std::size_
     armed = own;
     entry = intercepted;
   }
-  if (own.builtins_call == nullptr || result == nullptr) {
+  if (!own.is_builtins || result == nullptr) {
     return result;
   }
-  own.builtins_call->is_intercepted |=
+  own.step->is_intercepted |=
       is_long_call(binding.script, own.kernel->clock - start) || PyGen_CheckExact(result);
   Ref owned = Ref::steal(result);
   return follow_generator(run, result) ? owned.release() : nullptr;
@@ -226,6 +229,10 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
     return constructor_of(object);
   }
   PyObject* const found = held_by(Py_TYPE(object), step.special);
+  if (is_call && found != nullptr &&
+      (Py_IS_TYPE(found, &PyClassMethod_Type) || Py_IS_TYPE(found, &PyStaticMethod_Type))) {
+    return first_field(found);
+  }
   if (found == nullptr && step.special == truth) {
     return held_by(Py_TYPE(object), length);
   }
@@ -260,6 +267,12 @@ std::string_view name_of_builtin(PyObject* callable) noexcept {
   return module != nullptr && std::string_view(module->m_name) == "builtins"
              ? reinterpret_cast<PyCFunctionObject*>(callable)->m_ml->ml_name
              : "";
+}
+
+bool runs_in_c(PyObject* callable) noexcept {
+  PyObject* const constructor = PyType_Check(callable) ? constructor_of(callable) : nullptr;
+  return is_written_in_c(callable) ||
+         (constructor != nullptr && Py_IS_TYPE(constructor, &PyWrapperDescr_Type));
 }
 
 // The Python side answers with a script's address, or with how many calls to wait, negated, and
@@ -396,7 +409,7 @@ bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
   std::fill_n(room_.begin(), script->parameters, nullptr);
   PyObject* const extra =
       has(CO_VARARGS) ? hold(PyTuple_New(std::max(given - code->co_argcount, 0))) : Py_None;
-  PyObject* const rest = has(CO_VARKEYWORDS) ? hold(PyDict_New()) : nullptr;
+  PyObject* const rest = has(CO_VARKEYWORDS) ? hold(cpython::new_dict(nullptr)) : nullptr;
   if (extra == nullptr || (has(CO_VARKEYWORDS) && rest == nullptr)) {
     return false;
   }
@@ -412,7 +425,7 @@ bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
     room_[named] = extra;
     room_[script->parameters - 1] = rest != nullptr ? rest : extra;
   }
-  if (call.names != nullptr && !bind_keywords(call, rest)) {
+  if (!bind_keywords(call, rest)) {
     return false;
   }
   PyObject* const defaults = as_function(function)->func_defaults;
@@ -442,23 +455,35 @@ bool Binding::bind_slowly(PyObject* self, const Call& call) noexcept {
 }
 
 bool Binding::bind_keywords(const Call& call, PyObject* rest) noexcept {
+  for (Word index = 0; call.names != nullptr && index < Py_SIZE(call.names); ++index) {
+    if (!bind_keyword(PyTuple_GET_ITEM(call.names, index), call.arguments[call.count + index],
+                      rest)) {
+      return false;
+    }
+  }
+  return call.keywords == nullptr ||
+         all_in_dict(call.keywords, [&](PyObject* name, PyObject* value) {
+           return bind_keyword(name, value, rest);
+         });
+}
+
+bool Binding::bind_keyword(PyObject* name, PyObject* value, PyObject* rest) noexcept {
+  if (!PyUnicode_CheckExact(name) || PyUnicode_CHECK_INTERNED(name) == 0) {
+    return false;
+  }
   const PyCodeObject* const code = script->code;
   PyObject** const all = PySequence_Fast_ITEMS(code->co_localsplusnames);
   const std::span own(all + code->co_posonlyargcount,
                       all + code->co_argcount + code->co_kwonlyargcount);
-  for (Word index = 0; index < Py_SIZE(call.names); ++index) {
-    PyObject* const name = PyTuple_GET_ITEM(call.names, index);
-    PyObject* const value = call.arguments[call.count + index];
-    if (!PyUnicode_CheckExact(name) || PyUnicode_CHECK_INTERNED(name) == 0) {
-      return false;
-    }
-    const auto found = std::ranges::find(own, name);
-    if (found != own.end() ? std::exchange(room_[&*found - all], value) != nullptr
-                           : rest == nullptr || PyDict_SetItem(rest, name, value) != 0) {
-      return false;
-    }
+  if (const auto found = std::ranges::find(own, name); found != own.end()) {
+    return std::exchange(room_[&*found - all], value) == nullptr;
   }
-  return true;
+  if (rest == nullptr) {
+    return false;
+  }
+  cpython::reuse_first_table(rest, name);
+  return cpython::append_to_dict(rest, name, cpython::plain_hash(name), value) ||
+         PyDict_SetItem(rest, name, value) == 0;
 }
 
 Interception::Interception(Run& run, Step& step, PyObject** top, bool is_from_compiled) noexcept {
@@ -481,8 +506,13 @@ Interception::Interception(Run& run, Step& step, PyObject** top, bool is_from_co
   serial_ = repeated != nullptr ? unended().emplace_back(++count) : 0;
   const bool is_builtins = step.form == call_form && is_written_in_c(Call(step, top).callable);
   step.is_intercepted |= is_builtins && repeated != nullptr;
-  Step* const own = is_builtins || step.form == for_iter_form ? &step : nullptr;
-  armed = {run.thread->id, function, run.kernel, nullptr, serial_, is_from_compiled, own};
+  armed = {run.thread->id,
+           function,
+           run.kernel,
+           &step,
+           serial_,
+           is_from_compiled,
+           is_builtins || step.form == for_iter_form};
   entry_of(function) = intercepted;
 }
 

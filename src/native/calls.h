@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <boost/container/small_vector.hpp>
 #include <chrono>
 #include <optional>
 #include <string_view>
@@ -17,8 +18,7 @@ struct Call {
   Call(PyObject* callee, PyObject* const* first, std::size_t positional, PyObject* tuple) noexcept
       : callable(callee), arguments(first), count(positional), names(tuple) {}
 
-  // Those of either kind of call, unless they have to be unpacked first. A wrapper seldom has
-  // keywords to pass on, and its tuple is then an array of arguments.
+  // Those of either kind of call, unless they are not yet in a tuple and a dict.
   static std::optional<Call> plain(const Step& step, PyObject** top) noexcept;
 
   // The arguments, with those that have keywords.
@@ -29,7 +29,8 @@ struct Call {
   PyObject* callable;
   PyObject* const* arguments;
   std::size_t count;
-  PyObject* names;  // of the keywords, or null
+  PyObject* names;               // of the keywords, or null
+  PyObject* keywords = nullptr;  // Only a `Binding` takes a dict of them.
 };
 
 inline Call::Call(const Step& step, PyObject** top) noexcept
@@ -47,12 +48,13 @@ inline std::optional<Call> Call::plain(const Step& step, PyObject** top) noexcep
   }
   PyObject** const first = top - step.pops;
   PyObject* const named = first[3];
-  if (!PyTuple_CheckExact(first[2]) ||
-      (named != nullptr && (!PyDict_CheckExact(named) || PyDict_GET_SIZE(named) != 0))) {
+  if (!PyTuple_CheckExact(first[2]) || (named != nullptr && !PyDict_CheckExact(named))) {
     return {};
   }
   const auto items = cpython::elements_of(first[2]);
-  return Call(first[cpython::kCallableFirst ? 0 : 1], items.data(), items.size(), nullptr);
+  Call call(first[cpython::kCallableFirst ? 0 : 1], items.data(), items.size(), nullptr);
+  call.keywords = named != nullptr && PyDict_GET_SIZE(named) != 0 ? named : nullptr;
+  return call;
 }
 
 // Of a class written in C, or of a function of the module `builtins`. Otherwise it is empty.
@@ -169,10 +171,11 @@ class Binding {
   bool bind_in_order(PyObject* self, const Call& call) noexcept;
   bool bind_slowly(PyObject* self, const Call& call) noexcept;
   bool bind_keywords(const Call& call, PyObject* rest) noexcept;
+  bool bind_keyword(PyObject* name, PyObject* value, PyObject* rest) noexcept;
   PyObject* hold(PyObject* owned) noexcept { return held_.emplace_back(Ref::steal(owned)).get(); }
 
   std::array<PyObject*, kMostParameters> room_;  // NOLINT(*-member-init)
-  std::vector<Ref> held_;
+  boost::container::small_vector<Ref, 3> held_;
   Ref defaults_;
 };
 
@@ -207,7 +210,8 @@ inline bool Binding::bind(Run& run, Script*& last, const Call& call) noexcept {
       !(kMayAsk ? kIsUrgent || is_runnable(*run.kernel, *script) : script->variant != nullptr)) {
     return false;
   }
-  if (call.names != nullptr || script->parameters != code->co_argcount) {
+  if (call.names != nullptr || call.keywords != nullptr ||
+      script->parameters != code->co_argcount) {
     return bind_slowly(self, call);
   }
   parameters = call.arguments;
@@ -235,6 +239,9 @@ PyObject* finish_after_exit(Run& run) noexcept;
   return type != &PyFunction_Type && type != &PyMethod_Type &&
          !cpython::has_flag(type, Py_TPFLAGS_HEAPTYPE) && as_object(type) != shared.decorator;
 }
+
+// The same, or a subclass that leaves its construction to such a class.
+bool runs_in_c(PyObject* callable) noexcept;
 
 inline bool is_python_iterator(PyObject* object) noexcept {
   return Py_TYPE(object)->tp_dealloc == shared.free_instance && PyIter_Check(object) != 0;

@@ -177,8 +177,7 @@ Word dict_update(Run* run, PyObject* dict, PyObject* source) noexcept {
     return entry.is_found != kUnknown && cpython::has_plain_rivals(dict, entry.hash) &&
            pins.add(entry.value);
   };
-  if (reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr ||
-      !all_pairs_in(source, is_safe)) {
+  if (!all_pairs_in(source, is_safe)) {
     return 0;
   }
   const Allocating allocating(run);

@@ -271,6 +271,10 @@ class Driver {
       run_.top->clear_stack(step.depth - 1);
       return kJumped;
     }
+    if (result.get() == shared.ended && step.form == call_form) {  // It stands for `next`.
+      PyErr_SetNone(PyExc_StopIteration);
+      return kRaised;
+    }
     if (step.form == for_iter_form) {
       PyObject** const top = run_.top->stack() + step.depth;
       // Only a fused generator that has ended leaves its slot empty, or a count in it.

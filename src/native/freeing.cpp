@@ -83,7 +83,8 @@ bool is_quiet(PyObject* object) noexcept {
   }
   const std::string_view name = type->tp_name;
   return name.starts_with("collections.") || name.starts_with("_collections.") ||
-         name.starts_with("itertools.") || name == "array.array" || name == "re.Match" ||
+         name.starts_with("itertools.") || name.starts_with("operator.") ||
+         type == &_PyWeakref_RefType || name == "array.array" || name == "re.Match" ||
          name == "str_ascii_iterator" || name == "method-wrapper" || type == &PyBytesIter_Type ||
          type == &PyByteArrayIter_Type || cpython::as_scanner(object) != nullptr;
 }
@@ -203,7 +204,7 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
 bool free_dict(Run& run, PyObject* dict, int depth) noexcept {
   const auto [words, stride] = cpython::own_entries(dict);
   if (stride == 0) {
-    return false;
+    return cpython::free_dict_without_table(dict);
   }
   for (std::size_t end = stride; end <= words.size(); end += stride) {
     if (words[end - 1] != nullptr) {

@@ -494,7 +494,7 @@ Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { retur
   }
   PyObject** const consumed = consumed_slot(operands, top);
   const auto follows = [&run](PyObject* each) { return follow_generator(run, each); };
-  if (consumed == nullptr && is_written_in_c(operands.callable) &&
+  if (consumed == nullptr && runs_in_c(operands.callable) &&
       !std::ranges::all_of(operands.all(), follows)) {
     return nullptr;
   }

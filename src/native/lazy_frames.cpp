@@ -70,11 +70,14 @@ bool are_in_use(const Run& run, const LazyFrames& frames) noexcept {
   return run.has_new_tracer();
 }
 
-[[gnu::noinline]] PyObject* end_slowly(Run& run, const LazyFrames& frames,
+[[gnu::noinline]] PyObject* end_slowly(Run& run, Step& step, const LazyFrames& frames,
                                        PyObject* result) noexcept {
   run.top = frames.pushed != nullptr ? frames.pushed : frames.top;
   run.lazy_frames = frames.pushed != nullptr ? nullptr : frames.outer;
-  if (result == nullptr || are_in_use(run, frames)) {
+  step.lazy_gain -= 2;
+  // It takes this long to lose what another compile costs.
+  constexpr Word kMostLost = 4'000'000;
+  if (result == nullptr || are_in_use(run, frames) || step.lazy_gain < -kMostLost) {
     run.outcome = result == nullptr ? kRaised : kReturned;
     run.returned = Ref::steal(result);
     return nullptr;
@@ -99,8 +102,9 @@ PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, PyObj
   PyObject* const result = call(*run, *step, operands, frames);
   run->base = frames.base;
   if (result == nullptr || frames.pushed != nullptr) {
-    return end_slowly(*run, frames, result);
+    return end_slowly(*run, *step, frames, result);
   }
+  ++step->lazy_gain;
   run->lazy_frames = frames.outer;
   run->top = frames.top;
   return result;

@@ -147,7 +147,7 @@ PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
 }
 
 // Takes a script and a step's index.
-template <int Step::* kField>
+template <auto kField>
 PyObject* count(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* script = nullptr;
   Py_ssize_t index = 0;
@@ -168,15 +168,17 @@ PyObject* runs(PyObject* /*module*/, PyObject* script) noexcept {
 }
 
 // By the index of each step that has called or resumed Python code, the script of the last.
-PyObject* python_calls(PyObject* /*module*/, PyObject* script) noexcept {
+template <Script* Step::* kField>
+PyObject* scripts_by_step(PyObject* /*module*/, PyObject* script) noexcept {
   const std::vector<Step>& steps = at<Script>(script)->steps;
   Ref found = Ref::steal(PyDict_New());
   for (std::size_t index = 0; found && index < steps.size(); ++index) {
-    if (steps[index].callee != nullptr) {
+    if (steps[index].*kField != nullptr) {
       const Ref number = Ref::steal(PyLong_FromSize_t(index));
-      found = number && PyDict_SetItem(found.get(), number.get(), steps[index].callee->owner) == 0
-                  ? found
-                  : Ref();
+      found =
+          number && PyDict_SetItem(found.get(), number.get(), (steps[index].*kField)->owner) == 0
+              ? found
+              : Ref();
     }
   }
   return found.release();
@@ -429,7 +431,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"freeze", freeze, METH_O, nullptr},
       PyMethodDef{"refusal_of", refusal_of, METH_VARARGS, nullptr},
       PyMethodDef{"missing_attribute", missing_attribute, METH_VARARGS, nullptr},
-      PyMethodDef{"python_calls", python_calls, METH_O, nullptr},
+      PyMethodDef{"calls_from_c", scripts_by_step<&Step::reached>, METH_O, nullptr},
+      PyMethodDef{"python_calls", scripts_by_step<&Step::callee>, METH_O, nullptr},
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
       PyMethodDef{"load", load, METH_O, nullptr},
@@ -446,6 +449,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"runs", runs, METH_O, nullptr},
       PyMethodDef{"raises", count<&Step::raises>, METH_VARARGS, nullptr},
       PyMethodDef{"raises_often", raises_often, METH_O, nullptr},
+      PyMethodDef{"lazy_gain", count<&Step::lazy_gain>, METH_VARARGS, nullptr},
       PyMethodDef{"computes", count<&Step::computes>, METH_VARARGS, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
       PyMethodDef{"place_in_namespace", place_in_namespace, METH_VARARGS, nullptr},

@@ -73,11 +73,24 @@ bool check_class_again(ClassRecord* record) noexcept {
 bool is_honest(PyTypeObject* type) noexcept {
   static PyObject* const name = cpython::intern("__class__");
   static PyObject* const plain = cpython::class_lookup(&PyBaseObject_Type, name);
-  return type->tp_getattro == PyObject_GenericGetAttr && cpython::class_lookup(type, name) == plain;
+  static constinit std::array<unsigned, 512> versions{};  // of those that have been
+  if (type->tp_version_tag != 0 &&
+      versions[type->tp_version_tag % versions.size()] == type->tp_version_tag) [[likely]] {
+    return true;
+  }
+  const bool is_plain =
+      type->tp_getattro == PyObject_GenericGetAttr && cpython::class_lookup(type, name) == plain;
+  if (is_plain) {
+    versions[type->tp_version_tag % versions.size()] = type->tp_version_tag;
+  }
+  return is_plain;
 }
 
 Answer is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
-  return PyType_IsSubtype(type, wanted) != 0 ? kYes : is_honest(type) ? kNo : kUnknown;
+  const std::span order = elements_of(type->tp_mro);
+  return std::ranges::find(order, as_object(wanted)) != order.end() ? kYes
+         : is_honest(type)                                          ? kNo
+                                                                    : kUnknown;
 }
 
 Word is_plain_instance(PyObject* object, PyTypeObject* wanted) noexcept {
@@ -107,10 +120,7 @@ struct AbstractState {
 };
 
 bool refers_to(PyObject* set, PyTypeObject* type) noexcept {
-  const auto is_another = [type](PyObject* key, Py_hash_t /*hash*/) {
-    return reinterpret_cast<PyWeakReference*>(key)->wr_object != as_object(type);
-  };
-  return set != nullptr && !cpython::all_in_set(set, is_another);
+  return set != nullptr && cpython::set_refers_to(set, as_object(type));
 }
 
 // `isinstance` for an abstract base class, if that has been asked about the type before.
@@ -258,6 +268,33 @@ Word store_attribute(Run* run, cpython::NameCache* cache, PyObject* object,
   return static_cast<Word>(add_first_value(cache, object, value));
 }
 
+// Only where the object has no dict of its own.
+Word delete_attribute(Run* run, cpython::NameCache* cache, PyObject* object) noexcept {
+  PyObject* const* const slot = find_attribute_slot(cache, object);
+  Ref old = Ref::borrow(slot != nullptr ? *slot : nullptr);
+  if (!old || succeeded(PyObject_GenericSetAttr(object, cache->name, nullptr)) == 0) {
+    return 0;
+  }
+  run->drop(old.release());
+  return 1;
+}
+
+PyObject* dict_of(Run* run, PyObject* object, Word may_make) noexcept {
+  const Allocating allocating(run);
+  return may_make != 0 || cpython::has_own_dict(object)
+             ? or_clear(PyObject_GenericGetDict(object, nullptr))
+             : nullptr;
+}
+
+// Null while the call keeps objects that the interpreter may have freed.
+PyObject* referent_of(Run* run, PyWeakReference* reference) noexcept {
+  if (!run->temporaries.empty() || !run->spares.empty()) {
+    return nullptr;
+  }
+  return Ref::borrow(Py_REFCNT(reference->wr_object) > 0 ? reference->wr_object : Py_None)
+      .release();
+}
+
 // For a name that is known only now.
 Word set_attribute(Run* run, PyObject* object, PyObject* name, PyObject* value) noexcept {
   if (!PyUnicode_CheckExact(name) || PyUnicode_CHECK_INTERNED(name) == 0) {
@@ -290,6 +327,9 @@ const Routines kRoutines{
     symbol("code_behind", code_behind),
     symbol("is_iterator", is_iterator),
     symbol("get_attribute", get_attribute),
+    symbol("delete_attribute", delete_attribute),
+    symbol("referent_of", referent_of),
+    symbol("dict_of", dict_of),
     symbol("fill_slot", fill_slot),
     symbol("store_global", store_global),
     symbol("store_attribute", store_attribute),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpython/generators.h"
 #include "cpython/instances.h"
 #include "native/objects.h"
 
@@ -28,6 +29,10 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   }
   if (type == &PyFunction_Type) {
     return address(cpython::as_function(value)->func_code);
+  }
+  if (type == &PyGen_Type) {
+    const cpython::Generator generator(value);
+    return generator.has_ended() ? 0 : address(generator.code());
   }
   if (type == &PyMethod_Type) {
     return detail_of(PyMethod_GET_FUNCTION(value));

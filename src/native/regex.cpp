@@ -1,11 +1,11 @@
 #include "native/regex.h"
 
-#include <cstring>
 #include <string>
 
 #include "cpython/sre.h"
 #include "native/objects.h"
 #include "native/regex_programs.h"
+#include "native/regex_templates.h"
 
 namespace pyhook::native::regex {
 namespace {
@@ -57,14 +57,15 @@ bool are_in_order(PyObject* names, std::span<const std::string_view> last) noexc
   });
 }
 
-// Only a replacement with no backslash is taken as it is.
-bool is_literal(PyObject* replacement, PyObject* subject) noexcept {
-  if (Py_TYPE(replacement) != (PyUnicode_Check(subject) ? &PyUnicode_Type : &PyBytes_Type)) {
+bool is_fit_replacement(const Request& request) noexcept {
+  PyObject* const given = request.replacement;
+  if (Py_TYPE(given) != (PyUnicode_Check(request.subject) ? &PyUnicode_Type : &PyBytes_Type)) {
     return false;
   }
-  return PyUnicode_CheckExact(replacement)
-             ? PyUnicode_FindChar(replacement, '\\', 0, PY_SSIZE_T_MAX, 1) == -1
-             : std::memchr(PyBytes_AS_STRING(replacement), '\\', Py_SIZE(replacement)) == nullptr;
+  const Word groups = reinterpret_cast<cpython::Pattern*>(request.pattern)->groups;
+  return is_literal(given) || all_parts_of_template(given, [groups](const TemplatePart& part) {
+           return part.group <= groups;
+         });
 }
 
 // The matcher cannot call it, and so answers only if nothing matches.
@@ -102,8 +103,7 @@ bool is_callback(PyObject* replacement) noexcept {
   return cpython::is_text(request.subject) &&
          (numbers.empty() || read_number(numbers[0], counts ? request.most : request.from)) &&
          (numbers.size() < 2 || read_number(numbers[1], request.to)) && request.most >= 0 &&
-         (place == 0 || is_callback(request.replacement) ||
-          is_literal(request.replacement, request.subject));
+         (place == 0 || is_callback(request.replacement) || is_fit_replacement(request));
 }
 
 // A backtracking matcher can leave a group's start after its end, for which `re` raises.
@@ -152,6 +152,19 @@ PyObject* found_item(PyObject* subject, std::span<const Word> marks) noexcept {
   return tuple.release();
 }
 
+bool add_replacement(const Request& request, PyObject* list, std::span<const Word> marks) noexcept {
+  if (is_literal(request.replacement)) {
+    return PyList_Append(list, request.replacement) == 0;
+  }
+  return all_parts_of_template(request.replacement, [&](const TemplatePart& part) {
+    if (part.group < 0) {
+      return append(list, PyUnicode_FromStringAndSize(part.text.data(), std::ssize(part.text)));
+    }
+    const std::span span = marks.subspan(2 * part.group);
+    return span[0] < 0 || append(list, part_of_text(request.subject, span[0], span[1]));
+  });
+}
+
 // Adds what the method makes of a match, and of the text from `rest` up to it.
 bool add_parts(const Request& request, PyObject* list, Word rest,
                std::span<const Word> marks) noexcept {
@@ -160,8 +173,7 @@ bool add_parts(const Request& request, PyObject* list, Word rest,
   }
   bool is_added = append(list, part_of_text(request.subject, rest, marks[0]));
   if (request.method == Method::sub) {
-    return is_added && !is_callback(request.replacement) &&
-           PyList_Append(list, request.replacement) == 0;
+    return is_added && !is_callback(request.replacement) && add_replacement(request, list, marks);
   }
   for (std::size_t mark = 2; is_added && mark < marks.size(); mark += 2) {
     is_added =

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
-#include <ranges>
 #include <span>
 #include <unordered_map>
 
@@ -55,9 +54,11 @@ struct Activation {
   }
   // Whether it is traced, or has had a variable changed from outside.
   [[nodiscard]] bool is_disturbed(PyThreadState* thread) const noexcept {
-    return frame.is_traced(thread) ||
-           std::ranges::any_of(std::views::iota(0, script->variables),
-                               [this](Word index) { return is_changed(index); });
+    bool has_changed = false;
+    for (Word index = 0; index < script->variables; ++index) {
+      has_changed |= is_changed(index);
+    }
+    return has_changed || frame.is_traced(thread);
   }
   void clear_stack(Word depth) const noexcept {
     PyObject** const first = stack() + depth;

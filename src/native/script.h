@@ -74,13 +74,15 @@ struct Step {
   bool is_cold = false;  // Every way on from it raises.
   int runs = 0;          // in the driver
   int raises = 0;
-  int computes = 0;  // how often it has had to compute an attribute, or to leave a match to `re`
+  int computes = 0;    // how often it has had to compute an attribute, or to leave a match to `re`
+  Word lazy_gain = 0;  // the calls that have pushed no frames, less twice those that have
   Variant* variant = nullptr;  // enters the loop
   PyObject* value = nullptr;
   PyObject* stub = nullptr;     // code that has the evaluator run this one instruction
   PyObject* special = nullptr;  // the name of the method that it may call
   int special_depth = 0;        // how far down the stack that method's object lies
   Script* callee = nullptr;     // of the last call
+  Script* reached = nullptr;    // of the last call that C code has made for it
   PyObject* folder = nullptr;   // the builtin that was first given a generator expression here
   Script* fold = nullptr;       // joins the two
   bool is_intercepted = false;  // The builtin or iterator here calls Python that does much work.

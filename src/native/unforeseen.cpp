@@ -64,6 +64,7 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
     keep_hooking(*own.step, timed.is_timed());
     return cpython::default_evaluator()(thread, frame, is_throwing);
   }
+  own.step->reached = script;
   const Word start = run.kernel->clock;
   cpython::read_parameters(frame, std::span(parameters).first(script->parameters));
   PyObject* const result = run_nested(run, function, *script, parameters.data(), true);

@@ -103,7 +103,8 @@ def _work(script: Script, interpreted: Container[Script], depth: int = 3) -> flo
     runs = script.runs()
     pairs = zip(runs, script.steps, strict=True)
     work: float = sum(n * (10 if step.name == "CALL" else 1) for n, step in pairs)
-    for index, callee in _runtime.python_calls(script.address).items() if depth else ():
+    callees = _runtime.calls_from_c(script.address) | _runtime.python_calls(script.address)
+    for index, callee in callees.items() if depth else ():
         if callee is not script and callee not in interpreted:
             each = _work(callee, interpreted, depth - 1) / max(entries_of(callee), 1)
             work += runs[index] * each

@@ -52,6 +52,12 @@ def find_first(source: Any, default: Any) -> Any:
     raise StopIteration
 
 
+def take_next(source: Any) -> Any:
+    for item in source:
+        return item
+    return ENDED
+
+
 def accumulate(source: Any, function: Any, state: Any, finish: Any) -> Any:
     for item in source:
         state = function(state, item)
@@ -150,6 +156,8 @@ def unpack(source: Any, count: int) -> list[Any]:
 
 
 def substitute(pattern: Any, function: Any, text: str) -> str:
+    if pattern.search(text) is None:  # An iterator takes longer to make.
+        return text
     parts, rest = [], 0
     for match in pattern.finditer(text):
         start, end = match.span()
@@ -222,6 +230,10 @@ def is_less(one: Any, other: Any) -> int:
 
 def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
+
+
+def get_named(owner: Any, name: str) -> Any:
+    return getattr(owner, name)
 
 
 def get_or_make(table: Any, key: Any, factory: Any, is_found: bool, found: Any) -> Any:

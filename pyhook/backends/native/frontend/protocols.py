@@ -188,8 +188,6 @@ def lack() -> bool:
     return not _method()
 
 
-PASS_A_GENERATOR_ON = iterate, operate, get_attribute, get_or_ask
-
 hide_functions(globals())
 # Under this name, an iterator may stay virtual.
 iterate.__code__ = iterate.__code__.replace(co_varnames=(".0",))

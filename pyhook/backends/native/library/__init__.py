@@ -9,12 +9,12 @@ from ..ir import types
 
 # Of two rules for one step, the earlier module's is tried first.
 _MODULES = (
-    "numbers", "sequences", "iterators", "ordering", "builtins", "integers", "maths", "characters",
-    "strings", "formatting", "packing", "variables", "calls", "methods", "attributes",
-    "attribute_stores", "operators", "dicts", "sets", "lists", "deques", "callbacks", "consumers",
-    "mapping", "real_iterators", "buffers", "patterns", "exceptions", "regexes", "caches",
-    "imports", "keywords", "locks", "ordered_dicts", "subclasses", "int_subclasses", "wide_ints",
-    "dates", "pure",
+    "numbers", "starred", "sequences", "iterators", "ordering", "builtins", "integers", "maths",
+    "characters", "strings", "formatting", "packing", "variables", "calls", "methods",
+    "attributes", "attribute_stores", "instance_dicts", "operators", "dicts", "sets", "lists",
+    "deques", "callbacks", "consumers", "mapping", "real_iterators", "buffers", "patterns",
+    "exceptions", "regexes", "caches", "imports", "keywords", "locks", "ordered_dicts",
+    "subclasses", "int_subclasses", "wide_ints", "weak_references", "dates", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

@@ -85,6 +85,28 @@ def _store_by_routine(b: Builder, cache: Op, name: str, owner: Value, value: Val
     return NULL
 
 
+@instruction("DELETE_ATTR")
+def _delete(b: Builder, owner: Value) -> Value | None:
+    name, guesses = b.step.value, owners.guesses(owner)
+    if type(owner) is Virtual and owner.kind == "instance" and name in owner.detail.names:
+        if classes.place_of(b, owner.detail.cls, name, "__delattr__") in (NO_PLACE, ELSEWHERE):
+            return None
+        items, index = list(owner.items), owner.detail.names.index(name)
+        del items[index]
+        boxing.replace(b, owner, Virtual("instance", *items, detail=owner.detail.without(index)))
+        return NULL
+    if type(owner) is not Boxed or not all(calls.is_plain_class(each.cls) for each in guesses):
+        return None
+    if not all_use(owner, "__delattr__", object):
+        return None
+    operands = b.name_cache(name, b.site), owner.pointer
+    references.before_freeing(b)
+    b.anchor()
+    memory = named(name) | TABLES
+    b.succeeded(b.call("delete_attribute", "i64", b.run, *operands, writes=memory), "lookup")
+    return NULL
+
+
 @function(object.__setattr__)
 def _set_attribute(b: Builder, owner: Value, name: Value, value: Value, /) -> Value | None:
     """As a frozen dataclass does."""

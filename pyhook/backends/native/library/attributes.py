@@ -19,7 +19,7 @@ from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual
+from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual, sole_guess
 from . import calls, containers, inherited, methods, owners
 from .variables import outside
 
@@ -153,6 +153,27 @@ def _through_descriptor(b: Builder, owner: Value) -> Any:
 
 
 @instruction("LOAD_ATTR")
+def _through_descriptor_of_class(b: Builder, owner: Value) -> Any:
+    name, guess = b.step.value, sole_guess(owner)
+    if type(owner) is not Boxed or guess is None or not issubclass(type(guess.example), type):
+        return None
+    held = class_lookup(guess.example, name)
+    if not is_mutable(type(held)) or class_lookup(guess.cls, name) is not MISSING:
+        return None
+    cls = b.identify(owner)
+    b.narrow(owner, guess.cls)
+    if not classes.inherits(b, guess.cls, type, "__getattribute__", name):
+        return None
+    descriptor = b.constant(classes.lookup(b, cls, name))
+    getter = calls.special(b, "__get__", descriptor, b.constant(None), b.constant(cls))
+    if (hook := classes.lookup(b, guess.cls, "__getattr__")) is not MISSING:
+        arguments = [owner, b.constant(name), b.constant(hook)]
+        is_plain = type(hook) is types.FunctionType
+        getter = calls.within(b, protocols.get_or_ask, arguments, getter) if is_plain else None
+    return _named(b, owner, getter)
+
+
+@instruction("LOAD_ATTR")
 def _class(b: Builder, owner: Value) -> Value | None:
     if b.step.value == "__class__" and type(owner) is Scalar and not owner.type.is_numpy:
         return b.constant(owner.type.cls)
@@ -261,12 +282,13 @@ def _missing(b: Builder, owner: Value) -> Any:
 
 
 @instruction("LOAD_ATTR")
-def _builtin_field(b: Builder, owner: Value) -> Value | None:
-    held = owners.held(owner, b.step.value)
+def _builtin_field(b: Builder, owner: Value, name: str = "") -> Value | None:
+    name = name or b.step.value
+    held = owners.held(owner, name)
     if type(owner) is not Boxed or not owners.are_one(held) or not _is_plain_getter(held[0]):
         return None
     owners.check_class(b, owner)
-    descriptor = b.object(owners.descriptors(b, owner, b.step.value)[0])
+    descriptor = b.object(owners.descriptors(b, owner, name)[0])
     found = b.call("read_field", "ptr", b.run, descriptor, owner.pointer, writes=FRAMES)
     return b.boxed(references.adopt(b, b.present(found, "field")), ())
 
@@ -329,7 +351,8 @@ def _look_up(b: Builder, owner: Value, name: Value, default: Value | None) -> Op
 
 @function(getattr)
 def _get_in_place(b: Builder, owner: Value, name: Value, _: Value | None = None, /) -> Any:
-    return _in_place(b, owner, text_of(name)) if text_of(name) else None
+    results = (b.attempt(each, b, owner, text_of(name)) for each in (_in_place, _builtin_field))
+    return next(filter(None, results), None) if text_of(name) else None
 
 
 @function(getattr)

@@ -14,7 +14,7 @@ from .._runtime import begin_sort, end_sort
 from ..frontend import callers, folds
 from ..ir.graph import ATOMS, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL
-from ..specialise import boxing, generators
+from ..specialise import boxing, catching, generators
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
 from ..specialise.guesses import Guess, is_mutable
@@ -108,6 +108,8 @@ def _first(b: Builder, source: Value, default: Value | None = None, /) -> Inline
     is_real = generators.find_stops(b, source)
     if not is_real and not is_virtual(source, "generator"):
         return None
+    if is_real and default is None and catching.may_raise_virtually(b):
+        return enter(b, callers.take_next, source)
     return enter(b, callers.find_first, source, _optional(default))
 
 
@@ -186,6 +188,23 @@ def _make_getter(b: Builder, index: Value, /) -> Value:
     return containers.make(b, b.callee, guesses_for(index), "call_builtin", *operands)
 
 
+@function(operator.attrgetter)
+def _make_attribute_getter(b: Builder, name: Value, /) -> Value:
+    operands = containers.calling(b, b.callee, containers.exact_pointer_to(b, name, str))
+    return containers.make(b, b.callee, (), "call_builtin", *operands)
+
+
+def _get_attribute(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
+    """It has a tuple of names, in which a dotted one is a tuple itself."""
+    if len(given) != 1 or has_iterator(given[0]):
+        return None
+    pointer = b.narrow(getter, operator.attrgetter)
+    check = b.check(b.binary("icmp eq", b.load("i64", pointer, "getter.count"), 1), "element")
+    name = b.load("ptr", b.load("ptr", b.after(check, pointer), "getter.index"), "tuple.items")
+    name = b.after(b.check(b.has_class(name, str), "element"), name)
+    return enter(b, callers.get_named, *given, Boxed(name, (Guess(str),), (), str, is_safe=True))
+
+
 def _get_item(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
     if len(given) != 1 or has_iterator(given[0]):
         return None
@@ -220,4 +239,5 @@ def _call_partial(b: Builder, partial: Boxed, given: list[Value], /, **named: Va
     return calls.dispatch(b, field("func"), [*first, *given], named)
 
 
-CALLABLES.update({operator.itemgetter: _get_item, functools.partial: _call_partial})
+CALLABLES.update({operator.itemgetter: _get_item, operator.attrgetter: _get_attribute})
+CALLABLES[functools.partial] = _call_partial

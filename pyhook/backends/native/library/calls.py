@@ -262,15 +262,15 @@ def _seldom(b: Builder, *_: Value) -> Any:
     return None if b.has_failed("rare") else LEAVE
 
 
-def within(b: Builder, protocol: Any, arguments: list[Value], inner: Inline | Value | None) -> Any:
+def within(
+    b: Builder, protocol: Any, arguments: list[Value], inner: Inline | Value | None
+) -> Inline | None:
     """The call of a special method, inside what CPython does around it.
 
-    A method that is a generator function may have given its generator already.
+    That cannot be done for a generator function that has given its generator already.
     """
-    if type(inner) is not Inline:
-        return inner if protocol in protocols.PASS_A_GENERATOR_ON else None
     script, callee = b.task.script_of(protocol.__code__, ""), b.constant(protocol)
-    if script is None or type(callee) is not Boxed:
+    if type(inner) is not Inline or script is None or type(callee) is not Boxed:
         return None
     start = next(index for index, step in enumerate(script.steps) if step.name == "CALL")
     return Inline(callee, script, arguments, start, inner=inner)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import types
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -129,7 +130,7 @@ def are_plain(guesses: Iterable[Guess], *names: str, depth: int = 0) -> bool:
 
 
 def _is_known(cls: type) -> bool:
-    plain = object, int, float, str, bytes, tuple, list, *SETS, type(None)
+    plain = object, int, float, str, bytes, tuple, list, dict, *SETS, type(None), weakref.ref
     return cls in plain or cls.__name__ in _KNOWN_BY_NAME.get(cls.__module__, ())
 
 

@@ -122,9 +122,7 @@ def _by_python(b: Builder, value: Value) -> Any:
     if type(value) is Boxed and containers.is_exactly(value, GeneratorType):
         b.narrow(value, GeneratorType)
         return value
-    return calls.start_generator(b, value) or calls.within(
-        b, protocols.iterate, [], calls.special(b, "__iter__", value)
-    )
+    return calls.start_generator(b, value) or _iter_by_python(b, value)
 
 
 @function(protocols.as_iterator)
@@ -167,7 +165,8 @@ def _iter(b: Builder, value: Value, /) -> Value:
 
 @function(iter)
 def _iter_by_python(b: Builder, value: Value, /) -> Any:
-    return calls.within(b, protocols.iterate, [], calls.special(b, "__iter__", value))
+    made = calls.special(b, "__iter__", value)
+    return made if type(made) is Boxed else calls.within(b, protocols.iterate, [], made)
 
 
 @function(next)

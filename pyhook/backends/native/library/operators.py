@@ -85,6 +85,12 @@ def same_object(b: Builder, left: Value, right: Value) -> Any:
     return b.const(left is right, "i1")
 
 
+def _is_no_sequence(cls: type) -> bool:
+    """If so, only its special methods have a say in an operator."""
+    bases = [each for each in cls.__mro__[:-1] if not is_mutable(each)]
+    return is_mutable(cls) and all(each in (int, float, dict, set, frozenset) for each in bases)
+
+
 @instruction("BINARY_OP")
 def _binary(b: Builder, left: Value, right: Value) -> Any:
     if not _is_instance(left) and not _is_instance(right):
@@ -94,11 +100,13 @@ def _binary(b: Builder, left: Value, right: Value) -> Any:
     # Beside another class, a named tuple could still be joined or repeated as a sequence.
     others = {one, other}.difference(_NUMBERS)
     is_tuple = len(others) == 1 and all(is_mutable(x) and issubclass(x, tuple) for x in others)
-    if not is_tuple and not all(map(is_plain_class, others)):
+    if not is_tuple and not all(map(_is_no_sequence, others)):
         return None
     if _goes_first(b, other, one):
         return None
     attempts = [(f"__i{name}__", False)] * symbol.endswith("=") + [(f"__{name}__", False)]
+    if one in _NUMBERS and issubclass(other, _NUMBERS):  # The number may take it for one.
+        return None
     attempts = attempts * (one not in _NUMBERS) + [(f"__r{name}__", True)] * (one is not other)
     for place, (method, is_reflected) in enumerate(attempts):
         if classes.lookup(b, other if is_reflected else one, method) is not MISSING:

@@ -9,11 +9,11 @@ from typing import Any
 from ..frontend import callers
 from ..ir.graph import FRAMES, Op
 from ..specialise import boxing, references
-from ..specialise.builder import Builder, Unsupported
+from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, Guess
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import CALLABLES, Inline, function, instruction
-from ..specialise.values import Boxed, Value, Virtual, sole_guess
+from ..specialise.values import Boxed, Value, Virtual, is_virtual, sole_guess
 from . import callbacks, containers, int_subclasses, scans
 
 _MATCHING = re.Pattern.match, re.Pattern.search, re.Pattern.fullmatch
@@ -47,15 +47,15 @@ def _substitute(
     b: Builder, pattern: Value, replace: Value, text: Value, /, count: Value | None = None
 ) -> Inline | None:
     """With a function, where the profile has had matches."""
-    callee = sole_guess(replace)
-    if callee is None or callee.cls not in (FunctionType, MethodType) or b.has_failed("count"):
+    cls = MethodType if is_virtual(replace, "method") else class_guess(replace)
+    if cls not in (FunctionType, MethodType) or b.has_failed("count"):
         return None
     if count is not None:  # From 3.13, the module's function passes on a subclass of `int`.
         b.check(b.binary("icmp eq", b.index(int_subclasses.as_number(b, count)), 0), "count")
     containers.exact_pointer_to(b, pattern, re.Pattern)
     containers.exact_pointer_to(b, text, str)
     if type(replace) is Boxed:
-        b.narrow(replace, callee.cls)
+        b.narrow(replace, cls)
     return callbacks.enter(b, callers.substitute, pattern, replace, text)
 
 

@@ -187,6 +187,10 @@ def _contents(b: Builder, cell: Value) -> Op:
     return b.offset(b.narrow(cell, types.CellType), "cell.contents")
 
 
+def _is_code(guesses: tuple[Guess, ...]) -> bool:
+    return any(each.cls is types.FunctionType or is_named(each.example) for each in guesses)
+
+
 @instruction("LOAD_DEREF")
 def _load_cell(b: Builder) -> Value | None:
     cell = b.frame.slots[b.step.argument]
@@ -200,6 +204,9 @@ def _load_cell(b: Builder) -> Value | None:
             value = value.expecting(b.boxed(value.pointer, ()).guesses)
         return value if value is not NULL else None
     slot, guess = _contents(b, cell), sole_guess(cell)
+    # The profile is that of all the functions with this code, such as a decorator's wrappers.
+    if guess and len(b.state.frames) > 1 and _is_code(guess.part(ITEMS)):
+        b.profiled = ()
     return b.stored(
         lambda _: b.present(b.load("ptr", slot, 0, STRUCTURE | _CELLS)),
         guess.part(ITEMS) if guess else (),

@@ -6,12 +6,14 @@ handler turns out to need it, the step gets its generic form.
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..ir.graph import EVERYTHING, Op
 from . import frames
 from .builder import Builder
 from .registry import Raising
 from .state import CURRENT, EMPTY
-from .values import Boxed, Raw, Virtual, errors_in
+from .values import Boxed, Raw, Value, Virtual, errors_in
 
 
 def handling_level(b: Builder) -> int:
@@ -64,15 +66,21 @@ def may_raise_virtually(b: Builder) -> bool:
     return b.walk.catches and not is_nested and not b.has_failed("real error")
 
 
+def raise_virtually(b: Builder, cls: type, make: Any, *arguments: Value) -> None:
+    step = b.step
+    depth = len(b.frame.slots) - b.frame.script.variables
+    b.state.pop(depth - b.frame.script.steps[step.handler].depth + 1)
+    call = b.constant(make), *arguments
+    b.state.push(Virtual("raised", Raw(b.const(step.offset)), *call, detail=cls))
+    b.task.virtual_errors.setdefault(b.frame.script, set()).add(b.site)
+    b.walk.go_to(step.handler)
+
+
 def split_typed(b: Builder, raising: Raising) -> None:
     """As `split`."""
-    state, site, step = b.state, b.site, b.step
+    state, site = b.state, b.site
     b.anchor()
     b.block, succeeded = b.branch(raising.fails)
     b.state = state.copy()
-    b.state.pop(step.depth - b.frame.script.steps[step.handler].depth + 1)
-    call = b.constant(raising.make or raising.cls), *raising.arguments
-    b.state.push(Virtual("raised", Raw(b.const(step.offset)), *call, detail=raising.cls))
-    b.task.virtual_errors.setdefault(b.frame.script, set()).add(site)
-    b.walk.go_to(step.handler)
+    raise_virtually(b, raising.cls, raising.make or raising.cls, *raising.arguments)
     b.block, b.state, b.site = succeeded, state, site

@@ -6,7 +6,7 @@ import array
 import types
 from typing import NamedTuple
 
-from .guesses import ITEMS, Guess
+from .guesses import ITEMS, Guess, distinct
 from .values import Value, Virtual, guesses_for
 
 DEFAULTS, KEYWORD_DEFAULTS, CLOSURE = 1, 2, 8
@@ -24,6 +24,11 @@ class InstanceForm(NamedTuple):
         places = self.places + array.array("h", [place]).tobytes()
         return InstanceForm(self.cls, (*self.names, name), places)
 
+    def without(self, index: int) -> InstanceForm:
+        names, places = list(self.names), array.array("h", self.places)
+        del names[index], places[index]
+        return InstanceForm(self.cls, tuple(names), places.tobytes())
+
     def guess(self, value: Virtual) -> Guess:
         guess = Guess(self.cls, False)
         guess.parts = dict(zip(self.names, map(guesses_for, value.items), strict=True))
@@ -36,6 +41,13 @@ class CellForm:
     def guess(self, value: Virtual) -> Guess:
         guess = Guess(types.CellType)
         guess.parts[ITEMS] = guesses_for(value.items[0])
+        return guess
+
+
+class ListForm:
+    def guess(self, value: Virtual) -> Guess:
+        guess = Guess(list)
+        guess.parts[ITEMS] = distinct(x for each in value.items for x in guesses_for(each))
         return guess
 
 
@@ -53,4 +65,4 @@ class FunctionForm(NamedTuple):
         return self.made
 
 
-CELL = CellForm()
+CELL, GATHERED = CellForm(), ListForm()

@@ -6,12 +6,15 @@ run-time pushes the callers' from that, and pops them again before it returns.
 
 from __future__ import annotations
 
+from .._runtime import lazy_gain
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from . import boxing, frames, references
 from .builder import Builder
 from .shapes import snapshot, visible_variables
 from .state import CURRENT
 from .values import NULL, Boxed, Union, Value, Virtual, options_of
+
+_MOST_LOST = 200_000  # Callees that are not compiled yet need frames too.
 
 
 def are_enough(b: Builder) -> bool:
@@ -20,6 +23,7 @@ def are_enough(b: Builder) -> bool:
     if b.frame.pushed == CURRENT or state.has_temporaries or state.displaced:
         return False
     is_call = b.step.name in ("CALL", "CALL_FUNCTION_EX") and b.task.calls_python(b.site)
+    is_call = is_call and lazy_gain(b.site[0].address, b.site[1]) > -_MOST_LOST
     return is_call and not b.has_failed("frames") and not b.task.raises_at(b.site)
 
 

@@ -111,6 +111,8 @@ class Describer:
             return _CALL, value.detail, *shapes
         if kind == "scanning":
             return _CALL, resume_iterator, (_CONSTANT, value.detail), *shapes
+        if kind == "list":
+            return _CALL, list, (_TUPLE, *shapes)
         if kind == "cell":
             return _CELL, *shapes
         if kind == "function":

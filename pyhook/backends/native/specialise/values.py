@@ -24,7 +24,8 @@ ITERATORS = (
     "suspended",
     "map",
 )
-MUTABLE = ("instance", "cell", "function")  # These have an identity that the program can rely on.
+# These have an identity that the program can rely on, or change in place.
+MUTABLE = ("instance", "cell", "function", "list")
 _NO_POINTERS: dict[Op, bool] = {}
 
 

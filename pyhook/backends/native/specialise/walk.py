@@ -364,6 +364,9 @@ class Walk:
                 self._pop_frame()
                 b.state.pop(1)
                 self.go_to(step.target)
+            elif step.name == "CALL" and getattr(value, "constant", None) is ENDED:
+                self._pop_frame()
+                catching.raise_virtually(b, StopIteration, StopIteration)
             else:
                 self._pop_frame(*[value][: step.pushes])
                 if step.name in _LOADS and type(value) is Boxed and len(value.guesses) != 1:

@@ -317,3 +317,21 @@ def test_the_text_of_a_match_is_finalised_on_time():
     fast = with_settings(ends, QUICK._replace(warm_up=200, profiles_first=True))
     for _ in range(30):
         assert fast([Noted("ab") for _ in range(5)]) == [2, "freed", "after"] * 5
+
+
+TEMPLATE_PARTS = [r"\1", r"\2", r"\g<0>", r"\g<2>", r"\\", r"\n", r"\t", "ab", "0", "é"]
+RARE_TEMPLATE_PARTS = [r"\3", r"\0", r"\g<name>", r"\g<", r"\q", r"\-", "\\", r"\12"]
+
+
+def test_templates_are_filled_in_or_refused_as_re_does():
+    pattern, chance = re.compile(r"(a)|(?P<name>b+)|$"), random.Random(5)
+    never = re.compile("(x)(y)")
+
+    def run(template, text):
+        return pattern.sub(template, text), never.sub(template, text)
+
+    fast = assert_typed(run, r"<\1\\\2>", "a-bb é")
+    for _ in range(300):
+        parts = TEMPLATE_PARTS + RARE_TEMPLATE_PARTS * (chance.random() < 0.3)
+        template = "".join(chance.choices(parts, k=chance.randrange(5)))
+        assert_agrees(fast, template, chance.choice(["a-bb é", "", "ab\U0001f600"]), is_exact=True)
