@@ -185,14 +185,20 @@ class Driver {
     }
   }
 
-  [[gnu::always_inline]] Outcome enter(Variant& variant, Word level,
-                                       PyObject* const* inputs) noexcept {
+  [[gnu::always_inline]] PyObject* run_code(Variant& variant, Word level,
+                                            PyObject* const* inputs) noexcept {
     charge_exit();
     run_.base = level;
-    PyObject* const result = [&] {
-      const Marked marked(run_.thread, variant.marker);
-      return variant.code(&run_, variant.table.data(), inputs);
-    }();
+    const Marked marked(run_.thread, variant.marker);
+    return variant.code(&run_, variant.table.data(), inputs);
+  }
+
+  [[gnu::always_inline]] Outcome enter(Variant& variant, Word level,
+                                       PyObject* const* inputs) noexcept {
+    return after_code(level, run_code(variant, level, inputs));
+  }
+
+  [[gnu::always_inline]] Outcome after_code(Word level, PyObject* result) noexcept {
     if (result == nullptr) [[unlikely]] {
       return leave();
     }
@@ -378,7 +384,12 @@ class Driver {
     add_heat(kernel, activation.script->heat, activation);
     std::transform(activation.frame.slots(), activation.stack(), activation.stored,
                    cpython::from_slot);
-    return enter(*header.variant, activation.level, activation.stored);
+    Script& script = *activation.script;
+    const Word level = activation.level;
+    const auto start = std::chrono::steady_clock::now();
+    PyObject* const result = run_code(*header.variant, level, activation.stored);
+    script.in_loops += std::chrono::steady_clock::now() - start;
+    return after_code(level, result);
   }
 
   // Makes a call of a Python function on the data stack alone. False if it is another call.

@@ -156,6 +156,10 @@ PyObject* count(PyObject* /*module*/, PyObject* arguments) noexcept {
              : nullptr;
 }
 
+PyObject* seconds_in_loops(PyObject* /*module*/, PyObject* script) noexcept {
+  return PyFloat_FromDouble(std::chrono::duration<double>(at<Script>(script)->in_loops).count());
+}
+
 PyObject* raises_often(PyObject* /*module*/, PyObject* script) noexcept {
   return PyBool_FromLong(static_cast<long>(at<Script>(script)->raises_often));
 }
@@ -450,6 +454,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"raises", count<&Step::raises>, METH_VARARGS, nullptr},
       PyMethodDef{"raises_often", raises_often, METH_O, nullptr},
       PyMethodDef{"lazy_gain", count<&Step::lazy_gain>, METH_VARARGS, nullptr},
+      PyMethodDef{"seconds_in_loops", seconds_in_loops, METH_O, nullptr},
       PyMethodDef{"computes", count<&Step::computes>, METH_VARARGS, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
       PyMethodDef{"place_in_namespace", place_in_namespace, METH_VARARGS, nullptr},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
@@ -105,6 +106,7 @@ struct Script {
   Heat heat;
   Backlog backlog;
   Word price = 0;  // the further steps that another compile has to be worth, after a large one
+  std::chrono::nanoseconds in_loops{};  // in variants for them, of which the profile has nothing
   bool raises_often = false;
   bool is_counted = true;  // towards the limit on recursion
   bool is_fold = false;    // a generator expression, joined with the builtin that consumes it

@@ -26,11 +26,15 @@ HELPER = -2
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 _GENERIC_SHARE = 0.01
 _STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
+_STEPS_PER_SECOND = 500_000_000  # of careful code
 _MANY_CALLS, _MANY_STOPS = 10, 4
 
 
-def _calls_before_promotion(script: Script, lines: int, weights: Weights) -> int:
-    return _STEPS_PER_LINE * lines * max(economy.entries_of(script), 1) // max(weights.total, 1) + 2
+def _calls_before_promotion(part: Part, script: Script, lines: int, weights: Weights) -> int:
+    """The profile lacks the steps of loops that have had code of their own."""
+    seconds = sum(_runtime.seconds_in_loops(each.address) for each in part.scripts)
+    steps = max(weights.total + int(seconds * _STEPS_PER_SECOND), 1)
+    return _STEPS_PER_LINE * lines * max(economy.entries_of(script), 1) // steps + 2
 
 
 def _is_made_quickly(task: Task, part: Part, place: Place, lines: int, weights: Weights) -> bool:
@@ -43,7 +47,7 @@ def _is_made_quickly(task: Task, part: Part, place: Place, lines: int, weights: 
     is_large = lines > economy.LARGE and (
         is_resumed or (place[1] < 0 and not weights.has_tight_loop)
     )
-    may_wait = is_large and _calls_before_promotion(place[0], lines, weights) > _MANY_CALLS
+    may_wait = is_large and _calls_before_promotion(part, place[0], lines, weights) > _MANY_CALLS
     is_straight = not part.calls and not Flow(part.function).loops
     if weights.total and (may_wait or is_straight):
         return True
@@ -104,7 +108,7 @@ def generate(
         variants.append(made := Variant(task, part, modules[part], code, *where))
         made.weights, made.parallel_loops = weights[part], loops[part]
     if is_quick and weights[first].total:
-        calls = _calls_before_promotion(place[0], *sizes)
+        calls = _calls_before_promotion(first, place[0], *sizes)
         variants[0].await_promotion(modules[first].text, calls)
     return variants
 

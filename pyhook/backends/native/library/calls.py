@@ -155,7 +155,7 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
             b.load("ptr", pointer, "method.function"), guess.part("__func__"), is_safe=True
         )
         owner = Boxed(b.load("ptr", pointer, "method.self"), guess.part("__self__"), is_safe=True)
-        return inline(b, function, [owner, *given], named)
+        return dispatch(b, function, [owner, *given], named)
     if issubclass(guess.cls, type):
         return _construct(b, callee, given, named)
     if guess.cls is types.FunctionType or is_named(guess.example):

@@ -18,8 +18,8 @@ class Record:
 def test_a_constructor_fills_its_own_dict():
     def run(value):
         made = Record(a=value, kind=[value], b=2, c=3, d=4, e=5, f=6)
-        made.__dict__["g"] = made.a
-        return made.g, made.kind, list(vars(made))
+        made.__dict__["g"] = vars(made)["a"]
+        return list(vars(made).items())
 
     assert_typed(run, 1.5)
 
