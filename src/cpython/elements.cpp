@@ -253,6 +253,15 @@ Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noe
   if (read_small(one, left) && read_small(other, right)) {
     return relate(left, right, relation);
   }
+  if (PyTuple_CheckExact(one) && PyTuple_CheckExact(other) && Py_SIZE(one) != 0 &&
+      Py_SIZE(other) != 0) {
+    // The first items mostly decide, as in a heap's entries.
+    const double first = tame_number(PyTuple_GET_ITEM(one, 0));
+    const double second = tame_number(PyTuple_GET_ITEM(other, 0));
+    if (std::islessgreater(first, second)) {
+      return relate(first, second, relation);
+    }
+  }
   const Kind kind = kind_of(one);
   if (kind >= Kind::set || (Py_TYPE(one) != Py_TYPE(other) && kind != kind_of(other))) {
     return are_numpy_numbers(one, other) || are_dates(one, other) ? ask(one, other, relation)

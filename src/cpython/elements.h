@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -39,6 +40,14 @@ inline bool read_small(PyObject* object, std::int64_t& value) noexcept {
   value = is_small ? PyUnstable_Long_CompactValue(number) : 0;
 #endif
   return is_small;
+}
+
+// NaN for another object than a float or a small int.
+inline double tame_number(PyObject* object) noexcept {
+  std::int64_t whole = 0;
+  return read_small(object, whole)    ? static_cast<double>(whole)
+         : PyFloat_CheckExact(object) ? PyFloat_AS_DOUBLE(object)
+                                      : NAN;
 }
 
 // Whether the int has just two digits.

@@ -53,10 +53,12 @@ PyObject* value_for_name(PyObject* dict, PyObject* name, std::int64_t* hint,
 // Comes before a value is overwritten in its slot. False if the dict has watchers, which want to
 // hear of each store.
 bool note_change(PyObject* dict) noexcept;
-// As `find_in_dict`. A dict over an instance's attributes is left to the interpreter.
+// As `find_in_dict`. In a dict over an instance's attributes, only a string may be the key.
 inline DictEntry find_to_change(PyObject* dict, Key key) noexcept {
   const bool is_split = reinterpret_cast<PyDictObject*>(dict)->ma_values != nullptr;
-  return is_split ? DictEntry{} : find_in_dict(dict, key);
+  const bool is_name = key.word == 0 && key.pointer != nullptr &&
+                       PyUnicode_CheckExact(static_cast<PyObject*>(key.pointer));
+  return is_split && !is_name ? DictEntry{} : find_in_dict(dict, key);
 }
 // For a key that the dict lacks. False if it has no room for one of this kind, or has watchers.
 bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept;

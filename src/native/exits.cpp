@@ -9,7 +9,6 @@
 #include "cpython/instances.h"
 #include "native/generators.h"
 #include "native/lazy_arrays.h"
-#include "native/lazy_frames.h"
 #include "native/objects.h"
 #include "native/run.h"
 
@@ -36,6 +35,7 @@ enum class Shape : std::uint8_t {
   generator,
   raised,
   handled,
+  unwound,
 };
 
 using References = boost::container::small_vector<Ref, 16>;
@@ -61,7 +61,8 @@ class Boxer {
  public:
   explicit Boxer(const Word* words) noexcept : words_(words) {}
 
-  void begin_frame(const Activation* activation) noexcept { activation_ = activation; }
+  // Only an exit has exceptions to make. They belong to the frame that is on top by then.
+  Boxer(const Word* words, Run& run) noexcept : words_(words), run_(&run) {}
 
   Ref box(PyObject* shape) noexcept {
     const Shape kind = kind_of(shape);
@@ -130,6 +131,8 @@ class Boxer {
         return generator(shape);
       case Shape::raised:
         return raised(shape);
+      case Shape::unwound:
+        return unwound(shape);
       case Shape::handled:
         return start_handling(box(item(shape, 1)));
       case Shape::cell:
@@ -164,15 +167,40 @@ class Boxer {
     return Ref::steal(PyObject_Vectorcall(callable, arguments.data(), arguments.size(), nullptr));
   }
 
-  // The class, the word of the offset at which the innermost frame has raised it, and the object.
+  // A script, a step, a function and variables. They go in a list, which may have empty places.
+  Ref unwound(PyObject* shape) noexcept {
+    Ref made = Ref::steal(PyList_New(Py_SIZE(shape) - 1));
+    for (Py_ssize_t index = 1; made && index < Py_SIZE(shape); ++index) {
+      Ref part = index < 3 ? Ref::borrow(item(shape, index)) : box(item(shape, index));
+      PyList_SET_ITEM(made.get(), index - 1, part.release());
+    }
+    return PyErr_Occurred() == nullptr ? made : Ref();
+  }
+
+  // The class, the word of the offset at which the frame has met it, the object, and a tuple of
+  // the frames that it has left.
   Ref raised(PyObject* shape) noexcept {
     const Ref made = box(item(shape, 3));
-    if (!made) {
+    const Ref left = box(item(shape, 4));
+    if (!left) {
       return {};
     }
-    activation_->frame.locate(static_cast<int>(word(shape, 2)));
+    const Activation* const catching = run_->top;
+    catching->frame.locate(static_cast<int>(word(shape, 2)));
+    for (PyObject* const frame : items(left.get())) {
+      const std::span parts = items_of(frame);
+      Script& script = *static_cast<Script*>(PyLong_AsVoidPtr(parts[0]));
+      Activation& activation = run_->push(parts[2], script);
+      activation.go_to(&script.steps[PyLong_AsLong(parts[1])]);
+      for (Word index = 0; index < script.variables; ++index) {
+        activation.exchange(index, Ref::borrow(parts[3 + index]));
+      }
+    }
     PyErr_SetObject(item(shape, 1), made.get());
-    add_to_traceback(PyThreadState_Get());
+    while (run_->top != catching) {
+      unwind(*run_, kRaised);
+    }
+    add_to_traceback(run_->thread);
     return cpython::catch_exception();
   }
 
@@ -221,33 +249,20 @@ class Boxer {
   }
 
   const Word* words_;
-  const Activation* activation_ = nullptr;
+  Run* run_ = nullptr;
   boost::container::small_vector<std::pair<PyObject*, Ref>, 8> made_;
 };
 
-// A frame is (script, step or -1, function, slots). This pushes it unless it is there.
-template <class Box>
-Activation* activation_for(Run& run, Word level, PyObject* frame, Box box) noexcept {
-  if (level >= run.depth()) {
-    return &run.push(box(item(frame, 2)).get(),
-                     *static_cast<Script*>(PyLong_AsVoidPtr(item(frame, 0))));
-  }
-  Activation* found = run.top;
-  while (found->level != level) {
-    found = found->caller;
-  }
-  return found;
-}
-
-// Without a step, it has just run a generic form, whose results stay.
+// A frame is (script, step or -1, function, slots). Without a step, it has just run a generic
+// form, whose results stay.
 void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
                    References& displaced) noexcept {
-  Activation* const activation = activation_for(run, level, frame, [&boxer](PyObject* shape) {
+  auto* const script = static_cast<Script*>(PyLong_AsVoidPtr(item(frame, 0)));
+  Activation* activation = run.at_level(level);
+  if (activation == nullptr) {
     const cpython::ErrorSetAside earlier_failure;
-    return boxer.box(shape);
-  });
-  Script* const script = activation->script;
-  boxer.begin_frame(activation);
+    activation = &run.push(boxer.box(item(frame, 2)).get(), *script);
+  }
   const Word step = number(frame, 1);
   const std::span<PyObject*> shapes = items(item(frame, 3));
   const Word end = step < 0 ? std::ssize(shapes) : script->variables + script->stack_size;
@@ -288,46 +303,14 @@ Ref box_shape(PyObject* shape, const Word* words) noexcept {
     case Shape::object:
       return Ref::borrow(std::bit_cast<PyObject*>(words[number(shape, 1)]));
     case Shape::integer:
-      return Py_SIZE(shape) == 2 ? Ref::steal(cpython::new_int(words[number(shape, 1)]))
-                                 : Boxer(words).box(shape);
+      return Py_SIZE(shape) == 2
+                 ? Ref::steal(cpython::new_int(words[number(shape, 1)]))
+                 : Ref::steal(make_long({words[number(shape, 1)], words[number(shape, 2)],
+                                         words[number(shape, 3)]}));
     case Shape::real:
       return Ref::steal(cpython::new_float(std::bit_cast<double>(words[number(shape, 1)])));
     default:
       return Boxer(words).box(shape);
-  }
-}
-
-void show_variables(Run& run, const LazyFrames& frames) noexcept {
-  const auto box = [&](PyObject* shape) {
-    Ref made = box_shape(shape, frames.words);
-    if (!made && PyErr_Occurred() != nullptr) {
-      Py_FatalError("no memory for a small object");
-    }
-    return made;
-  };
-  Word level = frames.base;
-  for (PyObject* const frame : items(frames.description)) {
-    Activation& activation = *activation_for(run, level++, frame, box);
-    for (Word index = 0; PyObject* const shape : items(item(frame, 3))) {
-      if (kind_of(shape) != Shape::unchanged) {
-        activation.exchange(index, box(shape));
-      }
-      ++index;
-    }
-    activation.go_to(&activation.script->steps[number(frame, 1)]);
-  }
-}
-
-void hide_variables(const LazyFrames& frames) noexcept {
-  for (const Activation* each = frames.top; each != nullptr && each->level >= frames.base;
-       each = each->caller) {
-    PyObject* const frame = item(frames.description, each->level - frames.base);
-    for (Word index = 0; PyObject* const shape : items(item(frame, 3))) {
-      if (kind_of(shape) != Shape::unchanged) {
-        each->exchange(index, {});
-      }
-      ++index;
-    }
   }
 }
 
@@ -345,7 +328,7 @@ Outcome restore_frames(Run& run) noexcept {
       const Spill spill(end);
       PyObject* const frames = item(spill.variant.exits, spill.check);
       end = spill.words;
-      Boxer boxer(end);
+      Boxer boxer(end, run);
       for (PyObject* const frame : items(frames, 1)) {
         restore_frame(run, level++, frame, boxer, displaced);
       }

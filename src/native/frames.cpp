@@ -111,12 +111,7 @@ namespace {
 
 // Pushes the frame at this level unless it is there. `call` is where its caller stands.
 Activation* enter(Run* run, Word level, PyObject* function, Script* script, Step* call) noexcept {
-  level += run->base;
-  if (level < run->depth()) {
-    Activation* found = run->top;
-    while (found->level != level) {
-      found = found->caller;
-    }
+  if (Activation* const found = run->at_level(run->base + level)) {
     return found;
   }
   if (call != nullptr) {
@@ -149,10 +144,10 @@ void set_slot(PyObject** slot, PyObject* owned) noexcept {
 
 // Gives the reference that a slot has, if the frame is there.
 PyObject* take(Run* run, Word level, Word index) noexcept {
-  if (run->depth() <= run->base + level) {
+  const Activation* const activation = run->at_level(run->base + level);
+  if (activation == nullptr) {
     return nullptr;
   }
-  const Activation* const activation = enter(run, level, nullptr, nullptr, nullptr);
   return index < activation->script->variables
              ? activation->exchange(index, {}).release()
              : std::exchange(activation->frame.slots()[index], nullptr);

@@ -3,7 +3,84 @@
 #include "native/calls.h"
 
 namespace pyhook::native {
+
+// The frames of a variant that is making such a call. Its state owns all that they would hold.
+struct LazyFrames {
+  LazyFrames* outer;        // of its own caller, unless those were pushed before this call
+  const Word* description;  // the count of frames, and then a `DescribedFrame` for each
+  const Word* words;
+  Activation* top;  // These two are the run's, as the variant has them.
+  Word base;
+  Word count;                    // of its frames, and of all the outer ones
+  Activation* pushed = nullptr;  // the innermost frame, once they are there
+};
+
 namespace {
+
+// A source is the complement of the index of a word that is an object, or else a shape's address.
+struct Variable {
+  Word index;
+  Word source;
+};
+
+// Those of its variables follow that a real frame may not have yet.
+struct DescribedFrame {
+  Script* script;
+  Word step;
+  Word function;  // a source
+  std::size_t count;
+
+  [[nodiscard]] std::span<const Variable> variables() const noexcept {
+    return {reinterpret_cast<const Variable*>(this + 1), count};
+  }
+};
+
+template <class Visit>
+void for_each_frame(const LazyFrames& frames, Visit visit) noexcept {
+  const auto* frame = reinterpret_cast<const DescribedFrame*>(frames.description + 1);
+  for (Word level = frames.base; level < frames.base + *frames.description; ++level) {
+    visit(level, *frame);
+    frame = reinterpret_cast<const DescribedFrame*>(std::to_address(frame->variables().end()));
+  }
+}
+
+[[gnu::always_inline]] inline Ref box(Word source, const Word* words) noexcept {
+  if (source < 0) [[likely]] {
+    return Ref::borrow(std::bit_cast<PyObject*>(words[-1 - source]));
+  }
+  Ref made = box_shape(std::bit_cast<PyObject*>(source), words);
+  if (!made && PyErr_Occurred() != nullptr) {
+    Py_FatalError("no memory for a small object");
+  }
+  return made;
+}
+
+void push(Run& run, const LazyFrames& frames) noexcept {
+  for_each_frame(frames, [&](Word level, const DescribedFrame& frame) {
+    Activation* activation = run.at_level(level);
+    if (activation == nullptr) {
+      activation = &run.push(box(frame.function, frames.words).get(), *frame.script);
+    }
+    for (const auto [index, source] : frame.variables()) {
+      activation->exchange(index, box(source, frames.words));
+    }
+    activation->go_to(&frame.script->steps[frame.step]);
+  });
+}
+
+// Afterwards the frames are as the variant has left them, or emptier.
+void pop(Run& run, const LazyFrames& frames) noexcept {
+  while (run.top != frames.top) {
+    run.pop();
+  }
+  for_each_frame(frames, [&run](Word level, const DescribedFrame& frame) {
+    if (const Activation* const activation = run.at_level(level)) {
+      for (const Variable& each : frame.variables()) {
+        activation->exchange(each.index, {});
+      }
+    }
+  });
+}
 
 // Null unless the function has code that can be entered with no word to the Python side.
 [[gnu::always_inline]] inline Variant* variant_for(Run& run, Step& step, PyObject** top,
@@ -82,18 +159,14 @@ bool are_in_use(const Run& run, const LazyFrames& frames) noexcept {
     run.returned = Ref::steal(result);
     return nullptr;
   }
-  while (run.top != frames.top) {
-    run.pop();
-  }
-  hide_variables(frames);
+  pop(run, frames);
   return result;
 }
 
 // Borrows the operands. Gives the result, or null if the caller has to exit.
-PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, PyObject* description,
+PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, const Word* description,
                                 const Word* words) noexcept {
-  const Word count =
-      Py_SIZE(description) + (run->lazy_frames != nullptr ? run->lazy_frames->count : 0);
+  const Word count = *description + (run->lazy_frames != nullptr ? run->lazy_frames->count : 0);
   LazyFrames frames{run->lazy_frames, description, words, run->top, run->base, count};
   run->lazy_frames = &frames;
   run->top = nullptr;
@@ -125,7 +198,7 @@ void push_lazy_frames(Run& run) noexcept {
   const cpython::NoCollection no_collection;
   for (; next != nullptr; next = next->outer) {
     run.top = next->top;
-    show_variables(run, *next);
+    push(run, *next);
     next->pushed = std::exchange(run.top, nullptr);
   }
 }

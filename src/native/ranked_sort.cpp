@@ -10,6 +10,7 @@ namespace pyhook::native {
 namespace {
 
 constexpr std::size_t kShort = 16;
+constexpr int kDeepest = 3;  // tuples in one another
 
 struct Ranked {
   double rank;
@@ -17,14 +18,6 @@ struct Ranked {
   PyObject* item;
 };
 using Table = boost::container::small_vector<Ranked, kShort>;
-
-// NaN for anything else.
-double number_in(PyObject* object) noexcept {
-  Word whole = 0;
-  return cpython::read_small(object, whole) ? static_cast<double>(whole)
-         : PyFloat_CheckExact(object)       ? PyFloat_AS_DOUBLE(object)
-                                            : NAN;
-}
 
 // Its first characters as the digits of a number, up to one that is too large for a digit.
 double rank_of_text(PyObject* text) noexcept {
@@ -45,29 +38,33 @@ double rank_of_text(PyObject* text) noexcept {
   return static_cast<double>(rank);
 }
 
+// NOLINTBEGIN(misc-no-recursion)
+double compare_tuples(PyObject* left, PyObject* right, int depth) noexcept;
+
 // Negative, zero or positive. NaN where Python would have to say.
-double compare_items(PyObject* left, PyObject* right) noexcept {
+double compare_items(PyObject* left, PyObject* right, int depth = 0) noexcept {
+  if (PyTuple_CheckExact(left) && PyTuple_CheckExact(right)) {
+    return depth < kDeepest ? compare_tuples(left, right, depth + 1) : NAN;
+  }
   if (PyUnicode_CheckExact(left) && PyUnicode_CheckExact(right)) {
     return left == right ? 0 : PyUnicode_Compare(left, right);
   }
-  const double one = number_in(left);
-  const double other = number_in(right);
+  const double one = cpython::tame_number(left);
+  const double other = cpython::tame_number(right);
   return one == other ? 0 : one < other ? -1 : one > other ? 1 : NAN;
 }
 
-double compare_keys(PyObject* left, PyObject* right) noexcept {
-  if (!PyTuple_CheckExact(left)) {
-    return compare_items(left, right);
-  }
+double compare_tuples(PyObject* left, PyObject* right, int depth) noexcept {
   for (Py_ssize_t at = 0; at < std::min(Py_SIZE(left), Py_SIZE(right)); ++at) {
     PyObject* const one = PyTuple_GET_ITEM(left, at);
     PyObject* const other = PyTuple_GET_ITEM(right, at);
-    if (const double order = one == other ? 0 : compare_items(one, other); order != 0) {
+    if (const double order = one == other ? 0 : compare_items(one, other, depth); order != 0) {
       return order;
     }
   }
   return static_cast<double>(Py_SIZE(left) - Py_SIZE(right));
 }
+// NOLINTEND(misc-no-recursion)
 
 template <class Less>
 void sort_stably(Table& all, Less is_less) noexcept {
@@ -92,37 +89,40 @@ bool sort_by_ranks(std::span<PyObject*> items, std::span<PyObject*> keys,
                    bool is_reversed) noexcept {
   Table all;
   std::size_t descents = 0;
-  std::size_t tuples = 0;
+  int nesting = 0;  // of each key's first number or string
   std::size_t texts = 0;
   for (PyObject* const key : keys) {
-    const bool is_tuple = PyTuple_CheckExact(key) && Py_SIZE(key) != 0;
-    PyObject* const first = is_tuple ? PyTuple_GET_ITEM(key, 0) : key;
-    const double number = PyUnicode_CheckExact(first) ? rank_of_text(first) : number_in(first);
-    if (std::isnan(number)) {
+    PyObject* first = key;
+    int depth = 0;
+    for (; depth < kDeepest && PyTuple_CheckExact(first) && Py_SIZE(first) != 0; ++depth) {
+      first = PyTuple_GET_ITEM(first, 0);
+    }
+    const double number =
+        PyUnicode_CheckExact(first) ? rank_of_text(first) : cpython::tame_number(first);
+    if (std::isnan(number) || (std::exchange(nesting, depth) != depth && !all.empty())) {
       return false;
     }
     const double rank = is_reversed ? -number : number;
-    tuples += static_cast<std::size_t>(is_tuple);
     texts += static_cast<std::size_t>(PyUnicode_CheckExact(first));
     descents += static_cast<std::size_t>(!all.empty() && rank < all.back().rank);
     all.push_back({rank, key, items[all.size()]});
   }
   const std::size_t size = all.size();
-  if ((tuples != 0 && tuples != size) || (texts != 0 && texts != size) ||
+  if ((texts != 0 && texts != size) ||
       (size > kShort && std::min(descents, size - descents) <= size / kShort)) {
     return false;
   }
   // Any sort compares each key with its neighbours in the result. So if no comparison is in doubt,
   // none of CPython's would be.
   bool is_in_doubt = false;
-  if (tuples == 0 && texts == 0) {
+  if (nesting == 0 && texts == 0) {
     sort_stably(all, [](const Ranked& one, const Ranked& other) { return one.rank < other.rank; });
   } else {
     sort_stably(all, [&](const Ranked& one, const Ranked& other) {
       if (one.rank != other.rank) {
         return one.rank < other.rank;
       }
-      const double order = compare_keys(one.key, other.key);
+      const double order = compare_items(one.key, other.key);
       is_in_doubt = is_in_doubt || std::isnan(order);
       return is_reversed ? order > 0 : order < 0;
     });

@@ -284,7 +284,33 @@ PyObject* call_pattern(Run* run, PyObject* callable, PyObject* const* arguments,
   return program != nullptr ? answer(*run, call, request, *program) : nullptr;
 }
 
-const Routines kRoutines{symbol("call_pattern", call_pattern)};
+// `match` with a position that has no box. A lexer tries many patterns, and most fail at once.
+PyObject* match_at(Run* run, PyObject* pattern, PyObject* subject, Word from) noexcept {
+  const Program* const program = find_program(pattern);
+  if (program == nullptr || program->entry == nullptr) {
+    return nullptr;
+  }
+  if (PyUnicode_CheckExact(subject) && PyUnicode_IS_COMPACT_ASCII(subject) &&
+      !program->is_for_bytes && from >= 0 && from < PyUnicode_GET_LENGTH(subject) &&
+      program->entry->ahead[PyUnicode_1BYTE_DATA(subject)[from]] == 0) {
+    return Ref::borrow(Py_None).release();
+  }
+  Request request{.method = Method::match, .pattern = pattern, .subject = subject, .from = from};
+  return cpython::is_text(subject) ? answer(*run, request, *program) : nullptr;
+}
+
+// The same for any bound method of a pattern.
+PyObject* call_at(Run* run, PyCFunctionObject* method, PyObject* subject, Word from) noexcept {
+  if (method->m_ml == signatures.front().definition) [[likely]] {
+    return match_at(run, method->m_self, subject, from);
+  }
+  const Ref position = Ref::steal(or_clear(cpython::new_int(from)));
+  const std::array arguments{subject, position.get()};
+  return position ? call_pattern(run, as_object(method), arguments.data(), 2, nullptr) : nullptr;
+}
+
+const Routines kRoutines{symbol("call_pattern", call_pattern), symbol("match_at", match_at),
+                         symbol("call_pattern_at", call_at)};
 
 }  // namespace
 

@@ -204,6 +204,14 @@ struct Run {
   }
   // Such as torch.compile's, which a program that nobody has decorated may set at any time.
   [[nodiscard]] bool has_other_hook() const noexcept;
+  // Null if that frame has not been pushed.
+  [[nodiscard]] Activation* at_level(Word level) const noexcept {
+    Activation* found = level < depth() ? top : nullptr;
+    while (found != nullptr && found->level != level) {
+      found = found->caller;
+    }
+    return found;
+  }
   [[nodiscard]] Word depth() const noexcept { return top != nullptr ? top->level + 1 : 0; }
 
   // Compiled code reads and writes these.

@@ -13,12 +13,13 @@ Word is_no_numeral(PyObject* text, Word is_float) noexcept {
   const std::string_view view = cpython::view_of(text);
   const auto is_digit = [](char each) { return each >= '0' && each <= '9'; };
   if (std::ranges::none_of(view, is_digit)) {
-    const auto has = [view](std::string_view word) {
-      return !std::ranges::search(view, word, {}, [](char each) {
-                return Py_TOLOWER(each);
-              }).empty();
+    const auto ends_in = [view](std::string_view word) {
+      return view.size() >= word.size() &&
+             PyOS_strnicmp(&view[view.size() - word.size()], word.data(), std::ssize(word)) == 0;
     };
-    return static_cast<Word>(is_float == 0 || !(has("inf") || has("nan")));
+    const bool may_be_one = !view.empty() && (view.back() <= ' ' || ends_in("inf") ||
+                                              ends_in("nan") || ends_in("infinity"));
+    return static_cast<Word>(is_float == 0 || !may_be_one);
   }
   const std::string_view signs = is_float != 0 ? "+-_.eE" : "+-_";
   return static_cast<Word>(std::ranges::any_of(view, [&](char each) {
@@ -56,13 +57,13 @@ PyObject* take_number(PyObject* /*module*/, PyObject* numbering) noexcept {
 }
 
 PyObject* refusal_of(PyObject* /*module*/, PyObject* arguments) noexcept {
-  PyObject* convert = nullptr;
-  PyObject* text = nullptr;
-  if (PyArg_ParseTuple(arguments, "OU", &convert, &text) == 0) {
+  PyObject* function = nullptr;
+  PyObject* argument = nullptr;
+  if (PyArg_ParseTuple(arguments, "OO", &function, &argument) == 0) {
     return nullptr;
   }
-  if (Ref::steal(PyObject_CallOneArg(convert, text))) {
-    return PyErr_Format(PyExc_SystemError, "%R is a numeral", text);
+  if (Ref::steal(PyObject_CallOneArg(function, argument))) {
+    return PyErr_Format(PyExc_SystemError, "%R has taken %R", function, argument);
   }
   return cpython::catch_exception().release();
 }

@@ -10,7 +10,7 @@ PyObject* freeze(PyObject* module, PyObject* set) noexcept;
 // Gives the next number of an `enumerate`, which then counts on.
 PyObject* take_number(PyObject* module, PyObject* numbering) noexcept;
 
-// Takes `int` or `float`, and a string that it is sure to refuse. Returns the exception.
+// Takes a builtin, and an argument that it is sure to refuse. Returns the exception.
 PyObject* refusal_of(PyObject* module, PyObject* arguments) noexcept;
 // The error for an object and the name of an attribute that it lacked.
 PyObject* missing_attribute(PyObject* module, PyObject* arguments) noexcept;

@@ -1,6 +1,7 @@
 // Makes short strings and bytes. Each function gives null if there is no memory.
 #pragma once
 
+#include <cstring>
 #include <string_view>
 
 #include "native/objects.h"
@@ -12,7 +13,8 @@ inline constexpr std::size_t kFew = 4;
 
 [[gnu::always_inline]] inline char* copy_to(char* to, std::string_view text) noexcept {
   if (text.size() > kFew) {
-    return std::ranges::copy(text, to).out;
+    // GCC 12 makes a loop over single bytes of `std::ranges::copy`.
+    return static_cast<char*>(std::memcpy(to, text.data(), text.size())) + text.size();
   }
   if (!text.empty()) {
     for (const std::size_t at :

@@ -90,7 +90,6 @@ def _optional_number(b: Builder, value: Boxed) -> Value | None:
 
 
 def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
-    """One that has stopped elsewhere exits, and the driver takes it one item on."""
     found = _runtime.generator_state(guess.example)
     script = found and b.task.script_of(found[0].__code__, "")
     if not found or not script or not script.is_fusible():
@@ -101,7 +100,7 @@ def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
     count = script.variables + script.steps[stop].depth - script.steps[stop].pops
     room = b.emit("buffer", "ptr", detail=count + 1, writes=FRAMES)
     is_there = b.call("read_generator", "i64", *operands, room, writes=FRAMES)
-    b.check(b.binary("icmp ne", is_there, 0), "leave")
+    b.check(b.binary("icmp ne", is_there, 0), "shared")
     maker, *pointers = _read(b, room, count + 1)
     frame = LiveFrame(script, stop + 1, values)
     slots = [

@@ -33,6 +33,8 @@ _REASONS = {
     "threads": "another thread has waited for a long operation on arrays",
     "frames": "a callee raises, or needs its caller's frame",
     "referent": "a weak reference is followed while arrays wait to be freed",
+    "shared": "a loop's iterator is in use elsewhere, or has stopped at another place",
+    "held": "a traceback keeps a frame after its call",
     "recursion": "the recursion is deep",
     "finaliser": "an object that may have a finaliser is freed",
     "lookup": "a name or an attribute is missing, or computed",

@@ -287,7 +287,7 @@ class Unit:
         feedback = self.feedback
         if check.reason in ("digits", "NaN"):
             feedback.failed.add((check.site[0], check.reason))
-        if check.reason in (*CHANGED, "digits"):
+        if check.reason in (*CHANGED, "digits") or variant.is_surprised_at(check.site):
             return True
         if any(feedback.learnt.get(origin, 0) > variant.time for origin in check.origins):
             feedback.failed.add((check.site[0], "mixed"))

@@ -157,6 +157,10 @@ class Variant:
         self._better = MachineCode(zlib.decompress(self._text).decode(), 1)
         _runtime.set_code(self.address, self._better.address, 0)
 
+    def is_surprised_at(self, site: tuple[Script, int]) -> bool:
+        """Whether the step has come to raise often, which another of its forms may expect."""
+        return self._catching.get(site) is False and site[0].raises_at(site[1])
+
     def has_new_exceptions(self) -> bool:
         """Whether some have become common that it leaves to exits."""
         return any(x.raises_at(i) > was for (x, i), was in self._catching.items()) or any(

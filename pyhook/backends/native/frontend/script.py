@@ -21,7 +21,7 @@ _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABL
 _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
-_MOST_STOPS = 4
+_MOST_STOPS, _FARTHEST = 4, 40
 SHORT_GENERATOR = 80  # steps. If it only delegates, even its profile costs more than it could gain.
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
 _NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_FUNCTION_FIELD")
@@ -109,6 +109,12 @@ class Script:
         """Whether the variable is opaque, and may still be read from this step on."""
         return variable in self.opaque.variables and bool(self._live[index] >> variable & 1)
 
+    def taker_of(self, index: int) -> Step | None:
+        """The step that takes this one's result off the stack, if that comes soon."""
+        step = self.steps[index]
+        height, later = step.depth - step.pops + 1, self.steps[index + 1 : index + _FARTHEST]
+        return next((each for each in later if each.depth - each.pops < height), None)
+
     def runs(self) -> array.array[int]:
         """How often the driver has come to each step."""
         return array.array("i", _runtime.runs(self.address))
@@ -118,7 +124,8 @@ class Script:
 
     def raises_at(self, index: int) -> bool:
         """Whether an exception has come up at the step more than a few times."""
-        return self.raises(index) > _OFTEN_RAISED // 2
+        # The driver comes to a `raise` only once the way to it has often been taken.
+        return self.raises(index) > (0 if self.steps[index].always_raises else _OFTEN_RAISED // 2)
 
     def raises_often(self) -> bool:
         """If so, the driver has profiled its cold steps too."""

@@ -227,7 +227,7 @@ def by_name(b: Builder, owner: Value) -> Value | None:
     name, is_instance = b.step.value, is_virtual(owner, "instance")
     if not (type(owner) is Boxed or is_instance):
         return None
-    if not all_use(owner, "__getattribute__", *PLAIN, type, list, dict, set, tuple):
+    if not all_use(owner, "__getattribute__", *PLAIN, type, list, dict, set, tuple, str, int):
         return None
     guess, expected = owners.guesses(owner)[0], _expected(owner, name)
     if not expected and (not b.profiled or _may_be_computed(owner, name)):

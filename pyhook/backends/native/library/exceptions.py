@@ -1,4 +1,4 @@
-"""The errors of builtins that a handler expects. specialise/catching.py has the rest."""
+"""The errors that a handler expects. specialise/catching.py has the rest."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from pyhook.compiler import MISSING, class_lookup
 
 from .._runtime import missing_attribute, refusal_of
 from ..ir.graph import STRUCTURE, TABLES, named
-from ..specialise import boxing, classes
-from ..specialise.builder import Builder, class_guess
+from ..specialise import boxing, catching, classes
+from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
-from ..specialise.registry import INSTRUCTIONS, LEAVE, Raising, instruction
+from ..specialise.guesses import is_mutable
+from ..specialise.registry import INSTRUCTIONS, LEAVE, Raised, Raising, instruction
 from ..specialise.values import (
     NULL,
     Boxed,
@@ -21,11 +22,12 @@ from ..specialise.values import (
     Value,
     Virtual,
     guesses_for,
+    has_iterator,
     is_virtual,
     number_guess,
     sole_guess,
 )
-from . import calls, containers, dicts, owners, real_iterators, scans, sequences
+from . import calls, containers, dicts, lists, owners, real_iterators, scans, sequences
 from .containers import DEQUE
 
 _INDEXED = {list: "list", tuple: "tuple", str: "string"}
@@ -34,6 +36,12 @@ _TAKING: dict[Any, tuple[type, str]] = {
     DEQUE.pop: (DEQUE, "pop from an empty deque"),
     DEQUE.popleft: (DEQUE, "pop from an empty deque"),
 }
+_PLAIN_ERRORS = (
+    Exception, ArithmeticError, AssertionError, AttributeError, EOFError, IndexError, KeyError,
+    LookupError, NotImplementedError, OverflowError, RuntimeError, StopIteration, TypeError,
+    ValueError, ZeroDivisionError,
+)  # fmt: skip
+_SEARCHING: dict[Any, Any] = {list.index: [].index, list.remove: [].remove, tuple.index: ().index}
 
 
 @instruction("failing BINARY_SUBSCR")
@@ -106,8 +114,8 @@ def _failing_call(b: Builder, *operands: Value) -> Raising | None:
     guess = sole_guess(callee)
     if guess is not None and guess.cls is MethodWrapperType and not given and not named:
         return _exhausted(b, next, real_iterators.behind_next(b, callee))
-    rule = _FAILING.get(id(guess.example)) if guess else None
-    if rule is None or named or type(callee) is not Boxed or len(given) != 1:
+    count, rule = _FAILING.get(id(guess.example) if guess else 0, (0, None))
+    if rule is None or named or type(callee) is not Boxed or len(given) != count:
         return None
     return rule(b, b.identify(callee), *given)
 
@@ -144,12 +152,96 @@ def _empty(b: Builder, method: Any, source: Value) -> Raising | None:
     )
 
 
-_FAILING: dict[int, Callable[..., Raising | None]] = {
-    id(int): _no_numeral,
-    id(float): _no_numeral,
-    id(next): _exhausted,
-    **dict.fromkeys(map(id, _TAKING), _empty),
+@takes_methods
+def _not_found(b: Builder, method: Any, source: Value, item: Value) -> Raising | None:
+    """An exit makes the error from an empty container. The message may hold the item's `repr`."""
+    if type(source) is not Boxed or class_guess(item) not in (str, int):
+        return None
+    if type(item) is Boxed:
+        b.narrow(item, class_guess(item))
+    if class_guess(item) is int:  # A very long one has no `repr`.
+        item = b.number(item)
+    containers.exact_pointer_to(b, source, method.__objclass__)
+    position = lists.search(b, "find_element", source, item)
+    b.check(b.binary("icmp sge", position, -1), "element")
+
+    def found() -> Value:
+        if method is not list.remove:
+            return b.integer(position)
+        sequences.pop(b, source, b.integer(b.here(position)))
+        return b.constant(None)
+
+    arguments = [b.constant(_SEARCHING[method]), item]
+    return Raising(b.binary("icmp eq", position, -1), ValueError, arguments, found, refusal_of)
+
+
+def _no_key(b: Builder, method: Any, table: Value, key: Value) -> Raising | None:
+    (key,) = boxing.storable(b, key)
+    lookup = b.constant(method.__objclass__.__contains__)
+    is_there = calls.dispatch(b, lookup, [table, key], {})
+    if type(is_there) is not Scalar:
+        return None
+    return Raising(
+        b.negate(is_there.part),
+        KeyError,
+        [key],
+        lambda: calls.dispatch(b, b.constant(method), [table, key], {}),
+    )
+
+
+@instruction("failing DELETE_SUBSCR")
+def _no_key_to_delete(b: Builder, table: Value, key: Value) -> Raising | None:
+    containers.pointer_to(b, table, dict, "__delitem__")
+    return _no_key(b, dict.pop, table, key)
+
+
+def _no_substring(b: Builder, _: Any, text: Value, part: Value) -> Raising | None:
+    position = calls.dispatch(b, b.constant(str.find), [text, part], {})
+    if type(position) is not Scalar:
+        return None
+    is_missing = b.binary("icmp slt", position.part, 0)
+    return Raising(is_missing, ValueError, [b.constant("substring not found")], lambda: position)
+
+
+# Each with the count of its arguments.
+_FAILING: dict[int, tuple[int, Callable[..., Raising | None]]] = {
+    **dict.fromkeys(map(id, (int, float)), (1, _no_numeral)),
+    id(next): (1, _exhausted),
+    **dict.fromkeys(map(id, _TAKING), (1, _empty)),
+    **dict.fromkeys(map(id, _SEARCHING), (2, _not_found)),
+    **dict.fromkeys(map(id, (dict.pop, set.remove)), (2, _no_key)),
+    id(str.index): (2, _no_substring),
 }
+
+
+def _plain_error(b: Builder, value: Value, ahead: int) -> Any:
+    """Its class, if that is written in C or adds no constructor, and it need not be made."""
+    guess = sole_guess(value)
+    cls = guess.example if guess and guess.cls is type and type(value) is Boxed else None
+    if type(cls) is not type or not classes.derives(cls, Exception):
+        raise Unsupported
+    base = next(each for each in cls.__mro__ if not is_mutable(each))
+    if base not in _PLAIN_ERRORS or not catching.may_raise_virtually(b, cls, ahead):
+        raise Unsupported
+    if not classes.inherits(b, b.identify(value), base, "__new__", "__init__", "__del__"):  # type: ignore[arg-type]
+        raise Unsupported
+    classes.is_subclass(b, cls, StopIteration)
+    return cls
+
+
+@instruction("CALL")
+def _about_to_be_raised(b: Builder, *operands: Value) -> Value | None:
+    following = b.frame.script.steps[b.frame.index + 1]
+    if (following.name, following.pops) != ("RAISE", 1) or any(map(has_iterator, operands)):
+        return None
+    callee, given, named = calls.split_operands(b, *operands)
+    return None if named else Virtual("exception", b.constant(_plain_error(b, callee, 1)), *given)
+
+
+@instruction("RAISE")
+def _raise(b: Builder, error: Value, *cause: Value) -> Raised | None:
+    cls, *arguments = error.children() if is_virtual(error, "exception") else [error]
+    return None if cause else Raised(_plain_error(b, cls, 0), arguments)
 
 
 @instruction("PUSH_EXC_INFO")
@@ -165,7 +257,7 @@ def _matches(b: Builder, error: Value, wanted: Value) -> Value | None:
     found = [b.identify(each) for each in given]  # type: ignore[arg-type]
     if not all(issubclass(type(x), type) and classes.derives(x, BaseException) for x in found):
         return None
-    return b.boolean(any(classes.derives(error.detail, each) for each in found))
+    return b.boolean(any(classes.is_subclass(b, error.detail, each) for each in found))
 
 
 @instruction("POP_EXCEPT")

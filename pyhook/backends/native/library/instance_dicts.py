@@ -38,8 +38,8 @@ def _own_dict(b: Builder, owner: Value, /) -> Value | None:
     for each in owners.guesses(owner):
         classes.lookup(b, each.cls, "__dict__")
         classes.lookup(b, each.cls, "__getattribute__")
-    operands = b.run, *boxing.lend(b, owner), int(not has_one)
-    found = b.call("dict_of", "ptr", *operands, writes=FRAMES if has_one else EVERYTHING)
+    pointer, writes = boxing.pointer_to(b, owner), FRAMES if has_one else EVERYTHING
+    found = b.call("dict_of", "ptr", b.run, pointer, int(not has_one), writes=writes)
     found = references.adopt(b, b.present(found, "layout" if has_one else "memory"))
     if not has_one:
         frames.forget_world(b, syncs=False)

@@ -45,6 +45,7 @@ from .sequences import OPENERS, Sequence, as_builtin, count_steps, open_sequence
 
 GRIDS: dict[Any, Callable[..., Value]] = {}  # for each of NumPy's iterators, its item at a count
 _TAME = 2**61
+_ADDING = list.append, containers.DEQUE.append, containers.DEQUE.appendleft
 _SCANS: dict[type, Any] = {type(iter(each({}))): each for each in containers.VIEWS.values()}
 _SCANS[type(iter(set()))] = None
 
@@ -156,11 +157,19 @@ def iterate(b: Builder, value: Value, /) -> Value:
     return Virtual("indexing", value, b.integer(0))
 
 
+def _is_stored(b: Builder) -> bool:
+    if (taker := b.frame.script.taker_of(b.frame.index)) is None:
+        return False
+    if taker.name != "CALL":
+        return taker.name.startswith(("STORE_", "BUILD_", "LIST_APPEND"))
+    callee = b.frame.slots[b.frame.script.variables + taker.depth - taker.pops]
+    return type(callee) is Boxed and any(callee.constant is each for each in _ADDING)
+
+
 @function(iter)
 def _iter(b: Builder, value: Value, /) -> Value:
     """A virtual iterator cannot be stored."""
-    is_stored = b.frame.script.steps[b.frame.index + 1].name.startswith("STORE_")
-    return (is_stored and b.attempt(scans.make_real, b, iter, value)) or iterate(b, value)
+    return (_is_stored(b) and b.attempt(scans.make_real, b, iter, value)) or iterate(b, value)
 
 
 @function(iter)

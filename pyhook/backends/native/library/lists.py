@@ -24,7 +24,7 @@ _WRITTEN = LISTS | ATOMS
 _SEARCHED: tuple[type, ...] = list, tuple, DEQUE, type({}.values())
 
 
-def _search(b: Builder, routine: str, source: Value, item: Value, *names: str) -> Op:
+def search(b: Builder, routine: str, source: Value, item: Value, *names: str) -> Op:
     if not containers.are_plain((*guesses_for(item), *items_of(source)), "__eq__"):
         raise Unsupported
     source, item = boxing.storable(b, source, item)
@@ -42,7 +42,7 @@ def _found(b: Builder, word: Op) -> Op:
 @instruction("CONTAINS_OP")
 @takes_methods
 def _contains(b: Builder, item: Value, source: Value) -> Value:
-    position = _search(b, "find_element", source, item, "__contains__")
+    position = search(b, "find_element", source, item, "__contains__")
     return containers.truth_of(b, b.binary("add", position, 1), b.step.argument)
 
 
@@ -52,14 +52,14 @@ def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
     if not containers.is_a(source, b.callee.__objclass__):
         return None
     routine = "find_element" if b.callee.__name__ == "index" else "count_element"
-    return b.integer(_found(b, _search(b, routine, source, item)))
+    return b.integer(_found(b, search(b, routine, source, item)))
 
 
 @function(list.remove)
 @takes_methods
 def _remove(b: Builder, target: Value, item: Value, /) -> Value:
     as_list(b, target)
-    sequences.pop(b, target, b.integer(_found(b, _search(b, "find_element", target, item))))
+    sequences.pop(b, target, b.integer(_found(b, search(b, "find_element", target, item))))
     return b.constant(None)
 
 

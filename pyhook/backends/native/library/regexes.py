@@ -8,12 +8,13 @@ from typing import Any
 
 from ..frontend import callers
 from ..ir.graph import FRAMES, Op
+from ..ir.types import INT
 from ..specialise import boxing, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, Guess
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import CALLABLES, Inline, function, instruction
-from ..specialise.values import Boxed, Value, Virtual, is_virtual, sole_guess
+from ..specialise.values import Boxed, Value, Virtual, is_virtual, number_guess, sole_guess
 from . import callbacks, containers, int_subclasses, scans
 
 _MATCHING = re.Pattern.match, re.Pattern.search, re.Pattern.fullmatch
@@ -28,6 +29,23 @@ def _call(b: Builder, callee: Op, given: Any, named: dict[str, Value], expected:
     operands = b.buffer(*boxing.lend(b, *given, *named.values())), len(given), names
     made = b.call("call_pattern", "ptr", b.run, callee, *operands, writes=FRAMES)
     return b.boxed(references.adopt(b, b.present(made, "regex")), expected)
+
+
+def _at(b: Builder, routine: str, owner: Op, text: Value, start: Value) -> Value | None:
+    if is_often_computed(b) or number_guess(start) is not INT:
+        return None
+    made = b.call(
+        routine, "ptr", b.run, owner, *boxing.lend(b, text), b.index(start), writes=FRAMES
+    )
+    return b.boxed(
+        references.adopt(b, b.present(made, "regex")), [Guess(re.Match), Guess(type(None))]
+    )
+
+
+@function(re.Pattern.match)
+def _match(b: Builder, pattern: Value, text: Value, start: Value | None = None, /) -> Value | None:
+    owner = containers.exact_pointer_to(b, pattern, re.Pattern)
+    return _at(b, "match_at", owner, text, start or b.constant(0))
 
 
 @function(*_MATCHING, *_LISTING, re.Pattern.sub, re.Pattern.finditer)
@@ -61,7 +79,13 @@ def _substitute(
 
 def _call_bound(b: Builder, callee: Boxed, given: list[Value]) -> Value | None:
     guess = sole_guess(callee)
-    return _call(b, callee.pointer, given, {}, ()) if guess and guess.detail is re.Pattern else None
+    if guess is None or guess.detail is not re.Pattern:
+        return None
+    if len(given) == 2 and containers.is_exactly(given[1], int):
+        pointer = b.narrow(callee, _BOUND_METHOD)
+        if found := b.attempt(_at, b, "call_pattern_at", pointer, *given):
+            return found  # type: ignore[no-any-return]
+    return _call(b, callee.pointer, given, {}, ())
 
 
 CALLABLES[_BOUND_METHOD] = _call_bound

@@ -10,18 +10,13 @@ from ..specialise.forms import GATHERED
 from ..specialise.registry import INSTRUCTIONS, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, guesses_for, has_iterator, is_virtual
 
-_FARTHEST, _MOST_ITEMS = 40, 8
-
-
-def _ends_as_tuple(b: Builder) -> bool:
-    height = b.step.depth - b.step.pops + 1
-    later = b.frame.script.steps[b.frame.index + 1 : b.frame.index + _FARTHEST]
-    return next((x.name for x in later if x.depth - x.pops < height), "") == "LIST_TO_TUPLE"
+_MOST_ITEMS = 8
 
 
 @instruction("BUILD_LIST")
 def _start(b: Builder, *items: Value) -> Value | None:
-    is_fit = _ends_as_tuple(b) and not any(map(has_iterator, items))
+    taker = b.frame.script.taker_of(b.frame.index)
+    is_fit = taker and taker.name == "LIST_TO_TUPLE" and not any(map(has_iterator, items))
     return Virtual("list", *items, detail=GATHERED) if is_fit else None
 
 

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..frontend.steps import Step
 from ..ir.graph import EVERYTHING, Op
-from . import frames
-from .builder import Builder
-from .registry import Raising
+from . import classes, frames
+from .builder import WAITING, Builder
+from .registry import Raising, Rule
 from .state import CURRENT, EMPTY
 from .values import Boxed, Raw, Value, Virtual, errors_in
+
+_HANDLING = "PUSH_EXC_INFO", "CHECK_EXC_MATCH", "POP_EXCEPT", "POP_TOP", "STORE_FAST", "SWAP"
 
 
 def handling_level(b: Builder) -> int:
@@ -57,22 +60,66 @@ def split(b: Builder, outcome: Op, level: int) -> None:
     b.block, b.state, b.site = succeeded, state, site
 
 
-def may_raise_virtually(b: Builder) -> bool:
-    """The traceback must need no frame that is gone, and the context no virtual exception."""
-    step = b.step
-    if step.handler < 0 or step.wants_offset or not b.task.raises_at(b.site):
+def _catching_level(b: Builder, cls: type) -> int:
+    """How many frames are left where the error ends. Zero if it could not stay virtual so far."""
+    for level, frame in reversed(list(enumerate(b.state.frames, 1))):
+        step = frame.script.steps[frame.index]
+        if frame is not b.frame and _ends_loop(step, cls):
+            return level
+        if step.handler >= 0:
+            return level * (b.walks[level - 1].catches and not step.wants_offset)
+        is_generator = frame.script.stops or frame.script.is_fold
+        if frame.pushed != EMPTY or is_generator or WAITING in b.state.memo:
+            break
+    return 0
+
+
+def _ends_loop(step: Step, cls: type) -> bool:
+    return step.name == "FOR_ITER" and classes.derives(cls, StopIteration)
+
+
+def may_raise_virtually(b: Builder, cls: type = StopIteration, ahead: int = 0) -> bool:
+    """For this step or one ahead. Its context must not be a virtual exception."""
+    site = b.frame.script, b.frame.index + ahead
+    if not b.task.raises_at(site) or site in b.task.real_errors:
         return False
-    is_nested = any(errors_in(value) for _, _, value in b.state)
-    return b.walk.catches and not is_nested and not b.has_failed("real error")
+    return _catching_level(b, cls) > 0 and not any(errors_in(value) for _, _, value in b.state)
+
+
+def virtual_error(b: Builder, rule: Rule, operands: list[Value]) -> Raising | None:
+    if not may_raise_virtually(b) and not may_raise_virtually(b, Exception):
+        return None
+    raising: Raising | None = rule(b, *operands)
+    return raising if raising and may_raise_virtually(b, raising.cls) else None
+
+
+def require_real_operands(b: Builder) -> None:
+    """A handler may match a virtual exception and name it, but no more."""
+    step = b.step
+    used = [b.frame.slots[step.argument]] if step.name.startswith("LOAD_FAST") else b.operands
+    if step.name not in _HANDLING and any(map(errors_in, used)):
+        frames.require_real_errors(b)
 
 
 def raise_virtually(b: Builder, cls: type, make: Any, *arguments: Value) -> None:
-    step = b.step
-    depth = len(b.frame.slots) - b.frame.script.variables
-    b.state.pop(depth - b.frame.script.steps[step.handler].depth + 1)
-    call = b.constant(make), *arguments
-    b.state.push(Virtual("raised", Raw(b.const(step.offset)), *call, detail=cls))
-    b.task.virtual_errors.setdefault(b.frame.script, set()).add(b.site)
+    """The exception keeps the variables of the frames that it leaves, as its traceback would."""
+    state, site, level = b.state, b.site, _catching_level(b, cls)
+    unwound = [
+        Virtual("unwound", x.function, *x.slots[: x.script.variables], detail=(x.script, x.index))
+        for x in state.frames[level:]
+    ]
+    del state.frames[level:]
+    frame, step, b.site = b.frame, b.step, (b.frame.script, b.frame.index)
+    if unwound and _ends_loop(step, cls):
+        state.pop(1)
+        b.walk.go_to(step.target)
+        return
+    kept = frame.script.variables + frame.script.steps[step.handler].depth - 1
+    state.pop(len(frame.slots) - kept)
+    call = Virtual("exception", b.constant(make), *arguments)
+    parts = Raw(b.const(step.offset)), call, Virtual("tuple", *unwound)
+    state.push(Virtual("raised", *parts, detail=cls))
+    b.task.virtual_errors.setdefault(frame.script, set()).add(site)
     b.walk.go_to(step.handler)
 
 

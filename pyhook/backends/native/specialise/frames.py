@@ -44,7 +44,9 @@ def require_real_errors(b: Builder) -> None:
     for frame in b.state.frames:
         if frame.script in b.task.virtual_errors and any(map(errors_in, frame.slots)):
             sites = b.task.virtual_errors.pop(frame.script)
-            b.task.feedback.failed.update((each, "real error") for each in sites)
+            b.task.real_errors |= sites
+            if b.task.runs(b.frame.script)[b.frame.index]:  # Otherwise a profile may yet help.
+                b.task.feedback.real_errors |= sites
             raise NeedsRealErrors
 
 

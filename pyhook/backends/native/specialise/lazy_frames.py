@@ -6,13 +6,17 @@ run-time pushes the callers' from that, and pops them again before it returns.
 
 from __future__ import annotations
 
+import itertools
+
+from pyhook.compiler import MISSING
+
 from .._runtime import lazy_gain
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from . import boxing, frames, references
 from .builder import Builder
-from .shapes import snapshot, visible_variables
-from .state import CURRENT
-from .values import NULL, Boxed, Union, Value, Virtual, options_of
+from .shapes import Describer, snapshot
+from .state import CURRENT, EMPTY
+from .values import NULL, Boxed, Union, Value, Virtual, has_iterator, options_of
 
 _MOST_LOST = 200_000  # Callees that are not compiled yet need frames too.
 
@@ -43,6 +47,30 @@ def _lend_operands(b: Builder) -> list[Op]:
     return [*map(pointers.__getitem__, operands), pointers[NULL]]
 
 
+def _describe(b: Builder) -> tuple[Op, list[Op]]:
+    """As much of the frames as a callee could see. src/native/lazy_frames.cpp has the layout."""
+    describer, shapes = Describer(), []
+
+    def source(value: Value) -> int:
+        shapes.append(shape := describer.shape(value))
+        is_word = type(value) is Boxed and value.constant is MISSING
+        return ~shape[1] if is_word else id(shape)
+
+    description = [len(b.state.frames)]
+    for frame in b.state.frames:
+        variables = [
+            (index, source(value))
+            for index, value in enumerate(frame.slots[: frame.script.variables])
+            if frame.holding(index) != CURRENT and not has_iterator(value)
+            if value is not NULL or frame.held[index] != EMPTY
+        ]
+        function = source(NULL if frame.pushed == CURRENT else frame.function)
+        description += frame.script.address, frame.index, function, len(variables)
+        description += itertools.chain.from_iterable(variables)
+    place = b.task.table.add(object(), shapes, *description)
+    return b.leaf("table", "ptr", place), list(describer.words)
+
+
 def call(b: Builder) -> Op:
     """Gives the result, which the state owns."""
     frames.require_frames(b)
@@ -50,8 +78,8 @@ def call(b: Builder) -> Op:
     operands = b.buffer(*_lend_operands(b))
     # The real frame may hold the operands for the whole call, and lets go of them afterwards.
     displaced, b.state.displaced = b.state.displaced, []
-    description, words = visible_variables(b.state)
-    given = b.step_address(b.frame), operands, b.object(description), b.buffer(*words)
+    description, words = _describe(b)
+    given = b.step_address(b.frame), operands, description, b.buffer(*words)
     result = b.call("call_with_lazy_frames", "ptr", b.run, *given, writes=EVERYTHING)
     check = b.emit("check", "void", b.binary("icmp ne", result, 0), writes=FRAMES)
     check.check, check.state = Check(b.site, "frames"), snapshot(b.state)

@@ -15,7 +15,6 @@ from .values import (
     Union,
     Value,
     Virtual,
-    errors_in,
     guesses_for,
     has_iterator,
     is_plain,
@@ -77,8 +76,6 @@ def _seen_option(b: Builder, value: Union) -> Value | None:
 
 def _store_fast(b: Builder) -> None:
     frame, index = b.frame, b.step.argument
-    if errors_in(frame.slots[-1]):
-        frames.require_real_errors(b)
     _keep_identity(b, -1)
     _unbox_unless_opaque(b)
     is_moved = frame.script.code.co_varnames[index : index + 1] == (".0",)  # by its one load

@@ -7,7 +7,7 @@ it does not apply. It makes all its checks before its one effect.
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..frontend.script import Script
@@ -45,6 +45,13 @@ class Raising(NamedTuple):
     arguments: list[Value]
     result: Callable[[], Value | None]  # otherwise
     make: Any = None  # what takes the arguments, if not the class
+
+
+class Raised(NamedTuple):
+    """The same for a step that always raises."""
+
+    cls: type[BaseException]
+    arguments: Sequence[Value]
 
 
 def instruction(*names: str) -> Callable[[R], R]:

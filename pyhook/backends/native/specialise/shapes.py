@@ -21,7 +21,8 @@ Shape = tuple[Any, ...]
 (
     _EMPTY, _CONSTANT, _OBJECT, _INTEGER, _REAL, _COMPLEX, _SCALAR, _CHOICE, _TUPLE, _CALL,
     _INDEXED, _VIEW, _UNCHANGED, _INSTANCE, _CELL, _FUNCTION, _GENERATOR, _RAISED, _HANDLED,
-) = range(19)  # fmt: skip
+    _UNWOUND,
+) = range(20)  # fmt: skip
 _PYTHON = {"i": _INTEGER, "l": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _MAKERS = {
     "slice": slice,
@@ -30,6 +31,7 @@ _MAKERS = {
     "enumerate": enumerate,
     "zip": zip,
     "generator": operator.call,
+    "exception": operator.call,
     "super": super,
 }
 _STRICT_ZIP = functools.partial(zip, strict=True)
@@ -90,9 +92,10 @@ class Describer:
             fresh: Shape = _CALL, make if kind == "indexing" else reversed, self.shape(items[0])
             return _INDEXED, fresh, self._word(items[1].part)
         if kind == "raised":
-            made = _CALL, operator.call, *map(self.shape, items[1:])
-            return _RAISED, value.detail, self._word(items[0].part), made
+            return _RAISED, value.detail, self._word(items[0].part), *map(self.shape, items[1:])
         shapes = list(map(self.shape, items))
+        if kind == "unwound":
+            return _UNWOUND, value.detail[0].address, value.detail[1], *shapes
         if kind == "handled":
             return _HANDLED, *shapes
         if kind == "instance":
@@ -150,21 +153,6 @@ def snapshot(state: State, after_generic: bool = False) -> FrameState:
         function = (_EMPTY,) if frame.pushed == CURRENT else describer.shape(frame.function)
         frames.append((frame.script.address, index, function, slots))
     return owning(FrameState(((), *frames), list(describer.words)), state.owned)
-
-
-def visible_variables(state: State) -> tuple[Shape, list[Op]]:
-    """As much of the frames as a callee could see, and the words for that."""
-    describer, frames = Describer(), []
-    for frame in state.frames:
-        shapes = [
-            (_UNCHANGED,)
-            if frame.holding(index) == CURRENT or has_iterator(value)
-            else describer.shape(value)
-            for index, value in enumerate(frame.slots[: frame.script.variables])
-        ]
-        function = (_EMPTY,) if frame.pushed == CURRENT else describer.shape(frame.function)
-        frames.append((frame.script.address, frame.index, function, tuple(shapes)))
-    return tuple(frames), list(describer.words)
 
 
 def owning(base: FrameState, owned: Collection[Op]) -> FrameState:

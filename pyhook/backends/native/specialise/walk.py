@@ -25,7 +25,7 @@ from . import (
 from .builder import Builder
 from .moves import MOVES
 from .profiles import as_seen, is_better_as_exit
-from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline
+from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline, Raised
 from .state import CURRENT, EMPTY, Frame, State
 from .values import (
     NULL,
@@ -207,6 +207,8 @@ class Walk:
         if b.task.is_cold(*b.site):
             b.leave("raise")
             return
+        if b.task.virtual_errors:
+            catching.require_real_operands(b)
         if not self._is_patient():
             b.before_effect(0)
             if b.state.displaced and not unsplit:
@@ -222,7 +224,9 @@ class Walk:
                 self._next()
             return
         result = self._typed()
-        if result is LEAVE or (b.is_unseen and (result is None or type(result) is Inline)):
+        if type(result) is Raised:
+            catching.raise_virtually(b, result.cls, result.cls, *result.arguments)
+        elif result is LEAVE or (b.is_unseen and (result is None or type(result) is Inline)):
             self._leave("unseen" if b.is_unseen else "rare")
         elif type(result) is Inline:
             self._inline(result)
@@ -268,7 +272,7 @@ class Walk:
             b.before_effect(0)
         operands = self.b.operands
         for rule in INSTRUCTIONS.get(f"failing {b.step.kind}", ()):
-            if catching.may_raise_virtually(b) and (raising := b.attempt(rule, b, *operands)):
+            if raising := b.attempt(catching.virtual_error, b, rule, operands):
                 catching.split_typed(b, raising)
                 return b.attempt(raising.result)
         for rule in rules:
@@ -591,9 +595,12 @@ class Walk:
 
     def return_value(self) -> bool:
         b = self.b
-        if b.frame.pushed != EMPTY:  # A frame that outlives its call has to be up to date.
+        # A frame that outlives its call has to be up to date.
+        if b.frame.pushed != EMPTY and b.has_failed("held"):
+            frames.sync(b, is_located=True)
+        elif b.frame.pushed != EMPTY:
             is_held = b.call("is_held", "i64", b.run, self._level - 1, writes=FRAMES)
-            b.check(b.binary("icmp eq", is_held, 0), "leave")
+            b.check(b.binary("icmp eq", is_held, 0), "held")
         value = b.frame.slots[-1]
         if self._level == 1 and b.function.results is None:
             result = boxing.own(b, *boxing.escape(b, value))

@@ -12,6 +12,7 @@ import numbers
 import operator
 import random
 import re
+import types
 from collections.abc import MutableSequence
 
 import pytest
@@ -436,3 +437,48 @@ def test_sets_have_cpythons_order():
         one = set(one)
         one.difference_update(items[:9])  # This leaves gaps in its table.
         assert fast(one, set(other), items) == _on_sets(one, set(other), items)
+
+
+def depth_first(graph):
+    seen, stack, plain = [0], [(0, iter(graph[0]))], []
+    while stack:
+        for child in stack[-1][1]:
+            if child not in seen:
+                seen.append(child)
+                stack.append((child, iter(graph[child])))
+                plain.append(iter(graph[child]))
+                break
+        else:
+            stack.pop()
+    return seen, [next(each, None) for each in plain]
+
+
+def test_a_stack_of_iterators():
+    assert_typed(depth_first, [[1, 3], [2], [0, 4], [], [3]])
+
+
+def test_nested_tuples_sort_as_in_the_interpreter():
+    def run(keys):
+        return sorted(keys), sorted(keys, reverse=True), min(keys)
+
+    def key(depth):
+        if depth == 0 or chance.random() < oddness:
+            return chance.choice([0, 1, 1.0, 2, -0.0] + [None, "a", math.nan] * (oddness > 0))
+        return tuple(key(depth - 1) for _ in range(chance.randrange(oddness == 0, 3)))
+
+    chance, oddness = random.Random(2), 0
+    fast = profiled(run, [key(2) for _ in range(30)])
+    for oddness, depth in itertools.product([0, 0.02], [1, 2, 3, 5] * 8):  # noqa: B007
+        assert_agrees(fast, [key(depth) for _ in range(chance.choice([5, 40]))], is_exact=True)
+
+
+def test_a_class_as_a_method():
+    class Event:
+        def __init__(self, owner, delay):
+            self.time = owner.now + delay
+
+    class Clock:
+        now = 3
+
+    bound = types.MethodType(Event, Clock())
+    assert_typed(lambda delay: bound(delay).time, 2)

@@ -8,7 +8,7 @@ import traceback
 import weakref
 
 import pytest
-from native_checks import assert_agrees, assert_typed, exits, profiled
+from native_checks import assert_agrees, assert_stays_compiled, assert_typed, exits, profiled
 
 ROWS = [[1, 2], [], [3, 4, 5], [6]]
 
@@ -216,3 +216,17 @@ def test_what_it_holds_is_freed_with_it():
         assert profiled(first_of, [[1, 2]])(items) is False and watch() is None
     finally:
         gc.enable()
+
+
+def test_a_loop_over_a_generator_that_a_variable_has_too_stays_compiled():
+    def lines(source):
+        total = 0
+        for item in source:
+            for _ in range(40):
+                total += item
+            yield total
+
+    def run(n):
+        return list(lines(squares(n)))
+
+    assert_stays_compiled(profiled(run, 50), 50)
