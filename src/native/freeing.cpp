@@ -85,8 +85,9 @@ bool is_quiet(PyObject* object) noexcept {
   return name.starts_with("collections.") || name.starts_with("_collections.") ||
          name.starts_with("itertools.") || name.starts_with("operator.") ||
          type == &_PyWeakref_RefType || name == "array.array" || name == "re.Match" ||
-         name == "str_ascii_iterator" || name == "method-wrapper" || type == &PyBytesIter_Type ||
-         type == &PyByteArrayIter_Type || cpython::as_scanner(object) != nullptr;
+         name == "types.SimpleNamespace" || name == "str_ascii_iterator" ||
+         name == "method-wrapper" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type ||
+         cpython::as_scanner(object) != nullptr;
 }
 
 // The references that are still to be let go of, the next one last. No Python runs while it is

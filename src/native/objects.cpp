@@ -175,6 +175,7 @@ PyObject* read_field(Run* run, PyObject* descriptor, PyObject* object) noexcept 
 }
 
 // `getattr`, as a new reference. The cache and `otherwise` may be null.
+template <bool kBinds>
 PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, PyObject* name,
                         PyObject* otherwise) noexcept {
   name = cache == nullptr && PyUnicode_CheckExact(name) ? cpython::usual_name(name) : name;
@@ -188,10 +189,13 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
   }
   const Allocating allocating(run);
   if (PyObject* const method = find_descriptor(cache, object)) {
-    const bool is_plain = PyFunction_Check(method) || Py_IS_TYPE(method, &PyMethodDescr_Type) ||
-                          Py_IS_TYPE(method, &PyWrapperDescr_Type);
+    const bool is_plain =
+        PyFunction_Check(method) ||
+        ((Py_IS_TYPE(method, &PyMethodDescr_Type) || Py_IS_TYPE(method, &PyWrapperDescr_Type)) &&
+         PyObject_TypeCheck(object, PyDescr_TYPE(method)) != 0);
     // To a descriptor, None would stand for no instance.
     return !is_plain           ? nullptr
+           : !kBinds           ? Ref::borrow(method).release()
            : object == Py_None ? or_clear(PyObject_GenericGetAttr(object, name))
                                : read_field(run, method, object);
   }
@@ -326,7 +330,8 @@ const Routines kRoutines{
     symbol("is_registered", is_registered),
     symbol("code_behind", code_behind),
     symbol("is_iterator", is_iterator),
-    symbol("get_attribute", get_attribute),
+    symbol("get_attribute", get_attribute<true>),
+    symbol("get_attribute_unbound", get_attribute<false>),
     symbol("delete_attribute", delete_attribute),
     symbol("referent_of", referent_of),
     symbol("dict_of", dict_of),

@@ -112,6 +112,13 @@ def fill(source: Any, target: Any, add: Any) -> Any:
     return target
 
 
+def call_on_items(source: Any, function: Any) -> Any:
+    items = []
+    for item in source:
+        items.append(item)
+    return function(*items)
+
+
 def find_truth(source: Any, wanted: bool) -> bool:
     for item in source:
         if (not item) is not wanted:
@@ -280,6 +287,7 @@ for _function in (
     sort_copy,
     add_each,
     fill,
+    call_on_items,
     add_pairs,
     unpack,
 ):

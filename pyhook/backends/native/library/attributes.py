@@ -339,13 +339,13 @@ def text_of(name: Value) -> str:
     return text if type(text) is str else ""
 
 
-def _look_up(b: Builder, owner: Value, name: Value, default: Value | None) -> Op:
+def _look_up(b: Builder, routine: str, owner: Value, name: Value, default: Value | None) -> Op:
     text = text_of(name)
     if any(type(each) is property for each in (owners.held(owner, text) if text else ())):
         raise Unsupported
     cache = b.name_cache(text, b.site) if text else b.const(0, "ptr")
     pointers = [*boxing.lend(b, owner, name, *filter(None, [default])), b.const(0, "ptr")]
-    found = b.call("get_attribute", "ptr", b.run, cache, *pointers[:3], writes=FRAMES)
+    found = b.call(routine, "ptr", b.run, cache, *pointers[:3], writes=FRAMES)
     return references.adopt(b, b.present(found, "attribute"))
 
 
@@ -357,10 +357,10 @@ def _get_in_place(b: Builder, owner: Value, name: Value, _: Value | None = None,
 
 @function(getattr)
 def _get_attribute(b: Builder, owner: Value, name: Value, default: Value | None = None, /) -> Value:
-    return b.boxed(_look_up(b, owner, name, default), ())
+    return b.boxed(_look_up(b, "get_attribute", owner, name, default), ())
 
 
 @function(hasattr)
 def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
-    found = _look_up(b, owner, name, b.constant(containers.ABSENT))
+    found = _look_up(b, "get_attribute_unbound", owner, name, b.constant(containers.ABSENT))
     return b.boolean(b.binary("icmp ne", found, b.object(containers.ABSENT)))

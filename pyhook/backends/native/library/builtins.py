@@ -29,7 +29,17 @@ from ..specialise.values import (
     options_of,
     sole_guess,
 )
-from . import calls, containers, floats, iterators, numbers, operators, real_iterators, sequences
+from . import (
+    calls,
+    containers,
+    direct,
+    floats,
+    iterators,
+    numbers,
+    operators,
+    real_iterators,
+    sequences,
+)
 from .floats import convert
 
 
@@ -311,6 +321,15 @@ def _gather_and_join(b: Builder, separator: Value, source: Value, /) -> Inline |
         return None
     b.narrow(separator, str)
     return calls.within(b, protocols.join, [separator], _folded(b, source, "list"))
+
+
+@function(str.join)
+def _reverse_text(b: Builder, separator: Value, source: Value, /) -> Value | None:
+    known = getattr(separator, "constant", None)
+    if not is_virtual(source, "reversing") or type(known) is not str or known:
+        return None
+    operands = source.children()[0], b.constant(slice(None, None, -1))
+    return direct.call(b, operator.getitem, direct.Terms(direct.STR, direct.SLICE, str), operands)
 
 
 @function(str.join, bytes.join, bytes, bytearray)

@@ -33,6 +33,7 @@ from ..specialise.values import (
 )
 from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, iterators, keywords, scans, sequences
+from .containers import items_of
 
 
 def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
@@ -94,7 +95,9 @@ def _extreme(
 ) -> Inline | None:
     builtin, are_several = b.constant(b.callee), len(given) > 1
     are_tuples = are_several and all(containers.is_exactly(each, tuple) for each in given)
-    if not given or not (key or default or are_tuples):
+    compared = [x for each in given for x in (guesses_for if are_several else items_of)(each)]
+    are_instances = bool(compared) and all(calls.is_plain_class(x.cls) for x in compared)
+    if not given or not (key or default or are_tuples or are_instances):
         return None
     if are_several and (default or any(map(has_iterator, given))):
         return None

@@ -18,7 +18,7 @@ from ..ir.graph import FRAMES, STRUCTURE, TABLES
 from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.forms import CLOSURE, DEFAULTS, FIELD_PARTS, KEYWORD_DEFAULTS, InstanceForm
-from ..specialise.guesses import Guess, generator_of, is_mutable, is_named
+from ..specialise.guesses import Guess, generator_of, guess_of, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
     LEAVE,
@@ -76,6 +76,9 @@ def _required_count(callee: Value, named: Collection[str]) -> int | None:
     """The arguments that have no default are the likeliest to be given."""
     is_bound = is_virtual(callee, "method")
     guess = sole_guess(callee.children()[0] if is_bound else callee)
+    if guess is not None and issubclass(type(guess.example), type):
+        new, init = (class_lookup(guess.example, each) for each in ("__new__", "__init__"))
+        guess, is_bound = guess_of(new.__func__ if type(new) is staticmethod else init), True
     if guess is None or type(guess.detail) is not types.CodeType:
         return None
     if guess.detail.co_flags & inspect.CO_VARARGS:

@@ -11,11 +11,12 @@ from typing import Any
 from pyhook.compiler import MISSING
 
 from ..frontend import callers, folds, protocols
+from ..frontend.steps import CALLABLE_FIRST
 from ..specialise import classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import Boxed, Value, Virtual, is_lazy, is_virtual, walk
+from ..specialise.values import NULL, Boxed, Value, Virtual, is_lazy, is_virtual, walk
 from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, dicts, iterators, owners, scans
 from .callbacks import enter
@@ -26,6 +27,7 @@ _ADDERS: dict[Any, Any] = {
     set.update: set.add,
     DEQUE.extend: DEQUE.append,
 }
+_SIZES = "__len__", "__length_hint__"  # A list or a tuple first asks how long its source is.
 
 
 def _is_iterable(b: Builder, source: Value, *unasked: str) -> bool:
@@ -38,16 +40,28 @@ def _is_iterable(b: Builder, source: Value, *unasked: str) -> bool:
     return is_python and all(classes.lookup(b, cls, each) is MISSING for each in unasked)
 
 
+def gather(b: Builder, source: Value, cls: type = list) -> Inline | None:
+    if cls is list:
+        made = containers.make(b, list, (), "new_list", b.run, 0)
+    else:
+        made = containers.make(b, cls, (), "call_builtin", *containers.calling(b, cls))
+    return enter(b, callers.fill, source, made, b.constant(list.append if cls is list else set.add))
+
+
 @function(list, set)
 def _collect(b: Builder, source: Value, /) -> Inline | None:
-    """A list would first ask how long it is."""
     cls = b.callee
     if type(source) is Boxed and class_guess(source) in scans.STEPWISE:
         b.narrow(source, class_guess(source))
-    elif not _is_iterable(b, source, *("__len__", "__length_hint__") * (cls is list)):
+    elif not _is_iterable(b, source, *_SIZES * (cls is list)):
         return None
-    made = containers.make(b, cls, (), "call_builtin", *containers.calling(b, cls))
-    return enter(b, callers.fill, source, made, b.constant(list.append if cls is list else set.add))
+    return gather(b, source, cls)
+
+
+@function(tuple)
+def _collect_in_tuple(b: Builder, source: Value, /) -> Inline | None:
+    is_fit = _is_iterable(b, source, *_SIZES)
+    return calls.within(b, protocols.to_tuple, [], gather(b, source)) if is_fit else None
 
 
 def collect_pairs(b: Builder, source: Value, /) -> Inline | None:
@@ -55,8 +69,17 @@ def collect_pairs(b: Builder, source: Value, /) -> Inline | None:
     is_items = type(source) is Virtual and source.kind == "entries" and source.detail is dict.items
     if not (is_items or is_virtual(source, "zip", "enumerate")) or any(map(is_lazy, walk(source))):
         return None
-    made = containers.make(b, list, (), "new_list", b.run, 0)
-    return enter(b, callers.fill, iterators.iterate(b, source), made, b.constant(list.append))
+    return gather(b, iterators.iterate(b, source))
+
+
+@instruction("CALL_FUNCTION_EX")
+def _call_on_items(
+    b: Builder, first: Value, second: Value, source: Value, named: Value = NULL
+) -> Inline | None:
+    callee = first if CALLABLE_FIRST else second
+    if named is not NULL or not (is_lazy(source) or _is_iterable(b, source, *_SIZES)):
+        return None
+    return enter(b, callers.call_on_items, source, callee)
 
 
 @function(any, all)
@@ -89,7 +112,7 @@ def _add_each(b: Builder, target: Value, source: Value, /) -> Inline | None:
 
 @instruction("LIST_EXTEND")
 def _spread(b: Builder, target: Value, *rest: Value) -> Inline | None:
-    if not is_lazy(rest[-1]):
+    if not is_lazy(rest[-1]) and not _is_iterable(b, rest[-1], *_SIZES):
         return None
     return enter(b, callers.add_each, rest[-1], target, b.constant(list.append))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import MethodWrapperType
 from typing import Any
@@ -10,6 +11,7 @@ from pyhook.compiler import MISSING, class_lookup
 
 from .._runtime import missing_attribute, refusal_of
 from ..ir.graph import STRUCTURE, TABLES, named
+from ..ir.types import FLOAT, INT
 from ..specialise import boxing, catching, classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
@@ -29,6 +31,7 @@ from ..specialise.values import (
 )
 from . import calls, containers, dicts, lists, owners, real_iterators, scans, sequences
 from .containers import DEQUE
+from .numbers import OPERATORS
 
 _INDEXED = {list: "list", tuple: "tuple", str: "string"}
 _TAKING: dict[Any, tuple[type, str]] = {
@@ -106,6 +109,28 @@ def _found(b: Builder, owner: Value) -> Any:
     owner = Boxed(b.here(owner.pointer), guesses, owner.origins, is_safe=owner.is_safe)
     results = (b.attempt(rule, b, owner) for rule in INSTRUCTIONS[b.step.kind])
     return next((each for each in results if each is not None), None)
+
+
+@instruction("failing BINARY_OP")
+def _zero_divisor(b: Builder, left: Value, right: Value) -> Raising | None:
+    symbol, types = b.step.value.removesuffix("="), [number_guess(x) for x in (left, right)]
+    if symbol not in ("/", "//", "%") or not all(each in (INT, FLOAT) for each in types):
+        return None
+    left, right = b.number(left), b.number(right)
+    is_zero = b.binary("icmp eq" if right.type is INT else "fcmp oeq", right.part, right.type.cls())
+
+    def quotient() -> Any:
+        divisor = Scalar(right.type, b.here(right.part))
+        results = (b.attempt(rule, b, left, divisor) for rule in INSTRUCTIONS["BINARY_OP"])
+        return next(filter(None, results), None)
+
+    arguments = [b.constant(_dividing(symbol, left.type.cls)), b.constant(right.type.cls())]
+    return Raising(is_zero, ZeroDivisionError, arguments, quotient, refusal_of)
+
+
+@functools.cache
+def _dividing(symbol: str, cls: type) -> Any:
+    return functools.partial(OPERATORS[symbol], cls(1))
 
 
 @instruction("failing CALL")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from ..frontend import callers
 from ..ir.graph import NAMES, TABLES, Op
 from ..ir.types import BOOL
 from ..specialise import boxing
@@ -13,7 +12,7 @@ from ..specialise.builder import Builder, Unsupported
 from ..specialise.guesses import Guess
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Scalar, Value, guesses_for, number_guess
-from . import callbacks, containers, dicts, scans
+from . import consumers, containers, dicts, scans
 from .containers import pointer_to
 
 _MEMORY = TABLES | NAMES  # It could be an instance's dict.
@@ -98,5 +97,4 @@ def _iterate(b: Builder, source: Value, /) -> Value | None:
 @function(list)
 def _collect(b: Builder, source: Value, /) -> Inline | None:
     containers.exact_pointer_to(b, source, OrderedDict, *_VIEWS.values())
-    made = containers.make(b, list, (), "new_list", b.run, 0)
-    return callbacks.enter(b, callers.fill, source, made, b.constant(list.append))
+    return consumers.gather(b, source)

@@ -375,3 +375,22 @@ def look(item, special):
     for _ in range(40):
         fast(item, -1)
     assert fast(item, 30) == space["look"](item, 30)
+
+
+@pytest.mark.parametrize("symbol", ["/", "//", "%"])
+@pytest.mark.parametrize("classes", [(int, int), (int, float), (float, int), (float, float)])
+def test_a_division_by_zero_that_is_expected(symbol, classes):
+    space = {"sys": sys}
+    exec(
+        f"""def run(pairs, looks):
+    found = []
+    for one, other in pairs:
+        try:
+            found.append(one {symbol} other)
+        except ZeroDivisionError:
+            found.append(looks and repr(sys.exception()))
+    return found""",
+        space,
+    )
+    pairs = [(classes[0](n), classes[1](n % 3 - 1)) for n in range(-9, 30)]
+    assert_agrees(assert_typed(space["run"], pairs, False), pairs, True, is_exact=True)

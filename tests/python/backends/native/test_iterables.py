@@ -159,3 +159,47 @@ def test_a_loop_over_sequences_of_several_classes(other):
         return found
 
     assert_typed(lengths, [["a", "bc"], other(["d", "e", "f"]), [], other([])] * 5)
+
+
+class Vector:
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+    def __iter__(self):
+        yield self.x
+        yield self.y
+
+    def __lt__(self, other):
+        return self.x < other.x
+
+    def __add__(self, other):
+        return Vector(*(a + b for a, b in zip((self.x, self.y), (other.x, other.y), strict=True)))
+
+
+def test_an_instance_with_a_generator_is_unpacked_and_compared():
+    def run(one, other):
+        first, second = Vector(*one), Vector(*other)
+        total, least = first + second, min(first, second)
+        return tuple(total), [*least], Vector(*max([first, second, total])).y
+
+    fast = assert_typed(run, (1.5, 2), (0.5, 3))
+    for other in (1, 2, 3), (None, 1), "ab", (1.5, 9):
+        assert_agrees(fast, (1.5, 2), other, is_exact=True)
+
+
+def test_a_call_on_the_items_of_a_generator_shows_no_frame_of_its_own():
+    def callee(*given):
+        return sys._getframe(1).f_code.co_name, given
+
+    def run(n):
+        return callee(*(1 / each for each in range(n, 3)))
+
+    fast = profiled(run, 1)
+    assert fast(2) == ("run", (0.5,))
+    assert type(assert_agrees(fast, 0)) is ZeroDivisionError
+
+
+def test_a_text_is_reversed_by_joining():
+    fast = assert_typed(lambda text: "".join(reversed(text)), "abc")
+    for text in "", "é€\U0001f600", ["a", "bc"], b"ab":
+        assert_agrees(fast, text)
