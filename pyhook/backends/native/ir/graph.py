@@ -48,23 +48,19 @@ class FrameState:
 
 class Op:
     __slots__ = (
-        "args", "block", "check", "detail", "name", "reads", "replacement", "state", "text", "type",
-        "writes",
+        "args", "block", "check", "detail", "known", "name", "reads", "replacement", "state",
+        "text", "type", "writes",
     )  # fmt: skip
 
     def __init__(self, name: str, type: str, args: list[Op], detail: Any = None) -> None:
         self.name, self.type, self.args, self.detail = name, type, args, detail
+        self.known: Any = detail if name == "const" else None  # the number, if it is a constant one
         self.block: Block | None = None  # A constant has none.
         self.reads = self.writes = 0
         self.check: Check | None = None
         self.state: FrameState | None = None
         self.replacement: Op | None = None
         self.text = ""  # its name in printed or lowered code
-
-    @property
-    def known(self) -> Any:
-        """The number, if it is a constant one."""
-        return self.detail if self.name == "const" else None
 
     def resolved(self) -> Op:
         op = self

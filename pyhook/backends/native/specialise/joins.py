@@ -306,6 +306,8 @@ class OpenLoop:
             wanted = [(inputs.get(k, k), v) for k, v in self.state.owned.items()]
             if not self.owned and references.surplus(b.state, (each for each, _ in wanted)):
                 types.owns, fits = True, False
+        elif b.state.owned.keys() - self.state.owned.keys():
+            types.owns = True  # The next pass would only find this out.
         if not fits:
             b.task.is_settled = False
             b.leave("leave")

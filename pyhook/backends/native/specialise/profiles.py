@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyhook.compiler import MISSING
 
 from .builder import Builder
-from .guesses import MAX_GUESSES, WIDE, distinct
+from .guesses import MAX_GUESSES, WIDE, distinct, is_mutable
 from .values import Boxed, Value
 
 _SELDOM = 100  # calls or turns, for each run of a step
@@ -21,10 +21,15 @@ def as_seen(b: Builder, value: Value) -> Value:
     seen, (classes, _) = b.profile(), b.state.memo.get(value.pointer.root, ((), None))
     guesses, kinds = value.guesses, {id(each.cls) for each in seen}
     if guesses and (b.frame.script, "mixed") in b.task.feedback.failed:
-        # Otherwise each of its numbers could cost another compile.
+        # Otherwise each of its numbers or classes could cost another compile.
         wider = distinct([*guesses, *seen])
         are_numbers = all(each.cls is int or each.cls is float for each in wider)
-        guesses = wider if are_numbers else guesses
+        are_instances = not classes and any(is_mutable(each.cls) for each in guesses)
+        if are_instances and len(wider) > MAX_GUESSES:
+            value = value.expecting(())
+            value.samples = wider
+            return value
+        guesses = wider if are_numbers or are_instances else guesses
     if WIDE in seen:
         guesses = seen
     elif any(each.cls is int and each.example is not MISSING for each in seen):

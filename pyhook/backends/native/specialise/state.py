@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
+from pyhook.compiler import MISSING
+
 from ..frontend.script import Script
 from ..ir.graph import FrameState, Op
 from .values import NULL, Boxed, Scalar, Value, is_plain
@@ -122,11 +124,14 @@ class State:
         unfound = set(self.owned)
         for frame in reversed(self.frames):
             for value in (*reversed(frame.slots), frame.function):
+                if type(value) is Boxed and value.constant is MISSING:
+                    if (root := value.pointer.root).block is not None:
+                        unfound.discard(root)
+                elif value is not NULL and type(value) is not Scalar:
+                    unfound.difference_update(value.pointers)
                 if not unfound:
                     return False
-                if value is not NULL and type(value) is not Scalar:
-                    unfound.difference_update(value.pointers)
-        return bool(unfound)
+        return True
 
     def rewrite(self, change: Callable[[Value], Value]) -> None:
         """Puts other forms of the same objects in their place."""

@@ -144,15 +144,18 @@ class Virtual(Value):
 
 
 class Union(Value):
-    __slots__ = ("options", "tag")
+    __slots__ = ("_pointers", "options", "tag")
 
     def __init__(self, tag: Op, options: tuple[Value, ...]) -> None:
         self.tag, self.options = tag, options
+        self._pointers: dict[Op, bool] | None = None
 
     @property
     def pointers(self) -> dict[Op, bool]:
         """A word that the present option does not use is null, or equal to one that it does."""
-        return {pointer: True for each in self.options for pointer in each.pointers}
+        if self._pointers is None:
+            self._pointers = {key: True for each in self.options for key in each.pointers}
+        return self._pointers
 
     def children(self) -> tuple[Value, ...]:
         return self.options

@@ -148,7 +148,7 @@ class Walk:
         b, state, rank, here = self.b, self.b.state, self._rank(index), self._rank(self._index)
         b.frame.index = index
         frames.settle(b)
-        state.loops = tuple(
+        state.loops = state.loops and tuple(
             loop
             for loop in state.loops
             if loop.level < self._level
