@@ -6,6 +6,7 @@
 #include "native/objects.h"
 #include "native/regex_programs.h"
 #include "native/regex_templates.h"
+#include "native/texts.h"
 
 namespace pyhook::native::regex {
 namespace {
@@ -158,7 +159,7 @@ bool add_replacement(const Request& request, PyObject* list, std::span<const Wor
   }
   return all_parts_of_template(request.replacement, [&](const TemplatePart& part) {
     if (part.group < 0) {
-      return append(list, PyUnicode_FromStringAndSize(part.text.data(), std::ssize(part.text)));
+      return append(list, text_of(part.text));
     }
     const std::span span = marks.subspan(2 * part.group);
     return span[0] < 0 || append(list, part_of_text(request.subject, span[0], span[1]));
