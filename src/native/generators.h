@@ -25,12 +25,12 @@ PyObject* generator_state(PyObject* module, PyObject* object) noexcept;
 Ref make_generator(const Script& script, const Step& step, PyObject* maker,
                    PyObject** slots) noexcept;
 
-// The generic form of a yield, and of a generator's start. It ends the frame.
 // The real generator that compiled code has started to run for this frame's step, or null.
 PyObject* running_generator(const Activation& consumer) noexcept;
 // Whether it waits where no handler would see it being closed.
 bool closes_quietly(const Run& run, PyObject* object) noexcept;
 
+// The generic form of a yield, and of a generator's start. It ends the frame.
 Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept;
 
 // Runs it from the step after the one at which it has stopped, on frames of its own.

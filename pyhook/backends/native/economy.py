@@ -55,9 +55,13 @@ class Weights(NamedTuple):
     has_tight_loop: bool  # Such a loop may be hundreds of times faster than the interpreter.
 
 
-def _covered(parts: list[Part]) -> set[Script]:
-    called = links.reached(link for part in parts for link in part.calls)
-    return set().union(*(each.scripts for each in parts), *(each.scripts for each in called))
+def _called(parts: list[Part]) -> Collection[links.Link]:
+    return links.reached(link for part in parts for link in part.calls)
+
+
+def _steps_run(task: Task, parts: list[Part], called: Collection[links.Link]) -> int:
+    scripts = set().union(*(each.scripts for each in parts), *(each.scripts for each in called))
+    return sum(sum(task.runs(script)) for script in scripts)
 
 
 def _framed_sites(task: Task) -> set[tuple[Script, int]]:
@@ -78,9 +82,9 @@ def weigh(task: Task, parts: list[Part], part: Part) -> Weights:
 
     if part.function.results is not None:
         return Weights(0, 0, has_tight_loop(part))
-    called = links.reached(link for each in parts for link in each.calls)
+    called = _called(parts)
     return Weights(
-        sum(sum(task.runs(script)) for script in _covered(parts)),
+        _steps_run(task, parts, called),
         sum(task.runs(script)[index] for script, index in _framed_sites(task)),
         any(map(has_tight_loop, parts))
         or any(each.variant and each.variant.weights.has_tight_loop for each in called),
@@ -120,7 +124,7 @@ def is_light(generator: Script, is_decorated: bool, interpreted: Container[Scrip
 def mostly_calls(task: Task, parts: list[Part]) -> bool:
     """A generic call of a Python function loses more than some dozens of typed steps gain."""
     made = sum(task.runs(x)[i] for x, i in _framed_sites(task) if task.calls_python((x, i)))
-    return made > _CALL_SHARE * sum(sum(task.runs(script)) for script in _covered(parts))
+    return made > _CALL_SHARE * _steps_run(task, parts, _called(parts))
 
 
 def _is_tight(loop: Loop) -> bool:

@@ -23,9 +23,7 @@ _MOST_PARTS = 24
 
 
 def _digits(b: Builder, value: Value, *layout: int) -> Value:
-    if number_guess(value) is not INT or b.has_failed("overflow"):
-        raise Unsupported
-    return strings.make(b, "text_of_digits", b.index(value), *layout)
+    return strings.make(b, "text_of_digits", b.small_int(value), *layout)
 
 
 def _formatted(b: Builder, value: Value, layout: str) -> Value:

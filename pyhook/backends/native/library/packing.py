@@ -6,11 +6,10 @@ import re
 import struct
 
 from ..ir.graph import FRAMES, Op
-from ..ir.types import INT
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.guesses import ITEMS, MAX_TUPLE
 from ..specialise.registry import function
-from ..specialise.values import Value, Virtual, number_guess
+from ..specialise.values import Value, Virtual
 from . import containers, strings
 
 _INTEGERS = re.compile(r"[<>!=]?(\d*[bBhHiIlLqQ])+")
@@ -24,12 +23,6 @@ def _format(b: Builder, source: Value) -> Op:
     return containers.exact_pointer_to(b, source, getattr(b.callee, "__objclass__", str))
 
 
-def _word(b: Builder, value: Value) -> Op:
-    if number_guess(value) is not INT or b.has_failed("overflow"):
-        raise Unsupported
-    return b.index(value)
-
-
 def _data(b: Builder, source: Value) -> Op:
     return containers.exact_pointer_to(b, source, bytes, bytearray)
 
@@ -38,7 +31,7 @@ def _data(b: Builder, source: Value) -> Op:
 def _pack(b: Builder, source: Value, /, *given: Value) -> Value | None:
     if not 0 < len(given) <= MAX_TUPLE:
         return None
-    operands = _format(b, source), b.buffer(*[_word(b, each) for each in given]), len(given)
+    operands = _format(b, source), b.buffer(*[b.small_int(each) for each in given]), len(given)
     return strings.make(b, "pack_words", *operands, cls=bytes, reason="format")
 
 
@@ -64,7 +57,7 @@ def _unpack(b: Builder, source: Value, data: Value, /) -> Value:
 
 @function(struct.unpack_from, struct.Struct.unpack_from)
 def _unpack_from(b: Builder, source: Value, /, buffer: Value, offset: Value | None = None) -> Value:
-    return _unpacked(b, source, buffer, _word(b, offset) if offset else 0, False)
+    return _unpacked(b, source, buffer, b.small_int(offset) if offset else 0, False)
 
 
 def _is_big(order: Value | None) -> int:
@@ -86,5 +79,5 @@ def from_bytes(b: Builder, data: Value, /, byteorder: Value | None = None) -> Va
 def _to_bytes(b: Builder, value: Value, /, length: Value, byteorder: Value | None = None) -> Value:
     if getattr(length, "original", None) not in range(1, 9):
         raise Unsupported
-    operands = _word(b, value), b.index(length), _is_big(byteorder)
+    operands = b.small_int(value), b.index(length), _is_big(byteorder)
     return strings.make(b, "bytes_of_word", *operands, cls=bytes, reason="format")

@@ -94,16 +94,7 @@ allow(bytearray.copy, Terms(BYTES, 0, bytearray))
 
 _TO_TEXT, _FORMAT = Terms(_PRINTED, 0, str), Terms(_PRINTED, STR, str)
 _CONVERSIONS = {"CONVERT_STR": str, "CONVERT_REPR": repr, "CONVERT_ASCII": ascii}
-# Each lookup of one of these makes another object, which is equal to the first.
-_CLASS_METHODS: dict[Any, Any] = {
-    method: direct.rule_for(method, terms)
-    for method, terms in (
-        (int.from_bytes, Terms(BYTES | INT | TUPLE | LIST, STR | INT, int)),
-        (bytes.fromhex, Terms(STR, 0, bytes)),
-        (bytearray.fromhex, Terms(STR, 0, bytearray)),
-    )
-}
-_any_from_bytes = _CLASS_METHODS[int.from_bytes]
+_any_from_bytes = direct.rule_for(int.from_bytes, Terms(BYTES | INT | TUPLE | LIST, STR | INT, int))
 
 
 def _from_bytes(b: Builder, /, *given: Value, **named: Value) -> Any:
@@ -112,9 +103,14 @@ def _from_bytes(b: Builder, /, *given: Value, **named: Value) -> Any:
     return word or _any_from_bytes(b, *given, **named)
 
 
-_CLASS_METHODS[int.from_bytes] = _from_bytes
-_CLASS_METHODS[dict.fromkeys] = dicts.from_keys
-_CLASS_METHODS[itertools.chain.from_iterable] = scans.chain_items
+# Each lookup of one of these makes another object, which is equal to the first.
+_CLASS_METHODS: dict[Any, Any] = {
+    int.from_bytes: _from_bytes,
+    bytes.fromhex: direct.rule_for(bytes.fromhex, Terms(STR, 0, bytes)),
+    bytearray.fromhex: direct.rule_for(bytearray.fromhex, Terms(STR, 0, bytearray)),
+    dict.fromkeys: dicts.from_keys,
+    itertools.chain.from_iterable: scans.chain_items,
+}
 allow(str, _TO_TEXT, Terms(_QUIET_BYTES, STR, str, Condition.CODEC))
 allow(repr, _TO_TEXT)
 allow(ascii, _TO_TEXT)

@@ -431,6 +431,12 @@ class Builder(Emitter):
             self.check(self.binary("icmp sge", word, 0), "overflow")
         return word
 
+    def small_int(self, value: Value) -> Op:
+        """An exact `int` as a machine word, unless one here has been too large."""
+        if number_guess(value) is not INT or self.has_failed("overflow"):
+            raise Unsupported
+        return self.index(value)
+
     def stored(
         self, read: Callable[[int], Op], guesses: Sequence[Guess], key: Hashable = None
     ) -> Value:
