@@ -4,7 +4,6 @@
 
 #include "cpython/generators.h"
 #include "cpython/interpreter_frame.h"
-#include "cpython/live_frame.h"
 
 namespace pyhook::cpython {
 namespace {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "cpython/compat.h"
+#include "cpython/live_frame.h"
 
 namespace pyhook::cpython {
 
@@ -42,6 +43,8 @@ class Generator {
   void enter(PyThreadState* thread, PyObject** live) const noexcept;
   // Takes a LiveFrame's slots, or a copy of them. It stays new if it was.
   void suspend(PyObject** live, int depth, int offset, bool moves) const noexcept;
+  // Follows `suspend`. Python code that has kept the LiveFrame's frame object then has its own.
+  void take_frame_object(const LiveFrame& live) const noexcept { live.pass_object_to(frame_); }
   // Follows `enter`. Unless it has been suspended meanwhile, it is finished.
   void leave(PyThreadState* thread) const noexcept;
   // Follows `suspend`, at the yield of a `yield from`.

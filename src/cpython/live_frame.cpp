@@ -263,6 +263,14 @@ bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
   return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;
 }
 
+void LiveFrame::pass_object_to(Frame* other) const noexcept {
+  if (is_in_use() && other->frame_obj == nullptr) {
+    other->frame_obj = std::exchange(*object_, nullptr);
+    other->frame_obj->f_frame = other;
+    std::swap(other->f_locals, frame_->f_locals);
+  }
+}
+
 const volatile std::uint8_t* eval_breaker(PyThreadState* thread) noexcept {
   static_assert(PY_LITTLE_ENDIAN);
 #if PY_VERSION_HEX < 0x030D0000

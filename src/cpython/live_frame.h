@@ -58,6 +58,8 @@ class LiveFrame {
   // Whether it is held, or has been given something that another frame object would lack.
   [[nodiscard]] bool is_in_use() const noexcept;
   [[nodiscard]] bool is_traced(PyThreadState* thread) const noexcept;
+  // If its frame object is in use, that stands for the other frame from now on, unless it has one.
+  void pass_object_to(_PyInterpreterFrame* other) const noexcept;
 
  private:
   _PyInterpreterFrame* frame_ = nullptr;

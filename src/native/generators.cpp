@@ -120,7 +120,7 @@ PyObject* new_generator(Run* run, PyObject* function, PyObject* const* parameter
   return or_clear(Generator::make(run->thread, function, std::span(parameters, count)).release());
 }
 
-// The next four are for a generator whose steps are compiled into its consumer.
+// The next five are for a generator whose steps are compiled into its consumer.
 // Where it has stopped, or -1 unless it has this code and can go on.
 Word generator_offset(PyObject* object, PyCodeObject* code) noexcept {
   const Generator generator(object);
@@ -140,6 +140,12 @@ void suspend_generator(PyObject* object, PyObject** slots, const Step* step) noe
   }
 }
 
+void pass_frame_object(Run* run, Word level, PyObject* object) noexcept {
+  if (const Activation* const activation = run->at_level(run->base + level)) {
+    Generator(object).take_frame_object(activation->frame);
+  }
+}
+
 void finish_generator(Run* run, PyObject* object) noexcept {
   Ref function = Ref::borrow(Generator(object).function());
   Generator(object).finish();
@@ -151,6 +157,7 @@ const Routines kRoutines{symbol("suspend", suspend),
                          symbol("generator_offset", generator_offset),
                          symbol("enter_generator", enter_generator),
                          symbol("suspend_generator", suspend_generator),
+                         symbol("pass_frame_object", pass_frame_object),
                          symbol("finish_generator", finish_generator),
                          symbol("read_map", read_map),
                          symbol("read_generator", read_generator),
@@ -302,6 +309,7 @@ Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
     // A frame that Python code has seen keeps its variables.
     Generator(real).suspend(activation.frame.slots(), step.depth - 1, step.offset,
                             !activation.frame.is_exposed());
+    Generator(real).take_frame_object(activation.frame);
     if (step.argument != 0) {
       Generator(real).mark_delegating();
     }
@@ -311,6 +319,7 @@ Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
   const Ref count = Ref::steal(step.pops != 0 ? slot : nullptr);
   Ref made =
       make_generator(*activation.script, step, activation.function, activation.frame.slots());
+  Generator(made.get()).take_frame_object(activation.frame);
   if (count) {
     const cpython::NoCollection no_collection;
     made = Ref::steal(or_abort(PyObject_CallFunction(as_object(&PyEnum_Type), "On", made.get(),

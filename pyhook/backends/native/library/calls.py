@@ -439,7 +439,7 @@ def _fuse(
         is_plain = len(given) == 1 and not named
         return Virtual("generator", _checked(b, callee, guess), *given) if is_plain else None
     script = _script_for(b, guess)
-    if script is None or not (script.is_fusible() and _is_consumed(b)):
+    if script is None or not (generators.may_fuse(b, script) and _is_consumed(b)):
         return None
     is_small = b.task.size_of(script) * len(script.stops) <= generators.MOST_STEPS
     is_recursive = any(frame.script is script for frame in b.state.frames)
@@ -492,7 +492,9 @@ def start_generator(b: Builder, source: Value) -> Inline | None:
         return None
     callee, iterator = source.children()
     script = b.task.script_of(guesses_for(callee)[0].detail, "")
-    return entering(callee, script, [iterator]) if script and script.is_fusible() else None
+    if script is None or not generators.may_fuse(b, script):
+        return None
+    return entering(callee, script, [iterator])
 
 
 def special(

@@ -215,6 +215,13 @@ def attempt(b: Builder, name: str, pops: int) -> Op:
     return outcome
 
 
+def check_not_held(b: Builder) -> None:
+    """Exits if Python code has kept the innermost frame, which is about to be popped."""
+    if b.frame.pushed != EMPTY:
+        is_held = b.call("is_held", "i64", b.run, len(b.state.frames) - 1, writes=FRAMES)
+        b.check(b.binary("icmp eq", is_held, 0), "held")
+
+
 def exit_unless(b: Builder, holds: Op) -> None:
     """Right after a generic form."""
     frame, check = b.frame, b.emit("check", "void", holds, writes=FRAMES)

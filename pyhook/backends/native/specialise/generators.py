@@ -19,7 +19,7 @@ from . import boxing, references
 from .builder import Builder, Unsupported
 from .guesses import FUNCTION, Guess
 from .profiles import as_seen
-from .state import Frame
+from .state import EMPTY, Frame
 from .values import NULL, Boxed, Value
 
 MOST_STEPS = 900  # of a generator, times the places from which it goes on
@@ -157,6 +157,12 @@ def enter_each(b: Builder, stops: list[Stop]) -> Iterator[Stop]:
         b.block = rest
 
 
+def may_fuse(b: Builder, script: Script) -> bool:
+    """A frame object that is kept past a `yield` needs a real generator."""
+    failed = b.task.feedback.failed
+    return script.is_fusible() and all(((script, x), "held") not in failed for x in script.stops)
+
+
 def _running(b: Builder) -> Op:
     generator = b.state.frames[-2].slots[-1]
     assert type(generator) is Boxed
@@ -170,6 +176,9 @@ def suspend(b: Builder) -> Value:
     *slots, item = b.frame.slots
     room = b.buffer(*[boxing.own(b, each) for each in slots])
     b.call("suspend_generator", "void", _running(b), room, b.step_address(b.frame), writes=FRAMES)
+    if b.frame.pushed != EMPTY:
+        level = len(b.state.frames) - 1
+        b.call("pass_frame_object", "void", b.run, level, _running(b), writes=FRAMES)
     b.state.anchor = None
     return as_seen(b, item)
 

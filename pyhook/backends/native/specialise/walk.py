@@ -598,9 +598,8 @@ class Walk:
         # A frame that outlives its call has to be up to date.
         if b.frame.pushed != EMPTY and b.has_failed("held"):
             frames.sync(b, is_located=True)
-        elif b.frame.pushed != EMPTY:
-            is_held = b.call("is_held", "i64", b.run, self._level - 1, writes=FRAMES)
-            b.check(b.binary("icmp eq", is_held, 0), "held")
+        else:
+            frames.check_not_held(b)
         value = b.frame.slots[-1]
         if self._level == 1 and b.function.results is None:
             result = boxing.own(b, *boxing.escape(b, value))
@@ -618,6 +617,8 @@ class Walk:
     def yield_value(self) -> bool:
         b = self.b
         if self._level > 1:
+            if type(b.state.frames[-2].slots[-1]) is not Boxed:  # It is fused.
+                frames.check_not_held(b)
             self.yields.append((b.block, b.state, NULL))
         else:
             frames.sync(b, b.step.depth)

@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
-from native_checks import check, compiled
+from native_checks import assert_agrees, check, compiled, profiled
 
 import pyhook
 
@@ -245,3 +245,58 @@ def test_a_descriptor_that_fails_names_the_attribute():
 
     fast = compiled(lookup)
     assert fast(Slotted()) == fast(Slotted()) == lookup(Slotted())
+
+
+def _keep_caller(kept):
+    kept.append(sys._getframe(1))
+
+
+def _looked_at(kept, n):
+    for i in range(n):
+        _keep_caller(kept)
+        yield i
+
+
+def _failing(kept, n):
+    for i in range(n):
+        try:
+            int("x")
+        except ValueError as error:
+            kept.append(error.__traceback__.tb_frame)
+        yield i
+
+
+def _describe(kept):
+    first = kept[0]
+    return first is kept[-1], first.f_lineno, first.f_locals["i"], first.f_back
+
+
+def _loop_over(make, n):
+    kept, seen = [], []
+    for i in make(kept, n):
+        seen.append((i, _describe(kept)))
+    return seen
+
+
+def _loop_over_stored(make, n):
+    kept, seen = [], []
+    generator = make(kept, n)
+    for i in generator:
+        seen.append((i, _describe(kept), generator.gi_frame is kept[0]))
+    return seen
+
+
+def _ask_for_each(make, n):
+    kept = []
+    generator = make(kept, n + 1)
+    seen = [(next(generator), _describe(kept)) for _ in range(n)]
+    return seen, generator.gi_frame is kept[0]
+
+
+@pytest.mark.parametrize("make", [_looked_at, _failing])
+@pytest.mark.parametrize("consume", [_loop_over, _loop_over_stored, _ask_for_each])
+def test_a_generator_has_one_frame_object_across_its_yields(consume, make):
+    fast = profiled(consume, make, 3)
+    for _ in range(300):
+        assert_agrees(fast, make, 3)
+    assert pyhook.stats(fast).hits >= 300
