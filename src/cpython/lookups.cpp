@@ -516,6 +516,15 @@ std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept {
   return static_cast<std::int64_t>(own.is_certain && own.value == nullptr);
 }
 
+bool is_empty_slot(NameCache* cache, PyObject* object) noexcept {
+  PyTypeObject* const type = Py_TYPE(object);
+  PyObject* const held =
+      type->tp_getattro == PyObject_GenericGetAttr ? in_class(*cache, type) : nullptr;
+  const PyMemberDef* const member =
+      held != nullptr ? object_member(held, type, cache->name) : nullptr;
+  return member != nullptr && *member_slot(object, *member) == nullptr;
+}
+
 std::int64_t lacks_attribute(NameCache* cache, PyObject* object) noexcept {
   constexpr std::size_t kLongestName = 50;  // Releases cut a longer one at different lengths.
   const PyTypeObject* const type = Py_TYPE(object);

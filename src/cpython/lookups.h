@@ -51,6 +51,8 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept;
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept;
 // Whether only a `__getattr__` could give it.
 std::int64_t is_missing(NameCache* cache, PyObject* object) noexcept;
+// Whether the name is that of one of its `__slots__`, which is empty, and no hook would step in.
+bool is_empty_slot(NameCache* cache, PyObject* object) noexcept;
 // Whether the lookup is sure to fail, with the error that `set_missing_attribute` sets.
 std::int64_t lacks_attribute(NameCache* cache, PyObject* object) noexcept;
 void set_missing_attribute(PyObject* object, PyObject* name) noexcept;

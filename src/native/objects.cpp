@@ -187,6 +187,9 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
   if (PyObject* const found = find_attribute(cache, object)) {
     return Ref::borrow(found).release();
   }
+  if (is_empty_slot(cache, object)) {
+    return Ref::borrow(otherwise).release();
+  }
   const Allocating allocating(run);
   if (PyObject* const method = find_descriptor(cache, object)) {
     const bool is_plain =

@@ -148,3 +148,19 @@ def test_a_nan_that_the_profile_has_seen_takes_no_exit():
 
     fast = assert_typed(measure, 1, 20)
     assert [fast(wanted, 20) for wanted in range(4)] == [2, 1, 1, 0]
+
+
+def test_asking_for_a_slot_that_may_be_empty():
+    class Node:
+        __slots__ = ("cached",)
+
+    def ask(n):
+        nodes = [Node() for _ in range(n)]
+        for each in nodes[::2]:
+            each.cached = n
+        return [(hasattr(each, "cached"), getattr(each, "cached", None)) for each in nodes]
+
+    assert_typed(ask, 4)
+    fast = profiled(ask, 4)
+    Node.__getattr__ = lambda self, name: name
+    assert assert_agrees(fast, 2) == [(True, 2), (True, "cached")]
