@@ -60,7 +60,10 @@ def lookup(b: Builder, cls: type, name: str) -> Any:
 
 
 def _order(cls: type) -> tuple[type, ...]:
-    return type.__dict__["__mro__"].__get__(cls)  # type: ignore[no-any-return]
+    order: tuple[type, ...] | None = type.__dict__["__mro__"].__get__(cls)
+    if order is None:  # Its metaclass is still working it out.
+        raise Unsupported
+    return order
 
 
 def find_after(cls: type, after: type, name: str) -> Any:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import pytest
 from native_checks import assert_agrees, assert_typed, compiled, generic_lines, profiled
 
+import pyhook
+
 TRACKED = object()
 TOTAL = 0
 
@@ -541,3 +543,22 @@ def test_compiling_runs_none_of_a_metaclasss_code():
     log.clear()
     profiled(work, 5)
     assert log == []
+
+
+def test_super_of_a_class_that_has_no_order_yet():
+    seen = []
+
+    @compiled
+    def look(cls):
+        return hasattr(super(cls, cls), "mro")
+
+    class Meta(type):
+        def mro(cls):
+            seen.extend([look(cls), look.__wrapped__(cls)])
+            return type.mro(cls)
+
+    class Early(metaclass=Meta):
+        pass
+
+    assert seen == [False, False]
+    assert pyhook.stats(look).fallbacks == 0
