@@ -51,8 +51,7 @@ bool is_sequence(PyObject* object) noexcept {
   return PyTuple_CheckExact(object) || PyList_CheckExact(object);
 }
 
-// Whether freeing it does no more than let go of what the collector can see in it.
-bool is_quiet(PyObject* object) noexcept {
+bool is_always_quiet(const PyTypeObject* type) noexcept {
   static const std::array kTypes{
       &PyBaseObject_Type,   &PyTuple_Type,         &PyList_Type,        &PyDict_Type,
       &PySet_Type,          &PyFrozenSet_Type,     &PyCell_Type,        &PyFunction_Type,
@@ -66,6 +65,16 @@ bool is_quiet(PyObject* object) noexcept {
       &PyCallIter_Type,     &PyCMethod_Type,       &PyODictIter_Type,   &PyODictKeys_Type,
       &PyODictValues_Type,  &PyODictItems_Type,
   };
+  const std::string_view name = type->tp_name;
+  return std::ranges::find(kTypes, type) != kTypes.end() || name.starts_with("collections.") ||
+         name.starts_with("_collections.") || name.starts_with("itertools.") ||
+         name.starts_with("operator.") || type == &_PyWeakref_RefType || name == "array.array" ||
+         name == "re.Match" || name == "types.SimpleNamespace" || name == "str_ascii_iterator" ||
+         name == "method-wrapper" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type;
+}
+
+// Whether freeing it does no more than let go of what the collector can see in it.
+bool is_quiet(PyObject* object) noexcept {
   if (PyGen_CheckExact(object)) {
     const cpython::Generator generator(object);
     return generator.has_ended() && generator.is_bare() && !has_weak_references(object);
@@ -77,17 +86,19 @@ bool is_quiet(PyObject* object) noexcept {
   while (type->tp_dealloc == shared.free_instance) {
     type = type->tp_base;
   }
-  if (std::ranges::find(kTypes, type) != kTypes.end() || is_atom(object) ||
-      is_plain_array(object) || is_value(object)) {
+  // Another class may come to have the same address, but then has another destructor.
+  static constinit std::array<std::pair<const PyTypeObject*, destructor>, 61> known{};
+  auto& entry = known[std::bit_cast<std::uintptr_t>(type) % known.size()];
+  if (entry == std::pair(type, type->tp_dealloc)) {
     return true;
   }
-  const std::string_view name = type->tp_name;
-  return name.starts_with("collections.") || name.starts_with("_collections.") ||
-         name.starts_with("itertools.") || name.starts_with("operator.") ||
-         type == &_PyWeakref_RefType || name == "array.array" || name == "re.Match" ||
-         name == "types.SimpleNamespace" || name == "str_ascii_iterator" ||
-         name == "method-wrapper" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type ||
-         cpython::as_scanner(object) != nullptr;
+  if (is_atom(object) || is_plain_array(object) || is_value(object) ||
+      cpython::as_scanner(object) != nullptr) {
+    return true;
+  }
+  const bool is_found = is_always_quiet(type);
+  entry = is_found ? std::pair(type, type->tp_dealloc) : entry;
+  return is_found;
 }
 
 // The references that are still to be let go of, the next one last. No Python runs while it is
