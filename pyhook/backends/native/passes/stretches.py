@@ -15,7 +15,9 @@ from ..specialise.shapes import objects_in
 from .polls import is_short
 
 # With any other name, an operation has to have no pointer among its operands, and no effect.
-_WITH_POINTERS = {"phi", "select", "offset", "here", "after", "check", "ptrtoint", "buffer", "poll"}
+_WITH_POINTERS = {
+    "phi", "select", "offset", "here", "after", "check", "ptrtoint", "icmp eq", "buffer", "poll",
+}  # fmt: skip
 _COUNTING = {"incref", "release"}
 
 
@@ -34,10 +36,13 @@ class _Stretch:
         self._written: dict[Op, None] = {}
         self._polls = [op for op in ops if op.name == "check" and op.args[0].name == "poll"]
         self._counting = [op for op in ops if op.name in _COUNTING]
-        for op in ops:
-            self._examine(op)
         self._ways_out: dict[Block, Op] = {}  # each with a check from which the driver can go on
         for block in blocks:
+            if check := self._branch_for_long_arrays(flow, block):
+                self._ways_out[block] = check
+            else:
+                for op in block.ops:
+                    self._examine(op)
             for after in (each for each in block.successors if each not in loop.blocks):
                 if after.end is not None and after.end.name == "exit" and not after.ops:
                     ops.append(after.end)
@@ -46,6 +51,17 @@ class _Stretch:
         for state in dict.fromkeys(op.state for op in ops if op.state is not None):
             for pointer in objects_in(state):
                 self._keep(pointer)
+
+    def _branch_for_long_arrays(self, flow: Flow, block: Block) -> Op | None:
+        """It needs the GIL, and short arrays never take it. Gives a check from before its work."""
+        if any(flow.dominates(block, each) for each in self._loop.header.predecessors[1:]):
+            return None
+        check = next((op for op in block.ops if op.check and op.check.reason == "threads"), None)
+        if check is None or check.state is None or block.phis:
+            return None
+        effects = [op for op in block.ops if op.writes & DATA or op.name in (*_COUNTING, "poll")]
+        is_first = all(each.block is not block for each in check.state.args)
+        return check if is_first and effects == check.args[0].args[:1] else None
 
     def _examine(self, op: Op) -> None:
         if op.name in ("load", "store"):

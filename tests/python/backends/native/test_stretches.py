@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -34,6 +35,14 @@ FREE = {
         "own = np.zeros(99)\nwhile not STOP:\n"
         " for i in range(len(data)): own[i] = own[i] + data[i]\n out[0] = own[0]"
     ),
+    "short rows of its own array": (
+        "own = np.zeros((9, 2))\nwhile not STOP:\n"
+        " own[turns & 7] += MATRIX[turns & 7]\n out[0] = own[0, 0]"
+    ),
+    "rows that might be long": (
+        "own = np.zeros((9, 64))\nwhile not STOP:\n"
+        " own[turns & 7] += WIDE[turns & 7]\n out[0] = own[0, 0]"
+    ),
 }
 HELD = {
     "an update of a shared array": ("while not STOP:\n out[0] += 1", np.ones),
@@ -42,13 +51,17 @@ HELD = {
         "while not STOP:\n x += data[turns & 7]\n out[0] = x",
         lambda n: array.array("d", [1] * n),
     ),
+    "an update of a shared row": (
+        "while not STOP:\n out[:] += data[turns & 7]",
+        lambda n: np.ones((n, 1)),
+    ),
     "a view of what it writes": ("while not STOP:\n out[0] = data[0] + 1", None),
 }
 
 
 def _define(body):
     lines = [*body.splitlines(), " turns += 1"]
-    space = {"TABLE": np.ones(9), "MATRIX": np.ones((9, 2))}
+    space = {"TABLE": np.ones(9), "MATRIX": np.ones((9, 2)), "WIDE": np.ones((9, 64))}
     exec(PRELUDE + "".join(f"    {line}\n" for line in lines), space)
     return space
 
@@ -196,6 +209,28 @@ def test_threads_in_one_function_get_their_own_answers():
     for thread in threads:
         thread.join()
     assert results == expected
+
+
+def _add_rows(rows, turns):
+    sums = np.zeros_like(rows)
+    for turn in range(turns):
+        sums[turn % 3] += rows[turn % 2]
+    return sums
+
+
+@pytest.mark.parametrize("width", [64, 3000])
+def test_each_way_to_add_a_row_can_exit(width):
+    assert_exits_agree(_add_rows, np.arange(3.0 * width).reshape(3, width), 4)
+
+
+def test_threads_whose_rows_turn_out_long_get_their_own_answers():
+    fast = compiled(_add_rows)
+    tables = [np.arange(3.0 * width).reshape(3, width) for width in (64, 3000, 64, 700)]
+    expected = [_add_rows(each, 20_000) for each in tables]
+    fast(tables[0], 5)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(fast, tables * 20, itertools.repeat(20_000)))
+    assert all(map(np.array_equal, found, expected * 20))
 
 
 def test_fork_and_exit_beside_a_loop_that_has_let_go():
