@@ -10,6 +10,40 @@ __extension__ using UnsignedWide = unsigned __int128;
 
 inline constexpr std::size_t kWideDigits = 4;
 
+struct Division {
+  std::uint64_t quotient;
+  std::uint64_t remainder;
+};
+
+// The quotient fits in a word. A C++ compiler cannot know that, and would call its library.
+inline Division divide_narrowly(UnsignedWide number, std::uint64_t divisor) noexcept {
+#ifdef __x86_64__
+  Division result{static_cast<std::uint64_t>(number), static_cast<std::uint64_t>(number >> 64U)};
+  // NOLINTNEXTLINE(*-no-assembler)
+  asm volatile("divq %2" : "+a"(result.quotient), "+d"(result.remainder) : "r"(divisor) : "cc");
+  return result;
+#else
+  return {static_cast<std::uint64_t>(number / divisor),
+          static_cast<std::uint64_t>(number % divisor)};
+#endif
+}
+
+// Gives the quotient, and leaves the remainder in the number's place.
+inline UnsignedWide divide_wide(UnsignedWide& number, std::uint64_t divisor) noexcept {
+  const auto high = static_cast<std::uint64_t>(number >> 64U);
+  const Division upper =
+      high < divisor ? Division{0, high} : Division{high / divisor, high % divisor};
+  const Division lower = divide_narrowly(
+      UnsignedWide{upper.remainder} << 64U | static_cast<std::uint64_t>(number), divisor);
+  number = lower.remainder;
+  return UnsignedWide{upper.quotient} << 64U | lower.quotient;
+}
+
+inline std::uint64_t wide_remainder(UnsignedWide number, std::uint64_t divisor) noexcept {
+  divide_wide(number, divisor);
+  return static_cast<std::uint64_t>(number);
+}
+
 // The int has at most `kWideDigits` digits, or one more that is small enough.
 inline Wide read_wide(PyObject* number) noexcept {
   UnsignedWide size = 0;

@@ -31,7 +31,7 @@ DoubleWord unbox_long(PyObject* object) noexcept {
 // Of an integer in three words, as Python's `%` gives it.
 Unsigned long_remainder(Unsigned low, Unsigned middle, Word high, Unsigned modulus) noexcept {
   const auto reduce = [modulus](Unsigned upper, Unsigned lower) {
-    return static_cast<Unsigned>((DoubleWord{upper} << 64U | lower) % modulus);
+    return cpython::wide_remainder(DoubleWord{upper} << 64U | lower, modulus);
   };
   const auto top = static_cast<Unsigned>(high);
   if (high < 0) {
@@ -41,16 +41,17 @@ Unsigned long_remainder(Unsigned low, Unsigned middle, Word high, Unsigned modul
 }
 
 DoubleWord long_quotient(Unsigned low, Unsigned high, Unsigned divisor) noexcept {
-  return (DoubleWord{high} << 64U | low) / divisor;
+  DoubleWord number = DoubleWord{high} << 64U | low;
+  return cpython::divide_wide(number, divisor);
 }
 
 Unsigned modular_power(Unsigned base, Unsigned exponent, Unsigned modulus) noexcept {
   Unsigned result = 1 % modulus;
   for (; exponent != 0; exponent /= 2) {
     if (exponent % 2 != 0) {
-      result = static_cast<Unsigned>(DoubleWord{result} * base % modulus);
+      result = cpython::wide_remainder(DoubleWord{result} * base, modulus);
     }
-    base = static_cast<Unsigned>(DoubleWord{base} * base % modulus);
+    base = cpython::wide_remainder(DoubleWord{base} * base, modulus);
   }
   return result;
 }

@@ -83,6 +83,11 @@ std::optional<Wide> work_out(Operator which, Wide left, Wide right) noexcept {
       if (right == 0) {
         return {};
       }
+      if (left >= 0 && right > 0 && right <= UINT64_MAX) {
+        auto rest = static_cast<UnsignedWide>(left);
+        const UnsignedWide quotient = cpython::divide_wide(rest, static_cast<std::uint64_t>(right));
+        return static_cast<Wide>(which == kDivide ? quotient : rest);
+      }
       product = left / right;
       product -= static_cast<Wide>(product * right != left && (left < 0) != (right < 0));
       return which == kDivide ? product : left - product * right;
@@ -116,31 +121,75 @@ bool is_brief(Operator which, std::size_t left, std::size_t right) noexcept {
   return is_safe ? (PyLong_Type.tp_as_number->*kSlots[which])(one.get(), other.get()) : nullptr;
 }
 
+bool fit_in_limbs(Operand left, Operand right) noexcept {
+  return std::max(left.digits(), right.digits()) <= 2 * Limbs::kMostDigits;
+}
+
 bool divides_in_limbs(Operand left, Operand right) noexcept {
-  return left.digits() <= 2 * Limbs::kMostDigits && right.digits() <= Limbs::kMostDigits &&
-         !left.is_negative() && !right.is_negative() && !(right.fits() && right.value() == 0);
+  return fit_in_limbs(left, right) && right.digits() <= Limbs::kMostDigits &&
+         !(right.fits() && right.value() == 0);
+}
+
+// Each that is asked for gets a new reference, or null with an error set.
+void divide_large(Operand left, Operand right, Ref* quotient, Ref* remainder) noexcept {
+  const bool is_negative = left.is_negative() != right.is_negative();
+  if (!left.fits() && right.fits() && !is_negative && right.value() > 0 &&
+      right.value() <= INT64_MAX) {
+    const Word rest =
+        cpython::divide_by_word(left.object, static_cast<Word>(right.value()), quotient);
+    if (remainder != nullptr) {
+      *remainder = Ref::steal(cpython::new_int(rest));
+    }
+    return;
+  }
+  Limbs rest = left.magnitude();
+  Limbs divisor = right.magnitude();
+  Limbs whole;
+  rest.divide(divisor, whole);
+  const bool rounds_away = is_negative && !rest.is_zero();  // Python rounds down.
+  if (rounds_away) {
+    whole.add(Limbs(std::uint64_t{1}));
+    divisor.subtract(rest);
+  }
+  if (quotient != nullptr) {
+    *quotient = Ref::steal(whole.box(is_negative));
+  }
+  if (remainder != nullptr) {
+    *remainder = Ref::steal((rounds_away ? divisor : rest).box(right.is_negative()));
+  }
+}
+
+PyObject* add_large(Operand left, Operand right, bool is_right_negative) noexcept {
+  Limbs one = left.magnitude();
+  Limbs other = right.magnitude();
+  if (left.is_negative() == is_right_negative) {
+    one.add(other);
+  } else if (one.is_less(other)) {
+    other.subtract(one);
+    return other.box(is_right_negative);
+  } else {
+    one.subtract(other);
+  }
+  return one.box(left.is_negative());
 }
 
 [[gnu::noinline]] PyObject* operate_on_large(Run* run, Operator which, Operand left,
                                              Operand right) noexcept {
-  const auto [least, most] = std::minmax({left.digits(), right.digits()});
-  Limbs result;
-  if (which == kMultiply && least >= cpython::kWideDigits && most <= Limbs::kMostDigits) {
-    result.set_product(left.magnitude(), right.magnitude());
-    return result.box(left.is_negative() != right.is_negative());
+  if (which <= kSubtract && fit_in_limbs(left, right)) {
+    return add_large(left, right, right.is_negative() != (which == kSubtract));
+  }
+  if (which == kMultiply && std::max(left.digits(), right.digits()) <= Limbs::kMostDigits) {
+    Limbs product;
+    product.set_product(left.magnitude(), right.magnitude());
+    return product.box(left.is_negative() != right.is_negative());
   }
   if (which < kDivide || !divides_in_limbs(left, right)) {
     return ask_cpython(run, which, left, right);
   }
-  if (!left.fits() && right.fits() && right.value() <= INT64_MAX) {
-    Ref quotient;
-    const Word rest = cpython::divide_by_word(left.object, static_cast<Word>(right.value()),
-                                              which == kDivide ? &quotient : nullptr);
-    return which == kDivide ? quotient.release() : cpython::new_int(rest);
-  }
-  Limbs rest = left.magnitude();
-  rest.divide(right.magnitude(), result);
-  return (which == kDivide ? result : rest).box();
+  Ref result;
+  divide_large(left, right, which == kDivide ? &result : nullptr,
+               which == kDivide ? nullptr : &result);
+  return result.release();
 }
 
 PyObject* operate_on_ints(Run* run, Word number, PyObject* one, Word first, PyObject* other,
@@ -162,21 +211,14 @@ PyObject* divide_ints(Run* run, PyObject** place, PyObject* one, Word first, PyO
   const Operand left{one, first};
   const Operand right{other, second};
   Ref quotient;
-  const bool is_large =
-      left.is_int() && right.is_int() && !left.fits() && divides_in_limbs(left, right);
-  if (is_large && right.fits() && right.value() <= INT64_MAX) {
-    const Word rest = cpython::divide_by_word(one, static_cast<Word>(right.value()), &quotient);
-    *place = or_clear(quotient ? cpython::new_int(rest) : nullptr);
-  } else if (is_large) {
-    Limbs rest = left.magnitude();
-    Limbs whole;
-    rest.divide(right.magnitude(), whole);
-    quotient = Ref::steal(or_clear(whole.box()));
-    *place = quotient ? or_clear(rest.box()) : nullptr;
+  Ref remainder;
+  if (left.is_int() && right.is_int() && !left.fits() && divides_in_limbs(left, right)) {
+    divide_large(left, right, &quotient, &remainder);
   } else {
     quotient = Ref::steal(operate_on_ints(run, kDivide, one, first, other, second));
-    *place = quotient ? operate_on_ints(run, kRemainder, one, first, other, second) : nullptr;
+    remainder = Ref::steal(operate_on_ints(run, kRemainder, one, first, other, second));
   }
+  *place = or_clear(quotient ? remainder.release() : nullptr);
   return *place != nullptr ? quotient.release() : nullptr;
 }
 

@@ -1,4 +1,4 @@
-"""Products, quotients and powers of ints that are too large for the unboxed forms."""
+"""Sums, products, quotients and powers of ints that are too large for the unboxed forms."""
 
 import random
 
@@ -8,7 +8,7 @@ USUAL = 3**200, 7**60
 
 
 def arithmetic(x, y):
-    return x * y, x // y, x % y, divmod(x, y)
+    return x + y, x - y, x * y, x // y, x % y, divmod(x, y)
 
 
 def power(x, y, modulus):
@@ -19,10 +19,13 @@ def numbers(seed):
     """Runs of equal bits make the estimates of a long division fail."""
     draw = random.Random(seed)
     while True:
-        words = draw.choice([1, 1, 2, 3, 4, 5, 9, 66, 67, 132])
-        choices = 0, 1, 2**63, 2**64 - 1, 2**63 - 1, draw.getrandbits(64)
-        value = sum(draw.choice(choices) << 64 * place for place in range(words))
-        yield (value >> draw.choice([0, 0, 1, 29, 63])) * draw.choice([1, 1, 1, 1, -1])
+        words, bits = (
+            draw.choice([1, 1, 2, 3, 4, 5, 9, 69, 70, 71, 140, 141]),
+            draw.choice([60, 64]),
+        )
+        choices = 0, 1, 2 ** (bits - 1), 2**bits - 1, 2 ** (bits - 1) - 1, draw.getrandbits(bits)
+        value = sum(draw.choice(choices) << bits * place for place in range(words))
+        yield (value >> draw.choice([0, 0, 1, 29, 30, 55, 56, 59])) * draw.choice([1, 1, -1])
 
 
 def test_they_are_typed():
@@ -30,12 +33,19 @@ def test_they_are_typed():
     assert_typed(power, *USUAL, 2**255 - 19)
 
 
-def test_products_and_quotients():
+def test_sums_products_and_quotients():
     fast, source = profiled(arithmetic, *USUAL), numbers(1)
     for _ in range(4000):
         x, y = next(source), next(source) or 58
         assert fast(x, y) == arithmetic(x, y), (x, y)
-        assert fast(x * y - 1, y) == arithmetic(x * y - 1, y), (x, y)
+        for near in x * y - 1, x * y, y + 1, 300 - y:
+            assert fast(near, y) == arithmetic(near, y), (near, y)
+
+
+def test_a_small_result_is_the_int_that_cpython_shares():
+    fast = profiled(arithmetic, *USUAL)
+    for small in range(-5, 257):
+        assert fast(7**60 + small, 7**60)[1] is small
 
 
 def test_powers():
