@@ -370,6 +370,7 @@ Ref offsets() noexcept {
       {"type.flags", offsetof(PyTypeObject, tp_flags)},
       {"tuple.items", offsetof(PyTupleObject, ob_item)},
       {"cached.function", offsetof(CachedFunction, function)},
+      {"cached.keyword_mark", offsetof(CachedFunction, keyword_mark)},
       {"type.version", offsetof(PyTypeObject, tp_version_tag)},
       {"dict.keys", offsetof(PyDictObject, ma_keys)},
       {"keys.version", cpython::offset_of_keys_version()},

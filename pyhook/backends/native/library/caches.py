@@ -20,12 +20,39 @@ def _hit(b: Builder, wrapper: Op, cache: Op, key: Value) -> Value:
     return containers.take(b, "use_link", wrapper, link, writes=FRAMES, guesses=())
 
 
-def _call_cached(b: Builder, wrapper: Boxed, given: list[Value]) -> Value | Inline | None:
+def _cache_of(b: Builder, wrapper: Boxed, guess: Guess) -> tuple[Op, Op]:
+    """The function's pointer, and its dict's."""
+    pointer = b.narrow(wrapper, CACHED)
+    return pointer, b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
+
+
+def _hit_with_keywords(
+    b: Builder, wrapper: Boxed, given: list[Value], named: dict[str, Value]
+) -> Value | None:
+    """The key has a mark after the other arguments, and then each name and its value."""
+    guess = sole_guess(wrapper)
+    if guess is None or any(map(has_iterator, (*given, *named.values()))):
+        return None
+    pointer, cache = _cache_of(b, wrapper, guess)
+    mark = Boxed(b.load("ptr", pointer, "cached.keyword_mark"), (Guess(object),), is_safe=True)
+    pairs = (each for name, value in named.items() for each in (b.constant(name), value))
+    (key,) = boxing.storable(b, Virtual("tuple", *given, mark, *pairs))
+    if guess.detail == "bounded":
+        return _hit(b, pointer, cache, key)
+    found = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
+    containers.change(b, "count_call", pointer, 1, writes=FRAMES)
+    return b.boxed(found, guess.part(VALUES))
+
+
+def _call_cached(
+    b: Builder, wrapper: Boxed, given: list[Value], /, **named: Value
+) -> Value | Inline | None:
+    if named:
+        return _hit_with_keywords(b, wrapper, given, named)
     guess, first = sole_guess(wrapper), class_guess(given[0]) if len(given) == 1 else tuple
     if guess is None or first in (None, WIDE.cls) or any(map(has_iterator, given)):
         return None
-    pointer = b.narrow(wrapper, CACHED)
-    cache = b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
+    pointer, cache = _cache_of(b, wrapper, guess)
     if len(given) == 1 and type(given[0]) is Boxed:
         b.narrow(given[0], first)
     elif len(given) == 1 and len(guesses_for(given[0])) > 1:

@@ -18,7 +18,7 @@ from ..ir.graph import FRAMES, STRUCTURE, TABLES
 from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.forms import CLOSURE, DEFAULTS, FIELD_PARTS, KEYWORD_DEFAULTS, InstanceForm
-from ..specialise.guesses import Guess, generator_of, guess_of, is_mutable, is_named
+from ..specialise.guesses import CACHED, Guess, generator_of, guess_of, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
     LEAVE,
@@ -132,7 +132,7 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
     if guess.cls is types.BuiltinFunctionType and type(guess.detail) is tuple:
         return _bound_builtin(b, callee, guess, given, named)
     if guess.cls in CALLABLES:
-        is_fit = not has_deferred and (not named or guess.cls is functools.partial)
+        is_fit = not has_deferred and (not named or guess.cls in (functools.partial, CACHED))
         return CALLABLES[guess.cls](b, callee, given, **named) if is_fit else None
     rules = rules_for(guess.example) if guess.example is not MISSING else []
     if rules:
