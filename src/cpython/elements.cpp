@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <string_view>
 
 #include "cpython/dates.h"
 #include "cpython/sre.h"
@@ -185,6 +186,10 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
   }
   if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
     return answer(PyFloat_AS_DOUBLE(one) == PyFloat_AS_DOUBLE(other));
+  }
+  if (PyBytes_CheckExact(one) && PyBytes_CheckExact(other)) {
+    return answer(std::string_view(PyBytes_AS_STRING(one), Py_SIZE(one)) ==
+                  std::string_view(PyBytes_AS_STRING(other), Py_SIZE(other)));
   }
   if (PyDict_CheckExact(one) || PyDict_CheckExact(other)) {
     return PyDict_CheckExact(one) ? equal_to_dict(one, other) : equal_to_dict(other, one);

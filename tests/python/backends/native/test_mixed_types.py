@@ -144,6 +144,22 @@ def test_equality_of_any_class_knows_nans_and_overrides():
         assert fast(values) == count_equal(values)
 
 
+def test_bytes_are_equal_by_all_their_contents():
+    values = [
+        b"",
+        b"a",
+        b"a\0b",
+        b"a\0c",
+        b"a\0",
+        bytes([97, 0, 98]),
+        "a",
+        (b"ab",),
+        (bytes([97, 98]),),
+    ]
+    fast = profiled(count_equal, values)
+    assert fast(values) == count_equal(values)
+
+
 def test_a_float_in_a_dict_is_not_changed_for_its_other_holders():
     keys = [(0, 1), (1, 0)] * 20
     fast = profiled(spread, dict.fromkeys(keys, 0.5), keys)
