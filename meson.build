@@ -156,6 +156,7 @@ python.extension_module(
     'src/native/boxing.cpp',
     'src/native/caches.cpp',
     'src/native/calls.cpp',
+    'src/native/combinations.cpp',
     'src/native/comparers.cpp',
     'src/native/containers.cpp',
     'src/native/contention.cpp',

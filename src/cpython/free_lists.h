@@ -31,10 +31,10 @@ class FreeList {
 };
 
 inline FreeList dead_floats;
-inline std::array<FreeList, 20> dead_ints;   // with one digit, with two, and so on
-inline std::array<FreeList, 9> dead_tuples;  // by their length
-inline std::array<FreeList, 17> dead_lists;  // by the room that they have
-inline std::array<FreeList, 24> dead_texts;  // of ASCII, by their length
+inline std::array<FreeList, 20> dead_ints;    // with one digit, with two, and so on
+inline std::array<FreeList, 17> dead_tuples;  // by their length
+inline std::array<FreeList, 17> dead_lists;   // by the room that they have
+inline std::array<FreeList, 24> dead_texts;   // of ASCII, by their length
 
 // CPython keeps one static object for each of these.
 template <auto kMake>

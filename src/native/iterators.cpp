@@ -1,5 +1,6 @@
 // Routines on real iterators: those of builtin containers, and builtin ones over such iterators.
 #include "cpython/ordered_dicts.h"
+#include "native/combinations.h"
 #include "native/containers.h"
 #include "native/regex.h"
 
@@ -67,11 +68,7 @@ bool is_in_step(TableIterator* iterator, Word turns) noexcept {
   return PyDict_GET_SIZE(table) == iterator->size && left >= 0;
 }
 
-// `itertools.product` and its kin, once they have been met. They copy their items, and keep them.
-std::array<PyTypeObject*, 4> combining{};
-PyTypeObject* over_deque = nullptr;  // The same for a deque's iterator.
-
-bool is_combining(PyTypeObject* type) noexcept { return std::ranges::count(combining, type) != 0; }
+PyTypeObject* over_deque = nullptr;  // The class of a deque's iterator, once it has been met.
 
 bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth = 0) noexcept;
 
@@ -116,7 +113,7 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     auto* const over = reinterpret_cast<TableIterator*>(iterator);
     return is_in_step(over, turns) && pin_items(over->pair(), pins) && pins.add(over->table);
   }
-  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type || is_combining(type)) {
+  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type) {
     return true;
   }
   if (type == &PyEnum_Type) {
@@ -186,14 +183,7 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     return all_in(sources, [&](PyObject* each) { return is_dropped_safely(each, taken); }) &&
            pin_items(field(iterator, 3), pins);
   }
-  const bool combines = name == "itertools.product" || name == "itertools.permutations" ||
-                        name == "itertools.combinations" ||
-                        name == "itertools.combinations_with_replacement";
-  if (auto* const room = std::ranges::find(combining, nullptr);
-      combines && room != combining.end()) {
-    *room = cpython::as_type(Ref::borrow(as_object(type)).release());
-  }
-  return combines;
+  return combining_kind(type) >= 0;
 }
 
 // The next item of one over a list or a tuple, borrowed. Null for another, or at its end.
@@ -293,7 +283,7 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
     Ref match = Ref::steal(regex::next_match(*run, iterator));
     return match.get() != Py_None ? match.release() : end;
   }
-  if (is_combining(Py_TYPE(iterator)) || is_in_deque(iterator) || is_in_text(iterator)) {
+  if (is_in_deque(iterator) || is_in_text(iterator)) {
     return ask_for_item(run, iterator, end);
   }
   if (auto* const numbered = reinterpret_cast<Enumerate*>(iterator);
@@ -303,6 +293,9 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
       return or_abort(cpython::new_tuple(
           std::array{or_abort(cpython::new_int(numbered->index++)), Ref::borrow(item).release()}));
     }
+  }
+  if (const Word kind = combining_kind(Py_TYPE(iterator)); kind >= 0) {
+    return next_combination(run, iterator, end, kind, 1);
   }
   Pins pins(run);
   return may_advance(iterator, pins, 1) ? ask_for_item(run, iterator, end) : nullptr;

@@ -30,6 +30,7 @@ Turn = tuple[Op, Callable[[], list[Value]]]  # whether there is more; the next i
 _MEMORY = STRUCTURE | TABLES
 _END = object()
 _MOST_REPEATS = 8
+# src/native/combinations.cpp has the same order.
 _COMBINING = (
     itertools.product, itertools.permutations, itertools.combinations,
     itertools.combinations_with_replacement,
@@ -175,9 +176,17 @@ def turn_of_real(b: Builder, iterator: Boxed) -> Turn:
 
 def advance_real(b: Builder, iterator: Boxed) -> Turn:
     """The item is taken at once, so nothing may exit until it is on the stack."""
-    references.before_freeing(b)
-    b.anchor()
-    item = b.call("iterator_next", "ptr", b.run, iterator.pointer, b.object(_END), writes=FRAMES)
+    end = b.object(_END)
+    if (cls := class_guess(iterator)) in _COMBINING:
+        pointer, following = b.narrow(iterator, cls), b.frame.script.steps[b.frame.index + 1]
+        options = _COMBINING.index(cls), int(following.name != "UNPACK_SEQUENCE")
+        b.before_effect()
+        b.anchor()
+        item = b.call("next_combination", "ptr", b.run, pointer, end, *options, writes=FRAMES)
+    else:
+        references.before_freeing(b)
+        b.anchor()
+        item = b.call("iterator_next", "ptr", b.run, iterator.pointer, end, writes=FRAMES)
     b.succeeded(item, "iterator")
 
     def take() -> list[Value]:
@@ -187,7 +196,7 @@ def advance_real(b: Builder, iterator: Boxed) -> Turn:
         guesses += [Guess(re.Match)] * (class_guess(iterator) is CALLING)
         return [iterator, b.boxed(references.adopt(b, item), guesses)]
 
-    return b.binary("icmp ne", item, b.object(_END)), take
+    return b.binary("icmp ne", item, end), take
 
 
 def next_of(b: Builder, iterator: Boxed, default: Value | None) -> Value | None:

@@ -1,0 +1,159 @@
+#include "native/combinations.h"
+
+#include "native/containers.h"
+
+namespace pyhook::native {
+namespace {
+
+// In the order of library/scans.py.
+enum Kind : std::uint8_t { kProduct, kPermutations, kCombinations, kWithReplacement };
+constexpr std::array kNames{"itertools.product", "itertools.permutations", "itertools.combinations",
+                            "itertools.combinations_with_replacement"};
+
+struct Product {
+  PyObject head;
+  PyObject* pools;
+  Word* indices;
+  PyObject* result;
+  int has_ended;
+};
+
+struct Permutations {
+  PyObject head;
+  PyObject* pool;
+  Word* indices;
+  Word* cycles;  // For each place, how many items it has still to show.
+  PyObject* result;
+  Word count;
+  int has_ended;
+};
+
+struct Combinations {
+  PyObject head;
+  PyObject* pool;
+  Word* indices;
+  PyObject* result;
+  Word count;
+  int has_ended;
+};
+
+// Each `step` moves the indices and the result on. It is false, with no change, at the last turn.
+
+void put(PyObject*& place, PyObject* pool, Word index) noexcept {
+  const Ref old =
+      Ref::steal(std::exchange(place, Ref::borrow(PyTuple_GET_ITEM(pool, index)).release()));
+}
+
+bool step(Product& state, std::span<PyObject*> result) noexcept {
+  const auto pool = [&state](Word at) { return PyTuple_GET_ITEM(state.pools, at); };
+  Word at = std::ssize(result) - 1;
+  while (at >= 0 && state.indices[at] + 1 >= Py_SIZE(pool(at))) {
+    --at;
+  }
+  if (at < 0) {
+    return false;
+  }
+  for (Word index = state.indices[at] + 1; at < std::ssize(result); ++at, index = 0) {
+    state.indices[at] = index;
+    put(result[at], pool(at), index);
+  }
+  return true;
+}
+
+bool step(Permutations& state, std::span<PyObject*> result) noexcept {
+  const std::span indices(state.indices, Py_SIZE(state.pool));
+  Word at = state.count - 1;
+  while (at >= 0 && state.cycles[at] == 1) {
+    --at;
+  }
+  if (at < 0) {
+    return false;
+  }
+  for (Word spent = state.count - 1; spent > at; --spent) {
+    for (Word place = spent + 1; place < std::ssize(indices); ++place) {
+      std::swap(indices[place - 1], indices[place]);
+    }
+    state.cycles[spent] = std::ssize(indices) - spent;
+  }
+  std::swap(indices[at], indices[std::ssize(indices) - --state.cycles[at]]);
+  for (; at < state.count; ++at) {
+    put(result[at], state.pool, indices[at]);
+  }
+  return true;
+}
+
+// Each index is at least `gap` more than the one before it.
+bool step(Combinations& state, std::span<PyObject*> result, Word gap) noexcept {
+  Word at = state.count - 1;
+  for (Word most = Py_SIZE(state.pool) - 1; at >= 0 && state.indices[at] >= most; most -= gap) {
+    --at;
+  }
+  if (at < 0) {
+    return false;
+  }
+  for (Word index = state.indices[at] + 1; at < state.count; ++at, index += gap) {
+    state.indices[at] = index;
+    put(result[at], state.pool, index);
+  }
+  return true;
+}
+
+// A new reference to its own tuple. Null if CPython has to make this turn.
+template <class State>
+PyObject* advance(PyObject* iterator, auto... options) noexcept {
+  State& state = *reinterpret_cast<State*>(iterator);
+  PyObject* const result = state.result;
+  if (state.has_ended != 0 || result == nullptr || Py_REFCNT(result) != 1 ||
+      !step(state, elements_of(result), options...)) {
+    return nullptr;
+  }
+  cpython::forget_hash(result);
+  if (!cpython::is_tracked(result)) {  // The collector has found only atoms in it.
+    cpython::track(result);
+  }
+  return Ref::borrow(result).release();
+}
+
+[[gnu::noinline]] PyObject* ask_cpython(Run* run, PyObject* iterator, PyObject* end) noexcept {
+  const Allocating allocating(run);
+  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
+  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+}
+
+const Routines kRoutines{symbol("next_combination", next_combination)};
+
+}  // namespace
+
+Word combining_kind(PyTypeObject* type) noexcept {
+  static std::array<PyTypeObject*, kNames.size()> met{};
+  if (const auto* const found = std::ranges::find(met, type); found != met.end()) {
+    return found - met.begin();
+  }
+  for (std::size_t kind = 0; kind < kNames.size(); ++kind) {
+    if (met[kind] == nullptr && cpython::is_builtin(type, kNames[kind])) {
+      met[kind] = cpython::as_type(Ref::borrow(as_object(type)).release());
+      return static_cast<Word>(kind);
+    }
+  }
+  return -1;
+}
+
+PyObject* next_combination(Run* run, PyObject* iterator, PyObject* end, Word kind,
+                           Word copies) noexcept {
+  PyObject* item = kind == kProduct ? advance<Product>(iterator)
+                   : kind == kPermutations
+                       ? advance<Permutations>(iterator)
+                       : advance<Combinations>(iterator, static_cast<Word>(kind == kCombinations));
+  item = item != nullptr ? item : ask_cpython(run, iterator, end);
+  if (copies == 0 || item == nullptr || item == end) {
+    return item;
+  }
+  const Ref original = Ref::steal(item);
+  for (PyObject* const each : elements_of(item)) {
+    std::ignore = Ref::borrow(each).release();
+  }
+  run->note_allocation();
+  return or_abort(cpython::new_tuple(elements_of(item)));
+}
+
+}  // namespace pyhook::native
