@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 #include <string_view>
+#include <tuple>
 
 #include "cpython/allocation.h"
 #include "cpython/elements.h"
@@ -231,6 +232,17 @@ inline PyObject* new_tuple(std::span<PyObject* const> items) noexcept {
   }
   if (is_for_collector) {
     track(tuple);
+  }
+  return tuple;
+}
+
+// The same for borrowed items.
+inline PyObject* copy_to_tuple(std::span<PyObject* const> items) noexcept {
+  PyObject* const tuple = new_tuple(items);
+  if (tuple != nullptr) {
+    for (PyObject* const item : items) {
+      std::ignore = Ref::borrow(item).release();
+    }
   }
   return tuple;
 }

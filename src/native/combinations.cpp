@@ -9,6 +9,7 @@ namespace {
 enum Kind : std::uint8_t { kProduct, kPermutations, kCombinations, kWithReplacement };
 constexpr std::array kNames{"itertools.product", "itertools.permutations", "itertools.combinations",
                             "itertools.combinations_with_replacement"};
+std::array<PyTypeObject*, kNames.size()> met{};
 
 struct Product {
   PyObject head;
@@ -37,13 +38,12 @@ struct Combinations {
   int has_ended;
 };
 
-// Each `step` moves the indices and the result on. It is false, with no change, at the last turn.
-
 void put(PyObject*& place, PyObject* pool, Word index) noexcept {
   const Ref old =
       Ref::steal(std::exchange(place, Ref::borrow(PyTuple_GET_ITEM(pool, index)).release()));
 }
 
+// Each `step` moves the indices and the result on. It is false, with no change, at the last turn.
 bool step(Product& state, std::span<PyObject*> result) noexcept {
   const auto pool = [&state](Word at) { return PyTuple_GET_ITEM(state.pools, at); };
   Word at = std::ssize(result) - 1;
@@ -114,28 +114,23 @@ PyObject* advance(PyObject* iterator, auto... options) noexcept {
   return Ref::borrow(result).release();
 }
 
-[[gnu::noinline]] PyObject* ask_cpython(Run* run, PyObject* iterator, PyObject* end) noexcept {
-  const Allocating allocating(run);
-  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
-  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
-}
-
 const Routines kRoutines{symbol("next_combination", next_combination)};
 
 }  // namespace
 
 Word combining_kind(PyTypeObject* type) noexcept {
-  static std::array<PyTypeObject*, kNames.size()> met{};
-  if (const auto* const found = std::ranges::find(met, type); found != met.end()) {
-    return found - met.begin();
-  }
+  const auto* const found = std::ranges::find(met, type);
+  return found != met.end() ? found - met.begin() : -1;
+}
+
+bool recognise_combining(PyTypeObject* type) noexcept {
   for (std::size_t kind = 0; kind < kNames.size(); ++kind) {
     if (met[kind] == nullptr && cpython::is_builtin(type, kNames[kind])) {
       met[kind] = cpython::as_type(Ref::borrow(as_object(type)).release());
-      return static_cast<Word>(kind);
+      return true;
     }
   }
-  return -1;
+  return false;
 }
 
 PyObject* next_combination(Run* run, PyObject* iterator, PyObject* end, Word kind,
@@ -144,16 +139,13 @@ PyObject* next_combination(Run* run, PyObject* iterator, PyObject* end, Word kin
                    : kind == kPermutations
                        ? advance<Permutations>(iterator)
                        : advance<Combinations>(iterator, static_cast<Word>(kind == kCombinations));
-  item = item != nullptr ? item : ask_cpython(run, iterator, end);
+  item = item != nullptr ? item : ask_for_item(run, iterator, end);
   if (copies == 0 || item == nullptr || item == end) {
     return item;
   }
   const Ref original = Ref::steal(item);
-  for (PyObject* const each : elements_of(item)) {
-    std::ignore = Ref::borrow(each).release();
-  }
   run->note_allocation();
-  return or_abort(cpython::new_tuple(elements_of(item)));
+  return or_abort(cpython::copy_to_tuple(elements_of(item)));
 }
 
 }  // namespace pyhook::native

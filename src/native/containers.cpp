@@ -41,11 +41,7 @@ PyObject* call_consuming(Run* run, PyObject* callee, PyObject* const* arguments,
     }
   } else if (callee == as_object(&PyTuple_Type) && PyList_CheckExact(*arguments)) {
     run->note_allocation();
-    PyObject* const tuple = or_clear(cpython::new_tuple(items_of(*arguments)));
-    for (PyObject* const item : tuple != nullptr ? items_of(*arguments) : std::span<PyObject*>()) {
-      std::ignore = Ref::borrow(item).release();
-    }
-    return tuple;
+    return or_clear(cpython::copy_to_tuple(items_of(*arguments)));
   }
   Pins pins(run);
   return may_run_through(arguments[count - 1], pins) ? call_builtin(run, callee, arguments, count)

@@ -132,6 +132,14 @@ bool all_in(PyObject* source, Visit visit) noexcept {
   return true;
 }
 
+// CPython's own turn, which must run no Python. It gives `end` with no reference of its own.
+[[gnu::noinline]] inline PyObject* ask_for_item(Run* run, PyObject* iterator,
+                                                PyObject* end) noexcept {
+  const Allocating allocating(run);
+  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
+  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+}
+
 // Of the commonest containers. Null for another, with no error set.
 PyObject* list_of(PyObject* source) noexcept;
 // Whether it is a builtin container, which iterating over does not change.

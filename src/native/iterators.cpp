@@ -113,7 +113,7 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     auto* const over = reinterpret_cast<TableIterator*>(iterator);
     return is_in_step(over, turns) && pin_items(over->pair(), pins) && pins.add(over->table);
   }
-  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type) {
+  if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type || combining_kind(type) >= 0) {
     return true;
   }
   if (type == &PyEnum_Type) {
@@ -183,7 +183,7 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     return all_in(sources, [&](PyObject* each) { return is_dropped_safely(each, taken); }) &&
            pin_items(field(iterator, 3), pins);
   }
-  return combining_kind(type) >= 0;
+  return recognise_combining(type);
 }
 
 // The next item of one over a list or a tuple, borrowed. Null for another, or at its end.
@@ -208,17 +208,8 @@ PyObject* take_zipped(Run* run, const Zip& zip) noexcept {
       return nullptr;
     }
   }
-  for (PyObject*& item : *items) {
-    item = Ref::borrow(item).release();
-  }
   run->note_allocation();
-  return items->empty() ? nullptr : or_abort(cpython::new_tuple(*items));
-}
-
-PyObject* ask_for_item(Run* run, PyObject* iterator, PyObject* end) noexcept {
-  const Allocating allocating(run);
-  PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
-  return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
+  return items->empty() ? nullptr : or_abort(cpython::copy_to_tuple(*items));
 }
 
 // Whether it is one over a deque that has not changed.
@@ -245,8 +236,7 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
     return has_ended ? end : Ref::borrow(key != nullptr ? key : value).release();
   }
   run->note_allocation();
-  return or_abort(
-      cpython::new_tuple(std::array{Ref::borrow(key).release(), Ref::borrow(value).release()}));
+  return or_abort(cpython::copy_to_tuple(std::array{key, value}));
 }
 
 [[gnu::noinline]] PyObject* next_of_other(Run* run, PyObject* iterator, PyObject* end) noexcept {

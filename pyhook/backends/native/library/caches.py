@@ -14,45 +14,36 @@ from . import containers
 from .callbacks import enter, look_up
 
 
-def _hit(b: Builder, wrapper: Op, cache: Op, key: Value) -> Value:
+def _hit(b: Builder, guess: Guess, wrapper: Op, cache: Op, key: Value) -> Value:
     """A miss exits, which spares compiling the function for a cache that seldom misses."""
-    link = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
-    return containers.take(b, "use_link", wrapper, link, writes=FRAMES, guesses=())
+    found = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
+    if guess.detail == "bounded":
+        return containers.take(b, "use_link", wrapper, found, writes=FRAMES, guesses=())
+    containers.change(b, "count_call", wrapper, 1, writes=FRAMES)
+    return b.boxed(found, guess.part(VALUES))
 
 
-def _cache_of(b: Builder, wrapper: Boxed, guess: Guess) -> tuple[Op, Op]:
-    """The function's pointer, and its dict's."""
-    pointer = b.narrow(wrapper, CACHED)
-    return pointer, b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
-
-
-def _hit_with_keywords(
-    b: Builder, wrapper: Boxed, given: list[Value], named: dict[str, Value]
-) -> Value | None:
-    """The key has a mark after the other arguments, and then each name and its value."""
-    guess = sole_guess(wrapper)
-    if guess is None or any(map(has_iterator, (*given, *named.values()))):
-        return None
-    pointer, cache = _cache_of(b, wrapper, guess)
-    mark = Boxed(b.load("ptr", pointer, "cached.keyword_mark"), (Guess(object),), is_safe=True)
+def _key_with_keywords(
+    b: Builder, wrapper: Op, given: list[Value], named: dict[str, Value]
+) -> Value:
+    """It has a mark after the other arguments, and then each name and its value."""
+    mark = Boxed(b.load("ptr", wrapper, "cached.keyword_mark"), (Guess(object),), is_safe=True)
     pairs = (each for name, value in named.items() for each in (b.constant(name), value))
     (key,) = boxing.storable(b, Virtual("tuple", *given, mark, *pairs))
-    if guess.detail == "bounded":
-        return _hit(b, pointer, cache, key)
-    found = b.present(containers.value_for(b, cache, key, b.const(0, "ptr")), "uncached")
-    containers.change(b, "count_call", pointer, 1, writes=FRAMES)
-    return b.boxed(found, guess.part(VALUES))
+    return key
 
 
 def _call_cached(
     b: Builder, wrapper: Boxed, given: list[Value], /, **named: Value
 ) -> Value | Inline | None:
-    if named:
-        return _hit_with_keywords(b, wrapper, given, named)
-    guess, first = sole_guess(wrapper), class_guess(given[0]) if len(given) == 1 else tuple
-    if guess is None or first in (None, WIDE.cls) or any(map(has_iterator, given)):
+    guess, operands = sole_guess(wrapper), (*given, *named.values())
+    first = class_guess(given[0]) if len(given) == 1 and not named else tuple
+    if guess is None or first in (None, WIDE.cls) or any(map(has_iterator, operands)):
         return None
-    pointer, cache = _cache_of(b, wrapper, guess)
+    pointer = b.narrow(wrapper, CACHED)
+    cache = b.present(b.call(f"{guess.detail}_cache", "ptr", pointer), "element")
+    if named:
+        return _hit(b, guess, pointer, cache, _key_with_keywords(b, pointer, given, named))
     if len(given) == 1 and type(given[0]) is Boxed:
         b.narrow(given[0], first)
     elif len(given) == 1 and len(guesses_for(given[0])) > 1:
@@ -60,7 +51,7 @@ def _call_cached(
     (arguments,) = boxing.storable(b, Virtual("tuple", *given))
     key = arguments.children()[0] if first in (int, str) else arguments
     if guess.detail == "bounded" and not b.has_failed("uncached"):
-        return _hit(b, pointer, cache, key)
+        return _hit(b, guess, pointer, cache, key)
     callee = Boxed(
         b.load("ptr", pointer, "cached.function"), guess.part("__wrapped__"), is_safe=True
     )
