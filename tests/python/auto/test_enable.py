@@ -52,15 +52,17 @@ def test_calls_loops_and_threads_with_the_default_threshold(tmp_path):
         return n if n < 2 else fib(n - 1) + fib(n - 2)
 
     def check_fib():
-        assert fib(25) == 75025
+        assert fib(25) == 75025 and time.monotonic() < deadline, str(pyhook.explain())
+        return is_native("fib") and pyhook.stats(fib).hits + pyhook.stats(check_fib).hits
 
     pyhook.enable()
     thread = threading.Thread(target=worker)
     thread.start()
     thread.join()
     assert is_native("squares") and threading.active_count() == 1
-    until_native("fib", check_fib)
-    assert pyhook.stats(fib).hits + pyhook.stats(check_fib).hits
+    # A loop in Python could be taken over itself, and its calls would then bypass the caches.
+    deadline = time.monotonic() + 100
+    assert any(iter(check_fib, None))
     turns = total = 0
     while turns % 500_000 or not is_native("<module>"):
         turns += 1
