@@ -141,7 +141,7 @@ inline bool is_long_call(const Script* script, Word steps) noexcept {
 // A call's function, its script and its bound parameters.
 class Binding {
  public:
-  static constexpr std::size_t kMostParameters = 24;
+  static constexpr std::size_t kMostParameters = 64;
 
   enum class Need : std::uint8_t {
     urgent,    // Any script will do.

@@ -61,7 +61,7 @@ class Boxer {
  public:
   explicit Boxer(const Word* words) noexcept : words_(words) {}
 
-  // Only an exit has exceptions to make. They belong to the frame that is on top by then.
+  // This one can make exceptions. They belong to the frame that is on top by then.
   Boxer(const Word* words, Run& run) noexcept : words_(words), run_(&run) {}
 
   Ref box(PyObject* shape) noexcept {
@@ -287,6 +287,13 @@ void restore_frame(Run& run, Word level, PyObject* frame, Boxer& boxer,
     activation->go_to(&script->steps[step]);
   }
 }
+
+PyObject* box_error(Run* run, PyObject* shape, const Word* words) noexcept {
+  const cpython::NoCollection no_collection;
+  return or_abort(Boxer(words, *run).box(shape).release());
+}
+
+const Routines kRoutines{symbol("box_error", box_error)};
 
 }  // namespace
 

@@ -174,6 +174,15 @@ PyObject* read_field(Run* run, PyObject* descriptor, PyObject* object) noexcept 
       Py_TYPE(descriptor)->tp_descr_get(descriptor, object, as_object(Py_TYPE(object))));
 }
 
+// As `cpython::lacks_attribute`, for a name that is any object.
+Word lacks_named(PyObject* object, PyObject* name) noexcept {
+  if (!PyUnicode_CheckExact(name) || cpython::plain_hash(name) == -1) {
+    return 0;
+  }
+  cpython::NameCache cache = cpython::single_use_cache(cpython::usual_name(name));
+  return cpython::lacks_attribute(&cache, object);
+}
+
 // `getattr`, as a new reference. The cache and `otherwise` may be null.
 template <bool kBinds>
 PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, PyObject* name,
@@ -335,6 +344,7 @@ const Routines kRoutines{
     symbol("is_iterator", is_iterator),
     symbol("get_attribute", get_attribute<true>),
     symbol("get_attribute_unbound", get_attribute<false>),
+    symbol("lacks_named", lacks_named),
     symbol("delete_attribute", delete_attribute),
     symbol("referent_of", referent_of),
     symbol("dict_of", dict_of),

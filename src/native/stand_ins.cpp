@@ -13,12 +13,13 @@ Word is_no_numeral(PyObject* text, Word is_float) noexcept {
   const std::string_view view = cpython::view_of(text);
   const auto is_digit = [](char each) { return each >= '0' && each <= '9'; };
   if (std::ranges::none_of(view, is_digit)) {
-    const auto ends_in = [view](std::string_view word) {
-      return view.size() >= word.size() &&
-             PyOS_strnicmp(&view[view.size() - word.size()], word.data(), std::ssize(word)) == 0;
+    const auto has = [view](std::string_view word) {
+      const auto is_same = [](char one, char other) { return Py_TOLOWER(one) == other; };
+      return !std::ranges::search(view, word, is_same).empty();
     };
-    const bool may_be_one = !view.empty() && (view.back() <= ' ' || ends_in("inf") ||
-                                              ends_in("nan") || ends_in("infinity"));
+    const auto letters = std::ranges::count_if(view, [](char each) { return Py_ISALPHA(each); });
+    const bool may_be_one =
+        letters == 3 ? has("inf") || has("nan") : letters == 8 && has("infinity");
     return static_cast<Word>(is_float == 0 || !may_be_one);
   }
   const std::string_view signs = is_float != 0 ? "+-_.eE" : "+-_";

@@ -14,7 +14,7 @@ from .frontend.script import Script
 from .ir.graph import FRAMES, Function
 from .specialise import helpers, references
 from .specialise.builder import Builder
-from .specialise.frames import NeedsFrame, NeedsRealErrors
+from .specialise.frames import NeedsFrame
 from .specialise.guesses import Guess, guess_of
 from .specialise.helpers import Helper
 from .specialise.links import Interface, Link
@@ -73,9 +73,8 @@ def _build(task: Task, walk: Callable[[Builder], None]) -> list[Part]:
         task.builders.append(b)
         try:
             walk(b)
-        except (TooMuchInlined, NeedsRealErrors) as error:
-            if type(error) is TooMuchInlined:
-                task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
+        except TooMuchInlined as error:
+            task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
             task.loops, task.helpers, task.called = {}, {}, 0
             continue
         if (called := helpers.reached(b.calls)) is None:

@@ -170,7 +170,9 @@ class _Survey:
             for index, step in enumerate(script.steps):
                 if step.name == "CHECK_EXC_MATCH" and (count := runs[index + 2]) >= HOT_EXIT:
                     site = script, _raiser(script, index)
-                    if any(site in each.virtual_errors for each in self._latest):
+                    clause = range(index, script.steps[index + 1].target)
+                    is_made = any((script, each) in self._generic for each in clause)
+                    if not is_made and any(site in each.virtual_errors for each in self._latest):
                         continue
                     exits = [each for each in exits if each[0] != site]
                     yield (

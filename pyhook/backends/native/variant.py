@@ -131,7 +131,7 @@ class Variant:
         self.place, self.time, self.code = place, task.time, code
         self.link, self.calls = part.link, part.calls
         self._interface, self._scripts = part.interface, part.scripts
-        self.virtual_errors = {site for sites in task.virtual_errors.values() for site in sites}
+        self.virtual_errors = task.virtual_errors
         self._catching, self._raising = task.catching, task.raising
         self.lines, self.checks = module.lines, module.checks
         self.generic_sites = {} if part.link else task.generic_sites

@@ -10,7 +10,7 @@ from typing import Any
 from pyhook.compiler import MISSING, class_lookup
 
 from .._runtime import missing_attribute, refusal_of
-from ..ir.graph import STRUCTURE, TABLES, named
+from ..ir.graph import FRAMES, STRUCTURE, TABLES, named
 from ..ir.types import FLOAT, INT
 from ..specialise import boxing, catching, classes
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -40,9 +40,9 @@ _TAKING: dict[Any, tuple[type, str]] = {
     DEQUE.popleft: (DEQUE, "pop from an empty deque"),
 }
 _PLAIN_ERRORS = (
-    Exception, ArithmeticError, AssertionError, AttributeError, EOFError, IndexError, KeyError,
-    LookupError, NotImplementedError, OverflowError, RuntimeError, StopIteration, TypeError,
-    ValueError, ZeroDivisionError,
+    BaseException, Exception, ArithmeticError, AssertionError, AttributeError, EOFError, IndexError,
+    KeyError, LookupError, NotImplementedError, OverflowError, RuntimeError, StopIteration,
+    TypeError, ValueError, ZeroDivisionError,
 )  # fmt: skip
 _SEARCHING: dict[Any, Any] = {list.index: [].index, list.remove: [].remove, tuple.index: ().index}
 
@@ -139,8 +139,8 @@ def _failing_call(b: Builder, *operands: Value) -> Raising | None:
     guess = sole_guess(callee)
     if guess is not None and guess.cls is MethodWrapperType and not given and not named:
         return _exhausted(b, next, real_iterators.behind_next(b, callee))
-    count, rule = _FAILING.get(id(guess.example) if guess else 0, (0, None))
-    if rule is None or named or type(callee) is not Boxed or len(given) != count:
+    counts, rule = _FAILING.get(id(guess.example) if guess else 0, ((), None))
+    if rule is None or named or type(callee) is not Boxed or len(given) not in counts:
         return None
     return rule(b, b.identify(callee), *given)
 
@@ -220,22 +220,38 @@ def _no_key_to_delete(b: Builder, table: Value, key: Value) -> Raising | None:
     return _no_key(b, dict.pop, table, key)
 
 
-def _no_substring(b: Builder, _: Any, text: Value, part: Value) -> Raising | None:
-    position = calls.dispatch(b, b.constant(str.find), [text, part], {})
+def _no_substring(b: Builder, method: Any, text: Value, *rest: Value) -> Raising | None:
+    search = b.constant(str.find if method is str.index else str.rfind)
+    position = calls.dispatch(b, search, [text, *rest], {})
     if type(position) is not Scalar:
         return None
     is_missing = b.binary("icmp slt", position.part, 0)
     return Raising(is_missing, ValueError, [b.constant("substring not found")], lambda: position)
 
 
-# Each with the count of its arguments.
-_FAILING: dict[int, tuple[int, Callable[..., Raising | None]]] = {
-    **dict.fromkeys(map(id, (int, float)), (1, _no_numeral)),
-    id(next): (1, _exhausted),
-    **dict.fromkeys(map(id, _TAKING), (1, _empty)),
-    **dict.fromkeys(map(id, _SEARCHING), (2, _not_found)),
-    **dict.fromkeys(map(id, (dict.pop, set.remove)), (2, _no_key)),
-    id(str.index): (2, _no_substring),
+def _no_attribute(b: Builder, _: Any, owner: Value, name: Value) -> Raising | None:
+    if type(owner) is not Boxed:
+        return None
+    (name,) = boxing.storable(b, name)
+    lacks = b.call("lacks_named", "i64", owner.pointer, *boxing.lend(b, name), writes=FRAMES)
+    return Raising(
+        b.binary("icmp ne", lacks, 0),
+        AttributeError,
+        [owner, name],
+        lambda: calls.dispatch(b, b.constant(getattr), [owner, name], {}),
+        missing_attribute,
+    )
+
+
+# Each with the counts of its arguments.
+_FAILING: dict[int, tuple[tuple[int, ...], Callable[..., Raising | None]]] = {
+    **dict.fromkeys(map(id, (int, float)), ((1,), _no_numeral)),
+    id(next): ((1,), _exhausted),
+    id(getattr): ((2,), _no_attribute),
+    **dict.fromkeys(map(id, _TAKING), ((1,), _empty)),
+    **dict.fromkeys(map(id, _SEARCHING), ((2,), _not_found)),
+    **dict.fromkeys(map(id, (dict.pop, set.remove)), ((2,), _no_key)),
+    **dict.fromkeys(map(id, (str.index, str.rindex)), ((2, 3, 4), _no_substring)),
 }
 
 
@@ -243,7 +259,7 @@ def _plain_error(b: Builder, value: Value, ahead: int) -> Any:
     """Its class, if that is written in C or adds no constructor, and it need not be made."""
     guess = sole_guess(value)
     cls = guess.example if guess and guess.cls is type and type(value) is Boxed else None
-    if type(cls) is not type or not classes.derives(cls, Exception):
+    if type(cls) is not type or not classes.derives(cls, BaseException):
         raise Unsupported
     base = next(each for each in cls.__mro__ if not is_mutable(each))
     if base not in _PLAIN_ERRORS or not catching.may_raise_virtually(b, cls, ahead):

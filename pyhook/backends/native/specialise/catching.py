@@ -1,11 +1,12 @@
 """Goes on at a handler, for the steps that have been seen to raise.
 
-A typed form's exception is virtual: only an exit makes it, and marks it as being handled. If the
-handler turns out to need it, the step gets its generic form.
+A typed form's exception is virtual: it is made, and marked as being handled, only at an exit, or
+where the handler uses it or comes to a generic form.
 """
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from ..frontend.steps import Step
@@ -14,7 +15,7 @@ from . import classes, frames
 from .builder import WAITING, Builder
 from .registry import Raising, Rule
 from .state import CURRENT, EMPTY
-from .values import Boxed, Raw, Value, Virtual, errors_in
+from .values import Boxed, Raw, Value, Virtual, errors_in, is_virtual
 
 _HANDLING = "PUSH_EXC_INFO", "CHECK_EXC_MATCH", "POP_EXCEPT", "POP_TOP", "STORE_FAST", "SWAP"
 
@@ -81,9 +82,17 @@ def _ends_loop(step: Step, cls: type) -> bool:
 def may_raise_virtually(b: Builder, cls: type = StopIteration, ahead: int = 0) -> bool:
     """For this step or one ahead. Its context must not be a virtual exception."""
     site = b.frame.script, b.frame.index + ahead
-    if not b.task.raises_at(site) or site in b.task.real_errors:
+    if not b.task.raises_at(site):
         return False
     return _catching_level(b, cls) > 0 and not any(errors_in(value) for _, _, value in b.state)
+
+
+def apart(b: Builder) -> Hashable:
+    """States are merged only if this is the same, so a handler is walked for each kind of error."""
+    if not b.task.virtual_errors:
+        return ()
+    errors = (x.detail or x for _, _, x in b.state if type(x) is Virtual and errors_in(x))
+    return *errors, *(loop.apart for loop in b.state.loops if loop.apart)
 
 
 def virtual_error(b: Builder, rule: Rule, operands: list[Value]) -> Raising | None:
@@ -98,7 +107,34 @@ def require_real_operands(b: Builder) -> None:
     step = b.step
     used = [b.frame.slots[step.argument]] if step.name.startswith("LOAD_FAST") else b.operands
     if step.name not in _HANDLING and any(map(errors_in, used)):
-        frames.require_real_errors(b)
+        frames.sync(b)
+
+
+def raise_again(b: Builder) -> bool:
+    """Takes a virtual error that a handler passes on straight to the next one in its frame."""
+    frame, steps = b.frame, b.frame.script.steps
+    if b.step.name != "RERAISE" or not is_virtual(error := frame.slots[-1], "raised"):
+        return False
+    last, handler = b.step, b.step.handler
+    if last.wants_offset:  # This would only end the handling, and raise it once more.
+        outer = frame.slots[frame.script.variables + steps[handler].depth - 3]
+        names = [each.name for each in steps[handler : handler + 3]]
+        if names != ["COPY", "POP_EXCEPT", "RERAISE"] or not is_virtual(outer, "handled"):
+            return False
+        last = steps[handler + 2]
+    is_named = any(map(errors_in, frame.slots[: frame.script.variables]))
+    if last.handler < 0 or last.wants_offset or is_named:
+        return False
+    _go_to_handler(b, last, error)
+    return True
+
+
+def _go_to_handler(b: Builder, step: Step, error: Value) -> None:
+    frame = b.frame
+    kept = frame.script.variables + frame.script.steps[step.handler].depth - 1
+    b.state.pop(len(frame.slots) - kept)
+    b.state.push(error)
+    b.walk.go_to(step.handler)
 
 
 def raise_virtually(b: Builder, cls: type, make: Any, *arguments: Value) -> None:
@@ -109,18 +145,15 @@ def raise_virtually(b: Builder, cls: type, make: Any, *arguments: Value) -> None
         for x in state.frames[level:]
     ]
     del state.frames[level:]
-    frame, step, b.site = b.frame, b.step, (b.frame.script, b.frame.index)
+    step, b.site = b.step, (b.frame.script, b.frame.index)
     if unwound and _ends_loop(step, cls):
         state.pop(1)
         b.walk.go_to(step.target)
         return
-    kept = frame.script.variables + frame.script.steps[step.handler].depth - 1
-    state.pop(len(frame.slots) - kept)
     call = Virtual("exception", b.constant(make), *arguments)
     parts = Raw(b.const(step.offset)), call, Virtual("tuple", *unwound)
-    state.push(Virtual("raised", *parts, detail=cls))
-    b.task.virtual_errors.setdefault(frame.script, set()).add(site)
-    b.walk.go_to(step.handler)
+    b.task.virtual_errors.add(site)
+    _go_to_handler(b, step, Virtual("raised", *parts, detail=cls))
 
 
 def split_typed(b: Builder, raising: Raising) -> None:

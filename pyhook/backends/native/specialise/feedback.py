@@ -20,7 +20,6 @@ class Feedback:
         self._changed_at: dict[int, int] = {}
         self.compiled_apart: set[Any] = set()  # scripts that run long, and whose code is large
         self.framed: set[Any] = set()  # scripts that need a frame, and so cannot be called natively
-        self.real_errors: set[Any] = set()  # sites whose handlers need the real exception
         self.links: dict[Any, Any] = {}  # by script, the newest of each compiled helper
         self.stored_globals: set[str] = set()
 

@@ -10,9 +10,10 @@ from .._runtime import OFFSETS
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from ..ir.types import FLOAT
 from . import references
-from .boxing import escape, materialise, own
+from .boxing import escape, materialise, own, replace
 from .builder import LATE_WARNING, WAITING, Builder
-from .shapes import snapshot
+from .guesses import Guess
+from .shapes import Describer, snapshot
 from .state import CURRENT, EMPTY, UNSURE, Frame
 from .values import (
     ITERATORS,
@@ -22,7 +23,6 @@ from .values import (
     Union,
     Value,
     Virtual,
-    errors_in,
     has_iterator,
     is_plain,
     is_virtual,
@@ -36,22 +36,7 @@ class NeedsFrame(Exception):
     """A helper that is called natively can have no frame, and so no generic form."""
 
 
-class NeedsRealErrors(Exception):
-    """A handler does more with a virtual exception than to catch it."""
-
-
-def require_real_errors(b: Builder) -> None:
-    for frame in b.state.frames:
-        if frame.script in b.task.virtual_errors and any(map(errors_in, frame.slots)):
-            sites = b.task.virtual_errors.pop(frame.script)
-            b.task.real_errors |= sites
-            if b.task.runs(b.frame.script)[b.frame.index]:  # Otherwise a profile may yet help.
-                b.task.feedback.real_errors |= sites
-            raise NeedsRealErrors
-
-
 def require_frames(b: Builder) -> None:
-    require_real_errors(b)
     if b.function.results is not None:
         raise NeedsFrame
 
@@ -96,6 +81,19 @@ def _set_variable(b: Builder, frame: Frame, index: int, owned: Op, held: int) ->
         b.call("set_variable", "void", frame.activation, index, owned, writes=FRAMES)
 
 
+def _make_errors(b: Builder, frame: Frame) -> None:
+    """No deeper frame is there yet, so their tracebacks start at this one."""
+    for kind in ("raised", "handled"):
+        while found := [x for each in frame.slots for x in walk(each) if is_virtual(x, kind)]:
+            describer = Describer()
+            shape = b.object(describer.shape(found[0]))
+            made = b.call(
+                "box_error", "ptr", b.run, shape, b.buffer(*describer.words), writes=FRAMES
+            )
+            guesses = (Guess(found[0].detail),) if kind == "raised" else ()  # type: ignore[attr-defined]
+            replace(b, found[0], Boxed(references.adopt(b, made), guesses, is_safe=True))
+
+
 def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
     """Makes the frames own all that is borrowed, and hold each variable and these operands."""
     require_frames(b)
@@ -109,8 +107,10 @@ def sync(b: Builder, operands: int = 0, is_located: bool = False) -> None:
             if frame is top and index >= first_operand and has_iterator(frame.slots[index]):
                 materialise(b, frame.slots[index])
                 frame.held[index] = min(frame.held[index], CURRENT - 1)
-    for level in range(len(state.frames)):
+    for level, frame in enumerate(state.frames):
         activate(b, level)
+        if b.task.virtual_errors:
+            _make_errors(b, frame)
     # All is boxed before anything is let go of, since one slot may have lent to another.
     writes: list[tuple[Frame, int, Op, int]] = []
     boxes: dict[Value, Op] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import compress
 
 from ..ir.graph import EVERYTHING, Block, Op
@@ -19,6 +19,7 @@ from .values import (
     Scalar,
     Union,
     Value,
+    errors_in,
     is_virtual,
     options_of,
     walk,
@@ -163,10 +164,13 @@ class LoopTypes:
 
 
 class OpenLoop:
-    def __init__(self, b: Builder, types: LoopTypes) -> None:
+    def __init__(
+        self, b: Builder, types: LoopTypes, ranks: tuple[float, float], apart: Hashable
+    ) -> None:
         """Enters the loop, at whose header the builder stands."""
         self.types, self.level, self.index = types, len(b.state.frames), b.frame.index
-        self.end = b.step.loop_end
+        self.ranks = ranks  # of its first and last step
+        self.apart = apart  # from the other copies of a handler that it is in
         b.loops.append(self)
         if not types.templates:
             self._guess_changing(b)
@@ -244,7 +248,7 @@ class OpenLoop:
 
     def _guess_changing(self, b: Builder) -> None:
         frame, level = b.frame, self.level - 1
-        steps = frame.script.steps[self.index : self.end]
+        steps = frame.script.steps[self.index : b.step.loop_end]
         indices = {step.argument for step in steps if step.name == "STORE_FAST"}
         for index in sorted(
             indices | ({len(frame.slots) - 1} if b.step.name == "FOR_ITER" else set())
@@ -281,7 +285,7 @@ class OpenLoop:
         for level, (frame, first) in enumerate(zip(b.state.frames, self.state.frames, strict=True)):
             for index, (value, old) in enumerate(zip(frame.slots, first.slots, strict=True)):
                 template = self.templates.get((level, index))
-                if template is None and value is old:
+                if template is None and (value is old or (types.syncs and errors_in(old))):
                     continue
                 if template is None or (
                     merging.signature(merging.join(template, value)) != merging.signature(template)

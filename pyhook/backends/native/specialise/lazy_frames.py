@@ -12,7 +12,7 @@ from pyhook.compiler import MISSING
 
 from .._runtime import lazy_gain
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
-from . import boxing, frames, references
+from . import boxing, catching, frames, references
 from .builder import Builder
 from .shapes import Describer, snapshot
 from .state import CURRENT, EMPTY
@@ -24,7 +24,7 @@ _MOST_LOST = 200_000  # Callees that are not compiled yet need frames too.
 def are_enough(b: Builder) -> bool:
     """Frames that are there already cost little to keep up to date."""
     state = b.state
-    if b.frame.pushed == CURRENT or state.has_temporaries or state.displaced:
+    if b.frame.pushed == CURRENT or state.has_temporaries or state.displaced or catching.apart(b):
         return False
     is_call = b.step.name in ("CALL", "CALL_FUNCTION_EX") and b.task.calls_python(b.site)
     is_call = is_call and lazy_gain(b.site[0].address, b.site[1]) > -_MOST_LOST

@@ -60,8 +60,7 @@ class Task:
         self.inlining_budget = 2000  # steps
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
         self.framed: set[Script] = set()  # as the feedback has them, but found with no profile
-        self.virtual_errors: dict[Script, set[tuple[Script, int]]] = {}  # where they are raised
-        self.real_errors = set(feedback.real_errors)  # with those found with no profile
+        self.virtual_errors: set[tuple[Script, int]] = set()  # where they are raised
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}

@@ -34,6 +34,7 @@ from .values import (
     Union,
     Value,
     Virtual,
+    errors_in,
     guesses_for,
     has_iterator,
     is_none,
@@ -106,7 +107,7 @@ class Walk:
         b.walks[self._level - 1 :] = [self]
         # One that begins in a handler takes the steps as they lie, and catches nothing.
         self.catches = b.step.rank == b.frame.index
-        self._edges: dict[tuple[float, int], list[joins.Edge]] = {}
+        self._edges: dict[tuple[float, int], dict[Hashable, list[joins.Edge]]] = {}
         self._queue: list[tuple[float, int]] = []
         self.returns: list[tuple[Any, State, Value]] = []
         self.yields: list[tuple[Any, State, Value]] = []
@@ -122,24 +123,27 @@ class Walk:
             self._inline(inner)
         while self._queue:
             key = heapq.heappop(self._queue)
-            self._index = index = -key[1]
-            b.site = self._script, index
-            joins.merge(b, self._edges.pop(key))
-            is_unsure = b.task.generic_steps > b.task.array_steps
-            if b.task.may_wait and b.size > _WORTH_A_PROFILE and is_unsure:
-                raise NeedsProfile
-            if b.size > _LARGE and b.inlined and b.task.inlining_budget:
-                raise TooMuchInlined(b.inlined)
-            if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
-                raise Refusal("it is too large, or its loops nest too deeply", guards=[])
-            if b.step.loop_end >= 0 and b.is_unseen:
-                self._leave("unseen")
-            elif b.step.loop_end >= 0 and self._rank(index) != index:
-                self._leave("leave")
-            else:
-                if b.step.loop_end >= 0:
-                    self._enter_loop()
-                self._execute()
+            for edges in self._edges.pop(key).values():
+                self._index = -key[1]
+                b.site = self._script, self._index
+                joins.merge(b, edges)
+                self._visit()
+
+    def _visit(self) -> None:
+        b = self.b
+        is_unsure = b.task.generic_steps > b.task.array_steps
+        if b.task.may_wait and b.size > _WORTH_A_PROFILE and is_unsure:
+            raise NeedsProfile
+        if b.size > _LARGE and b.inlined and b.task.inlining_budget:
+            raise TooMuchInlined(b.inlined)
+        if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
+            raise Refusal("it is too large, or its loops nest too deeply", guards=[])
+        if b.step.loop_end >= 0 and b.is_unseen:
+            self._leave("unseen")
+            return
+        if b.step.loop_end >= 0:
+            self._enter_loop()
+        self._execute()
 
     def _rank(self, index: int) -> float:
         return self._script.steps[index].rank if self.catches and index >= 0 else index
@@ -152,7 +156,7 @@ class Walk:
             loop
             for loop in state.loops
             if loop.level < self._level
-            or (loop.level == self._level and loop.index <= rank <= loop.end)
+            or (loop.level == self._level and loop.ranks[0] <= rank <= loop.ranks[1])
         )
         key: tuple[float, int] = rank, -index
         if rank <= here:
@@ -169,7 +173,7 @@ class Walk:
             key = max(b.step.loop_end, self._index) + 0.5, -index
         if key not in self._edges:
             heapq.heappush(self._queue, key)
-        self._edges.setdefault(key, []).append((b.block, state))
+        self._edges.setdefault(key, {}).setdefault(catching.apart(b), []).append((b.block, state))
 
     def _leave(self, reason: str) -> None:
         self.b.before_effect(0)
@@ -183,7 +187,10 @@ class Walk:
         b.before_effect(0)
         key = self._path, self._index, tuple(loop.index for loop in b.state.loops)
         types = b.task.loops.setdefault((b.function.name, key), joins.LoopTypes())
-        joins.OpenLoop(b, types)
+        apart, start, end = catching.apart(b), self._rank(self._index), b.step.loop_end
+        if any(map(errors_in, b.frame.slots[: self._script.variables])):  # It may be assigned.
+            frames.sync(b)
+        joins.OpenLoop(b, types, (start, end if start == self._index else self._rank(end)), apart)
         if types.allocates:
             frames.sweep(b)
         is_quiet = b.emit("poll", "i1", writes=FRAMES)
@@ -208,6 +215,8 @@ class Walk:
             b.leave("raise")
             return
         if b.task.virtual_errors:
+            if catching.raise_again(b):
+                return
             catching.require_real_operands(b)
         if not self._is_patient():
             b.before_effect(0)
