@@ -432,6 +432,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"keep_result", keep_result, METH_VARARGS, nullptr},
       PyMethodDef{"begin_sort", begin_sort, METH_O, nullptr},
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
+      PyMethodDef{"end_indexing", end_indexing, METH_O, nullptr},
       PyMethodDef{"take_number", take_number, METH_O, nullptr},
       PyMethodDef{"freeze", freeze, METH_O, nullptr},
       PyMethodDef{"refusal_of", refusal_of, METH_VARARGS, nullptr},

@@ -51,10 +51,20 @@ PyObject* missing_attribute(PyObject* /*module*/, PyObject* arguments) noexcept 
 }
 
 PyObject* take_number(PyObject* /*module*/, PyObject* numbering) noexcept {
-  if (!Py_IS_TYPE(numbering, &PyEnum_Type)) {
-    return PyErr_Format(PyExc_TypeError, "numbering must be an enumerate, not %R", numbering);
+  if (!Py_IS_TYPE(numbering, &PyEnum_Type) && !Py_IS_TYPE(numbering, &PySeqIter_Type)) {
+    return PyErr_Format(PyExc_TypeError, "numbering must count its items, unlike %R", numbering);
   }
+  static_assert(offsetof(Enumerate, index) == offsetof(SequenceIterator, index));
   return PyLong_FromSsize_t(reinterpret_cast<Enumerate*>(numbering)->index++);
+}
+
+PyObject* end_indexing(PyObject* /*module*/, PyObject* iterator) noexcept {
+  if (!Py_IS_TYPE(iterator, &PySeqIter_Type)) {
+    return PyErr_Format(PyExc_TypeError, "iterator must index a sequence, unlike %R", iterator);
+  }
+  const Ref dropped =
+      Ref::steal(std::exchange(reinterpret_cast<SequenceIterator*>(iterator)->sequence, nullptr));
+  Py_RETURN_NONE;
 }
 
 PyObject* refusal_of(PyObject* /*module*/, PyObject* arguments) noexcept {

@@ -7,8 +7,10 @@ namespace pyhook::native {
 
 // Makes a frozen set of a new set, in place, since a copy could have another order.
 PyObject* freeze(PyObject* module, PyObject* set) noexcept;
-// Gives the next number of an `enumerate`, which then counts on.
+// Gives the next number of an `enumerate` or of a sequence's iterator, which then counts on.
 PyObject* take_number(PyObject* module, PyObject* numbering) noexcept;
+// Marks what `iter` has made for a sequence as used up.
+PyObject* end_indexing(PyObject* module, PyObject* iterator) noexcept;
 
 // Takes a builtin, and an argument that it is sure to refuse. Returns the exception.
 PyObject* refusal_of(PyObject* module, PyObject* arguments) noexcept;

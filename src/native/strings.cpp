@@ -229,7 +229,7 @@ PyObject* text_slice(PyObject* text, Word start, Word stop) noexcept {
   if (PyByteArray_CheckExact(text)) {
     return or_clear(PyByteArray_FromStringAndSize(PyByteArray_AS_STRING(text) + first, count));
   }
-  if (count == size) {
+  if (count == size && (PyUnicode_CheckExact(text) || PyBytes_CheckExact(text))) {
     return Ref::borrow(text).release();
   }
   if (PyUnicode_CheckExact(text) && is_ascii(text)) {

@@ -35,6 +35,7 @@ _REASONS = {
     "referent": "a weak reference is followed while arrays wait to be freed",
     "shared": "a loop's iterator is in use elsewhere, or has stopped at another place",
     "held": "a traceback or a callee keeps a frame after its call or its yield",
+    "no result": "a helper has no compiled way to its return",
     "recursion": "the recursion is deep",
     "finaliser": "an object that may have a finaliser is freed",
     "lookup": "a name or an attribute is missing, or computed",

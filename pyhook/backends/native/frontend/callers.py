@@ -15,6 +15,7 @@ from .._runtime import (
     SKIPPED,
     begin_sort,
     count_cached_call,
+    end_indexing,
     end_sort,
     keep_result,
     recall_result,
@@ -203,6 +204,68 @@ def next_pair(first: Any, second: Any) -> Any:
             return one, other
         break
     return ENDED
+
+
+def next_indexed(iterator: Any, source: Any, index: int) -> Any:
+    try:
+        item = source[index]
+    except (IndexError, StopIteration):
+        end_indexing(iterator)
+        return ENDED
+    take_number(iterator)
+    return item
+
+
+class _Given:
+    __slots__ = ("iterator",)
+    iterator: Any
+
+    def __iter__(self) -> Any:
+        return self.iterator
+
+
+def as_given(iterator: Any, _: Any = None) -> Any:
+    """`iter` gives this very iterator for the result, without asking it."""
+    given = _Given()
+    given.iterator = iterator
+    return given
+
+
+def over_one(builtin: Any, source: Any) -> Any:
+    return builtin(as_given(iter(source)))
+
+
+def over_two(builtin: Any, first: Any, second: Any) -> Any:
+    return builtin(as_given(iter(first)), as_given(iter(second)))
+
+
+def over_three(builtin: Any, first: Any, second: Any, third: Any) -> Any:
+    return builtin(as_given(iter(first)), as_given(iter(second)), as_given(iter(third)))
+
+
+def map_one(builtin: Any, function: Any, source: Any) -> Any:
+    return builtin(function, as_given(iter(source)))
+
+
+def map_two(builtin: Any, function: Any, first: Any, second: Any) -> Any:
+    return builtin(function, as_given(iter(first)), as_given(iter(second)))
+
+
+def copy_sized(source: Any, asks_before: bool, asks_after: bool) -> list[Any]:
+    items = []
+    if asks_before:
+        _ask_length(source)
+    for item in as_given(iter(source), _ask_length(source) if asks_after else None):
+        items.append(item)
+    return items
+
+
+def _ask_length(source: Any) -> Any:
+    try:
+        size = len(source)
+    except TypeError:
+        return None
+    return len([None] * size) if size > 2**28 else None  # The builtin would reserve that much.
 
 
 def keep_true(item: Any) -> Any:

@@ -14,7 +14,8 @@ _MODULES = (
     "attributes", "attribute_stores", "instance_dicts", "operators", "dicts", "sets", "lists",
     "deques", "callbacks", "consumers", "mapping", "real_iterators", "buffers", "patterns",
     "exceptions", "regexes", "caches", "imports", "keywords", "locks", "ordered_dicts",
-    "subclasses", "int_subclasses", "wide_ints", "weak_references", "dates", "pure",
+    "subclasses", "int_subclasses", "base_methods", "iterables", "wide_ints", "weak_references",
+    "dates", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

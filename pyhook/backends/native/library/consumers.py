@@ -5,10 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import operator
-from types import FunctionType
 from typing import Any
-
-from pyhook.compiler import MISSING
 
 from ..frontend import callers, folds, protocols
 from ..frontend.steps import CALLABLE_FIRST
@@ -18,26 +15,16 @@ from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, is_lazy, is_virtual, walk
 from ..specialise.walk import MAX_DEPTH
-from . import calls, containers, dicts, iterators, owners, scans
+from . import calls, containers, dicts, iterators, scans
 from .callbacks import enter
 from .containers import DEQUE
+from .iterables import SIZES, is_iterable
 
 _ADDERS: dict[Any, Any] = {
     list.extend: list.append,
     set.update: set.add,
     DEQUE.extend: DEQUE.append,
 }
-_SIZES = "__len__", "__length_hint__"  # A list or a tuple first asks how long its source is.
-
-
-def _is_iterable(b: Builder, source: Value, *unasked: str) -> bool:
-    """Whether its class has an `__iter__` in Python, and none of the methods that go unasked."""
-    cls = class_guess(source)
-    if cls is None or type(source) not in (Boxed, Virtual) or not calls.is_plain_class(cls):
-        return False
-    owners.check_class(b, source)
-    is_python = type(classes.lookup(b, cls, "__iter__")) is FunctionType
-    return is_python and all(classes.lookup(b, cls, each) is MISSING for each in unasked)
 
 
 def gather(b: Builder, source: Value, cls: type = list) -> Inline | None:
@@ -53,14 +40,14 @@ def _collect(b: Builder, source: Value, /) -> Inline | None:
     cls = b.callee
     if type(source) is Boxed and class_guess(source) in scans.STEPWISE:
         b.narrow(source, class_guess(source))
-    elif not _is_iterable(b, source, *_SIZES * (cls is list)):
+    elif not is_iterable(b, source, *SIZES * (cls is list)):
         return None
     return gather(b, source, cls)
 
 
 @function(tuple)
 def _collect_in_tuple(b: Builder, source: Value, /) -> Inline | None:
-    is_fit = _is_iterable(b, source, *_SIZES)
+    is_fit = is_iterable(b, source, *SIZES)
     return calls.within(b, protocols.to_tuple, [], gather(b, source)) if is_fit else None
 
 
@@ -77,7 +64,7 @@ def _call_on_items(
     b: Builder, first: Value, second: Value, source: Value, named: Value = NULL
 ) -> Inline | None:
     callee = first if CALLABLE_FIRST else second
-    if named is not NULL or not (is_lazy(source) or _is_iterable(b, source, *_SIZES)):
+    if named is not NULL or not (is_lazy(source) or is_iterable(b, source, *SIZES)):
         return None
     return enter(b, callers.call_on_items, source, callee)
 
@@ -85,13 +72,13 @@ def _call_on_items(
 @function(any, all)
 def _test_each(b: Builder, source: Value, /) -> Inline | None:
     wanted = b.constant(b.callee is any)
-    return enter(b, callers.find_truth, source, wanted) if _is_iterable(b, source) else None
+    return enter(b, callers.find_truth, source, wanted) if is_iterable(b, source) else None
 
 
 @function(min, max)
 def _extreme(b: Builder, source: Value, /) -> Inline | None:
     options = *map(b.constant, (None, False, b.callee)), Virtual("tuple")
-    return enter(b, callers.find_extreme, source, *options) if _is_iterable(b, source) else None
+    return enter(b, callers.find_extreme, source, *options) if is_iterable(b, source) else None
 
 
 @function(sum)
@@ -99,7 +86,7 @@ def _sum(b: Builder, source: Value, /) -> Inline | None:
     fold = folds.FOLDS["sum"]
     start = Virtual("tuple", *map(b.constant, fold.start)) if fold.finish else b.constant(0)
     operands = b.constant(fold.add), start, b.constant(fold.finish)
-    return enter(b, callers.accumulate, source, *operands) if _is_iterable(b, source) else None
+    return enter(b, callers.accumulate, source, *operands) if is_iterable(b, source) else None
 
 
 @function(*_ADDERS)
@@ -112,7 +99,7 @@ def _add_each(b: Builder, target: Value, source: Value, /) -> Inline | None:
 
 @instruction("LIST_EXTEND")
 def _spread(b: Builder, target: Value, *rest: Value) -> Inline | None:
-    if not is_lazy(rest[-1]) and not _is_iterable(b, rest[-1], *_SIZES):
+    if not is_lazy(rest[-1]) and not is_iterable(b, rest[-1], *SIZES):
         return None
     return enter(b, callers.add_each, rest[-1], target, b.constant(list.append))
 
@@ -183,6 +170,6 @@ def _unpack(b: Builder, source: Value) -> Any:
     # From 3.14, the error for one of these three tells its length.
     if not 0 < b.step.pushes <= MAX_TUPLE or class_guess(source) in (list, tuple, dict):
         return None
-    if not is_lazy(source) and not _is_iterable(b, source):
+    if not is_lazy(source) and not is_iterable(b, source):
         source = iterators.iterate(b, source)
     return enter(b, callers.unpack, source, b.constant(b.step.pushes))

@@ -276,6 +276,7 @@ def _merge(b: Builder, table: Value, source: Value, writes: int) -> Value | None
 
 
 @instruction("BUILD_MAP")
+@takes_methods
 def _build(b: Builder, *parts: Value) -> Value | None:
     if b.step.argument:  # The keys are a constant.
         keys = map(b.constant, parts[-1].constant)  # type: ignore[attr-defined]

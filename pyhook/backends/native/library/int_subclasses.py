@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+
 from ..frontend.protocols import BINARY, COMPARISONS
 from ..ir.types import BOOL, FLOAT, INT
 from ..specialise import classes
@@ -10,6 +12,8 @@ from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import instruction
 from ..specialise.values import Boxed, Scalar, Value, number_guess
 from . import containers, numbers, sequences
+
+_INDEXED = list, tuple, str, bytes, bytearray, array.array
 
 
 def _is_one(value: Value) -> bool:
@@ -47,7 +51,7 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
 
 @instruction("BINARY_SUBSCR")
 def _get_item(b: Builder, source: Value, index: Value) -> Value | None:
-    if not _is_one(index) or not containers.is_exactly(source, list, tuple, str, bytes):
+    if not _is_one(index) or not containers.is_exactly(source, *_INDEXED):
         return None
     sequence = sequences.open_sequence(b, source)
     return sequence.get(sequences.position_in(b, as_number(b, index), sequence.size))

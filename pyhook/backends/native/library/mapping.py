@@ -26,7 +26,8 @@ _CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE", "LIST_EXTEND", "STORE_FAST"
 
 @function(map, filter, itertools.filterfalse, itertools.starmap)
 def _map(b: Builder, callee: Value, first: Value, /, *others: Value) -> Value | None:
-    is_consumed = b.frame.script.steps[b.frame.index + 1].name in _CONSUMERS
+    caller = next((x for x in reversed(b.state.frames) if x.script.is_counted), b.frame)
+    is_consumed = caller.script.steps[caller.index + 1].name in _CONSUMERS
     if not is_consumed or not (type(callee) is Boxed or is_virtual(callee, "function", "method")):
         return None
     if (maker := b.callee) is not map and others:

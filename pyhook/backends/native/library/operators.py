@@ -102,12 +102,15 @@ def _binary(b: Builder, left: Value, right: Value) -> Any:
     is_tuple = len(others) == 1 and all(is_mutable(x) and issubclass(x, tuple) for x in others)
     if not is_tuple and not all(map(_is_no_sequence, others)):
         return None
-    if _goes_first(b, other, one):
-        return None
-    attempts = [(f"__i{name}__", False)] * symbol.endswith("=") + [(f"__{name}__", False)]
-    if one in _NUMBERS and issubclass(other, _NUMBERS):  # The number may take it for one.
-        return None
-    attempts = attempts * (one not in _NUMBERS) + [(f"__r{name}__", True)] * (one is not other)
+    own, reflected = f"__{name}__", f"__r{name}__"
+    if one in _NUMBERS and issubclass(other, _NUMBERS) and not classes.derives(other, one):
+        return None  # The number may take it for one.
+    attempts = [(own, False)] * (one not in _NUMBERS or issubclass(other, one))
+    attempts += [(reflected, True)] * (one is not other)
+    if _goes_first(b, other, one):  # That holds only for a method of its own.
+        methods = [classes.lookup(b, each, reflected) for each in (one, other)]
+        attempts = attempts if methods[0] is methods[1] else attempts[::-1]
+    attempts[:0] = [(f"__i{name}__", False)] * symbol.endswith("=")
     for place, (method, is_reflected) in enumerate(attempts):
         if classes.lookup(b, other if is_reflected else one, method) is not MISSING:
             inner = special(b, method, *((right, left) if is_reflected else (left, right)))
@@ -127,9 +130,16 @@ def _compare(b: Builder, left: Value, right: Value) -> Any:
     one, other = _exact(b, left), _exact(b, right)
     # A builtin's name in an error may be another than its `__name__`.
     is_named_plainly = is_mutable(other) or other.__module__ == "builtins"
-    if not is_mutable(one) or not is_named_plainly or _goes_first(b, other, one):
+    if not is_mutable(one) or not is_named_plainly:
         return None
-    rest = b.constant((symbol, ((f"__{_REFLECTED[name]}__", True),)))
+    reflected, attempts = f"__{_REFLECTED[name]}__", ((f"__{_REFLECTED[name]}__", True),)
+    if _goes_first(b, other, one):
+        if name in ("eq", "ne") or not classes.inherits(b, other, object, reflected):
+            rest = b.constant((symbol, ((f"__{name}__", False),)))
+            inner = special(b, reflected, right, left)
+            return within(b, protocols.operate, [left, right, rest], inner)
+        attempts = ()  # type: ignore[assignment]  # That of `object` has declined.
+    rest = b.constant((symbol, attempts))
     if name == "ne" and classes.inherits(b, one, object, "__ne__"):
         return within(b, protocols.differ, [left, right, rest], special(b, "__eq__", left, right))
     return within(b, protocols.operate, [left, right, rest], special(b, f"__{name}__", left, right))

@@ -105,6 +105,7 @@ def _push(b: Builder, heap: Value, item: Value, /) -> Value:
 @function(heapq.heappop)
 @takes_methods
 def _pop(b: Builder, heap: Value, /) -> Value:
+    _ordered(*b.profile())  # It may have held other classes than when it was sampled.
     return containers.take(b, "heap_pop", *_heap(b, heap), writes=_WRITTEN, guesses=items_of(heap))
 
 

@@ -13,10 +13,11 @@ from ..frontend import callers
 from ..ir.graph import FRAMES, Op
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import FUNCTION, ITEMS, SECOND, SOURCE, Guess
+from ..specialise.guesses import FUNCTION, ITEMS, SECOND, SEQUENCE_ITERATOR, SOURCE, Guess
 from ..specialise.registry import CALLABLES, Inline, function, instruction
 from ..specialise.values import Boxed, Value, guesses_for, is_lazy, is_virtual, sole_guess
 from . import callbacks, containers, scans
+from .iterables import is_indexing
 
 _PARTS: dict[type, tuple[Any, ...]] = {
     map: (SOURCE, FUNCTION),
@@ -32,7 +33,7 @@ def _can_follow(guesses: tuple[Guess, ...], depth: int = 0) -> bool:
     if len(guesses) != 1 or depth > _DEEPEST:
         return False
     (guess,) = guesses
-    if guess.cls is GeneratorType or scans.are_real(guesses):
+    if guess.cls is GeneratorType or scans.are_real(guesses) or is_indexing(guesses):
         return True
     keys = _PARTS.get(guess.cls, ())
     parts = [guess.part(key) for key in keys if key != FUNCTION]
@@ -78,7 +79,7 @@ def _next_item(b: Builder, iterator: Value) -> Inline | None:
 
 @function(take_number)
 def _take_number(b: Builder, numbering: Value, /) -> Value:
-    pointer = containers.exact_pointer_to(b, numbering, enumerate)
+    pointer = containers.exact_pointer_to(b, numbering, enumerate, SEQUENCE_ITERATOR)
     place = b.offset(pointer, "iterator.index")
     number = b.emit("load", "i64", place, writes=FRAMES)
     following = b.checked("add", number, 1)
@@ -87,18 +88,21 @@ def _take_number(b: Builder, numbering: Value, /) -> Value:
     return b.integer(number)
 
 
+def _runs_python(value: Value) -> bool:
+    is_generator = class_guess(value) is GeneratorType
+    return is_generator or is_followed(value) or is_indexing(guesses_for(value))
+
+
 def _source(b: Builder, value: Value) -> tuple[Op, tuple[Guess, ...]]:
     """For a builtin that asks it for an iterator, with the guesses at that."""
-    if type(value) is Boxed and (class_guess(value) is GeneratorType or is_followed(value)):
+    if type(value) is Boxed and _runs_python(value):
         return b.narrow(value, class_guess(value)), value.guesses
     return scans.checked_iterable(b, value), scans.iterator_over(value)
 
 
 def _make(b: Builder, sources: list[Value], callee: Value | None, *rest: Value) -> Value | None:
     cls = b.callee
-    is_needed = any(
-        is_lazy(each) or is_followed(each) or class_guess(each) is GeneratorType for each in sources
-    )
+    is_needed = any(is_lazy(each) or _runs_python(each) for each in sources)
     if not is_needed or any(is_virtual(each, "suspended") for each in sources):
         return None
     *sources, real = boxing.with_real_iterators(b, *sources, callee or b.constant(None))

@@ -278,19 +278,18 @@ def set_slice(b: Builder, item: Value, container: Value, key: Value) -> Value | 
     return NULL
 
 
-@function(list.__getitem__)
-def _get_by_method(b: Builder, container: Value, key: Value, /) -> Value | None:
-    return _get_item(b, container, key) if class_guess(container) is list else None
+def _as_index(b: Builder, container: Value, key: Value) -> Value:
+    is_bool = number_guess(key) is BOOL and issubclass(class_guess(container), (list, tuple, str))
+    return b.integer(b.cast("zext", b.number(key).part, "i64")) if is_bool else key
 
 
 @instruction("BINARY_SUBSCR")
-def _get_item(b: Builder, container: Value, key: Value) -> Value | None:
+def get_item(b: Builder, container: Value, key: Value) -> Value | None:
     if not is_virtual(key, "slice"):
         sequence = open_sequence(b, container) if all(map(number_guess, options_of(key))) else None
         if sequence is None:
             return None
-        if number_guess(key) is BOOL and issubclass(class_guess(container), (list, tuple, str)):
-            key = b.integer(b.cast("zext", b.number(key).part, "i64"))
+        key = _as_index(b, container, key)
         if class_guess(container) is tuple and type(container) is Boxed and type(key) is Scalar:
             guess = sole_guess(container)
             if (
@@ -345,7 +344,7 @@ def set_item(b: Builder, item: Value, container: Value, key: Value) -> Value | N
     sequence = open_sequence(b, container)
     if sequence.put is None:
         return None
-    sequence.put(position_in(b, key, sequence.size), item)
+    sequence.put(position_in(b, _as_index(b, container, key), sequence.size), item)
     return NULL
 
 

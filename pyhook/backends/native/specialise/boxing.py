@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
 
 from pyhook.compiler import MISSING
 
@@ -11,7 +10,7 @@ from ..ir.emitter import bits_of
 from ..ir.graph import FRAMES, Op
 from ..ir.types import FLOAT, INT, LONG
 from . import references
-from .builder import Builder, Unsupported
+from .builder import Builder, Change, Unsupported
 from .shapes import Describer
 from .state import STALE, UNSURE, State
 from .values import (
@@ -165,7 +164,7 @@ def aliased(state: State, values: list[Value]) -> list[Value]:
     return [each for each in values if counts[each] > 1]
 
 
-def replace(b: Builder, old: Value, new: Value) -> Callable[[Value], Value]:
+def replace(b: Builder, old: Value, new: Value) -> Change:
     """Puts a value wherever another was. Gives what does the same for values outside the state."""
     done = {old: new}
 
@@ -177,6 +176,7 @@ def replace(b: Builder, old: Value, new: Value) -> Callable[[Value], Value]:
         return done.get(value, value)
 
     b.state.rewrite(change)
+    b.changes.append(change)
     return change
 
 
@@ -223,7 +223,7 @@ def _with_shared_numbers(b: Builder, value: Value) -> Value:
     )
 
 
-def materialise(b: Builder, value: Value) -> Callable[[Value], Value]:
+def materialise(b: Builder, value: Value) -> Change:
     """Makes the real object, whose own parts must be real already."""
     may_be_null = NULL in options_of(value)
     guesses = guesses_for(value)

@@ -24,6 +24,7 @@ from .guesses import (
     may_be_swapped,
     refined,
 )
+from .registry import Inline
 from .shapes import owning, snapshot
 from .state import Frame, State
 from .task import Task
@@ -45,9 +46,20 @@ NEVER_MARKED = ("raise", "poll", "after", "leave", "recursion", "unseen", "refil
 # Keys of the state's memo: the array expressions that wait, and whether a store has met an error.
 WAITING, LATE_WARNING = object(), object()
 
+Change = Callable[[Value], Value]
+
 
 class Unsupported(Exception):
     """The instruction gets its generic form."""
+
+
+def _changed(result: Any, change: Change) -> Any:
+    if type(result) is Inline:
+        inner, arguments = (_changed(each, change) for each in (result.inner, result.arguments))
+        return result._replace(inner=inner, arguments=arguments)
+    if type(result) is list:
+        return [_changed(each, change) for each in result]
+    return change(result) if type(result) is Virtual else result
 
 
 class Builder(Emitter):
@@ -72,6 +84,7 @@ class Builder(Emitter):
         self.extents: dict[Op, Any] = {}  # what the sizes of arrays are expected to be
         self.after_states: dict[Hashable, FrameState] = {}
         self.loops: list[Any] = []  # all that it has entered
+        self.changes: list[Change] = []  # that the rule at hand has made to virtual objects
 
     def dismantle(self) -> None:
         self.function.dismantle()
@@ -186,8 +199,12 @@ class Builder(Emitter):
         )
 
     def attempt(self, rule: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
-        """What the rule gives. If that is None, it has left no trace."""
+        """What the rule gives. If that is None, it has left no trace.
+
+        A virtual object in the result may be from before the rule has allocated it or stored into it.
+        """
         block, state, profiled = self.block, self.state, self.profiled
+        outer_changes, self.changes = self.changes, []
         size, slots = len(block.ops), [each.slots for each in state.frames]
         slots[-1], facts = slots[-1][:], (state.anchor, state.memo, state.owned, state.has_freed)
         try:
@@ -201,6 +218,10 @@ class Builder(Emitter):
             self.profiled = profiled
             for frame, earlier in zip(state.frames, slots, strict=True):
                 frame.slots = earlier
+            self.changes = []
+        for change in self.changes:
+            result = _changed(result, change)
+        self.changes = outer_changes + self.changes
         return result
 
     def choose(self, condition: Op, then: Callable[[], Value], other: Callable[[], Value]) -> Value:

@@ -33,6 +33,7 @@ _MAX_METHODS = 40
 _MAX_KEYWORDS = 8
 LIST_ITERATOR, TUPLE_ITERATOR, RANGE_ITERATOR = (type(iter(x)) for x in ([0], (0,), range(0)))
 REVERSE_ITERATOR = type(reversed([0]))
+SEQUENCE_ITERATOR = type(iter(type("Indexed", (), {"__getitem__": len})()))
 TEXT_ITERATORS = tuple(type(iter(x)) for x in ("a", "é", b"a", bytearray(1)))
 CACHED = type(functools.cache(len))
 NAMED_TYPES = (

@@ -232,8 +232,11 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
         link, words, template = _find(b, call, arguments, walk)
     except frames.NeedsFrame:
         return False
+    if template is None and b.has_failed("no result"):  # It returns only by way of a handler.
+        b.task.feedback.framed.add(call.script)
+        return False
     if template is None:
-        b.leave("leave")
+        b.leave("no result")
         return True
     references.before_freeing(b)
     references.secure(b, [arguments])

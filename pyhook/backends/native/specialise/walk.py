@@ -209,7 +209,7 @@ class Walk:
     def _execute(self, unsplit: Sequence[Value] = ()) -> None:
         """If operands have been split into their options, `unsplit` has them as they were."""
         b, step = self.b, self.b.step
-        b.site, b.atoms, b.expected = (self._script, self._index), [], ()
+        b.site, b.atoms, b.expected, b.changes = (self._script, self._index), [], (), []
         b.profiled = b.profile() if step.name in _LOADS else ()
         if b.task.is_cold(*b.site):
             b.leave("raise")

@@ -96,3 +96,49 @@ CHANGING = "capitalize expandtabs lower lstrip rstrip strip swapcase title upper
 def test_a_method_of_str_gives_what_it_would_for_a_subclass(call):
     function = eval(f"lambda words: [(x := each.{call}, type(x)) for each in words]")
     assert_typed(function, list(map(Plain, ["", "a", "12", "B a\t", "\u2019"] * 4)))
+
+
+class Text(str):
+    pass
+
+
+class Pair(tuple):
+    pass
+
+
+class Count(int):
+    pass
+
+
+_TEXTS = [Text("abc"), Text(""), Text("é\u2019x"), "abc", Text("b"), None]
+_ROWS = [Row([1, 2, 3]), Row(), [4, 5], Pair((1, 2)), (7,), None]
+_COUNTS = [Count(6), Count(-2), 3, Count(0), Count(2**70), True, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("call", "values"),
+    [
+        ("len(x), x[1], x[-1]", _TEXTS),
+        ("x[:], x[1:], x[:-1], x[5:]", _TEXTS),
+        ("str.__eq__(x, y), str.__ne__(x, y), str.__lt__(x, y), str.__len__(x)", _TEXTS),
+        ("list.__getitem__(x, 1), list.__len__(x), list.__getitem__(x, slice(1, None))", _ROWS),
+        ("list.__setitem__(x, -1, 0), x", _ROWS),
+        ("tuple.__getitem__(x, 1), tuple.__len__(x)", _ROWS[3:] + _ROWS[:3]),
+        ("int.__add__(x, y), int.__mul__(x, y), int.__xor__(x, y), int.__lt__(x, y)", _COUNTS),
+        ("int.__floordiv__(x, y), int.__mod__(x, y), int.__truediv__(x, y)", _COUNTS),
+    ],
+)
+def test_the_special_methods_of_a_base(call, values):
+    function = eval(f"lambda x, y: ({call})")
+    fast = assert_typed(function, values[0], values[0])
+    for one in values:
+        for other in values:
+            found = assert_agrees(fast, one, other, is_exact=True)
+            assert type(found) is not tuple or Text not in map(type, found)
+
+
+def test_a_text_that_gains_its_own_getitem_is_seen(monkeypatch):
+    fast = assert_typed(lambda text: (text[0], len(text)), Text("abc"))
+    monkeypatch.setattr(Text, "__getitem__", lambda *_: "own", raising=False)
+    monkeypatch.setattr(Text, "__len__", lambda _: 9, raising=False)
+    assert fast(Text("abc")) == ("own", 9)

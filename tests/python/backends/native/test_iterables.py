@@ -203,3 +203,129 @@ def test_a_text_is_reversed_by_joining():
     fast = assert_typed(lambda text: "".join(reversed(text)), "abc")
     for text in "", "é€\U0001f600", ["a", "bc"], b"ab":
         assert_agrees(fast, text)
+
+
+class Indexed:
+    """It has only the older protocol."""
+
+    def __init__(self, held):
+        self.held, self.asked = held, 0
+
+    def __getitem__(self, index):
+        self.asked += 1
+        return self.held[index]
+
+    __eq__ = Bag.__eq__
+
+
+class SizedIndexed(Indexed):
+    def __len__(self):
+        self.asked += 100
+        return len(self.held)
+
+
+class Own(Bag):
+    """Its iterator is written in Python, and must not be asked for an iterator again."""
+
+    def __iter__(self):
+        return Cursor(iter(self.held))
+
+
+class Cursor:
+    def __init__(self, items):
+        self.items = items
+
+    def __next__(self):
+        return next(self.items)
+
+
+class Unsized(Bag):
+    def __len__(self):
+        self.asked += 100
+        return {0: None, 1: -1, 2: 2**62}.get(len(self.held), 0)
+
+
+def looped(bag):
+    total = []
+    for each in bag:
+        total += [each]
+    return total
+
+
+WRAPPED = {
+    "loop": looped,
+    "zip": lambda bag: [pair for pair in zip(bag, bag)],  # noqa: B905, C416
+    "zip with a list": lambda bag: [a + b for a, b in zip([1, 2], bag)],  # noqa: B905
+    "enumerate": lambda bag: [index * each for index, each in enumerate(bag)],
+    "map": lambda bag: [each for each in map(abs, bag)],  # noqa: C416
+    "filter": lambda bag: [each for each in filter(None, bag)],  # noqa: C416
+    "list": lambda bag: list(bag),
+    "tuple": lambda bag: tuple(bag),
+    "sorted": lambda bag: sorted(bag),
+    "unpacking": first_and_last,
+}
+
+
+@pytest.mark.parametrize("cls", [Sized, Yielding, SizedIndexed])
+@pytest.mark.parametrize("name", WRAPPED)
+def test_builtins_ask_an_instance_what_the_interpreter_does(name, cls):
+    fast = assert_typed(WRAPPED[name], cls([0, 2, 1]))
+    for held in [], [3], [1, 2], [1, 2.5, 2**70], [1, "a", None], {0: 1}, None:
+        for other in cls, Bag, Own, Unsized, Broken, Indexed:
+            assert_agrees(fast, other(held), is_exact=True)
+
+
+@pytest.mark.parametrize("name", WRAPPED)
+def test_an_iterator_written_in_python_is_not_asked_again(name):
+    profiled(WRAPPED[name], Own([0, 2, 1]))
+
+
+def test_the_iterator_of_a_sequence_keeps_its_place_and_stays_ended():
+    def run(sequence):
+        iterator, found = iter(sequence), []
+        for each in iterator:
+            found.append(each)
+            if each == 2:
+                break
+        found.append(iterator.__reduce__()[2:])
+        found += [each for each in iterator]  # noqa: C416
+        sequence.held.append(9)
+        return found, list(iterator)
+
+    fast = profiled(run, Indexed([1, 2, 3]))
+    assert assert_agrees(fast, Indexed([1, 2, 3])) == ([1, 2, (2,), 3], [])
+    assert_agrees(fast, Indexed([1]))
+
+
+def test_a_sequence_that_gains_an_iter_is_seen(monkeypatch):
+    fast = assert_typed(looped, Indexed([1, 2]))
+    monkeypatch.setattr(Indexed, "__iter__", lambda _: iter("ab"), raising=False)
+    assert fast(Indexed([1, 2])) == ["a", "b"]
+
+
+class Holder:
+    def __init__(self, items, other=None):
+        self.items, self.other = items, other
+
+    def __eq__(self, items):
+        self.items = items
+        return NotImplemented
+
+    def __contains__(self, items):
+        self.items = items
+        return True
+
+
+@pytest.mark.parametrize("source", ["iter(x)", "zip(x, x)", "map(abs, x)", "(y for y in x)"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "Holder({}).items",
+        "Holder(other=1, items={}).items",
+        "Holder({}, inner := Holder(x)).other is inner and x",
+        "((made := Holder(0)) == {}, made.items)[1]",
+        "({} in (made := Holder(0)), made.items)[1]",
+    ],
+)
+def test_a_new_instance_keeps_the_iterator_that_it_is_given(use, source):
+    profiled(eval(f"lambda x: list({use.format(source)})"), [1, -2])

@@ -5,7 +5,7 @@ import sys
 import traceback
 
 import pytest
-from native_checks import assert_agrees, assert_typed, each_exit, profiled
+from native_checks import assert_agrees, assert_typed, each_exit, profiled, steps
 
 NUMBERS = [n * n % 23 for n in range(40)]
 
@@ -286,3 +286,33 @@ def test_words_that_are_floats_after_all():
     fast = profiled(run, ["info", "banana", "1.5", "x"])
     words = ["inf", " -INF\n", "nan ", "+Infinity", "infinit", "Nan", "reinf", "", " ", "nan\x1f"]
     assert_agrees(fast, words, is_exact=True)
+
+
+def _take(items, depth):
+    """Only its handler leads to a return."""
+    taken = 0
+    try:
+        while True:
+            taken += _item(items, taken, depth)
+    except RefusedError:
+        return taken
+
+
+def _item(items, index, depth):
+    if depth:
+        return _item(items, index, depth - 1)
+    if index == len(items):
+        raise RefusedError
+    return 1
+
+
+def _nested(items, depth):
+    return _nested(items, depth - 1) + _take(items, 2) if depth else 0
+
+
+def test_a_helper_that_returns_only_from_its_handler_stays_compiled():
+    fast = profiled(lambda: _nested(NUMBERS, 3))
+    assert_agrees(fast)
+    before = steps(fast)
+    assert_agrees(fast)
+    assert steps(fast) - before < len(NUMBERS)

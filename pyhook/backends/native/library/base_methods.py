@@ -1,0 +1,103 @@
+"""Special methods of builtins, where a subclass inherits them or calls them by name."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ..frontend.protocols import BINARY, COMPARISONS
+from ..ir.graph import Op
+from ..specialise import classes
+from ..specialise.builder import Builder, Unsupported, class_guess
+from ..specialise.guesses import Guess, is_mutable
+from ..specialise.registry import function, instruction
+from ..specialise.values import Boxed, Value, is_none, is_virtual
+from . import characters, containers, int_subclasses, numbers, sequences, strings
+
+_ON_INTS = {
+    getattr(int, f"__{name}__"): symbol for symbol, name in BINARY.items() if symbol not in "@**"
+} | {int.__mul__: "*"}
+_RELATIONS = {
+    getattr(cls, f"__{name}__"): symbol
+    for symbol, name in COMPARISONS.items()
+    for cls in (int, str)
+}
+
+
+def _as_base(b: Builder, value: Value) -> Value:
+    """It passes for an instance of the callee's class. The result is only for a rule's own use."""
+    base, cls = b.callee.__objclass__, class_guess(value)
+    if cls is base:
+        return value
+    if type(value) is not Boxed or cls is None or not classes.derives(cls, base):
+        raise Unsupported
+    return Boxed(b.narrow(value, cls), (Guess(base),), value.origins, base)
+
+
+@function(list.__len__, tuple.__len__, str.__len__)
+def _length(b: Builder, value: Value, /) -> Value:
+    return b.integer(sequences.open_sequence(b, _as_base(b, value)).size)
+
+
+@function(list.__getitem__, tuple.__getitem__)
+def _get_item(b: Builder, source: Value, key: Value, /) -> Value | None:
+    return sequences.get_item(b, _as_base(b, source), key)
+
+
+@function(list.__setitem__)
+def _set_item(b: Builder, target: Value, key: Value, item: Value, /) -> Value | None:
+    return sequences.set_item(b, item, _as_base(b, target), key) and b.constant(None)
+
+
+@function(*_ON_INTS)
+def _on_ints(b: Builder, left: Value, right: Value, /) -> Value:
+    symbol = _ON_INTS[b.callee]
+    return numbers.arithmetic(b, symbol, *(_as_int(b, each) for each in (left, right)))
+
+
+def _as_int(b: Builder, value: Value) -> Any:
+    """The methods of `int` decline a float, and give no bool."""
+    if class_guess(value) in (float, bool):
+        raise Unsupported
+    return int_subclasses.as_number(b, value)
+
+
+@function(*_RELATIONS)
+def _compare(b: Builder, left: Value, right: Value, /) -> Value:
+    symbol = _RELATIONS[b.callee]
+    if b.callee.__objclass__ is int:
+        return numbers.compare(b, symbol, *(_as_int(b, each) for each in (left, right)))
+    order = b.call("text_compare", "i64", *(_any_text(b, each) for each in (left, right)))
+    relation = COMPARISONS[symbol]
+    return b.boolean(b.binary(f"icmp {'s' * (relation not in ('eq', 'ne'))}{relation}", order, 0))
+
+
+def _any_text(b: Builder, value: Value, *inherited: str) -> Op:
+    return containers.pointer_to(b, value, str, *inherited)
+
+
+def _is_subclass_of_str(value: Value) -> bool:
+    return containers.is_a(value, str) and is_mutable(class_guess(value) or str)
+
+
+@function(len)
+def _length_of_text(b: Builder, text: Value, /) -> Value | None:
+    if not _is_subclass_of_str(text):
+        return None
+    return b.integer(b.load("i64", _any_text(b, text, "__len__"), "str.size"))
+
+
+@instruction("BINARY_SUBSCR")
+def _in_text(b: Builder, text: Value, key: Value) -> Value | None:
+    if not _is_subclass_of_str(text):
+        return None
+    pointer = _any_text(b, text, "__getitem__")
+    if not is_virtual(key, "slice"):
+        index = sequences.position_in(b, key, b.load("i64", pointer, "str.size"))
+        return characters.character(b, b.call("text_character", "i64", pointer, index))
+    start, stop, step = key.children()
+    bounds = (
+        0 if is_none(start) else b.index(start),
+        sys.maxsize if is_none(stop) else b.index(stop),
+    )
+    return strings.make(b, "text_slice", pointer, *bounds) if is_none(step) else None
