@@ -21,7 +21,10 @@ from ..specialise.values import (
 )
 from . import callbacks, calls, iterators, scans
 
-_CONSUMERS = "GET_ITER", "CALL", "UNPACK_SEQUENCE", "LIST_EXTEND", "STORE_FAST"
+_CONSUMERS = {
+    "GET_ITER", "CALL", "CALL_FUNCTION_EX", "PUSH_NULL", "UNPACK_SEQUENCE", "LIST_EXTEND",
+    "STORE_FAST",
+}  # fmt: skip
 
 
 @function(map, filter, itertools.filterfalse, itertools.starmap)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyhook.compiler import class_lookup, unwrap
 
+from .._runtime import OFFSETS
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import STRUCTURE, named
 from ..specialise import classes
@@ -132,6 +133,23 @@ def _as_object(method: Method | None) -> Value | None:
     if not is_bound or has_iterator(first):
         return None
     return Virtual("method", callee, first, detail=builtin)
+
+
+def bind_by_wrapper(b: Builder, wrapper: Boxed, owner: Value) -> Value | None:
+    """Such as `object.__setattr__.__get__(self)`, by which attrs fills a frozen instance."""
+    (guess,) = owners.guesses(wrapper)
+    methods = [each.example for each in guess.part("__self__")]
+    if guess.detail != "__get__" or list(map(type, methods)) != [types.WrapperDescriptorType]:
+        return None
+    pointer = b.narrow(wrapper, types.MethodWrapperType)
+    wanted = class_lookup(types.WrapperDescriptorType, "__get__"), methods[0]
+    fields = (b.load("ptr", pointer, OFFSETS["object.end"] + 8 * place) for place in range(2))
+    are_same = (b.binary("icmp eq", x, b.object(y)) for x, y in zip(fields, wanted, strict=True))
+    b.check(b.all(*are_same), "type", wrapper)
+    if not owners.guesses(owner) or len(owners.guesses(owner)) < len(guesses_for(owner)):
+        return None
+    owners.check_class(b, owner)
+    return _as_object((b.constant(methods[0]), owner))
 
 
 @instruction("LOAD_METHOD")

@@ -52,11 +52,12 @@ def _exactly(b: Builder, value: Value, *wanted: type) -> Op:
 
 
 def construct(b: Builder, cls: type, given: list[Value]) -> Value | None:
-    """For a subclass of `str`, `int`, `float` or `list` that has no constructor of its own."""
-    base = next((each for each in (str, int, float, list) if issubclass(cls, each)), None)
+    """For a subclass of `str`, `int`, `float`, `list` or `tuple` with no constructor of its own."""
+    base = next((each for each in (str, int, float, list, tuple) if issubclass(cls, each)), None)
     if len(given) != 1 or base is None:
         return None
     if not classes.inherits(b, cls, base, "__new__", "__init__", "__del__"):
         return None
-    pointer = _exactly(b, given[0], *((list, tuple) if base is list else (base,)))
-    return _make(b, cls, containers.items_of(given[0]) * (base is list), cls, pointer)
+    has_items = base in (list, tuple)
+    pointer = _exactly(b, given[0], *((list, tuple) if has_items else (base,)))
+    return _make(b, cls, containers.items_of(given[0]) * has_items, cls, pointer)

@@ -201,7 +201,7 @@ class Builder(Emitter):
     def attempt(self, rule: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
         """What the rule gives. If that is None, it has left no trace.
 
-        A virtual object in the result may be from before the rule has allocated it or stored into it.
+        A virtual object in the result may be from before the rule has allocated or changed it.
         """
         block, state, profiled = self.block, self.state, self.profiled
         outer_changes, self.changes = self.changes, []

@@ -142,3 +142,8 @@ def test_a_text_that_gains_its_own_getitem_is_seen(monkeypatch):
     monkeypatch.setattr(Text, "__getitem__", lambda *_: "own", raising=False)
     monkeypatch.setattr(Text, "__len__", lambda _: 9, raising=False)
     assert fast(Text("abc")) == ("own", 9)
+
+
+def test_a_subclass_of_tuple_with_no_constructor():
+    fast = assert_typed(lambda x: Pair((x, [x])), 1)
+    assert_agrees(fast, float("nan"), is_exact=True)

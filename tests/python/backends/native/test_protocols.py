@@ -498,3 +498,24 @@ def test_a_special_method_may_be_a_generator_function(name, method):
 
         assert_agrees(compiled(run))
         assert_agrees(profiled(run))
+
+
+BINDERS = [object.__setattr__.__get__]
+
+
+class Frozen:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        store = BINDERS[0](self)
+        store("value", value)
+
+    def __setattr__(self, name, value):
+        raise AttributeError(name)
+
+
+def test_a_frozen_class_that_binds_the_setter_of_object(monkeypatch):
+    fast = assert_typed(lambda x: Frozen(x).value, 3)
+    for other in object.__delattr__.__get__, object.__setattr__.__call__, int.__add__.__get__:
+        monkeypatch.setitem(globals(), "BINDERS", [other])
+        assert type(assert_agrees(fast, 3)) is TypeError
