@@ -181,6 +181,7 @@ python.extension_module(
     'src/native/lazy_frames.cpp',
     'src/native/lists.cpp',
     'src/native/loader.cpp',
+    'src/native/memory.cpp',
     'src/native/masks.cpp',
     'src/native/matches.cpp',
     'src/native/module.cpp',

@@ -18,7 +18,7 @@ from timing import Report
 
 
 def one_decorator(report: Report, name: str, llvm: float) -> tuple[Result, float]:
-    fields, peak = isolated.run("entry", suite.__name__, name)
+    fields, (peak, settled) = isolated.run("entry", suite.__name__, name)
     result, plain = Result(*fields), isolated.run("interpreter_memory", suite.__name__, name)
     counted = speed_ups.report_speed_up(report, name, result)
     delay = result.first_call - result.interpreter
@@ -29,6 +29,7 @@ def one_decorator(report: Report, name: str, llvm: float) -> tuple[Result, float
         at_most=1.2,
         detail=f"{peak:.0f} MB less {llvm:.0f} MB, against {plain:.0f} MB",
     )
+    report.row("  megabytes in all, once it has settled", settled)
     return result, counted
 
 

@@ -55,11 +55,15 @@ def run(task: str, *program: str, python: str = sys.executable) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def peak_megabytes() -> float:
-    """`getrusage` would not do, since it starts from the parent's peak."""
-    match = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+def megabytes(field: str) -> float:
+    match = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     assert match is not None
     return int(match[1]) / 1024
+
+
+def peak_megabytes() -> float:
+    """`getrusage` would not do, since it starts from the parent's peak."""
+    return megabytes("VmHWM")
 
 
 def entry(define: Define) -> Any:
@@ -67,8 +71,9 @@ def entry(define: Define) -> Any:
 
     contest = Contest(define, THOROUGH)
     contest.warm_up()
-    peak = peak_megabytes()  # The interpreter's copy of the program is not loaded yet.
-    return contest.finish(), peak
+    # The interpreter's copy of the program is not loaded yet.
+    memory = peak_megabytes(), megabytes("VmRSS")
+    return contest.finish(), memory
 
 
 def everywhere(define: Define) -> Any:

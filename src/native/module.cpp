@@ -1,6 +1,4 @@
 // The module `pyhook.backends.native._runtime`. Scripts and variants go by their addresses.
-#include <malloc.h>
-
 #include <array>
 #include <bit>
 #include <cstring>
@@ -13,6 +11,7 @@
 #include "native/containers.h"
 #include "native/generators.h"
 #include "native/loader.h"
+#include "native/memory.h"
 #include "native/objects.h"
 #include "native/regex.h"
 #include "native/regex_programs.h"
@@ -133,10 +132,9 @@ PyObject* load(PyObject* /*module*/, PyObject* code) noexcept {
   return loaded != nullptr ? give(loaded, loaded->entry()) : Ref::borrow(Py_None).release();
 }
 
-PyObject* trim_heap(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+template <void (*kRelease)() noexcept>
+PyObject* release(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
+  kRelease();
   Py_RETURN_NONE;
 }
 
@@ -442,7 +440,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"first_step", first_step, METH_O, nullptr},
       PyMethodDef{"make_variant", make_variant, METH_VARARGS, nullptr},
       PyMethodDef{"load", load, METH_O, nullptr},
-      PyMethodDef{"trim_heap", trim_heap, METH_NOARGS, nullptr},
+      PyMethodDef{"trim_heap", release<trim_heap>, METH_NOARGS, nullptr},
+      PyMethodDef{"unmap_llvm", release<unmap_llvm>, METH_NOARGS, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"set_code", set_code, METH_VARARGS, nullptr},

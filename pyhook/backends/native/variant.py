@@ -11,7 +11,7 @@ from typing import Any
 from . import _runtime, economy, passes
 from .codegen import vectors
 from .codegen.lowering import Module
-from .codegen.machine_code import MachineCode
+from .codegen.machine_code import MachineCode, release_memory
 from .economy import Weights
 from .entries import Part
 from .frontend.script import Script
@@ -98,6 +98,7 @@ def generate(
     levels[first] *= not is_quick
     task.drop_graphs()  # LLVM can then use their memory.
     codes = {each: MachineCode(modules[each].text, levels[each]) for each in parts}
+    release_memory(all_lines)
     for part in parts:
         if part.function.is_comparer:
             task.table.words[part.word] = codes[part].address
@@ -156,6 +157,7 @@ class Variant:
         """Gives it the careful code generator's code. A call may still be in the old."""
         self._better = MachineCode(zlib.decompress(self._text).decode(), 1)
         _runtime.set_code(self.address, self._better.address, 0)
+        release_memory(self.lines)
 
     def is_surprised_at(self, site: tuple[Script, int]) -> bool:
         """Whether the step has come to raise often, which another of its forms may expect."""

@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 
 from pyhook.compiler import hold_across_fork
 
-from .._runtime import SYMBOLS
+from .._runtime import SYMBOLS, unmap_llvm
 from .lowering import ENTRY
 from .writer import PREFIX
 
@@ -22,6 +22,7 @@ def _target() -> Any:
     llvm.initialize_native_asmprinter()
     for name, address in SYMBOLS.items():
         llvm.add_symbol(PREFIX + name, address)
+    unmap_llvm()  # Its start has read much that no compile does.
     return llvm.Target.from_triple(llvm.get_process_triple())
 
 

@@ -16,6 +16,7 @@ from .. import _runtime
 
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
 _LONG_TEXT = 100_000  # characters, for which LLVM takes a few megabytes
+_MANY_LINES = 400
 
 
 @functools.cache
@@ -37,6 +38,13 @@ def _environment() -> str:
         processor = list(llvm.processor())
     is_glibc = "CS_GNU_LIBC_VERSION" in os.confstr_names
     return ascii(("native", version, processor, is_glibc and os.confstr("CS_GNU_LIBC_VERSION")))
+
+
+def release_memory(lines: int) -> None:
+    """After a compile. To map LLVM's pages again takes 5 ms, which is much beside a small one."""
+    if lines > _MANY_LINES:
+        _runtime.trim_heap()
+        _runtime.unmap_llvm()
 
 
 class MachineCode:
