@@ -153,4 +153,13 @@ bool may_run_through(PyObject* source, Pins& pins) noexcept;
 // count of items left. Gives the real iterator.
 PyObject* resume_iterator(PyObject* module, PyObject* arguments) noexcept;
 
+// Whether it is long, and likely to hold one object many times in a row.
+inline bool has_runs(std::span<PyObject* const> items) noexcept {
+  constexpr std::size_t kLong = 32;
+  const std::size_t third = items.size() / 3;
+  return items.size() >= kLong && items[third] == items[third + 1] &&
+         items[third] == items[third + 2] && items[2 * third] == items[2 * third + 1] &&
+         items[2 * third] == items[2 * third + 2];
+}
+
 }  // namespace pyhook::native

@@ -7,6 +7,7 @@
 
 #include "cpython/dates.h"
 #include "cpython/handlers.h"
+#include "cpython/memory_views.h"
 #include "cpython/sre.h"
 #include "native/calls.h"
 #include "native/containers.h"
@@ -17,7 +18,7 @@ namespace {
 // Each stands for an exact type.
 enum Kind : std::uint16_t {
   kStr = 1U << 0U,
-  kBytes = 1U << 1U,  // or a bytearray
+  kBytes = 1U << 1U,  // or a bytearray, or a plain view of either
   kInt = 1U << 2U,    // or a bool
   kHuge = 1U << 3U,   // an int on which more than linear work takes long
   kFloat = 1U << 4U,
@@ -80,7 +81,8 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
   if (type == &PyLong_Type || type == &PyBool_Type) {
     return has(kHuge) || (has(kInt) && cpython::digit_count(object) <= kHugeDigits);
   }
-  if (type == &PyBytes_Type || type == &PyByteArray_Type) {
+  if (type == &PyBytes_Type || type == &PyByteArray_Type ||
+      cpython::plain_view(object) != nullptr) {
     return has(kBytes);
   }
   if ((type == &PyTuple_Type && has(kTuple)) || (type == &PyList_Type && has(kList))) {
@@ -168,7 +170,7 @@ bool is_short_join(Operands operands) noexcept {
   }
   Py_ssize_t size = 0;
   for (PyObject* const part : std::span(PySequence_Fast_ITEMS(operands[1]), Py_SIZE(operands[1]))) {
-    size += Py_SIZE(operands[0]) + Py_SIZE(part);
+    size += Py_SIZE(operands[0]) + Py_SIZE(part);  // With a view among them, it keeps the GIL.
   }
   return size < kLong;
 }

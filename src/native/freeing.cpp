@@ -7,6 +7,7 @@
 
 #include "cpython/dates.h"
 #include "cpython/generators.h"
+#include "cpython/memory_views.h"
 #include "cpython/small_dicts.h"
 #include "cpython/sre.h"
 #include "native/containers.h"
@@ -44,7 +45,8 @@ constexpr auto is_common_leaf = [](PyObject* object) noexcept {
 };
 
 bool is_value(PyObject* object) noexcept {
-  return cpython::is_decimal(object) || cpython::is_plain_date(object);
+  return cpython::is_decimal(object) || cpython::is_plain_date(object) ||
+         (cpython::plain_view(object) != nullptr && !has_weak_references(object));
 }
 
 bool is_sequence(PyObject* object) noexcept {
@@ -295,9 +297,26 @@ bool free_generator(Run& run, PyObject* object, int depth) noexcept {
   }
 }
 
+// Each change of one count would wait for the last, as in `[None] * size`.
+[[gnu::noinline]] void empty_runs(Run& run, std::span<PyObject*> items, int depth) noexcept {
+  for (auto slot = items.rbegin(); slot != items.rend(); ++slot) {
+    PyObject* const item = *slot;
+    const auto first = slot;
+    for (; slot + 1 != items.rend() && slot[1] == item; ++slot) {
+      *slot = nullptr;
+    }
+    Py_SET_REFCNT(item, Py_REFCNT(item) - (slot - first));
+    empty(run, *slot, depth);
+  }
+}
+
 [[gnu::noinline]] void free_sequence(Run& run, PyObject* object, int depth) noexcept {
-  for (PyObject*& slot : elements_of(object) | std::views::reverse) {
-    empty(run, slot, depth);
+  if (const std::span items = elements_of(object); has_runs(items)) [[unlikely]] {
+    empty_runs(run, items, depth);
+  } else {
+    for (PyObject*& slot : items | std::views::reverse) {
+      empty(run, slot, depth);
+    }
   }
   PyTuple_CheckExact(object) ? cpython::free_empty_tuple(object) : cpython::free_empty_list(object);
 }

@@ -1,4 +1,5 @@
 // Routines on lists. One that is given an item takes its reference.
+#include "native/containers.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -93,6 +94,17 @@ PyObject* new_list(Run* run, Word size) noexcept {
 
 PyObject** copy_items(PyObject** to, PyObject* list, Word start, Word step, Word count) noexcept {
   PyObject** const from = cpython::elements_of(list).data();
+  if (step == 1 && count > 0 && has_runs({from + start, from + start + count})) [[unlikely]] {
+    PyObject** const end = from + start + count;
+    for (PyObject** first = from + start; first != end;) {
+      PyObject* const item = *first;
+      PyObject** const last =
+          std::find_if(first, end, [item](PyObject* each) { return each != item; });
+      Py_SET_REFCNT(item, Py_REFCNT(item) + (last - first));
+      first = last;
+    }
+    return std::copy(from + start, end, to);
+  }
   for (Word index = 0; index < count; ++index) {
     *to++ = Ref::borrow(from[start + index * step]).release();
   }

@@ -381,6 +381,7 @@ Ref offsets() noexcept {
       {"set.size", offsetof(PySetObject, used)},
       {"list.items", offsetof(PyListObject, ob_item)},
       {"bytes.items", offsetof(PyBytesObject, ob_sval)},
+      {"memoryview.items", offsetof(PyMemoryViewObject, view) + offsetof(Py_buffer, buf)},
       {"bytearray.items", offsetof(PyByteArrayObject, ob_start)},
       {"str.size", offsetof(PyASCIIObject, length)},
       {"str.state", offsetof(PyASCIIObject, state)},

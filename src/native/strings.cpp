@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cpython/lookups.h"
+#include "cpython/memory_views.h"
 #include "native/texts.h"
 
 namespace pyhook::native {
@@ -282,6 +283,12 @@ Word bytearray_append(PyObject* object, Word byte) noexcept {
   return 1;
 }
 
+// Negative unless it is a plain view, which can be written if that is asked.
+Word size_of_view(PyObject* object, Word is_written) noexcept {
+  const Py_buffer* const view = cpython::plain_view(object);
+  return view != nullptr && (is_written == 0 || view->readonly == 0) ? view->len : -1;
+}
+
 // The start of `io.BufferedReader`.
 struct Reader {
   PyObject head;
@@ -329,6 +336,7 @@ const Routines kRoutines{
     symbol("bytes_concatenate", bytes_concatenate),
     symbol("bytes_equal", bytes_equal),
     symbol("bytearray_append", bytearray_append),
+    symbol("size_of_view", size_of_view),
     symbol("buffered_bytes", buffered_bytes),
 };
 

@@ -77,6 +77,7 @@ _REASONS = {
     "regex": "a pattern is new, or `re` has to match it",
     "field": "an attribute of a builtin cannot be read",
     "group": "a match has no such group",
+    "view": "a memory view is released or read-only, or is not a plain row of bytes",
     "refill": "a file's buffer is used up",
     "rare": "a special method declines, or gives an odd result",
 }

@@ -1,4 +1,4 @@
-"""Changes to the size of a bytearray or an array, and files in memory."""
+"""Changes to the size of a bytearray or an array, memory views, and files in memory."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ import operator
 import types
 from typing import Any
 
-from ..ir.graph import DATA, FRAMES, LISTS
+from ..ir.graph import DATA, FRAMES, LISTS, STRUCTURE, Op
 from ..specialise.builder import Builder, class_guess
 from ..specialise.registry import function, instruction
-from ..specialise.values import NULL, Boxed, Value
-from . import direct
+from ..specialise.values import NULL, Boxed, Value, is_virtual
+from . import containers, direct, sequences
 from .direct import (
     ANY,
     BYTES,
@@ -73,6 +73,50 @@ def _change_slice(b: Builder, *operands: Value) -> Value | None:
     done = direct.call(b, callee, _CHANGE._replace(rest=_SOURCE | SLICE), [target, key, *item])
     return done and NULL
 
+
+def _open_view(b: Builder, view: Value, is_written: bool = False) -> tuple[Op, Op]:
+    """Its items and their count. Only Python code can release it."""
+    pointer = containers.exact_pointer_to(b, view, memoryview)
+    size = b.call("size_of_view", "i64", pointer, int(is_written), reads=STRUCTURE)
+    check = b.check(b.binary("icmp sge", size, 0), "view")
+    return b.load("ptr", b.after(check, pointer), "memoryview.items", STRUCTURE), size
+
+
+@function(len)
+def _length(b: Builder, view: Value, /) -> Value:
+    return b.integer(_open_view(b, view)[1])
+
+
+@instruction("TO_BOOL", "UNARY_NOT")
+def _has_items(b: Builder, view: Value) -> Value:
+    relation = "icmp eq" if b.step.name == "UNARY_NOT" else "icmp ne"
+    return b.boolean(b.binary(relation, _open_view(b, view)[1], 0))
+
+
+@instruction("BINARY_SUBSCR")
+def _get_byte(b: Builder, view: Value, index: Value) -> Value:
+    items, size = _open_view(b, view)
+    byte = b.load("i8", items, sequences.position_in(b, index, size), DATA)
+    return b.integer(b.cast("zext", byte, "i64"))
+
+
+@instruction("STORE_SUBSCR")
+def _set_in_view(b: Builder, item: Value, view: Value, key: Value) -> Value | None:
+    items, size = _open_view(b, view, is_written=True)
+    if is_virtual(key, "slice"):
+        terms = Terms(BYTES, BYTES | SLICE, types.NoneType, writes=DATA)
+        return direct.call(b, operator.setitem, terms, [view, key, item]) and NULL
+    position, byte = sequences.position_in(b, key, size), b.index(item)
+    b.check(b.binary("icmp ult", byte, 256), "byte")
+    b.before_effect()
+    b.store(b.cast("trunc", byte, "i8"), items, position, DATA)
+    b.state.anchor = None
+    return NULL
+
+
+allow(memoryview, Terms(BYTES, 0, memoryview))
+allow(memoryview.tobytes, Terms(BYTES, 0, bytes))
+allow(memoryview.hex, Terms(BYTES, 0, str))
 
 # Typed code reads no part of these files, so any class of memory would do for their effects.
 for _file, _cls, _kind in (io.BytesIO, bytes, BYTES), (io.StringIO, str, STR):

@@ -29,6 +29,7 @@ DATE, DECIMAL = 1 << 14, 1 << 15
 _KINDS: dict[Any, int] = {
     str: STR, bytes: BYTES, bytearray: BYTES, int: INT, bool: INT, float: FLOAT, type(None): NONE,
     slice: SLICE, tuple: TUPLE, list: LIST, type: CLASS, dict: TABLE, complex: COMPLEX,
+    memoryview: BYTES,
 }  # fmt: skip
 _NAMED_KINDS = {
     ("decimal", "Decimal"): DECIMAL,

@@ -5,7 +5,7 @@ import sys
 import weakref
 
 import pytest
-from native_checks import assert_typed, profiled
+from native_checks import assert_agrees, assert_typed, profiled
 
 
 class Plain:
@@ -163,3 +163,18 @@ def test_a_dict_has_only_its_own_items():
     fast = assert_typed(records, 1)
     for seed in range(60):
         assert look(fast, seed) == look(records, seed)
+
+
+def test_long_runs_of_one_item_are_counted_rightly():
+    marks = [object(), object()]
+
+    def run(size):
+        row = [marks[0]] * size + [marks[1]] * size + [[]] * size
+        row[size // 2] = marks[1]
+        return len(row[1:]) + len(row[size:][:-1])
+
+    fast = assert_typed(run, 50, tracked=marks)
+    before = list(map(sys.getrefcount, marks))
+    for size in range(8, 90):
+        assert_agrees(fast, size)
+    assert list(map(sys.getrefcount, marks)) == before
