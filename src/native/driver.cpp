@@ -292,7 +292,9 @@ class Driver {
     }
     run_.top->clear_stack(step.depth - step.pops);
     if (step.pushes != 0 || step.target != nullptr) {
-      run_.top->stack()[step.depth - step.pops] = result.release();
+      // A getter has given what is about to be called, and the slot for its object stays empty.
+      const bool is_second = step.form == load_method_form && !cpython::kCallableFirst;
+      run_.top->stack()[step.depth - step.pops + (is_second ? 1 : 0)] = result.release();
     }
     // These two are run again, on the truth or the list that the call has given.
     return step.target != nullptr || step.form == unpack_form ? kPending : sample_results(step);

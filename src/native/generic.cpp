@@ -196,15 +196,6 @@ Outcome without_self(Top top, Outcome outcome) noexcept {
   return outcome;
 }
 
-Outcome load_method(Run& run, Step& step, Top top) noexcept {
-  PyObject* const found = cpython::find_descriptor(&step.cache, top[-1]);
-  if (found == nullptr || !cpython::has_flag(Py_TYPE(found), Py_TPFLAGS_METHOD_DESCRIPTOR)) {
-    return without_self(top, load_attribute(run, step, top));
-  }
-  top[0] = std::exchange(top[-1], share(found));
-  return kNext;
-}
-
 Outcome load_special(Run& run, Step& step, Top top) noexcept {
   Ref bound = cpython::bind_special(top[-1], step.value);
   if (!bound && PyErr_Occurred() == nullptr) {
@@ -694,6 +685,15 @@ constexpr NamedForm named_special(const char* name) noexcept {
 
 }  // namespace
 
+Outcome load_method_form(Run& run, Step& step, Top top) noexcept {
+  PyObject* const found = cpython::find_descriptor(&step.cache, top[-1]);
+  if (found == nullptr || !cpython::has_flag(Py_TYPE(found), Py_TPFLAGS_METHOD_DESCRIPTOR)) {
+    return without_self(top, load_attribute(run, step, top));
+  }
+  top[0] = std::exchange(top[-1], share(found));
+  return kNext;
+}
+
 Outcome call_form(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   if (regex::is_method(operands.callable)) {
@@ -770,7 +770,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<load_global>("LOAD_GLOBAL"),
       named<store_global>("STORE_GLOBAL"),
       named<load_attribute>("LOAD_ATTR"),
-      named<load_method>("LOAD_METHOD"),
+      named<load_method_form>("LOAD_METHOD"),
       named<load_special>("LOAD_SPECIAL"),
       named<bind_manager>("BIND_MANAGER"),
       named<store_attribute>("STORE_ATTR"),

@@ -127,6 +127,13 @@ def find_truth(source: Any, wanted: bool) -> bool:
     return not wanted
 
 
+def find_item(source: Any, wanted: Any, is_negated: bool) -> bool:
+    for item in source:
+        if item is wanted or item == wanted:
+            return not is_negated
+    return is_negated
+
+
 def count_item(counts: Any, item: Any) -> None:
     COUNT_ELEMENTS(counts, (item,))
 
@@ -243,6 +250,10 @@ def over_three(builtin: Any, first: Any, second: Any, third: Any) -> Any:
     return builtin(as_given(iter(first)), as_given(iter(second)), as_given(iter(third)))
 
 
+def number_from(builtin: Any, start: int, source: Any) -> Any:
+    return builtin(as_given(iter(source)), start)
+
+
 def map_one(builtin: Any, function: Any, source: Any) -> Any:
     return builtin(function, as_given(iter(source)))
 
@@ -298,6 +309,26 @@ def is_less(one: Any, other: Any) -> int:
     return 1 if one < other else 0
 
 
+def add(left: Any, right: Any) -> Any:
+    return left + right
+
+
+def sub(left: Any, right: Any) -> Any:
+    return left - right
+
+
+def mul(left: Any, right: Any) -> Any:
+    return left * right
+
+
+def or_(left: Any, right: Any) -> Any:
+    return left | right
+
+
+def and_(left: Any, right: Any) -> Any:
+    return left & right
+
+
 def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
 
@@ -345,6 +376,7 @@ hide_functions(globals())
 for _function in (
     find_extreme,
     find_first,
+    find_item,
     accumulate,
     reduce,
     sort_copy,

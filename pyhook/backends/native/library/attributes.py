@@ -334,6 +334,13 @@ def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
     return methods.call_slots(value) if value else None
 
 
+@instruction("LOAD_METHOD")
+def _computed_callable(b: Builder, owner: Value) -> Any:
+    rules = _property, _property_or_missing, _inherited_property, _through_descriptor, _missing
+    found = next(filter(None, (b.attempt(each, b, owner) for each in rules)), None)
+    return found if type(found) is Inline and not found.is_native else None
+
+
 def text_of(name: Value) -> str:
     text = getattr(name, "constant", None)
     return text if type(text) is str else ""

@@ -315,11 +315,11 @@ def _gather_and_freeze(b: Builder, source: Value, /) -> Inline | None:
     return calls.within(b, protocols.to_frozenset, [], _folded(b, source, "set"))
 
 
-@function(str.join)
+@function(str.join, bytes.join)
 def _gather_and_join(b: Builder, separator: Value, source: Value, /) -> Inline | None:
     if type(separator) is not Boxed:
         return None
-    b.narrow(separator, str)
+    b.narrow(separator, b.callee.__objclass__)
     return calls.within(b, protocols.join, [separator], _folded(b, source, "list"))
 
 
@@ -386,6 +386,14 @@ def _part_of_number(b: Builder, owner: Value) -> Value | None:
     if value.type.family == "c":
         return Scalar(to, value.parts[b.step.value == "imag"])
     return convert(b, value, to) if b.step.value == "real" else Scalar(to, b.const(0, to.machine))
+
+
+@function(complex.conjugate)
+def _conjugate(b: Builder, number: Value, /) -> Value | None:
+    value = b.number(number)
+    if value.type is not COMPLEX:
+        return None
+    return Scalar(COMPLEX, value.parts[0], b.emit("fneg", "double", value.parts[1]))
 
 
 def _real_of(number: Any) -> Any:

@@ -128,7 +128,8 @@ def _reduce(b: Builder, callee: Value, source: Value, start: Value | None = None
 @function(sum)
 def _sum_from(b: Builder, source: Value, /, start: Value) -> Inline | None:
     cls, fold = class_guess(start), folds.FOLDS["sum"]
-    if cls not in (int, float, list, tuple) or len(guesses_for(start)) > 1:
+    is_known = cls in (int, float, list, tuple) or (cls and calls.is_plain_class(cls))
+    if not is_known or len(guesses_for(start)) > 1:
         return None
     if cls in (int, float):
         start = b.number(start)
@@ -138,6 +139,14 @@ def _sum_from(b: Builder, source: Value, /, start: Value) -> Inline | None:
     state = Virtual("tuple", start, *rest) if rest else start
     add, finish = b.constant(fold.add), b.constant(fold.finish)
     return enter(b, callers.accumulate, _source(b, source), add, state, finish)
+
+
+@function(operator.add, operator.sub, operator.mul, operator.or_, operator.and_)
+def _operate(b: Builder, left: Value, right: Value, /) -> Inline | None:
+    """Numbers have a rule of their own."""
+    are_known = all(len(guesses_for(x)) == 1 and not has_iterator(x) for x in (left, right))
+    is_fit = are_known and is_mutable(class_guess(left))
+    return enter(b, getattr(callers, b.callee.__name__), left, right) if is_fit else None
 
 
 @function(sorted)

@@ -18,7 +18,7 @@ from ..ir.graph import FRAMES, STRUCTURE, TABLES
 from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.forms import CLOSURE, DEFAULTS, FIELD_PARTS, KEYWORD_DEFAULTS, InstanceForm
-from ..specialise.guesses import CACHED, Guess, generator_of, guess_of, is_mutable, is_named
+from ..specialise.guesses import CACHED, ITEMS, Guess, generator_of, guess_of, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
     LEAVE,
@@ -105,7 +105,8 @@ def spread(b: Builder, callee: Value, packed: Value, named: dict[str, Value]) ->
     if (guess := sole_guess(packed)) is None or guess.cls not in (tuple, list):
         return None
     if (count := _required_count(callee, named) if guess.detail is None else guess.detail) is None:
-        return None if named else scans.over_all(b, callee, packed)
+        made = None if named else b.attempt(scans.over_all, b, callee, packed)
+        return made or dispatch(b, callee, [], {keywords.REST: packed, **named})
     return dispatch(b, callee, sequences.tuple_items(b, packed, count), named)
 
 
@@ -127,7 +128,7 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
         return special(b, "__call__", callee, *given, named=named)
     is_python = guess.cls in (types.FunctionType, types.MethodType) or is_mutable(guess.cls)
     is_python = is_python or (guess.cls is type and is_mutable(guess.example))
-    if keywords.OTHERS in named and (not is_python or rules_for(guess.example)):
+    if keywords.PACKED & named.keys() and (not is_python or rules_for(guess.example)):
         return None
     if guess.cls is types.BuiltinFunctionType and type(guess.detail) is tuple:
         return _bound_builtin(b, callee, guess, given, named)
@@ -191,7 +192,7 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
         if not classes.inherits(b, type(cls), type, "__call__"):
             return special(b, "__call__", callee, *given, named=named)
     if type(class_lookup(cls, "__new__")) is staticmethod:
-        if keywords.OTHERS in named:
+        if keywords.PACKED & named.keys():
             return None
         new = owners.function_in(b, classes.lookup(b, cls, "__new__"))
         kept = Virtual("tuple", *given, *named.values())
@@ -512,11 +513,21 @@ def special(
     return inline(b, b.constant(classes.lookup(b, cls, name)), [owner, *arguments], named)
 
 
+def _as_tuple(b: Builder, items: Value) -> Value:
+    pointer = containers.exact_pointer_to(b, items, list, tuple)
+    operands = containers.calling(b, tuple, pointer)
+    made = b.present(b.call("call_consuming", "ptr", *operands, writes=FRAMES), "memory")
+    guess = Guess(tuple)
+    guess.parts[ITEMS] = containers.items_of(items)
+    return Boxed(references.adopt(b, made), (guess,), checked=tuple, is_safe=True)
+
+
 def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Value]) -> list[Value]:
     guess = guesses_for(function)[0]
     code = guess.detail
     count, has_rest = code.co_argcount, code.co_flags & inspect.CO_VARARGS
-    if len(given) > count and not has_rest:
+    rest = named.pop(keywords.REST, None)
+    if (len(given) > count and not has_rest) or (rest and not (has_rest and len(given) == count)):
         raise Unsupported
 
     def field(name: str, flag: int) -> Value:
@@ -543,7 +554,8 @@ def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Valu
             memory = STRUCTURE | TABLES
             found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=memory)
             bound.append(b.boxed(b.present(found), guesses, name, is_safe=True))
-    bound += [Virtual("tuple", *given[count:])] * bool(has_rest)
+    if has_rest:
+        bound.append(_as_tuple(b, rest) if rest else Virtual("tuple", *given[count:]))
     if not code.co_flags & inspect.CO_VARKEYWORDS:
         if named:
             raise Unsupported

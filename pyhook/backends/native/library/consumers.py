@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import math
 import operator
@@ -13,9 +14,9 @@ from ..specialise import classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import NULL, Boxed, Value, Virtual, is_lazy, is_virtual, walk
+from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_lazy, is_virtual, walk
 from ..specialise.walk import MAX_DEPTH
-from . import calls, containers, dicts, iterators, scans
+from . import calls, containers, dicts, direct, iterators, scans
 from .callbacks import enter
 from .containers import DEQUE
 from .iterables import SIZES, is_iterable
@@ -86,7 +87,29 @@ def _sum(b: Builder, source: Value, /) -> Inline | None:
     fold = folds.FOLDS["sum"]
     start = Virtual("tuple", *map(b.constant, fold.start)) if fold.finish else b.constant(0)
     operands = b.constant(fold.add), start, b.constant(fold.finish)
+    items = containers.items_of(source) if containers.is_exactly(source, list, tuple) else ()
+    if items and all(calls.is_plain_class(each.cls) for each in items):
+        return enter(b, callers.accumulate, iterators.iterate(b, source), *operands)
     return enter(b, callers.accumulate, source, *operands) if is_iterable(b, source) else None
+
+
+@instruction("CONTAINS_OP")
+def _contains(b: Builder, item: Value, source: Value) -> Inline | None:
+    if has_iterator(item) or not is_lazy(source):
+        return None
+    return enter(b, callers.find_item, source, item, b.constant(bool(b.step.argument)))
+
+
+@function(array.array)
+def _new_array(b: Builder, code: Value, source: Value, /) -> Inline | None:
+    letter = getattr(code, "constant", None)
+    if not is_lazy(source) or type(letter) is not str or letter not in list("bBhHiIlLqQfd"):
+        return None
+    direct.require_no_audit(b)
+    operands = containers.calling(b, array.array, b.object(letter))
+    made = containers.make(b, array.array, (), "call_builtin", *operands)
+    made.guesses[0].detail = letter
+    return enter(b, callers.fill, source, made, b.constant(array.array.append))
 
 
 @function(*_ADDERS)

@@ -157,6 +157,11 @@ def _object(b: Builder, terms: Terms, pointer: Any) -> Boxed:
     return result
 
 
+def require_no_audit(b: Builder) -> None:
+    """For a builtin that would call the hooks of `sys.addaudithook`."""
+    b.check(b.binary("icmp eq", b.call("is_audited", "i64", b.run, writes=FRAMES), 0), "audit")
+
+
 @functools.cache
 def rule_for(callee: Any, *choices: Terms) -> Any:
     def rule(b: Builder, /, *given: Value, **named: Value) -> Value | None:

@@ -132,8 +132,10 @@ def _zip(b: Builder, /, *sources: Value) -> Any:
 
 
 @function(enumerate)
-def _enumerate(b: Builder, source: Value, /) -> Any:
-    return _through(b, (callers.over_one,), [], [source])
+def _enumerate(b: Builder, source: Value, /, start: Value | None = None) -> Any:
+    return _through(
+        b, (callers.number_from,), [b.integer(b.index(start) if start else 0)], [source]
+    )
 
 
 @function(map, filter)

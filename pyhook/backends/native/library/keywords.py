@@ -10,6 +10,8 @@ from ..specialise.values import NULL, Boxed, Value, sole_guess
 from . import containers
 
 OTHERS = "**"  # Among a call's keywords, it stands for a dict of all of them.
+REST = "*"  # Likewise, for a tuple or a list of the last positional arguments.
+PACKED = {OTHERS, REST}
 _MEMORY = STRUCTURE | TABLES
 
 

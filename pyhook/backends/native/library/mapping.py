@@ -23,7 +23,7 @@ from . import callbacks, calls, iterators, scans
 
 _CONSUMERS = {
     "GET_ITER", "CALL", "CALL_FUNCTION_EX", "PUSH_NULL", "UNPACK_SEQUENCE", "LIST_EXTEND",
-    "STORE_FAST",
+    "STORE_FAST", "CONTAINS_OP",
 }  # fmt: skip
 
 

@@ -169,6 +169,18 @@ def _divide(b: Builder, symbol: str, x: Op, y: Op, to: Number) -> Op:
     return b.binary("sub", b.binary("sdiv", x, y), b.cast("zext", was_rounded_up, x.type))
 
 
+def _complex_quotient(b: Builder, x: tuple[Op, ...], y: tuple[Op, ...]) -> tuple[Op, ...]:
+    """Smith's method, with CPython's order of operations."""
+    is_flat = b.binary("fcmp oge", *(b.intrinsic("fabs", each) for each in y))
+    larger, smaller = b.select(is_flat, *y), b.select(is_flat, *y[::-1])
+    ratio = b.binary("fdiv", smaller, larger)
+    divisor = b.binary("fadd", larger, b.binary("fmul", smaller, ratio))
+    scaled = [b.binary("fmul", each, ratio) for each in x]
+    real = b.select(is_flat, b.binary("fadd", x[0], scaled[1]), b.binary("fadd", scaled[0], x[1]))
+    imag = b.select(is_flat, b.binary("fsub", x[1], scaled[0]), b.binary("fsub", scaled[1], x[0]))
+    return b.binary("fdiv", real, divisor), b.binary("fdiv", imag, divisor)
+
+
 def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -> Scalar:
     def product(one: tuple[Op, ...], other: tuple[Op, ...]) -> tuple[Op, ...]:
         rr, ii, ri, ir = (
@@ -193,11 +205,15 @@ def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -
         if any(real):
             lone = y[1] if symbol == "+" else b.emit("fneg", "double", y[1])
             parts = parts[0], lone if real[0] else x[1]
+    elif symbol == "/" and to is COMPLEX and real[1]:
+        parts = tuple(b.binary("fdiv", part, y[0]) for part in x)
+    elif symbol == "/" and to is COMPLEX and not real[0]:
+        parts = _complex_quotient(b, x, y)
     else:
         raise Unsupported
     if to.is_numpy:
         floats.require_lenient_errors(b)
-    if to.is_numpy or symbol == "**" or (is_mixed and symbol == "*"):
+    if to.is_numpy or symbol in ("**", "/") or (is_mixed and symbol == "*"):
         b.check(b.all(*(finite(b, each) for each in parts)), "domain")
     return Scalar(to, *parts)
 

@@ -294,7 +294,8 @@ def _is_an_instance_of_any(b: Builder, value: Value, wanted: Value, /) -> Value 
 
 
 @instruction("TO_BOOL")
-def _truth_by_method(b: Builder, value: Value) -> Any:
+@function(bool)
+def _truth_by_method(b: Builder, value: Value, /) -> Any:
     if inherited.classes_of(value):
         method = inherited.lookup(b, value, "__bool__")
     elif _is_instance(value):
@@ -304,6 +305,11 @@ def _truth_by_method(b: Builder, value: Value) -> Any:
     if method is not MISSING:
         return within(b, protocols.decide, [], special(b, "__bool__", value))
     return within(b, protocols.has_length, [], special(b, "__len__", value))
+
+
+@instruction("UNARY_NOT")
+def _negation_by_method(b: Builder, value: Value) -> Any:
+    return within(b, protocols.lack, [], _truth_by_method(b, value))
 
 
 def truth_of_any(b: Builder, value: Value) -> Value | None:

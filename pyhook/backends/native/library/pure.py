@@ -191,7 +191,7 @@ def _unicode_property(callee: Any) -> Any:
 def _method(b: Builder, owner: Value) -> list[Value] | None:
     """Of a number, or of a builtin class."""
     name, cls = b.step.value, int if direct.is_huge(owner) else class_guess(owner)
-    if cls in (int, float) and type(vars(cls).get(name)) is types.MethodDescriptorType:
+    if cls in (int, float, complex) and type(vars(cls).get(name)) is types.MethodDescriptorType:
         if type(owner) is Boxed:
             b.narrow(owner, cls)
         return [b.constant(vars(cls)[name]), owner] if type(owner) in (Boxed, Scalar) else None
@@ -214,7 +214,7 @@ def _identity(b: Builder, value: Value, /) -> Value | None:
     (value,) = boxing.escape(b, identity.make_real(b, value))
     if type(value) is not Boxed:
         return None
-    b.check(b.binary("icmp eq", b.call("is_audited", "i64", b.run, writes=FRAMES), 0), "audit")
+    direct.require_no_audit(b)
     return b.integer(b.cast("ptrtoint", value.pointer, "i64"))
 
 

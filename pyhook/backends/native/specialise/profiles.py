@@ -12,13 +12,13 @@ _SELDOM = 100  # calls or turns, for each run of a step
 _RARE = 20  # runs of a step, for each that exits
 
 
-def as_seen(b: Builder, value: Value) -> Value:
+def as_seen(b: Builder, value: Value, place: int = 0) -> Value:
     """With only the guesses that fit what is known of it at this step."""
     if type(value) is not Boxed or value.constant is not MISSING:
         return value
     if value.checked and value.guesses:
         return value
-    seen, (classes, _) = b.profile(), b.state.memo.get(value.pointer.root, ((), None))
+    seen, (classes, _) = b.profile(place), b.state.memo.get(value.pointer.root, ((), None))
     guesses, kinds = value.guesses, {id(each.cls) for each in seen}
     if guesses and (b.frame.script, "mixed") in b.task.feedback.failed:
         # Otherwise each of its numbers or classes could cost another compile.

@@ -9,6 +9,7 @@ from typing import Any
 from pyhook.compiler import Refusal
 
 from .._runtime import ENDED, SKIPPED
+from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import EVERYTHING, FRAMES, Op
 from . import (
     boxing,
@@ -380,6 +381,11 @@ class Walk:
             elif step.name == "CALL" and getattr(value, "constant", None) is ENDED:
                 self._pop_frame()
                 catching.raise_virtually(b, StopIteration, StopIteration)
+            elif step.name == "LOAD_METHOD":
+                self._pop_frame(*([value, NULL] if CALLABLE_FIRST else [NULL, value]))
+                place = int(not CALLABLE_FIRST)
+                b.frame.slots[place - 2] = as_seen(b, value, place)
+                self._next()
             else:
                 self._pop_frame(*[value][: step.pushes])
                 if step.name in _LOADS and type(value) is Boxed and len(value.guesses) != 1:

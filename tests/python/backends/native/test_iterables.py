@@ -1,5 +1,6 @@
 """Builtins that are given an instance with an `__iter__`, or a generator."""
 
+import array
 import itertools
 import sys
 import traceback
@@ -329,3 +330,38 @@ class Holder:
 )
 def test_a_new_instance_keeps_the_iterator_that_it_is_given(use, source):
     profiled(eval(f"lambda x: list({use.format(source)})"), [1, -2])
+
+
+class Asking:
+    log = []  # noqa: RUF012
+
+    def __init__(self, name):
+        self.name = name
+
+    def __eq__(self, other):
+        self.log.append(self.name)
+        return False
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "2 in (x + 1 for x in xs)",
+        "2 not in map(abs, xs)",
+        "b'-'.join(bytes([x]) for x in xs)",
+        "array.array('B', (x + 1 for x in xs))",
+        "[i * x for i, x in enumerate(Bag(xs), 3)]",
+    ],
+)
+def test_more_builtins_that_run_through_their_argument(use):
+    fast = assert_typed(eval(f"lambda xs: {use}", globals() | {"array": array}), [0, 3, 1])
+    for items in [], [255], [1, "a"], ["a", 1], [1.0], [2**70], None:
+        assert_agrees(fast, items, is_exact=True)
+
+
+def test_a_search_of_a_generator_asks_the_same_operand():
+    def run():
+        Asking.log.clear()
+        return Asking("wanted") in (Asking("item") for _ in range(2)), Asking.log[:]
+
+    profiled(run)

@@ -5,6 +5,7 @@ import collections
 import enum
 import gc
 import math
+import random
 import weakref
 
 import pytest
@@ -264,3 +265,12 @@ def test_an_int_subclass_acts_as_an_int_until_it_has_methods_of_its_own(monkeypa
     monkeypatch.setattr(Count, "__rmul__", lambda *_: "own", raising=False)
     monkeypatch.setattr(Count, "__gt__", lambda *_: "too", raising=False)
     assert assert_agrees(fast, Level.LOW, Count(7), [0, 0])[1] == "own"
+
+
+@pytest.mark.parametrize("use", ["x / y", "x / y.real", "x.conjugate() / 3"])
+def test_complex_numbers_are_divided_to_the_last_bit(use):
+    fast, chance = assert_typed(eval(f"lambda x, y: {use}"), 1 + 2j, 3 - 1j), random.Random(1)
+    special = [0.0, -0.0, 1.0, -1.0, 1e308, 5e-324, math.inf, math.nan]
+    for _ in range(400):
+        parts = [chance.choice([*special, *[chance.uniform(-9, 9)] * 12]) for _ in range(4)]
+        assert_agrees(fast, complex(*parts[:2]), complex(*parts[2:]), is_exact=True)

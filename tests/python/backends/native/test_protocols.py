@@ -7,6 +7,7 @@ import collections.abc
 import dataclasses
 import functools
 import numbers
+import operator
 import sys
 import types
 
@@ -519,3 +520,75 @@ def test_a_frozen_class_that_binds_the_setter_of_object(monkeypatch):
     for other in object.__delattr__.__get__, object.__setattr__.__call__, int.__add__.__get__:
         monkeypatch.setitem(globals(), "BINDERS", [other])
         assert type(assert_agrees(fast, 3)) is TypeError
+
+
+class Relaying:
+    def __init__(self, target):
+        self.target = target
+
+    @property
+    def action(self):
+        return self.target.count if self.target else _refuse
+
+    def __getattr__(self, name):
+        return getattr(self.target, name)
+
+    def __deepcopy__(self, _):
+        return self
+
+    def __bool__(self):
+        return self.target[0]
+
+    def __eq__(self, other):
+        return self.target == other.target
+
+
+def _refuse(value):
+    raise ValueError(value)
+
+
+@pytest.mark.parametrize("use", ["x.action(1)", "x.count(1)", "bool(x)", "[not x]"])
+def test_what_a_getter_or_a_special_method_gives_is_used_in_place(use):
+    fast = assert_typed(eval(f"lambda x: {use}"), Relaying([True, 1]))
+    for target in [], [False], (True, 1, 1), [1], None, "1":
+        assert_agrees(fast, Relaying(target), is_exact=True)
+
+
+class Vector:
+    def __init__(self, *parts):
+        self.parts = parts
+
+    def __add__(self, other):
+        return Vector(*[a + b for a, b in zip(self.parts, other.parts)])  # noqa: B905
+
+    def __radd__(self, other):
+        return self if other == 0 else NotImplemented
+
+    def __eq__(self, other):
+        return self.parts == other.parts
+
+
+@pytest.mark.parametrize(
+    "use", ["sum(xs)", "sum(xs, xs[0])", "operator.add(xs[0], xs[1])", "Vector(*xs[0].parts[1:])"]
+)
+def test_instances_are_summed_and_made_of_any_number_of_parts(use):
+    function = eval(f"lambda xs: {use}.parts", globals() | {"operator": operator})
+    fast = assert_typed(function, [Vector(1, 2), Vector(3, 4)])
+    for other in Vector(), Vector(1.5), Vector(*range(50)), Vector("a"), 5, None:
+        assert_agrees(fast, [Vector(1, 2), other], is_exact=True)
+        assert_agrees(fast, [other, other], is_exact=True)
+
+
+def test_a_list_that_is_unpacked_into_a_rest_is_copied_and_checked():
+    def _rest(first, *rest, last=0):
+        return first, rest, last
+
+    def run(items, function):
+        found = function(*items, last=1)
+        items.clear()
+        return found
+
+    for function in _rest, lambda *rest, last: rest, lambda *rest: rest:
+        fast = profiled(run, [1, 2], function)
+        for items in [], [1], (1, 2, 3), "ab":
+            assert_agrees(fast, items, function, is_exact=True)
