@@ -1,7 +1,12 @@
 #include "cpython/internals.h"
 // internals.h goes first.
-#include <algorithm>
+#include <opcode.h>
 
+#include <algorithm>
+#include <cstring>
+
+#include "cpython/allocation.h"
+#include "cpython/elements.h"
 #include "cpython/generators.h"
 #include "cpython/interpreter_frame.h"
 
@@ -41,11 +46,53 @@ Ref Generator::make(PyThreadState* thread, PyCodeObject* code, PyObject* globals
 Ref Generator::make(PyThreadState* thread, PyObject* function,
                     std::span<PyObject* const> parameters) noexcept {
   PyCodeObject* const code = as_code(as_function(function)->func_code);
-  const LiveFrame frame =
-      LiveFrame::push(thread, function, code, code->co_nlocalsplus + code->co_stacksize);
-  std::ranges::transform(parameters, frame.slots(),
-                         [](PyObject* each) { return to_slot(Ref::borrow(each).release()); });
-  return Ref::steal(frame.resume(thread, 0, 0));
+  const int words = code->co_nlocalsplus + code->co_stacksize;
+  const auto share = [](PyObject* each) { return to_slot(Ref::borrow(each).release()); };
+  const int start = code->co_nfreevars != 0 ? 2 : 0;  // after the instruction that copies those
+  if (static_cast<unsigned char>((+code->co_code_adaptive)[start]) != RETURN_GENERATOR) {
+    const LiveFrame frame = LiveFrame::push(thread, function, code, words);
+    std::ranges::transform(parameters, frame.slots(), share);
+    return Ref::steal(frame.resume(thread, 0, 0));  // This makes its cells first.
+  }
+  const std::size_t size = PyGen_Type.tp_basicsize + words * sizeof(PyObject*);
+  PyObject* const object = allocate_container(&PyGen_Type, size);
+  if (object == nullptr) {
+    return {};
+  }
+  std::memset(object + 1, 0, size - sizeof(PyObject));
+  const Generator made(object);
+  start_frame(made.frame_, function, code);
+  made.frame_->owner = FRAME_OWNED_BY_GENERATOR;
+  made.instruction() = code->co_code_adaptive + start + kAhead;
+  made.generator_->gi_frame_state = FRAME_CREATED;
+#if PY_VERSION_HEX < 0x030C0000
+  made.generator_->gi_code = as_code(Ref::borrow(as_object(code)).release());
+#endif
+  made.name_after(function);
+  std::ranges::transform(parameters, made.slots().begin(), share);
+  if (code->co_nfreevars != 0) {
+    std::ranges::transform(elements_of(as_function(function)->func_closure),
+                           made.slots().last(code->co_nfreevars).begin(), share);
+  }
+  track(object);
+  return Ref::steal(object);
+}
+
+void Generator::free_ended() const noexcept {
+  PyObject* const object = as_object(generator_);
+  untrack(object);
+  for (PyObject* const owned :
+       {generator_->gi_name, generator_->gi_qualname, generator_->gi_exc_state.exc_value}) {
+    const Ref dropped = Ref::steal(owned);
+  }
+#if PY_VERSION_HEX < 0x030C0000
+  const Ref own_code = Ref::steal(as_object(generator_->gi_code));
+#elif PY_VERSION_HEX < 0x030E0000
+  const Ref own_code = Ref::steal(as_object(code()));
+#else
+  PyStackRef_CLEAR(frame_->f_executable);
+#endif
+  free_container(object);
 }
 
 void Generator::name_after(PyObject* function) const noexcept {

@@ -51,6 +51,8 @@ class Generator {
   void mark_delegating() const noexcept;
   // Its slots must be empty.
   void finish() const noexcept;
+  // For one that has ended, is bare, and has only the caller's reference, of any kind.
+  void free_ended() const noexcept;
 
   // The generator that it waits for in a `yield from`, or null.
   [[nodiscard]] PyObject* delegate() const noexcept;

@@ -1,6 +1,8 @@
 // The fields of a frame that differ among versions. Include internals.h first.
 #pragma once
 
+#include <algorithm>
+
 #include "cpython/compat.h"
 
 namespace pyhook::cpython {
@@ -57,6 +59,29 @@ inline void set_top(Frame* frame, int slot) noexcept {
 #else
   frame->stackpointer = frame->localsplus + slot;
 #endif
+}
+
+// Its memory has been cleared. It gets no owner, caller or instruction.
+inline void start_frame(Frame* frame, PyObject* function, PyCodeObject* code) noexcept {
+  PyObject* const owned_function = Ref::borrow(function).release();
+  PyObject* const owned_code = Ref::borrow(as_object(code)).release();
+#if PY_VERSION_HEX < 0x030C0000
+  frame->f_func = as_function(owned_function);
+  frame->f_code = as_code(owned_code);
+#elif PY_VERSION_HEX < 0x030D0000
+  frame->f_funcobj = owned_function;
+  frame->f_code = as_code(owned_code);
+#elif PY_VERSION_HEX < 0x030E0000
+  frame->f_funcobj = owned_function;
+  frame->f_executable = owned_code;
+#else
+  frame->f_funcobj = PyStackRef_FromPyObjectSteal(owned_function);
+  frame->f_executable = PyStackRef_FromPyObjectSteal(owned_code);
+  std::fill_n(frame->localsplus, code->co_nlocalsplus, PyStackRef_NULL);
+#endif
+  frame->f_globals = as_function(function)->func_globals;
+  frame->f_builtins = as_function(function)->func_builtins;
+  set_top(frame, code->co_nlocalsplus);
 }
 
 }  // namespace pyhook::cpython

@@ -179,22 +179,7 @@ LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObjec
   live.slots_ = reinterpret_cast<PyObject**>(frame->localsplus);
   live.bytecode_ = code->co_code_adaptive;
   live.object_ = &frame->frame_obj;
-  PyObject* const owned_function = Ref::borrow(function).release();
-  PyObject* const owned_code = Ref::borrow(as_object(code)).release();
-#if PY_VERSION_HEX < 0x030C0000
-  frame->f_func = as_function(owned_function);
-  frame->f_code = as_code(owned_code);
-#elif PY_VERSION_HEX < 0x030D0000
-  frame->f_funcobj = owned_function;
-  frame->f_code = as_code(owned_code);
-#elif PY_VERSION_HEX < 0x030E0000
-  frame->f_funcobj = owned_function;
-  frame->f_executable = owned_code;
-#else
-  frame->f_funcobj = PyStackRef_FromPyObjectSteal(owned_function);
-  frame->f_executable = PyStackRef_FromPyObjectSteal(owned_code);
-  std::fill_n(live.slots_, code->co_nlocalsplus, to_slot(nullptr));
-#endif
+  start_frame(frame, function, code);
 #if PY_VERSION_HEX < 0x030D0000
   live.instruction_ = reinterpret_cast<char**>(&frame->prev_instr);
   live.locate(-2);
@@ -202,10 +187,7 @@ LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObjec
   live.instruction_ = reinterpret_cast<char**>(&frame->instr_ptr);
   live.locate(0);
 #endif
-  frame->f_globals = as_function(function)->func_globals;
-  frame->f_builtins = as_function(function)->func_builtins;
   frame->owner = FRAME_OWNED_BY_THREAD;
-  set_top(frame, code->co_nlocalsplus);
   frame->previous = std::exchange(current_frame(thread), frame);
   --calls_left(thread);
   return live;

@@ -203,13 +203,35 @@ PyObject* callback_of(const Call& call) noexcept {
   return comparison_of(call);
 }
 
-// What the step is likely to call.
-PyObject* special_method(const Step& step, PyObject** top) noexcept {
+// The Python code that gives or takes the attribute which the step names, or null.
+PyObject* accessor_of(const Step& step, PyObject* object) noexcept {
   static PyObject* const get = cpython::intern("__get__");
-  static PyObject* const truth = cpython::intern("__bool__");
-  static PyObject* const length = cpython::intern("__len__");
   static PyObject* const get_missing = cpython::intern("__getattr__");
   static PyObject* const set_any = cpython::intern("__setattr__");
+  const bool is_load = step.pushes != 0;
+  PyObject* const found = held_by(Py_TYPE(object), step.value);
+  PyObject* const hook = held_by(Py_TYPE(object), is_load ? get_missing : set_any);
+  if (hook != nullptr && PyFunction_Check(hook) && (found == nullptr || !is_load)) {
+    return hook;
+  }
+  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && is_load &&
+      as_object(Py_TYPE(found)) != shared.decorator) {
+    return held_by(Py_TYPE(found), get);
+  }
+  if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
+    const auto* const property = reinterpret_cast<Property*>(found);
+    return is_load ? property->getter : property->setter;
+  }
+  return nullptr;
+}
+
+// What the step is likely to call.
+PyObject* special_method(const Step& step, PyObject** top) noexcept {
+  static PyObject* const truth = cpython::intern("__bool__");
+  static PyObject* const length = cpython::intern("__len__");
+  if (step.form == load_method_form || (step.special == step.value && step.special != Py_None)) {
+    return accessor_of(step, top[-1]);
+  }
   if (step.special == Py_None) {
     return nullptr;
   }
@@ -235,20 +257,6 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   }
   if (found == nullptr && step.special == truth) {
     return held_by(Py_TYPE(object), length);
-  }
-  if (step.special == step.value) {  // It is the name of an attribute.
-    PyObject* const hook = held_by(Py_TYPE(object), step.pushes != 0 ? get_missing : set_any);
-    if (hook != nullptr && PyFunction_Check(hook) && (found == nullptr || step.pushes == 0)) {
-      return hook;
-    }
-  }
-  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && step.pushes != 0 &&
-      as_object(Py_TYPE(found)) != shared.decorator) {
-    return held_by(Py_TYPE(found), get);
-  }
-  if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
-    const auto* const property = reinterpret_cast<Property*>(found);
-    return step.pushes != 0 ? property->getter : property->setter;
   }
   return found;
 }

@@ -277,6 +277,11 @@ class Driver {
       run_.top->clear_stack(step.depth - 1);
       return kJumped;
     }
+    if (result.get() == shared.ended && step.form == send_form) {
+      run_.top->clear_stack(step.depth - 1);
+      run_.top->stack()[step.depth - 1] = Ref::borrow(Py_None).release();
+      return kJumped;
+    }
     if (result.get() == shared.ended && step.form == call_form) {  // It stands for `next`.
       PyErr_SetNone(PyExc_StopIteration);
       return kRaised;
@@ -297,7 +302,8 @@ class Driver {
       run_.top->stack()[step.depth - step.pops + (is_second ? 1 : 0)] = result.release();
     }
     // These two are run again, on the truth or the list that the call has given.
-    return step.target != nullptr || step.form == unpack_form ? kPending : sample_results(step);
+    const bool is_jump = step.target != nullptr && step.form != send_form;
+    return is_jump || step.form == unpack_form ? kPending : sample_results(step);
   }
 
   Outcome sample_results(Step& step) noexcept {

@@ -189,8 +189,11 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
   } else if (type == &PyListIter_Type || type == &PyTupleIter_Type) {
     free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
   } else if (type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
-             type == &PySetIter_Type) {
-    free_with_parts(run, object, depth, reinterpret_cast<cpython::TableIterator*>(object)->table);
+             type == &PyDictIterItem_Type || type == &PySetIter_Type) {
+    auto* const iterator = reinterpret_cast<cpython::TableIterator*>(object);
+    free_with_parts(run, object, depth, iterator->table, iterator->pair());
+  } else if (type == &PyDictKeys_Type || type == &PyDictValues_Type || type == &PyDictItems_Type) {
+    free_with_parts(run, object, depth, viewed(object));
   } else if (type == &PyMap_Type || type == &PyFilter_Type) {
     const auto* const parts =
         reinterpret_cast<Map*>(object);  // A filter's are the other way round.
@@ -281,7 +284,7 @@ bool free_generator(Run& run, PyObject* object, int depth) noexcept {
       }
     }
   }
-  const Ref dropped = Ref::steal(object);
+  generator.free_ended();
   return true;
 }
 

@@ -186,6 +186,10 @@ PyObject* next_of_generator(Run& run, Script*& last, PyObject* generator, Ref* r
         is_plain ? PyIter_Send(generator, sent, &result)
                  : resume(run, last, generator, std::exchange(sent, Py_None), result);
     Ref owned = Ref::steal(result);
+    if (last != nullptr) {
+      ++last->resumptions;
+      last->levels_passed += static_cast<Word>(count);
+    }
     if (status == PYGEN_NEXT || count == 0) {
       while (count > 0) {
         Generator(outer[--count]).unlink(run.thread);

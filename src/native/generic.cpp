@@ -196,6 +196,16 @@ Outcome without_self(Top top, Outcome outcome) noexcept {
   return outcome;
 }
 
+// One that is no method. The step is not intercepted as a whole, since few come here.
+Outcome load_callable(Run& run, Step& step, Top top) noexcept {
+  if (step.computes == 0 || Py_TYPE(top[-1])->tp_dealloc != shared.free_instance ||
+      run.has_other_hook()) {
+    return load_attribute(run, step, top);
+  }
+  const Interception interception(run, step, top, false);
+  return load_attribute(run, step, top);
+}
+
 Outcome load_special(Run& run, Step& step, Top top) noexcept {
   Ref bound = cpython::bind_special(top[-1], step.value);
   if (!bound && PyErr_Occurred() == nullptr) {
@@ -448,20 +458,6 @@ Outcome get_delegate(Run& run, Step& step, Top top) noexcept {
   return PyGen_CheckExact(top[-1]) ? kNext : replace(top, 1, PyObject_GetIter(top[-1]));
 }
 
-// It jumps once the delegate has returned.
-Outcome send(Run& run, Step& step, Top top) noexcept {
-  PyObject* item = nullptr;
-  Ref returned;
-  if (PyGen_CheckExact(top[-2])) {
-    item = next_of_generator(run, step.callee, top[-2], &returned, top[-1]);
-  } else if (PyIter_Send(top[-2], top[-1], &item) == PYGEN_RETURN) {
-    returned = Ref::steal(std::exchange(item, nullptr));
-  }
-  const bool has_returned = static_cast<bool>(returned);
-  const Outcome outcome = replace(top, 1, has_returned ? returned.release() : item);
-  return has_returned ? kJumped : outcome;
-}
-
 Outcome return_value(Run& /*run*/, Step& /*step*/, Top /*top*/) noexcept { return kReturned; }
 
 // As in the evaluator, a call is where signal handlers and other threads get their turns.
@@ -688,10 +684,24 @@ constexpr NamedForm named_special(const char* name) noexcept {
 Outcome load_method_form(Run& run, Step& step, Top top) noexcept {
   PyObject* const found = cpython::find_descriptor(&step.cache, top[-1]);
   if (found == nullptr || !cpython::has_flag(Py_TYPE(found), Py_TPFLAGS_METHOD_DESCRIPTOR)) {
-    return without_self(top, load_attribute(run, step, top));
+    return without_self(top, load_callable(run, step, top));
   }
   top[0] = std::exchange(top[-1], share(found));
   return kNext;
+}
+
+// It jumps once the delegate has returned.
+Outcome send_form(Run& run, Step& step, Top top) noexcept {
+  PyObject* item = nullptr;
+  Ref returned;
+  if (PyGen_CheckExact(top[-2])) {
+    item = next_of_generator(run, step.callee, top[-2], &returned, top[-1]);
+  } else if (PyIter_Send(top[-2], top[-1], &item) == PYGEN_RETURN) {
+    returned = Ref::steal(std::exchange(item, nullptr));
+  }
+  const bool has_returned = static_cast<bool>(returned);
+  const Outcome outcome = replace(top, 1, has_returned ? returned.release() : item);
+  return has_returned ? kJumped : outcome;
 }
 
 Outcome call_form(Run& run, Step& step, Top top) noexcept {
@@ -811,7 +821,7 @@ std::span<const NamedForm> generic_forms() noexcept {
       named<jump_if_none>("JUMP_IF_NONE"),
       NamedForm{"FOR_ITER", for_iter_form, perform<for_iter_from_compiled>},
       named<get_delegate>("GET_YIELD_FROM_ITER"),
-      named<send>("SEND"),
+      named<send_form>("SEND"),
       named<suspend_form>("YIELD_VALUE"),
       named<suspend_form>("RETURN_GENERATOR"),
       named<return_value>("RETURN_VALUE"),

@@ -138,6 +138,12 @@ PyObject* release(PyObject* /*module*/, PyObject* /*unused*/) noexcept {
   Py_RETURN_NONE;
 }
 
+PyObject* usual_depth(PyObject* /*module*/, PyObject* address) noexcept {
+  const Script& script = *at<Script>(address);
+  return PyFloat_FromDouble(static_cast<double>(script.levels_passed) /
+                            static_cast<double>(std::max<Word>(script.resumptions, 1)));
+}
+
 PyObject* failures(PyObject* /*module*/, PyObject* variant) noexcept {
   const std::vector<Word>& counts = at<Variant>(variant)->failures;
   return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(counts.data()),
@@ -443,6 +449,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"load", load, METH_O, nullptr},
       PyMethodDef{"trim_heap", release<trim_heap>, METH_NOARGS, nullptr},
       PyMethodDef{"unmap_llvm", release<unmap_llvm>, METH_NOARGS, nullptr},
+      PyMethodDef{"usual_depth", usual_depth, METH_O, nullptr},
       PyMethodDef{"failures", failures, METH_O, nullptr},
       PyMethodDef{"install", install, METH_VARARGS, nullptr},
       PyMethodDef{"set_code", set_code, METH_VARARGS, nullptr},

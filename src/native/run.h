@@ -336,6 +336,7 @@ struct NamedForm {
 std::span<const NamedForm> generic_forms() noexcept;
 Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome load_method_form(Run& run, Step& step, PyObject** top) noexcept;
+Outcome send_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome unpack_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;

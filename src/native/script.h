@@ -107,6 +107,8 @@ struct Script {
   Backlog backlog;
   Word price = 0;  // the further steps that another compile has to be worth, after a large one
   std::chrono::nanoseconds in_loops{};  // in variants for them, of which the profile has nothing
+  Word resumptions = 0;                 // of a generator, by the run-time
+  Word levels_passed = 0;               // of `yield from`, in all of those
   bool raises_often = false;
   bool is_counted = true;  // towards the limit on recursion
   bool is_fold = false;    // a generator expression, joined with the builtin that consumes it

@@ -59,6 +59,21 @@ def take_next(source: Any) -> Any:
     return ENDED
 
 
+def next_by_call(source: Any) -> Any:
+    """For a generator that runs one of its own kind, and so cannot be inlined."""
+    found = resume(source)
+    if found is None:
+        return ENDED
+    return found[0]
+
+
+def resume(source: Any) -> tuple[Any] | None:
+    """The tuple keeps the item's type apart from that of the mark for the end."""
+    for item in source:
+        return (item,)
+    return None
+
+
 def accumulate(source: Any, function: Any, state: Any, finish: Any) -> Any:
     for item in source:
         state = function(state, item)

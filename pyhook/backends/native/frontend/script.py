@@ -131,6 +131,10 @@ class Script:
         """If so, the driver has profiled its cold steps too."""
         return _runtime.raises_often(self.address)
 
+    def usual_depth(self) -> float:
+        """How many levels of `yield from` the run-time has passed by to resume this generator."""
+        return _runtime.usual_depth(self.address)
+
     def computes(self, index: int) -> int:
         """How often the step has had to compute an attribute, or to leave a match to `re`."""
         return _runtime.computes(self.address, index)

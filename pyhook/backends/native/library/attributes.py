@@ -367,6 +367,14 @@ def _get_attribute(b: Builder, owner: Value, name: Value, default: Value | None 
     return b.boxed(_look_up(b, "get_attribute", owner, name, default), ())
 
 
+@instruction("LOAD_ATTR")
+def _method_of_any_class(b: Builder, owner: Value) -> Value | None:
+    is_method = {each.cls for each in b.profiled} == {types.MethodType}
+    if type(owner) is not Boxed or owner.guesses or not is_method:
+        return None
+    return _get_attribute(b, owner, b.constant(b.step.value))
+
+
 @function(hasattr)
 def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
     found = _look_up(b, "get_attribute_unbound", owner, name, b.constant(containers.ABSENT))

@@ -108,7 +108,7 @@ def _extreme(
 
 @function(next)
 def _first(b: Builder, source: Value, default: Value | None = None, /) -> Inline | None:
-    is_real = generators.find_stops(b, source)
+    is_real = generators.stops_to_inline(b, source)
     if not is_real and not is_virtual(source, "generator"):
         return None
     if is_real and default is None and catching.may_raise_virtually(b):

@@ -178,7 +178,7 @@ OPENERS.update({tuple: _open_tuple, list: _open_list})
 
 
 def position_in(b: Builder, index: Value, size: Op) -> Op:
-    word = b.index(index)
+    word = b.index(index, "index")  # The item may be what has overflowed here.
     if word.known is not None and size.known is not None:
         if not -size.known <= word.known < size.known:
             raise Unsupported

@@ -356,19 +356,21 @@ class Builder(Emitter):
         self.check(self.binary("icmp eq", value.pointer, self.object(guess.example)), "type", value)
         return guess.example
 
-    def number(self, value: Value) -> Scalar:
+    def number(self, value: Value, reason: str = "overflow") -> Scalar:
         if type(value) is Scalar and value.type is LONG:
             sign = self.binary("ashr", value.part, 63)
             fits = self.all(*(self.binary("icmp eq", each, sign) for each in value.parts[1:]))
-            self.check(fits, "overflow")
+            self.check(fits, reason)
             return self.integer(value.part)
-        return self.unboxed(value, number_guess(value))
+        return self.unboxed(value, number_guess(value), reason)
 
     def needs_long(self) -> bool:
         """Whether an int here has outgrown 64 bits, in code where none has outgrown a LONG."""
         return self.has_failed("overflow") and not self.task.has_huge_ints
 
-    def unboxed(self, value: Value, number: Number | None = None) -> Scalar:
+    def unboxed(
+        self, value: Value, number: Number | None = None, reason: str = "overflow"
+    ) -> Scalar:
         """As `number`, but an int may be a LONG."""
         if type(value) is Scalar:
             return value
@@ -378,11 +380,11 @@ class Builder(Emitter):
             number = LONG if is_long or self.needs_long() else INT
         if number is None or type(value) is not Boxed:
             raise Unsupported
-        scalar = self._unbox(self.narrow(value, number.cls), number)
+        scalar = self._unbox(self.narrow(value, number.cls), number, reason)
         self.atoms.append(value)
         return scalar
 
-    def _unbox(self, pointer: Op, number: Number) -> Scalar:
+    def _unbox(self, pointer: Op, number: Number, reason: str) -> Scalar:
         if number.family == "b":
             return Scalar(number, self.binary("icmp eq", pointer, self.object(number.cls(True))))
         script = self.site[0]
@@ -392,7 +394,7 @@ class Builder(Emitter):
                 self.exiting(self.emit("unbox_int", "i64", pointer, detail="short"), "digits")
             )
         if number is INT:
-            return Scalar(INT, self.exiting(self.emit("unbox_int", "i64", pointer), "overflow"))
+            return Scalar(INT, self.exiting(self.emit("unbox_int", "i64", pointer), reason))
         if number is LONG:
             whole = self.call("unbox_long", "i128", pointer)
             self.check(self.binary("icmp ne", whole, -(2**127)), "long")
@@ -437,17 +439,18 @@ class Builder(Emitter):
             return None
         return self.attempt(lambda: self.without_identity(self.any_number(value)))  # type: ignore[no-any-return]
 
-    def index(self, value: Value) -> Op:
+    def index(self, value: Value, reason: str = "overflow") -> Op:
         """An integer of any type but bool, as a machine word."""
         if type(value) is Union:
-            *others, result = map(self.index, value.options)
+            *others, result = (self.index(each, reason) for each in value.options)
             for tag, word in enumerate(others):
                 result = self.select(self.binary("icmp eq", value.tag, tag), word, result)
             return result
         number = number_guess(value)
         if number is None or number.family not in "iu":
             raise Unsupported
-        word = self.cast("sext" if number.family == "i" else "zext", self.number(value).part, "i64")
+        part = self.number(value, reason).part
+        word = self.cast("sext" if number.family == "i" else "zext", part, "i64")
         if (number.family, number.bits) == ("u", 64):
             self.check(self.binary("icmp sge", word, 0), "overflow")
         return word

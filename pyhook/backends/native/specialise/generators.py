@@ -24,6 +24,7 @@ from .values import NULL, Boxed, Value
 
 MOST_STEPS = 900  # of a generator, times the places from which it goes on
 _MOST_KINDS = 3
+_DEEPEST_CHAIN = 6
 
 
 class Stop(NamedTuple):
@@ -61,12 +62,14 @@ def _returns_none(script: Script) -> bool:
     )
 
 
-def _can_take_over(script: Script, stop: int) -> bool:
-    """The run-time passes by a generator that delegates to another."""
+def _can_take_over(b: Builder, script: Script, stop: int) -> bool:
+    """In a long chain of `yield from`, the run-time does better, since it passes by each level."""
     sources = _loops_around(script, stop)
     if sources is None or not script.steps[stop].argument:
         return sources is not None
-    return all(each.cls is not GeneratorType for each in script.profile.get((sources[-1], 0), ()))
+    delegates = [x for x in script.profile.get((sources[-1], 0), ()) if x.cls is GeneratorType]
+    scripts = [b.task.known_script(each.detail) if each.detail else None for each in delegates]
+    return all(each and each.usual_depth() <= _DEEPEST_CHAIN for each in scripts)
 
 
 def _usual_stops(b: Builder, guess: Guess) -> tuple[Script, list[int]]:
@@ -75,14 +78,22 @@ def _usual_stops(b: Builder, guess: Guess) -> tuple[Script, list[int]]:
         raise Unsupported
     runs, steps = b.task.runs(script), script.steps
     stops = [each for each in script.stops if runs[each + 1]]
-    is_recursive = any(frame.script is script for frame in b.state.frames)
     is_small = b.task.size_of(script) * len(stops) <= MOST_STEPS
-    is_plain = all(_can_take_over(script, each) for each in stops)
+    is_plain = all(_can_take_over(b, script, each) for each in stops)
     # In a handler, it would have to keep the exception for itself.
     is_plain = is_plain and all(steps[each].rank == each for each in script.stops)
-    if is_recursive or not (stops and is_small and is_plain and _returns_none(script)):
+    if not (stops and is_small and is_plain and _returns_none(script)):
         raise Unsupported
     return script, stops
+
+
+def is_recursive(b: Builder, stops: list[Stop]) -> bool:
+    return any(frame.script is each.script for frame in b.state.frames for each in stops)
+
+
+def stops_to_inline(b: Builder, generator: Value) -> list[Stop] | None:
+    stops = find_stops(b, generator)
+    return stops if stops and not is_recursive(b, stops) else None
 
 
 def find_stops(b: Builder, generator: Value) -> list[Stop] | None:

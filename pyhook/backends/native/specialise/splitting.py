@@ -95,8 +95,11 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     if (is_equality or is_in_range) and _may_be_none(operands):
         return by_class(b, execute)
     if step.name == "CALL":
-        callee = sole_guess(operands[0] if operands[0] is not NULL else operands[1])
-        if callee is None or not rules_for(callee.example) or len(operands) > 5:
+        callee = operands[operands[0] is NULL]
+        guess = sole_guess(callee)
+        if type(callee) is Union and NULL not in callee.options:
+            operands = [each if each is callee else NULL for each in operands]
+        elif guess is None or not rules_for(guess.example) or len(operands) > 5:
             return False
     elif step.kind not in _SPLIT:
         return False

@@ -378,6 +378,9 @@ class Walk:
                 self._pop_frame()
                 b.state.pop(1)
                 self.go_to(step.target)
+            elif step.name == "SEND" and getattr(value, "constant", None) is ENDED:
+                self._pop_frame(b.constant(None))
+                self.go_to(step.target)
             elif step.name == "CALL" and getattr(value, "constant", None) is ENDED:
                 self._pop_frame()
                 catching.raise_virtually(b, StopIteration, StopIteration)
@@ -523,6 +526,10 @@ class Walk:
         b = self.b
         found = None if b.is_unseen else b.attempt(*INSTRUCTIONS["SEND"], b, *b.operands)
         if found is None:
+            (rule,) = INSTRUCTIONS["delegated item"]
+            if self._level > 1 and not b.is_unseen and (call := b.attempt(rule, b, *b.operands)):
+                self._inline(call)
+                return True
             return self._fork_generically()
         has_more, take = found
 
@@ -546,7 +553,7 @@ class Walk:
         if type(top) is Virtual and top.kind == "map" and self._map(top):
             return True
         has_room = len(b.state.frames) < MAX_DEPTH - 2 and not b.is_unseen
-        if has_room and (stops := b.attempt(generators.find_stops, b, top)):
+        if has_room and (stops := b.attempt(generators.stops_to_inline, b, top)):
             return self._resume_real(stops)
         (rule,) = INSTRUCTIONS["FOR_ITER"]
         found = b.attempt(rule, b, top)

@@ -173,3 +173,18 @@ def test_operators_on_boxed_integers_of_any_size():
     assert exits(fast) == before
     for odd in (1, 0, 1), (2**200, 3, -1), (True, 2**200, 1), (2**200, 0.5, 1):
         assert_agrees(fast, *odd, is_exact=True)
+
+
+def test_an_item_past_64_bits_leaves_its_index_typed():
+    bits = [1 << place for place in range(64)]
+
+    def squares(board):
+        found = 0
+        while board:
+            place = board.bit_length() - 1
+            found += place
+            board ^= bits[place]
+        return found
+
+    fast = assert_typed(squares, 0xFFFF00000000FFFF)
+    assert type(assert_agrees(fast, 1 << 64)) is IndexError
