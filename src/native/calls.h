@@ -86,6 +86,13 @@ inline Script* known_script(const Kernel& kernel, PyObject* code) noexcept {
   return found != kernel.callees->end() ? found->second.script : nullptr;
 }
 
+// Whether the code is left to the evaluator for good.
+inline bool has_no_script(const Kernel& kernel, PyObject* code) noexcept {
+  const auto found = kernel.callees->find(code);
+  return found != kernel.callees->end() && found->second.calls_to_wait < 0 &&
+         found->second.script == nullptr;
+}
+
 // As `look_up_script`, by way of the kernel's cache. `last` is told what a step has called.
 template <bool kMayAsk = true>
 inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_urgent) noexcept {
@@ -99,7 +106,7 @@ inline Script* find_script(Run& run, Script*& last, PyObject* function, bool is_
     }
   }
   last = kMayAsk ? look_up_script(run, function, is_urgent) : known_script(*run.kernel, code);
-  if (last != nullptr) {
+  if (last != nullptr || has_no_script(*run.kernel, code)) {
     pair[1] = std::exchange(pair[0], {code, last});
   }
   return last;

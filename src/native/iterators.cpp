@@ -195,6 +195,17 @@ PyObject* take_item(PyObject* iterator) noexcept {
   return has_more ? elements_of(over->sequence)[over->index++] : nullptr;
 }
 
+// The same for one over a list that goes either way.
+PyObject* take_any_item(PyObject* iterator) noexcept {
+  if (!Py_IS_TYPE(iterator, &PyListRevIter_Type)) {
+    return take_item(iterator);
+  }
+  auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
+  const bool has_more =
+      over->sequence != nullptr && over->index >= 0 && over->index < Py_SIZE(over->sequence);
+  return has_more ? items_of(over->sequence)[over->index--] : nullptr;
+}
+
 // A new tuple, if each of its iterators has an item ready. Otherwise none of them moves.
 PyObject* take_zipped(Run* run, const Zip& zip) noexcept {
   static auto* const items = new std::vector<PyObject*>;
@@ -249,6 +260,9 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
     }
     return end;
   }
+  if (PyObject* const item = take_any_item(iterator)) {
+    return Ref::borrow(item).release();
+  }
   if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
     PyObject* const item = PyRangeIter_Type.tp_iternext(iterator);
     return item != nullptr || PyErr_Occurred() != nullptr ? or_clear(item) : end;
@@ -278,7 +292,7 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
   }
   if (auto* const numbered = reinterpret_cast<Enumerate*>(iterator);
       Py_IS_TYPE(iterator, &PyEnum_Type) && numbered->index < kAll) {
-    if (PyObject* const item = take_item(numbered->iterator)) {
+    if (PyObject* const item = take_any_item(numbered->iterator)) {
       run->note_allocation();
       return or_abort(cpython::new_tuple(
           std::array{or_abort(cpython::new_int(numbered->index++)), Ref::borrow(item).release()}));
