@@ -394,3 +394,26 @@ def test_a_division_by_zero_that_is_expected(symbol, classes):
     )
     pairs = [(classes[0](n), classes[1](n % 3 - 1)) for n in range(-9, 30)]
     assert_agrees(assert_typed(space["run"], pairs, False), pairs, True, is_exact=True)
+
+
+@pytest.mark.parametrize(
+    "use", ["x = len(item)", "x = item[0]", "x, _ = item", "x = [each for each in item]"]
+)
+def test_a_number_where_a_container_is_tried_first(use):
+    space = {"sys": sys}
+    exec(
+        f"""def run(items, looks):
+    found = []
+    for item in items:
+        try:
+            {use}
+        except TypeError:
+            x = looks and repr(sys.exception())
+        found.append(x)
+    return found""",
+        space,
+    )
+    fast = assert_typed(space["run"], [(1, 2), 1.5, (3, 4), None] * 8, False)
+    assert_agrees(fast, [1.5, None, 3, True, 2j, (5, 6), "ab", [7, 8], object], True, is_exact=True)
+    fast = assert_typed(space["run"], [1.5, 2.5] * 8, False)
+    assert_agrees(fast, [1.5, (5, 6)], True, is_exact=True)
