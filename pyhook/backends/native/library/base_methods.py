@@ -14,9 +14,7 @@ from ..specialise.registry import function, instruction
 from ..specialise.values import Boxed, Value, is_none, is_virtual
 from . import characters, containers, int_subclasses, numbers, sequences, strings
 
-_ON_INTS = {
-    getattr(int, f"__{name}__"): symbol for symbol, name in BINARY.items() if symbol not in "@**"
-} | {int.__mul__: "*"}
+_ON_INTS = {getattr(int, f"__{v}__"): k for k, v in BINARY.items() if k not in ("@", "**")}
 _RELATIONS = {
     getattr(cls, f"__{name}__"): symbol
     for symbol, name in COMPARISONS.items()

@@ -14,11 +14,11 @@ from pyhook.compiler import MISSING, class_lookup, unwrap
 from ..frontend import callers, folds, protocols
 from ..frontend.script import Script
 from ..frontend.steps import CALLABLE_FIRST
-from ..ir.graph import FRAMES, STRUCTURE, TABLES
+from ..ir.graph import FRAMES, STRUCTURE
 from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.forms import CLOSURE, DEFAULTS, FIELD_PARTS, KEYWORD_DEFAULTS, InstanceForm
-from ..specialise.guesses import CACHED, ITEMS, Guess, generator_of, guess_of, is_mutable, is_named
+from ..specialise.forms import CLOSURE, InstanceForm
+from ..specialise.guesses import CACHED, Guess, generator_of, guess_of, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
     LEAVE,
@@ -42,7 +42,8 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import containers, inherited, keywords, owners, scans, sequences, subclasses
+from . import inherited, keywords, owners, scans, sequences, subclasses
+from .binding import bind
 
 MAX_HELPER = 1000  # steps
 # Outside loops, inlining saves one call, unless the helper has a loop or calls one that has.
@@ -388,7 +389,7 @@ def inline(
     is_free = is_comprehension and type(callee) is Virtual and len(b.state.frames) < MAX_DEPTH - 2
     if is_free or _is_inlined(b, script, has_virtual):
         callee = _checked(b, callee, guess)
-        return entering(callee, script, _bind(b, callee, list(given), named))
+        return entering(callee, script, bind(b, callee, list(given), named))
     if (
         not _is_called_natively(b, script)
         or any(map(has_iterator, values))
@@ -397,7 +398,7 @@ def inline(
         return None
     callee = _checked(b, callee, guess)
     assert type(callee) is Boxed
-    return Inline(callee, script, _bind(b, callee, list(given), named), is_native=True)
+    return Inline(callee, script, bind(b, callee, list(given), named), is_native=True)
 
 
 def _script_for(b: Builder, function: Guess) -> Script | None:
@@ -447,14 +448,14 @@ def _fuse(
     if is_recursive or not is_small or b.inlined > b.task.inlining_budget:
         return None
     callee = _checked(b, callee, guess)
-    return entering(callee, script, _bind(b, callee, list(given), named))
+    return entering(callee, script, bind(b, callee, list(given), named))
 
 
 def _make_generator(
     b: Builder, callee: Value, guess: Guess, given: Sequence[Value], named: dict[str, Value]
 ) -> Value:
     callee = _checked(b, callee, guess)
-    values = boxing.with_real_iterators(b, callee, *_bind(b, callee, list(given), named))
+    values = boxing.with_real_iterators(b, callee, *bind(b, callee, list(given), named))
     function, *parameters = boxing.lend(b, *values)
     operands = b.run, function, b.buffer(*parameters), len(parameters)
     made = b.present(b.call("new_generator", "ptr", *operands, writes=FRAMES), "memory")
@@ -511,61 +512,3 @@ def special(
     if type(owner) is Boxed:
         b.narrow(owner, cls)
     return inline(b, b.constant(classes.lookup(b, cls, name)), [owner, *arguments], named)
-
-
-def _as_tuple(b: Builder, items: Value) -> Value:
-    pointer = containers.exact_pointer_to(b, items, list, tuple)
-    operands = containers.calling(b, tuple, pointer)
-    made = b.present(b.call("call_consuming", "ptr", *operands, writes=FRAMES), "memory")
-    guess = Guess(tuple)
-    guess.parts[ITEMS] = containers.items_of(items)
-    return Boxed(references.adopt(b, made), (guess,), checked=tuple, is_safe=True)
-
-
-def _bind(b: Builder, function: Value, given: list[Value], named: dict[str, Value]) -> list[Value]:
-    guess = guesses_for(function)[0]
-    code = guess.detail
-    count, has_rest = code.co_argcount, code.co_flags & inspect.CO_VARARGS
-    rest = named.pop(keywords.REST, None)
-    if (len(given) > count and not has_rest) or (rest and not (has_rest and len(given) == count)):
-        raise Unsupported
-
-    def field(name: str, flag: int) -> Value:
-        if type(function) is Boxed:
-            pointer = b.present(b.load("ptr", function.pointer, f"function.{name}", STRUCTURE))
-            return Boxed(pointer, guess.part(FIELD_PARTS[flag]))
-        if type(function) is not Virtual or not (found := function.detail.field(function, flag)):
-            raise Unsupported
-        return found  # type: ignore[no-any-return]
-
-    bound = given[:count]
-    for index in range(len(bound), count + code.co_kwonlyargcount):
-        name = code.co_varnames[index]
-        if name in named and index >= code.co_posonlyargcount:
-            bound.append(named.pop(name))
-        elif index < count:
-            defaults = field("defaults", DEFAULTS)
-            size = next((each.detail for each in guesses_for(defaults)), None)
-            bound += sequences.tuple_items(b, defaults, size or 0, index - count)
-        else:
-            defaults = field("keyword_defaults", KEYWORD_DEFAULTS)
-            assert type(defaults) is Boxed
-            guesses = defaults.guesses[0].part((name,)) if defaults.guesses else ()
-            memory = STRUCTURE | TABLES
-            found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=memory)
-            bound.append(b.boxed(b.present(found), guesses, name, is_safe=True))
-    if has_rest:
-        bound.append(_as_tuple(b, rest) if rest else Virtual("tuple", *given[count:]))
-    if not code.co_flags & inspect.CO_VARKEYWORDS:
-        if named:
-            raise Unsupported
-        return bound
-    own_names = code.co_varnames[code.co_posonlyargcount : count + code.co_kwonlyargcount]
-    if keywords.OTHERS in named:
-        return [*bound, keywords.pass_on(b, named[keywords.OTHERS], own_names)]
-    if any(name in own_names or boxing.identities_in(value) for name, value in named.items()):
-        raise Unsupported
-    parts = [each for name, value in named.items() for each in (b.constant(name), value)]
-    operands = b.run, b.buffer(*boxing.lend(b, *parts)), len(parts)
-    made = containers.make(b, dict, (), "new_dict", *operands)
-    return [*bound, made.expecting((containers.with_keys(named),)) if named else made]

@@ -12,7 +12,7 @@ from ..frontend import callers, protocols
 from ..ir.graph import FRAMES
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder, class_guess
-from ..specialise.guesses import ITEMS, SEQUENCE_ITERATOR
+from ..specialise.guesses import ITEMS, SEQUENCE_ITERATOR, Guess
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import (
     ITERATORS,
@@ -55,11 +55,10 @@ def _start_indexing(b: Builder, source: Value, /) -> Value | None:
     return made
 
 
-def is_indexing(guesses: tuple[Any, ...]) -> bool:
+def is_indexing(guesses: tuple[Guess, ...]) -> bool:
     """Whether it is likely to be what `iter` makes for an instance that has no `__iter__`."""
-    is_one = [each.cls for each in guesses] == [SEQUENCE_ITERATOR]
-    sources = guesses[0].part(ITEMS) if is_one else ()
-    return len(sources) == 1 and calls.is_plain_class(sources[0].cls)
+    sources = [x for each in guesses if each.cls is SEQUENCE_ITERATOR for x in each.part(ITEMS)]
+    return len(guesses) == len(sources) == 1 and calls.is_plain_class(sources[0].cls)
 
 
 @instruction("GET_ITER")

@@ -43,7 +43,7 @@ class Raising(NamedTuple):
     fails: Op
     cls: type[BaseException]
     arguments: list[Value]
-    result: Callable[[], Value | None]  # otherwise
+    result: Callable[[], Any]  # the rule's answer otherwise
     make: Any = None  # what takes the arguments, if not the class
 
 
