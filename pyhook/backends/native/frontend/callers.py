@@ -348,6 +348,14 @@ def get_item(owner: Any, index: Any) -> Any:
     return owner[index]
 
 
+def get_two(owner: Any, first: Any, second: Any) -> Any:
+    return owner[first], owner[second]
+
+
+def get_three(owner: Any, first: Any, second: Any, third: Any) -> Any:
+    return owner[first], owner[second], owner[third]
+
+
 def get_named(owner: Any, name: str) -> Any:
     return getattr(owner, name)
 

@@ -35,6 +35,8 @@ from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, iterators, keywords, scans, sequences
 from .containers import items_of
 
+_GETTERS = {1: callers.get_item, 2: callers.get_two, 3: callers.get_three}
+
 
 def enter(b: Builder, original: Any, *arguments: Value) -> Inline | None:
     script = b.task.script_of(original.__code__, "", b.site)
@@ -195,9 +197,13 @@ def _arrange(b: Builder, items: Value, keys: Value, reverse: Value, /) -> Value 
 
 
 @function(operator.itemgetter)
-def _make_getter(b: Builder, index: Value, /) -> Value:
-    operands = containers.calling(b, b.callee, *boxing.lend(b, index))
-    return containers.make(b, b.callee, guesses_for(index), "call_builtin", *operands)
+def _make_getter(b: Builder, index: Value, /, *others: Value) -> Value:
+    indices = boxing.storable(b, index, *others)
+    guesses = [each for value in indices for each in guesses_for(value)]
+    operands = containers.calling(b, b.callee, *boxing.lend(b, *indices))
+    made = containers.make(b, b.callee, guesses, "call_builtin", *operands)
+    made.guesses[0].detail = len(indices)
+    return made
 
 
 @function(operator.attrgetter)
@@ -218,16 +224,18 @@ def _get_attribute(b: Builder, getter: Boxed, given: list[Value]) -> Inline | No
 
 
 def _get_item(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
-    if len(given) != 1 or has_iterator(given[0]):
+    """Several indices lie in a tuple."""
+    count = guesses_for(getter)[0].detail
+    if len(given) != 1 or has_iterator(given[0]) or count not in _GETTERS:
         return None
     pointer = b.narrow(getter, operator.itemgetter)
-    check = b.check(b.binary("icmp eq", b.load("i64", pointer, "getter.count"), 1), "element")
-    index = Boxed(
-        b.load("ptr", b.after(check, pointer), "getter.index"),
-        containers.parts_of(getter),
-        is_safe=True,
-    )
-    return enter(b, callers.get_item, *given, index)
+    check = b.check(b.binary("icmp eq", b.load("i64", pointer, "getter.count"), count), "element")
+    pointers = [b.load("ptr", b.after(check, pointer), "getter.index")]
+    if count > 1:
+        first = b.offset(pointers[0], "tuple.items")
+        pointers = [b.load("ptr", first, 8 * place) for place in range(count)]
+    indices = (Boxed(each, containers.parts_of(getter), is_safe=True) for each in pointers)
+    return enter(b, _GETTERS[count], *given, *indices)
 
 
 def _call_partial(b: Builder, partial: Boxed, given: list[Value], /, **named: Value) -> Any:

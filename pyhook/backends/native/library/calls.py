@@ -18,7 +18,7 @@ from ..ir.graph import FRAMES, STRUCTURE
 from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.forms import CLOSURE, InstanceForm
-from ..specialise.guesses import CACHED, Guess, generator_of, guess_of, is_mutable, is_named
+from ..specialise.guesses import CACHED, ITEMS, Guess, generator_of, guess_of, is_mutable, is_named
 from ..specialise.registry import (
     CALLABLES,
     LEAVE,
@@ -50,6 +50,7 @@ MAX_HELPER = 1000  # steps
 _SMALL = 60
 _WITH_VIRTUAL_ARGUMENTS = 200
 _MOST_CALLED = 2500  # steps of all the helpers that are called natively
+_MOST_SPREAD = 8  # items of a list that are passed one by one
 _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 _signature = functools.lru_cache(256)(inspect.signature)
 
@@ -107,8 +108,17 @@ def spread(b: Builder, callee: Value, packed: Value, named: dict[str, Value]) ->
         return None
     if (count := _required_count(callee, named) if guess.detail is None else guess.detail) is None:
         made = None if named else b.attempt(scans.over_all, b, callee, packed)
-        return made or dispatch(b, callee, [], {keywords.REST: packed, **named})
-    return dispatch(b, callee, sequences.tuple_items(b, packed, count), named)
+        made = made or b.attempt(dispatch, b, callee, [], {keywords.REST: packed, **named})
+        if made or guess.length is None or guess.length > _MOST_SPREAD:
+            return made
+        count = guess.length
+    items = sequences.tuple_items(b, packed, count)
+    if guess.cls is list and _required_count(callee, named) is None:  # No profile has their types.
+        items = [
+            x.expecting(guess.part(ITEMS)) if type(x) is Boxed and not x.guesses else x
+            for x in items
+        ]
+    return dispatch(b, callee, items, named)
 
 
 def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Value]) -> Any:

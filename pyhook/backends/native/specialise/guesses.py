@@ -46,17 +46,18 @@ _GENERATORS = ("random", "numpy.random.mtrand", "numpy.random._generator")
 class Guess:
     """It may refer to the example that it was made from, but only while a compile lasts."""
 
-    __slots__ = ("cls", "detail", "example", "keys", "parts", "place", "shape")
+    __slots__ = ("cls", "detail", "example", "keys", "length", "parts", "place", "shape")
 
     def __init__(self, cls: Any, detail: Hashable = None, example: Any = MISSING) -> None:
         self.cls = cls
         # An array's number type, rank and density; a type code; a tuple's length; a function's
         # or a generator's code; a method wrapper's name; the identity of a module, class or library
-        # function; or whether an instance has a dict of its own.
+        # function; an `itemgetter`'s count; or whether an instance has a dict of its own.
         self.detail: Any = detail
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
         self.shape: tuple[int, ...] = ()  # of an array, if it has been seen
+        self.length: int | None = None  # of a list, when it was seen
         self.keys: tuple[str, ...] | None = ()  # of a dict of keywords; None if they vary
         self.place: Any = None  # where a guard can find the example
 
@@ -76,7 +77,7 @@ class Guess:
         is_function = self.cls is types.FunctionType
         is_kept = is_named(self.example) or is_function
         copy = Guess(self.cls, self.detail, self.example if is_kept else MISSING)
-        copy.shape, copy.keys = self.shape, self.keys
+        copy.shape, copy.keys, copy.length = self.shape, self.keys, self.length
         is_hollow = is_function and self.example is not MISSING and not is_permanent(self.example)
         if is_hollow:
             copy.example = _hollow(self.example)
@@ -195,6 +196,8 @@ def guess_of(value: Any) -> Guess:
         detail = value.gi_code
     elif cls is types.MethodWrapperType:
         detail = value.__name__
+    elif cls is operator.itemgetter:
+        detail = len(value.__reduce__()[1])
     elif cls is CACHED:
         detail = "unbounded" if cls.cache_info(value).maxsize is None else "bounded"
     elif is_named(value):
@@ -211,6 +214,7 @@ def guess_of(value: Any) -> Guess:
     if (made := getattr(_compile, "guesses", None)) is not None:
         made.append(guess)
     guess.shape = value.shape if np is not None and cls is np.ndarray else ()
+    guess.length = len(value) if cls is list else None
     if cls is dict and len(value) <= _MAX_KEYWORDS:
         keys = tuple(value)
         guess.keys = keys if all(type(x) is str and x.isidentifier() for x in keys) else ()

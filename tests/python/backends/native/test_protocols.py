@@ -592,3 +592,23 @@ def test_a_list_that_is_unpacked_into_a_rest_is_copied_and_checked():
         fast = profiled(run, [1, 2], function)
         for items in [], [1], (1, 2, 3), "ab":
             assert_agrees(fast, items, function, is_exact=True)
+
+
+@pytest.mark.parametrize("indices", [(1,), (2, 0), (0, -1, 1)])
+def test_an_itemgetter_with_several_indices(indices):
+    getters = [operator.itemgetter(*indices)]
+
+    def run(rows):
+        return [getters[0](row) for row in rows], sorted(rows, key=operator.itemgetter(1, 0))
+
+    fast = assert_typed(run, [(1, 5, 3), (2, 4, 6)])
+    for others in (0,), ((0, 1),), (1, 0), (0, 1, 2, 0), (0, 7), (0, "a"), (slice(1), 0):
+        getters[0] = operator.itemgetter(*others)
+        assert_agrees(fast, [(1, 5, 3), [2, 4, 6]], is_exact=True)
+
+
+@pytest.mark.parametrize("use", ["max(*x)", "'{}-{}'.format(*x)", "len(range(*x))"])
+def test_a_short_list_is_spread_over_a_builtin(use):
+    fast = assert_typed(eval(f"lambda x: {use}"), [1, 5])
+    for items in [], [3], [1, 9, 2], [1.5, 2], (4, 6), None:
+        assert_agrees(fast, items, is_exact=True)
