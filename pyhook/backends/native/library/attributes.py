@@ -320,16 +320,15 @@ def _is_plain_getter(descriptor: Any) -> bool:
 
 
 def stored_in(b: Builder, owner: Value, name: str) -> Value | None:
-    rules = _in_place, _tuple_field, _of_any_class
-    return next(filter(None, (b.attempt(each, b, owner, name) for each in rules)), None)
+    found: Value | None = b.first_of((_in_place, _tuple_field, _of_any_class), owner, name)
+    return found
 
 
 @instruction("LOAD_METHOD")
 def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
     if not b.profile(int(CALLABLE_FIRST)):  # The call's other slot has always been empty.
         b.profiled = b.profile(int(not CALLABLE_FIRST))
-    rules = _in_place, _class, _tuple_field, by_name
-    value = next(filter(None, (b.attempt(each, b, owner) for each in rules)), None)
+    value = b.first_of((_in_place, _class, _tuple_field, by_name), owner)
     b.profiled = ()
     return methods.call_slots(value) if value else None
 
@@ -337,7 +336,7 @@ def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
 @instruction("LOAD_METHOD")
 def _computed_callable(b: Builder, owner: Value) -> Any:
     rules = _property, _property_or_missing, _inherited_property, _through_descriptor, _missing
-    found = next(filter(None, (b.attempt(each, b, owner) for each in rules)), None)
+    found = b.first_of(rules, owner)
     return found if type(found) is Inline and not found.is_native else None
 
 
@@ -358,8 +357,8 @@ def _look_up(b: Builder, routine: str, owner: Value, name: Value, default: Value
 
 @function(getattr)
 def _get_in_place(b: Builder, owner: Value, name: Value, _: Value | None = None, /) -> Any:
-    results = (b.attempt(each, b, owner, text_of(name)) for each in (_in_place, _builtin_field))
-    return next(filter(None, results), None) if text_of(name) else None
+    text = text_of(name)
+    return b.first_of((_in_place, _builtin_field), owner, text) if text else None
 
 
 @function(getattr)

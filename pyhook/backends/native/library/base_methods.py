@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from ..frontend.protocols import BINARY, COMPARISONS
@@ -94,8 +93,5 @@ def _in_text(b: Builder, text: Value, key: Value) -> Value | None:
         index = sequences.position_in(b, key, b.load("i64", pointer, "str.size"))
         return characters.character(b, b.call("text_character", "i64", pointer, index))
     start, stop, step = key.children()
-    bounds = (
-        0 if is_none(start) else b.index(start),
-        sys.maxsize if is_none(stop) else b.index(stop),
-    )
+    bounds = strings.slice_bounds(b, start, stop)
     return strings.make(b, "text_slice", pointer, *bounds) if is_none(step) else None

@@ -16,7 +16,7 @@ from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_lazy, is_virtual, walk
 from ..specialise.walk import MAX_DEPTH
-from . import calls, containers, dicts, direct, iterators, scans
+from . import calls, containers, dicts, direct, iterators, scans, sequences
 from .callbacks import enter
 from .containers import DEQUE
 from .iterables import SIZES, is_iterable
@@ -103,7 +103,7 @@ def _contains(b: Builder, item: Value, source: Value) -> Inline | None:
 @function(array.array)
 def _new_array(b: Builder, code: Value, source: Value, /) -> Inline | None:
     letter = getattr(code, "constant", None)
-    if not is_lazy(source) or type(letter) is not str or letter not in list("bBhHiIlLqQfd"):
+    if not is_lazy(source) or type(letter) is not str or letter not in sequences.TYPE_CODES:
         return None
     direct.require_no_audit(b)
     operands = containers.calling(b, array.array, b.object(letter))

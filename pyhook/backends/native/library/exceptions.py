@@ -107,8 +107,7 @@ def _found(b: Builder, owner: Value) -> Any:
     if not (has_passed and (guesses or not guesses_for(owner))) or type(owner) is not Boxed:
         return None if b.has_failed("rare") else LEAVE
     owner = Boxed(b.here(owner.pointer), guesses, owner.origins, is_safe=owner.is_safe)
-    results = (b.attempt(rule, b, owner) for rule in INSTRUCTIONS[b.step.kind])
-    return next((each for each in results if each is not None), None)
+    return b.first_of(INSTRUCTIONS[b.step.kind], owner)
 
 
 @instruction("failing BINARY_OP")
@@ -121,8 +120,7 @@ def _zero_divisor(b: Builder, left: Value, right: Value) -> Raising | None:
 
     def quotient() -> Any:
         divisor = Scalar(right.type, b.here(right.part))
-        results = (b.attempt(rule, b, left, divisor) for rule in INSTRUCTIONS["BINARY_OP"])
-        return next(filter(None, results), None)
+        return b.first_of(INSTRUCTIONS["BINARY_OP"], left, divisor)
 
     arguments = [b.constant(_dividing(symbol, left.type.cls)), b.constant(right.type.cls())]
     return Raising(is_zero, ZeroDivisionError, arguments, quotient, refusal_of)

@@ -39,6 +39,8 @@ from .floats import convert
 _MAX_VIRTUAL = 48  # values in a tuple that is not allocated
 _MAX_CHOICES = 8
 
+TYPE_CODES = tuple("bBhHiIlLqQfd")  # Those of `array.array` that stand for numbers.
+
 
 class Sequence(NamedTuple):
     size: Op
@@ -146,7 +148,7 @@ def _open_buffer(b: Builder, value: Boxed) -> Sequence:
     guess = sole_guess(value)
     assert guess is not None
     code, pointer = guess.detail or "B", b.narrow(value, guess.cls)
-    if code not in "bBhHiIlLqQfd":
+    if code not in TYPE_CODES:
         raise Unsupported
     family = "f" if code in "fd" else "i" if code.islower() else "u"
     element = Number(None, family, 8 * struct.calcsize(code))

@@ -44,8 +44,7 @@ def _add(b: Builder, target: Value, *rest: Value) -> Any:
     added = rest[-1:] if b.step.name == "LIST_APPEND" else b.attempt(_items_of, b, rest[-1])
     if added is None or has_iterator(rest[-1]):
         boxing.escape(b, target)
-        results = (b.attempt(rule, b, *b.operands) for rule in INSTRUCTIONS[b.step.kind])
-        return next(filter(None, results), None)
+        return b.first_of(INSTRUCTIONS[b.step.kind], *b.operands)
     boxing.replace(b, target, Virtual("list", *target.children(), *added, detail=GATHERED))
     return NULL
 

@@ -206,6 +206,11 @@ def _recode(b: Builder, text: Value, codec: Value | None = None, /) -> Value | N
     return None
 
 
+def slice_bounds(b: Builder, start: Value, stop: Value) -> tuple[Op | int, Op | int]:
+    """As `text_slice` takes them."""
+    return 0 if is_none(start) else b.index(start), sys.maxsize if is_none(stop) else b.index(stop)
+
+
 @instruction("BINARY_SUBSCR")
 def _slice(b: Builder, text: Value, key: Value) -> Value | None:
     cls = class_guess(text)
@@ -221,10 +226,7 @@ def _slice(b: Builder, text: Value, key: Value) -> Value | None:
         return make(b, "text_reversed", b.narrow(text, cls))
     if not is_none(step):
         return None
-    bounds = (
-        0 if is_none(start) else b.index(start),
-        sys.maxsize if is_none(stop) else b.index(stop),
-    )
+    bounds = slice_bounds(b, start, stop)
     return make(b, "text_slice", b.narrow(text, cls), *bounds, cls=cls)
 
 

@@ -54,8 +54,7 @@ def _in_step(b: Builder, value: Value, *key: Value) -> Any:
     operations = {"GET_ITER": iter, "UNPACK_SEQUENCE": _unpack}
 
     def then(other: Value) -> Any:
-        results = (b.attempt(rule, b, other, *key) for rule in INSTRUCTIONS[b.step.kind])
-        return next((each for each in results if each is not None), None)
+        return b.first_of(INSTRUCTIONS[b.step.kind], other, *key)
 
     return _refused(b, operations.get(b.step.name, operator.itemgetter(0)), value, then)
 

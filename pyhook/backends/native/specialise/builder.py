@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from pyhook.compiler import MISSING
@@ -223,6 +223,13 @@ class Builder(Emitter):
             result = _changed(result, change)
         self.changes = outer_changes + self.changes
         return result
+
+    def first_of(self, rules: Iterable[Callable[..., Any]], *operands: Any) -> Any:
+        """What the first rule that takes the operands gives, or None."""
+        for rule in rules:
+            if (result := self.attempt(rule, self, *operands)) is not None:
+                return result
+        return None
 
     def choose(self, condition: Op, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
         """Neither branch may have an effect."""

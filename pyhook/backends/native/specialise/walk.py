@@ -285,10 +285,7 @@ class Walk:
             if raising := b.attempt(catching.virtual_error, b, rule, operands):
                 catching.split_typed(b, raising)
                 return b.attempt(raising.result)
-        for rule in rules:
-            if (result := b.attempt(rule, b, *operands)) is not None:
-                return result
-        return None
+        return b.first_of(rules, *operands)
 
     def _generic(self) -> Op:
         b, step, frame = self.b, self.b.step, self.b.frame
