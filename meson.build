@@ -152,6 +152,7 @@ python.extension_module(
     'src/cpython/stack.cpp',
     'src/cpython/tables.cpp',
     'src/native/accumulations.cpp',
+    'src/native/adaptors.cpp',
     'src/native/arrays.cpp',
     'src/native/boxing.cpp',
     'src/native/caches.cpp',

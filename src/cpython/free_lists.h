@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <span>
 #include <string_view>
 #include <tuple>
@@ -142,7 +143,16 @@ inline PyObject* new_int(std::int64_t value) noexcept {
   return object;
 }
 
+// The infinities that compiled code has last found under a name, the negative one second. Programs
+// use them as marks, and tell them by identity after a `min` or a `max`.
+inline std::array<PyObject*, 2> named_infinities{};
+
 inline PyObject* new_float(double value) noexcept {
+  if (std::isinf(value)) [[unlikely]] {
+    if (PyObject* const named = named_infinities[static_cast<std::size_t>(value < 0)]) {
+      return Ref::borrow(named).release();
+    }
+  }
   PyObject* const object = dead_floats.pop();
   if (object == nullptr) {
     return PyFloat_FromDouble(value);

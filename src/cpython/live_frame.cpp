@@ -200,6 +200,10 @@ void LiveFrame::leave_uncounted(PyThreadState* thread) noexcept {
 void LiveFrame::pop(PyThreadState* thread) const noexcept {
   current_frame(thread) = frame_->previous;
   calls_left(thread) += count_;
+  // In 3.11, the frame of a generator that has ended has no caller.
+  if (PY_VERSION_HEX < 0x030C0000 && is_exposed() && code_has_flag(code_in(frame_), CO_GENERATOR)) {
+    frame_->previous = nullptr;
+  }
   clear_and_pop(thread, frame_);
 }
 

@@ -698,6 +698,18 @@ RangeState range_state(PyObject* iterator) noexcept {
 #endif
 }
 
+std::int64_t take_from_range(PyObject* iterator) noexcept {
+  const RangeState state = range_state(iterator);
+  auto* const words = reinterpret_cast<std::uint64_t*>(iterator + 1);
+#if PY_VERSION_HEX < 0x030C0000
+  ++words[0];
+#else
+  words[0] += state.step;
+  --words[2];
+#endif
+  return state.next;
+}
+
 PyObject* new_range_iterator(RangeState state) noexcept {
   PyObject* const iterator = allocate(&PyRangeIter_Type, PyRangeIter_Type.tp_basicsize);
   if (iterator != nullptr) {

@@ -80,7 +80,8 @@ struct RangeState {
   std::int64_t length;
 };
 RangeState range_state(PyObject* iterator) noexcept;
-PyObject* new_range_iterator(RangeState state) noexcept;  // null with an error set
+std::int64_t take_from_range(PyObject* iterator) noexcept;  // It must have an item left.
+PyObject* new_range_iterator(RangeState state) noexcept;    // null with an error set
 
 PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator = nullptr) noexcept;
 

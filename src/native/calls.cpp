@@ -6,6 +6,7 @@
 #include "cpython/elements.h"
 #include "cpython/generators.h"
 #include "cpython/small_dicts.h"
+#include "native/adaptors.h"
 #include "native/caches.h"
 #include "native/containers.h"
 #include "native/decorated.h"
@@ -371,8 +372,8 @@ bool Binding::bind_fold(Run& run, Step& step, const Call& call) noexcept {
   // A method's object comes first, and only keywords may follow.
   const std::size_t place = Py_IS_TYPE(call.callable, &PyMethodDescr_Type) ? 1 : 0;
   if (call.count != place + 1 ||
-      !(PyGen_CheckExact(call.arguments[place]) ||
-        Py_IS_TYPE(call.arguments[place], &PyMap_Type)) ||
+      !(PyGen_CheckExact(call.arguments[place]) || Py_IS_TYPE(call.arguments[place], &PyMap_Type) ||
+        has_adaptor(call.arguments[place])) ||
       !run.kernel->compiles || cpython::is_observed(run.thread)) {
     return false;
   }

@@ -5,8 +5,10 @@
 #include "cpython/generators.h"
 #include "cpython/running_frame.h"
 #include "cpython/stack.h"
+#include "native/adaptors.h"
 #include "native/calls.h"
 #include "native/decorated.h"
+#include "native/exceptions.h"
 #include "native/generators.h"
 #include "native/profile.h"
 
@@ -318,6 +320,13 @@ class Driver {
     return kRaised;
   }
 
+  // For a loop that has started before the profile did. False if that raises.
+  bool sample_iterator(Step& step, PyObject** top) noexcept {
+    Step& source = (&step)[-1];
+    const bool is_missed = source.runs == 0 && source.pushes == 1 && source.samples.size() == 1;
+    return !is_missed || sample(run_, *run_.top->script, source, top - 1);
+  }
+
   [[nodiscard]] bool is_for_evaluator(const Activation& activation) const noexcept {
     const Step& step = *activation.step;
     if (step.resume < 0) {
@@ -431,6 +440,34 @@ class Driver {
     return true;
   }
 
+  // Has a stand-in make the turn of an adaptor. False if the iterator is to make it.
+  bool step_into_turn(Step& step, PyObject* iterator, Outcome& outcome) noexcept {
+    if (!has_adaptor(iterator) || !run_.kernel->compiles || cpython::is_observed(run_.thread) ||
+        cpython::recursion_left(run_.thread) < kRecursionMargin) {
+      return false;
+    }
+    PyObject* const type = as_object(Py_TYPE(iterator));
+    if (step.folder == nullptr && run_.may_compile()) {
+      const Script& script = *run_.top->script;
+      const Ref answer =
+          run_.ask("stand_in", "OOn", type, script.owner, &step - script.steps.data());
+      if (!answer) {
+        outcome = kRaised;
+        return true;
+      }
+      step.folder = type;
+      step.stand_in = PyTuple_GET_ITEM(answer.get(), 0);
+      step.fold = static_cast<Script*>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(answer.get(), 1)));
+    }
+    std::array<PyObject*, kMostParts> parts{};
+    if (step.folder != type || step.fold == nullptr || step.fold->is_interpreted ||
+        read_parts(&run_, iterator, parts.data()) == 0) {
+      return false;
+    }
+    outcome = start(step.stand_in, *step.fold, parts.data(), false);
+    return true;
+  }
+
   Outcome advance() noexcept {
     Activation& activation = *run_.top;
     Step& step = *activation.step;
@@ -456,6 +493,12 @@ class Driver {
     Outcome outcome = kNext;
     const bool is_hooked = run_.has_other_hook() && !is_deep_;
     if (step.form == call_form && !is_hooked && step_into(step, top, outcome)) {
+      return outcome;
+    }
+    if (step.form == for_iter_form && !sample_iterator(step, top)) {
+      return kRaised;
+    }
+    if (step.form == for_iter_form && !is_hooked && step_into_turn(step, top[-1], outcome)) {
       return outcome;
     }
     if (step.special == Py_None || is_deep_ || is_hooked) {
@@ -491,6 +534,9 @@ class Driver {
           break;
         case kRaised:
         case kReraised:
+          if (run_.top->step->handler == nullptr) {  // Some functions never return.
+            add_heat(*run_.kernel, run_.top->script->heat, *run_.top);
+          }
           outcome = unwind(run_, outcome) ? kPending : kReturned;
           result_ = {};
           break;

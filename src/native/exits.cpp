@@ -7,6 +7,7 @@
 
 #include "cpython/elements.h"
 #include "cpython/instances.h"
+#include "native/exceptions.h"
 #include "native/generators.h"
 #include "native/lazy_arrays.h"
 #include "native/objects.h"
@@ -167,41 +168,24 @@ class Boxer {
     return Ref::steal(PyObject_Vectorcall(callable, arguments.data(), arguments.size(), nullptr));
   }
 
-  // A script, a step, a function and variables. They go in a list, which may have empty places.
   Ref unwound(PyObject* shape) noexcept {
-    Ref made = Ref::steal(PyList_New(Py_SIZE(shape) - 1));
-    for (Py_ssize_t index = 1; made && index < Py_SIZE(shape); ++index) {
-      Ref part = index < 3 ? Ref::borrow(item(shape, index)) : box(item(shape, index));
-      PyList_SET_ITEM(made.get(), index - 1, part.release());
+    boost::container::small_vector<PyObject*, 16> parts;
+    for (PyObject* const each : items(shape, 1)) {
+      parts.push_back(box(each).release());
     }
-    return PyErr_Occurred() == nullptr ? made : Ref();
+    return Ref::steal(new_unwound(parts));
   }
 
-  // The class, the word of the offset at which the frame has met it, the object, and a tuple of
-  // the frames that it has left.
+  // The class, the word of the offset at which the frame has met it, the object, and the frames
+  // that it has left.
   Ref raised(PyObject* shape) noexcept {
     const Ref made = box(item(shape, 3));
     const Ref left = box(item(shape, 4));
     if (!left) {
       return {};
     }
-    const Activation* const catching = run_->top;
-    catching->frame.locate(static_cast<int>(word(shape, 2)));
-    for (PyObject* const frame : items(left.get())) {
-      const std::span parts = items_of(frame);
-      Script& script = *static_cast<Script*>(PyLong_AsVoidPtr(parts[0]));
-      Activation& activation = run_->push(parts[2], script);
-      activation.go_to(&script.steps[PyLong_AsLong(parts[1])]);
-      for (Word index = 0; index < script.variables; ++index) {
-        activation.exchange(index, Ref::borrow(parts[3 + index]));
-      }
-    }
-    PyErr_SetObject(item(shape, 1), made.get());
-    while (run_->top != catching) {
-      unwind(*run_, kRaised);
-    }
-    add_to_traceback(run_->thread);
-    return cpython::catch_exception();
+    run_->top->frame.locate(static_cast<int>(word(shape, 2)));
+    return with_traceback(*run_, item(shape, 1), made.get(), left.get());
   }
 
   // The code, the flags of its fields, the function that makes it, and the fields.

@@ -10,6 +10,7 @@
 #include "cpython/memory_views.h"
 #include "cpython/small_dicts.h"
 #include "cpython/sre.h"
+#include "native/adaptors.h"
 #include "native/containers.h"
 #include "native/generators.h"
 #include "native/regex.h"
@@ -211,6 +212,9 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
     free_with_parts(run, object, depth, function->func_defaults, function->func_closure);
   } else if (type == &PyRangeIter_Type || type == &PyByteArray_Type || is_value(object)) {
     const Ref dropped = Ref::steal(object);
+  } else if (Referents parts = referents_of(object); !parts.empty()) {
+    parts.resize(Referents::static_capacity);
+    free_with_parts(run, object, depth, parts[0], parts[1], parts[2], parts[3], parts[4]);
   } else {
     return false;
   }

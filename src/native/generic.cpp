@@ -5,6 +5,7 @@
 #include "cpython/elements.h"
 #include "native/calls.h"
 #include "native/decorated.h"
+#include "native/exceptions.h"
 #include "native/generators.h"
 #include "native/objects.h"
 #include "native/regex.h"

@@ -9,14 +9,6 @@ namespace {
 
 using cpython::TableIterator;
 
-struct Zip {
-  PyObject head;
-  Py_ssize_t count;
-  PyObject* iterators;
-  PyObject* result;
-  int is_strict;
-};
-
 // `itertools.islice`.
 struct Slice {
   PyObject head;
@@ -342,29 +334,6 @@ PyObject* iterate_over_all(Run* run, PyObject* maker, PyObject* sources) noexcep
              : nullptr;
 }
 
-// Lends the iterator of a `map`, a `filter` or an `enumerate`, and then any function, or else the
-// two of a `zip`. Zero for one that has others, is strict, or has counted very far.
-Word read_parts(PyObject* object, PyObject** room) noexcept {
-  if (Py_IS_TYPE(object, &PyEnum_Type)) {
-    room[0] = reinterpret_cast<Enumerate*>(object)->iterator;
-    return static_cast<Word>(reinterpret_cast<Enumerate*>(object)->index < kAll);
-  }
-  if (Py_IS_TYPE(object, &PyFilter_Type)) {
-    std::ranges::copy(std::array{field(object, 1), field(object, 0)}, room);
-    return 1;
-  }
-  if (const auto* const map = reinterpret_cast<Map*>(object); Py_IS_TYPE(object, &PyMap_Type)) {
-    std::ranges::copy(std::array{PyTuple_GET_ITEM(map->iterators, 0), map->function}, room);
-    return static_cast<Word>(Py_SIZE(map->iterators) == 1);
-  }
-  const auto* const zip = reinterpret_cast<Zip*>(object);
-  if (zip->count != 2 || zip->is_strict != 0) {
-    return 0;
-  }
-  std::ranges::copy(elements_of(zip->iterators), room);
-  return 1;
-}
-
 // The iterator of a method wrapper that is its own type's `__next__`, borrowed.
 PyObject* behind_next(PyObject* wrapper) noexcept {
   const auto* const descriptor = reinterpret_cast<PyWrapperDescrObject*>(field(wrapper, 0));
@@ -374,10 +343,10 @@ PyObject* behind_next(PyObject* wrapper) noexcept {
   return is_next ? iterator : nullptr;
 }
 
-const Routines kRoutines{
-    symbol("read_parts", read_parts),       symbol("behind_next", behind_next),
-    symbol("empty_result", empty_result),   symbol("iterate_over_all", iterate_over_all),
-    symbol("iterator_next", iterator_next), symbol("iterator_next_or", iterator_next_or)};
+const Routines kRoutines{symbol("behind_next", behind_next), symbol("empty_result", empty_result),
+                         symbol("iterate_over_all", iterate_over_all),
+                         symbol("iterator_next", iterator_next),
+                         symbol("iterator_next_or", iterator_next_or)};
 
 }  // namespace
 

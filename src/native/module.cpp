@@ -7,6 +7,7 @@
 
 #include "cpython/instances.h"
 #include "cpython/namespaces.h"
+#include "native/adaptors.h"
 #include "native/caches.h"
 #include "native/containers.h"
 #include "native/generators.h"
@@ -343,6 +344,7 @@ Ref symbols() noexcept {
 
 Ref offsets() noexcept {
   const std::initializer_list<std::pair<const char*, Word>> fields{
+      {"error.args", offsetof(PyBaseExceptionObject, args)},
       {"run.breaker", offsetof(Run, breaker)},
       {"run.alarm", offsetof(Run, alarm)},
       {"run.first_alarm", offsetof(Run, first_alarm)},
@@ -423,6 +425,17 @@ Ref offsets() noexcept {
   return all;
 }
 
+// From now on, it is the box of each float that is equal to it.
+PyObject* name_infinity(PyObject* /*module*/, PyObject* infinity) noexcept {
+  if (!PyFloat_CheckExact(infinity) || !std::isinf(PyFloat_AS_DOUBLE(infinity))) {
+    return PyErr_Format(PyExc_TypeError, "infinity must be an infinite float, not %R", infinity);
+  }
+  const auto place = static_cast<std::size_t>(PyFloat_AS_DOUBLE(infinity) < 0);
+  const Ref old =
+      Ref::steal(std::exchange(cpython::named_infinities[place], Ref::borrow(infinity).release()));
+  Py_RETURN_NONE;
+}
+
 }  // namespace
 }  // namespace pyhook::native
 
@@ -439,6 +452,13 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
       PyMethodDef{"end_indexing", end_indexing, METH_O, nullptr},
       PyMethodDef{"take_number", take_number, METH_O, nullptr},
+      PyMethodDef{"needs_stand_in", needs_stand_in, METH_O, nullptr},
+      PyMethodDef{"get_field", get_field, METH_VARARGS, nullptr},
+      PyMethodDef{"field_is", field_is, METH_VARARGS, nullptr},
+      PyMethodDef{"set_field", set_field, METH_VARARGS, nullptr},
+      PyMethodDef{"get_count", get_count, METH_VARARGS, nullptr},
+      PyMethodDef{"set_count", set_count, METH_VARARGS, nullptr},
+      PyMethodDef{"name_infinity", name_infinity, METH_O, nullptr},
       PyMethodDef{"freeze", freeze, METH_O, nullptr},
       PyMethodDef{"refusal_of", refusal_of, METH_VARARGS, nullptr},
       PyMethodDef{"missing_attribute", missing_attribute, METH_VARARGS, nullptr},

@@ -363,6 +363,7 @@ const Routines kRoutines{
     symbol("lacks_attribute", cpython::lacks_attribute),
     symbol("find_descriptor", cpython::find_descriptor),
     symbol("range_field", range_field),
+    symbol("take_from_range", cpython::take_from_range),
 };
 
 }  // namespace

@@ -31,6 +31,14 @@ struct Map {
   PyObject* function;
 };
 
+struct Zip {
+  PyObject head;
+  Py_ssize_t count;
+  PyObject* iterators;
+  PyObject* result;
+  int is_strict;
+};
+
 struct Partial {
   PyObject head;
   PyObject* function;

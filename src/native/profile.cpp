@@ -6,7 +6,7 @@
 
 #include "cpython/generators.h"
 #include "cpython/instances.h"
-#include "native/objects.h"
+#include "native/adaptors.h"
 
 namespace pyhook::native {
 namespace {
@@ -46,6 +46,9 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   }
   if (type->tp_dealloc == shared.free_instance) {
     return static_cast<std::uintptr_t>(cpython::has_own_dict(value));
+  }
+  if (is_adaptor(value)) {
+    return 1;
   }
   return type->tp_call != nullptr || type == &PyModule_Type ? address(value) : 0;
 }

@@ -343,13 +343,6 @@ Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
 // Either kind of call, as compiled code makes it.
 Outcome perform_call(Run& run, Step& step, PyObject** top) noexcept;
 
-// Adds the current frame to the traceback of the exception that is set.
-void add_to_traceback(PyThreadState* thread) noexcept;
-// Makes it the exception that is being handled, and gives the one before or None.
-Ref start_handling(Ref exception) noexcept;
-// Moves the innermost frame to its handler for the exception that is set. If it has none, pops it.
-bool unwind(Run& run, Outcome outcome) noexcept;
-
 // Whether one of the call's frames is traced now, or has had a variable changed from outside.
 bool is_disturbed(Run& run) noexcept;
 

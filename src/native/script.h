@@ -84,9 +84,12 @@ struct Step {
   int special_depth = 0;        // how far down the stack that method's object lies
   Script* callee = nullptr;     // of the last call
   Script* reached = nullptr;    // of the last call that C code has made for it
-  PyObject* folder = nullptr;   // the builtin that was first given a generator expression here
-  Script* fold = nullptr;       // joins the two
-  bool is_intercepted = false;  // The builtin or iterator here calls Python that does much work.
+  // The builtin that was first given a generator expression here, or the class of a loop's first
+  // adaptor.
+  PyObject* folder = nullptr;
+  Script* fold = nullptr;        // joins the two, or makes the adaptor's turn
+  PyObject* stand_in = nullptr;  // the function of the second
+  bool is_intercepted = false;   // The builtin or iterator here calls Python that does much work.
   // How often compiled code is still to run it under the frame hook. If negative, always.
   std::int8_t hooks_left = 2;
   bool gathers = false;  // The fold only makes a list for the builtin.

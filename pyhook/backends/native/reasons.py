@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import warnings
 
-from .frontend import callers, folds, protocols
 from .frontend.script import Script
+from .frontend.stubs import STAND_IN_MODULES
 from .ir.graph import Check
 from .ir.types import numpy
 from .specialise.builder import NEVER_MARKED
@@ -104,8 +104,7 @@ def line_of(site: tuple[Script, int]) -> int:
 
 
 def is_users(site: tuple[Script, int]) -> bool:
-    hidden = callers.__file__, folds.__file__, protocols.__file__
-    return line_of(site) > 0 and site[0].code.co_filename not in hidden
+    return line_of(site) > 0 and site[0].code.co_filename not in STAND_IN_MODULES
 
 
 def position(site: tuple[Script, int]) -> str:

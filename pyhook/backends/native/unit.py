@@ -15,7 +15,7 @@ from pyhook.compiler import Refusal, in_background, is_native, protected, unwrap
 
 from . import _runtime, economy, entries, faults, reasons
 from .entries import Part
-from .frontend import folds
+from .frontend import adaptors, folds
 from .frontend.script import Script
 from .garbage import collector_held_off
 from .ir.graph import Check
@@ -44,6 +44,7 @@ _SELDOM_LOOP = (
     "warnings",
 )
 _CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
+_DEEPEST_ADAPTOR = 4
 _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
 _FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
@@ -73,6 +74,7 @@ class Unit:
         self._scripts: dict[Hashable, tuple[CodeType, Script | None]] = {
             (id(self.script.code), ""): (self.script.code, self.script)
         }
+        self._nesting: dict[Script, int] = {}  # of the stand-ins for adaptors, in one another
         self._kept: list[object] = []  # what the run-time knows by its address
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
         self.installed: dict[Place, Variant] = {}
@@ -430,6 +432,18 @@ class Unit:
         is_plain = consumer is sorted or not caller.steps[index].value
         script = self.script_of(code, name, (caller, index)) if name and is_plain else None
         return (consumer, script.address, gathers) if script else (None, 0, False)
+
+    @faults.contained((None, 0))
+    def stand_in(self, cls: type, consumer: Script, index: int) -> tuple[object, int]:
+        """The function that makes a turn of such an iterator, and its script for this loop."""
+        function = adaptors.STAND_INS[cls]
+        depth = self._nesting.get(consumer, 0) + 1
+        if depth > _DEEPEST_ADAPTOR:
+            return None, 0
+        script = self.script_of(function.__code__, "", (consumer, index))
+        assert script is not None
+        self._nesting[script] = depth
+        return function, script.address
 
     @faults.contained()
     def regex(self, pattern: re.Pattern[Any]) -> object:

@@ -201,33 +201,6 @@ def substitute(pattern: Any, function: Any, text: str) -> str:
     return "".join(parts)
 
 
-def next_mapped(source: Any, function: Any) -> Any:
-    for item in source:
-        return function(item)
-    return ENDED
-
-
-def next_kept(source: Any, function: Any, has_function: bool) -> Any:
-    for item in source:
-        if function(item) if has_function else item:
-            return item
-    return ENDED
-
-
-def next_numbered(source: Any, numbering: Any) -> Any:
-    for item in source:
-        return take_number(numbering), item
-    return ENDED
-
-
-def next_pair(first: Any, second: Any) -> Any:
-    for one in first:
-        for other in second:
-            return one, other
-        break
-    return ENDED
-
-
 def next_indexed(iterator: Any, source: Any, index: int) -> Any:
     try:
         item = source[index]

@@ -153,6 +153,11 @@ def get_or_ask(owner: Any, name: str, missing: Any) -> Any:
     return missing(owner, name)
 
 
+def pass_on(error: BaseException) -> None:
+    """An exit starts this one from its beginning, for what a helper has raised."""
+    raise error
+
+
 def number(start: int) -> Any:
     generator = _method()
     return enumerate(generator, start)

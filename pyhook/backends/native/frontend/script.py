@@ -12,7 +12,7 @@ from typing import Any
 from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
-from . import callers, flow, protocols, uses
+from . import adaptors, callers, flow, protocols, uses
 from .steps import NEEDS_EVALUATOR, Step, decode
 
 MAX_BYTES = 40_000
@@ -21,6 +21,7 @@ _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABL
 _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
+_STAND_IN_FILES = adaptors.__file__, callers.__file__, protocols.__file__
 _MOST_STOPS, _FARTHEST = 4, 40
 SHORT_GENERATOR = 80  # steps. If it only delegates, even its profile costs more than it could gain.
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
@@ -82,7 +83,7 @@ class Script:
         self.stops = [
             i for i, s in enumerate(steps) if s.name in ("RETURN_GENERATOR", "YIELD_VALUE")
         ]
-        self.is_counted = code.co_filename not in (callers.__file__, protocols.__file__)
+        self.is_counted = code.co_filename not in _STAND_IN_FILES
         sampled = [min(s.pushes, _MOST_SAMPLED) * (s.name not in _NOT_SAMPLED) for s in steps]
         self._fields = [
             (

@@ -14,6 +14,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 _CACHES: Any = dis._inline_cache_entries  # type: ignore[attr-defined]
+STAND_IN_MODULES: dict[str, dict[str, Any]] = {}  # the globals of each, by its file
+
+
+def are_stand_ins(space: dict[str, Any]) -> bool:
+    return any(space is each for each in STAND_IN_MODULES.values())
 
 
 def _assemble(instructions: Iterable[tuple[str, int]]) -> bytes:
@@ -61,8 +66,18 @@ def ending(name: str) -> CodeType:
 
 def hide_functions(space: dict[str, Any]) -> None:
     """Has a module's frames passed over, as a builtin has none."""
+    STAND_IN_MODULES[space["__file__"]] = space
     for function in space.values():
         if type(function) is FunctionType and function.__globals__ is space:
             code = function.__code__
             if not code.co_flags & inspect.CO_GENERATOR and not code.co_cellvars:
                 function.__code__ = code.replace(co_code=_assemble([("NOP", 0)]) + code.co_code[2:])
+
+
+def omit_instruction(function: FunctionType, name: str) -> None:
+    """For one that has no cache, and leaves the stack as deep as it was."""
+    code = bytearray(function.__code__.co_code)
+    for each in dis.get_instructions(function):
+        if each.opname == name:
+            code[each.offset] = dis.opmap["NOP"]
+    function.__code__ = function.__code__.replace(co_code=bytes(code))

@@ -15,7 +15,7 @@ _MODULES = (
     "deques", "callbacks", "consumers", "mapping", "real_iterators", "buffers", "patterns",
     "exceptions", "regexes", "caches", "imports", "keywords", "locks", "ordered_dicts",
     "subclasses", "int_subclasses", "base_methods", "iterables", "wide_ints", "weak_references",
-    "nested_generators", "wrong_types", "dates", "pure",
+    "nested_generators", "adaptors", "error_objects", "wrong_types", "dates", "pure",
 )  # fmt: skip
 
 # Each with its library, and a name that the library has only once it is fully imported.

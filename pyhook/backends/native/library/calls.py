@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sysconfig
 import types
 from collections.abc import Collection, Sequence
@@ -11,9 +12,10 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, unwrap
 
-from ..frontend import callers, folds, protocols
+from ..frontend import protocols
 from ..frontend.script import Script
 from ..frontend.steps import CALLABLE_FIRST
+from ..frontend.stubs import are_stand_ins
 from ..ir.graph import FRAMES, STRUCTURE
 from ..specialise import boxing, classes, generators, references
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -42,7 +44,7 @@ from ..specialise.values import (
     sole_guess,
 )
 from ..specialise.walk import MAX_DEPTH
-from . import inherited, keywords, owners, scans, sequences, subclasses
+from . import error_objects, inherited, keywords, owners, scans, sequences, subclasses
 from .binding import bind
 
 MAX_HELPER = 1000  # steps
@@ -52,6 +54,7 @@ _WITH_VIRTUAL_ARGUMENTS = 200
 _MOST_CALLED = 2500  # steps of all the helpers that are called natively
 _MOST_SPREAD = 8  # items of a list that are passed one by one
 _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
+_CHAIN_ITEMS = itertools.chain.from_iterable
 _signature = functools.lru_cache(256)(inspect.signature)
 
 
@@ -216,17 +219,23 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
     if not named and (filled := subclasses.construct(b, cls, given)):
         return filled
     base = next(each for each in cls.__mro__ if not is_mutable(each))
-    if base not in (object, list, dict, set) or not classes.inherits(
-        b, cls, base, "__new__", "__del__"
-    ):
+    is_known = base in (object, list, dict, set) or base in error_objects.PLAIN
+    if not is_known or not classes.inherits(b, cls, base, "__new__", "__del__"):
         return None
     classes.lookup(b, cls, "__abstractmethods__")
     init = classes.lookup(b, cls, "__init__")
     instance: Value | None = None
     is_default = init is class_lookup(base, "__init__")
-    if is_default and (given or named):
+    if is_default and (named or (given and base not in error_objects.PLAIN)):
         return None
-    if base is object and is_plain_class(cls):
+    if base in error_objects.PLAIN:
+        if keywords.REST in named or any(map(has_iterator, given)):
+            return None
+        instance, given = error_objects.allocate(b, cls, given)
+        if is_default:
+            return error_objects.initialise(b, base, instance, given) and instance
+        named = {name: b.as_changed(each) for name, each in named.items()}
+    elif base is object and is_plain_class(cls):
         instance = Virtual("instance", detail=InstanceForm(cls))
     elif base is not object:
         made = b.present(
@@ -319,18 +328,14 @@ def package_of(function: types.FunctionType) -> str:
     return str(function.__globals__.get("__name__")).partition(".")[0]
 
 
-def _is_stand_in(function: types.FunctionType) -> bool:
-    return any(function.__globals__ is vars(each) for each in (callers, folds, protocols))
-
-
 def is_compilers(function: types.FunctionType) -> bool:
     """Such as what a decorated callee runs when it misses."""
-    return package_of(function) == "pyhook" and not _is_stand_in(function)
+    return package_of(function) == "pyhook" and not are_stand_ins(function.__globals__)
 
 
 def is_foreign(function: types.FunctionType, package: str) -> bool:
     """Another package's code, such as `logging`'s, is compiled only once it has run often."""
-    is_own = package_of(function) == package or _is_stand_in(function)
+    is_own = package_of(function) == package or are_stand_ins(function.__globals__)
     return not is_own and function.__code__.co_filename.startswith(_installed())
 
 
@@ -438,6 +443,7 @@ def _keeps_iterator(callee: Guess) -> bool:
         callee.cls is types.FunctionType
         or cls in (zip, map, filter)
         or cls.__module__ == "itertools"
+        or (callee.cls is types.BuiltinFunctionType and callee.example == _CHAIN_ITEMS)
     )
 
 

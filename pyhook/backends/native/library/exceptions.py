@@ -29,7 +29,17 @@ from ..specialise.values import (
     number_guess,
     sole_guess,
 )
-from . import calls, containers, dicts, lists, owners, real_iterators, scans, sequences
+from . import (
+    calls,
+    containers,
+    dicts,
+    error_objects,
+    lists,
+    owners,
+    real_iterators,
+    scans,
+    sequences,
+)
 from .containers import DEQUE
 from .numbers import OPERATORS
 
@@ -39,11 +49,6 @@ _TAKING: dict[Any, tuple[type, str]] = {
     DEQUE.pop: (DEQUE, "pop from an empty deque"),
     DEQUE.popleft: (DEQUE, "pop from an empty deque"),
 }
-_PLAIN_ERRORS = (
-    BaseException, Exception, ArithmeticError, AssertionError, AttributeError, EOFError, IndexError,
-    KeyError, LookupError, NotImplementedError, OverflowError, RuntimeError, StopIteration,
-    TypeError, ValueError, ZeroDivisionError,
-)  # fmt: skip
 _SEARCHING: dict[Any, Any] = {list.index: [].index, list.remove: [].remove, tuple.index: ().index}
 
 
@@ -260,7 +265,7 @@ def _plain_error(b: Builder, value: Value, ahead: int) -> Any:
     if type(cls) is not type or not classes.derives(cls, BaseException):
         raise Unsupported
     base = next(each for each in cls.__mro__ if not is_mutable(each))
-    if base not in _PLAIN_ERRORS or not catching.may_raise_virtually(b, cls, ahead):
+    if base not in error_objects.PLAIN or not catching.may_raise_virtually(b, cls, ahead):
         raise Unsupported
     if not classes.inherits(b, b.identify(value), base, "__new__", "__init__", "__del__"):  # type: ignore[arg-type]
         raise Unsupported
@@ -280,7 +285,29 @@ def _about_to_be_raised(b: Builder, *operands: Value) -> Value | None:
 @instruction("RAISE")
 def _raise(b: Builder, error: Value, *cause: Value) -> Raised | None:
     cls, *arguments = error.children() if is_virtual(error, "exception") else [error]
-    return None if cause else Raised(_plain_error(b, cls, 0), arguments)
+    if cause:
+        return None
+    found = _plain_error(b, cls, 0)
+    return Raised(found, catching.unmade(b, found, *arguments))
+
+
+@instruction("RAISE")
+def _raise_new(b: Builder, error: Value, *cause: Value) -> Raised | None:
+    """Nothing else has it, so nothing can see that its traceback and its context are put off."""
+    cls = class_guess(error)
+    if cause or type(error) is not Boxed or cls is None or not is_mutable(cls):
+        return None
+    root = error.pointer.root
+    if root not in b.state.owned or sum(root in each.pointers for _, _, each in b.state) != 1:
+        return None
+    if not classes.derives(cls, BaseException) or not catching.may_raise_virtually(b, cls):
+        return None
+    if not classes.inherits(b, cls, object, "__del__"):
+        return None
+    classes.is_subclass(b, cls, StopIteration)
+    is_private = b.call("is_private", "i64", b.narrow(error, cls), writes=FRAMES)
+    b.check(b.binary("icmp ne", is_private, 0), "shared")
+    return Raised(cls, error)
 
 
 @instruction("PUSH_EXC_INFO")

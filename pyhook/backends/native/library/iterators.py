@@ -120,9 +120,6 @@ def _is_in_range(b: Builder, item: Value, span: Value) -> Value | None:
 
 @instruction("GET_ITER")
 def _by_python(b: Builder, value: Value) -> Any:
-    if type(value) is Boxed and containers.is_exactly(value, GeneratorType):
-        b.narrow(value, GeneratorType)
-        return value
     return calls.start_generator(b, value) or _iter_by_python(b, value)
 
 
@@ -174,6 +171,9 @@ def _iter(b: Builder, value: Value, /) -> Value:
 
 @function(iter)
 def _iter_by_python(b: Builder, value: Value, /) -> Any:
+    if type(value) is Boxed and containers.is_exactly(value, GeneratorType):
+        b.narrow(value, GeneratorType)
+        return value
     made = calls.special(b, "__iter__", value)
     return made if type(made) is Boxed else calls.within(b, protocols.iterate, [], made)
 
@@ -344,7 +344,7 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
         if view is dict.items:
             b.call("empty_result", "void", field("ptr", 40), writes=FRAMES)
         return Virtual("scanning", table, *words, detail=view)
-    if guess.cls is zip:  # `Zip` in src/native/iterators.cpp has the fields.
+    if guess.cls is zip:  # `Zip` in src/native/objects.h has the fields.
         _, examples, *strictness = guess.example.__reduce__()
         sources = list(map(guess_of, examples))
         is_as_wide = b.binary("icmp eq", field("i64", 16), len(sources))

@@ -23,7 +23,7 @@ from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import WIDE
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, number_guess
-from . import containers, dicts, direct, packing, scans
+from . import adaptors, containers, dicts, direct, packing
 from .direct import (
     ANY,
     BYTES,
@@ -109,7 +109,7 @@ _CLASS_METHODS: dict[Any, Any] = {
     bytes.fromhex: direct.rule_for(bytes.fromhex, Terms(STR, 0, bytes)),
     bytearray.fromhex: direct.rule_for(bytearray.fromhex, Terms(STR, 0, bytearray)),
     dict.fromkeys: dicts.from_keys,
-    itertools.chain.from_iterable: scans.chain_items,
+    itertools.chain.from_iterable: adaptors.chain_items,
 }
 allow(str, _TO_TEXT, Terms(_QUIET_BYTES, STR, str, Condition.CODEC))
 allow(repr, _TO_TEXT)

@@ -1,6 +1,6 @@
-"""Real `map`, `filter`, `enumerate` and `zip` objects whose items need Python code.
+"""Real `map`, `filter`, `enumerate`, `zip` and `itertools` objects whose items need Python code.
 
-A stand-in takes the place of each turn. It is given the object's parts, and loops over those.
+A stand-in of frontend/adaptors.py takes the place of each turn.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from types import GeneratorType, MethodWrapperType
 from typing import Any
 
 from .._runtime import take_number
-from ..frontend import callers
+from ..frontend.adaptors import ADAPTORS, STAND_INS
 from ..ir.graph import FRAMES, Op
 from ..specialise import boxing
 from ..specialise.builder import Builder, Unsupported, class_guess
@@ -33,7 +33,12 @@ def _can_follow(guesses: tuple[Guess, ...], depth: int = 0) -> bool:
     if len(guesses) != 1 or depth > _DEEPEST:
         return False
     (guess,) = guesses
-    if guess.cls is GeneratorType or scans.are_real(guesses) or is_indexing(guesses):
+    if (
+        guess.cls is GeneratorType
+        or guess.cls in ADAPTORS
+        or scans.are_real(guesses)
+        or is_indexing(guesses)
+    ):
         return True
     keys = _PARTS.get(guess.cls, ())
     parts = [guess.part(key) for key in keys if key != FUNCTION]
@@ -41,12 +46,13 @@ def _can_follow(guesses: tuple[Guess, ...], depth: int = 0) -> bool:
 
 
 def is_followed(value: Value) -> bool:
-    is_one = type(value) is Boxed and class_guess(value) in _PARTS
+    is_one = type(value) is Boxed and class_guess(value) in STAND_INS
     return is_one and not scans.is_real(value) and _can_follow(guesses_for(value))
 
 
 @instruction("GET_ITER")
-def _iterate(b: Builder, value: Value) -> Value | None:
+@function(iter)
+def _iterate(b: Builder, value: Value, /) -> Value | None:
     if type(value) is not Boxed or not is_followed(value):
         return None
     b.narrow(value, class_guess(value))
@@ -58,23 +64,29 @@ def _next_item(b: Builder, iterator: Value) -> Inline | None:
     if type(iterator) is not Boxed or not is_followed(iterator):
         return None
     cls = class_guess(iterator)
-    room = b.emit("buffer", "ptr", detail=2, writes=FRAMES)
-    is_read = b.call("read_parts", "i64", b.narrow(iterator, cls), room, writes=FRAMES)
+    pointer = b.narrow(iterator, cls)
+    if cls in ADAPTORS:
+        # Its stand-in has only a profile to go by.
+        script = b.task.script_of(STAND_INS[cls].__code__, "", b.site)
+        if script is None or not b.task.runs(script)[0] or script in b.task.generic_turns:
+            return None
+        is_safe = b.call("may_stand_in", "i64", b.run, pointer, writes=FRAMES)
+        b.check(b.binary("icmp ne", is_safe, 0), "shared")
+        return callbacks.enter(b, STAND_INS[cls], Boxed(pointer, iterator.guesses, checked=cls))
+    room = b.emit("buffer", "ptr", detail=3, writes=FRAMES)
+    is_read = b.call("read_parts", "i64", b.run, pointer, room, writes=FRAMES)
     b.check(b.binary("icmp ne", is_read, 0), "element")
-    parts: list[Value] = []
-    for place, key in enumerate(_PARTS[cls]):
-        pointer = b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
-        parts.append(part := Boxed(pointer, containers.parts_of(iterator, key), is_safe=True))
-        if key != FUNCTION:  # The stand-in's loop must not call an `__iter__` of the program's.
-            b.narrow(part, class_guess(part))
-    if cls is enumerate:
-        return callbacks.enter(b, callers.next_numbered, *parts, iterator)
-    if cls is not filter:
-        return callbacks.enter(b, callers.next_pair if cls is zip else callers.next_mapped, *parts)
-    has_function = [each.cls for each in guesses_for(parts[1])] != [type(None)]
-    is_none = b.binary("icmp eq", parts[1].pointer, b.object(None))  # type: ignore[attr-defined]
-    b.check(b.negate(is_none) if has_function else is_none, "element")
-    return callbacks.enter(b, callers.next_kept, *parts, b.constant(has_function))
+    found = [b.emit("load", "ptr", b.offset(room, 8 * i), writes=FRAMES) for i in range(2)]
+    parts: list[Value] = [
+        Boxed(each, containers.parts_of(iterator, key), is_safe=True)
+        for each, key in zip(found, _PARTS[cls], strict=False)
+    ]
+    if cls is filter:
+        has_function = [each.cls for each in guesses_for(parts[1])] != [type(None)]
+        is_none = b.binary("icmp eq", found[1], b.object(None))
+        b.check(b.negate(is_none) if has_function else is_none, "element")
+        parts.append(b.constant(has_function))
+    return callbacks.enter(b, STAND_INS[cls], *parts, *[iterator] * (cls is enumerate))
 
 
 @function(take_number)
@@ -93,7 +105,7 @@ def _runs_python(value: Value) -> bool:
     return is_generator or is_followed(value) or is_indexing(guesses_for(value))
 
 
-def _source(b: Builder, value: Value) -> tuple[Op, tuple[Guess, ...]]:
+def source_of(b: Builder, value: Value) -> tuple[Op, tuple[Guess, ...]]:
     """For a builtin that asks it for an iterator, with the guesses at that."""
     if type(value) is Boxed and _runs_python(value):
         return b.narrow(value, class_guess(value)), value.guesses
@@ -106,7 +118,7 @@ def _make(b: Builder, sources: list[Value], callee: Value | None, *rest: Value) 
     if not is_needed or any(is_virtual(each, "suspended") for each in sources):
         return None
     *sources, real = boxing.with_real_iterators(b, *sources, callee or b.constant(None))
-    pointers, guesses = zip(*[_source(b, each) for each in sources], strict=True)
+    pointers, guesses = zip(*[source_of(b, each) for each in sources], strict=True)
     first = boxing.lend(b, real) if callee else []
     made = scans.new_real(b, cls, *first, *pointers, *boxing.lend(b, *rest))
     parts = *guesses, guesses_for(real)

@@ -8,18 +8,18 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..frontend.adaptors import ADAPTORS
 from ..ir.graph import FRAMES, STRUCTURE, TABLES, Op
 from ..ir.types import INT
 from ..specialise import boxing, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import ITEMS, SECOND, SOURCE, VALUES, Guess, is_mutable
+from ..specialise.guesses import ITEMS, RANGE_ITERATOR, SECOND, SOURCE, VALUES, Guess, is_mutable
 from ..specialise.registry import function
 from ..specialise.values import (
     Boxed,
     Value,
     Virtual,
     guesses_for,
-    is_none,
     is_virtual,
     number_guess,
 )
@@ -135,7 +135,9 @@ def turn(b: Builder, iterator: Virtual) -> Turn:
 
 def are_real(guesses: tuple[Guess, ...]) -> bool:
     return all(
-        each.cls in _REAL and all(are_real(each.part(key)) for key in _INNER.get(each.cls, ()))
+        each.cls in _REAL
+        and not each.detail
+        and all(are_real(each.part(key)) for key in _INNER.get(each.cls, ()))
         for each in guesses
     )
 
@@ -176,6 +178,8 @@ def turn_of_real(b: Builder, iterator: Boxed) -> Turn:
 
 def advance_real(b: Builder, iterator: Boxed) -> Turn:
     """The item is taken at once, so nothing may exit until it is on the stack."""
+    if class_guess(iterator) is RANGE_ITERATOR:
+        return _advance_in_range(b, iterator)
     end = b.object(_END)
     if (cls := class_guess(iterator)) in _COMBINING:
         pointer, following = b.narrow(iterator, cls), b.frame.script.steps[b.frame.index + 1]
@@ -197,6 +201,19 @@ def advance_real(b: Builder, iterator: Boxed) -> Turn:
         return [iterator, b.boxed(references.adopt(b, item), guesses)]
 
     return b.binary("icmp ne", item, end), take
+
+
+def _advance_in_range(b: Builder, iterator: Boxed) -> Turn:
+    """Its item needs no box."""
+    pointer = b.narrow(iterator, RANGE_ITERATOR)
+    b.before_effect()
+    left = b.call("range_field", "i64", pointer, 2, writes=FRAMES)
+
+    def take() -> list[Value]:
+        b.state.anchor = None
+        return [iterator, b.integer(b.call("take_from_range", "i64", pointer, writes=FRAMES))]
+
+    return b.binary("icmp sgt", left, 0), take
 
 
 def next_of(b: Builder, iterator: Boxed, default: Value | None) -> Value | None:
@@ -226,7 +243,10 @@ def new_real(b: Builder, maker: Any, *pointers: Op, cls: type | None = None) -> 
 
 def adopted(b: Builder, made: Op, cls: Any) -> Value:
     pointer = references.adopt(b, b.present(made, "element"))
-    return Boxed(pointer, (Guess(cls),), ((b.context, None),), is_safe=True)
+    guess = Guess(cls)
+    if cls in ADAPTORS:
+        guess.detail = cls not in _REAL or any(x.detail for x in b.profile() if x.cls is cls)
+    return Boxed(pointer, (guess,), ((b.context, None),), is_safe=True)
 
 
 def make_real(b: Builder, maker: Any, *sources: Value) -> Value:
@@ -280,19 +300,6 @@ def _may_free(b: Builder, source: Value) -> bool:
     return not containers.is_container(source) and not containers.is_private_iterator(source)
 
 
-@function(itertools.chain)
-def _chain(b: Builder, first: Value, /, *others: Value) -> Value | None:
-    if not all(map(containers.is_container, (first, *others))):
-        return None
-    return new_real(b, b.callee, *boxing.lend(b, first, *others))
-
-
-def chain_items(b: Builder, source: Value, /) -> Value | None:
-    if not containers.is_exactly(source, list, tuple):
-        return None
-    return new_real(b, b.callee, checked_iterable(b, source), cls=itertools.chain)
-
-
 @function(itertools.count)
 def _count(b: Builder, /, *given: Value) -> Value | None:
     return new_real(b, b.callee, *boxing.lend(b, *(_plain_int(b, each) for each in given)))
@@ -313,12 +320,6 @@ def _plain_int(b: Builder, value: Value) -> Value:
 def _wrap(b: Builder, /, *sources: Value) -> Value:
     callee = b.callee
     return new_real(b, callee, *(checked_iterable(b, x) for x in boxing.escape(b, *sources)))
-
-
-@function(itertools.islice)
-def _slice(b: Builder, source: Value, /, *bounds: Value) -> Value:
-    numbers = (x if is_none(x) else b.integer(b.index(x)) for x in bounds)
-    return new_real(b, b.callee, checked_iterable(b, source), *boxing.lend(b, *numbers))
 
 
 @function(*_COMBINING)

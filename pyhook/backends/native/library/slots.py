@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from pyhook.compiler import MISSING
 
 from ..ir.graph import FRAMES, Op
@@ -48,7 +50,11 @@ def _store_number(b: Builder, slot: Op, value: Value, memory: int) -> Op:
             "store_shared", "i64", slot, box, b.object(guesses_for(value)[0].cls), writes=memory
         )
     if value.type is FLOAT:
-        return b.emit("store_float", "i64", slot, value.part, b.object(float), writes=memory)
+        reused = b.object(float)  # the class of a box that may take the new value
+        if b.task.feedback.has_named_infinity:
+            is_infinite = b.binary("fcmp oeq", b.intrinsic("fabs", value.part), math.inf)
+            reused = b.select(is_infinite, 0, reused)
+        return b.emit("store_float", "i64", slot, value.part, reused, writes=memory)
     if value.type is INT and value.original is MISSING:
         return b.call("store_int", "i64", slot, value.part, writes=memory)
     operands = slot, boxing.own(b, value), b.object(value.type.cls)

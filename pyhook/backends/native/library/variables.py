@@ -5,12 +5,14 @@ Each lookup is made at run time, and moves out of a loop that stores under no su
 
 from __future__ import annotations
 
+import math
 import types
 from typing import Any
 
 from pyhook.compiler import MISSING
 
-from ..frontend import callers, folds, protocols
+from .._runtime import name_infinity
+from ..frontend.stubs import are_stand_ins
 from ..ir.emitter import bits_of
 from ..ir.graph import KEYS, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
 from ..ir.types import number_type
@@ -41,6 +43,13 @@ def outside(b: Builder, pointer: Op, owner: Guess, kind: str, name: str, example
     """A value in a module's dict, where no store of an atom reaches."""
     if example is MISSING:
         raise Unsupported
+    if (
+        type(example) is float
+        and math.isinf(example)
+        and name not in b.task.feedback.stored_globals
+    ):
+        name_infinity(example)
+        b.task.feedback.has_named_infinity = True
     guess = guess_of(example)
     guess.place = owner, kind, name
     b.profiled = b.profiled if name in b.task.feedback.stored_globals else ()
@@ -113,7 +122,7 @@ def _global(b: Builder) -> Value | None:
     function, name, owner = b.frame.function, b.step.value, _defining(b)
     space = owner.example.__globals__
     example = space.get(name, owner.example.__builtins__.get(name, MISSING))
-    if any(space is vars(each) for each in (callers, folds, protocols)):
+    if are_stand_ins(space):
         return b.constant(example)
     memory = STRUCTURE | named(name)
     if name in b.task.feedback.stored_globals and name in space and not b.has_failed("slot"):

@@ -96,6 +96,8 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
         return _make(b, "box_indexing", b.object(parts[0].checked), own(b, parts[0]), parts[1].part)
     if kind in ("counting", "range"):
         return _make(b, f"box_{kind}", *(each.part for each in parts))
+    if kind == "unwound":
+        return _make(b, "box_unwound", b.buffer(*(own(b, each) for each in parts)), len(parts))
     if kind not in ("tuple", "instance"):
         return None
     boxes: dict[Value, Op] = {}

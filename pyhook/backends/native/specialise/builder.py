@@ -224,6 +224,12 @@ class Builder(Emitter):
         self.changes = outer_changes + self.changes
         return result
 
+    def as_changed(self, value: Value) -> Value:
+        """An operand of the rule at hand, after that has allocated or changed virtual objects."""
+        for change in self.changes:
+            value = change(value)
+        return value
+
     def first_of(self, rules: Iterable[Callable[..., Any]], *operands: Any) -> Any:
         """What the first rule that takes the operands gives, or None."""
         for rule in rules:

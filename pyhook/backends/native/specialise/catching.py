@@ -7,16 +7,21 @@ where the handler uses it or comes to a generic form.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from types import MemberDescriptorType
 from typing import Any
 
+from pyhook.compiler import MISSING
+
+from ..frontend import protocols
 from ..frontend.steps import Step
 from ..ir.graph import EVERYTHING, Op
-from . import classes, frames
+from . import boxing, classes, frames, references
 from .builder import WAITING, Builder
 from .registry import Raising, Rule
-from .state import CURRENT, EMPTY
-from .values import Boxed, Raw, Value, Virtual, errors_in, is_virtual
+from .state import CURRENT, EMPTY, Frame
+from .values import Boxed, Raw, Value, Virtual, errors_in, is_none, is_virtual
 
+PASSED = -1  # A helper gives the error to its caller, in place of a result.
 _HANDLING = "PUSH_EXC_INFO", "CHECK_EXC_MATCH", "POP_EXCEPT", "POP_TOP", "STORE_FAST", "SWAP"
 
 
@@ -61,18 +66,24 @@ def split(b: Builder, outcome: Op, level: int) -> None:
     b.block, b.state, b.site = succeeded, state, site
 
 
-def _catching_level(b: Builder, cls: type) -> int:
-    """How many frames are left where the error ends. Zero if it could not stay virtual so far."""
+def _catching_level(b: Builder, cls: type, has_left: bool = False) -> int:
+    """How many frames are left where the error ends, or PASSED. Zero if it could not stay virtual
+    so far. If it `has_left` a frame already, it comes from a callee of this step.
+    """
     for level, frame in reversed(list(enumerate(b.state.frames, 1))):
         step = frame.script.steps[frame.index]
-        if frame is not b.frame and _ends_loop(step, cls):
+        if (has_left or frame is not b.frame) and _ends_loop(step, cls):
             return level
         if step.handler >= 0:
             return level * (b.walks[level - 1].catches and not step.wants_offset)
         is_generator = frame.script.stops or frame.script.is_fold
         if frame.pushed != EMPTY or is_generator or WAITING in b.state.memo:
-            break
-    return 0
+            return 0
+    return PASSED * (b.function.results is not None and not b.function.is_comparer)
+
+
+def _has_errors(b: Builder) -> bool:
+    return any(errors_in(value) for _, _, value in b.state)
 
 
 def _ends_loop(step: Step, cls: type) -> bool:
@@ -84,7 +95,7 @@ def may_raise_virtually(b: Builder, cls: type = StopIteration, ahead: int = 0) -
     site = b.frame.script, b.frame.index + ahead
     if not b.task.raises_at(site):
         return False
-    return _catching_level(b, cls) > 0 and not any(errors_in(value) for _, _, value in b.state)
+    return _catching_level(b, cls) != 0 and not _has_errors(b)
 
 
 def apart(b: Builder) -> Hashable:
@@ -102,8 +113,31 @@ def virtual_error(b: Builder, rule: Rule, operands: list[Value]) -> Raising | No
     return raising if raising and may_raise_virtually(b, raising.cls) else None
 
 
+def load_for_attribute(b: Builder) -> bool:
+    """Pushes the object of a virtual error, if the next step only reads what that has stored."""
+    step, frame = b.step, b.frame
+    error = frame.slots[step.argument] if step.name == "LOAD_FAST" else None
+    if type(error) is not Virtual or error.kind != "raised" or type(error.items[1]) is not Boxed:
+        return False
+    following = frame.script.steps[frame.index + 1]
+    if following.name != "LOAD_ATTR" or not b.attempt(_stores, b, error.detail, following.value):
+        return False
+    b.state.push(error.items[1])
+    return True
+
+
+def _stores(b: Builder, cls: type, name: str) -> bool | None:
+    if name.startswith("__") or not classes.inherits(
+        b, cls, BaseException, "__getattribute__", "__getattr__"
+    ):
+        return None
+    held = classes.lookup(b, cls, name)
+    is_field = held is BaseException.args or type(held) is MemberDescriptorType
+    return held is MISSING or is_field or None
+
+
 def require_real_operands(b: Builder) -> None:
-    """A handler may match a virtual exception and name it, but no more."""
+    """A handler may match a virtual exception, name it and read its fields, but no more."""
     step = b.step
     used = [b.frame.slots[step.argument]] if step.name.startswith("LOAD_FAST") else b.operands
     if step.name not in _HANDLING and any(map(errors_in, used)):
@@ -111,7 +145,7 @@ def require_real_operands(b: Builder) -> None:
 
 
 def raise_again(b: Builder) -> bool:
-    """Takes a virtual error that a handler passes on straight to the next one in its frame."""
+    """Takes a virtual error that a handler passes on straight to the next one."""
     frame, steps = b.frame, b.frame.script.steps
     if b.step.name != "RERAISE" or not is_virtual(error := frame.slots[-1], "raised"):
         return False
@@ -123,10 +157,18 @@ def raise_again(b: Builder) -> bool:
             return False
         last = steps[handler + 2]
     is_named = any(map(errors_in, frame.slots[: frame.script.variables]))
-    if last.handler < 0 or last.wants_offset or is_named:
+    if last.wants_offset or is_named:
         return False
-    _go_to_handler(b, last, error)
-    return True
+    if last.handler >= 0:
+        _go_to_handler(b, last, error)
+        return True
+    assert type(error) is Virtual
+    index, frame.index = frame.index, frame.index if last is b.step else handler + 2
+    level, frame.index = _catching_level(b, error.detail), index
+    if level:
+        offset, made, left = error.items
+        _unwind(b, level, error.detail, made, left, b.integer(offset.part))
+    return bool(level)
 
 
 def _go_to_handler(b: Builder, step: Step, error: Value) -> None:
@@ -137,23 +179,63 @@ def _go_to_handler(b: Builder, step: Step, error: Value) -> None:
     b.walk.go_to(step.handler)
 
 
-def raise_virtually(b: Builder, cls: type, make: Any, *arguments: Value) -> None:
-    """The exception keeps the variables of the frames that it leaves, as its traceback would."""
-    state, site, level = b.state, b.site, _catching_level(b, cls)
-    unwound = [
-        Virtual("unwound", x.function, *x.slots[: x.script.variables], detail=(x.script, x.index))
-        for x in state.frames[level:]
-    ]
+def unmade(b: Builder, make: Any, *arguments: Value) -> Value:
+    """The exception that this call would give."""
+    return Virtual("exception", b.constant(make), *arguments)
+
+
+def raise_virtually(b: Builder, cls: type, error: Value) -> None:
+    _unwind(b, _catching_level(b, cls), cls, error, b.constant(None))
+
+
+def _unwind(
+    b: Builder, level: int, cls: type, error: Value, left: Value, offset: Value | None = None
+) -> None:
+    """The exception keeps the variables of the frames that it has `left`, as its traceback would.
+
+    That is None, or the outermost of them, which has the rest. The `offset` is where the innermost
+    frame has met the error, if that was before this step.
+    """
+    state = b.state
+    b.task.virtual_errors.add(b.site)
+    for frame in reversed(state.frames[max(level, 0) :]):
+        script, index = frame.script, frame.index
+        place = b.constant((script.address, index))
+        met, offset = offset or b.constant(script.steps[index].offset), None
+        variables = frame.slots[: script.variables]
+        left = Virtual("unwound", place, frame.function, met, left, *variables, detail=script)
+    if level == PASSED:
+        _pass_on(b, cls, error, left)
+        return
     del state.frames[level:]
     step, b.site = b.step, (b.frame.script, b.frame.index)
-    if unwound and _ends_loop(step, cls):
+    if not is_none(left) and _ends_loop(step, cls):
         state.pop(1)
         b.walk.go_to(step.target)
         return
-    call = Virtual("exception", b.constant(make), *arguments)
-    parts = Raw(b.const(step.offset)), call, Virtual("tuple", *unwound)
-    b.task.virtual_errors.add(site)
-    _go_to_handler(b, step, Virtual("raised", *parts, detail=cls))
+    _go_to_handler(b, step, Virtual("raised", Raw(b.const(step.offset)), error, left, detail=cls))
+
+
+def _pass_on(b: Builder, cls: type, error: Value, left: Value) -> None:
+    """Recursion may add any number of frames, so they go on the heap."""
+    error, left = boxing.escape(b, error, left)
+    made = Boxed(references.adopt(b, boxing.own(b, left)), is_safe=True)
+    b.walks[0].returns.append((b.block, b.state, Virtual("passed", error, made, detail=cls)))
+
+
+def take_passed(b: Builder, passed: Virtual) -> None:
+    """Raises at the call what a helper has passed on. If it cannot stay virtual, the call exits."""
+    cls, (error, left) = passed.detail, passed.items
+    level = 0 if _has_errors(b) else _catching_level(b, cls, has_left=True)
+    if level:
+        _unwind(b, level, cls, error, left)
+        return
+    script, callee = b.task.script_of(protocols.pass_on.__code__), b.constant(protocols.pass_on)
+    assert script is not None and type(callee) is Boxed
+    raised = Virtual("raised", Raw(b.const(0)), error, left, detail=cls)
+    b.state.frames.append(Frame(script, callee, [raised]))
+    b.state.anchor = None
+    b.leave("raise")
 
 
 def split_typed(b: Builder, raising: Raising) -> None:
@@ -162,5 +244,5 @@ def split_typed(b: Builder, raising: Raising) -> None:
     b.anchor()
     b.block, succeeded = b.branch(raising.fails)
     b.state = state.copy()
-    raise_virtually(b, raising.cls, raising.make or raising.cls, *raising.arguments)
+    raise_virtually(b, raising.cls, unmade(b, raising.make or raising.cls, *raising.arguments))
     b.block, b.state, b.site = succeeded, state, site

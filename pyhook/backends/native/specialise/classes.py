@@ -110,7 +110,8 @@ def place_of(b: Builder, cls: type, name: str, access: str = "__getattribute__")
     place, shared = attribute_place(cls, name), class_lookup(cls, name)
     if place == ELSEWHERE or not is_mutable(cls) or is_mutable(type(shared)):
         return ELSEWHERE
-    if class_lookup(cls, access) is not class_lookup(object, access):
+    base = BaseException if derives(cls, BaseException) else object
+    if class_lookup(cls, access) is not class_lookup(base, access):
         return ELSEWHERE
     lookup(b, cls, access)
     _assume(b, cls, name, Ellipsis, place)

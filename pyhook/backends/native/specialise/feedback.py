@@ -21,6 +21,7 @@ class Feedback:
         self.compiled_apart: set[Any] = set()  # scripts that run long, and whose code is large
         self.framed: set[Any] = set()  # scripts that need a frame, and so cannot be called natively
         self.links: dict[Any, Any] = {}  # by script, the newest of each compiled helper
+        self.has_named_infinity = False
         self.stored_globals: set[str] = set()
 
     def note_change(self, changed: object, compiled_at: int) -> None:

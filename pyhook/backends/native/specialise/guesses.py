@@ -16,7 +16,8 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
 
-from .._runtime import generator_state, has_own_dict
+from .._runtime import generator_state, has_own_dict, needs_stand_in
+from ..frontend.adaptors import ADAPTORS
 from ..ir.types import layout_of, number_type, numpy
 
 ITEMS = ...  # the key of a list's items, a cell's contents and an iterator's sequence
@@ -52,7 +53,8 @@ class Guess:
         self.cls = cls
         # An array's number type, rank and density; a type code; a tuple's length; a function's
         # or a generator's code; a method wrapper's name; the identity of a module, class or library
-        # function; an `itemgetter`'s count; or whether an instance has a dict of its own.
+        # function; an `itemgetter`'s count; whether an instance has a dict of its own; or whether
+        # an iterator of `itertools` needs a stand-in.
         self.detail: Any = detail
         self.example = example
         self.parts: dict[Any, tuple[Guess, ...]] = {}
@@ -210,6 +212,8 @@ def guess_of(value: Any) -> Guess:
         detail = value.__func__.__code__
     elif is_mutable(cls):
         detail = has_own_dict(value)
+    elif cls in ADAPTORS:
+        detail = needs_stand_in(value)
     guess = Guess(cls, detail, value)
     if (made := getattr(_compile, "guesses", None)) is not None:
         made.append(guess)

@@ -13,7 +13,7 @@ from pyhook.compiler import MISSING, Refusal
 
 from ..frontend.script import Script
 from ..ir.graph import EVERYTHING, FRAMES, STRUCTURE, Check, Function, Op
-from . import boxing, frames, merging, references
+from . import boxing, catching, frames, merging, references
 from .builder import Builder, are_numbers
 from .guesses import ITEMS, Guess, distinct
 from .links import Link
@@ -22,7 +22,18 @@ from .registry import Inline
 from .shapes import snapshot
 from .state import Frame, State
 from .task import Task
-from .values import NULL, Boxed, Raw, Scalar, Union, Value, Virtual, guesses_for, options_of
+from .values import (
+    NULL,
+    Boxed,
+    Raw,
+    Scalar,
+    Union,
+    Value,
+    Virtual,
+    guesses_for,
+    is_virtual,
+    options_of,
+)
 
 MAX_PASSES = 30
 
@@ -40,12 +51,16 @@ def note_item(container: Value, item: Value) -> None:
 
 def bound(b: Builder, value: Union) -> Value:
     """Checks that the variable has been assigned."""
-    null = value.options.index(NULL)
-    check = b.check(b.binary("icmp ne", value.tag, null), "raise")
-    options = tuple(fenced(b, each, check) for each in value.options if each is not NULL)
+    check = b.check(b.binary("icmp ne", value.tag, value.options.index(NULL)), "raise")
+    return _without(b, value, NULL, check)
+
+
+def _without(b: Builder, value: Union, option: Value, check: Op | None = None) -> Value:
+    """After a test that it is one of the others."""
+    options = tuple(fenced(b, each, check) for each in value.options if each is not option)
     if len(options) == 1:
         return options[0]
-    is_later = b.cast("zext", b.binary("icmp sgt", value.tag, null), "i64")
+    is_later = b.cast("zext", b.binary("icmp sgt", value.tag, value.options.index(option)), "i64")
     return Union(b.binary("sub", value.tag, is_later), options)
 
 
@@ -226,7 +241,7 @@ def _invoke(b: Builder, link: Op, words: list[Op], template: Value) -> Value:
 
 
 def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
-    """False if the helper turns out to need a frame."""
+    """Goes on to the next step. False if the helper turns out to need a frame."""
     arguments = _arguments(b, call.script, call.function, call.arguments)
     try:
         link, words, template = _find(b, call, arguments, walk)
@@ -241,14 +256,34 @@ def call_natively(b: Builder, call: Inline, walk: Any) -> bool:
     references.before_freeing(b)
     references.secure(b, [arguments])
     b.state.pop(b.step.pops)
-    result = _invoke(b, link, words, template)
-    b.state.push(*[as_seen(b, result)][: b.step.pushes])
+    if (result := _without_errors(b, _invoke(b, link, words, template))) is not None:
+        b.state.push(*[as_seen(b, result)][: b.step.pushes])
+        b.walk.go_to(b.frame.index + 1)
     return True
+
+
+def _without_errors(b: Builder, result: Value) -> Value | None:
+    """Sends each error that the helper may have passed on to its handler."""
+    while passed := next((x for x in options_of(result) if is_virtual(x, "passed")), None):
+        assert type(passed) is Virtual
+        if type(result) is not Union:
+            catching.take_passed(b, passed)
+            return None
+        state, site = b.state, b.site
+        is_other = b.binary("icmp ne", result.tag, result.options.index(passed))
+        others, b.block = b.branch(is_other, likely=True)
+        b.state = state.copy()
+        catching.take_passed(b, fenced(b, passed))  # type: ignore[arg-type]
+        b.block, b.state, b.site = others, state, site
+        result = _without(b, result, passed)
+    return result
 
 
 def forward(b: Builder, link: Link) -> bool | None:
     """Makes a function's start no more than a call of the code that it has as a helper."""
     frame = b.frame
+    if any(is_virtual(each, "passed") for each in options_of(link.interface.result)):
+        return None
     arguments = _arguments(b, link.script, frame.function, frame.slots[: link.script.parameters])
     if (words := _words_for(b, link, arguments)) is None:
         return None

@@ -7,7 +7,7 @@ it does not apply. It makes all its checks before its one effect.
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from ..frontend.script import Script
@@ -51,7 +51,7 @@ class Raised(NamedTuple):
     """The same for a step that always raises."""
 
     cls: type[BaseException]
-    arguments: Sequence[Value]
+    error: Value
 
 
 def instruction(*names: str) -> Callable[[R], R]:

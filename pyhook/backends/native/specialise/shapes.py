@@ -95,7 +95,7 @@ class Describer:
             return _RAISED, value.detail, self._word(items[0].part), *map(self.shape, items[1:])
         shapes = list(map(self.shape, items))
         if kind == "unwound":
-            return _UNWOUND, value.detail[0].address, value.detail[1], *shapes
+            return _UNWOUND, *shapes
         if kind == "handled":
             return _HANDLED, *shapes
         if kind == "instance":

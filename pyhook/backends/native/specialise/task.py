@@ -59,6 +59,7 @@ class Task:
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
+        self.generic_turns: set[Script] = set()  # stand-ins that only pass on a generic turn
         self.framed: set[Script] = set()  # as the feedback has them, but found with no profile
         self.virtual_errors: set[tuple[Script, int]] = set()  # where they are raised
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
@@ -107,6 +108,13 @@ class Task:
         """In steps that run."""
         runs = self.runs(script)
         return len(runs) - runs.count(0) if runs[0] else len(runs)
+
+    def note_turn(self, stand_in: Script) -> None:
+        """If its source has no typed form, the iterator's own turn takes less time."""
+        sites = (index for script, index in self.generic_sites if script is stand_in)
+        if any(stand_in.steps[each].name == "FOR_ITER" for each in sites):
+            self.is_settled &= stand_in in self.generic_turns
+            self.generic_turns.add(stand_in)
 
     def drop_graphs(self, kept: Container[object] = ()) -> None:
         builders, self.builders = self.builders, []

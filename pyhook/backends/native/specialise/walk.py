@@ -218,6 +218,9 @@ class Walk:
         if b.task.virtual_errors:
             if catching.raise_again(b):
                 return
+            if catching.load_for_attribute(b):
+                self._next()
+                return
             catching.require_real_operands(b)
         if not self._is_patient():
             b.before_effect(0)
@@ -235,7 +238,7 @@ class Walk:
             return
         result = self._typed()
         if type(result) is Raised:
-            catching.raise_virtually(b, result.cls, result.cls, *result.arguments)
+            catching.raise_virtually(b, *result)
         elif result is LEAVE or (b.is_unseen and (result is None or type(result) is Inline)):
             self._leave("unseen" if b.is_unseen else "rare")
         elif type(result) is Inline:
@@ -342,9 +345,8 @@ class Walk:
             b.before_effect()
         if call.is_native:
             if helpers.call_natively(b, call, Walk):
-                if b.block.end is None:
-                    self._next()
-            elif self._script.is_counted:
+                return
+            if self._script.is_counted:
                 self._execute()
             else:  # A protocol's call has no generic form, so its caller has to be built again.
                 b.task.is_settled = False
@@ -380,7 +382,7 @@ class Walk:
                 self.go_to(step.target)
             elif step.name == "CALL" and getattr(value, "constant", None) is ENDED:
                 self._pop_frame()
-                catching.raise_virtually(b, StopIteration, StopIteration)
+                catching.raise_virtually(b, StopIteration, catching.unmade(b, StopIteration))
             elif step.name == "LOAD_METHOD":
                 self._pop_frame(*([value, NULL] if CALLABLE_FIRST else [NULL, value]))
                 place = int(not CALLABLE_FIRST)
@@ -558,6 +560,7 @@ class Walk:
             for rule in () if b.is_unseen else INSTRUCTIONS["next item"]:
                 if call := b.attempt(rule, b, top):
                     self._inline(call)
+                    b.task.note_turn(call.script)
                     return True
 
             def drop() -> None:

@@ -105,3 +105,29 @@ def test_a_number_that_is_passed_on_is_one_object(function, start):
     assert compiled(function)(start) == expected
     fast = profiled(function, start, forces_exits=True)
     assert all(each == expected for each in each_exit(lambda: fast(start), most=150))
+
+
+NO_DEGREE = float("-inf")
+
+
+def _degree(terms):
+    return len(terms) - 1 if terms else NO_DEGREE
+
+
+@pytest.mark.parametrize(
+    "highest",
+    [
+        lambda rows: max(_degree(each) for each in rows),
+        lambda rows: max(_degree(rows[0]), _degree(rows[1])),
+        lambda rows: _stored_over_a_float(rows)[0],
+    ],
+)
+def test_an_infinity_with_a_name_is_still_that_object_after_max(highest):
+    fast = profiled(lambda: [highest([[], []]), highest([[1], []])])
+    assert fast()[0] is NO_DEGREE
+
+
+def _stored_over_a_float(rows):
+    found = [len(rows) / 3]
+    found[0] = max(_degree(rows[0]) * 1.0, NO_DEGREE) if rows[0] else _degree(rows[1])
+    return found
