@@ -74,7 +74,7 @@ def hide_functions(space: dict[str, Any]) -> None:
                 function.__code__ = code.replace(co_code=_assemble([("NOP", 0)]) + code.co_code[2:])
 
 
-def omit_instruction(function: FunctionType, name: str) -> None:
+def omit_instruction(function: Any, name: str) -> None:
     """For one that has no cache, and leaves the stack as deep as it was."""
     code = bytearray(function.__code__.co_code)
     for each in dis.get_instructions(function):

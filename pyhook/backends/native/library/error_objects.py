@@ -41,7 +41,7 @@ def _set_arguments(b: Builder, arguments: Value, error: Value) -> Value:
     return b.constant(None)
 
 
-@function(*(each.__init__ for each in PLAIN))  # type: ignore[misc]
+@function(*(each.__init__ for each in PLAIN))
 def _initialise(b: Builder, error: Value, /, *given: Value) -> Value | None:
     base = b.callee.__objclass__
     return initialise(b, base, error, list(given)) if containers.is_a(error, base) else None

@@ -455,7 +455,7 @@ class Builder(Emitter):
     def index(self, value: Value, reason: str = "overflow") -> Op:
         """An integer of any type but bool, as a machine word."""
         if type(value) is Union:
-            *others, result = (self.index(each, reason) for each in value.options)
+            *others, result = (self._index_in(value, each, reason) for each in value.options)
             for tag, word in enumerate(others):
                 result = self.select(self.binary("icmp eq", value.tag, tag), word, result)
             return result
@@ -467,6 +467,18 @@ class Builder(Emitter):
         if (number.family, number.bits) == ("u", 64):
             self.check(self.binary("icmp sge", word, 0), "overflow")
         return word
+
+    def _index_in(self, union: Union, option: Value, reason: str) -> Op:
+        """An object's pointer is null under another tag, so only its own may lead to it."""
+        if type(option) is not Boxed:
+            return self.index(option, reason)
+
+        def read() -> Value:
+            fenced = Boxed(self.here(option.pointer), option.guesses, option.origins)
+            return self.integer(self.index(fenced, reason))
+
+        is_this = self.binary("icmp eq", union.tag, union.options.index(option))
+        return self.index(self.choose(is_this, read, lambda: self.integer(0)))
 
     def small_int(self, value: Value) -> Op:
         """An exact `int` as a machine word, unless one here has been too large."""
