@@ -8,6 +8,7 @@
 
 #include "cpython/dates.h"
 #include "cpython/sre.h"
+#include "cpython/tables.h"
 
 namespace pyhook::cpython {
 namespace {
@@ -73,13 +74,27 @@ PyObject* referent(PyObject* object) noexcept {
   return found != Py_None && Py_REFCNT(found) > 0 ? found : object;
 }
 
-// Where one is an exact dict, and the sizes or the classes tell.
-Answer equal_to_dict(PyObject* dict, PyObject* other) noexcept {
-  if (!PyDict_CheckExact(other)) {
-    return kind_of(other) != Kind::other && !PyDict_Check(other) ? kNo : kUnknown;
+// Where one is an exact dict. CPython looks up the keys of the left one in the right one.
+Answer equal_dicts(PyObject* one, PyObject* other, int depth) noexcept {
+  if (PyObject* const odd = PyDict_CheckExact(one) ? other : one; !PyDict_CheckExact(odd)) {
+    return kind_of(odd) != Kind::other && !PyDict_Check(odd) ? kNo : kUnknown;
   }
-  const Py_ssize_t size = PyDict_GET_SIZE(dict);
-  return size != PyDict_GET_SIZE(other) ? kNo : size == 0 ? kYes : kUnknown;
+  if (PyDict_GET_SIZE(one) != PyDict_GET_SIZE(other)) {
+    return kNo;
+  }
+  for (Py_ssize_t position = 0; depth < kDeepest;) {
+    const auto [key, value] = next_in_dict(one, position);
+    if (value == nullptr) {
+      return kYes;
+    }
+    const auto found = is_plain(key, Use::key) ? find_in_dict(other, {key, 0}) : DictEntry{};
+    const Answer same =
+        found.is_found == kYes ? plain_equal(value, found.value, depth + 1) : found.is_found;
+    if (same != kYes) {
+      return same;
+    }
+  }
+  return kUnknown;
 }
 
 Answer ask(PyObject* one, PyObject* other, int relation) noexcept {
@@ -192,7 +207,7 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
                   std::string_view(PyBytes_AS_STRING(other), Py_SIZE(other)));
   }
   if (PyDict_CheckExact(one) || PyDict_CheckExact(other)) {
-    return PyDict_CheckExact(one) ? equal_to_dict(one, other) : equal_to_dict(other, one);
+    return equal_dicts(one, other, depth);
   }
   if (referent(one) != one && referent(one) == referent(other) && PyWeakref_CheckRefExact(other) &&
       kind_of(referent(one)) == Kind::identity) {

@@ -72,7 +72,8 @@ bool is_always_quiet(const PyTypeObject* type) noexcept {
   return std::ranges::find(kTypes, type) != kTypes.end() || name.starts_with("collections.") ||
          name.starts_with("_collections.") || name.starts_with("itertools.") ||
          name.starts_with("operator.") || type == &_PyWeakref_RefType || name == "array.array" ||
-         name == "re.Match" || name == "types.SimpleNamespace" || name == "str_ascii_iterator" ||
+         name.starts_with("dict_reverse") || name == "functools.partial" || name == "re.Match" ||
+         name == "types.SimpleNamespace" || name == "str_ascii_iterator" ||
          name == "method-wrapper" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type;
 }
 
@@ -190,7 +191,8 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
   } else if (type == &PyListIter_Type || type == &PyTupleIter_Type) {
     free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
   } else if (type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
-             type == &PyDictIterItem_Type || type == &PySetIter_Type) {
+             type == &PyDictIterItem_Type || type == &PySetIter_Type ||
+             type == &PyDictRevIterKey_Type || type == &PyDictRevIterValue_Type) {
     auto* const iterator = reinterpret_cast<cpython::TableIterator*>(object);
     free_with_parts(run, object, depth, iterator->table, iterator->pair());
   } else if (type == &PyDictKeys_Type || type == &PyDictValues_Type || type == &PyDictItems_Type) {

@@ -105,6 +105,12 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
     auto* const over = reinterpret_cast<TableIterator*>(iterator);
     return is_in_step(over, turns) && pin_items(over->pair(), pins) && pins.add(over->table);
   }
+  if (type == &PyDictRevIterKey_Type || type == &PyDictRevIterValue_Type ||
+      type == &PyDictRevIterItem_Type) {
+    auto* const over = reinterpret_cast<TableIterator*>(iterator);
+    return (over->table == nullptr || PyDict_GET_SIZE(over->table) == over->size) &&
+           pin_items(over->pair(), pins) && pins.add(over->table);
+  }
   if (type == &PyRangeIter_Type || type == &PyLongRangeIter_Type || combining_kind(type) >= 0) {
     return true;
   }
@@ -187,14 +193,11 @@ PyObject* take_item(PyObject* iterator) noexcept {
   return has_more ? elements_of(over->sequence)[over->index++] : nullptr;
 }
 
-// The same for one over a list that goes either way.
-PyObject* take_any_item(PyObject* iterator) noexcept {
-  if (!Py_IS_TYPE(iterator, &PyListRevIter_Type)) {
-    return take_item(iterator);
-  }
+// The same for one that goes backwards over a list.
+PyObject* take_reversed(PyObject* iterator) noexcept {
   auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
-  const bool has_more =
-      over->sequence != nullptr && over->index >= 0 && over->index < Py_SIZE(over->sequence);
+  const bool has_more = Py_IS_TYPE(iterator, &PyListRevIter_Type) && over->sequence != nullptr &&
+                        over->index >= 0 && over->index < Py_SIZE(over->sequence);
   return has_more ? items_of(over->sequence)[over->index--] : nullptr;
 }
 
@@ -252,7 +255,7 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
     }
     return end;
   }
-  if (PyObject* const item = take_any_item(iterator)) {
+  if (PyObject* const item = take_reversed(iterator)) {
     return Ref::borrow(item).release();
   }
   if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
@@ -275,6 +278,15 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
       return item != nullptr ? item : end;
     }
   }
+  if (Py_IS_TYPE(iterator, &PyDictRevIterKey_Type) ||
+      Py_IS_TYPE(iterator, &PyDictRevIterValue_Type)) {
+    const auto* const over = reinterpret_cast<TableIterator*>(iterator);
+    if (over->table != nullptr && Py_REFCNT(over->table) > 1 &&
+        PyDict_GET_SIZE(over->table) == over->size) {
+      PyObject* const item = Py_TYPE(iterator)->tp_iternext(iterator);
+      return item != nullptr ? item : end;
+    }
+  }
   if (Py_IS_TYPE(iterator, &PyCallIter_Type)) {
     Ref match = Ref::steal(regex::next_match(*run, iterator));
     return match.get() != Py_None ? match.release() : end;
@@ -284,7 +296,8 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
   }
   if (auto* const numbered = reinterpret_cast<Enumerate*>(iterator);
       Py_IS_TYPE(iterator, &PyEnum_Type) && numbered->index < kAll) {
-    if (PyObject* const item = take_any_item(numbered->iterator)) {
+    PyObject* const forwards = take_item(numbered->iterator);
+    if (PyObject* const item = forwards != nullptr ? forwards : take_reversed(numbered->iterator)) {
       run->note_allocation();
       return or_abort(cpython::new_tuple(
           std::array{or_abort(cpython::new_int(numbered->index++)), Ref::borrow(item).release()}));
@@ -343,7 +356,31 @@ PyObject* behind_next(PyObject* wrapper) noexcept {
   return is_next ? iterator : nullptr;
 }
 
-const Routines kRoutines{symbol("behind_next", behind_next), symbol("empty_result", empty_result),
+// These two take the reference to the table.
+PyObject* box_view(Run* run, PyTypeObject* type, PyObject* dict) noexcept {
+  run->note_allocation();
+  PyObject* const view = or_abort(cpython::allocate_container(type, type->tp_basicsize));
+  *reinterpret_cast<PyObject**>(view + 1) = dict;
+  cpython::track(view);
+  return view;
+}
+
+// The type is that of a view, or else `set`. A subclass's own `__iter__` has no say any more.
+PyObject* box_scanning(Run* run, PyTypeObject* type, PyObject* table, Word size, Word position,
+                       Word left) noexcept {
+  const Allocating allocating(run);
+  const Ref source = Ref::steal(type == &PySet_Type ? table : box_view(run, type, table));
+  auto* const iterator = reinterpret_cast<TableIterator*>(or_abort(type->tp_iter(source.get())));
+  iterator->size = size;
+  iterator->position = position;
+  iterator->left() = left;
+  return &iterator->head;
+}
+
+const Routines kRoutines{symbol("box_view", box_view),
+                         symbol("box_scanning", box_scanning),
+                         symbol("behind_next", behind_next),
+                         symbol("empty_result", empty_result),
                          symbol("iterate_over_all", iterate_over_all),
                          symbol("iterator_next", iterator_next),
                          symbol("iterator_next_or", iterator_next_or)};

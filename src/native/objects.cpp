@@ -284,6 +284,20 @@ Word store_attribute(Run* run, cpython::NameCache* cache, PyObject* object,
   return static_cast<Word>(add_first_value(cache, object, value));
 }
 
+// Only an atom over another that the class itself holds.
+Word store_in_class(PyObject* cls, PyObject* name, PyObject* value) noexcept {
+  if (!PyType_Check(cls) || Py_TYPE(cls)->tp_setattro != PyType_Type.tp_setattro ||
+      !cpython::has_flag(cpython::as_type(cls), Py_TPFLAGS_HEAPTYPE) ||
+      cpython::class_lookup(Py_TYPE(cls), name) != nullptr) {
+    return 0;
+  }
+  cpython::NameCache key{.name = name};
+  PyObject* const old = find_item(&key, cpython::as_type(cls)->tp_dict);
+  return old != nullptr && is_atom(old) && is_atom(value)
+             ? succeeded(PyType_Type.tp_setattro(cls, name, value))
+             : 0;
+}
+
 // Only where the object has no dict of its own.
 Word delete_attribute(Run* run, cpython::NameCache* cache, PyObject* object) noexcept {
   PyObject* const* const slot = find_attribute_slot(cache, object);
@@ -351,6 +365,7 @@ const Routines kRoutines{
     symbol("fill_slot", fill_slot),
     symbol("store_global", store_global),
     symbol("store_attribute", store_attribute),
+    symbol("store_in_class", store_in_class),
     symbol("set_attribute", set_attribute),
     symbol("new_container", new_container),
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import types
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..specialise.builder import Builder
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
-from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator
+from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, number_guess
 from . import calls, containers, owners, slots
 from .attributes import PLAIN, all_use, find_slot, text_of, through_property
 
@@ -73,6 +74,19 @@ def _store_in_any_class(b: Builder, value: Value, owner: Value) -> Value | None:
     if type(owner) is not Boxed or owner.guesses or not has_run or is_often_computed(b):
         return None
     return _store_by_routine(b, b.name_cache(b.step.value, b.site), b.step.value, owner, value)
+
+
+@instruction("STORE_ATTR")
+def _store_in_class(b: Builder, value: Value, owner: Value) -> Value | None:
+    """A number over another, as for a counter, touches nothing that code assumes of the class."""
+    name = b.step.value
+    if type(owner) is not Boxed or not containers.is_a(owner, type) or name.startswith("__"):
+        return None
+    if not number_guess(value) or not all_use(owner, "__setattr__", type):
+        return None
+    operands = owner.pointer, b.object(sys.intern(name)), *boxing.lend(b, value)
+    containers.change(b, "store_in_class", *operands, writes=named(name) | TABLES, frees=True)
+    return NULL
 
 
 def _store_by_routine(b: Builder, cache: Op, name: str, owner: Value, value: Value) -> Value:

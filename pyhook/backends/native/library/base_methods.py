@@ -11,8 +11,11 @@ from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import function, instruction
 from ..specialise.values import Boxed, Value, is_none, is_virtual
-from . import characters, containers, int_subclasses, numbers, sequences, strings
+from . import calls, characters, containers, int_subclasses, iterators, numbers, sequences, strings
 
+_CONTAINERS: tuple[Any, ...] = (
+    list, tuple, str, bytes, dict, *containers.SETS, containers.DEQUE, *containers.VIEWS,
+)  # fmt: skip
 _ON_INTS = {getattr(int, f"__{v}__"): k for k, v in BINARY.items() if k not in ("@", "**")}
 _RELATIONS = {
     getattr(cls, f"__{name}__"): symbol
@@ -24,16 +27,36 @@ _RELATIONS = {
 def _as_base(b: Builder, value: Value) -> Value:
     """It passes for an instance of the callee's class. The result is only for a rule's own use."""
     base, cls = b.callee.__objclass__, class_guess(value)
-    if cls is base:
+    if cls is base and type(value) is not Boxed:
         return value
     if type(value) is not Boxed or cls is None or not classes.derives(cls, base):
         raise Unsupported
-    return Boxed(b.narrow(value, cls), (Guess(base),), value.origins, base)
+    guesses = tuple(containers.guesses_of(value))
+    return Boxed(
+        b.narrow(value, cls), guesses if cls is base else (Guess(base),), value.origins, base
+    )
 
 
-@function(list.__len__, tuple.__len__, str.__len__)
-def _length(b: Builder, value: Value, /) -> Value:
-    return b.integer(sequences.open_sequence(b, _as_base(b, value)).size)
+@function(*(each.__len__ for each in _CONTAINERS))
+def _length(b: Builder, value: Value, /) -> Any:
+    return calls.dispatch(b, b.constant(len), [_as_base(b, value)], {})
+
+
+@function(*(each.__iter__ for each in _CONTAINERS))
+def _iterate(b: Builder, value: Value, /) -> Value | None:
+    """An exit makes the iterator with the builtin's own method only for these four."""
+    base = b.callee.__objclass__
+    if class_guess(value) is not base and base not in (list, tuple, dict, set):
+        return None
+    return iterators.iterate(b, _as_base(b, value))
+
+
+@function(*(each.__hash__ for each in (int, float, str, bytes, tuple)))
+def _hash(b: Builder, value: Value, /) -> Any:
+    base = b.callee.__objclass__
+    if class_guess(value) is not base:
+        return None
+    return calls.dispatch(b, b.constant(hash), [_as_base(b, value)], {})
 
 
 @function(list.__getitem__, tuple.__getitem__)
@@ -82,6 +105,15 @@ def _length_of_text(b: Builder, text: Value, /) -> Value | None:
     if not _is_subclass_of_str(text):
         return None
     return b.integer(b.load("i64", _any_text(b, text, "__len__"), "str.size"))
+
+
+@instruction("CONTAINS_OP")
+def _has_part(b: Builder, part: Value, text: Value) -> Value | None:
+    if not _is_subclass_of_str(text) or class_guess(part) is not str:
+        return None
+    operands = _any_text(b, text, "__contains__"), containers.exact_pointer_to(b, part, str)
+    answer = b.call("text_has_part", "i64", *operands)
+    return b.boolean(b.binary("icmp eq" if b.step.argument else "icmp ne", answer, 0))
 
 
 @instruction("BINARY_SUBSCR")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from pyhook.compiler import class_lookup, unwrap
@@ -82,6 +82,9 @@ def _options(b: Builder, key: Value, reverse: Value | None = None) -> tuple[Valu
 
 def _source(b: Builder, value: Value) -> Value:
     """The loop that takes a generator expression starts it."""
+    if type(value) is Boxed and class_guess(value) in (GeneratorType, map, filter):
+        b.narrow(value, class_guess(value))
+        return value
     return value if is_virtual(value, "generator") else iterators.iterate(b, value)
 
 
@@ -236,6 +239,21 @@ def _get_item(b: Builder, getter: Boxed, given: list[Value]) -> Inline | None:
         pointers = [b.load("ptr", first, 8 * place) for place in range(count)]
     indices = (Boxed(each, containers.parts_of(getter), is_safe=True) for each in pointers)
     return enter(b, _GETTERS[count], *given, *indices)
+
+
+@function(functools.partial)
+def _make_partial(b: Builder, callee: Value, /, *given: Value) -> Value | None:
+    """One over another would take that apart, which may run Python."""
+    if class_guess(callee) not in (FunctionType, MethodType, BuiltinFunctionType):
+        return None
+    callee, *given = boxing.storable(b, callee, *given)  # type: ignore[assignment]
+    first = containers.exact_pointer_to(b, callee, class_guess(callee))
+    operands = containers.calling(b, b.callee, first, *boxing.lend(b, *given))
+    made = containers.make(b, functools.partial, (), "call_builtin", *operands)
+    parts = {"func": callee, "args": Virtual("tuple", *given)}
+    made.guesses[0].parts |= {name: guesses_for(each) for name, each in parts.items()}
+    made.guesses[0].parts["keywords"] = (containers.with_keys({}),)
+    return made
 
 
 def _call_partial(b: Builder, partial: Boxed, given: list[Value], /, **named: Value) -> Any:

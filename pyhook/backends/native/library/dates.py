@@ -46,6 +46,7 @@ _METHODS = {
         "to_integral_value",
     ],
 }
+_MAKERS = "combine", "fromisocalendar", "fromisoformat", "fromordinal"
 _UNARY = {"UNARY_NEGATIVE": operator.neg, "TO_BOOL": operator.truth}
 
 
@@ -72,6 +73,14 @@ def _constructor_or_method(callee: Any) -> Any:
         return direct.rule_for(callee, Terms(kind, _PARTS if kind == DATE else _DECIMALS | STR))
     parts = _PARTS if kind == DATE else _DECIMALS | FLOAT | STR
     return direct.rule_for(callee, Terms(parts, parts & ~STR, cls))
+
+
+@FINDERS.append
+def _class_method(callee: Any) -> Any:
+    cls = callee.__self__ if type(callee) is types.BuiltinFunctionType else None
+    if type(cls) is not type or direct.kind_of(cls) != DATE or callee.__name__ not in _MAKERS:
+        return None
+    return direct.rule_for(callee, Terms(_PARTS | STR, _PARTS, cls))
 
 
 @instruction("BINARY_OP")

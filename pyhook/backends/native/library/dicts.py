@@ -10,7 +10,7 @@ from typing import Any
 from pyhook.compiler import MISSING, class_lookup
 
 from ..frontend import callers
-from ..ir.graph import NAMES, STRUCTURE, TABLES, Op, named
+from ..ir.graph import FRAMES, NAMES, STRUCTURE, TABLES, Op, named
 from ..ir.types import FLOAT, INT
 from ..specialise import boxing, classes, comparing, identity
 from ..specialise.builder import Builder
@@ -235,14 +235,11 @@ def _update_by_keywords(b: Builder, table: Value, /, **named: Value) -> Value | 
 
 @instruction("COMPARE_OP")
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
-    """For dicts whose sizes tell, such as in `options == {}`."""
     if b.step.value not in ("==", "!="):
         return None
-    pointers = (exact_pointer_to(b, each, dict) for each in (left, right))
-    one, other = (b.load("i64", each, "object.size", STRUCTURE | TABLES) for each in pointers)
-    is_same = b.binary("icmp eq", one, other)
-    b.check(b.any(b.negate(is_same), b.binary("icmp eq", one, 0)), "element")
-    return b.boolean(is_same if b.step.value == "==" else b.negate(is_same))
+    pointers = [exact_pointer_to(b, each, dict) for each in (left, right)]
+    answer = b.call("operator_equal", "i64", *pointers, writes=FRAMES)
+    return containers.truth_of(b, answer, b.step.value == "!=")
 
 
 @instruction("DICT_UPDATE")

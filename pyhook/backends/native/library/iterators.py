@@ -193,7 +193,7 @@ def _next(b: Builder, iterator: Value, default: Value | None = None, /) -> Value
 
 @function(reversed)
 def _reversed(b: Builder, value: Value, /) -> Value | None:
-    if class_guess(value) is containers.DEQUE:
+    if class_guess(value) in scans.REVERSED_REALLY:
         return scans.make_real(b, reversed, value)
     if is_mutable(class_guess(value) or list):
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import binascii
 import cmath
 import contextvars
@@ -16,14 +17,15 @@ import time
 import types
 from typing import Any
 
-from ..frontend.steps import CALLABLE_FIRST
+from pyhook.compiler import class_lookup
+
 from ..ir.graph import DATA, FRAMES, STRUCTURE
 from ..specialise import boxing, identity
 from ..specialise.builder import Builder, class_guess
-from ..specialise.guesses import WIDE
-from ..specialise.registry import FINDERS, function, instruction
-from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, number_guess
-from . import adaptors, containers, dicts, direct, packing
+from ..specialise.guesses import WIDE, is_mutable
+from ..specialise.registry import FINDERS, function, instruction, rules_for
+from ..specialise.values import Boxed, Scalar, Value, guesses_for, number_guess
+from . import adaptors, containers, dicts, direct, methods, packing
 from .direct import (
     ANY,
     BYTES,
@@ -55,6 +57,7 @@ _NUMBERS = _NUMBER | TUPLE | LIST
 _PRINTED = STR | _NUMBER | NONE | TUPLE | LIST | _QUIET_BYTES
 _COMPARED = STR | _ANY_NUMBER | NONE | TUPLE | _QUIET_BYTES
 _MOST_SPLIT = 4
+_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
 
 # Methods of strings and bytes
 
@@ -142,6 +145,7 @@ for _result, _names in {
     bool: "isclose isfinite isinf isnan",
 }.items():
     allow_methods(cmath, _names, Terms(_NUMBER | COMPLEX, _NUMBER | COMPLEX, _result))
+allow(_thread.get_ident, Terms(0, 0, int))
 allow(sys.intern, Terms(STR, 0, str))
 allow(os.fspath, Terms(STR, 0, str))
 allow(contextvars.ContextVar.get, Terms(ANY))
@@ -191,14 +195,16 @@ def _unicode_property(callee: Any) -> Any:
 def _method(b: Builder, owner: Value) -> list[Value] | None:
     """Of a number, or of a builtin class."""
     name, cls = b.step.value, int if direct.is_huge(owner) else class_guess(owner)
-    if cls in (int, float, complex) and type(vars(cls).get(name)) is types.MethodDescriptorType:
+    if cls in (int, float, complex) and type(vars(cls).get(name)) in _METHODS:
         if type(owner) is Boxed:
             b.narrow(owner, cls)
         return [b.constant(vars(cls)[name]), owner] if type(owner) in (Boxed, Scalar) else None
-    for method in _CLASS_METHODS if cls is type and type(owner) is Boxed else ():
-        if method.__name__ == name and b.identify(owner) is method.__self__:  # type: ignore[arg-type]
-            return [b.constant(method), NULL] if CALLABLE_FIRST else [NULL, b.constant(method)]
-    return None
+    if cls is not type or type(owner) is not Boxed or is_mutable(builtin := b.identify(owner)):
+        return None
+    if type(class_lookup(builtin, name)) is not types.ClassMethodDescriptorType:
+        return None
+    method = getattr(builtin, name)
+    return methods.call_slots(b.constant(method)) if rules_for(method) else None
 
 
 @function(callable)

@@ -114,7 +114,7 @@ def source_of(b: Builder, value: Value) -> tuple[Op, tuple[Guess, ...]]:
 
 def _make(b: Builder, sources: list[Value], callee: Value | None, *rest: Value) -> Value | None:
     cls = b.callee
-    is_needed = any(is_lazy(each) or _runs_python(each) for each in sources)
+    is_needed = callee or any(is_lazy(each) or _runs_python(each) for each in sources)
     if not is_needed or any(is_virtual(each, "suspended") for each in sources):
         return None
     *sources, real = boxing.with_real_iterators(b, *sources, callee or b.constant(None))

@@ -48,6 +48,7 @@ _SOURCES: tuple[Any, ...] = (
     *(f({}) for f in VIEWS.values()),
 )
 OVER_CONTAINERS = {type(iter(each)) for each in _SOURCES}
+REVERSED_REALLY = DEQUE, dict, *VIEWS  # `reversed` has no virtual form for these.
 CALLING = type(iter(int, 0))  # Of these, only `finditer`'s can be advanced.
 ORDERED: type = type(iter(collections.OrderedDict()))
 # Nothing can tell beforehand that all their turns will do without the interpreter.
@@ -55,7 +56,8 @@ STEPWISE = CALLING, ORDERED
 # src/native/iterators.cpp has the same list.
 _REAL: set[type] = {
     *STEPWISE,
-    *OVER_CONTAINERS, type(reversed([])), type(reversed(DEQUE())), reversed,
+    *OVER_CONTAINERS, type(reversed([])), reversed,
+    *(type(reversed(each)) for each in _SOURCES if type(each) in REVERSED_REALLY),
     enumerate, zip, itertools.chain, itertools.islice, *_COMBINING, itertools.count,
     itertools.repeat, itertools.cycle, itertools.zip_longest, itertools.pairwise,
 }  # fmt: skip

@@ -409,6 +409,8 @@ def insert(b: Builder, target: Value, index: Value, item: Value, /) -> Value | N
 
 
 def _add(b: Builder, routine: str, *where: Op, item: Value) -> Value:
+    if is_virtual(item, "indexing", "counting", "scanning"):
+        (item,) = boxing.with_real_iterators(b, item)
     item = identity.for_storing(b, item)
     b.before_effect()
     b.anchor()

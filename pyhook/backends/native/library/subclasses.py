@@ -29,6 +29,11 @@ def _make(b: Builder, cls: type, items: Iterable[Guess], maker: Any, *operands: 
     return made
 
 
+@function(object)
+def _new_mark(b: Builder, /) -> Value:
+    return containers.make(b, object, (), "call_builtin", *containers.calling(b, object))
+
+
 def class_for_new(b: Builder, wanted: Value) -> type | None:
     """The program's class, unless it has a finaliser, since an exit may make an instance again."""
     cls = b.identify(wanted) if type(wanted) is Boxed else None

@@ -94,6 +94,11 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
         return _make(b, "box_generator", *(own(b, each) for each in parts))
     if kind == "indexing" and getattr(parts[0], "checked", None) in (list, tuple, str, bytes):
         return _make(b, "box_indexing", b.object(parts[0].checked), own(b, parts[0]), parts[1].part)
+    if kind in ("entries", "scanning"):
+        cls = type(value.detail({})) if value.detail else set
+        words = (each.part for each in parts[1:])
+        routine = "box_view" if kind == "entries" else "box_scanning"
+        return _make(b, routine, b.object(cls), own(b, parts[0]), *words)
     if kind in ("counting", "range"):
         return _make(b, f"box_{kind}", *(each.part for each in parts))
     if kind == "unwound":

@@ -149,6 +149,8 @@ def by_class(b: Builder, execute: Execute) -> bool:
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
         is_callee = is_call and value is operands[operands[0] is NULL]
         guesses = value.guesses if type(value) is Boxed else ()
+        if step.name in ("LOAD_ATTR", "LOAD_METHOD"):  # Classes are told apart as callees are.
+            is_callee = all(issubclass(x.cls, type) and _is_unique(x) for x in guesses)
         ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
         if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
             continue

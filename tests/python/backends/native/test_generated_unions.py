@@ -138,7 +138,7 @@ def test_generated(seed):
         space["make_boxes"]()
         return repr(function())
 
-    is_forced = seed % 10 == 0
+    is_forced = seed % 10 == 1
     settings = QUICK._replace(warm_up=300, profiles_first=seed % 4 > 0, forces_exits=is_forced)
     fast, expected = with_settings(space["run"], settings), outcome(space["run"])
     for _ in range(25):
