@@ -19,7 +19,7 @@ from ..specialise.values import (
     is_none,
     is_virtual,
 )
-from . import callbacks, calls, iterators, scans
+from . import callbacks, calls, iterators, real_iterators, scans
 
 _CONSUMERS = {
     "GET_ITER", "CALL", "CALL_FUNCTION_EX", "PUSH_NULL", "UNPACK_SEQUENCE", "LIST_EXTEND",
@@ -45,6 +45,12 @@ def _map(b: Builder, callee: Value, first: Value, /, *others: Value) -> Value | 
         if is_plain and not boxing.identities_in(Virtual("tuple", *inner), MUTABLE)
         else None
     )
+
+
+@function(map, filter)
+def _keep(b: Builder, callee: Value, source: Value, /) -> Value | None:
+    """One that nothing consumes at once."""
+    return real_iterators.make(b, [source], callee)
 
 
 @instruction("mapped item")

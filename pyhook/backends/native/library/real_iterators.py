@@ -113,9 +113,13 @@ def source_of(b: Builder, value: Value) -> tuple[Op, tuple[Guess, ...]]:
 
 
 def _make(b: Builder, sources: list[Value], callee: Value | None, *rest: Value) -> Value | None:
+    is_needed = any(is_lazy(each) or _runs_python(each) for each in sources)
+    return make(b, sources, callee, *rest) if is_needed else None
+
+
+def make(b: Builder, sources: list[Value], callee: Value | None, *rest: Value) -> Value | None:
     cls = b.callee
-    is_needed = callee or any(is_lazy(each) or _runs_python(each) for each in sources)
-    if not is_needed or any(is_virtual(each, "suspended") for each in sources):
+    if any(is_virtual(each, "suspended") for each in sources):
         return None
     *sources, real = boxing.with_real_iterators(b, *sources, callee or b.constant(None))
     pointers, guesses = zip(*[source_of(b, each) for each in sources], strict=True)
