@@ -261,6 +261,9 @@ class Builder(Emitter):
             template = merging.join(template, value)
         if all(value is template for _, value in ends):
             return template
+        constants = {id(x.constant if type(x) is Boxed else MISSING) for _, x in ends}
+        if len(constants) == 1 and id(MISSING) not in constants:
+            return ends[0][1]
         rows = [merging.flatten(self, value, template) for self.block, value in ends]
         words = (
             column[0]

@@ -81,6 +81,13 @@ def _would_fail_on_none(b: Builder, is_split: bool) -> bool:
     return any(map(_is_likely_none, suspects)) and bool(is_split or has_run)
 
 
+def _marks(b: Builder) -> Hashable:
+    """A stand-in's caller knows these only as constants, so they must not be merged with items."""
+    slots = () if b.frame.script.is_counted else b.frame.slots
+    held = (getattr(each, "constant", None) for each in slots)
+    return tuple((i, x) for i, x in enumerate(held) if x is ENDED or x is SKIPPED)
+
+
 def _suspended(b: Builder) -> Virtual:
     """The generator whose frame is on top. The tag of a union must not hide a virtual object."""
     for index in range(len(b.frame.slots)):
@@ -174,7 +181,7 @@ class Walk:
             key = max(b.step.loop_end, self._index) + 0.5, -index
         if key not in self._edges:
             heapq.heappush(self._queue, key)
-        self._edges.setdefault(key, {}).setdefault(catching.apart(b), []).append((b.block, state))
+        self._edges.setdefault(key, {}).setdefault((catching.apart(b), _marks(b)), []).append((b.block, state))
 
     def _leave(self, reason: str) -> None:
         self.b.before_effect(0)

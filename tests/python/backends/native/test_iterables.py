@@ -365,3 +365,20 @@ def test_a_search_of_a_generator_asks_the_same_operand():
         return Asking("wanted") in (Asking("item") for _ in range(2)), Asking.log[:]
 
     profiled(run)
+
+
+class Indexed:
+    def __init__(self, held):
+        self.held = held
+
+    def __getitem__(self, index):
+        return self.held[index]
+
+
+def test_the_end_of_a_sequence_is_no_item_whichever_way_its_error_comes():
+    """A list's error is virtual and a range's is real, and the two ways meet before the end."""
+
+    def run(sources):
+        return [[item for item in Indexed(each)] for each in sources]  # noqa: C416
+
+    profiled(run, [[1, 2], range(2), (3,), range(0), []] * 4)
