@@ -392,7 +392,13 @@ PyObject* usual_name(PyObject* text) noexcept {
   if (PyUnicode_CHECK_INTERNED(text) != 0 || !is_ascii(text) || view(text).size() > kLongest) {
     return text;
   }
-  PyObject*& kept = names[std::hash<std::string_view>{}(view(text)) % names.size()];
+  // Names that are made at run time mostly share a prefix, so their ends tell them apart.
+  constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15;
+  std::uint64_t end = view(text).size();
+  for (const char each : view(text).substr(std::max<std::size_t>(end, 8) - 8)) {
+    end = std::rotl(end, 8) ^ static_cast<std::uint8_t>(each);
+  }
+  PyObject*& kept = names[(end * kMixer >> 48U) % names.size()];
   if (kept == nullptr || view(kept) != view(text)) {
     const Ref old = Ref::steal(std::exchange(kept, Ref::borrow(text).release()));
   }
@@ -495,9 +501,10 @@ PyObject* find_attribute(NameCache* cache, PyObject* object) noexcept {
     return *slot;
   }
   PyObject* const shared = known != nullptr ? known->in_class : nullptr;
-  const bool is_classes =
-      shared != nullptr && Py_TYPE(shared)->tp_descr_get == nullptr && surely_lacks(*known, object);
-  return is_classes ? shared : search_attribute(*cache, object);
+  if (shared == nullptr || !surely_lacks(*known, object)) {
+    return search_attribute(*cache, object);
+  }
+  return Py_TYPE(shared)->tp_descr_get == nullptr ? shared : nullptr;
 }
 
 PyObject* find_descriptor(NameCache* cache, PyObject* object) noexcept {

@@ -117,7 +117,7 @@ Activation* enter(Run* run, Word level, PyObject* function, Script* script, Step
   if (call != nullptr) {
     run->top->go_to(call);
   } else if (run->lazy_frames != nullptr) {
-    push_lazy_frames(*run);
+    push_lazy_frames(*run, true);
   }
   return &run->push(function, *script);
 }

@@ -13,6 +13,7 @@ struct LazyFrames {
   Word base;
   Word count;                    // of its frames, and of all the outer ones
   Activation* pushed = nullptr;  // the innermost frame, once they are there
+  bool is_loss = false;          // They would have been needed even with all callees compiled.
 };
 
 namespace {
@@ -100,9 +101,9 @@ void pop(Run& run, const LazyFrames& frames) noexcept {
 
 // As the generic form makes it, on the caller's own stack.
 [[gnu::noinline]] PyObject* call_with_frames(Run& run, Step& step, PyObject* const* operands,
-                                             const LazyFrames& frames) noexcept {
+                                             const LazyFrames& frames, bool is_left_out) noexcept {
   PyErr_Clear();  // The generic form will run out of memory too.
-  push_lazy_frames(run);
+  push_lazy_frames(run, is_left_out);
   run.top = frames.pushed;
   run.base = frames.base;
   run.top->clear_stack(step.depth - step.pops);
@@ -118,17 +119,19 @@ void pop(Run& run, const LazyFrames& frames) noexcept {
   Binding binding;
   const Variant* const variant = variant_for(run, step, operands + step.pops, binding);
   if (variant == nullptr) [[unlikely]] {
-    return call_with_frames(run, step, operands, frames);
+    const bool awaits_code = binding.script != nullptr && binding.script->variant == nullptr &&
+                             is_runnable(*run.kernel, *binding.script);
+    return call_with_frames(run, step, operands, frames, !awaits_code);
   }
   run.function = binding.function;
   PyObject* const result = variant->code(&run, variant->table.data(), binding.parameters);
   if (result == nullptr) [[unlikely]] {
-    push_lazy_frames(run);
+    push_lazy_frames(run, false);
     return finish_after_exit(run);
   }
   binding.release(run);
   if (run.has_finalisers != 0) [[unlikely]] {
-    push_lazy_frames(run);
+    push_lazy_frames(run, true);
   }
   return run.end_variant(0, result);
 }
@@ -151,7 +154,7 @@ bool are_in_use(const Run& run, const LazyFrames& frames) noexcept {
                                        PyObject* result) noexcept {
   run.top = frames.pushed != nullptr ? frames.pushed : frames.top;
   run.lazy_frames = frames.pushed != nullptr ? nullptr : frames.outer;
-  step.lazy_gain -= 2;
+  step.lazy_gain -= frames.is_loss ? 2 : 0;
   // It takes this long to lose what another compile costs.
   constexpr Word kMostLost = 4'000'000;
   if (result == nullptr || are_in_use(run, frames) || step.lazy_gain < -kMostLost) {
@@ -187,7 +190,7 @@ const Routines kRoutines{symbol("call_with_lazy_frames", call_with_lazy_frames)}
 
 }  // namespace
 
-void push_lazy_frames(Run& run) noexcept {
+void push_lazy_frames(Run& run, bool is_loss) noexcept {
   if (run.lazy_frames == nullptr) {
     return;
   }
@@ -199,6 +202,7 @@ void push_lazy_frames(Run& run) noexcept {
   for (; next != nullptr; next = next->outer) {
     run.top = next->top;
     push(run, *next);
+    next->is_loss = is_loss;
     next->pushed = std::exchange(run.top, nullptr);
   }
 }

@@ -7,6 +7,7 @@
 namespace pyhook::native {
 
 // Pushes those of all the calls that wait. The callee has no frame yet.
-void push_lazy_frames(Run& run) noexcept;
+// It `is_loss` unless compiling more may come to spare them.
+void push_lazy_frames(Run& run, bool is_loss) noexcept;
 
 }  // namespace pyhook::native

@@ -196,11 +196,15 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
   if (PyObject* const found = find_attribute(cache, object)) {
     return Ref::borrow(found).release();
   }
+  const Allocating allocating(run);
+  PyObject* const method = find_descriptor(cache, object);
+  if (kBinds && method != nullptr && PyFunction_Check(method) && object != Py_None) [[likely]] {
+    return or_clear(PyMethod_New(method, object));
+  }
   if (is_empty_slot(cache, object)) {
     return Ref::borrow(otherwise).release();
   }
-  const Allocating allocating(run);
-  if (PyObject* const method = find_descriptor(cache, object)) {
+  if (method != nullptr) {
     const bool is_plain =
         PyFunction_Check(method) ||
         ((Py_IS_TYPE(method, &PyMethodDescr_Type) || Py_IS_TYPE(method, &PyWrapperDescr_Type)) &&

@@ -171,7 +171,7 @@ struct Run {
     spares.clear();
   }
   // After a variant that began at this level has given its result.
-  PyObject* end_variant(Word level, PyObject* result) noexcept {
+  [[gnu::always_inline]] PyObject* end_variant(Word level, PyObject* result) noexcept {
     if (!temporaries.empty() || !spares.empty()) [[unlikely]] {
       drain();
     }

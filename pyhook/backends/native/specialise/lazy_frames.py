@@ -18,7 +18,7 @@ from .shapes import Describer, snapshot
 from .state import CURRENT, EMPTY
 from .values import NULL, Boxed, Union, Value, Virtual, has_iterator, options_of
 
-_MOST_LOST = 200_000  # Callees that are not compiled yet need frames too.
+_MOST_LOST = 200_000  # Callees may have generic forms only until their next compile.
 
 
 def are_enough(b: Builder) -> bool:
