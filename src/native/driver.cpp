@@ -39,6 +39,16 @@ class Marked {
   std::uintptr_t outer_;
 };
 
+// Whether to catch the calls that C code makes for the step. That takes as long as the step itself,
+// so one that has made none for long is only looked at now and then.
+bool is_watched(const Step& step) noexcept {
+  constexpr int kAlways = 128;
+  constexpr int kInterval = 7;
+  return step.special != Py_None &&
+         (step.reached != nullptr || step.is_intercepted || step.hooks_left < 0 ||
+          step.runs < kAlways || step.runs % kInterval == 0);
+}
+
 class Driver {
  public:
   // The run may be a caller's. That leaves nothing in it during a generic form, but its frames.
@@ -416,7 +426,7 @@ class Driver {
     const bool is_urgent = is_deep_ || (caller.script->is_fold && step.offset == 0);
     Binding binding;
     const Call call(step, top);
-    const bool is_builtin = PyCFunction_Check(call.callable) || PyType_Check(call.callable) ||
+    const bool is_builtin = PyCFunction_CheckExact(call.callable) || PyType_Check(call.callable) ||
                             Py_IS_TYPE(call.callable, &PyMethodDescr_Type);
     if (cpython::recursion_left(run_.thread) < kRecursionMargin ||
         !(is_builtin  ? binding.bind_fold(run_, step, call)
@@ -501,7 +511,7 @@ class Driver {
     if (step.form == for_iter_form && !is_hooked && step_into_turn(step, top[-1], outcome)) {
       return outcome;
     }
-    if (step.special == Py_None || is_deep_ || is_hooked) {
+    if (!is_watched(step) || is_deep_ || is_hooked) {
       outcome = step.form(run_, step, top);
     } else {
       const HookedStep hook(run_, step);

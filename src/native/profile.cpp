@@ -18,8 +18,15 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   const auto address = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
   PyTypeObject* const type = Py_TYPE(value);
   if (type == &PyLong_Type) {
+    if (cpython::digit_count(value) <= 1) {
+      return 0;
+    }
     const auto bits = static_cast<std::size_t>(_PyLong_NumBits(value));
     return std::ranges::count_if(kBits, [bits](std::size_t most) { return bits > most; });
+  }
+  if (type == &PyUnicode_Type || type == &PyList_Type || type == &PyDict_Type ||
+      type == &PyBool_Type || value == Py_None) {
+    return 0;
   }
   if (type == &PyFloat_Type) {
     return static_cast<std::uintptr_t>(std::isnan(PyFloat_AS_DOUBLE(value)));
@@ -37,7 +44,7 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   if (type == &PyMethod_Type) {
     return detail_of(PyMethod_GET_FUNCTION(value));
   }
-  if (PyCFunction_Check(value)) {
+  if (PyCFunction_CheckExact(value) || PyCMethod_CheckExact(value)) {
     return address(reinterpret_cast<PyCFunctionObject*>(value)->m_ml);
   }
   if (shared.numpy != nullptr && type == numpy_entry<PyTypeObject*>(kArrayType)) {
@@ -47,7 +54,7 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   if (type->tp_dealloc == shared.free_instance) {
     return static_cast<std::uintptr_t>(cpython::has_own_dict(value));
   }
-  if (is_adaptor(value)) {
+  if (type->tp_iternext != nullptr && is_adaptor(value)) {
     return 1;
   }
   return type->tp_call != nullptr || type == &PyModule_Type ? address(value) : 0;

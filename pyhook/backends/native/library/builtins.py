@@ -366,7 +366,7 @@ def _fold(b: Builder, source: Value, /) -> Value | Inline | None:
         b.expected = [Guess(list)]
         b.expected[0].parts[ITEMS] = (Guess(item),) if item else guess.part(ITEMS) if guess else ()
         return None
-    items = guess.part(ITEMS) if guess and guess.cls in (list, tuple) else [Guess(int)]
+    items = guess.part(ITEMS) if guess and issubclass(guess.cls, (list, tuple)) else [Guess(int)]
     if not items or not all(number_type(each.cls) for each in items):
         return None
     function, iterator = b.constant(folds.EACH), iterators.iterate(b, source)

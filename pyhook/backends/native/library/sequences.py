@@ -61,7 +61,9 @@ def as_builtin(b: Builder, value: Value, *names: str) -> Value:
         return value
     for base in (list, tuple):
         if issubclass(guess.cls, base) and classes.inherits(b, guess.cls, base, *names):
-            return Boxed(b.narrow(value, guess.cls), (Guess(base),), value.origins, base)
+            builtin = Guess(base)
+            builtin.parts[ITEMS] = guess.part(ITEMS)
+            return Boxed(b.narrow(value, guess.cls), (builtin,), value.origins, base)
     return value
 
 
@@ -358,8 +360,12 @@ def _unpack(b: Builder, value: Value) -> list[Value] | None:
 @instruction("BUILD_TUPLE")
 def _build_tuple(b: Builder, *items: Value) -> Value | None:
     made = Virtual("tuple", *items)
-    is_small = sum(1 for _ in walk(made)) <= _MAX_VIRTUAL
-    return made if is_small and not any(map(has_iterator, items)) else None
+    if any(map(has_iterator, items)):
+        return None
+    if sum(1 for _ in walk(made)) <= _MAX_VIRTUAL:
+        return made
+    (pointer,) = boxing.lend(b, made)
+    return Boxed(pointer, guesses_for(made), checked=tuple)
 
 
 @instruction("BUILD_SLICE")

@@ -62,6 +62,12 @@ def _changed(result: Any, change: Change) -> Any:
     return change(result) if type(result) is Virtual else result
 
 
+def _is_fixed(value: Value) -> bool:
+    """Whether it is a constant from the table. A None may also come from a phi or a call."""
+    is_constant = type(value) is Boxed and value.constant is not MISSING
+    return is_constant and value.pointer.name == "object"  # type: ignore[attr-defined]
+
+
 class Builder(Emitter):
     state: State
 
@@ -261,8 +267,8 @@ class Builder(Emitter):
             template = merging.join(template, value)
         if all(value is template for _, value in ends):
             return template
-        constants = {id(x.constant if type(x) is Boxed else MISSING) for _, x in ends}
-        if len(constants) == 1 and id(MISSING) not in constants:
+        objects = {x.pointer.detail if _is_fixed(x) else None for _, x in ends}  # type: ignore[attr-defined]
+        if len(objects) == 1 and None not in objects:
             return ends[0][1]
         rows = [merging.flatten(self, value, template) for self.block, value in ends]
         words = (

@@ -273,7 +273,9 @@ def _read(value: Any, key: Any) -> list[Any]:
     if cls is dict:
         pairs = zip(list(value), list(value.values()), strict=False)
         return [item for name, item in pairs if type(name) is str and (name,) == key]
-    if cls in (list, tuple) or (issubclass(cls, tuple) and key is not ITEMS):
+    if issubclass(cls, list) and key is ITEMS and cls is not list:
+        return list.__getitem__(value, slice(_SAMPLES))
+    if cls is list or issubclass(cls, tuple):
         items = value if cls in (list, tuple) else tuple.__getitem__(value, slice(None))
         if key is not ITEMS:
             return list(items[key : key + 1 or None]) if type(key) is int else []

@@ -13,13 +13,14 @@ from . import boxing, helpers
 from .builder import Builder, are_numbers
 from .guesses import WIDE, Guess, is_named, is_permanent, may_be_swapped
 from .registry import rules_for
-from .state import CURRENT
+from .state import CURRENT, EMPTY
 from .values import (
     NULL,
     Boxed,
     Scalar,
     Union,
     Value,
+    Virtual,
     is_virtual,
     sole_guess,
 )
@@ -140,12 +141,25 @@ def _is_unique(callee: Guess) -> bool:
     return is_named(callee.example) or (is_function and is_permanent(callee.example))
 
 
+def _unbind(b: Builder) -> None:
+    """Puts the function of a method that is not allocated in the callee's place, to be split."""
+    first = len(b.frame.slots) - len(b.operands)
+    places = slice(first, first + 2)
+    pair = b.frame.slots[places]
+    method = pair[pair[0] is NULL]
+    is_plain = type(method) is Virtual and method.kind == "method" and method.detail is None
+    if is_plain and NULL in pair and max(b.frame.held[places]) == EMPTY:
+        b.frame.slots[places] = method.children()
+
+
 def by_class(b: Builder, execute: Execute) -> bool:
     """Runs the step once for each class that an object was seen with, or for each callee."""
-    step, operands = b.step, b.operands
-    is_call = step.name == "CALL"
+    step, is_call = b.step, b.step.name == "CALL"
     if (not is_call and step.kind not in _SPLIT) or b.site in b.task.unsplit:
         return False
+    if is_call:
+        _unbind(b)
+    operands = b.operands
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
         is_callee = is_call and value is operands[operands[0] is NULL]
         guesses = value.guesses if type(value) is Boxed else ()

@@ -181,7 +181,9 @@ class Walk:
             key = max(b.step.loop_end, self._index) + 0.5, -index
         if key not in self._edges:
             heapq.heappush(self._queue, key)
-        self._edges.setdefault(key, {}).setdefault((catching.apart(b), _marks(b)), []).append((b.block, state))
+        self._edges.setdefault(key, {}).setdefault((catching.apart(b), _marks(b)), []).append(
+            (b.block, state)
+        )
 
     def _leave(self, reason: str) -> None:
         self.b.before_effect(0)

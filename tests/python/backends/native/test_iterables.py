@@ -367,7 +367,7 @@ def test_a_search_of_a_generator_asks_the_same_operand():
     profiled(run)
 
 
-class Indexed:
+class Delegating:
     def __init__(self, held):
         self.held = held
 
@@ -379,6 +379,20 @@ def test_the_end_of_a_sequence_is_no_item_whichever_way_its_error_comes():
     """A list's error is virtual and a range's is real, and the two ways meet before the end."""
 
     def run(sources):
-        return [[item for item in Indexed(each)] for each in sources]  # noqa: C416
+        return [[item for item in Delegating(each)] for each in sources]  # noqa: C416
 
     profiled(run, [[1, 2], range(2), (3,), range(0), []] * 4)
+
+
+class Row(list):
+    pass
+
+
+class Pair(tuple):
+    __slots__ = ()
+
+
+@pytest.mark.parametrize("cls", [Row, Pair])
+def test_the_items_of_a_subclass_are_typed(cls):
+    fast = assert_typed(lambda items: sum(items) + items[0], cls([1.5, 2.5]))
+    assert_agrees(fast, cls([1, True]), is_exact=True)

@@ -12,6 +12,7 @@ from native_checks import (
     assert_agrees,
     assert_exits_agree,
     assert_stays_compiled,
+    assert_typed,
     profiled,
     settle,
     with_settings,
@@ -193,3 +194,40 @@ def test_a_helpers_interface_keeps_no_argument_alive(program):
         assert seen() is None
     finally:
         gc.enable()
+
+
+def test_a_none_from_a_helper_meets_a_constant_one():
+    def visit(depth, log):
+        if depth:
+            visit(depth - 1, log)
+        log.append(depth)
+
+    def run(items):
+        log = []
+        return [visit(2, log) if item % 2 else None for item in items], log
+
+    profiled(run, list(range(20)))
+
+
+def nested(depth, leaf):
+    if not depth:
+        return leaf
+    if depth % 3 == 0:
+        return "neg", nested(depth - 1, leaf)
+    return "+", nested(depth - 1, leaf), nested(depth - 1, leaf)
+
+
+@pytest.mark.parametrize("leaf", [7, 2.5, ["shared"]], ids=repr)
+def test_a_helper_builds_tuples_of_any_depth(leaf):
+    assert_typed(lambda leaf: nested(5, leaf), leaf)
+
+
+def test_a_tuple_too_large_to_stay_virtual_keeps_identities():
+    def run(count):
+        shared, number = [count], count * 1000.5
+        row = (shared, number, count, shared, number, count, shared, number)
+        table = (row, row, row, row, row, row, row)
+        shared.append(len(table))
+        return table, table[0][0] is table[6][3] is shared
+
+    assert_typed(run, 3)

@@ -260,3 +260,44 @@ def test_generated_recursions_agree(seed):
     assert_agrees(profiled(run, NUMBERS), [*range(91, 103), *range(30)], is_exact=True)
     if seed % 5 == 0:
         assert_exits_agree(run, [95, 4, 6], fast=profiled(run, NUMBERS, forces_exits=True))
+
+
+class Parser:
+    def __init__(self, text):
+        self.text, self.place = text, 0
+
+    def first(self, *choices):
+        start = self.place
+        for choice in choices:
+            try:
+                return choice()
+            except SyntaxProblem:
+                self.place = start
+        raise SyntaxProblem("no choice fits", position=start)
+
+    def take(self, letters):
+        if self.place == len(self.text) or self.text[self.place] not in letters:
+            raise SyntaxProblem(letters, position=self.place)
+        self.place += 1
+        return self.text[self.place - 1]
+
+    def expression(self):
+        return self.first(self.addition, self.term)
+
+    def addition(self):
+        return self.term(), self.take("+"), self.expression()
+
+    def term(self):
+        return self.first(self.digit, self.group)
+
+    def digit(self):
+        return int(self.take("0123456789"))
+
+    def group(self):
+        return [self.take("("), self.expression(), self.take(")")]
+
+
+def test_a_parser_that_backtracks_by_errors_agrees():
+    fast = profiled(lambda text: Parser(text).expression(), "1+(2+3)")
+    for text in "", "(1", "((4))+", "+":
+        assert_agrees(fast, text, is_exact=True)
