@@ -12,6 +12,8 @@
 namespace pyhook::cpython {
 namespace {
 
+bool generators_keep_callers = false;
+
 _PyStackChunk* allocate_chunk(std::size_t size) noexcept {
   PyObjectArenaAllocator arenas;
   PyObject_GetArenaAllocator(&arenas);
@@ -193,6 +195,15 @@ LiveFrame LiveFrame::push(PyThreadState* thread, PyObject* function, PyCodeObjec
   return live;
 }
 
+bool probe_ended_generators() noexcept {
+  constexpr const char* kProbe = "[*(g := (g.gi_frame for _ in 'a'))][0].f_back is not None";
+  const Ref names = Ref::steal(PyDict_New());
+  const Ref answer =
+      Ref::steal(names ? PyRun_String(kProbe, Py_eval_input, names.get(), names.get()) : nullptr);
+  generators_keep_callers = answer.get() == Py_True;
+  return static_cast<bool>(answer);
+}
+
 void LiveFrame::leave_uncounted(PyThreadState* thread) noexcept {
   calls_left(thread) += std::exchange(count_, 0);
 }
@@ -200,8 +211,7 @@ void LiveFrame::leave_uncounted(PyThreadState* thread) noexcept {
 void LiveFrame::pop(PyThreadState* thread) const noexcept {
   current_frame(thread) = frame_->previous;
   calls_left(thread) += count_;
-  // In 3.11, the frame of a generator that has ended has no caller.
-  if (PY_VERSION_HEX < 0x030C0000 && is_exposed() && code_has_flag(code_in(frame_), CO_GENERATOR)) {
+  if (is_exposed() && !generators_keep_callers && code_has_flag(code_in(frame_), CO_GENERATOR)) {
     frame_->previous = nullptr;
   }
   clear_and_pop(thread, frame_);

@@ -30,6 +30,10 @@ inline Ref take_slot(PyObject*& slot) noexcept {
   return from_slot(bits) == bits ? Ref::steal(bits) : Ref::borrow(from_slot(bits));
 }
 
+// Finds out whether the frame of a generator that has ended keeps its `f_back`, which differs even
+// between patch releases. False after an error.
+[[nodiscard]] bool probe_ended_generators() noexcept;
+
 class LiveFrame {
  public:
   // Makes it the thread's current frame, with `words` slots of which all are empty. The spare words

@@ -505,7 +505,8 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   shared.collector_switch = &cpython::collector_switch(PyThreadState_Get());
   shared.activity = static_cast<Activity*>(PyCapsule_Import(Activity::kCapsule, 0));
   shared.warnings = shared.activity != nullptr ? PyImport_ImportModule("warnings") : nullptr;
-  const bool is_ready = shared.warnings != nullptr && regex::import_types();
+  const bool is_ready =
+      shared.warnings != nullptr && regex::import_types() && cpython::probe_ended_generators();
   Ref module = Ref::steal(is_ready ? PyModule_Create(&definition) : nullptr);
   if (!module) {
     return nullptr;
