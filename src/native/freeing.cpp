@@ -77,6 +77,15 @@ bool is_always_quiet(const PyTypeObject* type) noexcept {
          name == "method-wrapper" || type == &PyBytesIter_Type || type == &PyByteArrayIter_Type;
 }
 
+// The built-in errors that compiled code makes have one of these destructors.
+bool is_plain_error(const PyTypeObject* type) noexcept {
+  return std::ranges::any_of(
+      std::array{PyExc_BaseException, PyExc_StopIteration, PyExc_AttributeError},
+      [type](PyObject* each) {
+        return type->tp_dealloc == reinterpret_cast<PyTypeObject*>(each)->tp_dealloc;
+      });
+}
+
 // Whether freeing it does no more than let go of what the collector can see in it.
 bool is_quiet(PyObject* object) noexcept {
   if (PyGen_CheckExact(object)) {
@@ -100,7 +109,7 @@ bool is_quiet(PyObject* object) noexcept {
       cpython::as_scanner(object) != nullptr) {
     return true;
   }
-  const bool is_found = is_always_quiet(type);
+  const bool is_found = is_always_quiet(type) || is_plain_error(type);
   entry = is_found ? std::pair(type, type->tp_dealloc) : entry;
   return is_found;
 }

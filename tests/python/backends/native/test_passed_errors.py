@@ -6,9 +6,12 @@ import sys
 import textwrap
 import traceback
 import weakref
+from unittest import mock
 
 import pytest
-from native_checks import assert_agrees, assert_exits_agree, assert_typed, profiled
+from native_checks import assert_agrees, assert_exits_agree, assert_typed, exits, profiled
+
+from pyhook.backends.native.library import error_objects
 
 SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "10"))
 NUMBERS = [n * n % 23 for n in range(24)]
@@ -83,6 +86,49 @@ def test_a_function_that_only_raises_is_compiled():
         return caught
 
     assert_typed(run, 30)
+
+
+class Skip(BaseException):
+    pass
+
+
+def count_caught(cls, items):
+    caught = 0
+    for item in items:
+        try:
+            if item:
+                raise cls(item)
+        except cls:
+            caught += 1
+    return caught
+
+
+@pytest.mark.parametrize(("cls", "is_made"), [(Skip, False), (Return, True)])
+def test_only_an_error_with_a_constructor_is_made(cls, is_made, monkeypatch):
+    allocate = mock.Mock(wraps=error_objects.allocate)
+    monkeypatch.setattr(error_objects, "allocate", allocate)
+    fast = assert_typed(lambda items: count_caught(cls, items), NUMBERS)
+    assert allocate.called == is_made
+    assert "finaliser" not in exits(fast)
+
+
+def test_what_an_error_holds_is_finalised_as_its_handler_ends():
+    class Noisy:
+        def __del__(self):
+            log.append("freed")
+
+    def run(count):
+        log.clear()
+        for index in range(count):
+            try:
+                raise Return(Noisy() if index % 2 else index)
+            except Return:
+                log.append("caught")
+            log.append(index)
+        return list(log)
+
+    log = []
+    assert_agrees(profiled(run, 30), 30, is_exact=True)
 
 
 def describe(error):
@@ -297,7 +343,7 @@ class Parser:
         return [self.take("("), self.expression(), self.take(")")]
 
 
-def test_a_parser_that_backtracks_by_errors_agrees():
-    fast = profiled(lambda text: Parser(text).expression(), "1+(2+3)")
+def test_a_parser_that_backtracks_by_errors_is_typed():
+    fast = assert_typed(lambda text: Parser(text).expression(), "1+(2+3)")
     for text in "", "(1", "((4))+", "+":
         assert_agrees(fast, text, is_exact=True)
