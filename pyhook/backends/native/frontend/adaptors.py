@@ -51,8 +51,9 @@ def next_chained(chain: Any) -> Any:
         if field_is(chain, 1):
             try:
                 for iterable in get_field(chain, 0):
-                    set_field(chain, 1, iter(iterable))
-                    del iterable
+                    active = iter(iterable)  # In a variable, it is made real at once.
+                    set_field(chain, 1, active)
+                    del iterable, active
                     break
                 else:
                     set_field(chain, 0)
