@@ -39,10 +39,6 @@ const Layout* layout_of(PyObject* object) noexcept {
   return found != kLayouts.end() ? found : nullptr;
 }
 
-PyObject*& field(PyObject* object, std::size_t index) noexcept {
-  return reinterpret_cast<PyObject**>(object + 1)[index];
-}
-
 // The iterators from which a `map`, `filter`, `enumerate` or `zip` takes its items.
 std::span<PyObject*> sources_of(PyObject* object) noexcept {
   if (Py_IS_TYPE(object, &PyEnum_Type) || Py_IS_TYPE(object, &PyFilter_Type)) {

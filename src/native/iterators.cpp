@@ -35,11 +35,6 @@ Word times(Word turns, Word factor) noexcept {
   return turns < kAll / std::max<Word>(factor, 1) ? turns * factor : kAll;
 }
 
-// The words after an object's head.
-PyObject* field(PyObject* object, int index) noexcept {
-  return reinterpret_cast<PyObject**>(object + 1)[index];
-}
-
 // A tuple that is filled again lets go of what it held.
 bool pin_items(PyObject* tuple, Pins& pins) noexcept {
   return tuple == nullptr || all_in(tuple, [&](PyObject* item) { return pins.add(item); });
@@ -360,7 +355,7 @@ PyObject* behind_next(PyObject* wrapper) noexcept {
 PyObject* box_view(Run* run, PyTypeObject* type, PyObject* dict) noexcept {
   run->note_allocation();
   PyObject* const view = or_abort(cpython::allocate_container(type, type->tp_basicsize));
-  *reinterpret_cast<PyObject**>(view + 1) = dict;
+  field(view, 0) = dict;
   cpython::track(view);
   return view;
 }

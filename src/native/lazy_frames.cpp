@@ -101,9 +101,9 @@ void pop(Run& run, const LazyFrames& frames) noexcept {
 
 // As the generic form makes it, on the caller's own stack.
 [[gnu::noinline]] PyObject* call_with_frames(Run& run, Step& step, PyObject* const* operands,
-                                             const LazyFrames& frames, bool is_left_out) noexcept {
+                                             const LazyFrames& frames, bool is_loss) noexcept {
   PyErr_Clear();  // The generic form will run out of memory too.
-  push_lazy_frames(run, is_left_out);
+  push_lazy_frames(run, is_loss);
   run.top = frames.pushed;
   run.base = frames.base;
   run.top->clear_stack(step.depth - step.pops);

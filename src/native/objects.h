@@ -18,6 +18,11 @@ struct SequenceIterator {
   PyObject* sequence;
 };
 
+// The words after an object's head.
+inline PyObject*& field(PyObject* object, std::size_t index) noexcept {
+  return reinterpret_cast<PyObject**>(object + 1)[index];
+}
+
 struct Enumerate {
   PyObject head;
   Py_ssize_t index;

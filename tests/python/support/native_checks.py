@@ -6,6 +6,7 @@ import gc
 import itertools
 import math
 import sys
+import threading
 import warnings
 import weakref
 from typing import NamedTuple
@@ -80,6 +81,20 @@ def assert_exits_agree(function, *arguments, tracked=(), fast=None):
     rounds = itertools.pairwise(count_after_exits() for _ in range(4 if tracked else 1))
     assert any(all(map(int.__le__, later, earlier)) for earlier, later in rounds) or not tracked
     assert pyhook.stats(fast).fallbacks == 0
+
+
+def run_in_threads(work, count):
+    """They take very short turns."""
+    threads = [threading.Thread(target=work) for _ in range(count)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def generic_lines(fast):

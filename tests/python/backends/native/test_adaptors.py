@@ -5,8 +5,6 @@ import itertools
 import math
 import os
 import random
-import sys
-import threading
 import traceback
 
 import pytest
@@ -17,6 +15,7 @@ from native_checks import (
     each_exit,
     generic_lines,
     profiled,
+    run_in_threads,
     with_settings,
 )
 
@@ -221,16 +220,7 @@ def test_threads_that_share_one_get_each_item_once():
     for _ in range(20):
         take(itertools.accumulate(range(50)), -1)
     shared, found = itertools.accumulate(range(300_000)), []
-    threads = [threading.Thread(target=lambda: found.extend(take(shared, -1))) for _ in range(4)]
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        sys.setswitchinterval(interval)
+    run_in_threads(lambda: found.extend(take(shared, -1)), 4)
     assert sorted(found) == list(itertools.accumulate(range(300_000)))
 
 

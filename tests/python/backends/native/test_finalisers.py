@@ -3,12 +3,19 @@
 import collections
 import gc
 import sys
-import threading
 import time
 import weakref
 
 import pytest
-from native_checks import QUICK, compiled, each_exit, generic_lines, profiled, with_settings
+from native_checks import (
+    QUICK,
+    compiled,
+    each_exit,
+    generic_lines,
+    profiled,
+    run_in_threads,
+    with_settings,
+)
 
 PROGRAM = """
 import collections, sys, weakref
@@ -287,14 +294,6 @@ def test_threads_that_share_objects_keep_each_count_right():
         return True
 
     fast, results = profiled(work, 20), []
-    count, interval = sys.getrefcount(token), sys.getswitchinterval()
-    threads = [threading.Thread(target=lambda: results.append(fast(300_000))) for _ in range(3)]
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        sys.setswitchinterval(interval)
+    count = sys.getrefcount(token)
+    run_in_threads(lambda: results.append(fast(300_000)), 3)
     assert results == [True] * 3 and sys.getrefcount(token) == count
