@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 PROGRAM = """
-import copy, sys, torch, pyhook, uncompiled
+import copy, gc, sys, torch, pyhook, uncompiled
 from pyhook.backends.torch import _kernels
 from torch import distributed, nn
 
@@ -40,6 +40,9 @@ inner, whole = trained(pyhook.accelerate, step), pyhook.accelerate(step)
 torch.testing.assert_close(inner.state_dict(), expected)
 torch.testing.assert_close(trained(copy.copy, whole).state_dict(), expected)
 assert pyhook.stats(inner).hits >= 5, pyhook.explain(inner)
+# Gloo's workers last as long as the group, which cycles hold. A worker that asks for the GIL while
+# Python exits aborts the process, with or without pyhook.
+gc.collect()
 distributed.destroy_process_group()
 """
 

@@ -38,7 +38,8 @@ SHARED_KERNEL = """
 """
 
 DISTRIBUTED = """
-    import copy, sys, torch, pyhook
+    import copy, gc, sys, torch, pyhook
+    import torch.distributed.nn  # Imported later, it would keep the group as a default argument.
     from torch import distributed, nn
 
     rank = int(sys.argv[1])
@@ -66,6 +67,7 @@ DISTRIBUTED = """
     assert losses[-1] < losses[0] / 2
     assert pyhook.stats(fast).hits == 19, pyhook.explain(fast)
     print(model[0].weight.tolist())
+    gc.collect()  # Gloo's workers must end with the group, before Python exits.
     distributed.destroy_process_group()
 """
 
