@@ -5,6 +5,7 @@
 #include "native/contention.h"
 #include "native/float_errors.h"
 #include "native/objects.h"
+#include "native/small_arrays.h"
 #include "native/tiles.h"
 
 namespace pyhook::native {
@@ -33,8 +34,10 @@ PyObject* take_spare(Run& run, PyObject* dtype, std::span<const Word> sizes) noe
 PyObject* new_array(Run* run, PyObject* dtype, Word rank, const Word* sizes, Word zeroed) noexcept {
   using Make = PyObject* (*)(int, const Word*, PyObject*, int);
   // NumPy lets go of the GIL around `calloc`, and other threads must not run here.
-  PyObject* const spare =
-      run->spares.empty() ? nullptr : take_spare(*run, dtype, std::span(sizes, rank));
+  PyObject* spare = reuse_small_array(dtype, std::span(sizes, rank));
+  if (spare == nullptr && !run->spares.empty()) {
+    spare = take_spare(*run, dtype, std::span(sizes, rank));
+  }
   PyObject* const made =
       run->keep(spare != nullptr ? spare
                                  : numpy_entry<Make>(kEmpty)(static_cast<int>(rank), sizes,
@@ -44,6 +47,12 @@ PyObject* new_array(Run* run, PyObject* dtype, Word rank, const Word* sizes, Wor
     std::memset(array->data, 0, sizes[0] * array->strides[0]);
   }
   return made;
+}
+
+Word is_array_of(PyObject* object, PyTypeObject* scalar, Word rank) noexcept {
+  const auto* const array = reinterpret_cast<NumPyArray*>(object);
+  return static_cast<Word>(is_array(object) && array->rank == rank &&
+                           scalar_class(array->dtype) == scalar);
 }
 
 // The order in memory that NumPy gives a result: zero for C's, else each axis in four bits, the
@@ -159,6 +168,31 @@ void select(T* items, Word count, Word rank) noexcept {
   }
 }
 
+// How many items come before the key. Releases of NumPy probe in one of these two orders, so it is
+// negative where they disagree, as they may over items that are not sorted.
+template <class Item, class Key>
+Word search_sorted(const char* data, Word stride, Word count, Key key, Word is_right,
+                   Word is_sorted) noexcept {
+  const auto is_before = [=](Word index) {
+    Item item{};
+    std::memcpy(&item, data + index * stride, sizeof item);
+    return is_right != 0 ? static_cast<Key>(item) <= key : static_cast<Key>(item) < key;
+  };
+  Word base = 0;
+  for (Word left = count; left > 1; left -= left / 2) {
+    base += left / 2 * static_cast<Word>(is_before(base + left / 2));
+  }
+  const Word found = base + static_cast<Word>(count != 0 && is_before(base));
+  bool agrees = true;
+  for (Word low = 0, high = is_sorted != 0 ? 0 : count; low < high;) {
+    const Word middle = low + (high - low) / 2;
+    agrees &= is_before(middle) == (middle < found);
+    low = middle < found ? middle + 1 : low;
+    high = middle < found ? high : middle;
+  }
+  return agrees ? found : -1;
+}
+
 // In the order in which NumPy adds.
 template <class T>
 T pairwise_sum(const T* items, Word count) noexcept {
@@ -183,10 +217,14 @@ T pairwise_sum(const T* items, Word count) noexcept {
 
 const Routines kRoutines{
     symbol("new_array", new_array),
+    symbol("is_array_of", is_array_of),
     symbol("find_field", find_field),
     symbol("sort_double", sort<double>),
     symbol("sort_i64", sort<Word>),
     symbol("select_double", select<double>),
+    symbol("search_double_double", search_sorted<double, double>),
+    symbol("search_i64_double", search_sorted<Word, double>),
+    symbol("search_i64_i64", search_sorted<Word, Word>),
     symbol("sum_double", pairwise_sum<double>),
     symbol("sum_float", pairwise_sum<float>),
     symbol("memory_order", memory_order),
@@ -200,7 +238,11 @@ void Run::keep_spare(Ref& dead) noexcept {
   constexpr unsigned kFresh = 0x1U | 0x4U | 0x400U;  // in C's order, its own memory, and writable
   constexpr Word kLarge = 128 * Word{1024};  // bytes, from where the system may take memory back
   constexpr std::size_t kMost = 8;
-  if (shared.numpy == nullptr || Py_TYPE(dead.get()) != numpy_entry<PyTypeObject*>(kArrayType)) {
+  if (!is_array(dead.get())) {
+    return;
+  }
+  if (keep_small_array(dead.get())) {
+    std::ignore = dead.release();
     return;
   }
   const auto* const array = reinterpret_cast<NumPyArray*>(dead.get());
@@ -210,6 +252,18 @@ void Run::keep_spare(Ref& dead) noexcept {
       array->sizes[0] * array->strides[0] >= kLarge && spares.size() < kMost) {
     spares.push_back(std::move(dead));
   }
+}
+
+void Run::drain() noexcept {
+  has_finalisers = 0;
+  lazy_arrays.clear();
+  for (Ref& each : temporaries) {
+    if (each && keep_small_array(each.get())) {
+      std::ignore = each.release();
+    }
+  }
+  temporaries.clear();
+  spares.clear();
 }
 
 }  // namespace pyhook::native

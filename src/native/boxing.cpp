@@ -70,6 +70,13 @@ PyObject* box_tuple(Run* run, PyObject* const* parts, Word count) noexcept {
   return or_note_failure(run, cpython::new_tuple(std::span(parts, count)));
 }
 
+PyObject* box_list(Run* run, PyObject* const* parts, Word count) noexcept {
+  run->note_allocation();
+  PyObject* const list = or_abort(cpython::new_list(count));
+  std::copy_n(parts, count, items_of(list).begin());
+  return list;
+}
+
 // Of any subclass of `tuple`.
 PyObject* box_named_tuple(Run* run, PyTypeObject* type, PyObject* const* parts,
                           Word count) noexcept {
@@ -168,6 +175,7 @@ const Routines kRoutines{
     symbol("box_either", box_either),
     symbol("box_character", box_character),
     symbol("box_tuple", box_tuple),
+    symbol("box_list", box_list),
     symbol("box_slice", box_slice),
     symbol("box_method", box_method),
     symbol("box_generator", box_generator),

@@ -167,7 +167,8 @@ void sweep(Run* run, PyObject* const* in_use, Word count) noexcept {
   const std::size_t old_size = all.size();
   for (PyObject* const root : roots) {
     const auto is_root = [root](const Ref& each) { return each.get() == root; };
-    if (root != nullptr && (is_atom(root) || std::ranges::any_of(all, is_root))) {
+    if (root != nullptr &&
+        (std::ranges::any_of(all, is_root) || (!is_array(root) && is_atom(root)))) {
       all.push_back(Ref::borrow(root));
     }
   }

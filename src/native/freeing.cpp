@@ -14,6 +14,7 @@
 #include "native/containers.h"
 #include "native/generators.h"
 #include "native/regex.h"
+#include "native/small_arrays.h"
 
 namespace pyhook::native {
 namespace {
@@ -22,7 +23,7 @@ namespace {
 bool is_plain_array(PyObject* object) noexcept {
   constexpr int kLastNumericType = 16;
   constexpr std::size_t kTypeNumberOffset = 28;
-  while (shared.numpy != nullptr && Py_IS_TYPE(object, numpy_entry<PyTypeObject*>(kArrayType))) {
+  while (is_array(object)) {
     const auto* const array = reinterpret_cast<NumPyArray*>(object);
     int type_number = 0;
     std::memcpy(&type_number, reinterpret_cast<char*>(array->dtype) + kTypeNumberOffset,
@@ -309,6 +310,7 @@ bool free_generator(Run& run, PyObject* object, int depth) noexcept {
                         : PyDict_CheckExact(object)   ? free_dict(run, object, depth)
                         : PyAnySet_CheckExact(object) ? free_set(run, object, depth)
                         : PyGen_CheckExact(object)    ? free_generator(run, object, depth)
+                        : is_array(object)            ? keep_small_array(object)
                                                       : free_holder(run, object, depth);
   if (!is_freed) {
     take_apart(run, object);

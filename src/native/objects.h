@@ -76,23 +76,45 @@ struct NumPyArray {
   PyObject* dtype;
   int flags;
   PyObject* weak_references;
+  void* buffer_info;
+  PyObject* allocator;
 };
+
+// These two take a dtype.
+inline PyTypeObject* scalar_class(PyObject* dtype) noexcept {
+  return cpython::as_type(field(dtype, 0));
+}
+inline Word item_size(PyObject* dtype) noexcept { return std::bit_cast<Word>(field(dtype, 3)); }
 
 enum NumPyEntry : std::uint16_t {
   kArrayType = 2,
+  kBoolType = 8,
   kScalarBase = 10,
   kNumberBase = 11,
+  kInt64Type = 23,
+  kFloat64Type = 31,
   kComplex64Type = 33,
+  kComplex128Type = 34,
   kUpdateFlags = 92,
   kNewFromDescr = 94,
   kZeros = 183,
   kEmpty = 184,
   kSetBaseObject = 282,
+  kGetAllocator = 305,
+  kDefaultAllocator = 306,
 };
 
 template <class T>
 T numpy_entry(NumPyEntry index) noexcept {
   return reinterpret_cast<T>(shared.numpy[index]);
+}
+
+inline PyObject* default_allocator() noexcept {
+  return *numpy_entry<PyObject**>(kDefaultAllocator);
+}
+
+inline bool is_array(PyObject* object) noexcept {
+  return shared.numpy != nullptr && Py_IS_TYPE(object, numpy_entry<PyTypeObject*>(kArrayType));
 }
 
 // A NumPy scalar keeps its bytes right after the object's head.

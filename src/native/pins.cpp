@@ -17,19 +17,8 @@ struct Allocator {
   void (*free)(void* context, void* data, std::size_t size);
 };
 
-struct WholeArray {
-  NumPyArray array;
-  void* buffer_info;
-  PyObject* allocator;
-};
-
 constexpr unsigned kOwnsData = 0x4;
 constexpr const char* kCapsuleName = "mem_handler";
-
-PyObject* usual_allocator() noexcept {
-  constexpr int kDefaultHandler = 306;
-  return *static_cast<PyObject**>(shared.numpy[kDefaultHandler]);
-}
 
 // `resize` and `__setstate__` move the data of an array that is alive. With this allocator, they
 // first wait for the stretches that use it.
@@ -38,7 +27,7 @@ PyObject* careful_allocator() noexcept {
   static Allocator careful;
   static PyObject* const capsule = [] {
     careful = usual =
-        *static_cast<Allocator*>(PyCapsule_GetPointer(usual_allocator(), kCapsuleName));
+        *static_cast<Allocator*>(PyCapsule_GetPointer(default_allocator(), kCapsuleName));
     careful.reallocate = [](void* context, void* data, std::size_t size) {
       stop_users_of(data);
       return usual.reallocate(context, data, size);
@@ -65,8 +54,8 @@ bool owns_data(const NumPyArray& array) noexcept {
 }
 
 bool fix_data(NumPyArray& array) noexcept {
-  PyObject*& allocator = reinterpret_cast<WholeArray&>(array).allocator;
-  if (allocator == usual_allocator() && careful_allocator() != nullptr) {
+  PyObject*& allocator = array.allocator;
+  if (allocator == default_allocator() && careful_allocator() != nullptr) {
     const Ref old =
         Ref::steal(std::exchange(allocator, Ref::borrow(careful_allocator()).release()));
   }

@@ -47,7 +47,7 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   if (PyCFunction_CheckExact(value) || PyCMethod_CheckExact(value)) {
     return address(reinterpret_cast<PyCFunctionObject*>(value)->m_ml);
   }
-  if (shared.numpy != nullptr && type == numpy_entry<PyTypeObject*>(kArrayType)) {
+  if (is_array(value)) {
     const auto* const array = reinterpret_cast<NumPyArray*>(value);
     return address(array->dtype) + std::uintptr_t{2} * array->rank + array->flags % 2;
   }
@@ -98,7 +98,7 @@ Urgency urgency_of(const Kernel& kernel, Script& script, const Heat& heat, bool 
 Word steps_for_array(PyObject* value) noexcept {
   constexpr Word kElementsPerStep = 8;
   constexpr Word kMostSteps = 1'000'000;
-  if (shared.numpy == nullptr || Py_TYPE(value) != numpy_entry<PyTypeObject*>(kArrayType)) {
+  if (!is_array(value)) {
     return 0;
   }
   const auto* const array = reinterpret_cast<NumPyArray*>(value);

@@ -1,6 +1,4 @@
-// Draws from the program's own generators.
-#include <cmath>
-
+// Draws from the program's own `random.Random`.
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -59,62 +57,8 @@ std::uint64_t twister_bits(Twister* twister, std::uint64_t count) noexcept {
   return low | twister->next() >> (64 - count) << 32U;
 }
 
-// The fields of a `RandomState`, from its `bitgen_t` on. NumPy does not export its routines, but
-// promises never to change their streams.
-struct LegacyState {
-  void* source;
-  std::array<void*, 2> next_integers;
-  double (*next_double)(void*);
-  void* next_raw;
-  LegacyState* self;
-  int has_spare;
-  double spare;
-
-  [[nodiscard]] double fraction() const noexcept { return next_double(source); }
-};
-
-// Marsaglia's polar method makes two at a time.
-double legacy_standard_normal(LegacyState* state) noexcept {
-  if (std::exchange(state->has_spare, 0) != 0) {
-    return std::exchange(state->spare, 0.0);
-  }
-  while (true) {
-    const double x = 2 * state->fraction() - 1;
-    const double y = 2 * state->fraction() - 1;
-    if (const double square = x * x + y * y; square < 1 && square != 0) {
-      const double scale = std::sqrt(-2 * std::log(square) / square);
-      state->has_spare = 1;
-      state->spare = scale * x;
-      return scale * y;
-    }
-  }
-}
-
-double legacy_normal(LegacyState* state, double centre, double scale) noexcept {
-  return centre + scale * legacy_standard_normal(state);
-}
-
-double legacy_lognormal(LegacyState* state, double centre, double scale) noexcept {
-  return std::exp(legacy_normal(state, centre, scale));
-}
-
-double legacy_standard_exponential(LegacyState* state) noexcept {
-  return -std::log(1 - state->fraction());
-}
-
-double legacy_exponential(LegacyState* state, double scale) noexcept {
-  return scale * legacy_standard_exponential(state);
-}
-
-const Routines kRoutines{
-    symbol("twister_draw", twister_draw),
-    symbol("twister_bits", twister_bits),
-    symbol("legacy_standard_normal", legacy_standard_normal),
-    symbol("legacy_normal", legacy_normal),
-    symbol("legacy_lognormal", legacy_lognormal),
-    symbol("legacy_standard_exponential", legacy_standard_exponential),
-    symbol("legacy_exponential", legacy_exponential),
-};
+const Routines kRoutines{symbol("twister_draw", twister_draw),
+                         symbol("twister_bits", twister_bits)};
 
 }  // namespace
 }  // namespace pyhook::native

@@ -164,12 +164,7 @@ struct Run {
     }
   }
   void destroy(PyObject* object) noexcept;
-  void drain() noexcept {
-    has_finalisers = 0;
-    lazy_arrays.clear();
-    temporaries.clear();
-    spares.clear();
-  }
+  void drain() noexcept;
   // After a variant that began at this level has given its result.
   [[gnu::always_inline]] PyObject* end_variant(Word level, PyObject* result) noexcept {
     if (!temporaries.empty() || !spares.empty()) [[unlikely]] {

@@ -51,6 +51,8 @@ _REASONS = {
     "dtype": "a dtype is a copy of the usual one",
     "window": "an array overlaps itself, or there is no memory for a copy",
     "layout": "an array is read-only or not in C order, or an instance has its own dict",
+    "items": "a list's items have other types or shapes than before",
+    "unsorted": "an array that is searched is not in order",
     "overlap": "arrays overlap",
     "zero": "a divisor or a step is zero",
     "errstate": "numpy.errstate or a filter asks for more than a warning",

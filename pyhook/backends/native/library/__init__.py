@@ -6,17 +6,21 @@ import importlib
 import sys
 
 from ..ir import types
+from ..specialise import registry
 
-# Of two rules for one step, the earlier module's is tried first.
+# Of two rules for one step, the earlier module's is tried first, whichever was imported first. The
+# modules that are loaded on demand come after these.
 _MODULES = (
-    "numbers", "starred", "sequences", "iterators", "ordering", "builtins", "integers", "maths",
-    "characters", "strings", "formatting", "packing", "variables", "calls", "methods",
-    "attributes", "attribute_stores", "instance_dicts", "operators", "dicts", "sets", "lists",
-    "deques", "callbacks", "consumers", "mapping", "real_iterators", "buffers", "patterns",
-    "exceptions", "regexes", "caches", "imports", "keywords", "locks", "ordered_dicts",
-    "subclasses", "int_subclasses", "base_methods", "iterables", "wide_ints", "weak_references",
-    "nested_generators", "adaptors", "error_objects", "wrong_types", "dates", "pure",
+    "containers", "error_objects", "owners", "inherited", "keywords", "scans", "virtual_lists",
+    "sequences", "subclasses", "exceptions", "calls", "iterators", "numbers", "ordering",
+    "operators", "callbacks", "methods", "iterables", "real_iterators", "builtins", "integers",
+    "maths", "characters", "strings", "formatting", "packing", "variables", "attributes",
+    "attribute_stores", "instance_dicts", "dicts", "sets", "consumers", "lists", "deques",
+    "mapping", "buffers", "patterns", "int_subclasses", "regexes", "caches", "imports", "locks",
+    "ordered_dicts", "base_methods", "wide_ints", "weak_references", "nested_generators",
+    "adaptors", "wrong_types", "dates", "direct", "pure",
 )  # fmt: skip
+registry.RANKS |= {f"{__name__}.{name}": rank for rank, name in enumerate(_MODULES)}
 
 # Each with its library, and a name that the library has only once it is fully imported.
 _ON_NUMPY = {"special": ("scipy.special", "test"), "jitted": ("numba", "njit")}

@@ -134,7 +134,10 @@ def truth(b: Builder, value: Value, /) -> Any:
     return known or containers.has_items(b, value) or operators.truth(b, value)
 
 
-instruction("TO_BOOL")(operators.truth_of_any)  # It is the slower, so it comes second.
+@instruction("TO_BOOL")
+def _truth_of_any(b: Builder, value: Value) -> Value | None:
+    """It is the slower, so it comes second."""
+    return operators.truth_of_any(b, value)
 
 
 @instruction("UNARY_NOT")

@@ -231,8 +231,6 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
     if base in error_objects.PLAIN:
         if keywords.REST in named or any(map(has_iterator, given)):
             return None
-        if is_default and error_objects.is_raised_next(b):  # It may never have to be made.
-            return None
         instance, given = error_objects.allocate(b, cls, given)
         if is_default:
             return error_objects.initialise(b, base, instance, given) and instance

@@ -19,11 +19,6 @@ PLAIN = (
 _WITH_MORE_FIELDS = AttributeError, StopIteration
 
 
-def is_raised_next(b: Builder) -> bool:
-    following = b.frame.script.steps[b.frame.index + 1]
-    return (following.name, following.pops) == ("RAISE", 1)
-
-
 def allocate(b: Builder, cls: type, given: list[Value]) -> tuple[Value, list[Value]]:
     """As `__new__` does. Also gives the arguments, which are real objects from here on."""
     given = boxing.storable(b, *given)

@@ -275,7 +275,8 @@ def _plain_error(b: Builder, value: Value, ahead: int) -> Any:
 
 @instruction("CALL")
 def _about_to_be_raised(b: Builder, *operands: Value) -> Value | None:
-    if not error_objects.is_raised_next(b) or any(map(has_iterator, operands)):
+    following = b.frame.script.steps[b.frame.index + 1]
+    if (following.name, following.pops) != ("RAISE", 1) or any(map(has_iterator, operands)):
         return None
     callee, given, named = calls.split_operands(b, *operands)
     return None if named else Virtual("exception", b.constant(_plain_error(b, callee, 1)), *given)

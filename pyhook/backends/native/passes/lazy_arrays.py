@@ -12,7 +12,7 @@ from ..ir.graph import DATA, FRAMES, Block, Op
 # These store only into new arrays, or tell the run-time themselves.
 _HARMLESS = (
     "new_array", "compute_fused", "store_fused", "call_array_loop", "take_selected", "accumulate",
-    "select_pair",
+    "select_pair", "fill_from_items", "pick_weighted", "pick_distinct",
 )  # fmt: skip
 
 

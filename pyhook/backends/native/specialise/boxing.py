@@ -103,7 +103,7 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
         return _make(b, f"box_{kind}", *(each.part for each in parts))
     if kind == "unwound":
         return _make(b, "box_unwound", b.buffer(*(own(b, each) for each in parts)), len(parts))
-    if kind not in ("tuple", "instance"):
+    if kind not in ("tuple", "list", "instance"):
         return None
     boxes: dict[Value, Op] = {}
     items = b.buffer(
@@ -112,8 +112,8 @@ def _own_virtual(b: Builder, value: Virtual) -> Op | None:
             for x in parts
         ]
     )
-    if kind == "tuple":
-        return _make(b, "box_tuple", items, len(parts))
+    if kind != "instance":
+        return _make(b, f"box_{kind}", items, len(parts))
     layout = value.detail
     return _make(b, "box_instance", b.object(layout.cls), b.object(layout.places), items)
 

@@ -6,6 +6,7 @@ it does not apply. It makes all its checks before its one effect.
 
 from __future__ import annotations
 
+import bisect
 import collections
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -22,6 +23,8 @@ FUNCTIONS: dict[int, list[Rule]] = collections.defaultdict(list)  # by the funct
 FINDERS: list[Callable[[Any], Rule | None]] = []  # for functions that no list could name
 CALLABLES: dict[type, Rule] = {}  # for the instances of a builtin class
 TAKE_DEFERRED: set[Rule] = set()
+TAKE_ITEMS: set[int] = set()  # the functions whose rules take a list that is not allocated
+RANKS: dict[str, int] = {}  # The rules of a module with a lower one are tried first.
 LEAVE = object()  # A rule's answer that the step seldom runs, and is left to the interpreter.
 _kept: list[object] = []
 
@@ -54,10 +57,14 @@ class Raised(NamedTuple):
     error: Value
 
 
+def _insert(rules: list[Rule], rule: Rule) -> None:
+    bisect.insort(rules, rule, key=lambda each: RANKS.get(each.__module__, len(RANKS)))
+
+
 def instruction(*names: str) -> Callable[[R], R]:
     def register(rule: R) -> R:
         for name in names:
-            INSTRUCTIONS[name].append(rule)
+            _insert(INSTRUCTIONS[name], rule)
         return rule
 
     return register
@@ -69,7 +76,7 @@ def function(*functions: object) -> Callable[[R], R]:
     def register(rule: R) -> R:
         _kept.extend(functions)
         for each in functions:
-            FUNCTIONS[id(each)].append(rule)
+            _insert(FUNCTIONS[id(each)], rule)
         return rule
 
     return register

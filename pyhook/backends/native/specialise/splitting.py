@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FunctionType
 
 from pyhook.compiler import MISSING
 
 from ..ir.graph import STRUCTURE
-from ..ir.types import FLOAT, INT, number_type
+from ..ir.types import FLOAT, INT, number_type, numpy
 from . import boxing, helpers
 from .builder import Builder, are_numbers
 from .guesses import WIDE, Guess, is_named, is_permanent, may_be_swapped
@@ -152,6 +152,19 @@ def _unbind(b: Builder) -> None:
         b.frame.slots[places] = method.children()
 
 
+def _layout(guess: Guess) -> tuple[type, int] | None:
+    """Arrays of numbers are told apart by their scalar type and their rank."""
+    np = numpy()
+    is_array = np is not None and guess.cls is np.ndarray and guess.detail
+    return (
+        (guess.detail[0].cls, guess.detail[1]) if is_array and not guess.detail[0].detail else None
+    )
+
+
+def _kind(guess: Guess) -> Hashable:
+    return id(guess.cls), _layout(guess)
+
+
 def by_class(b: Builder, execute: Execute) -> bool:
     """Runs the step once for each class that an object was seen with, or for each callee."""
     step, is_call = b.step, b.step.name == "CALL"
@@ -165,7 +178,7 @@ def by_class(b: Builder, execute: Execute) -> bool:
         guesses = value.guesses if type(value) is Boxed else ()
         if step.name in ("LOAD_ATTR", "LOAD_METHOD"):  # Classes are told apart as callees are.
             is_callee = all(issubclass(x.cls, type) and _is_unique(x) for x in guesses)
-        ways = len(guesses) if is_callee else len({id(each.cls) for each in guesses})
+        ways = len(guesses) if is_callee else len(set(map(_kind, guesses)))
         if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
             continue
         if is_callee and not all(
@@ -198,6 +211,9 @@ def _branch_on(b: Builder, execute: Execute, index: int, value: Boxed, is_callee
             test = b.all(
                 b.has_class(pointer, guess.cls), b.binary("icmp eq", code, b.object(guess.detail))
             )
+        elif layout := _layout(guess):
+            operands = pointer, b.object(layout[0]), b.const(layout[1])
+            test = b.binary("icmp ne", b.call("is_array_of", "i64", *operands, reads=STRUCTURE), 0)
         else:
             test = b.has_class(pointer, guess.cls)
         rest = b.block

@@ -162,3 +162,16 @@ def test_a_result_has_the_memory_order_that_numpy_gives_it():
     for a in (cube, cube[::-1], cube.transpose(1, 0, 2), np.broadcast_to(cube[0], (2, 3, 4))):
         assert [x.strides for x in fast(a)] == [x.strides for x in fast.__wrapped__(a)]
     assert pyhook.stats(fast).fallbacks == 0
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (3, 7), (8, 8), (11, 9), (4, 21), (1, 100)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_short_sums_are_numpys_to_the_last_bit(shape, dtype):
+    def sums(m):
+        rows = m.sum(axis=1), np.mean(m, axis=0), np.linalg.norm(m, axis=1)
+        return m[0].sum(), (m * m).sum(), m[0].mean(), m[:, 0].sum(), [x.tolist() for x in rows]
+
+    fast, rng = compiled(sums), np.random.default_rng(0)
+    for _ in range(50):
+        assert_agrees(fast, rng.normal(size=shape).astype(dtype), is_exact=True)
+    assert exits(fast) == "none"

@@ -14,7 +14,7 @@ import numpy as np
 from ...ir.graph import ARRAY_DATA, DATA, STRUCTURE, Op
 from ...ir.types import TIME_UNITS, Number, number_type
 from ...specialise.builder import Builder, Unsupported, class_guess
-from ...specialise.guesses import Guess
+from ...specialise.guesses import Guess, guess_of
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import (
     Boxed,
@@ -60,6 +60,26 @@ class Array(NamedTuple):
             if index.known != 0:
                 pointer = b.offset(pointer, b.binary("mul", index, stride))
         return pointer
+
+    def inner(self, b: Builder, indices: Row[Op]) -> Array:
+        """What these indices pick on the first axes."""
+        rest = slice(len(indices), None)
+        data = self.address(b, indices)
+        return self._replace(data=data, sizes=self.sizes[rest], strides=self.strides[rest])
+
+    def part(self, b: Builder, axis: int, start: Op, count: Op) -> Array:
+        data = b.offset(self.data, b.binary("mul", start, self.strides[axis]))
+        return self._replace(data=data, sizes=(*self.sizes[:axis], count, *self.sizes[axis + 1 :]))
+
+    def with_axis(self, b: Builder, axis: int) -> Array:
+        """The new one has one element."""
+        return self._replace(
+            sizes=(*self.sizes[:axis], b.const(1), *self.sizes[axis:]),
+            strides=(*self.strides[:axis], b.const(0), *self.strides[axis:]),
+        )
+
+    def transposed(self) -> Array:
+        return self._replace(sizes=self.sizes[::-1], strides=self.strides[::-1])
 
     def load(self, b: Builder, indices: Row[Op]) -> Scalar:
         at, element = self.address(b, indices), self.element
@@ -239,10 +259,7 @@ def open_rows(b: Builder, value: Value) -> sequences.Sequence:
     def get(index: Op) -> Value:
         if len(array.sizes) == 1:
             return array.load(b, [index])
-        data = array.address(b, [index])
-        return array._replace(
-            data=data, sizes=array.sizes[1:], strides=array.strides[1:]
-        ).as_value()
+        return array.inner(b, [index]).as_value()
 
     return sequences.Sequence(array.sizes[0], get)
 
@@ -255,6 +272,15 @@ def store_element(b: Builder, element: Array, item: Value) -> None:
     b.state.anchor = None
 
 
+def require_usual_dtype(b: Builder, array: Array) -> Value:
+    """An equal one may be another object, as after unpickling."""
+    dtype = b.constant(np.dtype(array.element.cls))
+    assert type(dtype) is Boxed
+    actual = b.load("ptr", array.owner.pointer, "array.dtype", STRUCTURE)
+    b.check(b.binary("icmp eq", actual, dtype.pointer), "dtype")
+    return dtype
+
+
 @instruction("LOAD_ATTR")
 def _attribute(b: Builder, owner: Value) -> Value | None:
     name = b.step.value
@@ -264,17 +290,12 @@ def _attribute(b: Builder, owner: Value) -> Value | None:
     if name == "shape":
         return Virtual("tuple", *map(b.integer, array.sizes))
     if name == "T":
-        return array._replace(sizes=array.sizes[::-1], strides=array.strides[::-1]).as_value()
+        return array.transposed().as_value()
     if name == "flat":
         return _grid(b, _FLAT, array.sizes, array.as_value())
     if name == "dtype":
-        # An equal dtype may be another object, as after unpickling.
-        dtype = b.constant(np.dtype(array.element.cls))
-        assert type(dtype) is Boxed
-        b.expected = dtype.guesses
-        actual = b.load("ptr", array.owner.pointer, "array.dtype", STRUCTURE)
-        b.check(b.binary("icmp eq", actual, dtype.pointer), "dtype")
-        return dtype
+        b.expected = [guess_of(np.dtype(array.element.cls))]
+        return require_usual_dtype(b, array)
     return b.integer(product(b, array.sizes) if name == "size" else len(array.sizes))
 
 
@@ -294,6 +315,8 @@ def _grid(b: Builder, maker: Any, sizes: Row[Op], *arguments: Value) -> Value | 
 
 def items_of(b: Builder, value: Value) -> list[Value] | None:
     """Of a tuple, or of a list that has just been written out."""
+    if is_virtual(value, "list"):
+        return list(value.children())
     guess, made = sole_guess(value), value.pointer.root if type(value) is Boxed else None
     if guess is not None and guess.cls is tuple and guess.detail is not None:
         return sequences.tuple_items(b, value, guess.detail)
@@ -319,7 +342,7 @@ def _ndenumerate(b: Builder, operand: Value, /) -> Value | None:
     return _grid(b, np.ndenumerate, array.sizes, array.as_value())
 
 
-def _unravel(b: Builder, count: Op, sizes: Row[Op]) -> list[Op]:
+def unravel(b: Builder, count: Op, sizes: Row[Op]) -> list[Op]:
     indices = []
     for size in sizes[:0:-1]:
         indices.append(b.binary("urem", count, size))
@@ -329,11 +352,11 @@ def _unravel(b: Builder, count: Op, sizes: Row[Op]) -> list[Op]:
 
 def _flat_item(b: Builder, count: Op, view: Value) -> Value:
     array = open_array(b, view)
-    return array.load(b, _unravel(b, count, array.sizes))
+    return array.load(b, unravel(b, count, array.sizes))
 
 
 def _index_item(b: Builder, count: Op, *sizes: Any) -> Value:
-    return Virtual("tuple", *map(b.integer, _unravel(b, count, [each.part for each in sizes])))
+    return Virtual("tuple", *map(b.integer, unravel(b, count, [each.part for each in sizes])))
 
 
 def _pair_item(b: Builder, count: Op, view: Value) -> Value:

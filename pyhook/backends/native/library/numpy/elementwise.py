@@ -12,13 +12,13 @@ import numpy as np
 
 from ...codegen.vectors import has_routine, vector_bytes
 from ...ir.graph import Op
-from ...ir.types import INT, Number, number_type
+from ...ir.types import FLOAT, INT, Number, number_type
 from ...ir.vectors import joined, parts_of
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
-from ...specialise.values import NULL, Scalar, Value, is_none
+from ...specialise.values import NULL, Scalar, Value, is_none, number_guess
 from .. import floats, maths, numbers
-from . import complexes, creation, extents, fusion, scalars
+from . import complexes, creation, extents, few, fusion, scalars
 from .arrays import open_array, product, select, store_element
 from .expressions import (
     any_expression,
@@ -28,12 +28,13 @@ from .expressions import (
     expression,
     identity,
     is_array,
+    of_array,
     of_number,
     operands_of,
     require_fit,
     result_type,
 )
-from .nodes import DIVISION, FUNCTION, Doubts, Node, operations, stored
+from .nodes import DIVISION, FUNCTION, Doubts, Node, inputs, operations, stored
 from .plans import VectorBuilder
 
 Rule = Callable[..., Node]  # takes the builder, the ufunc and its operands
@@ -48,6 +49,12 @@ _OPERATORS = {
 _SYMBOLS = {ufunc: symbol for symbol, ufunc in _OPERATORS.items()}
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
 _ROUTINES = scalars.FROM_LIBM | {np.arctan2: "atan2", np.hypot: "hypot", np.power: "pow"}
+_ANGLES = np.deg2rad, np.radians, np.rad2deg, np.degrees
+# On numbers alone, these give NumPy's result to the last bit.
+_EXACT = (
+    np.add, np.subtract, np.multiply, np.divide, np.negative, np.square, np.sign, *_ANGLES,
+    *_LOGICAL, np.logical_not, np.bitwise_and, np.bitwise_or, np.bitwise_xor,
+)  # fmt: skip
 _MOST_FOR_LIBM = 64  # elements; NumPy's vector routines win on more
 _SCALAR_IN_NUMPY = ("sin", "cos", "hypot")  # For the others it has AVX-512 routines.
 _MOST_MULTIPLIED = 6  # the exponent up to which products round no worse than `pow` may
@@ -96,10 +103,27 @@ def _arithmetic(b: Builder, ufunc: Any, left: Node, right: Node) -> Node:
     return combine(b, to, pairs, lambda e, _, x, y: e.binary(name, x, y), cost, 2 - (symbol == "/"))
 
 
+def _divide_reals(b: Builder, ufunc: Any, left: Node, right: Node) -> Node:
+    """No vector instruction gives these, so a plain loop works them out at once."""
+    routine = "float_remainder" if ufunc is np.remainder else "float_floor_divide"
+
+    def work(e: Builder, doubts: Doubts, x: Op, y: Op) -> Op:
+        doubts += (e.negate(floats.finite(e, each)) for each in (x, y))
+        return e.call(routine, "double", x, y)
+
+    to = few.element_for(float)
+    result = combine(b, to, [(left, to), (right, to)], work, 1, 0)
+    for each in inputs(b, [result]):
+        creation.require_c_order(b, each)
+    return of_array(b, few.copy_of(b, result))
+
+
 @_rule(np.floor_divide, np.remainder, np.left_shift, np.right_shift)
 def _by_integer(b: Builder, ufunc: Any, left: Node, right: Node) -> Node:
     """By a number for which nothing can go wrong. Only a constant divides a vector quickly."""
     to, is_shift = result_type(ufunc, left, right), ufunc in (np.left_shift, np.right_shift)
+    if to[1:3] == FLOAT[1:3] and not is_shift:
+        return _divide_reals(b, ufunc, converted(b, left, to), converted(b, right, to))
     number = converted(b, right, to).number if right.number and to.family in "iu" else None
     if number is None or (not is_shift and (number.part.known or 0) <= 0):
         raise Unsupported
@@ -134,7 +158,7 @@ def _comparison(b: Builder, ufunc: Any, *operands: Node) -> Node:
 
 @_rule(*_LOGICAL, np.logical_not)
 def _logical(b: Builder, ufunc: Any, *operands: Node) -> Node:
-    if not all(each.sizes for each in operands):
+    if len({bool(each.sizes) for each in operands}) > 1:
         raise Unsupported
 
     def work(e: Builder, _: Doubts, *parts: Op) -> Op:
@@ -157,6 +181,28 @@ def _unary(b: Builder, ufunc: Any, source: Node) -> Node:
         return e.intrinsic("smax", x, e.binary("sub", 0, x)) if is_signed else x
 
     return combine(b, to, [(source, to)], work)
+
+
+@_rule(np.sign)
+def _signum(b: Builder, ufunc: Any, source: Node) -> Node:
+    to = result_type(ufunc, source)
+    prefix = {"f": "fcmp o", "i": "icmp s", "u": "icmp u"}[to.family]
+
+    def work(e: Builder, doubts: Doubts, x: Op) -> Op:
+        one, minus_one, zero = (e.const(each, x.type) for each in (1, -1, 0))
+        doubts += [e.binary("fcmp uno", x, x)] if to.family == "f" else []
+        below = e.select(e.binary(prefix + "lt", x, 0), minus_one, zero)
+        return e.select(e.binary(prefix + "gt", x, 0), one, below)
+
+    return combine(b, to, [(source, to)], work, 2)
+
+
+@_rule(*_ANGLES)
+def _angle(b: Builder, ufunc: Any, source: Node) -> Node:
+    to, factor = result_type(ufunc, source), float(ufunc(1.0))
+    if to.bits != 64:
+        raise Unsupported
+    return combine(b, to, [(source, to)], lambda e, _, x: e.binary("fmul", x, factor), 1, 1)
 
 
 @_rule(*scalars.CLASSIFIERS)
@@ -315,7 +361,7 @@ def _minimum(b: Builder, ufunc: Any, *operands: Node) -> Node:
 def _deliver(b: Builder, result: Node, out: Value | None) -> Value:
     """Stores it as `out=` does. An expression that has no memory yet is just replaced."""
     if out is None or is_none(out):
-        return result
+        return result.array.owner if result.array else result
     target = any_expression(b, out)
     if not target.sizes or not np.can_cast(result.element.cls, target.element.cls, "same_kind"):
         raise Unsupported
@@ -371,6 +417,20 @@ def _ufunc(b: Builder, /, *given: Value, out: Value | None = None) -> Value | No
     if out is not None and is_alone and result.cost >= FUNCTION:
         return None  # NumPy needs no temporary for it, and this would.
     return _deliver(b, result, out)
+
+
+@function(*_EXACT)
+def _on_numbers(b: Builder, /, *given: Value) -> Value | None:
+    if len(given) != b.callee.nin or not all(map(number_guess, given)):
+        return None
+    return apply(b, b.callee, *(expression(b, each) for each in given)).number
+
+
+@function(np.remainder, np.floor_divide)
+def _divide_numbers(b: Builder, left: Value, right: Value, /) -> Value:
+    operands = b.number(left), b.number(right)
+    to = numbers.result_type(b.callee, *(each.type for each in operands))
+    return numbers.arithmetic(b, _SYMBOLS[b.callee], *(floats.convert(b, x, to) for x in operands))
 
 
 @function(np.clip, np.ndarray.clip)

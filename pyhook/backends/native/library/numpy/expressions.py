@@ -184,6 +184,18 @@ def _spare_repeats(b: Builder, operands: Sequence[Node], sizes: Sequence[Op]) ->
                 fusion.materialise(b, each)
 
 
+def _of_numbers(b: Builder, to: Number, nodes: Sequence[Node], apply: Apply, warns: bool) -> Node:
+    """With no axes, it is worked out at once."""
+    doubts: Doubts = []
+    given = (joined(*each.number.parts) for each in nodes if each.number)
+    parts = parts_of(apply(b, doubts, *given))
+    if warns and to.family in "fc":
+        floats.require_lenient_errors(b)
+        doubts += (b.negate(floats.finite(b, each)) for each in parts)
+    b.check(b.negate(b.any(*doubts)), "domain")
+    return of_number(b, Scalar(to, *parts))
+
+
 def combine(
     b: Builder,
     to: Number,
@@ -199,6 +211,8 @@ def combine(
     """
     sizes, is_dynamic = common_shape(b, *(each.sizes for each, _ in operands))
     nodes = [converted(b, each, kind) for each, kind in operands]
+    if not sizes:
+        return _of_numbers(b, to, nodes, apply, passes_on is not None)
     _spare_repeats(b, nodes, sizes)
     for each in sorted(nodes, key=lambda node: -len(operations(b, [node]))):
         is_full = len(inputs(b, nodes)) > _MOST_INPUTS

@@ -114,8 +114,7 @@ def _grid(b: Builder, container: Value, key: Value) -> Value | None:
         return Virtual("tuple", *(each.as_value() for each in views))
     result = creation.allocate(b, to, [b.const(len(axes)), *sizes])
     for place, view in enumerate(views):
-        data = result.address(b, [b.const(place)])
-        target = result._replace(data=data, sizes=result.sizes[1:], strides=result.strides[1:])
+        target = result.inner(b, [b.const(place)])
         source = of_array(b, view._replace(sizes=target.sizes))
         fusion.fill(b, fusion.way_for(b, sizes, [source]), [(source, target)])
     return result.owner

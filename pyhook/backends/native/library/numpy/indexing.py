@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,10 +11,18 @@ from ...ir.types import INT
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.guesses import Guess
 from ...specialise.registry import function, instruction, takes_deferred
-from ...specialise.values import NULL, Value, is_virtual, number_guess
-from . import creation, elementwise, extents, fusion, loops
+from ...specialise.values import NULL, Scalar, Value, is_virtual, number_guess
+from . import creation, elementwise, extents, few, fusion, loops
 from .arrays import Array, array_guess, product
-from .expressions import any_expression, combine, converted, expression, is_array, of_number
+from .expressions import (
+    any_expression,
+    combine,
+    converted,
+    expression,
+    is_array,
+    of_number,
+    require_fit,
+)
 from .nodes import Doubts, Node, inputs, stored
 from .plans import VectorBuilder
 from .views import is_dense
@@ -115,6 +123,63 @@ def _get_points(b: Builder, container: Value, key: Value) -> Value | None:
     for each in inputs(b, positions):  # NumPy has an order of its own for the result.
         creation.require_c_order(b, each)
     return _gather(b, fusion.materialise(b, expression(b, container)), positions)
+
+
+def _few_positions(b: Builder, array: Array, key: Value) -> Array:
+    """A copy of them, once they are checked to be in range, with none counted from the end."""
+    index = array_guess(key)
+    is_fit = index and index.detail[0].family == "i" and index.detail[1] == 1
+    if not is_fit or not 0 < len(array.sizes) <= 2:
+        raise Unsupported
+    positions, size = few.copy_of(b, expression(b, key), few.element_for(int)), array.sizes[0]
+
+    def turn(at: Sequence[Op], doubts: Doubts) -> None:
+        given = positions.load(b, at).part
+        place = b.select(b.binary("icmp slt", given, 0), b.binary("add", given, size), given)
+        doubts.append(b.binary("icmp uge", place, size))
+        positions.store(b, at, Scalar(positions.element, place))
+
+    loops.scan(b, positions.sizes, turn)
+    return positions
+
+
+def _each_element(b: Builder, rows: Array, positions: Array, move: Callable[..., list[Op]]) -> None:
+    """`move` takes an element's indices among the rows, and those in the array that is indexed."""
+    loops.loop(
+        b, rows.sizes, (), lambda at, *_: move(at, [positions.load(b, at[:1]).part, *at[1:]])
+    )
+
+
+@instruction("BINARY_SUBSCR")
+@takes_deferred
+def _get_rows(b: Builder, container: Value, key: Value) -> Value | None:
+    if not is_array(container) or not is_array(key):
+        return None
+    array = fusion.materialise(b, any_expression(b, container))
+    positions = _few_positions(b, array, key)
+    rows = few.allocate(b, array.element, (*positions.sizes, *array.sizes[1:]))
+    _each_element(b, rows, positions, lambda at, own: rows.store(b, at, array.load(b, own)))
+    return rows.owner
+
+
+@instruction("STORE_SUBSCR")
+@takes_deferred
+def _set_rows(b: Builder, item: Value, container: Value, key: Value) -> Value | None:
+    """Where a position comes twice, the last row stays."""
+    if not is_array(container) or not is_array(key) or not (is_array(item) or number_guess(item)):
+        return None
+    array = fusion.materialise(b, any_expression(b, container))
+    positions = _few_positions(b, array, key)
+    rows = few.allocate(b, array.element, (*positions.sizes, *array.sizes[1:]))
+    few.copy_into(b, rows, require_fit(b, any_expression(b, item), rows.sizes))
+    array.require_writable(b)
+    if is_array(item):  # NumPy may run through one that lies backwards from its end.
+        lines = (x for each in (key, item) for x in inputs(b, [any_expression(b, each)]))
+        b.check(b.all(*(b.binary("icmp sge", x.strides[0], 0) for x in lines)), "layout")
+    b.before_effect()
+    _each_element(b, rows, positions, lambda at, own: array.store(b, own, rows.load(b, at)))
+    fusion.note_effect(b)
+    return NULL
 
 
 @function(np.take, np.ndarray.take)

@@ -44,7 +44,7 @@ def scan(b: Builder, sizes: Sequence[Op], turn: Callable[[Sequence[Op], Doubts],
     b.check(b.negate(loop(b, sizes, (), carrying_nothing)[1]), "array")
 
 
-def fill(b: Builder, pairs: Sequence[tuple[Node, Array]]) -> None:
+def fill(b: Builder, pairs: Sequence[tuple[Node, Array]], sizes: Sequence[Op] = ()) -> None:
     """Works out expressions of one shape into new arrays."""
 
     def turn(at: Sequence[Op], doubts: Doubts) -> None:
@@ -52,7 +52,7 @@ def fill(b: Builder, pairs: Sequence[tuple[Node, Array]]) -> None:
         for node, array in pairs:
             array.store(b, at, Scalar(node.element, *parts_of(evaluator.watched(node))))
 
-    scan(b, pairs[0][0].sizes, turn)
+    scan(b, sizes or pairs[0][0].sizes, turn)
 
 
 def _extent(b: Builder, array: Array) -> tuple[Op, Op]:

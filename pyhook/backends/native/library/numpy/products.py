@@ -120,7 +120,7 @@ def _stack_product(b: Builder, stack: Array, matrix: Array) -> Value | None:
     return result.owner
 
 
-def _product(b: Builder, left: Value, right: Value) -> Value | None:
+def multiply(b: Builder, left: Value, right: Value) -> Value | None:
     if not (is_array(left) and is_array(right)) or b.has_failed("array") or b.has_failed("shape"):
         return None
     first, second = operands_of(b, left, right)
@@ -143,7 +143,7 @@ def _product(b: Builder, left: Value, right: Value) -> Value | None:
     )
     if ranks[1] == 1 and to.family == "f" and (is_waiting or is_short):
         terms = elementwise.apply(b, np.multiply, first, second)
-        return reductions.as_value(reductions.total(b, terms, [ranks[0] - 1]))
+        return reductions.as_value(reductions.dot(b, terms, ranks[0] - 1))
     rows, columns = _with_axes(b, first, 2 - ranks[0], 0), _with_axes(b, second, 0, 2 - ranks[1])
     for each, rank in zip((rows, columns), ranks, strict=True):
         if rank == 2 and all(x.known != to.size for x in each.strides):
@@ -164,13 +164,13 @@ def _product(b: Builder, left: Value, right: Value) -> Value | None:
 @function(np.dot, np.ndarray.dot, np.matmul)
 @takes_deferred
 def _dot(b: Builder, left: Value, right: Value, /) -> Value | None:
-    return _product(b, left, right)
+    return multiply(b, left, right)
 
 
 @instruction("BINARY_OP")
 @takes_deferred
 def _operator(b: Builder, left: Value, right: Value) -> Value | None:
-    return _product(b, left, right) if b.step.value == "@" else None
+    return multiply(b, left, right) if b.step.value == "@" else None
 
 
 @instruction("LOAD_METHOD")

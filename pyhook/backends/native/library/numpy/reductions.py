@@ -19,9 +19,10 @@ from .arrays import Array, product
 from .expressions import converted, expression, is_array, of_array, of_number
 from .fusion import Way
 from .nodes import Doubts, Evaluator, Node
+from .small import Order
 
 _NAMES = ("sum", "mean", "prod", "min", "max", "argmin", "argmax", "any", "all", "std", "var")
-_FUNCTIONS = {getattr(owner, name): name for name in _NAMES for owner in (np, np.ndarray)} | {
+FUNCTIONS = {getattr(owner, name): name for name in _NAMES for owner in (np, np.ndarray)} | {
     np.amin: "min", np.amax: "max", np.median: "median", np.count_nonzero: "count_nonzero",
 }  # fmt: skip
 _FOLDS = {
@@ -47,8 +48,12 @@ def _result_type(name: str, element: Number, has_axis: bool) -> Number:
 class _Reduction:
     """Of an expression along some axes. It gives a number if no axis is left."""
 
-    def __init__(self, b: Builder, source: Node, axes: Sequence[int], keeps_axes: bool) -> None:
+    def __init__(
+        self, b: Builder, source: Node, axes: Sequence[int], keeps_axes: bool, is_dot: bool = False
+    ) -> None:
         self.b, self.source, self.axes = b, source, axes
+        is_row = all(each.known == 1 for each in source.sizes[max(axes) + 1 :])
+        self.order = Order.ANY if is_dot else Order.ROW if is_row else Order.ONE_BY_ONE
         self.folded = [source.sizes[axis] for axis in axes]
         self.kept = {
             axis: b.const(1) if axis in axes else size
@@ -66,7 +71,7 @@ class _Reduction:
                 evaluator = Evaluator(b, list(at.values()), found)
                 return evaluator.watched(source) if is_watched else evaluator.read(source)
 
-            parts.append(work(small.Source(source.element, self.folded, read), doubts))
+            parts.append(work(small.Source(source.element, self.folded, read, self.order), doubts))
             if result is not None:
                 result.store(b, [outer[axis] for axis in self.kept], Scalar(result.element, *parts))
 
@@ -118,9 +123,9 @@ class _Reduction:
         return of_array(b, result) if result else of_number(b, b.number(value))
 
 
-def total(b: Builder, terms: Node, axes: Sequence[int], keeps_axes: bool = False) -> Node:
-    """A sum of floats, which may have no terms."""
-    return _Reduction(b, terms, axes, keeps_axes).run("sum", terms.element)
+def dot(b: Builder, terms: Node, axis: int) -> Node:
+    """A sum of products of floats, which may have no terms."""
+    return _Reduction(b, terms, [axis], False, is_dot=True).run("sum", terms.element)
 
 
 def _finished(b: Builder, ufunc: Any, total: Node, *counts: Op) -> Node:
@@ -153,7 +158,8 @@ def reduce(b: Builder, name: str, source: Node, axes: Sequence[int], keeps_axes:
             b, np.subtract, terms, reduce(b, "mean", terms, axes, not is_whole)
         )
     terms = terms if name == "mean" else elementwise.apply(b, np.square, terms)
-    result = total(b, terms, axes, keeps_axes)
+    is_dot = name == "norm" and is_whole
+    result = _Reduction(b, terms, axes, keeps_axes, is_dot).run("sum", terms.element)
     result = result if name == "norm" else _finished(b, np.divide, result, count)
     return _finished(b, np.sqrt, result) if name in ("norm", "std") else result
 
@@ -162,7 +168,7 @@ def as_value(node: Node) -> Value:
     return node.number or (node.array.owner if node.array else node)
 
 
-def _constant(value: Value, cls: type) -> Any:
+def constant(value: Value, cls: type) -> Any:
     found = value.part.known if type(value) is Scalar and value.type.cls is cls else None
     if found is None:
         raise Unsupported
@@ -175,7 +181,7 @@ def axes_of(b: Builder, axis: Value | None, rank: int) -> list[int]:
         return list(range(rank))
     known = getattr(axis, "constant", None)
     parts = axis.children() if is_virtual(axis, "tuple") else [axis]
-    given = [_constant(x, int) for x in (map(b.constant, known) if type(known) is tuple else parts)]
+    given = [constant(x, int) for x in (map(b.constant, known) if type(known) is tuple else parts)]
     axes = [each % rank for each in given if -rank <= each < rank]
     if not axes or len(set(axes)) != len(given):
         raise Unsupported
@@ -192,18 +198,18 @@ def _reduce_value(
     is_one = axis is None or is_none(axis) or type(axis) is Scalar
     if name in ("argmin", "argmax", "norm") and not is_one:
         return None
-    keeps_axes = keepdims is not None and bool(_constant(keepdims, bool))
+    keeps_axes = keepdims is not None and bool(constant(keepdims, bool))
     if name == "count_nonzero" and len(axes) == len(source.sizes) and axis is not None:
         return None  # Releases of NumPy differ in the type that they give.
     return as_value(reduce(b, name, source, axes, keeps_axes))
 
 
-@function(*_FUNCTIONS)
+@function(*FUNCTIONS)
 @takes_deferred
 def _reduction(
     b: Builder, operand: Value, /, axis: Value | None = None, *, keepdims: Value | None = None
 ) -> Value | None:
-    return _reduce_value(b, _FUNCTIONS[b.callee], operand, axis, keepdims)
+    return _reduce_value(b, FUNCTIONS[b.callee], operand, axis, keepdims)
 
 
 @function(np.linalg.norm)

@@ -74,6 +74,19 @@ def _of_two_reals(b: Builder, /, *operands: Value) -> Value:
     return Scalar(to, run_loop(b, b.callee, parts))
 
 
+@function(np.power)
+def _power(b: Builder, base: Value, exponent: Value, /) -> Value:
+    """NumPy has short cuts for some exponents, if they are scalars, which its loop would miss."""
+    to, (x, y) = doubles(b, np.power, (base, exponent))
+    if y.known == 2:
+        return Scalar(to, floats.numpy_result(b, b.binary("fmul", x, x), x))
+    b.check(b.all(*(b.binary("fcmp one", y, each) for each in (-1, 0, 0.5, 1, 2))), "domain")
+    floats.require_lenient_errors(b)
+    result = run_loop(b, np.power, [x, y])
+    b.check(b.all(*(floats.finite(b, each) for each in (x, y, result))), "domain")
+    return Scalar(to, result)
+
+
 def _sample(ufunc: Any) -> Any:
     return np.sqrt if ufunc in FROM_LIBM else ufunc  # These promote alike, and 1 is in its domain.
 

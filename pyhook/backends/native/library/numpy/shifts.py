@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...ir.graph import Op
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, takes_deferred
 from ...specialise.values import Scalar, Value, is_none
@@ -12,11 +11,6 @@ from . import creation, elementwise, extents, fusion
 from .arrays import Array, open_array
 from .expressions import expression, is_array, of_array
 from .reductions import axes_of
-
-
-def _part(b: Builder, array: Array, axis: int, start: Op, count: Op) -> Array:
-    data = b.offset(array.data, b.binary("mul", start, array.strides[axis]))
-    return array._replace(data=data, sizes=(*array.sizes[:axis], count, *array.sizes[axis + 1 :]))
 
 
 def _along(b: Builder, operand: Value, axis: Value) -> tuple[Array, int]:
@@ -37,10 +31,15 @@ def _flip(b: Builder, operand: Value, /, axis: Value | None = None) -> Value | N
     for place in axes_of(b, axis, len(array.sizes)):
         size, strides = array.sizes[place], list(array.strides)
         is_empty = b.binary("icmp eq", size, 0)
-        array = _part(b, array, place, b.select(is_empty, 0, b.binary("sub", size, 1)), size)
+        array = array.part(b, place, b.select(is_empty, 0, b.binary("sub", size, 1)), size)
         strides[place] = b.binary("mul", strides[place], b.select(is_empty, 1, -1))
         array = array._replace(strides=tuple(strides))
     return array.as_value()
+
+
+@function(np.flipud, np.fliplr)
+def _flip_one_axis(b: Builder, operand: Value, /) -> Value | None:
+    return _flip(b, operand, b.integer(int(b.callee is np.fliplr)))
 
 
 @function(np.diff)
@@ -48,7 +47,7 @@ def _flip(b: Builder, operand: Value, /, axis: Value | None = None) -> Value | N
 def _diff(b: Builder, operand: Value, /, *, axis: Value | None = None) -> Value | None:
     array, place = _along(b, operand, axis or b.integer(-1))
     count = b.binary("sub", array.sizes[place], 1)
-    later, earlier = (of_array(b, _part(b, array, place, b.const(x), count)) for x in (1, 0))
+    later, earlier = (of_array(b, array.part(b, place, b.const(x), count)) for x in (1, 0))
     ufunc = np.not_equal if array.element.family == "b" else np.subtract
     return elementwise.apply(b, ufunc, later, earlier)
 
@@ -68,8 +67,8 @@ def _roll(b: Builder, operand: Value, /, shift: Value, axis: Value | None = None
     result = creation.allocate(b, array.element, array.sizes)
     for start, end, count in (zero, moved, kept), (kept, zero, moved):
         extents.expect(b, count, extents.Extent(extents.expected(b, size).size, False))
-        source = of_array(b, _part(b, array, place, start, count))
-        target = _part(b, result, place, end, count)
+        source = of_array(b, array.part(b, place, start, count))
+        target = result.part(b, place, end, count)
         fusion.fill(b, fusion.way_for(b, source.sizes, [source]), [(source, target)])
     fusion.note_used(b, (), 1)
     return result.owner

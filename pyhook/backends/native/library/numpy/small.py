@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -22,6 +24,15 @@ from .nodes import Doubts, Evaluator, Node
 # In elements. On more, NumPy's own routines are faster.
 _MOST, _MOST_BUFFERED, _MOST_SORTED = 2048, 512, 48
 _BUFFERED = ("std", "var", "median")
+_LANES, _MOST_IN_LANES = 8, 128
+
+
+class Order(enum.Enum):
+    """That in which NumPy adds the terms."""
+
+    ANY = enum.auto()  # The BLAS decides.
+    ROW = enum.auto()
+    ONE_BY_ONE = enum.auto()
 
 
 class Source(NamedTuple):
@@ -29,6 +40,7 @@ class Source(NamedTuple):
     sizes: Sequence[Op]
     # It takes the indices, the doubts, and whether an infinity or a NaN is one of them.
     read: Callable[[Sequence[Op], Doubts, bool], Op]
+    order: Order = Order.ANY
 
     def converted(self, b: Builder, at: Sequence[Op], to: Number, doubts: Doubts) -> Op:
         return cast(b, Scalar(self.element, self.read(at, doubts, True)), to, doubts).part
@@ -55,8 +67,37 @@ def require_small(b: Builder, source: Node, limit: int) -> Op:
     return count
 
 
+def _in_lanes(b: Builder, source: Source, to: Number, doubts: Doubts) -> Op:
+    """NumPy's order for a short row: eight running totals, their tree, and then the terms left."""
+    room, zero = b.emit("buffer", "ptr", detail=2 * _LANES, writes=FRAMES), b.const(0, to.machine)
+    for place in range(2 * _LANES):
+        b.store(zero, room, place * to.size, FRAMES)
+    in_lanes = b.binary("and", product(b, source.sizes), -_LANES)
+
+    def turn(at: Sequence[Op], found: Doubts, carried: list[Op]) -> list[Op]:
+        part = cast(b, Scalar(source.element, source.read(at, found, False)), to, found).part
+        half = b.select(b.binary("icmp slt", carried[0], in_lanes), 0, _LANES)
+        place = b.binary("add", half, b.binary("and", carried[0], _LANES - 1))
+        total = b.binary("fadd", _item(b, room, place, to), part)
+        b.store(total, room, b.binary("mul", place, to.size), FRAMES)
+        return [b.binary("add", carried[0], 1)]
+
+    doubts.append(loop(b, source.sizes, [b.const(0)], turn)[1])
+    parts = [_item(b, room, b.const(place), to) for place in range(2 * _LANES - 1)]
+    lanes, add = parts[:_LANES], functools.partial(b.binary, "fadd")
+    while lanes[1:]:
+        lanes = list(map(add, lanes[::2], lanes[1::2]))
+    result = functools.reduce(add, parts[_LANES:], lanes[0])
+    doubts.append(b.negate(floats.finite(b, result)))
+    return result
+
+
 def _total(b: Builder, name: str, source: Source, to: Number, doubts: Doubts) -> Op:
-    is_float = to.family == "f"
+    is_float, count = to.family == "f", extents.expected_count(b, source.sizes).size
+    # Programs compare such sums, and a tie goes by the last bit.
+    is_ordered = source.order is not Order.ANY and count <= _MOST_IN_LANES
+    if is_float and name == "sum" and is_ordered and source.order is Order.ROW and count >= _LANES:
+        return _in_lanes(b, source, to, doubts)
     operation = {"prod": "mul", "any": "or", "all": "and"}.get(name, "add")
 
     def turn(at: Sequence[Op], found: Doubts, carried: list[Op]) -> list[Op]:
@@ -64,7 +105,7 @@ def _total(b: Builder, name: str, source: Source, to: Number, doubts: Doubts) ->
         if name == "count_nonzero":
             value = b.boolean(floats.is_nonzero(b, value))
         part = cast(b, value, to, found).part
-        detail = "reassoc" if is_float and name != "prod" else None
+        detail = "reassoc" if is_float and name != "prod" and not is_ordered else None
         return [b.emit("f" * is_float + operation, part.type, carried[0], part, detail=detail)]
 
     (result,), doubt = loop(b, source.sizes, [b.const(name in ("prod", "all"), to.machine)], turn)
@@ -146,7 +187,7 @@ def fold(b: Builder, name: str, to: Number, source: Source, doubts: Doubts) -> O
     return _total(b, name, source, to, doubts)
 
 
-def _sorted(b: Builder, node: Node) -> Array:
+def sorted_copy(b: Builder, node: Node) -> Array:
     element, work = node.element, FLOAT if node.element.family == "f" else INT
     if len(node.sizes) != 1:
         raise Unsupported
@@ -172,10 +213,10 @@ def _sorted(b: Builder, node: Node) -> Array:
 @function(np.sort)
 @takes_deferred
 def _sort(b: Builder, operand: Value, /) -> Value:
-    return _sorted(b, expression(b, operand)).owner
+    return sorted_copy(b, expression(b, operand)).owner
 
 
 @function(np.ndarray.sort)
 def _sort_in_place(b: Builder, operand: Value, /) -> Value:
-    assign(b, open_array(b, operand), of_array(b, _sorted(b, expression(b, operand))))
+    assign(b, open_array(b, operand), of_array(b, sorted_copy(b, expression(b, operand))))
     return b.constant(None)

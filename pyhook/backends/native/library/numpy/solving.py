@@ -1,14 +1,15 @@
-"""Small linear systems, inverses and cross products, on which NumPy spends its time in Python."""
+"""Small linear systems, inverses, determinants and cross products, where NumPy's Python is slow."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ...ir.graph import FRAMES
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, takes_deferred
 from ...specialise.values import Scalar, Value
 from .. import floats
-from . import creation, extents, fusion
+from . import creation, extents, few, fusion
 from .arrays import Array
 from .expressions import is_array, operands_of
 from .products import call_loop
@@ -51,6 +52,20 @@ def _solve(b: Builder, /, *operands: Value) -> Value | None:
     )
     fusion.note_used(b, (), 1)
     return result.owner
+
+
+@function(np.linalg.det)
+@takes_deferred
+def _determinant(b: Builder, operand: Value, /) -> Value | None:
+    (matrix,) = _doubles(b, operand)
+    if len(matrix.sizes) != 2:
+        return None
+    few.require(b, matrix.sizes)
+    size = extents.require_equal(b, *matrix.sizes)
+    room = b.emit("buffer", "ptr", detail=1, writes=FRAMES)
+    arrays = matrix, matrix._replace(data=room, sizes=(), strides=())
+    call_loop(b, np.linalg._umath_linalg.det, arrays, [size], floats.error_settings(b))
+    return Scalar(matrix.element, b.emit("load", "double", room, writes=FRAMES))
 
 
 @function(np.cross)

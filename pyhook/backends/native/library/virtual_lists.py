@@ -1,4 +1,6 @@
-"""The list in which `f(first, *rest)` gathers its arguments. No program can see it."""
+"""Lists that are not allocated: that in which `f(first, *rest)` gathers its arguments, and one
+that is written out for a function which only reads its items.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +9,43 @@ from typing import Any
 from ..specialise import boxing
 from ..specialise.builder import Builder
 from ..specialise.forms import GATHERED
-from ..specialise.registry import INSTRUCTIONS, instruction
+from ..specialise.registry import INSTRUCTIONS, TAKE_ITEMS, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, guesses_for, has_iterator, is_virtual
 
-_MOST_ITEMS = 8
+_MOST_ITEMS, _MOST_CONSTANTS = 8, 16
+
+
+def _is_only_read(b: Builder) -> bool:
+    """Whether it goes to such a function, perhaps inside other lists or tuples."""
+    script, taker = b.frame.script, b.step
+    while taker.name in ("BUILD_LIST", "BUILD_TUPLE"):
+        index = script.steps.index(taker)
+        # A comprehension and an assignment expression begin with one of these.
+        if script.steps[index + 1].name in ("SWAP", "COPY") or not (
+            found := script.taker_of(index)
+        ):
+            return False
+        taker = found
+    first = script.variables + taker.depth - taker.pops
+    callees = b.frame.slots[first : first + 2] if taker.name == "CALL" else []
+    callee = next((each for each in callees if each is not NULL), NULL)
+    return any(id(each.example) in TAKE_ITEMS for each in guesses_for(callee))
 
 
 @instruction("BUILD_LIST")
 def _start(b: Builder, *items: Value) -> Value | None:
     taker = b.frame.script.taker_of(b.frame.index)
-    is_fit = taker and taker.name == "LIST_TO_TUPLE" and not any(map(has_iterator, items))
-    return Virtual("list", *items, detail=GATHERED) if is_fit else None
+    is_fit = (taker and taker.name == "LIST_TO_TUPLE") or _is_only_read(b)
+    is_plain = not any(map(has_iterator, items))
+    return Virtual("list", *items, detail=GATHERED) if is_fit and is_plain else None
 
 
 def _items_of(b: Builder, source: Value) -> tuple[Value, ...] | None:
     if is_virtual(source, "tuple"):
         return source.children()
+    known = getattr(source, "constant", None)
+    if type(known) is tuple and len(known) <= _MOST_CONSTANTS:
+        return tuple(map(b.constant, known))
     guess, *others = guesses_for(source) or [None]
     if type(source) is not Boxed or guess is None or others or guess.cls is not tuple:
         return None
