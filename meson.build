@@ -142,6 +142,7 @@ python.extension_module(
     'src/cpython/handlers.cpp',
     'src/cpython/imports.cpp',
     'src/cpython/instances.cpp',
+    'src/cpython/library_types.cpp',
     'src/cpython/limbs.cpp',
     'src/cpython/live_frame.cpp',
     'src/cpython/lookups.cpp',

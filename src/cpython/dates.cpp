@@ -7,32 +7,8 @@
 namespace pyhook::cpython {
 namespace {
 
-// A class of an extension module, which is known by its name until it has been met.
-class Named {
- public:
-  explicit constexpr Named(const char* name) noexcept : name_(name) {}
-
-  [[nodiscard]] bool is_known_as(PyObject* object) const noexcept {
-    return Py_TYPE(object) == type_;
-  }
-  bool has(PyObject* object) noexcept {
-    if (type_ == nullptr && is_builtin(Py_TYPE(object), name_)) {
-      type_ = as_type(Ref::borrow(as_object(Py_TYPE(object))).release());
-    }
-    return is_known_as(object);
-  }
-
- private:
-  const char* name_;
-  const PyTypeObject* type_ = nullptr;
-};
-
-constinit Named dates("datetime.date");
-constinit Named times("datetime.time");
-constinit Named moments("datetime.datetime");
-constinit Named durations("datetime.timedelta");
-constinit Named zones("datetime.timezone");
-constinit Named decimals("decimal.Decimal");
+constexpr std::int64_t kSecond = 1'000'000;  // microseconds
+constexpr std::int64_t kDay = 86'400 * kSecond;
 
 // CPython keeps this layout to itself.
 struct Zone {
@@ -43,7 +19,8 @@ struct Zone {
 
 bool is_plain_zone(PyObject* object) noexcept {
   const auto* const zone = reinterpret_cast<Zone*>(object);
-  return zones.has(object) && durations.has(zone->offset) &&
+  return library_of(object) == Library::timezone &&
+         library_of(zone->offset) == Library::timedelta &&
          (zone->name == nullptr || PyUnicode_CheckExact(zone->name));
 }
 
@@ -56,16 +33,41 @@ bool has_plain_zone(PyObject* object) noexcept {
 }  // namespace
 
 bool is_plain_date(PyObject* object) noexcept {
-  if (durations.is_known_as(object) || dates.is_known_as(object)) {
-    return true;
+  switch (library_of(object)) {
+    case Library::date:
+    case Library::timedelta:
+      return true;
+    case Library::datetime:
+      return has_plain_zone<PyDateTime_DateTime>(object);
+    case Library::time:
+      return has_plain_zone<PyDateTime_Time>(object);
+    default:
+      return is_plain_zone(object);
   }
-  if (moments.has(object)) {
-    return has_plain_zone<PyDateTime_DateTime>(object);
-  }
-  return times.has(object) ? has_plain_zone<PyDateTime_Time>(object)
-                           : dates.has(object) || durations.has(object) || is_plain_zone(object);
 }
 
-bool is_decimal(PyObject* object) noexcept { return decimals.has(object); }
+PyObject* new_duration(PyTypeObject* type, std::int64_t microseconds) noexcept {
+  const std::int64_t days = microseconds / kDay - static_cast<int>(microseconds % kDay < 0);
+  const std::int64_t rest = microseconds % kDay + (microseconds % kDay < 0 ? kDay : 0);
+  PyObject* const made = type->tp_alloc(type, 0);
+  if (auto* const duration = reinterpret_cast<PyDateTime_Delta*>(made)) {
+    duration->hashcode = -1;
+    duration->days = static_cast<int>(days);
+    duration->seconds = static_cast<int>(rest / kSecond);
+    duration->microseconds = static_cast<int>(rest % kSecond);
+  } else {
+    PyErr_Clear();
+  }
+  return made;
+}
+
+std::int64_t microseconds_in(PyObject* duration) noexcept {
+  constexpr int kMostDays = 1'000'000;
+  const int days = std::clamp(PyDateTime_DELTA_GET_DAYS(duration), -kMostDays, kMostDays);
+  return days * kDay + PyDateTime_DELTA_GET_SECONDS(duration) * kSecond +
+         PyDateTime_DELTA_GET_MICROSECONDS(duration);
+}
+
+bool is_decimal(PyObject* object) noexcept { return library_of(object) == Library::decimal; }
 
 }  // namespace pyhook::cpython

@@ -9,4 +9,8 @@ namespace pyhook::cpython {
 bool is_plain_date(PyObject* object) noexcept;
 bool is_decimal(PyObject* object) noexcept;
 
+// These two are for `timedelta`. The second is right only up to a million days, past 2**53.
+PyObject* new_duration(PyTypeObject* type, std::int64_t microseconds) noexcept;
+std::int64_t microseconds_in(PyObject* duration) noexcept;
+
 }  // namespace pyhook::cpython

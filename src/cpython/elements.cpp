@@ -32,7 +32,7 @@ Kind kind_of(PyObject* object) noexcept {
   if (is(PyUnicode_Type)) {
     return Kind::text;
   }
-  if (is(PyLong_Type) || is(PyFloat_Type)) {
+  if (is(PyLong_Type) || is(PyFloat_Type) || PyComplex_CheckExact(object)) {
     return Kind::number;
   }
   if (compare == PyBaseObject_Type.tp_richcompare || object == Py_None) {
@@ -51,7 +51,7 @@ Kind kind_of(PyObject* object) noexcept {
 
 // These take a tuple for an array, so they are compared with numbers only.
 bool is_numpy_number(PyObject* object) noexcept {
-  return is_builtin(Py_TYPE(object), "numpy.int64") || is_builtin(Py_TYPE(object), "numpy.float64");
+  return library_of(object) == Library::numpy_int64 || library_of(object) == Library::numpy_float64;
 }
 
 bool are_numpy_numbers(PyObject* one, PyObject* other) noexcept {
@@ -162,9 +162,27 @@ Py_hash_t hash_in_c(PyObject* object) noexcept {
   return hash;
 }
 
+// A whole one has the hash of its int, which takes no loop.
+Py_hash_t hash_of_real_parts(PyObject* number) noexcept {
+  constexpr double kLargest = 1e9;
+  constexpr Py_hash_t kImaginaryFactor = 1000003;
+  const auto [real, imaginary] = PyFloat_CheckExact(number)
+                                     ? Py_complex{PyFloat_AS_DOUBLE(number), 0}
+                                     : reinterpret_cast<PyComplexObject*>(number)->cval;
+  const auto is_whole = [](double part) {
+    return std::isless(std::abs(part), kLargest) &&
+           static_cast<double>(static_cast<std::int64_t>(part)) == part;
+  };
+  if (!is_whole(real) || !is_whole(imaginary)) {
+    return hash_in_c(number);
+  }
+  return hash_of_int(hash_of_int(static_cast<std::int64_t>(real)) +
+                     kImaginaryFactor * hash_of_int(static_cast<std::int64_t>(imaginary)));
+}
+
 bool has_builtin_hash(PyTypeObject* type) noexcept {
   const std::array bases{&PyBaseObject_Type, &PyUnicode_Type,   &PyLong_Type,    &PyFloat_Type,
-                         &PyBytes_Type,      &PyFrozenSet_Type, Py_TYPE(Py_None)};
+                         &PyBytes_Type,      &PyFrozenSet_Type, &PyComplex_Type, Py_TYPE(Py_None)};
   return std::ranges::any_of(bases, [type](auto* base) { return type->tp_hash == base->tp_hash; });
 }
 
@@ -172,6 +190,9 @@ bool has_builtin_hash(PyTypeObject* type) noexcept {
 
 Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
   PyTypeObject* const type = Py_TYPE(object);
+  if (type == &PyFloat_Type || type == &PyComplex_Type) {
+    return hash_of_real_parts(object);
+  }
   if (PyWeakref_CheckRefExact(object)) {
     return has_builtin_hash(Py_TYPE(referent(object))) ? hash_in_c(object) : -1;
   }
@@ -181,8 +202,9 @@ Py_hash_t hash_slowly(PyObject* object, int depth) noexcept {
                          [=](std::size_t at) { return plain_hash(items[at], depth + 1); });
   }
   const auto is_plain_pattern = [=] {
-    PyObject* const source =
-        is_builtin(type, "re.Pattern") ? reinterpret_cast<Pattern*>(object)->source : Py_None;
+    PyObject* const source = library_type(type) == Library::pattern
+                                 ? reinterpret_cast<Pattern*>(object)->source
+                                 : Py_None;
     return PyUnicode_CheckExact(source) || PyBytes_CheckExact(source);
   };
   return has_builtin_hash(type) || is_numpy_number(object) || is_plain_pattern() ||
@@ -201,6 +223,11 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
   }
   if (PyFloat_CheckExact(one) && PyFloat_CheckExact(other)) {
     return answer(PyFloat_AS_DOUBLE(one) == PyFloat_AS_DOUBLE(other));
+  }
+  if (PyComplex_CheckExact(one) && PyComplex_CheckExact(other)) {
+    const Py_complex left = reinterpret_cast<PyComplexObject*>(one)->cval;
+    const Py_complex right = reinterpret_cast<PyComplexObject*>(other)->cval;
+    return answer(left.real == right.real && left.imag == right.imag);
   }
   if (PyBytes_CheckExact(one) && PyBytes_CheckExact(other)) {
     return answer(std::string_view(PyBytes_AS_STRING(one), Py_SIZE(one)) ==
@@ -259,6 +286,9 @@ Answer operator_equal(PyObject* one, PyObject* other) noexcept {
   };
   if (!is_builtins(one) || !is_builtins(other)) {
     return kUnknown;
+  }
+  if (one == other && PyComplex_CheckExact(one)) {
+    return equal_slowly(one, other, 0);
   }
   return one == other && PyFloat_Check(one) ? answer(!std::isnan(PyFloat_AS_DOUBLE(one)))
                                             : plain_equal(one, other);

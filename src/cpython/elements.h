@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "cpython/compat.h"
+#include "cpython/library_types.h"
 
 namespace pyhook::cpython {
 
@@ -21,12 +22,6 @@ inline Answer answer(bool is_true) noexcept { return is_true ? kYes : kNo; }
 // Of a list or a tuple.
 inline std::span<PyObject*> elements_of(PyObject* sequence) noexcept {
   return {PySequence_Fast_ITEMS(sequence), static_cast<std::size_t>(Py_SIZE(sequence))};
-}
-
-// For the types of extension modules, which have no symbol.
-inline bool is_builtin(PyTypeObject* type, const char* name) noexcept {
-  return has_flag(type, Py_TPFLAGS_IMMUTABLETYPE) && *type->tp_name == *name &&
-         std::strcmp(type->tp_name, name) == 0;
 }
 
 // Whether it is an exact int of at most one digit.

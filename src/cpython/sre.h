@@ -70,7 +70,7 @@ struct Scanner {
 // Null for any other object, and for one whose text could have a finaliser or change.
 inline Scanner* as_scanner(PyObject* object) noexcept {
   auto* const scanner = reinterpret_cast<Scanner*>(object);
-  return is_builtin(Py_TYPE(object), "_sre.SRE_Scanner") &&
+  return library_of(object) == Library::scanner &&
                  (PyUnicode_CheckExact(scanner->subject) || PyBytes_CheckExact(scanner->subject))
              ? scanner
              : nullptr;

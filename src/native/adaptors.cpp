@@ -14,29 +14,27 @@ constexpr int kDeepest = 4;
 // or another iterator, `o` for any object, and `n` for a number or an address. frontend/adaptors.py
 // says what they mean.
 struct Layout {
-  std::string_view name;
   std::string_view fields;
   bool has_other_form;  // Over a builtin container, it needs no stand-in.
 };
 
+// In the order of `Library`, from `chain` on.
 constexpr std::array kLayouts{
-    Layout{"chain", "sc", true},         Layout{"islice", "snnnn", true},
-    Layout{"filterfalse", "cs", true},   Layout{"starmap", "cs", true},
-    Layout{"takewhile", "csn", false},   Layout{"dropwhile", "csn", false},
-    Layout{"accumulate", "osco", false}, Layout{"groupby", "scooon", false},
-    Layout{"_grouper", "so", false},
+    Layout{"sc", true},       // chain
+    Layout{"snnnn", true},    // islice
+    Layout{"cs", true},       // filterfalse
+    Layout{"cs", true},       // starmap
+    Layout{"csn", false},     // takewhile
+    Layout{"csn", false},     // dropwhile
+    Layout{"osco", false},    // accumulate
+    Layout{"scooon", false},  // groupby
+    Layout{"so", false},      // its groups
 };
 
 const Layout* layout_of(PyObject* object) noexcept {
-  constexpr std::string_view kModule = "itertools.";
-  PyTypeObject* const type = Py_TYPE(object);
-  if (type->tp_iternext == nullptr || !cpython::has_flag(type, Py_TPFLAGS_IMMUTABLETYPE) ||
-      !std::string_view(type->tp_name).starts_with(kModule)) {
-    return nullptr;
-  }
-  const auto* const found =
-      std::ranges::find(kLayouts, type->tp_name + kModule.size(), &Layout::name);
-  return found != kLayouts.end() ? found : nullptr;
+  const auto place =
+      static_cast<std::size_t>(library_of(object)) - static_cast<std::size_t>(Library::chain);
+  return place < kLayouts.size() ? &kLayouts[place] : nullptr;
 }
 
 // The iterators from which a `map`, `filter`, `enumerate` or `zip` takes its items.
@@ -85,7 +83,7 @@ bool is_adaptor_at(PyObject* object, int depth) noexcept {
     return layout != nullptr;
   }
   PyObject* const source = field(object, layout->fields.find('s'));
-  if (layout->name == "chain" && source != nullptr) {
+  if (library_of(object) == Library::chain && source != nullptr) {
     return has_other_iterables(source) || runs_python(field(object, 1), depth + 1);
   }
   return runs_python(source, depth + 1);

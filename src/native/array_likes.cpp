@@ -4,10 +4,6 @@
 namespace pyhook::native {
 namespace {
 
-bool is_sequence(PyObject* object) noexcept {
-  return PyList_CheckExact(object) || PyTuple_CheckExact(object);
-}
-
 // The size of an axis, going by the first item on each level. Negative if there is no such axis.
 Word size_of_items(PyObject* object, Word axis) noexcept {
   for (; axis > 0 && is_sequence(object) && Py_SIZE(object) != 0; --axis) {

@@ -129,7 +129,7 @@ CachedFunction* parse_bounded(PyObject* arguments, PyObject*& key, PyObject*& la
     return nullptr;
   }
   auto* const found = reinterpret_cast<CachedFunction*>(cached);
-  if (!cpython::is_builtin(Py_TYPE(cached), "functools._lru_cache_wrapper") || found->most <= 0) {
+  if (cpython::library_of(cached) != cpython::Library::cached_function || found->most <= 0) {
     PyErr_Format(PyExc_TypeError, "expected a function with a bounded cache");
     return nullptr;
   }
@@ -153,7 +153,7 @@ PyObject* count_cached_call(PyObject* /*module*/, PyObject* arguments) noexcept 
   if (PyArg_ParseTuple(arguments, "Op", &cached, &is_hit) == 0) {
     return nullptr;
   }
-  if (!cpython::is_builtin(Py_TYPE(cached), "functools._lru_cache_wrapper")) {
+  if (cpython::library_of(cached) != cpython::Library::cached_function) {
     return PyErr_Format(PyExc_TypeError, "expected a cached function");
   }
   count_call(reinterpret_cast<CachedFunction*>(cached), is_hit);

@@ -87,11 +87,11 @@ PyObject* first_field(PyObject* object) noexcept {
 
 // The function behind a method, a `partial` or a cache. Anything else stands for itself.
 PyObject* behind(PyObject* callable) noexcept {
-  if (cpython::is_builtin(Py_TYPE(callable), "functools.partial")) {
+  if (cpython::library_of(callable) == cpython::Library::partial) {
     callable = first_field(callable);
   }
   callable = PyMethod_Check(callable) ? PyMethod_GET_FUNCTION(callable) : callable;
-  return cpython::is_builtin(Py_TYPE(callable), "functools._lru_cache_wrapper")
+  return cpython::library_of(callable) == cpython::Library::cached_function
              ? reinterpret_cast<CachedFunction*>(callable)->function
              : callable;
 }

@@ -5,11 +5,8 @@
 namespace pyhook::native {
 namespace {
 
-// In the order of library/scans.py.
+// In the order of `Library`, and of library/scans.py.
 enum Kind : std::uint8_t { kProduct, kPermutations, kCombinations, kWithReplacement };
-constexpr std::array kNames{"itertools.product", "itertools.permutations", "itertools.combinations",
-                            "itertools.combinations_with_replacement"};
-std::array<PyTypeObject*, kNames.size()> met{};
 
 struct Product {
   PyObject head;
@@ -117,21 +114,6 @@ PyObject* advance(PyObject* iterator, auto... options) noexcept {
 const Routines kRoutines{symbol("next_combination", next_combination)};
 
 }  // namespace
-
-Word combining_kind(PyTypeObject* type) noexcept {
-  const auto* const found = std::ranges::find(met, type);
-  return found != met.end() ? found - met.begin() : -1;
-}
-
-bool recognise_combining(PyTypeObject* type) noexcept {
-  for (std::size_t kind = 0; kind < kNames.size(); ++kind) {
-    if (met[kind] == nullptr && cpython::is_builtin(type, kNames[kind])) {
-      met[kind] = cpython::as_type(Ref::borrow(as_object(type)).release());
-      return true;
-    }
-  }
-  return false;
-}
 
 PyObject* next_combination(Run* run, PyObject* iterator, PyObject* end, Word kind,
                            Word copies) noexcept {

@@ -6,10 +6,12 @@
 
 namespace pyhook::native {
 
-// Negative for a class that has not been recognised. It compares no names, since every turn asks.
-Word combining_kind(PyTypeObject* type) noexcept;
-// Whether a class that has no kind yet is one of them. If so, it has its kind from now on.
-bool recognise_combining(PyTypeObject* type) noexcept;
+// Negative for another class.
+inline Word combining_kind(PyTypeObject* type) noexcept {
+  using cpython::Library;
+  const Library kind = cpython::library_type(type);
+  return kind <= Library::combinations_with_replacement ? static_cast<Word>(kind) - 1 : -1;
+}
 
 // A new reference, `end` with none of its own, or null if there is no memory. The iterator fills
 // its own tuple again unless that is still in use, so a caller that may keep it asks for a copy.

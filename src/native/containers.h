@@ -14,6 +14,8 @@ using cpython::Key;
 using cpython::kNo;
 using cpython::kUnknown;
 using cpython::kYes;
+using cpython::Library;
+using cpython::library_of;
 using cpython::Use;
 
 struct Deque {
@@ -35,7 +37,7 @@ struct Deque {
 
 inline Deque* as_deque(PyObject* object) noexcept { return reinterpret_cast<Deque*>(object); }
 inline bool is_deque(PyObject* object) noexcept {
-  return cpython::is_builtin(Py_TYPE(object), "collections.deque");
+  return cpython::library_of(object) == cpython::Library::deque;
 }
 
 // The dict of a view of its keys, values or items.

@@ -83,7 +83,7 @@ bool is_plain_factory(PyObject* factory) noexcept {
                          &PyFloat_Type, &PyUnicode_Type, &PyTuple_Type, &PyBool_Type};
   return factory != nullptr && PyType_Check(factory) &&
          (std::ranges::count(types, cpython::as_type(factory)) != 0 ||
-          cpython::is_builtin(cpython::as_type(factory), "collections.deque"));
+          cpython::library_type(cpython::as_type(factory)) == cpython::Library::deque);
 }
 
 // `dict[key]` of a `defaultdict`, borrowed.
@@ -137,7 +137,7 @@ bool all_pairs_in(PyObject* source, Visit visit) noexcept {
   }
   if (PyDict_Check(source)) {
     return (PyDict_CheckExact(source) ||
-            cpython::is_builtin(Py_TYPE(source), "collections.defaultdict")) &&
+            cpython::library_of(source) == cpython::Library::defaultdict) &&
            all_in_dict(source, visit);
   }
   return (PyList_CheckExact(source) || PyTuple_CheckExact(source)) &&

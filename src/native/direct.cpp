@@ -278,6 +278,8 @@ Word is_audited(Run* run) noexcept {
 const Routines kRoutines{
     symbol("call_directly", call_directly),
     symbol("call_for_word", call_for_word),
+    symbol("new_duration", cpython::new_duration),
+    symbol("microseconds_in", cpython::microseconds_in),
     symbol("is_callable", is_callable),
     symbol("is_audited", is_audited),
 };

@@ -51,10 +51,6 @@ bool is_value(PyObject* object) noexcept {
          (cpython::plain_view(object) != nullptr && !has_weak_references(object));
 }
 
-bool is_sequence(PyObject* object) noexcept {
-  return PyTuple_CheckExact(object) || PyList_CheckExact(object);
-}
-
 bool is_always_quiet(const PyTypeObject* type) noexcept {
   static const std::array kTypes{
       &PyBaseObject_Type,   &PyTuple_Type,         &PyList_Type,        &PyDict_Type,
@@ -207,6 +203,8 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
     free_with_parts(run, object, depth, iterator->table, iterator->pair());
   } else if (type == &PyDictKeys_Type || type == &PyDictValues_Type || type == &PyDictItems_Type) {
     free_with_parts(run, object, depth, viewed(object));
+  } else if (type == &PyUnicodeIter_Type || library_of(object) == Library::ascii_iterator) {
+    free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
   } else if (type == &PyMap_Type || type == &PyFilter_Type) {
     const auto* const parts =
         reinterpret_cast<Map*>(object);  // A filter's are the other way round.

@@ -748,7 +748,8 @@ Outcome unpack_form(Run& run, Step& step, Top top) noexcept {
 }
 
 Outcome for_iter_form(Run& run, Step& step, Top top) noexcept {
-  *top = PyGen_CheckExact(top[-1])               ? next_of_generator(run, step.callee, top[-1])
+  PyObject* const sent = step.argument != 0 ? run.top->variable(1) : Py_None;  // `callers.send`
+  *top = PyGen_CheckExact(top[-1]) ? next_of_generator(run, step.callee, top[-1], nullptr, sent)
          : Py_IS_TYPE(top[-1], &PyEnum_Type)     ? next_numbered(run, step, top[-1])
          : Py_IS_TYPE(top[-1], &PyCallIter_Type) ? next_called(run, top[-1])
                                                  : PyIter_Next(top[-1]);

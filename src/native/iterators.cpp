@@ -1,4 +1,6 @@
 // Routines on real iterators: those of builtin containers, and builtin ones over such iterators.
+#include <boost/container/small_vector.hpp>
+
 #include "cpython/ordered_dicts.h"
 #include "native/combinations.h"
 #include "native/containers.h"
@@ -27,9 +29,8 @@ struct DequeIterator {
   std::size_t changes;
 };
 
+constexpr std::size_t kFewSources = 8;
 constexpr Word kAll = 1ULL << 48U;  // turns
-const PyTypeObject* const kOverAscii =
-    Py_TYPE(Ref::steal(PyObject_GetIter(cpython::kFreshText)).get());
 
 Word times(Word turns, Word factor) noexcept {
   return turns < kAll / std::max<Word>(factor, 1) ? turns * factor : kAll;
@@ -55,7 +56,10 @@ bool is_in_step(TableIterator* iterator, Word turns) noexcept {
   return PyDict_GET_SIZE(table) == iterator->size && left >= 0;
 }
 
-PyTypeObject* over_deque = nullptr;  // The class of a deque's iterator, once it has been met.
+bool is_in_step_with_deque(PyObject* iterator) noexcept {
+  const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
+  return as_deque(over->deque)->changes == over->changes;
+}
 
 bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth = 0) noexcept;
 
@@ -127,56 +131,49 @@ bool may_advance(PyObject* iterator, Pins& pins, Word turns, int depth) noexcept
              PyBytes_CheckExact(sequence)) &&
             pins.add(sequence));
   }
-  if (!cpython::has_flag(type, Py_TPFLAGS_IMMUTABLETYPE)) {
-    return false;
-  }
-  const std::string_view name = type->tp_name;
-  if (type == &PyUnicodeIter_Type || type == &PyBytesIter_Type || name == "str_ascii_iterator") {
+  const Library kind = cpython::library_type(type);
+  if (type == &PyUnicodeIter_Type || type == &PyBytesIter_Type || kind == Library::ascii_iterator) {
     return pins.add(reinterpret_cast<SequenceIterator*>(iterator)->sequence);
   }
-  if (name.ends_with("collections._deque_iterator") ||
-      name.ends_with("collections._deque_reverse_iterator")) {
-    const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
-    over_deque = over_deque != nullptr ? over_deque
-                                       : cpython::as_type(Ref::borrow(as_object(type)).release());
-    return as_deque(over->deque)->changes == over->changes;
+  if (kind == Library::deque_iterator || kind == Library::deque_reverse_iterator) {
+    return is_in_step_with_deque(iterator);
   }
-  if (name == "itertools.islice") {
+  if (kind == Library::islice) {
     const auto* const slice = reinterpret_cast<Slice*>(iterator);
     const Word most = std::min(slice->next - slice->passed, kAll) + times(turns, slice->step);
     const Word taken =
         slice->stop < 0 ? most : std::min(most, std::max(slice->stop, slice->next) - slice->passed);
     return inner(slice->iterator, taken) && pins.add(slice->iterator);
   }
-  if (name == "itertools.chain") {
+  if (kind == Library::chain) {
     return depth < kDeepest && may_advance_chain(iterator, pins, turns, depth + 1);
   }
   // One that never ends must not be run through, since nothing could interrupt that.
-  if (name == "itertools.count") {
+  if (kind == Library::count) {
     return turns < kAll && field(iterator, 1) == nullptr;  // It still counts in a word.
   }
-  if (name == "itertools.repeat") {
+  if (kind == Library::repeat) {
     return turns < kAll || reinterpret_cast<Word>(field(iterator, 1)) >= 0;
   }
   const auto is_dropped_safely = [&](PyObject* each, Word taken) {
     return inner(each, taken) && pins.add(each);
   };
-  if (name == "itertools.cycle") {
+  if (kind == Library::cycle) {
     return turns < kAll && is_dropped_safely(field(iterator, 0), turns);
   }
-  if (name == "itertools.pairwise") {
+  if (kind == Library::pairwise) {
     const bool reuses_pair =
         std::cmp_greater(type->tp_basicsize, sizeof(PyObject) + 2 * sizeof(Word));
     return is_dropped_safely(field(iterator, 0), turns + 1) && pins.add(field(iterator, 1)) &&
            pin_items(reuses_pair ? field(iterator, 2) : nullptr, pins);
   }
-  if (name == "itertools.zip_longest") {
+  if (kind == Library::zip_longest) {
     PyObject* const sources = field(iterator, 2);
     const Word taken = times(turns, Py_SIZE(sources));
     return all_in(sources, [&](PyObject* each) { return is_dropped_safely(each, taken); }) &&
            pin_items(field(iterator, 3), pins);
   }
-  return recognise_combining(type);
+  return false;
 }
 
 // The next item of one over a list or a tuple, borrowed. Null for another, or at its end.
@@ -196,32 +193,105 @@ PyObject* take_reversed(PyObject* iterator) noexcept {
   return has_more ? items_of(over->sequence)[over->index--] : nullptr;
 }
 
-// A new tuple, if each of its iterators has an item ready. Otherwise none of them moves.
-PyObject* take_zipped(Run* run, const Zip& zip) noexcept {
-  static auto* const items = new std::vector<PyObject*>;
-  const std::span sources = elements_of(zip.iterators);
-  items->clear();
-  for (PyObject* const source : sources) {
-    if (items->emplace_back(take_item(source)) == nullptr) {
-      for (PyObject* const moved : sources.first(items->size() - 1)) {
-        --reinterpret_cast<SequenceIterator*>(moved)->index;
-      }
-      return nullptr;
-    }
+// Whether so many turns give items and let go of none.
+bool is_ready(PyObject* iterator, Word turns = 1) noexcept {
+  const auto has_more = [=] {  // A string's length lies where a list's does.
+    const auto* const over = reinterpret_cast<SequenceIterator*>(iterator);
+    return over->sequence != nullptr && over->index >= 0 &&
+           over->index <= Py_SIZE(over->sequence) - turns;
+  };
+  const auto word = [iterator](std::size_t at) {
+    return reinterpret_cast<Word>(field(iterator, at));
+  };
+  if (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) {
+    return has_more();
   }
-  run->note_allocation();
-  return items->empty() ? nullptr : or_abort(cpython::copy_to_tuple(*items));
+  switch (library_of(iterator)) {
+    case Library::ascii_iterator:
+      return has_more();
+    case Library::count:
+      return field(iterator, 1) == nullptr && word(0) < kAll;
+    case Library::repeat:
+      return word(1) < 0 || word(1) >= turns;
+    case Library::cycle:
+      return field(iterator, 0) == nullptr && Py_SIZE(field(iterator, 1)) != 0;
+    default:
+      return Py_IS_TYPE(iterator, &PyRangeIter_Type) &&
+             cpython::range_state(iterator).length >= turns;
+  }
 }
 
-// Whether it is one over a deque that has not changed.
-bool is_in_deque(PyObject* iterator) noexcept {
-  const auto* const over = reinterpret_cast<DequeIterator*>(iterator);
-  return Py_TYPE(iterator) == over_deque && as_deque(over->deque)->changes == over->changes;
+// For one that is ready. It gives a new reference.
+PyObject* take_ready(PyObject* iterator) noexcept {
+  PyObject* const item = take_item(iterator);
+  return item != nullptr ? Ref::borrow(item).release()
+                         : or_abort(Py_TYPE(iterator)->tp_iternext(iterator));
+}
+
+// A new tuple, if each of these iterators has an item ready. Otherwise none of them moves.
+PyObject* take_zipped(Run* run, PyObject* iterators) noexcept {
+  const std::span sources = elements_of(iterators);
+  const auto is_fit = [sources](PyObject* each) {
+    if (each == nullptr || Py_REFCNT(each) == 1) {
+      return each != nullptr && is_ready(each);
+    }
+    // It may stand there several times, as in `zip(*[items] * 3)`.
+    const bool are_few = sources.size() <= kFewSources;
+    return is_ready(each, are_few ? std::ranges::count(sources, each) : std::ssize(sources));
+  };
+  if (sources.empty() || !std::ranges::all_of(sources, is_fit)) {
+    return nullptr;
+  }
+  boost::container::small_vector<PyObject*, kFewSources> items;
+  std::ranges::transform(sources, std::back_inserter(items), take_ready);
+  run->note_allocation();
+  return or_abort(cpython::new_tuple(std::span(items.data(), items.size())));
+}
+
+// The same for `itertools.pairwise`, once it has an earlier item.
+PyObject* take_neighbours(Run* run, PyObject* iterator) noexcept {
+  PyObject* const source = field(iterator, 0);
+  if (source == nullptr || field(iterator, 1) == nullptr || !is_ready(source)) {
+    return nullptr;
+  }
+  PyObject* const item = take_ready(source);
+  run->note_allocation();
+  PyObject* const earlier = std::exchange(field(iterator, 1), Ref::borrow(item).release());
+  return or_abort(cpython::new_tuple(std::array{earlier, item}));
+}
+
+// The turn of a builtin iterator over others, where that only passes on items. Otherwise null.
+PyObject* take_through(Run* run, PyObject* iterator) noexcept {
+  if (Py_IS_TYPE(iterator, &PyZip_Type)) {
+    return take_zipped(run, reinterpret_cast<Zip*>(iterator)->iterators);
+  }
+  switch (library_of(iterator)) {
+    case Library::zip_longest:
+      // The first of these is the count of its live iterators, which an error sets to zero.
+      return field(iterator, 1) != nullptr ? take_zipped(run, field(iterator, 2)) : nullptr;
+    case Library::pairwise:
+      return take_neighbours(run, iterator);
+    case Library::chain: {
+      PyObject* const active = field(iterator, 0) != nullptr ? field(iterator, 1) : nullptr;
+      return active != nullptr && is_ready(active) ? take_ready(active) : nullptr;
+    }
+    case Library::islice: {
+      auto* const slice = reinterpret_cast<Slice*>(iterator);
+      if (slice->iterator == nullptr || slice->step != 1 || slice->passed != slice->next ||
+          slice->passed >= (slice->stop < 0 ? kAll : slice->stop) || !is_ready(slice->iterator)) {
+        return nullptr;
+      }
+      slice->next = ++slice->passed;
+      return take_ready(slice->iterator);
+    }
+    default:
+      return is_ready(iterator) ? take_ready(iterator) : nullptr;
+  }
 }
 
 // Whether it is one over an exact string or bytes, whose freeing runs no Python.
 bool is_in_text(PyObject* iterator) noexcept {
-  if (Py_TYPE(iterator) != kOverAscii && !Py_IS_TYPE(iterator, &PyBytesIter_Type)) {
+  if (library_of(iterator) != Library::ascii_iterator && !Py_IS_TYPE(iterator, &PyBytesIter_Type)) {
     return false;
   }
   PyObject* const text = reinterpret_cast<SequenceIterator*>(iterator)->sequence;
@@ -260,10 +330,8 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
   if (Py_IS_TYPE(iterator, &PyODictIter_Type)) {
     return next_of_ordered(run, iterator, end);
   }
-  if (Py_IS_TYPE(iterator, &PyZip_Type)) {
-    if (PyObject* const items = take_zipped(run, *reinterpret_cast<Zip*>(iterator))) {
-      return items;
-    }
+  if (PyObject* const item = take_through(run, iterator)) {
+    return item;
   }
   if (Py_IS_TYPE(iterator, &PyDictIterKey_Type) || Py_IS_TYPE(iterator, &PyDictIterValue_Type) ||
       Py_IS_TYPE(iterator, &PySetIter_Type)) {
@@ -286,7 +354,8 @@ PyObject* next_of_ordered(Run* run, PyObject* iterator, PyObject* end) noexcept 
     Ref match = Ref::steal(regex::next_match(*run, iterator));
     return match.get() != Py_None ? match.release() : end;
   }
-  if (is_in_deque(iterator) || is_in_text(iterator)) {
+  const bool is_over_deque = library_of(iterator) == Library::deque_iterator;
+  if (is_over_deque ? is_in_step_with_deque(iterator) : is_in_text(iterator)) {
     return ask_for_item(run, iterator, end);
   }
   if (auto* const numbered = reinterpret_cast<Enumerate*>(iterator);

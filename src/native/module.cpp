@@ -451,6 +451,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"begin_sort", begin_sort, METH_O, nullptr},
       PyMethodDef{"end_sort", end_sort, METH_VARARGS, nullptr},
       PyMethodDef{"end_indexing", end_indexing, METH_O, nullptr},
+      PyMethodDef{"column_of", column_of, METH_VARARGS, nullptr},
       PyMethodDef{"take_number", take_number, METH_O, nullptr},
       PyMethodDef{"needs_stand_in", needs_stand_in, METH_O, nullptr},
       PyMethodDef{"get_field", get_field, METH_VARARGS, nullptr},

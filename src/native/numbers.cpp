@@ -88,16 +88,69 @@ double float_floor_divide(double left, double right) noexcept {
 }
 
 // Calls one of the `math` module's own functions. An error gives a NaN.
-double call_math(PyObject* function, Word count, double first, double second) noexcept {
+double call_math(PyObject* function, const double* operands, Word count) noexcept {
   const cpython::NoCollection no_collection;
-  const std::array owned{Ref::steal(PyFloat_FromDouble(first)),
-                         Ref::steal(PyFloat_FromDouble(second))};
-  const std::array arguments{owned[0].get(), owned[1].get()};
-  const Ref result = Ref::steal(
-      owned[0] && owned[1] ? PyObject_Vectorcall(function, arguments.data(), count, nullptr)
-                           : nullptr);
-  PyErr_Clear();
+  const Ref arguments = Ref::steal(or_abort(PyTuple_New(count)));
+  std::transform(operands, operands + count, cpython::elements_of(arguments.get()).begin(),
+                 [](double each) { return or_abort(PyFloat_FromDouble(each)); });
+  const Ref result = Ref::steal(or_clear(PyObject_Call(function, arguments.get(), nullptr)));
   return result ? PyFloat_AS_DOUBLE(result.get()) : std::numeric_limits<double>::quiet_NaN();
+}
+
+// The rounded square and its error, by Dekker's split.
+std::pair<double, double> exact_square(double number) noexcept {
+  const double scaled = number * 0x1.0000002p27;
+  const double high = scaled - (scaled - number);
+  const double low = number - high;
+  const double square = number * number;
+  return {square, high * high - square + 2 * high * low + low * low};
+}
+
+// As `math.hypot`, which rounds a value that is good to about 100 bits. So does this, and the
+// function itself decides if that lies near the middle of two doubles.
+double vector_norm(PyObject* hypot, const double* parts, Word count) noexcept {
+  constexpr double kLargest = 1e100;
+  double sum = 0;
+  double error = 0;
+  for (const double part : std::span(parts, count)) {
+    if (!std::isless(std::abs(part), kLargest)) {
+      return call_math(hypot, parts, count);
+    }
+    const auto [square, lost] = exact_square(part);
+    const double larger = std::max(sum, square);
+    const double smaller = std::min(sum, square);
+    sum += square;
+    error += larger - sum + smaller + lost;
+  }
+  if (sum < 1 / kLargest) {
+    return call_math(hypot, parts, count);
+  }
+  const double root = std::sqrt(sum);
+  const auto [square, lost] = exact_square(root);
+  const double correction = (sum - square - lost + error) / (2 * root);
+  const double slack = root * 0x1p-80;
+  const double result = root + (correction + slack);
+  return result == root + (correction - slack) ? result : call_math(hypot, parts, count);
+}
+
+// These two give a negative number for an error or an overflow.
+Word falling_product(Word top, Word count) noexcept {
+  Word product = top < 0 || count < 0 ? -1 : static_cast<Word>(count <= top);
+  for (Word done = 0; product > 0 && done < count; ++done) {
+    product = __builtin_mul_overflow(product, top - done, &product) ? -1 : product;
+  }
+  return product;
+}
+
+Word binomial_coefficient(Word top, Word count) noexcept {
+  Word ways = top < 0 || count < 0 ? -1 : static_cast<Word>(count <= top);
+  for (Word done = 0; ways > 0 && done < std::min(count, top - count); ++done) {
+    DoubleWord product =
+        DoubleWord{static_cast<Unsigned>(ways)} * static_cast<Unsigned>(top - done);
+    const DoubleWord next = cpython::divide_wide(product, done + 1);
+    ways = next <= std::numeric_limits<Word>::max() ? static_cast<Word>(next) : -1;
+  }
+  return ways;
 }
 
 using Unary = double(double);
@@ -114,6 +167,9 @@ const Routines kRoutines{
     symbol("float_remainder", float_remainder),
     symbol("float_floor_divide", float_floor_divide),
     symbol("call_math", call_math),
+    symbol("vector_norm", vector_norm),
+    symbol("falling_product", falling_product),
+    symbol("binomial_coefficient", binomial_coefficient),
     // Under names of our own, so that LLVM does not rewrite them.
     symbol<Unary>("exp", ::exp),
     symbol<Unary>("exp2", ::exp2),

@@ -177,6 +177,10 @@ inline bool has_weak_references(PyObject* object) noexcept {
          *reinterpret_cast<void**>(reinterpret_cast<char*>(object) + offset) != nullptr;
 }
 
+inline bool is_sequence(PyObject* object) noexcept {
+  return PyTuple_CheckExact(object) || PyList_CheckExact(object);
+}
+
 inline std::span<PyObject*> items_of(PyObject* list) noexcept {
   return {reinterpret_cast<PyListObject*>(list)->ob_item, static_cast<std::size_t>(Py_SIZE(list))};
 }

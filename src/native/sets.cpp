@@ -113,8 +113,7 @@ PyObject* set_difference(Run* run, PyObject* subtract, PyObject* one, PyObject* 
 // Of a container that is no set or dict, whose items CPython adds one by one.
 PyObject* set_of_items(Run* run, PyTypeObject* type, PyObject* source) noexcept {
   const Allocating allocating(run);
-  const bool is_sequence = PyList_CheckExact(source) || PyTuple_CheckExact(source);
-  Ref items = is_sequence ? Ref::borrow(source) : Ref::steal(list_of(source));
+  Ref items = is_sequence(source) ? Ref::borrow(source) : Ref::steal(list_of(source));
   if (!items) {
     items = Ref::steal(or_clear(PySequence_List(source)));
   }

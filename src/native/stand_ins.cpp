@@ -1,5 +1,6 @@
 #include "native/stand_ins.h"
 
+#include <boost/container/small_vector.hpp>
 #include <string_view>
 
 namespace pyhook::native {
@@ -28,9 +29,44 @@ Word is_no_numeral(PyObject* text, Word is_float) noexcept {
   }));
 }
 
-const Routines kRoutines{symbol("is_no_numeral", is_no_numeral)};
+Word has_only_sequences(PyObject* rows) noexcept {
+  return static_cast<Word>(std::ranges::all_of(cpython::elements_of(rows), is_sequence));
+}
+
+// A tuple with each row's item at the index. None if a row has no such item, or there are no rows.
+PyObject* new_column(std::span<PyObject* const> rows, Word index) noexcept {
+  boost::container::small_vector<PyObject*, 16> items;
+  for (PyObject* const row : rows) {
+    if (index >= Py_SIZE(row)) {
+      Py_RETURN_NONE;
+    }
+    items.push_back(cpython::elements_of(row)[index]);
+  }
+  return rows.empty() ? Ref::borrow(Py_None).release()
+                      : cpython::copy_to_tuple(std::span(items.data(), items.size()));
+}
+
+PyObject* take_column(Run* run, PyObject* rows, Word index) noexcept {
+  run->note_allocation();
+  return or_clear(new_column(cpython::elements_of(rows), index));
+}
+
+const Routines kRoutines{symbol("is_no_numeral", is_no_numeral), symbol("take_column", take_column),
+                         symbol("has_only_sequences", has_only_sequences)};
 
 }  // namespace
+
+PyObject* column_of(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyObject* rows = nullptr;
+  Py_ssize_t index = 0;
+  if (PyArg_ParseTuple(arguments, "O!n", &PyTuple_Type, &rows, &index) == 0) {
+    return nullptr;
+  }
+  if (index < 0 || has_only_sequences(rows) == 0) {
+    return PyErr_Format(PyExc_TypeError, "rows %R have no column %zd", rows, index);
+  }
+  return new_column(cpython::elements_of(rows), index);
+}
 
 PyObject* freeze(PyObject* /*module*/, PyObject* set) noexcept {
   if (!PyAnySet_CheckExact(set)) {

@@ -16,5 +16,7 @@ PyObject* end_indexing(PyObject* module, PyObject* iterator) noexcept;
 PyObject* refusal_of(PyObject* module, PyObject* arguments) noexcept;
 // The error for an object and the name of an attribute that it lacked.
 PyObject* missing_attribute(PyObject* module, PyObject* arguments) noexcept;
+// Takes a tuple of lists and tuples, and an index. Gives a turn of `zip(*rows)`, or None.
+PyObject* column_of(PyObject* module, PyObject* arguments) noexcept;
 
 }  // namespace pyhook::native

@@ -15,6 +15,7 @@ _REASONS = {
     "overflow": "an integer passes 64 bits, or its NumPy type",
     "long": "an integer is too large even for the typed forms that hashes need",
     "ints": "an operator on large integers raises, takes long, or gets no integer",
+    "ways": "a factorial or its like raises, or passes 64 bits",
     "numeral": "a string is not just a few digits",
     "ascii": "a text is not all ASCII",
     "NaN": "a float is a NaN, which has to keep its identity",

@@ -59,6 +59,15 @@ def take_next(source: Any) -> Any:
     return ENDED
 
 
+def send(source: Any, sent: Any, marks_end: bool) -> Any:
+    """Its script's loop sends the second variable, where another would send None."""
+    for item in source:
+        return item
+    if marks_end:
+        return ENDED
+    raise StopIteration
+
+
 def next_by_call(source: Any) -> Any:
     """For a generator that runs one of its own kind, and so cannot be inlined."""
     found = resume(source)

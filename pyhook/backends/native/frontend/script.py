@@ -164,6 +164,9 @@ class Script:
                 raise Refusal("a generator that only delegates is not compiled", guards=[])
             for step in steps:
                 step.resume = -1  # The evaluator would take the copy for the generator's frame.
+        for step in steps if code is callers.send.__code__ else ():
+            step.resume = -1  # The evaluator would send None.
+            step.argument |= step.name == "FOR_ITER"
         return cls(code, steps, handlers)
 
     def is_fusible(self) -> bool:

@@ -11,8 +11,9 @@ from ..specialise import registry
 # Of two rules for one step, the earlier module's is tried first, whichever was imported first. The
 # modules that are loaded on demand come after these.
 _MODULES = (
-    "containers", "error_objects", "owners", "inherited", "keywords", "scans", "virtual_lists",
-    "sequences", "subclasses", "exceptions", "calls", "iterators", "numbers", "ordering",
+    "containers", "error_objects", "owners", "inherited", "keywords", "fused_iterators", "scans",
+    "virtual_lists", "sequences", "subclasses", "exceptions", "calls", "iterators", "numbers",
+    "ordering", "named_tuples",
     "operators", "callbacks", "methods", "iterables", "real_iterators", "builtins", "integers",
     "maths", "characters", "strings", "formatting", "packing", "variables", "attributes",
     "attribute_stores", "instance_dicts", "dicts", "sets", "consumers", "lists", "deques",

@@ -79,7 +79,8 @@ def _test_each(b: Builder, source: Value, /) -> Inline | None:
 @function(min, max)
 def _extreme(b: Builder, source: Value, /) -> Inline | None:
     options = *map(b.constant, (None, False, b.callee)), Virtual("tuple")
-    return enter(b, callers.find_extreme, source, *options) if is_iterable(b, source) else None
+    is_fit = containers.gives_tuples(source) or is_iterable(b, source)
+    return enter(b, callers.find_extreme, source, *options) if is_fit else None
 
 
 @function(sum)
@@ -135,6 +136,10 @@ def _new_deque(b: Builder, source: Value, /) -> Inline | None:
     return enter(b, callers.fill, source, made, b.constant(DEQUE.append))
 
 
+def _is_virtual_iterator(source: Value) -> bool:
+    return is_lazy(source) or containers.is_private_iterator(source)
+
+
 def _in_method(b: Builder, name: str, called: str, counts: Value, inner: Inline | None) -> Any:
     """One of `Counter`'s methods, from its first call of another, since tracebacks show it."""
     method = classes.lookup(b, collections.Counter, name)
@@ -150,10 +155,21 @@ def _in_method(b: Builder, name: str, called: str, counts: Value, inner: Inline 
     return start and Inline(callee, script, arguments, start, inner=inner)
 
 
+@function(callers.COUNT_ELEMENTS)
+def _count_each(b: Builder, counts: Value, source: Value, /) -> Inline | None:
+    """As `Counter.update` calls it."""
+    if b.frame.script.code is callers.count_item.__code__:
+        return None
+    containers.pointer_to(b, counts, dict, "get", "__setitem__")
+    if not _is_virtual_iterator(source):
+        source = iterators.iterate(b, source)
+    return enter(b, callers.add_each, source, counts, b.constant(callers.count_item))
+
+
 @function(collections.Counter)
 def _new_counter(b: Builder, source: Value, /) -> Inline | None:
     has_room = len(b.state.frames) < MAX_DEPTH - 8
-    if not is_lazy(source) or not has_room or (made := dicts.count(b)) is None:
+    if not _is_virtual_iterator(source) or not has_room or (made := dicts.count(b)) is None:
         return None
     call = enter(b, callers.add_each, source, made, b.constant(callers.count_item))
     call = _in_method(b, "update", "_count_elements", made, call)
@@ -162,19 +178,15 @@ def _new_counter(b: Builder, source: Value, /) -> Inline | None:
     )
 
 
-def _gives_pairs(source: Value) -> bool:
-    return is_lazy(source) or containers.is_private_iterator(source)
-
-
 @function(dict)
 def _new_dict(b: Builder, source: Value, /) -> Any:
-    made = dicts.construct(b) if _gives_pairs(source) else None
+    made = dicts.construct(b) if _is_virtual_iterator(source) else None
     return made and enter(b, callers.add_pairs, source, made, made)
 
 
 @function(dict.update)
 def _update(b: Builder, target: Value, source: Value, /) -> Inline | None:
-    if not _gives_pairs(source):
+    if not _is_virtual_iterator(source):
         return None
     containers.exact_pointer_to(b, target, dict)
     return enter(b, callers.add_pairs, source, target, b.constant(None))

@@ -130,7 +130,8 @@ def are_plain(guesses: Iterable[Guess], *names: str, depth: int = 0) -> bool:
 
 
 def _is_known(cls: type) -> bool:
-    plain = object, int, float, str, bytes, tuple, list, dict, *SETS, type(None), weakref.ref
+    numbers = int, float, complex
+    plain = object, *numbers, str, bytes, tuple, list, dict, *SETS, type(None), weakref.ref
     return cls in plain or cls.__name__ in _KNOWN_BY_NAME.get(cls.__module__, ())
 
 
@@ -276,6 +277,11 @@ def is_private_iterator(value: Value) -> bool:
     return type(source) is Scalar or (is_container(source) and class_guess(source) is not bytearray)
 
 
+def gives_tuples(value: Value) -> bool:
+    """Whether it is a virtual iterator whose tuples a loop need not allocate."""
+    return is_virtual(value, "zip", "enumerate") and is_private_iterator(value)
+
+
 def lend_iterable(b: Builder, value: Value) -> Op:
     """As `boxing.lend`, which takes no virtual iterator."""
     if not is_virtual(value, *ITERATORS):
@@ -303,7 +309,7 @@ def _size(b: Builder, value: Value, *names: str) -> Op:
 
 
 @function(len)
-def _length(b: Builder, value: Value, /) -> Value:
+def length(b: Builder, value: Value, /) -> Value:
     return b.integer(_size(b, value, "__len__"))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..specialise.builder import Builder
 from ..specialise.registry import FINDERS, function, instruction
 from ..specialise.values import Value, guesses_for
-from . import direct
+from . import containers, direct, floats
 from .direct import DATE, DECIMAL, FLOAT, INT, NONE, STR, Terms
 from .numbers import OPERATORS, RELATIONS
 
@@ -47,6 +47,10 @@ _METHODS = {
     ],
 }
 _MAKERS = "combine", "fromisocalendar", "fromisoformat", "fromordinal"
+_MICROSECONDS = {
+    "days": 86_400 * 10**6, "seconds": 10**6, "microseconds": 1, "milliseconds": 1000,
+    "minutes": 60 * 10**6, "hours": 3600 * 10**6, "weeks": 7 * 86_400 * 10**6,
+}  # fmt: skip
 _UNARY = {"UNARY_NEGATIVE": operator.neg, "TO_BOOL": operator.truth}
 
 
@@ -62,6 +66,32 @@ def _call(b: Builder, callee: Any, result: Any, *operands: Value) -> Value | Non
     return direct.call(b, callee, Terms(kinds, kinds, result), operands) if kind else None
 
 
+def _whole_duration(b: Builder, cls: type, parts: dict[str, Value]) -> Value | None:
+    """From ints, whose microseconds fit in a word."""
+    if not parts.keys() <= _MICROSECONDS.keys():
+        return None
+    total = b.const(0)
+    for name, value in parts.items():
+        total = b.checked("add", total, b.checked("mul", b.small_int(value), _MICROSECONDS[name]))
+    return containers.make(b, cls, (), "new_duration", b.object(cls), total)
+
+
+def _new_duration(b: Builder, /, *given: Value, **named: Value) -> Any:
+    cls, parts = b.callee, dict(zip(_MICROSECONDS, given, strict=False)) | named
+    made = len(parts) == len(given) + len(named) and b.attempt(_whole_duration, b, cls, parts)
+    return made or direct.rule_for(cls, Terms(_PARTS, _PARTS, cls))(b, *given, **named)
+
+
+def _total_seconds(b: Builder, duration: Value, /) -> Any:
+    def divide() -> Value:
+        pointer = containers.exact_pointer_to(b, duration, b.callee.__objclass__)
+        total = b.call("microseconds_in", "i64", pointer)
+        b.check(floats.within(b, total, -floats.EXACT_INTS, floats.EXACT_INTS), "overflow")
+        return b.real(b.binary("fdiv", b.cast("sitofp", total, "double"), 1e6))
+
+    return b.attempt(divide) or direct.call(b, b.callee, Terms(DATE, 0, float), [duration])
+
+
 @FINDERS.append
 def _constructor_or_method(callee: Any) -> Any:
     is_method = type(callee) is types.MethodDescriptorType
@@ -69,8 +99,12 @@ def _constructor_or_method(callee: Any) -> Any:
     kind = direct.kind_of(cls) if type(cls) is type else 0
     if kind not in _METHODS or (is_method and callee.__name__ not in _METHODS[kind]):
         return None
+    if is_method and callee.__name__ == "total_seconds":
+        return _total_seconds
     if is_method:
         return direct.rule_for(callee, Terms(kind, _PARTS if kind == DATE else _DECIMALS | STR))
+    if cls.__name__ == "timedelta":
+        return _new_duration
     parts = _PARTS if kind == DATE else _DECIMALS | FLOAT | STR
     return direct.rule_for(callee, Terms(parts, parts & ~STR, cls))
 

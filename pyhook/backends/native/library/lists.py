@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import operator
-import types
 from typing import Any
-
-from pyhook.compiler import class_lookup
 
 from ..ir.graph import ATOMS, FRAMES, LISTS, Op
 from ..ir.types import FLOAT, INT
-from ..specialise import boxing, classes, comparing, references
+from ..specialise import boxing, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
-from ..specialise.guesses import is_mutable
-from ..specialise.registry import FINDERS, function, instruction
+from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, number_guess
-from . import calls, consumers, containers, numbers, scans, sequences, subclasses
+from . import consumers, containers, numbers, scans, sequences
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of
 from .sequences import as_list, open_sequence
 
@@ -217,47 +213,3 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
             )
     operands = *boxing.lend(b, left, right), b.const(containers.RELATIONS.index(symbol))
     return containers.truth_of(b, b.call("compare_sequences", "i64", *operands, writes=FRAMES))
-
-
-# Named tuples
-
-
-def _generated_new(cls: type) -> Any:
-    new = class_lookup(cls, "__new__")
-    made = new.__func__ if type(new) is staticmethod else None
-    return made if type(made) is types.FunctionType and "_tuple_new" in made.__globals__ else None
-
-
-@FINDERS.append
-def _named_tuple(callee: Any) -> Any:
-    is_named = type(callee) is type and issubclass(callee, tuple) and _generated_new(callee)
-    return _construct_named if is_named else None
-
-
-def _construct_named(b: Builder, /, *given: Value, **named: Value) -> Any:
-    cls = b.callee
-    if not classes.inherits(b, cls, object, "__init__"):
-        return None
-    classes.lookup(b, cls, "__new__")
-    return calls.inline(b, b.constant(_generated_new(cls)), [b.constant(cls), *given], named)
-
-
-@function(tuple.__new__)
-def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
-    if (cls := subclasses.class_for_new(b, wanted)) is None:
-        return None
-    if is_virtual(items, "tuple") and next(x for x in cls.__mro__ if not is_mutable(x)) is tuple:
-        parts = [boxing.own(b, each) for each in boxing.storable(b, *items.children())]
-        words = b.run, b.object(cls), b.buffer(*parts), len(parts)
-        pointer = references.adopt(b, b.call("box_named_tuple", "ptr", *words, writes=FRAMES))
-        b.state.anchor = None if items.pointers else b.state.anchor
-        made = containers.fresh(b, pointer, cls, items_of(items))
-    elif type(items) is Boxed:
-        operands = calling(b, tuple.__new__, b.object(cls), exact_pointer_to(b, items, tuple, list))
-        made = containers.make(b, cls, items_of(items), "call_builtin", *operands)
-    else:
-        return None
-    made.guesses[0].detail = bool(cls.__dictoffset__)
-    for place, each in enumerate(items.children()):
-        containers.note(made, guesses_for(each), place)
-    return made

@@ -1,13 +1,15 @@
-"""Real generators that run others, by a loop or by `yield from`."""
+"""Real generators that are sent a value, or that run others by a loop or by `yield from`."""
 
 from __future__ import annotations
 
+from types import GeneratorType
+
 from ..frontend import callers
 from ..frontend.script import Script
-from ..specialise import generators
+from ..specialise import catching, generators
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.registry import Inline, function, instruction
-from ..specialise.values import Boxed, Value, guesses_for
+from ..specialise.values import Boxed, Value, guesses_for, has_iterator, is_none
 from .callbacks import enter
 
 
@@ -36,6 +38,16 @@ def _next_item(b: Builder, generator: Value) -> Inline | None:
         return enter(b, callers.take_next, generator)
     _resumer(b, generator)
     return enter(b, callers.next_by_call, generator)
+
+
+@function(GeneratorType.send)
+def _send(b: Builder, generator: Value, sent: Value, /) -> Inline | None:
+    if has_iterator(sent) or not (stops := generators.stops_to_inline(b, generator)):
+        return None
+    if not is_none(sent):  # A new one would refuse it.
+        are_new = (each.is_at_hand for each in stops if each.step == each.script.stops[0])
+        b.check(b.negate(b.any(*are_new)), "generator")
+    return enter(b, callers.send, generator, sent, b.constant(catching.may_raise_virtually(b)))
 
 
 @instruction("delegated item")

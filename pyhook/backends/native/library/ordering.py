@@ -40,7 +40,8 @@ def _is_folded(source: Value) -> bool:
 
 @function(min, max)
 def _extreme(b: Builder, source: Value, /) -> Value | None:
-    if _is_folded(source) or containers.is_exactly(source, type({}.items())):
+    is_items = containers.is_exactly(source, type({}.items()))
+    if _is_folded(source) or is_items or containers.gives_tuples(source):
         return None
     _ordered(*items_of(source))
     operands = containers.source_of(b, source), int(b.callee is max)

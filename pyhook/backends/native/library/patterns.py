@@ -16,7 +16,7 @@ from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual
 from . import attributes, containers, operators, sequences
 
 _FLAGS = {"MATCH_SEQUENCE": 1 << 5, "MATCH_MAPPING": 1 << 6}
-_MOST_BETWEEN = 8  # steps, from MATCH_CLASS to the one that unpacks its result
+_MOST_BETWEEN = 8  # steps, from a match to the one that unpacks its result
 _MATCHES_ITSELF = 1 << 22
 
 
@@ -34,7 +34,37 @@ def _has_flag(b: Builder, subject: Value) -> list[Value] | None:
 @instruction("GET_LEN")
 def _length(b: Builder, subject: Value) -> list[Value]:
     subject = as_seen(b, subject)
-    return [subject, b.integer(sequences.open_sequence(b, subject).size)]
+    size = b.attempt(containers.length, b, subject)
+    return [subject, size or b.integer(sequences.open_sequence(b, subject).size)]
+
+
+def _unpacking(b: Builder) -> int:
+    """The step that takes a match's tuple apart, whose profile has the types of its items."""
+    script, index = b.site
+    kinds = [each.kind for each in script.steps[index : index + _MOST_BETWEEN]]
+    if "UNPACK_SEQUENCE" not in kinds:
+        raise Unsupported
+    return int(index + kinds.index("UNPACK_SEQUENCE"))
+
+
+@instruction("MATCH_KEYS")
+def _match_keys(b: Builder, subject: Value, keys: Value) -> list[Value] | None:
+    names = getattr(keys, "constant", None)
+    if type(names) is not tuple or not all(type(each) in (str, int) for each in names):
+        return None
+    table = containers.exact_pointer_to(b, as_seen(b, subject), dict)
+    found, unpack = [containers.find(b, table, b.constant(x)) for x in names], _unpacking(b)
+
+    def values() -> Value:
+        parts = []
+        for place, (_, value) in enumerate(found):
+            b.profiled = b.frame.script.profile.get((unpack, len(names) - 1 - place), ())
+            parts.append(b.boxed(b.here(value), (), place))
+        return Virtual("tuple", *parts)
+
+    has_all = b.all(*(is_there for is_there, _ in found))
+    matched = b.choose(has_all, values, lambda: b.constant(None))
+    return [subject, keys, matched] if len(set(names)) == len(names) else None
 
 
 def _positional_names(b: Builder, cls: type, count: int) -> tuple[Any, ...]:
@@ -63,11 +93,7 @@ def _match_class(b: Builder, subject: Value, wanted: Value, keywords: Any) -> Va
     is_instance = operators.is_an_instance(b, subject, wanted)
     if is_instance is None or len(set(names)) < len(names):
         return None
-    script, index = b.site
-    kinds = [each.kind for each in script.steps[index : index + _MOST_BETWEEN]]
-    if "UNPACK_SEQUENCE" not in kinds:
-        return None
-    unpack = index + kinds.index("UNPACK_SEQUENCE")
+    script, unpack = b.frame.script, _unpacking(b)
 
     def take_apart() -> Value:
         owner = subject

@@ -17,6 +17,7 @@ from .containers import SETS, calling, change, exact_pointer_to, items_of, key_w
 
 _READ = STRUCTURE | TABLES
 _OPERATIONS = {"|": "union", "&": "intersection", "-": "difference", "^": "symmetric_difference"}
+_OPERATORS = {"|": operator.or_, "&": operator.and_, "-": operator.sub, "^": operator.xor}
 _UPDATES = {name: f"{name}_update" for name in _OPERATIONS.values()} | {"union": "update"}
 _TESTS = "isdisjoint", "issubset", "issuperset"
 
@@ -188,8 +189,23 @@ def _operate(b: Builder, left: Value, right: Value) -> Value | None:
     if cls is set and symbol != b.step.value:
         _update(b, _UPDATES[name], left, right)
         return left
-    callee = {"|": operator.or_, "&": operator.and_, "-": operator.sub, "^": operator.xor}[symbol]
-    return _combine(b, name, callee, cls, left, right)
+    return _combine(b, name, _OPERATORS[symbol], cls, left, right)
+
+
+@instruction("BINARY_OP")
+def _operate_on_keys(b: Builder, left: Value, right: Value) -> Value | None:
+    """With a dict's keys on either side. CPython may compare any key of one with the other's."""
+    view: type = type({}.keys())
+    are_fit = all(containers.is_exactly(x, view, *SETS) for x in (left, right))
+    if b.step.value not in _OPERATORS or not are_fit or view not in map(class_guess, (left, right)):
+        return None
+    if not containers.are_keys(items := items_of(left) + items_of(right)):
+        return None
+    pointers = [exact_pointer_to(b, each, class_guess(each)) for each in (left, right)]
+    for each in pointers:
+        containers.require(b, "has_plain_keys", each)
+    operands = calling(b, _OPERATORS[b.step.value], *pointers)
+    return containers.make(b, set, items, "call_builtin", *operands)
 
 
 @function(*_methods(*_TESTS))

@@ -140,6 +140,7 @@ def _take_slots(b: Builder, generator: Op, stop: Stop) -> Frame:
         value = Boxed(pointer, guesses, ((script, index),))
         return value if is_bound else boxing.maybe_null(b, value)
 
+    sent = b.frame.slots[1] if b.step.argument else b.constant(None)  # as in `callers.send`
     bound, slots = _bound_variables(script, stop.step), []
     for index, name in enumerate(variable_names(code)):
         is_cell, is_bound = name in code.co_cellvars + code.co_freevars, bool(bound >> index & 1)
@@ -148,7 +149,7 @@ def _take_slots(b: Builder, generator: Op, stop: Stop) -> Frame:
     for index, source in enumerate(sources, script.variables):
         slots.append(take(index, script.profile.get((source, 0), ())))
     frame = Frame(script, Boxed(read(0), (stop.function,), checked=FunctionType), [])
-    frame.slots, frame.index = [*slots, b.constant(None)], stop.step + 1
+    frame.slots, frame.index = [*slots, sent], stop.step + 1
     return frame
 
 

@@ -49,6 +49,7 @@ _SPLIT = ON_OBJECTS | {
     "MATCH_SEQUENCE",
     "MATCH_MAPPING",
     "MATCH_CLASS",
+    "MATCH_KEYS",
     "GET_LEN",
     "UNPACK_EX",
 }

@@ -8,7 +8,7 @@ import operator
 from collections import Counter, defaultdict, deque, namedtuple
 
 import pytest
-from native_checks import assert_agrees, assert_typed
+from native_checks import assert_agrees, assert_typed, profiled
 
 Point = namedtuple("Point", "x y", defaults=[7])
 
@@ -256,3 +256,40 @@ def test_pairs_with_different_keys_are_sorted_whatever_their_values(keys, revers
     fast = assert_typed(in_order, pairs, reverse)
     assert isinstance(assert_agrees(fast, [*pairs, (pairs[0][0], {})], reverse), TypeError)
     assert_agrees(fast, [(float("nan"), {}), *pairs], reverse)
+
+
+def test_complex_keys():
+    def run(cells, probe):
+        table = dict.fromkeys(cells, 1)
+        near = [table.get(each + step, 0) for each in cells for step in (1, 1j)]
+        return near, list(set(cells)), probe in table, probe in cells, (probe,) == (cells[0],)
+
+    fast, nan = assert_typed(run, [0j, 1 + 0j, 1j, -1 - 1j], 1j), complex("nan")
+    for cells in [1, 2.0, 1 + 0j], [-1 + 0j, -1j, 0.5j, 1e9 + 0j, -1e300j], [-1000004 + 1j, -0.0]:
+        for probe in 1, 1.0, -1, 0j, nan, "a":
+            assert_agrees(fast, cells, probe, is_exact=True)
+    assert fast([nan], nan) == run([nan], nan)
+
+
+@pytest.mark.parametrize("order", [sorted, min, lambda xs: xs[0] < xs[1]])
+def test_complex_numbers_have_no_order(order):
+    for usual, odd in ([2, 1.5], [1j, 2j]), ([(2,), (1,)], [(1j,), (2,)]):
+        assert type(assert_agrees(profiled(lambda xs: order(xs), usual), odd)) is TypeError
+
+
+def test_replacing_the_fields_of_a_named_tuple(monkeypatch):
+    class Backwards(Point):
+        __slots__ = ()
+
+        def __iter__(self):
+            return reversed(self[:])
+
+    def run(point, x):
+        return point._replace(x=x), point._replace()
+
+    fast = assert_typed(run, Point(1, 2), 3)
+    assert_agrees(fast, Point("a", []), None, is_exact=True)
+    assert fast(Backwards(1, 2), 3) == run(Backwards(1, 2), 3)
+    assert_agrees(profiled(lambda point: point._replace(z=1), Point(1, 2)), Point(1, 2))
+    monkeypatch.setattr(Point, "_make", classmethod(lambda cls, items: list(items)))
+    assert fast(Point(1, 2), 3) == ([3, 2], [1, 2])

@@ -4,6 +4,7 @@ import decimal
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from native_checks import assert_agrees, assert_typed, profiled
 
@@ -36,6 +37,20 @@ def test_dates():
     for start in datetime(9999, 12, 30), datetime(2020, 1, 1, tzinfo=UTC), date(2020, 1, 1):
         assert_agrees(fast, start, 5, is_exact=True)
     assert_agrees(fast, datetime(2020, 1, 1), 40)
+
+
+@pytest.mark.parametrize("name", ["days", "seconds", "microseconds", "milliseconds", "weeks"])
+def test_a_duration_of_ints(name):
+    def run(count):
+        made = timedelta(**{name: count}), timedelta(count, 5, minutes=-count)
+        return made, [(each.total_seconds(), hash(each)) for each in made]
+
+    fast = profiled(eval(f"lambda n: timedelta({name}=n).total_seconds()"), 3)
+    whole = profiled(run, 3)
+    for count in 0, -1, 86_400, -(10**6), 10**9, 2**53 + 1, -(2**63), 2**70, True, 1.5, np.int64(2):
+        assert_agrees(fast, count, is_exact=True)
+        assert_agrees(whole, count, is_exact=True)
+    assert_typed(fast.__wrapped__, 3)
 
 
 def test_a_zone_in_python_is_asked_as_often():

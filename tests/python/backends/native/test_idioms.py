@@ -59,6 +59,18 @@ def reversed_in_place(items):
     return items
 
 
+def counted_twice(items):
+    counts = collections.Counter()
+    counts.update(items[1:])
+    counts.update(items)
+    return counts
+
+
+def combined_keys(items):
+    one, other = dict.fromkeys(items).keys(), dict.fromkeys(items[1:]).keys()
+    return [list(each) for each in (one & other, one - other, {7} | one, one ^ set(items[:1]))]
+
+
 class Marker(type):
     pass
 
@@ -109,6 +121,9 @@ TYPED = {
     "extended": lambda xs: dict({"a": 1, "b": len(xs)}, b=xs, c=2),
     "reversed in place": reversed_in_place,
     "cmath": lambda xs: [(cmath.exp(1j * x), cmath.polar(x), cmath.log(x - 0.5)) for x in xs],
+    "counted": lambda xs: collections.Counter(enumerate(xs)),
+    "counted again": counted_twice,
+    "keys as sets": combined_keys,
     "math": lambda xs: (math.dist(xs, xs[::-1]), math.fsum(xs), math.log(xs[0], 2)),
 }
 OTHERS = [], [0], [1], [2.5, 1], [300, 2**70], [3, "a"], [3, None], [[1]], None

@@ -230,3 +230,51 @@ def test_a_loop_over_a_generator_that_a_variable_has_too_stays_compiled():
         return list(lines(squares(n)))
 
     assert_stays_compiled(profiled(run, 50), 50)
+
+
+def averages(limit):
+    total = count = 0
+    while count < limit:
+        sent = yield total / (count or 1)
+        total, count = total + (sent or 0), count + 1
+
+
+def with_a_result():
+    return (yield) + (yield)
+
+
+def feed(source, items):
+    return [source.send(each) for each in items]
+
+
+def fed(limit, items):
+    source = averages(limit)
+    return source.send(None), feed(source, items)
+
+
+def test_sending_is_typed():
+    fast = assert_typed(fed, 9, [1, 2, 3])
+    for items in [None], [1.5, 2**70], ["a"], [*range(12)], []:
+        assert_agrees(fast, 9, items, is_exact=True)
+        assert_agrees(fast, 0, items, is_exact=True)
+
+
+def test_a_new_generator_refuses_a_value():
+    fast = profiled(lambda items: feed(averages(9), items), [None, 1, 2])
+    assert type(assert_agrees(fast, [1])) is TypeError
+
+
+def test_sending_to_one_that_ends_gives_its_result():
+    fast = profiled(lambda items: feed(with_a_result(), items), [None, 1])
+    assert assert_agrees(fast, [None, 1, 2]).value == 3
+
+
+def test_what_is_sent_reaches_the_delegate():
+    def outer():
+        yield (yield from averages(3))
+
+    def run(items):
+        return feed(outer(), items)
+
+    fast = profiled(run, [None, 1, 2, 3])
+    assert assert_agrees(fast, [None, 2, 4, 9]) == [0, 2, 3, None]

@@ -397,3 +397,23 @@ def test_a_tuple_that_is_stored_in_its_own_item_stays_one_object():
         assert all(each[0][0] is each for each in found[::3])
         assert all(each[0][each[1]] is each for each in found[1::3])
         assert all(each[0].back is each for each in found[2::3])
+
+
+def route(events):
+    found = []
+    for event in events:
+        match event:
+            case {"kind": "move", "by": step}:
+                found.append(step + 1)
+            case {"kind": kind, 1: [first, _]}:
+                found.append((kind, first))
+            case {}:
+                found.append(len(event))
+    return found
+
+
+def test_a_match_on_mappings():
+    fast = assert_typed(route, [{"kind": "move", "by": 2}, {"kind": "a", 1: [3, 4]}, {"by": 1}])
+    filling = collections.defaultdict(int, kind="move")
+    for event in {}, {"kind": "move", "by": 0.5}, {"kind": 1, 1.0: "ab"}, filling, [], None:
+        assert_agrees(fast, [event], is_exact=True)

@@ -51,6 +51,12 @@ def _is_as_numpys(cls: Any) -> bool:
     return all(list(one) == list(other) for one, other in pairs)
 
 
+@functools.cache
+def _gives_a_view(cls: Any) -> bool:
+    """Whether distinct picks are one depends on the generator and on NumPy's version."""
+    return generators.fresh(cls).choice(2, 1, replace=False).base is not None
+
+
 def _population(b: Builder, value: Value) -> tuple[Op, Array | None]:
     """Its size, and its items unless they are the numbers below that."""
     if number_guess(value):
@@ -140,7 +146,8 @@ def _choice(
         return item(b.const(0))
     if result:
         return few.generate(b, result, item).owner
-    return picked._replace(sizes=(count,)).as_value() if is_shuffled else picked.owner
+    is_view = is_distinct and _gives_a_view(cls)
+    return picked._replace(sizes=(count,)).as_value() if is_view else picked.owner
 
 
 def _shuffle(cls: Any, b: Builder, generator: Value, /, x: Value) -> Value | None:
