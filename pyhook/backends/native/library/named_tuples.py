@@ -17,7 +17,7 @@ from ..specialise.values import Boxed, Value, Virtual, guesses_for, is_virtual
 from . import calls, containers, sequences, subclasses
 from .containers import calling, exact_pointer_to, items_of
 
-_STOCK: Any = collections.namedtuple("_STOCK", "")
+_STOCK: Any = vars(collections.namedtuple("Sample", "")).copy()
 
 
 def _generated_new(cls: type) -> Any:
@@ -63,7 +63,7 @@ def _new_tuple(b: Builder, wanted: Value, items: Value, /) -> Value | None:
 
 @FINDERS.append
 def _replacing(callee: Any) -> Any:
-    is_stock = type(callee) is types.FunctionType and callee.__code__ is _STOCK._replace.__code__
+    is_stock = type(callee) is types.FunctionType and callee.__code__ is _STOCK["_replace"].__code__
     return _replace if is_stock else None
 
 
@@ -74,10 +74,11 @@ def _replace(b: Builder, source: Value, /, **named: Value) -> Value | None:
         return None
     owner = next((x for x in cls.__mro__ if vars(x).get("_replace") is b.callee), None)
     make = classes.lookup(b, cls, "_make")
-    if owner is None or type(make) is not classmethod or make is not vars(owner).get("_make"):
+    maker = make.__func__ if type(make) is classmethod else None
+    if owner is None or make is not vars(owner).get("_make"):
         return None
     names = fields[b.callee.__code__.co_freevars.index("field_names")].cell_contents
-    is_stock = getattr(make.__func__, "__code__", None) is _STOCK._make.__code__
+    is_stock = getattr(maker, "__code__", None) is _STOCK["_make"].__func__.__code__
     if not is_stock or cls.__dictoffset__ or not named.keys() <= set(names):
         return None
     if not classes.inherits(b, cls, tuple, "__getattribute__", "__iter__", "__len__"):
