@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -108,6 +109,32 @@ struct Comparers {
 };
 inline Comparers comparers;
 inline bool has_comparers() noexcept { return comparers.run != nullptr; }
+
+// Whether both are exact ASCII strings of 1 to 16 characters, and equal. It calls nothing.
+inline bool are_same_word(PyObject* one, PyObject* other) noexcept {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::int64_t kBytes = sizeof(std::uint64_t);
+  const auto is_fit = [](PyObject* text) {
+    return PyUnicode_CheckExact(text) && PyUnicode_IS_COMPACT_ASCII(text) != 0;
+  };
+  if (!is_fit(one) || !is_fit(other)) {
+    return false;
+  }
+  const auto differences = [=](std::int64_t from) {
+    std::array<std::uint64_t, 2> words{};
+    std::memcpy(words.data(), reinterpret_cast<char*>(one) + sizeof(PyASCIIObject) + from, kBytes);
+    std::memcpy(&words[1], reinterpret_cast<char*>(other) + sizeof(PyASCIIObject) + from, kBytes);
+    return words[0] ^ words[1];
+  };
+  const std::int64_t size = PyUnicode_GET_LENGTH(one);
+  if (size != PyUnicode_GET_LENGTH(other) || size < 1 || size > 2 * kBytes) {
+    return false;
+  }
+  // No read passes the end. A short string's starts in its header, which is shifted out.
+  const std::int64_t missing = std::max<std::int64_t>(kBytes - size, 0);
+  const std::uint64_t found = differences(-missing) | differences(size - kBytes);
+  return found >> static_cast<unsigned>(8 * missing) == 0;
+}
 
 Py_hash_t hash_slowly(PyObject* object, int depth) noexcept;
 Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept;

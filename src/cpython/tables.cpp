@@ -23,9 +23,13 @@ constexpr unsigned kPerturbShift = 5;
   return boxed ? plain_equal(stored, boxed.get()) : kUnknown;
 }
 
+[[gnu::always_inline]] inline Answer equals_object(PyObject* stored, PyObject* key) noexcept {
+  return stored == key || are_same_word(stored, key) ? kYes : plain_equal(stored, key);
+}
+
 [[gnu::always_inline]] inline Answer equals_item(PyObject* stored, Key key) noexcept {
   if (key.pointer != nullptr) {
-    return plain_equal(stored, static_cast<PyObject*>(key.pointer));
+    return equals_object(stored, static_cast<PyObject*>(key.pointer));
   }
   std::int64_t value = 0;
   const bool is_read =
@@ -89,7 +93,7 @@ template <class Probe>
   }
   if (auto* const object = static_cast<PyObject*>(key.pointer); key.word == 0) {
     return probe(plain_hash(object),
-                 [object](PyObject* stored) { return plain_equal(stored, object); });
+                 [object](PyObject* stored) { return equals_object(stored, object); });
   }
   return probe(hash_of_tuple(key.size(), [key](std::size_t at) { return hash_of_item(key[at]); }),
                [key](PyObject* stored) { return equals_tuple(stored, key); });
@@ -257,7 +261,9 @@ PyObject* value_for_int(PyObject* dict, std::int64_t key, PyObject* otherwise) n
 
 PyObject* value_for_hashed(PyObject* dict, PyObject* key, Py_hash_t hash,
                            PyObject* otherwise) noexcept {
-  const auto is_same = [key](PyObject* stored) { return stored == key ? kYes : kUnknown; };
+  const auto is_same = [key](PyObject* stored) {
+    return stored == key || are_same_word(stored, key) ? kYes : kUnknown;
+  };
   const DictEntry entry = hash != -1 ? probe_dict(as_dict(dict), hash, is_same) : DictEntry{};
   return entry.is_found != kUnknown ? value_or(entry, otherwise)
                                     : value_for_equal(dict, key, hash, otherwise);
@@ -404,7 +410,9 @@ Answer set_has(PyObject* set, Key key) noexcept {
   // A small int with the hash of a small one that is not negative is that one.
   const auto is_same = [=](PyObject* stored) {
     std::int64_t value = 0;
-    return stored == object || (is_int && read_small(stored, value)) ? kYes : kUnknown;
+    const bool is_equal =
+        stored == object || (is_int ? read_small(stored, value) : are_same_word(stored, object));
+    return is_equal ? kYes : kUnknown;
   };
   const Answer is_found = hash != -1 ? probe_set(set, hash, is_same).is_found : kUnknown;
   return is_found != kUnknown ? is_found : set_has_slowly(set, key);

@@ -116,6 +116,17 @@ PyObject* deque_item(PyObject* deque, Word index) noexcept {
   return Ref::steal(Py_TYPE(deque)->tp_as_sequence->sq_item(deque, index)).get();
 }
 
+// The same, to store an item there. Null deletes the one that is there.
+Word deque_assign(Run* run, PyObject* deque, Word index, PyObject* item) noexcept {
+  Ref old = Ref::borrow(deque_item(deque, index));
+  // A deletion rotates it, which may run out of memory half way.
+  if (Py_TYPE(deque)->tp_as_sequence->sq_ass_item(deque, index, item) != 0) {
+    or_abort(nullptr);
+  }
+  run->drop(old.release());
+  return 1;
+}
+
 PyCFunction code_of(PyObject* method) noexcept {
   return reinterpret_cast<PyMethodDescrObject*>(method)->d_method->ml_meth;
 }
@@ -160,6 +171,7 @@ const Routines kRoutines{
     symbol("operator_equal", cpython::operator_equal),
     symbol("still_equal", still_equal),
     symbol("deque_item", deque_item),
+    symbol("deque_assign", deque_assign),
     symbol("deque_add", deque_add),
     symbol("deque_take", deque_take),
     symbol("deque_is_unbounded", deque_is_unbounded),

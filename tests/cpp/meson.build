@@ -5,6 +5,7 @@ test(
     [
       'main.cpp',
       'test_cache.cpp',
+      'test_elements.cpp',
       'test_frames.cpp',
       'test_guards.cpp',
       'test_hook.cpp',

@@ -126,6 +126,17 @@ def arrange(items: list[Any], keys: list[Any], reverse: bool) -> None:
     items.sort(key=functools.partial(next, iter(keys)), reverse=reverse)
 
 
+def bisect_by(items: Any, wanted: Any, low: int, high: int, key: Any, is_right: bool) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        rank = key(items[middle])
+        if (not wanted < rank) if is_right else rank < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 def add_each(source: Any, target: Any, add: Any) -> None:
     for item in source:
         add(target, item)
@@ -304,26 +315,6 @@ def are_equal(one: Any, other: Any) -> int:
 
 def is_less(one: Any, other: Any) -> int:
     return 1 if one < other else 0
-
-
-def add(left: Any, right: Any) -> Any:
-    return left + right
-
-
-def sub(left: Any, right: Any) -> Any:
-    return left - right
-
-
-def mul(left: Any, right: Any) -> Any:
-    return left * right
-
-
-def or_(left: Any, right: Any) -> Any:
-    return left | right
-
-
-def and_(left: Any, right: Any) -> Any:
-    return left & right
 
 
 def get_item(owner: Any, index: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 from pyhook.compiler import Refusal, variable_names
 
 from .. import _runtime
-from . import adaptors, callers, flow, protocols, uses
+from . import adaptors, callers, flow, operator_functions, protocols, uses
 from .steps import NEEDS_EVALUATOR, Step, decode
 
 MAX_BYTES = 40_000
@@ -21,7 +21,7 @@ _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABL
 _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
-_STAND_IN_FILES = adaptors.__file__, callers.__file__, protocols.__file__
+_STAND_IN_FILES = {each.__file__ for each in (adaptors, callers, operator_functions, protocols)}
 _MOST_STOPS, _FARTHEST = 4, 40
 SHORT_GENERATOR = 80  # steps. If it only delegates, even its profile costs more than it could gain.
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]

@@ -64,10 +64,10 @@ def ending(name: str) -> CodeType:
     return _make(_assemble([(name, 0)]), 0, 1)
 
 
-def hide_functions(space: dict[str, Any]) -> None:
+def hide_functions(space: dict[str, Any], *unnamed: Any) -> None:
     """Has a module's frames passed over, as a builtin has none."""
     STAND_IN_MODULES[space["__file__"]] = space
-    for function in space.values():
+    for function in (*space.values(), *unnamed):
         if type(function) is FunctionType and function.__globals__ is space:
             code = function.__code__
             if not code.co_flags & inspect.CO_GENERATOR and not code.co_cellvars:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import operator
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from pyhook.compiler import class_lookup, unwrap
 
 from .._runtime import begin_sort, end_sort
 from ..frontend import callers, folds
+from ..frontend.operator_functions import STAND_INS, UNARY_STAND_INS
 from ..ir.graph import ATOMS, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL
 from ..specialise import boxing, catching, generators
@@ -34,7 +36,9 @@ from ..specialise.values import (
 from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, iterators, keywords, scans, sequences
 from .containers import items_of
+from .floats import within
 
+_OPERANDS = bool, int, float, str, bytes, tuple, list, dict, *containers.SETS
 _GETTERS = {1: callers.get_item, 2: callers.get_two, 3: callers.get_three}
 
 
@@ -146,12 +150,23 @@ def _sum_from(b: Builder, source: Value, /, start: Value) -> Inline | None:
     return enter(b, callers.accumulate, _source(b, source), add, state, finish)
 
 
-@function(operator.add, operator.sub, operator.mul, operator.or_, operator.and_)
-def _operate(b: Builder, left: Value, right: Value, /) -> Inline | None:
-    """Numbers have a rule of their own."""
-    are_known = all(len(guesses_for(x)) == 1 and not has_iterator(x) for x in (left, right))
-    is_fit = are_known and is_mutable(class_guess(left))
-    return enter(b, getattr(callers, b.callee.__name__), left, right) if is_fit else None
+def _operate(b: Builder, stand_in: Any, *operands: Value) -> Inline | None:
+    cls = class_guess(operands[0])
+    are_known = all(len(guesses_for(x)) == 1 and not has_iterator(x) for x in operands)
+    is_fit = are_known and (cls in _OPERANDS or is_mutable(cls))
+    return enter(b, stand_in, *operands) if is_fit else None
+
+
+@function(*STAND_INS)
+def _operate_on_two(b: Builder, left: Value, right: Value, /) -> Inline | None:
+    """Two numbers have a rule of their own."""
+    are_numbers = number_guess(left) and number_guess(right)
+    return None if are_numbers else _operate(b, STAND_INS[b.callee], left, right)
+
+
+@function(*UNARY_STAND_INS)
+def _operate_on_one(b: Builder, operand: Value, /) -> Inline | None:
+    return _operate(b, UNARY_STAND_INS[b.callee], operand)
 
 
 @function(sorted)
@@ -171,6 +186,22 @@ def _sort(
         return None
     containers.exact_pointer_to(b, target, list)
     return enter(b, callers.sort_in_place, target, *_options(b, key, reverse))
+
+
+@function(bisect.bisect_left, bisect.bisect_right)
+def _bisect(
+    b: Builder, a: Value, x: Value, lo: Value | None = None, hi: Value | None = None, *, key: Value
+) -> Inline | None:
+    if not containers.is_exactly(a, list, tuple, range) or has_iterator(x):
+        return None
+    a, x = boxing.storable(b, a, x)
+    if type(a) is Boxed:
+        containers.exact_pointer_to(b, a, list, tuple, range)
+    size = sequences.open_sequence(b, a).size
+    bounds = b.index(lo or b.constant(0)), b.index(hi) if hi and not is_none(hi) else size
+    b.check(b.all(*(within(b, each, 0, 2**61) for each in bounds)), "domain")
+    options = _options(b, key)[0], b.constant(b.callee is bisect.bisect_right)
+    return enter(b, callers.bisect_by, a, x, *map(b.integer, bounds), *options)
 
 
 @function(begin_sort)

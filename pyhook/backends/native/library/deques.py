@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from ..ir.graph import STRUCTURE, TABLES
+from ..ir.graph import STRUCTURE, TABLES, Op
 from ..specialise import boxing
 from ..specialise.builder import Builder
+from ..specialise.comparing import takes_methods
 from ..specialise.registry import function, instruction
-from ..specialise.values import Value, guesses_for, is_none
-from . import containers, scans, sequences
+from ..specialise.values import NULL, Value, guesses_for, is_none
+from . import containers, lists, scans, sequences
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of, pointer_to
+
+_READ = STRUCTURE | TABLES
 
 
 @function(DEQUE)
@@ -64,9 +67,43 @@ def _rotate(b: Builder, target: Value, count: Value | None = None, /) -> Value:
     return change(b, "perform_builtin", *operands, writes=TABLES)
 
 
+@function(DEQUE.copy)
+def _copy(b: Builder, source: Value, /) -> Value:
+    operands = calling(b, DEQUE.copy, exact_pointer_to(b, source, DEQUE))
+    return containers.make(b, DEQUE, items_of(source), "call_builtin", *operands)
+
+
+def _place(b: Builder, source: Value, index: Value) -> tuple[Op, Op]:
+    pointer = exact_pointer_to(b, source, DEQUE)
+    return pointer, sequences.position_in(b, index, b.load("i64", pointer, "object.size", _READ))
+
+
 @instruction("BINARY_SUBSCR")
 def _get_item(b: Builder, source: Value, index: Value) -> Value:
-    pointer, memory = exact_pointer_to(b, source, DEQUE), STRUCTURE | TABLES
-    position = sequences.position_in(b, index, b.load("i64", pointer, "object.size", memory))
-    found = b.call("deque_item", "ptr", pointer, position, reads=memory)
+    found = b.call("deque_item", "ptr", *_place(b, source, index), reads=_READ)
     return b.stored(lambda _: found, items_of(source))
+
+
+def _assign(b: Builder, target: Value, index: Value, item: Value | None = None) -> Value:
+    place = _place(b, target, index)
+    pointer = boxing.lend(b, item)[0] if item else b.const(0, "ptr")
+    return change(b, "deque_assign", b.run, *place, pointer, writes=TABLES, frees=True)
+
+
+@instruction("STORE_SUBSCR")
+def _set_item(b: Builder, item: Value, target: Value, index: Value) -> Value:
+    _assign(b, target, index, item)
+    containers.note(target, guesses_for(item))
+    return NULL
+
+
+@instruction("DELETE_SUBSCR")
+def _delete_item(b: Builder, target: Value, index: Value) -> Value:
+    return _assign(b, target, index) and NULL
+
+
+@function(DEQUE.remove)
+@takes_methods
+def _remove(b: Builder, target: Value, item: Value, /) -> Value:
+    exact_pointer_to(b, target, DEQUE)
+    return _assign(b, target, lists.position_of(b, target, item))

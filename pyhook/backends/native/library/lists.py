@@ -35,6 +35,11 @@ def _found(b: Builder, word: Op) -> Op:
     return b.after(b.check(b.binary("icmp sge", word, 0), "element"), word)
 
 
+def position_of(b: Builder, source: Value, item: Value) -> Value:
+    """After a check that it is there."""
+    return b.integer(_found(b, search(b, "find_element", source, item)))
+
+
 @instruction("CONTAINS_OP")
 @takes_methods
 def _contains(b: Builder, item: Value, source: Value) -> Value:
@@ -42,7 +47,7 @@ def _contains(b: Builder, item: Value, source: Value) -> Value:
     return containers.truth_of(b, b.binary("add", position, 1), b.step.argument)
 
 
-@function(list.index, tuple.index, list.count, tuple.count)
+@function(*(method for cls in (list, tuple, DEQUE) for method in (cls.index, cls.count)))
 @takes_methods
 def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
     if not containers.is_a(source, b.callee.__objclass__):
@@ -55,7 +60,7 @@ def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
 @takes_methods
 def _remove(b: Builder, target: Value, item: Value, /) -> Value:
     as_list(b, target)
-    sequences.pop(b, target, b.integer(_found(b, search(b, "find_element", target, item))))
+    sequences.pop(b, target, position_of(b, target, item))
     return b.constant(None)
 
 

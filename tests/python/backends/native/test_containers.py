@@ -293,3 +293,36 @@ def test_replacing_the_fields_of_a_named_tuple(monkeypatch):
     assert_agrees(profiled(lambda point: point._replace(z=1), Point(1, 2)), Point(1, 2))
     monkeypatch.setattr(Point, "_make", classmethod(lambda cls, items: list(items)))
     assert fast(Point(1, 2), 3) == ([3, 2], [1, 2])
+
+
+def test_a_deque_is_changed_in_the_middle():
+    def run(queue, item, index):
+        copied = queue.copy()
+        queue[index] = queue.index(item), queue.count(item)
+        queue.remove(item)
+        del queue[index]
+        return copied, copied.maxlen, queue
+
+    fast = assert_typed(run, deque([4, 5, 6, 5, 7]), 5, -2)
+    for queue in deque(), deque([5]), deque([5.0, "a", [], 5], 4), deque(range(200)), [1, 5, 2]:
+        for index in 0, 1, -1, 130, -201, True, "a":
+            assert_agrees(fast, queue, 5, index, is_exact=True)
+
+
+@pytest.mark.parametrize("search", [bisect.bisect_left, bisect.bisect_right])
+def test_bisecting_by_a_key(search):
+    def run(items, wanted, low, high):
+        asked = []
+
+        def key(item):
+            asked.append(item)
+            return item // 2
+
+        within = search(items, wanted, low, high, key=key)
+        return within, search(range(len(items) * 9), wanted, key=key), asked
+
+    fast = assert_typed(run, [0, 2, 4, 5, 9], 2, 1, 5)
+    for items in [], [0, 2, 4, 5, 9], (1.5, 4, 4), [1, "a", 3], None:
+        for bounds in (0, 3), (2, 1), (0, 9), (-1, 2), (0, -1), (0, -2), (0, None), (1, 2**62):
+            for wanted in -1, 2, 2.5, float("nan"), None:
+                assert_agrees(fast, items, wanted, *bounds, is_exact=True)

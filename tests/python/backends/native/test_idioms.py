@@ -95,6 +95,14 @@ TYPED = {
     "is": lambda xs: [(x + 1 is UNSET, (x, 1) is xs, x + 0.5 is xs[0]) for x in xs],
     "none": lambda xs: (xs == None, None != xs),  # noqa: E711, SIM300
     "operator": lambda xs: [(operator.floordiv(7, x), operator.le(x, 2)) for x in xs],
+    "operator on text": lambda xs: sum(map(operator.ne, str(xs), "[1, 2, 2]")),
+    "operator on containers": lambda xs: (
+        functools.reduce(operator.getitem, (1, 0), [xs, xs]),
+        operator.add(xs, xs),
+        operator.contains(xs, 3),
+        operator.le((xs[0], 1), (1, xs[-1])),
+    ),
+    "unary operator": lambda xs: [(operator.neg(x), operator.not_(xs)) for x in xs],
     "reduce": lambda xs: functools.reduce(lambda a, b: a * 2 - b, xs),
     "reduce from": lambda xs: functools.reduce(operator.sub, (x * x for x in xs), 1),
     "sum from": lambda xs: (sum((x / 10 for x in xs), 0.1), sum(xs, start=2)),
