@@ -1,7 +1,7 @@
 """Iterators of `itertools` over builtin sequences, as generators that a loop can fuse.
 
 Each stands for one that goes straight to its consumer, so that no program can tell its class. It
-reads a list just when the real one would, and runs no other code.
+reads a list just when the real one would, keeps no item longer, and runs no other code.
 """
 
 from __future__ import annotations
@@ -50,16 +50,19 @@ def neighbours(source: Any) -> Any:
     if source:
         earlier, index = source[0], 1
         while index < len(source):
-            item = source[index]
-            yield earlier, item
-            earlier, index = item, index + 1
+            yield earlier, (earlier := source[index])
+            index += 1
 
 
 def chain_of_two(first: Any, second: Any) -> Any:
-    for item in first:
-        yield item
-    for item in second:
-        yield item
+    index = 0
+    while index < len(first):
+        yield first[index]
+        index += 1
+    index = 0
+    while index < len(second):
+        yield second[index]
+        index += 1
 
 
 def part_of(source: Any, index: int, stop: int, step: int) -> Any:

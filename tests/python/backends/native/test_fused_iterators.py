@@ -150,3 +150,25 @@ def test_the_items_are_let_go_of():
 
     items = [Item(), Item(), Item()]
     assert_typed(run, items, tracked=items)
+
+
+@pytest.mark.parametrize("maker", ["itertools.chain(xs, xs)", "itertools.islice(xs, 3)"])
+def test_an_item_dies_when_the_program_lets_go_of_it(maker):
+    run = define(f"""
+def run(xs, log):
+    for item in {maker}:
+        xs[xs.index(item)] = 0
+        del item
+        log.append("turn")
+    return log
+""")
+
+    class Noted:
+        def __del__(self):
+            log.append("died")
+
+    fast, logs = profiled(run, [1, 2], []), []
+    for function in run, fast:
+        log = []
+        logs.append(function([Noted(), Noted()], log))
+    assert logs[0] == logs[1] and logs[0][:2] == ["died", "turn"]
