@@ -74,6 +74,8 @@ a[0].item(), k[1].item(), (a[0] > 0).item(), a[:1].item(), a.tolist(), k.tolist(
 np.power(x, 2), np.power(x, 1.7), np.power(a[0], i + 1), np.power(2.5, x), sorted(a), sorted(k)
 a % 0.5, a // x, m % b, np.mod(k, x), np.fliplr(m), np.flipud(m), np.searchsorted(s, a)
 np.unique(k, return_counts=True), np.searchsorted(np.sort(k), k, side="right"), len(set(k))
+k.dot(k), np.outer(k, k) @ k, np.dot(np.outer(k, k).T, m), k @ m.T, m.T.dot(np.outer(k, k)), m @ k
+np.swapaxes(m, 0, -1), m[None].squeeze(), np.squeeze(m[:, :1], axis=1), np.expand_dims(a, -1)
 list(a), tuple(k), tuple(a + 1), np.shape(m), np.ndim(a), np.size(m), np.isscalar(x), np.ndim(i)
 """.strip().splitlines()
 DRAWS = """

@@ -13,7 +13,7 @@ from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
 from ...specialise.values import Boxed, Scalar, Value
 from .. import floats
-from . import complexes, contention, creation, elementwise, extents, fusion, loops, reductions
+from . import complexes, contention, creation, elementwise, extents, few, fusion, loops, reductions
 from .arrays import Array, product
 from .expressions import converted, is_array, of_array, operands_of, result_type
 from .fusion import Way
@@ -58,15 +58,18 @@ def _outer_method(b: Builder, owner: Value, left: Value, right: Value, /) -> Val
 
 
 def _multiply_inline(b: Builder, left: Array, right: Array, result: Array) -> None:
+    is_whole = result.element.family in "iu"  # Integers wrap around with no warning.
+    times, plus = ("mul", "add") if is_whole else ("fmul", "fadd")
+
     def element(at: Sequence[Op], doubts: Doubts) -> None:
         def term(index: Op, carried: list[Op]) -> list[Op]:
             parts = *left.load(b, [at[0], index]).parts, *right.load(b, [index, at[1]]).parts
-            whole = complexes.multiply(b, [], *parts) if parts[2:] else b.binary("fmul", *parts)
-            return [b.binary("fadd", x, y) for x, y in zip(carried, parts_of(whole), strict=True)]
+            whole = complexes.multiply(b, [], *parts) if parts[2:] else b.binary(times, *parts)
+            return [b.binary(plus, x, y) for x, y in zip(carried, parts_of(whole), strict=True)]
 
         zeros = [b.const(0, result.element.machine)] * (1 + (result.element.family == "c"))
         totals = b.repeat(left.sizes[1], zeros, term)
-        doubts += (b.negate(floats.finite(b, each)) for each in totals)
+        doubts += (b.negate(floats.finite(b, each)) for each in totals if not is_whole)
         result.store(b, at, Scalar(result.element, *totals))
 
     loops.scan(b, result.sizes, element)
@@ -86,13 +89,18 @@ def call_loop(
     b.check(b.binary("icmp ne", is_done, 0), "warning")
 
 
+def _is_tiny(b: Builder, sizes: Sequence[Op]) -> bool:
+    work = extents.expected_count(b, sizes)
+    return work.is_likely and work.size <= _MOST_INLINE and not b.has_failed("large")
+
+
 def _multiply(
     b: Builder, left: Array, right: Array, result: Array, is_limited: bool = True
 ) -> None:
     """Of matrices. Large ones go to the very loop that `numpy.matmul` would run."""
     sizes = *left.sizes, right.sizes[1]
     work, count = extents.expected_count(b, sizes), product(b, sizes)
-    if work.is_likely and work.size <= _MOST_INLINE and not b.has_failed("large"):
+    if _is_tiny(b, sizes):
         b.check(floats.within(b, count, 0, 8 * _MOST_INLINE), "large")
         _multiply_inline(b, left, right, result)
         return
@@ -125,15 +133,18 @@ def multiply(b: Builder, left: Value, right: Value) -> Value | None:
         return None
     first, second = operands_of(b, left, right)
     to, ranks = result_type(np.multiply, first, second), (len(first.sizes), len(second.sizes))
-    if (
-        to.family not in ("f" if ranks == (1, 1) else "fc")
-        or ranks[1] > 2
-        or (ranks[0] > 2 and ranks[1] != 2)
-    ):
+    is_tiny = max(ranks) <= 2 and _is_tiny(b, [*first.sizes, *second.sizes[1:]])
+    families = ("f" if ranks == (1, 1) else "fc") + "iu" * is_tiny
+    if to.family not in families or ranks[1] > 2 or (ranks[0] > 2 and ranks[1] != 2):
         return None
     floats.require_lenient_errors(b)
     extents.require_equal(b, first.sizes[-1], second.sizes[0])
-    first, second = converted(b, first, to), converted(b, second, to)
+    first, second = (
+        # A fused conversion would need its operand in C's order.
+        of_array(b, few.copy_of(b, x, to)) if is_tiny and x.sizes[1:] and x.element is not to
+        else converted(b, x, to)
+        for x in (first, second)
+    )  # fmt: skip
     if ranks[0] > 2:
         return _stack_product(b, fusion.materialise(b, first), fusion.materialise(b, second))
     # A sum of products needs no memory for an operand that has none yet.
@@ -146,7 +157,7 @@ def multiply(b: Builder, left: Value, right: Value) -> Value | None:
         return reductions.as_value(reductions.dot(b, terms, ranks[0] - 1))
     rows, columns = _with_axes(b, first, 2 - ranks[0], 0), _with_axes(b, second, 0, 2 - ranks[1])
     for each, rank in zip((rows, columns), ranks, strict=True):
-        if rank == 2 and all(x.known != to.size for x in each.strides):
+        if rank == 2 and not is_tiny and all(x.known != to.size for x in each.strides):
             return None  # `dot` would copy it for the BLAS, and `matmul` might not.
     sizes = [*first.sizes[:-1], *second.sizes[1:]]
     shape = rows.sizes[0], columns.sizes[1]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...ir.graph import Op
 from ...specialise.builder import Builder, Unsupported
 from ...specialise.registry import function, instruction, takes_deferred
-from ...specialise.values import Value, Virtual, is_none
+from ...specialise.values import Scalar, Value, Virtual, is_none
 from . import complexes, contention, creation, elementwise, extents
 from .arrays import Array, array_guess, open_array, product, shape_of
 from .nodes import Node
@@ -86,9 +88,48 @@ def _transpose(b: Builder, operand: Value, /, *given: Value, **named: Value) -> 
     axes = axes_of(b, wanted, len(array.sizes))
     if len(axes) != len(array.sizes):
         return None
-    axes = axes[::-1] if wanted is None or is_none(wanted) else axes
+    return _along(array, axes[::-1] if wanted is None or is_none(wanted) else axes)
+
+
+def _along(array: Array, axes: Sequence[int]) -> Value:
     sizes, strides = (tuple(each[axis] for axis in axes) for each in (array.sizes, array.strides))
     return array._replace(sizes=sizes, strides=strides).as_value()
+
+
+@function(np.ndarray.swapaxes, np.swapaxes)
+def _swap_axes(b: Builder, operand: Value, first: Value, second: Value, /) -> Value:
+    array = open_array(b, operand)
+    axes = list(range(len(array.sizes)))
+    one, other = axes_of(b, Virtual("tuple", first, second), len(axes))
+    axes[one], axes[other] = other, one
+    return _along(array, axes)
+
+
+@function(np.ndarray.squeeze, np.squeeze)
+def _squeeze(b: Builder, operand: Value, /, axis: Value | None = None) -> Value | None:
+    """With no axis to drop, NumPy gives the array itself."""
+    array, is_any = open_array(b, operand), axis is None or is_none(axis)
+    asked = axes_of(b, axis, len(array.sizes))
+    dropped = [x for x in asked if not is_any or extents.expected(b, array.sizes[x]).size == 1]
+    kept = [each for each in range(len(array.sizes)) if each not in dropped]
+    if not dropped or not kept:
+        return None
+    tests = (b.binary("icmp eq" if x in dropped else "icmp ne", array.sizes[x], 1) for x in asked)
+    b.check(b.all(*tests), "size")
+    return _along(array, kept)
+
+
+@function(np.expand_dims)
+def _expand(b: Builder, operand: Value, /, axis: Value) -> Value | None:
+    array = open_array(b, operand)
+    if type(axis) is not Scalar or not array.sizes:
+        return None
+    (place,) = axes_of(b, axis, len(array.sizes) + 1)
+    b.check(is_dense(b, array), "layout")
+    sizes = (*array.sizes[:place], b.const(1), *array.sizes[place:])
+    return array._replace(
+        sizes=sizes, strides=creation.c_strides(b, array.element, sizes)
+    ).as_value()
 
 
 @instruction("LOAD_ATTR")
