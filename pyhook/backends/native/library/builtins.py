@@ -384,11 +384,14 @@ def _part_of_number(b: Builder, owner: Value) -> Value | None:
         return whole if b.step.value == "numerator" else b.constant(1)
     if b.step.value not in ("real", "imag") or not number_guess(owner):
         return None
-    value = b.number(owner)
+    return half_of(b, b.number(owner), b.step.value)
+
+
+def half_of(b: Builder, value: Scalar, name: str) -> Value:
     to = numbers.result_type(_real_of, value.type)
     if value.type.family == "c":
-        return Scalar(to, value.parts[b.step.value == "imag"])
-    return convert(b, value, to) if b.step.value == "real" else Scalar(to, b.const(0, to.machine))
+        return Scalar(to, value.parts[name == "imag"])
+    return convert(b, value, to) if name == "real" else Scalar(to, b.const(0, to.machine))
 
 
 @function(complex.conjugate)

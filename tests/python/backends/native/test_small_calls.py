@@ -27,7 +27,7 @@ from native_checks import (
 SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "4")) // 4
 PARAMETERS = "a, b, m, k, s, p, x, i, items"
 # Sums are added in another order than NumPy's.
-ROUNDED = ("sum", "mean", "average", "dot", "inner", "trace", "norm", "@")
+ROUNDED = ("sum", "mean", "average", "dot", "inner", "trace", "norm", "std", "var", "@")
 CALLS = """
 np.array([x, i, 2]), np.array((i, True)), np.array([[x, 1], [i, -x]]), np.array([1.5, 2, 3])
 np.array([a, b]), np.array([m, m]), np.array([x, 1j]), np.array([a[0], x]), np.array([x > 0])
@@ -76,6 +76,10 @@ a % 0.5, a // x, m % b, np.mod(k, x), np.fliplr(m), np.flipud(m), np.searchsorte
 np.unique(k, return_counts=True), np.searchsorted(np.sort(k), k, side="right"), len(set(k))
 k.dot(k), np.outer(k, k) @ k, np.dot(np.outer(k, k).T, m), k @ m.T, m.T.dot(np.outer(k, k)), m @ k
 np.swapaxes(m, 0, -1), m[None].squeeze(), np.squeeze(m[:, :1], axis=1), np.expand_dims(a, -1)
+np.linalg.norm(a, 1), np.linalg.norm(k, ord=np.inf), np.linalg.norm(a - b, 2), np.std(a, ddof=1)
+np.exp(1j * x), np.sqrt(complex(x, i)), np.log(a[0] + 1j), np.abs(complex(x, a[1])), np.tan(x + 1j)
+np.conj(complex(i, x)), np.real(x * 1j), np.imag(a[0] * 1j), np.real(i), np.angle(complex(x, b[0]))
+np.fill_diagonal(m, x); np.fill_diagonal(m[:2], i); a[0] = m[:, :2].diagonal()[1] + k.var(ddof=1)
 list(a), tuple(k), tuple(a + 1), np.shape(m), np.ndim(a), np.size(m), np.isscalar(x), np.ndim(i)
 """.strip().splitlines()
 DRAWS = """

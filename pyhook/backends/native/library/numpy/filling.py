@@ -66,6 +66,21 @@ def diagonal_of(b: Builder, matrix: Array) -> Array:
     return matrix._replace(sizes=(size,), strides=(b.binary("add", *matrix.strides),))
 
 
+@function(np.diagonal, np.ndarray.diagonal)
+def _read_only_diagonal(b: Builder, source: Value, /) -> Value:
+    return diagonal_of(b, open_array(b, source))._replace(flags=b.const(0)).as_value()
+
+
+@function(np.fill_diagonal)
+def _fill_diagonal(b: Builder, target: Value, value: Value, /) -> Value | None:
+    diagonal, number = diagonal_of(b, open_array(b, target)), b.number(value)
+    if not np.can_cast(number.type.cls, diagonal.element.cls):
+        return None
+    few.require(b, diagonal.sizes)
+    assign(b, diagonal, of_number(b, number))
+    return b.constant(None)
+
+
 @function(np.eye, np.identity)
 def _identity(b: Builder, size: Value, /, *, dtype: Value | None = None) -> Value:
     sizes = [b.index(size)] * 2

@@ -46,6 +46,12 @@ def _array(b: Builder, value: Value) -> Node:
     return expression(b, value)
 
 
+def _real_array(b: Builder, value: Value) -> Node:
+    if _array(b, value).element.family == "c":
+        raise Unsupported
+    return _doubles(b, value)
+
+
 def _are_close(e: Builder, doubts: Doubts, x: Op, y: Op, relative: Op, absolute: Op) -> Op:
     gap = e.intrinsic("fabs", e.binary("fsub", x, y))
     bound = e.binary("fadd", absolute, e.binary("fmul", relative, e.intrinsic("fabs", y)))
@@ -122,6 +128,32 @@ def _average(b: Builder, source: Value, /, *, weights: Value | None = None) -> V
     mean = b.binary("fdiv", total.part, _whole(b, "sum", factors).part)
     b.check(floats.finite(b, mean), "array")
     return Scalar(total.type, mean)
+
+
+@function(np.linalg.norm)
+@takes_deferred
+def _norm_of_order(b: Builder, source: Value, /, ord: Value) -> Value | None:
+    node, order = _real_array(b, source), getattr(ord, "original", None)
+    if len(node.sizes) != 1 or type(order) not in (int, float) or order not in (1, 2, np.inf):
+        return None
+    if order == 2:
+        return _whole(b, "norm", node)
+    return _whole(b, "sum" if order == 1 else "max", elementwise.apply(b, np.absolute, node))
+
+
+@function(np.std, np.var, np.ndarray.std, np.ndarray.var)
+@takes_deferred
+def _sample_spread(b: Builder, source: Value, /, *, ddof: Value) -> Value | None:
+    node = of_array(b, fusion.materialise(b, _real_array(b, source)))
+    if len(node.sizes) != 1 or reductions.constant(ddof, int) not in (0, 1):
+        return None
+    count = b.binary("sub", *node.sizes, reductions.constant(ddof, int))
+    b.check(b.binary("icmp sgt", count, 0), "size")
+    gaps = elementwise.apply(b, np.subtract, node, of_number(b, _whole(b, "mean", node)))
+    total = _whole(b, "sum", elementwise.apply(b, np.square, gaps))
+    variance = b.binary("fdiv", total.part, b.cast("sitofp", count, "double"))
+    is_root = b.callee.__name__ == "std"
+    return Scalar(total.type, b.intrinsic("sqrt", variance) if is_root else variance)
 
 
 @function(np.trace, np.ndarray.trace)

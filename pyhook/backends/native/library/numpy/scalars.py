@@ -68,10 +68,14 @@ def doubles(b: Builder, ufunc: Any, operands: tuple[Value, ...]) -> tuple[Number
 
 @function(np.arctan2, np.hypot, np.logaddexp)
 def _of_two_reals(b: Builder, /, *operands: Value) -> Value:
-    to, parts = doubles(b, b.callee, operands)
+    return of_two_reals(b, b.callee, *operands)
+
+
+def of_two_reals(b: Builder, ufunc: Any, *operands: Value) -> Value:
+    to, parts = doubles(b, ufunc, operands)
     floats.require_lenient_errors(b)
     b.check(b.all(*(b.binary("fcmp olt", b.intrinsic("fabs", x), 1e300) for x in parts)), "domain")
-    return Scalar(to, run_loop(b, b.callee, parts))
+    return Scalar(to, run_loop(b, ufunc, parts))
 
 
 @function(np.power)
