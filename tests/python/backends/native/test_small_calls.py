@@ -80,6 +80,7 @@ np.linalg.norm(a, 1), np.linalg.norm(k, ord=np.inf), np.linalg.norm(a - b, 2), n
 np.exp(1j * x), np.sqrt(complex(x, i)), np.log(a[0] + 1j), np.abs(complex(x, a[1])), np.tan(x + 1j)
 np.conj(complex(i, x)), np.real(x * 1j), np.imag(a[0] * 1j), np.real(i), np.angle(complex(x, b[0]))
 np.fill_diagonal(m, x); np.fill_diagonal(m[:2], i); a[0] = m[:, :2].diagonal()[1] + k.var(ddof=1)
+np.nansum(a), np.nanmean(m), np.nanmin(np.where(a < 0, np.nan, a)), np.nanmax(b * x)
 list(a), tuple(k), tuple(a + 1), np.shape(m), np.ndim(a), np.size(m), np.isscalar(x), np.ndim(i)
 """.strip().splitlines()
 DRAWS = """
@@ -323,3 +324,13 @@ def test_a_site_may_see_arrays_of_several_types():
         return result
 
     assert_typed(total, [np.array([1, 2]), np.array([0.5, 2]), np.ones((2, 2))] * 3, np.zeros(2))
+
+
+@pytest.mark.parametrize("size", [3, 5000])
+@pytest.mark.parametrize("name", ["nansum", "nanmean", "nanmin", "nanmax"])
+def test_nans_are_skipped(name, size):
+    row = 1 + np.arange(size) / 8192  # These add up exactly, in any order.
+    row[::3] = np.nan
+    fast = assert_typed(eval(f"lambda row: np.{name}(row)"), row)
+    for other in row * np.nan, -row, row * np.inf, row * 1e308, row[:0], row * -0.0:
+        assert_agrees(fast, other)

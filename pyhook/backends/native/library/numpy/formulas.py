@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ...ir.graph import Op
@@ -12,12 +14,18 @@ from ...specialise.values import Scalar, Value, is_none, number_guess
 from .. import floats, numbers
 from . import elementwise, extents, few, filling, fusion, products, reductions
 from .array_likes import operand
-from .arrays import array_guess
+from .arrays import array_guess, product
 from .expressions import combine, converted, expression, is_array, of_array, of_number
 from .nodes import Doubts, Node
 
 _MOST_DECIMALS = 15
 _MOST_TERMS = 8  # of a polynomial that is worked out on an array
+_IN_PLACE_OF_NAN: dict[Any, tuple[str, float]] = {
+    np.nansum: ("sum", 0.0),
+    np.nanmean: ("sum", 0.0),
+    np.nanmin: ("min", np.inf),
+    np.nanmax: ("max", -np.inf),
+}
 
 
 def _node(b: Builder, value: Value) -> Node:
@@ -154,6 +162,27 @@ def _sample_spread(b: Builder, source: Value, /, *, ddof: Value) -> Value | None
     variance = b.binary("fdiv", total.part, b.cast("sitofp", count, "double"))
     is_root = b.callee.__name__ == "std"
     return Scalar(total.type, b.intrinsic("sqrt", variance) if is_root else variance)
+
+
+@function(*_IN_PLACE_OF_NAN)
+@takes_deferred
+def _skipping_nans(b: Builder, source: Value, /) -> Value | None:
+    """NumPy warns if all are NaNs, unless it only adds them."""
+    name, filler = _IN_PLACE_OF_NAN[b.callee]
+    node = of_array(b, fusion.materialise(b, _array(b, source)))
+    if node.element is not few.element_for(float):
+        return None
+    is_absent = elementwise.apply(b, np.isnan, node)
+    stand_in = of_number(b, b.real(b.const(filler, "double")))
+    found = _whole(b, name, elementwise.choice(b, node.element, is_absent, stand_in, node))
+    if name != "sum":
+        b.check(floats.finite(b, found.part), "array")
+    if b.callee is not np.nanmean:
+        return found
+    absent = _whole(b, "count_nonzero", elementwise.apply(b, np.isnan, node)).part
+    count = b.binary("sub", product(b, node.sizes), absent)
+    b.check(b.binary("icmp sgt", count, 0), "array")
+    return Scalar(found.type, b.binary("fdiv", found.part, b.cast("sitofp", count, "double")))
 
 
 @function(np.trace, np.ndarray.trace)
