@@ -58,8 +58,18 @@ Word has_plain_keys(PyObject* source) noexcept {
   return static_cast<Word>(has_plain_items(source, Use::key));
 }
 
-Word has_plain_terms(PyObject* source) noexcept {
-  return static_cast<Word>(has_plain_items(source, Use::sum));
+// A new reference. Small ints need no iterator, and the rest is left to the builtin.
+PyObject* sum_items(Run* run, PyObject* sum, PyObject* source) noexcept {
+  Word total = 0;
+  const auto adds = [&total](PyObject* item) {
+    std::int64_t term = 0;
+    const bool is_small = cpython::read_small(item, term);
+    return is_small && !__builtin_add_overflow(total, term, &total);
+  };
+  if (all_in(source, adds)) {
+    return or_clear(cpython::new_int(total));
+  }
+  return has_plain_items(source, Use::sum) ? call_builtin(run, sum, &source, 1) : nullptr;
 }
 
 // The position of the first equal item, -1 if there is none, and -2 if that is unknown.
@@ -164,7 +174,7 @@ const Routines kRoutines{
     symbol("call_consuming", call_consuming),
     symbol("perform_consuming", perform<call_consuming>),
     symbol("has_plain_keys", has_plain_keys),
-    symbol("has_plain_terms", has_plain_terms),
+    symbol("sum_items", sum_items),
     symbol("find_element", find_element),
     symbol("count_element", count_element),
     symbol("compare_sequences", compare_sequences),

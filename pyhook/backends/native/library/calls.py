@@ -203,6 +203,8 @@ def _construct(b: Builder, callee: Boxed, given: list[Value], named: dict[str, V
         return None
     if type(cls) is not type:
         b.narrow(callee, type(cls))
+        if classes.lookup(b, type(cls), "__call__") is dict:  # as for a `TypedDict`
+            return dispatch(b, b.constant(dict), given, named)
         if not classes.inherits(b, type(cls), type, "__call__"):
             return special(b, "__call__", callee, *given, named=named)
     if type(class_lookup(cls, "__new__")) is staticmethod:

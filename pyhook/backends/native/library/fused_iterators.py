@@ -21,20 +21,21 @@ from .floats import within
 from .sequences import open_sequence
 
 _UNCHANGING = tuple, str, bytes, range
-_CONSUMERS = list, tuple, sum, min, max, any, all
+_CONSUMERS = list, tuple, set, sorted, sum, min, max, any, all
 _LONGEST = 2**40  # Past this, the real iterator would fail to copy its items.
 
 
 def _is_consumed(b: Builder) -> bool:
-    """Whether a loop, an assignment or one of those builtins takes the step's result."""
+    """Whether a loop, an unpacking or one of those builtins takes the step's result."""
     script = b.frame.script
-    following = script.steps[b.frame.index + 1]
+    following, *later = script.steps[b.frame.index + 1 : b.frame.index + 3]
     if following.name != "CALL" or following.pops != 3:
         return following.name in ("GET_ITER", "UNPACK_SEQUENCE")
     first = script.variables + following.depth - following.pops
     pair = b.frame.slots[first : first + 2]
     callee = getattr(pair[not CALLABLE_FIRST], "constant", None)
-    return pair[CALLABLE_FIRST] is NULL and any(callee is each for each in _CONSUMERS)
+    takers = (*_CONSUMERS, enumerate) if later[0].name == "GET_ITER" else _CONSUMERS
+    return pair[CALLABLE_FIRST] is NULL and any(callee is each for each in takers)
 
 
 def _start(b: Builder, stand_in: Any, *arguments: Value) -> Inline | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import _collections_abc
 import abc
-from types import FunctionType, WrapperDescriptorType
+import operator
+from types import FunctionType, UnionType, WrapperDescriptorType
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup
@@ -16,7 +17,17 @@ from ..specialise import boxing, classes
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
 from ..specialise.registry import function, instruction
-from ..specialise.values import Boxed, Scalar, Union, Value, guesses_for, is_virtual, sole_guess
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Scalar,
+    Union,
+    Value,
+    guesses_for,
+    is_none,
+    is_virtual,
+    sole_guess,
+)
 from . import containers, inherited, sequences
 from .calls import is_plain_class, special, within
 
@@ -223,6 +234,9 @@ def _wanted_classes(b: Builder, wanted: Value) -> list[Any]:
         b.profiled = ()
         items = sequences.tuple_items(b, wanted, guess.detail)
         return [cls for each in items for cls in _wanted_classes(b, each)]
+    if type(wanted) is Boxed and guess is not None and guess.cls is UnionType:
+        options = map(b.constant, b.identify(wanted).__args__)
+        return [cls for each in options for cls in _wanted_classes(b, each)]
     if type(wanted) is not Boxed or guess is None or not issubclass(guess.cls, type):
         raise Unsupported
     cls = b.identify(wanted)
@@ -282,6 +296,31 @@ def is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Scalar | None:
         own = _ask_class(b, cls, known, each)
         answer = b.select(b.binary("icmp ne", own, 0), own, answer)
     return _is_yes(b, answer)
+
+
+@instruction("BINARY_OP")
+def _union_to_test_for(b: Builder, left: Value, right: Value) -> Value | None:
+    """It is made only once, since `isinstance` does not keep it."""
+    call = b.frame.slots[-5:-3]
+    is_argument = len(b.frame.slots) >= b.frame.script.variables + 5 and any(
+        x is NULL for x in call
+    )
+    if (
+        b.step.value != "|"
+        or not is_argument
+        or type(left) is not Boxed
+        or type(right) is not Boxed
+    ):
+        return None
+    if not any(getattr(each, "constant", None) is isinstance for each in call):
+        return None
+    sides = [None if is_none(each) else b.identify(each) for each in (left, right)]
+    for value, side in zip((left, right), sides, strict=True):
+        for cls in [] if side is None else _wanted_classes(b, value):
+            if not classes.inherits(b, type(cls), type, "__or__", "__ror__", "__eq__", "__hash__"):
+                return None
+    is_fit = not any(type(each) is tuple for each in sides) and any(x is not None for x in sides)
+    return b.constant(operator.or_(*sides)) if is_fit else None
 
 
 @function(isinstance)

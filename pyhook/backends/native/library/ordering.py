@@ -14,7 +14,7 @@ from ..specialise.guesses import ITEMS, Guess
 from ..specialise.registry import function
 from ..specialise.values import Value, guesses_for, is_none, number_guess
 from . import containers, sequences
-from .containers import calling, change, exact_pointer_to, items_of
+from .containers import change, exact_pointer_to, items_of
 
 _WRITTEN = LISTS | ATOMS
 
@@ -54,11 +54,8 @@ def _sum(b: Builder, source: Value, /) -> Value | None:
     items = items_of(source)
     if _is_folded(source) or not all(each.cls in (int, float, bool) for each in items):
         return None
-    pointer = containers.source_of(b, source)
-    containers.require(b, "has_plain_terms", pointer)
-    made = b.present(
-        b.call("call_builtin", "ptr", *calling(b, sum, pointer), writes=FRAMES), "element"
-    )
+    operands = b.run, b.object(sum), containers.source_of(b, source)
+    made = b.present(b.call("sum_items", "ptr", *operands, writes=FRAMES), "element")
     return b.boxed(references.adopt(b, made), [x for x in items if x.cls is not bool])
 
 

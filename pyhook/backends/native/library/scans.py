@@ -35,6 +35,7 @@ _COMBINING = (
     itertools.product, itertools.permutations, itertools.combinations,
     itertools.combinations_with_replacement,
 )  # fmt: skip
+_GIVING_TUPLES = zip, itertools.zip_longest, itertools.pairwise, *_COMBINING
 _SOURCES: tuple[Any, ...] = (
     [],
     (),
@@ -200,6 +201,7 @@ def advance_real(b: Builder, iterator: Boxed) -> Turn:
         sources = (each for each in parts_of(iterator) if each.cls in (list, tuple))
         guesses = [each for source in sources for each in source.part(ITEMS)]
         guesses += [Guess(re.Match)] * (class_guess(iterator) is CALLING)
+        guesses = [Guess(tuple)] if class_guess(iterator) in _GIVING_TUPLES else guesses
         return [iterator, b.boxed(references.adopt(b, item), guesses)]
 
     return b.binary("icmp ne", item, end), take

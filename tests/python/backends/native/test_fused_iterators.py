@@ -112,6 +112,8 @@ def test_lists_may_change_under_the_loop(seed):
         "return list(itertools.pairwise(xs))",
         "return sum(itertools.chain(xs, ys))",
         "return max(itertools.product(xs, ys))",
+        "return set(itertools.pairwise(xs)), sorted(itertools.chain(xs, ys))",
+        "return [i * a for i, (a, _) in enumerate(itertools.pairwise(xs))]",
         "return max(zip(xs, ys)), min(enumerate(xs))",
         "return [a * b for a, b in itertools.combinations(xs, 2)]",
         "return sum(a - b for a, b in itertools.permutations(xs, 2))",

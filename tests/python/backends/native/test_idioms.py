@@ -13,6 +13,7 @@ import operator
 import random
 import re
 import types
+import typing
 from collections.abc import MutableSequence
 
 import pytest
@@ -22,6 +23,12 @@ import pyhook
 from pyhook.backends.native.unit import Unit
 
 UNSET = object()
+REAL = int | float
+
+
+class Record(typing.TypedDict, total=False):
+    first: int
+    rest: list
 
 
 class Colour(enum.Enum):
@@ -103,6 +110,21 @@ TYPED = {
         operator.le((xs[0], 1), (1, xs[-1])),
     ),
     "unary operator": lambda xs: [(operator.neg(x), operator.not_(xs)) for x in xs],
+    "sums": lambda xs: (
+        sum(dict(enumerate(xs)).values()),
+        sum(set(xs)),
+        sum(collections.deque(xs)),
+    ),
+    "transposed": lambda xs: list(map(sum, zip(*[xs, xs][:]))),  # noqa: B905
+    "union of classes": lambda xs: [
+        (
+            isinstance(x, int | float | None),
+            isinstance(x, REAL),
+            isinstance(xs, MutableSequence | str),
+        )
+        for x in xs
+    ],
+    "typed dict": lambda xs: (Record(first=xs[0], rest=xs), Record({"first": 1}), Record()),
     "reduce": lambda xs: functools.reduce(lambda a, b: a * 2 - b, xs),
     "reduce from": lambda xs: functools.reduce(operator.sub, (x * x for x in xs), 1),
     "sum from": lambda xs: (sum((x / 10 for x in xs), 0.1), sum(xs, start=2)),
@@ -142,6 +164,16 @@ def test_an_idiom_is_typed(name):
     fast = assert_typed(TYPED[name], [1, 3, 2])
     for other in OTHERS:
         assert_agrees(fast, other)
+
+
+def test_a_union_of_classes_follows_its_parts(monkeypatch):
+    fast = profiled(lambda x: (isinstance(x, REAL), isinstance(x, Tagged | None)), 1)
+    monkeypatch.setitem(globals(), "REAL", str | bytes)
+    assert assert_agrees(fast, 1) == (False, False)
+    monkeypatch.setattr(Marker, "__or__", lambda *_: int, raising=False)
+    assert assert_agrees(fast, 1) == (False, True)
+    monkeypatch.setitem(globals(), "REAL", list[int] | str)
+    assert type(assert_agrees(fast, 1)) is TypeError
 
 
 def test_an_array_grows():
