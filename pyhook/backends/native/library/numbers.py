@@ -21,6 +21,7 @@ OPERATORS: dict[str, Any] = {
     "//": operator.floordiv, "%": operator.mod, "**": operator.pow, "&": operator.and_,
     "|": operator.or_, "^": operator.xor, "<<": operator.lshift, ">>": operator.rshift,
 }  # fmt: skip
+_MOST_MULTIPLIED = 100  # the exponent up to which CPython multiplies a complex number
 BITWISE = {"&": "and", "|": "or", "^": "xor"}
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul"}
 RELATIONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
@@ -192,8 +193,11 @@ def _complex(b: Builder, symbol: str, left: Scalar, right: Scalar, to: Number) -
     # From 3.14, a real operand has no imaginary part, not even a zero.
     is_mixed = sys.version_info >= (3, 14) and to is COMPLEX
     real = [is_mixed and each.type.family != "c" for each in (left, right)]
-    if symbol == "**" and to is COMPLEX and right.type is INT and right.part.known == 2:
-        parts = product((b.const(1, "double"), b.const(0, "double")), product(x, x))
+    exponent = right.part.known or 0 if right.type is INT else 0
+    if symbol == "**" and to is COMPLEX and 0 < exponent <= _MOST_MULTIPLIED:
+        parts: tuple[Op, ...] = b.const(1, "double"), b.const(0, "double")
+        for bit in range(exponent.bit_length()):
+            parts, x = product(parts, x) if exponent >> bit & 1 else parts, product(x, x)
     elif symbol == "*" and any(real):
         parts = tuple(
             b.binary("fmul", part, (x if real[0] else y)[0]) for part in (y if real[0] else x)

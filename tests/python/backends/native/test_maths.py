@@ -71,3 +71,11 @@ def test_a_norm_has_the_interpreters_last_bit():
     pairs = [(draw.randrange(8 * 10**7, 9 * 10**7), draw.randrange(10**7, 5 * 10**7)) for _ in rows]
     rows = [(float(m * m - n * n), float(2 * m * n), 0.0) for m, n in pairs]
     assert fast(rows) == norms(rows)
+
+
+@pytest.mark.parametrize("exponent", [1, 2, 3, 6, 100])
+def test_a_whole_power_of_a_complex_number(exponent):
+    fast, draw = assert_typed(define(f"complex(x, y) ** {exponent}"), 0.9, 0.3), random.Random(1)
+    pairs = [(draw.gauss(0, 1), draw.gauss(0, 1)) for _ in range(50)]
+    for x, y in pairs + [(x, y) for x in REALS for y in REALS]:
+        assert_agrees(fast, x, y, is_exact=True)
