@@ -13,8 +13,8 @@ from ..specialise import registry
 _MODULES = (
     "containers", "error_objects", "owners", "inherited", "keywords", "fused_iterators", "scans",
     "virtual_lists", "sequences", "subclasses", "exceptions", "calls", "iterators", "numbers",
-    "ordering", "named_tuples",
-    "operators", "callbacks", "methods", "iterables", "real_iterators", "builtins", "integers",
+    "ordering", "named_tuples", "operators", "instance_checks",
+    "callbacks", "methods", "iterables", "real_iterators", "builtins", "integers",
     "maths", "characters", "strings", "formatting", "packing", "variables", "attributes",
     "attribute_stores", "instance_dicts", "dicts", "sets", "consumers", "lists", "deques",
     "mapping", "buffers", "patterns", "int_subclasses", "regexes", "caches", "imports", "locks",

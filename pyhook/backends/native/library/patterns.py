@@ -13,7 +13,7 @@ from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess
 from ..specialise.profiles import as_seen
 from ..specialise.registry import instruction
 from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual
-from . import attributes, containers, operators, sequences
+from . import attributes, containers, instance_checks, sequences
 
 _FLAGS = {"MATCH_SEQUENCE": 1 << 5, "MATCH_MAPPING": 1 << 6}
 _MOST_BETWEEN = 8  # steps, from a match to the one that unpacks its result
@@ -90,7 +90,7 @@ def _match_class(b: Builder, subject: Value, wanted: Value, keywords: Any) -> Va
         return None
     assert isinstance(cls, type)
     names = _positional_names(b, cls, b.step.argument) + keywords.constant
-    is_instance = operators.is_an_instance(b, subject, wanted)
+    is_instance = instance_checks.is_an_instance(b, subject, wanted)
     if is_instance is None or len(set(names)) < len(names):
         return None
     script, unpack = b.frame.script, _unpacking(b)
