@@ -194,7 +194,8 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
     free_with_parts(run, object, depth, PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object));
   } else if (type == &PyCell_Type) {
     free_with_parts(run, object, depth, reinterpret_cast<PyCellObject*>(object)->ob_ref);
-  } else if (type == &PyListIter_Type || type == &PyTupleIter_Type) {
+  } else if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyUnicodeIter_Type ||
+             library_of(object) == Library::ascii_iterator) {
     free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
   } else if (type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
              type == &PyDictIterItem_Type || type == &PySetIter_Type ||
@@ -203,8 +204,6 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
     free_with_parts(run, object, depth, iterator->table, iterator->pair());
   } else if (type == &PyDictKeys_Type || type == &PyDictValues_Type || type == &PyDictItems_Type) {
     free_with_parts(run, object, depth, viewed(object));
-  } else if (type == &PyUnicodeIter_Type || library_of(object) == Library::ascii_iterator) {
-    free_with_parts(run, object, depth, reinterpret_cast<SequenceIterator*>(object)->sequence);
   } else if (type == &PyMap_Type || type == &PyFilter_Type) {
     const auto* const parts =
         reinterpret_cast<Map*>(object);  // A filter's are the other way round.
