@@ -35,6 +35,13 @@ def with_settings(function, settings):
     return fast
 
 
+def define_run(names, source):
+    """The function `run` of this source, which has a copy of the names as its globals."""
+    space = dict(names)
+    exec(source, space)
+    return space["run"]
+
+
 def steps(fast):
     """How many have run outside compiled code."""
     return sum(unit.kernel.clock for backend in fast.backends for unit in backend.units)

@@ -106,21 +106,19 @@ def is_an_instance(b: Builder, value: Value, wanted: Value, /) -> Scalar | None:
     return _is_yes(b, answer)
 
 
+def _is_second_argument(b: Builder) -> bool:
+    """Whether the step's two operands lie where that of `isinstance` is being worked out."""
+    call = b.frame.slots[b.frame.script.variables :][-5:-3]
+    is_plain = any(each is NULL for each in call)
+    return is_plain and any(getattr(each, "constant", None) is isinstance for each in call)
+
+
 @instruction("BINARY_OP")
 def _union_to_test_for(b: Builder, left: Value, right: Value) -> Value | None:
     """It is made only once, since `isinstance` does not keep it."""
-    call = b.frame.slots[-5:-3]
-    is_argument = len(b.frame.slots) >= b.frame.script.variables + 5 and any(
-        x is NULL for x in call
-    )
-    if (
-        b.step.value != "|"
-        or not is_argument
-        or type(left) is not Boxed
-        or type(right) is not Boxed
-    ):
+    if b.step.value != "|" or type(left) is not Boxed or type(right) is not Boxed:
         return None
-    if not any(getattr(each, "constant", None) is isinstance for each in call):
+    if not _is_second_argument(b):
         return None
     sides = [None if is_none(each) else b.identify(each) for each in (left, right)]
     for value, side in zip((left, right), sides, strict=True):

@@ -12,6 +12,7 @@ from native_checks import (
     QUICK,
     assert_agrees,
     assert_typed,
+    define_run,
     each_exit,
     generic_lines,
     profiled,
@@ -64,10 +65,7 @@ ITEMS = [0, 1, 1, 4, 6, 0, 7, 2]
 OTHERS = [], [9], [0, 0, 0], [1, 2.5, 2**70, True], [1, 2, "a", 3], [math.nan] * 3, None
 
 
-def define(source):
-    space = dict(globals())
-    exec(source, space)
-    return space["run"]
+define = functools.partial(define_run, globals())
 
 
 @pytest.mark.parametrize("name", LOOPS)

@@ -1,5 +1,6 @@
 """The iterators of `itertools` over builtin sequences: fused with their loop, or real."""
 
+import functools
 import itertools
 import math
 import os
@@ -7,7 +8,7 @@ import random
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, assert_typed, profiled
+from native_checks import assert_agrees, assert_typed, define_run, profiled
 
 SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "16"))
 
@@ -60,10 +61,7 @@ def run(xs, ys, n):
 """
 
 
-def define(source):
-    space = dict(globals())
-    exec(source, space)
-    return space["run"]
+define = functools.partial(define_run, globals())
 
 
 @pytest.mark.parametrize("name", MAKERS)

@@ -66,9 +66,13 @@ def diagonal_of(b: Builder, matrix: Array) -> Array:
     return matrix._replace(sizes=(size,), strides=(b.binary("add", *matrix.strides),))
 
 
+def _read_only_diagonal(b: Builder, matrix: Array) -> Value:
+    return diagonal_of(b, matrix)._replace(flags=b.const(0)).as_value()
+
+
 @function(np.diagonal, np.ndarray.diagonal)
-def _read_only_diagonal(b: Builder, source: Value, /) -> Value:
-    return diagonal_of(b, open_array(b, source))._replace(flags=b.const(0)).as_value()
+def _diagonal(b: Builder, source: Value, /) -> Value:
+    return _read_only_diagonal(b, open_array(b, source))
 
 
 @function(np.fill_diagonal)
@@ -97,7 +101,7 @@ def _diag(b: Builder, source: Value, /) -> Value | None:
         return None
     node = expression(b, source)
     if len(node.sizes) != 1:
-        return diagonal_of(b, fusion.materialise(b, node))._replace(flags=b.const(0)).as_value()
+        return _read_only_diagonal(b, fusion.materialise(b, node))
     made = few.allocate(b, node.element, node.sizes * 2, is_zeroed=True)
     few.copy_into(b, diagonal_of(b, made), node)
     return made.owner

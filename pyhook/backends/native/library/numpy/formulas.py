@@ -153,9 +153,9 @@ def _norm_of_order(b: Builder, source: Value, /, ord: Value) -> Value | None:
 @takes_deferred
 def _sample_spread(b: Builder, source: Value, /, *, ddof: Value) -> Value | None:
     node = of_array(b, fusion.materialise(b, _real_array(b, source)))
-    if len(node.sizes) != 1 or reductions.constant(ddof, int) not in (0, 1):
+    if len(node.sizes) != 1 or (fewer := reductions.constant(ddof, int)) not in (0, 1):
         return None
-    count = b.binary("sub", *node.sizes, reductions.constant(ddof, int))
+    count = b.binary("sub", *node.sizes, fewer)
     b.check(b.binary("icmp sgt", count, 0), "size")
     gaps = elementwise.apply(b, np.subtract, node, of_number(b, _whole(b, "mean", node)))
     total = _whole(b, "sum", elementwise.apply(b, np.square, gaps))
