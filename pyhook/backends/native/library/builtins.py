@@ -11,6 +11,7 @@ from pyhook.compiler import MISSING
 
 from ..frontend import folds, protocols
 from ..ir.types import BOOL, COMPLEX, FLOAT, INT, number_type, numpy
+from ..specialise import references
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import ITEMS, Guess, is_mutable
 from ..specialise.registry import Inline, function, instruction
@@ -256,6 +257,23 @@ def _operate(b: Builder, left: Value, right: Value, /) -> Value:
 @function(pow)
 def _pow(b: Builder, left: Value, right: Value, /) -> Value:
     return numbers.arithmetic(b, "**", b.number(left), b.number(right))
+
+
+@function(min, max)
+def _extreme_box(b: Builder, first: Value, second: Value, /, *others: Value) -> Value | None:
+    """Of numbers that have kept their boxes, for a result that is passed on."""
+    boxes = [each for each in (first, second, *others) if type(each) is Boxed]
+    if len(boxes) < 2 + len(others) or b.frame.index not in b.frame.script.opaque.steps:
+        return None
+    best, pointer = b.number(first), boxes[0].pointer
+    for box in boxes[1:]:
+        if (item := b.number(box)).type is not best.type:
+            return None
+        wins = numbers.compare(b, "<" if b.callee is min else ">", item, best).part
+        best = Scalar(best.type, b.select(wins, item.part, best.part))
+        pointer = b.select(wins, box.pointer, pointer)
+    pointer = references.adopt(b, references.share(b, pointer))
+    return Boxed(pointer, guesses_for(best), checked=best.type.cls)
 
 
 @function(min, max)

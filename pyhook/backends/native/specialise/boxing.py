@@ -266,18 +266,18 @@ def maybe_null(b: Builder, value: Boxed) -> Union:
     return Union(b.cast("zext", b.binary("icmp ne", value.pointer, 0), "i64"), (NULL, value))
 
 
+def check_storable(b: Builder, value: Value) -> None:
+    if has_iterator(value):
+        raise Unsupported
+    b.without_identity(value)
+    for each in value.items if type(value) is Virtual else ():
+        check_storable(b, each)
+
+
 def storable(b: Builder, *values: Value) -> list[Value]:
     """The same values, fit for `own` and then for a container. This makes checks."""
-
-    def check(value: Value) -> None:
-        if has_iterator(value):
-            raise Unsupported
-        b.without_identity(value)
-        for each in value.items if type(value) is Virtual else ():
-            check(each)
-
     for each in values:
-        check(each)
+        check_storable(b, each)
     return [_with_shared_numbers(b, each) for each in escape(b, *values)]
 
 

@@ -54,4 +54,5 @@ def for_storing(b: Builder, value: Value) -> Value:
     is_named = any(x is value and i < frame.script.variables for frame, i, x in b.state)
     if not is_named or not is_virtual(value, "tuple") or all(map(_is_leaf, walk(value))):
         return boxing.storable(b, value)[0]
-    return make_real(b, *boxing.storable(b, value))
+    boxing.check_storable(b, value)
+    return make_real(b, *boxing.escape(b, value))

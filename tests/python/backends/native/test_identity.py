@@ -1,10 +1,12 @@
-"""A number that the program only passes on stays one object, which `id` and `is` can tell."""
+"""A number that the program passes on stays one object, which `id` and `is` can tell."""
 
 import collections
 import heapq
+import os
+import random
 
 import pytest
-from native_checks import compiled, each_exit, profiled
+from native_checks import compiled, define_run, each_exit, profiled
 
 
 class Node:
@@ -95,7 +97,26 @@ def compared(start):
     return count
 
 
-CASES = [in_a_tree, in_containers, copied_and_swapped, in_some_branches, compared]
+def _enqueue(trail, literal):
+    if literal > 0 and literal + 1:
+        trail.append(literal)
+
+
+def _others(clause, literal):
+    return [each for each in clause if each is not literal]
+
+
+def checked_on_the_way(start):
+    """As a SAT solver does, it looks at a number in one function and identifies it in another."""
+    clause, trail = [start + i for i in range(6)], []
+    for i in range(6):
+        _enqueue(trail, clause[i])
+    return [len(_others(clause, literal)) for literal in trail if literal * 2]
+
+
+CASES = [
+    in_a_tree, in_containers, copied_and_swapped, in_some_branches, compared, checked_on_the_way,
+]  # fmt: skip
 
 
 @pytest.mark.parametrize("start", [1000, 0.5])
@@ -105,6 +126,57 @@ def test_a_number_that_is_passed_on_is_one_object(function, start):
     assert compiled(function)(start) == expected
     fast = profiled(function, start, forces_exits=True)
     assert all(each == expected for each in each_exit(lambda: fast(start), most=150))
+
+
+def _larger(one, other):
+    return one if one > other else other
+
+
+def _pass_down(number, depth):
+    return _pass_down(number, depth - 1) if depth and number + 1 else number
+
+
+def _put(items, index, number):
+    if number * 2 > 0:
+        items[index % len(items)] = number
+
+
+_PLACES = "xs[i]", "xs[(i + 1) % 4]", "ys[i]", "node.item", "table['k']", "cell[0]"
+_MOVES = (
+    "{v} = {p}", "{v} = {p}", "{p} = {v}", "{v} = {w}", "{v}, {w} = {w}, {v}", "{p} = {q}",
+    "total += {v} * 2", "total += {v} > {w}", "if {v} < {p}: {v} = {p}", "if {v} >= {w}: {p} = {v}",
+    "{v} = _larger({w}, {p})", "{v} = _pass_down({w}, i)", "_put(ys, i, {v})", "out.append({v})",
+    "out.append(({v}, {w})[i % 2])", "for {v} in xs: total -= {v}", "out += [{v}, {p}]",
+    "total += abs({v})", "node = Node({v})", "{v} = {w} if total % 2 else {p}",
+    "{v} = max({v}, {p})", "{v} = min({v}, {w})",
+)  # fmt: skip
+
+
+def _program(draws):
+    lines = [
+        "def run(start):",
+        "    xs, ys = [start + i * 7 % 4 for i in range(4)], [start + i for i in range(4)]",
+        "    node, table, cell = Node(xs[0]), {'k': ys[1]}, [xs[2]]",
+        "    a, b, c, total, out = xs[0], xs[1], ys[2], 0, xs + ys",
+        "    for i in range(4):",
+    ]
+    for move in draws.choices(_MOVES, k=10):
+        (v, w), (p, q) = draws.sample("abc", 2), draws.sample(_PLACES, 2)
+        lines.append(" " * 8 + move.format(v=v, w=w, p=p, q=q))
+    return "\n".join([*lines, "    return out + xs + ys + cell + [node.item, table['k'], a, b, c]"])
+
+
+def _aliases(items):
+    first = {}
+    return [first.setdefault(id(item), index) for index, item in enumerate(items)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYHOOK_TEST_SEEDS", 12))))
+def test_a_number_that_is_computed_with_and_passed_on_is_one_object(seed):
+    source, start = _program(random.Random(seed)), (1000, 0.5)[seed % 2]
+    run = define_run(globals(), source)
+    for fast in compiled(run), profiled(run, start):
+        assert _aliases(fast(start)) == _aliases(run(start)), source
 
 
 NO_DEGREE = float("-inf")
