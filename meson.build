@@ -163,6 +163,7 @@ python.extension_module(
     'src/native/comparers.cpp',
     'src/native/containers.cpp',
     'src/native/contention.cpp',
+    'src/native/copies.cpp',
     'src/native/decorated.cpp',
     'src/native/dicts.cpp',
     'src/native/direct.cpp',

@@ -39,14 +39,25 @@ inline std::array<FreeList, 17> dead_lists;   // by the room that they have
 inline std::array<FreeList, 24> dead_texts;   // of ASCII, by their length
 
 // CPython keeps one static object for each of these.
-template <auto kMake>
-std::array<PyObject*, 256> first_objects() noexcept {
-  std::array<PyObject*, 256> all{};
-  std::ranges::generate(all, [next = 0]() mutable { return kMake(next++); });
+template <auto kMake, int kFirst, int kLast>
+auto static_objects() noexcept {
+  std::array<PyObject*, kLast - kFirst + 1> all{};
+  std::ranges::generate(all, [next = kFirst]() mutable { return kMake(next++); });
   return all;
 }
-inline const auto kBytes = first_objects<PyLong_FromLong>();
-inline const auto kCharacters = first_objects<PyUnicode_FromOrdinal>();
+inline constexpr int kLeastSharedInt = -5;
+inline const auto kSharedInts = static_objects<PyLong_FromLong, kLeastSharedInt, 256>();
+inline const auto kBytes = std::span(kSharedInts).subspan<-kLeastSharedInt, 256>();
+inline const auto kCharacters = static_objects<PyUnicode_FromOrdinal, 0, 255>();
+
+inline bool is_shared_int(std::int64_t value) noexcept {
+  return static_cast<std::uint64_t>(value) - kLeastSharedInt < kSharedInts.size();
+}
+// They lie in one array, so a chain of counts need not wait for a load from this table.
+inline PyObject* shared_int(std::int64_t value) noexcept {
+  return as_object(reinterpret_cast<PyLongObject*>(kSharedInts[-kLeastSharedInt]) + value);
+}
+
 // No program sees it, so it has no hash and is not interned.
 inline PyObject* const kFreshText = PyUnicode_FromString("--");
 
@@ -99,7 +110,7 @@ inline void write_int(PyObject* object, std::int64_t value) noexcept {
 inline std::size_t digits_for(std::int64_t value) noexcept {
   constexpr std::int64_t kDigit = 1U << unsigned{PyLong_SHIFT};
   if (value > -kDigit && value < kDigit) {
-    return value >= -5 && value <= 256 ? 0 : 1;
+    return is_shared_int(value) ? 0 : 1;
   }
   return value > -kDigit * kDigit && value < kDigit * kDigit ? 2 : 0;
 }
@@ -129,8 +140,8 @@ inline PyObject* new_character(std::int64_t code) noexcept {
 }
 
 inline PyObject* new_int(std::int64_t value) noexcept {
-  if (static_cast<std::uint64_t>(value) < kBytes.size()) {
-    return Ref::borrow(kBytes[value]).release();
+  if (is_shared_int(value)) {
+    return Ref::borrow(shared_int(value)).release();
   }
   const std::size_t needed = digits_for(value);
   if (needed == 0) {

@@ -1,12 +1,14 @@
 #include "cpython/internals.h"
 // internals.h goes first.
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <utility>
 
 #include "cpython/free_lists.h"
 #include "cpython/inline_values.h"
 #include "cpython/instances.h"
+#include "cpython/tables.h"
 
 namespace pyhook::cpython {
 namespace {
@@ -78,7 +80,113 @@ Ref reuse_instance(PyTypeObject* type) noexcept {
   return Ref::steal(object);
 }
 
+PyDictValues* shared_values(PyObject* object, PyObject* dict) noexcept {
+  const bool is_shared = dict != nullptr && as_dict(dict)->ma_keys == shared_keys(Py_TYPE(object));
+  return is_shared ? as_dict(dict)->ma_values : nullptr;
+}
+
+// The places that are in use, in the order of their first stores.
+auto places_in_order(PyDictValues* values) noexcept {
+#if PY_VERSION_HEX < 0x030D0000
+  const std::uint8_t* const count = reinterpret_cast<std::uint8_t*>(values) - 2;
+  return std::span(count - *count, count) | std::views::reverse;
+#else
+  return std::span(get_insertion_order_array(values), values->size);
+#endif
+}
+
+// An instance may hide one of its class's special methods from `copy`.
+bool is_ordinary_name(PyObject* name) noexcept {
+  return PyUnicode_CheckExact(name) && !(is_ascii(name) && view_of(name).starts_with("__"));
+}
+
+bool set_inline(PyDictValues* values, std::int64_t place, Ref value) noexcept {
+  if (value) {
+    _PyDictValues_AddToInsertionOrder(values, place);
+  }
+  return ((+values->values)[place] = value.release()) != nullptr;
+}
+
+// The copy's values are inline if the class shares all the names.
+bool copy_dict(PyObject* dict, PyObject* target, const CopyValue& copy) noexcept {
+  PyTypeObject* const type = Py_TYPE(target);
+  PyDictValues* values = inline_values(target);
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &name, &value) != 0;) {
+    if (!is_ordinary_name(name)) {
+      return false;
+    }
+    const std::int64_t place = values != nullptr ? attribute_place(type, name) : kElsewhere;
+    values = place >= 0 && place < kElsewhere ? values : nullptr;
+  }
+  const Ref made = Ref::steal(values == nullptr ? PyDict_New() : nullptr);
+  const auto add = [&](Ref copied) {
+    return values != nullptr
+               ? set_inline(values, attribute_place(type, name), std::move(copied))
+               : made && copied && PyDict_SetItem(made.get(), name, copied.get()) == 0;
+  };
+  for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &name, &value) != 0;) {
+    if (!add(copy(value))) {
+      return false;
+    }
+  }
+  return values != nullptr || (made && PyObject_GenericSetDict(target, made.get(), nullptr) == 0);
+}
+
 }  // namespace
+
+const Py_ssize_t* count_of_shared_names(PyTypeObject* type) noexcept {
+  static constexpr Py_ssize_t kNone = 0;
+  const PyDictKeysObject* const keys = shared_keys(type);
+  return keys != nullptr ? &keys->dk_nentries : &kNone;
+}
+
+bool has_own_dict(PyObject* object) noexcept {
+  return has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)
+             ? inline_values(object) == nullptr || own_dict(object) != nullptr
+             : Py_TYPE(object)->tp_dictoffset != 0;
+}
+
+Storage storage_of(PyObject* object) noexcept {
+  return !has_own_dict(object)                                ? kInline
+         : shared_values(object, own_dict(object)) != nullptr ? kSharedDict
+                                                              : kOwnDict;
+}
+
+Py_ssize_t room_for_names(PyTypeObject* type) noexcept {
+  const PyDictKeysObject* const keys = shared_keys(type);
+  return keys != nullptr ? keys->dk_usable : 0;
+}
+
+void* values_in_dict(PyObject* object, std::int64_t is_for_store) noexcept {
+  PyObject* const dict = own_dict(object);
+  PyDictValues* const values = shared_values(object, dict);
+  if (values == nullptr || (is_for_store != 0 && !note_change(dict))) {
+    return nullptr;
+  }
+  if (is_for_store != 0 && !is_tracked(dict)) {
+    track(dict);
+  }
+  return static_cast<void*>(+values->values);
+}
+
+bool copy_attributes(PyObject* source, PyObject* target, const CopyValue& copy) noexcept {
+  PyObject* const dict = own_dict(source);
+  if (dict != nullptr && (!PyDict_CheckExact(dict) || Py_REFCNT(dict) != 1)) {
+    return false;
+  }
+  PyDictValues* const from = dict != nullptr ? shared_values(source, dict) : inline_values(source);
+  PyDictValues* const into = inline_values(target);
+  PyDictKeysObject* const keys = shared_keys(Py_TYPE(source));
+  if (from == nullptr || into == nullptr || keys == nullptr) {
+    return dict != nullptr ? copy_dict(dict, target, copy) : from == nullptr;
+  }
+  return std::ranges::all_of(places_in_order(from), [&](std::uint8_t place) {
+    return is_ordinary_name(DK_UNICODE_ENTRIES(keys)[place].me_key) &&
+           set_inline(into, place, copy((+from->values)[place]));
+  });
+}
 
 bool find_fields(PyObject* object, destructor usual, Fields& fields) noexcept {
   PyTypeObject* const type = Py_TYPE(object);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "cpython/dict_keys.h"
 #include "cpython/free_lists.h"
 #include "cpython/inline_values.h"
 #include "cpython/instances.h"
@@ -27,17 +28,8 @@ constexpr Py_ssize_t kUncertain = -2;
 
 Py_hash_t hash_of(PyObject* text) noexcept { return reinterpret_cast<PyASCIIObject*>(text)->hash; }
 
-Py_ssize_t index_at(PyDictKeysObject* keys, std::size_t slot) noexcept {
-  const void* const indices = keys->dk_indices;
-  if (keys->dk_log2_size < 8) [[likely]] {
-    return static_cast<const std::int8_t*>(indices)[slot];
-  }
-  return keys->dk_log2_size < 16 ? static_cast<const std::int16_t*>(indices)[slot]
-                                 : static_cast<const std::int32_t*>(indices)[slot];
-}
-
 [[gnu::always_inline]] inline Py_ssize_t probe(PyDictKeysObject* keys, PyObject* name) noexcept {
-  if (!DK_IS_UNICODE(keys) || keys->dk_log2_size >= 32) [[unlikely]] {
+  if (!DK_IS_UNICODE(keys)) [[unlikely]] {
     return kUncertain;
   }
   const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
@@ -109,25 +101,6 @@ PyObject** inline_slot(NameCache& cache, PyObject* object, PyDictValues* values)
     cache.shared_index = static_cast<std::int32_t>(probe(keys, cache.name));
   }
   return cache.shared_index >= 0 ? +values->values + cache.shared_index : nullptr;
-}
-
-// Before 3.12, that of a tuple or an int lies after its items.
-[[gnu::noinline]] PyObject* dict_at_end(PyObject* object) noexcept {
-  return *_PyObject_GetDictPtr(object);
-}
-
-// Null if it has none, as when its values are inline.
-[[gnu::always_inline]] inline PyObject* own_dict(PyObject* object) noexcept {
-  const bool is_managed = has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT);
-  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
-  if (!is_managed && offset <= 0) {
-    return offset != 0 ? dict_at_end(object) : nullptr;
-  }
-  if (PY_VERSION_HEX < 0x030D0000 && inline_values(object) != nullptr) {
-    return nullptr;
-  }
-  return reinterpret_cast<PyObject**>(
-      object)[is_managed ? kManagedDictOffset : offset / Py_ssize_t{sizeof(PyObject*)}];
 }
 
 [[gnu::always_inline]] inline Found in_instance(NameCache& cache, PyObject* object) noexcept {
@@ -246,18 +219,6 @@ std::uint64_t version_of_names(const PyDictObject* dict) noexcept {
     cache.builtin_index = index;
   }
   return entries[cache.builtin_index].me_value;
-}
-
-PyDictKeysObject* shared_keys(PyTypeObject* type) noexcept {
-#if PY_VERSION_HEX < 0x030D0000
-  const bool is_inline = has_flag(type, Py_TPFLAGS_MANAGED_DICT);
-#else
-  const bool is_inline =
-      has_flag(type, Py_TPFLAGS_INLINE_VALUES) && type->tp_basicsize == sizeof(PyObject);
-#endif
-  return is_inline && has_flag(type, Py_TPFLAGS_HEAPTYPE)
-             ? reinterpret_cast<PyHeapTypeObject*>(type)->ht_cached_keys
-             : nullptr;
 }
 
 // What sites have found out, for those that see many classes. Each entry owns its name.
@@ -467,22 +428,6 @@ PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
              : in_dict(as_function(function)->func_builtins, cache->name).value;
 }
 
-PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept {
-  auto* const globals = reinterpret_cast<PyDictObject*>(as_function(function)->func_globals);
-  PyDictKeysObject* const keys = globals->ma_keys;
-  if (!PyDict_CheckExact(globals) || keys->dk_kind != DICT_KEYS_UNICODE ||
-      PyObject_GC_IsTracked(as_object(globals)) == 0) {
-    return nullptr;
-  }
-  PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
-  Py_ssize_t index = cache->global_index;
-  if (index >= keys->dk_nentries || entries[index].me_key != cache->name) [[unlikely]] {
-    index = probe(keys, cache->name);
-    cache->global_index = std::max<Py_ssize_t>(index, 0);
-  }
-  return index >= 0 && note_change(as_object(globals)) ? &entries[index].me_value : nullptr;
-}
-
 PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept {
   return in_class(*cache, type);
 }
@@ -683,16 +628,11 @@ std::int64_t attribute_place(PyTypeObject* type, PyObject* name) noexcept {
   return index >= 0 ? index : index == kAbsent ? kNoPlace : kElsewhere;
 }
 
-const Py_ssize_t* count_of_shared_names(PyTypeObject* type) noexcept {
-  static constexpr Py_ssize_t kNone = 0;
-  const PyDictKeysObject* const keys = shared_keys(type);
-  return keys != nullptr ? &keys->dk_nentries : &kNone;
-}
-
-bool has_own_dict(PyObject* object) noexcept {
-  return has_flag(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)
-             ? inline_values(object) == nullptr || own_dict(object) != nullptr
-             : Py_TYPE(object)->tp_dictoffset != 0;
+void reserve_place(PyTypeObject* type, PyObject* name) noexcept {
+  PyDictKeysObject* const keys = shared_keys(type);
+  if (room_for_names(type) > 1 && probe(keys, name) == kAbsent) {
+    DK_UNICODE_ENTRIES(keys)[add_entry(keys, hash_of(name))].me_key = Ref::borrow(name).release();
+  }
 }
 
 RangeState range_state(PyObject* iterator) noexcept {

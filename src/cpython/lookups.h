@@ -39,9 +39,6 @@ PyObject* usual_name(PyObject* text) noexcept;
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
 PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
-// The word that holds a global, if it may be overwritten until Python code next runs. The dict
-// counts as changed from now on.
-PyObject** find_global_slot(NameCache* cache, PyObject* function) noexcept;
 PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept;
 // What the class holds, unless that is a descriptor.
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;

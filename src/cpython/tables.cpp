@@ -1,5 +1,6 @@
 #include "cpython/internals.h"
 // internals.h goes first.
+#include "cpython/dict_keys.h"
 #include "cpython/free_lists.h"
 #include "cpython/tables.h"
 
@@ -9,8 +10,6 @@
 
 namespace pyhook::cpython {
 namespace {
-
-constexpr unsigned kPerturbShift = 5;
 
 [[gnu::always_inline]] inline Py_hash_t hash_of_item(Key key) noexcept {
   return key.pointer == nullptr ? hash_of_int(key.word)
@@ -46,25 +45,6 @@ constexpr unsigned kPerturbShift = 5;
     same = equals_item(PyTuple_GET_ITEM(stored, index), key[index]);
   }
   return same;
-}
-
-[[gnu::always_inline]] inline Py_ssize_t index_at(PyDictKeysObject* keys,
-                                                  std::size_t slot) noexcept {
-  const void* const indices = keys->dk_indices;
-  return keys->dk_log2_size < 8    ? static_cast<const std::int8_t*>(indices)[slot]
-         : keys->dk_log2_size < 16 ? static_cast<const std::int16_t*>(indices)[slot]
-         : keys->dk_log2_size < 32 ? static_cast<const std::int32_t*>(indices)[slot]
-                                   : static_cast<const std::int64_t*>(indices)[slot];
-}
-
-void set_index(PyDictKeysObject* keys, std::size_t slot, Py_ssize_t index) noexcept {
-  const auto store = [keys, slot](auto narrow) {
-    static_cast<decltype(narrow)*>(static_cast<void*>(keys->dk_indices))[slot] = narrow;
-  };
-  keys->dk_log2_size < 8    ? store(static_cast<std::int8_t>(index))
-  : keys->dk_log2_size < 16 ? store(static_cast<std::int16_t>(index))
-  : keys->dk_log2_size < 32 ? store(static_cast<std::int32_t>(index))
-                            : store(index);
 }
 
 [[gnu::always_inline]] inline PyDictKeyEntry entry_at(PyDictKeysObject* keys,
@@ -321,22 +301,12 @@ bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* val
   if (!is_tracked(dict) && (may_be_in_cycle(key) || may_be_in_cycle(value))) {
     track(dict);
   }
-  const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
-  auto perturb = static_cast<std::size_t>(hash);
-  std::size_t slot = perturb & mask;
-  while (index_at(keys, slot) >= 0) {
-    perturb >>= kPerturbShift;
-    slot = (slot * 5 + perturb + 1) & mask;
-  }
-  const Py_ssize_t index = keys->dk_nentries++;
-  set_index(keys, slot, index);
+  const Py_ssize_t index = add_entry(keys, hash);
   if (DK_IS_UNICODE(keys)) {
     DK_UNICODE_ENTRIES(keys)[index] = {Ref::borrow(key).release(), Ref::borrow(value).release()};
   } else {
     DK_ENTRIES(keys)[index] = {hash, Ref::borrow(key).release(), Ref::borrow(value).release()};
   }
-  keys->dk_version = 0;
-  --keys->dk_usable;
   ++as_dict(dict)->ma_used;
   return true;
 }

@@ -46,30 +46,37 @@ inline std::uint64_t wide_remainder(UnsignedWide number, std::uint64_t divisor) 
 
 // The int has at most `kWideDigits` digits, or one more that is small enough.
 inline Wide read_wide(PyObject* number) noexcept {
-  UnsignedWide size = 0;
-  for (std::size_t place = digit_count(number); place > 0; --place) {
-    size = size << unsigned{PyLong_SHIFT} | digits_of(number)[place - 1];
-  }
+  constexpr unsigned kShift = PyLong_SHIFT;
+  const std::size_t count = digit_count(number);
+  // The count is hard to predict, so a digit that is not there is masked out of the first one.
+  const auto at = [count, digits = digits_of(number)](std::size_t place) {
+    const auto is_there = static_cast<std::uint64_t>(place < count);
+    return digits[place * is_there] & -is_there;
+  };
+  const UnsignedWide size = (at(0) | at(1) << kShift) |
+                            UnsignedWide{at(2) | at(3) << kShift} << 2 * kShift |
+                            UnsignedWide{at(4)} << 4 * kShift;
   return static_cast<Wide>(is_negative(number) ? -size : size);
 }
 
 // A new reference, or null with an error set.
 inline PyObject* new_wide(Wide value) noexcept {
   const auto word = static_cast<std::int64_t>(value);
-  if (word == value && (digits_for(word) != 0 || (word >= -5 && word <= 256))) {
+  if (word == value && (digits_for(word) != 0 || is_shared_int(word))) {
     return new_int(word);
   }
-  std::array<digit, kWideDigits + 1> digits{};
-  std::size_t count = 0;
   const auto bits = static_cast<UnsignedWide>(value);
-  for (UnsignedWide size = value < 0 ? -bits : bits; size != 0; size >>= unsigned{PyLong_SHIFT}) {
-    digits[count++] = static_cast<digit>(size & PyLong_MASK);
-  }
+  UnsignedWide size = value < 0 ? -bits : bits;
+  const auto high = static_cast<std::uint64_t>(size >> 64U);
+  const std::size_t width =
+      high != 0 ? 64 + std::bit_width(high) : std::bit_width(static_cast<std::uint64_t>(size));
+  const std::size_t count = (width + PyLong_SHIFT - 1) / PyLong_SHIFT;
   PyObject* const number = new_digits(count);
-  for (std::size_t place = 0; number != nullptr && place < count; ++place) {
-    digits_of(number)[place] = digits[place];
-  }
   if (number != nullptr) {
+    for (digit& each : std::span(digits_of(number), count)) {
+      each = static_cast<digit>(size & PyLong_MASK);
+      size >>= unsigned{PyLong_SHIFT};
+    }
     set_digit_count(number, count, value < 0);
   }
   return number;

@@ -72,7 +72,22 @@ PyObject* sum_items(Run* run, PyObject* sum, PyObject* source) noexcept {
   return has_plain_items(source, Use::sum) ? call_builtin(run, sum, &source, 1) : nullptr;
 }
 
-// The position of the first equal item, -1 if there is none, and -2 if that is unknown.
+// These two give the position of the first equal item, -1 if there is none, and -2 if that is
+// unknown. The loop over other ints calls nothing.
+Word find_small_int(std::span<PyObject*> items, PyObject* wanted, Word value) noexcept {
+  const auto may_match = [value](PyObject* item) {
+    Word other = 0;
+    return !cpython::read_small(item, other) || other == value;
+  };
+  for (auto at = items.begin(); (at = std::find_if(at, items.end(), may_match)) != items.end();
+       ++at) {
+    if (const Answer same = cpython::plain_equal(*at, wanted); same != kNo) {
+      return same == kYes ? at - items.begin() : -2;
+    }
+  }
+  return -1;
+}
+
 Word find_element(PyObject* source, PyObject* wanted) noexcept {
   if (PyUnicode_CheckExact(wanted) && (PyList_CheckExact(source) || PyTuple_CheckExact(source))) {
     const std::span items = elements_of(source);
@@ -87,6 +102,9 @@ Word find_element(PyObject* source, PyObject* wanted) noexcept {
       }
     }
     return -1;
+  }
+  if (Word value = 0; is_sequence(source) && cpython::read_small(wanted, value)) {
+    return find_small_int(elements_of(source), wanted, value);
   }
   Word position = -1;
   Answer same = kUnknown;
@@ -209,7 +227,7 @@ PyObject* list_of(PyObject* source) noexcept {
     return true;
   };
   if (is_text || PyBytes_CheckExact(source)) {
-    const auto& objects = is_text ? cpython::kCharacters : cpython::kBytes;
+    const std::span objects = is_text ? std::span(cpython::kCharacters) : cpython::kBytes;
     for (const unsigned char code : is_text ? cpython::view_of(source) : bytes_in(source)) {
       add(objects[code]);
     }

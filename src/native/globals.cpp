@@ -27,7 +27,12 @@ bool check_namespace_again(NamespaceRecord* record) noexcept {
   return true;
 }
 
-const Routines kRoutines{symbol("find_global_slot", cpython::find_global_slot),
+// Whether its values may be overwritten until Python code next runs. It counts as changed.
+Word note_stores(PyObject* dict) noexcept {
+  return static_cast<Word>(cpython::is_tracked(dict) && cpython::note_change(dict));
+}
+
+const Routines kRoutines{symbol("note_stores", note_stores),
                          symbol("check_namespace_again", check_namespace_again)};
 
 }  // namespace

@@ -19,13 +19,26 @@ Word store_atom(PyObject** slot, PyObject* atom) noexcept {
   return 1;
 }
 
-// An int that only the slot refers to is changed in place.
-Word store_int(PyObject** slot, Word value) noexcept {
-  if (PyLong_CheckExact(*slot) && Py_REFCNT(*slot) == 1 && cpython::overwrite_int(*slot, value)) {
-    return 1;
-  }
+[[gnu::noinline]] Word store_new_int(PyObject** slot, Word value) noexcept {
   PyObject* const boxed = or_clear(cpython::new_int(value));
   return boxed != nullptr ? store_atom(slot, boxed) : 0;
+}
+
+// An int that only the slot refers to is changed in place. The usual cases call nothing.
+Word store_int(PyObject** slot, Word value) noexcept {
+  PyObject* const old = *slot;
+  if (!PyLong_CheckExact(old)) [[unlikely]] {
+    return store_new_int(slot, value);
+  }
+  if (Py_REFCNT(old) == 1) {
+    return cpython::overwrite_int(old, value) ? 1 : store_new_int(slot, value);
+  }
+  if (!cpython::is_shared_int(value)) {
+    return store_new_int(slot, value);
+  }
+  *slot = Ref::borrow(cpython::shared_int(value)).release();
+  Py_SET_REFCNT(old, Py_REFCNT(old) - 1);
+  return 1;
 }
 
 // The item may be borrowed elsewhere, so it has to outlive a failure.

@@ -278,6 +278,22 @@ PyObject* attribute_place(PyObject* /*module*/, PyObject* arguments) noexcept {
              : nullptr;
 }
 
+PyObject* room_for_names(PyObject* /*module*/, PyObject* cls) noexcept {
+  return PyLong_FromSsize_t(PyType_Check(cls) ? cpython::room_for_names(cpython::as_type(cls)) : 0);
+}
+
+PyObject* reserve_place(PyObject* /*module*/, PyObject* arguments) noexcept {
+  PyTypeObject* type = nullptr;
+  PyObject* name = nullptr;
+  if (PyArg_ParseTuple(arguments, "O!U", &PyType_Type, &type, &name) == 0) {
+    return nullptr;
+  }
+  if (PyUnicode_CHECK_INTERNED(name) != 0) {
+    cpython::reserve_place(type, name);
+  }
+  return Ref::borrow(Py_None).release();
+}
+
 PyObject* place_in_namespace(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* dict = nullptr;
   PyObject* name = nullptr;
@@ -286,8 +302,8 @@ PyObject* place_in_namespace(PyObject* /*module*/, PyObject* arguments) noexcept
              : nullptr;
 }
 
-PyObject* has_own_dict(PyObject* /*module*/, PyObject* object) noexcept {
-  return PyBool_FromLong(static_cast<long>(cpython::has_own_dict(object)));
+PyObject* storage_of(PyObject* /*module*/, PyObject* object) noexcept {
+  return PyLong_FromLong(cpython::storage_of(object));
 }
 
 // Takes the yield stub, the decorators' type, `each`, and any class written in Python.
@@ -372,6 +388,7 @@ Ref offsets() noexcept {
       {"object.count", 0},
       {"object.type", offsetof(PyObject, ob_type)},
       {"object.end", sizeof(PyObject)},
+      {"int.end", sizeof(PyLongObject)},
       {"object.size", offsetof(PyVarObject, ob_size)},
       {"type.flags", offsetof(PyTypeObject, tp_flags)},
       {"tuple.items", offsetof(PyTupleObject, ob_item)},
@@ -487,9 +504,11 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"seconds_in_loops", seconds_in_loops, METH_O, nullptr},
       PyMethodDef{"computes", count<&Step::computes>, METH_VARARGS, nullptr},
       PyMethodDef{"attribute_place", attribute_place, METH_VARARGS, nullptr},
+      PyMethodDef{"room_for_names", room_for_names, METH_O, nullptr},
+      PyMethodDef{"reserve_place", reserve_place, METH_VARARGS, nullptr},
       PyMethodDef{"place_in_namespace", place_in_namespace, METH_VARARGS, nullptr},
       PyMethodDef{"generator_state", generator_state, METH_O, nullptr},
-      PyMethodDef{"has_own_dict", has_own_dict, METH_O, nullptr},
+      PyMethodDef{"storage_of", storage_of, METH_O, nullptr},
       PyMethodDef{"pattern_code", regex::pattern_code, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},

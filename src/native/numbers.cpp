@@ -16,15 +16,17 @@ Word wide_int(PyObject* object) noexcept {
   if (Word value = 0; cpython::read_two_digits(object, value)) {
     return value;
   }
-  int overflow = 0;
-  const Word value = PyLong_AsLongLongAndOverflow(object, &overflow);
-  return overflow != 0 ? std::numeric_limits<Word>::min() : value;
+  const cpython::Wide value =
+      cpython::digit_count(object) <= 3 ? cpython::read_wide(object) : cpython::Wide{INT64_MAX} + 1;
+  return value == static_cast<Word>(value) ? static_cast<Word>(value)
+                                           : std::numeric_limits<Word>::min();
 }
 
 // In two's complement. The lowest value stands for any of more than 126 bits.
 DoubleWord unbox_long(PyObject* object) noexcept {
-  const bool fits =
-      cpython::digit_count(object) <= cpython::kWideDigits || _PyLong_NumBits(object) <= 126;
+  const std::size_t count = cpython::digit_count(object);
+  const bool fits = count <= cpython::kWideDigits || (count == cpython::kWideDigits + 1 &&
+                                                      cpython::digits_of(object)[count - 1] < 64);
   return fits ? cpython::read_wide(object) : DoubleWord{1} << 127U;
 }
 

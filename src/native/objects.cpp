@@ -352,6 +352,7 @@ PyObject* new_container(Run* run, PyTypeObject* type) noexcept {
 const Routines kRoutines{
     symbol("check_class_again", check_class_again),
     symbol("truth_of", truth_of),
+    symbol("values_in_dict", cpython::values_in_dict),
     symbol("read_field", read_field),
     symbol("is_instance", is_instance),
     symbol("is_instance_of_any", is_instance_of_any),

@@ -52,7 +52,7 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
     return address(array->dtype) + std::uintptr_t{2} * array->rank + array->flags % 2;
   }
   if (type->tp_dealloc == shared.free_instance) {
-    return static_cast<std::uintptr_t>(cpython::has_own_dict(value));
+    return cpython::storage_of(value);
   }
   if (type->tp_iternext != nullptr && is_adaptor(value)) {
     return 1;

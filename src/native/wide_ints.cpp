@@ -54,7 +54,8 @@ struct Operand {
 };
 
 // The operands have at most 120 bits. There is no result if it does not fit, or is an error.
-std::optional<Wide> work_out(Operator which, Wide left, Wide right) noexcept {
+[[gnu::always_inline]] inline std::optional<Wide> work_out(Operator which, Wide left,
+                                                           Wide right) noexcept {
   constexpr Wide kMostShift = 126;
   Wide product = 0;
   // NOLINTBEGIN(*-signed-bitwise): Python's ints act as if they were in two's complement.
@@ -75,8 +76,8 @@ std::optional<Wide> work_out(Operator which, Wide left, Wide right) noexcept {
       if (right < 0 || right > kMostShift) {
         return {};
       }
-      right = Wide{1} << right;
-      [[fallthrough]];
+      product = static_cast<Wide>(static_cast<UnsignedWide>(left) << right);
+      return product >> right == left ? std::optional(product) : std::nullopt;
     case kMultiply:
       return __builtin_mul_overflow(left, right, &product) ? std::nullopt : std::optional(product);
     default:

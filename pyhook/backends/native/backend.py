@@ -35,6 +35,14 @@ def _generic_lines(units: list[Unit]) -> str:
     return (", ".join(lines[:_MOST_SHOWN]) or "none") + more if variants else "all, for a profile"
 
 
+def _left_to_interpreter(units: list[Unit]) -> str:
+    reasons = {
+        x: why for unit in units for x, why in dict(unit.given_up).items() if is_users((x, 0))
+    }
+    shown = [f"{x.code.co_qualname} ({why})" for x, why in list(reasons.items())[:_MOST_SHOWN]]
+    return "; ".join(shown) + f" and {len(reasons) - len(shown)} more" * (len(reasons) > len(shown))
+
+
 def _pause(units: list[Unit]) -> str:
     return next(filter(None, (unit.pause for unit in units)), "")
 
@@ -78,6 +86,7 @@ class NativeBackend(Backend):
         notes["exits to the interpreter"] = lambda: _exits(self.units)
         if _runtime.thread_limit() > 1:
             notes["parallel loops"] = lambda: _parallel_loops(self.units)
+        notes["left to the interpreter"] = lambda: _left_to_interpreter(self.units)
         notes["compiling"] = lambda: _pause(self.units)
         notes["lines"] = lambda: lines_of(self.units)
         return Entry(unit.kernel, builder.nodes)

@@ -20,10 +20,11 @@ from .specialise.helpers import Helper
 from .specialise.links import Interface, Link
 from .specialise.outside import FUNCTION
 from .specialise.registry import Inline
+from .specialise.sizes import Restart
 from .specialise.state import CURRENT, Frame, State
 from .specialise.task import Task
 from .specialise.values import Boxed, Value
-from .specialise.walk import TooMuchInlined, Walk
+from .specialise.walk import Walk
 
 _WORTH_SHARING = 500  # lines of LLVM's text
 
@@ -73,8 +74,7 @@ def _build(task: Task, walk: Callable[[Builder], None]) -> list[Part]:
         task.builders.append(b)
         try:
             walk(b)
-        except TooMuchInlined as error:
-            task.inlining_budget = error.args[0] // 3 if error.args[0] > 100 else 0
+        except Restart:
             task.loops, task.helpers, task.called = {}, {}, 0
             continue
         if (called := helpers.reached(b.calls)) is None:

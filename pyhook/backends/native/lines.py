@@ -93,6 +93,15 @@ class _Survey:
     def _called(self, site: Site) -> list[Script]:
         return [each for clue in causes.callees(*site) for each in self._by_clue.get(clue, ())]
 
+    def _is_replaced(self, site: Site) -> bool:
+        """Whether a rule stands in for the Python function that the step has called."""
+        called = set(self._called(site))
+        if not called or site in self._generic:
+            return False
+        covering = [x for x in self._installed if any(check.site == site for check in x.checks)]
+        used = ({*x.scripts, *(link.script for link in x.calls)} for x in covering)
+        return bool(covering) and all(map(called.isdisjoint, used))
+
     def _leads(self) -> dict[Script, Site]:
         """For each script of another package, the busiest step of the user's that leads there."""
         leads: dict[Script, Site] = {}
@@ -103,7 +112,7 @@ class _Survey:
         sites.sort(key=lambda site: -self._count(site))
         # In `re.match(...)`, the call leads there, and not the attribute of the same name.
         for first in sorted(sites, key=lambda x: x[0].steps[x[1]].name not in causes.CALLS):
-            pending = [first]
+            pending = [] if self._is_replaced(first) else [first]
             while pending:
                 for script in self._called(pending.pop()):
                     if script not in leads and not self._is_own(script):

@@ -22,6 +22,7 @@ _REASONS = {
     "digits": "an integer is larger than before",
     "keywords": "`**` passes on other keywords than before",
     "own keywords": "a dict has changed before `**` passes it on",
+    "copy": "`copy` meets an object that has a say in it, or the module has been changed",
     "import": "an import would find another module, or use another `__import__`",
     "type": "a value has another type than before",
     "index": "an index is out of range",

@@ -21,13 +21,13 @@ from .garbage import collector_held_off
 from .ir.graph import Check
 from .ir.types import LONG_BITS, numpy
 from .library.calls import is_compilers, is_foreign, package_of
-from .specialise import links
+from .specialise import layouts, links
 from .specialise.builder import CHANGED, NEVER_MARKED
 from .specialise.feedback import Feedback
 from .specialise.guesses import WIDE, distinct, examples_kept, guess_of, is_permanent
 from .specialise.outside import Constants, Outside
+from .specialise.sizes import NeedsProfile
 from .specialise.task import Task
-from .specialise.walk import NeedsProfile
 from .variant import HELPER, Place, Variant, generate
 
 WARM_UP = 400_000  # the steps that are worth a compile
@@ -387,6 +387,8 @@ class Unit:
         key, bits = (index or -1, place), value.bit_length() if type(value) is int else 0
         guess = WIDE if bits > LONG_BITS else guess_of(value).detached()
         earlier = script.profile.get(key, ())
+        if key == (-1, 0) and script.code.co_name == "__init__":
+            layouts.reserve_places(guess.cls)
         if type(value) is float and value != value and index:
             self.feedback.failed |= {(script, "NaN"), ((script, index), "NaN")}
         if bits > _DIGIT:

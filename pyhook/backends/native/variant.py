@@ -15,7 +15,7 @@ from .codegen.machine_code import MachineCode, release_memory
 from .economy import Weights
 from .entries import Part
 from .frontend.script import Script
-from .ir.analysis import Flow
+from .ir.analysis import Flow, longest_chain
 from .ir.graph import DATA, STRUCTURE, Check, Function
 from .parallel_loops import LoopSite
 from .specialise.task import Task
@@ -28,6 +28,7 @@ _GENERIC_SHARE = 0.01
 _STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
 _STEPS_PER_SECOND = 500_000_000  # of careful code
 _MANY_CALLS, _MANY_STOPS = 10, 4
+_LONGEST_CHAIN = 2000  # operations
 
 
 def _calls_before_promotion(part: Part, script: Script, lines: int, weights: Weights) -> int:
@@ -70,6 +71,11 @@ def _careful_level(part: Part, all_lines: int) -> int:
     return 2 if is_typed and all_lines < most else 1
 
 
+def _is_too_deep(part: Part, module: Module) -> bool:
+    """LLVM's analyses of loops recurse along a chain of operations, and could fill the C stack."""
+    return module.lines > _LONGEST_CHAIN and longest_chain(part.function) > _LONGEST_CHAIN
+
+
 def _optimise(task: Task, function: Function) -> list[LoopSite]:
     sites = []
 
@@ -92,9 +98,16 @@ def generate(
     vectors.link(task.formulas, functions, task.table.words, task.table.kept)
     modules = {each: Module(each.function, forces_exits) for each in parts}
     all_lines = sum(each.lines for each in modules.values())
-    levels = {each: 0 if forces_exits else _careful_level(each, all_lines) for each in parts}
+    levels = {
+        each: 0
+        if forces_exits or _is_too_deep(each, modules[each])
+        else _careful_level(each, all_lines)
+        for each in parts
+    }
     sizes = modules[first].lines, weights[first]
-    is_quick = not (forces_exits or first.link) and _is_made_quickly(task, first, place, *sizes)
+    is_quick = (
+        bool(levels[first]) and not first.link and _is_made_quickly(task, first, place, *sizes)
+    )
     levels[first] *= not is_quick
     task.drop_graphs()  # LLVM can then use their memory.
     codes = {each: MachineCode(modules[each].text, levels[each]) for each in parts}
@@ -131,7 +144,7 @@ class Variant:
     ) -> None:
         self.place, self.time, self.code = place, task.time, code
         self.link, self.calls = part.link, part.calls
-        self._interface, self._scripts = part.interface, part.scripts
+        self._interface, self.scripts = part.interface, part.scripts
         self.virtual_errors = task.virtual_errors
         self._catching, self._raising = task.catching, task.raising
         self.lines, self.checks = module.lines, module.checks
@@ -146,7 +159,7 @@ class Variant:
         link = self.link
         assert link is not None and self._interface is not None
         link.variant, link.interface, link.is_stale = self, self._interface, False
-        link.calls, link.scripts = self.calls, self._scripts
+        link.calls, link.scripts = self.calls, self.scripts
         link.words[:] = array.array("q", [self.code.address, _runtime.table_of(self.address)])
 
     def await_promotion(self, text: str, entries: int) -> None:

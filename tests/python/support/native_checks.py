@@ -137,7 +137,7 @@ def assert_stays_compiled(fast, *arguments, most=300):
     raise AssertionError(str(pyhook.explain(fast)))
 
 
-def _starts_typed(fast):
+def starts_typed(fast):
     """If so, a hit never comes to the helpers that were compiled on their own before it."""
     units = [unit for backend in fast.backends for unit in backend.units]
     starts = [unit.installed.get((unit.script, -1)) for unit in units]
@@ -149,7 +149,7 @@ def assert_typed(function, *arguments, tracked=()):
     fast = profiled(function, *arguments)
     before = exits(fast)
     assert_agrees(fast, *arguments, is_exact=True)
-    assert generic_lines(fast) == "none" or _starts_typed(fast), generic_lines(fast)
+    assert generic_lines(fast) == "none" or starts_typed(fast), generic_lines(fast)
     assert exits(fast) == before
     forced = profiled(function, *arguments, forces_exits=True)
     assert_exits_agree(function, *arguments, tracked=tracked, fast=forced)

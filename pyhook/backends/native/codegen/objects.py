@@ -71,6 +71,29 @@ class ObjectWriter(Writer):
 
         return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
 
+    def _store_int(self, op: Op) -> str:
+        """Puts one of the ints that CPython shares in the place of another int that lives on."""
+        slot, number, cls, zero = map(self._value, op.args)
+        old = self._let(f"load ptr, ptr {slot}")
+        count = self._let(f"load {_COUNT}, ptr {old}")
+        actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
+        tests = self._let(f"icmp ne {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+        is_shared = self._let(f"icmp ule i64 {self._let(f'add i64 {number}, 5')}, 261")
+        holds = self._let(f"and i1 {is_shared}, {self._let(f'and i1 {tests[0]}, {tests[1]}')}")
+
+        def in_place() -> str:
+            new = self._let(f"getelementptr [{OFFSETS['int.end']} x i8], ptr {zero}, i64 {number}")
+            self._lines.append(f"store ptr {new}, ptr {slot}")
+            self._count_reference(old, count, "sub")
+            if _COUNT == "i64":  # From 3.12, these are immortal.
+                self._count_reference(new, self._let(f"load i64, ptr {new}"), "add")
+            return "1"
+
+        def replace() -> str:
+            return self._external(PREFIX + "store_int", "i64", f"ptr {slot}", f"i64 {number}")
+
+        return self._either(holds, "i64", in_place, replace)
+
     def _count_reference(self, pointer: str, count: str, change: str) -> None:
         step = "1"
         if _COUNT == "i32":  # From 3.12, a negative count marks an immortal object.
@@ -123,6 +146,16 @@ class ObjectWriter(Writer):
         values = self._at(pointer, OFFSETS["object.end"] + 8)
         return self._let(
             f"select i1 {self._let(f'and i1 {tests[0]}, {tests[1]}')}, ptr {values}, ptr null"
+        )
+
+    def _values_anywhere(self, op: Op) -> str:
+        inline = self._inline_values(op)
+
+        def in_dict() -> str:
+            return self._external(PREFIX + "values_in_dict", "ptr", *map(self._typed, op.args))
+
+        return self._either(
+            self._let(f"icmp ne ptr {inline}, null"), "ptr", lambda: inline, in_dict
         )
 
     def _store_each(self, op: Op) -> str:

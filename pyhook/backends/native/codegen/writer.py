@@ -73,7 +73,7 @@ class Writer:
             return "null" if op.type == "ptr" else str(op.detail)
         if op.name == "parameter":
             return f"%p{op.detail}"
-        if op.name in ("run", "inputs"):
+        if op.name in ("run", "inputs", "left"):
             return f"%{op.name}"
         index, offset = op.detail if op.name == "step" else (op.detail, 0)
         address = self._at("%table", 8 * index)

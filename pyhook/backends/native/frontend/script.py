@@ -15,8 +15,7 @@ from .. import _runtime
 from . import adaptors, callers, flow, operator_functions, protocols, uses
 from .steps import NEEDS_EVALUATOR, Step, decode
 
-MAX_BYTES = 40_000
-_MAX_MODULE_BYTES = 200_000
+MAX_BYTES = 200_000
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
@@ -47,6 +46,12 @@ def _special(step: Step) -> tuple[str | None, int]:
     if step.name == "BINARY_OP":
         return sys.intern(f"__{protocols.BINARY[step.value.removesuffix('=')]}__"), 2
     return _SPECIAL.get(step.name, (None, 0))
+
+
+def _decode(code: CodeType) -> tuple[list[Step], dict[int, int]]:
+    if len(code.co_code) > MAX_BYTES:
+        raise Refusal(f"its bytecode is longer than {MAX_BYTES:,} bytes", guards=[])
+    return decode(code)
 
 
 def _keep_to_loops(steps: list[Step]) -> None:
@@ -143,9 +148,7 @@ class Script:
     @classmethod
     def of_module(cls, code: CodeType) -> Script:
         """Only its loops are run. All else is cold, and so goes back to the evaluator."""
-        if len(code.co_code) > _MAX_MODULE_BYTES:
-            raise Refusal(f"its bytecode is longer than {_MAX_MODULE_BYTES:,} bytes", guards=[])
-        return cls(code, *decode(code))
+        return cls(code, *_decode(code))
 
     @classmethod
     def of(cls, code: CodeType) -> Script:
@@ -153,9 +156,7 @@ class Script:
             raise Refusal("it has the code of a module or a class", guards=[])
         if code.co_flags & _AWAITS:
             raise Refusal("coroutines are not compiled", guards=[])
-        if len(code.co_code) > MAX_BYTES:
-            raise Refusal(f"its bytecode is longer than {MAX_BYTES:,} bytes", guards=[])
-        steps, handlers = decode(code)
+        steps, handlers = _decode(code)
         if code.co_flags & inspect.CO_GENERATOR:
             if _KEEP_THEIR_FRAME.intersection(code.co_names):
                 raise Refusal("a generator that looks at its frame is not compiled", guards=[])

@@ -95,3 +95,12 @@ class Flow:
 
     def runs_each_turn(self, block: Block, loop: Loop) -> bool:
         return all(self.dominates(block, latch) for latch in loop.latches)
+
+
+def longest_chain(function: Function) -> int:
+    """Of operations that each use the one before, with no loop's back edge among them."""
+    lengths: dict[Op, int] = {}
+    for block in function.blocks():
+        for op in block:
+            lengths[op] = 1 + max((lengths.get(each, 0) for each in op.args), default=0)
+    return max(lengths.values())

@@ -6,7 +6,7 @@ import sys
 import types
 from typing import Any
 
-from ..ir.graph import NAMES, NAMESPACES, TABLES, Op, named
+from ..ir.graph import NAMES, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder
 from ..specialise.classes import ELSEWHERE, NO_PLACE
@@ -32,10 +32,15 @@ def _store(b: Builder, owner: Value, name: str, value: Value, access: str) -> Va
             boxing.replace(b, owner, Virtual("instance", *items, detail=form))
             return NULL
         owner, value = boxing.escape(b, owner, value)  # A virtual object cannot hold itself.
-    if type(owner) is not Boxed or not (slot := find_slot(b, owner, name, access)):
+    if type(owner) is not Boxed or not (slot := find_slot(b, owner, name, access, True)):
         return None
     memory = named(name)
-    slots.store(b, slot.address, value, memory, memory, (slot.owner, slot.inline_index))
+    if slot.may_be_in_dict:  # A dict counts its values, so this fills no empty place.
+        old = b.load("ptr", slot.address, 0, STRUCTURE | memory)
+        b.check(b.binary("icmp ne", old, 0), "unset")
+        slots.store(b, slot.address, value, memory | VALUES, memory | VALUES)
+    else:
+        slots.store(b, slot.address, value, memory, memory, (slot.owner, slot.inline_index))
     return NULL
 
 

@@ -47,9 +47,12 @@ class _Slot(NamedTuple):
     address: Op  # of the word that holds the attribute
     owner: Op
     inline_index: Op  # or -1
+    may_be_in_dict: bool = False
 
 
-def find_slot(b: Builder, owner: Boxed, name: str, access: str) -> _Slot | None:
+def find_slot(
+    b: Builder, owner: Boxed, name: str, access: str, is_for_store: bool = False
+) -> _Slot | None:
     places = [classes.place_of(b, each.cls, name, access) for each in owners.guesses(owner)]
     if not places or {NO_PLACE, ELSEWHERE} & set(places) or min(places) < 0 <= max(places):
         return None
@@ -57,7 +60,11 @@ def find_slot(b: Builder, owner: Boxed, name: str, access: str) -> _Slot | None:
     word = owners.by_class(b, owner, [b.const(abs(each)) for each in places])
     if places[0] < 0:
         return _Slot(b.offset(pointer, word), pointer, b.const(-1))
-    return _Slot(b.offset(owners.inline_values(b, owner), b.binary("mul", word, 8)), pointer, word)
+    if has_dict := owners.has_dict(owner):
+        values = owners.values_anywhere(b, owner, is_for_store)
+    else:
+        values = owners.inline_values(b, owner)
+    return _Slot(b.offset(values, b.binary("mul", word, 8)), pointer, word, has_dict)
 
 
 def _expected(owner: Value, name: str) -> tuple[Guess, ...]:

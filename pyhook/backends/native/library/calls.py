@@ -370,7 +370,7 @@ def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
 def _is_called_natively(b: Builder, script: Script) -> bool:
     task, size = b.task, b.task.size_of(script)
     needs_frame = script in task.framed or script in task.feedback.framed
-    if needs_frame or size > MAX_HELPER or not task.inlining_budget:
+    if needs_frame or size > MAX_HELPER:
         return False
     is_recursive = any(frame.script is script for frame in b.state.frames)
     is_made = script in task.helpers or script in task.feedback.links

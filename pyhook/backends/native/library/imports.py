@@ -13,6 +13,7 @@ from .._runtime import MODULES
 from ..ir.graph import STRUCTURE, named
 from ..specialise import namespaces
 from ..specialise.builder import Builder, Unsupported
+from ..specialise.namespaces import pinned
 from ..specialise.registry import instruction
 from ..specialise.values import Boxed, Value
 from . import attributes, variables
@@ -23,20 +24,13 @@ def _is_original(hook: Any) -> bool:
     return is_builtin and hook.__name__ == "__import__"
 
 
-def _pinned(b: Builder, space: dict[str, Any], name: str) -> Any:
-    """What the dict has under the name, after a check that it still does."""
-    value, found = space.get(name, MISSING), namespaces.find(b, name, space)
-    b.check(b.binary("icmp eq", found, b.object(value)), "import")
-    return value
-
-
 def _loaded(b: Builder, name: str) -> Any:
     """CPython waits for a module that is still being imported, and that happens only once."""
-    module = _pinned(b, MODULES, name)
+    module = pinned(b, MODULES, name, "import")
     if type(module) is not types.ModuleType:
         raise Unsupported
     b.check(b.has_class(b.object(module), types.ModuleType), "import")
-    spec = _pinned(b, vars(module), "__spec__")
+    spec = pinned(b, vars(module), "__spec__", "import")
     if spec is not None and (type(spec) is not ModuleSpec or vars(spec).get("_initializing")):
         raise Unsupported
     return module
@@ -44,7 +38,10 @@ def _loaded(b: Builder, name: str) -> Any:
 
 def _package(b: Builder, space: dict[str, Any]) -> str:
     """CPython warns if a module's two accounts of it differ."""
-    package, spec = _pinned(b, space, "__package__"), _pinned(b, space, "__spec__")
+    package, spec = (
+        pinned(b, space, "__package__", "import"),
+        pinned(b, space, "__spec__", "import"),
+    )
     if type(package) is not str or type(spec) is not ModuleSpec:
         raise Unsupported
     for name in "name", "submodule_search_locations":
@@ -71,7 +68,7 @@ def _import(b: Builder, dots: Value, wanted: Value) -> Value | None:
     if type(level) is not int or level < 0 or not (names is None or type(names) is tuple):
         return None
     space, builtin_space = variables.checked_spaces(b)
-    if not _is_original(_pinned(b, builtin_space, "__import__")) or (level and not names):
+    if not _is_original(pinned(b, builtin_space, "__import__", "import")) or (level and not names):
         return None
     name = _absolute(b, space, b.step.value, level)
     module = _loaded(b, name)

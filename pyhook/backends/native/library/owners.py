@@ -7,11 +7,11 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup
 
-from ..ir.graph import STRUCTURE, Op, named
+from ..ir.graph import KEYS, STRUCTURE, Op, named
 from ..specialise import classes
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import NO_PLACE
-from ..specialise.guesses import WIDE, Guess, is_mutable
+from ..specialise.guesses import WIDE, Guess, Storage, is_mutable
 from ..specialise.values import Boxed, Value, Virtual, guesses_for
 
 
@@ -56,7 +56,7 @@ def by_class(b: Builder, owner: Boxed, words: Sequence[Op]) -> Op:
 
 def inline_values(b: Builder, owner: Boxed) -> Op:
     """Checks that it has no dict of its own."""
-    if any(each.detail for each in guesses(owner)):
+    if has_dict(owner):
         raise Unsupported
     checked = pointer(b, owner)
     key = "values", checked.root
@@ -64,6 +64,19 @@ def inline_values(b: Builder, owner: Boxed) -> Op:
         values = b.emit("inline_values", "ptr", checked, reads=STRUCTURE)
         b.remember(key, b.present(values, "layout"))
     return b.state.memo[key]  # type: ignore[no-any-return]
+
+
+def has_dict(owner: Value) -> bool:
+    return any(each.detail for each in guesses(owner))
+
+
+def values_anywhere(b: Builder, owner: Boxed, is_for_store: bool) -> Op:
+    """Inline ones, or those of a dict that shares the class's names, as after `vars` or `copy`."""
+    if any(each.detail is Storage.OWN_DICT for each in guesses(owner)):
+        raise Unsupported
+    operands = pointer(b, owner), int(is_for_store)
+    values = b.emit("values_anywhere", "ptr", *operands, reads=STRUCTURE | KEYS)
+    return b.present(values, "layout")
 
 
 def descriptors(b: Builder, owner: Value, name: str) -> list[Any]:

@@ -56,6 +56,8 @@ def _store_number(b: Builder, slot: Op, value: Value, memory: int) -> Op:
             reused = b.select(is_infinite, 0, reused)
         return b.emit("store_float", "i64", slot, value.part, reused, writes=memory)
     if value.type is INT and value.original is MISSING:
-        return b.call("store_int", "i64", slot, value.part, writes=memory)
+        if not b.state.loops or (b.site[0], "digits") in b.task.feedback.failed:
+            return b.call("store_int", "i64", slot, value.part, writes=memory)
+        return b.emit("store_int", "i64", slot, value.part, *map(b.object, (int, 0)), writes=memory)
     operands = slot, boxing.own(b, value), b.object(value.type.cls)
     return b.emit("store_shared", "i64", *operands, writes=memory)

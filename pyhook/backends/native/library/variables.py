@@ -14,7 +14,7 @@ from pyhook.compiler import MISSING
 from .._runtime import name_infinity
 from ..frontend.stubs import are_stand_ins
 from ..ir.emitter import bits_of
-from ..ir.graph import KEYS, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
+from ..ir.graph import NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
 from ..ir.types import number_type
 from ..specialise import boxing, helpers, namespaces, references
 from ..specialise.builder import Builder, Unsupported
@@ -95,26 +95,25 @@ def _defining(b: Builder) -> Guess:
     return owner
 
 
-def _global_slot(b: Builder, name: str, space: dict[str, Any]) -> Op:
-    """A global that the code stores is a word like an attribute's, until a dict changes."""
-    operands = b.name_cache(name, id(space)), b.frame.function.pointer.root
-    return b.present(b.call("find_global_slot", "ptr", *operands, reads=STRUCTURE | KEYS), "slot")
-
-
 def checked_spaces(b: Builder) -> list[dict[str, Any]]:
     """The frame's globals and builtins."""
     example = _defining(b).example
     spaces = {"globals": example.__globals__, "builtins": example.__builtins__}
     function = b.frame.function.pointer.root
-    if function.name != "object" or function is not b.object(example):
+    is_known = function.name == "object" and function is b.object(example)
+    if not is_known and (key := ("spaces", function, id(example))) not in b.state.memo:
         fields = (b.load("ptr", function, f"function.{each}") for each in spaces)
         pairs = zip(fields, map(b.object, spaces.values()), strict=True)
-        b.check(b.all(*(b.binary("icmp eq", *each) for each in pairs)), "globals")
+        b.remember(key, b.check(b.all(*(b.binary("icmp eq", *x) for x in pairs)), "globals"))
     return list(spaces.values())
 
 
 def _in_namespace(b: Builder, name: str) -> Op:
     return namespaces.find(b, name, *checked_spaces(b))
+
+
+def _slot(b: Builder, name: str) -> Op:
+    return namespaces.slot(b, name, checked_spaces(b)[0])
 
 
 @instruction("LOAD_GLOBAL")
@@ -125,8 +124,9 @@ def _global(b: Builder) -> Value | None:
     if are_stand_ins(space):
         return b.constant(example)
     memory = STRUCTURE | named(name)
-    if name in b.task.feedback.stored_globals and name in space and not b.has_failed("slot"):
-        slot, guess = _global_slot(b, name, space), guess_of(example)
+    is_stored = name in b.task.feedback.stored_globals and name in space
+    if is_stored and (slot := b.attempt(_slot, b, name)):  # It is a word like an attribute's.
+        guess = guess_of(example)
         guess.place = owner, "global", name
         return b.stored(lambda _: b.load("ptr", slot, 0, memory), [guess])
     if (found := b.attempt(_in_namespace, b, name)) is None:
@@ -139,8 +139,11 @@ def _global(b: Builder) -> Value | None:
 def _store_global(b: Builder, value: Value) -> Value:
     name = b.step.value
     space = _defining(b).example.__globals__
-    if name in space and not b.has_failed("slot"):
-        slot, memory = _global_slot(b, name, space), named(name) | VALUES
+    if not b.has_failed("slot") and (slot := b.attempt(_slot, b, name)):
+        # Once is enough until Python runs, since nothing else looks at a dict's version.
+        is_noted = b.call("note_stores", "i64", b.object(space), reads=STRUCTURE)
+        b.check(b.binary("icmp ne", is_noted, 0), "slot")
+        memory = named(name) | VALUES
         b.before_effect()
         references.secure(b)  # Other lookups take it that no store of an atom frees their value.
         slots.store(b, slot, value, memory, memory)

@@ -13,7 +13,7 @@ _SHORT = 64
 _QUICK = {
     "box_float", "box_int", "box_number", "box_scalar", "box_either", "box_tuple", "box_character",
     "store_atom", "store_int", "list_append", "bytearray_append", "text_character", "unbox_long",
-    "find_attribute", "find_global", "find_global_slot", "value_for_int", "value_for_character",
+    "find_attribute", "find_global", "note_stores", "value_for_int", "value_for_character",
     "value_for_name", "set_has_character", "vector_norm",
     "call_math", "call_loop", "call_numpy_loop", "float_errors", "has_lenient_errors",
     "twister_draw", "twister_bits", "legacy_standard_normal", "legacy_normal", "legacy_lognormal",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import collections
 import contextlib
+import enum
 import functools
 import gc
 import itertools
@@ -16,7 +17,7 @@ from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, own_attribute, unwrap
 
-from .._runtime import generator_state, has_own_dict, needs_stand_in
+from .._runtime import generator_state, needs_stand_in, storage_of
 from ..frontend.adaptors import ADAPTORS
 from ..ir.types import layout_of, number_type, numpy
 
@@ -44,6 +45,14 @@ NAMED_TYPES = (
 _GENERATORS = ("random", "numpy.random.mtrand", "numpy.random._generator")
 
 
+class Storage(enum.IntEnum):
+    """Of an instance's attributes. Code for a later one takes the earlier ones too."""
+
+    INLINE = 0
+    SHARED_DICT = 1  # one that shares the class's names, as after `vars`
+    OWN_DICT = 2
+
+
 class Guess:
     """It may refer to the example that it was made from, but only while a compile lasts."""
 
@@ -53,7 +62,7 @@ class Guess:
         self.cls = cls
         # An array's number type, rank and density; a type code; a tuple's length; a function's
         # or a generator's code; a method wrapper's name; the identity of a module, class or library
-        # function; an `itemgetter`'s count; whether an instance has a dict of its own; or whether
+        # function; an `itemgetter`'s count; an instance's storage; or whether
         # an iterator of `itertools` needs a stand-in.
         self.detail: Any = detail
         self.example = example
@@ -211,7 +220,7 @@ def guess_of(value: Any) -> Guess:
     elif cls is types.MethodType and type(value.__func__) is types.FunctionType:
         detail = value.__func__.__code__
     elif is_mutable(cls):
-        detail = has_own_dict(value)
+        detail = Storage(storage_of(value))
     elif cls in ADAPTORS:
         detail = needs_stand_in(value)
     guess = Guess(cls, detail, value)
@@ -237,9 +246,10 @@ def distinct(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
     for each in guesses:
         is_array = each.cls.__name__ == "ndarray" and each.detail
         key = each.detail[:2] if is_array else tuple if each.cls is tuple else each.key
-        key = id(each.cls) if type(each.detail) is bool else key
+        is_ranked = type(each.detail) in (bool, Storage)
+        key = id(each.cls) if is_ranked else key
         earlier = found.setdefault(key, each)
-        if type(each.detail) is bool:
+        if is_ranked:
             found[key] = each if each.detail > earlier.detail else earlier
         elif earlier.key != each.key and each.cls is tuple:
             found[key] = Guess(tuple)

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from .._runtime import OFFSETS, place_in_namespace
-from ..ir.graph import NAMESPACES, STRUCTURE, Op, named
+from ..ir.graph import KEYS, NAMESPACES, STRUCTURE, Op, named
 from .builder import Builder, Unsupported
 from .classes import MOST_CHANGES
 
@@ -29,6 +29,21 @@ def find(b: Builder, name: str, *spaces: dict[str, Any]) -> Op:
     raise Unsupported
 
 
+def pinned(b: Builder, space: dict[str, Any], name: str, reason: str) -> Any:
+    """What the dict has under the name, after a check that it still does."""
+    value, found = space.get(name), find(b, name, space)
+    b.check(b.binary("icmp eq", found, b.object(value)), reason)
+    return value
+
+
+def slot(b: Builder, name: str, space: dict[str, Any]) -> Op:
+    """The address of the word that holds the value, until any dict gains or loses a key."""
+    place = place_in_namespace(space, name := sys.intern(name))
+    if place < 0 or not _is_steady(b, space, place):
+        raise Unsupported
+    return b.offset(_checked_keys(b, space, name, place, _MEMORY | KEYS), place)
+
+
 def require_absent(b: Builder, name: str, space: dict[str, Any]) -> None:
     place = place_in_namespace(space, name := sys.intern(name))
     if place >= 0 or not _is_steady(b, space, place):
@@ -40,7 +55,9 @@ def _is_steady(b: Builder, space: dict[str, Any], place: int) -> bool:
     return place != OFFSETS["namespace.none"] and b.task.feedback.changes[id(space)] <= MOST_CHANGES
 
 
-def _checked_keys(b: Builder, space: dict[str, Any], name: str, place: int) -> Op:
+def _checked_keys(
+    b: Builder, space: dict[str, Any], name: str, place: int, memory: int = _MEMORY
+) -> Op:
     task = b.task
     if id(space) not in task.places:
         places: dict[str, int] = {}
@@ -50,4 +67,4 @@ def _checked_keys(b: Builder, space: dict[str, Any], name: str, place: int) -> O
     if places.setdefault(name, place) != place:  # Another thread has just changed it.
         raise Unsupported
     operands = b.leaf("table", "ptr", record), b.object(space)
-    return b.exiting(b.emit("namespace_keys", "ptr", *operands, reads=_MEMORY), "namespace")
+    return b.exiting(b.emit("namespace_keys", "ptr", *operands, reads=memory), "namespace")

@@ -11,7 +11,7 @@ from ..ir.graph import STRUCTURE
 from ..ir.types import FLOAT, INT, number_type, numpy
 from . import boxing, helpers
 from .builder import Builder, are_numbers
-from .guesses import WIDE, Guess, is_named, is_permanent, may_be_swapped
+from .guesses import WIDE, Guess, Storage, is_named, is_permanent, may_be_swapped
 from .registry import rules_for
 from .state import CURRENT, EMPTY
 from .values import (
@@ -183,7 +183,7 @@ def by_class(b: Builder, execute: Execute) -> bool:
         if not 1 < ways == len(guesses) or WIDE in guesses or b.has_failed("type"):
             continue
         if is_callee and not all(
-            _is_unique(x) or type(x.detail) is CodeType or type(x.detail) is bool for x in guesses
+            _is_unique(x) or type(x.detail) in (CodeType, bool, Storage) for x in guesses
         ):
             return False
         callee = sole_guess(operands[operands[0] is NULL]) if is_call else None

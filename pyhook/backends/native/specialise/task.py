@@ -58,6 +58,7 @@ class Task:
         self.helpers: dict[Script, Any] = {}  # those that are called natively
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
+        self.omits_unseen = False  # Steps that have never run are exits, even typed ones.
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
         self.generic_turns: set[Script] = set()  # stand-ins that only pass on a generic turn
         self.framed: set[Script] = set()  # as the feedback has them, but found with no profile
@@ -65,6 +66,7 @@ class Task:
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic
         self._runs: dict[Script, Sequence[int]] = {}
+        self._sizes: dict[Script, int] = {}
         self._callees: dict[Script, dict[int, Script]] = {}
         self.catching: dict[tuple[Script, int], bool] = {}  # for generic forms under a handler
         self.raising: dict[Script, bool] = {}  # for scripts with cold steps
@@ -106,8 +108,10 @@ class Task:
 
     def size_of(self, script: Script) -> int:
         """In steps that run."""
-        runs = self.runs(script)
-        return len(runs) - runs.count(0) if runs[0] else len(runs)
+        if script not in self._sizes:
+            runs = self.runs(script)
+            self._sizes[script] = len(runs) - runs.count(0) if runs[0] else len(runs)
+        return self._sizes[script]
 
     def note_turn(self, stand_in: Script) -> None:
         """If its source has no typed form, the iterator's own turn takes less time."""

@@ -6,8 +6,6 @@ import heapq
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from pyhook.compiler import Refusal
-
 from .._runtime import ENDED, SKIPPED
 from ..frontend.steps import CALLABLE_FIRST
 from ..ir.graph import EVERYTHING, FRAMES, Op
@@ -21,6 +19,7 @@ from . import (
     lazy_frames,
     liveness,
     references,
+    sizes,
     splitting,
 )
 from .builder import Builder
@@ -42,11 +41,8 @@ from .values import (
     is_virtual,
 )
 
-MAX_OPERATIONS = 60_000
-MAX_LOOP_DEPTH = 24
 MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
-_WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
 _OBSERVED = splitting.ON_OBJECTS | {
     "CALL", "CALL_FUNCTION_EX", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF",
 }  # fmt: skip
@@ -97,14 +93,6 @@ def _suspended(b: Builder) -> Virtual:
     return Virtual("suspended", frame.function, *slots, detail=(frame.script, frame.index))
 
 
-class TooMuchInlined(Exception):
-    pass
-
-
-class NeedsProfile(Exception):
-    """Guesses from the arguments alone have not gone far."""
-
-
 class Walk:
     """Over one frame. An inlined helper gets a walk of its own."""
 
@@ -139,14 +127,8 @@ class Walk:
 
     def _visit(self) -> None:
         b = self.b
-        is_unsure = b.task.generic_steps > b.task.array_steps
-        if b.task.may_wait and b.size > _WORTH_A_PROFILE and is_unsure:
-            raise NeedsProfile
-        if b.size > _LARGE and b.inlined and b.task.inlining_budget:
-            raise TooMuchInlined(b.inlined)
-        if b.size > MAX_OPERATIONS or len(b.state.loops) > MAX_LOOP_DEPTH:
-            raise Refusal("it is too large, or its loops nest too deeply", guards=[])
-        if b.step.loop_end >= 0 and b.is_unseen:
+        sizes.limit(b)
+        if (b.step.loop_end >= 0 or b.task.omits_unseen) and b.is_unseen:
             self._leave("unseen")
             return
         if b.step.loop_end >= 0:

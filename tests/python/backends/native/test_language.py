@@ -325,7 +325,7 @@ def test_what_has_no_typed_form_compiles_all_the_same(function):
 
 def test_a_function_past_the_limit_is_tried_once_and_then_interpreted():
     namespace = {}
-    exec("def f(x):\n" + " x = x * 3 % 7\n" * 5000 + " while x: x -= 1", namespace)
+    exec("def f(x):\n" + " x = x * 3 % 7\n" * 20_000 + " while x: x -= 1", namespace)
     fast = pyhook.accelerate(namespace["f"], backend="native")
     assert [fast(x) for x in range(3)] == [namespace["f"](x) for x in range(3)]
     assert pyhook.stats(fast).misses == 1 and "bytecode is longer" in str(pyhook.explain(fast))
