@@ -226,6 +226,15 @@ PyObject* accessor_of(const Step& step, PyObject* object) noexcept {
   return nullptr;
 }
 
+PyObject* method_of_operator(std::span<PyObject*> names, PyObject** top) noexcept {
+  for (PyObject* const name : names.first(names.size() - 1)) {
+    if (PyObject* const found = held_by(Py_TYPE(top[-2]), name)) {
+      return found;
+    }
+  }
+  return held_by(Py_TYPE(top[-1]), names.back());
+}
+
 // What the step is likely to call.
 PyObject* special_method(const Step& step, PyObject** top) noexcept {
   static PyObject* const truth = cpython::intern("__bool__");
@@ -235,6 +244,9 @@ PyObject* special_method(const Step& step, PyObject** top) noexcept {
   }
   if (step.special == Py_None) {
     return nullptr;
+  }
+  if (PyTuple_CheckExact(step.special)) {
+    return method_of_operator(elements_of(step.special), top);
   }
   const bool is_call = step.form == call_form || step.form == call_unpacked_form;
   PyObject* const object = is_call ? Call(step, top).callable : top[-step.special_depth];

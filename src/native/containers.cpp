@@ -72,13 +72,10 @@ PyObject* sum_items(Run* run, PyObject* sum, PyObject* source) noexcept {
   return has_plain_items(source, Use::sum) ? call_builtin(run, sum, &source, 1) : nullptr;
 }
 
-// These two give the position of the first equal item, -1 if there is none, and -2 if that is
-// unknown. The loop over other ints calls nothing.
-Word find_small_int(std::span<PyObject*> items, PyObject* wanted, Word value) noexcept {
-  const auto may_match = [value](PyObject* item) {
-    Word other = 0;
-    return !cpython::read_small(item, other) || other == value;
-  };
+// These three give the position of the first equal item, -1 if there is none, and -2 if that is
+// unknown. The loop over the items that surely differ calls nothing.
+template <class MayMatch>
+Word find_among(std::span<PyObject*> items, PyObject* wanted, MayMatch may_match) noexcept {
   for (auto at = items.begin(); (at = std::find_if(at, items.end(), may_match)) != items.end();
        ++at) {
     if (const Answer same = cpython::plain_equal(*at, wanted); same != kNo) {
@@ -88,23 +85,28 @@ Word find_small_int(std::span<PyObject*> items, PyObject* wanted, Word value) no
   return -1;
 }
 
-Word find_element(PyObject* source, PyObject* wanted) noexcept {
-  if (PyUnicode_CheckExact(wanted) && (PyList_CheckExact(source) || PyTuple_CheckExact(source))) {
-    const std::span items = elements_of(source);
+Word find_in_part(PyObject* sequence, PyObject* wanted, Word first, Word count) noexcept {
+  const std::span items = elements_of(sequence).subspan(first, count);
+  if (PyUnicode_CheckExact(wanted) && cpython::is_ascii(wanted)) {
     // Most strings that differ do so in their length or their first character.
-    for (PyObject* const& item : items) {
-      const bool is_other = PyUnicode_CheckExact(item) && cpython::is_ascii(item) &&
-                            cpython::is_ascii(wanted) &&
-                            (Py_SIZE(item) != Py_SIZE(wanted) ||
-                             *cpython::ascii_in(item) != *cpython::ascii_in(wanted));
-      if (const Answer same = is_other ? kNo : cpython::plain_equal(item, wanted); same != kNo) {
-        return same == kYes ? &item - items.data() : -2;
-      }
-    }
-    return -1;
+    return find_among(items, wanted, [wanted](PyObject* item) {
+      return !PyUnicode_CheckExact(item) || !cpython::is_ascii(item) ||
+             (PyUnicode_GET_LENGTH(item) == PyUnicode_GET_LENGTH(wanted) &&
+              *cpython::ascii_in(item) == *cpython::ascii_in(wanted));
+    });
   }
-  if (Word value = 0; is_sequence(source) && cpython::read_small(wanted, value)) {
-    return find_small_int(elements_of(source), wanted, value);
+  if (Word value = 0; cpython::read_small(wanted, value)) {
+    return find_among(items, wanted, [value](PyObject* item) {
+      Word other = 0;
+      return !cpython::read_small(item, other) || other == value;
+    });
+  }
+  return find_among(items, wanted, [](PyObject* /*item*/) { return true; });
+}
+
+Word find_element(PyObject* source, PyObject* wanted) noexcept {
+  if (is_sequence(source)) {
+    return find_in_part(source, wanted, 0, Py_SIZE(source));
   }
   Word position = -1;
   Answer same = kUnknown;
@@ -194,6 +196,7 @@ const Routines kRoutines{
     symbol("has_plain_keys", has_plain_keys),
     symbol("sum_items", sum_items),
     symbol("find_element", find_element),
+    symbol("find_in_part", find_in_part),
     symbol("count_element", count_element),
     symbol("compare_sequences", compare_sequences),
     symbol("operator_equal", cpython::operator_equal),

@@ -37,14 +37,19 @@ _SPECIAL = {
 }  # fmt: skip
 
 
-def _special(step: Step) -> tuple[str | None, int]:
-    """The method that the step is likely to call, and how far down the stack its object lies."""
+def _special(step: Step) -> tuple[str | tuple[str, ...] | None, int]:
+    """The method that the step is likely to call, and how far down the stack its object lies.
+
+    An operator has those of its left operand, and then the reflected one.
+    """
     if step.name in ("LOAD_ATTR", "STORE_ATTR"):
         return step.value, 1
     if step.name == "COMPARE_OP":
         return sys.intern(f"__{protocols.COMPARISONS[step.value.replace('!', '=')]}__"), 2
     if step.name == "BINARY_OP":
-        return sys.intern(f"__{protocols.BINARY[step.value.removesuffix('=')]}__"), 2
+        name, prefixes = protocols.BINARY[step.value.removesuffix("=")], ("i", "", "r")
+        tried = prefixes[not step.value.endswith("=") :]
+        return tuple(sys.intern(f"__{prefix}{name}__") for prefix in tried), 2
     return _SPECIAL.get(step.name, (None, 0))
 
 

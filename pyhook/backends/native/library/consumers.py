@@ -73,6 +73,8 @@ def _call_on_items(
 @function(any, all)
 def _test_each(b: Builder, source: Value, /) -> Inline | None:
     wanted = b.constant(b.callee is any)
+    if containers.is_exactly(source, list, tuple) and containers.items_of(source):
+        return enter(b, callers.find_truth, iterators.iterate(b, source), wanted)
     return enter(b, callers.find_truth, source, wanted) if is_iterable(b, source) else None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any
 
 from ..ir.graph import ATOMS, FRAMES, LISTS, Op
@@ -11,7 +12,16 @@ from ..specialise import boxing, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
 from ..specialise.registry import function, instruction
-from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, number_guess
+from ..specialise.values import (
+    NULL,
+    Boxed,
+    Scalar,
+    Value,
+    Virtual,
+    guesses_for,
+    is_virtual,
+    number_guess,
+)
 from . import consumers, containers, numbers, scans, sequences
 from .containers import DEQUE, calling, change, exact_pointer_to, items_of
 from .sequences import as_list, open_sequence
@@ -20,7 +30,9 @@ _WRITTEN = LISTS | ATOMS
 _SEARCHED: tuple[type, ...] = list, tuple, DEQUE, type({}.values())
 
 
-def search(b: Builder, routine: str, source: Value, item: Value, *names: str) -> Op:
+def search(
+    b: Builder, routine: str, source: Value, item: Value, *names: str, bounds: tuple[Op, ...] = ()
+) -> Op:
     if not containers.are_plain((*guesses_for(item), *items_of(source)), "__eq__"):
         raise Unsupported
     source, item = boxing.storable(b, source, item)
@@ -28,7 +40,7 @@ def search(b: Builder, routine: str, source: Value, item: Value, *names: str) ->
         pointer = containers.pointer_to(b, source, _SEARCHED, "__iter__", "__len__", *names)
     else:
         pointer = exact_pointer_to(b, source, *_SEARCHED)
-    return comparing.call(b, routine, "i64", pointer, *boxing.lend(b, item), writes=FRAMES)
+    return comparing.call(b, routine, "i64", pointer, *boxing.lend(b, item), *bounds, writes=FRAMES)
 
 
 def _found(b: Builder, word: Op) -> Op:
@@ -54,6 +66,20 @@ def _index(b: Builder, source: Value, item: Value, /) -> Value | None:
         return None
     routine = "find_element" if b.callee.__name__ == "index" else "count_element"
     return b.integer(_found(b, search(b, routine, source, item)))
+
+
+@function(list.index, tuple.index)
+@takes_methods
+def _index_from(
+    b: Builder, source: Value, item: Value, start: Value, stop: Value | None = None, /
+) -> Value | None:
+    if not containers.is_exactly(source, b.callee.__objclass__):
+        return None
+    bounds = [b.integer(b.index(each)) for each in (start, stop or b.constant(sys.maxsize))]
+    part = Virtual("slice", *bounds, b.constant(None))
+    first, _, count = sequences.slice_bounds(b, part, open_sequence(b, source).size)
+    found = search(b, "find_in_part", source, item, bounds=(first, count))
+    return b.integer(b.binary("add", first, _found(b, found)))
 
 
 @function(list.remove)
