@@ -107,12 +107,12 @@ Answer ask(PyObject* one, PyObject* other, int relation) noexcept {
 
 // -1 if there is none, or if one of its checks fails.
 std::int64_t ask(Comparer comparer, PyObject* one, PyObject* other) noexcept {
-  if (comparer == nullptr) {
+  if (comparer == nullptr || comparers.depth_left <= 0) {
     return -1;
   }
-  const Comparers all = std::exchange(comparers, {});  // It expects none in its own routines.
-  const Compared result = comparer(all.run, all.table, 1, nullptr, one, other);
-  comparers = all;
+  --comparers.depth_left;
+  const Compared result = comparer(comparers.run, comparers.table, 1, nullptr, one, other);
+  ++comparers.depth_left;
   return (result.has_returned & 1U) != 0 ? result.value : -1;
 }
 
@@ -269,8 +269,7 @@ Answer equal_slowly(PyObject* one, PyObject* other, int depth) noexcept {
       if (PySet_GET_SIZE(one) != PySet_GET_SIZE(other)) {
         return kNo;
       }
-      return has_plain_keys(one, depth) && has_plain_keys(other, depth) ? ask(one, other, Py_EQ)
-                                                                        : kUnknown;
+      return depth < kDeepest ? set_is_within(one, other, depth + 1) : kUnknown;
     default:
       return ask(one, other, Py_EQ);
   }

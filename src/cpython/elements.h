@@ -106,6 +106,7 @@ struct Comparers {
   Comparer hash = nullptr;
   Comparer equal = nullptr;
   Comparer less = nullptr;
+  std::int64_t depth_left = 0;  // Their own routines may call them again, as for a tree.
 };
 inline Comparers comparers;
 inline bool has_comparers() noexcept { return comparers.run != nullptr; }

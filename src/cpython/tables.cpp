@@ -291,6 +291,10 @@ bool note_change(PyObject* dict) noexcept {
 #endif
 }
 
+bool is_copied_whole(PyObject* dict) noexcept {
+  return as_dict(dict)->ma_used >= as_dict(dict)->ma_keys->dk_nentries * 2 / 3;
+}
+
 bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept {
   PyDictKeysObject* const keys = as_dict(dict)->ma_keys;
   const bool takes_key = keys->dk_kind == DICT_KEYS_GENERAL ||
@@ -404,11 +408,11 @@ bool set_refers_to(PyObject* set, const PyObject* object) noexcept {
   return probe_set(set, hash_of_address(object), refers).is_found == kYes;
 }
 
-Answer set_is_within(PyObject* part, PyObject* whole) noexcept {
+Answer set_is_within(PyObject* part, PyObject* whole, int depth) noexcept {
   Answer is_within = answer(PySet_GET_SIZE(part) <= PySet_GET_SIZE(whole));
   const auto is_found = [&](PyObject* key, Py_hash_t hash) {
-    is_within = probe_set(whole, hash, [key](PyObject* stored) {
-                  return plain_equal(stored, key);
+    is_within = probe_set(whole, hash, [key, depth](PyObject* stored) {
+                  return plain_equal(stored, key, depth);
                 }).is_found;
     return is_within == kYes;
   };

@@ -60,6 +60,8 @@ inline DictEntry find_to_change(PyObject* dict, Key key) noexcept {
                        PyUnicode_CheckExact(static_cast<PyObject*>(key.pointer));
   return is_split && !is_name ? DictEntry{} : find_in_dict(dict, key);
 }
+// Whether `dict.copy` takes the table as it is, which it does unless many keys have been deleted.
+bool is_copied_whole(PyObject* dict) noexcept;
 // For a key that the dict lacks. False if it has no room for one of this kind, or has watchers.
 bool append_to_dict(PyObject* dict, PyObject* key, Py_hash_t hash, PyObject* value) noexcept;
 // These two give CPython's status.
@@ -98,7 +100,7 @@ Answer set_has(PyObject* set, Key key) noexcept;
 Answer set_has_character(PyObject* set, std::int64_t code) noexcept;
 // For a set of weak references, and an object that is hashed by its address.
 bool set_refers_to(PyObject* set, const PyObject* object) noexcept;
-Answer set_is_within(PyObject* part, PyObject* whole) noexcept;
+Answer set_is_within(PyObject* part, PyObject* whole, int depth = 0) noexcept;
 // Gives the key that the set had.
 Ref remove_from_set(PyObject* set, setentry* place) noexcept;
 

@@ -6,7 +6,10 @@ namespace {
 
 void set_comparers(Run* run, Word* table, cpython::Comparer hash, cpython::Comparer equal,
                    cpython::Comparer less) noexcept {
-  cpython::comparers = {run, table, hash, equal, less};
+  constexpr Word kCallsPerLevel = 8;  // that CPython may count against its recursion limit
+  constexpr Word kDeepest = 100;
+  const Word depth = std::clamp<Word>(run->calls_left / kCallsPerLevel, 1, kDeepest);
+  cpython::comparers = {run, table, hash, equal, less, depth};
 }
 
 void clear_comparers() noexcept { cpython::comparers = {}; }

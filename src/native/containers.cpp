@@ -58,6 +58,19 @@ Word has_plain_keys(PyObject* source) noexcept {
   return static_cast<Word>(has_plain_items(source, Use::key));
 }
 
+// Whether CPython copies the dict without comparing keys in Python.
+Word copies_plainly(PyObject* dict) noexcept {
+  return static_cast<Word>(cpython::is_copied_whole(dict) || has_plain_items(dict, Use::key));
+}
+
+// `tuple(sequence[start:])`, of a list or a tuple that is at least that long.
+PyObject* tuple_from(Run* run, PyObject* sequence, Word start) noexcept {
+  run->note_allocation();
+  return start == 0 && PyTuple_CheckExact(sequence)
+             ? Ref::borrow(sequence).release()
+             : or_clear(cpython::copy_to_tuple(elements_of(sequence).subspan(start)));
+}
+
 // A new reference. Small ints need no iterator, and the rest is left to the builtin.
 PyObject* sum_items(Run* run, PyObject* sum, PyObject* source) noexcept {
   Word total = 0;
@@ -196,6 +209,8 @@ const Routines kRoutines{
     symbol("has_plain_keys", has_plain_keys),
     symbol("sum_items", sum_items),
     symbol("find_element", find_element),
+    symbol("copies_plainly", copies_plainly),
+    symbol("tuple_from", tuple_from),
     symbol("find_in_part", find_in_part),
     symbol("count_element", count_element),
     symbol("compare_sequences", compare_sequences),

@@ -1,7 +1,7 @@
 // Routines on numbers.
+#include <bit>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "native/objects.h"
 
@@ -58,7 +58,24 @@ Unsigned modular_power(Unsigned base, Unsigned exponent, Unsigned modulus) noexc
   return result;
 }
 
-Unsigned common_divisor(Unsigned left, Unsigned right) noexcept { return std::gcd(left, right); }
+// Unlike `std::gcd`, a turn has no branch to mispredict.
+Unsigned common_divisor(Unsigned left, Unsigned right) noexcept {
+  const auto [smaller, larger] = std::minmax(left, right);
+  Unsigned one = smaller != 0 ? larger % smaller : 0;
+  if (one == 0) {
+    return smaller != 0 ? smaller : larger;
+  }
+  const auto twos = [](Unsigned number) { return static_cast<unsigned>(std::countr_zero(number)); };
+  const unsigned shared_twos = twos(one | smaller);
+  Unsigned other = smaller >> twos(smaller);
+  for (one >>= twos(one); one != other;) {
+    const unsigned shift = twos(one - other);
+    const Unsigned least = std::min(one, other);
+    one = (std::max(one, other) - least) >> shift;
+    other = least;
+  }
+  return one << shared_twos;
+}
 
 // The lowest value stands for an overflow, or a negative exponent.
 Word int_power(Word base, Word exponent) noexcept {
@@ -71,8 +88,22 @@ Word int_power(Word base, Word exponent) noexcept {
   return failed ? std::numeric_limits<Word>::min() : result;
 }
 
+// As `fmod`, which takes a turn for each bit of the quotient. One rounded division is at most one
+// too large here, and the fused product leaves an exact rest.
+double truncated_remainder(double left, double right) noexcept {
+  constexpr double kMostQuotient = 0x1p52;
+  const double size = std::abs(right);
+  const double quotient = std::abs(left) / size;
+  if (!(quotient < kMostQuotient) || std::isinf(size)) {
+    return std::fmod(left, right);
+  }
+  const double rest =
+      std::fma(-static_cast<double>(static_cast<Word>(quotient)), size, std::abs(left));
+  return std::copysign(rest < 0 ? rest + size : rest, left);
+}
+
 double float_remainder(double left, double right) noexcept {
-  const double rest = std::fmod(left, right);
+  const double rest = truncated_remainder(left, right);
   if (rest == 0) {
     return std::copysign(0.0, right);
   }
@@ -80,7 +111,7 @@ double float_remainder(double left, double right) noexcept {
 }
 
 double float_floor_divide(double left, double right) noexcept {
-  const double rest = std::fmod(left, right);
+  const double rest = truncated_remainder(left, right);
   const double exact = (left - rest) / right - (rest != 0 && (right < 0) != (rest < 0) ? 1 : 0);
   if (exact == 0) {
     return std::copysign(0.0, left / right);
@@ -197,7 +228,7 @@ const Routines kRoutines{
     symbol<Unary>("erfc", ::erfc),
     symbol<Binary>("pow", ::pow),
     symbol<Binary>("atan2", ::atan2),
-    symbol<Binary>("fmod", ::fmod),
+    symbol("fmod", truncated_remainder),
     symbol<Binary>("hypot", ::hypot),
     symbol<float(float, float)>("hypotf", ::hypotf),
     symbol<float(float, float)>("powf", ::powf),

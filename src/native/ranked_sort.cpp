@@ -26,6 +26,10 @@ double rank_of_text(PyObject* text) noexcept {
   if (PyUnicode_IS_COMPACT(text) == 0) {  // Before 3.12, it may not have its characters yet.
     return NAN;
   }
+  if (PyUnicode_GET_LENGTH(text) == 1 && PyUnicode_READ_CHAR(text, 0) < kLargest) {
+    constexpr double kFirstPlace = 0x1p40;
+    return PyUnicode_READ_CHAR(text, 0) * kFirstPlace;
+  }
   std::uint64_t rank = 0;
   Py_UCS4 digit = 0;
   for (Py_ssize_t at = 0; at < kDigits; ++at) {

@@ -176,7 +176,8 @@ PyObject* add_large(Operand left, Operand right, bool is_right_negative) noexcep
 
 [[gnu::noinline]] PyObject* operate_on_large(Run* run, Operator which, Operand left,
                                              Operand right) noexcept {
-  if (which <= kSubtract && fit_in_limbs(left, right)) {
+  constexpr std::size_t kShortSum = 20;  // digits, past which the change to limbs does not pay
+  if (which <= kSubtract && std::max(left.digits(), right.digits()) <= kShortSum) {
     return add_large(left, right, right.is_negative() != (which == kSubtract));
   }
   if (which == kMultiply && std::max(left.digits(), right.digits()) <= Limbs::kMostDigits) {

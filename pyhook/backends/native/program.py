@@ -77,7 +77,7 @@ class ProgramUnit(Unit):
             except Refusal as refusal:
                 self._listener.given_up(code, str(refusal))
                 return 0
-            self.feedback.stored_globals |= script.stored_globals
+            self.feedback.note_script(script)
             self._scripts[id(code), ""] = code, script
             self._kept.append(script)
         return script.address

@@ -70,7 +70,7 @@ class Unit:
         self._package = package_of(function)
         self.feedback = Feedback()
         self.script = Script.of(function.__code__)
-        self.feedback.stored_globals |= self.script.stored_globals
+        self.feedback.note_script(self.script)
         self._scripts: dict[Hashable, tuple[CodeType, Script | None]] = {
             (id(self.script.code), ""): (self.script.code, self.script)
         }
@@ -98,7 +98,7 @@ class Unit:
             script = None
             with contextlib.suppress(Refusal):
                 script = folds.fold_script(code, fold) if fold else Script.of(code)
-                self.feedback.stored_globals |= script.stored_globals
+                self.feedback.note_script(script)
             self._scripts.setdefault(key, (code, script))
         return self._scripts[key][1]
 

@@ -35,13 +35,22 @@ class ObjectWriter(Writer):
             return small()
         return self._either(is_small, "i64", small, wide)
 
-    def _store_float(self, op: Op) -> str:
-        """Changes a float in place, if the slot has the only reference to it."""
-        slot, number, cls = map(self._value, op.args)
+    def _store_atom(self, slot: str, atom: str) -> str:
+        return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {atom}")
+
+    def _old_value(self, slot: str, cls: str, relation: str) -> tuple[str, str, str]:
+        """It, its count, and whether it has the class and a count in this relation to one."""
         old = self._let(f"load ptr, ptr {slot}")
         count = self._let(f"load {_COUNT}, ptr {old}")
         actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
-        tests = self._let(f"icmp eq {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+        is_related = self._let(f"icmp {relation} {_COUNT} {count}, 1")
+        has_class = self._let(f"icmp eq ptr {actual}, {cls}")
+        return old, count, self._let(f"and i1 {is_related}, {has_class}")
+
+    def _store_float(self, op: Op) -> str:
+        """Changes a float in place, if the slot has the only reference to it."""
+        slot, number, cls = map(self._value, op.args)
+        old, _, fits = self._old_value(slot, cls, "eq")
 
         def in_place() -> str:
             self._lines.append(f"store double {number}, ptr {self._at(old, 'object.end')}")
@@ -49,17 +58,14 @@ class ObjectWriter(Writer):
 
         def replace() -> str:
             box = self._external(PREFIX + "box_float", "ptr", "ptr %run", f"double {number}")
-            return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {box}")
+            return self._store_atom(slot, box)
 
-        return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
+        return self._either(fits, "i64", in_place, replace)
 
     def _store_shared(self, op: Op) -> str:
         """Replaces an atom of the same class, if something else keeps that alive."""
         slot, atom, cls = map(self._value, op.args)
-        old = self._let(f"load ptr, ptr {slot}")
-        count = self._let(f"load {_COUNT}, ptr {old}")
-        actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
-        tests = self._let(f"icmp ne {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+        old, count, fits = self._old_value(slot, cls, "ne")
 
         def in_place() -> str:
             self._lines.append(f"store ptr {atom}, ptr {slot}")
@@ -67,19 +73,16 @@ class ObjectWriter(Writer):
             return "1"
 
         def replace() -> str:
-            return self._external(PREFIX + "store_atom", "i64", f"ptr {slot}", f"ptr {atom}")
+            return self._store_atom(slot, atom)
 
-        return self._either(self._let(f"and i1 {', '.join(tests)}"), "i64", in_place, replace)
+        return self._either(fits, "i64", in_place, replace)
 
     def _store_int(self, op: Op) -> str:
         """Puts one of the ints that CPython shares in the place of another int that lives on."""
         slot, number, cls, zero = map(self._value, op.args)
-        old = self._let(f"load ptr, ptr {slot}")
-        count = self._let(f"load {_COUNT}, ptr {old}")
-        actual = self._let(f"load ptr, ptr {self._at(old, 'object.type')}")
-        tests = self._let(f"icmp ne {_COUNT} {count}, 1"), self._let(f"icmp eq ptr {actual}, {cls}")
+        old, count, fits = self._old_value(slot, cls, "ne")
         is_shared = self._let(f"icmp ule i64 {self._let(f'add i64 {number}, 5')}, 261")
-        holds = self._let(f"and i1 {is_shared}, {self._let(f'and i1 {tests[0]}, {tests[1]}')}")
+        holds = self._let(f"and i1 {is_shared}, {fits}")
 
         def in_place() -> str:
             new = self._let(f"getelementptr [{OFFSETS['int.end']} x i8], ptr {zero}, i64 {number}")
@@ -110,7 +113,7 @@ class ObjectWriter(Writer):
 
         if op.detail is None:
             return count()
-        return self._either(self._let(f"icmp ne ptr {pointer}, null"), "ptr", count, lambda: "null")
+        return self._either(self._let(f"icmp ne ptr {pointer}, null"), "ptr", count, "null")
 
     def _release(self, op: Op) -> str:
         """False if that leaves a finaliser to be run."""
@@ -130,7 +133,7 @@ class ObjectWriter(Writer):
 
         if op.detail is None:
             return release()
-        return self._either(self._let(f"icmp ne ptr {pointer}, null"), "i1", release, lambda: "1")
+        return self._either(self._let(f"icmp ne ptr {pointer}, null"), "i1", release, "1")
 
     def _inline_values(self, op: Op) -> str:
         """Where an instance keeps its attributes, or null if it has a dict of its own."""
@@ -154,9 +157,7 @@ class ObjectWriter(Writer):
         def in_dict() -> str:
             return self._external(PREFIX + "values_in_dict", "ptr", *map(self._typed, op.args))
 
-        return self._either(
-            self._let(f"icmp ne ptr {inline}, null"), "ptr", lambda: inline, in_dict
-        )
+        return self._either(self._let(f"icmp ne ptr {inline}, null"), "ptr", inline, in_dict)
 
     def _store_each(self, op: Op) -> str:
         pointer, base = map(self._value, op.args)
@@ -178,7 +179,7 @@ class ObjectWriter(Writer):
             return self._external(PREFIX + "check_namespace_again", "i1", f"ptr {record}")
 
         is_same = self._let(f"icmp eq i64 {actual}, {known}")
-        self._require(op, self._either(is_same, "i1", lambda: "1", check_again), space)
+        self._require_unless(op, is_same, check_again, space)
         return keys
 
     def _class_holds(self, op: Op) -> str:
@@ -199,7 +200,7 @@ class ObjectWriter(Writer):
             arguments = PREFIX + "check_class_again", "i1", f"ptr {record}"
             return self._external(*arguments, attributes="nounwind cold")
 
-        self._require(op, self._either(is_same, "i1", lambda: "1", check_again), cls)
+        self._require_unless(op, is_same, check_again, cls)
         return ""
 
     def _fill(self, op: Op) -> str:
@@ -211,7 +212,7 @@ class ObjectWriter(Writer):
             return "1"
 
         old = self._let(f"load ptr, {operands[0]}")
-        return self._either(self._let(f"icmp ne ptr {old}, null"), "i1", lambda: "1", fill)
+        return self._either(self._let(f"icmp ne ptr {old}, null"), "i1", "1", fill)
 
     def _untag(self, op: Op) -> str:
         if sys.version_info < (3, 14):

@@ -28,7 +28,7 @@ class StretchWriter(ObjectWriter):
             operands = "ptr %run", *map(self._typed, op.args[:_COUNTS]), f"ptr {room}"
             return self._external(PREFIX + "go_on", "i1", *operands, attributes="nounwind cold")
 
-        return self._either(is_quiet, "i1", lambda: "1", ask)
+        return self._either(is_quiet, "i1", "1", ask)
 
     def _count_in_stretch(self, op: Op) -> str:
         """An "incref" or a "release". Without the GIL, it waits for the exit."""

@@ -37,4 +37,4 @@ class StringWriter(Writer):
         def compare() -> str:
             return self._external(PREFIX + "text_equal", "i1", f"ptr {left}", f"ptr {right}")
 
-        return self._either(self._let(f"or i1 {is_same}, {differ}"), "i1", lambda: is_same, compare)
+        return self._either(self._let(f"or i1 {is_same}, {differ}"), "i1", is_same, compare)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from .._runtime import OFFSETS
@@ -12,6 +13,7 @@ PREFIX = "pyhook_"
 SUFFIXES = {"double": "f64", "float": "f32"}
 LIKELY, UNLIKELY = ", !prof !0", ", !prof !1"
 PURE = "nounwind willreturn memory(none)"
+Way = Callable[[], str] | str  # what writes a branch and gives its value, or only the value
 
 
 def struct_of(machines: list[str]) -> str:
@@ -130,12 +132,31 @@ class Writer:
                 text = "i64 " + self._let(f"zext {text} to i64")
             self._lines.append(f"store {text}, ptr {self._at(room, 8 * place)}")
 
-    def _either(self, is_usual: str, machine: str, usual: Any, rare: Any) -> str:
-        labels, ways = [self._fresh("b") for _ in range(3)], []
+    def _either(self, is_usual: str, machine: str, usual: Way, rare: Way) -> str:
+        """A way that is only a value gets no block, and a value that both give needs no phi."""
+        join, ways, here = self._fresh("b"), [], self._label
+        labels = [join if type(each) is str else self._fresh("b") for each in (usual, rare)]
         self._lines.append(f"br i1 {is_usual}, label %{labels[0]}, label %{labels[1]}{LIKELY}")
-        for label, write in zip(labels, (usual, rare), strict=False):
+        for label, way in zip(labels, (usual, rare), strict=True):
+            if isinstance(way, str):
+                ways.append((way, here))
+                continue
             self._start(label)
-            ways.append(f"[{write()}, %{self._label}]")
-            self._lines.append(f"br label %{labels[2]}")
-        self._start(labels[2])
-        return self._let(f"phi {machine} {', '.join(ways)}")
+            ways.append((way(), self._label))
+            self._lines.append(f"br label %{join}")
+        self._start(join)
+        if ways[0][0] == ways[1][0]:
+            return ways[0][0]
+        return self._let(f"phi {machine} {', '.join(f'[{x}, %{end}]' for x, end in ways)}")
+
+    def _require_unless(
+        self, op: Op, is_usual: str, holds: Callable[[], str], witness: str
+    ) -> None:
+        def check() -> str:
+            self._require(op, holds(), witness)
+            return ""
+
+        if self._module.forces_exits:
+            self._require(op, self._either(is_usual, "i1", "1", holds), witness)
+        else:
+            self._either(is_usual, "void", "", check)

@@ -110,9 +110,16 @@ def odd_length(result: Any) -> int:
 
 def hashed() -> int:
     result = _method()
-    if type(result) is not int or not -_LONGEST <= result <= _LONGEST:
+    if type(result) is not int:
         return odd_result(hash, object, result)  # type: ignore[no-any-return]
-    return -2 if result == -1 else result
+    if not -_LONGEST - 1 <= result <= _LONGEST:
+        return hash(result)
+    return -2 if result == -1 else as_word(result)
+
+
+def as_word(number: int) -> int:
+    """Its rule makes one machine word of it."""
+    return number
 
 
 def convert(builtin: Any, wanted: type, cls: type) -> Any:

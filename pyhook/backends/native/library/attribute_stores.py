@@ -6,6 +6,7 @@ import sys
 import types
 from typing import Any
 
+from .._runtime import attribute_place
 from ..ir.graph import NAMES, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
 from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder
@@ -67,6 +68,11 @@ def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Va
     if any(owners.has_special(each, "__set__") for each in owners.held(owner, name)):
         return None
     has_dict = any(each.detail or each.cls is types.SimpleNamespace for each in guesses)
+    # If the step has run and left no place for the name, the instance has had a dict after all.
+    has_run = b.task.runs(b.frame.script)[b.frame.index] > 0
+    has_dict |= has_run and all(
+        attribute_place(x.cls, sys.intern(name)) == NO_PLACE for x in guesses
+    )
     if not has_dict and not b.has_failed("layout"):
         return None
     return _store_by_routine(b, b.name_cache(name, guesses[0].cls), name, owner, value)

@@ -13,10 +13,16 @@ from ..specialise.values import Boxed, Value, Virtual, guesses_for
 from . import containers, keywords, sequences
 
 
-def _as_tuple(b: Builder, items: Value) -> Value:
-    pointer = containers.exact_pointer_to(b, items, list, tuple)
-    operands = containers.calling(b, tuple, pointer)
-    made = b.present(b.call("call_consuming", "ptr", *operands, writes=FRAMES), "memory")
+def _first_items(b: Builder, items: Value, count: int) -> list[Value]:
+    containers.exact_pointer_to(b, items, list, tuple)
+    sequence = sequences.open_sequence(b, items)
+    check = b.check(b.binary("icmp sge", sequence.size, count), "length")
+    return [sequence.get(b.after(check, b.const(index))) for index in range(count)]
+
+
+def _as_tuple(b: Builder, items: Value, start: int) -> Value:
+    operands = b.run, containers.exact_pointer_to(b, items, list, tuple), start
+    made = b.present(b.call("tuple_from", "ptr", *operands, writes=FRAMES), "memory")
     guess = Guess(tuple)
     guess.parts[ITEMS] = containers.items_of(items)
     return Boxed(references.adopt(b, made), (guess,), checked=tuple, is_safe=True)
@@ -27,8 +33,10 @@ def bind(b: Builder, function: Value, given: list[Value], named: dict[str, Value
     code = guess.detail
     count, has_rest = code.co_argcount, code.co_flags & inspect.CO_VARARGS
     rest = named.pop(keywords.REST, None)
-    if (len(given) > count and not has_rest) or (rest and not (has_rest and len(given) == count)):
+    if (len(given) > count and not has_rest) or (rest and not (has_rest and len(given) <= count)):
         raise Unsupported
+    taken = count - len(given) if rest else 0
+    given = given + _first_items(b, rest, taken) if rest and taken else given
 
     def field(name: str, flag: int) -> Value:
         if type(function) is Boxed:
@@ -55,7 +63,7 @@ def bind(b: Builder, function: Value, given: list[Value], named: dict[str, Value
             found = b.call("find_item", "ptr", b.name_cache(name), defaults.pointer, reads=memory)
             bound.append(b.boxed(b.present(found), guesses, name, is_safe=True))
     if has_rest:
-        bound.append(_as_tuple(b, rest) if rest else Virtual("tuple", *given[count:]))
+        bound.append(_as_tuple(b, rest, taken) if rest else Virtual("tuple", *given[count:]))
     if not code.co_flags & inspect.CO_VARKEYWORDS:
         if named:
             raise Unsupported

@@ -190,7 +190,7 @@ def _new_dict(b: Builder, source: Value, /) -> Any:
 def _update(b: Builder, target: Value, source: Value, /) -> Inline | None:
     if not _is_virtual_iterator(source):
         return None
-    containers.exact_pointer_to(b, target, dict)
+    containers.pointer_to(b, target, dict, "__setitem__")
     return enter(b, callers.add_pairs, source, target, b.constant(None))
 
 

@@ -123,7 +123,7 @@ def are_plain(guesses: Iterable[Guess], *names: str, depth: int = 0) -> bool:
             return False
         if not all(_is_known(each.__objclass__) for each in methods):
             return False
-        is_nested = guess.cls is tuple and depth < 2
+        is_nested = guess.cls in (tuple, list, *SETS) and depth < 2
         if is_nested and not are_plain(guess.part(ITEMS), *names, depth=depth + 1):
             return False
     return True

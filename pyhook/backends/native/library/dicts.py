@@ -328,7 +328,7 @@ def from_keys(b: Builder, source: Value, value: Value | None = None, /) -> Value
 @function(dict.copy)
 def _copy(b: Builder, table: Value, /) -> Value:
     pointer = exact_pointer_to(b, table, dict)
-    containers.require(b, "has_plain_keys", pointer)
+    containers.require(b, "copies_plainly", pointer)
     made = containers.make(
         b, dict, parts_of(table), "call_builtin", *calling(b, dict.copy, pointer)
     )

@@ -202,7 +202,9 @@ def _equal_items(b: Builder, left: Value, right: Value) -> Op:
             same = b.cast("zext", b.binary("icmp eq", *words), "i64")
             answer = b.select(b.binary("icmp eq", answer, 1), same, answer)
         else:
-            answer = b.call("still_equal", "i64", answer, *boxing.lend(b, *pair), writes=FRAMES)
+            answer = comparing.call(
+                b, "still_equal", "i64", answer, *boxing.lend(b, *pair), writes=FRAMES
+            )
     return answer
 
 
@@ -221,6 +223,7 @@ def _order_of_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Val
 
 
 @instruction("COMPARE_OP")
+@takes_methods
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
     symbol, base = b.step.value, tuple if containers.is_a(left, tuple) else list
     if not all(
@@ -237,10 +240,16 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
         return order  # type: ignore[no-any-return]
     if not containers.are_plain(guesses_for(left) + items_of(left) + items_of(right), "__eq__"):
         return None
+    if comparing.is_needed() and not is_equality:
+        is_fit = symbol == "<" and containers.are_plain(items_of(left) + items_of(right), "__lt__")
+        if not is_fit:
+            return None
     for each in (left, right):
         if type(each) is Boxed:
             containers.pointer_to(
                 b, each, base, "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"
             )
     operands = *boxing.lend(b, left, right), b.const(containers.RELATIONS.index(symbol))
-    return containers.truth_of(b, b.call("compare_sequences", "i64", *operands, writes=FRAMES))
+    return containers.truth_of(
+        b, comparing.call(b, "compare_sequences", "i64", *operands, writes=FRAMES)
+    )

@@ -10,7 +10,7 @@ from pyhook.compiler import MISSING, class_lookup
 from ..frontend import protocols
 from ..frontend.protocols import BINARY, COMPARISONS, UNARY
 from ..ir.graph import LISTS, STRUCTURE, TABLES
-from ..specialise import classes
+from ..specialise import classes, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import WIDE, is_mutable
 from ..specialise.registry import function, instruction
@@ -163,12 +163,18 @@ def _length(b: Builder, value: Value, /) -> Any:
 
 
 @function(hash)
+@comparing.takes_methods
 def _hash(b: Builder, value: Value, /) -> Any:
     if type(class_lookup(class_guess(value) or object, "__hash__")) is FunctionType:
         return within(b, protocols.hashed, [], special(b, "__hash__", value))
-    word = b.call("hash_of", "i64", *containers.key_words(b, value), reads=STRUCTURE)
+    word = comparing.call(b, "hash_of", "i64", *containers.key_words(b, value), reads=STRUCTURE)
     b.check(b.binary("icmp ne", word, -1), "key")
     return b.integer(word)
+
+
+@function(protocols.as_word)
+def _as_word(b: Builder, number: Value, /) -> Value:
+    return b.number(number)
 
 
 @function(int, float, str, repr)

@@ -77,6 +77,7 @@ def _clear(b: Builder, table: Value, /) -> Value:
 
 
 @instruction("BUILD_SET")
+@takes_methods
 def _build(b: Builder, *keys: Value) -> Value | None:
     guesses = [guess for each in keys for guess in guesses_for(each)]
     if not containers.are_keys(guesses):
@@ -105,9 +106,10 @@ def _construct(b: Builder, source: Value | None = None, /) -> Value | None:
     if containers.is_exactly(source, list, tuple, str) and containers.are_keys(items_of(source)):
         operands = b.run, b.object(b.callee), exact_pointer_to(b, source, list, tuple, str)
         return containers.make(b, b.callee, items_of(source), "set_of_items", *operands)
-    pointer = _source(b, source)
-    if not containers.is_a(source, *SETS):  # A copy compares nothing.
-        containers.require(b, "has_plain_keys", pointer)
+    if containers.is_a(source, *SETS):  # A copy compares nothing.
+        pointer = exact_pointer_to(b, source, *SETS)
+    else:
+        containers.require(b, "has_plain_keys", pointer := _source(b, source))
     return containers.make(
         b, b.callee, items_of(source), "call_builtin", *calling(b, b.callee, pointer)
     )

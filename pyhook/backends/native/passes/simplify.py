@@ -6,7 +6,7 @@ import functools
 from collections.abc import Hashable
 
 from ..ir.analysis import Flow
-from ..ir.graph import EVERYTHING, FRAMES, Block, Function, Op
+from ..ir.graph import EVERYTHING, FRAMES, STRUCTURE, Block, Function, Op
 
 _MEMORY = tuple(1 << bit for bit in range(EVERYTHING.bit_length()))
 
@@ -52,16 +52,35 @@ def run(function: Function) -> Flow:
     _remove_trivial_phis(flow)
     known: dict[Hashable, list[Op]] = {}
     ends: dict[Block, list[object]] = {}
+    present: dict[Op, list[Op]] = {}  # for each pointer, the checks that it is not null
+
+    def find_same(key: tuple[Hashable, ...], reads: int) -> list[Op]:
+        return known.setdefault((*key, *(versions[place] for place in _places(reads))), [])
+
+    def is_full(fill: Op) -> Op | None:
+        """The check that has found its slot in use, as before `self.count += 1`."""
+        loads = find_same(("load", "ptr", None, fill.args[0]), STRUCTURE | fill.writes)
+        checks = (check for load in loads[-4:] for check in present.get(load, ()))
+        return next((each for each in checks if flow.dominates(each.block, block)), None)
+
     for block in flow.blocks:
         versions = ends[block] = _versions_at(flow, block, ends)
         for op in block.ops:
             _resolve(op.args)
+            if op.name == "fill" and (check := is_full(op)):
+                op.replacement = check
+                continue
+            if (
+                op.name == "check"
+                and op.args[0].name == "icmp ne"
+                and op.args[0].args[1].known == 0
+            ):
+                present.setdefault(op.args[0].args[0], []).append(op)
             if op.writes or op.name == "here":
                 for place in _places(op.writes):
                     versions[place] = op
                 continue
-            read = [versions[place] for place in _places(op.reads)]
-            same = known.setdefault((op.name, op.type, op.detail, *op.args, *read), [])
+            same = find_same((op.name, op.type, op.detail, *op.args), op.reads)
             op.replacement = next((x for x in same[-4:] if flow.dominates(x.block, block)), None)
             if op.replacement is None:
                 same.append(op)

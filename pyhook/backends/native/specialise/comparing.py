@@ -38,6 +38,7 @@ class _Wanted(NamedTuple):
 
     guesses: dict[str, list[Guess]]  # for each method
     has_failed: bool  # with only those that seemed to be needed
+    is_nested: bool  # A comparer's own routines have the methods of the one that has called it.
 
 
 _wanted = contextvars.ContextVar[_Wanted | None]("wanted", default=None)
@@ -48,9 +49,7 @@ def takes_methods(rule: R) -> R:
 
     @functools.wraps(rule)
     def with_methods(b: Builder, /, *operands: Any, **named: Any) -> Any:
-        token = _wanted.set(
-            None if b.function.is_comparer else _Wanted({}, b.has_failed("element"))
-        )
+        token = _wanted.set(_Wanted({}, b.has_failed("element"), b.function.is_comparer))
         try:
             return rule(b, *operands, **named)
         finally:
@@ -72,7 +71,7 @@ def accepts(guess: Guess, names: Sequence[str], is_optional: bool = False) -> bo
     )
     if wanted is None or not own or not is_rest_plain:
         return False
-    for name in own:
+    for name in () if wanted.is_nested else own:
         wanted.guesses.setdefault(name, []).append(guess)
     return True
 

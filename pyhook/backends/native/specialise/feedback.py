@@ -24,6 +24,14 @@ class Feedback:
         self.has_named_infinity = False
         self.stored_globals: set[str] = set()
 
+    def note_script(self, script: Any) -> None:
+        """A container's calls of `__hash__` give no profile, and sums of hashes pass 64 bits."""
+        self.stored_globals |= script.stored_globals
+        if script.code.co_name == "__hash__" and "hash" in script.code.co_names:
+            for index, step in enumerate(script.steps):
+                if step.name == "BINARY_OP":
+                    self.failed.add(((script, index), "overflow"))
+
     def note_change(self, changed: object, compiled_at: int) -> None:
         """One change counts once, however many variants it stops."""
         if compiled_at >= self._changed_at.get(id(changed), 0):

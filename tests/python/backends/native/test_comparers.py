@@ -4,6 +4,7 @@ import bisect
 import enum
 import heapq
 import random
+import sys
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -95,6 +96,61 @@ def test_any_numbers_agree(function, seed):
     draw, fast = random.Random(seed), profiled(function, list(range(1, 25)))
     for most in (5, 1000, 2**70):
         assert_agrees(fast, [draw.randrange(-most, most) for _ in range(60)], is_exact=True)
+
+
+class Summed:
+    def __init__(self, name, rank):
+        self.name, self.rank = name, rank
+
+    def __eq__(self, other):
+        return self.name == other.name and self.rank == other.rank
+
+    def __hash__(self):
+        return hash(self.name) * 31 + hash((self.rank, self.name)) - hash(self.rank)
+
+
+def hashes_past_a_word(count):
+    items = {Summed("abcdefg"[n % 7], n % 5) for n in range(count)}
+    return [(each.name, each.rank, hash(each)) for each in items]
+
+
+def test_a_hash_may_be_worked_out_past_64_bits():
+    assert_typed(hashes_past_a_word, 60)
+
+
+class Term:
+    def __init__(self, name, *parts):
+        self.name, self.parts = name, parts
+
+    def __eq__(self, other):
+        return isinstance(other, Term) and self.name == other.name and self.parts == other.parts
+
+    def __hash__(self):
+        return hash(self.name) ^ hash(self.parts)
+
+
+def _term(number):
+    return Term("fg"[number % 2], *map(_term, range(number % 4))) if number else Term("x")
+
+
+def terms_as_keys(terms):
+    counts = {}
+    for term in terms:
+        counts[term] = counts.get(term, 0) + 1
+    pairs = [{one, other} for one in terms[:4] for other in terms[4:8]]
+    found = [{terms[index], terms[-1]} in pairs for index in range(6)]
+    found += [frozenset(each) in {frozenset(pairs[1])} for each in pairs]
+    found += [Term(*[term.name, *term.parts]) in counts.copy() for term in terms]
+    return list(counts.values()), found, hash((terms[3], 1))
+
+
+def test_the_methods_may_lead_to_themselves():
+    terms = [_term(n) for n in range(14)]
+    fast = assert_typed(lambda: terms_as_keys(terms))
+    for _ in range(sys.getrecursionlimit()):
+        terms[0] = Term("f", terms[0])
+    with pytest.raises(RecursionError):
+        fast()
 
 
 def gather(items):

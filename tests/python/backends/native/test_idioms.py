@@ -537,3 +537,25 @@ def test_a_class_as_a_method():
 
     bound = types.MethodType(Event, Clock())
     assert_typed(lambda delay: bound(delay).time, 2)
+
+
+def searches_from_a_place(items, wanted):
+    found = [items.index(wanted, start) for start in (-99, -3, 0, 1)]
+    return found, tuple(items).index(wanted, 1, -1), items.index(wanted, 0, 99)
+
+
+@pytest.mark.parametrize(
+    "items", [[7, 300, 7, 7], ["ab", "ac", "ab", "ab"], [(1,), 2.5, (1,), (1,)]]
+)
+def test_index_with_bounds(items):
+    fast = assert_typed(searches_from_a_place, items, items[0])
+    assert_agrees(fast, [*items[:2], items[1], items[0]], items[0])
+
+
+def truths_of_objects(count):
+    found = [{n: 1} if n % 3 else None for n in range(1, count)]
+    return all(found), any(found), all(found[:2]), any([each and {} for each in found])  # noqa: C419
+
+
+def test_any_and_all_of_a_list_of_objects():
+    assert_typed(truths_of_objects, 6)

@@ -102,3 +102,16 @@ def test_keys_that_vary_are_passed_on_as_a_copy():
     fast = assert_typed(_pass_on, [{}, {"a": 1}, {"b": 2, "c": 3}] * 3)
     for odd in {"scale": 5}, {"item": 1}, {1: 2}, [("a", 1)]:
         assert_agrees(fast, [{"z": 1}, odd], is_exact=True)
+
+
+def _gathers(first, second, /, *rest, scale=1):
+    return first, second, rest, scale
+
+
+def spread_over_parameters(rows):
+    return [(_gathers(*row), _gathers(0, *tuple(row), scale=2)) for row in rows]
+
+
+def test_unpacked_arguments_fill_the_named_parameters_and_then_the_rest():
+    fast = assert_typed(spread_over_parameters, [list(range(size)) for size in range(2, 12)])
+    assert isinstance(assert_agrees(fast, [[1, 2, 3], [1]]), TypeError)

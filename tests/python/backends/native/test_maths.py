@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from native_checks import assert_agrees, assert_typed
+from native_checks import assert_agrees, assert_typed, profiled
 
 SEEDS = int(os.environ.get("PYHOOK_TEST_SEEDS", "16"))
 REALS = [0.0, -0.0, 1.0, -2.5, 3, True, 1e-320, 1e-170, 1e170, 1.7e308, math.inf, math.nan]
@@ -79,3 +79,31 @@ def test_a_whole_power_of_a_complex_number(exponent):
     pairs = [(draw.gauss(0, 1), draw.gauss(0, 1)) for _ in range(50)]
     for x, y in pairs + [(x, y) for x in REALS for y in REALS]:
         assert_agrees(fast, x, y, is_exact=True)
+
+
+def remainders(pairs):
+    return [(x % y, x // y, math.fmod(x, y)) for x, y in pairs]
+
+
+def test_remainders_of_floats_match_to_the_bit():
+    draws, pairs = random.Random(0), [(1.0, math.inf), (-1.0, math.inf), (-0.0, 2.0), (5e-324, 3.0)]
+    for _ in range(3000):
+        divisor = (
+            draws.choice([-1, 1]) * draws.random() * 2.0 ** draws.choice([0, 0, 9, -1040, 900])
+        )
+        multiple = divisor * draws.randrange(-(2 ** draws.randrange(56)), 2 ** draws.randrange(56))
+        near = math.nextafter(multiple, draws.choice([0, math.inf]))
+        pairs += [(multiple, divisor), (near, divisor), (draws.uniform(-9, 9) * divisor, divisor)]
+    assert_agrees(profiled(remainders, pairs[4:9]), pairs, is_exact=True)
+
+
+def divisors(pairs):
+    return [math.gcd(x, y) for x, y in pairs]
+
+
+def test_common_divisors():
+    draws, pairs = random.Random(0), [(0, 0), (0, -7), (12, 0), (2**62, -(2**61))]
+    for _ in range(2000):
+        shared, one, other = (draws.getrandbits(draws.randrange(1, n)) for n in (20, 43, 43))
+        pairs.append((shared * one, shared * other))
+    assert_agrees(profiled(divisors, pairs[:40]), pairs, is_exact=True)
