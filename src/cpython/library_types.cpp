@@ -31,6 +31,7 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "collections._deque_iterator",
     "collections._deque_reverse_iterator",
     "collections.defaultdict",
+    "collections._tuplegetter",
     "functools.partial",
     "functools._lru_cache_wrapper",
     "re.Pattern",

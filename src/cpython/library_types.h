@@ -35,6 +35,7 @@ enum class Library : std::uint8_t {
   deque_iterator,
   deque_reverse_iterator,
   defaultdict,
+  tuple_field,
   partial,
   cached_function,
   pattern,

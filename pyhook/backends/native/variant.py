@@ -28,7 +28,7 @@ _GENERIC_SHARE = 0.01
 _STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
 _STEPS_PER_SECOND = 500_000_000  # of careful code
 _MANY_CALLS, _MANY_STOPS = 10, 4
-_LONGEST_CHAIN = 2000  # operations
+_MOST_LINES, _LONGEST_CHAIN = 40_000, 2000
 
 
 def _calls_before_promotion(part: Part, script: Script, lines: int, weights: Weights) -> int:
@@ -71,8 +71,13 @@ def _careful_level(part: Part, all_lines: int) -> int:
     return 2 if is_typed and all_lines < most else 1
 
 
-def _is_too_deep(part: Part, module: Module) -> bool:
-    """LLVM's analyses of loops recurse along a chain of operations, and could fill the C stack."""
+def _is_too_much(part: Part, module: Module) -> bool:
+    """For the careful code generator, whose time grows faster than the code.
+
+    Its analyses of loops also recurse along a chain of operations, and could fill the C stack.
+    """
+    if module.lines > _MOST_LINES:
+        return True
     return module.lines > _LONGEST_CHAIN and longest_chain(part.function) > _LONGEST_CHAIN
 
 
@@ -100,7 +105,7 @@ def generate(
     all_lines = sum(each.lines for each in modules.values())
     levels = {
         each: 0
-        if forces_exits or _is_too_deep(each, modules[each])
+        if forces_exits or _is_too_much(each, modules[each])
         else _careful_level(each, all_lines)
         for each in parts
     }

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from pyhook.compiler import MISSING
+from pyhook.compiler import MISSING, class_lookup
 
 from .builder import Builder
 from .guesses import MAX_GUESSES, WIDE, distinct, is_mutable
-from .values import Boxed, Value
+from .values import Boxed, Value, guesses_for, is_none
 
 _SELDOM = 100  # calls or turns, for each run of a step
 _RARE = 20  # runs of a step, for each that exits
+_OWNERS = {
+    "LOAD_ATTR": -1,
+    "LOAD_METHOD": -1,
+    "STORE_ATTR": -1,
+    "BINARY_SUBSCR": -2,
+    "STORE_SUBSCR": -2,
+}
 
 
 def as_seen(b: Builder, value: Value, place: int = 0) -> Value:
@@ -62,6 +69,30 @@ def is_better_as_exit(b: Builder) -> bool:
     around = max([*starts, counts[0][loops[-1].index] if loops else 0])
     is_catching = b.task.raises_at(b.site) or not script.is_counted
     return runs[index] * _SELDOM < around and not is_catching and not b.has_failed("seldom")
+
+
+def _is_likely_none(value: Value) -> bool:
+    return is_none(value) or [each.cls for each in guesses_for(value)] == [type(None)]
+
+
+def _lacks_attribute(b: Builder) -> bool:
+    """As after `x = x if isinstance(x, Vector) else Vector(x)`, where the options have merged."""
+    if b.step.name not in ("LOAD_ATTR", "LOAD_METHOD") or not (seen := guesses_for(b.operands[-1])):
+        return False
+    is_plain = all(
+        each.cls in (bool, int, float, complex, str, bytes, tuple, list) for each in seen
+    )
+    return is_plain and all(class_lookup(each.cls, b.step.value) is MISSING for each in seen)
+
+
+def would_raise(b: Builder, is_split: bool) -> bool:
+    """Whether the operands are likely to be ones that never come here."""
+    place = _OWNERS.get(b.step.name)
+    suspects = b.operands if is_split else [b.operands[place]] if place else []
+    has_run = b.task.runs(b.site[0])[0] and not b.task.raises_at(b.site)
+    if has_run and _lacks_attribute(b):
+        return True
+    return any(map(_is_likely_none, suspects)) and bool(is_split or has_run)
 
 
 def is_often_computed(b: Builder) -> bool:

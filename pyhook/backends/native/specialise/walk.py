@@ -24,7 +24,7 @@ from . import (
 )
 from .builder import Builder
 from .moves import MOVES
-from .profiles import as_seen, is_better_as_exit
+from .profiles import as_seen, is_better_as_exit, would_raise
 from .registry import INSTRUCTIONS, LEAVE, TAKE_DEFERRED, Inline, Raised
 from .state import CURRENT, EMPTY, Frame, State
 from .values import (
@@ -35,9 +35,7 @@ from .values import (
     Value,
     Virtual,
     errors_in,
-    guesses_for,
     has_iterator,
-    is_none,
     is_virtual,
 )
 
@@ -54,27 +52,9 @@ _PATIENT = splitting.ARITHMETIC | {
 # And during these, if it lasts.
 _BETWEEN_STATEMENTS = {"STORE_FAST", "POP_TOP", "COPY", "SWAP", "UNPACK_SEQUENCE", "RETURN_VALUE"}
 _LOADS = {"LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL", "BINARY_SUBSCR", "BINARY_OP", "CALL"}
-_OWNERS = {
-    "LOAD_ATTR": -1,
-    "LOAD_METHOD": -1,
-    "STORE_ATTR": -1,
-    "BINARY_SUBSCR": -2,
-    "STORE_SUBSCR": -2,
-}
 # These are run again, on the truth or the list that a call in their place has given.
 _REPEATED = "JUMP_IF", "UNPACK_SEQUENCE"
 _NOT_PATIENT_OPERANDS = {"BUILD_SLICE", "BUILD_TUPLE"}
-
-
-def _is_likely_none(value: Value) -> bool:
-    return is_none(value) or [each.cls for each in guesses_for(value)] == [type(None)]
-
-
-def _would_fail_on_none(b: Builder, is_split: bool) -> bool:
-    place = _OWNERS.get(b.step.name)
-    suspects = b.operands if is_split else [b.operands[place]] if place else []
-    has_run = b.task.runs(b.site[0])[0] and not b.task.raises_at(b.site)
-    return any(map(_is_likely_none, suspects)) and bool(is_split or has_run)
 
 
 def _marks(b: Builder) -> Hashable:
@@ -238,7 +218,7 @@ class Walk:
             b.state.pop(step.pops, b.atoms)
             b.state.push(*(result if type(result) is list else [result][: step.pushes]))
             self._next()
-        elif _would_fail_on_none(b, bool(unsplit)) and not b.has_failed("None"):
+        elif would_raise(b, bool(unsplit)) and not b.has_failed("None"):
             self._leave("None")
         elif is_better_as_exit(b):
             if not splitting.by_class(b, self._execute):

@@ -559,3 +559,15 @@ def truths_of_objects(count):
 
 def test_any_and_all_of_a_list_of_objects():
     assert_typed(truths_of_objects, 6)
+
+
+_Candidate = collections.namedtuple("_Candidate", "level language")
+
+
+def fields_by_name(names):
+    rows = [_Candidate(n, str(n)) for n in range(5)]
+    return [getattr(row, name, None) for row in rows for name in names]
+
+
+def test_getattr_of_a_named_tuple_by_any_name():
+    assert_typed(fields_by_name, ["level", "language", "other"])

@@ -274,3 +274,25 @@ def test_complex_numbers_are_divided_to_the_last_bit(use):
     for _ in range(400):
         parts = [chance.choice([*special, *[chance.uniform(-9, 9)] * 12]) for _ in range(4)]
         assert_agrees(fast, complex(*parts[:2]), complex(*parts[2:]), is_exact=True)
+
+
+class _Dual:
+    def __init__(self, data):
+        self.data = data
+
+    def __mul__(self, other):
+        other = other if isinstance(other, _Dual) else _Dual(other)
+        made = _Dual(self.data * other.data)
+        made.factor = lambda: other.data
+        return made
+
+
+def coerced(count):
+    factors, product = [2, _Dual(3), 1, _Dual(1)], _Dual(1)
+    for index in range(count):
+        product = product * factors[index % 4]
+    return product.data, product.factor()
+
+
+def test_an_option_that_lacks_the_attribute_is_left_to_an_exit():
+    assert_typed(coerced, 12)
