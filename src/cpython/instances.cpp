@@ -131,7 +131,9 @@ bool copy_dict(PyObject* dict, PyObject* target, const CopyValue& copy) noexcept
       return false;
     }
   }
-  return values != nullptr || (made && PyObject_GenericSetDict(target, made.get(), nullptr) == 0);
+  // On 3.13, `PyObject_GenericSetDict` would leave the inline values in force.
+  static PyObject* const own = intern("__dict__");
+  return values != nullptr || (made && PyObject_GenericSetAttr(target, own, made.get()) == 0);
 }
 
 }  // namespace
@@ -178,10 +180,10 @@ bool copy_attributes(PyObject* source, PyObject* target, const CopyValue& copy) 
   }
   PyDictValues* const from = dict != nullptr ? shared_values(source, dict) : inline_values(source);
   PyDictValues* const into = inline_values(target);
-  PyDictKeysObject* const keys = shared_keys(Py_TYPE(source));
-  if (from == nullptr || into == nullptr || keys == nullptr) {
+  if (from == nullptr || into == nullptr) {
     return dict != nullptr ? copy_dict(dict, target, copy) : from == nullptr;
   }
+  auto* const keys = reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(source))->ht_cached_keys;
   return std::ranges::all_of(places_in_order(from), [&](std::uint8_t place) {
     return is_ordinary_name(DK_UNICODE_ENTRIES(keys)[place].me_key) &&
            set_inline(into, place, copy((+from->values)[place]));

@@ -191,19 +191,18 @@ PyObject* get_attribute(Run* run, cpython::NameCache* cache, PyObject* object, P
   if (!PyUnicode_CheckExact(name) || cpython::plain_hash(name) == -1) {
     return nullptr;
   }
+  if (PyTuple_Check(object) && Py_TYPE(object)->tp_getattro == PyObject_GenericGetAttr) {
+    PyObject* const held = cpython::class_lookup(Py_TYPE(object), name);
+    if (held != nullptr && library_of(held) == Library::tuple_field) {
+      return read_field(run, held, object);
+    }
+  }
   cpython::NameCache own = cpython::single_use_cache(name);
   cache = cache != nullptr ? cache : &own;
   if (PyObject* const found = find_attribute(cache, object)) {
     return Ref::borrow(found).release();
   }
   const Allocating allocating(run);
-  if (PyObject* const held =
-          Py_TYPE(object)->tp_getattro == PyObject_GenericGetAttr && PyTuple_Check(object)
-              ? held_by_class(cache, Py_TYPE(object))
-              : nullptr;
-      held != nullptr && library_of(held) == Library::tuple_field) {
-    return read_field(run, held, object);
-  }
   PyObject* const method = find_descriptor(cache, object);
   if (kBinds && method != nullptr && PyFunction_Check(method) && object != Py_None) [[likely]] {
     return or_clear(PyMethod_New(method, object));
