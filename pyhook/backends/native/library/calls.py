@@ -105,6 +105,15 @@ def _call_unpacked(b: Builder, first: Value, second: Value, packed: Value, *rest
     return spread(b, first if CALLABLE_FIRST else second, packed, named)
 
 
+def _seen_length(b: Builder, packed: Guess) -> int | None:
+    """A list that the code has made has none of its own, but the step before may have loaded it."""
+    if packed.length is not None or b.step.name != "CALL_FUNCTION_EX":
+        return packed.length
+    script, index = b.frame.script, b.frame.index - 1
+    seen = script.profile.get((index - (script.steps[index].name == "PUSH_NULL"), 0), ())
+    return next((each.length for each in seen if each.cls is list), None)
+
+
 def spread(b: Builder, callee: Value, packed: Value, named: dict[str, Value]) -> Any:
     """`callee(*packed, **named)`"""
     if (guess := sole_guess(packed)) is None or guess.cls not in (tuple, list):
@@ -112,9 +121,9 @@ def spread(b: Builder, callee: Value, packed: Value, named: dict[str, Value]) ->
     if (count := _required_count(callee, named) if guess.detail is None else guess.detail) is None:
         made = None if named else b.attempt(scans.over_all, b, callee, packed)
         made = made or b.attempt(dispatch, b, callee, [], {keywords.REST: packed, **named})
-        if made or guess.length is None or guess.length > _MOST_SPREAD:
+        count = _seen_length(b, guess)
+        if made or count is None or count > _MOST_SPREAD:
             return made
-        count = guess.length
     items = sequences.tuple_items(b, packed, count)
     if guess.cls is list and _required_count(callee, named) is None:  # No profile has their types.
         items = [

@@ -96,9 +96,9 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     is_in_range = step.name == "CONTAINS_OP" and is_virtual(operands[1], "range")
     if (is_equality or is_in_range) and _may_be_none(operands):
         return by_class(b, execute)
-    if step.name == "CALL":
+    if step.name in ("CALL", "CALL_FUNCTION_EX"):
         callee = operands[operands[0] is NULL]
-        guess = sole_guess(callee)
+        guess = sole_guess(callee) if step.name == "CALL" else None
         if type(callee) is Union and NULL not in callee.options:
             operands = [each if each is callee else NULL for each in operands]
         elif guess is None or not rules_for(guess.example) or len(operands) > 5:
@@ -106,7 +106,7 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     elif step.kind not in _SPLIT:
         return False
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
-        if step.name == "CALL" or (step.name == "STORE_SUBSCR" and value is operands[0]):
+        if step.name.startswith("CALL") or (step.name == "STORE_SUBSCR" and value is operands[0]):
             # It may be stored, so a box stays. If no rule takes that, `by_class` has its turn.
             value = boxing.shared_number(b, value) if type(value) is Union else value
         elif type(value) is Boxed and len(value.guesses) > 1 and are_numbers(value):
@@ -168,10 +168,10 @@ def _kind(guess: Guess) -> Hashable:
 
 def by_class(b: Builder, execute: Execute) -> bool:
     """Runs the step once for each class that an object was seen with, or for each callee."""
-    step, is_call = b.step, b.step.name == "CALL"
+    step, is_call = b.step, b.step.name in ("CALL", "CALL_FUNCTION_EX")
     if (not is_call and step.kind not in _SPLIT) or b.site in b.task.unsplit:
         return False
-    if is_call:
+    if step.name == "CALL":
         _unbind(b)
     operands = b.operands
     for index, value in enumerate(operands, len(b.frame.slots) - len(operands)):
@@ -186,7 +186,7 @@ def by_class(b: Builder, execute: Execute) -> bool:
             _is_unique(x) or type(x.detail) in (CodeType, bool, Storage) for x in guesses
         ):
             return False
-        callee = sole_guess(operands[operands[0] is NULL]) if is_call else None
+        callee = sole_guess(operands[operands[0] is NULL]) if step.name == "CALL" else None
         if not is_callee and (
             ways > MAX_OPTIONS or (is_call and not (callee and rules_for(callee.example)))
         ):

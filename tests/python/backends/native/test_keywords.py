@@ -1,6 +1,7 @@
 """Keywords that are passed on with `**`."""
 
 import functools
+import operator
 import random
 
 import pytest
@@ -115,3 +116,15 @@ def spread_over_parameters(rows):
 def test_unpacked_arguments_fill_the_named_parameters_and_then_the_rest():
     fast = assert_typed(spread_over_parameters, [list(range(size)) for size in range(2, 12)])
     assert isinstance(assert_agrees(fast, [[1, 2, 3], [1]]), TypeError)
+
+
+def applied(count):
+    procedures, total = [operator.add, _gathers, operator.sub, lambda a, b: a * b], []
+    for index in range(count):
+        arguments = [index + step for step in range(2)]
+        total.append(procedures[index % 4](*arguments))
+    return total
+
+
+def test_a_site_that_unpacks_may_see_several_callees():
+    assert_typed(applied, 20)
