@@ -17,7 +17,7 @@ from ..specialise import boxing, classes, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.guesses import Guess, distinct, is_mutable
-from ..specialise.profiles import is_often_computed
+from ..specialise.profiles import as_seen, is_often_computed
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual, sole_guess
 from . import calls, containers, inherited, methods, owners
@@ -107,7 +107,9 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
     if type(owner) is Virtual and owner.kind == "instance":
         form = owner.detail
         is_set = name in form.names and classes.place_of(b, form.cls, name) != ELSEWHERE
-        return owner.children()[form.names.index(name)] if is_set else None
+        value = owner.children()[form.names.index(name)] if is_set else None
+        # Its guesses may be those of a container that holds other things elsewhere.
+        return as_seen(b, value) if value and b.step.name == "LOAD_ATTR" else value
     if type(owner) is not Boxed or not (slot := find_slot(b, owner, name, "__getattribute__")):
         return None
     address, memory = slot.address, STRUCTURE | named(name)

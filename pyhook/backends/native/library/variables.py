@@ -20,6 +20,7 @@ from ..specialise import boxing, helpers, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.forms import CELL, CLOSURE, FIELD_PARTS, FunctionForm
 from ..specialise.guesses import ITEMS, Guess, guess_of, is_named, is_permanent
+from ..specialise.profiles import as_seen
 from ..specialise.registry import instruction
 from ..specialise.values import (
     NULL,
@@ -214,7 +215,7 @@ def _load_cell(b: Builder) -> Value | None:
             value = helpers.bound(b, value)
         if type(value) is Boxed and not value.guesses and value.constant is MISSING:
             value = value.expecting(b.boxed(value.pointer, ()).guesses)
-        return value if value is not NULL else None
+        return as_seen(b, value) if value is not NULL else None
     slot, guess = _contents(b, cell), sole_guess(cell)
     # The profile is that of all the functions with this code, such as a decorator's wrappers.
     if guess and len(b.state.frames) > 1 and _is_code(guess.part(ITEMS)):
