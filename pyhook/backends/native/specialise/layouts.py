@@ -20,6 +20,8 @@ _MOST_NAMES = 28  # CPython shares at most 30, and some may come from outside.
 
 
 def _stored_in_self(code: CodeType) -> Iterator[str]:
+    if dis.opmap["STORE_ATTR"] not in code.co_code[::2]:  # Decoding takes far longer.
+        return
     instructions = (x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG")
     for load, store in itertools.pairwise(instructions):
         if store.opname == "STORE_ATTR" and load.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
