@@ -11,6 +11,7 @@ from ..ir.types import FLOAT, INT
 from ..specialise import boxing, comparing
 from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
+from ..specialise.guesses import Guess
 from ..specialise.registry import function, instruction
 from ..specialise.values import (
     NULL,
@@ -222,6 +223,15 @@ def _order_of_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Val
     return b.boolean(holds)
 
 
+def _may_order_by_methods(b: Builder, items: tuple[Guess, ...]) -> bool:
+    """A compiled `__lt__` gives only the truth of its result, so no more may be used."""
+    takers = ("JUMP_IF", "TO_BOOL", *["RETURN_VALUE"] * b.function.is_comparer)
+    is_tested = b.frame.script.steps[b.frame.index + 1].name in takers
+    if comparing.is_needed():
+        return is_tested and b.step.value == "<" and containers.are_plain(items, "__lt__")
+    return is_tested or not b.function.is_comparer
+
+
 @instruction("COMPARE_OP")
 @takes_methods
 def _compare(b: Builder, left: Value, right: Value) -> Value | None:
@@ -240,10 +250,8 @@ def _compare(b: Builder, left: Value, right: Value) -> Value | None:
         return order  # type: ignore[no-any-return]
     if not containers.are_plain(guesses_for(left) + items_of(left) + items_of(right), "__eq__"):
         return None
-    if comparing.is_needed() and not is_equality:
-        is_fit = symbol == "<" and containers.are_plain(items_of(left) + items_of(right), "__lt__")
-        if not is_fit:
-            return None
+    if not is_equality and not _may_order_by_methods(b, items_of(left) + items_of(right)):
+        return None
     for each in (left, right):
         if type(each) is Boxed:
             containers.pointer_to(

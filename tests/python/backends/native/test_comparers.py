@@ -153,6 +153,24 @@ def test_the_methods_may_lead_to_themselves():
         fast()
 
 
+class Graded:
+    def __init__(self, grade):
+        self.grade = grade
+
+    def __eq__(self, other):
+        return self.grade == other.grade
+
+    def __lt__(self, other):
+        return max(other.grade - self.grade, 0)
+
+
+def test_an_order_of_tuples_is_what_their_items_give():
+    rows = [(0, Graded(grade)) for grade in (1, 4, 4, 2)]
+    assert_typed(lambda: [1 if one < other else 0 for one in rows for other in rows])
+    fast = profiled(lambda: [one < other for one in rows for other in rows])
+    assert fast()[1] == 3
+
+
 def gather(items):
     found, table = set(), {}
     for item in items:
