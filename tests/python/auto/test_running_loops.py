@@ -225,6 +225,35 @@ def test_a_guard_sees_a_global_that_a_compiled_loop_has_stored():
     assert pyhook.stats(read)[:2] == (3, 3)
 
 
+@pytest.mark.parametrize(
+    ("method", "statement"),
+    [
+        ("__add__", "v = v + 1"),
+        ("__add__", "v += 1"),
+        ("__iadd__", "v += 1"),
+        ("__rmul__", "v = 2 * v"),
+        ("__rmul__", "w = 2; w *= v"),
+    ],
+)
+def test_the_method_behind_an_operator_is_profiled_with_the_loop(method, statement):
+    source = f"""
+        class Tally:
+            count = 0
+            def {method}(self, other):
+                self.count += other
+                return self
+        def loop(v):
+            trap(loop.__code__)
+            for _ in range(TURNS):
+                {statement}
+            return v.count
+    """
+    exec(textwrap.dedent(source), names := {"trap": trap, "TURNS": TURNS})
+    with without_sampler() as unit:
+        assert names["loop"](names["Tally"]()) == TURNS * (2 if "2" in statement else 1)
+        assert was_taken_over(unit, getattr(names["Tally"], method).__code__)
+
+
 def test_a_module_with_names_of_its_own_stays_with_the_evaluator():
     code = compile("trap(code)\nfor i in range(300): x += 1", "<test>", "exec")
     with without_sampler() as unit:
