@@ -170,10 +170,12 @@ class DeepCopy {
   Ref of_list(PyObject* list, PyObject* key) noexcept {
     Ref made = noted(key, Ref::steal(PyList_New(Py_SIZE(list))));
     for (Word index = 0; made && index < Py_SIZE(list); ++index) {
-      if ((items_of(made.get())[index] = of_part(items_of(list)[index]).release()) == nullptr) {
+      Ref item = of_part(items_of(list)[index]);
+      if (!item) {
         Py_SET_SIZE(made.get(), index);  // A cycle may keep it until the next collection.
         return {};
       }
+      items_of(made.get())[index] = item.release();
     }
     return made;
   }
