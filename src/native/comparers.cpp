@@ -6,9 +6,7 @@ namespace {
 
 void set_comparers(Run* run, Word* table, cpython::Comparer hash, cpython::Comparer equal,
                    cpython::Comparer less) noexcept {
-  constexpr Word kCallsPerLevel = 8;  // that CPython may count against its recursion limit
-  constexpr Word kDeepest = 100;
-  const Word depth = std::clamp<Word>(run->calls_left / kCallsPerLevel, 1, kDeepest);
+  const Word depth = std::max<Word>(levels_within(run->calls_left), 1);
   cpython::comparers = {run, table, hash, equal, less, depth};
 }
 

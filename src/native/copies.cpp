@@ -252,11 +252,8 @@ PyObject* copy_instance(Run* run, PyObject* tables, PyObject* source) noexcept {
 }
 
 PyObject* copy_deeply(Run* run, PyObject* tables, PyObject* source, Word calls_left) noexcept {
-  // The module's recursion may end in an error, and this one takes room on the C stack.
-  constexpr Word kFramesPerLevel = 8;
-  constexpr Word kDeepest = 100;
   const Allocating allocating(run);
-  const Word depth = std::min(calls_left / kFramesPerLevel, kDeepest);
+  const Word depth = levels_within(calls_left);
   return or_clear(DeepCopy(tables_in(tables), depth).of_root(source).release());
 }
 

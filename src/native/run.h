@@ -341,4 +341,12 @@ Outcome perform_call(Run& run, Step& step, PyObject** top) noexcept;
 // Whether one of the call's frames is traced now, or has had a variable changed from outside.
 bool is_disturbed(Run& run) noexcept;
 
+// How deep a routine may follow nested objects. CPython may count several calls for each level
+// against its recursion limit, and each takes room on the C stack here.
+inline Word levels_within(Word calls_left) noexcept {
+  constexpr Word kCallsPerLevel = 8;
+  constexpr Word kDeepest = 100;
+  return std::min(calls_left / kCallsPerLevel, kDeepest);
+}
+
 }  // namespace pyhook::native

@@ -19,6 +19,11 @@ from .unit import Settings, Unit
 _MOST_SHOWN = 5
 
 
+def _first_few(items: list[str], separator: str) -> str:
+    more = len(items) - _MOST_SHOWN
+    return separator.join(items[:_MOST_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
 def _exits(units: list[Unit]) -> str:
     counts = sum((unit.exits() for unit in units), collections.Counter[str]())
     return "; ".join(f"{text} ({n:,})" for text, n in counts.most_common(_MOST_SHOWN)) or "none"
@@ -31,16 +36,14 @@ def _generic_lines(units: list[Unit]) -> str:
         sites, key=lambda site: (-site[0].runs()[site[1]], site[0].steps[site[1]].line)
     )
     lines = list(dict.fromkeys(map(position, ordered)))
-    more = f" and {len(lines) - _MOST_SHOWN} more" * (len(lines) > _MOST_SHOWN)
-    return (", ".join(lines[:_MOST_SHOWN]) or "none") + more if variants else "all, for a profile"
+    return (_first_few(lines, ", ") or "none") if variants else "all, for a profile"
 
 
 def _left_to_interpreter(units: list[Unit]) -> str:
     reasons = {
         x: why for unit in units for x, why in dict(unit.given_up).items() if is_users((x, 0))
     }
-    shown = [f"{x.code.co_qualname} ({why})" for x, why in list(reasons.items())[:_MOST_SHOWN]]
-    return "; ".join(shown) + f" and {len(reasons) - len(shown)} more" * (len(reasons) > len(shown))
+    return _first_few([f"{x.code.co_qualname} ({why})" for x, why in reasons.items()], "; ")
 
 
 def _pause(units: list[Unit]) -> str:

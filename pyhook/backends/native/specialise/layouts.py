@@ -26,7 +26,8 @@ def _stored_in_self(code: CodeType) -> Iterator[str]:
     for load, store in itertools.pairwise(instructions):
         if store.opname == "STORE_ATTR" and load.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
             owner = load.argval[-1] if type(load.argval) is tuple else load.argval
-            yield from [store.argval] * ((owner,) == code.co_varnames[:1])
+            if owner in code.co_varnames[:1]:
+                yield store.argval
 
 
 def _methods(cls: type) -> Iterator[CodeType]:
