@@ -144,6 +144,12 @@ bool Generator::has_ended() const noexcept { return generator_->gi_frame_state =
 void Generator::mark_delegating() const noexcept { generator_->gi_frame_state = kDelegating; }
 
 bool Generator::is_resumable() const noexcept {
+#if PY_VERSION_HEX < 0x030C0000
+  // The loop trap gives one to each frame that runs meanwhile.
+  if (frame_->frame_obj != nullptr && is_suspended() && !is_in_use(frame_)) [[unlikely]] {
+    const Ref unused = Ref::steal(as_object(std::exchange(frame_->frame_obj, nullptr)));
+  }
+#endif
   return (is_new() || is_suspended()) && frame_->frame_obj == nullptr &&
          frame_->f_locals == nullptr && as_function(function())->func_code == as_object(code());
 }

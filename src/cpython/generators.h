@@ -23,7 +23,7 @@ class Generator {
   [[nodiscard]] bool mark() const noexcept;
   [[nodiscard]] static bool is_marked(PyObject* object) noexcept;
 
-  // Whether it is new or suspended, and no Python code has seen its frame.
+  // Whether it is new or suspended, and no Python code has its frame.
   [[nodiscard]] bool is_resumable() const noexcept;
   [[nodiscard]] bool is_new() const noexcept;
   [[nodiscard]] bool is_suspended() const noexcept;

@@ -62,6 +62,18 @@ inline void set_top(Frame* frame, int slot) noexcept {
 }
 
 // Its memory has been cleared. It gets no owner, caller or instruction.
+// Whether the object that it has is held, or has been given something that another would lack.
+inline bool is_in_use(const Frame* frame) noexcept {
+  PyFrameObject* const object = frame->frame_obj;
+#if PY_VERSION_HEX >= 0x030D0000
+  if (object->f_extra_locals != nullptr) {
+    return true;
+  }
+#endif
+  return Py_REFCNT(as_object(object)) > 1 || frame->f_locals != nullptr ||
+         object->f_trace != nullptr || object->f_trace_lines == 0 || object->f_trace_opcodes != 0;
+}
+
 inline void start_frame(Frame* frame, PyObject* function, PyCodeObject* code) noexcept {
   PyObject* const owned_function = Ref::borrow(function).release();
   PyObject* const owned_code = Ref::borrow(as_object(code)).release();

@@ -241,19 +241,7 @@ PyObject* LiveFrame::resume(PyThreadState* thread, int offset, int depth) const 
   return result;
 }
 
-bool LiveFrame::is_in_use() const noexcept {
-  if (!is_exposed()) {
-    return false;
-  }
-  const PyFrameObject* const object = *object_;
-#if PY_VERSION_HEX >= 0x030D0000
-  if (object->f_extra_locals != nullptr) {
-    return true;
-  }
-#endif
-  return is_held() || frame_->f_locals != nullptr || object->f_trace != nullptr ||
-         object->f_trace_lines == 0 || object->f_trace_opcodes != 0;
-}
+bool LiveFrame::is_in_use() const noexcept { return is_exposed() && cpython::is_in_use(frame_); }
 
 bool LiveFrame::is_traced(PyThreadState* thread) const noexcept {
   return is_exposed() && (*object_)->f_trace != nullptr && thread->c_tracefunc != nullptr;

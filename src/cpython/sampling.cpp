@@ -1,10 +1,8 @@
 #include "cpython/internals.h"
 // internals.h goes first.
 #include <internal/pycore_runtime.h>
-#include <opcode.h>
 
-#include <span>
-
+#include "cpython/bytecode.h"
 #include "cpython/interpreter_frame.h"
 #include "cpython/sampling.h"
 
@@ -37,17 +35,6 @@ bool is_backward_jump(unsigned opcode) noexcept {
 #else
   return opcode == JUMP_BACKWARD;
 #endif
-}
-
-// The bytecode as it was compiled. The code object keeps it.
-std::span<const unsigned char> plain_bytecode(PyCodeObject* code, Ref& owner) noexcept {
-  owner = Ref::steal(PyCode_GetCode(code));
-  if (!owner) {
-    PyErr_Clear();
-    return {};
-  }
-  return {reinterpret_cast<unsigned char*>(PyBytes_AS_STRING(owner.get())),
-          static_cast<std::size_t>(PyBytes_GET_SIZE(owner.get()))};
 }
 
 }  // namespace
@@ -90,25 +77,16 @@ bool is_between_instructions(Frame* frame) noexcept {
   Ref owner;
   const std::span bytecode = plain_bytecode(code_in(frame), owner);
   const auto offset = 2 * static_cast<std::size_t>(_PyInterpreterFrame_LASTI(frame));
-  return offset < bytecode.size() && (is_backward_jump(bytecode[offset]) ||
-                                      (bytecode[offset] == RESUME && bytecode[offset + 1] == 0));
+  return offset < bytecode.size() &&
+         (is_backward_jump(bytecode[offset]) || bytecode[offset] == RESUME);
 }
 
 std::vector<int> loop_headers(PyCodeObject* code) noexcept {
-  Ref owner;
-  const std::span bytecode = plain_bytecode(code, owner);
   std::vector<int> headers;
-  unsigned argument = 0;
-  for (std::size_t next = 0; next < bytecode.size();) {
-    const unsigned opcode = bytecode[next];
-    argument |= bytecode[next + 1];
-    for (next += 2; next < bytecode.size() && bytecode[next] == CACHE;) {
-      next += 2;
+  for (const Instruction& each : instructions_of(code)) {
+    if (is_backward_jump(each.opcode)) {
+      headers.push_back(each.end - 2 * static_cast<int>(each.argument));
     }
-    if (is_backward_jump(opcode)) {
-      headers.push_back(static_cast<int>(next) - 2 * static_cast<int>(argument));
-    }
-    argument = opcode == EXTENDED_ARG ? argument << 8U : 0;
   }
   return headers;
 }

@@ -19,7 +19,7 @@ Frame* top_frame(PyThreadState* thread) noexcept;
 Frame* caller_of(Frame* frame) noexcept;
 bool has_started(Frame* frame) noexcept;
 
-// Whether the frame stands at a backward jump or at its start, and so not in or after a C function.
+// Whether the frame stands at a backward jump, its start or after a yield, and so not at a C call.
 bool is_between_instructions(Frame* frame) noexcept;
 
 // The byte offsets that backward jumps lead to.

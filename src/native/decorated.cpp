@@ -37,6 +37,7 @@ iternextfunc usual_next = nullptr;
     return usual_next(generator);
   }
   const Ref kept = Ref::borrow(&owner->kernel->head);
+  owner->kernel->refresh();
   Run run(*owner->kernel, PyThreadState_Get());
   const cpython::RoomyStack roomy(run.thread);
   Script* last = owner->script;
@@ -98,6 +99,10 @@ bool follow_generator(Run& run, PyObject* object) noexcept {
     return PyErr_Occurred() == nullptr;
   }
   return script->is_interpreted || mark(*run.kernel, *script, made);
+}
+
+bool follow_running(Run& run, Script& script, PyObject* generator) noexcept {
+  return mark(*run.kernel, script, cpython::Generator(generator));
 }
 
 void release_generators(const Kernel& kernel) noexcept {

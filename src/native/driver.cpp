@@ -129,12 +129,13 @@ class Driver {
                    cpython::from_slot);
     script.steps.front().runs = std::max(script.steps.front().runs, 1);  // It has a profile now.
     activation.go_to(&header);
-    running_ = &running;
+    running_ = run_.taken_over = &running;
+    run_.generator = running.generator();
     Ref result = Ref::steal(finish(kPending));
-    if (running_ != nullptr && result) {
-      running.end_with(shared.return_stub, std::move(result));
-    } else if (running_ != nullptr) {
-      running.end_with(shared.raise_stub, cpython::catch_exception());
+    if (!running.is_back() && result) {
+      running.end_with(shared.return_stub, std::move(result), false);
+    } else if (!running.is_back()) {
+      running.end_with(shared.raise_stub, cpython::catch_exception(), true);
     }
     running.link();
   }
@@ -202,7 +203,11 @@ class Driver {
     charge_exit();
     run_.base = level;
     const Marked marked(run_.thread, variant.marker);
-    return variant.code(&run_, variant.table.data(), inputs);
+    PyObject* const result = variant.code(&run_, variant.table.data(), inputs);
+    if (result == nullptr && *run_.breaker != 0) [[unlikely]] {
+      variant.count_interruption();
+    }
+    return result;
   }
 
   [[gnu::always_inline]] Outcome enter(Variant& variant, Word level,
@@ -339,7 +344,8 @@ class Driver {
 
   [[nodiscard]] bool is_for_evaluator(const Activation& activation) const noexcept {
     const Step& step = *activation.step;
-    if (step.resume < 0) {
+    // The evaluator would take a live frame for the generator's own.
+    if (step.resume < 0 || (!activation.script->stops.empty() && !is_taken_over(activation))) {
       return false;
     }
     const bool is_near_limit = cpython::recursion_left(run_.thread) < kRecursionMargin / 2;
@@ -360,7 +366,7 @@ class Driver {
     const Activation activation = *run_.top;
     const Step& step = *activation.step;
     if (is_taken_over(activation)) {
-      std::exchange(running_, nullptr)->take_back(activation.frame, step.resume, step.depth);
+      running_->take_back(activation.frame, step.resume, step.depth);
       run_.pop();
       result_ = {};
     } else {
@@ -641,6 +647,9 @@ PyObject* take_over_loop(PyObject* self, PyObject* offset) noexcept {
     const auto header = std::ranges::find(script->steps, PyLong_AsLong(offset), &Step::resume);
     if (header != script->steps.end() && header->is_header && running.can_move(header->depth) &&
         (header->variant != nullptr || (kernel.compiles && !script->is_interpreted))) {
+      if (running.generator() != nullptr && !follow_running(run, *script, running.generator())) {
+        return nullptr;
+      }
       const cpython::RoomyStack roomy(thread);
       driver.take_over(running, *script, *header);
     }

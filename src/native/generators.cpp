@@ -25,9 +25,9 @@ PySendResult resume(Run& run, Script*& last, PyObject* object, PyObject* sent,
     return PYGEN_ERROR;
   }
   // Asking for the script may have let other code at the generator.
-  if (script != nullptr && !script->is_interpreted && run.kernel->compiles &&
-      generator.is_resumable()) {
-    if (Step* const stop = stop_of(*script, generator)) {
+  if (script != nullptr && !script->is_interpreted && generator.is_resumable()) {
+    Step* const stop = stop_of(*script, generator);
+    if (stop != nullptr && (run.kernel->compiles || stop[1].variant != nullptr)) {
       result = resume_nested(run, object, *script, *stop, sent);
       return result == nullptr ? PYGEN_ERROR : generator.is_suspended() ? PYGEN_NEXT : PYGEN_RETURN;
     }
@@ -309,6 +309,11 @@ Outcome suspend_form(Run& run, Step& step, PyObject** top) noexcept {
   const Activation& activation = *run.top;
   const Activation* const caller = activation.caller;
   PyObject* const real = caller == nullptr ? run.generator : running_generator(*caller);
+  if (real != nullptr && run.taken_over != nullptr && run.taken_over->generator() == real) {
+    run.taken_over->take_back(activation.frame, step.offset, step.depth);  // to make the yield
+    top[-1] = Ref::borrow(Py_None).release();
+    return kReturned;
+  }
   if (step.pops != 0 && real != nullptr) {
     // A frame that Python code has seen keeps its variables.
     Generator(real).suspend(activation.frame.slots(), step.depth - 1, step.offset,

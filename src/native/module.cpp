@@ -204,8 +204,8 @@ PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
   Script& script = *at<Script>(address);
   auto* const installed = at<Variant>(variant);
   if (installed != nullptr) {
-    installed->marker = std::bit_cast<std::uintptr_t>(shared.activity->record_of(script.code)) |
-                        (installed->makes_calls ? Activity::kMakesCalls : 0);
+    installed->marker |= std::bit_cast<std::uintptr_t>(shared.activity->record_of(script.code)) |
+                         (installed->makes_calls ? Activity::kMakesCalls : 0);
   }
   (index >= 0 ? script.steps[index].variant : script.variant) = installed;
   Py_RETURN_NONE;
@@ -219,8 +219,10 @@ PyObject* set_code(PyObject* /*module*/, PyObject* arguments) noexcept {
   if (PyArg_ParseTuple(arguments, "Onn", &variant, &code, &entries) == 0) {
     return nullptr;
   }
-  at<Variant>(variant)->code = reinterpret_cast<Variant::Code>(code);
-  at<Variant>(variant)->entries_left = entries;
+  Variant& own = *at<Variant>(variant);
+  own.code = reinterpret_cast<Variant::Code>(code);
+  own.entries_left = entries;
+  own.marker = (own.marker & ~Activity::kIsQuick) | (entries > 0 ? Activity::kIsQuick : 0);
   Py_RETURN_NONE;
 }
 

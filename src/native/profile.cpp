@@ -60,15 +60,17 @@ std::uintptr_t detail_of(PyObject* value) noexcept {
   return type->tp_call != nullptr || type == &PyModule_Type ? address(value) : 0;
 }
 
-bool is_current(const Kernel& kernel, const Heat& heat) noexcept {
-  return kernel.compiles && !kernel.is_waiting && heat.epoch == kernel.epoch && heat.turns >= 2;
+// The evaluator cannot go on with a generator before its next yield, however far off that is.
+bool is_current(const Kernel& kernel, const Script& script, const Heat& heat) noexcept {
+  const bool is_allowed = kernel.compiles || (!script.stops.empty() && !kernel.has_stopped);
+  return is_allowed && !kernel.is_waiting && heat.epoch == kernel.epoch && heat.turns >= 2;
 }
 
 bool is_hot(const Kernel& kernel, const Script& script, const Heat& heat,
             bool stands_alone) noexcept {
   constexpr Word kTypicalTurns = 16;
   const Word wait = heat.turns < kTypicalTurns ? 4 : stands_alone ? 1 : 3;
-  return is_current(kernel, heat) && heat.total >= wait * kernel.warm_up + script.price;
+  return is_current(kernel, script, heat) && heat.total >= wait * kernel.warm_up + script.price;
 }
 
 // Whether the script is still stepped after a compile that could have taken it in. In a flat
@@ -82,7 +84,8 @@ bool is_overdue(const Kernel& kernel, Script& script, const Heat& heat, Word wai
   constexpr Word kStepsPerWarmUp = 500;
   const Word warm_ups = wait + std::ssize(script.steps) / kStepsPerWarmUp;
   const Word little = kernel.warm_up / 64;
-  return is_current(kernel, heat) && backlog.total >= warm_ups * kernel.warm_up + script.price &&
+  return is_current(kernel, script, heat) &&
+         backlog.total >= warm_ups * kernel.warm_up + script.price &&
          std::min({backlog.carried, backlog.total - backlog.carried, heat.total}) >= little;
 }
 

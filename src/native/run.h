@@ -14,6 +14,7 @@
 #include "cpython/collector.h"
 #include "cpython/debugger.h"
 #include "cpython/live_frame.h"
+#include "cpython/running_frame.h"
 #include "cpython/stack.h"
 #include "native/script.h"
 #include "native/unforeseen.h"
@@ -224,7 +225,8 @@ struct Run {
   PyThreadState* thread;
   Py_tracefunc tracer;  // at the start of the call
   Kernel* kernel;
-  PyObject* generator = nullptr;  // whose frame is the outermost, if any
+  PyObject* generator = nullptr;                // whose frame is the outermost, if any
+  cpython::RunningFrame* taken_over = nullptr;  // from the evaluator, which still waits for it
   Activation* top = nullptr;
   LazyFrames* lazy_frames = nullptr;  // of the innermost caller, while they are not pushed
   Word base = 0;                      // the level of the running variant's outermost frame

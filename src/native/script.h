@@ -131,6 +131,9 @@ struct Variant {
     return !is_due;
   }
 
+  // It has run until another thread wanted a turn, which counts for more than an entry.
+  void count_interruption() noexcept { entries_left -= std::max<Word>(entries_left, 0) / 2; }
+
   PyObject* owner = nullptr;
   Code code = nullptr;
   PyObject* exits = nullptr;     // a tuple, with a description for each check

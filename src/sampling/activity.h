@@ -14,9 +14,11 @@ struct CodeRecord;
 struct Activity {
   static constexpr const char* kCapsule = "pyhook._core.ACTIVITY";
   static constexpr std::uintptr_t kMakesCalls = 1;
+  static constexpr std::uintptr_t kIsQuick = 2;  // A long loop must exit to be promoted.
+  static constexpr std::uintptr_t kFlags = kMakesCalls | kIsQuick;
 
   // The sampler reads these without the GIL, since to take it would make compiled code exit.
-  std::atomic<std::uintptr_t> compiled = 0;  // the record of the code that runs, with kMakesCalls
+  std::atomic<std::uintptr_t> compiled = 0;  // the record of the code that runs, with its flags
   std::atomic<const PyThreadState*> thread = nullptr;
 
   std::int64_t steps = 0;   // that the program's kernel has run one by one

@@ -19,7 +19,10 @@ constexpr int kMostFrames = 200;        // that are looked at
 constexpr double kStepSeconds = 60e-9;  // the most that a step loses
 constexpr double kSteppingLoss = 0.7;   // of the time that stepping takes
 constexpr double kHookSeconds = 50e-9;  // for each frame
-constexpr double kFreeShare = 0.02;     // of the time, which the hook may cost
+constexpr double kLongCall = 1e-3;      // seconds
+constexpr double kLoadSeconds = 0.1;
+constexpr std::size_t kFewSamples = 6;
+constexpr double kFreeShare = 0.02;  // of the time, which the hook may cost
 constexpr double kLeastHope = 0.05;
 constexpr double kNativeGain = 0.25;  // is taken as saved, for each second in compiled code
 constexpr double kMostCredit = 2;
@@ -38,7 +41,8 @@ void HotSpots::add_native(CodeRecord& record, double seconds) noexcept {
   credit_ += kNativeGain * seconds;
 }
 
-bool HotSpots::add_sample(PyThreadState* thread, double seconds) noexcept {
+bool HotSpots::add_sample(PyThreadState* thread, double slept, double waited) noexcept {
+  const double seconds = slept + waited;
   cpython::clear_tracing_trap(thread);
   cpython::Frame* const top = cpython::top_frame(thread);
   // The run-time lets other threads in from a frame that never starts.
@@ -65,18 +69,21 @@ bool HotSpots::add_sample(PyThreadState* thread, double seconds) noexcept {
     stack.front()->interpreted_seconds += seconds;
     spend(std::min(kStepSeconds * steps, kSteppingLoss * seconds));
     if (is_evaluator && !cpython::is_observed(thread)) {
-      note_interpreted(stack, is_pure, seconds);
+      note_interpreted(stack, is_pure, waited < kLongCall, seconds);
     }
   }
   if (window_seconds_ >= threshold_) {
     end_window();
+  } else if (has_compiled_ && is_evaluator && stacks_.size() % kFewSamples == kFewSamples - 1) {
+    mark_hot();  // With the compiler loaded, a new phase is worth a compile sooner.
   }
   credit_ = std::min(credit_, kMostCredit);
   activity().may_spend = (is_eager() || credit_ > 0) && !cpython::traces_memory();
   const bool is_investing = wants_hook_ && activity().may_spend && !activity().is_waiting;
   arm_hook(is_eager() || hook_pays_ || is_investing);
   allow_trap();
-  for (const CodeRecord* const each : is_pure && thread->tracing == 0 ? stack : Stack()) {
+  const bool may_trap = is_evaluator && !is_ours && thread->tracing == 0;
+  for (const CodeRecord* const each : may_trap ? stack : Stack()) {
     if (each->is_hot && (activity().may_spend || each->is_compiled) && !each->headers.empty() &&
         !cpython::is_observed(thread)) {
       cpython::set_loop_trap(thread, each->code);
@@ -86,11 +93,12 @@ bool HotSpots::add_sample(PyThreadState* thread, double seconds) noexcept {
 }
 
 // As much may be spent on a hot spot as it has cost, if it is small and mostly Python's own work.
-void HotSpots::note_interpreted(const Stack& stack, bool is_pure, double seconds) noexcept {
+void HotSpots::note_interpreted(const Stack& stack, bool is_pure, bool is_prompt,
+                                double seconds) noexcept {
   CodeRecord& inner = *stack.front();
   const auto age = static_cast<double>(window_ - std::exchange(inner.window, window_));
   inner.recent_samples *= std::pow(0.7, age);
-  promise_.add(inner.recent_samples >= 0.5, is_pure, seconds);
+  promise_.add({inner.recent_samples >= 0.5, is_pure, is_prompt}, seconds);
   inner.recent_samples += 1;
   if (promise_.has_lasted() && !inner.is_given_up) {
     credit_ += seconds * std::max(promise_.value() / (1 + times_.spent / kPatience), kLeastHope);
@@ -100,9 +108,8 @@ void HotSpots::note_interpreted(const Stack& stack, bool is_pure, double seconds
 }
 
 void HotSpots::note_compiled(CodeRecord& record) noexcept {
-  record.is_compiled = true;
-  // A generator is compiled only with the code that consumes it.
-  record.is_hot = !record.is_given_up && !cpython::code_has_flag(record.code, CO_GENERATOR);
+  has_compiled_ = record.is_compiled = true;
+  record.is_hot = !record.is_given_up;
   pause_left_ = std::min(pause_left_, pause_ / 4);
 }
 
@@ -112,10 +119,7 @@ void HotSpots::spend(double seconds) noexcept {
 }
 
 void HotSpots::end_window() noexcept {
-  const bool is_worth_it = is_eager() || (promise_.has_lasted() && credit_ >= threshold_ / 2);
-  if (is_worth_it) {
-    mark_hot();
-  }
+  mark_hot();
   review_hook();
   ++window_;
   window_seconds_ = window_interpreted_ = window_native_ = 0;
@@ -125,6 +129,9 @@ void HotSpots::end_window() noexcept {
 // Marks the functions with a good share of the window, up to a loop that has nearly all of it, or
 // else up to any function that has.
 void HotSpots::mark_hot() noexcept {
+  if (!is_eager() && (!promise_.has_lasted() || credit_ < (has_compiled_ ? 0 : threshold_ / 2))) {
+    return;
+  }
   std::unordered_map<CodeRecord*, double> seconds;
   for (const Stack& stack : stacks_) {
     for (CodeRecord* const each : stack) {
@@ -135,13 +142,20 @@ void HotSpots::mark_hot() noexcept {
     return !is_eager() && seconds[each] >= kWholeShare * window_interpreted_;
   };
   for (const Stack& stack : stacks_) {
-    auto last = std::ranges::find_if(
-        stack, [&](CodeRecord* each) { return !each->headers.empty() && has_all(each); });
-    last = last != stack.end() ? last : std::ranges::find_if(stack, has_all);
+    // A generator is best compiled with the code that consumes it.
+    auto last = std::ranges::find_if(stack, [&](CodeRecord* each) {
+      return !each->headers.empty() && !each->is_generator && has_all(each);
+    });
+    last = last != stack.end() ? last : std::ranges::find_if(stack, [&](CodeRecord* each) {
+      return !each->is_generator && has_all(each);
+    });
     for (CodeRecord* const each : std::span(stack.begin(), last + (last != stack.end() ? 1 : 0))) {
       if (seconds[each] >= kHotShare * window_seconds_ && !each->is_given_up &&
           (each->is_callable || !each->headers.empty())) {
         each->is_hot = true;
+        // A pause between loading the compiler and using it would save nothing.
+        credit_ += std::exchange(has_marked_, true) ? 0 : kLoadSeconds;
+        wants_hook_ |= each->is_callable;
       }
     }
   }

@@ -26,12 +26,12 @@ class HotSpots {
   void note_compiled(CodeRecord& record) noexcept;
   void add_native(CodeRecord& record, double seconds) noexcept;
   // False if the thread turns out to be in the native run-time.
-  bool add_sample(PyThreadState* thread, double seconds) noexcept;
+  bool add_sample(PyThreadState* thread, double slept, double waited) noexcept;
 
  private:
   using Stack = std::vector<CodeRecord*>;  // innermost first
 
-  void note_interpreted(const Stack& stack, bool is_pure, double seconds) noexcept;
+  void note_interpreted(const Stack& stack, bool is_pure, bool is_prompt, double seconds) noexcept;
   void spend(double seconds) noexcept;
   void end_window() noexcept;
   void mark_hot() noexcept;
@@ -51,6 +51,8 @@ class HotSpots {
   std::vector<Stack> stacks_;
 
   bool hook_pays_ = false;
+  bool has_marked_ = false;
+  bool has_compiled_ = false;
   bool wants_hook_ = false;  // to profile hot functions
   int pause_ = 2;            // windows
   int pause_left_ = 0;

@@ -8,21 +8,30 @@ namespace pyhook {
 // Code gains if a few functions take the time, and if they spend it on instructions, not in C.
 class Promise {
  public:
-  // `is_familiar` if the sample's function was also seen lately.
-  void add(bool is_familiar, bool is_between_instructions, double seconds) noexcept {
+  struct Sample {
+    bool is_familiar;  // Its function was also seen lately.
+    bool is_between_instructions;
+    bool is_prompt;  // The thread soon let go of the GIL, so it was in no long call of C.
+  };
+
+  void add(Sample sample, double seconds) noexcept {
     constexpr double kShortMemory = 48;  // samples
     constexpr double kLongMemory = 384;
-    const double score = (is_familiar ? 1 : 0) + (is_between_instructions ? 0.4 : 0);
+    const double score = (sample.is_familiar ? 1 : 0) + (sample.is_between_instructions ? 0.4 : 0);
+    const double narrow = sample.is_familiar && sample.is_prompt ? 1 : 0;
     ++samples_;
     lately_ += (score - lately_) / std::min(samples_, kShortMemory);
     usually_ += (score - usually_) / std::min(samples_, kLongMemory);
+    narrowness_ += (narrow - narrowness_) / std::min(samples_, kShortMemory);
     streak_ = std::clamp(streak_ + (value() > 0 ? seconds : -2 * seconds), 0.0, 2 * kLongStreak);
     seconds_ += seconds;
   }
 
   // From 0 to 1. Templating and test runners score below 1, and numerical loops above 1.2.
   [[nodiscard]] double value() const noexcept {
-    return std::clamp(std::max((lately_ - 1.15) / 0.1, (usually_ - 1) / 0.15), 0.0, 1.0);
+    // Short calls of C may have typed forms, and for a few functions that is cheap to find out.
+    const double for_few = std::min((narrowness_ - 0.85) / 0.1, 0.5);
+    return std::clamp(std::max({(lately_ - 1.15) / 0.1, (usually_ - 1) / 0.15, for_few}), 0.0, 1.0);
   }
 
   // Such code, as while a package is imported, is not worth many samples.
@@ -39,6 +48,7 @@ class Promise {
   double samples_ = 0;
   double lately_ = 0;
   double usually_ = 0;
+  double narrowness_ = 0;
   double streak_ = 0;  // seconds
   double seconds_ = 0;
 };

@@ -48,6 +48,7 @@ CodeRecord* record_of(PyCodeObject* code) noexcept {
   if (slot().available() && slot().set(code, record)) {
     unused().pop_back();
     record->code = code;
+    record->is_generator = cpython::code_has_flag(code, CO_GENERATOR);
   }
   return record;
 }
@@ -56,9 +57,9 @@ CodeRecord* examined_record(PyCodeObject* code, PyFunctionObject* function) noex
   CodeRecord* const record = record_of(code);
   if (!std::exchange(record->is_examined, true)) {
     record->is_pyhooks_own = is_pyhooks_own(function);
-    if (!cpython::code_has_flag(code, CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) {
+    if (!cpython::code_has_flag(code, CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR)) {
       record->headers = cpython::loop_headers(code);
-      record->is_callable = cpython::code_has_flag(code, CO_OPTIMIZED);
+      record->is_callable = cpython::code_has_flag(code, CO_OPTIMIZED) && !record->is_generator;
     }
   }
   return record;

@@ -13,6 +13,7 @@ struct CodeRecord {
   PyCodeObject* code = nullptr;  // null once that has died
   std::vector<int> headers;      // of its loops, where the evaluator can be relieved
   bool is_callable = false;      // Its calls can be served.
+  bool is_generator = false;
   bool is_examined = false;
   bool is_pyhooks_own = false;
   bool is_hot = false;

@@ -78,9 +78,12 @@ void* sample(void* argument) noexcept {
     if (is_idle) {
       continue;
     }
-    if (compiled != 0 && (!makes_calls || ++unchecked < patience)) {
+    const bool is_native = compiled != 0 && (!makes_calls || ++unchecked < patience);
+    if (is_native) {
       const std::lock_guard lock(sampler.mutex);
-      sampler.native[std::bit_cast<CodeRecord*>(compiled & ~Activity::kMakesCalls)] += seconds;
+      sampler.native[std::bit_cast<CodeRecord*>(compiled & ~Activity::kFlags)] += seconds;
+    }
+    if (is_native && (compiled & Activity::kIsQuick) == 0) {
       continue;
     }
     if (sampler.state == nullptr) {
@@ -90,12 +93,12 @@ void* sample(void* argument) noexcept {
     PyThreadState* const thread = cpython::interrupt_gil_holder(sampler.state);
     const double waited = std::min<Seconds>(Clock::now() - asked, kLongestWait).count();
     collect_native_times(sampler);
-    if (thread != nullptr && running == &sampler) {
-      const bool is_evaluator = hot_spots().add_sample(thread, seconds + waited);
+    if (!is_native && thread != nullptr && running == &sampler) {
+      const bool is_evaluator = hot_spots().add_sample(thread, seconds, waited);
       patience = is_evaluator && compiled != 0 ? 1 : std::min(2 * patience, kMostUnchecked);
     }
     busy_period = hot_spots().is_flat() ? kFlatPeriod : sampler.period;
-    unchecked = 0;
+    unchecked = is_native ? unchecked : 0;
     PyEval_SaveThread();
   }
   if (sampler.state != nullptr) {

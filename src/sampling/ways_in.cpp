@@ -67,7 +67,8 @@ PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
     return cpython::default_evaluator()(thread, frame, throwing);
   }
   CodeRecord* const record = find_record(cpython::code_of(frame));
-  return record != nullptr && record->is_hot && throwing == 0 && cpython::is_function_entry(frame)
+  const bool is_hot = record != nullptr && record->is_hot && !record->is_generator;
+  return is_hot && throwing == 0 && cpython::is_function_entry(frame)
              ? serve(thread, frame)
              : cpython::default_evaluator()(thread, frame, throwing);
 }

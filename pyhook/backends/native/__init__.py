@@ -10,5 +10,7 @@ def make_compiler() -> NativeBackend:
 
 def make_program(listener: Listener, is_thrifty: bool) -> ProgramUnit:
     """For `enable()` with no compiler."""
-    settings = NativeBackend.settings._replace(in_background=True, has_budget=is_thrifty)
+    settings = NativeBackend.settings._replace(
+        in_background=True, hurries=True, has_budget=is_thrifty
+    )
     return ProgramUnit(listener, settings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -24,6 +25,7 @@ class LiveFrame:
     def __init__(self, script: Script, index: int, values: dict[int, Any]) -> None:
         self._script, self._index = script, index
         self._guesses = {slot: guess_of(value) for slot, value in values.items()}
+        self._source: Op | None = None  # a comprehension's parameter
         self._bound = flow.bound_at(script.steps, index, script.parameters)
         self._expected: dict[int, list[Guess]] = collections.defaultdict(list)
         self._expected.update({slot: [each] for slot, each in self._guesses.items()})
@@ -38,6 +40,8 @@ class LiveFrame:
         frame.slots = [boxing.maybe_null(b, each) for each in found]
         frame.held[:count] = [CURRENT] * count
         b.anchor()
+        if self._script.code.co_varnames[:1] == (".0",):
+            self._source = found[0].pointer
         takes_over = not self._yields_often()
         frame.slots = [self._typed(b, each, slot, takes_over) for slot, each in enumerate(found)]
         for slot, value in enumerate(frame.slots):
@@ -73,6 +77,10 @@ class LiveFrame:
         b.insists = True
         value.pointer, b.insists = b.present(value.pointer), False
         rule = _TAKE_OVER.get(id(guess.cls), take_over)
+        if guess.cls is enumerate and [x.cls for x in guess.part(ITEMS)] != [GeneratorType]:
+            rule = take_over
+        if rule is take_over and self._source is not None and slot == script.variables:
+            rule = functools.partial(_take_over_source, self._source)
         return (is_iterator and takes_over and b.attempt(rule, b, value, guess)) or value
 
 
@@ -87,6 +95,12 @@ def _optional_number(b: Builder, value: Boxed) -> Value | None:
 
     is_bound = b.binary("icmp ne", value.pointer, 0)
     return b.choose(is_bound, unbox, lambda: NULL) if are_numbers(value) else None
+
+
+def _take_over_source(parameter: Op, b: Builder, value: Boxed, guess: Guess) -> Value:
+    """A comprehension's parameter has its iterator too, but is never read again."""
+    is_same = b.binary("icmp eq", parameter, value.pointer)
+    return take_over(b, value, guess, b.select(is_same, b.const(2, "i32"), b.const(1, "i32")))
 
 
 def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
@@ -111,8 +125,6 @@ def _take_over_generator(b: Builder, value: Boxed, guess: Guess) -> Value:
 
 
 def _take_over_enumerate(b: Builder, value: Boxed, guess: Guess) -> Value:
-    if [each.cls for each in guess.part(ITEMS)] != [GeneratorType]:
-        return take_over(b, value, guess)
     pointer = b.narrow(value, enumerate)
     holders, source, count = (
         b.emit("load", machine, b.offset(pointer, name), writes=FRAMES)

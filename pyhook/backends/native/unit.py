@@ -54,6 +54,7 @@ _URGENT = ("observed", "late float", "late warning", "range", "threads")
 
 class Settings(NamedTuple):
     in_background: bool = False
+    hurries: bool = False  # The caller waits for quick code, and only promotion is put off.
     has_budget: bool = False  # Only what is likely to pay is compiled.
     # Only tests choose others than the rest.
     warm_up: int = WARM_UP
@@ -78,6 +79,7 @@ class Unit:
         self._kept: list[object] = []  # what the run-time knows by its address
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
         self.installed: dict[Place, Variant] = {}
+        self._promoting: set[Variant] = set()  # in the background
         self._compiles = 0
         self._lock = _thread.allocate_lock()
         self._foreign = 0
@@ -135,9 +137,10 @@ class Unit:
         self, task: Task, parts: list[Part], place: Place, function: FunctionType | None
     ) -> Variant | None:
         """What is left reads no live object, and the code checks all that it assumes."""
+        settings = self.settings
 
         def install() -> Variant:
-            made = generate(task, parts, place, function, self.settings.forces_exits)
+            made = generate(task, parts, place, function, settings.forces_exits, settings.hurries)
             self._compiles += 1
             self.variants += made
             for each in made:
@@ -146,7 +149,10 @@ class Unit:
                     if task.runs(each.link.script)[0]:  # Others rest on one call's arguments.
                         self.feedback.links[each.link.script] = each.link
             if place[1] != HELPER:
+                made[0].await_promotion()
                 self._link(made[0])
+            elif made[0].with_quick_code():  # Its callers may be past their own promotion.
+                self.promote(made[0])
             return made[0]
 
         def job() -> None:
@@ -156,7 +162,8 @@ class Unit:
             finally:
                 _runtime.set_waiting(self.kernel, False)
 
-        if not self.settings.in_background:
+        # LLVM does one thing at a time, and a promotion takes long.
+        if not settings.in_background or (settings.hurries and not self._promoting):
             return install()
         # On another thread, an import would wait for the GIL after each of its system calls.
         from .codegen import llvm  # noqa: F401
@@ -341,11 +348,15 @@ class Unit:
     def promote(self, variant: Variant) -> None:
         def job() -> None:
             start = time.thread_time()
-            with self._compiling(variant.place[0]):
-                variant.promote()
+            try:
+                with self._compiling(variant.place[0]):
+                    variant.promote()
+            finally:
+                self._promoting.discard(variant)
             self._budget.compile_seconds += time.thread_time() - start
 
         if self.settings.in_background:
+            self._promoting.add(variant)
             in_background(job)
         elif self._may_go_on(0):
             with protected(variant.place[0].code):

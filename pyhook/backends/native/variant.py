@@ -8,77 +8,20 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from . import _runtime, economy, passes
+from . import _runtime, economy, levels, passes
 from .codegen import vectors
 from .codegen.lowering import Module
 from .codegen.machine_code import MachineCode, release_memory
 from .economy import Weights
 from .entries import Part
 from .frontend.script import Script
-from .ir.analysis import Flow, longest_chain
-from .ir.graph import DATA, STRUCTURE, Check, Function
+from .ir.graph import Check, Function
 from .parallel_loops import LoopSite
+from .specialise import links
 from .specialise.task import Task
 
 Place = tuple[Script, int]  # a loop's header, -1 for the start, or HELPER
 HELPER = -2
-# LLVM takes long over a large module, and gains little if generic forms make up much of it.
-_MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
-_GENERIC_SHARE = 0.01
-_STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
-_STEPS_PER_SECOND = 500_000_000  # of careful code
-_MANY_CALLS, _MANY_STOPS = 10, 4
-_MOST_LINES, _LONGEST_CHAIN = 40_000, 2000
-
-
-def _calls_before_promotion(part: Part, script: Script, lines: int, weights: Weights) -> int:
-    """The profile lacks the steps of loops that have had code of their own."""
-    seconds = sum(_runtime.seconds_in_loops(each.address) for each in part.scripts)
-    steps = max(weights.total + int(seconds * _STEPS_PER_SECOND), 1)
-    return _STEPS_PER_LINE * lines * max(economy.entries_of(script), 1) // steps + 2
-
-
-def _is_made_quickly(task: Task, part: Part, place: Place, lines: int, weights: Weights) -> bool:
-    """That takes a seventh of the time, and the code up to half as much more."""
-    if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
-        return True
-    # Large code is often for what a program does only now and then. A generator has a copy of its
-    # loop for each `yield`.
-    is_resumed = place[1] - 1 in place[0].stops[1:] and len(place[0].stops) > _MANY_STOPS
-    is_large = lines > economy.LARGE and (
-        is_resumed or (place[1] < 0 and not weights.has_tight_loop)
-    )
-    may_wait = is_large and _calls_before_promotion(part, place[0], lines, weights) > _MANY_CALLS
-    is_straight = not part.calls and not Flow(part.function).loops
-    if weights.total and (may_wait or is_straight):
-        return True
-    # Straight-line calls of generic forms gain nothing from a careful code generator.
-    is_generic = economy.gains_little([weights], False, _GENERIC_SHARE)
-    return is_generic or (is_straight and task.makes_calls)
-
-
-def _careful_level(part: Part, all_lines: int) -> int:
-    """LLVM's passes do little for code on objects, and take twice as long as all the rest."""
-    loops = Flow(part.function).loops
-    has_arrays = any(
-        op.reads & DATA or op.writes == DATA
-        for each in loops
-        for block in each.blocks
-        for op in block.ops
-    )
-    is_typed = part.link in part.calls or any(not loop.writes & STRUCTURE for loop in loops)
-    most = _MOST_LINES_OPTIMISED if has_arrays else _MOST_LINES_OPTIMISED // 2
-    return 2 if is_typed and all_lines < most else 1
-
-
-def _is_too_much(part: Part, module: Module) -> bool:
-    """For the careful code generator, whose time grows faster than the code.
-
-    Its analyses of loops also recurse along a chain of operations, and could fill the C stack.
-    """
-    if module.lines > _MOST_LINES:
-        return True
-    return module.lines > _LONGEST_CHAIN and longest_chain(part.function) > _LONGEST_CHAIN
 
 
 def _optimise(task: Task, function: Function) -> list[LoopSite]:
@@ -94,29 +37,36 @@ def _optimise(task: Task, function: Function) -> list[LoopSite]:
 
 
 def generate(
-    task: Task, parts: list[Part], place: Place, function: FunctionType | None, forces_exits: bool
+    task: Task,
+    parts: list[Part],
+    place: Place,
+    function: FunctionType | None,
+    forces_exits: bool,
+    is_hurried: bool,
 ) -> list[Variant]:
-    """The first part is for the place. Each is a module of its own, which bounds LLVM's memory."""
+    """The first part is for the place. Each is a module of its own, which bounds LLVM's memory.
+
+    If it `is_hurried`, all that is not on disk gets quick code until it is promoted.
+    """
     first, functions = parts[0], [each.function for each in parts]
     weights = {each: economy.weigh(task, parts, each) for each in parts}
     loops = {each: _optimise(task, each.function) for each in parts}
     vectors.link(task.formulas, functions, task.table.words, task.table.kept)
     modules = {each: Module(each.function, forces_exits) for each in parts}
     all_lines = sum(each.lines for each in modules.values())
-    levels = {
+    careful = {
         each: 0
-        if forces_exits or _is_too_much(each, modules[each])
-        else _careful_level(each, all_lines)
+        if forces_exits or levels.is_too_much(each, modules[each])
+        else levels.careful_level(each, all_lines)
         for each in parts
     }
+    is_quick = {each: is_hurried and not each.function.is_comparer for each in parts}
     sizes = modules[first].lines, weights[first]
-    is_quick = (
-        bool(levels[first]) and not first.link and _is_made_quickly(task, first, place, *sizes)
-    )
-    levels[first] *= not is_quick
+    if careful[first] and not first.link and levels.is_made_quickly(task, first, place, *sizes):
+        is_quick[first], careful[first] = True, int(weights[first].total > 0)
     task.drop_graphs()  # LLVM can then use their memory.
-    codes = {each: MachineCode(modules[each].text, levels[each]) for each in parts}
-    release_memory(all_lines)
+    codes = {each: MachineCode(modules[each].text, careful[each], is_quick[each]) for each in parts}
+    release_memory(all_lines * (not is_hurried))
     for part in parts:
         if part.function.is_comparer:
             task.table.words[part.word] = codes[part].address
@@ -126,9 +76,9 @@ def generate(
         where = ((part.link.script, HELPER), None) if part.link else (place, function)
         variants.append(made := Variant(task, part, modules[part], code, *where))
         made.weights, made.parallel_loops = weights[part], loops[part]
-    if is_quick and weights[first].total:
-        calls = _calls_before_promotion(first, place[0], *sizes)
-        variants[0].await_promotion(modules[first].text, calls)
+        if code.level < careful[part]:
+            made.keep_text(modules[part].text, careful[part])
+    variants[0].entries_to_wait = levels.calls_before_promotion(first, place[0], *sizes)
     return variants
 
 
@@ -137,6 +87,8 @@ class Variant:
 
     weights: Weights
     parallel_loops: list[LoopSite]
+    entries_to_wait: int  # for promotion
+    _awaited: tuple[bytes, int] | None = None  # its text, and the level that it is to have
 
     def __init__(
         self,
@@ -167,15 +119,33 @@ class Variant:
         link.calls, link.scripts = self.calls, self.scripts
         link.words[:] = array.array("q", [self.code.address, _runtime.table_of(self.address)])
 
-    def await_promotion(self, text: str, entries: int) -> None:
-        self._text = zlib.compress(text.encode(), 1)
-        _runtime.set_code(self.address, self.code.address, entries)
+    def keep_text(self, text: str, level: int) -> None:
+        self._awaited = zlib.compress(text.encode(), 1), level
+
+    def with_quick_code(self) -> list[Variant]:
+        """Those that await promotion, of this one and the helpers that it leads to."""
+        helpers = (each.variant for each in links.reached(self.calls))
+        return [each for each in dict.fromkeys([*helpers, self]) if each and each._awaited]
+
+    def await_promotion(self) -> None:
+        if self.with_quick_code():
+            _runtime.set_code(self.address, self.code.address, self.entries_to_wait)
 
     def promote(self) -> None:
-        """Gives it the careful code generator's code. A call may still be in the old."""
-        self._better = MachineCode(zlib.decompress(self._text).decode(), 1)
-        _runtime.set_code(self.address, self._better.address, 0)
-        release_memory(self.lines)
+        """Gives those the careful code generator's code. A call may still be in the old."""
+        waiting = self.with_quick_code()
+        for each in waiting:
+            each._make_again()
+        _runtime.set_code(self.address, self.code.address, 0)
+        release_memory(sum(each.lines for each in waiting))
+
+    def _make_again(self) -> None:
+        if awaited := self._awaited:
+            self._awaited, self._quick_code = None, self.code
+            self.code = MachineCode(zlib.decompress(awaited[0]).decode(), awaited[1])
+            _runtime.set_code(self.address, self.code.address, 0)
+            if self.link is not None and self.link.variant is self:
+                self.link.words[0] = self.code.address
 
     def is_surprised_at(self, site: tuple[Script, int]) -> bool:
         """Whether the step has come to raise often, which another of its forms may expect."""

@@ -168,6 +168,105 @@ CASES = {
         ''', module.__dict__)
         result = module.total
     """,
+    "a generator under a builtin": """
+        def items(n):
+            hot()
+            for i in range(n):
+                for j in range(TURNS):
+                    n += i ^ j
+                yield n
+        made = items(9)
+        result = sum(made), made.gi_code is items.__code__, made.gi_frame, made.__name__, [*made]
+    """,
+    "a generator that never yields": """
+        def nothing(n):
+            hot()
+            for i in range(n):
+                if i < 0:
+                    yield i
+        def outer():
+            yield (yield from nothing(TURNS))
+        result = list(outer())
+    """,
+    "a generator's result": """
+        def total(n):
+            hot()
+            for i in range(n):
+                n += i
+            return n
+            yield
+        def outer():
+            yield (yield from total(TURNS))
+        result = [each for each in outer()]
+    """,
+    "an error in a generator": """
+        def items(n):
+            yield 1
+            try:
+                hot()
+                while True:
+                    n -= 1
+                    1 / n
+            finally:
+                result.append(made.gi_running)
+        result, made = [], items(TURNS)
+        try:
+            for each in made:
+                result.append(each)
+        finally:
+            result += made.gi_code is items.__code__, made.gi_frame, next(made, "ended")
+    """,
+    "StopIteration in a generator": """
+        def items(source):
+            hot()
+            while True:
+                if next(source) < 0:
+                    yield
+        result = list(items(iter(range(TURNS))))
+    """,
+    "send, throw and close": """
+        def worker(n):
+            hot()
+            try:
+                while True:
+                    for i in range(TURNS):
+                        n += i
+                    try:
+                        n += yield n
+                    except KeyError:
+                        n = yield repr(sys.exc_info()[1])
+            finally:
+                result.append(n)
+        made = worker(0)
+        result = [next(made), made.gi_suspended, made.send(5), made.throw(KeyError(1))]
+        result += sys.exc_info(), made.send(7), made.gi_frame.f_lineno, made.gi_frame.f_locals["n"]
+        made.close()
+    """,
+    "a generator that is looked at or resumed while it runs": """
+        def items():
+            hot()
+            for i in range(TURNS):
+                if i % 100 == 99:
+                    result.append(made.gi_frame.f_code.co_name)
+                    try:
+                        next(made)
+                    except ValueError as error:
+                        yield str(error)
+        result, made = [], items()
+        result.append(list(made))
+    """,
+    "a generator's variables die when it ends": """
+        class Thing: pass
+        def items(thing):
+            hot()
+            for i in range(TURNS):
+                thing.x = i
+            return
+            yield
+        thing = Thing()
+        alive, made, thing = weakref.ref(thing), items(thing), None
+        result = alive() is None, list(made), alive() is None
+    """,
     "an error at the top level": """
         result = 0
         hot()
@@ -184,7 +283,9 @@ def test_it_ends_as_in_the_interpreter(name):
     both_ways(CASES[name])
 
 
-@pytest.mark.parametrize("name", ["a result", "globals at the top level"])
+@pytest.mark.parametrize(
+    "name", ["a result", "globals at the top level", "a generator under a builtin"]
+)
 def test_each_exit_in_turn(name):
     code = compile(textwrap.dedent(CASES[name]), "<test>", "exec")
     exec(code, expected := {"hot": lambda: None, "TURNS": 60})

@@ -50,14 +50,17 @@ def release_memory(lines: int) -> None:
 class MachineCode:
     """It is unmapped when it is dropped."""
 
-    def __init__(self, text: str, level: int) -> None:
-        key = f"{_environment()}{level}{text}"
-        code = load_artefact(key)
+    def __init__(self, text: str, level: int, may_be_quick: bool = False) -> None:
+        """With `may_be_quick`, level 0 will do unless the disk has the other."""
+        for self.level in dict.fromkeys([level, level * (not may_be_quick)]):
+            key = f"{_environment()}{self.level}{text}"
+            if (code := load_artefact(key)) is not None:
+                break
         self.is_from_disk = code is not None
         if code is None:
             from . import llvm
 
-            code = llvm.assemble(text, level)
+            code = llvm.assemble(text, self.level)
             store_artefact(key, code)
             if len(text) > _LONG_TEXT:
                 _runtime.trim_heap()  # Otherwise the process keeps all that LLVM has just freed.

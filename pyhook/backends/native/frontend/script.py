@@ -168,8 +168,6 @@ class Script:
             names = {step.name for step in steps}
             if len(steps) < SHORT_GENERATOR and "SEND" in names and "CALL" not in names:
                 raise Refusal("a generator that only delegates is not compiled", guards=[])
-            for step in steps:
-                step.resume = -1  # The evaluator would take the copy for the generator's frame.
         for step in steps if code is callers.send.__code__ else ():
             step.resume = -1  # The evaluator would send None.
             step.argument |= step.name == "FOR_ITER"

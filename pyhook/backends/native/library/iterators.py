@@ -316,8 +316,8 @@ def _send(b: Builder, delegate: Value, sent: Value) -> Turn:
     return _turn(b, delegate)
 
 
-def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
-    """The virtual form of a real iterator that nothing else refers to."""
+def take_over(b: Builder, value: Boxed, guess: Guess, holders: Op | int = 1) -> Value:
+    """The virtual form of a real iterator that only so many slots refer to."""
     np = numpy()
     is_array = np is not None and guess.cls is type(iter(np.empty(0)))
     known = (
@@ -336,7 +336,7 @@ def take_over(b: Builder, value: Boxed, guess: Guess) -> Value:
     def field(machine: str, name: str | int) -> Op:
         return b.emit("load", machine, b.offset(pointer, name), writes=FRAMES)
 
-    b.check(b.binary("icmp eq", field("i32", "object.count"), 1), "shared")
+    b.check(b.binary("icmp eq", field("i32", "object.count"), holders), "shared")
     if guess.cls in _SCANS:  # `TableIterator` in src/cpython/tables.h has the fields.
         view = _SCANS[guess.cls]
         table = Boxed(b.present(field("ptr", 16)), (Guess(dict if view else set),), is_safe=True)
