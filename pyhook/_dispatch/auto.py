@@ -6,6 +6,7 @@ import atexit
 import collections
 import os
 import sys
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
@@ -13,7 +14,7 @@ from pyhook import _core
 from pyhook._diagnostics import log, program
 from pyhook._diagnostics.lines import LineNote
 from pyhook._dispatch import backends
-from pyhook._dispatch.compilers import protected
+from pyhook._dispatch.compilers import Backend, protected
 from pyhook._dispatch.entry import SKIP, Entry
 from pyhook._dispatch.frame import Frame
 from pyhook._dispatch.handler import Handler
@@ -41,11 +42,22 @@ def _hidden_modules() -> list[str]:
     return [x + end for x in names for end in ends if os.path.isfile(os.path.join(folder, x + end))]
 
 
+class _ToKernel(Backend):
+    """Unlike a plain compiler, a back end costs no scan of the state that the call can reach."""
+
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load = load
+
+    def __call__(self, frame: Frame) -> object:
+        # The kernel checks all that it assumes, and is told the function, so it needs no guard.
+        return SKIP if (unit := self._load()) is None else Entry(unit.kernel, [])
+
+
 class _HotCode(Handler):
     """Each hot function has a cache, and all their entries lead to one unit of the back end."""
 
     def __init__(self) -> None:
-        super().__init__(self._compile, Options(warns=False))
+        super().__init__(_ToKernel(self._load), Options(warns=False))
         self.unit: Any = None
         self.failure = ""
         self.reasons: dict[tuple[str, str, int], str] = {}
@@ -67,10 +79,6 @@ class _HotCode(Handler):
                 if not hidden:  # `logging` could import one.
                     log.write(log.WARNING, f"hot code is interpreted: {error}", ("", 0))
         return self.unit
-
-    def _compile(self, frame: Frame) -> object:
-        # The kernel checks all that it assumes, and is told the function, so it needs no guard.
-        return SKIP if (unit := self._load()) is None else Entry(unit.kernel, [])
 
     def loop_entry(self) -> object:
         return None if (unit := self._load()) is None else unit.kernel.take_over_loop

@@ -22,6 +22,7 @@ from pyhook.guards._views import view_of
 
 _MAX_DEPTH = 40  # A longer path starts afresh from an object on it, to keep expressions short.
 _MAX_ITEMS_APART = 16  # A short argument tuple is guarded item by item.
+_MAX_CHAIN = 5_000
 _MAX_VALUE_DEPTH = 8
 _MAX_COMPARED = 64  # More objects than this are too many to fetch on each hit.
 
@@ -145,6 +146,8 @@ class GuardBuilder:
             self.track(item, place.at("item", index))
 
     def _guard_object(self, value: Any, place: Place) -> None:
+        if len(place.path) > _MAX_CHAIN:  # Each place has a copy of its path.
+            self.stop(f"follows a chain of more than {_MAX_CHAIN:,} references")
         cls = type(value)
         traits = self.traits(cls)
         if traits.library is not None:

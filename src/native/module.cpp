@@ -193,19 +193,22 @@ PyObject* scripts_by_step(PyObject* /*module*/, PyObject* script) noexcept {
   return found.release();
 }
 
-// Takes a script, a loop's header or -1 for the start, and a variant or zero.
+// Takes a script, a loop's header or -1 for the start, a variant or zero, and the code that
+// the sampler is to count its time for.
 PyObject* install(PyObject* /*module*/, PyObject* arguments) noexcept {
   PyObject* address = nullptr;
   Py_ssize_t index = 0;
   PyObject* variant = nullptr;
-  if (PyArg_ParseTuple(arguments, "OnO", &address, &index, &variant) == 0) {
+  PyObject* code = nullptr;
+  if (PyArg_ParseTuple(arguments, "OnOO", &address, &index, &variant, &code) == 0) {
     return nullptr;
   }
   Script& script = *at<Script>(address);
   auto* const installed = at<Variant>(variant);
   if (installed != nullptr) {
-    installed->marker |= std::bit_cast<std::uintptr_t>(shared.activity->record_of(script.code)) |
-                         (installed->makes_calls ? Activity::kMakesCalls : 0);
+    installed->marker |=
+        std::bit_cast<std::uintptr_t>(shared.activity->record_of(cpython::as_code(code))) |
+        (installed->makes_calls ? Activity::kMakesCalls : 0);
   }
   (index >= 0 ? script.steps[index].variant : script.variant) = installed;
   Py_RETURN_NONE;

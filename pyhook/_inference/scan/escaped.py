@@ -33,6 +33,7 @@ class EscapedObjects:
         self._seen: dict[int, object] = {}
         self._unopened: list[tuple[object, Where]] = []
         self._objects: list[list[Any]] = []  # each with how many of the names it is guarded for
+        self._settled = 0, 0  # so many names have been read of so many of those
         self._classes: dict[int, list[Any]] = {}  # likewise for the special methods
         self._instances: list[object] = []  # those whose attributes are not all guarded
         self._unconstructed: list[tuple[type, Where]] = []
@@ -113,7 +114,10 @@ class EscapedObjects:
             scanner.where = self._has_template
             scanner.unguardable("uses a format string that is computed, and may name any attribute")
         names, wanted = list(self._names.items()), list(self._protocols.items())
-        for entry in self._objects:
+        # Along a linked list, each round finds one more object and no new name.
+        done = self._settled[1] if self._settled[0] == len(names) else 0
+        self._settled = len(names), len(self._objects)
+        for entry in self._objects[done:]:
             for name, scanner.where in names[entry[1] :]:
                 progress = True
                 self._read(entry[0], name)

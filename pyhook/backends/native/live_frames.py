@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 from types import FunctionType, GeneratorType
 from typing import Any
@@ -27,11 +26,9 @@ class LiveFrame:
         self._guesses = {slot: guess_of(value) for slot, value in values.items()}
         self._source: Op | None = None  # a comprehension's parameter
         self._bound = flow.bound_at(script.steps, index, script.parameters)
-        self._expected: dict[int, list[Guess]] = collections.defaultdict(list)
-        self._expected.update({slot: [each] for slot, each in self._guesses.items()})
-        for (at, _), seen in script.profile.copy().items():
-            if at >= index and script.steps[at].name == "LOAD_FAST":
-                self._expected[script.steps[at].argument] += seen
+        self._expected = script.read_from_variables(index)
+        for slot, each in self._guesses.items():
+            self._expected[slot].insert(0, each)
 
     def enter(self, b: Builder) -> None:
         """Fills in the builder's frame, which stands for this one."""

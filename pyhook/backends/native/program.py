@@ -56,7 +56,7 @@ class ProgramUnit(Unit):
 
     def _link(self, variant: Variant) -> None:
         super()._link(variant)
-        self._listener.compiled(variant.place[0].code)
+        self._listener.compiled(self._shown(variant.place[0]).code)
 
     def _give_up(self, script: Script, reason: str) -> None:
         super()._give_up(script, reason)

@@ -15,7 +15,7 @@ from pyhook.compiler import Refusal, in_background, is_native, protected, unwrap
 
 from . import _runtime, economy, entries, faults, reasons
 from .entries import Part
-from .frontend import adaptors, folds
+from .frontend import adaptors, callers, folds
 from .frontend.script import Script
 from .garbage import collector_held_off
 from .ir.graph import Check
@@ -76,6 +76,7 @@ class Unit:
             (id(self.script.code), ""): (self.script.code, self.script)
         }
         self._nesting: dict[Script, int] = {}  # of the stand-ins for adaptors, in one another
+        self._resumed: dict[Script, Script] = {}  # the generator of each resumer
         self._kept: list[object] = []  # what the run-time knows by its address
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
         self.installed: dict[Place, Variant] = {}
@@ -172,10 +173,14 @@ class Unit:
         in_background(job)
         return None
 
+    def _shown(self, script: Script) -> Script:
+        """A resumer's time is its generator's."""
+        return self._resumed.get(script, script)
+
     def _link(self, variant: Variant) -> None:
         script, index = variant.place
         self.installed[variant.place] = variant
-        _runtime.install(script.address, index, variant.address)
+        _runtime.install(script.address, index, variant.address, self._shown(script).code)
         price = self.settings.warm_up * variant.lines // economy.LARGE
         _runtime.set_price(script.address, price)
         if variant.lines > economy.LARGE and economy.runs_long(script):
@@ -188,7 +193,7 @@ class Unit:
             if each is variant or (lost is not None and lost in links.reached(each.calls)):
                 if each.link is None:
                     del self.installed[each.place]
-                    _runtime.install(each.place[0].address, each.place[1], 0)
+                    _runtime.install(each.place[0].address, each.place[1], 0, None)
                     _runtime.set_price(each.place[0].address, 0)
                 elif self.feedback.links.get(each.place[0]) is each.link:
                     del self.feedback.links[each.place[0]]
@@ -326,11 +331,16 @@ class Unit:
     def compile_start(self, script: Script, function: FunctionType) -> None:
         guesses = [script.profile.get((-1, place), ()) for place in range(script.parameters)]
         is_fixed = function is self.function or is_permanent(function)
-        self._compile(
-            (script, -1),
-            function if is_fixed else None,
-            lambda task: entries.at_start(task, script, function, guesses, is_fixed),
-        )
+
+        def build(task: Task) -> list[Part]:
+            parts = entries.at_start(task, script, function, guesses, is_fixed)
+            generator = self._resumed.get(script)
+            if generator and not economy.is_worth_a_resumer(task, parts, generator):
+                _runtime.leave_to_interpreter(script.address)  # The run-time then resumes it.
+                return []
+            return parts
+
+        self._compile((script, -1), function if is_fixed else None, build)
 
     def compile_loop(
         self, script: Script, index: int, function: FunctionType, values: dict[int, Any]
@@ -464,6 +474,16 @@ class Unit:
             from .frontend import regexes
 
             return regexes.translate(pattern)
+
+    @faults.contained((None, 0))
+    def resumer(self, generator: Script) -> tuple[object, int]:
+        """The function that gives a builtin the next item, and its script for this generator."""
+        function = callers.next_for_builtin
+        script = self.script_of(function.__code__, "", generator)
+        if script is None or not generator.returns_none():
+            return None, 0
+        self._resumed[script] = generator
+        return function, script.address
 
     def adopted(self, generator: Script) -> None:
         self._given_out.add(generator)

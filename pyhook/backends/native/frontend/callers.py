@@ -59,6 +59,13 @@ def take_next(source: Any) -> Any:
     return ENDED
 
 
+def next_for_builtin(source: Any) -> Any:
+    """Stands for the `next` of the generators' type. The evaluator's loop would call that."""
+    for item in source:
+        return item
+    return ENDED
+
+
 def send(source: Any, sent: Any, marks_end: bool) -> Any:
     """Its script's loop sends the second variable, where another would send None."""
     for item in source:

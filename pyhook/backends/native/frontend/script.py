@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import collections
 import functools
 import inspect
 import sys
@@ -116,6 +117,14 @@ class Script:
     def _live(self) -> list[int]:
         return flow.live_variables(self.steps, lambda _: False)
 
+    def read_from_variables(self, first: int = 0) -> dict[int, list[Any]]:
+        """The guesses at what the steps from the first on have read from each."""
+        found = collections.defaultdict[int, list[Any]](list)
+        for (index, _), seen in self.profile.copy().items():
+            if index >= first and self.steps[index].name == "LOAD_FAST":
+                found[self.steps[index].argument] += seen
+        return found
+
     def passes_on(self, variable: int, index: int) -> bool:
         """Whether the variable is opaque, and may still be read from this step on."""
         return variable in self.opaque.variables and bool(self._live[index] >> variable & 1)
@@ -171,7 +180,21 @@ class Script:
         for step in steps if code is callers.send.__code__ else ():
             step.resume = -1  # The evaluator would send None.
             step.argument |= step.name == "FOR_ITER"
+        for step in steps if code is callers.next_for_builtin.__code__ else ():
+            step.resume = -1
         return cls(code, steps, handlers)
+
+    def returns_none(self) -> bool:
+        """If a generator does, no consumer has to be given a `StopIteration` with its result."""
+        steps = self.steps
+        targets = {step.target for step in steps}
+        return all(
+            steps[index - 1].name == "LOAD_CONST"
+            and steps[index - 1].value is None
+            and index not in targets
+            for index, step in enumerate(steps)
+            if step.name == "RETURN_VALUE"
+        )
 
     def is_fusible(self) -> bool:
         """Whether it is a generator with few yields, which does nothing when it is closed."""

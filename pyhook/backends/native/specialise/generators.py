@@ -17,7 +17,7 @@ from ..frontend.script import Script
 from ..ir.graph import FRAMES, Op
 from . import boxing, references
 from .builder import Builder, Unsupported
-from .guesses import FUNCTION, Guess
+from .guesses import FUNCTION, Guess, distinct
 from .profiles import as_seen
 from .state import EMPTY, Frame
 from .values import NULL, Boxed, Value
@@ -49,19 +49,6 @@ def _loops_around(script: Script, stop: int) -> list[int] | None:
     return list(map(sources.__getitem__, range(depth))) if is_plain else None
 
 
-def _returns_none(script: Script) -> bool:
-    """A consumer that gets the result has to have a real `StopIteration`."""
-    steps = script.steps
-    targets = {step.target for step in steps}
-    return all(
-        steps[index - 1].name == "LOAD_CONST"
-        and steps[index - 1].value is None
-        and index not in targets
-        for index, step in enumerate(steps)
-        if step.name == "RETURN_VALUE"
-    )
-
-
 def _can_take_over(b: Builder, script: Script, stop: int) -> bool:
     """In a long chain of `yield from`, the run-time does better, since it passes by each level."""
     sources = _loops_around(script, stop)
@@ -82,7 +69,7 @@ def _usual_stops(b: Builder, guess: Guess) -> tuple[Script, list[int]]:
     is_plain = all(_can_take_over(b, script, each) for each in stops)
     # In a handler, it would have to keep the exception for itself.
     is_plain = is_plain and all(steps[each].rank == each for each in script.stops)
-    if not (stops and is_small and is_plain and _returns_none(script)):
+    if not (stops and is_small and is_plain and script.returns_none()):
         raise Unsupported
     return script, stops
 
@@ -141,11 +128,12 @@ def _take_slots(b: Builder, generator: Op, stop: Stop) -> Frame:
         return value if is_bound else boxing.maybe_null(b, value)
 
     sent = b.frame.slots[1] if b.step.argument else b.constant(None)  # as in `callers.send`
-    bound, slots = _bound_variables(script, stop.step), []
+    bound, seen, slots = _bound_variables(script, stop.step), script.read_from_variables(), []
     for index, name in enumerate(variable_names(code)):
         is_cell, is_bound = name in code.co_cellvars + code.co_freevars, bool(bound >> index & 1)
         is_unset = stop.step == script.stops[0] and not is_bound
-        slots.append(NULL if is_unset else take(index, (Guess(CellType),) * is_cell, is_bound))
+        guesses = (Guess(CellType),) if is_cell else distinct(seen[index])
+        slots.append(NULL if is_unset else take(index, guesses, is_bound))
     for index, source in enumerate(sources, script.variables):
         slots.append(take(index, script.profile.get((source, 0), ())))
     frame = Frame(script, Boxed(read(0), (stop.function,), checked=FunctionType), [])
