@@ -1,7 +1,11 @@
 """The native back end: any plain function, with its typed stretches as machine code."""
 
-from .backend import NativeBackend
-from .program import Listener, ProgramUnit
+from .garbage import collector_held_off
+
+# Otherwise the imports cause some dozens of collections, which visit the program's data too.
+with collector_held_off():
+    from .backend import NativeBackend
+    from .program import Listener, ProgramUnit
 
 
 def make_compiler() -> NativeBackend:

@@ -235,8 +235,12 @@ def test_a_generator_expression_is_not_served_as_a_call_once_it_has_been_compile
     inner, = (each for each in count.__code__.co_consts if hasattr(each, "co_code"))
     from pyhook import _core
     _core.note_compiled(inner)
-    assert not any(is_hot for code, *_, is_hot in _core.sampled_times()[2] if code is inner)
-    work()
+    import types
+    make = types.FunctionType(inner, globals(), closure=(types.CellType(int),))
+    for _ in range(20):
+        assert sum(make(iter([1] * 50_000))) == 50_000
+        pyhook.wait()
+    assert pyhook.stats(make).misses == 0
     """
     run(tmp_path, body)
 
