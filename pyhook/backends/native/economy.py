@@ -17,6 +17,7 @@ from .specialise.task import Task
 MANY_VARIANTS = 16  # With fewer, a long compile is likely to be repaid.
 LARGE = 3000  # lines of LLVM's text
 _HEAVY_GENERATOR = 60  # steps for each item, which repay copying its frame
+_RESUMED_GENERATOR = 11  # The same for one that needs no frame.
 _MANY_ITEMS, _FRAMED_SHARE = 8, 0.25  # of one generator, and generic steps for each
 _LONG_CALL = 1000  # steps, beside which the cost of the call itself is small
 _STEP_SECONDS, _WHOLE_STEP_SECONDS = 10e-9, 40e-9  # the second with its samples and calls
@@ -123,11 +124,12 @@ def is_light(generator: Script, is_decorated: bool, interpreted: Container[Scrip
 
 
 def is_worth_a_resumer(task: Task, parts: list[Part], generator: Script) -> bool:
-    """Whether it is inlined, mostly needs no frame, and gives enough items to repay its mark."""
+    """Whether it is inlined, mostly needs no frame, and does enough to repay its mark."""
     is_inlined = any(generator in each.scripts for each in parts)
     framed = sum(task.runs(script)[index] for script, index in _framed_sites(task))
     is_long = entries_of(generator) >= _MANY_ITEMS * generator.runs()[0]
-    return is_inlined and is_long and framed < _FRAMED_SHARE * entries_of(generator)
+    is_busy = _work(generator, ()) >= _RESUMED_GENERATOR * entries_of(generator)
+    return is_inlined and is_long and is_busy and framed < _FRAMED_SHARE * entries_of(generator)
 
 
 def mostly_calls(task: Task, parts: list[Part]) -> bool:

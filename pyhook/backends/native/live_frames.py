@@ -76,7 +76,7 @@ class LiveFrame:
         rule = _TAKE_OVER.get(id(guess.cls), take_over)
         if guess.cls is enumerate and [x.cls for x in guess.part(ITEMS)] != [GeneratorType]:
             rule = take_over
-        if rule is take_over and self._source is not None and slot == script.variables:
+        if rule is take_over and self._source is not None:
             rule = functools.partial(_take_over_source, self._source)
         return (is_iterator and takes_over and b.attempt(rule, b, value, guess)) or value
 

@@ -284,3 +284,39 @@ def test_a_script_with_the_name_of_a_standard_module_runs_once(tmp_path):
     done = python(tmp_path, "-m", "pyhook", "run", "--auto", "bisect.py", PYHOOK_HOT_MS="0")
     assert (done.returncode, done.stdout) == (0, "2999999\n")
     assert "bisect.py hides a standard module" in done.stderr
+
+
+def test_a_long_loop_and_a_generator_get_quick_code_and_then_careful_code(tmp_path):
+    body = """
+    from pyhook._dispatch.auto import sampling
+
+    def levels(name):
+        unit = sampling._code.unit
+        variants = unit.running() if unit else ()
+        return [x.code.level for x in variants if unit._shown(x.place[0]).code.co_name == name]
+
+    def sums():
+        deadline = time.monotonic() + 100
+        while not any(levels("sums")):
+            assert time.monotonic() < deadline
+            total = 0
+            for i in range(700_000):
+                total += i * i % 7
+            yield total
+
+    pyhook.enable()
+    assert set(sums()) == {1_400_000}
+    """
+    run(tmp_path, body, PYHOOK_HOT_MS="100")
+
+
+def test_a_hot_call_does_not_scan_what_it_can_reach(tmp_path):
+    body = """
+    pyhook.enable()
+    deadline = time.monotonic() + 100
+    while not pyhook.stats(squares).hits:
+        check_squares()
+        assert time.monotonic() < deadline
+    assert "pyhook._inference.scan.scanner" not in sys.modules
+    """
+    run(tmp_path, body)

@@ -427,3 +427,35 @@ def test_an_error_of_the_programs_own_is_not_taken_for_a_fault(monkeypatch):
     with without_sampler(is_strict=False), pytest.raises(TimeoutError):
         loop()
     assert not _core.hook_is_installed()
+
+
+@pytest.mark.parametrize("source", ["range(TURNS)", "enumerate([0] * TURNS)"])
+def test_a_comprehension_takes_over_its_iterator(source):
+    _, unit = both_ways(f"""
+        def f():
+            return [x for x in {source} if started or started.append(hot())]
+        started = []
+        result = f()
+    """)
+    failed = [check.reason for each in unit.variants for check, _ in each.failures()]
+    assert "shared" not in failed
+
+
+def test_hurried_code_is_promoted_with_its_helpers():
+    source = """
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def f(n):
+            hot()
+            for i in range(n):
+                n += fib(i % 9)
+            return n
+        result = f(TURNS)
+    """
+    _, unit = both_ways(source, hurries=True, warm_up=2000)
+    (variant,) = (each for each in unit.installed.values() if each.place[0].code.co_name == "f")
+    (helper,) = (each.variant for each in variant.calls)
+    assert (variant.code.level, variant.with_quick_code()[-1]) == (0, variant)
+    unit.promote(variant)
+    assert variant.code.level and helper.code.level and not variant.with_quick_code()
+    assert helper.link.words[0] == helper.code.address

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import types
 import weakref
 
 import numpy as np
@@ -218,3 +219,15 @@ def test_a_scan_keeps_nothing_alive_even_without_a_collection(body):
         assert [reference() for reference in references] == [None, None]
     finally:
         gc.enable()
+
+
+def test_a_long_linked_list_is_refused_by_its_depth():
+    source = """
+        def f(node):
+            while node.next:
+                node = node.next
+    """
+    node = types.SimpleNamespace(next=None)
+    for _ in range(6000):
+        node = types.SimpleNamespace(next=node)
+    assert "a chain of more than 5,000 references" in reason_for_refusing(source, node)

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import itertools
+import sys
 import traceback
 
 import pytest
@@ -152,3 +153,61 @@ def test_one_that_does_little_for_each_item_is_left_to_the_interpreter():
     fast = pyhook.accelerate(count)
     assert sum(fast(500_000)) == sum(range(500_000))
     assert pyhook.explain(fast).notes["generic operations"] == "all, for a profile"
+
+
+def multiples(value, n, log):
+    try:
+        while n:
+            n -= 1
+            value = value * 48271 % 1_000_003
+            if value % 3 == 0:
+                yield 1000 // value, value
+    finally:
+        log.append(n)
+
+
+def has_resumer(fast):
+    units = [unit for backend in fast.backends for unit in backend.units]
+    return any(script in unit._resumed for unit in units for script, _ in unit.installed)
+
+
+def test_a_builtin_gets_its_items_with_no_frame():
+    fast, log = compiled(multiples), []
+    assert list(fast(5, 3000, log)) == list(multiples(5, 3000, log))
+    assert has_resumer(fast)
+    assert pyhook.explain(fast).notes["generic operations"] == "none"
+    made = fast(7, 3000, log)
+    next(made)
+    before = steps(fast)
+    assert max(itertools.islice(made, 500)) == max(itertools.islice(multiples(7, 3000, []), 1, 501))
+    assert steps(fast) == before
+
+
+def test_each_exit_under_a_builtin():
+    def consume(function):
+        made = function(5, 14, log := [])
+        return list(made), log, list(made), made.gi_frame
+
+    fast = with_settings(multiples, QUICK._replace(forces_exits=True))
+    list(fast(5, 3000, []))
+    assert has_resumer(fast)
+    assert all(each == consume(multiples) for each in each_exit(lambda: consume(fast)))
+
+
+def test_an_error_and_a_tracer_under_a_builtin_show_no_other_frame():
+    def observe(function):
+        made, called = function(5, 300, []), set()
+        next(made)
+        sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
+        try:
+            items = list(made)
+        finally:
+            sys.setprofile(None)
+        with pytest.raises(ZeroDivisionError) as caught:
+            list(function(0, 9, log := []))
+        return items, called, log, [each.name for each in traceback.extract_tb(caught.tb)]
+
+    fast = compiled(multiples)
+    list(fast(5, 3000, []))
+    assert has_resumer(fast)
+    assert observe(fast) == observe(multiples)
