@@ -312,11 +312,12 @@ def test_a_long_loop_and_a_generator_get_quick_code_and_then_careful_code(tmp_pa
 
 def test_a_hot_call_does_not_scan_what_it_can_reach(tmp_path):
     body = """
-    pyhook.enable()
-    deadline = time.monotonic() + 100
-    while not pyhook.stats(squares).hits:
+    def is_served(_):
         check_squares()
-        assert time.monotonic() < deadline
+        return any(pyhook.stats(each).compiles for each in (is_served, check_squares, squares))
+
+    pyhook.enable()
+    assert any(map(is_served, range(500)))  # A loop here would be taken over, with its calls.
     assert "pyhook._inference.scan.scanner" not in sys.modules
     """
     run(tmp_path, body)
