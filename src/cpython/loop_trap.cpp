@@ -56,6 +56,8 @@ bool clear_tracing_trap(PyThreadState* thread) noexcept {
   return is_set;
 }
 
+bool can_trap_under(const Frame* top) noexcept { return is_evaluated(top); }
+
 Frame* untrapped_caller(PyThreadState* thread) noexcept {
   return is_evaluated(current_frame(thread)) ? current_frame(thread) : nullptr;
 }
@@ -136,6 +138,8 @@ void free_trap_tool(PyThreadState* thread) noexcept {
 }
 
 bool clear_tracing_trap(PyThreadState* /*thread*/) noexcept { return false; }
+
+bool can_trap_under(const Frame* /*top*/) noexcept { return true; }
 
 Frame* untrapped_caller(PyThreadState* /*thread*/) noexcept { return nullptr; }
 

@@ -24,6 +24,8 @@ bool clear_tracing_trap(PyThreadState* thread) noexcept;
 
 // After a return from the frame hook: the caller, if a trap that was set before may have missed it.
 Frame* untrapped_caller(PyThreadState* thread) noexcept;
+// Compiled code that waits for a call of C would take the trace function for a debugger's.
+bool can_trap_under(const Frame* top) noexcept;
 
 // While it lives, the thread is as it was before the evaluator called the trap.
 class OutsideTrap {

@@ -82,7 +82,8 @@ bool HotSpots::add_sample(PyThreadState* thread, double slept, double waited) no
   const bool is_investing = wants_hook_ && activity().may_spend && !activity().is_waiting;
   arm_hook(is_eager() || hook_pays_ || is_investing);
   allow_trap();
-  const bool may_trap = is_evaluator && !is_ours && thread->tracing == 0;
+  const bool may_trap =
+      is_evaluator && !is_ours && thread->tracing == 0 && cpython::can_trap_under(top);
   for (const CodeRecord* const each : may_trap ? stack : Stack()) {
     if (each->is_hot && (activity().may_spend || each->is_compiled) && !each->headers.empty() &&
         !cpython::is_observed(thread)) {
