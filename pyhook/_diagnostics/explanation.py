@@ -24,6 +24,7 @@ _LONGEST_LINE = 300
 _MOST_EVENTS, _MOST_ADVICE, _MOST_NOTES = 4, 2, 6
 _MOST_IN_NOTEBOOK = 200_000  # characters of detail
 _TOLD_BY_LINES = ("generic operations", "exits to the interpreter")  # notes
+_LATER_SECONDS = "later_compile_seconds"  # the note of a back end whose targets compile
 _LISTED = {"miss": "misses", "fallback": "fallbacks", "refusal": "refusals", "drop": "drops"}
 
 
@@ -250,6 +251,7 @@ def _explain(report: Report) -> Explanation:
     notes = {k: note[:] if type(note) is list else note for k, note in report.notes.copy().items()}
     if lines or callable(notes.get(NOTE)):
         del notes[NOTE]
+    notes.pop(_LATER_SECONDS, None)
     return Explanation(
         *journal.function,
         **totals,
@@ -272,9 +274,10 @@ def _totals(roots: list[Report]) -> dict[str, Any]:
     entries = [entry for journal in journals for entry in list(journal.entries.values())]
     saved = [*(each.seconds_saved for each in journals), *map(EntryStats.seconds_saved, entries)]
     known = [seconds for seconds in saved if seconds is not None]
+    later = sum(note() for each in reports if callable(note := each.notes.get(_LATER_SECONDS)))
     totals: dict[str, Any] = {
         "stats": stats,
-        "compile_seconds": sum(journal.tally.seconds for journal in journals),
+        "compile_seconds": sum(journal.tally.seconds for journal in journals) + later,
         "saved_seconds": sum(known) if known else None,
     }
     for event, name in _LISTED.items():

@@ -232,12 +232,17 @@ void free_empty_instance(PyObject* object) noexcept {
   const Ref dropped = Ref::steal(as_object(type));
 }
 
-Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) noexcept {
+Ref new_instance(PyTypeObject* type) noexcept {
   static PyObject* const no_arguments = PyTuple_New(0);
   Ref made = reuse_instance(type);
   if (!made) {
     made = Ref::steal(PyBaseObject_Type.tp_new(type, no_arguments, nullptr));
   }
+  return made;
+}
+
+Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) noexcept {
+  Ref made = new_instance(type);
   PyDictValues* const values = made ? inline_values(made.get()) : nullptr;
   const std::span all(reinterpret_cast<const std::int16_t*>(PyBytes_AS_STRING(places)),
                       PyBytes_GET_SIZE(places) / sizeof(std::int16_t));

@@ -33,8 +33,10 @@ void* values_in_dict(PyObject* object, std::int64_t is_for_store) noexcept;
 using CopyValue = std::function<Ref(PyObject*)>;
 bool copy_attributes(PyObject* source, PyObject* target, const CopyValue& copy) noexcept;
 
-// As `object.__new__` makes it. `places` is bytes that hold a 16-bit place for each of the parts,
-// whose references this takes.
+// As `object.__new__` makes it.
+Ref new_instance(PyTypeObject* type) noexcept;
+// The same with attributes. `places` is bytes that hold a 16-bit place for each of the parts, whose
+// references this takes.
 Ref make_instance(PyTypeObject* type, PyObject* places, PyObject* const* parts) noexcept;
 // The words in which an instance holds objects, if letting go of those is all that its death takes
 // and its memory can be used again. `usual` is what frees an instance of a class written in Python.

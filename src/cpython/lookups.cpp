@@ -328,20 +328,6 @@ void note_if_plain(NameCache& cache, PyTypeObject* type) noexcept {
   return own.value == nullptr && own.is_certain ? shared : nullptr;
 }
 
-// As `PyObject_GetAttr` does, for the suggestions in a traceback. Always null.
-[[gnu::noinline]] PyObject* name_failed_lookup(PyObject* object, PyObject* name) noexcept {
-  if (PyErr_ExceptionMatches(PyExc_AttributeError) != 0) {
-    Ref raised = catch_exception();
-    auto* const error = reinterpret_cast<PyAttributeErrorObject*>(raised.get());
-    if (error->name == nullptr && error->obj == nullptr) {
-      error->name = Ref::borrow(name).release();
-      error->obj = Ref::borrow(object).release();
-    }
-    restore_exception(std::move(raised));
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 PyObject* usual_name(PyObject* text) noexcept {
@@ -483,6 +469,19 @@ std::int64_t lacks_attribute(NameCache* cache, PyObject* object) noexcept {
   return static_cast<std::int64_t>(type->tp_getattro == PyObject_GenericGetAttr &&
                                    is_missing(cache, object) != 0 &&
                                    std::strlen(type->tp_name) <= kLongestName);
+}
+
+[[gnu::noinline]] PyObject* name_failed_lookup(PyObject* object, PyObject* name) noexcept {
+  if (PyErr_ExceptionMatches(PyExc_AttributeError) != 0) {
+    Ref raised = catch_exception();
+    auto* const error = reinterpret_cast<PyAttributeErrorObject*>(raised.get());
+    if (error->name == nullptr && error->obj == nullptr) {
+      error->name = Ref::borrow(name).release();
+      error->obj = Ref::borrow(object).release();
+    }
+    restore_exception(std::move(raised));
+  }
+  return nullptr;
 }
 
 void set_missing_attribute(PyObject* object, PyObject* name) noexcept {

@@ -53,6 +53,8 @@ bool is_empty_slot(NameCache* cache, PyObject* object) noexcept;
 // Whether the lookup is sure to fail, with the error that `set_missing_attribute` sets.
 std::int64_t lacks_attribute(NameCache* cache, PyObject* object) noexcept;
 void set_missing_attribute(PyObject* object, PyObject* name) noexcept;
+// Completes an `AttributeError` as `PyObject_GetAttr` does, for its suggestions. Always null.
+PyObject* name_failed_lookup(PyObject* object, PyObject* name) noexcept;
 // For where `find_attribute` has failed. This may run Python, and gives a new reference or raises.
 PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.

@@ -158,12 +158,18 @@ class Binding {
 
   // False if the evaluator should make the call, as for any mistake. An error may be set then.
   template <Need kNeed = Need::runnable>
-  [[gnu::always_inline]] bool bind(Run& run, Script*& last, const Call& call) noexcept;
+  [[gnu::always_inline]] bool bind(Run& run, Script*& last, const Call& call,
+                                   PyObject* self = nullptr) noexcept;
 
-  // Lets go of the tuple and the dict for further arguments, as typed code would.
+  // Takes a reference for as long as the call lasts.
+  PyObject* hold(PyObject* owned) noexcept { return held_.emplace_back(Ref::steal(owned)).get(); }
+
+  // Lets go of what it holds, as typed code would.
   void release(Run& run) noexcept {
     for (Ref& each : held_) {
-      run.drop(each.release());
+      if (each) {
+        run.drop(each.release());
+      }
     }
   }
 
@@ -179,7 +185,6 @@ class Binding {
   bool bind_slowly(PyObject* self, const Call& call) noexcept;
   bool bind_keywords(const Call& call, PyObject* rest) noexcept;
   bool bind_keyword(PyObject* name, PyObject* value, PyObject* rest) noexcept;
-  PyObject* hold(PyObject* owned) noexcept { return held_.emplace_back(Ref::steal(owned)).get(); }
 
   std::array<PyObject*, kMostParameters> room_;  // NOLINT(*-member-init)
   boost::container::small_vector<Ref, 3> held_;
@@ -190,10 +195,9 @@ class Binding {
 PyObject* unwrap(Run& run, PyObject* decorated, bool may_ask = true) noexcept;
 
 template <Binding::Need kNeed>
-inline bool Binding::bind(Run& run, Script*& last, const Call& call) noexcept {
+inline bool Binding::bind(Run& run, Script*& last, const Call& call, PyObject* self) noexcept {
   constexpr bool kIsUrgent = kNeed == Need::urgent;
   constexpr bool kMayAsk = kNeed != Need::variant;
-  PyObject* self = nullptr;
   function = call.callable;
   if (PyMethod_Check(function)) {
     self = PyMethod_GET_SELF(function);

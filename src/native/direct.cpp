@@ -205,7 +205,10 @@ unsigned usual_kind(PyObject* object) noexcept {
   if (PyLong_CheckExact(object)) {
     return cpython::digit_count(object) <= kHugeDigits ? kInt | kHuge : kHuge;
   }
-  return PyUnicode_CheckExact(object) ? kStr : PyBytes_CheckExact(object) ? kBytes : 0;
+  return PyUnicode_CheckExact(object)  ? kStr
+         : PyBytes_CheckExact(object)  ? kBytes
+         : cpython::is_decimal(object) ? kDecimal
+                                       : 0;
 }
 
 // These functions do not recurse, so none needs CPython's checks around a call.

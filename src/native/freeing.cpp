@@ -190,7 +190,9 @@ bool is_bare(const PyFunctionObject& function) noexcept {
 // False for another than these, which hold only a few references.
 bool free_holder(Run& run, PyObject* object, int depth) noexcept {
   const PyTypeObject* const type = Py_TYPE(object);
-  if (type == &PyMethod_Type && !has_weak_references(object)) {
+  if (type == &PyRangeIter_Type || type == &PyByteArray_Type || is_value(object)) {
+    const Ref dropped = Ref::steal(object);
+  } else if (type == &PyMethod_Type && !has_weak_references(object)) {
     free_with_parts(run, object, depth, PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object));
   } else if (type == &PyCell_Type) {
     free_with_parts(run, object, depth, reinterpret_cast<PyCellObject*>(object)->ob_ref);
@@ -219,8 +221,6 @@ bool free_holder(Run& run, PyObject* object, int depth) noexcept {
   } else if (const auto* const function = cpython::as_function(object);
              type == &PyFunction_Type && is_bare(*function)) {
     free_with_parts(run, object, depth, function->func_defaults, function->func_closure);
-  } else if (type == &PyRangeIter_Type || type == &PyByteArray_Type || is_value(object)) {
-    const Ref dropped = Ref::steal(object);
   } else if (Referents parts = referents_of(object); !parts.empty()) {
     parts.resize(Referents::static_capacity);
     free_with_parts(run, object, depth, parts[0], parts[1], parts[2], parts[3], parts[4]);

@@ -1,6 +1,7 @@
 #include "native/lazy_frames.h"
 
 #include "native/calls.h"
+#include "native/special_calls.h"
 
 namespace pyhook::native {
 
@@ -83,15 +84,29 @@ void pop(Run& run, const LazyFrames& frames) noexcept {
   });
 }
 
+// A call of a function or a bound method, with the interface of `SpecialCall`.
+class PlainCall {
+ public:
+  PlainCall(Run& run, Step& step, PyObject** top) noexcept : run_(run), step_(step), top_(top) {}
+
+  [[gnu::always_inline]] bool bind(Binding& binding) noexcept {
+    const std::optional<Call> call = Call::plain(step_, top_);
+    return call && binding.bind<Binding::Need::variant>(run_, step_.callee, *call);
+  }
+  static PyObject* finish(PyObject* result) noexcept { return result; }
+
+ private:
+  Run& run_;
+  Step& step_;
+  PyObject** top_;
+};
+
 // Null unless the function has code that can be entered with no word to the Python side.
-[[gnu::always_inline]] inline Variant* variant_for(Run& run, Step& step, PyObject** top,
+template <class Kind>
+[[gnu::always_inline]] inline Variant* variant_for(Run& run, Kind& call,
                                                    Binding& binding) noexcept {
   if (run.calls_left <= 0 || *run.breaker != 0 || run.out_of_memory ||
-      reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit) {
-    return nullptr;
-  }
-  const std::optional<Call> call = Call::plain(step, top);
-  if (!call || !binding.bind<Binding::Need::variant>(run, step.callee, *call)) {
+      reinterpret_cast<Word>(__builtin_frame_address(0)) < run.stack_limit || !call.bind(binding)) {
     return nullptr;
   }
   Variant& variant = *binding.script->variant;
@@ -111,24 +126,31 @@ void pop(Run& run, const LazyFrames& frames) noexcept {
   std::transform(operands, operands + step.pops, first,
                  [](PyObject* each) { return Ref::borrow(each).release(); });
   const bool has_returned = perform_call(run, step, first + step.pops) == kNext;
+  if (has_returned && step.pushes == 0) {
+    return Ref::borrow(Py_None).release();
+  }
   return has_returned ? std::exchange(*first, nullptr) : nullptr;
 }
 
+template <class Kind>
 [[gnu::always_inline]] inline PyObject* call(Run& run, Step& step, PyObject** operands,
                                              const LazyFrames& frames) noexcept {
   Binding binding;
-  const Variant* const variant = variant_for(run, step, operands + step.pops, binding);
+  Kind kind(run, step, operands + step.pops);
+  const Variant* const variant = variant_for(run, kind, binding);
   if (variant == nullptr) [[unlikely]] {
     const bool awaits_code = binding.script != nullptr && binding.script->variant == nullptr &&
                              is_runnable(*run.kernel, *binding.script);
+    binding.release(run);
     return call_with_frames(run, step, operands, frames, !awaits_code);
   }
   run.function = binding.function;
-  PyObject* const result = variant->code(&run, variant->table.data(), binding.parameters);
+  PyObject* result = variant->code(&run, variant->table.data(), binding.parameters);
   if (result == nullptr) [[unlikely]] {
     push_lazy_frames(run, false);
-    return finish_after_exit(run);
+    return kind.finish(finish_after_exit(run));
   }
+  result = kind.finish(result);
   binding.release(run);
   if (run.has_finalisers != 0) [[unlikely]] {
     push_lazy_frames(run, true);
@@ -167,6 +189,7 @@ bool are_in_use(const Run& run, const LazyFrames& frames) noexcept {
 }
 
 // Borrows the operands. Gives the result, or null if the caller has to exit.
+template <class Kind>
 PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, const Word* description,
                                 const Word* words) noexcept {
   const Word count = *description + (run->lazy_frames != nullptr ? run->lazy_frames->count : 0);
@@ -175,7 +198,7 @@ PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, const
   run->top = nullptr;
   run->base = 0;
   run->calls_left = cpython::recursion_left(run->thread) - kRecursionMargin - count;
-  PyObject* const result = call(*run, *step, operands, frames);
+  PyObject* const result = call<Kind>(*run, *step, operands, frames);
   run->base = frames.base;
   if (result == nullptr || frames.pushed != nullptr) {
     return end_slowly(*run, *step, frames, result);
@@ -186,7 +209,10 @@ PyObject* call_with_lazy_frames(Run* run, Step* step, PyObject** operands, const
   return result;
 }
 
-const Routines kRoutines{symbol("call_with_lazy_frames", call_with_lazy_frames)};
+const Routines kRoutines{
+    symbol("call_with_lazy_frames", call_with_lazy_frames<PlainCall>),
+    symbol("special_with_lazy_frames", call_with_lazy_frames<SpecialCall>),
+};
 
 }  // namespace
 

@@ -28,7 +28,7 @@ void* external(const char* name) noexcept {
   if (const auto found = std::ranges::find(all, own, &Symbol::name); found != all.end()) {
     return found->address;
   }
-  const std::span forms = generic_forms();
+  const std::span forms = Forms::all();
   const auto found = std::ranges::find(forms, own, &NamedForm::name);
   return found != forms.end() ? reinterpret_cast<void*>(found->perform) : nullptr;
 }

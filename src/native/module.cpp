@@ -51,7 +51,7 @@ bool parse_step(PyObject* fields, Script& script, Step& step) noexcept {
                        &step.special_depth, &sampled) == 0) {
     return false;
   }
-  const std::span forms = generic_forms();
+  const std::span forms = Forms::all();
   const auto found = std::ranges::find(forms, std::string_view(name), &NamedForm::name);
   if (found == forms.end()) {
     PyErr_Format(PyExc_ValueError, "no generic form for %s", name);
@@ -357,7 +357,7 @@ Ref symbols() noexcept {
   for (const auto& [name, address] : Routines::all()) {
     put(all.get(), name, Ref::steal(PyLong_FromVoidPtr(address)));
   }
-  for (const NamedForm& each : generic_forms()) {
+  for (const NamedForm& each : Forms::all()) {
     put(all.get(), each.name, Ref::steal(PyLong_FromSize_t(std::bit_cast<size_t>(each.perform))));
   }
   return all;

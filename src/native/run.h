@@ -330,14 +330,22 @@ struct NamedForm {
   // The same for compiled code: the outcome, or -1 if it has to exit.
   Word (*perform)(Run* run, Step* step, PyObject** top) noexcept;
 };
-std::span<const NamedForm> generic_forms() noexcept;
+// Each file of generic forms has one.
+struct Forms {
+  Forms(std::initializer_list<NamedForm> forms) noexcept { all().insert(all().end(), forms); }
+  static std::vector<NamedForm>& all() noexcept {
+    static std::vector<NamedForm> forms;
+    return forms;
+  }
+};
+
 Outcome call_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome load_method_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome send_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome unpack_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome for_iter_form(Run& run, Step& step, PyObject** top) noexcept;
 Outcome call_unpacked_form(Run& run, Step& step, PyObject** top) noexcept;
-// Either kind of call, as compiled code makes it.
+// A step that is likely to call a Python function, as compiled code makes it.
 Outcome perform_call(Run& run, Step& step, PyObject** top) noexcept;
 
 // Whether one of the call's frames is traced now, or has had a variable changed from outside.

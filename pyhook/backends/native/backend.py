@@ -91,5 +91,6 @@ class NativeBackend(Backend):
             notes["parallel loops"] = lambda: _parallel_loops(self.units)
         notes["left to the interpreter"] = lambda: _left_to_interpreter(self.units)
         notes["compiling"] = lambda: _pause(self.units)
+        notes["later_compile_seconds"] = lambda: sum(x.compile_seconds for x in self.units)
         notes["lines"] = lambda: lines_of(self.units)
         return Entry(unit.kernel, builder.nodes)

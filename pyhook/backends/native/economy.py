@@ -57,12 +57,13 @@ class Weights(NamedTuple):
     has_tight_loop: bool  # Such a loop may be hundreds of times faster than the interpreter.
 
 
-def _called(parts: list[Part]) -> Collection[links.Link]:
+def called(parts: list[Part]) -> Collection[links.Link]:
+    """The helpers that they lead to."""
     return links.reached(link for part in parts for link in part.calls)
 
 
-def _steps_run(task: Task, parts: list[Part], called: Collection[links.Link]) -> int:
-    scripts = set().union(*(each.scripts for each in parts), *(each.scripts for each in called))
+def _steps_run(task: Task, parts: list[Part], helpers: Collection[links.Link]) -> int:
+    scripts = set().union(*(each.scripts for each in parts), *(each.scripts for each in helpers))
     return sum(sum(task.runs(script)) for script in scripts)
 
 
@@ -84,12 +85,12 @@ def weigh(task: Task, parts: list[Part], part: Part) -> Weights:
 
     if part.function.results is not None:
         return Weights(0, 0, has_tight_loop(part))
-    called = _called(parts)
+    reached = called(parts)
     return Weights(
-        _steps_run(task, parts, called),
+        _steps_run(task, parts, reached),
         sum(task.runs(script)[index] for script, index in _framed_sites(task)),
         any(map(has_tight_loop, parts))
-        or any(each.variant and each.variant.weights.has_tight_loop for each in called),
+        or any(each.variant and each.variant.weights.has_tight_loop for each in reached),
     )
 
 
@@ -135,7 +136,7 @@ def is_worth_a_resumer(task: Task, parts: list[Part], generator: Script) -> bool
 def mostly_calls(task: Task, parts: list[Part]) -> bool:
     """A generic call of a Python function loses more than some dozens of typed steps gain."""
     made = sum(task.runs(x)[i] for x, i in _framed_sites(task) if task.calls_python((x, i)))
-    return made > _CALL_SHARE * _steps_run(task, parts, _called(parts))
+    return made > _CALL_SHARE * _steps_run(task, parts, called(parts))
 
 
 def _is_tight(loop: Loop) -> bool:

@@ -14,9 +14,9 @@ from .specialise.task import Task
 # LLVM takes long over a large module, and gains little if generic forms make up much of it.
 _MOST_LINES_OPTIMISED, _LINES_PER_GENERIC_STEP = 6000, 200
 _GENERIC_SHARE = 0.01
-_STEPS_PER_LINE = 4000  # that quickly made code runs before it is made again
+_STEPS_PER_LINE = 12_000  # that quickly made code runs before it is made again
 _STEPS_PER_SECOND = 500_000_000  # of careful code
-_MANY_CALLS, _MANY_STOPS = 10, 4
+_MANY_CALLS = 10
 _MOST_LINES, _LONGEST_CHAIN = 40_000, 2000
 
 
@@ -27,25 +27,25 @@ def calls_before_promotion(part: Part, script: Script, lines: int, weights: Weig
     return _STEPS_PER_LINE * lines * max(economy.entries_of(script), 1) // steps + 2
 
 
-def is_made_quickly(
-    task: Task, part: Part, place: tuple[Script, int], lines: int, weights: Weights
-) -> bool:
-    """That takes a seventh of the time, and the code up to half as much more."""
+def is_mostly_generic(task: Task, part: Part, lines: int, weights: Weights) -> bool:
+    """Such code gains little from the careful code generator, and nothing from the passes."""
     if task.generic_steps * _LINES_PER_GENERIC_STEP > lines > _MOST_LINES_OPTIMISED:
         return True
-    # Large code is often for what a program does only now and then. A generator has a copy of its
-    # loop for each `yield`.
-    is_resumed = place[1] - 1 in place[0].stops[1:] and len(place[0].stops) > _MANY_STOPS
-    is_large = lines > economy.LARGE and (
-        is_resumed or (place[1] < 0 and not weights.has_tight_loop)
-    )
-    may_wait = is_large and calls_before_promotion(part, place[0], lines, weights) > _MANY_CALLS
     is_straight = not part.calls and not Flow(part.function).loops
-    if weights.total and (may_wait or is_straight):
+    if is_straight and (weights.total or task.makes_calls):
         return True
-    # Straight-line calls of generic forms gain nothing from a careful code generator.
-    is_generic = economy.gains_little([weights], False, _GENERIC_SHARE)
-    return is_generic or (is_straight and task.makes_calls)
+    return economy.gains_little([weights], False, _GENERIC_SHARE)
+
+
+def returns_often(parts: list[Part], place: tuple[Script, int], entries: int) -> bool:
+    """Whether code that is promoted after so many entries will soon get them.
+
+    Quick code takes a sixth of the time to make. Much of it is retired or seldom runs.
+    """
+    script, index = place
+    is_recursive = any(script in each.scripts for each in (*parts[1:], *economy.called(parts)))
+    is_repeated = economy.entries_of(script) > (_MANY_CALLS if index >= 0 else 0)
+    return entries > _MANY_CALLS and is_repeated and not is_recursive
 
 
 def careful_level(part: Part, all_lines: int) -> int:

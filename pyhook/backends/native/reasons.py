@@ -40,6 +40,7 @@ _REASONS = {
     "no result": "a helper has no compiled way to its return",
     "recursion": "the recursion is deep",
     "finaliser": "an object that may have a finaliser is freed",
+    "unset": "an instance does not have an attribute of its own",
     "lookup": "a name or an attribute is missing, or computed",
     "size": "an array is of a size that NumPy handles better",
     "array": "an array holds a NaN, an infinity or -0.0",

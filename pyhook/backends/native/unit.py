@@ -138,9 +138,10 @@ class Unit:
         self, task: Task, parts: list[Part], place: Place, function: FunctionType | None
     ) -> Variant | None:
         """What is left reads no live object, and the code checks all that it assumes."""
-        settings = self.settings
+        settings, link = self.settings, parts[0].link
 
         def install() -> Variant:
+            was_quick = bool(link and link.variant and link.variant.is_quick)
             made = generate(task, parts, place, function, settings.forces_exits, settings.hurries)
             self._compiles += 1
             self.variants += made
@@ -150,10 +151,12 @@ class Unit:
                     if task.runs(each.link.script)[0]:  # Others rest on one call's arguments.
                         self.feedback.links[each.link.script] = each.link
             if place[1] != HELPER:
-                made[0].await_promotion()
                 self._link(made[0])
-            elif made[0].with_quick_code():  # Its callers may be past their own promotion.
-                self.promote(made[0])
+            if made[0].with_quick_code() and not was_quick:
+                if place[1] != HELPER and made[0].entries_to_wait:
+                    made[0].await_promotion()
+                else:  # A helper's callers may be past their own promotion.
+                    self.promote(made[0])
             return made[0]
 
         def job() -> None:
@@ -281,6 +284,11 @@ class Unit:
         return not self._has_stopped
 
     @property
+    def compile_seconds(self) -> float:
+        """Of all compiles but the first, which the miss has timed."""
+        return self._budget.compile_seconds
+
+    @property
     def pause(self) -> str:
         """Why it compiles nothing for now, if that is so."""
         if self._compiles >= self.max_compiles:
@@ -299,7 +307,7 @@ class Unit:
     def _mark(self, variant: Variant, check: Check) -> bool:
         """Whether another compile can do better."""
         feedback = self.feedback
-        if check.reason in ("digits", "NaN"):
+        if check.reason in ("digits", "NaN", "unset"):
             feedback.failed.add((check.site[0], check.reason))
         if check.reason in (*CHANGED, "digits") or variant.is_surprised_at(check.site):
             return True

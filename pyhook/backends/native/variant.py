@@ -60,10 +60,21 @@ def generate(
         else levels.careful_level(each, all_lines)
         for each in parts
     }
-    is_quick = {each: is_hurried and not each.function.is_comparer for each in parts}
+    entries = levels.calls_before_promotion(first, place[0], all_lines, weights[first])
+    may_wait = weights[first].total > 0 and levels.returns_often(parts, place, entries)
+    # A later call may be long, and LLVM's passes may make a tight loop many times faster.
+    urgent = [each for each in parts if careful[each] == 2 and weights[each].has_tight_loop]
+    is_quick = {
+        each: not each.function.is_comparer and (is_hurried or (may_wait and each not in urgent))
+        for each in parts
+    }
     sizes = modules[first].lines, weights[first]
-    if careful[first] and not first.link and levels.is_made_quickly(task, first, place, *sizes):
+    if first.link:
+        old = first.link.variant  # If it is quick, all its callers still await their promotion.
+        is_quick[first] |= old is not None and old.is_quick
+    elif careful[first] and levels.is_mostly_generic(task, first, *sizes):
         is_quick[first], careful[first] = True, int(weights[first].total > 0)
+        may_wait = True
     task.drop_graphs()  # LLVM can then use their memory.
     codes = {each: MachineCode(modules[each].text, careful[each], is_quick[each]) for each in parts}
     release_memory(all_lines * (not is_hurried))
@@ -78,7 +89,7 @@ def generate(
         made.weights, made.parallel_loops = weights[part], loops[part]
         if code.level < careful[part]:
             made.keep_text(modules[part].text, careful[part])
-    variants[0].entries_to_wait = levels.calls_before_promotion(first, place[0], *sizes)
+    variants[0].entries_to_wait = entries * (may_wait or is_hurried)
     return variants
 
 
@@ -87,7 +98,7 @@ class Variant:
 
     weights: Weights
     parallel_loops: list[LoopSite]
-    entries_to_wait: int  # for promotion
+    entries_to_wait: int  # for promotion, or zero if they may never come
     _awaited: tuple[bytes, int] | None = None  # its text, and the level that it is to have
 
     def __init__(
@@ -122,14 +133,17 @@ class Variant:
     def keep_text(self, text: str, level: int) -> None:
         self._awaited = zlib.compress(text.encode(), 1), level
 
+    @property
+    def is_quick(self) -> bool:
+        return self._awaited is not None
+
     def with_quick_code(self) -> list[Variant]:
         """Those that await promotion, of this one and the helpers that it leads to."""
         helpers = (each.variant for each in links.reached(self.calls))
-        return [each for each in dict.fromkeys([*helpers, self]) if each and each._awaited]
+        return [each for each in dict.fromkeys([*helpers, self]) if each and each.is_quick]
 
     def await_promotion(self) -> None:
-        if self.with_quick_code():
-            _runtime.set_code(self.address, self.code.address, self.entries_to_wait)
+        _runtime.set_code(self.address, self.code.address, self.entries_to_wait)
 
     def promote(self) -> None:
         """Gives those the careful code generator's code. A call may still be in the old."""

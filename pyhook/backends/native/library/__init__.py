@@ -19,7 +19,7 @@ _MODULES = (
     "attribute_stores", "instance_dicts", "dicts", "sets", "consumers", "lists", "deques",
     "mapping", "buffers", "patterns", "int_subclasses", "regexes", "caches", "imports", "locks",
     "ordered_dicts", "base_methods", "wide_ints", "weak_references", "nested_generators",
-    "adaptors", "wrong_types", "dates", "copies", "direct", "pure",
+    "adaptors", "wrong_types", "inherited_operators", "dates", "copies", "direct", "pure",
 )  # fmt: skip
 registry.RANKS |= {f"{__name__}.{name}": rank for rank, name in enumerate(_MODULES)}
 

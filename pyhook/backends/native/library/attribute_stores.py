@@ -6,6 +6,8 @@ import sys
 import types
 from typing import Any
 
+from pyhook.compiler import class_lookup
+
 from .._runtime import attribute_place
 from ..ir.graph import NAMES, NAMESPACES, STRUCTURE, TABLES, VALUES, Op, named
 from ..specialise import boxing, classes, references
@@ -14,7 +16,7 @@ from ..specialise.classes import ELSEWHERE, NO_PLACE
 from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, number_guess
-from . import calls, containers, owners, slots
+from . import calls, containers, inherited, owners, slots
 from .attributes import PLAIN, all_use, find_slot, text_of, through_property
 
 
@@ -37,6 +39,8 @@ def _store(b: Builder, owner: Value, name: str, value: Value, access: str) -> Va
         return None
     memory = named(name)
     if slot.may_be_in_dict:  # A dict counts its values, so this fills no empty place.
+        if b.frame.script.code.co_name == "__init__" or b.has_ever_failed("unset"):
+            return None
         old = b.load("ptr", slot.address, 0, STRUCTURE | memory)
         b.check(b.binary("icmp ne", old, 0), "unset")
         slots.store(b, slot.address, value, memory | VALUES, memory | VALUES)
@@ -53,6 +57,15 @@ def _store_in_place(b: Builder, value: Value, owner: Value) -> Value | None:
 @instruction("STORE_ATTR")
 def _set_property(b: Builder, value: Value, owner: Value) -> Any:
     return through_property(b, "fset", "__setattr__", owner, value)
+
+
+@instruction("STORE_ATTR")
+def _set_inherited_property(b: Builder, value: Value, owner: Value) -> Any:
+    if inherited.lookup(b, owner, "__setattr__") is not class_lookup(object, "__setattr__"):
+        return None
+    if type(found := inherited.lookup(b, owner, b.step.value)) is not property:
+        return None
+    return calls.inline(b, owners.function_in(b, found, "fset"), [owner, value])
 
 
 @instruction("STORE_ATTR")

@@ -110,7 +110,10 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
         value = owner.children()[form.names.index(name)] if is_set else None
         # Its guesses may be those of a container that holds other things elsewhere.
         return as_seen(b, value) if value and b.step.name == "LOAD_ATTR" else value
+    has_default = any(each is not MISSING for each in owners.held(owner, name))
     if type(owner) is not Boxed or not (slot := find_slot(b, owner, name, "__getattribute__")):
+        return None
+    if has_default and slot.inline_index.known != -1 and b.has_ever_failed("unset"):
         return None
     address, memory = slot.address, STRUCTURE | named(name)
     return b.stored(

@@ -107,6 +107,15 @@ def _length_of_text(b: Builder, text: Value, /) -> Value | None:
     return b.integer(b.load("i64", _any_text(b, text, "__len__"), "str.size"))
 
 
+@instruction("CONVERT_STR")
+@function(str)
+def _as_exact_text(b: Builder, text: Value, /) -> Value | None:
+    if not _is_subclass_of_str(text):
+        return None
+    operands = containers.calling(b, str, _any_text(b, text, "__str__"))
+    return containers.make(b, str, (), "call_builtin", *operands)
+
+
 @instruction("CONTAINS_OP")
 def _has_part(b: Builder, part: Value, text: Value) -> Value | None:
     if not _is_subclass_of_str(text) or class_guess(part) is not str:

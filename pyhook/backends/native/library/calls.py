@@ -139,9 +139,11 @@ def dispatch(b: Builder, callee: Value, given: list[Value], named: dict[str, Val
         method = b.constant(callee.detail) if callee.detail else method
         return dispatch(b, method, [owner, *given], named)
     guess = sole_guess(callee)
+    has_deferred = any(isinstance(each, Deferred) for each in (*given, *named.values()))
+    if inherited.classes_of(callee) and not has_deferred:
+        return special(b, "__call__", callee, *given, named=named)
     if guess is None or type(callee) not in (Boxed, Virtual):
         return None
-    has_deferred = any(isinstance(each, Deferred) for each in (*given, *named.values()))
     if type(callee) is not Boxed:
         is_function = is_virtual(callee, "function")
         if has_deferred:
@@ -373,7 +375,7 @@ def _is_inlined(b: Builder, script: Script, has_virtual: bool) -> bool:
         return size <= _WITH_VIRTUAL_ARGUMENTS
     if _dispatches(script) and _dispatches(b.frame.script):  # The copies would multiply.
         return False
-    return size <= _SMALL and task.inlined_sizes.get(script, 0) <= 2 * _SMALL
+    return size <= _SMALL and task.feedback.inlined_sizes.get(script, 0) <= 2 * _SMALL
 
 
 def _is_called_natively(b: Builder, script: Script) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 import types
 from typing import Any
 
@@ -51,6 +52,7 @@ _MICROSECONDS = {
     "days": 86_400 * 10**6, "seconds": 10**6, "microseconds": 1, "milliseconds": 1000,
     "minutes": 60 * 10**6, "hours": 3600 * 10**6, "weeks": 7 * 86_400 * 10**6,
 }  # fmt: skip
+_PLAIN = re.compile(r"[<>^]?\d{0,2},?(\.\d\d?)?[efg%]?", re.ASCII)
 _UNARY = {"UNARY_NEGATIVE": operator.neg, "TO_BOOL": operator.truth}
 
 
@@ -134,6 +136,26 @@ def _unary(b: Builder, value: Value) -> Value | None:
     callee = _UNARY.get(b.step.name, operator.truth)  # A jump uses the rules of TO_BOOL.
     b.profiled = b.profile()
     return _call(b, callee, bool if callee is operator.truth else None, value)
+
+
+@function(min, max, round)
+def _of_two(b: Builder, first: Value, second: Value, /) -> Value | None:
+    return _call(b, b.callee, None, first, second)
+
+
+@instruction("CONVERT_STR")
+def _in_text(b: Builder, value: Value) -> Value | None:
+    return _call(b, str, str, value)
+
+
+@instruction("FORMAT")
+@function(format)
+def _format(b: Builder, value: Value, layout: Value | None = None, /) -> Value | None:
+    """For other layouts, CPython may turn to a module that is written in Python."""
+    known = getattr(layout, "constant", None) if layout else ""
+    if _kind_among(value) != DECIMAL or type(known) is not str or not _PLAIN.fullmatch(known):
+        return None
+    return direct.call(b, format, Terms(DECIMAL, STR, str), [value, b.constant(known)])
 
 
 @function(abs, float, int, str)

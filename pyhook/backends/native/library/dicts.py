@@ -208,6 +208,12 @@ def _delete_item(b: Builder, table: Value, key: Value) -> Value:
     return NULL
 
 
+@function(dict.__delitem__)
+def _delete_in_base(b: Builder, table: Value, key: Value, /) -> Value:
+    _pop(b, table, key)
+    return b.constant(None)
+
+
 @function(dict.popitem)
 def _pop_last(b: Builder, table: Value, /) -> Value:
     operands = calling(b, dict.popitem, pointer_to(b, table, dict))

@@ -141,7 +141,8 @@ def _word_class(b: Builder, terms: Terms) -> Any:
         return terms.result
     seen = [each.cls for each in b.profiled if each.example is MISSING]
     is_small = seen == [int] and len(b.profiled) == 1 if b.profiled else terms.result is int
-    return int if is_small and not terms.writes and not b.has_failed("word") else None
+    may_fail = b.has_failed("word") or b.task.raises_at(b.site)  # An error would look like that.
+    return int if is_small and not terms.writes and not may_fail else None
 
 
 def _object(b: Builder, terms: Terms, pointer: Any) -> Boxed:

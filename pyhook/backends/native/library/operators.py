@@ -41,7 +41,7 @@ PLAIN_BUILTINS = (
     frozenset,
     range,
 )
-_REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
+REFLECTED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 
 
 def _classes(b: Builder, value: Value) -> list[type]:
@@ -55,7 +55,7 @@ def _classes(b: Builder, value: Value) -> list[type]:
     return found
 
 
-def _exact(b: Builder, value: Value) -> type:
+def exact_class(b: Builder, value: Value) -> type:
     if sole_guess(value) is None or len(guesses_for(value)) > 1:
         raise Unsupported
     return _classes(b, value)[0]
@@ -97,7 +97,7 @@ def _is_no_sequence(cls: type) -> bool:
 def _binary(b: Builder, left: Value, right: Value) -> Any:
     if not _is_instance(left) and not _is_instance(right):
         return None
-    symbol, one, other = b.step.value, _exact(b, left), _exact(b, right)
+    symbol, one, other = b.step.value, exact_class(b, left), exact_class(b, right)
     name = BINARY[symbol.removesuffix("=")]
     # Beside another class, a named tuple could still be joined or repeated as a sequence.
     others = {one, other}.difference(_NUMBERS)
@@ -129,12 +129,12 @@ def _compare(b: Builder, left: Value, right: Value) -> Any:
     if name in ("eq", "ne") and all(all_inherit(b, x, "__eq__", "__ne__") for x in (left, right)):
         same = same_object(b, left, right)
         return b.boolean(same if name == "eq" else b.negate(same))
-    one, other = _exact(b, left), _exact(b, right)
+    one, other = exact_class(b, left), exact_class(b, right)
     # A builtin's name in an error may be another than its `__name__`.
     is_named_plainly = is_mutable(other) or other.__module__ == "builtins"
     if not is_mutable(one) or not is_named_plainly:
         return None
-    reflected, attempts = f"__{_REFLECTED[name]}__", ((f"__{_REFLECTED[name]}__", True),)
+    reflected, attempts = f"__{REFLECTED[name]}__", ((f"__{REFLECTED[name]}__", True),)
     if _goes_first(b, other, one):
         if name in ("eq", "ne") or not classes.inherits(b, other, object, reflected):
             rest = b.constant((symbol, ((f"__{name}__", False),)))
@@ -231,7 +231,7 @@ def _truth_by_method(b: Builder, value: Value, /) -> Any:
     if inherited.classes_of(value):
         method = inherited.lookup(b, value, "__bool__")
     elif _is_instance(value):
-        method = classes.lookup(b, _exact(b, value), "__bool__")
+        method = classes.lookup(b, exact_class(b, value), "__bool__")
     else:
         return None
     if method is not MISSING:

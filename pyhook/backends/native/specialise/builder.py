@@ -134,6 +134,10 @@ class Builder(Emitter):
     def has_failed(self, reason: str) -> bool:
         return (self.site, reason) in self.task.feedback.failed
 
+    def has_ever_failed(self, reason: str) -> bool:
+        """Anywhere in this function. Otherwise each of several like steps could cost a compile."""
+        return (self.site[0], reason) in self.task.feedback.failed
+
     def anchor(self) -> FrameState:
         state = self.state
         if state.anchor is None:
@@ -409,8 +413,7 @@ class Builder(Emitter):
     def _unbox(self, pointer: Op, number: Number, reason: str) -> Scalar:
         if number.family == "b":
             return Scalar(number, self.binary("icmp eq", pointer, self.object(number.cls(True))))
-        script = self.site[0]
-        is_short = self.task.runs(script)[0] and (script, "digits") not in self.task.feedback.failed
+        is_short = self.task.runs(self.site[0])[0] and not self.has_ever_failed("digits")
         if number is INT and is_short and not self.has_failed("digits"):
             return self.integer(
                 self.exiting(self.emit("unbox_int", "i64", pointer, detail="short"), "digits")
@@ -457,7 +460,7 @@ class Builder(Emitter):
 
     def plain_number(self, value: Boxed) -> Value | None:
         """It without its box, unless the function has met a NaN, which may come here too."""
-        if (self.site[0], "NaN") in self.task.feedback.failed:
+        if self.has_ever_failed("NaN"):
             return None
         return self.attempt(lambda: self.without_identity(self.any_number(value)))  # type: ignore[no-any-return]
 

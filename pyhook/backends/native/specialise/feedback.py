@@ -20,6 +20,7 @@ class Feedback:
         self._changed_at: dict[int, int] = {}
         self.compiled_apart: set[Any] = set()  # scripts that run long, and whose code is large
         self.framed: set[Any] = set()  # scripts that need a frame, and so cannot be called natively
+        self.inlined_sizes: dict[Any, int] = {}  # of scripts in steps, with their own helpers
         self.links: dict[Any, Any] = {}  # by script, the newest of each compiled helper
         self.has_named_infinity = False
         self.stored_globals: set[str] = set()

@@ -14,21 +14,52 @@ from .._runtime import lazy_gain
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from . import boxing, catching, frames, references
 from .builder import Builder
+from .guesses import is_mutable
 from .shapes import Describer, snapshot
 from .state import CURRENT, EMPTY
-from .values import NULL, Boxed, Union, Value, Virtual, has_iterator, options_of
+from .values import NULL, Boxed, Union, Value, Virtual, guesses_for, has_iterator, options_of
 
 _MOST_LOST = 200_000  # Callees may have generic forms only until their next compile.
+_MOST_COMPUTED = 0.9  # of the runs of a step
+_CALLS = "CALL", "CALL_FUNCTION_EX"
+_SPECIAL = {
+    **dict.fromkeys(_CALLS, ("__init__", "__call__")),
+    "BINARY_SUBSCR": ("__getitem__",),
+    "STORE_SUBSCR": ("__setitem__",),
+}
 
 
-def are_enough(b: Builder) -> bool:
-    """Frames that are there already cost little to keep up to date."""
-    state = b.state
-    if b.frame.pushed == CURRENT or state.has_temporaries or state.displaced or catching.apart(b):
+def _is_special(b: Builder) -> bool:
+    """Whether the step is likely to be no more than a call of such a method, or of a property."""
+    (script, index), name = b.site, b.step.name
+    if (callee := b.task.reached_from_c(b.site)) is None:
         return False
-    is_call = b.step.name in ("CALL", "CALL_FUNCTION_EX") and b.task.calls_python(b.site)
-    is_call = is_call and lazy_gain(b.site[0].address, b.site[1]) > -_MOST_LOST
-    return is_call and not b.has_failed("frames") and not b.task.raises_at(b.site)
+    if name in ("LOAD_ATTR", "STORE_ATTR"):
+        is_usual = script.computes(index) > _MOST_COMPUTED * b.task.runs(script)[index]
+        return is_usual and not callee.code.co_name.startswith("__")
+    if name in _CALLS:  # A builtin may reach any method.
+        seen = guesses_for(b.operands[b.operands[0] is NULL])
+        classes = (x.example if type(x.example) is type else x.cls for x in seen)
+        if not all(map(is_mutable, classes)):
+            return False
+    return callee.code.co_name in _SPECIAL.get(name, ())
+
+
+def routine_for(b: Builder) -> str | None:
+    """None if the step is to have real frames."""
+    state = b.state
+    if state.has_temporaries or state.displaced or catching.apart(b):
+        return None
+    if b.step.name in _CALLS and b.task.calls_python(b.site):
+        if b.frame.pushed == CURRENT:  # It costs little to keep up to date.
+            return None
+        routine = "call_with_lazy_frames"
+    elif _is_special(b):  # This also spares CPython's own way to the method.
+        routine = "special_with_lazy_frames"
+    else:
+        return None
+    is_lost = lazy_gain(b.site[0].address, b.site[1]) <= -_MOST_LOST or b.has_failed("frames")
+    return None if is_lost or b.task.raises_at(b.site) else routine
 
 
 def _lend_operands(b: Builder) -> list[Op]:
@@ -71,7 +102,7 @@ def _describe(b: Builder) -> tuple[Op, list[Op]]:
     return b.leaf("table", "ptr", place), list(describer.words)
 
 
-def call(b: Builder) -> Op:
+def call(b: Builder, routine: str) -> Op:
     """Gives the result, which the state owns."""
     frames.require_frames(b)
     b.before_effect(0)
@@ -80,7 +111,7 @@ def call(b: Builder) -> Op:
     displaced, b.state.displaced = b.state.displaced, []
     description, words = _describe(b)
     given = b.step_address(b.frame), operands, description, b.buffer(*words)
-    result = b.call("call_with_lazy_frames", "ptr", b.run, *given, writes=EVERYTHING)
+    result = b.call(routine, "ptr", b.run, *given, writes=EVERYTHING)
     check = b.emit("check", "void", b.binary("icmp ne", result, 0), writes=FRAMES)
     check.check, check.state = Check(b.site, "frames"), snapshot(b.state)
     b.state.displaced = displaced

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from types import CodeType
 from typing import Any
 
-from .._runtime import OFFSETS, first_step, python_calls
+from .._runtime import OFFSETS, calls_from_c, first_step, python_calls
 from ..frontend.script import Script
 from .feedback import Feedback
 from .guesses import Guess
@@ -68,6 +68,7 @@ class Task:
         self._runs: dict[Script, Sequence[int]] = {}
         self._sizes: dict[Script, int] = {}
         self._callees: dict[Script, dict[int, Script]] = {}
+        self._reached: dict[Script, dict[int, Script]] = {}
         self.catching: dict[tuple[Script, int], bool] = {}  # for generic forms under a handler
         self.raising: dict[Script, bool] = {}  # for scripts with cold steps
         self.table = Table()
@@ -76,7 +77,6 @@ class Task:
         self.liveness: dict[Script, list[int]] = {}
         self.facts: dict[int, tuple[list[Any], int]] = {}  # for each class, with its record
         self.places: dict[int, tuple[dict[str, int], int]] = {}  # the same for each namespace
-        self.inlined_sizes: dict[Script, int] = {}  # in steps, with their own helpers
         self.called = 0  # steps of the helpers
         self.builders: list[Any] = []  # whose graphs are still whole
         self.start_pass()
@@ -92,6 +92,13 @@ class Task:
         if script not in self._callees:
             self._callees[script] = python_calls(script.address)
         return index in self._callees[script]
+
+    def reached_from_c(self, site: tuple[Script, int]) -> Script | None:
+        """The last function that C code has called for the step."""
+        script, index = site
+        if script not in self._reached:
+            self._reached[script] = calls_from_c(script.address)
+        return self._reached[script].get(index)
 
     def raises_at(self, site: tuple[Script, int]) -> bool:
         if site not in self.catching:

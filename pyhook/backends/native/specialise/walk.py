@@ -271,10 +271,10 @@ class Walk:
         b.task.generic_steps += 1
         b.task.array_steps += any(each.cls.__name__ == "ndarray" for each in expected)
         b.task.makes_calls = True
-        if lazy_frames.are_enough(b):
+        if routine := lazy_frames.routine_for(b):
             b.task.lazy_sites.add(b.site)
-            result, b.profiled = lazy_frames.call(b), b.profile()
-            b.state.push(b.boxed(result, expected, 0))
+            result, b.profiled = lazy_frames.call(b, routine), b.profile()
+            b.state.push(*[b.boxed(result, expected, 0)][: step.pushes])
             return result
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
         if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
@@ -332,7 +332,9 @@ class Walk:
         walk = Walk(b, (*self._path, index, call.script))
         generic_steps, inlined = b.task.generic_steps, b.inlined
         walk.run(call.inner)
-        b.task.inlined_sizes[call.script] = b.inlined - inlined + b.task.size_of(call.script)
+        if b.task.runs(call.script)[0]:
+            size = b.inlined - inlined + b.task.size_of(call.script)
+            b.task.feedback.inlined_sizes[call.script] = size
         is_generic = b.task.generic_steps - generic_steps > _MOST_GENERIC_STEPS
         if is_generic and not call.script.steps[0].reaches_loop:
             b.task.generic_helpers.add(call.script)
