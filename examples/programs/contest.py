@@ -61,6 +61,7 @@ class Contest:
         ours, start, calls = self.ours, time.process_time(), 0
         while True:
             before, best = pyhook.stats(ours.function), ours.best
+            spent = pyhook.explain(ours.function).compile_seconds
             times = ours.run_for(self._effort.warm_up / 4, calls=2)
             times.append(ours.run(check=True))
             after, elapsed = pyhook.stats(ours.function), time.process_time() - start
@@ -69,7 +70,8 @@ class Contest:
             decided = after.hits - before.hits == len(times) or calls >= TRIAL_CALLS
             # Calls far slower than before are being interpreted until the next compile.
             level = 0.97 * best < min(times) < 3 * best
-            settled = decided and level and after.compiles == before.compiles
+            is_quiet = pyhook.explain(ours.function).compile_seconds == spent
+            settled = decided and level and is_quiet and after.compiles == before.compiles
             if elapsed > (self._effort.warm_up if settled else LONGEST_WARM_UP):
                 return
 

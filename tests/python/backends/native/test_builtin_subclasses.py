@@ -147,3 +147,33 @@ def test_a_text_that_gains_its_own_getitem_is_seen(monkeypatch):
 def test_a_subclass_of_tuple_with_no_constructor():
     fast = assert_typed(lambda x: Pair((x, [x])), 1)
     assert_agrees(fast, float("nan"), is_exact=True)
+
+
+@pytest.mark.parametrize("formula", ["str(x)", "f'{x!s}'"])
+def test_the_exact_text_of_a_subclass(formula, monkeypatch):
+    function = eval(f"lambda xs: [(type(y := {formula}), y) for x in xs]")
+    texts = [Text("ab"), Text(""), Text("\u2019")] * 4
+    fast = assert_typed(function, texts)
+    monkeypatch.setattr(Text, "__str__", lambda _: Text("other"), raising=False)
+    assert assert_agrees(fast, texts)[0][1] == "other"
+
+
+class Counting(dict):
+    deleted = 0
+
+    def __delitem__(self, key):
+        super().__delitem__(key)
+        self.deleted += 1
+
+
+def test_a_dict_that_deletes_through_its_base():
+    def run(table, keys):
+        for key in keys:
+            del table[key]
+        return table.deleted
+
+    table = Counting.fromkeys(range(30))
+    table.deleted = 0
+    fast = assert_typed(run, table, list(range(20)))
+    for keys in [3, 3], [(1, 2)], [[]]:
+        assert_agrees(fast, table, keys)

@@ -76,3 +76,24 @@ def test_decimals_follow_the_context():
         with pytest.raises(decimal.Inexact):
             fast(Decimal(100), Decimal("0.07"))
     assert_agrees(fast, Decimal(100), 0.07)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "min(x, y)",
+        "max(x, 3)",
+        "round(x, 2)",
+        "f'{x!s}'",
+        "f'{x}'",
+        "f'{x:>9,.2f}'",
+        "format(x, '%')",
+    ],
+)
+def test_builtins_on_a_decimal(formula):
+    function = eval(f"lambda x, y: [{formula} for _ in 'ab']")
+    fast = assert_typed(function, Decimal("1234.565"), Decimal(7))
+    for x in *map(Decimal, ["-0", "7.0", "1e40", "Infinity"]), 2.5, "text", None:
+        assert_agrees(fast, x, Decimal(7), is_exact=True)
+    with decimal.localcontext(rounding=decimal.ROUND_DOWN, capitals=0):
+        assert_agrees(fast, Decimal("1.239e-9"), Decimal(7), is_exact=True)

@@ -80,3 +80,31 @@ def test_a_long_call_of_another_package_is_looked_into_without_many_calls(monkey
     for _ in range(3):
         assert fast(text) == measure(text)
     assert unit._known_script(textwrap.wrap.__code__) is not None
+
+
+def lengths(words):
+    return [len(each) + 1 for each in words]
+
+
+def test_short_calls_get_quick_code_and_then_careful_code():
+    words = ["a", "bc"] * 20
+    _, unit = unit_of(lengths, words, profiles_first=True)
+    while (unit.script, -1) not in unit.installed:
+        unit.kernel(words)
+    variant = unit.installed[unit.script, -1]
+    assert variant.is_quick and variant.code.level == 0
+    for _ in range(variant.entries_to_wait + 1):
+        result = unit.kernel(words)
+    assert not variant.is_quick and variant.code.level > 0
+    assert result == lengths(words)
+
+
+def test_the_time_of_later_compiles_is_reported():
+    words = ["a", "bc"] * 20
+    fast, unit = unit_of(lengths, words, profiles_first=True)
+    before = pyhook.explain(fast).compile_seconds
+    while not unit.variants:
+        unit.kernel(words)
+    found = pyhook.explain(fast)
+    assert found.compile_seconds == pytest.approx(before + unit.compile_seconds)
+    assert found.compile_seconds > before and "later_compile_seconds" not in found.notes

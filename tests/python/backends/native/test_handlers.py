@@ -111,6 +111,25 @@ def test_an_exception_that_becomes_common_is_compiled_in():
     assert_stays_compiled(profiled(from_a_helper, ["1", "2"] * 12), WORDS)
 
 
+@pytest.mark.parametrize("cause", [None, OSError(), OSError, 3])
+@pytest.mark.parametrize("wanted", [(OSError, KeyError, TypeError), (), (KeyError, 3), ((),)])
+def test_each_kind_of_cause_and_of_tuple_of_classes(cause, wanted):
+    def run(words, cause, wanted):
+        seen = []
+        for word in words:
+            try:
+                try:
+                    int(word)
+                except ValueError:
+                    raise KeyError(word) from cause
+            except wanted as error:
+                seen.append(repr((error.__cause__, error.__context__, error.__suppress_context__)))
+        return seen
+
+    fast = profiled(run, WORDS, None, (OSError, KeyError))
+    assert_agrees(fast, WORDS, cause, wanted)
+
+
 class Logged:
     def __init__(self, log, name):
         self.log, self.name = log, name

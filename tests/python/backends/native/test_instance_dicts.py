@@ -3,7 +3,7 @@
 import enum
 
 import pytest
-from native_checks import assert_agrees, assert_typed, profiled
+from native_checks import assert_agrees, assert_stays_compiled, assert_typed, exits, profiled
 
 
 class Record:
@@ -91,3 +91,23 @@ def test_a_descriptor_is_asked_through_its_class(metaclass):
 def test_members_of_the_standard_librarys_own_enumerations():
     cls = enum.FlagBoundary
     assert profiled(lambda: (cls.KEEP, cls.STRICT.value))() == (cls.KEEP, "strict")
+
+
+def test_attributes_that_come_to_be_left_to_the_class_cost_few_compiles():
+    names = [f"a{n}" for n in range(8)]
+    options = type("Options", (), {**dict.fromkeys(names, 0), "__deepcopy__": lambda x, _: x})
+    total = eval(f"lambda xs: [{' + '.join(f'x.{each}' for each in names)} for x in xs]")
+
+    def with_own(count):
+        made = options()
+        for name in names[:count]:
+            setattr(made, name, 1)
+        return [made] * 20
+
+    fast = profiled(total, with_own(8))
+    (unit,) = (unit for backend in fast.backends for unit in backend.units)
+    before = len(unit.variants)
+    for count in range(7, -1, -1):
+        assert_stays_compiled(fast, with_own(count))
+    assert "does not have an attribute of its own" in exits(fast)
+    assert len(unit.variants) - before <= 3
