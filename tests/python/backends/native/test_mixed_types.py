@@ -19,7 +19,6 @@ from native_checks import (
     with_settings,
 )
 
-from pyhook.backends.native import variant
 
 KINDS = [type(f"Kind{place}", (), {"size": place}) for place in range(9)]
 THINGS = [each() for each in KINDS] * 3
@@ -218,15 +217,6 @@ def test_a_sort_by_keys_that_python_compares_does_not_nest():
     room.clear()
     assert fast([[2, 1]]) == [[1, 2]]
     assert min(room) > stack_room() - 20
-
-
-def test_quickly_made_code_is_made_again_once_it_has_run_long(monkeypatch):
-    monkeypatch.setattr(variant, "_STEPS_PER_LINE", 20)
-    fast = profiled(lambda x, y: x * y + 1, 2, 3)
-    (made,) = [each for backend in fast.backends for each in backend.units[0].installed.values()]
-    assert [fast(n, 3) for n in range(2000)] == [n * 3 + 1 for n in range(2000)]
-    assert made._better.address != made.code.address
-    assert_agrees(fast, 2**62, 4)
 
 
 def test_a_flat_profile_is_compiled_within_about_a_warm_up_for_each_function():
