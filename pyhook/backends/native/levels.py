@@ -9,6 +9,7 @@ from .entries import Part
 from .frontend.script import Script
 from .ir.analysis import Flow, longest_chain
 from .ir.graph import DATA, STRUCTURE
+from .specialise.links import Link
 from .specialise.task import Task
 
 # LLVM takes long over a large module, and gains little if generic forms make up much of it.
@@ -43,7 +44,8 @@ def returns_often(parts: list[Part], place: tuple[Script, int], entries: int) ->
     Quick code takes a sixth of the time to make. Much of it is retired or seldom runs.
     """
     script, index = place
-    is_recursive = any(script in each.scripts for each in (*parts[1:], *economy.called(parts)))
+    helpers: list[Part | Link] = [*parts[1:], *economy.called(parts)]
+    is_recursive = any(script in each.scripts for each in helpers)
     is_repeated = economy.entries_of(script) > (_MANY_CALLS if index >= 0 else 0)
     return entries > _MANY_CALLS and is_repeated and not is_recursive
 

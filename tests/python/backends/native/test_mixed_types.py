@@ -19,7 +19,6 @@ from native_checks import (
     with_settings,
 )
 
-
 KINDS = [type(f"Kind{place}", (), {"size": place}) for place in range(9)]
 THINGS = [each() for each in KINDS] * 3
 Pair = collections.namedtuple("Pair", "left right")
