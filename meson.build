@@ -184,6 +184,7 @@ python.extension_module(
     'src/native/generic/operators.cpp',
     'src/native/generic/variables.cpp',
     'src/native/globals.cpp',
+    'src/native/instance_checks.cpp',
     'src/native/iterators.cpp',
     'src/native/kernel.cpp',
     'src/native/lazy_arrays.cpp',

@@ -352,6 +352,11 @@ PyObject* usual_name(PyObject* text) noexcept {
   return kept;
 }
 
+bool asks_class_first(PyTypeObject* type) noexcept {
+  return looks_up_plainly(type) || type == &PyMethod_Type ||
+         (has_flag(type, Py_TPFLAGS_TYPE_SUBCLASS) && looks_up_as_class(type));
+}
+
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
   return in_dict(dict, cache->name).value;
 }

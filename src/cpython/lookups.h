@@ -37,6 +37,10 @@ inline NameCache single_use_cache(PyObject* name) noexcept {
 // know it by its address. It lasts until the next call.
 PyObject* usual_name(PyObject* text) noexcept;
 
+// Whether its instances are sure to find a data descriptor of their class, before any hook is
+// asked.
+bool asks_class_first(PyTypeObject* type) noexcept;
+
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
 PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
 PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept;

@@ -151,6 +151,9 @@ bool has_plain_items(PyObject* source, Use use) noexcept;
 // Whether running through it can neither raise nor run Python, given these pins.
 bool may_run_through(PyObject* source, Pins& pins) noexcept;
 
+// The iterator of a method wrapper that is its own type's `__next__`, borrowed.
+PyObject* behind_next(PyObject* wrapper) noexcept;
+
 // Takes `dict.keys` or its kin, or None for a set; the table; its size; the position; and the
 // count of items left. Gives the real iterator.
 PyObject* resume_iterator(PyObject* module, PyObject* arguments) noexcept;

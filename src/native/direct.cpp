@@ -30,7 +30,7 @@ enum Kind : std::uint16_t {
   kAny = 1U << 10U,
   kTable = 1U << 11U,  // a short dict, whose keys and values are of the same kinds
   kComplex = 1U << 12U,
-  kSubStr = 1U << 13U,  // any subclass of `str`, for a method that only reads its characters
+  kSubStr = 1U << 13U,  // a subclass of `str` that is no index, if only its characters are read
   kDate = 1U << 14U,
   kDecimal = 1U << 15U,
 };
@@ -95,7 +95,7 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
   }
   if (type == &PyDict_Type && has(kTable)) {
     const auto is_fit = [kinds](PyObject* key, PyObject* value) {
-      return is_of(key, kinds & kInt) && is_of(value, kinds & ~unsigned{kTable});
+      return is_of(key, kinds & (kInt | kStr)) && is_of(value, kinds & ~unsigned{kTable});
     };
     return PyDict_GET_SIZE(object) <= kShortTable && all_in_dict(object, is_fit);
   }
@@ -106,7 +106,7 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
   }
   return (type == &PyFloat_Type && has(kFloat)) || (object == Py_None && has(kNone)) ||
          (type == &PyType_Type && has(kClass)) || (type == &PyComplex_Type && has(kComplex)) ||
-         (PyUnicode_Check(object) && has(kSubStr)) ||
+         (PyUnicode_Check(object) && has(kSubStr) && PyIndex_Check(object) == 0) ||
          (has(kDecimal) && cpython::is_decimal(object)) ||
          (has(kDate) && cpython::is_plain_date(object));
 }

@@ -2,6 +2,7 @@
 
 #include "cpython/generators.h"
 #include "native/calls.h"
+#include "native/containers.h"
 #include "native/objects.h"
 
 namespace pyhook::native {
@@ -244,12 +245,22 @@ PyObject* resume_by_call(Run& run, Script*& last, const Call& call) noexcept {
     const bool has_ended = item == nullptr && PyErr_Occurred() == nullptr;
     return has_ended ? Ref::borrow(call.arguments[1]).release() : item;
   }
-  PyObject* const sent = is_next ? Py_None : call.arguments[1];
-  PyObject* const item = next_or_stop(run, last, call.arguments[0], sent);
+  return send_by_call(run, last, call.arguments[0], is_next ? Py_None : call.arguments[1]);
+}
+
+PyObject* send_by_call(Run& run, Script*& last, PyObject* generator, PyObject* sent) noexcept {
+  PyObject* const item = next_or_stop(run, last, generator, sent);
   if (item == nullptr && PyErr_Occurred() == nullptr) {
     PyErr_SetNone(PyExc_StopIteration);
   }
   return item;
+}
+
+PyObject* generator_behind(PyObject* callable) noexcept {
+  static const PyTypeObject* const wrapper =
+      Py_TYPE(Ref::steal(or_abort(PyObject_GetAttrString(Py_None, "__repr__"))).get());
+  PyObject* const iterator = Py_TYPE(callable) == wrapper ? behind_next(callable) : nullptr;
+  return iterator != nullptr && PyGen_CheckExact(iterator) ? iterator : nullptr;
 }
 
 PyObject* generator_state(PyObject* /*module*/, PyObject* object) noexcept {

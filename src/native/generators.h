@@ -17,6 +17,10 @@ PyObject* next_or_stop(Run& run, Script*& last, PyObject* generator,
 // Whether the call is `next(generator)`, `next(generator, default)` or `generator.send(value)`.
 bool is_resumption(const Call& call) noexcept;
 PyObject* resume_by_call(Run& run, Script*& last, const Call& call) noexcept;
+// As `generator.send`.
+PyObject* send_by_call(Run& run, Script*& last, PyObject* generator, PyObject* sent) noexcept;
+// The generator of a `generator.__next__`, or null.
+PyObject* generator_behind(PyObject* callable) noexcept;
 
 // For the Python side: its function, its offset and its slots, or None.
 PyObject* generator_state(PyObject* module, PyObject* object) noexcept;

@@ -411,15 +411,6 @@ PyObject* iterate_over_all(Run* run, PyObject* maker, PyObject* sources) noexcep
              : nullptr;
 }
 
-// The iterator of a method wrapper that is its own type's `__next__`, borrowed.
-PyObject* behind_next(PyObject* wrapper) noexcept {
-  const auto* const descriptor = reinterpret_cast<PyWrapperDescrObject*>(field(wrapper, 0));
-  PyObject* const iterator = field(wrapper, 1);
-  const bool is_next =
-      descriptor->d_wrapped == reinterpret_cast<void*>(Py_TYPE(iterator)->tp_iternext);
-  return is_next ? iterator : nullptr;
-}
-
 // These two take the reference to the table.
 PyObject* box_view(Run* run, PyTypeObject* type, PyObject* dict) noexcept {
   run->note_allocation();
@@ -450,6 +441,14 @@ const Routines kRoutines{symbol("box_view", box_view),
                          symbol("iterator_next_or", iterator_next_or)};
 
 }  // namespace
+
+PyObject* behind_next(PyObject* wrapper) noexcept {
+  const auto* const descriptor = reinterpret_cast<PyWrapperDescrObject*>(field(wrapper, 0));
+  PyObject* const iterator = field(wrapper, 1);
+  const bool is_next =
+      descriptor->d_wrapped == reinterpret_cast<void*>(Py_TYPE(iterator)->tp_iternext);
+  return is_next ? iterator : nullptr;
+}
 
 bool may_run_through(PyObject* source, Pins& pins) noexcept {
   return is_container(source) || may_advance(source, pins, kAll);

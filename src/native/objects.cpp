@@ -69,79 +69,6 @@ bool check_class_again(ClassRecord* record) noexcept {
   return true;
 }
 
-// False where an instance may claim another class, as a proxy does.
-bool is_honest(PyTypeObject* type) noexcept {
-  static PyObject* const name = cpython::intern("__class__");
-  static PyObject* const plain = cpython::class_lookup(&PyBaseObject_Type, name);
-  static constinit std::array<unsigned, 512> versions{};  // of those that have been
-  if (type->tp_version_tag != 0 &&
-      versions[type->tp_version_tag % versions.size()] == type->tp_version_tag) [[likely]] {
-    return true;
-  }
-  const bool is_plain =
-      type->tp_getattro == PyObject_GenericGetAttr && cpython::class_lookup(type, name) == plain;
-  if (is_plain) {
-    versions[type->tp_version_tag % versions.size()] = type->tp_version_tag;
-  }
-  return is_plain;
-}
-
-Answer is_instance(PyTypeObject* type, PyTypeObject* wanted) noexcept {
-  const std::span order = elements_of(type->tp_mro);
-  return std::ranges::find(order, as_object(wanted)) != order.end() ? kYes
-         : is_honest(type)                                          ? kNo
-                                                                    : kUnknown;
-}
-
-Word is_plain_instance(PyObject* object, PyTypeObject* wanted) noexcept {
-  return static_cast<Word>(!PyType_Check(object) && PyType_IsSubtype(Py_TYPE(object), wanted) != 0);
-}
-
-// For a class, or a tuple of them, that is known only now.
-Answer is_instance_of_any(PyTypeObject* type, PyObject* wanted) noexcept {
-  const std::span all = PyTuple_CheckExact(wanted) ? elements_of(wanted) : std::span(&wanted, 1);
-  for (PyObject* const each : all) {
-    const Answer found =
-        PyType_CheckExact(each) ? is_instance(type, cpython::as_type(each)) : kUnknown;
-    if (found != kNo) {
-      return found;
-    }
-  }
-  return kNo;
-}
-
-// What `ABCMeta` keeps for each class. The sets hold weak references, and may be null.
-struct AbstractState {
-  PyObject head;
-  PyObject* registry;
-  PyObject* subclasses;
-  PyObject* others;
-  unsigned long long version;  // of the others
-};
-
-bool refers_to(PyObject* set, PyTypeObject* type) noexcept {
-  return set != nullptr && cpython::set_refers_to(set, as_object(type));
-}
-
-// `isinstance` for an abstract base class, if that has been asked about the type before.
-// It never notes a class that is in its registry, but asks its hook first, which may have no say.
-Answer is_registered(PyTypeObject* type, AbstractState* state, PyObject* get_version,
-                     Word has_no_hook) noexcept {
-  const PyTypeObject* const metaclass = Py_TYPE(type);
-  if (!is_honest(type) || metaclass->tp_hash != PyType_Type.tp_hash ||
-      metaclass->tp_richcompare != PyType_Type.tp_richcompare) {
-    return kUnknown;
-  }
-  if (refers_to(state->subclasses, type) ||
-      (has_no_hook != 0 && refers_to(state->registry, type))) {
-    return kYes;
-  }
-  const Ref version = Ref::steal(
-      or_clear(PyCFunction_GET_FUNCTION(get_version)(PyCFunction_GET_SELF(get_version), nullptr)));
-  const bool is_current = version && PyLong_AsUnsignedLongLong(version.get()) == state->version;
-  return is_current && refers_to(state->others, type) ? kNo : kUnknown;
-}
-
 // Of a function or a bound one. Null for anything else.
 PyObject* code_behind(PyObject* callable) noexcept {
   PyObject* const function = PyMethod_Check(callable) ? PyMethod_GET_FUNCTION(callable) : callable;
@@ -337,7 +264,13 @@ PyObject* referent_of(Run* run, PyWeakReference* reference) noexcept {
 
 // For a name that is known only now.
 Word set_attribute(Run* run, PyObject* object, PyObject* name, PyObject* value) noexcept {
-  if (!PyUnicode_CheckExact(name) || PyUnicode_CHECK_INTERNED(name) == 0) {
+  if (!PyUnicode_CheckExact(name)) {
+    return 0;
+  }
+  name = Ref::borrow(name).release();
+  PyUnicode_InternInPlace(&name);  // as `setattr` does
+  const Ref interned = Ref::steal(name);
+  if (PyUnicode_CHECK_INTERNED(name) == 0) {
     return 0;
   }
   cpython::NameCache cache{.name = name};
@@ -360,11 +293,7 @@ const Routines kRoutines{
     symbol("truth_of", truth_of),
     symbol("values_in_dict", cpython::values_in_dict),
     symbol("read_field", read_field),
-    symbol("is_instance", is_instance),
-    symbol("is_instance_of_any", is_instance_of_any),
-    symbol("is_plain_instance", is_plain_instance),
     symbol("lookup_after", lookup_after),
-    symbol("is_registered", is_registered),
     symbol("code_behind", code_behind),
     symbol("is_iterator", is_iterator),
     symbol("get_attribute", get_attribute<true>),

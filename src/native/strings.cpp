@@ -187,7 +187,9 @@ PyObject* text_join(PyObject** parts, Word count) noexcept {
 
 // Of a list or a tuple.
 PyObject* text_join_items(PyObject* separator, PyObject* items) noexcept {
-  return joined(separator, cpython::elements_of(items));
+  const Parts all = cpython::elements_of(items);
+  PyObject* const text = joined(separator, all);
+  return text != nullptr ? text : or_clear(cpython::join_strings(all, separator));
 }
 
 PyObject* text_concatenate(PyObject* left, PyObject* right) noexcept {

@@ -24,7 +24,7 @@ _STEP_SECONDS, _WHOLE_STEP_SECONDS = 10e-9, 40e-9  # the second with its samples
 _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
 # Code with few generic steps ends up much faster, but gains nothing until most is compiled.
 _TYPED_ALLOWANCE, _MOST_GENERIC = 15.0, 0.04
-_MANY_TURNS = 5000
+_MANY_TURNS, _FEW_TURNS = 5000, 8
 _GENERIC_SHARE, _CALL_SHARE = 0.02, 0.015
 
 
@@ -71,14 +71,22 @@ def _framed_sites(task: Task) -> set[tuple[Script, int]]:
     return task.generic_sites.keys() - task.lazy_sites
 
 
+def _goes_on(task: Task, script: Script, index: int) -> bool:
+    """Whether a loop around the step makes more than a few turns, once it has been entered."""
+    runs, steps = task.runs(script), script.steps
+    headers = (each for each in range(1, index + 1) if steps[each].loop_end >= index)
+    has_code = _runtime.seconds_in_loops(script.address) > 0  # Then the profile lacks its turns.
+    return any(has_code or runs[each] > _FEW_TURNS * runs[each - 1] for each in headers)
+
+
 def weigh(task: Task, parts: list[Part], part: Part) -> Weights:
     """A helper's steps count for the way in that calls it."""
 
     def is_busy(loop: Loop) -> bool:
         checks = (op.check for block in loop.blocks for op in block.ops)
-        sites = [each.site for each in checks if each and each.site]
-        turns = max((task.runs(script)[max(index, 0)] for script, index in sites), default=0)
-        return not 0 < turns < _MANY_TURNS
+        sites = {(x.site[0], max(x.site[1], 0)) for x in checks if x and x.site}
+        turns = max((task.runs(script)[index] for script, index in sites), default=0)
+        return not turns or (turns >= _MANY_TURNS and any(_goes_on(task, *x) for x in sites))
 
     def has_tight_loop(each: Part) -> bool:
         return any(_is_tight(loop) and is_busy(loop) for loop in Flow(each.function).loops)

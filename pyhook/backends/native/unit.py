@@ -47,7 +47,8 @@ _CALLS_TO_OBSERVE, _FEW_STEPS, _MANY_STEPS = 310, 2000, 50_000
 _DEEPEST_ADAPTOR = 4
 _WORTH_RESUMING = 1.0  # seconds of the budget
 _DIGIT, _WIDEST_RESULT = 30, 190  # bits of an int with one digit, and of a typed form
-_FAIL_ANYWHERE = ("value", "lookup", "layout", "size", "large")  # not for having been hoisted
+# These do not fail for having been hoisted.
+_FAIL_ANYWHERE = ("value", "lookup", "layout", "storage", "size", "large")
 
 _URGENT = ("observed", "late float", "late warning", "range", "threads")
 

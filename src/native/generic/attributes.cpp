@@ -89,15 +89,11 @@ Outcome delete_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
 }
 
 const Forms kForms{
-      named<load_attribute>("LOAD_ATTR"),
-      named<load_method_form>("LOAD_METHOD"),
-      named<load_special>("LOAD_SPECIAL"),
-      named<bind_manager>("BIND_MANAGER"),
-      named<store_attribute>("STORE_ATTR"),
-      named<delete_attribute>("DELETE_ATTR"),
-      named_special<load_item>("BINARY_SUBSCR"),
-      named_special<store_item>("STORE_SUBSCR"),
-      named<delete_item>("DELETE_SUBSCR"),
+    named<load_attribute>("LOAD_ATTR"),        named<load_method_form>("LOAD_METHOD"),
+    named<load_special>("LOAD_SPECIAL"),       named<bind_manager>("BIND_MANAGER"),
+    named<store_attribute>("STORE_ATTR"),      named<delete_attribute>("DELETE_ATTR"),
+    named_special<load_item>("BINARY_SUBSCR"), named_special<store_item>("STORE_SUBSCR"),
+    named<delete_item>("DELETE_SUBSCR"),
 };
 
 }  // namespace

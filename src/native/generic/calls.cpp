@@ -103,10 +103,10 @@ Outcome set_function_field(Run& /*run*/, Step& step, Top top) noexcept {
 }
 
 const Forms kForms{
-      NamedForm{"CALL", call_form, perform<call_from_compiled>},
-      NamedForm{"CALL_FUNCTION_EX", call_unpacked_form, perform<call_unpacked_from_compiled>},
-      named<make_function_form>("MAKE_FUNCTION"),
-      named<set_function_field>("SET_FUNCTION_FIELD"),
+    NamedForm{"CALL", call_form, perform<call_from_compiled>},
+    NamedForm{"CALL_FUNCTION_EX", call_unpacked_form, perform<call_unpacked_from_compiled>},
+    named<make_function_form>("MAKE_FUNCTION"),
+    named<set_function_field>("SET_FUNCTION_FIELD"),
 };
 
 }  // namespace
@@ -115,6 +115,10 @@ Outcome call_form(Run& run, Step& step, Top top) noexcept {
   const Call operands(step, top);
   if (regex::is_method(operands.callable)) {
     return after_call(run, step, top, regex::call_method(run, step, operands));
+  }
+  const bool has_none = operands.count == 0 && operands.names == nullptr;
+  if (PyObject* const generator = has_none ? generator_behind(operands.callable) : nullptr) {
+    return after_call(run, step, top, send_by_call(run, step.callee, generator, Py_None));
   }
   const bool has_generator = (operands.count > 0 && PyGen_CheckExact(operands.arguments[0])) ||
                              (operands.count > 1 && PyGen_CheckExact(operands.arguments[1]));
@@ -140,8 +144,9 @@ Outcome perform_call(Run& run, Step& step, Top top) noexcept {
   if (step.form == call_form) {
     return from_compiled<call_from_compiled>(run, step, top);
   }
-  return step.form == call_unpacked_form ? from_compiled<call_unpacked_from_compiled>(run, step, top)
-                                         : from_compiled<access_from_compiled>(run, step, top);
+  return step.form == call_unpacked_form
+             ? from_compiled<call_unpacked_from_compiled>(run, step, top)
+             : from_compiled<access_from_compiled>(run, step, top);
 }
 
 }  // namespace pyhook::native

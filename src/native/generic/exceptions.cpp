@@ -73,13 +73,13 @@ Outcome exit_with_exception(Run& /*run*/, Step& step, Top top) noexcept {
 }
 
 const Forms kForms{
-      named<push_exception>("PUSH_EXC_INFO"),
-      named<pop_exception>("POP_EXCEPT"),
-      named<match_exception>("CHECK_EXC_MATCH"),
-      named<reraise>("RERAISE"),
-      named<raise>("RAISE"),
-      named<raise_again>("RAISE_AGAIN"),
-      named<exit_with_exception>("WITH_EXCEPT_START"),
+    named<push_exception>("PUSH_EXC_INFO"),
+    named<pop_exception>("POP_EXCEPT"),
+    named<match_exception>("CHECK_EXC_MATCH"),
+    named<reraise>("RERAISE"),
+    named<raise>("RAISE"),
+    named<raise_again>("RAISE_AGAIN"),
+    named<exit_with_exception>("WITH_EXCEPT_START"),
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// What the generic forms of instructions share. The common cases are written out, and a stub has the
-// evaluator itself run the rest, so that the errors are its own.
+// What the generic forms of instructions share. The common cases are written out, and a stub has
+// the evaluator itself run the rest, so that the errors are its own.
 #pragma once
 
 #include "native/calls.h"

@@ -43,13 +43,13 @@ Outcome for_iter_from_compiled(Run& run, Step& step, Top top) noexcept {
 }
 
 const Forms kForms{
-      named_special<unary<PyObject_GetIter>>("GET_ITER"),
-      named<unpack_form>("UNPACK_SEQUENCE"),
-      NamedForm{"FOR_ITER", for_iter_form, perform<for_iter_from_compiled>},
-      named<get_delegate>("GET_YIELD_FROM_ITER"),
-      named<send_form>("SEND"),
-      named<suspend_form>("YIELD_VALUE"),
-      named<suspend_form>("RETURN_GENERATOR"),
+    named_special<unary<PyObject_GetIter>>("GET_ITER"),
+    named<unpack_form>("UNPACK_SEQUENCE"),
+    NamedForm{"FOR_ITER", for_iter_form, perform<for_iter_from_compiled>},
+    named<get_delegate>("GET_YIELD_FROM_ITER"),
+    named<send_form>("SEND"),
+    named<suspend_form>("YIELD_VALUE"),
+    named<suspend_form>("RETURN_GENERATOR"),
 };
 
 }  // namespace

@@ -86,7 +86,7 @@ def _store_by_name(b: Builder, value: Value, owner: Value, name: str = "") -> Va
     has_dict |= has_run and all(
         attribute_place(x.cls, sys.intern(name)) == NO_PLACE for x in guesses
     )
-    if not has_dict and not b.has_failed("layout"):
+    if not has_dict and not b.has_failed("storage"):
         return None
     return _store_by_routine(b, b.name_cache(name, guesses[0].cls), name, owner, value)
 

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ..frontend.protocols import BINARY, COMPARISONS
 from ..ir.graph import Op
-from ..specialise import classes
+from ..specialise import boxing, classes
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import Guess, is_mutable
+from ..specialise.guesses import Guess
 from ..specialise.registry import function, instruction
 from ..specialise.values import Boxed, Value, is_none, is_virtual
-from . import calls, characters, containers, int_subclasses, iterators, numbers, sequences, strings
+from . import (
+    calls,
+    characters,
+    containers,
+    derived,
+    int_subclasses,
+    iterators,
+    numbers,
+    sequences,
+    strings,
+)
 
 _CONTAINERS: tuple[Any, ...] = (
     list, tuple, str, bytes, dict, *containers.SETS, containers.DEQUE, *containers.VIEWS,
@@ -93,11 +104,11 @@ def _compare(b: Builder, left: Value, right: Value, /) -> Value:
 
 
 def _any_text(b: Builder, value: Value, *inherited: str) -> Op:
-    return containers.pointer_to(b, value, str, *inherited)
+    return derived.pointer_to(b, value, str, *inherited)
 
 
 def _is_subclass_of_str(value: Value) -> bool:
-    return containers.is_a(value, str) and is_mutable(class_guess(value) or str)
+    return derived.has_subclass(value, str)
 
 
 @function(len)
@@ -112,8 +123,28 @@ def _length_of_text(b: Builder, text: Value, /) -> Value | None:
 def _as_exact_text(b: Builder, text: Value, /) -> Value | None:
     if not _is_subclass_of_str(text):
         return None
-    operands = containers.calling(b, str, _any_text(b, text, "__str__"))
-    return containers.make(b, str, (), "call_builtin", *operands)
+    return strings.make(b, "text_slice", _any_text(b, text, "__str__"), 0, sys.maxsize)
+
+
+@instruction("FORMAT")
+def _formatted(b: Builder, text: Value, *layout: Value) -> Value | None:
+    if layout or not _is_subclass_of_str(text):
+        return None
+    _any_text(b, text, "__format__")
+    return _as_exact_text(b, text)
+
+
+@instruction("BINARY_OP")
+def _concatenate(b: Builder, left: Value, right: Value) -> Value | None:
+    if b.step.value not in ("+", "+=") or not any(map(_is_subclass_of_str, (left, right))):
+        return None
+    texts = [
+        boxing.lend(b, each)[0]
+        if is_virtual(each, "character")
+        else _any_text(b, each, "__add__", "__radd__", "__iadd__")
+        for each in (left, right)
+    ]
+    return strings.make(b, "text_concatenate", *texts)
 
 
 @instruction("CONTAINS_OP")

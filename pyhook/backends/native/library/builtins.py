@@ -136,7 +136,8 @@ def truth(b: Builder, value: Value, /) -> Any:
 
 
 @instruction("TO_BOOL")
-def _truth_of_any(b: Builder, value: Value) -> Value | None:
+@function(bool)
+def _truth_of_any(b: Builder, value: Value, /) -> Value | None:
     """It is the slower, so it comes second."""
     return operators.truth_of_any(b, value)
 

@@ -87,7 +87,7 @@ def _fits(guesses: Sequence[Guess], kinds: int, depth: int = 2) -> bool:
 
 
 def _suits(value: Value, kinds: int) -> bool:
-    guesses = guesses_for(value)
+    guesses = guesses_for(value) or getattr(value, "samples", ())
     return (bool(guesses) and _fits(guesses, kinds)) or (is_huge(value) and _fits([WIDE], kinds))
 
 

@@ -8,7 +8,7 @@ from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import Guess
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator
-from . import containers, slots
+from . import containers, derived, slots
 
 # Making one of these runs no Python, whatever its arguments.
 PLAIN = (
@@ -32,19 +32,18 @@ def allocate(b: Builder, cls: type, given: list[Value]) -> tuple[Value, list[Val
 def initialise(b: Builder, base: type, error: Value, given: list[Value]) -> Value | None:
     if base in _WITH_MORE_FIELDS or any(map(has_iterator, given)):
         return None
-    return _set_arguments(b, Virtual("tuple", *given), error)
+    return _set_arguments(b, Virtual("tuple", *given), error, base)
 
 
-def _set_arguments(b: Builder, arguments: Value, error: Value) -> Value:
-    pointer = containers.pointer_to(b, error, BaseException)
+def _set_arguments(b: Builder, arguments: Value, error: Value, base: type = BaseException) -> Value:
+    pointer = derived.pointer_to(b, error, base)
     slots.store(b, b.offset(pointer, "error.args"), arguments, FRAMES, FRAMES)
     return b.constant(None)
 
 
 @function(*(each.__init__ for each in PLAIN))
 def _initialise(b: Builder, error: Value, /, *given: Value) -> Value | None:
-    base = b.callee.__objclass__
-    return initialise(b, base, error, list(given)) if containers.is_a(error, base) else None
+    return initialise(b, b.callee.__objclass__, error, list(given))
 
 
 @instruction("STORE_ATTR")

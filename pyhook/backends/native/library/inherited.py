@@ -5,7 +5,7 @@ Compiled code looks that up in each object's class, and checks that it is the ex
 
 from __future__ import annotations
 
-from types import FunctionType
+from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
 from pyhook.compiler import MISSING, class_lookup, unwrap
@@ -18,7 +18,9 @@ from ..specialise.splitting import MAX_OPTIONS
 from ..specialise.values import Boxed, Value
 from . import owners
 
-_PLAIN_LOOKUPS = {id(class_lookup(x, "__getattribute__")) for x in (object, list, dict, tuple)}
+BUILTIN_METHODS = MethodDescriptorType, WrapperDescriptorType
+_BASES = object, list, dict, tuple, set, frozenset, str, int, float, BaseException
+_PLAIN_LOOKUPS = {id(class_lookup(each, "__getattribute__")) for each in _BASES}
 
 
 def classes_of(owner: Value) -> list[type]:
@@ -63,10 +65,12 @@ def _descriptor(b: Builder, owner: Boxed, name: str) -> Op:
 
 
 def method(b: Builder, owner: Value, name: str) -> Value | None:
-    """The profile says which functions it may be."""
+    """The profile says which functions it may be, or which method of a builtin."""
     seen = b.profile()
     if type(owner) is not Boxed or owner.guesses or not seen or not b.profile(1):
         return None
+    if len(seen) == 1 and seen[0].cls in BUILTIN_METHODS:
+        return b.constant(_require(b, _descriptor(b, owner, name), seen[0].example))
     if any(each.cls is not FunctionType for each in seen):
         return None
     found = b.present(_descriptor(b, owner, name), "override")
@@ -95,8 +99,14 @@ def require_instance(b: Builder, instance: Boxed, after: type) -> None:
     b.check(b.binary("icmp ne", is_one, 0), "override")
 
 
-def lookup_after(b: Builder, instance: Boxed, after: type, name: str) -> Any:
+def require_subclass(b: Builder, cls: Boxed, after: type) -> None:
+    """For `super(after, cls)`."""
+    is_one = b.call("is_derived_class", "i64", cls.pointer, b.object(after), reads=STRUCTURE)
+    b.check(b.binary("icmp ne", is_one, 0), "override")
+
+
+def lookup_after(b: Builder, cls: Op, after: type, name: str) -> Any:
     """What `super` finds, where no other class comes between this one and its bases."""
     held = classes.find_after(after, after, name)
-    operands = b.type_of(instance.pointer, True), b.object(after), b.object(name)
+    operands = cls, b.object(after), b.object(name)
     return _require(b, b.call("lookup_after", "ptr", *operands, reads=STRUCTURE), held)

@@ -29,6 +29,7 @@ from . import sequences
 from .calls import is_plain_class
 from .operators import PLAIN_BUILTINS
 
+_ASK_TYPE = class_lookup(type, "__instancecheck__")
 _ASK_ABC = class_lookup(abc.ABCMeta, "__instancecheck__")
 _ASK_ABC_OF_CLASS = class_lookup(abc.ABCMeta, "__subclasscheck__")
 _ABC_STATE = type(class_lookup(abc.ABC, "_abc_impl"))
@@ -70,7 +71,7 @@ def _has_no_hook(b: Builder, cls: type) -> bool:
 def _ask_class(b: Builder, actual: Op, known: Any, cls: Any) -> Op:
     """Negative where only Python code could tell."""
     method = classes.lookup(b, type(cls), "__instancecheck__")
-    if method is class_lookup(type, "__instancecheck__"):
+    if method is _ASK_TYPE:
         if any(known is each for each in PLAIN_BUILTINS) or (
             known is not None and _is_honest(b, known)
         ):
@@ -131,7 +132,10 @@ def _union_to_test_for(b: Builder, left: Value, right: Value) -> Value | None:
 
 @function(isinstance)
 def _is_an_instance_of_any(b: Builder, value: Value, wanted: Value, /) -> Value | None:
-    if type(value) is not Boxed or any(x.cls not in (type, tuple) for x in guesses_for(wanted)):
+    asked = (
+        class_lookup(x.cls, "__instancecheck__") for x in guesses_for(wanted) if x.cls is not tuple
+    )
+    if type(value) is not Boxed or any(each is not _ASK_TYPE for each in asked):
         return None
     operands = b.type_of(value.pointer, True), *boxing.lend(b, wanted)
     answer = b.call("is_instance_of_any", "i64", *operands, reads=STRUCTURE)

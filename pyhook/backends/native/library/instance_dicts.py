@@ -29,7 +29,7 @@ def _own_dict(b: Builder, owner: Value, /) -> Value | None:
         return None
     if not all_use(owner, "__getattribute__", object):
         return None
-    has_one = type(owner) is Boxed and not b.has_failed("layout")
+    has_one = type(owner) is Boxed and not b.has_failed("storage")
     has_one = has_one and all(each.detail for each in owners.guesses(owner))
     if not has_one:
         frames.require_frames(b)
@@ -40,7 +40,7 @@ def _own_dict(b: Builder, owner: Value, /) -> Value | None:
         classes.lookup(b, each.cls, "__getattribute__")
     pointer, writes = boxing.pointer_to(b, owner), FRAMES if has_one else EVERYTHING
     found = b.call("dict_of", "ptr", b.run, pointer, int(not has_one), writes=writes)
-    found = references.adopt(b, b.present(found, "layout" if has_one else "memory"))
+    found = references.adopt(b, b.present(found, "storage" if has_one else "memory"))
     if not has_one:
         frames.forget_world(b, syncs=False)
     return b.boxed(found, [Guess(dict)])

@@ -24,10 +24,10 @@ from ..specialise.values import (
     is_virtual,
     sole_guess,
 )
-from . import inherited, owners
+from . import derived, inherited, owners
 
 _METHOD_DESCRIPTOR = 1 << 17
-_BUILTIN_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
+_BUILTIN_NEW = [class_lookup(each, "__new__") for each in (object, tuple, str, int, float)]
 Method = tuple[Value, Value]  # the callable, and its first argument or NULL
 
 
@@ -68,17 +68,27 @@ def _of_class(b: Builder, owner: Value, name: str) -> Method | None:
     return _bound(b, classes.lookup(b, cls, name), NULL, cls) if is_method else None
 
 
+def _for_class(b: Builder, held: Any, cls: Value) -> Method | None:
+    """What `super` has found in a class method, or in `__new__`."""
+    if any(held is each for each in _BUILTIN_NEW):
+        return b.constant(held), NULL
+    if type(held) is classmethod:
+        return (owners.function_in(b, held), cls) if _takes_owner(held.__func__) else None
+    return (owners.function_in(b, held), NULL) if type(held) is staticmethod else None
+
+
 def _of_super(b: Builder, proxy: Value, name: str) -> Method | None:
     after, instance = proxy.children()
     guesses = owners.guesses(instance)
-    assert type(after) is Boxed
+    assert type(after) is Boxed and type(proxy) is Virtual
     if type(instance) is Boxed and issubclass(type(instance.constant), type):
         held = classes.lookup_after(b, instance.constant, after.constant, name)
-        if any(held is class_lookup(each, "__new__") for each in (object, tuple, str, int, float)):
-            return b.constant(held), NULL
-        return _bound(b, held, NULL, instance.constant) if _is_wrapper(held) else None
+        return _for_class(b, held, instance)
+    if type(instance) is Boxed and proxy.detail is type:
+        held = inherited.lookup_after(b, instance.pointer, after.constant, name)
+        return _for_class(b, held, instance)
     if type(instance) is Boxed and not guesses:
-        held = inherited.lookup_after(b, instance, after.constant, name)
+        held = inherited.lookup_after(b, b.type_of(instance.pointer, True), after.constant, name)
         return (b.constant(held), instance) if _takes_owner(held) else None
     found = [classes.lookup_after(b, each.cls, after.constant, name) for each in guesses]
     if not owners.are_one(found) or name == "__class__":
@@ -120,7 +130,7 @@ def _as_object(method: Method | None) -> Value | None:
         return method and method[0]
     callee, first = method
     known = getattr(callee, "constant", None)
-    builtin = known if type(known) in _BUILTIN_METHODS else None
+    builtin = known if type(known) in inherited.BUILTIN_METHODS else None
     if builtin:
         # An exit could not bind one that a class has taken from an unrelated builtin.
         owning = builtin.__objclass__
@@ -214,9 +224,14 @@ def _super(b: Builder, *given: Value) -> Value | None:
         cls = b.identify(instance)
         is_own = is_mutable(cls) and classes.is_subclass(b, cls, after)
         return Virtual("super", b.constant(after), b.constant(cls)) if is_own else None
+    if not issubclass(type(after), type):
+        return None
+    seen = [each.example for each in derived.seen(instance)]
+    if seen and all(issubclass(type(x), type) and classes.derives(x, after) for x in seen):
+        assert type(instance) is Boxed
+        inherited.require_subclass(b, instance, after)
+        return Virtual("super", b.constant(after), instance, detail=type)
     if type(instance) is Boxed and not instance.guesses and inherited.classes_of(instance):
-        if not issubclass(type(after), type):
-            return None
         inherited.require_instance(b, instance, after)
         return Virtual("super", b.constant(after), instance)
     # A site that calls several methods gives each of them the guesses for all.

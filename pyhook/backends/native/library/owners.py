@@ -62,7 +62,7 @@ def inline_values(b: Builder, owner: Boxed) -> Op:
     key = "values", checked.root
     if key not in b.state.memo:
         values = b.emit("inline_values", "ptr", checked, reads=STRUCTURE)
-        b.remember(key, b.present(values, "layout"))
+        b.remember(key, b.present(values, "storage"))
     return b.state.memo[key]  # type: ignore[no-any-return]
 
 
@@ -76,7 +76,7 @@ def values_anywhere(b: Builder, owner: Boxed, is_for_store: bool) -> Op:
         raise Unsupported
     operands = pointer(b, owner), int(is_for_store)
     values = b.emit("values_anywhere", "ptr", *operands, reads=STRUCTURE | KEYS)
-    return b.present(values, "layout")
+    return b.present(values, "storage")
 
 
 def descriptors(b: Builder, owner: Value, name: str) -> list[Any]:

@@ -64,7 +64,8 @@ _METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
 
 def _allow_text(cls: Any, kind: int) -> None:
     def terms(result: Any, item: Any = None) -> Terms:
-        return Terms(kind | SUBSTR * (cls is str), kind | INT | NONE | TUPLE, result, item=item)
+        texts = kind | SUBSTR * (cls is str)
+        return Terms(texts, texts | INT | NONE | TUPLE, result, item=item)
 
     changing = """capitalize center expandtabs ljust lower lstrip removeprefix removesuffix replace
         rjust rstrip strip swapcase title upper zfill"""
@@ -72,7 +73,8 @@ def _allow_text(cls: Any, kind: int) -> None:
     allow_methods(cls, changing, terms(cls))
     allow_methods(cls, testing, terms(bool))
     allow_methods(cls, "count find index rfind rindex", terms(int))
-    allow_methods(cls, "rsplit split splitlines", terms(list, cls))
+    allow_methods(cls, "rsplit split", terms(list, cls))
+    allow(cls.splitlines, terms(list, cls)._replace(rest=INT))  # It tests its operand's truth.
     allow_methods(cls, "partition rpartition", terms(tuple, cls))
     if cls is not str:
         allow(cls.translate, terms(cls))
@@ -90,7 +92,7 @@ allow(str.casefold, Terms(STR, 0, str))
 allow(str.encode, Terms(STR | SUBSTR, STR, bytes, Condition.CODEC))
 allow(str.format, Terms(STR, _PRINTED, str))
 allow(str.translate, Terms(STR, TABLE | STR | INT | NONE, str))
-allow(str.join, Terms(STR, STR | TUPLE | LIST, str))
+allow(str.join, Terms(STR | SUBSTR, STR | TUPLE | LIST, str))
 allow(bytearray.copy, Terms(BYTES, 0, bytearray))
 
 # Conversions
@@ -229,7 +231,7 @@ def _identity(b: Builder, value: Value, /) -> Value | None:
 _ON_TEXT = {
     "+": [Terms(BYTES, BYTES)],
     "*": [Terms(STR, INT, str), Terms(INT, STR, str), Terms(BYTES, INT), Terms(INT, BYTES)],
-    "%": [Terms(STR, _PRINTED, str), Terms(BYTES, _PRINTED | BYTES)],
+    "%": [Terms(STR, _PRINTED | TABLE, str), Terms(BYTES, _PRINTED | BYTES)],
 }
 _LIMITS = {
     "*": Condition.PRODUCT, "//": Condition.QUOTIENT, "%": Condition.QUOTIENT,

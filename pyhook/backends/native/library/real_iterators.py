@@ -16,7 +16,7 @@ from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.guesses import FUNCTION, ITEMS, SECOND, SEQUENCE_ITERATOR, SOURCE, Guess
 from ..specialise.registry import CALLABLES, Inline, function, instruction
 from ..specialise.values import Boxed, Value, guesses_for, is_lazy, is_virtual, sole_guess
-from . import callbacks, containers, methods, scans
+from . import callbacks, calls, containers, methods, scans
 from .iterables import is_indexing
 
 _PARTS: dict[type, tuple[Any, ...]] = {
@@ -154,10 +154,10 @@ def behind_next(b: Builder, wrapper: Value) -> Boxed:
     return Boxed(b.present(found, "element"), guess.part("__self__"), is_safe=True)
 
 
-def _call_wrapper(b: Builder, wrapper: Boxed, given: list[Value]) -> Value | None:
+def _call_wrapper(b: Builder, wrapper: Boxed, given: list[Value]) -> Any:
     if given:
         return methods.bind_by_wrapper(b, wrapper, *given) if len(given) == 1 else None
-    return scans.next_of(b, behind_next(b, wrapper), None)
+    return calls.dispatch(b, b.constant(next), [behind_next(b, wrapper)], {})
 
 
 CALLABLES[MethodWrapperType] = _call_wrapper

@@ -11,9 +11,9 @@ from pyhook.compiler import MISSING
 
 from ..ir.graph import ATOMS, DATA, FRAMES, LISTS, STRUCTURE, Op
 from ..ir.types import BOOL, FLOAT, INT, Number
-from ..specialise import boxing, classes, identity, references
+from ..specialise import boxing, identity, references
 from ..specialise.builder import Builder, Unsupported, class_guess
-from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct, is_mutable
+from ..specialise.guesses import ITEMS, MAX_TUPLE, Guess, distinct
 from ..specialise.helpers import made_here, note_item
 from ..specialise.registry import function, instruction, takes_deferred
 from ..specialise.values import (
@@ -33,7 +33,7 @@ from ..specialise.values import (
     sole_guess,
     walk,
 )
-from . import slots
+from . import derived, slots
 from .floats import convert
 
 _MAX_VIRTUAL = 48  # values in a tuple that is not allocated
@@ -56,15 +56,17 @@ def as_builtin(b: Builder, value: Value, *names: str) -> Value:
 
     The result is only for a rule's own use.
     """
-    guess = sole_guess(value)
-    if type(value) is not Boxed or guess is None or not is_mutable(guess.cls):
+    seen = derived.seen(value)
+    base = next((each for each in (list, tuple) if derived.has_subclass(value, each)), None)
+    # For a few classes, the walk runs the step once for each.
+    if base is None or (len(seen) > 1 and not derived.has_many_classes(value)):
         return value
-    for base in (list, tuple):
-        if issubclass(guess.cls, base) and classes.inherits(b, guess.cls, base, *names):
-            builtin = Guess(base)
-            builtin.parts[ITEMS] = guess.part(ITEMS)
-            return Boxed(b.narrow(value, guess.cls), (builtin,), value.origins, base)
-    return value
+    if (pointer := b.attempt(derived.pointer_to, b, value, base, *names)) is None:
+        return value
+    assert type(value) is Boxed
+    builtin = Guess(base)
+    builtin.parts[ITEMS] = distinct(item for each in seen for item in each.part(ITEMS))
+    return Boxed(pointer, (builtin,), value.origins, base)
 
 
 def as_list(b: Builder, value: Value) -> Op:

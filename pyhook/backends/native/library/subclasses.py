@@ -5,22 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..ir.graph import Op
-from ..specialise import boxing, classes
+from ..ir.graph import ATOMS, FRAMES, LISTS, STRUCTURE, Op
+from ..specialise import boxing, classes, references
 from ..specialise.builder import Builder
 from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import function
-from ..specialise.values import Boxed, Scalar, Value
-from . import containers
+from ..specialise.values import Boxed, Scalar, Value, sole_guess
+from . import containers, derived, scans
 
 
 @function(list.__init__, dict.__init__, set.__init__)
 def _initialise_empty(b: Builder, container: Value, /) -> Value:
     base = b.callee.__objclass__
     field = "set.size" if base is set else "object.size"
-    size = b.load("i64", containers.pointer_to(b, container, base), field, containers.CONTENTS)
+    size = b.load("i64", derived.pointer_to(b, container, base), field, containers.CONTENTS)
     b.check(b.binary("icmp eq", size, 0), "element")
     return b.constant(None)
+
+
+@function(list.__init__)
+def _fill_list(b: Builder, container: Value, source: Value, /) -> Value | None:
+    _initialise_empty(b, container)
+    containers.note(container, containers.items_of(source))
+    pointer = derived.pointer_to(b, container, list)
+    return scans.consume(b, list.__init__, pointer, source, LISTS | ATOMS)
 
 
 def _make(b: Builder, cls: type, items: Iterable[Guess], maker: Any, *operands: Op) -> Value:
@@ -48,6 +56,21 @@ def _new_from_base(b: Builder, wanted: Value, value: Value, /) -> Value | None:
     if (cls := class_for_new(b, wanted)) is None:
         return None
     return _make(b, cls, (), new, b.object(cls), _exactly(b, value, new.__self__))
+
+
+@function(object.__new__, str.__new__, int.__new__, float.__new__, tuple.__new__)
+def _new_of_any_class(b: Builder, wanted: Value, /, *given: Value) -> Value | None:
+    """Where a base class makes the instances of several subclasses."""
+    new, base = b.callee, b.callee.__self__
+    if type(wanted) is not Boxed or sole_guess(wanted) or len(given) != (base is not object):
+        return None
+    sources = (list, tuple) if base is tuple else (base,)
+    operands = [_exactly(b, each, *sources) for each in boxing.storable(b, *given)]
+    is_quiet = b.call("is_made_quietly", "i64", wanted.pointer, reads=STRUCTURE)
+    b.check(b.binary("icmp ne", is_quiet, 0), "override")
+    call = containers.calling(b, new, wanted.pointer, *operands)
+    made = b.present(b.call("call_builtin", "ptr", *call, writes=FRAMES), "operands")
+    return b.boxed(references.adopt(b, made), (), is_safe=True)
 
 
 def _exactly(b: Builder, value: Value, *wanted: type) -> Op:

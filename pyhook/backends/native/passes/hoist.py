@@ -9,7 +9,9 @@ from ..ir.analysis import Flow, Loop
 from ..ir.graph import DATA, Op
 
 # Such a check is likely to hold even where its branch is not taken.
-_ABOUT_STRUCTURE = ("type", "lookup", "layout", "value", "errstate", "class", "namespace")
+_ABOUT_STRUCTURE = (
+    "type", "lookup", "layout", "storage", "value", "errstate", "class", "namespace",
+)  # fmt: skip
 
 
 def _may_move(flow: Flow, loop: Loop, op: Op, failed: Container[tuple[Any, str]]) -> bool:

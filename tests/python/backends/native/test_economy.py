@@ -108,3 +108,21 @@ def test_the_time_of_later_compiles_is_reported():
     found = pyhook.explain(fast)
     assert found.compile_seconds == pytest.approx(before + unit.compile_seconds)
     assert found.compile_seconds > before and "later_compile_seconds" not in found.notes
+
+
+def first_even(row):
+    for each in row:
+        if each % 2 == 0:
+            return each
+    return 0
+
+
+def test_a_tight_loop_of_a_turn_or_two_leaves_the_doubt():
+    def run(rows):
+        return [(number.next_plus(), first_even(row)) for number, row in rows]
+
+    rows = [(decimal.Decimal(each), [1, 3, 2]) for each in range(2000)]
+    _, unit = unit_of(run, rows, warm_up=200_000, profiles_first=True)
+    for _ in range(50):
+        assert unit.kernel(rows) == run(rows)
+    assert unit.installed and unit.kernel.may_be_slower

@@ -1,5 +1,6 @@
 """Numbers as text and as bytes, and the methods of strings that have routines of their own."""
 
+import collections
 import math
 import random
 import struct
@@ -153,3 +154,13 @@ def test_a_struct_of_another_layout(layout):
 
 
 PACKERS = {"": PAIR}
+
+
+def test_a_format_with_names():
+    def filled(tables):
+        return ["%(count)d of %(name)s" % each for each in tables]  # noqa: UP031
+
+    fast = assert_typed(filled, [{"count": i, "name": "x"} for i in range(20)])
+    shown = type("Shown", (str,), {"__str__": lambda _: "shown"})
+    for table in {"count": 1}, {"count": 1, "name": shown()}, collections.defaultdict(int):
+        assert_agrees(fast, [table])

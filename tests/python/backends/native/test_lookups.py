@@ -164,3 +164,18 @@ def test_asking_for_a_slot_that_may_be_empty():
     fast = profiled(ask, 4)
     Node.__getattr__ = lambda self, name: name
     assert assert_agrees(fast, 2) == [(True, 2), (True, "cached")]
+
+
+def test_setattr_interns_a_name_that_was_put_together():
+    class Options:
+        def __init__(self):
+            self.size0 = self.size1 = 0
+
+    def fill(count):
+        options = kept[0]
+        for each in range(count):
+            setattr(options, "size" + str(each % 2), each)
+        return options.size0, options.size1
+
+    kept = [Options()]
+    assert_typed(fill, 20)

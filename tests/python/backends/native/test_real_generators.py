@@ -5,10 +5,18 @@ import inspect
 import itertools
 import operator
 import traceback
+import types
 import weakref
 
 import pytest
-from native_checks import assert_agrees, assert_stays_compiled, assert_typed, exits, profiled
+from native_checks import (
+    assert_agrees,
+    assert_stays_compiled,
+    assert_typed,
+    exits,
+    generic_lines,
+    profiled,
+)
 
 ROWS = [[1, 2], [], [3, 4, 5], [6]]
 
@@ -278,3 +286,24 @@ def test_what_is_sent_reaches_the_delegate():
 
     fast = profiled(run, [None, 1, 2, 3])
     assert assert_agrees(fast, [None, 2, 4, 9]) == [0, 2, 3, None]
+
+
+def test_the_next_method_of_a_generator_is_inlined():
+    def pairs():
+        while goes_on:
+            for each in range(30):
+                yield each, each * 2
+
+    def total(count):
+        found = 0
+        for _ in range(count):
+            found += stream.take()[1]
+        return found
+
+    goes_on, stream = [True], types.SimpleNamespace(take=pairs().__next__)
+    fast = profiled(total, 30)
+    assert_stays_compiled(fast, 30)
+    assert "test_real_generators" not in generic_lines(fast)
+    goes_on.clear()
+    with pytest.raises(StopIteration):
+        fast(31)

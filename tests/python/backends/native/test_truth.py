@@ -1,5 +1,7 @@
 """The truth of instances, and of values whose class varies."""
 
+import re
+
 import pytest
 from native_checks import assert_agrees, assert_typed, compiled, profiled
 
@@ -60,3 +62,11 @@ def test_an_optional_parameter_of_a_helper_is_not_read_before_its_test():
         return total + (pick(0.5 if depth % 2 else "ab", depth - 1) if depth else 0)
 
     assert_agrees(compiled(pick), "abc", 6)
+
+
+def test_bool_of_a_match_or_none():
+    def matched(found):
+        return [bool(each) for each in found]
+
+    fast = assert_typed(matched, [re.match("a", "a"), None, "", "a", 0, [1], {}, 0.5] * 4)
+    assert_agrees(fast, [type("Never", (int,), {"__bool__": lambda _: False})(1)])
