@@ -95,7 +95,8 @@ bool is_of(PyObject* object, unsigned kinds, int depth = 3) noexcept {
   }
   if (type == &PyDict_Type && has(kTable)) {
     const auto is_fit = [kinds](PyObject* key, PyObject* value) {
-      return is_of(key, kinds & (kInt | kStr)) && is_of(value, kinds & ~unsigned{kTable});
+      constexpr unsigned kKey = kInt | kStr;
+      return is_of(key, kinds & kKey) && is_of(value, kinds & ~unsigned{kTable});
     };
     return PyDict_GET_SIZE(object) <= kShortTable && all_in_dict(object, is_fit);
   }
