@@ -11,6 +11,7 @@
 #include <csignal>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cpython/parking.h"
@@ -30,6 +31,8 @@ constexpr std::array<std::string_view, 7> kLockingLibraries{
 pid_t thread_to_park = 0;
 std::span<const Range> locking_code;
 std::atomic<bool> is_parked = false;
+std::atomic<bool> is_awaited = false;  // A signal has been sent, and not yet handled.
+std::atomic<std::uintptr_t> last_place = 0;
 
 int note_if_locking(dl_phdr_info* library, std::size_t /*size*/, void* ranges) noexcept {
   const std::string_view path = library->dlpi_name;
@@ -59,6 +62,8 @@ void on_signal(int /*number*/, siginfo_t* /*info*/, void* context) noexcept {
   if (place == 0 || std::ranges::any_of(locking_code, [&](Range range) {
         return place - range.start < range.size;
       })) {
+    last_place = place;
+    is_awaited = false;
     return;
   }
   is_parked = true;
@@ -68,8 +73,9 @@ void on_signal(int /*number*/, siginfo_t* /*info*/, void* context) noexcept {
 }
 
 void park() noexcept {
-  // A thread that is never found outside those libraries is asleep in them.
-  constexpr int kTries = 100;
+  // A thread that is found at one place in those libraries again and again is asleep there.
+  constexpr int kSamePlace = 20;
+  constexpr int kPauses = 2000;
   constexpr useconds_t kPause = 500;
   // The thread may still read these while static objects are destroyed.
   static auto* const ranges = new std::vector<Range>;
@@ -79,8 +85,15 @@ void park() noexcept {
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   sigaction(SIGRTMAX, &action, nullptr);
-  for (int tries = 0; tries < kTries && !is_parked; ++tries) {
-    if (syscall(SYS_tgkill, getpid(), thread_to_park, SIGRTMAX) != 0) {
+  std::uintptr_t place = 0;
+  for (int pauses = 0, repeats = 0; pauses < kPauses && !is_parked; ++pauses) {
+    // Signals that pile up while the thread waits for a core would all find it at one place.
+    const bool has_answered = !is_awaited.exchange(true);
+    if (has_answered) {
+      repeats = std::exchange(place, last_place) == last_place ? repeats + 1 : 0;
+    }
+    const int number = has_answered ? SIGRTMAX : 0;  // Zero only asks whether it still runs.
+    if (repeats == kSamePlace || syscall(SYS_tgkill, getpid(), thread_to_park, number) != 0) {
       return;
     }
     usleep(kPause);

@@ -445,8 +445,11 @@ const Routines kRoutines{symbol("box_view", box_view),
 PyObject* behind_next(PyObject* wrapper) noexcept {
   const auto* const descriptor = reinterpret_cast<PyWrapperDescrObject*>(field(wrapper, 0));
   PyObject* const iterator = field(wrapper, 1);
+  // The generators' slot is replaced once one of them is marked, and their descriptor is not.
   const bool is_next =
-      descriptor->d_wrapped == reinterpret_cast<void*>(Py_TYPE(iterator)->tp_iternext);
+      PyGen_CheckExact(iterator)
+          ? descriptor->d_base->offset == offsetof(PyTypeObject, tp_iternext)
+          : descriptor->d_wrapped == reinterpret_cast<void*>(Py_TYPE(iterator)->tp_iternext);
   return is_next ? iterator : nullptr;
 }
 

@@ -119,7 +119,7 @@ def first_even(row):
 
 def test_a_tight_loop_of_a_turn_or_two_leaves_the_doubt():
     def run(rows):
-        return [(number.next_plus(), first_even(row)) for number, row in rows]
+        return [(x.next_plus().next_plus().next_plus(), first_even(row)) for x, row in rows]
 
     rows = [(decimal.Decimal(each), [1, 3, 2]) for each in range(2000)]
     _, unit = unit_of(run, rows, warm_up=200_000, profiles_first=True)

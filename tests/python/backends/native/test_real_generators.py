@@ -10,12 +10,14 @@ import weakref
 
 import pytest
 from native_checks import (
+    QUICK,
     assert_agrees,
     assert_stays_compiled,
     assert_typed,
     exits,
     generic_lines,
     profiled,
+    with_settings,
 )
 
 ROWS = [[1, 2], [], [3, 4, 5], [6]]
@@ -301,6 +303,8 @@ def test_the_next_method_of_a_generator_is_inlined():
         return found
 
     goes_on, stream = [True], types.SimpleNamespace(take=pairs().__next__)
+    marked = with_settings(pairs, QUICK)()  # This replaces the slot behind `__next__`.
+    assert next(marked) == (0, 0)
     fast = profiled(total, 30)
     assert_stays_compiled(fast, 30)
     assert "test_real_generators" not in generic_lines(fast)
