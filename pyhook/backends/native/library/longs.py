@@ -98,14 +98,41 @@ def like_modulus(b: Builder, word: Op, modulus: Scalar) -> Scalar:
     return from_unsigned(b, word) if modulus.type is LONG else b.integer(word)
 
 
+def _is_power_of_two(b: Builder, number: Op) -> Op:
+    others = b.binary("and", number, b.binary("sub", number, 1))
+    return b.all(b.binary("icmp sgt", number, 0), b.binary("icmp eq", others, 0))
+
+
+def _modulo(b: Builder, left: Scalar, right: Scalar) -> Scalar:
+    """A modulus such as 2**64 is often a parameter, and does not fit in a word."""
+
+    def by_word() -> Scalar:
+        return like_modulus(b, remainder(b, left, unsigned(b, right, 1)), right)
+
+    if right.type is not LONG or known(right) is not None:
+        return by_word()
+    number, modulus = whole(b, left), whole(b, right)
+    masked = from_whole(b, b.binary("and", number, b.binary("sub", modulus, 1)))
+    return b.unboxed(b.choose(_is_power_of_two(b, modulus), lambda: masked, by_word))
+
+
+def _fraction(b: Builder, left: Scalar, right: Scalar) -> Scalar:
+    """Only a division by a power of two rounds no more than the dividend's conversion does."""
+    b.check(_is_power_of_two(b, whole(b, right)), "long")
+    words = (b.cast("uitofp", each, "double") for each in right.parts)
+    low, middle, high = (b.binary("fmul", x, 2.0 ** (64 * i)) for i, x in enumerate(words))
+    divisor = b.binary("fadd", b.binary("fadd", low, middle), high)
+    return b.real(b.binary("fdiv", convert(b, left, FLOAT).part, divisor))
+
+
 def _divide(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
     if (shift := _exponent_of_two(right)) is not None:
         if symbol == "//":
             return from_whole(b, b.binary("ashr", whole(b, left), shift))
         return _masked(b, left, from_whole(b, b.const(2**shift - 1, _WHOLE)))
-    divisor = unsigned(b, right, 1)
     if symbol == "%":
-        return like_modulus(b, remainder(b, left, divisor), right)
+        return _modulo(b, left, right)
+    divisor = unsigned(b, right, 1)
     low, middle, high = from_whole(b, whole(b, left)).parts
     b.check(b.binary("icmp eq", high, 0), "long")
     return from_whole(
@@ -135,6 +162,8 @@ def arithmetic(b: Builder, symbol: str, left: Scalar, right: Scalar) -> Scalar:
         return _divide(b, symbol, left, right)
     if symbol == "/" and (shift := _exponent_of_two(right)) is not None:
         return b.real(b.binary("fmul", convert(b, left, FLOAT).part, 2.0**-shift))
+    if symbol == "/" and right.type is LONG and known(right) is None:
+        return _fraction(b, left, right)
     if symbol == "**" and known(right) == 2:
         return arithmetic(b, "*", left, left)
     if symbol == "**" and known(left) == 2:

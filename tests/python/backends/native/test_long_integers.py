@@ -13,6 +13,7 @@ from native_checks import (
     assert_typed,
     compiled,
     exits,
+    generic_lines,
 )
 
 import pyhook
@@ -78,7 +79,16 @@ def modular(n):
     return x, found
 
 
+def congruential_with(n, modulus):
+    state, total = 1, 0.0
+    for _ in range(n):
+        state = (6364136223846793005 * state + 1442695040888963407) % modulus
+        total += state / modulus
+    return state, total
+
+
 PROGRAMS = [(fnv,), (congruential,), (xorshift,), (split_mix, SplitMix()), (modular,)]
+PROGRAMS += [(congruential_with, 2**63)]
 
 
 @pytest.mark.parametrize("case", PROGRAMS, ids=lambda case: case[0].__name__)
@@ -124,6 +134,26 @@ def test_each_long_form_on_edge_values(form, first_y):
     ]
     for x, y in pairs[::-1]:
         assert_agrees(fast, x, min(y, 200) if "<<" in form else y, (1, 2), is_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "numbers"),
+    [
+        (lambda x, y: x % y, EDGES),
+        (lambda x, y: x / y, [x for x in EDGES if -(2**63) <= x < 2**64]),
+    ],
+    ids=["%", "/"],
+)
+def test_a_power_of_two_past_a_word_may_be_a_parameter(function, numbers):
+    fast = compiled(function)
+    assert_agrees(fast, 2**63, 2**64)
+    for power in range(126):
+        for x in numbers:
+            assert_agrees(fast, x, 2**power, is_exact=True)
+    assert (exits(fast), generic_lines(fast)) == ("none", "none")
+    for y in 0, -(2**64), 2**64 + 1, 3 * 2**64, 2**64 - 59:
+        assert_agrees(fast, 2**63 + 1025, y, is_exact=True)
+    assert exits(fast) != "none"
 
 
 def test_roots_beside_squares():
