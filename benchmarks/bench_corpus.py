@@ -22,6 +22,15 @@ def measure(report: Report, name: str, label: str) -> float:
     return speed_ups.report_speed_up(report, label, Result(*fields))
 
 
+def measure_short_run(report: Report, name: str, label: str) -> float:
+    try:
+        speed_up = isolated.run("short_run", corpus.__name__, name)
+    except isolated.Failed as failure:
+        return speed_ups.report_loss(report, label, str(failure))
+    report.row(f"  {isolated.SHORT_RUN} s of it under enable(), with its compiles", speed_up)
+    return speed_up
+
+
 def main() -> None:
     parser = speed_ups.options(__doc__)
     part = parser.add_mutually_exclusive_group()
@@ -41,7 +50,7 @@ def main() -> None:
 
     report = Report()
     for title, functions in (("tuned on", corpus.TUNING), ("set aside", corpus.SET_ASIDE)):
-        judges, measured = functions is corpus.SET_ASIDE, {}
+        judges, measured, short_runs = functions is corpus.SET_ASIDE, {}, {}
         if functions.keys().isdisjoint(names):
             continue
         print(f"\nCorpus: the functions that were {title}")
@@ -49,8 +58,10 @@ def main() -> None:
             if name in names:
                 label = f"function {number}" if judges and options.blind else name
                 measured[label] = measure(report, name, label)
+                short_runs[label] = measure_short_run(report, name, label)
         has_targets = judges and len(measured) == len(functions)
         speed_ups.report_summary(report, measured, *((10, 0.75) if has_targets else (None, None)))
+        report.headline("short runs under enable()", short_runs)
     report.finish()
 
 

@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 
 from programs.workload import Runner, Workload
 
-TIME_LIMIT = 300  # seconds
+TIME_LIMIT, SHORT_RUN = 300, 3  # seconds
 Define = Callable[..., Workload]
 
 
@@ -90,6 +90,26 @@ def undecorated(define: Define) -> Any:
     return without_decorator(define, THOROUGH)
 
 
+def short_run(define: Define) -> float:
+    """The speed-up of a few seconds' work under `enable()`, from before pyhook is imported."""
+    plain, ours = Runner(define()), Runner(define())
+    start = time.process_time()
+    calls = len(plain.run_for(SHORT_RUN, calls=1))
+    middle = time.process_time()
+    import pyhook
+
+    pyhook.enable()
+    for _ in range(calls):
+        ours.run()
+    end = time.process_time()
+    ours.run(check=True)
+    pyhook.disable()
+    plain.run(check=True)
+    if ours.outcomes != plain.outcomes:
+        sys.exit("the outcome is not the interpreter's")
+    return (middle - start) / (end - middle)
+
+
 def decorate_all(module: types.ModuleType) -> None:
     """Decorates each function, method and property that the module's own source defines."""
     import pyhook
@@ -144,14 +164,11 @@ def pypy(define: Define) -> float:
     return runner.best
 
 
-TASKS = {
-    task.__name__: task
-    for task in (entry, everywhere, undecorated, interpreter_memory, compiler_memory, pypy)
-}
+TASKS = entry, everywhere, undecorated, short_run, interpreter_memory, compiler_memory, pypy
 
 
 def main(task: str, module: str = "", name: str = "") -> None:
-    measure = TASKS[task]
+    measure = next(each for each in TASKS if each.__name__ == task)
     if module:
         define = functools.partial(importlib.import_module(module).workload, name)
         measure = functools.partial(measure, define)
