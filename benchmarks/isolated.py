@@ -22,7 +22,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 
-from programs.workload import Runner, Workload
+from programs.workload import Runner, Workload, difference
 
 TIME_LIMIT, SHORT_RUN = 300, 3  # seconds
 Define = Callable[..., Workload]
@@ -105,8 +105,8 @@ def short_run(define: Define) -> float:
     ours.run(check=True)
     pyhook.disable()
     plain.run(check=True)
-    if ours.outcomes != plain.outcomes:
-        sys.exit("the outcome is not the interpreter's")
+    if wrong := difference(plain, ours, "outcome"):
+        sys.exit(wrong)
     return (middle - start) / (end - middle)
 
 
@@ -164,11 +164,12 @@ def pypy(define: Define) -> float:
     return runner.best
 
 
-TASKS = entry, everywhere, undecorated, short_run, interpreter_memory, compiler_memory, pypy
+_MEASURES = entry, everywhere, undecorated, short_run, interpreter_memory, compiler_memory, pypy
+TASKS = {task.__name__: task for task in _MEASURES}
 
 
 def main(task: str, module: str = "", name: str = "") -> None:
-    measure = next(each for each in TASKS if each.__name__ == task)
+    measure = TASKS[task]
     if module:
         define = functools.partial(importlib.import_module(module).workload, name)
         measure = functools.partial(measure, define)

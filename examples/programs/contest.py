@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pyhook
 
-from .workload import Runner, Workload
+from .workload import Runner, Workload, difference
 
 TRIAL_CALLS = 20  # This is enough for the trial against the interpreter to end.
 PROBE_CALLS = 12
@@ -87,7 +87,7 @@ class Contest:
         share = (pyhook.stats(ours.function).hits - hits) / calls
         for runner in (plain, ours, plain, ours):
             runner.run(check=True)
-        wrong = _difference(plain, ours, "outcome") or _probe(plain.workload, ours.workload)
+        wrong = difference(plain, ours, "outcome") or _probe(plain.workload, ours.workload)
         return Result(plain.best, ours.best, self._first_call, self._longest_call, share, wrong)
 
 
@@ -112,22 +112,16 @@ def without_decorator(define: Callable[[], Workload], effort: Effort) -> tuple[R
             ours.run_for(effort.timing / effort.rounds / 2, calls=2)
             ours.run(check=True)
         plain.run(check=True)
-    wrong, typical = _difference(plain, ours, "outcome"), statistics.fmean(plains)
+    wrong, typical = difference(plain, ours, "outcome"), statistics.fmean(plains)
     if plain.workload.probe is not None and ours.workload.probe is not None:
         expected, found = Runner(plain.workload.probe), Runner(ours.workload.probe)
         expected.run(check=True)
         with pyhook.enable():
             for _ in range(PROBE_CALLS):
                 found.run(check=True)
-        wrong = wrong or _difference(expected, found, "probe's outcome")
+        wrong = wrong or difference(expected, found, "probe's outcome")
     result = Result(plain.best, ours.best, warm_up[0], max(warm_up), 1.0, wrong)
     return result, max(itertools.accumulate(each - typical for each in warm_up))
-
-
-def _difference(plain: Runner, ours: Runner, what: str) -> str:
-    if len(plain.outcomes) != 1:
-        return f"the interpreter's own {what} varies"
-    return "" if ours.outcomes == plain.outcomes else f"the {what} is not the interpreter's"
 
 
 def _probe(plain: Workload, ours: Workload) -> str:
@@ -137,4 +131,4 @@ def _probe(plain: Workload, ours: Workload) -> str:
     expected.run(check=True)
     for _ in range(PROBE_CALLS):
         found.run(check=True)
-    return _difference(expected, found, "probe's outcome")
+    return difference(expected, found, "probe's outcome")

@@ -71,3 +71,9 @@ class Runner:
         while len(times) < calls or time.process_time() < deadline:
             times.append(self.run())
         return times
+
+
+def difference(plain: Runner, ours: Runner, what: str) -> str:
+    if len(plain.outcomes) != 1:
+        return f"the interpreter's own {what} varies"
+    return "" if ours.outcomes == plain.outcomes else f"the {what} is not the interpreter's"

@@ -10,14 +10,13 @@ import weakref
 
 import pytest
 from native_checks import (
-    QUICK,
     assert_agrees,
     assert_stays_compiled,
     assert_typed,
+    compiled,
     exits,
     generic_lines,
     profiled,
-    with_settings,
 )
 
 ROWS = [[1, 2], [], [3, 4, 5], [6]]
@@ -303,7 +302,7 @@ def test_the_next_method_of_a_generator_is_inlined():
         return found
 
     goes_on, stream = [True], types.SimpleNamespace(take=pairs().__next__)
-    marked = with_settings(pairs, QUICK)()  # This replaces the slot behind `__next__`.
+    marked = compiled(pairs)()  # This replaces the slot behind `__next__`.
     assert next(marked) == (0, 0)
     fast = profiled(total, 30)
     assert_stays_compiled(fast, 30)
