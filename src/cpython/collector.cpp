@@ -37,6 +37,19 @@ void count_as_collected(State& collector, int objects) noexcept {
   }
 }
 
+// Where most new objects die in cycles, they are best freed while they are in the processor's
+// cache.
+void adapt_to_garbage(PyThreadState* thread) noexcept {
+  static Py_ssize_t collections = 0;
+  static Py_ssize_t collected = 0;
+  const auto& stats = thread->interp->gc.generation_stats[0];
+  if (const Py_ssize_t count = stats.collections - std::exchange(collections, stats.collections)) {
+    const Py_ssize_t freed = (stats.collected - std::exchange(collected, stats.collected)) / count;
+    most_young = std::clamp(2 * freed > most_young ? most_young / 2 : most_young * 2,
+                            kMostYoung / 16, kMostYoung);
+  }
+}
+
 }  // namespace
 
 Young& young_generation(PyThreadState* thread) noexcept {
@@ -46,8 +59,9 @@ Young& young_generation(PyThreadState* thread) noexcept {
 int& collector_switch(PyThreadState* thread) noexcept { return thread->interp->gc.enabled; }
 
 bool is_collection_overdue(PyThreadState* thread) noexcept {
+  adapt_to_garbage(thread);
   const auto& collector = thread->interp->gc;
-  return young->count > kMostYoung && young->count > young->threshold && young->threshold != 0 &&
+  return young->count > most_young && young->count > young->threshold && young->threshold != 0 &&
          collector.collecting == 0 && collector.enabled != 0;
 }
 
@@ -65,8 +79,9 @@ void put_off_collection(PyThreadState* thread) noexcept {
       young->threshold < kLeastThreshold) {
     return;
   }
+  adapt_to_garbage(thread);
   skipped += std::exchange(young->count, 0);
-  if (const auto now = Clock::now(); skipped > kMostYoung || now - last_allowed > kLongestDelay) {
+  if (const auto now = Clock::now(); skipped > most_young || now - last_allowed > kLongestDelay) {
     count_as_collected(collector, skipped);
     young->count = std::exchange(skipped, 0);
     last_allowed = now;

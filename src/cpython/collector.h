@@ -5,7 +5,8 @@
 
 namespace pyhook::cpython {
 
-inline constexpr int kMostYoung = 20'000;  // objects, after which compiled code lets it run
+inline constexpr int kMostYoung = 20'000;
+inline int most_young = kMostYoung;  // objects, after which compiled code lets it run
 
 // The two words before an object that the collector knows.
 struct Links {

@@ -263,12 +263,12 @@ struct Shared {
 inline Shared shared;
 
 inline bool Run::has_other_hook() const noexcept {
-  return *shared.hook != nullptr && *shared.hook != shared.activity->hook &&
+  return *shared.hook != nullptr && !shared.activity->is_own(*shared.hook) &&
          kernel->serves_program();
 }
 
 inline void Run::note_allocation() noexcept {
-  if (cpython::young->count > cpython::kMostYoung) [[unlikely]] {
+  if (cpython::young->count > cpython::most_young) [[unlikely]] {
     note_many_objects();
   }
 }

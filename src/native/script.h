@@ -92,7 +92,10 @@ struct Step {
   bool is_intercepted = false;   // The builtin or iterator here calls Python that does much work.
   // How often compiled code is still to run it under the frame hook. If negative, always.
   std::int8_t hooks_left = 2;
-  bool gathers = false;  // The fold only makes a list for the builtin.
+  int hook_gain =
+      0;  // what the calls that have come by way of that hook have gained, in short ones
+  bool hooks_frames = false;  // The hook has stayed on in a generator or a coroutine.
+  bool gathers = false;       // The fold only makes a list for the builtin.
   cpython::NameCache cache;
   Heat heat;
   std::vector<Samples> samples;  // The first step has those of the parameters.
@@ -113,6 +116,7 @@ struct Script {
   Word resumptions = 0;                 // of a generator, by the run-time
   Word levels_passed = 0;               // of `yield from`, in all of those
   bool raises_often = false;
+  bool runs_long = false;  // A call by way of the frame hook has repaid that.
   bool is_counted = true;  // towards the limit on recursion
   bool is_fold = false;    // a generator expression, joined with the builtin that consumes it
   std::vector<Step> steps;

@@ -6,6 +6,8 @@
 namespace pyhook::native {
 namespace {
 
+constexpr int kMostLost = 512;  // short calls
+
 // The steps that have set the hook and have not ended. With greenlets, they need not nest.
 std::vector<HookState>& unended() noexcept {
   static auto* const all = new std::vector<HookState>;
@@ -16,12 +18,17 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
 
 void set_hook(const HookState& state) noexcept {
   hook_state = state;
-  *shared.hook = hook;
+  *shared.hook = shared.activity->step_hook = hook;
 }
 
 void remove_hook() noexcept {
   hook_state = {};
-  *shared.hook = *shared.hook == hook ? nullptr : *shared.hook;
+  *shared.hook = *shared.hook == hook ? shared.activity->armed_hook : *shared.hook;
+}
+
+// The sampler's hook serves only what it has found hot, and so gives way.
+bool may_set_hook() noexcept {
+  return *shared.hook == nullptr || *shared.hook == shared.activity->hook;
 }
 
 void keep_hooking(Step& step, bool pays) noexcept {
@@ -42,10 +49,35 @@ Script* script_for(Run& run, cpython::Frame* frame) noexcept {
   return is_same && is_runnable(*run.kernel, *script) ? script : nullptr;
 }
 
+// A long call repays the hook for some short ones.
+void note_call(Step& step, bool is_long) noexcept {
+  constexpr int kShortCalls = 8;
+  constexpr int kMost = 4096;
+  step.hook_gain = std::clamp(step.hook_gain + (is_long ? kShortCalls : -1), -kMost, kMost);
+}
+
+// Whether the evaluator is to run the frame under the hook, which then finds its callees. Otherwise
+// a generator or a coroutine that cannot be compiled would keep all that it calls interpreted.
+bool keeps_hook(const Kernel& kernel, PyThreadState* thread, cpython::Frame* frame) noexcept {
+  constexpr unsigned kResumable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
+  return cpython::code_has_flag(cpython::code_of(frame), kResumable) && !kernel.has_stopped &&
+         !kernel.serves_program() && !cpython::is_observed(thread) && !cpython::is_deep(thread);
+}
+
 PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept {
   const HookState own = hook_state;
-  if (own.serial == 0 || own.thread != thread->id) {
+  if (own.serial == 0 || own.thread != thread->id || *shared.hook != hook) {
     remove_hook();
+    return cpython::default_evaluator()(thread, frame, is_throwing);
+  }
+  if (own.step->hooks_frames && own.step->hook_gain <= -kMostLost) {
+    own.step->hooks_left = 0;
+    remove_hook();
+    return cpython::default_evaluator()(thread, frame, is_throwing);
+  }
+  if (keeps_hook(*own.kernel, thread, frame)) {
+    own.step->hooks_frames = true;
+    note_call(*own.step, false);
     return cpython::default_evaluator()(thread, frame, is_throwing);
   }
   const HookPause pause;
@@ -62,13 +94,16 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
     }
     const TimedCall timed(run, cpython::is_function_entry(frame) ? function : nullptr);
     keep_hooking(*own.step, timed.is_timed());
+    note_call(*own.step, false);
     return cpython::default_evaluator()(thread, frame, is_throwing);
   }
   own.step->reached = script;
   const Word start = run.kernel->clock;
   cpython::read_parameters(frame, std::span(parameters).first(script->parameters));
   PyObject* const result = run_nested(run, function, *script, parameters.data(), true);
-  keep_hooking(*own.step, is_long_call(script, run.kernel->clock - start));
+  script->runs_long |= is_long_call(script, run.kernel->clock - start);
+  keep_hooking(*own.step, script->runs_long);
+  note_call(*own.step, script->runs_long);
   cpython::discard(thread, frame);
   return result;
 }
@@ -78,8 +113,7 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
 HookedStep::HookedStep(Run& run, Step& step) noexcept {
   static Word count = 0;
   step.hooks_left = static_cast<std::int8_t>(step.hooks_left - (step.hooks_left > 0 ? 1 : 0));
-  // The sampler finds what is hot in a whole program, and takes any other hook for a compiler's.
-  if (*shared.hook == nullptr && step.special != Py_None && !run.kernel->serves_program()) {
+  if (may_set_hook() && step.special != Py_None) {
     serial_ = ++count;
     set_hook(unended().emplace_back(HookState{run.thread->id, serial_, run.kernel, &step}));
   }
@@ -104,7 +138,7 @@ void HookPause::begin() noexcept {
 void HookPause::end() const noexcept {
   const std::vector<HookState>& all = unended();
   const auto found = std::ranges::find(all.rbegin(), all.rend(), serial_, &HookState::serial);
-  if (found != all.rend() && *shared.hook == nullptr) {
+  if (found != all.rend() && may_set_hook()) {
     set_hook(*found);
   }
 }

@@ -12,6 +12,11 @@ namespace pyhook {
 struct CodeRecord;
 
 struct Activity {
+  // Any other hook is a tool's, which expects to see each call.
+  [[nodiscard]] bool is_own(_PyFrameEvalFunction given) const noexcept {
+    return given == hook || given == step_hook;
+  }
+
   static constexpr const char* kCapsule = "pyhook._core.ACTIVITY";
   static constexpr std::uintptr_t kMakesCalls = 1;
   static constexpr std::uintptr_t kIsQuick = 2;  // A long loop must exit to be promoted.
@@ -25,7 +30,9 @@ struct Activity {
   bool may_spend = false;   // on profiles and compiles that nobody has asked for
   bool is_waiting = false;  // for a compile in the background
 
-  _PyFrameEvalFunction hook = nullptr;  // that serves hot functions
+  _PyFrameEvalFunction hook = nullptr;        // that serves hot functions
+  _PyFrameEvalFunction armed_hook = nullptr;  // the same while it is wanted, and else null
+  _PyFrameEvalFunction step_hook = nullptr;   // the run-time's, for calls that C code makes
   PyObject* (*offered_function)() noexcept = nullptr;
   CodeRecord* (*record_of)(PyCodeObject* code) noexcept = nullptr;
 };

@@ -26,7 +26,9 @@ constexpr double kFreeShare = 0.02;  // of the time, which the hook may cost
 constexpr double kLeastHope = 0.05;
 constexpr double kNativeGain = 0.25;  // is taken as saved, for each second in compiled code
 constexpr double kMostCredit = 2;
-constexpr double kPatience = 1;  // seconds spent, after which credit comes half as fast
+constexpr double kPatience = 1;   // seconds spent, after which credit comes half as fast
+constexpr double kAllowance = 5;  // seconds, for a repetitive program
+constexpr double kAllowedShare = 0.1;
 constexpr double kHotShare = 0.2;
 constexpr double kWholeShare = 0.8;
 constexpr int kLongestPause = 128;  // windows between two tries of a hook that has not paid
@@ -77,6 +79,9 @@ bool HotSpots::add_sample(PyThreadState* thread, double slept, double waited) no
   } else if (has_compiled_ && is_evaluator && stacks_.size() % kFewSamples == kFewSamples - 1) {
     mark_hot();  // With the compiler loaded, a new phase is worth a compile sooner.
   }
+  if (promise_.is_repetitive() && times_.spent < kAllowance + kAllowedShare * times_.sampled) {
+    credit_ = std::max(credit_, threshold_);
+  }
   credit_ = std::min(credit_, kMostCredit);
   activity().may_spend = (is_eager() || credit_ > 0) && !cpython::traces_memory();
   const bool is_investing = wants_hook_ && activity().may_spend && !activity().is_waiting;
@@ -99,7 +104,9 @@ void HotSpots::note_interpreted(const Stack& stack, bool is_pure, bool is_prompt
   CodeRecord& inner = *stack.front();
   const auto age = static_cast<double>(window_ - std::exchange(inner.window, window_));
   inner.recent_samples *= std::pow(0.7, age);
-  promise_.add({inner.recent_samples >= 0.5, is_pure, is_prompt}, seconds);
+  promise_.add(
+      {inner.recent_samples >= 0.5, inner.interpreted_seconds <= seconds, is_pure, is_prompt},
+      seconds);
   inner.recent_samples += 1;
   if (promise_.has_lasted() && !inner.is_given_up) {
     credit_ += seconds * std::max(promise_.value() / (1 + times_.spent / kPatience), kLeastHope);

@@ -20,7 +20,6 @@ PyObject* handler = nullptr;
 PyObject* handler_key = nullptr;
 PyObject* loop_entry = nullptr;
 
-bool is_armed = false;
 bool may_set_trap = false;
 HookCounts counts;
 constinit thread_local PyObject* offered = nullptr;
@@ -36,7 +35,7 @@ bool is_free_to_serve(PyThreadState* thread) noexcept {
   const cpython::Evaluator evaluator = cpython::current_evaluator();
   return handler != nullptr && thread->tracing == 0 && !thread_mode.interpreting &&
          thread_mode.context.state != HookState::paused && !cpython::is_observed(thread) &&
-         (evaluator == hook || evaluator == cpython::default_evaluator()) &&
+         (activity().is_own(evaluator) || evaluator == cpython::default_evaluator()) &&
          !cpython::is_importing_library();
 }
 
@@ -62,7 +61,7 @@ PyObject* serve(PyThreadState* thread, Frame* frame) noexcept {
 PyObject* hook(PyThreadState* thread, Frame* frame, int throwing) noexcept {
   ++counts.frames;
   // Without a hook, a deep recursion takes no more C stack.
-  if (!is_armed || cpython::is_deep(thread)) [[unlikely]] {
+  if (activity().armed_hook == nullptr || cpython::is_deep(thread)) [[unlikely]] {
     arm_hook(false);
     return cpython::default_evaluator()(thread, frame, throwing);
   }
@@ -120,7 +119,7 @@ bool serve_hot_code(PyObject* given) noexcept {
 }
 
 void arm_hook(bool on) noexcept {
-  is_armed = on;
+  activity().armed_hook = on ? hook : nullptr;
   if (cpython::current_evaluator() == (on ? cpython::default_evaluator() : hook)) {
     cpython::set_evaluator(on ? hook : cpython::default_evaluator());
   }

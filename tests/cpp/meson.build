@@ -9,6 +9,7 @@ test(
       'test_frames.cpp',
       'test_guards.cpp',
       'test_hook.cpp',
+      'test_promise.cpp',
       'test_signature.cpp',
       'test_tree.cpp',
       'test_trial.cpp',

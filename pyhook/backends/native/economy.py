@@ -25,7 +25,7 @@ _ALLOWANCE, _SHARE = 4.0, 0.05  # seconds, and of the time since the first call
 # Code with few generic steps ends up much faster, but gains nothing until most is compiled.
 _TYPED_ALLOWANCE, _MOST_GENERIC = 15.0, 0.04
 _MANY_TURNS, _FEW_TURNS = 5000, 8
-_GENERIC_SHARE, _CALL_SHARE = 0.02, 0.015
+_GENERIC_SHARE = 0.02
 
 
 class Budget:
@@ -139,12 +139,6 @@ def is_worth_a_resumer(task: Task, parts: list[Part], generator: Script) -> bool
     is_long = entries_of(generator) >= _MANY_ITEMS * generator.runs()[0]
     is_busy = _work(generator, ()) >= _RESUMED_GENERATOR * entries_of(generator)
     return is_inlined and is_long and is_busy and framed < _FRAMED_SHARE * entries_of(generator)
-
-
-def mostly_calls(task: Task, parts: list[Part]) -> bool:
-    """A generic call of a Python function loses more than some dozens of typed steps gain."""
-    made = sum(task.runs(x)[i] for x, i in _framed_sites(task) if task.calls_python((x, i)))
-    return made > _CALL_SHARE * _steps_run(task, parts, called(parts))
 
 
 def _is_tight(loop: Loop) -> bool:

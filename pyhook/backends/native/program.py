@@ -8,16 +8,14 @@ from typing import NoReturn, Protocol
 from pyhook import Fallback
 from pyhook.compiler import LineNote, Refusal
 
-from . import _runtime, economy, faults
-from .entries import Part
+from . import _runtime, faults
 from .frontend.script import Script
 from .frontend.stubs import ending
 from .library.calls import is_foreign
 from .lines import lines_of
 from .specialise.outside import Constants
-from .specialise.task import Task
 from .unit import Settings, Unit
-from .variant import Place, Variant
+from .variant import Variant
 
 # A loop that has been taken over goes on to cold code, which is not worth decoding.
 _CALLS_TO_WAIT = 10
@@ -39,15 +37,6 @@ class ProgramUnit(Unit):
 
     def _make_kernel(self) -> _runtime.Kernel:
         return _runtime.Kernel(self, None, 0, self.settings.warm_up)
-
-    def _install(
-        self, task: Task, parts: list[Part], place: Place, function: FunctionType | None
-    ) -> Variant | None:
-        """The hook finds the hot callees of code that is left to the interpreter."""
-        is_futile = self.settings.has_budget and economy.mostly_calls(task, parts)
-        if is_futile and not economy.weigh(task, parts, parts[0]).has_tight_loop:
-            raise Refusal("it does little between its calls of Python functions", guards=[])
-        return super()._install(task, parts, place, function)
 
     def _may_go_on(self, seconds: float) -> bool:
         """The sampler keeps the budget."""

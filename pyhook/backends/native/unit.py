@@ -33,6 +33,7 @@ from .variant import HELPER, Place, Variant, generate
 WARM_UP = 400_000  # the steps that are worth a compile
 HOT_EXIT = 64  # failures of one check
 MAX_COMPILES_OF_ONE_PLACE = 12
+_COMPILES_THAT_OMIT = 2  # Code that keeps coming to new lines must not use up its compiles.
 # Other packages' functions are looked into at once up to a number, and then only if called often.
 _MOST_EAGER, _FOREIGN_CALLS = 60, 100
 _SELDOM_LOOP = (
@@ -81,7 +82,7 @@ class Unit:
         self._kept: list[object] = []  # what the run-time knows by its address
         self.variants: list[Variant] = []  # Old ones stay, since a call may still be in one.
         self.installed: dict[Place, Variant] = {}
-        self._promoting: set[Variant] = set()  # in the background
+        self._promoting: dict[Variant, int] = {}  # in the background, with their lines
         self._compiles = 0
         self._lock = _thread.allocate_lock()
         self._foreign = 0
@@ -167,8 +168,9 @@ class Unit:
             finally:
                 _runtime.set_waiting(self.kernel, False)
 
-        # LLVM does one thing at a time, and a promotion takes long.
-        if not settings.in_background or (settings.hurries and not self._promoting):
+        # LLVM does one thing at a time, and a large promotion takes long.
+        is_busy = any(lines > economy.LARGE for lines in list(self._promoting.values()))
+        if not settings.in_background or (settings.hurries and not is_busy):
             return install()
         # On another thread, an import would wait for the GIL after each of its system calls.
         from .codegen import llvm  # noqa: F401
@@ -234,8 +236,11 @@ class Unit:
                 raise
             faults.log(error)
 
+    def _compiles_of(self, place: Place) -> int:
+        return sum(each.place == place for each in self.variants)
+
     def _is_worn_out(self, place: Place) -> bool:
-        return sum(each.place == place for each in self.variants) >= MAX_COMPILES_OF_ONE_PLACE
+        return self._compiles_of(place) >= MAX_COMPILES_OF_ONE_PLACE
 
     def _compile(
         self, place: Place, function: FunctionType | None, build: Callable[[Task], list[Part]]
@@ -254,6 +259,7 @@ class Unit:
                 with self._compiling(script), protected(script.code), collector_held_off():
                     with examples_kept():
                         task = self.task()
+                        task.may_omit = self._compiles_of(place) < _COMPILES_THAT_OMIT
                         parts = build(task)
                     if parts:
                         self._install(task, parts, place, function)
@@ -371,11 +377,11 @@ class Unit:
                 with self._compiling(variant.place[0]):
                     variant.promote()
             finally:
-                self._promoting.discard(variant)
+                self._promoting.pop(variant, None)
             self._budget.compile_seconds += time.thread_time() - start
 
         if self.settings.in_background:
-            self._promoting.add(variant)
+            self._promoting[variant] = sum(each.lines for each in variant.with_quick_code())
             in_background(job)
         elif self._may_go_on(0):
             with protected(variant.place[0].code):

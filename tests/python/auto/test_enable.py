@@ -321,3 +321,44 @@ def test_a_hot_call_does_not_scan_what_it_can_reach(tmp_path):
     assert "pyhook._inference.scan.scanner" not in sys.modules
     """
     run(tmp_path, body)
+
+
+def test_a_function_that_only_makes_calls_is_compiled(tmp_path):
+    body = """
+    callees = [eval(f"lambda n: n + {each}") for each in range(20)]
+
+    def call_all():
+        total = 0
+        for _ in range(2000):
+            for each in callees:
+                total = each(total)
+        assert total == 380_000
+
+    pyhook.enable()
+    until_native("call_all", call_all)
+    """
+    run(tmp_path, body, PYHOOK_HOT_MS="")
+
+
+def test_a_loop_is_taken_over_while_compiled_code_waits_in_c(tmp_path):
+    """The waiting call has set the run-time's hook, and the loop makes no call that removes it."""
+    body = """
+    def spin(lock):
+        total = 0
+        for i in range(30_000_000):
+            total += i
+        lock.release()
+
+    def start_and_wait():
+        while not is_native("start_and_wait"):
+            for i in range(1_000_000):
+                pass
+        lock = threading.Lock()
+        lock.acquire()
+        threading.Thread(target=spin, args=[lock]).start()
+        lock.acquire()
+
+    pyhook.enable()
+    until_native("spin", start_and_wait)
+    """
+    run(tmp_path, body)

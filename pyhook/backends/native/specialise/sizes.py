@@ -8,7 +8,7 @@ from .builder import Builder
 
 MAX_OPERATIONS = 100_000
 MAX_LOOP_DEPTH = 24
-_WORTH_A_PROFILE, _LARGE = 1000, 12_000  # operations
+_WORTH_OMITTING, _WORTH_A_PROFILE, _LARGE = 500, 1000, 12_000  # operations
 _PER_OWN_STEP = 3  # operations that inlining is not to blame for
 _LEAST_INLINED = 100  # steps
 
@@ -27,6 +27,7 @@ def limit(b: Builder) -> None:
         raise NeedsProfile
     if len(b.state.loops) > MAX_LOOP_DEPTH:
         raise Refusal(f"its loops nest more than {MAX_LOOP_DEPTH} deep", guards=[])
+    task.omits_unseen |= b.size > _WORTH_OMITTING and task.may_omit
     if b.size <= _LARGE:
         return
     allowed = min(_LARGE + _PER_OWN_STEP * task.size_of(b.state.frames[0].script), MAX_OPERATIONS)

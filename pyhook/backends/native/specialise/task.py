@@ -59,6 +59,7 @@ class Task:
         self.made: dict[Hashable, Guess] = {}  # for each site that makes a list or a cell
         self.inlining_budget = 2000  # steps
         self.omits_unseen = False  # Steps that have never run are exits, even typed ones.
+        self.may_omit = False  # them only to save time, as in the first compiles of a place
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
         self.generic_turns: set[Script] = set()  # stand-ins that only pass on a generic turn
         self.framed: set[Script] = set()  # as the feedback has them, but found with no profile

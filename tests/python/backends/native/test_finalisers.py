@@ -253,6 +253,23 @@ def _collections_during(function, *arguments):
     return alive
 
 
+def test_collections_come_sooner_while_most_new_objects_are_garbage():
+    def f(count, most):
+        kept = collections.deque(maxlen=most)
+        for _ in range(count):
+            cycle = []
+            cycle.append(cycle)
+            kept.append(cycle)
+
+    def collections_in(most):
+        before = gc.get_stats()[0]["collections"]
+        fast(400_000, most)
+        return gc.get_stats()[0]["collections"] - before
+
+    fast = profiled(f, 100, 1)
+    assert collections_in(1) > 3 * collections_in(400_000)
+
+
 def test_generic_forms_put_off_collections_only_while_objects_come_fast():
     def work(rounds, pause):
         for _ in range(rounds):

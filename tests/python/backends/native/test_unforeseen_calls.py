@@ -1,6 +1,8 @@
 """Python functions that C code calls are profiled and compiled, however it comes to them."""
 
+import asyncio
 import collections
+import ctypes
 import functools
 import itertools
 import posixpath
@@ -12,7 +14,15 @@ import pytest
 from native_checks import assert_agrees, assert_stays_compiled, compiled, profiled
 
 import pyhook
-from pyhook import _core
+
+_POINTER = ctypes.c_void_p
+_get_interpreter = ctypes.PYFUNCTYPE(_POINTER)(("PyInterpreterState_Get", ctypes.pythonapi))
+_get_evaluator = ctypes.PYFUNCTYPE(_POINTER, _POINTER)(
+    ("_PyInterpreterState_GetEvalFrameFunc", ctypes.pythonapi)
+)
+# It has no frame of its own, for which the hook would be paused.
+evaluator = functools.partial(_get_evaluator, _get_interpreter())
+DEFAULT_EVALUATOR = ctypes.cast(ctypes.pythonapi._PyEval_EvalFrameDefault, _POINTER).value
 
 
 def work(n, offset=0):
@@ -50,7 +60,7 @@ def test_the_callee_is_compiled(function):
     fast = profiled(function, list(range(1, 20)))
     assert_stays_compiled(fast, list(range(1, 20)))
     assert compiled_names(fast) & {"work", "__call__"}
-    assert not _core.hook_is_installed()
+    assert evaluator() == DEFAULT_EVALUATOR
 
 
 @pytest.mark.parametrize(("count", "is_compiled"), [(3, False), (5000, True)])
@@ -106,3 +116,80 @@ def test_another_threads_calls_stay_its_own():
         thread.join()
     assert results == [work(5)] * 5
     assert_agrees(profiled(by_partial, [3, 1, 2]), [5, 4])
+
+
+def items_in_handler(numbers):
+    """The traceback keeps its frame, so only the evaluator can resume it."""
+    try:
+        yield from numbers.values()
+    except AttributeError:
+        for each in numbers:
+            yield work(each)
+
+
+def by_generator(numbers):
+    total = 0
+    for each in items_in_handler(numbers):
+        total += each
+    return total
+
+
+async def awaited(numbers, depth=0):
+    if depth:
+        return await awaited(numbers, depth - 1)
+    total = 0
+    for each in numbers:
+        total += work(each)
+        await asyncio.sleep(0)
+    return total
+
+
+def by_coroutine(numbers, depth=0):
+    coroutine = awaited(numbers, depth)
+    try:
+        while True:
+            coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+
+
+def by_event_loop(numbers):
+    return asyncio.run(awaited(numbers * 20))
+
+
+@pytest.mark.parametrize("function", [by_generator, by_coroutine, by_event_loop])
+def test_what_an_interpreted_generator_or_coroutine_calls_is_compiled(function):
+    fast = profiled(function, list(range(1, 20)))
+    assert_agrees(fast, [5, 4])
+    assert_agrees(fast, [5, 0])
+    assert "work" in compiled_names(fast)
+    assert evaluator() == DEFAULT_EVALUATOR
+
+
+def test_a_coroutines_callee_that_is_replaced_is_seen(monkeypatch):
+    fast = profiled(by_coroutine, list(range(1, 20)))
+    monkeypatch.setattr(work, "__code__", (lambda n, offset=0: -n).__code__)
+    assert fast([1, 2]) == -3
+
+
+def test_a_deep_chain_of_awaits_works_under_the_hook():
+    assert_agrees(profiled(by_coroutine, list(range(1, 20))), [3, 4], 700)
+
+
+def test_the_hook_is_given_up_for_short_calls():
+    def short():
+        pass
+
+    async def make_calls(count):
+        first = evaluator()
+        for _ in range(count):
+            short()
+        return first == DEFAULT_EVALUATOR, evaluator() == DEFAULT_EVALUATOR
+
+    def f(count):
+        try:
+            make_calls(count).send(None)
+        except StopIteration as stop:
+            return stop.value
+
+    assert compiled(f)(5000) == (False, True)
