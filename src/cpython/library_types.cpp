@@ -34,6 +34,7 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "collections._tuplegetter",
     "functools.partial",
     "functools._lru_cache_wrapper",
+    "functools.KeyWrapper",
     "re.Pattern",
     "_sre.SRE_Scanner",
     "datetime.date",

@@ -38,6 +38,7 @@ enum class Library : std::uint8_t {
   tuple_field,
   partial,
   cached_function,
+  key_wrapper,
   pattern,
   scanner,
   date,

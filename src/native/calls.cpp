@@ -193,8 +193,11 @@ PyObject* callback_of(const Call& call) noexcept {
     return nullptr;
   }
   for (PyObject* const argument : call.all()) {
-    PyObject* const found = PyFunction_Check(argument) || PyMethod_Check(argument)
-                                ? (takes_callback(call.callable) ? behind(argument) : nullptr)
+    // What `cmp_to_key` gives has the function in its first field.
+    const bool is_wrapper = cpython::library_of(argument) == cpython::Library::key_wrapper;
+    PyObject* const given = is_wrapper ? first_field(argument) : argument;
+    PyObject* const found = PyFunction_Check(given) || PyMethod_Check(given)
+                                ? (takes_callback(call.callable) ? behind(given) : nullptr)
                             : is_python_iterator(argument) ? held_by(Py_TYPE(argument), next)
                                                            : called_for_items(argument);
     if (found != nullptr && PyFunction_Check(found)) {

@@ -94,7 +94,7 @@ struct Step {
   std::int8_t hooks_left = 2;
   int hook_gain =
       0;  // what the calls that have come by way of that hook have gained, in short ones
-  bool hooks_frames = false;  // The hook has stayed on in a generator or a coroutine.
+  bool hooks_frames = false;  // The hook has stayed on in a frame of the evaluator's.
   bool gathers = false;       // The fold only makes a list for the builtin.
   cpython::NameCache cache;
   Heat heat;
@@ -115,8 +115,8 @@ struct Script {
   std::chrono::nanoseconds in_loops{};  // in variants for them, of which the profile has nothing
   Word resumptions = 0;                 // of a generator, by the run-time
   Word levels_passed = 0;               // of `yield from`, in all of those
+  Word hooked_steps = 0;  // of its longest call that has come by way of the frame hook
   bool raises_often = false;
-  bool runs_long = false;  // A call by way of the frame hook has repaid that.
   bool is_counted = true;  // towards the limit on recursion
   bool is_fold = false;    // a generator expression, joined with the builtin that consumes it
   std::vector<Step> steps;

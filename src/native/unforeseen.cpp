@@ -6,8 +6,6 @@
 namespace pyhook::native {
 namespace {
 
-constexpr int kMostLost = 512;  // short calls
-
 // The steps that have set the hook and have not ended. With greenlets, they need not nest.
 std::vector<HookState>& unended() noexcept {
   static auto* const all = new std::vector<HookState>;
@@ -42,26 +40,29 @@ Script* script_for(Run& run, cpython::Frame* frame) noexcept {
       cpython::is_observed(run.thread) || cpython::recursion_left(run.thread) < kRecursionMargin) {
     return nullptr;
   }
-  Script* const script = look_up_script(run, as_object(cpython::function_of(frame)), false, true);
+  PyObject* const function = as_object(cpython::function_of(frame));
+  Script* last = nullptr;
+  Script* script = find_script<false>(run, last, function, false);
+  script = script != nullptr ? script : look_up_script(run, function, false, true);
   // The frame has been bound for the code that the function had before any other Python ran.
   const bool is_same = script != nullptr && script->code == cpython::code_of(frame) &&
                        as_object(script->code) == cpython::function_of(frame)->func_code;
   return is_same && is_runnable(*run.kernel, *script) ? script : nullptr;
 }
 
-// A long call repays the hook for some short ones.
-void note_call(Step& step, bool is_long) noexcept {
-  constexpr int kShortCalls = 8;
-  constexpr int kMost = 4096;
-  step.hook_gain = std::clamp(step.hook_gain + (is_long ? kShortCalls : -1), -kMost, kMost);
+// The hook costs each frame about as much as the evaluator takes for this many steps.
+constexpr Word kHookSteps = 20;
+constexpr Word kMostLost = 2000 * kHookSteps;
+
+void note_frame(Step& step, Word compiled_steps) noexcept {
+  step.hook_gain = std::min(step.hook_gain + compiled_steps - kHookSteps, 10 * kMostLost);
 }
 
 // Whether the evaluator is to run the frame under the hook, which then finds its callees. Otherwise
-// a generator or a coroutine that cannot be compiled would keep all that it calls interpreted.
+// a coroutine, a generator or the code of an `eval` would keep all that it calls interpreted.
 bool keeps_hook(const Kernel& kernel, PyThreadState* thread, cpython::Frame* frame) noexcept {
-  constexpr unsigned kResumable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
-  return cpython::code_has_flag(cpython::code_of(frame), kResumable) && !kernel.has_stopped &&
-         !kernel.serves_program() && !cpython::is_observed(thread) && !cpython::is_deep(thread);
+  return !cpython::is_function_entry(frame) && !kernel.has_stopped && !kernel.serves_program() &&
+         !cpython::is_observed(thread) && !cpython::is_deep(thread);
 }
 
 PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept {
@@ -77,7 +78,7 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
   }
   if (keeps_hook(*own.kernel, thread, frame)) {
     own.step->hooks_frames = true;
-    note_call(*own.step, false);
+    note_frame(*own.step, 0);
     return cpython::default_evaluator()(thread, frame, is_throwing);
   }
   const HookPause pause;
@@ -94,16 +95,17 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
     }
     const TimedCall timed(run, cpython::is_function_entry(frame) ? function : nullptr);
     keep_hooking(*own.step, timed.is_timed());
-    note_call(*own.step, false);
+    note_frame(*own.step, 0);
     return cpython::default_evaluator()(thread, frame, is_throwing);
   }
   own.step->reached = script;
   const Word start = run.kernel->clock;
   cpython::read_parameters(frame, std::span(parameters).first(script->parameters));
   PyObject* const result = run_nested(run, function, *script, parameters.data(), true);
-  script->runs_long |= is_long_call(script, run.kernel->clock - start);
-  keep_hooking(*own.step, script->runs_long);
-  note_call(*own.step, script->runs_long);
+  script->hooked_steps = std::max(script->hooked_steps, run.kernel->clock - start);
+  const bool is_long = is_long_call(script, script->hooked_steps);
+  keep_hooking(*own.step, is_long);
+  note_frame(*own.step, is_long ? std::max(script->hooked_steps, std::ssize(script->steps)) : 0);
   cpython::discard(thread, frame);
   return result;
 }
