@@ -302,11 +302,11 @@ Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noe
   if (read_small(one, left) && read_small(other, right)) {
     return relate(left, right, relation);
   }
-  if (PyTuple_CheckExact(one) && PyTuple_CheckExact(other) && Py_SIZE(one) != 0 &&
-      Py_SIZE(other) != 0) {
+  if ((PyTuple_CheckExact(one) || PyList_CheckExact(one)) && Py_TYPE(one) == Py_TYPE(other) &&
+      Py_SIZE(one) != 0 && Py_SIZE(other) != 0) {
     // The first items mostly decide, as in a heap's entries.
-    const double first = tame_number(PyTuple_GET_ITEM(one, 0));
-    const double second = tame_number(PyTuple_GET_ITEM(other, 0));
+    const double first = tame_number(elements_of(one).front());
+    const double second = tame_number(elements_of(other).front());
     if (std::islessgreater(first, second)) {
       return relate(first, second, relation);
     }

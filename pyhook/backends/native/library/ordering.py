@@ -17,13 +17,14 @@ from . import containers, sequences
 from .containers import change, exact_pointer_to, items_of
 
 _WRITTEN = LISTS | ATOMS
+_RECORDS = tuple, list
 
 
 def _ordered(*guesses: Guess) -> None:
-    """A tuple's later items are compared only in a tie, so they may be anything."""
-    for later in (x for each in guesses if each.cls is tuple for x in each.part(ITEMS)):
+    """The later items of a tuple or a list are compared only in a tie, so they may be anything."""
+    for later in (x for each in guesses if each.cls in _RECORDS for x in each.part(ITEMS)):
         comparing.accepts(later, ("__lt__", "__eq__"), is_optional=True)
-    first = [x for each in guesses for x in (each.part(0) if each.cls is tuple else [each])]
+    first = [x for each in guesses for x in (each.part(0) if each.cls in _RECORDS else [each])]
     if not containers.are_plain(first, "__lt__", "__eq__"):
         raise Unsupported
 

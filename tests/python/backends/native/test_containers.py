@@ -8,7 +8,7 @@ import operator
 from collections import Counter, defaultdict, deque, namedtuple
 
 import pytest
-from native_checks import assert_agrees, assert_typed, profiled
+from native_checks import assert_agrees, assert_typed, generic_lines, profiled
 
 Point = namedtuple("Point", "x y", defaults=[7])
 
@@ -165,6 +165,16 @@ def deques(numbers):
     return seen, queue[-1], queue.pop(), window, 5 in queue, queue.clear()
 
 
+def heap_of_lists(numbers):
+    """Its entries end in something that has no order, as in `heapq.merge`."""
+    heap = [[number // 2, index, len] for index, number in enumerate(numbers)]
+    heapq.heapify(heap)
+    heap[0][0] += 3
+    heapq.heapreplace(heap, heap[0])
+    heapq.heappush(heap, [2.5, -1, len])
+    return [heapq.heappop(heap)[:2] for _ in numbers]
+
+
 def heaps(numbers):
     heap = [(number, index, ONE) for index, number in enumerate(numbers)]
     heapq.heapify(heap)
@@ -234,6 +244,7 @@ CASES = [
     (named_tuples, NUMBERS[:4]),
     (deques, NUMBERS),
     (heaps, NUMBERS),
+    (heap_of_lists, NUMBERS),
     (orders, NUMBERS, {"b": 1.5, "a": 2.5}),
 ]
 
@@ -326,3 +337,16 @@ def test_bisecting_by_a_key(search):
         for bounds in (0, 3), (2, 1), (0, 9), (-1, 2), (0, -1), (0, -2), (0, None), (1, 2**62):
             for wanted in -1, 2, 2.5, float("nan"), None:
                 assert_agrees(fast, items, wanted, *bounds, is_exact=True)
+
+
+def test_a_tie_between_lists_in_a_heap_raises_as_in_the_interpreter():
+    def push_all(ranks):
+        heap = []
+        for rank, other in zip(ranks, (len, abs, min), strict=False):
+            heapq.heappush(heap, [rank, other])
+        return [each[0] for each in heap]
+
+    fast = profiled(push_all, [3, 2, 1])
+    assert generic_lines(fast) == "none"
+    assert_agrees(fast, [1, 1, 2])
+    assert_agrees(fast, [1.0, float("nan"), 0])
