@@ -6,11 +6,16 @@
 namespace pyhook::native {
 namespace {
 
+// CPython's lookup for a call does not give a descriptor's error the name and the object.
+template <bool kIsForCall = false>
 Outcome load_attribute(Run& /*run*/, Step& step, Top top) noexcept {
   if (PyObject* const found = cpython::find_attribute(&step.cache, top[-1])) {
     return replace(top, 1, share(found));
   }
   count_up(step.computes);
+  if (kIsForCall && Py_TYPE(top[-1])->tp_getattro == PyObject_GenericGetAttr) {
+    return replace(top, 1, PyObject_GenericGetAttr(top[-1], step.value));
+  }
   return replace(top, 1, cpython::compute_attribute(&step.cache, top[-1]));
 }
 
@@ -26,10 +31,10 @@ Outcome without_self(Top top, Outcome outcome) noexcept {
 Outcome load_callable(Run& run, Step& step, Top top) noexcept {
   if (step.computes == 0 || Py_TYPE(top[-1])->tp_dealloc != shared.free_instance ||
       run.has_other_hook()) {
-    return load_attribute(run, step, top);
+    return load_attribute<true>(run, step, top);
   }
   const Interception interception(run, step, top, false);
-  return load_attribute(run, step, top);
+  return load_attribute<true>(run, step, top);
 }
 
 Outcome load_special(Run& run, Step& step, Top top) noexcept {
@@ -89,7 +94,7 @@ Outcome delete_item(Run& /*run*/, Step& /*step*/, Top top) noexcept {
 }
 
 const Forms kForms{
-    named<load_attribute>("LOAD_ATTR"),        named<load_method_form>("LOAD_METHOD"),
+    named<load_attribute<>>("LOAD_ATTR"),      named<load_method_form>("LOAD_METHOD"),
     named<load_special>("LOAD_SPECIAL"),       named<bind_manager>("BIND_MANAGER"),
     named<store_attribute>("STORE_ATTR"),      named<delete_attribute>("DELETE_ATTR"),
     named_special<load_item>("BINARY_SUBSCR"), named_special<store_item>("STORE_SUBSCR"),

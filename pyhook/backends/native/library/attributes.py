@@ -101,6 +101,11 @@ def _named(b: Builder, owner: Value, getter: Inline | Value | None) -> Any:
     return calls.within(b, protocols.get_attribute, [owner, b.constant(b.step.value)], getter)
 
 
+def _from_descriptor(b: Builder, owner: Value, getter: Inline | Value | None) -> Any:
+    """For a class with no hook. CPython's lookup for a call leaves the error as it is."""
+    return getter if b.step.name == "LOAD_METHOD" else _named(b, owner, getter)
+
+
 @instruction("LOAD_ATTR")
 def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
     name = name or b.step.value
@@ -123,7 +128,7 @@ def _in_place(b: Builder, owner: Value, name: str = "") -> Value | None:
 
 @instruction("LOAD_ATTR")
 def _property(b: Builder, owner: Value) -> Any:
-    return _named(b, owner, through_property(b, "fget", "__getattr__", owner))
+    return _from_descriptor(b, owner, through_property(b, "fget", "__getattr__", owner))
 
 
 @instruction("LOAD_ATTR")
@@ -143,8 +148,8 @@ def _property_or_missing(b: Builder, owner: Value) -> Any:
 def _inherited_property(b: Builder, owner: Value) -> Any:
     if owners.guesses(owner):
         return None
-    found = inherited.plain_property(b, owner, b.step.value)
-    return _named(b, owner, calls.inline(b, owners.function_in(b, found, "fget"), [owner]))
+    getter = owners.function_in(b, inherited.plain_property(b, owner, b.step.value), "fget")
+    return _from_descriptor(b, owner, calls.inline(b, getter, [owner]))
 
 
 @instruction("LOAD_ATTR")
@@ -161,7 +166,8 @@ def _through_descriptor(b: Builder, owner: Value) -> Any:
         return None
     owners.check_class(b, owner)
     classes.lookup(b, cls, name)
-    return _named(b, owner, calls.special(b, "__get__", descriptor, owner, b.constant(cls)))
+    getter = calls.special(b, "__get__", descriptor, owner, b.constant(cls))
+    return _from_descriptor(b, owner, getter)
 
 
 @instruction("LOAD_ATTR")

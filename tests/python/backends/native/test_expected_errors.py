@@ -377,6 +377,57 @@ def look(item, special):
     assert fast(item, 30) == space["look"](item, 30)
 
 
+class Refusing:
+    """Each of its lookups raises once it is told to."""
+
+    __slots__ = ("__dict__", "slot")
+
+    def __init__(self):
+        self.slot, self.refuses = int, False
+
+    def give(self):
+        if self.refuses:
+            raise AttributeError("refused")
+        return int
+
+    class Reader:
+        def __get__(self, owner, cls):
+            return owner.give()
+
+    class Accessor(Reader):
+        def __set__(self, owner, value):
+            pass
+
+    computed, read, accessed = property(give), Reader(), Accessor()
+
+
+class Asking(Refusing):
+    def __getattr__(self, name):
+        return self.give()
+
+
+@pytest.mark.parametrize("use", ["", "()"])
+@pytest.mark.parametrize("name", ["slot", "computed", "read", "accessed"])
+@pytest.mark.parametrize("cls", [Refusing, Asking])
+def test_a_descriptors_error_is_named_only_where_the_interpreter_does_that(cls, name, use):
+    source = f"""
+def look(item):
+    try:
+        for _ in range(40):
+            item.{name}{use}
+    except AttributeError as error:
+        return error.args, error.name, error.obj is item
+"""
+    exec(source, space := {})
+    fast, item = with_settings(space["look"], QUICK._replace(warm_up=200)), cls()
+    for _ in range(40):
+        assert fast(item) is None
+    del item.slot
+    item.refuses = True
+    exec(source, fresh := {})  # From 3.12, a specialised lookup of a property names nothing.
+    assert fast(item) == fresh["look"](item)
+
+
 @pytest.mark.parametrize("symbol", ["/", "//", "%"])
 @pytest.mark.parametrize("classes", [(int, int), (int, float), (float, int), (float, float)])
 def test_a_division_by_zero_that_is_expected(symbol, classes):
