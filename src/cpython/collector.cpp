@@ -37,8 +37,7 @@ void count_as_collected(State& collector, int objects) noexcept {
   }
 }
 
-// Where most new objects die in cycles, they are best freed while they are in the processor's
-// cache.
+// If most new objects die in cycles, they are best freed while the processor's cache has them.
 void adapt_to_garbage(PyThreadState* thread) noexcept {
   static Py_ssize_t collections = 0;
   static Py_ssize_t collected = 0;

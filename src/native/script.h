@@ -92,10 +92,9 @@ struct Step {
   bool is_intercepted = false;   // The builtin or iterator here calls Python that does much work.
   // How often compiled code is still to run it under the frame hook. If negative, always.
   std::int8_t hooks_left = 2;
-  int hook_gain =
-      0;  // what the calls that have come by way of that hook have gained, in short ones
   bool hooks_frames = false;  // The hook has stayed on in a frame of the evaluator's.
   bool gathers = false;       // The fold only makes a list for the builtin.
+  Word hook_gain = 0;         // in steps, from the frames that have come by way of the hook
   cpython::NameCache cache;
   Heat heat;
   std::vector<Samples> samples;  // The first step has those of the parameters.
