@@ -8,7 +8,7 @@ from .builder import Builder
 
 MAX_OPERATIONS = 100_000
 MAX_LOOP_DEPTH = 24
-_WORTH_OMITTING, _WORTH_A_PROFILE, _LARGE = 500, 1000, 12_000  # operations
+_WORTH_A_PROFILE, _WORTH_OMITTING, _LARGE = 1000, 6000, 12_000  # operations
 _PER_OWN_STEP = 3  # operations that inlining is not to blame for
 _LEAST_INLINED = 100  # steps
 
