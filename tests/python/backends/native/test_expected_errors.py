@@ -11,6 +11,7 @@ from native_checks import (
     assert_agrees,
     assert_stays_compiled,
     assert_typed,
+    define_run,
     each_exit,
     generic_lines,
     profiled,
@@ -411,21 +412,20 @@ class Asking(Refusing):
 @pytest.mark.parametrize("cls", [Refusing, Asking])
 def test_a_descriptors_error_is_named_only_where_the_interpreter_does_that(cls, name, use):
     source = f"""
-def look(item):
+def run(item):
     try:
         for _ in range(40):
             item.{name}{use}
     except AttributeError as error:
         return error.args, error.name, error.obj is item
 """
-    exec(source, space := {})
-    fast, item = with_settings(space["look"], QUICK._replace(warm_up=200)), cls()
+    fast, item = with_settings(define_run({}, source), QUICK._replace(warm_up=200)), cls()
     for _ in range(40):
         assert fast(item) is None
     del item.slot
     item.refuses = True
-    exec(source, fresh := {})  # From 3.12, a specialised lookup of a property names nothing.
-    assert fast(item) == fresh["look"](item)
+    fresh = define_run({}, source)  # From 3.12, a specialised lookup of a property names nothing.
+    assert fast(item) == fresh(item)
 
 
 @pytest.mark.parametrize("symbol", ["/", "//", "%"])

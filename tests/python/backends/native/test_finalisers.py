@@ -262,9 +262,7 @@ def test_collections_come_sooner_while_most_new_objects_are_garbage():
             kept.append(cycle)
 
     def collections_in(most):
-        before = gc.get_stats()[0]["collections"]
-        fast(400_000, most)
-        return gc.get_stats()[0]["collections"] - before
+        return len(_collections_during(fast, 400_000, most))
 
     fast = profiled(f, 100, 1)
     assert collections_in(1) > 3 * collections_in(400_000)
