@@ -192,19 +192,21 @@ def test_an_object_that_does_not_escape_is_never_allocated(cls):
             p = cls(p.y, p.x + i) if i % 3 else cls(1.0, p.x)
         return p.x + p.y
 
+    def peak(function):
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        function(100)
+        return tracemalloc.get_traced_memory()[1] - before
+
     assert_typed(work, 6)
-    peaks = []
+    functions = compiled(work), compiled(lambda n: n * 0.5), work
     tracemalloc.start()
     try:
-        for function in compiled(work), compiled(lambda n: n * 0.5):
-            function(100)
-            tracemalloc.reset_peak()
-            before = tracemalloc.get_traced_memory()[0]
-            function(100)
-            peaks.append(tracemalloc.get_traced_memory()[1] - before)
+        # A call also allocates when it finds a free list empty, as it is after a collection.
+        fast, bare, plain = (min(peak(each) for _ in range(10)) for each in functions)
     finally:
         tracemalloc.stop()
-    assert peaks[0] < peaks[1] + sys.getsizeof(cls(0.0, 1.0))
+    assert fast < bare + sys.getsizeof(cls(0.0, 1.0)) <= plain
 
 
 def test_an_object_that_escapes_is_one_object_with_its_attributes_in_order():
