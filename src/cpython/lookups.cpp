@@ -13,7 +13,7 @@
 #include "cpython/instances.h"
 #include "cpython/live_frame.h"
 #include "cpython/lookups.h"
-#include "cpython/namespaces.h"
+#include "cpython/name_probes.h"
 #include "cpython/tables.h"
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -22,46 +22,6 @@
 
 namespace pyhook::cpython {
 namespace {
-
-constexpr Py_ssize_t kAbsent = -1;
-constexpr Py_ssize_t kUncertain = -2;
-
-Py_hash_t hash_of(PyObject* text) noexcept { return reinterpret_cast<PyASCIIObject*>(text)->hash; }
-
-[[gnu::always_inline]] inline Py_ssize_t probe(PyDictKeysObject* keys, PyObject* name) noexcept {
-  if (!DK_IS_UNICODE(keys)) [[unlikely]] {
-    return kUncertain;
-  }
-  const std::size_t mask = (std::size_t{1} << keys->dk_log2_size) - 1;
-  auto perturb = static_cast<std::size_t>(hash_of(name));
-  for (std::size_t slot = perturb & mask;; perturb >>= 5U, slot = (slot * 5 + perturb + 1) & mask) {
-    const Py_ssize_t index = index_at(keys, slot);
-    if (index == DKIX_EMPTY) {
-      return kAbsent;
-    }
-    PyObject* const key = index >= 0 ? DK_UNICODE_ENTRIES(keys)[index].me_key : nullptr;
-    if (key == name ||
-        (key != nullptr && hash_of(key) == hash_of(name) && PyUnicode_Compare(key, name) == 0)) {
-      return index;
-    }
-  }
-}
-
-struct Found {
-  PyObject* value = nullptr;
-  bool is_certain = true;
-};
-
-[[gnu::always_inline]] inline Found in_dict(PyObject* object, PyObject* name) noexcept {
-  auto* const dict = reinterpret_cast<PyDictObject*>(object);
-  const Py_ssize_t index = PyDict_CheckExact(object) ? probe(dict->ma_keys, name) : kUncertain;
-  if (index < 0) {
-    return {.is_certain = index == kAbsent};
-  }
-  PyDictValues* const split = dict->ma_values;
-  return {split != nullptr ? (+split->values)[index]
-                           : DK_UNICODE_ENTRIES(dict->ma_keys)[index].me_value};
-}
 
 // Dicts that were filled alike have a name at the same index.
 [[gnu::always_inline]] inline Found in_own_dict(NameCache& cache, PyObject* object) noexcept {
@@ -192,33 +152,6 @@ PyObject* of_class(NameCache& cache, PyObject* cls) noexcept {
       (Py_TYPE(found)->tp_descr_get == nullptr || PyFunction_Check(found) ||
        Py_IS_TYPE(found, &PyWrapperDescr_Type) || Py_IS_TYPE(found, &PyMethodDescr_Type));
   return is_plain ? found : nullptr;
-}
-
-// It changes when a key is added, and no other dict has it. Zero stands for none.
-std::uint64_t version_of_names(const PyDictObject* dict) noexcept {
-#if PY_VERSION_HEX < 0x030E0000
-  return dict->ma_version_tag;
-#else
-  return dict->ma_keys->dk_version;
-#endif
-}
-
-[[gnu::always_inline]] inline PyObject* find_builtin(NameCache& cache,
-                                                     PyObject* builtins) noexcept {
-  PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(builtins)->ma_keys;
-  if (!PyDict_CheckExact(builtins) || keys->dk_kind != DICT_KEYS_UNICODE) [[unlikely]] {
-    return in_dict(builtins, cache.name).value;
-  }
-  const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
-  if (cache.builtin_index >= keys->dk_nentries || entries[cache.builtin_index].me_key != cache.name)
-      [[unlikely]] {
-    const Py_ssize_t index = probe(keys, cache.name);
-    if (index < 0) {
-      return nullptr;
-    }
-    cache.builtin_index = index;
-  }
-  return entries[cache.builtin_index].me_value;
 }
 
 // What sites have found out, for those that see many classes. Each entry owns its name.
@@ -361,64 +294,6 @@ PyObject* find_item(NameCache* cache, PyObject* dict) noexcept {
   return in_dict(dict, cache->name).value;
 }
 
-std::int64_t place_in_namespace(PyObject* dict, PyObject* name) noexcept {
-  PyDictKeysObject* const keys = reinterpret_cast<PyDictObject*>(dict)->ma_keys;
-  const bool is_plain = PyDict_CheckExact(dict) && keys->dk_kind == DICT_KEYS_UNICODE;
-  const Py_ssize_t index = is_plain && PyObject_Hash(name) != -1 ? probe(keys, name) : kUncertain;
-  if (index < 0) {
-    return index == kAbsent ? kNotInNamespace : kNoNamespace;
-  }
-  return reinterpret_cast<char*>(&DK_UNICODE_ENTRIES(keys)[index].me_value) -
-         reinterpret_cast<char*>(keys);
-}
-
-std::uint32_t version_of_keys(PyObject* dict, bool may_give) noexcept {
-  std::uint32_t& version = reinterpret_cast<PyDictObject*>(dict)->ma_keys->dk_version;
-  if (version != 0 || !may_give) {
-    return version;
-  }
-  PyInterpreterState* const interpreter = PyInterpreterState_Get();
-#if PY_VERSION_HEX < 0x030C0000
-  // CPython's own counter is private, and never comes this far. The evaluator could not use so
-  // high a version for the builtins.
-  static constinit std::uint32_t next = 1U << 31U;
-  if (dict == interpreter->builtins) {
-    return 0;
-  }
-#else
-  std::uint32_t& next = interpreter->dict_state.next_keys_version;
-#endif
-  return version = next != 0 ? next++ : 0;
-}
-
-std::size_t offset_of_keys_version() noexcept { return offsetof(PyDictKeysObject, dk_version); }
-
-PyObject* find_global(NameCache* cache, PyObject* function) noexcept {
-  auto* const globals = reinterpret_cast<PyDictObject*>(as_function(function)->func_globals);
-  PyDictKeysObject* const keys = globals->ma_keys;
-  if (PyDict_CheckExact(globals) && keys->dk_kind == DICT_KEYS_UNICODE) [[likely]] {
-    const std::uint64_t version = version_of_names(globals);
-    if (version == cache->lacking_version && version != 0) {
-      return find_builtin(*cache, as_function(function)->func_builtins);
-    }
-    const PyDictUnicodeEntry* const entries = DK_UNICODE_ENTRIES(keys);
-    Py_ssize_t index = cache->global_index;
-    if (index >= keys->dk_nentries || entries[index].me_key != cache->name) [[unlikely]] {
-      index = probe(keys, cache->name);
-      if (index < 0) {
-        cache->lacking_version = version;
-        return find_builtin(*cache, as_function(function)->func_builtins);
-      }
-      cache->global_index = index;
-    }
-    return entries[index].me_value;
-  }
-  const Found global = in_dict(as_function(function)->func_globals, cache->name);
-  return global.value != nullptr || !global.is_certain
-             ? global.value
-             : in_dict(as_function(function)->func_builtins, cache->name).value;
-}
-
 PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept {
   return in_class(*cache, type);
 }
@@ -495,9 +370,13 @@ void set_missing_attribute(PyObject* object, PyObject* name) noexcept {
   name_failed_lookup(object, name);
 }
 
-PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept {
+PyObject* compute_attribute(NameCache* cache, PyObject* object, bool is_for_call) noexcept {
   PyTypeObject* const type = Py_TYPE(object);
   if (type->tp_getattro == PyObject_GenericGetAttr) {
+    // CPython's lookup for a call does not give a descriptor's error the name and the object.
+    if (is_for_call) {
+      return PyObject_GenericGetAttr(object, cache->name);
+    }
     PyObject* const shared = in_class(*cache, type);
     if (is_data_descriptor(shared) && Py_TYPE(shared)->tp_descr_get != nullptr &&
         !has_flag(Py_TYPE(shared), Py_TPFLAGS_HEAPTYPE)) {
@@ -637,40 +516,6 @@ void reserve_place(PyTypeObject* type, PyObject* name) noexcept {
   if (room_for_names(type) > 1 && probe(keys, name) == kAbsent) {
     DK_UNICODE_ENTRIES(keys)[add_entry(keys, hash_of(name))].me_key = Ref::borrow(name).release();
   }
-}
-
-RangeState range_state(PyObject* iterator) noexcept {
-  const auto* const words = reinterpret_cast<const std::int64_t*>(iterator + 1);
-#if PY_VERSION_HEX < 0x030C0000
-  const auto passed = static_cast<std::uint64_t>(words[0]) * static_cast<std::uint64_t>(words[2]);
-  return {static_cast<std::int64_t>(words[1] + passed), words[2], words[3] - words[0]};
-#else
-  return {words[0], words[1], words[2]};
-#endif
-}
-
-std::int64_t take_from_range(PyObject* iterator) noexcept {
-  const RangeState state = range_state(iterator);
-  auto* const words = reinterpret_cast<std::uint64_t*>(iterator + 1);
-#if PY_VERSION_HEX < 0x030C0000
-  ++words[0];
-#else
-  words[0] += state.step;
-  --words[2];
-#endif
-  return state.next;
-}
-
-PyObject* new_range_iterator(RangeState state) noexcept {
-  PyObject* const iterator = allocate(&PyRangeIter_Type, PyRangeIter_Type.tp_basicsize);
-  if (iterator != nullptr) {
-    auto* words = reinterpret_cast<std::int64_t*>(iterator + 1);
-    if (PY_VERSION_HEX < 0x030C0000) {
-      *words++ = 0;  // how many it has given
-    }
-    std::memcpy(words, &state, sizeof state);
-  }
-  return iterator;
 }
 
 PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator) noexcept {

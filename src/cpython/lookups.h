@@ -42,7 +42,6 @@ PyObject* usual_name(PyObject* text) noexcept;
 bool asks_class_first(PyTypeObject* type) noexcept;
 
 PyObject* find_item(NameCache* cache, PyObject* dict) noexcept;
-PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
 PyObject* held_by_class(NameCache* cache, PyTypeObject* type) noexcept;
 // What the class holds, unless that is a descriptor.
 PyObject* find_in_class(NameCache* cache, PyTypeObject* type) noexcept;
@@ -60,7 +59,7 @@ void set_missing_attribute(PyObject* object, PyObject* name) noexcept;
 // Completes an `AttributeError` as `PyObject_GetAttr` does, for its suggestions. Always null.
 PyObject* name_failed_lookup(PyObject* object, PyObject* name) noexcept;
 // For where `find_attribute` has failed. This may run Python, and gives a new reference or raises.
-PyObject* compute_attribute(NameCache* cache, PyObject* object) noexcept;
+PyObject* compute_attribute(NameCache* cache, PyObject* object, bool is_for_call) noexcept;
 // The occupied word that `object.name = value` would overwrite, where nothing else would change.
 PyObject** find_attribute_slot(NameCache* cache, PyObject* object) noexcept;
 // As `find_attribute_slot`, but also in the object's own dict, which then counts as changed. It
@@ -75,16 +74,6 @@ bool stores_plainly(NameCache* cache, PyTypeObject* type) noexcept;
 PyObject* find_attribute_dict(NameCache* cache, PyObject* object) noexcept;
 // Stores under the name, and leaves the old value or null in `value`. This may allocate.
 bool swap_item(NameCache* cache, PyObject* dict, Ref& value) noexcept;
-
-// What is left of an iterator over a range of machine integers.
-struct RangeState {
-  std::int64_t next;
-  std::int64_t step;
-  std::int64_t length;
-};
-RangeState range_state(PyObject* iterator) noexcept;
-std::int64_t take_from_range(PyObject* iterator) noexcept;  // It must have an item left.
-PyObject* new_range_iterator(RangeState state) noexcept;    // null with an error set
 
 PyObject* join_strings(std::span<PyObject* const> parts, PyObject* separator = nullptr) noexcept;
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cpython/compat.h"
+#include "cpython/lookups.h"
 
 namespace pyhook::cpython {
 
@@ -15,5 +15,8 @@ std::int64_t place_in_namespace(PyObject* dict, PyObject* name) noexcept;
 // Zero if the keys have none. One that is given to them lasts until a key is added or removed.
 std::uint32_t version_of_keys(PyObject* dict, bool may_give) noexcept;
 std::size_t offset_of_keys_version() noexcept;
+
+// The function's global or builtin of that name, borrowed. Null also where only CPython could tell.
+PyObject* find_global(NameCache* cache, PyObject* function) noexcept;
 
 }  // namespace pyhook::cpython

@@ -3,6 +3,7 @@
 
 #include "cpython/generators.h"
 #include "cpython/instances.h"
+#include "cpython/ranges.h"
 #include "native/objects.h"
 
 namespace pyhook::native {

@@ -85,15 +85,22 @@ PyObject* first_field(PyObject* object) noexcept {
   return *reinterpret_cast<PyObject**>(object + 1);
 }
 
-// The function behind a method, a `partial` or a cache. Anything else stands for itself.
+// The function behind a method, a `partial`, a `cmp_to_key` or a cache. Anything else stands for
+// itself.
 PyObject* behind(PyObject* callable) noexcept {
-  if (cpython::library_of(callable) == cpython::Library::partial) {
+  if (const auto kind = cpython::library_of(callable);
+      kind == cpython::Library::partial || kind == cpython::Library::key_wrapper) {
     callable = first_field(callable);
   }
   callable = PyMethod_Check(callable) ? PyMethod_GET_FUNCTION(callable) : callable;
   return cpython::library_of(callable) == cpython::Library::cached_function
              ? reinterpret_cast<CachedFunction*>(callable)->function
              : callable;
+}
+
+bool is_callback(PyObject* argument) noexcept {
+  return PyFunction_Check(argument) || PyMethod_Check(argument) ||
+         cpython::library_of(argument) == cpython::Library::key_wrapper;
 }
 
 bool takes_callback(PyObject* callable) noexcept {
@@ -193,11 +200,8 @@ PyObject* callback_of(const Call& call) noexcept {
     return nullptr;
   }
   for (PyObject* const argument : call.all()) {
-    // What `cmp_to_key` gives has the function in its first field.
-    const bool is_wrapper = cpython::library_of(argument) == cpython::Library::key_wrapper;
-    PyObject* const given = is_wrapper ? first_field(argument) : argument;
-    PyObject* const found = PyFunction_Check(given) || PyMethod_Check(given)
-                                ? (takes_callback(call.callable) ? behind(given) : nullptr)
+    PyObject* const found = is_callback(argument)
+                                ? (takes_callback(call.callable) ? behind(argument) : nullptr)
                             : is_python_iterator(argument) ? held_by(Py_TYPE(argument), next)
                                                            : called_for_items(argument);
     if (found != nullptr && PyFunction_Check(found)) {

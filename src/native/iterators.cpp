@@ -2,6 +2,7 @@
 #include <boost/container/small_vector.hpp>
 
 #include "cpython/ordered_dicts.h"
+#include "cpython/ranges.h"
 #include "native/combinations.h"
 #include "native/containers.h"
 #include "native/regex.h"

@@ -18,6 +18,7 @@
 #include "native/regex_programs.h"
 #include "native/sorting.h"
 #include "native/stand_ins.h"
+#include "native/unforeseen.h"
 #include "native/vector_math.h"
 #include "native/workers.h"
 
@@ -529,7 +530,11 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
   cpython::young = &cpython::young_generation(PyThreadState_Get());
   shared.collector_switch = &cpython::collector_switch(PyThreadState_Get());
   shared.activity = static_cast<Activity*>(PyCapsule_Import(Activity::kCapsule, 0));
-  shared.warnings = shared.activity != nullptr ? PyImport_ImportModule("warnings") : nullptr;
+  if (shared.activity == nullptr) {
+    return nullptr;
+  }
+  shared.activity->step_hook = step_hook;
+  shared.warnings = PyImport_ImportModule("warnings");
   const bool is_ready =
       shared.warnings != nullptr && regex::import_types() && cpython::probe_ended_generators();
   Ref module = Ref::steal(is_ready ? PyModule_Create(&definition) : nullptr);

@@ -3,6 +3,8 @@
 #include <tuple>
 
 #include "cpython/instances.h"
+#include "cpython/namespaces.h"
+#include "cpython/ranges.h"
 #include "native/containers.h"
 
 namespace pyhook::native {

@@ -1,6 +1,5 @@
 #include "native/unforeseen.h"
 
-#include "cpython/frames.h"
 #include "native/calls.h"
 
 namespace pyhook::native {
@@ -12,16 +11,14 @@ std::vector<HookState>& unended() noexcept {
   return *all;
 }
 
-PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept;
-
 void set_hook(const HookState& state) noexcept {
   hook_state = state;
-  *shared.hook = shared.activity->step_hook = hook;
+  *shared.hook = step_hook;
 }
 
 void remove_hook() noexcept {
   hook_state = {};
-  *shared.hook = *shared.hook == hook ? shared.activity->armed_hook : *shared.hook;
+  *shared.hook = *shared.hook == step_hook ? shared.activity->armed_hook : *shared.hook;
 }
 
 // The sampler's hook serves only what it has found hot, and so gives way.
@@ -65,14 +62,19 @@ bool keeps_hook(const Kernel& kernel, PyThreadState* thread, cpython::Frame* fra
          !cpython::is_observed(thread) && !cpython::is_deep(thread);
 }
 
-PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept {
+// Whether the step has just given the hook up, since it has lost too much by it.
+bool gives_up(Step& step) noexcept {
+  const bool has_lost = step.hooks_frames && step.hook_gain <= -kMostLost;
+  step.hooks_left = has_lost ? std::int8_t{0} : step.hooks_left;
+  return has_lost;
+}
+
+}  // namespace
+
+PyObject* step_hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept {
   const HookState own = hook_state;
-  if (own.serial == 0 || own.thread != thread->id || *shared.hook != hook) {
-    remove_hook();
-    return cpython::default_evaluator()(thread, frame, is_throwing);
-  }
-  if (own.step->hooks_frames && own.step->hook_gain <= -kMostLost) {
-    own.step->hooks_left = 0;
+  if (own.serial == 0 || own.thread != thread->id || *shared.hook != step_hook ||
+      gives_up(*own.step)) {
     remove_hook();
     return cpython::default_evaluator()(thread, frame, is_throwing);
   }
@@ -109,8 +111,6 @@ PyObject* hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) no
   cpython::discard(thread, frame);
   return result;
 }
-
-}  // namespace
 
 HookedStep::HookedStep(Run& run, Step& step) noexcept {
   static Word count = 0;

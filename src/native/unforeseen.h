@@ -2,6 +2,7 @@
 // They come to the kernel by way of a frame hook, which is set only while that C code runs.
 #pragma once
 
+#include "cpython/frames.h"
 #include "native/script.h"
 
 namespace pyhook::native {
@@ -15,6 +16,8 @@ struct HookState {
   Step* step = nullptr;
 };
 inline HookState hook_state;
+
+PyObject* step_hook(PyThreadState* thread, cpython::Frame* frame, int is_throwing) noexcept;
 
 // While it lives the hook is set, unless another is.
 class HookedStep {

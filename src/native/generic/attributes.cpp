@@ -6,17 +6,13 @@
 namespace pyhook::native {
 namespace {
 
-// CPython's lookup for a call does not give a descriptor's error the name and the object.
 template <bool kIsForCall = false>
 Outcome load_attribute(Run& /*run*/, Step& step, Top top) noexcept {
   if (PyObject* const found = cpython::find_attribute(&step.cache, top[-1])) {
     return replace(top, 1, share(found));
   }
   count_up(step.computes);
-  if (kIsForCall && Py_TYPE(top[-1])->tp_getattro == PyObject_GenericGetAttr) {
-    return replace(top, 1, PyObject_GenericGetAttr(top[-1], step.value));
-  }
-  return replace(top, 1, cpython::compute_attribute(&step.cache, top[-1]));
+  return replace(top, 1, cpython::compute_attribute(&step.cache, top[-1], kIsForCall));
 }
 
 // Adds the empty slot of a call to the callable on top.

@@ -1,4 +1,5 @@
 // The generic forms for variables, constants and jumps.
+#include "cpython/namespaces.h"
 #include "native/generic/forms.h"
 
 namespace pyhook::native {

@@ -21,6 +21,7 @@ from ..specialise.builder import Builder, Unsupported, class_guess
 from ..specialise.comparing import takes_methods
 from ..specialise.guesses import Guess, is_mutable
 from ..specialise.registry import CALLABLES, Inline, function, rules_for
+from ..specialise.state import MAX_DEPTH
 from ..specialise.values import (
     Boxed,
     Scalar,
@@ -33,7 +34,6 @@ from ..specialise.values import (
     number_guess,
     sole_guess,
 )
-from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, iterators, keywords, scans, sequences
 from .containers import items_of
 from .floats import within

@@ -31,6 +31,7 @@ from ..specialise.registry import (
     rules_for,
     takes_deferred,
 )
+from ..specialise.state import MAX_DEPTH
 from ..specialise.values import (
     NULL,
     Boxed,
@@ -43,7 +44,6 @@ from ..specialise.values import (
     is_virtual,
     sole_guess,
 )
-from ..specialise.walk import MAX_DEPTH
 from . import error_objects, inherited, keywords, owners, scans, sequences, subclasses
 from .binding import bind
 

@@ -14,8 +14,8 @@ from ..specialise import classes
 from ..specialise.builder import Builder, class_guess
 from ..specialise.guesses import MAX_TUPLE
 from ..specialise.registry import Inline, function, instruction
+from ..specialise.state import MAX_DEPTH
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, is_lazy, is_virtual, walk
-from ..specialise.walk import MAX_DEPTH
 from . import calls, containers, dicts, direct, iterators, scans, sequences
 from .callbacks import enter
 from .containers import DEQUE

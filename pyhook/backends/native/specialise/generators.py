@@ -20,7 +20,7 @@ from .builder import Builder, Unsupported
 from .guesses import FUNCTION, Guess, distinct
 from .profiles import as_seen
 from .state import EMPTY, Frame
-from .values import NULL, Boxed, Value
+from .values import NULL, Boxed, Value, Virtual
 
 MOST_STEPS = 900  # of a generator, times the places from which it goes on
 _MOST_KINDS = 3
@@ -188,3 +188,12 @@ def finish(b: Builder) -> None:
     references.before_freeing(b)
     b.call("finish_generator", "void", b.run, _running(b), writes=FRAMES)
     b.state.anchor = None
+
+
+def as_virtual(b: Builder) -> Virtual:
+    """The generator whose frame is on top. The tag of a union must not hide a virtual object."""
+    for index in range(len(b.frame.slots)):
+        boxing.escape(b, b.frame.slots[index])
+    frame = b.frame
+    slots = frame.slots[: len(frame.slots) - b.step.pops]
+    return Virtual("suspended", frame.function, *slots, detail=(frame.script, frame.index))

@@ -11,6 +11,8 @@ from ..frontend.script import Script
 from ..ir.graph import FrameState, Op
 from .values import NULL, Boxed, Scalar, Value, is_plain
 
+MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
+
 # What a slot of the real frame holds. It is never an object with a finaliser that the program
 # has let go of.
 EMPTY = 0

@@ -15,6 +15,7 @@ from . import (
     frames,
     generators,
     helpers,
+    iteration,
     joins,
     lazy_frames,
     liveness,
@@ -33,13 +34,10 @@ from .values import (
     Deferred,
     Union,
     Value,
-    Virtual,
     errors_in,
     has_iterator,
-    is_virtual,
 )
 
-MAX_DEPTH = 16  # frames, which has to stay below the run-time's margin for recursion
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
 _OBSERVED = splitting.ON_OBJECTS | {
     "CALL", "CALL_FUNCTION_EX", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF",
@@ -64,23 +62,14 @@ def _marks(b: Builder) -> Hashable:
     return tuple((i, x) for i, x in enumerate(held) if x is ENDED or x is SKIPPED)
 
 
-def _suspended(b: Builder) -> Virtual:
-    """The generator whose frame is on top. The tag of a union must not hide a virtual object."""
-    for index in range(len(b.frame.slots)):
-        boxing.escape(b, b.frame.slots[index])
-    frame = b.frame
-    slots = frame.slots[: len(frame.slots) - b.step.pops]
-    return Virtual("suspended", frame.function, *slots, detail=(frame.script, frame.index))
-
-
 class Walk:
     """Over one frame. An inlined helper gets a walk of its own."""
 
     def __init__(self, b: Builder, path: tuple[Hashable, ...] = ()) -> None:
-        self.b, self._path = b, path
-        self._script, self._level = b.frame.script, len(b.state.frames)
+        self.b, self.path = b, path
+        self._script, self.level = b.frame.script, len(b.state.frames)
         b.scripts.add(self._script)
-        b.walks[self._level - 1 :] = [self]
+        b.walks[self.level - 1 :] = [self]
         # One that begins in a handler takes the steps as they lie, and catches nothing.
         self.catches = b.step.rank == b.frame.index
         self._edges: dict[tuple[float, int], dict[Hashable, list[joins.Edge]]] = {}
@@ -91,19 +80,23 @@ class Walk:
     def run(self, inner: Inline | None = None) -> None:
         b = self.b
         if inner is None:
-            self._index = -1
+            self.index = -1
             self.go_to(b.frame.index)
         else:
-            self._index = b.frame.index
-            b.site = self._script, self._index
-            self._inline(inner)
+            self.index = b.frame.index
+            b.site = self._script, self.index
+            self.inline(inner)
         while self._queue:
             key = heapq.heappop(self._queue)
             for edges in self._edges.pop(key).values():
-                self._index = -key[1]
-                b.site = self._script, self._index
+                self.index = -key[1]
+                b.site = self._script, self.index
                 joins.merge(b, edges)
                 self._visit()
+
+    def nested(self, *place: Hashable) -> Walk:
+        """For the frame that this step has just pushed."""
+        return Walk(self.b, (*self.path, self.index, *place))
 
     def _visit(self) -> None:
         b = self.b
@@ -119,28 +112,28 @@ class Walk:
         return self._script.steps[index].rank if self.catches and index >= 0 else index
 
     def go_to(self, index: int) -> None:
-        b, state, rank, here = self.b, self.b.state, self._rank(index), self._rank(self._index)
+        b, state, rank, here = self.b, self.b.state, self._rank(index), self._rank(self.index)
         b.frame.index = index
         frames.settle(b)
         state.loops = state.loops and tuple(
             loop
             for loop in state.loops
-            if loop.level < self._level
-            or (loop.level == self._level and loop.ranks[0] <= rank <= loop.ranks[1])
+            if loop.level < self.level
+            or (loop.level == self.level and loop.ranks[0] <= rank <= loop.ranks[1])
         )
         key: tuple[float, int] = rank, -index
         if rank <= here:
             if state.loops and (state.loops[-1].level, state.loops[-1].index) == (
-                self._level,
+                self.level,
                 index,
             ):
                 state.loops[-1].close(b)
                 return
-            if (rank, here) != (index, self._index):  # This loop goes through a handler alone.
+            if (rank, here) != (index, self.index):  # This loop goes through a handler alone.
                 self._leave("leave")
                 return
             # The walk began inside this loop. The whole loop follows the rest of that first turn.
-            key = max(b.step.loop_end, self._index) + 0.5, -index
+            key = max(b.step.loop_end, self.index) + 0.5, -index
         if key not in self._edges:
             heapq.heappush(self._queue, key)
         self._edges.setdefault(key, {}).setdefault((catching.apart(b), _marks(b)), []).append(
@@ -151,18 +144,18 @@ class Walk:
         self.b.before_effect(0)
         self.b.leave(reason)
 
-    def _next(self) -> None:
-        self.go_to(self._index + 1)
+    def go_on(self) -> None:
+        self.go_to(self.index + 1)
 
     def _enter_loop(self) -> None:
         b = self.b
         b.before_effect(0)
-        key = self._path, self._index, tuple(loop.index for loop in b.state.loops)
+        key = self.path, self.index, tuple(loop.index for loop in b.state.loops)
         types = b.task.loops.setdefault((b.function.name, key), joins.LoopTypes())
-        apart, start, end = catching.apart(b), self._rank(self._index), b.step.loop_end
+        apart, start, end = catching.apart(b), self._rank(self.index), b.step.loop_end
         if any(map(errors_in, b.frame.slots[: self._script.variables])):  # It may be assigned.
             frames.sync(b)
-        joins.OpenLoop(b, types, (start, end if start == self._index else self._rank(end)), apart)
+        joins.OpenLoop(b, types, (start, end if start == self.index else self._rank(end)), apart)
         if types.allocates:
             frames.sweep(b)
         is_quiet = b.emit("poll", "i1", writes=FRAMES)
@@ -181,7 +174,7 @@ class Walk:
     def _execute(self, unsplit: Sequence[Value] = ()) -> None:
         """If operands have been split into their options, `unsplit` has them as they were."""
         b, step = self.b, self.b.step
-        b.site, b.atoms, b.expected, b.changes = (self._script, self._index), [], (), []
+        b.site, b.atoms, b.expected, b.changes = (self._script, self.index), [], (), []
         b.profiled = b.profile() if step.name in _LOADS else ()
         if b.task.is_cold(*b.site):
             b.leave("raise")
@@ -190,7 +183,7 @@ class Walk:
             if catching.raise_again(b):
                 return
             if catching.load_for_attribute(b):
-                self._next()
+                self.go_on()
                 return
             catching.require_real_operands(b)
         if not self._is_patient():
@@ -205,7 +198,7 @@ class Walk:
         if step.name in MOVES:
             MOVES[step.name](b)
             if b.block.end is None:
-                self._next()
+                self.go_on()
             return
         result = self._typed()
         if type(result) is Raised:
@@ -213,11 +206,11 @@ class Walk:
         elif result is LEAVE or (b.is_unseen and (result is None or type(result) is Inline)):
             self._leave("unseen" if b.is_unseen else "rare")
         elif type(result) is Inline:
-            self._inline(result)
+            self.inline(result)
         elif result is not None:
             b.state.pop(step.pops, b.atoms)
             b.state.push(*(result if type(result) is list else [result][: step.pushes]))
-            self._next()
+            self.go_on()
         elif would_raise(b, bool(unsplit)) and not b.has_failed("None"):
             self._leave("None")
         elif is_better_as_exit(b):
@@ -231,11 +224,11 @@ class Walk:
             if step.always_raises:
                 b.leave("leave")
             else:
-                self._next()
+                self.go_on()
 
     def _is_patient(self) -> bool:
         b, name = self.b, self.b.step.name
-        if name == "RETURN_VALUE" and (self._level == 1 or b.frame.pushed != EMPTY):
+        if name == "RETURN_VALUE" and (self.level == 1 or b.frame.pushed != EMPTY):
             return False
         if b.has_failed("patience"):
             return False
@@ -277,7 +270,7 @@ class Walk:
             b.state.push(*[b.boxed(result, expected, 0)][: step.pushes])
             return result
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
-        if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
+        if step.name in _OBSERVED and not b.task.runs(self._script)[self.index]:
             self._observe()
         if (level := catching.handling_level(b)) and b.walks[level - 1].catches:
             outcome = frames.attempt(b, step.name, step.pops)
@@ -285,14 +278,14 @@ class Walk:
         else:
             outcome = frames.perform(b, step.name, step.pops)
         for place in range(step.pushes if step.name != "FOR_ITER" else 0):
-            self._push_result(expected if step.pushes == 1 else (), place)
+            self.push_result(expected if step.pushes == 1 else (), place)
         if step.name == "LOAD_METHOD":
             frame.slots[-2:] = [
                 boxing.maybe_null(b, x) for x in frame.slots[-2:] if type(x) is Boxed
             ]
         return outcome
 
-    def _push_result(self, expected: Any, place: int = 0) -> None:
+    def push_result(self, expected: Any, place: int = 0) -> None:
         b, frame = self.b, self.b.frame
         frame.held[len(frame.slots)] = CURRENT
         b.profiled = b.profile(place)
@@ -310,8 +303,8 @@ class Walk:
             b.check(b.binary("icmp eq", is_hot, 0), "observed")
             b.state.anchor = None
 
-    def _inline(self, call: Inline) -> None:
-        b, step, index = self.b, self.b.step, self._index
+    def inline(self, call: Inline) -> None:
+        b, step, index = self.b, self.b.step, self.index
         if call.is_native or call.inner or call.script.stops or not b.may_wait():
             b.before_effect()
         if call.is_native:
@@ -329,7 +322,7 @@ class Walk:
         b.frame.index = call.start
         b.state.push(*[NULL] * call.script.steps[call.start].depth)
         b.inlined += b.task.size_of(call.script)
-        walk = Walk(b, (*self._path, index, call.script))
+        walk = self.nested(call.script)
         generic_steps, inlined = b.task.generic_steps, b.inlined
         walk.run(call.inner)
         if b.task.runs(call.script)[0]:
@@ -340,93 +333,48 @@ class Walk:
             b.task.generic_helpers.add(call.script)
         for b.block, b.state, value in walk.returns:
             if step.name in _REPEATED:
-                self._pop_frame(value)
+                self.pop_frame(value)
                 frames.settle(b)
                 self._execute()
             elif step.name == "FOR_ITER" and getattr(value, "constant", None) is SKIPPED:
-                self._pop_frame()
+                self.pop_frame()
                 self.go_to(index)
             elif step.name == "FOR_ITER" and getattr(value, "constant", None) is ENDED:
-                self._pop_frame()
+                self.pop_frame()
                 b.state.pop(1)
                 self.go_to(step.target)
             elif step.name == "SEND" and getattr(value, "constant", None) is ENDED:
-                self._pop_frame(b.constant(None))
+                self.pop_frame(b.constant(None))
                 self.go_to(step.target)
             elif step.name == "CALL" and getattr(value, "constant", None) is ENDED:
-                self._pop_frame()
+                self.pop_frame()
                 catching.raise_virtually(b, StopIteration, catching.unmade(b, StopIteration))
             elif step.name == "LOAD_METHOD":
-                self._pop_frame(*([value, NULL] if CALLABLE_FIRST else [NULL, value]))
+                self.pop_frame(*([value, NULL] if CALLABLE_FIRST else [NULL, value]))
                 place = int(not CALLABLE_FIRST)
                 b.frame.slots[place - 2] = as_seen(b, value, place)
-                self._next()
+                self.go_on()
             else:
-                self._pop_frame(*[value][: step.pushes])
+                self.pop_frame(*[value][: step.pushes])
                 if step.name in _LOADS and type(value) is Boxed and len(value.guesses) != 1:
                     b.frame.slots[-1] = as_seen(b, value)
-                self._next()
+                self.go_on()
 
-    def _pop_frame(self, *results: Value) -> None:
+    def pop_frame(self, *results: Value) -> None:
         b, state = self.b, self.b.state
-        b.site, frame = (self._script, self._index), state.frames.pop()
+        b.site, frame = (self._script, self.index), state.frames.pop()
         # The interpreter lets go of variables in their order.
         first = {k: state.owned[k] for x in frame.slots for k in x.pointers if k in state.owned}
         state.owned = first | state.owned if first else state.owned
         state.push(*results)
         if frame.pushed != EMPTY:
             references.secure(b)
-            b.call("pop_from", "void", b.run, self._level, writes=EVERYTHING)
+            b.call("pop_from", "void", b.run, self.level, writes=EVERYTHING)
             frames.forget_world(b)
 
-    def _resume(self, generator: Virtual, count: Any = NULL) -> bool:
-        """Runs a fused generator to each yield that can come next.
-
-        Meanwhile its slot has the count of an `enumerate` around it, or nothing.
-        """
-        b, target, (script, stop) = self.b, self.b.step.target, generator.detail
-        b.anchor()
-        b.state.assign(len(b.frame.slots) - 1, count)
-        function, *slots = generator.items
-        b.state.frames.append(Frame(script, function, [*slots, b.constant(None)]))
-        b.frame.index = stop + 1
-        b.inlined += b.task.size_of(script)
-        walk = Walk(b, (*self._path, self._index, script, stop))
-        walk.run()
-        for b.block, b.state, _ in walk.returns:
-            self._pop_frame()
-            b.state.pop(1)
-            self.go_to(target)
-        for b.block, b.state, _ in walk.yields:
-            iterator, item = _suspended(b), as_seen(b, b.frame.slots[-1])
-            if count is not NULL:
-                number: Any = b.state.frames[-2].slots[-1]
-                following = b.integer(b.emit("add", "i64", number.part, 1, detail="nsw"))
-                iterator = Virtual("enumerate", iterator, following)
-                item = Virtual("tuple", number, item)
-            b.state.frames[-2].slots[-1] = iterator
-            self._pop_frame(item)
-            self._next()
-        return True
-
-    def _resume_real(self, stops: list[generators.Stop]) -> bool:
+    def fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
-        for stop in generators.enter_each(b, stops):
-            walk = Walk(b, (*self._path, self._index, stop.script, stop.step))
-            walk.run()
-            for b.block, b.state, _ in walk.returns:
-                generators.finish(b)
-                self._pop_frame()
-                b.state.pop(1)
-                self.go_to(target)
-            for b.block, b.state, _ in walk.yields:
-                self._pop_frame(generators.suspend(b))
-                self._next()
-        return True
-
-    def _fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
-        b, target = self.b, self.b.step.target
-        ways = [(target, on_jump, jumps), (self._index + 1, on_next, b.negate(jumps))]
+        ways = [(target, on_jump, jumps), (self.index + 1, on_next, b.negate(jumps))]
         warm = [
             way for way in ways if way[2].known != 0 and not b.task.is_cold(self._script, way[0])
         ]
@@ -438,7 +386,7 @@ class Walk:
             b.anchor()
             is_negated = jumps.name == "xor" and jumps.args[1].known == 1
             runs = b.task.runs(self._script)
-            seen = bool(runs[target]), bool(runs[self._index + 1])
+            seen = bool(runs[target]), bool(runs[self.index + 1])
             likely = None if seen[0] == seen[1] or not runs[0] else seen[0] != is_negated
             blocks = (
                 b.branch(jumps.args[0], likely)[::-1] if is_negated else b.branch(jumps, likely)
@@ -446,13 +394,13 @@ class Walk:
         elif not warm:
             b.leave("raise")
         for b.block, (index, action, _) in zip(blocks, warm, strict=False):
-            b.state, b.site = state.copy(), (self._script, self._index)
+            b.state, b.site = state.copy(), (self._script, self.index)
             b.state.pop(pops, atoms)
             if action is None or action() is not False:
                 self.go_to(index)
         return True
 
-    def _fork_generically(self, on_jump: Any = None, on_next: Any = None) -> bool:
+    def fork_generically(self, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
         if b.is_unseen:
             self._leave("unseen")
@@ -461,7 +409,7 @@ class Walk:
             return True
         outcome = self._generic()
         state = b.state
-        ways = (target, on_jump), (self._index + 1, on_next)
+        ways = (target, on_jump), (self.index + 1, on_next)
         blocks = b.branch(b.binary("icmp ne", outcome, 0))
         for b.block, (index, action) in zip(blocks, ways, strict=True):
             b.state = state.copy()
@@ -473,7 +421,7 @@ class Walk:
     # The steps that rules cannot express. Each gives True once it has gone on to the next step.
 
     def nop(self) -> bool:
-        self._next()
+        self.go_on()
         return True
 
     def jump(self) -> bool:
@@ -487,106 +435,15 @@ class Walk:
                 if type(truth) is Inline:
                     if b.is_unseen:
                         break
-                    self._inline(truth)
+                    self.inline(truth)
                     return True
-                return self._fork(truth.part if b.step.argument else b.negate(truth.part))
-        return self._fork_generically()
+                return self.fork(truth.part if b.step.argument else b.negate(truth.part))
+        return self.fork_generically()
 
     jump_if_none = jump_if
 
-    def send(self) -> bool:
-        b = self.b
-        found = None if b.is_unseen else b.attempt(*INSTRUCTIONS["SEND"], b, *b.operands)
-        if found is None:
-            (rule,) = INSTRUCTIONS["delegated item"]
-            if self._level > 1 and not b.is_unseen and (call := b.attempt(rule, b, *b.operands)):
-                self._inline(call)
-                return True
-            return self._fork_generically()
-        has_more, take = found
-
-        def advance() -> bool:
-            b.state.push(b.constant(None))  # An exit finds the step's operands.
-            b.profiled = b.profile()
-            if (taken := b.attempt(take)) is None:
-                b.leave("iteration")
-                return False
-            b.frame.slots[-2:] = taken
-            return True
-
-        return self._fork(b.negate(has_more), lambda: b.state.push(b.constant(None)), advance)
-
-    def for_iter(self) -> bool:
-        b = self.b
-        top = b.frame.slots[-1]
-        parts: Any = top.children() if is_virtual(top, "enumerate") else [top]
-        if is_virtual(parts[0], "suspended") and len(b.state.frames) < MAX_DEPTH:
-            return self._resume(*parts)
-        if type(top) is Virtual and top.kind == "map" and self._map(top):
-            return True
-        has_room = len(b.state.frames) < MAX_DEPTH - 2 and not b.is_unseen
-        if has_room and (stops := b.attempt(generators.stops_to_inline, b, top)):
-            return self._resume_real(stops)
-        (rule,) = INSTRUCTIONS["FOR_ITER"]
-        found = b.attempt(rule, b, top)
-        if found is None:
-            for rule in () if b.is_unseen else INSTRUCTIONS["next item"]:
-                if call := b.attempt(rule, b, top):
-                    self._inline(call)
-                    b.task.note_turn(call.script)
-                    return True
-
-            def drop() -> None:
-                b.frame.slots.pop()
-                b.frame.held[len(b.frame.slots)] = EMPTY
-
-            return self._fork_generically(drop, lambda: self._push_result(()))
-        has_more, take = found
-
-        def advance() -> bool:
-            is_plain_item = not is_virtual(b.frame.slots[-1], "enumerate", "zip", "grid")
-            b.profiled = b.profile() if is_plain_item else ()
-            taken = b.attempt(take)
-            if taken is None:
-                b.leave("iteration")
-                return False
-            b.frame.slots[-1:] = taken
-            return True
-
-        return self._fork(b.negate(has_more), lambda: b.state.pop(1) and None, advance)
-
-    def _map(self, iterator: Virtual) -> bool:
-        """The call stands in the step's place, so the iterator is one item on while it runs."""
-        b, (callee, *sources), context = self.b, iterator.items, self.b.context
-        (rule,) = INSTRUCTIONS["FOR_ITER"]
-        found = context not in b.task.unsplit and b.attempt(rule, b, Virtual("zip", *sources))
-        if not found:
-            return False
-        has_more, take = found
-
-        def call() -> Any:
-            anchor, b.profiled = b.anchor(), ()
-            advanced, arguments = take()
-            b.frame.slots[-1] = Virtual("map", callee, *advanced.items, detail=iterator.detail)
-            if b.state.anchor is None or b.state.anchor.frames[1:] != anchor.frames[1:]:
-                return None
-            b.profiled = b.profile()
-            return INSTRUCTIONS["mapped item"][0](b, iterator.detail, callee, *arguments.items)
-
-        def advance() -> bool:
-            result = b.attempt(call)
-            if isinstance(result, Value) and not isinstance(result, Deferred):
-                b.state.push(result)
-                return True
-            if type(result) is Inline and not result.is_native:
-                self._inline(result)
-            else:
-                b.task.unsplit.add(context)
-                b.task.is_settled = False
-                b.leave("leave")
-            return False
-
-        return self._fork(b.negate(has_more), lambda: b.state.pop(1) and None, advance)
+    send = iteration.send
+    for_iter = iteration.for_iter
 
     def return_value(self) -> bool:
         b = self.b
@@ -596,7 +453,7 @@ class Walk:
         else:
             frames.check_not_held(b)
         value = b.frame.slots[-1]
-        if self._level == 1 and b.function.results is None:
+        if self.level == 1 and b.function.results is None:
             result = boxing.own(b, *boxing.escape(b, value))
             references.release(b, b.state.owned)
             b.block.close(Op("return", "void", [result]))
@@ -605,13 +462,13 @@ class Walk:
         return True
 
     def return_generator(self) -> bool:
-        generator = _suspended(self.b)
+        generator = generators.as_virtual(self.b)
         self.returns.append((self.b.block, self.b.state, generator))
         return True
 
     def yield_value(self) -> bool:
         b = self.b
-        if self._level > 1:
+        if self.level > 1:
             if type(b.state.frames[-2].slots[-1]) is not Boxed:  # It is fused.
                 frames.check_not_held(b)
             self.yields.append((b.block, b.state, NULL))

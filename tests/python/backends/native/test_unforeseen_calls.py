@@ -179,8 +179,17 @@ def test_what_an_interpreted_frame_calls_is_compiled(function):
 
 
 def test_a_coroutines_callee_that_is_replaced_is_seen(monkeypatch):
-    fast = profiled(by_coroutine, list(range(1, 20)))
-    monkeypatch.setattr(work, "__code__", (lambda n, offset=0: -n).__code__)
+    def steps_of_work(numbers):
+        units = [unit for backend in fast.backends for unit in backend.units]
+        before = sum(sum(unit.script_of(code).runs()) for unit in units)
+        assert_agrees(fast, numbers)
+        return sum(sum(unit.script_of(code).runs()) for unit in units) - before
+
+    fast, code = profiled(by_coroutine, list(range(1, 20))), work.__code__
+    assert "work" in compiled_names(fast) and steps_of_work([1, 2]) == 0
+    code = (lambda n, offset=0: -n).__code__
+    monkeypatch.setattr(work, "__code__", code)
+    assert steps_of_work([1, 2]) > 0
     assert fast([1, 2]) == -3
 
 
