@@ -273,6 +273,26 @@ Word call_for_word(Run* run, PyObject* function, PyObject* const* values, PyObje
   return overflow == 0 ? word : kFailure;
 }
 
+// Its `str` or its `repr`, if its class and its arguments leave that to CPython. Else null.
+PyObject* text_of_error(Run* run, PyObject* object, Word is_repr) noexcept {
+  static PyObject* const format = cpython::intern("__format__");
+  PyTypeObject* const type = Py_TYPE(object);
+  const PyTypeObject* const base = cpython::as_type(PyExc_BaseException);
+  const bool is_plain = is_repr != 0 ? type->tp_repr == base->tp_repr
+                                     : (type->tp_str == base->tp_str ||
+                                        type->tp_str == cpython::as_type(PyExc_KeyError)->tp_str) &&
+                                           cpython::class_lookup(type, format) ==
+                                               cpython::class_lookup(&PyBaseObject_Type, format);
+  PyObject* const arguments = is_plain && PyExceptionInstance_Check(object)
+                                  ? reinterpret_cast<PyBaseExceptionObject*>(object)->args
+                                  : nullptr;
+  if (arguments == nullptr || !is_of(arguments, kStr | kInt | kFloat | kNone | kTuple | kList)) {
+    return nullptr;
+  }
+  const cpython::HandlersPutOff put_off(run->thread);
+  return or_clear(is_repr != 0 ? PyObject_Repr(object) : PyObject_Str(object));
+}
+
 Word is_callable(PyObject* object) noexcept { return PyCallable_Check(object); }
 
 Word is_audited(Run* run) noexcept {
@@ -284,6 +304,7 @@ const Routines kRoutines{
     symbol("call_for_word", call_for_word),
     symbol("new_duration", cpython::new_duration),
     symbol("microseconds_in", cpython::microseconds_in),
+    symbol("text_of_error", text_of_error),
     symbol("is_callable", is_callable),
     symbol("is_audited", is_audited),
 };

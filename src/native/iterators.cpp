@@ -28,6 +28,7 @@ struct DequeIterator {
   Py_ssize_t index;
   PyObject* deque;
   std::size_t changes;
+  Py_ssize_t left;
 };
 
 constexpr std::size_t kFewSources = 8;
@@ -204,12 +205,16 @@ bool is_ready(PyObject* iterator, Word turns = 1) noexcept {
   const auto word = [iterator](std::size_t at) {
     return reinterpret_cast<Word>(field(iterator, at));
   };
-  if (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type)) {
+  if (Py_IS_TYPE(iterator, &PyListIter_Type) || Py_IS_TYPE(iterator, &PyTupleIter_Type) ||
+      Py_IS_TYPE(iterator, &PyBytesIter_Type)) {
     return has_more();
   }
   switch (library_of(iterator)) {
     case Library::ascii_iterator:
       return has_more();
+    case Library::deque_iterator:
+      return is_in_step_with_deque(iterator) &&
+             reinterpret_cast<DequeIterator*>(iterator)->left >= turns;
     case Library::count:
       return field(iterator, 1) == nullptr && word(0) < kAll;
     case Library::repeat:

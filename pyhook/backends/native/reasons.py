@@ -36,6 +36,7 @@ _REASONS = {
     "frames": "a callee raises, or needs its caller's frame",
     "referent": "a weak reference is followed while arrays wait to be freed",
     "shared": "a loop's iterator is in use elsewhere, or has stopped at another place",
+    "kept error": "an exception outlives its handler",
     "held": "a traceback or a callee keeps a frame after its call or its yield",
     "no result": "a helper has no compiled way to its return",
     "recursion": "the recursion is deep",

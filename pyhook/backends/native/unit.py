@@ -314,7 +314,7 @@ class Unit:
     def _mark(self, variant: Variant, check: Check) -> bool:
         """Whether another compile can do better."""
         feedback = self.feedback
-        if check.reason in ("digits", "NaN", "unset"):
+        if check.reason in ("digits", "NaN", "unset", "kept error"):
             feedback.failed.add((check.site[0], check.reason))
         if check.reason in (*CHANGED, "digits") or variant.is_surprised_at(check.site):
             return True

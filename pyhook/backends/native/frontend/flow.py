@@ -9,6 +9,7 @@ from .steps import Step
 
 _READS = ("LOAD_FAST", "LOAD_FAST_AND_CLEAR", "DELETE_FAST", "MAKE_CELL")
 _ALL = -1
+Source = tuple[int, int]  # a step, and the place among its results
 
 
 def successors(step: Step, index: int) -> list[int]:
@@ -92,6 +93,23 @@ def bound_at(steps: list[Step], goal: int, parameters: int) -> int:
                 bound[after] = bound.get(after, bits) & bits
                 pending.append(after)
     return bound.get(goal, 0)
+
+
+def stack_sources(steps: list[Step]) -> dict[int, tuple[Source, ...]]:
+    """What has filled the stack before each step outside handlers, on one of the ways to it."""
+    found: dict[int, tuple[Source, ...]] = {0: ()}
+    pending = [0]
+    while pending:
+        index = pending.pop()
+        step = steps[index]
+        stack = [*found[index][: step.depth - step.pops], *((index, x) for x in range(step.pushes))]
+        if step.name == "SWAP":
+            stack[-1], stack[-step.argument] = stack[-step.argument], stack[-1]
+        for after in successors(step, index):
+            if after not in found:
+                found[after] = tuple(stack[: steps[after].depth])
+                pending.append(after)
+    return found
 
 
 def live_variables(steps: list[Step], sees_all: Callable[[int], bool]) -> list[int]:

@@ -22,7 +22,7 @@ _KEEP_THEIR_FRAME = frozenset(
     ["locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint", "set_trace"]
 )
 _STAND_IN_FILES = {each.__file__ for each in (adaptors, callers, operator_functions, protocols)}
-_MOST_STOPS, _FARTHEST = 4, 40
+_MOST_STOPS, _FARTHEST = 13, 40
 SHORT_GENERATOR = 80  # steps. If it only delegates, even its profile costs more than it could gain.
 _OFTEN_RAISED = _runtime.OFFSETS["step.often_raised"]
 _NOT_SAMPLED = ("LOAD_CONST", "PUSH_NULL", "COPY", "MAKE_FUNCTION", "SET_FUNCTION_FIELD")
@@ -112,6 +112,10 @@ class Script:
     @functools.cached_property
     def opaque(self) -> uses.Opaque:
         return uses.opaque_values(self.steps)
+
+    @functools.cached_property
+    def stack_sources(self) -> dict[int, tuple[flow.Source, ...]]:
+        return flow.stack_sources(self.steps)
 
     @functools.cached_property
     def _live(self) -> list[int]:

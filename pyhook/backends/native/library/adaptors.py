@@ -42,7 +42,7 @@ def chain_items(b: Builder, source: Value, /) -> Value:
 @function(itertools.islice)
 def _slice(b: Builder, source: Value, /, *bounds: Value) -> Value:
     numbers = [x if is_none(x) else b.integer(b.index(x)) for x in bounds]
-    return scans.new_real(b, itertools.islice, *_operands(b, source, *numbers))
+    return scans.over(scans.new_real(b, itertools.islice, *_operands(b, source, *numbers)), source)
 
 
 @function(itertools.takewhile, itertools.dropwhile, itertools.filterfalse, itertools.starmap)

@@ -29,7 +29,7 @@ PLAIN = object, types.SimpleNamespace, types.ModuleType, BaseException
 _PLAIN_GETTERS = {
     (module, name)
     for module, names in {
-        "builtins": "BaseException complex float int range slice",
+        "builtins": "complex float int range slice",
         "array": "array",
         "collections": "deque defaultdict",
         "datetime": "date datetime time timedelta",
@@ -333,6 +333,8 @@ def _is_plain_getter(descriptor: Any) -> bool:
     cls = descriptor.__objclass__
     if cls is types.MethodType:  # Its `__doc__` asks its function.
         return type(descriptor) is types.MemberDescriptorType
+    if cls is BaseException:  # Its traceback and its context may have been put off.
+        return descriptor.__name__ not in ("__traceback__", "__context__")
     is_listed = not is_mutable(cls) and (cls.__module__, cls.__name__) in _PLAIN_GETTERS
     return is_listed or (cls is types.FunctionType and descriptor.__name__ in _FUNCTION_TEXTS)
 

@@ -472,7 +472,7 @@ def _fuse(
     script = _script_for(b, guess)
     if script is None or not (generators.may_fuse(b, script) and _is_consumed(b)):
         return None
-    is_small = b.task.size_of(script) * len(script.stops) <= generators.MOST_STEPS
+    is_small = b.task.size_of(script) <= generators.MOST_STEPS
     is_recursive = any(frame.script is script for frame in b.state.frames)
     if is_recursive or not is_small or b.inlined > b.task.inlining_budget:
         return None

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
+
+from pyhook.compiler import class_lookup
 
 from ..ir.types import FLOAT, INT
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.registry import function, instruction
-from ..specialise.values import Value, is_virtual, number_guess
-from . import strings
+from ..specialise.values import Boxed, Value, is_virtual, number_guess
+from . import containers, strings
 from .characters import is_text
 
 _ZEROS, _CAPITALS, _PREFIX = 1, 2, 4  # as src/native/formatting.cpp has them
@@ -26,11 +29,20 @@ def _digits(b: Builder, value: Value, *layout: int) -> Value:
     return strings.make(b, "text_of_digits", b.small_int(value), *layout)
 
 
+def _text_of_error(b: Builder, error: Value, method: str) -> Value | None:
+    if type(error) is not Boxed or not containers.is_a(error, BaseException):
+        return None
+    if any(type(class_lookup(each.cls, method)) is FunctionType for each in error.guesses):
+        return None
+    operands = b.run, error.pointer, int(method == "__repr__")
+    return strings.make(b, "text_of_error", *operands, reason="operands")
+
+
 def _formatted(b: Builder, value: Value, layout: str) -> Value:
     """As `format`."""
     if not layout and number_guess(value) is FLOAT:
         return strings.make(b, "text_of_float", b.number(value).part)
-    if not layout and (text := strings.as_text(b, value)):
+    if not layout and (text := strings.as_text(b, value) or _text_of_error(b, value, "__str__")):
         return text
     if not layout or not (found := _LAYOUT.fullmatch(layout)):
         raise Unsupported
@@ -70,7 +82,10 @@ def _format(b: Builder, value: Value, layout: Value | None = None, /) -> Value:
 @instruction("CONVERT_STR", "CONVERT_REPR")
 @function(str, repr)
 def _convert(b: Builder, value: Value, /) -> Value | None:
-    return _formatted(b, value, "") if number_guess(value) in (INT, FLOAT) else None
+    if number_guess(value) in (INT, FLOAT):
+        return _formatted(b, value, "")
+    is_repr = b.step.name == "CONVERT_REPR" or (b.step.name != "CONVERT_STR" and b.callee is repr)
+    return _text_of_error(b, value, "__repr__" if is_repr else "__str__")
 
 
 @function(*_PREFIXED)

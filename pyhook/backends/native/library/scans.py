@@ -62,6 +62,10 @@ _REAL: set[type] = {
     enumerate, zip, itertools.chain, itertools.islice, *_COMBINING, itertools.count,
     itertools.repeat, itertools.cycle, itertools.zip_longest, itertools.pairwise,
 }  # fmt: skip
+_PASSING_ON = {
+    *(type(make(cls())) for make in (iter, reversed) for cls in (list, tuple, DEQUE)),
+    itertools.islice, itertools.cycle,
+}  # fmt: skip
 _INNER: dict[type, tuple[Any, ...]] = {enumerate: (ITEMS,), zip: (SOURCE, SECOND)}
 
 
@@ -179,6 +183,24 @@ def turn_of_real(b: Builder, iterator: Boxed) -> Turn:
     return advance_real(b, iterator)
 
 
+def _items_under(guesses: tuple[Guess, ...], depth: int = 4) -> list[Guess]:
+    """The guesses at the items of the containers that these iterators only pass on."""
+    found: list[Guess] = []
+    for each in guesses:
+        if each.cls in (list, tuple, DEQUE):
+            found += each.part(ITEMS)
+        elif depth and each.cls in _PASSING_ON:
+            found += _items_under(each.part(ITEMS), depth - 1)
+    return found
+
+
+def over(made: Value, source: Value) -> Value:
+    """Notes what a new iterator takes its items from."""
+    if class_guess(made) in _PASSING_ON:
+        guesses_for(made)[0].parts[ITEMS] = guesses_for(source)
+    return made
+
+
 def advance_real(b: Builder, iterator: Boxed) -> Turn:
     """The item is taken at once, so nothing may exit until it is on the stack."""
     if class_guess(iterator) is RANGE_ITERATOR:
@@ -198,8 +220,7 @@ def advance_real(b: Builder, iterator: Boxed) -> Turn:
 
     def take() -> list[Value]:
         b.state.anchor = None
-        sources = (each for each in parts_of(iterator) if each.cls in (list, tuple))
-        guesses = [each for source in sources for each in source.part(ITEMS)]
+        guesses = _items_under(iterator.guesses)
         guesses += [Guess(re.Match)] * (class_guess(iterator) is CALLING)
         guesses = [Guess(tuple)] if class_guess(iterator) in _GIVING_TUPLES else guesses
         return [iterator, b.boxed(references.adopt(b, item), guesses)]
@@ -259,7 +280,8 @@ def make_real(b: Builder, maker: Any, *sources: Value) -> Value:
     examples: list[Any] = [each for each in _SOURCES if type(each) is class_guess(sources[0])]
     if maker is not zip and not examples:
         raise Unsupported
-    return new_real(b, maker, *pointers, cls=zip if maker is zip else type(maker(examples[0])))
+    cls = zip if maker is zip else type(maker(examples[0]))
+    return over(new_real(b, maker, *pointers, cls=cls), sources[0])
 
 
 def over_all(b: Builder, callee: Value, sources: Value) -> Value | None:
@@ -323,7 +345,8 @@ def _plain_int(b: Builder, value: Value) -> Value:
 @function(itertools.cycle, itertools.pairwise, itertools.zip_longest)
 def _wrap(b: Builder, /, *sources: Value) -> Value:
     callee = b.callee
-    return new_real(b, callee, *(checked_iterable(b, x) for x in boxing.escape(b, *sources)))
+    made = new_real(b, callee, *(checked_iterable(b, x) for x in boxing.escape(b, *sources)))
+    return over(made, sources[0]) if sources else made
 
 
 @function(*_COMBINING)

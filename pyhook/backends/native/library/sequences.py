@@ -22,6 +22,7 @@ from ..specialise.values import (
     Boxed,
     Deferred,
     Scalar,
+    Union,
     Value,
     Virtual,
     guesses_for,
@@ -370,9 +371,15 @@ def _build_tuple(b: Builder, *items: Value) -> Value | None:
     return Boxed(pointer, guesses_for(made), checked=tuple)
 
 
+def _as_one_int(b: Builder, value: Value) -> Value:
+    """Where paths meet, an int may have a box on some of them."""
+    is_mixed = type(value) is Union and all(number_guess(each) is INT for each in value.options)
+    return b.integer(b.index(value)) if is_mixed else value
+
+
 @instruction("BUILD_SLICE")
 def _build_slice(b: Builder, start: Value, stop: Value, step: Value | None = None) -> Value | None:
-    bounds = start, stop, step or b.constant(None)
+    bounds = [_as_one_int(b, each) for each in (start, stop, step or b.constant(None))]
     if not all(is_atom(each) or number_guess(each) for each in bounds):
         return None
     return Virtual("slice", *(as_atom(b, each) for each in bounds))

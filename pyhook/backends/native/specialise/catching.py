@@ -7,16 +7,14 @@ where the handler uses it or comes to a generic form.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from types import MemberDescriptorType
 from typing import Any
-
-from pyhook.compiler import MISSING
 
 from ..frontend import protocols
 from ..frontend.steps import Step
-from ..ir.graph import EVERYTHING, Op
+from ..ir.graph import EVERYTHING, FRAMES, Op
 from . import boxing, classes, frames, references
 from .builder import WAITING, Builder
+from .guesses import Guess, is_mutable
 from .registry import Raising, Rule
 from .state import CURRENT, EMPTY, Frame
 from .values import Boxed, Raw, Value, Virtual, errors_in, is_none, is_virtual
@@ -113,35 +111,51 @@ def virtual_error(b: Builder, rule: Rule, operands: list[Value]) -> Raising | No
     return raising if raising and may_raise_virtually(b, raising.cls) else None
 
 
-def load_for_attribute(b: Builder) -> bool:
-    """Pushes the object of a virtual error, if the next step only reads what that has stored."""
-    step, frame = b.step, b.frame
-    error = frame.slots[step.argument] if step.name == "LOAD_FAST" else None
-    if type(error) is not Virtual or error.kind != "raised" or type(error.items[1]) is not Boxed:
+def load_error(b: Builder) -> bool:
+    """Pushes the object of a virtual error, whose traceback and context are still put off.
+
+    No typed form reads those, and the handler ends with a check that nothing has kept the object.
+    """
+    error = b.frame.slots[b.step.argument] if b.step.name == "LOAD_FAST" else None
+    if type(error) is not Virtual or error.kind != "raised":
         return False
-    following = frame.script.steps[frame.index + 1]
-    if following.name != "LOAD_ATTR" or not b.attempt(_stores, b, error.detail, following.value):
+    made = error.items[1]
+    is_handled = any(is_virtual(x, "handled") and error in x.children() for x in b.frame.slots)
+    if not is_handled or b.has_ever_failed("kept error"):
         return False
-    b.state.push(error.items[1])
-    return True
+    if is_virtual(made, "exception"):
+        (made,) = boxing.escape(b, made)
+        cls, pointer = error.detail, references.adopt(b, boxing.own(b, made))
+        old, made = made, Boxed(pointer, (Guess(cls, is_mutable(cls) or None),), is_safe=True)
+        boxing.replace(b, old, made)
+    if type(made) is Boxed:
+        b.task.lent_errors.add(b.frame.script)
+        b.state.push(made)
+    return type(made) is Boxed
 
 
-def _stores(b: Builder, cls: type, name: str) -> bool | None:
-    if name.startswith("__") or not classes.inherits(
-        b, cls, BaseException, "__getattribute__", "__getattr__"
-    ):
-        return None
-    held = classes.lookup(b, cls, name)
-    is_field = held is BaseException.args or type(held) is MemberDescriptorType
-    return held is MISSING or is_field or None
+def _check_not_kept(b: Builder, handled: Virtual) -> None:
+    (error,) = handled.children()
+    made = error.children()[1] if is_virtual(error, "raised") else None
+    if type(made) is not Boxed or b.frame.script not in b.task.lent_errors:
+        return
+    root = made.pointer.root
+    others = (x for _, _, x in b.state if x is not handled and x is not error)
+    if root not in b.state.owned or any(root in each.pointers for each in others):
+        frames.sync(b)
+    else:
+        is_private = b.call("is_private", "i64", made.pointer, writes=FRAMES)
+        b.check(b.binary("icmp ne", is_private, 0), "kept error")
 
 
 def require_real_operands(b: Builder) -> None:
-    """A handler may match a virtual exception, name it and read its fields, but no more."""
+    """A handler may match a virtual exception, name it and use its object, but no more."""
     step = b.step
     used = [b.frame.slots[step.argument]] if step.name.startswith("LOAD_FAST") else b.operands
     if step.name not in _HANDLING and any(map(errors_in, used)):
         frames.sync(b)
+    elif step.name == "POP_EXCEPT" and type(handled := used[0]) is Virtual:
+        _check_not_kept(b, handled)
 
 
 def raise_again(b: Builder) -> bool:

@@ -6,6 +6,7 @@ counts as running, and stays on its consumer's stack, where the driver finds it 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from types import CellType, FunctionType, GeneratorType
 from typing import Any, NamedTuple
@@ -14,15 +15,15 @@ from pyhook.compiler import variable_names
 
 from ..frontend import flow
 from ..frontend.script import Script
-from ..ir.graph import FRAMES, Op
+from ..ir.graph import FRAMES, Block, Op
 from . import boxing, references
 from .builder import Builder, Unsupported
 from .guesses import FUNCTION, Guess, distinct
 from .profiles import as_seen
-from .state import EMPTY, Frame
+from .state import EMPTY, Frame, State
 from .values import NULL, Boxed, Value, Virtual
 
-MOST_STEPS = 900  # of a generator, times the places from which it goes on
+MOST_STEPS = 900  # of a generator
 _MOST_KINDS = 3
 _DEEPEST_CHAIN = 6
 
@@ -34,27 +35,18 @@ class Stop(NamedTuple):
     is_at_hand: Op
 
 
-def _loops_around(script: Script, stop: int) -> list[int] | None:
-    """The step that gives each iterator on its stack. None if anything else lies there."""
-    steps = script.steps
-    sources = {
-        step.depth - 1: index - 1
-        for index, step in enumerate(steps[:stop])
-        if step.name == "FOR_ITER" and stop < step.target
-    }
-    depth = steps[stop].depth - steps[stop].pops
-    if steps[stop].argument:  # Its delegate comes from the last of these steps.
-        sources[depth - 1] = max(i for i in range(stop) if steps[i].name == "GET_YIELD_FROM_ITER")
-    is_plain = sorted(sources) == list(range(depth))
-    return list(map(sources.__getitem__, range(depth))) if is_plain else None
+def _stack_sources(script: Script, stop: int) -> tuple[flow.Source, ...]:
+    """Of the slots that wait at the stop."""
+    step = script.steps[stop]
+    return script.stack_sources[stop][: step.depth - step.pops]
 
 
 def _can_take_over(b: Builder, script: Script, stop: int) -> bool:
     """In a long chain of `yield from`, the run-time does better, since it passes by each level."""
-    sources = _loops_around(script, stop)
-    if sources is None or not script.steps[stop].argument:
-        return sources is not None
-    delegates = [x for x in script.profile.get((sources[-1], 0), ()) if x.cls is GeneratorType]
+    if not script.steps[stop].argument:
+        return True
+    source = _stack_sources(script, stop)[-1]
+    delegates = [x for x in script.profile.get(source, ()) if x.cls is GeneratorType]
     scripts = [b.task.known_script(each.detail) if each.detail else None for each in delegates]
     return all(each and each.usual_depth() <= _DEEPEST_CHAIN for each in scripts)
 
@@ -65,10 +57,10 @@ def _usual_stops(b: Builder, guess: Guess) -> tuple[Script, list[int]]:
         raise Unsupported
     runs, steps = b.task.runs(script), script.steps
     stops = [each for each in script.stops if runs[each + 1]]
-    is_small = b.task.size_of(script) * len(stops) <= MOST_STEPS
-    is_plain = all(_can_take_over(b, script, each) for each in stops)
+    is_small = b.task.size_of(script) <= MOST_STEPS
     # In a handler, it would have to keep the exception for itself.
-    is_plain = is_plain and all(steps[each].rank == each for each in script.stops)
+    is_plain = all(steps[each].rank == each for each in script.stops)
+    is_plain = is_plain and all(_can_take_over(b, script, each) for each in stops)
     if not (stops and is_small and is_plain and script.returns_none()):
         raise Unsupported
     return script, stops
@@ -113,17 +105,15 @@ def _bound_variables(script: Script, stop: int) -> int:
     return bound | sum(1 << i for i, name in enumerate(variable_names(code)) if name in cells)
 
 
-def _take_slots(b: Builder, generator: Op, stop: Stop) -> Frame:
-    script, code = stop.script, stop.script.code
-    sources = _loops_around(script, stop.step) or []
-    room = b.emit("buffer", "ptr", detail=1 + script.variables + len(sources), writes=FRAMES)
-    b.call("enter_generator", "void", generator, room, writes=FRAMES)
+def _read(b: Builder, room: Op, place: int) -> Op:
+    return b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
 
-    def read(place: int) -> Op:
-        return b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
+
+def _take_slots(b: Builder, room: Op, stop: Stop) -> list[Value]:
+    script, code = stop.script, stop.script.code
 
     def take(index: int, guesses: Any, is_bound: bool = True) -> Value:
-        pointer = references.adopt(b, read(1 + index), not is_bound)
+        pointer = references.adopt(b, _read(b, room, 1 + index), not is_bound)
         value = Boxed(pointer, guesses, ((script, index),))
         return value if is_bound else boxing.maybe_null(b, value)
 
@@ -134,27 +124,44 @@ def _take_slots(b: Builder, generator: Op, stop: Stop) -> Frame:
         is_unset = stop.step == script.stops[0] and not is_bound
         guesses = (Guess(CellType),) if is_cell else distinct(seen[index])
         slots.append(NULL if is_unset else take(index, guesses, is_bound))
-    for index, source in enumerate(sources, script.variables):
-        slots.append(take(index, script.profile.get((source, 0), ())))
-    frame = Frame(script, Boxed(read(0), (stop.function,), checked=FunctionType), [])
-    frame.slots, frame.index = [*slots, sent], stop.step + 1
-    return frame
+    for index, source in enumerate(_stack_sources(script, stop.step), script.variables):
+        is_filled = script.steps[source[0]].name not in ("PUSH_NULL", "LOAD_METHOD")
+        slots.append(take(index, script.profile.get(source, ()), is_filled))
+    return [*slots, sent]
 
 
-def enter_each(b: Builder, stops: list[Stop]) -> Iterator[Stop]:
-    """Gives each once the builder stands after it, with the generator's frame on top."""
+def _each_way(b: Builder, groups: list[list[Stop]]) -> Iterator[list[Stop]]:
+    """Gives each once the builder stands in the branch where the generator is at one of them."""
     state, site = b.state, b.site
-    generator: Any = b.frame.slots[-1]
-    for stop in stops:
+    for group in groups:
         rest = b.block
-        if stop is not stops[-1]:
-            b.block, rest = b.branch(stop.is_at_hand)
+        if group is not groups[-1]:
+            b.block, rest = b.branch(b.any(*(each.is_at_hand for each in group)))
         b.state, b.site = state.copy(), site
-        b.state.frames.append(_take_slots(b, generator.pointer, stop))
-        b.state.anchor = None
-        b.inlined += b.task.size_of(stop.script)
-        yield stop
+        yield group
         b.block = rest
+
+
+def enter_each(b: Builder, stops: list[Stop]) -> Iterator[list[tuple[Block, State]]]:
+    """For each kind of generator, the states after its stops, with its frame on top."""
+    generator: Any = b.frame.slots[-1]
+    # A new one's objects are virtual, and would only make unions with the others'.
+    groups = itertools.groupby(stops, lambda x: (x.script, x.step == x.script.stops[0]))
+    kinds = [list(group) for _, group in groups]
+    for kind in _each_way(b, kinds):
+        script, starts = kind[0].script, []
+        size = 1 + script.variables + max(script.steps[each.step].depth for each in kind)
+        room = b.emit("buffer", "ptr", detail=size, writes=FRAMES)
+        b.call("enter_generator", "void", generator.pointer, room, writes=FRAMES)
+        function = Boxed(_read(b, room, 0), (kind[0].function,), checked=FunctionType)
+        b.state.anchor = None
+        b.inlined += b.task.size_of(script)
+        for (stop,) in _each_way(b, [[each] for each in kind]):
+            frame = Frame(script, function, [])
+            frame.slots, frame.index = _take_slots(b, room, stop), stop.step + 1
+            b.state.frames.append(frame)
+            starts.append((b.block, b.state))
+        yield starts
 
 
 def may_fuse(b: Builder, script: Script) -> bool:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 from typing import Any, Protocol
 
 from ..ir.graph import Op
-from . import generators
+from . import generators, joins, merging, splitting
 from .builder import Builder
 from .profiles import as_seen
 from .registry import INSTRUCTIONS, Inline
 from .state import EMPTY, MAX_DEPTH, Frame, State
-from .values import NULL, Deferred, Value, Virtual, is_virtual
+from .values import NULL, Boxed, Deferred, Value, Virtual, is_virtual, options_of
 
 
 class Walk(Protocol):
@@ -21,7 +22,7 @@ class Walk(Protocol):
     yields: list[tuple[Any, State, Value]]
 
     def nested(self, *place: Hashable) -> Walk: ...
-    def run(self) -> None: ...
+    def run_from(self, starts: list[joins.Edge]) -> None: ...
     def go_to(self, index: int) -> None: ...
     def go_on(self) -> None: ...
     def inline(self, call: Inline) -> None: ...
@@ -57,9 +58,6 @@ def send(walk: Walk) -> bool:
 def for_iter(walk: Walk) -> bool:
     b = walk.b
     top = b.frame.slots[-1]
-    parts: Any = top.children() if is_virtual(top, "enumerate") else [top]
-    if is_virtual(parts[0], "suspended") and len(b.state.frames) < MAX_DEPTH:
-        return _resume(walk, *parts)
     if type(top) is Virtual and top.kind == "map" and _map(walk, top):
         return True
     has_room = len(b.state.frames) < MAX_DEPTH - 2 and not b.is_unseen
@@ -128,27 +126,50 @@ def _map(walk: Walk, iterator: Virtual) -> bool:
     return walk.fork(b.negate(has_more), lambda: b.state.pop(1) and None, advance)
 
 
-def _resume(walk: Walk, generator: Virtual, count: Any = NULL) -> bool:
-    """Runs a fused generator to each yield that can come next.
+def _generator_and_count(iterator: Value) -> tuple[Any, Any]:
+    parts = iterator.children() if is_virtual(iterator, "enumerate") else (iterator, NULL)
+    return parts[0], parts[-1]
+
+
+def _fused_starts(b: Builder, function: Boxed) -> list[joins.Edge]:
+    """One for each place where it may have stopped, with its frame on top."""
+    starts = []
+    b.anchor()
+    for iterator in splitting.each_option(b, b.frame.slots[-1]):
+        generator, count = _generator_and_count(iterator)
+        script, stop = generator.detail
+        b.frame.slots[-1] = iterator
+        b.state.assign(len(b.frame.slots) - 1, count)
+        b.state.frames.append(Frame(script, function, [*generator.items[1:], b.constant(None)]))
+        b.frame.index = stop + 1
+        starts.append((b.block, b.state))
+    return starts
+
+
+def resume_fused(walk: Walk) -> bool:
+    """Runs a fused generator to each yield that can come next. False for any other iterator.
 
     Meanwhile its slot has the count of an `enumerate` around it, or nothing.
     """
-    b, target, (script, stop) = walk.b, walk.b.step.target, generator.detail
-    b.anchor()
-    b.state.assign(len(b.frame.slots) - 1, count)
-    function, *slots = generator.items
-    b.state.frames.append(Frame(script, function, [*slots, b.constant(None)]))
-    b.frame.index = stop + 1
+    b, target = walk.b, walk.b.step.target
+    options = list(map(_generator_and_count, options_of(b.frame.slots[-1])))
+    if len(b.state.frames) >= MAX_DEPTH or not all(is_virtual(x, "suspended") for x, _ in options):
+        return False
+    kinds = {(x.detail[0], x.items[0].pointer, count is not NULL) for x, count in options}
+    if len(kinds) > 1:
+        return False
+    ((script, _, is_numbered),) = kinds
+    starts = _fused_starts(b, functools.reduce(merging.join, (x.items[0] for x, _ in options)))
     b.inlined += b.task.size_of(script)
-    inner = walk.nested(script, stop)
-    inner.run()
+    inner = walk.nested(script)
+    inner.run_from(starts)
     for b.block, b.state, _ in inner.returns:
         walk.pop_frame()
         b.state.pop(1)
         walk.go_to(target)
     for b.block, b.state, _ in inner.yields:
         iterator, item = generators.as_virtual(b), as_seen(b, b.frame.slots[-1])
-        if count is not NULL:
+        if is_numbered:
             number: Any = b.state.frames[-2].slots[-1]
             following = b.integer(b.emit("add", "i64", number.part, 1, detail="nsw"))
             iterator = Virtual("enumerate", iterator, following)
@@ -161,9 +182,9 @@ def _resume(walk: Walk, generator: Virtual, count: Any = NULL) -> bool:
 
 def _resume_real(walk: Walk, stops: list[generators.Stop]) -> bool:
     b, target = walk.b, walk.b.step.target
-    for stop in generators.enter_each(b, stops):
-        inner = walk.nested(stop.script, stop.step)
-        inner.run()
+    for starts in generators.enter_each(b, stops):
+        inner = walk.nested(b.frame.script, b.frame.index)
+        inner.run_from(starts)
         for b.block, b.state, _ in inner.returns:
             generators.finish(b)
             walk.pop_frame()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FunctionType
 
 from pyhook.compiler import MISSING
@@ -89,6 +89,21 @@ def _may_be_none(operands: list[Value]) -> bool:
     return are_plain and any(type(None) in row and any(map(number_type, row)) for row in rows)
 
 
+def each_option(b: Builder, value: Value) -> Iterator[Value]:
+    """Gives each once the builder stands in its branch, with a state of its own."""
+    if type(value) is not Union:
+        yield value
+        return
+    state = b.state
+    for tag, option in enumerate(value.options):
+        rest = b.block
+        if tag < len(value.options) - 1:
+            b.block, rest = b.branch(b.binary("icmp eq", value.tag, tag))
+        b.state = state.copy()
+        yield helpers.fenced(b, option)
+        b.block = rest
+
+
 def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
     """Runs the step once for each type that an operand may have."""
     step, operands = b.step, b.operands
@@ -123,15 +138,10 @@ def by_option(b: Builder, execute: Execute, unsplit: Sequence[Value]) -> bool:
             return False
         b.before_effect(0)
         b.anchor()
-        state, operands = b.state, b.operands
-        for tag, option in enumerate(value.options):
-            rest = b.block
-            if tag < len(value.options) - 1:
-                b.block, rest = b.branch(b.binary("icmp eq", value.tag, tag))
-            b.state = state.copy()
-            b.frame.slots[index] = helpers.fenced(b, option)
+        operands = b.operands
+        for option in each_option(b, value):
+            b.frame.slots[index] = option
             execute(unsplit or operands)
-            b.block = rest
         return True
     return False
 

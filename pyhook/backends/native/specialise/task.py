@@ -63,6 +63,7 @@ class Task:
         self.generic_helpers: set[Script] = set()  # Inlining has been found to gain them nothing.
         self.generic_turns: set[Script] = set()  # stand-ins that only pass on a generic turn
         self.framed: set[Script] = set()  # as the feedback has them, but found with no profile
+        self.lent_errors: set[Script] = set()  # Their handlers use a virtual error's object.
         self.virtual_errors: set[tuple[Script, int]] = set()  # where they are raised
         self.unsplit: set[Hashable] = set()  # sites at which no class or callee has a typed form
         self.may_wait = False  # for a profile, if the code turns out large and generic

@@ -38,6 +38,7 @@ from .values import (
     has_iterator,
 )
 
+Key = tuple[float, int]  # a step's turn in the walk, and minus its index
 _MOST_GENERIC_STEPS = 12  # in a helper that is inlined again
 _OBSERVED = splitting.ON_OBJECTS | {
     "CALL", "CALL_FUNCTION_EX", "FOR_ITER", "STORE_ATTR", "CONTAINS_OP", "JUMP_IF",
@@ -72,23 +73,44 @@ class Walk:
         b.walks[self.level - 1 :] = [self]
         # One that begins in a handler takes the steps as they lie, and catches nothing.
         self.catches = b.step.rank == b.frame.index
-        self._edges: dict[tuple[float, int], dict[Hashable, list[joins.Edge]]] = {}
-        self._queue: list[tuple[float, int]] = []
+        self._edges: dict[Key, dict[Hashable, list[joins.Edge]]] = {}
+        self._queue: list[Key] = []
         self.returns: list[tuple[Any, State, Value]] = []
         self.yields: list[tuple[Any, State, Value]] = []
 
     def run(self, inner: Inline | None = None) -> None:
         b = self.b
         if inner is None:
-            self.index = -1
-            self.go_to(b.frame.index)
+            self.run_from([(b.block, b.state)])
         else:
             self.index = b.frame.index
             b.site = self._script, self.index
             self.inline(inner)
+            self._drain()
+
+    def run_from(self, starts: list[joins.Edge]) -> None:
+        """The ways from all these are merged where they meet, so no step is copied for each."""
+        b, self.index = self.b, -1
+        for b.block, b.state in starts:
+            self.go_to(b.frame.index)
+        self._drain()
+
+    def _add_edges(self, key: Key, apart: Hashable, edges: list[joins.Edge]) -> None:
+        if key not in self._edges:
+            heapq.heappush(self._queue, key)
+        self._edges.setdefault(key, {}).setdefault(apart, []).extend(edges)
+
+    def _drain(self) -> None:
+        b = self.b
         while self._queue:
             key = heapq.heappop(self._queue)
-            for edges in self._edges.pop(key).values():
+            waiting, end = self._edges.pop(key), self._script.steps[-key[1]].loop_end
+            # A loop has one entry, so it waits for the ways that have started inside it.
+            if end >= 0 and self._queue and key < self._queue[0] <= (later := (end + 0.5, key[1])):
+                for apart, edges in waiting.items():
+                    self._add_edges(later, apart, edges)
+                continue
+            for edges in waiting.values():
                 self.index = -key[1]
                 b.site = self._script, self.index
                 joins.merge(b, edges)
@@ -121,7 +143,7 @@ class Walk:
             if loop.level < self.level
             or (loop.level == self.level and loop.ranks[0] <= rank <= loop.ranks[1])
         )
-        key: tuple[float, int] = rank, -index
+        key: Key = rank, -index
         if rank <= here:
             if state.loops and (state.loops[-1].level, state.loops[-1].index) == (
                 self.level,
@@ -134,11 +156,7 @@ class Walk:
                 return
             # The walk began inside this loop. The whole loop follows the rest of that first turn.
             key = max(b.step.loop_end, self.index) + 0.5, -index
-        if key not in self._edges:
-            heapq.heappush(self._queue, key)
-        self._edges.setdefault(key, {}).setdefault((catching.apart(b), _marks(b)), []).append(
-            (b.block, state)
-        )
+        self._add_edges(key, (catching.apart(b), _marks(b)), [(b.block, state)])
 
     def _leave(self, reason: str) -> None:
         self.b.before_effect(0)
@@ -182,7 +200,7 @@ class Walk:
         if b.task.virtual_errors:
             if catching.raise_again(b):
                 return
-            if catching.load_for_attribute(b):
+            if catching.load_error(b):
                 self.go_on()
                 return
             catching.require_real_operands(b)
@@ -190,6 +208,8 @@ class Walk:
             b.before_effect(0)
             if b.state.displaced and not unsplit:
                 frames.settle(b)
+        if step.name == "FOR_ITER" and iteration.resume_fused(self):
+            return
         if (
             splitting.by_option(b, self._execute, unsplit)
             or getattr(self, step.name.lower(), bool)()
