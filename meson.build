@@ -200,6 +200,7 @@ python.extension_module(
     'src/native/numbers.cpp',
     'src/native/numpy_draws.cpp',
     'src/native/objects.cpp',
+    'src/native/operator_calls.cpp',
     'src/native/ordered_dicts.cpp',
     'src/native/ordering.cpp',
     'src/native/packing.cpp',

@@ -302,13 +302,17 @@ Answer order_slowly(PyObject* one, PyObject* other, int relation, int depth) noe
   if (read_small(one, left) && read_small(other, right)) {
     return relate(left, right, relation);
   }
-  if ((PyTuple_CheckExact(one) || PyList_CheckExact(one)) && Py_TYPE(one) == Py_TYPE(other) &&
-      Py_SIZE(one) != 0 && Py_SIZE(other) != 0) {
-    // The first items mostly decide, as in a heap's entries.
-    const double first = tame_number(elements_of(one).front());
-    const double second = tame_number(elements_of(other).front());
-    if (std::islessgreater(first, second)) {
-      return relate(first, second, relation);
+  if ((PyTuple_CheckExact(one) || PyList_CheckExact(one)) && Py_TYPE(one) == Py_TYPE(other)) {
+    // The leading numbers mostly decide, as in a heap's entries.
+    for (Py_ssize_t at = 0; at < std::min(Py_SIZE(one), Py_SIZE(other)); ++at) {
+      const double first = tame_number(elements_of(one)[at]);
+      const double second = tame_number(elements_of(other)[at]);
+      if (std::islessgreater(first, second)) {
+        return relate(first, second, relation);
+      }
+      if (std::isunordered(first, second)) {
+        break;
+      }
     }
   }
   const Kind kind = kind_of(one);

@@ -84,8 +84,12 @@ inline Scanner* scanner_behind(PyObject* iterator) noexcept {
     return nullptr;
   }
   const auto* const method = reinterpret_cast<PyCFunctionObject*>(fields[0]);
-  const bool searches = std::strcmp(method->m_ml->ml_name, "search") == 0 &&
-                        method->m_self != nullptr && method->m_weakreflist == nullptr;
+  static constinit const PyMethodDef* search = nullptr;
+  if (method->m_ml != search && std::strcmp(method->m_ml->ml_name, "search") == 0) {
+    search = method->m_ml;
+  }
+  const bool searches =
+      method->m_ml == search && method->m_self != nullptr && method->m_weakreflist == nullptr;
   return searches ? as_scanner(method->m_self) : nullptr;
 }
 

@@ -214,6 +214,7 @@ PyObject* callback_of(const Call& call) noexcept {
 // The Python code that gives or takes the attribute which the step names, or null.
 PyObject* accessor_of(const Step& step, PyObject* object) noexcept {
   static PyObject* const get = cpython::intern("__get__");
+  static PyObject* const set = cpython::intern("__set__");
   static PyObject* const get_missing = cpython::intern("__getattr__");
   static PyObject* const set_any = cpython::intern("__setattr__");
   const bool is_load = step.pushes != 0;
@@ -222,9 +223,9 @@ PyObject* accessor_of(const Step& step, PyObject* object) noexcept {
   if (hook != nullptr && PyFunction_Check(hook) && (found == nullptr || !is_load)) {
     return hook;
   }
-  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance && is_load &&
+  if (found != nullptr && Py_TYPE(found)->tp_dealloc == shared.free_instance &&
       as_object(Py_TYPE(found)) != shared.decorator) {
-    return held_by(Py_TYPE(found), get);
+    return held_by(Py_TYPE(found), is_load ? get : set);
   }
   if (found != nullptr && Py_IS_TYPE(found, &PyProperty_Type)) {
     const auto* const property = reinterpret_cast<Property*>(found);

@@ -1,6 +1,7 @@
 #include "native/lazy_frames.h"
 
 #include "native/calls.h"
+#include "native/operator_calls.h"
 #include "native/special_calls.h"
 
 namespace pyhook::native {
@@ -139,6 +140,11 @@ template <class Kind>
   Kind kind(run, step, operands + step.pops);
   const Variant* const variant = variant_for(run, kind, binding);
   if (variant == nullptr) [[unlikely]] {
+    if constexpr (std::is_same_v<Kind, PlainCall>) {
+      if (PyObject* const result = call_operator(run, step, operands + step.pops)) {
+        return result;
+      }
+    }
     const bool awaits_code = binding.script != nullptr && binding.script->variant == nullptr &&
                              is_runnable(*run.kernel, *binding.script);
     binding.release(run);

@@ -14,6 +14,7 @@
 #include "native/loader.h"
 #include "native/memory.h"
 #include "native/objects.h"
+#include "native/operator_calls.h"
 #include "native/regex.h"
 #include "native/regex_programs.h"
 #include "native/sorting.h"
@@ -517,6 +518,7 @@ PyMODINIT_FUNC PyInit__runtime() {  // NOLINT(*-reserved-identifier, *-identifie
       PyMethodDef{"storage_of", storage_of, METH_O, nullptr},
       PyMethodDef{"pattern_code", regex::pattern_code, METH_O, nullptr},
       PyMethodDef{"set_up", set_up, METH_VARARGS, nullptr},
+      PyMethodDef{"set_operators", set_operators, METH_O, nullptr},
       PyMethodDef{"set_numpy", set_numpy, METH_O, nullptr},
       PyMethodDef{"exchange_young_count", exchange_young_count, METH_O, nullptr},
       PyMethodDef{"find_vector_math", find_vector_math, METH_O, nullptr},

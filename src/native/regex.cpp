@@ -362,6 +362,12 @@ PyObject* next_match(Run& run, PyObject* iterator) noexcept {
   return found;
 }
 
+bool note_iterator(Run& run, PyObject* iterator) noexcept {
+  const cpython::Scanner* const scanner = cpython::scanner_behind(iterator);
+  const Ref pattern = Ref::borrow(scanner != nullptr ? as_object(scanner->pattern) : nullptr);
+  return !pattern || find_program(pattern.get()) != nullptr || note_pattern(run, pattern.get());
+}
+
 PyObject* call_method(Run& run, Step& step, const Call& call) noexcept {
   Request request;
   const bool is_parsed = parse(call, request);

@@ -24,6 +24,9 @@ inline bool is_method(PyObject* callable) noexcept {
 // Advances an iterator that `finditer` has made. None at its end, and null, with nothing changed,
 // for any other iterator or a search that is left to `re`.
 PyObject* next_match(Run& run, PyObject* iterator) noexcept;
+// For a generic form that has left the search to `re`. Each counts as a use of a new pattern, since
+// one call of `finditer` may make all that the program does. False with an error set.
+bool note_iterator(Run& run, PyObject* iterator) noexcept;
 
 // For a generic form. What the matcher cannot do, `re` does, and the step counts that.
 PyObject* call_method(Run& run, Step& step, const Call& call) noexcept;

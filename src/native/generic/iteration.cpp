@@ -27,6 +27,9 @@ PyObject* next_numbered(Run& run, Step& step, PyObject* object) noexcept {
 // Of an iterator that calls a function, as `finditer`'s does.
 PyObject* next_called(Run& run, PyObject* iterator) noexcept {
   Ref match = Ref::steal(regex::next_match(run, iterator));
+  if (!match && !regex::note_iterator(run, iterator)) {
+    return nullptr;
+  }
   return match && match.get() != Py_None ? match.release() : PyIter_Next(iterator);
 }
 

@@ -354,6 +354,12 @@ def get_or_ask(table: Any, key: Any, missing: Any, is_found: bool, found: Any) -
     return found if is_found else missing(table, key)
 
 
+def get_or_compute(
+    get: Any, descriptor: Any, owner: Any, cls: type, is_found: bool, found: Any
+) -> Any:
+    return found if is_found else get(descriptor, owner, cls)
+
+
 def call_cached(
     wrapper: Any, cache: Any, function: Any, key: Any, given: Any, is_found: bool, found: Any
 ) -> Any:

@@ -17,7 +17,7 @@ from ..specialise.profiles import is_often_computed
 from ..specialise.registry import function, instruction
 from ..specialise.values import NULL, Boxed, Value, Virtual, has_iterator, number_guess
 from . import calls, containers, inherited, owners, slots
-from .attributes import PLAIN, all_use, find_slot, text_of, through_property
+from .attributes import PLAIN, all_use, find_slot, python_descriptor, text_of, through_property
 
 
 def _store(b: Builder, owner: Value, name: str, value: Value, access: str) -> Value | None:
@@ -57,6 +57,12 @@ def _store_in_place(b: Builder, value: Value, owner: Value) -> Value | None:
 @instruction("STORE_ATTR")
 def _set_property(b: Builder, value: Value, owner: Value) -> Any:
     return through_property(b, "fset", "__setattr__", owner, value)
+
+
+@instruction("STORE_ATTR")
+def _set_through_descriptor(b: Builder, value: Value, owner: Value) -> Any:
+    descriptor = b.constant(python_descriptor(b, owner, "__setattr__"))
+    return calls.special(b, "__set__", descriptor, owner, value)
 
 
 @instruction("STORE_ATTR")

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from pyhook.compiler import MISSING, class_lookup
 
-from ..frontend import protocols
+from ..frontend import callers, protocols
 from ..frontend.steps import CALLABLE_FIRST
-from ..ir.graph import FRAMES, STRUCTURE, Op, named
+from ..ir.graph import ATOMS, FRAMES, STRUCTURE, Op, named
 from ..specialise import boxing, classes, namespaces, references
 from ..specialise.builder import Builder, Unsupported
 from ..specialise.classes import ELSEWHERE, NO_PLACE
@@ -20,7 +20,7 @@ from ..specialise.guesses import Guess, distinct, is_mutable
 from ..specialise.profiles import as_seen, is_often_computed
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import Boxed, Scalar, Value, Virtual, is_virtual, sole_guess
-from . import calls, containers, inherited, methods, owners
+from . import callbacks, calls, containers, inherited, methods, owners
 from .variables import outside
 
 _TUPLE_FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
@@ -40,6 +40,7 @@ _PLAIN_GETTERS = {
     for name in names.split()
 }
 _ONLY_READ = "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_ATTR", "RETURN_VALUE"
+_DESCRIPTOR_METHODS = "__get__", "__set__", "__delete__"
 _FUNCTION_TEXTS = "__name__", "__qualname__", "__doc__", "__module__"
 
 
@@ -152,21 +153,51 @@ def _inherited_property(b: Builder, owner: Value) -> Any:
     return _from_descriptor(b, owner, calls.inline(b, getter, [owner]))
 
 
-@instruction("LOAD_ATTR")
-def _through_descriptor(b: Builder, owner: Value) -> Any:
-    """One that is written in Python and that no instance can hide, as an enum's `value` is."""
+def python_descriptor(b: Builder, owner: Value, *hooks: str) -> Any:
+    """What the class has for the step, if that is written in Python and no hook intervenes."""
     name, guesses = b.step.value, owners.guesses(owner)
     held = owners.held(owner, name)
     if len(guesses) != 1 or not is_mutable(type(held[0])) or issubclass(guesses[0].cls, type):
-        return None
-    cls, descriptor = guesses[0].cls, b.constant(held[0])
-    if classes.lookup(b, type(held[0]), "__set__") is MISSING:
-        return None
-    if not classes.inherits(b, cls, object, "__getattr__", "__getattribute__"):
-        return None
+        raise Unsupported
+    if not classes.inherits(b, guesses[0].cls, object, *hooks):
+        raise Unsupported
     owners.check_class(b, owner)
-    classes.lookup(b, cls, name)
-    getter = calls.special(b, "__get__", descriptor, owner, b.constant(cls))
+    return classes.lookup(b, guesses[0].cls, name)
+
+
+@instruction("LOAD_ATTR")
+def _through_descriptor(b: Builder, owner: Value) -> Any:
+    """One that no instance can hide, as an enum's `value` is."""
+    descriptor = python_descriptor(b, owner, "__getattr__", "__getattribute__")
+    if classes.lookup(b, type(descriptor), "__set__") is MISSING:
+        return None
+    cls = b.constant(owners.guesses(owner)[0].cls)
+    getter = calls.special(b, "__get__", b.constant(descriptor), owner, cls)
+    return _from_descriptor(b, owner, getter)
+
+
+@instruction("LOAD_ATTR")
+def _stored_or_computed(b: Builder, owner: Value) -> Any:
+    """By a descriptor that the instance may hide, such as a `cached_property`."""
+    if not is_often_computed(b):
+        return None
+    (owner,) = boxing.escape(b, owner)
+    name, descriptor = b.step.value, python_descriptor(b, owner, "__getattr__", "__getattribute__")
+    get, *others = (classes.lookup(b, type(descriptor), x) for x in _DESCRIPTOR_METHODS)
+    if type(get) is not types.FunctionType or any(each is not MISSING for each in others):
+        return None
+    cls, held = owners.guesses(owner)[0].cls, Boxed(b.object(descriptor))
+    b.narrow(held, type(descriptor))
+    operands = b.name_cache(name, cls), owners.pointer(b, owner)
+    stored, found = (
+        b.call(routine, "ptr", *operands, reads=STRUCTURE | ATOMS | named(name))
+        for routine in ("find_attribute", "find_descriptor")
+    )
+    is_stored = b.binary("icmp ne", stored, 0)
+    check = b.check(b.any(is_stored, b.binary("icmp eq", found, held.pointer)), "descriptor")
+    value = b.boxed(b.after(check, b.select(is_stored, stored, b.object(None))), ())
+    given = b.constant(get), b.constant(descriptor), owner, b.constant(cls)
+    getter = callbacks.enter(b, callers.get_or_compute, *given, b.boolean(is_stored), value)
     return _from_descriptor(b, owner, getter)
 
 
@@ -355,7 +386,8 @@ def _stored_callable(b: Builder, owner: Value) -> list[Value] | None:
 
 @instruction("LOAD_METHOD")
 def _computed_callable(b: Builder, owner: Value) -> Any:
-    rules = _property, _property_or_missing, _inherited_property, _through_descriptor, _missing
+    properties = _property, _property_or_missing, _inherited_property
+    rules = *properties, _through_descriptor, _stored_or_computed, _missing
     found = b.first_of(rules, owner)
     return found if type(found) is Inline and not found.is_native else None
 

@@ -1,4 +1,4 @@
-"""Calls of Python functions that have no typed form, and yet need no frames of their callers.
+"""Calls that have no typed form, and yet need no frames of their callers.
 
 The call takes a description of the variables along. If the callee comes to need frames, the
 run-time pushes the callers' from that, and pops them again before it returns.
@@ -7,10 +7,12 @@ run-time pushes the callers' from that, and pops them again before it returns.
 from __future__ import annotations
 
 import itertools
+import math
+import operator
 
 from pyhook.compiler import MISSING
 
-from .._runtime import lazy_gain
+from .._runtime import lazy_gain, set_operators
 from ..ir.graph import EVERYTHING, FRAMES, Check, Op
 from . import boxing, catching, frames, references
 from .builder import Builder
@@ -27,6 +29,22 @@ _SPECIAL = {
     "BINARY_SUBSCR": ("__getitem__",),
     "STORE_SUBSCR": ("__setitem__",),
 }
+# On numbers and strings, none of these runs Python, warns or takes long.
+_OPERATORS = (
+    operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod,
+    operator.neg, operator.pos, operator.abs, operator.and_, operator.or_, operator.xor,
+    operator.rshift, operator.not_, operator.truth, operator.contains, operator.lt, operator.le,
+    operator.eq, operator.ne, operator.gt, operator.ge, abs, divmod, len, max, min, math.atan,
+    math.atan2, math.ceil, math.cos, math.exp, math.fabs, math.floor, math.hypot, math.log,
+    math.pow, math.sin, math.sqrt, math.tan, math.tanh,
+)  # fmt: skip
+set_operators(_OPERATORS)
+
+
+def _calls_operators(b: Builder) -> bool:
+    callee = b.operands[b.operands[0] is NULL]
+    seen = callee.guesses or callee.samples if type(callee) is Boxed else ()
+    return any(each.example is x for each in seen for x in _OPERATORS)
 
 
 def _is_special(b: Builder) -> bool:
@@ -50,7 +68,7 @@ def routine_for(b: Builder) -> str | None:
     state = b.state
     if state.has_temporaries or state.displaced or catching.apart(b):
         return None
-    if b.step.name in _CALLS and b.task.calls_python(b.site):
+    if b.step.name in _CALLS and (b.task.calls_python(b.site) or _calls_operators(b)):
         if b.frame.pushed == CURRENT:  # It costs little to keep up to date.
             return None
         routine = "call_with_lazy_frames"

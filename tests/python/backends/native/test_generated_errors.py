@@ -65,6 +65,14 @@ _SIMPLE = [
     "box = Box(total)",
     "log.append(box.value)",
 ]
+_USES = [
+    "if x % 3 == 0: log.append(error is sys.exception())",
+    "log.append(f'{error} {error!r}')",
+    "if x % 3 == 0: kept.append(error)",
+    "kept[0] = error if x % 2 else None",
+    "last = error if error.args else last",
+    "log.append((error.__traceback__.tb_lineno, repr(error.__context__)))",
+]
 
 
 def _block(chance, depth, in_handler=False):
@@ -75,7 +83,7 @@ def _block(chance, depth, in_handler=False):
 
 def _handler(chance, depth):
     name = chance.choice(["", "", " as error"])
-    use = "    if x % 3 == 0: log.append(error is sys.exception())\n" * bool(name)
+    use = f"    {chance.choice(_USES)}\n" * bool(name)
     return f"except {chance.choice(_CLASSES)}{name}:\n{use}{_block(chance, depth, True)}"
 
 
@@ -102,7 +110,7 @@ def _generated(seed):
     chance = random.Random(seed)
     body = "\n".join(_block(chance, 3) for _ in range(2))
     source = f"""def run(items):
-    total, log, box = 0, [], Box(1)
+    total, log, box, kept, last = 0, [], Box(1), [None], None
     for x in items:
         try:
 {textwrap.indent(body, "        ")}
@@ -110,7 +118,7 @@ def _generated(seed):
             log.append(-1)
             if x == 99:
                 _look(log)
-    return total, log"""
+    return total, log, list(map(_describe, [*kept, last]))"""
     space = dict(globals())
     exec(source, space)
     return space["run"]

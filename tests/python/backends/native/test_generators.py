@@ -87,7 +87,32 @@ def numbered(n):
     return total, pairs, sum(i * x for i, x in enumerate(_ranked(n)))
 
 
-FUSED = [one_loop, several_yields, nested, folded, expression, numbered]
+def _tokens(text):
+    at = 0
+    while at < len(text):
+        start, first = at, text[at]
+        at += 1
+        if first.isalpha():
+            while at < len(text) and text[at].isalpha():
+                at += 1
+            yield "word", text[start:at]
+        elif first.isdigit():
+            yield "number", int(first)
+        elif first == "(":
+            yield "open", first
+            yield "depth", text.count("(", 0, at)
+        elif first == ")":
+            yield "close", first
+        elif first != " ":
+            yield "sign", first
+    yield "end", None
+
+
+def many_yields(n):
+    return list(_tokens("max(one, 2) + (three)"[: n + 12]))
+
+
+FUSED = [one_loop, several_yields, nested, folded, expression, numbered, many_yields]
 
 
 @pytest.mark.costly

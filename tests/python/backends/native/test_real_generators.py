@@ -77,6 +77,24 @@ def with_a_handler(n):
     return total_of(guarded(log, n)), log
 
 
+class Guard:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *_):
+        pass
+
+
+def amid_an_expression(n):
+    def sums():
+        with Guard():
+            total = 0
+            for i in range(n):
+                total += (yield total) or i
+
+    return total_of(sums())
+
+
 def delegating(n):
     return total_of(flattened(ROWS)) + n
 
@@ -128,8 +146,11 @@ def next_method(items):
 
 @pytest.mark.parametrize(
     "function",
-    [as_an_argument, returned, by_next, with_a_handler, delegating, left_early, under_builtins],
-)
+    [
+        as_an_argument, returned, by_next, with_a_handler, amid_an_expression, delegating,
+        left_early, under_builtins,
+    ],
+)  # fmt: skip
 def test_it_is_typed_and_each_exit_leaves_the_generator_right(function):
     assert_typed(function, 7, tracked=[ROWS[2]])
 

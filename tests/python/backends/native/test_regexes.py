@@ -234,6 +234,18 @@ def test_an_iterator_goes_on_in_re_where_compiled_code_has_left_it():
     assert generic_lines(fast) == "none"
 
 
+def test_a_pattern_that_one_long_loop_uses_is_typed():
+    def total(text):
+        count = 0
+        for match in re.finditer(r"only[0-9]here", text):
+            count += match.end()
+        return count
+
+    fast = with_settings(total, QUICK._replace(warm_up=200, profiles_first=True))
+    assert_agrees(fast, "only1here " * 3000)
+    assert generic_lines(fast) == "none" and "iterator" not in exits(fast)
+
+
 @pytest.mark.parametrize("result", [None, "", 1, b"", Word("x")])
 @pytest.mark.parametrize("count", [0, 1])
 def test_odd_results_of_a_replacing_function(result, count):
