@@ -64,7 +64,7 @@ def test_calls_exceptions_and_objects_are_blamed():
             try:
                 counts[word] += 1
             except KeyError as error:
-                counts[error.args[0]] = 1
+                counts[word] = error.__traceback__.tb_lineno
             try:
                 matches += counts[word, 0]
             except KeyError:
