@@ -288,7 +288,12 @@ def lend_iterable(b: Builder, value: Value) -> Op:
         return boxing.lend(b, value)[0]
     if any(is_virtual(each, *_NOT_BUILTIN) for each in walk(value)):
         raise Unsupported
-    return references.adopt(b, boxing.own(b, *boxing.escape(b, value)))
+    (value,) = boxing.escape(b, value)
+    # An iterator lets go of its sequence at its end, so it must not get the state's own reference.
+    owned = {k: v for k, v in value.pointers.items() if k in b.state.owned}
+    made = references.adopt(b, boxing.own(b, value))
+    references.hold(b, owned)
+    return made
 
 
 def source_of(b: Builder, value: Value) -> Op:

@@ -15,7 +15,7 @@ from ..ir.types import FLOAT, INT
 from ..specialise import boxing, classes, comparing, identity
 from ..specialise.builder import Builder
 from ..specialise.comparing import takes_methods
-from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct
+from ..specialise.guesses import ITEMS, VALUES, WIDE, Guess, distinct, is_mutable
 from ..specialise.registry import Inline, function, instruction
 from ..specialise.values import NULL, Boxed, Scalar, Value, guesses_for, is_virtual, options_of
 from . import callbacks, containers
@@ -70,10 +70,16 @@ def _stored_once(b: Builder, routine: str, *operands: Op, writes: int, guesses: 
     return b.stored(lambda _: found, guesses)
 
 
+def _is_builtin_factory(factory: Guess) -> bool:
+    if not issubclass(factory.cls, type):
+        return factory.cls is type(None)
+    return factory.example is MISSING or not is_mutable(factory.example)
+
+
 def _call_factory(b: Builder, table: Value, key: Value) -> Inline | None:
     """For a `defaultdict` whose factory is written in Python."""
     factories = parts_of(table, "default_factory")
-    if not factories or any(issubclass(each.cls, (type, type(None))) for each in factories):
+    if not factories or any(map(_is_builtin_factory, factories)):
         return None
     pointer = exact_pointer_to(b, table, collections.defaultdict)
     held = b.present(b.load("ptr", pointer, "dict.end", STRUCTURE | named("default_factory")))
@@ -133,8 +139,11 @@ def _has_key(b: Builder, table: Value, key: Value, /) -> Value:
 
 
 @function(dict.__getitem__)
-def _get_in_base(b: Builder, table: Value, key: Value, /) -> Value:
+def _get_in_base(b: Builder, table: Value, key: Value, /) -> Any:
     """A missing key exits, so a subclass's `__missing__` has its say."""
+    if containers.is_exactly(table, collections.defaultdict):
+        exact_pointer_to(b, table, collections.defaultdict)
+        return _get_item(b, table, key)
     return _get(b, pointer_to(b, table, dict), table, key, None)
 
 

@@ -19,8 +19,7 @@ from ..specialise.values import Boxed, Value
 from . import owners
 
 BUILTIN_METHODS = MethodDescriptorType, WrapperDescriptorType
-_BASES = object, list, dict, tuple, set, frozenset, str, int, float, BaseException
-_PLAIN_LOOKUPS = {id(class_lookup(each, "__getattribute__")) for each in _BASES}
+_PLAIN_LOOKUPS = {id(class_lookup(each, "__getattribute__")) for each in classes.PLAIN_BASES}
 
 
 def classes_of(owner: Value) -> list[type]:

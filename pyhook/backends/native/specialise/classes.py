@@ -18,6 +18,7 @@ from .guesses import is_mutable
 
 NO_PLACE, ELSEWHERE = OFFSETS["place.none"], OFFSETS["place.elsewhere"]
 MOST_CHANGES = 2
+PLAIN_BASES = object, list, dict, tuple, set, frozenset, str, int, float, BaseException
 
 
 def _assume(b: Builder, cls: type, name: str, held: Any, place: Any, after: Any = None) -> None:
@@ -96,9 +97,22 @@ def has_no_own_attributes(cls: type) -> bool:
     return attribute_place(cls, "") == NO_PLACE and not cls.__dictoffset__
 
 
+def is_plain_lookup(cls: type) -> bool:
+    """Whether its `__getattribute__` is `object`'s, or a builtin base's name for the same."""
+    found = class_lookup(cls, "__getattribute__")
+    bases = (each for each in PLAIN_BASES if derives(cls, each))
+    return any(found is class_lookup(each, "__getattribute__") for each in bases)
+
+
+def _has_same(cls: type, base: type, name: str) -> bool:
+    if base is object and name == "__getattribute__":
+        return is_plain_lookup(cls)
+    return class_lookup(cls, name) is class_lookup(base, name)
+
+
 def inherits(b: Builder, cls: type, base: type, *names: str) -> bool:
     """Whether the class has just what this builtin has under these names."""
-    is_same = all(class_lookup(cls, name) is class_lookup(base, name) for name in names)
+    is_same = all(_has_same(cls, base, name) for name in names)
     for name in names if is_same else ():
         lookup(b, cls, name)
     return is_same
