@@ -286,7 +286,8 @@ PyObject* text_of_error(Run* run, PyObject* object, Word is_repr) noexcept {
   PyObject* const arguments = is_plain && PyExceptionInstance_Check(object)
                                   ? reinterpret_cast<PyBaseExceptionObject*>(object)->args
                                   : nullptr;
-  if (arguments == nullptr || !is_of(arguments, kStr | kInt | kFloat | kNone | kTuple | kList)) {
+  constexpr unsigned kPrinted = unsigned{kStr} | kInt | kFloat | kNone | kTuple | kList;
+  if (arguments == nullptr || !is_of(arguments, kPrinted)) {
     return nullptr;
   }
   const cpython::HandlersPutOff put_off(run->thread);

@@ -182,6 +182,8 @@ def _stored_or_computed(b: Builder, owner: Value) -> Any:
     if not is_often_computed(b):
         return None
     (owner,) = boxing.escape(b, owner)
+    if type(owner) is not Boxed:
+        return None
     name, descriptor = b.step.value, python_descriptor(b, owner, "__getattr__", "__getattribute__")
     get, *others = (classes.lookup(b, type(descriptor), x) for x in _DESCRIPTOR_METHODS)
     if type(get) is not types.FunctionType or any(each is not MISSING for each in others):

@@ -350,3 +350,32 @@ def test_a_tie_between_lists_in_a_heap_raises_as_in_the_interpreter():
     assert generic_lines(fast) == "none"
     assert_agrees(fast, [1, 1, 2])
     assert_agrees(fast, [1.0, float("nan"), 0])
+
+
+class Tally:
+    def __init__(self):
+        self.total = 0
+
+
+def test_a_defaultdicts_factory_may_be_a_class(monkeypatch):
+    def run(numbers):
+        tallies, pairs = defaultdict(Tally), defaultdict(Counter)
+        for each in numbers:
+            dict.__getitem__(tallies, each % 7).total += each
+            pairs[each % 5][each % 3] += 1
+        return [each.total for each in tallies.values()], pairs
+
+    fast = assert_typed(run, list(range(20)))
+    monkeypatch.setattr(Tally, "__init__", lambda self: setattr(self, "total", 100))
+    assert assert_agrees(fast, [1])[0] == [101]
+
+
+def test_a_slice_of_a_deque_or_a_zip_with_bytes_is_typed():
+    def run(numbers):
+        window, out = deque(maxlen=4), []
+        for each in numbers:
+            window.append(each)
+            out.append(max(itertools.islice(window, 3)))
+        return out, [x ^ y for x, y in zip(b"abc", itertools.cycle(window))]
+
+    assert_typed(run, list(range(9, 0, -1)))

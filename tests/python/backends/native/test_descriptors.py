@@ -1,5 +1,6 @@
 """Descriptors that are written in Python are compiled into the steps that come to them."""
 
+import enum
 import functools
 import types
 
@@ -63,11 +64,24 @@ def squares(numbers):
     return [items[each].square for each in numbers]
 
 
+class Side(str, enum.Enum):  # noqa: UP042
+    LEFT, RIGHT = "l", "r"
+
+
+class Level(enum.IntEnum):
+    LOW, HIGH = 1, 2
+
+
+def members(numbers):
+    sides = [Side.LEFT if each % 2 else Side.RIGHT for each in numbers]
+    return [(each.name, each.value, Level.HIGH.value) for each in sides]
+
+
 def sums(numbers):
     return [Item(each).plus(1) for each in numbers]
 
 
-@pytest.mark.parametrize("function", [sizes, squares])
+@pytest.mark.parametrize("function", [sizes, squares, members])
 def test_it_is_typed(function):
     assert_typed(function, NUMBERS)
 

@@ -87,12 +87,24 @@ class Guard:
 
 def amid_an_expression(n):
     def sums():
-        with Guard():
-            total = 0
-            for i in range(n):
-                total += (yield total) or i
+        total = 0
+        for i in range(n):
+            total += (yield total) or i
 
     return total_of(sums())
+
+
+def _guarded_squares(n):
+    with Guard():
+        for i in range(n):
+            yield i * i
+
+
+def test_one_that_waits_in_a_with_block_is_compiled_into_its_consumer():
+    fast = profiled(lambda n: total_of(_guarded_squares(n)), 50)
+    assert_stays_compiled(fast, 50)
+    loop = f"test_real_generators.py:{total_of.__code__.co_firstlineno + 2}"
+    assert loop not in generic_lines(fast)
 
 
 def delegating(n):
