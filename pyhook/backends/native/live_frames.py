@@ -11,7 +11,7 @@ from .frontend import flow
 from .frontend.script import Script
 from .ir.graph import FRAMES, Op
 from .library.iterators import numbered, take_over
-from .specialise import boxing, frames, references
+from .specialise import boxing, frames, generators, references
 from .specialise.builder import Builder, Unsupported, are_numbers
 from .specialise.guesses import ITEMS, Guess, distinct, guess_of
 from .specialise.state import CURRENT, EMPTY
@@ -147,9 +147,7 @@ def _take_over_map(b: Builder, value: Boxed, guess: Guess) -> Value:
 
 
 def _read(b: Builder, room: Op, count: int) -> list[Op]:
-    return [
-        b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES) for place in range(count)
-    ]
+    return [generators.read_slot(b, room, place) for place in range(count)]
 
 
 _TAKE_OVER = {

@@ -105,7 +105,7 @@ def _bound_variables(script: Script, stop: int) -> int:
     return bound | sum(1 << i for i, name in enumerate(variable_names(code)) if name in cells)
 
 
-def _read(b: Builder, room: Op, place: int) -> Op:
+def read_slot(b: Builder, room: Op, place: int) -> Op:
     return b.emit("load", "ptr", b.offset(room, 8 * place), writes=FRAMES)
 
 
@@ -113,7 +113,7 @@ def _take_slots(b: Builder, room: Op, stop: Stop) -> list[Value]:
     script, code = stop.script, stop.script.code
 
     def take(index: int, guesses: Any, is_bound: bool = True) -> Value:
-        pointer = references.adopt(b, _read(b, room, 1 + index), not is_bound)
+        pointer = references.adopt(b, read_slot(b, room, 1 + index), not is_bound)
         value = Boxed(pointer, guesses, ((script, index),))
         return value if is_bound else boxing.maybe_null(b, value)
 
@@ -153,7 +153,7 @@ def enter_each(b: Builder, stops: list[Stop]) -> Iterator[list[tuple[Block, Stat
         size = 1 + script.variables + max(script.steps[each.step].depth for each in kind)
         room = b.emit("buffer", "ptr", detail=size, writes=FRAMES)
         b.call("enter_generator", "void", generator.pointer, room, writes=FRAMES)
-        function = Boxed(_read(b, room, 0), (kind[0].function,), checked=FunctionType)
+        function = Boxed(read_slot(b, room, 0), (kind[0].function,), checked=FunctionType)
         b.state.anchor = None
         b.inlined += b.task.size_of(script)
         for (stop,) in _each_way(b, [[each] for each in kind]):

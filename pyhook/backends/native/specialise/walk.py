@@ -67,7 +67,7 @@ class Walk:
     """Over one frame. An inlined helper gets a walk of its own."""
 
     def __init__(self, b: Builder, path: tuple[Hashable, ...] = ()) -> None:
-        self.b, self.path = b, path
+        self.b, self._path = b, path
         self._script, self.level = b.frame.script, len(b.state.frames)
         b.scripts.add(self._script)
         b.walks[self.level - 1 :] = [self]
@@ -83,14 +83,14 @@ class Walk:
         if inner is None:
             self.run_from([(b.block, b.state)])
         else:
-            self.index = b.frame.index
-            b.site = self._script, self.index
+            self._index = b.frame.index
+            b.site = self._script, self._index
             self.inline(inner)
             self._drain()
 
     def run_from(self, starts: list[joins.Edge]) -> None:
         """The ways from all these are merged where they meet, so no step is copied for each."""
-        b, self.index = self.b, -1
+        b, self._index = self.b, -1
         for b.block, b.state in starts:
             self.go_to(b.frame.index)
         self._drain()
@@ -111,14 +111,14 @@ class Walk:
                     self._add_edges(later, apart, edges)
                 continue
             for edges in waiting.values():
-                self.index = -key[1]
-                b.site = self._script, self.index
+                self._index = -key[1]
+                b.site = self._script, self._index
                 joins.merge(b, edges)
                 self._visit()
 
     def nested(self, *place: Hashable) -> Walk:
         """For the frame that this step has just pushed."""
-        return Walk(self.b, (*self.path, self.index, *place))
+        return Walk(self.b, (*self._path, self._index, *place))
 
     def _visit(self) -> None:
         b = self.b
@@ -134,7 +134,7 @@ class Walk:
         return self._script.steps[index].rank if self.catches and index >= 0 else index
 
     def go_to(self, index: int) -> None:
-        b, state, rank, here = self.b, self.b.state, self._rank(index), self._rank(self.index)
+        b, state, rank, here = self.b, self.b.state, self._rank(index), self._rank(self._index)
         b.frame.index = index
         frames.settle(b)
         state.loops = state.loops and tuple(
@@ -151,11 +151,11 @@ class Walk:
             ):
                 state.loops[-1].close(b)
                 return
-            if (rank, here) != (index, self.index):  # This loop goes through a handler alone.
+            if (rank, here) != (index, self._index):  # This loop goes through a handler alone.
                 self._leave("leave")
                 return
             # The walk began inside this loop. The whole loop follows the rest of that first turn.
-            key = max(b.step.loop_end, self.index) + 0.5, -index
+            key = max(b.step.loop_end, self._index) + 0.5, -index
         self._add_edges(key, (catching.apart(b), _marks(b)), [(b.block, state)])
 
     def _leave(self, reason: str) -> None:
@@ -163,17 +163,17 @@ class Walk:
         self.b.leave(reason)
 
     def go_on(self) -> None:
-        self.go_to(self.index + 1)
+        self.go_to(self._index + 1)
 
     def _enter_loop(self) -> None:
         b = self.b
         b.before_effect(0)
-        key = self.path, self.index, tuple(loop.index for loop in b.state.loops)
+        key = self._path, self._index, tuple(loop.index for loop in b.state.loops)
         types = b.task.loops.setdefault((b.function.name, key), joins.LoopTypes())
-        apart, start, end = catching.apart(b), self._rank(self.index), b.step.loop_end
+        apart, start, end = catching.apart(b), self._rank(self._index), b.step.loop_end
         if any(map(errors_in, b.frame.slots[: self._script.variables])):  # It may be assigned.
             frames.sync(b)
-        joins.OpenLoop(b, types, (start, end if start == self.index else self._rank(end)), apart)
+        joins.OpenLoop(b, types, (start, end if start == self._index else self._rank(end)), apart)
         if types.allocates:
             frames.sweep(b)
         is_quiet = b.emit("poll", "i1", writes=FRAMES)
@@ -192,7 +192,7 @@ class Walk:
     def _execute(self, unsplit: Sequence[Value] = ()) -> None:
         """If operands have been split into their options, `unsplit` has them as they were."""
         b, step = self.b, self.b.step
-        b.site, b.atoms, b.expected, b.changes = (self._script, self.index), [], (), []
+        b.site, b.atoms, b.expected, b.changes = (self._script, self._index), [], (), []
         b.profiled = b.profile() if step.name in _LOADS else ()
         if b.task.is_cold(*b.site):
             b.leave("raise")
@@ -290,7 +290,7 @@ class Walk:
             b.state.push(*[b.boxed(result, expected, 0)][: step.pushes])
             return result
         frames.sync(b, step.pops if step.name.endswith(("_APPEND", "_ADD")) else step.reads)
-        if step.name in _OBSERVED and not b.task.runs(self._script)[self.index]:
+        if step.name in _OBSERVED and not b.task.runs(self._script)[self._index]:
             self._observe()
         if (level := catching.handling_level(b)) and b.walks[level - 1].catches:
             outcome = frames.attempt(b, step.name, step.pops)
@@ -324,7 +324,7 @@ class Walk:
             b.state.anchor = None
 
     def inline(self, call: Inline) -> None:
-        b, step, index = self.b, self.b.step, self.index
+        b, step, index = self.b, self.b.step, self._index
         if call.is_native or call.inner or call.script.stops or not b.may_wait():
             b.before_effect()
         if call.is_native:
@@ -382,7 +382,7 @@ class Walk:
 
     def pop_frame(self, *results: Value) -> None:
         b, state = self.b, self.b.state
-        b.site, frame = (self._script, self.index), state.frames.pop()
+        b.site, frame = (self._script, self._index), state.frames.pop()
         # The interpreter lets go of variables in their order.
         first = {k: state.owned[k] for x in frame.slots for k in x.pointers if k in state.owned}
         state.owned = first | state.owned if first else state.owned
@@ -394,7 +394,7 @@ class Walk:
 
     def fork(self, jumps: Op, on_jump: Any = None, on_next: Any = None) -> bool:
         b, target = self.b, self.b.step.target
-        ways = [(target, on_jump, jumps), (self.index + 1, on_next, b.negate(jumps))]
+        ways = [(target, on_jump, jumps), (self._index + 1, on_next, b.negate(jumps))]
         warm = [
             way for way in ways if way[2].known != 0 and not b.task.is_cold(self._script, way[0])
         ]
@@ -406,7 +406,7 @@ class Walk:
             b.anchor()
             is_negated = jumps.name == "xor" and jumps.args[1].known == 1
             runs = b.task.runs(self._script)
-            seen = bool(runs[target]), bool(runs[self.index + 1])
+            seen = bool(runs[target]), bool(runs[self._index + 1])
             likely = None if seen[0] == seen[1] or not runs[0] else seen[0] != is_negated
             blocks = (
                 b.branch(jumps.args[0], likely)[::-1] if is_negated else b.branch(jumps, likely)
@@ -414,7 +414,7 @@ class Walk:
         elif not warm:
             b.leave("raise")
         for b.block, (index, action, _) in zip(blocks, warm, strict=False):
-            b.state, b.site = state.copy(), (self._script, self.index)
+            b.state, b.site = state.copy(), (self._script, self._index)
             b.state.pop(pops, atoms)
             if action is None or action() is not False:
                 self.go_to(index)
@@ -429,7 +429,7 @@ class Walk:
             return True
         outcome = self._generic()
         state = b.state
-        ways = (target, on_jump), (self.index + 1, on_next)
+        ways = (target, on_jump), (self._index + 1, on_next)
         blocks = b.branch(b.binary("icmp ne", outcome, 0))
         for b.block, (index, action) in zip(blocks, ways, strict=True):
             b.state = state.copy()
